@@ -1,0 +1,199 @@
+package wire
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"lightpath/internal/fabric"
+)
+
+// EtherType marks Lightpath's frames. It is IEEE 802's first local experimental type.
+const EtherType = 0x88b5
+
+// A frame is an Ethernet header, then:
+//
+//	"LP" | version (1) | kind (1) | body length (2) | padded length (2) | CBOR body | tag (16) | padding
+//
+// The tag covers all before it, both Ethernet addresses included.
+const (
+	ethernetSize = 14
+	headerSize   = ethernetSize + 8
+	tagSize      = 16
+	magic        = "LP"
+
+	kindGreeting = 1
+	kindProbe    = 2
+
+	// maxBody lets every frame pass a link with an MTU of 1,500.
+	maxBody = 1500 - (headerSize - ethernetSize) - tagSize
+	// MaxFrame is the size of the largest padded frame.
+	MaxFrame = ethernetSize + 65535
+)
+
+// Limits under which any greeting fits one frame.
+const (
+	MaxPrimaries = 8
+	MaxPrefixes  = 48
+)
+
+// Instance is a random number that names one run of an agent.
+type Instance uint64
+
+// Frame carries one greeting or one probe.
+type Frame struct {
+	Dst, Src fabric.MAC
+	Version  uint8
+	// PadTo is the length to reach after the Ethernet header: the MTU that the frame tests.
+	PadTo    int
+	Greeting *Greeting
+	Probe    *Probe
+}
+
+// Greeting introduces an agent on a port. It may be a recording, so it proves nothing.
+type Greeting struct {
+	Versions Versions `cbor:"1,keyasint"`
+	From     Instance `cbor:"2,keyasint"`
+	// Revision counts the changes to the fields below, from 1.
+	Revision  uint32           `cbor:"3,keyasint"`
+	Name      string           `cbor:"4,keyasint"`
+	Port      string           `cbor:"5,keyasint"`
+	PortMTU   int              `cbor:"6,keyasint"`
+	PortSpeed fabric.Rate      `cbor:"7,keyasint"`
+	Primaries []fabric.Primary `cbor:"8,keyasint"`
+}
+
+// Probe asks for an answer if it has a Nonce, and is one if it has an Echo.
+type Probe struct {
+	From Instance `cbor:"1,keyasint"`
+	To   Instance `cbor:"2,keyasint"`
+	// Sequence rises with each probe of an instance on a path, so that a recording is known as one.
+	Sequence uint64 `cbor:"3,keyasint"`
+	Nonce    uint64 `cbor:"4,keyasint,omitempty"`
+	Echo     uint64 `cbor:"5,keyasint,omitempty"`
+	// Revision is that of the sender's latest greeting.
+	Revision uint32 `cbor:"6,keyasint"`
+	// Accepted is the revision of the receiver's greeting whose prefixes the sender's kernel now
+	// takes data from, all but the Refused ones. Zero is none.
+	Accepted uint32         `cbor:"7,keyasint,omitempty"`
+	Refused  []netip.Prefix `cbor:"8,keyasint,omitempty"`
+	// Objection, if any, is the code of the reason why the receiver must not send data.
+	Objection string `cbor:"9,keyasint,omitempty"`
+	// Loaded says that the sender has flows on the path, whose replies should find it ready.
+	Loaded bool `cbor:"10,keyasint,omitempty"`
+	// The data packets that the sender has put on the path, and taken from it.
+	SentPackets     uint64 `cbor:"11,keyasint,omitempty"`
+	ReceivedPackets uint64 `cbor:"12,keyasint,omitempty"`
+}
+
+// The ways in which Open fails.
+var (
+	ErrForeignFrame = errors.New("not a Lightpath frame")
+	ErrWrongKey     = errors.New("the other side has another key")
+	ErrMalformed    = errors.New("malformed message")
+)
+
+var objectionPattern = regexp.MustCompile(`^[a-z0-9_]{0,40}$`)
+
+// Seal encodes and signs a frame.
+func (k *Keys) Seal(frame Frame) ([]byte, error) {
+	kind, message := byte(kindProbe), any(frame.Probe)
+	if frame.Greeting != nil {
+		kind, message = kindGreeting, frame.Greeting
+	}
+	body, err := cbor.Marshal(message)
+	if err != nil {
+		return nil, err
+	}
+	if len(body) > maxBody || ethernetSize+frame.PadTo > MaxFrame {
+		return nil, fmt.Errorf("a body of %d bytes padded to %d does not fit a frame", len(body), frame.PadTo)
+	}
+	size := max(headerSize+len(body)+tagSize, ethernetSize+frame.PadTo)
+	data := append(append(make([]byte, 0, size), frame.Dst[:]...), frame.Src[:]...)
+	data = binary.BigEndian.AppendUint16(data, EtherType)
+	data = append(append(data, magic...), frame.Version, kind)
+	data = binary.BigEndian.AppendUint16(data, uint16(len(body)))
+	data = binary.BigEndian.AppendUint16(data, uint16(frame.PadTo))
+	data = append(data, body...)
+	return append(data, sign(k.frame[0], data)...)[:size], nil
+}
+
+// Open checks and decodes a frame. Nothing is parsed before the tag has been verified.
+// With ErrWrongKey, the result still names the sender's address.
+func (k *Keys) Open(data []byte) (Frame, error) {
+	if len(data) < headerSize || binary.BigEndian.Uint16(data[12:]) != EtherType || string(data[14:16]) != magic {
+		return Frame{}, ErrForeignFrame
+	}
+	frame := Frame{
+		Dst: fabric.MAC(data[0:6]), Src: fabric.MAC(data[6:12]),
+		Version: data[16], PadTo: int(binary.BigEndian.Uint16(data[20:])),
+	}
+	kind, end := data[17], headerSize+int(binary.BigEndian.Uint16(data[18:]))
+	if end > headerSize+maxBody || len(data) < max(end+tagSize, ethernetSize+frame.PadTo) {
+		return Frame{}, ErrMalformed
+	}
+	if !k.verify(data[:end], data[end:end+tagSize]) {
+		return Frame{Src: frame.Src}, ErrWrongKey
+	}
+	var valid bool
+	switch body := data[headerSize:end]; kind {
+	case kindGreeting:
+		frame.Greeting = &Greeting{}
+		valid = cbor.Unmarshal(body, frame.Greeting) == nil && frame.Greeting.valid()
+	case kindProbe:
+		frame.Probe = &Probe{}
+		valid = cbor.Unmarshal(body, frame.Probe) == nil && frame.Probe.valid()
+	}
+	if !valid {
+		return Frame{}, ErrMalformed
+	}
+	return frame, nil
+}
+
+func (g *Greeting) valid() bool {
+	return g.From != 0 && g.Revision != 0 && g.PortSpeed >= 0 &&
+		fabric.CheckName(g.Name) == nil && fabric.CheckInterfaceName(g.Port) == nil && validPrimaries(g.Primaries)
+}
+
+func (p *Probe) valid() bool {
+	return objectionPattern.MatchString(p.Objection) && validPrefixes(p.Refused)
+}
+
+func validPrimaries(primaries []fabric.Primary) bool {
+	for _, primary := range primaries {
+		if fabric.CheckInterfaceName(primary.Name) != nil || primary.Speed < 0 || !validPrefixes(primary.Prefixes) {
+			return false
+		}
+	}
+	return true
+}
+
+func validPrefixes(prefixes []netip.Prefix) bool {
+	for _, prefix := range prefixes {
+		if !prefix.IsValid() || prefix != prefix.Masked() || prefix.Addr().Is4In6() {
+			return false
+		}
+	}
+	return true
+}
+
+func sign(key, data []byte) []byte {
+	mac := hmac.New(sha256.New, key)
+	mac.Write(data)
+	return mac.Sum(nil)[:tagSize]
+}
+
+func (k *Keys) verify(data, tag []byte) bool {
+	for _, key := range k.frame {
+		if hmac.Equal(sign(key, data), tag) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,98 @@
+package wire
+
+import (
+	"net/netip"
+	"slices"
+
+	"lightpath/internal/fabric"
+)
+
+// Message is one line of JSON between an agent and the controller. One field is set.
+// A message with no known field is a heartbeat.
+type Message struct {
+	// Hello is the first message in each direction.
+	Hello *Hello `json:"hello,omitempty"`
+	// Report goes to the controller at each change, and at least once a second.
+	Report *Report `json:"report,omitempty"`
+	// Expect tells an agent that a circuit has been made on a port, so that it probes at once.
+	Expect *PortNotice `json:"expect,omitempty"`
+	// Leave asks an agent to take its traffic off a port for the next few seconds.
+	Leave *PortNotice `json:"leave,omitempty"`
+	// Left answers Leave, once the port's last packet has arrived.
+	Left *PortNotice `json:"left,omitempty"`
+}
+
+// Hello opens a connection.
+type Hello struct {
+	Versions Versions `json:"versions"`
+	Name     string   `json:"name,omitempty"`
+	Instance Instance `json:"instance,omitempty,string"`
+}
+
+// PortNotice names a port of the agent.
+type PortNotice struct {
+	Port string `json:"port"`
+}
+
+// Report is a full snapshot of an agent. It replaces the one before.
+type Report struct {
+	Primaries []fabric.Primary `json:"primaries"`
+	Ports     []PortReport     `json:"ports"`
+	Demand    []Demand         `json:"demand"`
+}
+
+// PortReport describes a port and the paths on it.
+type PortReport struct {
+	Name string `json:"name"`
+	// Problem, if any, is the code of the reason why a circuit on the port would go unused.
+	Problem string       `json:"problem,omitempty"`
+	Paths   []PathReport `json:"paths,omitempty"`
+}
+
+// PathReport describes the path to one peer.
+type PathReport struct {
+	Peer fabric.HostPort `json:"peer"`
+	Up   bool            `json:"up"`
+	// Rate is that of the data on the path, both ways together.
+	Rate fabric.Rate `json:"rate_bps"`
+}
+
+// Demand sums up the movable elephants to one address.
+type Demand struct {
+	Dst netip.Addr `json:"dst"`
+	// NextHop is set if the elephants may only move to the host that has this Ethernet address.
+	NextHop fabric.MAC  `json:"next_hop,omitzero"`
+	Bytes   uint64      `json:"sent_bytes"`
+	Rate    fabric.Rate `json:"rate_bps"`
+	Age     float64     `json:"age_s"`
+}
+
+// MaxDemand is the number of destinations in one report. An agent sends the fastest.
+const MaxDemand = 2048
+
+func (m *Message) valid() bool {
+	if m.Hello != nil && m.Hello.Name != "" && fabric.CheckName(m.Hello.Name) != nil {
+		return false
+	}
+	for _, notice := range []*PortNotice{m.Expect, m.Leave, m.Left} {
+		if notice != nil && fabric.CheckInterfaceName(notice.Port) != nil {
+			return false
+		}
+	}
+	return m.Report == nil || m.Report.valid()
+}
+
+func (r *Report) valid() bool {
+	for _, port := range r.Ports {
+		if fabric.CheckInterfaceName(port.Name) != nil || !objectionPattern.MatchString(port.Problem) ||
+			slices.ContainsFunc(port.Paths, func(path PathReport) bool { return path.Peer.Host == "" || path.Rate < 0 }) {
+			return false
+		}
+	}
+	for _, demand := range r.Demand {
+		if !demand.Dst.IsValid() || demand.Dst.Zone() != "" || demand.Rate < 0 {
+			return false
+		}
+	}
+	return validPrimaries(r.Primaries)
+}

@@ -1,0 +1,226 @@
+package wire
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"math"
+	"net"
+	"net/netip"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/fxamacker/cbor/v2"
+	"go.uber.org/goleak"
+	"pgregory.net/rapid"
+
+	"lightpath/internal/fabric"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	oldKey = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="
+	newKey = "AQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQE="
+)
+
+func keysOf(t testing.TB, lines ...string) *Keys {
+	keys, err := ParseKeys("k", []byte(strings.Join(lines, "\n")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return keys
+}
+
+func sampleGreeting() Frame {
+	return Frame{Dst: fabric.Broadcast, Src: fabric.MAC{2, 0, 0, 0, 0, 1}, Version: 1, Greeting: &Greeting{
+		Versions: Spoken, From: 7, Revision: 1, Name: "a", Port: "eth1", PortMTU: 1500, PortSpeed: fabric.Gbit,
+		Primaries: []fabric.Primary{{Name: "eth0", MAC: fabric.MAC{2, 1}, MTU: 1500, Speed: fabric.Gbit,
+			Prefixes: []netip.Prefix{netip.MustParsePrefix("198.18.0.1/32"), netip.MustParsePrefix("2001:2::1/128")}}},
+	}}
+}
+
+func seal(t testing.TB, keys *Keys, frame Frame) []byte {
+	data, err := keys.Seal(frame)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+// signedBody wraps any body in a frame with a good tag, as a faulty or later agent might.
+func signedBody(keys *Keys, kind byte, body []byte) []byte {
+	data := append(make([]byte, 12), 0x88, 0xb5, 'L', 'P', 1, kind)
+	data = append(append(binary.BigEndian.AppendUint16(data, uint16(len(body))), 0, 0), body...)
+	return append(data, sign(keys.frame[0], data)...)
+}
+
+func TestKeyFileErrorsNameTheLineButNotTheText(t *testing.T) {
+	_, err := ParseKeys("k", []byte("# fabric\n"+oldKey+"\nhunter2\n"))
+	if err == nil || !strings.HasPrefix(err.Error(), "k:3:") || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v", err)
+	}
+	if _, err := ParseKeys("k", []byte("\n# none\n")); err == nil {
+		t.Error("a file without keys was accepted")
+	}
+}
+
+func TestFirstKeySignsAndAllVerify(t *testing.T) {
+	data := seal(t, keysOf(t, newKey, oldKey), sampleGreeting())
+	if got, err := keysOf(t, oldKey, newKey).Open(data); err != nil || !reflect.DeepEqual(got, sampleGreeting()) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if _, err := keysOf(t, oldKey).Open(data); !errors.Is(err, ErrWrongKey) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnyChangeToAFrameIsNoticed(t *testing.T) {
+	keys := keysOf(t, oldKey)
+	data := seal(t, keys, sampleGreeting())
+	for bit := range len(data) * 8 {
+		data[bit/8] ^= 1 << (bit % 8)
+		if _, err := keys.Open(data); err == nil {
+			t.Fatalf("bit %d can be flipped", bit)
+		}
+		data[bit/8] ^= 1 << (bit % 8)
+	}
+}
+
+func TestProbesSurviveTheTripButNotTruncation(t *testing.T) {
+	keys := keysOf(t, oldKey)
+	rapid.Check(t, func(r *rapid.T) {
+		number := func(name string) uint64 { return rapid.Uint64().Draw(r, name) }
+		want := Frame{Version: 1, PadTo: rapid.IntRange(0, 9000).Draw(r, "pad"), Probe: &Probe{
+			From: Instance(number("from")), Sequence: number("sequence"), Nonce: number("nonce"), Echo: number("echo"),
+			Loaded: rapid.Bool().Draw(r, "loaded"), ReceivedPackets: number("received"),
+		}}
+		data := seal(t, keys, want)
+		if got, err := keys.Open(data); err != nil || !reflect.DeepEqual(got, want) || len(data) < 14+want.PadTo {
+			r.Fatalf("got %+v, %v", got, err)
+		}
+		if _, err := keys.Open(data[:rapid.IntRange(0, len(data)-1).Draw(r, "cut")]); err == nil {
+			r.Fatal("a truncated frame was accepted")
+		}
+	})
+}
+
+func TestTheLargestGreetingFitsAFrame(t *testing.T) {
+	long := strings.Repeat("x", 15)
+	greeting := &Greeting{Versions: Versions{255, 255}, From: math.MaxUint64, Revision: math.MaxUint32,
+		Name: strings.Repeat("x", 64), Port: long, PortMTU: 65535, PortSpeed: 800 * fabric.Gbit}
+	for range MaxPrimaries {
+		primary := fabric.Primary{Name: long, MTU: 65535, Speed: 800 * fabric.Gbit}
+		for range MaxPrefixes / MaxPrimaries {
+			primary.Prefixes = append(primary.Prefixes, netip.MustParsePrefix("2001:2::1/128"))
+		}
+		greeting.Primaries = append(greeting.Primaries, primary)
+	}
+	if data := seal(t, keysOf(t, oldKey), Frame{Greeting: greeting}); len(data) > 1514 {
+		t.Errorf("%d bytes", len(data))
+	}
+}
+
+func TestUnknownFieldsAreIgnored(t *testing.T) {
+	keys := keysOf(t, oldKey)
+	body, _ := cbor.Marshal(map[int]any{1: 5, 4: 9, 99: []string{"later"}})
+	if got, err := keys.Open(signedBody(keys, kindProbe, body)); err != nil || got.Probe.Nonce != 9 {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if got, err := decodeMessage([]byte(`{"leave":{"port":"eth1","why":"later"},"later":1}`)); err != nil || got.Leave.Port != "eth1" {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func connect(t *testing.T, agentKeys, controllerKeys *Keys, versions Versions) (agent, controller *Conn, agentErr, controllerErr error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		var raw net.Conn
+		if raw, controllerErr = listener.Accept(); controllerErr == nil {
+			controller, controllerErr = Accept(context.Background(), raw, controllerKeys)
+		}
+	}()
+	agent, agentErr = Dial(t.Context(), listener.Addr().String(), agentKeys, Hello{Versions: versions, Name: "a", Instance: 7})
+	<-done
+	for _, conn := range []*Conn{agent, controller} {
+		if conn != nil {
+			t.Cleanup(conn.Close)
+		}
+	}
+	return agent, controller, agentErr, controllerErr
+}
+
+func TestBothSidesAuthenticate(t *testing.T) {
+	impostor := keysOf(t, oldKey)
+	impostor.controller = impostor.agent
+	for name, test := range map[string]struct {
+		agent, controller *Keys
+		versions          Versions
+		want              error
+	}{
+		"same key":               {keysOf(t, oldKey), keysOf(t, oldKey), Spoken, nil},
+		"during a change of key": {keysOf(t, newKey, oldKey), keysOf(t, oldKey, newKey), Spoken, nil},
+		"later agent":            {keysOf(t, oldKey), keysOf(t, oldKey), Versions{1, 9}, nil},
+		"much later agent":       {keysOf(t, oldKey), keysOf(t, oldKey), Versions{8, 9}, ErrNoSharedVersion},
+		"unknown controller":     {keysOf(t, oldKey), keysOf(t, newKey, oldKey), Spoken, ErrWrongKey},
+		"unknown agent":          {keysOf(t, newKey, oldKey), keysOf(t, oldKey), Spoken, ErrWrongKey},
+		"key of the other role":  {keysOf(t, oldKey), impostor, Spoken, ErrWrongKey},
+	} {
+		agent, controller, agentErr, controllerErr := connect(t, test.agent, test.controller, test.versions)
+		if !errors.Is(agentErr, test.want) || (controllerErr == nil) != (test.want == nil) {
+			t.Errorf("%s: agent: %v; controller: %v", name, agentErr, controllerErr)
+		} else if test.want == nil && (agent.Version != 1 || controller.Peer.Name != "a") {
+			t.Errorf("%s: version %d, peer %+v", name, agent.Version, controller.Peer)
+		}
+	}
+}
+
+func TestEndlessMessageEndsTheConnection(t *testing.T) {
+	ours, theirs := net.Pipe()
+	go func() { _, _ = theirs.Write(make([]byte, 2*maxMessage)) }()
+	err := newConn(ours, ours).Exchange(t.Context(), nil, func(Message) { t.Error("delivered") })
+	if !errors.Is(err, bufio.ErrTooLong) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzOpen(f *testing.F) {
+	keys := keysOf(f, oldKey)
+	greeting, _ := cbor.Marshal(sampleGreeting().Greeting)
+	f.Add(byte(kindGreeting), greeting)
+	f.Add(byte(kindProbe), []byte{0xa1, 4, 9})
+	f.Fuzz(func(t *testing.T, kind byte, body []byte) {
+		_, _ = keys.Open(body)
+		frame, err := keys.Open(signedBody(keys, kind, body))
+		if err != nil {
+			return
+		}
+		if again, err := keys.Seal(frame); err == nil {
+			if _, err := keys.Open(again); err != nil {
+				t.Errorf("%+v does not open again: %v", frame, err)
+			}
+		}
+	})
+}
+
+func FuzzMessage(f *testing.F) {
+	f.Add([]byte(`{"hello":{"versions":{"min":1,"max":1},"name":"a","instance":"7"}}`))
+	f.Add([]byte(`{"report":{"ports":[{"name":"eth1","paths":[{"peer":"b/eth1"}]}],"demand":[{"dst":"::1","next_hop":"02:00:00:00:00:01"}]}}`))
+	f.Fuzz(func(t *testing.T, line []byte) {
+		if message, err := decodeMessage(line); err == nil {
+			again, _ := json.Marshal(message)
+			if _, err := decodeMessage(again); err != nil {
+				t.Errorf("%s does not decode again: %v", again, err)
+			}
+		}
+	})
+}
