@@ -58,7 +58,18 @@ func (d *decoder) decode(node ast.Node, target reflect.Value, key string) error 
 		target.Set(reflect.New(target.Type().Elem()))
 		target = target.Elem()
 	}
-	if parse := scalarParser(target); parse != nil {
+	// A map that a flag fills entry by entry may be written either way: {eth1: 1gbit} or [eth1=1gbit].
+	_, isMapping := node.(ast.MapNode)
+	parse := scalarParser(target)
+	if list, isList := node.(*ast.SequenceNode); isList && parse != nil && target.Kind() == reflect.Map {
+		for _, item := range list.Values {
+			if err := d.decode(item, target, key); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if parse != nil && (!isMapping || target.Kind() != reflect.Map) {
 		text, ok := scalarText(node)
 		if !ok {
 			return d.file.errorAt(lineOf(node), "%s takes one plain value; remove the list or the keys, or quote the text", key)

@@ -1,7 +1,11 @@
 package config
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
+	"os"
+	"sync/atomic"
 
 	"lightpath/internal/wire"
 )
@@ -13,4 +17,21 @@ func ReadKeys(path string) (*wire.Keys, error) {
 		return nil, fmt.Errorf("key file: %w", err)
 	}
 	return wire.ParseKeys(path, text)
+}
+
+// ReloadKeys reads a key file again at each signal, until the context ends. A bad file leaves the old keys in use.
+func ReloadKeys(ctx context.Context, signals <-chan os.Signal, path string, keys *atomic.Pointer[wire.Keys], log *slog.Logger) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+		}
+		if fresh, err := ReadKeys(path); err != nil {
+			log.Error("keeping the old keys", "error", err)
+		} else {
+			keys.Store(fresh)
+			log.Info("keys reloaded", "file", path)
+		}
+	}
 }

@@ -140,3 +140,11 @@ const MaxSwitchPort = 65535
 func Join(a, b int) Circuit { return Circuit{min(a, b), max(a, b)} }
 
 func (c Circuit) String() string { return fmt.Sprintf("%d-%d", c.A, c.B) }
+
+// FormatPrefix prints a prefix, and a single address without its length.
+func FormatPrefix(prefix netip.Prefix) string {
+	if prefix.IsSingleIP() {
+		return prefix.Addr().String()
+	}
+	return prefix.String()
+}

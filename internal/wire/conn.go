@@ -79,7 +79,7 @@ func open(ctx context.Context, raw, secure net.Conn, hello Hello) (*Conn, error)
 	sendErr := conn.send(Message{Hello: &hello})
 	first, err := conn.receive()
 	switch {
-	case rejectedOurKey(err):
+	case rejectedOurKey(sendErr) || rejectedOurKey(err):
 		err = ErrWrongKey
 	case sendErr != nil || err != nil:
 		err = cmp.Or(ctx.Err(), sendErr, err)

@@ -12,7 +12,7 @@ import (
 type Message struct {
 	// Hello is the first message in each direction.
 	Hello *Hello `json:"hello,omitempty"`
-	// Report goes to the controller at each change, and at least once a second.
+	// Report goes to the controller at each change.
 	Report *Report `json:"report,omitempty"`
 	// Expect tells an agent that a circuit has been made on a port, so that it probes at once.
 	Expect *PortNotice `json:"expect,omitempty"`

@@ -1,0 +1,174 @@
+// Package agent runs on each host. It is the shell around the packages that decide (peer and
+// placement): it feeds them frames, elephants and time, and carries out what they return.
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"log/slog"
+	"os"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"lightpath/internal/agent/datapath"
+	"lightpath/internal/agent/host"
+	"lightpath/internal/agent/peer"
+	"lightpath/internal/agent/placement"
+	"lightpath/internal/config"
+	"lightpath/internal/daemon"
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/wire"
+)
+
+// agent's fields below calls belong to the main loop.
+type agent struct {
+	config   Config
+	log      *slog.Logger
+	instance wire.Instance
+	started  time.Time
+	keys     atomic.Pointer[wire.Keys]
+	datapath *datapath.Datapath
+	keeper   *keeper
+
+	frames    chan receivedFrame
+	detected  chan fabric.Sample
+	snapshots chan snapshot
+	calls     daemon.Calls
+
+	peers     *peer.Table
+	elephants *placement.Table
+	host      snapshot
+	paths     []peer.Path
+	meters    map[fabric.PathID]meter
+	uplink    uplink
+	reported  *wire.Report
+	strangers map[string]stranger
+	warned    health.Log
+
+	paused, stopping                 bool
+	hostChanged, placeDue, reportDue bool
+	// placeAfter holds placement back while it would take more than its share of the loop.
+	placeAfter, sampled time.Time
+}
+
+// Run moves elephants until the context ends, and then leaves the host as it found it.
+// A value on reload makes it read the key file again.
+func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slog.Logger) error {
+	keys, err := config.ReadKeys(settings.KeyFile)
+	if err != nil {
+		return err
+	}
+	a := newAgent(settings, log)
+	a.keys.Store(keys)
+	if err := Privileges(); err != nil {
+		return err
+	}
+	if err := settings.awaitInterfaces(ctx); err != nil {
+		return err
+	}
+	if err := a.checkControllers(ctx); err != nil {
+		return err
+	}
+	if a.datapath, err = datapath.Load(settings.detection()); err != nil {
+		return err
+	}
+	defer a.datapath.Close()
+	if err := a.datapath.SetRules(settings.Rules); err != nil {
+		return err
+	}
+	watcher, err := host.Watch()
+	if err != nil {
+		return err
+	}
+	defer watcher.Close()
+	listener, err := daemon.Listen(daemon.Agent, settings.StateDir)
+	if err != nil {
+		return err
+	}
+	defer listener.Release()
+
+	a.keeper = &keeper{choices: settings.choices(), datapath: a.datapath, watcher: watcher, receive: a.receive, log: log, attached: map[target]*attachment{}}
+	defer a.keeper.restore()
+	first, err := a.keeper.reconcile()
+	if err != nil {
+		return err
+	}
+	a.paused = a.wasPaused()
+	a.setHost(time.Now(), first)
+	raisePriority()
+	log.Info("agent started", "name", settings.Name, "primaries", a.primaryNames(), "ports", settings.Ports)
+	return a.serve(ctx, listener, reload)
+}
+
+func newAgent(settings Config, log *slog.Logger) *agent {
+	a := &agent{
+		config: settings, log: log, instance: wire.Instance(nonce()), started: time.Now(),
+		frames: make(chan receivedFrame, 1024), detected: make(chan fabric.Sample, 256),
+		snapshots: make(chan snapshot), calls: make(daemon.Calls),
+		strangers: map[string]stranger{},
+	}
+	a.peers = peer.NewTable(peer.Config{
+		Instance: a.instance, Name: settings.Name, MaxBackoff: settings.MaxBackoff, Nonce: nonce,
+		Counters: func(id fabric.PathID) fabric.Counters { return a.datapath.Counters(id) },
+	})
+	a.elephants = placement.NewTable(placement.Settings{
+		Detection: settings.detection(), Rules: settings.Rules, Routed: settings.Routed, Observe: settings.Observe,
+	})
+	return a
+}
+
+// serve runs the main loop and the goroutines that feed it. They outlast ctx, since a clean stop still needs them.
+func (a *agent) serve(ctx context.Context, listener *daemon.Listener, reload <-chan os.Signal) error {
+	feeding, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var feeders sync.WaitGroup
+	defer feeders.Wait()
+	defer a.datapath.StopReports()
+	defer stop()
+
+	feeders.Go(func() { a.keeper.run(feeding, a.snapshots) })
+	feeders.Go(func() {
+		for {
+			sample, err := a.datapath.NextElephant()
+			if err != nil {
+				return
+			}
+			send(feeding, a.detected, sample)
+		}
+	})
+	feeders.Go(func() {
+		if err := daemon.Serve(feeding, listener, a.routes()); err != nil {
+			a.log.Error("status can no longer be asked", "error", err)
+		}
+	})
+	feeders.Go(func() { config.ReloadKeys(feeding, reload, a.config.KeyFile, &a.keys, a.log) })
+	if len(a.config.Controllers) > 0 {
+		a.uplink = uplink{address: a.config.Controllers[0], failure: errors.New("not connected yet")}
+		feeders.Go(func() { a.keepUplink(feeding) })
+	}
+	return a.loop(ctx)
+}
+
+func nonce() uint64 {
+	var random [8]byte
+	rand.Read(random[:])
+	return binary.NativeEndian.Uint64(random[:]) | 1
+}
+
+// raisePriority keeps probes on time on a busy host. Without the privilege the agent still works.
+// Linux keeps a priority for each thread, and new threads inherit it.
+func raisePriority() {
+	const niceness = -15
+	threads, _ := os.ReadDir("/proc/self/task")
+	for _, thread := range threads {
+		if id, err := strconv.Atoi(thread.Name()); err == nil {
+			_ = unix.Setpriority(unix.PRIO_PROCESS, id, niceness)
+		}
+	}
+}

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Finds elephants in two steps. A fixed array of shared counters, the gates, keeps small flows out of
+// the flow table. The table then counts each remaining flow exactly, so sharing a gate makes no elephant.
+#pragma once
+
+#include "packet.h"
+#include "rules.h"
+
+#define TICK_SHIFT 20 // A gate's tick is about a millisecond.
+#define REPORT_AGAIN_NS 100000000ULL
+
+// A packet may be handled on two CPUs at once. A count that is lost so only delays detection.
+static __always_inline bool passes_gate(__u32 index, __u32 payload, __u64 now)
+{
+	struct gate *gate = bpf_map_lookup_elem(&gates, &index);
+	__u32 tick = now >> TICK_SHIFT;
+
+	if (!gate)
+		return false;
+	if (now < gate->open_until_ns)
+		return true;
+	if (tick - gate->since_tick > (__u32)(settings.window_ns >> TICK_SHIFT)) {
+		gate->since_tick = tick;
+		gate->bytes = 0;
+	}
+	gate->bytes += payload;
+	if (gate->bytes < settings.gate_bytes)
+		return false;
+	gate->bytes = 0;
+	gate->open_until_ns = now + settings.window_ns;
+	return true;
+}
+
+static __always_inline void hold_gate_open(const struct flow_key *key, __u64 until)
+{
+	__u32 index = gate_of(key);
+	struct gate *gate = bpf_map_lookup_elem(&gates, &index);
+
+	if (gate && gate->open_until_ns < until)
+		gate->open_until_ns = until;
+}
+
+static const struct flow blank_flow;
+
+static __always_inline struct flow *find_flow(const struct flow_key *key, bool create)
+{
+	struct flow *flow = bpf_map_lookup_elem(&flows, key);
+
+	if (flow || !create)
+		return flow;
+	bpf_map_update_elem(&flows, key, &blank_flow, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&flows, key);
+}
+
+// slide_window drops the slices that have become older than the window.
+static __noinline void slide_window(struct flow *flow, __u64 now)
+{
+	__u64 steps = (now - flow->slice_end_ns) / settings.slice_ns + 1, earlier = 0;
+	__u32 slice = flow->slice;
+
+	flow->slice_end_ns += steps * settings.slice_ns;
+	for (__u32 i = 1; i <= SLICES; i++) {
+		__u64 *bytes = &flow->slices[(slice + i) % SLICES];
+
+		if (i <= steps)
+			*bytes = 0;
+		earlier += *bytes;
+	}
+	flow->slice = slice + steps;
+	flow->earlier_bytes = earlier;
+	if (!earlier) {
+		flow->started_ns = bpf_ktime_get_ns();
+		flow->slice_end_ns = now + settings.slice_ns;
+	}
+}
+
+static __always_inline void refresh_placement(struct flow *flow, const struct packet *packet)
+{
+	__u32 current = epoch;
+	struct steering *placed = bpf_map_lookup_elem(&steering, &packet->key);
+	struct verdict verdict = match_rules(packet);
+
+	flow->steering = placed ? *placed : (struct steering){};
+	flow->rule = verdict.rule;
+	flow->move = verdict.move;
+	flow->epoch = current;
+}
+
+// report wakes the agent. It is repeated until the agent places the flow, so a full ring loses nothing.
+static __always_inline void report(struct flow *flow, const struct packet *packet, __u64 now)
+{
+	struct report *report;
+
+	if (now < flow->reported_ns + REPORT_AGAIN_NS)
+		return;
+	flow->reported_ns = now;
+	report = bpf_ringbuf_reserve(&reports, sizeof(*report), 0);
+	if (!report)
+		return;
+	report->key = packet->key;
+	report->flow = *flow;
+	report->now_ns = bpf_ktime_get_ns();
+	bpf_ringbuf_submit(report, 0);
+}
+
+// account counts a packet that leaves by a primary. Only payload counts, so acknowledgements are never bulk.
+static __always_inline void account(struct __sk_buff *skb, struct flow *flow, const struct packet *packet, __u64 now)
+{
+	__u32 payload = payload_bytes(skb, packet->headers);
+	__u64 recent;
+
+	if (flow->epoch != epoch)
+		refresh_placement(flow, packet);
+	if (packet->tcp_flags & (TCP_SYN | TCP_FIN | TCP_RST))
+		flow->closed = !(packet->tcp_flags & TCP_SYN);
+	if (!payload)
+		return;
+
+	if (now >= flow->slice_end_ns)
+		slide_window(flow, now);
+	flow->bytes += payload;
+	flow->seen_ns = now;
+	flow->primary = skb->ifindex;
+	__builtin_memcpy(flow->next_hop, packet->ethernet.h_dest, ETH_ALEN);
+	recent = flow->earlier_bytes + (flow->slices[flow->slice % SLICES] += payload);
+
+	if (recent >= settings.threshold_bytes || flow->move == MOVE_ALWAYS) {
+		if (flow->bulk_ns != now)
+			hold_gate_open(&packet->key, now + settings.hold_ns);
+		flow->bulk_ns = now;
+		if (!flow->steering.count)
+			report(flow, packet, now);
+	} else if (recent >= settings.gate_bytes) {
+		hold_gate_open(&packet->key, now + settings.window_ns);
+	}
+}

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Reads a packet's headers.
+#pragma once
+
+#include <linux/in.h>
+#include <linux/in6.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+
+#include "state.h"
+
+#define IP_MORE_FRAGMENTS 0x2000
+#define IP_OFFSET 0x1fff
+#define IP6_MORE_FRAGMENTS 0x0001
+#define IP6_OFFSET 0xfff8
+#define MAX_EXTENSION_HEADERS 6
+#define UDP_HEADER 8
+
+#define TCP_FIN 0x01
+#define TCP_SYN 0x02
+#define TCP_RST 0x04
+
+// The start of a TCP header. UDP shares its ports.
+struct transport {
+	__u16 src_port, dst_port;
+	__u32 sequence, acknowledged;
+	__u8 offset, flags;
+};
+
+struct extension {
+	__u8 next, length;
+	__be16 fragment_offset;
+	__u32 fragment_id;
+};
+
+enum fragment { WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT };
+
+struct packet {
+	struct flow_key key; // Its protocol is zero unless the ports are known.
+	struct ethhdr ethernet;
+	__u8 dscp;
+	__u8 tcp_flags;
+	__u32 fragment;
+	__u32 fragment_id;
+	__u32 headers; // The bytes before the payload.
+};
+
+static __always_inline __u32 payload_bytes(struct __sk_buff *skb, __u32 headers)
+{
+	return skb->len > headers ? skb->len - headers : 0;
+}
+
+// The number of packets on the wire, which segmentation and receive offloads do not change.
+static __always_inline __u32 wire_packets(struct __sk_buff *skb, const struct packet *packet)
+{
+	__u32 segment = skb->gso_size;
+
+	return segment ? (payload_bytes(skb, packet->headers) + segment - 1) / segment : 1;
+}
+
+static __always_inline __u32 gate_index(__u32 src, __u32 dst, __u16 src_port, __u16 dst_port)
+{
+	__u64 mixed = (((__u64)src << 32) | dst) * 0x9e3779b97f4a7c15ULL;
+
+	mixed = (mixed ^ (((__u32)src_port << 16) | dst_port)) * 0xd6e8feb86659fd93ULL;
+	return mixed >> (64 - GATE_BITS);
+}
+
+static __always_inline __u32 gate_of(const struct flow_key *key)
+{
+	return gate_index(key->src[3], key->dst[3], key->src_port, key->dst_port);
+}
+
+enum glance { NOT_A_FLOW, PLAIN, UNUSUAL };
+
+// glance finds the gate and the payload of a plain TCP or UDP packet, in place and without a call.
+// It is all the parsing that a small flow pays for.
+static __always_inline enum glance glance(struct __sk_buff *skb, __u32 *gate, __u32 *payload)
+{
+	void *data = (void *)(long)skb->data, *end = (void *)(long)skb->data_end;
+	struct transport *transport;
+	__u32 src, dst, headers;
+	__u8 protocol;
+
+	if (skb->protocol == bpf_htons(ETH_P_IP)) {
+		struct iphdr *ip = data + ETH_HLEN;
+
+		transport = (void *)(ip + 1);
+		if ((void *)transport + UDP_HEADER > end || ip->ihl != 5 ||
+		    (ip->frag_off & bpf_htons(IP_MORE_FRAGMENTS | IP_OFFSET)))
+			return UNUSUAL;
+		src = ip->saddr, dst = ip->daddr, protocol = ip->protocol;
+		headers = ETH_HLEN + sizeof(*ip);
+	} else if (skb->protocol == bpf_htons(ETH_P_IPV6)) {
+		struct ipv6hdr *ip = data + ETH_HLEN;
+
+		transport = (void *)(ip + 1);
+		if ((void *)transport + UDP_HEADER > end)
+			return UNUSUAL;
+		src = ip->saddr.s6_addr32[3], dst = ip->daddr.s6_addr32[3], protocol = ip->nexthdr;
+		headers = ETH_HLEN + sizeof(*ip);
+	} else {
+		return NOT_A_FLOW;
+	}
+
+	if (protocol == IPPROTO_UDP)
+		headers += UDP_HEADER;
+	else if (protocol == IPPROTO_TCP && (void *)(transport + 1) <= end)
+		headers += (transport->offset >> 4) * 4;
+	else
+		return UNUSUAL;
+	*gate = gate_index(src, dst, transport->src_port, transport->dst_port);
+	*payload = payload_bytes(skb, headers);
+	return PLAIN;
+}
+
+// The two parsers below return the protocol that follows the IP headers, or -1.
+
+static __always_inline int parse_ipv4(struct __sk_buff *skb, struct packet *packet)
+{
+	struct iphdr ip;
+
+	if (bpf_skb_load_bytes(skb, ETH_HLEN, &ip, sizeof(ip)) || ip.ihl < 5)
+		return -1;
+	packet->key.src[2] = packet->key.dst[2] = bpf_htonl(0xffff);
+	packet->key.src[3] = ip.saddr;
+	packet->key.dst[3] = ip.daddr;
+	packet->dscp = ip.tos >> 2;
+	packet->headers = ETH_HLEN + ip.ihl * 4;
+	packet->fragment_id = ((__u32)ip.protocol << 16) | ip.id;
+	if (ip.frag_off & bpf_htons(IP_OFFSET))
+		packet->fragment = LATER_FRAGMENT;
+	else if (ip.frag_off & bpf_htons(IP_MORE_FRAGMENTS))
+		packet->fragment = FIRST_FRAGMENT;
+	return ip.protocol;
+}
+
+static __always_inline int parse_ipv6(struct __sk_buff *skb, struct packet *packet)
+{
+	struct ipv6hdr ip;
+	struct extension extension;
+	__u8 next;
+
+	if (bpf_skb_load_bytes(skb, ETH_HLEN, &ip, sizeof(ip)))
+		return -1;
+	__builtin_memcpy(packet->key.src, &ip.saddr, sizeof(ip.saddr));
+	__builtin_memcpy(packet->key.dst, &ip.daddr, sizeof(ip.daddr));
+	packet->dscp = (ip.priority << 2) | (ip.flow_lbl[0] >> 6);
+	packet->headers = ETH_HLEN + sizeof(ip);
+
+	next = ip.nexthdr;
+	for (int i = 0; i < MAX_EXTENSION_HEADERS && packet->fragment != LATER_FRAGMENT; i++) {
+		if (next != IPPROTO_HOPOPTS && next != IPPROTO_DSTOPTS && next != IPPROTO_FRAGMENT)
+			break;
+		if (bpf_skb_load_bytes(skb, packet->headers, &extension, sizeof(extension)))
+			return -1;
+		if (next == IPPROTO_FRAGMENT) {
+			packet->fragment_id = extension.fragment_id;
+			packet->fragment = extension.fragment_offset & bpf_htons(IP6_OFFSET) ? LATER_FRAGMENT : FIRST_FRAGMENT;
+			extension.length = 0;
+		}
+		packet->headers += (extension.length + 1) * 8;
+		next = extension.next;
+	}
+	// A routing header ends the walk, so a source-routed packet is never taken for a flow.
+	return next;
+}
+
+// parse reads an untagged IP packet into a zeroed struct.
+static __always_inline bool parse(struct __sk_buff *skb, struct packet *packet)
+{
+	struct transport transport = {};
+	int protocol = -1;
+
+	if (skb->vlan_present || bpf_skb_load_bytes(skb, 0, &packet->ethernet, ETH_HLEN))
+		return false;
+	if (packet->ethernet.h_proto == bpf_htons(ETH_P_IP))
+		protocol = parse_ipv4(skb, packet);
+	else if (packet->ethernet.h_proto == bpf_htons(ETH_P_IPV6))
+		protocol = parse_ipv6(skb, packet);
+	if (protocol < 0)
+		return false;
+	if (packet->fragment == LATER_FRAGMENT)
+		return true;
+
+	if (protocol == IPPROTO_TCP && !bpf_skb_load_bytes(skb, packet->headers, &transport, 14))
+		packet->headers += (transport.offset >> 4) * 4;
+	else if (protocol == IPPROTO_UDP && !bpf_skb_load_bytes(skb, packet->headers, &transport, 4))
+		packet->headers += UDP_HEADER;
+	else
+		return true;
+	packet->key.protocol = protocol;
+	packet->key.src_port = transport.src_port;
+	packet->key.dst_port = transport.dst_port;
+	packet->tcp_flags = transport.flags;
+	return true;
+}

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The maps and settings that the programs share with each other and with the agent.
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+// Older headers lack the TCX names. The values are fixed by the kernel's ABI.
+#define TCX_NEXT -1
+
+#define MAX_PATHS 1024
+#define MAX_LINKS 7
+#define MAX_RULES 256
+#define GATE_BITS 14
+#define SLICES 8
+#define RATIONS 64
+#define ON_PRIMARY 0
+
+// Times are CLOCK_MONOTONIC in nanoseconds. Addresses are IPv6 or IPv4-mapped.
+
+struct settings {
+	__u64 threshold_bytes; // What an elephant sends within the window.
+	__u64 window_ns;
+	__u64 slice_ns;	 // The window's step: window_ns / SLICES.
+	__u64 hold_ns;	 // How long an elephant may pause, and a window more.
+	__u64 follow_ns; // How long replies follow the last data that came over a path.
+	__u32 gate_bytes;
+	__u32 probe_mark;
+};
+
+const volatile struct settings settings;
+
+// The agent raises epoch when it has changed steering or rules, which flows cache.
+volatile __u32 epoch = 1;
+volatile __u32 rule_count;
+volatile __u32 has_always_rule;
+
+struct flow_key {
+	__u32 src[4];
+	__u32 dst[4];
+	__u16 src_port;
+	__u16 dst_port;
+	__u32 protocol;
+};
+
+// The links that a flow uses. With a count of zero, the agent has not placed the flow.
+struct steering {
+	__u16 count;
+	__u16 links[MAX_LINKS];
+};
+
+struct flow {
+	__u64 bytes;	  // Payload, since the entry was made.
+	__u64 started_ns; // When the flow began to send, after a silent window.
+	__u64 seen_ns;
+	__u64 bulk_ns; // When it last met the threshold.
+	__u64 reported_ns;
+
+	__u64 slice_end_ns;
+	__u64 earlier_bytes; // The sum of all slices but the current one.
+	__u64 slices[SLICES];
+	__u32 slice;
+
+	__u32 epoch;
+	struct steering steering;
+	__u16 rule; // The first rule that matches, from 1.
+	__u8 move;  // That rule's verdict.
+	__u8 closed;
+
+	__u32 primary;
+	__u8 next_hop[ETH_ALEN];
+	// The path on which the opposite flow last brought data, and when.
+	__u16 followed_path;
+	__u64 followed_ns;
+};
+
+struct report {
+	struct flow_key key;
+	struct flow flow;
+	__u64 now_ns;
+};
+
+// One counter, shared by all flows with the same hash.
+struct gate {
+	__u64 open_until_ns;
+	__u32 since_tick;
+	__u32 bytes;
+};
+
+struct path {
+	__u64 expires_ns;
+	__u64 peer;
+	__u32 port;
+	__u32 mtu;
+	__u8 macs[2 * ETH_ALEN]; // Destination, then source.
+	__u8 pad[28];		 // Keeps what is only read apart from the counters' cache line.
+
+	__u64 sent_packets;
+	__u64 sent_bytes;
+	__u64 received_packets;
+	__u64 received_bytes;
+	__u8 tail[32];
+};
+
+struct sender {
+	__u32 port;
+	__u8 mac[ETH_ALEN];
+	__u16 pad;
+};
+
+// The frames that a group of strangers has sent in the current period.
+struct ration {
+	__u32 period;
+	__u32 frames;
+};
+
+struct prefix {
+	__u32 bits;
+	__u32 addr[4];
+};
+
+// The interface that carries a prefix: a peer's primary, or ours.
+struct owner {
+	__u64 peer;
+	__u32 primary;
+	__u8 mac[ETH_ALEN];
+};
+
+struct datagram_key {
+	__u32 src[4];
+	__u32 dst[4];
+	__u32 id;
+};
+
+// What the first fragment to be seen has decided for the rest.
+struct datagram {
+	__u64 decided_ns;
+	__u32 protocol; // Zero if that fragment was not the first, and so named no flow.
+	__u16 src_port;
+	__u16 dst_port;
+	__u16 link;
+};
+
+enum move { MOVE_AUTO, MOVE_NEVER, MOVE_ALWAYS };
+
+struct rule {
+	__u32 src[4], src_mask[4];
+	__u32 dst[4], dst_mask[4];
+	__u16 src_port_min, src_port_max;
+	__u16 dst_port_min, dst_port_max;
+	__u8 protocol; // Zero is any.
+	__u8 dscp, dscp_mask;
+	__u8 move;
+};
+
+#define MAP(name, kind, key_type, value_type, entries, flags) \
+	struct {                                              \
+		__uint(type, kind);                           \
+		__type(key, key_type);                        \
+		__type(value, value_type);                    \
+		__uint(max_entries, entries);                 \
+		__uint(map_flags, flags);                     \
+	} name SEC(".maps")
+
+// Written by the programs.
+MAP(gates, BPF_MAP_TYPE_ARRAY, __u32, struct gate, 1 << GATE_BITS, 0);
+MAP(flows, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct flow, 32768, 0);
+MAP(datagrams, BPF_MAP_TYPE_LRU_HASH, struct datagram_key, struct datagram, 4096, 0);
+MAP(rations, BPF_MAP_TYPE_ARRAY, __u32, struct ration, RATIONS, 0);
+
+// Written by the agent. It maps paths into memory, to renew a lease without touching the counters.
+MAP(steering, BPF_MAP_TYPE_HASH, struct flow_key, struct steering, 16384, BPF_F_NO_PREALLOC);
+MAP(paths, BPF_MAP_TYPE_ARRAY, __u32, struct path, MAX_PATHS, BPF_F_MMAPABLE);
+MAP(senders, BPF_MAP_TYPE_HASH, struct sender, __u32, MAX_PATHS, BPF_F_NO_PREALLOC);
+MAP(peer_prefixes, BPF_MAP_TYPE_LPM_TRIE, struct prefix, struct owner, 65536, BPF_F_NO_PREALLOC);
+MAP(own_prefixes, BPF_MAP_TYPE_LPM_TRIE, struct prefix, struct owner, 1024, BPF_F_NO_PREALLOC);
+MAP(rules, BPF_MAP_TYPE_ARRAY, __u32, struct rule, MAX_RULES, 0);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 18);
+	__type(value, struct report);
+} reports SEC(".maps");

@@ -1,0 +1,124 @@
+// Package datapath is the agent's part in the kernel: two eBPF programs, and a typed view of their maps.
+// Nothing is pinned, so all of it goes away with the process. Install, Steer and SetRules are for
+// one goroutine; the other methods are safe anywhere.
+package datapath
+
+import (
+	"errors"
+	"fmt"
+	"time"
+	"unsafe"
+
+	"github.com/cilium/ebpf/ringbuf"
+	"golang.org/x/sys/unix"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/kernel"
+)
+
+//go:generate go tool bpf2go -target bpfel -tags linux bpf bpf/datapath.c
+
+// ProbeMark is the mark that the ingress program gives to Lightpath's own frames.
+const ProbeMark = 0x4c500001
+
+// gateShare is the part of the threshold that a flow sends before it is counted exactly.
+const gateShare = 16
+
+// Datapath is the loaded programs and their maps.
+type Datapath struct {
+	objects   bpfObjects
+	reports   *ringbuf.Reader
+	clock     clock
+	window    time.Duration
+	threshold uint64
+	epoch     uint32
+
+	pathMemory []byte
+	paths      []bpfPath
+	installed  installed
+}
+
+// Load puts the programs into the kernel, attached to nothing.
+func Load(detection fabric.Detection) (*Datapath, error) {
+	spec, err := loadBpf()
+	if err != nil {
+		return nil, err
+	}
+	err = spec.Variables["settings"].Set(bpfSettings{
+		ThresholdBytes: uint64(detection.Bytes),
+		WindowNs:       uint64(detection.Window),
+		SliceNs:        uint64(detection.Window) / uint64(len(bpfFlow{}.Slices)),
+		HoldNs:         uint64(detection.Lifetime()),
+		FollowNs:       uint64(fabric.FollowTime),
+		GateBytes:      uint32(detection.Bytes / gateShare),
+		ProbeMark:      ProbeMark,
+	})
+	if err != nil {
+		return nil, err
+	}
+	d := &Datapath{clock: newClock(), window: detection.Window, threshold: uint64(detection.Bytes), epoch: 1}
+	d.installed = installed{senders: map[bpfSender]uint32{}, peerPrefixes: map[bpfPrefix]bpfOwner{}, ownPrefixes: map[bpfPrefix]bpfOwner{}}
+	if err := kernel.LoadPrograms(spec, &d.objects); err != nil {
+		return nil, err
+	}
+	if d.reports, err = ringbuf.NewReader(d.objects.Reports); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	d.pathMemory, err = unix.Mmap(d.objects.Paths.FD(), 0, fabric.MaxPaths*int(unsafe.Sizeof(bpfPath{})),
+		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("map the table of paths: %w", err), d.Close())
+	}
+	d.paths = unsafe.Slice((*bpfPath)(unsafe.Pointer(&d.pathMemory[0])), fabric.MaxPaths)
+	return d, nil
+}
+
+// AttachPrimary starts counting and steering what leaves by an interface.
+func (d *Datapath) AttachPrimary(index int) (*kernel.Hook, error) {
+	return kernel.AttachEgress(d.objects.LightpathOut, index)
+}
+
+// AttachPort starts handing over what peers send to an interface.
+func (d *Datapath) AttachPort(index int) (*kernel.Hook, error) {
+	return kernel.AttachIngress(d.objects.LightpathIn, index)
+}
+
+// Close releases everything but the hooks.
+func (d *Datapath) Close() error {
+	var errs []error
+	if d.reports != nil {
+		errs = append(errs, d.reports.Close())
+	}
+	if d.pathMemory != nil {
+		errs = append(errs, unix.Munmap(d.pathMemory))
+		d.pathMemory, d.paths = nil, nil
+	}
+	return errors.Join(append(errs, d.objects.Close())...)
+}
+
+// clock converts between Go's times and the kernel's. Both run on CLOCK_MONOTONIC.
+type clock struct{ boot time.Time }
+
+func newClock() clock {
+	// The tightest of a few readings, since the thread may be preempted between the two clocks.
+	var best clock
+	spread := time.Hour
+	for range 5 {
+		var monotonic unix.Timespec
+		before := time.Now()
+		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &monotonic) // It cannot fail for this clock.
+		if took := time.Since(before); took < spread {
+			best, spread = clock{before.Add(-time.Duration(monotonic.Nano()))}, took
+		}
+	}
+	return best
+}
+
+func (c clock) time(ns uint64) time.Time {
+	if ns == 0 {
+		return time.Time{}
+	}
+	return c.boot.Add(time.Duration(ns))
+}
+
+func (c clock) nanoseconds(t time.Time) uint64 { return uint64(max(0, t.Sub(c.boot))) }

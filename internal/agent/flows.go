@@ -1,0 +1,148 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"lightpath/internal/agent/peer"
+	"lightpath/internal/agent/placement"
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+)
+
+// Flows is what `lightpath flows` shows of a host.
+type Flows struct {
+	Elephants []ElephantStatus `json:"elephants"`
+	// Arriving are peers' flows that come in over a path, and whose replies go back over it.
+	Arriving []ArrivingStatus `json:"arriving"`
+}
+
+// FlowName identifies a flow.
+type FlowName struct {
+	Protocol string         `json:"proto"`
+	Src      netip.AddrPort `json:"src"`
+	Dst      netip.AddrPort `json:"dst"`
+}
+
+// ElephantStatus says where an elephant runs, and why.
+type ElephantStatus struct {
+	FlowName
+	Peer  string      `json:"peer"`
+	Rate  fabric.Rate `json:"rate_bps"`
+	Bytes uint64      `json:"sent_bytes"`
+	Age   float64     `json:"age_s"`
+	// Links are the interfaces that it leaves by, and Moved says that a port is among them.
+	Links  []string         `json:"links"`
+	Moved  bool             `json:"moved"`
+	Reason placement.Reason `json:"reason"`
+	Why    string           `json:"why"`
+}
+
+// ArrivingStatus names a peer's flow and the port that it comes in by.
+type ArrivingStatus struct {
+	FlowName
+	Peer string `json:"peer"`
+	Port string `json:"port"`
+}
+
+func nameOf(flow fabric.Flow) FlowName { return FlowName{flow.Protocol.String(), flow.Src, flow.Dst} }
+
+func (a *agent) elephantStatus(now time.Time) []ElephantStatus {
+	list := []ElephantStatus{}
+	for _, e := range a.elephants.Elephants() {
+		list = append(list, ElephantStatus{
+			FlowName: nameOf(e.Flow), Peer: e.Peer, Rate: e.Rate, Bytes: e.Bytes, Age: now.Sub(e.Started).Seconds(),
+			Links:  a.linkNames(e, e.Links),
+			Moved:  slices.ContainsFunc(e.Links, func(link fabric.PathID) bool { return link != fabric.OnPrimary }),
+			Reason: e.Reason, Why: a.explain(e),
+		})
+	}
+	return list
+}
+
+func (a *agent) arrivingStatus(arriving map[fabric.Flow]fabric.PathID) []ArrivingStatus {
+	list := []ArrivingStatus{}
+	for flow, id := range arriving {
+		if path, known := a.path(id); known {
+			list = append(list, ArrivingStatus{nameOf(flow), path.PeerPort.Host, path.Port.Name})
+		}
+	}
+	slices.SortFunc(list, func(x, y ArrivingStatus) int { return cmp.Or(x.Src.Compare(y.Src), x.Dst.Compare(y.Dst)) })
+	return list
+}
+
+func (a *agent) path(id fabric.PathID) (peer.Path, bool) {
+	if i := slices.IndexFunc(a.paths, func(p peer.Path) bool { return p.ID == id }); i >= 0 {
+		return a.paths[i], true
+	}
+	return peer.Path{}, false
+}
+
+func (a *agent) primaryName(index int) string {
+	for _, primary := range a.host.Primaries {
+		if primary.Index == index {
+			return primary.Name
+		}
+	}
+	return "the primary"
+}
+
+func (a *agent) linkNames(e placement.Elephant, links []fabric.PathID) []string {
+	var names []string
+	for _, link := range links {
+		if path, known := a.path(link); known {
+			names = append(names, path.Port.Name)
+		} else {
+			names = append(names, a.primaryName(e.Primary))
+		}
+	}
+	return names
+}
+
+func (a *agent) explain(e placement.Elephant) string {
+	switch e.Reason {
+	case placement.Moved:
+		return "moved onto the path to " + e.Peer
+	case placement.MovedByRule:
+		return fmt.Sprintf("moved by rule %d", e.Rule)
+	case placement.WouldMove:
+		return fmt.Sprintf("would move to %s, but the agent only observes", strings.Join(a.linkNames(e, e.Wanted), "+"))
+	case placement.ForbiddenByRule:
+		return fmt.Sprintf("rule %d says never", e.Rule)
+	case placement.ForeignSource:
+		return "its source is not an address of " + a.primaryName(e.Primary)
+	case placement.NoPath:
+		return a.explainNoPath()
+	case placement.SourceRefused:
+		return e.Peer + " takes no data from this source address; its status says why"
+	case placement.Contested:
+		return "more than one host claims the destination"
+	case placement.BehindRouter:
+		return "its next hop is not " + e.Peer + "; see --routed"
+	case placement.PortMTU:
+		return "the path's MTU is smaller than the primary's"
+	case placement.PortSlower:
+		return "the path is slower than the primary"
+	case placement.Reason(health.PeerObjects):
+		return e.Peer + " takes no data over the path; see the warnings in status"
+	}
+	return fmt.Sprintf("the path to %s is not in use: %s", e.Peer, e.Reason)
+}
+
+func (a *agent) explainNoPath() string {
+	switch objection := a.objection(); {
+	case objection == peer.State(health.Observing) && a.uplink.address != "":
+		return "would ask for a circuit, but the agent only observes"
+	case objection != peer.Up:
+		return fmt.Sprintf("this host moves nothing: %s", objection)
+	case a.uplink.outbox != nil:
+		return "no circuit; `lightpath flows` on the controller says why"
+	case a.uplink.address != "":
+		return "no circuit, and the controller is out of reach"
+	}
+	return "no peer on any port owns the destination"
+}

@@ -1,0 +1,121 @@
+package peer
+
+import (
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+)
+
+// record is the history of a path. It outlives the path, so that a flapping carrier,
+// a restart or a new circuit does not wipe it.
+type record struct {
+	// fault is why the path is kept off, if it is.
+	fault     health.Code
+	strikes   int
+	heldUntil time.Time
+	// streak counts the probes that were answered in a row on probation.
+	streak    int
+	recovered time.Time
+	used      time.Time
+}
+
+type recordKey struct {
+	port string
+	peer fabric.HostPort
+}
+
+func (r *record) onProbation(now time.Time) bool {
+	return r.fault != "" && !now.Before(r.heldUntil.Add(-probationTime))
+}
+
+// strike keeps a path off, for longer each time.
+func (t *Table) strike(p *path, now time.Time, fault health.Code) {
+	r := p.record
+	if r.fault == "" && now.Sub(r.recovered) > pardonTime {
+		r.strikes = 0
+	}
+	r.strikes++
+	r.fault, r.streak = fault, 0
+	r.heldUntil = now.Add(fabric.Backoff(r.strikes, firstBackoff, t.config.MaxBackoff))
+	p.inquiry = 0
+	p.prober.forgive()
+}
+
+// interrupt notes that a path has stopped working. That counts against it only if traffic or a probation suffered.
+func (t *Table) interrupt(p *path, now time.Time, fault health.Code) {
+	if !p.proven() || p.inDoubt() || p.outage != "" {
+		return
+	}
+	if p.record.streak > 0 || (p.record.fault == "" && now.Sub(p.carried) < harmTime) {
+		t.strike(p, now, fault)
+	}
+}
+
+func (t *Table) noteAnswer(p *path, now time.Time, asked question, received uint64) {
+	if asked.size == 0 {
+		return
+	}
+	// What went unanswered during an outage, or before the path existed, is no news about it now.
+	if p.outage != "" || !asked.sent.After(p.released.Add(silenceTime)) || p.prober.outcomes == 1 {
+		p.prober.forgive()
+	}
+	if p.outage != "" {
+		p.outage, t.out.Changed = "", true
+	}
+	if r := p.record; r.onProbation(asked.sent) {
+		if r.streak++; r.streak >= probationProbes && !now.Before(r.heldUntil) {
+			r.fault, r.streak, r.recovered = "", 0, now
+			p.prober.forgive()
+		}
+	}
+	switch found := p.ledger.check(asked.sent, asked.sentPackets, received); {
+	case p.inDoubt() || p.record.fault != "":
+	case found == noneArrives:
+		t.strike(p, now, health.DataLost)
+	case found == someLost:
+		p.inquiry = inquiryRounds
+	}
+}
+
+// judge applies the passing of time to a path, and reports whether it is worth keeping.
+func (t *Table) judge(p *path, now time.Time) bool {
+	if now.Before(p.leaveUntil) || p.peerLeaving() {
+		p.released = now
+	} else if p.inDoubt() && !p.probed.After(p.released) {
+		p.probeNow = true
+	}
+	if p.prober.overdue(now) {
+		if p.inDoubt() {
+			return false
+		}
+		t.noteOutage(p, now)
+	}
+	lost := p.prober.expire(now)
+	if !p.proven() {
+		return now.Sub(p.created) < forgetTime
+	}
+	p.record.used = now
+	switch {
+	case lost == 0 || p.inDoubt():
+	case p.record.streak > 0 || (p.record.fault == "" && p.prober.lossy()):
+		t.strike(p, now, health.Lossy)
+	case p.record.fault == "":
+		p.inquiry = inquiryRounds
+	}
+	return now.Sub(p.prober.answered) < forgetTime
+}
+
+func (t *Table) noteOutage(p *path, now time.Time) {
+	outage := health.Silent
+	if !p.proven() {
+		outage = health.NoAnswer
+	} else if p.prober.smallOnesPass() {
+		outage = health.FullSizeLost
+	}
+	if outage != p.outage {
+		t.interrupt(p, now, outage)
+		p.outage, p.inquiry = outage, 0
+		t.out.Changed = t.out.Changed || p.proven()
+	}
+}

@@ -1,0 +1,194 @@
+package peer
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/wire"
+)
+
+// State is Up, or the reason why a path is not: one of those below, or a health.Code.
+type State string
+
+// The states that are no trouble.
+const (
+	Up       State = "up"
+	Probing  State = "probing"
+	Leaving  State = "leaving"
+	Stopping State = "stopping"
+)
+
+// Path is what the rest of the agent knows of a path.
+type Path struct {
+	ID       fabric.PathID
+	Port     Port
+	Peer     wire.Instance
+	PeerPort fabric.HostPort
+	PeerMAC  fabric.MAC
+	State    State
+	// ByPeer says that State is the peer's objection, not ours.
+	ByPeer bool
+	// Speed is that of the slower port.
+	Speed fabric.Rate
+	// MTU is the size of the packets that have been proven.
+	MTU int
+	// Accepted are those of our prefixes that the peer takes data from.
+	Accepted []netip.Prefix
+}
+
+func (p Path) equal(other Path) bool {
+	return p.ID == other.ID && p.Port == other.Port && p.PeerPort == other.PeerPort && p.State == other.State &&
+		p.ByPeer == other.ByPeer && p.Speed == other.Speed && p.MTU == other.MTU && slices.Equal(p.Accepted, other.Accepted)
+}
+
+// Quality is what has been measured of a path.
+type Quality struct {
+	RoundTrip time.Duration
+	// Counters start at the path's proof. DeliveredPackets is the peer's count of SentPackets.
+	fabric.Counters
+	DeliveredPackets uint64
+	// HeldUntil is the earliest that a path which failed is used again.
+	HeldUntil time.Time
+}
+
+// path is a port and an agent that was heard on it. Until that agent echoes a nonce it is
+// only a candidate, which changes nothing on this host.
+type path struct {
+	id       fabric.PathID
+	port     *port
+	mac      fabric.MAC
+	greeting wire.Greeting
+	// record is nil for a candidate.
+	record *record
+
+	// remote is the newest probe of the peer, and told our last one.
+	remote, told wire.Probe
+	replays      replayWindow
+	sequence     uint64
+	accepted     []netip.Prefix
+	// echoes are the probes that await our answer.
+	echoes []echo
+
+	prober   prober
+	ledger   ledger
+	created  time.Time
+	probed   time.Time
+	probeNow bool
+	// inquiry counts the rounds of extra probes that are still to go.
+	inquiry int
+	// outage is why probes go unanswered now, if they do.
+	outage health.Code
+
+	loaded bool
+	// carried is when the counters last moved.
+	carried         time.Time
+	counters, first fabric.Counters
+
+	// released is the last moment at which either end was leaving. The circuit may have gone
+	// since, so nothing counts for or against the path until a later probe is answered.
+	leaveUntil, released time.Time
+
+	lease     time.Time
+	published Path
+}
+
+type echo struct {
+	nonce uint64
+	size  int
+}
+
+func (p *path) proven() bool    { return p.record != nil }
+func (p *path) answering() bool { return p.proven() && p.outage != health.Silent }
+func (p *path) inDoubt() bool   { return !p.released.IsZero() && !p.prober.newest.sent.After(p.released) }
+
+func (p *path) peerLeaving() bool {
+	return p.remote.Objection == string(Leaving) || p.remote.Objection == string(Stopping)
+}
+
+// objectionTo is this end's reason to keep data off a path, or Up. It never depends on the
+// peer's objection, or the two could wait for each other.
+func (t *Table) objectionTo(p *path, now time.Time) State {
+	switch {
+	case t.objection != "" && t.objection != Up:
+		return t.objection
+	case now.Before(p.leaveUntil):
+		return Leaving
+	case t.claims.contestedNames[p.greeting.Name]:
+		return State(health.NameConflict)
+	case p.outage != "":
+		return State(p.outage)
+	case p.proven() && p.record.fault != "":
+		return State(p.record.fault)
+	}
+	return Up
+}
+
+// publish passes on a path's state and lease when they have changed.
+func (t *Table) publish(p *path, now time.Time) {
+	if !p.proven() {
+		return
+	}
+	view := Path{
+		ID: p.id, Port: p.port.Port, Peer: p.greeting.From, PeerMAC: p.mac,
+		PeerPort: fabric.HostPort{Host: p.greeting.Name, Port: p.greeting.Port},
+		State:    t.objectionTo(p, now), Speed: fabric.Slower(p.port.Speed, p.greeting.PortSpeed),
+		MTU: min(p.prober.newest.size, t.fullSize(p)), Accepted: p.accepted,
+	}
+	if view.State == Up && p.remote.Objection != "" && p.remote.Objection != string(Up) {
+		view.State, view.ByPeer = State(p.remote.Objection), true
+	} else if view.State == Up && (view.MTU == 0 || p.remote.Accepted == 0 || p.inDoubt()) {
+		view.State = Probing
+	}
+	var lease time.Time
+	if view.State == Up {
+		lease = p.prober.newest.sent.Add(leaseTime + p.prober.roundTrip())
+	}
+	changed := !view.equal(p.published)
+	if changed || !lease.Equal(p.lease) {
+		t.out.Leases = append(t.out.Leases, Lease{p.id, lease})
+	}
+	t.out.Changed = t.out.Changed || changed
+	p.published, p.lease = view, lease
+}
+
+// fullSize is the largest packet that could be moved onto a path.
+func (t *Table) fullSize(p *path) int {
+	const ethernetMTU, largestMTU = 1500, 65535
+	largest := ethernetMTU
+	for _, primary := range t.primaries {
+		largest = max(largest, primary.MTU)
+	}
+	return max(1, min(largest, p.port.MTU, p.greeting.PortMTU, largestMTU))
+}
+
+// Paths lists the paths to proven peers, as of the last Advance.
+func (t *Table) Paths() []Path {
+	var paths []Path
+	for _, p := range t.paths {
+		if p.proven() {
+			paths = append(paths, p.published)
+		}
+	}
+	return paths
+}
+
+// Quality returns the measurements of one of Paths.
+func (t *Table) Quality(id fabric.PathID) Quality {
+	for _, p := range t.paths {
+		if p.id != id || !p.proven() {
+			continue
+		}
+		total := t.config.Counters(id)
+		return Quality{
+			RoundTrip: p.prober.roundTrip(), HeldUntil: p.record.heldUntil, DeliveredPackets: p.ledger.delivered,
+			Counters: fabric.Counters{
+				SentPackets: total.SentPackets - p.first.SentPackets, SentBytes: total.SentBytes - p.first.SentBytes,
+				ReceivedPackets: total.ReceivedPackets - p.first.ReceivedPackets, ReceivedBytes: total.ReceivedBytes - p.first.ReceivedBytes,
+			},
+		}
+	}
+	return Quality{}
+}

@@ -1,0 +1,128 @@
+package peer
+
+import (
+	"slices"
+	"time"
+)
+
+// prober keeps the account of one path's probes: which were answered, how fast, and which were lost.
+type prober struct {
+	pending []question
+	asked   uint64
+	// newest is the latest full-size probe that was answered.
+	newest question
+	// answered is when any probe, of either size, last was.
+	answered time.Time
+
+	// rounds counts the rounds of full-size probes since newest.
+	rounds                int
+	firstRound, lastRound time.Time
+
+	// outcomes counts the full-size probes that were answered or lost, and losses holds the numbers of the lost.
+	outcomes uint64
+	losses   []uint64
+
+	// The least round trips in this batch of answers and the one before. More than that is queueing or scheduling.
+	fastest [2]time.Duration
+	answers int
+}
+
+// question is a probe that was sent. A size of zero is a small one.
+type question struct {
+	number, nonce uint64
+	sent          time.Time
+	size          int
+	sentPackets   uint64
+}
+
+func (p *prober) ask(now time.Time, nonce uint64, size int, sentPackets uint64) {
+	p.asked++
+	p.pending = append(p.pending, question{p.asked, nonce, now, size, sentPackets})
+	if size > 0 {
+		p.countRound(now)
+	}
+}
+
+func (p *prober) countRound(sent time.Time) {
+	if p.rounds == 0 {
+		p.firstRound = sent
+	} else if sent.Sub(p.lastRound) < loadedInterval {
+		return
+	}
+	p.rounds++
+	p.lastRound = sent
+}
+
+// answer matches an echo with its probe. Each nonce matches once.
+func (p *prober) answer(now time.Time, nonce uint64) (question, bool) {
+	i := slices.IndexFunc(p.pending, func(q question) bool { return q.nonce == nonce })
+	if i < 0 {
+		return question{}, false
+	}
+	asked := p.pending[i]
+	p.pending = slices.Delete(p.pending, i, i+1)
+	p.answered = now
+	p.noteRoundTrip(now.Sub(asked.sent))
+	if asked.size == 0 {
+		return asked, true
+	}
+	p.outcomes++
+	if asked.number > p.newest.number {
+		p.newest, p.rounds = asked, 0
+		for _, later := range p.pending[i:] {
+			if later.size > 0 {
+				p.countRound(later.sent)
+			}
+		}
+	}
+	return asked, true
+}
+
+func (p *prober) noteRoundTrip(took time.Duration) {
+	const batch = 64
+	if p.answers == 0 {
+		p.fastest[0] = took
+	}
+	if p.answers%batch == 0 {
+		p.fastest = [2]time.Duration{took, p.fastest[0]}
+	}
+	p.answers++
+	p.fastest[0] = min(p.fastest[0], took)
+}
+
+func (p *prober) roundTrip() time.Duration { return min(p.fastest[0], p.fastest[1]) }
+
+// expire gives up on probes that were overtaken or are too old, and returns how many of them count as lost.
+func (p *prober) expire(now time.Time) (lost int) {
+	p.pending = slices.DeleteFunc(p.pending, func(q question) bool {
+		age := now.Sub(q.sent)
+		overtaken := q.number < p.newest.number && age > lossGrace+2*p.roundTrip()
+		if overtaken && q.size > 0 {
+			lost++
+			p.outcomes++
+			p.losses = append(p.losses, p.outcomes)
+		}
+		return overtaken || age > answerTime
+	})
+	p.losses = slices.DeleteFunc(p.losses, func(outcome uint64) bool { return outcome+lossWindow <= p.outcomes })
+	return lost
+}
+
+// forgive forgets the losses so far, and those to come among the probes already overtaken.
+func (p *prober) forgive() {
+	p.losses = nil
+	p.pending = slices.DeleteFunc(p.pending, func(q question) bool { return q.number < p.newest.number })
+}
+
+func (p *prober) waiting() bool { return len(p.pending) > 0 }
+func (p *prober) lossy() bool   { return len(p.losses) >= lossLimit }
+
+func (p *prober) overdue(now time.Time) bool {
+	return p.rounds >= silenceRounds && now.Sub(p.firstRound) >= silenceTime+p.roundTrip()
+}
+
+// smallOnesPass reports whether answers still come while the full-size probes are overdue.
+func (p *prober) smallOnesPass() bool {
+	return p.answered.After(p.firstRound) && p.lastRound.Sub(p.answered) < 2*silentInterval &&
+		p.answered.Sub(p.firstRound) > silenceTime/2
+}

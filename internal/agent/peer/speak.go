@@ -1,0 +1,116 @@
+package peer
+
+import (
+	"slices"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/wire"
+)
+
+func (t *Table) greet(port *port, now time.Time) {
+	interval := min(max(now.Sub(port.hopeful)/4, firstGreetingInterval), idleInterval)
+	if slices.ContainsFunc(t.paths, func(p *path) bool { return p.port == port && p.answering() && !p.inDoubt() }) {
+		interval = idleInterval
+	}
+	if now.Sub(port.greeted) >= interval {
+		port.greeted = now
+		t.sendGreeting(port, fabric.Broadcast)
+	}
+	t.wakeAt(port.greeted.Add(interval))
+}
+
+func (t *Table) sendGreeting(port *port, to fabric.MAC) {
+	t.out.Frames = append(t.out.Frames, Frame{port.Name, wire.Frame{
+		Dst: to, Src: port.MAC, Version: wire.Spoken.Min,
+		Greeting: &wire.Greeting{
+			Versions: wire.Spoken, From: t.config.Instance, Revision: t.revision, Name: t.config.Name,
+			Port: port.Name, PortMTU: port.MTU, PortSpeed: port.Speed, Primaries: t.primaries,
+		},
+	}})
+}
+
+// speak answers a path's probes, and sends its own when they are due or when there is news for the peer.
+func (t *Table) speak(p *path, now time.Time) {
+	version, compatible := wire.Spoken.Shared(p.greeting.Versions)
+	if !compatible {
+		p.echoes = nil
+		return
+	}
+	statement := t.statement(p, now)
+	send := func(nonce, echoed uint64, size int) {
+		probe := statement
+		p.sequence++
+		t.probesSent++
+		probe.Sequence, probe.Nonce, probe.Echo = p.sequence, nonce, echoed
+		t.out.Frames = append(t.out.Frames, Frame{p.port.Name, wire.Frame{Dst: p.mac, Src: p.port.MAC, Version: version, PadTo: size, Probe: &probe}})
+	}
+	ask := func(size int) {
+		nonce := t.config.Nonce()
+		p.prober.ask(now, nonce, size, statement.SentPackets)
+		send(nonce, 0, size)
+	}
+
+	interval, count := p.pace(now)
+	due := p.probeNow || !sameNews(statement, p.told) || now.Sub(p.probed) >= interval
+	if due && (p.remote.Accepted != t.revision || p.outage != "") {
+		t.sendGreeting(p.port, p.mac)
+	}
+	for _, echo := range p.echoes {
+		send(0, echo.nonce, echo.size)
+	}
+	p.echoes = p.echoes[:0]
+	if due {
+		// A small probe beside the full one tells a link that drops large frames from a dead one.
+		if p.prober.rounds > 0 {
+			ask(0)
+		}
+		for range count {
+			ask(t.fullSize(p))
+		}
+		p.told, p.probed, p.probeNow, p.inquiry = statement, now, false, max(0, p.inquiry-1)
+	}
+	interval, _ = p.pace(now)
+	t.wakeAt(p.probed.Add(interval))
+}
+
+func (t *Table) statement(p *path, now time.Time) wire.Probe {
+	counters := t.config.Counters(p.id)
+	if counters != p.counters {
+		p.counters, p.carried = counters, now
+	}
+	probe := wire.Probe{
+		From: t.config.Instance, To: p.greeting.From, Revision: t.revision, Loaded: p.loaded,
+		SentPackets: counters.SentPackets, ReceivedPackets: counters.ReceivedPackets,
+	}
+	if objection := t.objectionTo(p, now); objection != Up {
+		probe.Objection = string(objection)
+	}
+	if p.proven() {
+		probe.Accepted, probe.Refused = t.claims.greetings[probe.To].Revision, t.claims.refused[probe.To]
+	}
+	return probe
+}
+
+func sameNews(a, b wire.Probe) bool {
+	return a.Revision == b.Revision && a.Accepted == b.Accepted && a.Objection == b.Objection &&
+		a.Loaded == b.Loaded && slices.Equal(a.Refused, b.Refused)
+}
+
+// pace says how often a path is probed, and with how many full-size probes.
+func (p *path) pace(now time.Time) (interval time.Duration, count int) {
+	switch {
+	case p.outage == health.NoAnswer:
+		return idleInterval, 1
+	case p.outage != "":
+		return silentInterval, 1
+	case p.inquiry > 0:
+		return inquiryInterval, inquiryProbes
+	case p.proven() && p.record.onProbation(now):
+		return loadedInterval, 2
+	case p.loaded || p.remote.Loaded || p.inDoubt() || p.prober.waiting() || now.Sub(p.carried) < leaseTime:
+		return loadedInterval, 1
+	}
+	return idleInterval, 1
+}

@@ -1,0 +1,224 @@
+// Package peer finds the agents on a host's ports, and judges the paths to them by probing.
+// It does no I/O and reads no clock: feed a Table events, then call Advance and do what it returns.
+package peer
+
+import (
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/wire"
+)
+
+// Config is what a Table needs of its surroundings.
+type Config struct {
+	Instance wire.Instance
+	Name     string
+	// MaxBackoff is the longest that a bad path is kept off before it is tried again.
+	MaxBackoff time.Duration
+	// Nonce returns a number that nobody can predict, never zero.
+	Nonce    func() uint64
+	Counters func(fabric.PathID) fabric.Counters
+}
+
+// Port is a port that can send and receive now.
+type Port struct {
+	Name  string
+	Index int
+	MAC   fabric.MAC
+	MTU   int
+	Speed fabric.Rate
+}
+
+// Output is work for the caller, to be done in this order.
+type Output struct {
+	// Changed says that Paths or Owners differ from before. The kernel must learn of that
+	// before the frames go out, since they tell peers what it accepts.
+	Changed bool
+	Leases  []Lease
+	Frames  []Frame
+	// Left names ports, from Leave, whose last packet has arrived.
+	Left []string
+	// Next is when to call Advance if nothing happens before.
+	Next time.Time
+}
+
+// Lease lets a path carry data until a time. The zero time ends it.
+type Lease struct {
+	Path  fabric.PathID
+	Until time.Time
+}
+
+// Frame is a frame to send on a port.
+type Frame struct {
+	Port string
+	wire.Frame
+}
+
+// Table holds the ports, peers and paths of one agent.
+type Table struct {
+	config    Config
+	primaries []fabric.Primary
+	revision  uint32
+	objection State
+	shunned   []netip.Prefix
+
+	ports   []*port
+	paths   []*path
+	lastID  fabric.PathID
+	records map[recordKey]*record
+	claims  claims
+	// probesSent is where a new path's sequence starts, above all that went before.
+	probesSent uint64
+	leaving    map[string]bool
+	out        Output
+}
+
+type port struct {
+	Port
+	// Greetings go out fast after a reason to expect a peer, and slow down as that reason ages.
+	hopeful, greeted time.Time
+}
+
+// NewTable returns a table without ports.
+func NewTable(config Config) *Table {
+	return &Table{config: config, revision: 1, records: map[recordKey]*record{}, leaving: map[string]bool{}}
+}
+
+// SetHost gives the host's primaries, and those of its ports that have a carrier.
+func (t *Table) SetHost(now time.Time, primaries []fabric.Primary, ports []Port) {
+	changed := !reflect.DeepEqual(primaries, t.primaries)
+	t.primaries = primaries
+	old := t.ports
+	t.ports = nil
+	for _, current := range ports {
+		i := slices.IndexFunc(old, func(p *port) bool { return p.Name == current.Name && p.Index == current.Index && p.MAC == current.MAC })
+		kept := &port{hopeful: now}
+		if i >= 0 {
+			kept, old = old[i], slices.Delete(old, i, i+1)
+		}
+		changed = changed || kept.Port != current
+		kept.Port = current
+		t.ports = append(t.ports, kept)
+	}
+	t.forget(func(p *path) bool {
+		lost := slices.Contains(old, p.port)
+		if lost && !slices.ContainsFunc(ports, func(current Port) bool { return current.Index == p.port.Index }) {
+			t.interrupt(p, now, health.NoCarrier)
+		}
+		return lost
+	})
+	if changed {
+		t.revision++
+		t.out.Changed = true
+		for _, port := range t.ports {
+			port.greeted = time.Time{}
+		}
+	}
+}
+
+// SetObjection keeps data off every path, in both directions, for the given reason. Up lifts that.
+func (t *Table) SetObjection(reason State) { t.objection = reason }
+
+// SetLoaded names the paths that have flows placed on them. Only those are probed fast enough to hold a lease.
+func (t *Table) SetLoaded(loaded map[fabric.PathID]bool) {
+	for _, p := range t.paths {
+		p.loaded = loaded[p.id]
+	}
+}
+
+// Seek greets soon on all ports, because a peer would be useful now.
+func (t *Table) Seek(now time.Time) {
+	for _, port := range t.ports {
+		if now.Sub(port.greeted) > seekInterval {
+			port.greeted = time.Time{}
+		}
+	}
+}
+
+// Expect says that a circuit has just been made on a port.
+func (t *Table) Expect(now time.Time, name string) {
+	delete(t.leaving, name)
+	if port := t.port(name); port != nil {
+		port.hopeful, port.greeted = now, time.Time{}
+	}
+	for _, p := range t.paths {
+		if p.port.Name == name {
+			p.leaveUntil, p.probeNow = time.Time{}, true
+		}
+	}
+}
+
+// Leave takes data off a port whose circuit is about to go. If the circuit stays, so that
+// its probes still pass after leaveTime, it is used again.
+func (t *Table) Leave(now time.Time, name string) {
+	t.leaving[name] = true
+	for _, p := range t.paths {
+		if p.port.Name == name {
+			p.leaveUntil = now.Add(leaveTime)
+		}
+	}
+}
+
+// Advance judges every path at the given time, and returns the work that is due.
+func (t *Table) Advance(now time.Time) Output {
+	t.forget(func(p *path) bool { return !t.judge(p, now) })
+	if t.out.Changed {
+		t.claims = t.settleClaims()
+	}
+	t.out.Next = now.Add(idleInterval)
+	for _, name := range slices.Sorted(maps.Keys(t.leaving)) {
+		if !slices.ContainsFunc(t.paths, func(p *path) bool { return p.port.Name == name && !t.drained(p, now) }) {
+			delete(t.leaving, name)
+			t.out.Left = append(t.out.Left, name)
+		}
+	}
+	for _, port := range t.ports {
+		t.greet(port, now)
+	}
+	for _, p := range t.paths {
+		t.publish(p, now)
+		t.speak(p, now)
+	}
+	maps.DeleteFunc(t.records, func(_ recordKey, r *record) bool { return now.Sub(r.used) > recordTime })
+	out := t.out
+	t.out = Output{}
+	return out
+}
+
+// Drained reports whether no data is on its way over any path, in either direction.
+func (t *Table) Drained(now time.Time) bool {
+	return !slices.ContainsFunc(t.paths, func(p *path) bool {
+		return !t.drained(p, now) || (p.answering() && now.Sub(p.carried) < 2*loadedInterval)
+	})
+}
+
+func (t *Table) drained(p *path, now time.Time) bool {
+	return !p.answering() || (!p.lease.After(now) && p.ledger.settledSent == t.config.Counters(p.id).SentPackets)
+}
+
+func (t *Table) port(name string) *port {
+	if i := slices.IndexFunc(t.ports, func(p *port) bool { return p.Name == name }); i >= 0 {
+		return t.ports[i]
+	}
+	return nil
+}
+
+func (t *Table) forget(gone func(*path) bool) {
+	t.paths = slices.DeleteFunc(t.paths, func(p *path) bool {
+		if !gone(p) {
+			return false
+		}
+		if p.proven() {
+			t.out.Changed = true
+			t.out.Leases = append(t.out.Leases, Lease{Path: p.id})
+		}
+		return true
+	})
+}
+
+func (t *Table) wakeAt(when time.Time) { t.out.Next = fabric.Earliest(t.out.Next, when) }

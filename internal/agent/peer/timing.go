@@ -1,0 +1,48 @@
+package peer
+
+import "time"
+
+const (
+	// leaseTime is how long a path carries data after the last probe that was answered. TCP first
+	// retransmits after 200 ms and next after 600, so the first must already find the primary.
+	leaseTime = 140 * time.Millisecond
+	// A path is silent when this many rounds of probes, the first of them silenceTime old, are unanswered.
+	// Counting rounds keeps an agent that was itself held up from blaming the path.
+	silenceTime   = 120 * time.Millisecond
+	silenceRounds = 5
+
+	loadedInterval = 20 * time.Millisecond
+	silentInterval = 250 * time.Millisecond
+	idleInterval   = time.Second
+	// seekInterval limits the greetings that new elephants cause.
+	seekInterval = 100 * time.Millisecond
+	// firstGreetingInterval is the fastest that a port greets while it waits for a circuit to come up.
+	firstGreetingInterval = 2 * time.Millisecond
+
+	// A probe is lost when a later one has been answered and it is this old. Less would
+	// mistake frames that overtook each other on different CPUs.
+	lossGrace = 30 * time.Millisecond
+	// A path is lossy when lossLimit of the last lossWindow probes were lost.
+	lossLimit  = 3
+	lossWindow = 128
+	// A sign of loss starts an inquiry: enough probes, quickly, to judge before TCP's timer fires.
+	inquiryRounds   = 8
+	inquiryProbes   = 12
+	inquiryInterval = 5 * time.Millisecond
+
+	// A path that failed under traffic is kept off for firstBackoff, doubling with each failure. In the
+	// last probationTime of that, it must answer probationProbes in a row.
+	firstBackoff    = time.Second
+	probationTime   = time.Second
+	probationProbes = 90
+	// pardonTime of good service clears a path's past failures.
+	pardonTime = 30 * time.Second
+	// harmTime is how lately a path must have carried data for an outage to count against it.
+	harmTime = time.Second
+
+	leaveTime  = 3 * time.Second
+	forgetTime = 10 * time.Second
+	recordTime = 2 * time.Minute
+	// answerTime is the longest round trip that a path may have.
+	answerTime = 2 * time.Second
+)

@@ -1,0 +1,45 @@
+package peer
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/wire"
+)
+
+// Warnings lists what is wrong with the peers and paths.
+func (t *Table) Warnings(now time.Time) []health.Warning {
+	var warnings []health.Warning
+	for prefix, claimants := range t.claims.contestedPrefixes {
+		about := health.About{Peer: strings.Join(claimants, " and "), Detail: fabric.FormatPrefix(prefix)}
+		warnings = append(warnings, health.AddressConflict.Warn(about))
+	}
+	for _, p := range t.paths {
+		if code, detail := t.trouble(p, now); code != "" {
+			warnings = append(warnings, code.Warn(health.About{Interface: p.port.Name, Peer: p.greeting.Name, Detail: detail}))
+		}
+	}
+	return warnings
+}
+
+func (t *Table) trouble(p *path, now time.Time) (code health.Code, detail string) {
+	if _, compatible := wire.Spoken.Shared(p.greeting.Versions); !compatible {
+		return health.VersionMismatch, ""
+	}
+	switch {
+	case !p.proven():
+		return p.outage, ""
+	case t.claims.contestedNames[p.greeting.Name]:
+		return health.NameConflict, ""
+	case p.outage != "":
+		return p.outage, ""
+	case p.record.fault != "":
+		return p.record.fault, fmt.Sprintf(" (failure %d; it is kept off until its probes pass again)", p.record.strikes)
+	case p.published.ByPeer && !p.peerLeaving():
+		return health.PeerObjects, p.remote.Objection
+	}
+	return "", ""
+}

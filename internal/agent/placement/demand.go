@@ -1,0 +1,38 @@
+package placement
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/wire"
+)
+
+// Demand sums up, by destination, the elephants that a circuit could carry. The fastest come first.
+func (t *Table) Demand(now time.Time) []wire.Demand {
+	type destination struct {
+		addr    netip.Addr
+		nextHop fabric.MAC
+	}
+	demand, places := []wire.Demand{}, map[destination]int{}
+	for _, e := range t.ordered {
+		if !e.retired.IsZero() || t.obstacle(e) != "" {
+			continue
+		}
+		key := destination{e.Flow.Dst.Addr(), e.NextHop}
+		if t.settings.Routed {
+			key.nextHop = fabric.MAC{}
+		}
+		if _, listed := places[key]; !listed {
+			places[key], demand = len(demand), append(demand, wire.Demand{Dst: key.addr, NextHop: key.nextHop})
+		}
+		sum := &demand[places[key]]
+		sum.Bytes += e.Bytes
+		sum.Rate += e.Rate
+		sum.Age = max(sum.Age, now.Sub(e.Started).Seconds())
+	}
+	slices.SortStableFunc(demand, func(a, b wire.Demand) int { return cmp.Compare(b.Rate, a.Rate) })
+	return demand[:min(len(demand), wire.MaxDemand)]
+}

@@ -1,0 +1,125 @@
+package placement
+
+import (
+	"net/netip"
+
+	"github.com/gaissmai/bart"
+
+	"lightpath/internal/agent/peer"
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/wire"
+)
+
+// Reason says why an elephant runs where it does: one of those below, or the state of its path.
+type Reason string
+
+// The reasons that placement itself gives.
+const (
+	Moved           Reason = "moved"
+	MovedByRule     Reason = "moved_by_rule"
+	WouldMove       Reason = "would_move"
+	ForbiddenByRule Reason = "forbidden_by_rule"
+	ForeignSource   Reason = "foreign_source"
+	NoPath          Reason = "no_path"
+	SourceRefused   Reason = "source_refused"
+	Contested              = Reason(health.AddressConflict)
+	BehindRouter           = Reason(health.BehindRouter)
+	PortMTU                = Reason(health.PortMTU)
+	PortSlower             = Reason(health.PortSlower)
+)
+
+// Host is what placement must know of this host and its peers.
+type Host struct {
+	// Primaries are keyed by interface index.
+	Primaries map[int]fabric.Primary
+	Paths     []peer.Path
+	Owners    map[netip.Prefix]peer.Owner
+}
+
+type view struct {
+	primaries map[int]fabric.Primary
+	paths     map[wire.Instance][]peer.Path
+	owners    *bart.Table[peer.Owner]
+}
+
+// SetHost replaces the view of the host. Place acts on it.
+func (t *Table) SetHost(host Host) {
+	t.view = view{primaries: host.Primaries, paths: map[wire.Instance][]peer.Path{}, owners: &bart.Table[peer.Owner]{}}
+	for _, path := range host.Paths {
+		t.view.paths[path.Peer] = append(t.view.paths[path.Peer], path)
+	}
+	for prefix, owner := range host.Owners {
+		t.view.owners.Insert(prefix, owner)
+	}
+}
+
+func (t *Table) verdict(e *Elephant) fabric.Move {
+	if e.Rule < 1 || e.Rule > len(t.settings.Rules) {
+		return fabric.MoveAuto
+	}
+	return t.settings.Rules[e.Rule-1].Move
+}
+
+// obstacle is what keeps a flow on the primary whatever paths there are, if anything does.
+func (t *Table) obstacle(e *Elephant) Reason {
+	switch {
+	case t.verdict(e) == fabric.MoveNever:
+		return ForbiddenByRule
+	// Replies are handed to the primary that owns their address. If that is not the one the flow
+	// leaves by, a reverse-path filter would drop them.
+	case !fabric.Covers(t.view.primaries[e.Primary].Prefixes, e.Flow.Src.Addr()):
+		return ForeignSource
+	}
+	return ""
+}
+
+// candidates lists the paths that may carry a flow. With none, it gives the reason.
+func (t *Table) candidates(e *Elephant) (paths []peer.Path, reason Reason) {
+	owner, owned := t.view.owners.Lookup(e.Flow.Dst.Addr())
+	e.Peer = owner.Name
+	switch obstacle := t.obstacle(e); {
+	case obstacle != "":
+		return nil, obstacle
+	case !owned:
+		return nil, NoPath
+	case owner.Peer == 0:
+		return nil, Contested
+	case !t.settings.Routed && e.NextHop != owner.Primary.MAC:
+		return nil, BehindRouter
+	}
+	reason = NoPath
+	for _, path := range t.view.paths[owner.Peer] {
+		if refusal := t.refusal(e, path, owner); refusal != "" {
+			reason = refusal
+		} else {
+			paths = append(paths, path)
+		}
+	}
+	return paths, reason
+}
+
+func (t *Table) refusal(e *Elephant, path peer.Path, owner peer.Owner) Reason {
+	switch {
+	case path.State == peer.State(health.Observing) && t.settings.Observe:
+	case path.State != peer.Up && path.ByPeer:
+		return Reason(health.PeerObjects)
+	case path.State != peer.Up:
+		return Reason(path.State)
+	}
+	if !fabric.Covers(path.Accepted, e.Flow.Src.Addr()) {
+		return SourceRefused
+	}
+	return t.Unfit(path, t.view.primaries[e.Primary], owner.Primary)
+}
+
+// Unfit says why a path is worse than the packet network between two primaries, if it is.
+func (t *Table) Unfit(path peer.Path, ours, theirs fabric.Primary) Reason {
+	switch {
+	case path.MTU < min(ours.MTU, theirs.MTU):
+		return PortMTU
+	case path.Speed != 0 && path.Speed < fabric.Slower(ours.Speed, theirs.Speed):
+		return PortSlower
+	}
+	return ""
+}

@@ -1,0 +1,174 @@
+// Package placement keeps the list of a host's elephants, and decides which links each one uses.
+// It does no I/O and reads no clock.
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"lightpath/internal/fabric"
+)
+
+const (
+	// MaxElephants is the number of flows that a host places at once.
+	MaxElephants = 16384
+	// SampleInterval is how often the caller should call Sample.
+	SampleInterval = 200 * time.Millisecond
+	// closeTime is how long a closed connection stays placed after its last data, for what is sent again.
+	closeTime = time.Second
+	// retireTime is how long a former elephant is held on the primary. Its replies stop following it
+	// in that time. Otherwise it would follow them in turn, and neither would ever leave the path.
+	retireTime = 2 * fabric.FollowTime
+)
+
+// Elephant is a flow worth moving, and where it runs.
+type Elephant struct {
+	fabric.Sample
+	Rate fabric.Rate
+	// Links is never empty.
+	Links  []fabric.PathID
+	Reason Reason
+	// Peer is the name of the host that owns the destination, if it is a peer.
+	Peer string
+	// Wanted is where the flow would run if the agent did not only observe.
+	Wanted []fabric.PathID
+
+	// sampled is when the rate was last worked out, from sampledBytes.
+	sampled      time.Time
+	sampledBytes uint64
+	retired      time.Time
+	steered      []fabric.PathID
+}
+
+// Table holds the elephants of one agent.
+type Table struct {
+	settings  Settings
+	view      view
+	elephants map[fabric.Flow]*Elephant
+	// ordered holds the same elephants, oldest first, which makes every decision repeatable.
+	ordered []*Elephant
+}
+
+// Settings are the user's choices.
+type Settings struct {
+	Detection fabric.Detection
+	Rules     []fabric.Rule
+	// Routed lets flows move whose next hop is not the peer itself.
+	Routed  bool
+	Observe bool
+}
+
+// NewTable returns a table that knows no host and no path yet.
+func NewTable(settings Settings) *Table {
+	t := &Table{settings: settings, elephants: map[fabric.Flow]*Elephant{}}
+	t.SetHost(Host{})
+	return t
+}
+
+// Detected takes a flow that the kernel has announced.
+func (t *Table) Detected(now time.Time, sample fabric.Sample) {
+	if known := t.elephants[sample.Flow]; known != nil {
+		known.steered = nil // The kernel only announces flows that it has no placement for.
+	} else if !t.Full() {
+		e := &Elephant{Sample: sample, Rate: sample.FirstRate, sampled: now, sampledBytes: sample.Bytes}
+		t.elephants[sample.Flow], t.ordered = e, append(t.ordered, e)
+	}
+}
+
+// Full reports whether further elephants are being ignored.
+func (t *Table) Full() bool { return len(t.ordered) >= MaxElephants }
+
+// Len is the number of flows that are sampled and placed.
+func (t *Table) Len() int { return len(t.ordered) }
+
+// Sample brings every elephant up to date from the kernel's counters.
+func (t *Table) Sample(now time.Time, read func(fabric.Flow) (fabric.Sample, bool)) {
+	for _, e := range t.ordered {
+		sample, found := read(e.Flow)
+		if !found {
+			e.Rate, e.sampled = 0, now
+			continue
+		}
+		// The kernel's entry may have been evicted and made anew, with less history.
+		if sample.Bytes < e.sampledBytes {
+			e.sampledBytes = 0
+		}
+		if sample.Seen.IsZero() {
+			sample.Seen, sample.Primary, sample.NextHop = e.Seen, e.Primary, e.NextHop
+		}
+		if sample.Bulk.Before(e.Bulk) {
+			sample.Bulk = e.Bulk
+		}
+		sample.Started = e.Started
+		e.Sample = sample
+		if elapsed := now.Sub(e.sampled); elapsed >= SampleInterval/2 {
+			e.Rate = fabric.RateOf(sample.Bytes-e.sampledBytes, elapsed)
+			e.sampled, e.sampledBytes = now, sample.Bytes
+		}
+	}
+}
+
+// Place decides where every elephant runs, and returns the flows whose links have changed.
+// No links means that the flow is an elephant no more.
+func (t *Table) Place(now time.Time) map[fabric.Flow][]fabric.PathID {
+	changes := map[fabric.Flow][]fabric.PathID{}
+	t.ordered = slices.DeleteFunc(t.ordered, func(e *Elephant) bool {
+		if !t.ended(e, now) {
+			e.retired = time.Time{}
+		} else if e.retired.IsZero() {
+			e.retired = now
+		}
+		over := !e.retired.IsZero() && (e.Closed || now.Sub(e.retired) >= retireTime)
+		if over {
+			delete(t.elephants, e.Flow)
+			changes[e.Flow] = nil
+		}
+		return over
+	})
+	t.assign()
+	for _, e := range t.ordered {
+		if !slices.Equal(e.Links, e.steered) {
+			changes[e.Flow], e.steered = e.Links, e.Links
+		}
+	}
+	return changes
+}
+
+func (t *Table) ended(e *Elephant, now time.Time) bool {
+	return now.Sub(e.Bulk) > t.settings.Detection.Lifetime() || (e.Closed && now.Sub(e.Seen) > closeTime)
+}
+
+// Loaded names the paths that elephants are placed on.
+func (t *Table) Loaded() map[fabric.PathID]bool {
+	loaded := map[fabric.PathID]bool{}
+	for _, e := range t.ordered {
+		for _, link := range e.Links {
+			loaded[link] = true
+		}
+	}
+	return loaded
+}
+
+// Elephants lists the current elephants, fastest first.
+func (t *Table) Elephants() []Elephant {
+	var list []Elephant
+	for _, e := range t.ordered {
+		if e.retired.IsZero() {
+			list = append(list, *e)
+		}
+	}
+	slices.SortStableFunc(list, func(a, b Elephant) int { return cmp.Compare(b.Rate, a.Rate) })
+	return list
+}
+
+// Because lists the current elephants that run where they do for the given reason.
+func (t *Table) Because(reason Reason) []*Elephant {
+	var list []*Elephant
+	for _, e := range t.ordered {
+		if e.Reason == reason && e.retired.IsZero() {
+			list = append(list, e)
+		}
+	}
+	return list
+}

@@ -1,0 +1,102 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"lightpath/internal/agent/host"
+	"lightpath/internal/health"
+	"lightpath/internal/kernel"
+)
+
+// Privileges fails unless an agent could run in this process, on this kernel.
+func Privileges() error {
+	if err := kernel.Require("the agent", kernel.BPF, kernel.Perfmon, kernel.NetAdmin, kernel.NetRaw); err != nil {
+		return err
+	}
+	return kernel.CheckTCX()
+}
+
+// errNotYet marks a fault that may pass: USB and Thunderbolt cards appear late, and so do leases.
+type errNotYet struct{ error }
+
+// awaitInterfaces waits a little for the host to fit the settings, and changes nothing.
+func (c Config) awaitInterfaces(ctx context.Context) error {
+	deadline := time.Now().Add(c.InterfaceWait)
+	for {
+		err := c.checkHost()
+		if _, passing := errors.AsType[errNotYet](err); !passing || time.Now().After(deadline) {
+			return err
+		}
+		select {
+		case <-time.After(50 * time.Millisecond):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (c Config) checkHost() error {
+	found, all, err := host.Survey(c.choices())
+	if err != nil {
+		return err
+	}
+	for _, port := range found.Ports {
+		if port.Problem == health.PortUnfit {
+			return c.origin.Blame("port", fmt.Errorf("%s cannot be a port: %s; name a spare Ethernet interface", port.Name, port.Detail))
+		}
+	}
+	for _, setting := range []struct {
+		key   string
+		names []string
+	}{{"port", c.Ports}, {"primary", c.Primaries}, {"speed", slices.Sorted(maps.Keys(c.Speeds))}} {
+		for _, name := range setting.names {
+			if i, present := all.Named(name); !present {
+				return errNotYet{c.origin.Blame(setting.key, fmt.Errorf("there is no interface %s; choose from %s", name, ethernetNames(all)))}
+			} else if !i.Ethernet {
+				return c.origin.Blame(setting.key, fmt.Errorf("%s is not an Ethernet interface; choose from %s", name, ethernetNames(all)))
+			}
+		}
+	}
+	if len(found.Primaries) == 0 {
+		return errNotYet{errors.New("no Ethernet interface but the ports is up with an address; name the primary with --primary")}
+	}
+	return checkUnclaimed(found)
+}
+
+func checkUnclaimed(found host.Host) error {
+	var claims []io.Closer
+	defer func() {
+		for _, claim := range claims {
+			_ = claim.Close()
+		}
+	}()
+	for _, want := range wantedAttachments(found) {
+		claim, err := kernel.ClaimInterface(want.name, want.index)
+		if err != nil {
+			return err
+		}
+		claims = append(claims, claim)
+	}
+	return nil
+}
+
+func ethernetNames(all host.Interfaces) string {
+	const most = 12
+	var names []string
+	for _, i := range all {
+		if i.Ethernet {
+			names = append(names, i.Name)
+		}
+	}
+	if len(names) == 0 || len(names) > most {
+		return "those in `ip link`"
+	}
+	return strings.Join(names, ", ")
+}

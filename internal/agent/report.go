@@ -1,0 +1,85 @@
+package agent
+
+import (
+	"reflect"
+	"time"
+
+	"lightpath/internal/agent/host"
+	"lightpath/internal/agent/peer"
+	"lightpath/internal/agent/placement"
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/wire"
+)
+
+const idleSampleInterval = time.Second
+
+// meter is a path's rates between the last two samples.
+type meter struct {
+	counters      fabric.Counters
+	send, receive fabric.Rate
+}
+
+func (a *agent) nextSample() time.Time {
+	busy := a.elephants.Len() > 0
+	for id, meter := range a.meters {
+		busy = busy || meter.send+meter.receive > 0 || meter.counters != a.datapath.Counters(id)
+	}
+	if busy {
+		return a.sampled.Add(placement.SampleInterval)
+	}
+	return a.sampled.Add(idleSampleInterval)
+}
+
+// sample reads the kernel's counters of all elephants and paths.
+func (a *agent) sample(now time.Time) {
+	a.elephants.Sample(now, a.datapath.Sample)
+	meters := make(map[fabric.PathID]meter, len(a.paths))
+	for _, path := range a.paths {
+		current := meter{counters: a.datapath.Counters(path.ID)}
+		own := a.peers.Quality(path.ID).Counters
+		sent, received := own.SentBytes, own.ReceivedBytes
+		if last, known := a.meters[path.ID]; known {
+			sent, received = current.counters.SentBytes-last.counters.SentBytes, current.counters.ReceivedBytes-last.counters.ReceivedBytes
+		}
+		current.send, current.receive = fabric.RateOf(sent, now.Sub(a.sampled)), fabric.RateOf(received, now.Sub(a.sampled))
+		meters[path.ID] = current
+	}
+	a.meters, a.sampled = meters, now
+	a.placeDue, a.reportDue = true, true
+	a.warned.Update(a.log, a.warnings(now))
+}
+
+// report tells the controller what has changed, if anything has.
+func (a *agent) report(now time.Time) {
+	a.reportDue = false
+	if a.uplink.outbox == nil {
+		return
+	}
+	report := &wire.Report{Primaries: a.primaries(), Demand: []wire.Demand{}}
+	if a.objection() == peer.Up {
+		report.Demand = a.elephants.Demand(now)
+	}
+	for _, port := range a.host.Ports {
+		report.Ports = append(report.Ports, a.reportPort(port))
+	}
+	if !reflect.DeepEqual(report, a.reported) && a.uplink.post(wire.Message{Report: report}) {
+		a.reported = report
+	}
+}
+
+func (a *agent) reportPort(port host.Port) wire.PortReport {
+	report := wire.PortReport{Name: port.Name}
+	if objection := a.objection(); objection != peer.Up {
+		report.Problem = string(objection)
+	} else if problem, _ := a.portProblem(port); problem != health.NoCarrier {
+		// A port on an optical switch is dark until it has a circuit.
+		report.Problem = string(problem)
+	}
+	for _, path := range a.paths {
+		if meter := a.meters[path.ID]; path.Port.Name == port.Name {
+			report.Paths = append(report.Paths, wire.PathReport{Peer: path.PeerPort, Up: path.State == peer.Up, Rate: meter.send + meter.receive})
+		}
+	}
+	return report
+}

@@ -1,0 +1,136 @@
+package agent
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"lightpath/internal/agent/host"
+	"lightpath/internal/agent/peer"
+	"lightpath/internal/agent/placement"
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+)
+
+const (
+	// settleTime is how long after the start a missing peer or controller is no news.
+	settleTime = 2 * time.Second
+	// strangerTime is how long frames with a wrong key are shown as a warning. Agents greet every second.
+	strangerTime = 3 * time.Second
+)
+
+// stranger is the last sender, on a port, of a frame with a wrong key.
+type stranger struct {
+	mac   fabric.MAC
+	heard time.Time
+}
+
+// portProblem is why a port carries nothing, whoever is at its other end.
+func (a *agent) portProblem(port host.Port) (problem health.Code, detail string) {
+	if port.Problem != "" && port.Problem != health.NoCarrier {
+		return port.Problem, port.Detail
+	}
+	if a.host.sockets[port.Name] == nil {
+		return health.AttachFailed, ""
+	}
+	fits := func(primary host.Primary) bool { return primary.MTU <= port.MTU }
+	if len(a.host.Primaries) > 0 && !slices.ContainsFunc(a.host.Primaries, fits) {
+		first := a.host.Primaries[0]
+		return health.PortMTU, fmt.Sprintf("its MTU is %d, and that of %s is %d", port.MTU, first.Name, first.MTU)
+	}
+	return port.Problem, ""
+}
+
+// unfit is why a sound path is worse than the packet network, between any of our primaries and any of the peer's.
+func (a *agent) unfit(path peer.Path) (problem health.Code, detail string) {
+	for _, owner := range a.peers.Owners() {
+		if owner.Peer != path.Peer {
+			continue
+		}
+		for _, ours := range a.host.Primaries {
+			switch a.elephants.Unfit(path, ours.Primary, owner.Primary) {
+			case placement.PortMTU:
+				problem = health.PortMTU
+				detail = fmt.Sprintf("the path to %s has an MTU of %d, less than the primary's", owner.Name, path.MTU)
+			case placement.PortSlower:
+				problem = health.PortSlower
+				detail = fmt.Sprintf("the path to %s runs at %v, slower than the primary", owner.Name, path.Speed)
+			default:
+				return "", ""
+			}
+		}
+	}
+	return problem, detail
+}
+
+func (a *agent) warnings(now time.Time) []health.Warning {
+	warnings := slices.Concat(a.peers.Warnings(now), a.host.Warnings, a.portWarnings(now))
+	if a.config.BypassFilters {
+		warnings = slices.DeleteFunc(warnings, func(w health.Warning) bool { return w.Code == health.EgressFilters })
+	}
+	add := func(condition bool, code health.Code, about health.About) {
+		if condition {
+			warnings = append(warnings, code.Warn(about))
+		}
+	}
+	add(a.paused, health.Paused, health.About{})
+	add(a.config.Observe, health.Observing, health.About{})
+	add(a.elephants.Full(), health.TooManyElephants, health.About{Detail: strconv.Itoa(placement.MaxElephants)})
+	if a.uplink.failure != nil && now.Sub(a.started) > settleTime {
+		add(true, health.ControllerUnreachable, health.About{Detail: describeFailure(a.uplink)})
+	}
+	for _, e := range a.elephants.Because(placement.BehindRouter) {
+		add(true, health.BehindRouter, health.About{Interface: a.primaryName(e.Primary), Peer: e.Peer})
+	}
+	return health.Tidy(warnings)
+}
+
+func (a *agent) portWarnings(now time.Time) []health.Warning {
+	var warnings []health.Warning
+	// With a controller, a port is dark and alone for as long as it has no circuit.
+	expectsPeers := len(a.config.Controllers) == 0 && now.Sub(a.started) > settleTime
+	for _, port := range a.host.Ports {
+		warn := func(code health.Code, peer, detail string) {
+			warnings = append(warnings, code.Warn(health.About{Interface: port.Name, Peer: peer, Detail: detail}))
+		}
+		problem, detail := a.portProblem(port)
+		if problem != "" && problem != health.AttachFailed && (problem != health.NoCarrier || expectsPeers) {
+			warn(problem, "", detail)
+		}
+		heard := false
+		if stranger := a.strangers[port.Name]; now.Sub(stranger.heard) < strangerTime {
+			heard = true
+			warn(health.WrongKey, stranger.mac.String(), "")
+		}
+		for _, path := range a.paths {
+			if path.Port.Name != port.Name {
+				continue
+			}
+			heard = true
+			if code, detail := a.unfit(path); code != "" && problem == "" && path.State == peer.Up {
+				warn(code, path.PeerPort.Host, detail)
+			}
+		}
+		if expectsPeers && problem == "" && !heard {
+			warn(health.NoPeer, "", "")
+		}
+	}
+	return warnings
+}
+
+func (a *agent) logPathChanges(paths []peer.Path) {
+	states := map[fabric.PathID]peer.Path{}
+	for _, old := range a.paths {
+		states[old.ID] = old
+	}
+	for _, path := range paths {
+		if old := states[path.ID]; path.State != old.State && (old.ID != 0 || path.State != peer.Probing) {
+			a.log.Info("path", "port", path.Port.Name, "peer", path.PeerPort, "state", path.State, "by_peer", path.ByPeer)
+		}
+		delete(states, path.ID)
+	}
+	for _, path := range states {
+		a.log.Info("path", "port", path.Port.Name, "peer", path.PeerPort, "state", "gone")
+	}
+}

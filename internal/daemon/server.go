@@ -1,0 +1,124 @@
+// Package daemon is what the daemons have in common: serving connections, passing calls to a main loop,
+// and answering commands with JSON over HTTP on a socket in the state directory.
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"lightpath/internal/kernel"
+)
+
+// Role is a kind of daemon.
+type Role string
+
+// The daemons that can be asked.
+const (
+	Agent      Role = "agent"
+	Controller Role = "controller"
+)
+
+// StateDirVariable replaces the default state directory of both roles.
+const StateDirVariable = "LIGHTPATH_STATE_DIR"
+
+// DefaultStateDir is the role's state directory unless a setting names another.
+func (r Role) DefaultStateDir() string {
+	if dir := os.Getenv(StateDirVariable); dir != "" {
+		return dir
+	}
+	if r == Controller {
+		return "/var/lib/lightpath"
+	}
+	if guest, _ := kernel.GuestNamespace(); guest != "" {
+		return filepath.Join("/run/lightpath", guest)
+	}
+	return "/run/lightpath"
+}
+
+func (r Role) socketName() string { return string(r) + ".sock" }
+
+// socketPath reaches the socket through the open directory, since a socket's path may have only 107 bytes.
+func (r Role) socketPath(dir *os.File) string {
+	return fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), r.socketName())
+}
+
+// Listener is a daemon's socket, and its hold on the state directory.
+type Listener struct {
+	net.Listener
+	dir *os.File
+}
+
+// Listen takes a state directory, making it if need be, and opens the role's socket there for the owner only.
+func Listen(role Role, stateDir string) (*Listener, error) {
+	if err := os.MkdirAll(stateDir, 0o700); err != nil {
+		return nil, fmt.Errorf("state directory: %w; choose one that this user can write to", err)
+	}
+	dir, err := os.Open(stateDir)
+	if err != nil {
+		return nil, fmt.Errorf("state directory: %w; choose one that this user can write to", err)
+	}
+	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		_ = dir.Close()
+		return nil, fmt.Errorf("another daemon uses the state directory %s; stop it, or give this %s its own", stateDir, role)
+	}
+	path := role.socketPath(dir)
+	_ = os.Remove(path) // Left by a crash, since we hold the lock.
+	listener, err := net.Listen("unix", path)
+	if err == nil {
+		err = os.Chmod(path, 0o600)
+	}
+	if err != nil {
+		_ = dir.Close()
+		return nil, fmt.Errorf("state directory %s: %w; choose one that this user can write to", stateDir, err)
+	}
+	return &Listener{listener, dir}, nil
+}
+
+// Release removes the socket and frees the directory.
+func (l *Listener) Release() {
+	_ = l.Close()
+	_ = l.dir.Close()
+}
+
+// Serve answers requests until the context ends.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler: handler, MaxHeaderBytes: 16 << 10,
+		ReadTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: time.Minute,
+	}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// Routes that both roles answer, and those of the agent alone.
+const (
+	StatusRoute = "/api/v1/status"
+	FlowsRoute  = "/api/v1/flows"
+	PauseRoute  = "/api/v1/pause"
+	ResumeRoute = "/api/v1/resume"
+)
+
+// Reply makes a handler of a function that gives a result.
+func Reply[T any](result func(context.Context) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		value, err := result(r.Context())
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(value) // Only a client that has gone can make this fail.
+	}
+}

@@ -1,0 +1,42 @@
+package fabric
+
+import "time"
+
+// Detection defines an elephant: a flow that sends Bytes of payload within Window.
+// It stays one through pauses of up to Hold.
+type Detection struct {
+	Bytes  Size
+	Window time.Duration
+	Hold   time.Duration
+}
+
+// DefaultDetection is used unless settings say otherwise.
+var DefaultDetection = Detection{Bytes: MiB, Window: time.Second, Hold: 10 * time.Second}
+
+// Lifetime is how long a flow stays an elephant after it last met the threshold:
+// the longest pause, and then one window in which to meet it again.
+func (d Detection) Lifetime() time.Duration { return d.Hold + d.Window }
+
+// FollowTime is how long replies keep to the path on which their flow last brought data.
+const FollowTime = time.Second
+
+// Sample is what the kernel knows of a flow at one moment.
+type Sample struct {
+	Flow  Flow
+	Bytes uint64
+	// FirstRate is the rate at which the flow met the threshold. Only the sample that announces it has one.
+	FirstRate Rate
+	// When it began to send, last sent, and last met the threshold.
+	Started, Seen, Bulk time.Time
+	Closed              bool
+	// Primary is the index of the interface that it was routed to.
+	Primary int
+	NextHop MAC
+	// Rule is the first rule that matches, from 1. Zero is none.
+	Rule int
+}
+
+// Counters are the data that a path has carried, without probes.
+type Counters struct {
+	SentPackets, SentBytes, ReceivedPackets, ReceivedBytes uint64
+}

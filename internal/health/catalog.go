@@ -1,0 +1,193 @@
+package health
+
+// Trouble with a host.
+const (
+	NoAgent          Code = "no_agent"
+	NoTCX            Code = "no_tcx"
+	NoPrimary        Code = "no_primary"
+	NoAddress        Code = "no_address"
+	TooManyAddresses Code = "too_many_addresses"
+	TooManyElephants Code = "too_many_elephants"
+	EgressFilters    Code = "egress_filters"
+	BridgeRules      Code = "bridge_rules"
+	XDPBypassed      Code = "xdp_bypassed"
+	ProgramDisplaced Code = "program_displaced"
+	AttachFailed     Code = "attach_failed"
+	Paused           Code = "paused"
+	Observing        Code = "observing"
+)
+
+// Trouble with a port.
+const (
+	PortMissing Code = "port_missing"
+	PortDown    Code = "port_down"
+	PortUnfit   Code = "port_unfit"
+	NoCarrier   Code = "no_carrier"
+	PortMTU     Code = "port_mtu"
+	PortSlower  Code = "port_slower"
+	NoPeer      Code = "no_peer"
+	WrongKey    Code = "wrong_key"
+)
+
+// Trouble with a path.
+const (
+	NoAnswer        Code = "no_answer"
+	Silent          Code = "path_silent"
+	Lossy           Code = "path_lossy"
+	FullSizeLost    Code = "full_size_lost"
+	DataLost        Code = "data_lost"
+	PeerObjects     Code = "peer_objects"
+	BehindRouter    Code = "behind_router"
+	RoutedOverPort  Code = "routed_over_port"
+	NameConflict    Code = "name_conflict"
+	AddressConflict Code = "address_conflict"
+	VersionMismatch Code = "version_mismatch"
+)
+
+// Trouble with the controller and its switches.
+const (
+	ControllerUnreachable Code = "controller_unreachable"
+	AgentRejected         Code = "agent_rejected"
+	HostAbsent            Code = "host_absent"
+	UnknownPort           Code = "unknown_port"
+	SwitchUnreachable     Code = "switch_unreachable"
+	CircuitRefused        Code = "circuit_refused"
+	CircuitUnproven       Code = "circuit_unproven"
+	CircuitUnused         Code = "circuit_unused"
+	Miswired              Code = "miswired"
+	StoreFailed           Code = "store_failed"
+)
+
+type texts struct{ cause, remedy string }
+
+var catalog = map[Code]texts{
+	NoAgent: {
+		"{detail}",
+		"start one: `lightpath agent --key-file FILE --port IFACE`"},
+	NoTCX: {
+		"an agent cannot run here: {detail}",
+		"check the kernel with `uname -r`, and run as root"},
+	NoPrimary: {
+		"no primary is present, so nothing is moved",
+		"check `ip address`, or name the primary with --primary"},
+	NoAddress: {
+		"the primary {interface} has no global address, so nothing is moved from it",
+		"check `ip address show {interface}`"},
+	TooManyAddresses: {
+		"this host has more than {detail} addresses, and flows of the later ones are not moved",
+		"name only the primaries that carry bulk, with --primary"},
+	TooManyElephants: {
+		"this host has {detail} elephants, which is the limit, and further ones are not moved",
+		"narrow the `move: always` rules, or raise --elephant-size"},
+	EgressFilters: {
+		"{interface} has classic egress filters, which would not see moved packets, so nothing is moved",
+		"look at `tc filter show dev {interface} egress`; if bulk may skip them, set --bypass-filters"},
+	BridgeRules: {
+		"moved packets skip {detail}, since they pass {interface} but nothing beneath it",
+		"put rules for this host's own traffic on {interface} itself; `nft list ruleset` shows them"},
+	XDPBypassed: {
+		"packets that arrive over a port skip the XDP program on {interface}",
+		"if it is a firewall, attach it to the ports too; `ip link show {interface}` names it"},
+	ProgramDisplaced: {
+		"something removed Lightpath's program on {interface}, or attached another after it; that was repaired",
+		"if it keeps happening, find the other program's owner with `bpftool net show dev {interface}`"},
+	AttachFailed: {
+		"{interface} cannot be used: {detail}",
+		"the agent keeps trying; look at `dmesg` and `bpftool net show dev {interface}`"},
+	Paused: {
+		"the agent is paused, and moves nothing",
+		"run `lightpath resume`"},
+	Observing: {
+		"the agent only observes, and moves nothing",
+		"see what it would do with `lightpath flows`, then start it without --observe"},
+
+	PortMissing: {
+		"the port {interface} is not there",
+		"plug it in, and the agent takes it up; `ip link` lists the interfaces"},
+	PortDown: {
+		"the port {interface} was set down",
+		"run `ip link set {interface} up`"},
+	PortUnfit: {
+		"{interface} cannot be a port: {detail}",
+		"give --port a spare Ethernet interface; `ip link` lists them"},
+	NoCarrier: {
+		"the port {interface} has, or lately had, no carrier",
+		"check the cable and the far end, and `ethtool {interface}`"},
+	PortMTU: {
+		"the port {interface} is left unused: {detail}",
+		"give the ports at both ends the primary's MTU, with `ip link set {interface} mtu N`"},
+	PortSlower: {
+		"the port {interface} is left unused: {detail}",
+		"check `ethtool {interface}` at both ends; if a card reports the wrong speed, set --speed"},
+	NoPeer: {
+		"no peer is heard on {interface}",
+		"check the cable, and run `lightpath status` on the host at its other end"},
+	WrongKey: {
+		"frames from {peer} on {interface} are signed with another key",
+		"if that host belongs to this fabric, give it the same key file; compare them with `sha256sum`"},
+
+	NoAnswer: {
+		"greetings in the name of {peer} arrive on {interface}, but nobody answers probes",
+		"the link works in one direction, or the greetings are a recording; run `lightpath status` on {peer}"},
+	Silent: {
+		"the path to {peer} on {interface} went silent{detail}",
+		"check the cable or circuit, and run `lightpath status` on {peer}"},
+	Lossy: {
+		"the path to {peer} on {interface} loses packets{detail}",
+		"check the cable and the optics, and the errors in `ip -s link show {interface}`"},
+	FullSizeLost: {
+		"the path to {peer} on {interface} passes small frames but not full-size ones{detail}",
+		"raise the MTU of the switch between the ports to that in `ip link show {interface}`"},
+	DataLost: {
+		"the path to {peer} on {interface} passes probes but not data{detail}",
+		"look for a filter between the ports, and at `tc -s qdisc show dev {interface}`"},
+	PeerObjects: {
+		"{peer} takes no data over the path on {interface}: {detail}",
+		"run `lightpath doctor` on {peer}"},
+	BehindRouter: {
+		"elephants to {peer} stay on {interface}, because their next hop is not {peer}",
+		"set --routed, if no stateful firewall lies between or it has nf_conntrack_tcp_be_liberal=1"},
+	RoutedOverPort: {
+		"a route already sends {detail} out of the port {interface}, so Lightpath leaves that traffic alone",
+		"to let Lightpath steer it, remove the route that `ip route get {detail}` shows"},
+	NameConflict: {
+		"more than one host is named {peer}, so nothing is moved to any of them",
+		"give each host its own name, with --name or `hostnamectl set-hostname`"},
+	AddressConflict: {
+		"{detail} is claimed by {peer}, so its flows are not moved",
+		"find it with `ip address` and remove it from all hosts but one, or leave its interface out with --primary"},
+	VersionMismatch: {
+		"{peer} on {interface} speaks no protocol version that this agent does",
+		"upgrade the older of the two; `lightpath --version` tells which"},
+
+	ControllerUnreachable: {
+		"no new circuits, since the controller is out of reach: {detail}",
+		"run `lightpath status` on the controller's host, and check --controller and the key"},
+	AgentRejected: {
+		"an agent at {peer} was turned away: {detail}",
+		"give it the fabric's key file, and run `lightpath doctor` there"},
+	HostAbsent: {
+		"the host {peer} is in the config but has no agent connected",
+		"start it there: `lightpath agent --controller HOST:PORT --name {peer} ...`"},
+	UnknownPort: {
+		"the config names {peer}/{interface}, but that agent has no such port",
+		"correct the switch's `ports`, or start the agent with `--port {interface}`"},
+	SwitchUnreachable: {
+		"the switch {peer} is out of reach: {detail}",
+		"check its `address` and `password_file` in the config"},
+	CircuitRefused: {
+		"the switch did not make the circuit between {peer}: {detail}",
+		"check its `ports` in the config against `show connections` on its console"},
+	CircuitUnproven: {
+		"the circuit between {peer} was made, but probes did not pass",
+		"run `lightpath doctor` on both hosts; if links take longer to come up, raise the switch's `link_up_timeout`"},
+	CircuitUnused: {
+		"the circuit between {peer} was proven, but their elephants did not move onto it",
+		"`lightpath flows` on the sender says why"},
+	Miswired: {
+		"{detail}",
+		"correct the switch's `ports` in the config, or the cabling"},
+	StoreFailed: {
+		"no new circuits, since they cannot be recorded: {detail}",
+		"check the space in state_dir with `df`"},
+}
