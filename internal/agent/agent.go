@@ -73,8 +73,11 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	if err := settings.awaitInterfaces(ctx); err != nil {
 		return err
 	}
-	if err := a.checkControllers(ctx); err != nil {
+	conn, err := a.checkControllers(ctx)
+	if err != nil {
 		return err
+	} else if conn != nil {
+		defer conn.Close()
 	}
 	if a.datapath, err = datapath.Load(settings.detection()); err != nil {
 		return err
@@ -104,7 +107,7 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	a.setHost(time.Now(), first)
 	raisePriority()
 	log.Info("agent started", "name", settings.Name, "primaries", a.primaryNames(), "ports", settings.Ports)
-	return a.serve(ctx, listener, reload)
+	return a.serve(ctx, listener, conn, reload)
 }
 
 func newAgent(settings Config, log *slog.Logger) *agent {
@@ -125,7 +128,7 @@ func newAgent(settings Config, log *slog.Logger) *agent {
 }
 
 // serve runs the main loop and the goroutines that feed it. They outlast ctx, since a clean stop still needs them.
-func (a *agent) serve(ctx context.Context, listener *daemon.Listener, reload <-chan os.Signal) error {
+func (a *agent) serve(ctx context.Context, listener *daemon.Listener, conn *wire.Conn, reload <-chan os.Signal) error {
 	feeding, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var feeders sync.WaitGroup
 	defer feeders.Wait()
@@ -150,7 +153,7 @@ func (a *agent) serve(ctx context.Context, listener *daemon.Listener, reload <-c
 	feeders.Go(func() { config.ReloadKeys(feeding, reload, a.config.KeyFile, &a.keys, a.log) })
 	if len(a.config.Controllers) > 0 {
 		a.uplink = uplink{address: a.config.Controllers[0], failure: errors.New("not connected yet")}
-		feeders.Go(func() { a.keepUplink(feeding) })
+		feeders.Go(func() { a.keepUplink(feeding, conn) })
 	}
 	return a.loop(ctx)
 }

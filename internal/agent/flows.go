@@ -28,6 +28,8 @@ type FlowName struct {
 	Dst      netip.AddrPort `json:"dst"`
 }
 
+func (f FlowName) String() string { return fmt.Sprintf("%s %v > %v", f.Protocol, f.Src, f.Dst) }
+
 // ElephantStatus says where an elephant runs, and why.
 type ElephantStatus struct {
 	FlowName

@@ -13,6 +13,7 @@ import (
 
 	"lightpath/internal/agent/datapath"
 	"lightpath/internal/agent/host"
+	"lightpath/internal/daemon"
 	"lightpath/internal/health"
 	"lightpath/internal/kernel"
 )
@@ -95,7 +96,7 @@ func (k *keeper) run(ctx context.Context, snapshots chan<- snapshot) {
 				send(ctx, snapshots, current)
 			}
 			// A host whose routes or containers churn must not keep us surveying.
-			sleep(ctx, min(20*time.Since(started), repairInterval))
+			daemon.Sleep(ctx, min(20*time.Since(started), repairInterval))
 		}
 	}
 }
@@ -113,8 +114,11 @@ func (k *keeper) reconcile() (snapshot, error) {
 	}
 	current := snapshot{Host: found, sockets: map[string]*portSocket{}}
 	for _, target := range wanted {
+		known := k.attached[target] != nil
 		a, err := k.attach(target, found)
 		switch {
+		case err == nil && a.raised && !known:
+			return k.reconcile() // The survey is of a port that was still down.
 		case err != nil:
 			current.Warnings = append(current.Warnings, health.AttachFailed.Warn(health.About{Interface: target.name, Detail: err.Error()}))
 		case time.Since(a.displaced) < displacedTime:
@@ -216,13 +220,6 @@ func linkOf(target target) netlink.Link {
 func send[T any](ctx context.Context, channel chan<- T, value T) {
 	select {
 	case channel <- value:
-	case <-ctx.Done():
-	}
-}
-
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
 	case <-ctx.Done():
 	}
 }

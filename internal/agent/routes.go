@@ -53,7 +53,7 @@ func (a *agent) setPaused(ctx context.Context, paused bool) (Status, error) {
 	}
 	a.calls.Post(ctx, func() { a.paused, a.reportDue = paused, true })
 	for drained, deadline := !paused, time.Now().Add(time.Second); !drained && time.Now().Before(deadline); {
-		sleep(ctx, 10*time.Millisecond)
+		daemon.Sleep(ctx, 10*time.Millisecond)
 		if drained, err = daemon.Ask(ctx, a.calls, func() bool { return a.peers.Drained(time.Now()) }); err != nil {
 			return Status{}, err
 		}

@@ -28,6 +28,16 @@ type Status struct {
 	Warnings   []health.Warning  `json:"warnings"`
 }
 
+// PathsUp counts the paths that may carry data.
+func (s Status) PathsUp() (count int) {
+	for _, path := range s.Paths {
+		if path.State == peer.Up {
+			count++
+		}
+	}
+	return count
+}
+
 // ControllerStatus describes the connection to the controller.
 type ControllerStatus struct {
 	Address   string `json:"address"`

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"lightpath/internal/config"
+	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 	"lightpath/internal/wire"
 )
@@ -41,26 +42,28 @@ func (a *agent) dial(ctx context.Context, address config.Address) (*wire.Conn, e
 }
 
 // checkControllers stops the start if a controller is there but has another key. One that is away may come later.
-func (a *agent) checkControllers(ctx context.Context) error {
+// It returns the connection to the first controller, if it got one.
+func (a *agent) checkControllers(ctx context.Context) (*wire.Conn, error) {
+	if len(a.config.Controllers) == 0 {
+		return nil, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	for _, address := range a.config.Controllers {
-		conn, err := a.dial(ctx, address)
-		if errors.Is(err, wire.ErrWrongKey) {
-			return fmt.Errorf("the controller at %s has another key than %s; copy its key file to this host", address, a.config.KeyFile)
-		} else if err == nil {
-			conn.Close()
-			break
-		}
+	conn, err := a.dial(ctx, a.config.Controllers[0])
+	if errors.Is(err, wire.ErrWrongKey) {
+		return nil, fmt.Errorf("the controller at %s has another key than %s; copy its key file to this host", a.config.Controllers[0], a.config.KeyFile)
 	}
-	return nil
+	return conn, nil
 }
 
-// keepUplink stays connected to one of the controllers, trying each in turn.
-func (a *agent) keepUplink(ctx context.Context) {
+// keepUplink stays connected to one of the controllers, trying each in turn. It starts with conn, unless that is nil.
+func (a *agent) keepUplink(ctx context.Context, conn *wire.Conn) {
 	for attempt, failures := 0, 0; ctx.Err() == nil; attempt++ {
 		address := a.config.Controllers[attempt%len(a.config.Controllers)]
-		conn, err := a.dial(ctx, address)
+		var err error
+		if attempt > 0 || conn == nil {
+			conn, err = a.dial(ctx, address)
+		}
 		if err == nil {
 			connected, outbox := time.Now(), make(chan wire.Message, 32)
 			a.calls.Post(ctx, func() { a.setUplink(uplink{address: address, outbox: outbox}) })
@@ -75,7 +78,7 @@ func (a *agent) keepUplink(ctx context.Context) {
 		}
 		a.calls.Post(ctx, func() { a.setUplink(uplink{address: address, failure: err}) })
 		failures++
-		sleep(ctx, fabric.Backoff(failures, firstRedial, lastRedial))
+		daemon.Sleep(ctx, fabric.Backoff(failures, firstRedial, lastRedial))
 	}
 }
 

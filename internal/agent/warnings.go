@@ -28,18 +28,10 @@ type stranger struct {
 
 // portProblem is why a port carries nothing, whoever is at its other end.
 func (a *agent) portProblem(port host.Port) (problem health.Code, detail string) {
-	if port.Problem != "" && port.Problem != health.NoCarrier {
-		return port.Problem, port.Detail
-	}
-	if a.host.sockets[port.Name] == nil {
+	if port.Problem != health.PortMissing && port.Problem != health.PortUnfit && a.host.sockets[port.Name] == nil {
 		return health.AttachFailed, ""
 	}
-	fits := func(primary host.Primary) bool { return primary.MTU <= port.MTU }
-	if len(a.host.Primaries) > 0 && !slices.ContainsFunc(a.host.Primaries, fits) {
-		first := a.host.Primaries[0]
-		return health.PortMTU, fmt.Sprintf("its MTU is %d, and that of %s is %d", port.MTU, first.Name, first.MTU)
-	}
-	return port.Problem, ""
+	return a.host.Trouble(port)
 }
 
 // unfit is why a sound path is worse than the packet network, between any of our primaries and any of the peer's.

@@ -1,6 +1,9 @@
 package daemon
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Calls carries functions to a daemon's main loop, which alone may touch its state.
 type Calls chan func()
@@ -22,5 +25,13 @@ func Ask[T any](ctx context.Context, calls Calls, function func() T) (none T, er
 		return value, nil
 	case <-ctx.Done():
 		return none, ctx.Err()
+	}
+}
+
+// Sleep waits for some time, or until the context ends.
+func Sleep(ctx context.Context, duration time.Duration) {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
 	}
 }

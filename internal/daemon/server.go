@@ -25,9 +25,10 @@ type Role string
 const (
 	Agent      Role = "agent"
 	Controller Role = "controller"
+	Lab        Role = "lab"
 )
 
-// StateDirVariable replaces the default state directory of both roles.
+// StateDirVariable replaces the default state directory of agent and controller.
 const StateDirVariable = "LIGHTPATH_STATE_DIR"
 
 // DefaultStateDir is the role's state directory unless a setting names another.
@@ -102,7 +103,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 	return nil
 }
 
-// Routes that both roles answer, and those of the agent alone.
+// Routes that agent and controller answer, and those of the agent alone.
 const (
 	StatusRoute = "/api/v1/status"
 	FlowsRoute  = "/api/v1/flows"

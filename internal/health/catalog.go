@@ -62,8 +62,8 @@ type texts struct{ cause, remedy string }
 
 var catalog = map[Code]texts{
 	NoAgent: {
-		"{detail}",
-		"start one: `lightpath agent --key-file FILE --port IFACE`"},
+		"no agent or controller answers on this host",
+		"start one with `lightpath agent --key-file FILE --port IFACE`, or give the --state-dir of one that runs"},
 	NoTCX: {
 		"an agent cannot run here: {detail}",
 		"check the kernel with `uname -r`, and run as root"},

@@ -63,6 +63,15 @@ type Port struct {
 	Detail  string
 }
 
+// Trouble is a port's Problem, or that it is too small for the packets of every primary.
+func (h Host) Trouble(port Port) (problem health.Code, detail string) {
+	usable := port.Problem != health.PortMissing && port.Problem != health.PortUnfit
+	if usable && len(h.Primaries) > 0 && !slices.ContainsFunc(h.Primaries, func(p Primary) bool { return p.MTU <= port.MTU }) {
+		return health.PortMTU, fmt.Sprintf("its MTU is %d, and that of %s is %d", port.MTU, h.Primaries[0].Name, h.Primaries[0].MTU)
+	}
+	return port.Problem, port.Detail
+}
+
 // Interfaces is all of a host's interfaces.
 type Interfaces []Interface
 

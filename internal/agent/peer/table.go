@@ -99,7 +99,8 @@ func (t *Table) SetHost(now time.Time, primaries []fabric.Primary, ports []Port)
 		i := slices.IndexFunc(old, func(p *port) bool { return p.Name == current.Name && p.Index == current.Index && p.MAC == current.MAC })
 		kept := &port{hopeful: now}
 		if i >= 0 {
-			kept, old = old[i], slices.Delete(old, i, i+1)
+			kept = old[i]
+			old = slices.Delete(old, i, i+1)
 		}
 		changed = changed || kept.Port != current
 		kept.Port = current

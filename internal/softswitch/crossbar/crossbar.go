@@ -30,8 +30,11 @@ func Load() (*Crossbar, error) {
 	return c, kernel.LoadPrograms(spec, &c.objects)
 }
 
-// Add takes over an interface. Until it is joined, all that it receives is dropped.
+// Add takes over an interface, unless it has already. Until it is joined, all that it receives is dropped.
 func (c *Crossbar) Add(index int) error {
+	if c.hooks[index] != nil {
+		return nil
+	}
 	hook, err := kernel.AttachIngress(c.objects.LightpathCross, index)
 	if err == nil {
 		c.hooks[index] = hook

@@ -1,0 +1,105 @@
+// Package cli is the command line, one file a command: flags in, call, print.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"lightpath/internal/config"
+)
+
+// The exit statuses.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// failure marks an error of a command that was used correctly. All others come from parsing the command line.
+type failure struct{ error }
+
+// usageError is wrong usage that only the command itself could notice.
+type usageError struct{ error }
+
+// errSilent fails a command that has already printed why.
+var errSilent = errors.New("")
+
+// Main runs a command line and returns its exit status.
+func Main(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	root := &cobra.Command{
+		Use:   "lightpath",
+		Short: "Move bulk transfers, while they run, onto a second link",
+		Long: "Lightpath notices bulk transfers and moves them, while they run, onto a second link: a direct cable,\n" +
+			"a second switch, or a circuit that it orders. Programs, addresses and routes do not change.",
+		Example: "  sudo lightpath demo",
+		Version: version(), SilenceUsage: true, SilenceErrors: true,
+	}
+	root.AddCommand(agentCommand(), controllerCommand(), softswitchCommand(), keygenCommand(),
+		statusCommand(), flowsCommand(), doctorCommand(), pauseCommand(), resumeCommand(), labCommand(), demoCommand())
+	root.SetArgs(args)
+
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	message, status := strings.Join(strings.Fields(err.Error()), " "), exitFailure
+	if _, failed := errors.AsType[failure](err); !failed {
+		message, status = fmt.Sprintf("%s; see `%s --help`", message, command.CommandPath()), exitUsage
+	}
+	if message != "" {
+		fmt.Fprintln(os.Stderr, "lightpath:", message)
+	}
+	return status
+}
+
+// action adapts a command's work, and tells its failures from wrong usage.
+func action(work func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		err := work(cmd, args)
+		_, badUsage := errors.AsType[usageError](err)
+		_, badFlag := errors.AsType[config.FlagError](err)
+		switch {
+		case err == nil || badUsage || badFlag:
+			return err
+		case errors.Is(err, context.Canceled):
+			return failure{errors.New("interrupted")}
+		}
+		return failure{err}
+	}
+}
+
+// stoppedCleanly makes a signal during a daemon's start no failure.
+func stoppedCleanly(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+func newLog() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, nil)) }
+
+func reloadSignals() <-chan os.Signal {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGHUP)
+	return signals
+}
+
+// commit is set by the Makefile, for builds that Go does not stamp.
+var commit string
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && commit == "" {
+		return info.Main.Version
+	}
+	return commit
+}

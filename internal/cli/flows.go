@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"lightpath/internal/agent"
+	"lightpath/internal/controller/api"
+	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/daemon"
+	"lightpath/internal/fabric"
+)
+
+func flowsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "flows",
+		Short:   "Show where each elephant runs and why, or on a controller, all demand",
+		Example: "  lightpath flows\n  lightpath flows --json",
+		Args:    cobra.NoArgs,
+	}
+	askEither(cmd, daemon.FlowsRoute, describeFlows, describeDemand)
+	return cmd
+}
+
+func describeFlows(p *page, flows agent.Flows) {
+	describeElephants(p, flows.Elephants)
+	table(p, "ARRIVING\tFROM\tON", flows.Arriving, func(flow agent.ArrivingStatus) []any {
+		return []any{flow.FlowName, flow.Peer, flow.Port}
+	})
+}
+
+func describeElephants(p *page, elephants []agent.ElephantStatus) {
+	if len(elephants) == 0 {
+		p.text("No elephants leave this host.")
+	}
+	table(p, "ELEPHANT\tRATE\tSENT\tAGE\tON\tWHY", elephants, func(e agent.ElephantStatus) []any {
+		return []any{e.FlowName, e.Rate, fabric.Size(e.Bytes), seconds(e.Age), strings.Join(e.Links, "+"), e.Why}
+	})
+}
+
+func describeDemand(p *page, flows api.Flows) {
+	if len(flows.Demand) == 0 {
+		p.text("No host reports an elephant.")
+	}
+	table(p, "HOST\tTO\tPEER\tRATE\tSENT\tAGE\tWHY", flows.Demand, func(d reconcile.DemandStatus) []any {
+		return []any{d.Host, d.Dst, d.Peer, d.Rate, fabric.Size(d.Bytes), seconds(d.Age), d.Why}
+	})
+}

@@ -1,0 +1,31 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"lightpath/internal/wire"
+)
+
+type keygenResult struct {
+	KeyFile string `json:"key_file"`
+}
+
+func keygenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "keygen FILE",
+		Short:   "Write a new fabric key",
+		Long:    "Writes a random key that only its owner can read. It never overwrites a file.",
+		Example: "  lightpath keygen fabric.key",
+		Args:    cobra.ExactArgs(1),
+		RunE: action(func(cmd *cobra.Command, args []string) error {
+			if err := wire.WriteKeyFile(args[0]); err != nil {
+				return err
+			}
+			return printResult(cmd, keygenResult{args[0]}, func(p *page, result keygenResult) {
+				p.text("Wrote %s. Copy it to every host of the fabric, and keep it secret.", result.KeyFile)
+			})
+		}),
+	}
+	addJSONFlag(cmd)
+	return cmd
+}

@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"lightpath/internal/lab"
+)
+
+func labUpCommand(name *string) *cobra.Command {
+	options := lab.DefaultOptions()
+	port, ports, foreground, iperf3 := options.Ports[0], 1, false, true
+	cmd := &cobra.Command{
+		Use:   "up [-- AGENT-FLAGS...]",
+		Short: "Build a lab, and leave it running",
+		Example: "  lightpath lab up\n  lightpath lab up --hosts 2 --wiring cables --port-rate 10gbit\n" +
+			"  lightpath lab --name slow up --delay 25ms --link-up 2s -- --elephant-size 10MiB",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.ArgsLenAtDash() == 0 {
+				return nil
+			}
+			return cobra.NoArgs(cmd, args)
+		},
+		RunE: action(func(cmd *cobra.Command, args []string) (err error) {
+			options.Name, options.AgentArgs, options.Ports = *name, args, slices.Repeat([]lab.Link{port}, max(0, min(ports, 100)))
+			if options.Wiring == lab.Cables && !cmd.Flags().Changed("hosts") {
+				options.Hosts = 2
+			}
+			if err := options.Check(); err != nil {
+				return usageError{err}
+			}
+			if options.Binary, err = os.Executable(); err != nil {
+				return err
+			}
+			if foreground {
+				return stoppedCleanly(lab.Keep(cmd.Context(), options, iperf3, func(d lab.Description) { _ = printResult(cmd, d, describeLab) }))
+			}
+			// The same command line again, with the flags put before any that are for the agents.
+			ownEnd := len(os.Args) - len(args) - max(0, cmd.ArgsLenAtDash()+1)
+			return detachLab(cmd, options.Binary, os.Args[1:ownEnd], os.Args[ownEnd:])
+		}),
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.IntVar(&options.Hosts, "hosts", options.Hosts, "the number of hosts, named a, b, c and so on")
+	flags.Var(&options.Wiring, "wiring", "what the ports plug into: circuits, cables (a to b, c to d) or switch")
+	flags.IntVar(&ports, "ports", ports, "the number of ports on each host")
+	flags.Var(&options.Primary.Rate, "primary-rate", "the speed of the packet network; 0 is unshaped")
+	flags.Var(&port.Rate, "port-rate", "the speed of the ports; 0 is unshaped")
+	flags.DurationVar(&options.SwitchDelay, "delay", 0, "how long the circuit switch takes to connect")
+	flags.DurationVar(&options.LinkUp, "link-up", 0, "how long it then keeps the carrier down")
+	flags.BoolVar(&iperf3, "iperf3", iperf3, "run an iperf3 server on each host, if iperf3 is installed")
+	flags.BoolVar(&foreground, "foreground", false, "stay until Ctrl-C, and then remove the lab")
+	addJSONFlag(cmd)
+	return cmd
+}
+
+func detachLab(cmd *cobra.Command, binary string, own, forAgents []string) error {
+	description, err := lab.Detach(cmd.Context(), binary, slices.Concat(own, []string{"--foreground", "--json"}, forAgents))
+	if err != nil {
+		return err
+	}
+	return printResult(cmd, description, describeLab)
+}
+
+func describeLab(p *page, d lab.Description) {
+	p.text("The lab %q is up. Its logs and configs are in %s.", d.Name, d.Dir)
+	table(p, "NODE\tPORTS\tADDRESSES", d.Nodes, func(node lab.NodeDescription) []any {
+		return []any{node.Name, node.Ports, strings.Trim(fmt.Sprint(node.Addresses), "[]")}
+	})
+	first := yesOr(d.Iperf3, "iperf3 -c b       # each host runs a server", "ping b")
+	p.text("Try:\n  %[1]s exec a -- %[2]s\n  %[1]s exec a -- lightpath status\n  %[1]s fault silent a --for 3s\n  %[1]s down", lab.Command(d.Name), first)
+}

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"lightpath/internal/agent"
+	"lightpath/internal/daemon"
+)
+
+func pauseCommand() *cobra.Command {
+	return switchCommand(daemon.PauseRoute, "Paused: nothing uses this host's ports, in either direction, until `lightpath resume`.", &cobra.Command{
+		Use:     "pause",
+		Short:   "Take everything off this host's ports, for maintenance",
+		Long:    "Returns when the last packet has left the ports. A pause outlasts a restart of the agent, but not a reboot.",
+		Example: "  lightpath pause",
+	})
+}
+
+func resumeCommand() *cobra.Command {
+	return switchCommand(daemon.ResumeRoute, "Resumed: elephants may use this host's ports.", &cobra.Command{
+		Use:     "resume",
+		Short:   "Use this host's ports again after a pause",
+		Example: "  lightpath resume",
+	})
+}
+
+func switchCommand(route, done string, cmd *cobra.Command) *cobra.Command {
+	var stateDir string
+	addStateDirFlag(cmd, &stateDir)
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = action(func(cmd *cobra.Command, _ []string) error {
+		client, err := daemon.Connect(daemon.Agent, cmp.Or(stateDir, daemon.Agent.DefaultStateDir()))
+		if err != nil {
+			return err
+		}
+		var status agent.Status
+		if err := client.Post(cmd.Context(), route, nil, &status); err != nil {
+			return err
+		}
+		return printResult(cmd, status, func(p *page, _ agent.Status) { p.text("%s", done) })
+	})
+	return cmd
+}

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+)
+
+func addJSONFlag(cmd *cobra.Command) { cmd.Flags().Bool("json", false, "print the result as JSON") }
+
+// printResult writes a result to stdout: as JSON if the flag says so, and otherwise as describe lays it out.
+func printResult[T any](cmd *cobra.Command, result T, describe func(*page, T)) error {
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+		encoder := json.NewEncoder(cmd.OutOrStdout())
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(result)
+	}
+	var p page
+	describe(&p, result)
+	_, err := fmt.Fprint(cmd.OutOrStdout(), strings.Join(p.blocks, "\n"))
+	return err
+}
+
+// page is text for people: blocks with an empty line between them.
+type page struct{ blocks []string }
+
+func (p *page) text(format string, args ...any) {
+	p.blocks = append(p.blocks, fmt.Sprintf(format, args...)+"\n")
+}
+
+// table adds aligned columns, or nothing if there are no items. The headings are parted by tabs.
+func table[T any](p *page, headings string, items []T, row func(T) []any) {
+	if len(items) == 0 {
+		return
+	}
+	var block strings.Builder
+	columns := tabwriter.NewWriter(&block, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(columns, headings)
+	for _, item := range items {
+		var cells []string
+		for _, value := range row(item) {
+			cells = append(cells, cell(value))
+		}
+		fmt.Fprintln(columns, strings.Join(cells, "\t"))
+	}
+	_ = columns.Flush()
+	p.blocks = append(p.blocks, block.String())
+}
+
+// seconds is a cell that holds a length of time.
+type seconds float64
+
+func (s seconds) String() string { return fabric.FormatSeconds(float64(s)) }
+
+// cell shows nothing, and an unknown or absent amount, as a dash.
+func cell(value any) string {
+	switch value := value.(type) {
+	case []string:
+		return cell(strings.Join(value, " "))
+	case []netip.Prefix:
+		var texts []string
+		for _, prefix := range value {
+			texts = append(texts, fabric.FormatPrefix(prefix))
+		}
+		return cell(texts)
+	}
+	if value == any("") || value == any(fabric.Rate(0)) || value == any(seconds(0)) || value == any(0) {
+		return "-"
+	}
+	return fmt.Sprint(value)
+}
+
+func (p *page) warnings(warnings []health.Warning) {
+	for _, warning := range warnings {
+		p.text("WARNING %s: %s\n  Remedy: %s", warning.Code, warning.Cause, warning.Remedy)
+	}
+}
+
+func yesOr(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"lightpath/internal/agent"
+	"lightpath/internal/controller/api"
+	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/daemon"
+	"lightpath/internal/fabric"
+)
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show a host's ports, peers, paths and elephants, or a controller's hosts and circuits",
+		Example: "  lightpath status\n" +
+			"  lightpath status --api http://127.0.0.1:7401 --token-file state/token --json",
+		Args: cobra.NoArgs,
+	}
+	askEither(cmd, daemon.StatusRoute, describeAgent, describeController)
+	return cmd
+}
+
+func describeAgent(p *page, status agent.Status) {
+	const mostElephants = 10
+	controller := "no controller"
+	if c := status.Controller; c != nil {
+		controller = yesOr(c.Connected, "connected to", "not connected to") + " the controller at " + c.Address
+	}
+	p.text("Agent %s, up %v, %s", status.Name, seconds(status.Uptime), controller)
+	table(p, "PRIMARY\tSPEED\tMTU\tADDRESSES", status.Primaries, func(primary fabric.Primary) []any {
+		return []any{primary.Name, primary.Speed, primary.MTU, primary.Prefixes}
+	})
+	table(p, "PORT\tSPEED\tMTU\tSTATE", status.Ports, func(port agent.PortStatus) []any {
+		return []any{port.Name, port.Speed, port.MTU, port.State}
+	})
+	if len(status.Peers) == 0 {
+		p.text("No peers%s.", yesOr(status.Controller != nil, ", until there is a circuit", ""))
+	}
+	table(p, "PEER\tADDRESSES", status.Peers, func(peer agent.PeerStatus) []any { return []any{peer.Name, peer.Prefixes} })
+	table(p, "PATH\tSTATE\tRTT\tSENDING\tRECEIVING\tSENT\tRECEIVED", status.Paths, func(path agent.PathStatus) []any {
+		state := string(path.State) + yesOr(path.ByPeer, " (says "+path.Peer+")", "")
+		if path.HeldFor > 0 {
+			state += fmt.Sprintf(", held %.0f s", path.HeldFor+0.5)
+		}
+		return []any{
+			path.Port + " > " + path.Peer + "/" + path.PeerPort, state, seconds(path.RoundTrip),
+			path.SendRate, path.ReceiveRate, fabric.Size(path.SentBytes), fabric.Size(path.ReceivedBytes),
+		}
+	})
+	describeElephants(p, status.Elephants[:min(len(status.Elephants), mostElephants)])
+	if more := len(status.Elephants) - mostElephants; more > 0 {
+		p.text("`lightpath flows` lists %d more.", more)
+	}
+	p.warnings(status.Warnings)
+}
+
+func describeController(p *page, status api.Status) {
+	p.text("Controller on %s, up %v", status.Listen, seconds(status.Uptime))
+	table(p, "HOST\tAGENT\tPORTS\tDEMAND\tADDRESSES", status.Hosts, func(host reconcile.HostStatus) []any {
+		return []any{host.Name, yesOr(host.Connected, "connected", "absent"), host.Ports, host.Demand, host.Prefixes}
+	})
+	table(p, "SWITCH\tSTATE\tPORTS\tSET-UP", status.Switches, func(sw reconcile.SwitchStatus) []any {
+		return []any{sw.Name, yesOr(sw.Reachable, "reachable", "out of reach"), sw.Ports, seconds(sw.SetUp)}
+	})
+	if len(status.Circuits) == 0 {
+		p.text("No circuits.")
+	}
+	table(p, "CIRCUIT\tBETWEEN\tAND\tSTATE\tRATE\tAGE\tIDLE", status.Circuits, func(c reconcile.CircuitStatus) []any {
+		return []any{fmt.Sprintf("%s %d-%d", c.Switch, c.Ports[0], c.Ports[1]), c.Ends[0], c.Ends[1], c.State, c.Rate, seconds(c.Age), seconds(c.Idle)}
+	})
+	p.warnings(status.Warnings)
+}

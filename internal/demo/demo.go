@@ -1,0 +1,106 @@
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"lightpath/internal/daemon"
+	"lightpath/internal/fabric"
+	"lightpath/internal/lab"
+)
+
+const (
+	caseTime     = 3 * time.Second
+	pingCount    = 100
+	pingInterval = 10 * time.Millisecond
+)
+
+// Result is what the demo measured.
+type Result struct {
+	Rows []Row `json:"rows"`
+	// MoveTime is from the first byte to the first byte on a circuit that did not exist before.
+	MoveTime          float64 `json:"first_byte_to_circuit_s"`
+	PublishedMoveTime float64 `json:"published_first_byte_to_circuit_s"`
+	// The median round trips from a to b: with no transfer, beside one on the primary, and beside one that has been moved.
+	PingIdle   float64 `json:"ping_idle_s"`
+	PingShared float64 `json:"ping_shared_s"`
+	PingMoved  float64 `json:"ping_moved_s"`
+}
+
+// Row is one case, beside the paper's.
+type Row struct {
+	Case      Case  `json:"case"`
+	Measured  Rates `json:"measured"`
+	Published Rates `json:"published"`
+}
+
+// Titles names the cases for people.
+var Titles = map[Case]string{NoCircuit: "No circuit", ByHand: "Circuit by hand", Automatic: "Automatic circuit"}
+
+// Progress is told of each step as it starts, and then of its news.
+type Progress func(step, news string)
+
+// Perform builds a lab, runs the three cases and the pings, and removes the lab. Every transfer is checksummed.
+func Perform(ctx context.Context, binary string, progress Progress) (result Result, err error) {
+	options := lab.DefaultOptions()
+	options.Name, options.Binary, options.Idle = fmt.Sprintf("demo-%d", os.Getpid()), binary, []string{lab.Controller}
+	progress("Building a lab", "hosts a, b and c, each with two links of 1 Gb/s")
+	l, err := lab.Up(ctx, options)
+	if err != nil {
+		return result, err
+	}
+	defer func() { err = errors.Join(err, l.Close()) }()
+
+	if result.PingIdle, err = ping(ctx, l, "Ping, idle", progress); err != nil {
+		return result, err
+	}
+	if result.PingShared, err = pingBeside(ctx, l, "Ping beside a transfer", progress); err != nil {
+		return result, err
+	}
+	for _, c := range Cases {
+		progress(Titles[c], "preparing")
+		if err := Prepare(ctx, l, c); err != nil {
+			return result, err
+		}
+		run, err := Measure(ctx, l, caseTime, func(rates Rates) {
+			progress(Titles[c], fmt.Sprintf("a > b %-10v a > c %-10v total %v", rates.Flow1, rates.Flow2, rates.Total))
+		})
+		if err != nil {
+			return result, err
+		} else if c != NoCircuit && run.MoveTime == 0 {
+			return result, errors.New("no flow was moved; try `lightpath lab up`, and `lightpath doctor` in it")
+		}
+		result.Rows = append(result.Rows, Row{c, run.Rates, Published[c]})
+		result.MoveTime, result.PublishedMoveTime = run.MoveTime.Seconds(), PublishedMoveTime.Seconds()
+	}
+	result.PingMoved, err = pingBeside(ctx, l, "Ping beside a moved transfer", progress)
+	return result, err
+}
+
+func ping(ctx context.Context, l *lab.Lab, step string, progress Progress) (seconds float64, err error) {
+	progress(step, "measuring")
+	trips, err := l.Ping(ctx, "a", "b", pingCount, pingInterval)
+	if err != nil {
+		return 0, err
+	}
+	slices.Sort(trips)
+	seconds = trips[len(trips)/2].Seconds()
+	progress(step, fabric.FormatSeconds(seconds))
+	return seconds, nil
+}
+
+func pingBeside(ctx context.Context, l *lab.Lab, step string, progress Progress) (seconds float64, err error) {
+	progress(step, "starting")
+	transfer, err := l.StartTransfer(ctx, lab.Route{From: "a", To: "b"})
+	if err != nil {
+		return 0, err
+	}
+	daemon.Sleep(ctx, time.Second) // An idle circuit to c may have to make way first.
+	seconds, err = ping(ctx, l, step, progress)
+	return seconds, cmp.Or(transfer.Finish(), err)
+}

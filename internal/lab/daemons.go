@@ -1,0 +1,251 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"lightpath/internal/agent"
+	"lightpath/internal/agent/peer"
+	"lightpath/internal/config"
+	"lightpath/internal/controller/api"
+	"lightpath/internal/controller/driver"
+	"lightpath/internal/controller/driver/accelerator"
+	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/daemon"
+	"lightpath/internal/fabric"
+)
+
+const startTime = time.Minute
+
+func (l *Lab) startDaemons(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTime)
+	defer cancel()
+	// The switch comes first and the agents last, so that each finds the one before.
+	nodes := l.addressedNodes()
+	for _, node := range slices.Concat(nodes[l.Hosts:], nodes[:l.Hosts]) {
+		if !slices.Contains(l.Idle, node) {
+			if err := l.StartDaemon(ctx, node); err != nil {
+				return err
+			}
+		}
+	}
+	return l.AwaitFabric(ctx)
+}
+
+// DaemonArgs is the command line of a node's daemon.
+func (l *Lab) DaemonArgs(node string) []string {
+	switch node {
+	case Controller:
+		return []string{"lightpath", "controller", "--config", l.Path("controller.yaml")}
+	case Switch:
+		args := []string{
+			"lightpath", "softswitch", "--password-file", l.Path("switch.password"), "--listen", l.consoleAddress(),
+			"--delay", l.SwitchDelay.String(), "--link-up", l.LinkUp.String(),
+		}
+		for _, end := range l.portEnds() {
+			args = append(args, "--port", fmt.Sprintf("%d=%s", end.number, l.cables[end.HostPort].farName()))
+		}
+		return args
+	}
+	args := []string{"lightpath", "agent", "--key-file", l.Path("fabric.key")}
+	for i, link := range append([]Link{l.Primary}, l.Ports...) {
+		if i > 0 {
+			args = append(args, "--port", portName(i))
+		}
+		if link.Rate != 0 {
+			args = append(args, "--speed", fmt.Sprintf("%s=%dbit", portName(i), link.Rate))
+		}
+	}
+	if l.Wiring == Circuits {
+		args = append(args, "--controller", l.controllerAddress())
+	}
+	return append(args, l.AgentArgs...)
+}
+
+// StartDaemon starts a node's daemon, with more arguments if any are given, and returns once it answers.
+func (l *Lab) StartDaemon(ctx context.Context, node string, more ...string) error {
+	return l.StartDaemonAs(ctx, node, append(l.DaemonArgs(node), more...))
+}
+
+// StartDaemonAs is StartDaemon with a whole command line.
+func (l *Lab) StartDaemonAs(ctx context.Context, node string, args []string) error {
+	if l.Daemon(node) != nil {
+		return fmt.Errorf("the daemon of %s already runs", node)
+	}
+	log, err := os.OpenFile(l.Path(node+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	process, err := l.Start(node, log, log, args...)
+	if err != nil {
+		return err
+	}
+	l.daemons[node] = process
+	err = Await(ctx, func() error {
+		if process.Ended() {
+			return nil
+		}
+		if node == Switch {
+			_, err := l.Circuits(ctx)
+			return err
+		}
+		return l.ask(ctx, node, daemon.StatusRoute, &struct{}{})
+	})
+	if process.Ended() {
+		lines := strings.Split(strings.TrimSpace(l.Log(node)), "\n")
+		return fmt.Errorf("the daemon of %s did not start: %s", node, lines[len(lines)-1])
+	}
+	return err
+}
+
+// Daemon returns a node's daemon, or nil if none runs.
+func (l *Lab) Daemon(node string) *Process {
+	if process := l.daemons[node]; process != nil && !process.Ended() {
+		return process
+	}
+	return nil
+}
+
+// StopDaemon ends a node's daemon as a service manager would, and fails if it did not end cleanly.
+func (l *Lab) StopDaemon(node string) error {
+	process := l.daemons[node]
+	if delete(l.daemons, node); process == nil {
+		return nil
+	}
+	if err := process.Stop(); err != nil {
+		return fmt.Errorf("the daemon of %s: %w", node, err)
+	}
+	return nil
+}
+
+func (l *Lab) killDaemon(node string) {
+	if process := l.daemons[node]; process != nil {
+		process.Signal(syscall.SIGKILL)
+		_ = process.Wait()
+		delete(l.daemons, node)
+	}
+}
+
+// Log returns all that a node's daemons have written.
+func (l *Lab) Log(node string) string {
+	text, _ := os.ReadFile(l.Path(node + ".log"))
+	return string(text)
+}
+
+func (l *Lab) ask(ctx context.Context, node, route string, result any) error {
+	client, err := daemon.Find(l.Path(node))
+	if err != nil {
+		return err
+	}
+	return client.Get(ctx, route, result)
+}
+
+// AgentStatus asks a host's agent.
+func (l *Lab) AgentStatus(ctx context.Context, host string) (status agent.Status, err error) {
+	err = l.ask(ctx, host, daemon.StatusRoute, &status)
+	return status, err
+}
+
+// ControllerStatus asks the controller.
+func (l *Lab) ControllerStatus(ctx context.Context) (status api.Status, err error) {
+	err = l.ask(ctx, Controller, daemon.StatusRoute, &status)
+	return status, err
+}
+
+// AwaitFabric waits until the running agents have reported to the controller, or without one, have found their peers.
+func (l *Lab) AwaitFabric(ctx context.Context) error {
+	hosts := slices.DeleteFunc(l.HostNames(), func(host string) bool { return l.Daemon(host) == nil })
+	return Await(ctx, func() error {
+		if l.Daemon(Controller) != nil {
+			return l.checkController(ctx, hosts)
+		}
+		if l.Wiring == Circuits || len(hosts) < l.Hosts {
+			return nil
+		}
+		want := len(l.Ports)
+		if l.Wiring == SecondSwitch {
+			want *= l.Hosts - 1
+		}
+		for _, host := range hosts {
+			status, err := l.AgentStatus(ctx, host)
+			proven := slices.DeleteFunc(status.Paths, func(path agent.PathStatus) bool { return path.State == peer.Probing })
+			if err != nil || len(proven) < want {
+				return errors.Join(fmt.Errorf("%s has %d of %d paths", host, len(proven), want), err)
+			}
+		}
+		return nil
+	})
+}
+
+func (l *Lab) checkController(ctx context.Context, hosts []string) error {
+	status, err := l.ControllerStatus(ctx)
+	if err != nil {
+		return err
+	}
+	for _, host := range hosts {
+		if !slices.ContainsFunc(status.Hosts, func(h reconcile.HostStatus) bool { return h.Name == host && len(h.Ports) > 0 }) {
+			return fmt.Errorf("%s has not reported to the controller", host)
+		}
+	}
+	if l.Daemon(Switch) != nil && !status.Switches[0].Reachable {
+		return errors.New("the controller has not reached the switch")
+	}
+	return nil
+}
+
+// console logs in to the software switch, as an operator would.
+func (l *Lab) console() (*accelerator.Console, error) {
+	password, err := config.ReadSecret(l.Path("switch.password"))
+	console := accelerator.New(driver.Settings{Address: l.consoleAddress(), Password: password})
+	console.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		return l.Dial(ctx, Switch, network, address)
+	}
+	return console, err
+}
+
+// Dial connects from a node to a literal address.
+func (l *Lab) Dial(ctx context.Context, node, network, address string) (conn net.Conn, err error) {
+	err = l.Do(node, func() error {
+		conn, err = (&net.Dialer{}).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}
+
+// Circuits asks the software switch what it has connected.
+func (l *Lab) Circuits(ctx context.Context) (circuits []fabric.Circuit, err error) {
+	console, err := l.console()
+	if err != nil {
+		return nil, err
+	}
+	defer console.Close()
+	connections, err := console.List(ctx)
+	for _, connection := range connections {
+		circuits = append(circuits, connection.Circuit)
+	}
+	return circuits, err
+}
+
+// ByHand changes the software switch behind the controller's back.
+func (l *Lab) ByHand(ctx context.Context, batch driver.Batch) error {
+	console, err := l.console()
+	if err != nil {
+		return err
+	}
+	defer console.Close()
+	results, err := console.Apply(ctx, batch)
+	for _, result := range results {
+		if result.Outcome != driver.Done {
+			return fmt.Errorf("circuit %v: %s", result.Circuit, result.Detail)
+		}
+	}
+	return err
+}

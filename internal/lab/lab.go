@@ -1,0 +1,157 @@
+// Package lab builds a fabric in network namespaces, and runs the real daemons in it. The demo,
+// the tests and the benchmarks all use it. No lab has an interface outside itself, or a route out.
+//
+//	a/eth0 --+                          +-- a/eth1
+//	b/eth0 --+-- network       switch --+-- b/eth1
+//	c/eth0 --+    |   |          |      +-- c/eth1
+//	       controller +----------+
+package lab
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/lab/impair"
+	"lightpath/internal/softswitch/crossbar"
+	"lightpath/internal/wire"
+)
+
+// Lab is a running lab. Faults may be injected from any goroutine; the rest is for one.
+type Lab struct {
+	Options
+	site site
+	lock *os.File
+
+	cables map[fabric.HostPort]*cable
+	// lastIndex gives each cable's far end its own index, unlike any at a host. The kernel
+	// announces a change of carrier up to a second late if both ends have the same.
+	lastIndex int
+	damage    *impair.Cables
+	patches   *crossbar.Crossbar
+
+	daemons map[string]*Process
+
+	faults sync.Mutex
+	mends  []func() error
+}
+
+// Up builds a lab, and returns once its daemons have found each other. It first removes what crashed labs have left.
+func Up(ctx context.Context, options Options) (_ *Lab, err error) {
+	if err := cmp.Or(options.Check(), Privileges()); err != nil {
+		return nil, err
+	}
+	l := &Lab{Options: options, site: site(options.Name), cables: map[fabric.HostPort]*cable{}, lastIndex: 1000, daemons: map[string]*Process{}}
+	if l.damage, err = impair.Load(); err != nil {
+		return nil, err
+	}
+	if l.lock, err = l.site.claim(); err != nil {
+		return nil, errors.Join(err, l.damage.Close())
+	}
+	for _, step := range []func() error{l.writeFiles, l.buildNetwork, func() error { return l.startDaemons(ctx) }} {
+		if err := cmp.Or(ctx.Err(), step()); err != nil {
+			return nil, errors.Join(err, l.Close())
+		}
+	}
+	return l, nil
+}
+
+// Close ends all that runs in the lab, and removes it.
+func (l *Lab) Close() error {
+	l.faults.Lock()
+	defer l.faults.Unlock()
+	l.site.killInhabitants()
+	for _, process := range l.daemons {
+		_ = process.Wait()
+	}
+	errs := []error{l.damage.Close()}
+	if l.patches != nil {
+		errs = append(errs, l.patches.Close())
+	}
+	return errors.Join(append(errs, l.site.remove(), l.lock.Close())...)
+}
+
+// Path names a file in the lab's directory, which holds fabric.key, controller.yaml and a log for each daemon.
+func (l *Lab) Path(parts ...string) string { return l.site.path(parts...) }
+
+func (l *Lab) addressedNodes() []string {
+	if l.Wiring != Circuits {
+		return l.HostNames()
+	}
+	return append(l.HostNames(), Switch, Controller)
+}
+
+func (l *Lab) writeFiles() error {
+	hosts := "127.0.0.1 localhost\n::1 localhost\n"
+	for _, node := range l.addressedNodes() {
+		hosts += fmt.Sprintf("%v %s\n%v %[2]s6\n", l.Addr(node), node, l.Addr6(node))
+	}
+	var ports []string
+	for _, end := range l.portEnds() {
+		ports = append(ports, fmt.Sprintf("%d: %v", end.number, end.HostPort))
+	}
+	controller := fmt.Sprintf(`listen: %s
+key_file: fabric.key
+state_dir: %s
+switches:
+  - name: ocs1
+    driver: accelerator
+    address: %s
+    password_file: switch.password
+    ports: {%s}
+    timeout: %v
+    link_up_timeout: %v
+%s`, l.controllerAddress(), Controller, l.consoleAddress(), strings.Join(ports, ", "),
+		5*time.Second+l.SwitchDelay, 10*time.Second+l.LinkUp, l.ControllerConfig)
+
+	return cmp.Or(
+		os.WriteFile(l.Path("hosts"), []byte(hosts), 0o644),
+		os.WriteFile(l.Path("controller.yaml"), []byte(controller), 0o600),
+		wire.WriteKeyFile(l.Path("fabric.key")),
+		wire.WriteKeyFile(l.Path("switch.password")),
+		os.Mkdir(l.Path("bin"), 0o700),
+		os.Symlink(l.Binary, l.Path("bin", "lightpath")))
+}
+
+func (l *Lab) controllerAddress() string { return l.Addr(Controller).String() + ":7400" }
+func (l *Lab) consoleAddress() string    { return l.Addr(Switch).String() + ":7423" }
+
+type portEnd struct {
+	fabric.HostPort
+	// port counts on the host, and number on the switch.
+	port, number int
+}
+
+func (l *Lab) portEnds() []portEnd {
+	var ends []portEnd
+	for i := range l.Ports {
+		for _, host := range l.HostNames() {
+			ends = append(ends, portEnd{fabric.HostPort{Host: host, Port: portName(i + 1)}, i + 1, l.SwitchPort(host, i+1)})
+		}
+	}
+	return ends
+}
+
+func (l *Lab) isHost(node string) bool { return slices.Contains(l.HostNames(), node) }
+
+// Await polls a condition until it holds or the context ends. The error is then the condition's last complaint.
+func Await(ctx context.Context, condition func() error) error {
+	for wait := time.Millisecond; ; wait = min(2*wait, 20*time.Millisecond) {
+		err := condition()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return fmt.Errorf("%w (%w)", err, context.Cause(ctx))
+		}
+	}
+}

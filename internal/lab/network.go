@@ -1,0 +1,207 @@
+package lab
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/lab/impair"
+	"lightpath/internal/softswitch/crossbar"
+)
+
+const bridgeName = "bridge"
+
+// cable is a veth pair from a node's interface to the far end, in Network or Switch.
+type cable struct {
+	Link
+	near    fabric.HostPort
+	farNode string
+	// bridge is the packet switch that the far end belongs to, if any.
+	bridge string
+	index  int
+}
+
+func (c *cable) farName() string { return c.near.Host + "-" + c.near.Port }
+
+func (l *Lab) buildNetwork() error {
+	nodes := append(l.HostNames(), Network, Switch)
+	if l.Wiring == Circuits {
+		nodes = append(nodes, Controller)
+	}
+	for _, node := range nodes {
+		if err := l.site.create(node); err != nil {
+			return err
+		}
+		if err := l.Do(node, func() error { return l.prepareNode(node) }); err != nil {
+			return fmt.Errorf("set up %s: %w", node, err)
+		}
+	}
+	for _, node := range l.addressedNodes() {
+		c := &cable{near: fabric.HostPort{Host: node, Port: Primary}, farNode: Network, bridge: bridgeName}
+		if l.isHost(node) {
+			c.Link = l.Primary
+		}
+		if err := l.plug(c); err != nil {
+			return err
+		}
+		if err := l.Do(node, func() error { return l.address(node) }); err != nil {
+			return fmt.Errorf("give %s its addresses: %w", node, err)
+		}
+	}
+	for _, end := range l.portEnds() {
+		c := &cable{Link: l.Ports[end.port-1], near: end.HostPort, farNode: Switch}
+		if l.Wiring == SecondSwitch {
+			c.bridge = bridgeName + end.Port
+		}
+		if err := l.plug(c); err != nil {
+			return err
+		}
+	}
+	return l.patchCables()
+}
+
+// prepareNode runs in the node's namespace, whose sysctls are its own.
+func (l *Lab) prepareNode(node string) error {
+	settings := map[string]string{"ipv4/conf/all/rp_filter": "1", "ipv6/conf/default/accept_dad": "0"}
+	if node == Network || node == Switch {
+		settings["ipv6/conf/default/disable_ipv6"] = "1" // A switch sends nothing of its own.
+	}
+	for name, value := range settings {
+		if err := os.WriteFile("/proc/sys/net/"+name, []byte(value), 0); err != nil {
+			return err
+		}
+	}
+	return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}})
+}
+
+// plug makes a cable. The host's end of a port is left down, as a spare card would be.
+func (l *Lab) plug(c *cable) error {
+	l.lastIndex++
+	c.index, l.cables[c.near] = l.lastIndex, c
+	near, err := netns.GetFromPath(l.site.namespacePath(c.near.Host))
+	if err != nil {
+		return err
+	}
+	defer near.Close()
+	err = l.Do(c.farNode, func() error {
+		far := netlink.NewVeth(netlink.NewLinkAttrs())
+		far.Name, far.Index, far.PeerName, far.PeerNamespace = c.farName(), c.index, c.near.Port, netlink.NsFd(near)
+		if err := netlink.LinkAdd(far); err != nil {
+			return err
+		}
+		if c.bridge != "" {
+			// Two senders must not reach a host faster than its link. The margin is for probes, which skip the host's queue.
+			if err := cmp.Or(joinBridge(far, c.bridge), shape(far.Name, c.Rate+c.Rate/100)); err != nil {
+				return err
+			}
+		}
+		return netlink.LinkSetUp(far)
+	})
+	if err == nil {
+		err = l.Do(c.near.Host, func() error { return shape(c.near.Port, c.Rate) })
+	}
+	if err != nil {
+		return fmt.Errorf("make the cable of %v: %w", c.near, err)
+	}
+	return l.spoil(c, impair.Damage{})
+}
+
+func (l *Lab) spoil(c *cable, damage impair.Damage) error {
+	return l.Do(c.farNode, func() error { return l.damage.Set(c.index, damage) })
+}
+
+func joinBridge(member netlink.Link, name string) error {
+	bridge, err := netlink.LinkByName(name)
+	if err != nil {
+		attrs := netlink.NewLinkAttrs()
+		attrs.Name, attrs.Flags = name, net.FlagUp
+		bridge = &netlink.Bridge{LinkAttrs: attrs, MulticastSnooping: new(false)}
+		if err := netlink.LinkAdd(bridge); err != nil {
+			return err
+		}
+	}
+	return netlink.LinkSetMaster(member, bridge)
+}
+
+// shape limits what an interface sends, with a queue of 10 ms. The burst of 2 ms covers a late timer.
+func shape(name string, rate fabric.Rate) error {
+	if rate == 0 {
+		return nil
+	}
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return err
+	}
+	bytesIn := func(d time.Duration) uint32 { return uint32(float64(rate) / 8 * d.Seconds()) }
+	const jumboFrame = 9216
+	burst := max(bytesIn(2*time.Millisecond), jumboFrame)
+	return netlink.QdiscReplace(&netlink.Tbf{
+		QdiscAttrs: netlink.QdiscAttrs{LinkIndex: link.Attrs().Index, Handle: netlink.MakeHandle(1, 0), Parent: netlink.HANDLE_ROOT},
+		Rate:       uint64(rate / 8), Buffer: netlink.Xmittime(uint64(rate/8), burst), Limit: burst + max(bytesIn(10*time.Millisecond), 1<<16),
+	})
+}
+
+func (l *Lab) address(node string) error {
+	link, err := netlink.LinkByName(Primary)
+	if err != nil {
+		return err
+	}
+	prefixes := []netip.Prefix{netip.PrefixFrom(l.Addr(node), 24)}
+	if node != Switch {
+		prefixes = append(prefixes, netip.PrefixFrom(l.Addr6(node), 64))
+	}
+	for _, prefix := range prefixes {
+		network := &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
+		if err := netlink.AddrAdd(link, &netlink.Addr{IPNet: network, Flags: unix.IFA_F_NODAD}); err != nil {
+			return err
+		}
+	}
+	return netlink.LinkSetUp(link)
+}
+
+// patchCables joins the far ends of direct cables. They exist so that a fault can be put there, outside both hosts.
+func (l *Lab) patchCables() (err error) {
+	if l.Wiring != Cables {
+		return nil
+	}
+	if l.patches == nil {
+		if l.patches, err = crossbar.Load(); err != nil {
+			l.patches = nil
+			return err
+		}
+	}
+	return l.Do(Switch, func() error {
+		for ends := l.portEnds(); len(ends) > 0; ends = ends[2:] {
+			a, b := l.cables[ends[0].HostPort].index, l.cables[ends[1].HostPort].index
+			if err := cmp.Or(l.patches.Add(a), l.patches.Add(b), l.patches.Join(a, b)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Traffic is an interface's counters, as the kernel keeps them.
+type Traffic struct{ SentBytes, SentPackets, ReceivedBytes, ReceivedPackets uint64 }
+
+// Traffic reads the counters of a node's interface.
+func (l *Lab) Traffic(node, name string) (traffic Traffic, err error) {
+	err = l.Do(node, func() error {
+		link, err := netlink.LinkByName(name)
+		if err != nil {
+			return fmt.Errorf("%s/%s: %w", node, name, err)
+		}
+		counted := link.Attrs().Statistics
+		traffic = Traffic{counted.TxBytes, counted.TxPackets, counted.RxBytes, counted.RxPackets}
+		return nil
+	})
+	return traffic, err
+}

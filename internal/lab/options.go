@@ -1,0 +1,141 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"lightpath/internal/fabric"
+)
+
+// The nodes that are not hosts.
+const (
+	// Controller runs the controller, at 198.18.0.254.
+	Controller = "controller"
+	// Switch holds the far ends of all ports, and runs the software switch at 198.18.0.253.
+	Switch = "switch"
+	// Network holds the packet switch, and has no address.
+	Network = "network"
+)
+
+const (
+	maxHosts = 200
+	maxPorts = 4
+	// Primary is the name of each node's interface on the packet network. Ports are eth1, eth2 and so on.
+	Primary = "eth0"
+)
+
+// Wiring is what the hosts' ports are plugged into.
+type Wiring string
+
+// The wirings. Only Circuits has a controller. Cables joins a with b, c with d, and so on.
+const (
+	Circuits     Wiring = "circuits"
+	Cables       Wiring = "cables"
+	SecondSwitch Wiring = "switch"
+)
+
+// Set parses a flag.
+func (w *Wiring) Set(text string) error {
+	if *w = Wiring(text); !slices.Contains([]Wiring{Circuits, Cables, SecondSwitch}, *w) {
+		return fmt.Errorf("%q is not a wiring; choose circuits, cables or switch", text)
+	}
+	return nil
+}
+
+func (w Wiring) String() string { return string(w) }
+
+// Type names the value in help texts.
+func (*Wiring) Type() string { return "wiring" }
+
+// Link describes one cable of each host.
+type Link struct {
+	// Rate is what the host can send. Zero leaves the cable unshaped.
+	Rate fabric.Rate
+}
+
+// Options describe a lab.
+type Options struct {
+	Name string
+	// Binary is the lightpath program that runs the daemons.
+	Binary string
+	// Hosts is their number. They are named a, b, c and so on.
+	Hosts   int
+	Wiring  Wiring
+	Primary Link
+	Ports   []Link
+	// SwitchDelay and LinkUp are those of the software switch.
+	SwitchDelay, LinkUp time.Duration
+	// AgentArgs are added to each agent's command line, and ControllerConfig to the controller's file.
+	AgentArgs        []string
+	ControllerConfig string
+	// Idle names daemons, by node, that are left for StartDaemon.
+	Idle []string
+}
+
+// DefaultOptions describe three hosts, each with two links of 1 Gb/s, on a circuit switch.
+func DefaultOptions() Options {
+	return Options{Name: DefaultName, Hosts: 3, Wiring: Circuits, Primary: Link{Rate: fabric.Gbit}, Ports: []Link{{Rate: fabric.Gbit}}}
+}
+
+// Check says what is wrong with the options, if anything is.
+func (o Options) Check() error {
+	switch {
+	case o.Hosts < 2 || o.Hosts > maxHosts:
+		return fmt.Errorf("a lab cannot have %d hosts; give 2 to %d", o.Hosts, maxHosts)
+	case o.Wiring == Cables && o.Hosts%2 == 1:
+		return fmt.Errorf("cables join hosts in pairs, and %d is odd; give --hosts 2", o.Hosts)
+	case len(o.Ports) < 1 || len(o.Ports) > maxPorts:
+		return fmt.Errorf("a host cannot have %d ports; give 1 to %d", len(o.Ports), maxPorts)
+	case o.SwitchDelay < 0 || o.LinkUp < 0:
+		return errors.New("the delays of a switch cannot be negative; give one like 25ms")
+	}
+	for _, link := range append([]Link{o.Primary}, o.Ports...) {
+		if link.Rate != 0 && link.Rate < fabric.Mbit {
+			return fmt.Errorf("a link of %v is too slow for a lab; give at least 1mbit, or 0 for no limit", link.Rate)
+		}
+	}
+	return checkName(o.Name)
+}
+
+// HostNames lists the hosts: a to z, then aa, ab and so on.
+func (o Options) HostNames() []string {
+	var names []string
+	for i := range o.Hosts {
+		name := string(rune('a' + i%26))
+		if i >= 26 {
+			name = string(rune('a'+i/26-1)) + name
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+func (o Options) hostNumber(node string) byte {
+	switch node {
+	case Controller:
+		return 254
+	case Switch:
+		return 253
+	}
+	return byte(slices.Index(o.HostNames(), node) + 1)
+}
+
+// Addr is a node's IPv4 address, from the range set aside for benchmarks.
+func (o Options) Addr(node string) netip.Addr {
+	return netip.AddrFrom4([4]byte{198, 18, 0, o.hostNumber(node)})
+}
+
+// Addr6 is a node's IPv6 address, from the range set aside for benchmarks.
+func (o Options) Addr6(node string) netip.Addr {
+	return netip.MustParseAddr(fmt.Sprintf("2001:2::%d", o.hostNumber(node)))
+}
+
+// SwitchPort is the number, on the circuit switch, of a host's port: 1 for a/eth1, 2 for b/eth1, and then on with eth2.
+func (o Options) SwitchPort(host string, port int) int {
+	return (port-1)*o.Hosts + int(o.hostNumber(host))
+}
+
+func portName(port int) string { return fmt.Sprintf("eth%d", port) }

@@ -1,0 +1,154 @@
+package lab
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"lightpath/internal/fabric"
+)
+
+// Transfer is a checksummed TCP transfer between two nodes, on ordinary sockets.
+type Transfer struct {
+	// Started is when the first byte was written.
+	Started time.Time
+
+	sender, receiver net.Conn
+	running          sync.WaitGroup
+	stop             atomic.Bool
+	received         atomic.Uint64
+	longestGap       atomic.Int64
+	lastRead         atomic.Int64
+
+	sent, got digest
+}
+
+type digest struct {
+	bytes uint64
+	sum   uint32
+	err   error
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func (d *digest) add(data []byte) {
+	d.bytes += uint64(len(data))
+	d.sum = crc32.Update(d.sum, castagnoli, data)
+}
+
+// Route says where a transfer goes.
+type Route struct {
+	From, To string
+	// Addr is the receiver's address, if not its IPv4 one.
+	Addr netip.Addr
+	// Port is the receiver's, if it matters.
+	Port uint16
+	// Congestion is the sender's algorithm, if not the default.
+	Congestion string
+}
+
+// StartTransfer sends as fast as it can until Finish.
+func (l *Lab) StartTransfer(ctx context.Context, route Route) (*Transfer, error) {
+	t := &Transfer{}
+	var listener *net.TCPListener
+	err := l.Do(route.To, func() (err error) {
+		listener, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(cmp.Or(route.Addr, l.Addr(route.To)), route.Port)))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	if t.sender, err = l.Dial(ctx, route.From, "tcp", listener.Addr().String()); err != nil {
+		return nil, err
+	}
+	if err = setCongestion(t.sender.(*net.TCPConn), route.Congestion); err == nil {
+		defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+		t.receiver, err = listener.Accept()
+	}
+	if err != nil {
+		return nil, errors.Join(err, t.sender.Close())
+	}
+	// A prime length keeps the pattern from lining up with any write or segment.
+	pattern := make([]byte, 131_063)
+	for i := range pattern {
+		pattern[i] = byte(rand.Uint32())
+	}
+	t.Started = time.Now()
+	t.running.Go(func() { t.send(pattern) })
+	t.running.Go(t.receive)
+	return t, nil
+}
+
+func setCongestion(conn *net.TCPConn, algorithm string) error {
+	raw, err := conn.SyscallConn()
+	if err != nil || algorithm == "" {
+		return err
+	}
+	controlErr := raw.Control(func(fd uintptr) {
+		err = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, algorithm)
+	})
+	return errors.Join(controlErr, err)
+}
+
+func (t *Transfer) send(pattern []byte) {
+	for t.sent.err == nil && !t.stop.Load() {
+		_, t.sent.err = t.sender.Write(pattern)
+		t.sent.add(pattern)
+	}
+	t.sent.err = cmp.Or(t.sent.err, t.sender.(*net.TCPConn).CloseWrite())
+}
+
+func (t *Transfer) receive() {
+	buffer := make([]byte, 256<<10)
+	for t.got.err == nil {
+		var size int
+		size, t.got.err = t.receiver.Read(buffer)
+		now := int64(time.Since(t.Started))
+		if gap := now - t.lastRead.Swap(now); gap > t.longestGap.Load() {
+			t.longestGap.Store(gap)
+		}
+		t.got.add(buffer[:size])
+		t.received.Store(t.got.bytes)
+	}
+}
+
+// Received is the number of bytes that have arrived so far.
+func (t *Transfer) Received() uint64 { return t.received.Load() }
+
+// Rate is the mean since the start.
+func (t *Transfer) Rate() fabric.Rate { return fabric.RateOf(t.Received(), time.Since(t.Started)) }
+
+// LongestGap returns the longest wait between two of the receiver's reads since the last call, the present one included.
+func (t *Transfer) LongestGap() time.Duration {
+	return max(time.Duration(t.longestGap.Swap(0)), time.Since(t.Started)-time.Duration(t.lastRead.Load()))
+}
+
+// Finish ends the transfer, and fails unless exactly what was sent has arrived.
+func (t *Transfer) Finish() error {
+	t.stop.Store(true)
+	deadline := time.Now().Add(time.Minute)
+	_, _ = t.sender.SetDeadline(deadline), t.receiver.SetDeadline(deadline)
+	t.running.Wait()
+	_, _ = t.sender.Close(), t.receiver.Close()
+	switch {
+	case t.sent.err != nil:
+		return fmt.Errorf("the sender failed: %w", t.sent.err)
+	case !errors.Is(t.got.err, io.EOF):
+		return fmt.Errorf("the receiver failed: %w", t.got.err)
+	case t.sent.bytes != t.got.bytes || t.sent.sum != t.got.sum:
+		return fmt.Errorf("sent %d bytes with checksum %08x, but received %d with %08x", t.sent.bytes, t.sent.sum, t.got.bytes, t.got.sum)
+	}
+	return nil
+}
