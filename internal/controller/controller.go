@@ -137,7 +137,7 @@ func (c *controller) carryOut(work reconcile.Work) {
 		}
 	}
 	for _, event := range work.Events {
-		c.log.Info("circuit "+event.What, "switch", event.Circuit.Switch, "ports", event.Circuit.Circuit.String(),
+		c.log.Info("circuit "+event.What, "switch", event.Circuit.Switch, "ports", event.Circuit.String(),
 			"ends", fmt.Sprint(event.Ends[0], " ", event.Ends[1]))
 	}
 }

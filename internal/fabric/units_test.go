@@ -52,8 +52,8 @@ func TestPrintedQuantitiesReadBack(t *testing.T) {
 }
 
 func TestBackoffDoublesUpToItsLimit(t *testing.T) {
-	for failures, want := range map[int]time.Duration{1: 1, 2: 2, 4: 8, 6: 30, 500: 30} {
-		if got := Backoff(failures, time.Second, 30*time.Second); got != want*time.Second {
+	for failures, want := range map[int]int{1: 1, 2: 2, 4: 8, 6: 30, 500: 30} {
+		if got := Backoff(failures, time.Second, 30*time.Second); got != time.Duration(want)*time.Second {
 			t.Errorf("after %d failures: %v", failures, got)
 		}
 	}

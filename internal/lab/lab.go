@@ -81,6 +81,9 @@ func (l *Lab) Close() error {
 // Path names a file in the lab's directory, which holds fabric.key, controller.yaml and a log for each daemon.
 func (l *Lab) Path(parts ...string) string { return l.site.path(parts...) }
 
+// Namespace is a node's name in `ip netns`.
+func (l *Lab) Namespace(node string) string { return l.site.namespace(node) }
+
 func (l *Lab) addressedNodes() []string {
 	if l.Wiring != Circuits {
 		return l.HostNames()
@@ -109,7 +112,7 @@ switches:
     timeout: %v
     link_up_timeout: %v
 %s`, l.controllerAddress(), Controller, l.consoleAddress(), strings.Join(ports, ", "),
-		5*time.Second+l.SwitchDelay, 10*time.Second+l.LinkUp, l.ControllerConfig)
+		5*time.Second+l.SwitchDelay, l.LinkUp+l.LinkUpTimeout, l.ControllerConfig)
 
 	return cmp.Or(
 		os.WriteFile(l.Path("hosts"), []byte(hosts), 0o644),

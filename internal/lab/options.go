@@ -68,6 +68,8 @@ type Options struct {
 	Ports   []Link
 	// SwitchDelay and LinkUp are those of the software switch.
 	SwitchDelay, LinkUp time.Duration
+	// LinkUpTimeout is how much longer than that the controller waits for a path.
+	LinkUpTimeout time.Duration
 	// AgentArgs are added to each agent's command line, and ControllerConfig to the controller's file.
 	AgentArgs        []string
 	ControllerConfig string
@@ -77,7 +79,10 @@ type Options struct {
 
 // DefaultOptions describe three hosts, each with two links of 1 Gb/s, on a circuit switch.
 func DefaultOptions() Options {
-	return Options{Name: DefaultName, Hosts: 3, Wiring: Circuits, Primary: Link{Rate: fabric.Gbit}, Ports: []Link{{Rate: fabric.Gbit}}}
+	return Options{
+		Name: DefaultName, Hosts: 3, Wiring: Circuits, Primary: Link{Rate: fabric.Gbit}, Ports: []Link{{Rate: fabric.Gbit}},
+		LinkUpTimeout: 10 * time.Second,
+	}
 }
 
 // Check says what is wrong with the options, if anything is.

@@ -124,6 +124,9 @@ func (t *Transfer) receive() {
 	}
 }
 
+// Port is the receiver's.
+func (t *Transfer) Port() uint16 { return t.receiver.LocalAddr().(*net.TCPAddr).AddrPort().Port() }
+
 // Received is the number of bytes that have arrived so far.
 func (t *Transfer) Received() uint64 { return t.received.Load() }
 

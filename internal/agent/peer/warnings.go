@@ -3,7 +3,6 @@ package peer
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
@@ -11,21 +10,21 @@ import (
 )
 
 // Warnings lists what is wrong with the peers and paths.
-func (t *Table) Warnings(now time.Time) []health.Warning {
+func (t *Table) Warnings() []health.Warning {
 	var warnings []health.Warning
 	for prefix, claimants := range t.claims.contestedPrefixes {
 		about := health.About{Peer: strings.Join(claimants, " and "), Detail: fabric.FormatPrefix(prefix)}
 		warnings = append(warnings, health.AddressConflict.Warn(about))
 	}
 	for _, p := range t.paths {
-		if code, detail := t.trouble(p, now); code != "" {
+		if code, detail := t.trouble(p); code != "" {
 			warnings = append(warnings, code.Warn(health.About{Interface: p.port.Name, Peer: p.greeting.Name, Detail: detail}))
 		}
 	}
 	return warnings
 }
 
-func (t *Table) trouble(p *path, now time.Time) (code health.Code, detail string) {
+func (t *Table) trouble(p *path) (code health.Code, detail string) {
 	if _, compatible := wire.Spoken.Shared(p.greeting.Versions); !compatible {
 		return health.VersionMismatch, ""
 	}

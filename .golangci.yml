@@ -1,0 +1,55 @@
+version: "2"
+run:
+  timeout: 10m
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, depguard, durationcheck, errorlint, gocritic, misspell, nolintlint, revive, rowserrcheck, unconvert, unparam, usestdlibvars, wastedassign]
+  exclusions:
+    presets: [std-error-handling]
+  settings:
+    revive:
+      rules: [{name: exported}, {name: package-comments}, {name: var-naming}, {name: receiver-naming}, {name: unused-parameter}, {name: redefines-builtin-id}]
+    depguard:
+      # Imports point down: cli, demo, lab, the daemons, the pure packages, what they share.
+      rules:
+        below-cli:
+          files: ["**/internal/**", "!**/internal/cli/**"]
+          deny: [{pkg: lightpath/internal/cli}]
+        below-lab:
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/demo/**", "!**/internal/lab/**"]
+          deny: [{pkg: lightpath/internal/lab}, {pkg: lightpath/internal/demo}]
+        agent:
+          files: ["**/internal/agent/**"]
+          deny: [{pkg: lightpath/internal/controller}, {pkg: lightpath/internal/softswitch}, {pkg: lightpath/internal/schedule}]
+        controller:
+          files: ["**/internal/controller/**"]
+          deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/softswitch}]
+        softswitch:
+          files: ["**/internal/softswitch/**", "!$test"]
+          deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/controller}]
+        shared:
+          files: ["**/internal/{schedule,wire,config,daemon,kernel,health,fabric}/**"]
+          deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/controller}, {pkg: lightpath/internal/softswitch}]
+        pure:
+          files: ["**/internal/{agent/peer,agent/placement,controller/reconcile,schedule}/**", "!$test"]
+          list-mode: strict
+          allow:
+            - cmp
+            - fmt
+            - maps
+            - math$
+            - net/netip
+            - reflect
+            - slices
+            - strings
+            - time
+            - github.com/gaissmai/bart
+            - lightpath/internal/agent/peer
+            - lightpath/internal/controller/driver$
+            - lightpath/internal/fabric
+            - lightpath/internal/health
+            - lightpath/internal/schedule
+            - lightpath/internal/wire
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

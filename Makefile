@@ -1,0 +1,49 @@
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+COMMIT := $(shell git describe --always --dirty 2>/dev/null)
+LINTER_VERSION := v2.15.0
+LINTER := .tools/golangci-lint-$(LINTER_VERSION)
+# Tests are compiled as you and run as root. There, a missing prerequisite fails instead of skipping.
+AS_ROOT := $(SUDO) env "PATH=$$PATH:/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1
+FUZZ_TIME ?= 30s
+
+.PHONY: build demo test lint generate bench soak fuzz prerequisites
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X lightpath/internal/cli.commit=$(COMMIT)' -o bin/lightpath ./cmd/lightpath
+
+demo: build
+	$(SUDO) bin/lightpath demo
+
+test: build lint
+	go test -race -count=1 -p 1 -parallel 3 -timeout 40m -exec '$(AS_ROOT)' ./...
+
+lint: prerequisites $(LINTER)
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
+	go vet ./...
+	$(LINTER) run
+	shellcheck .ci/run tools/*.sh
+	go mod tidy -diff
+	tools/generate.sh --check
+
+generate: prerequisites
+	tools/generate.sh
+
+# BENCH names some of the suites; `make bench BENCH=-h` lists them.
+bench: build prerequisites
+	go build -o bin/bench ./bench
+	$(AS_ROOT) bin/bench -binary bin/lightpath $(BENCH)
+
+soak: build prerequisites
+	go test -count=1 -timeout 3h -v -run Soak -exec '$(AS_ROOT) LIGHTPATH_SOAK=full' ./e2e
+
+fuzz:
+	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ_TIME) "./$$(dirname "$$file")" || exit 1; done
+
+prerequisites:
+	@$(SUDO) tools/prerequisites.sh
+
+$(LINTER):
+	@echo "Installing golangci-lint $(LINTER_VERSION) into .tools"
+	GOBIN="$(CURDIR)/.tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+	mv .tools/golangci-lint $@

@@ -1,0 +1,127 @@
+package e2e
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"lightpath/internal/controller/driver"
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/lab"
+)
+
+func (b *testbed) connectionsMade() int { return strings.Count(b.Log(lab.Switch), `msg="connected`) }
+
+func TestTwoPeersWantOnePort(t *testing.T) {
+	b := up(t)
+	finishFirst := b.send("a", "b")
+	b.awaitMoved("a")
+	second, _ := b.transfer(lab.Route{From: "a", To: "c"})
+	b.await(func() error { return complaint(second.Received() < 80<<20, "the second transfer is slow") })
+	b.try(lab.Controller, "lightpath", "flows").wantSuccess(t, "waiting for a port")
+	b.awaitCircuits(fabric.Join(1, 2))
+
+	finishFirst()
+	b.awaitCircuits(fabric.Join(1, 3))
+	b.awaitMoved("a")
+	if made := b.connectionsMade(); made != 2 {
+		t.Errorf("%d circuits were made, want 2", made)
+	}
+}
+
+func TestASlowElephantEarnsNoCircuit(t *testing.T) {
+	b := up(t, controllerConfig("min_rate: 5gbit"))
+	b.send("a", "b")
+	b.awaitReason("a", "no_path")
+	b.wantUnmoved("a")
+	b.try(lab.Controller, "lightpath", "flows").wantSuccess(t, "less than 5 Gb/s")
+}
+
+func TestKeepIdleHoldsACircuitUntilItsPortIsWanted(t *testing.T) {
+	b := up(t, controllerConfig("keep_idle: true"))
+	finish := b.send("a", "b")
+	b.awaitMoved("a")
+	finish()
+	b.await(func() error {
+		status, err := b.ControllerStatus(bounded(t))
+		must(t, err)
+		if len(status.Circuits) != 1 {
+			t.Fatalf("the circuit is gone: %+v", status)
+		}
+		return complaint(status.Circuits[0].Idle < 4, "not idle for long yet")
+	})
+	b.send("c", "b")
+	b.awaitCircuits(fabric.Join(2, 3))
+}
+
+func TestACircuitMadeByHandIsUsedAndLeftAlone(t *testing.T) {
+	b := up(t)
+	must(t, b.ByHand(bounded(t), driver.Batch{Add: []fabric.Circuit{fabric.Join(1, 2)}}))
+	b.awaitPaths("a", 1)
+	finish := b.send("a", "b")
+	b.awaitMoved("a")
+	finish()
+	b.restart(lab.Controller)
+	second, _ := b.transfer(lab.Route{From: "a", To: "c"})
+	b.await(func() error { return complaint(second.Received() < 100<<20, "the second transfer is slow") })
+	b.awaitCircuits(fabric.Join(1, 2))
+	b.try(lab.Controller, "lightpath", "status").wantSuccess(t, "foreign")
+}
+
+func TestARestartedControllerAdoptsItsCircuits(t *testing.T) {
+	b := up(t)
+	finish := b.send("a", "b")
+	b.awaitMoved("a")
+	b.fault("kill", lab.Controller)
+	b.awaitWarning("a", health.ControllerUnreachable)
+	b.awaitMoved("a")
+	must(t, b.Mend())
+	must(t, b.AwaitFabric(bounded(t)))
+	b.awaitMoved("a")
+	finish()
+	b.awaitCircuits()
+	if made := b.connectionsMade(); made != 1 {
+		t.Errorf("%d circuits were made, want 1", made)
+	}
+}
+
+func TestASlowSwitch(t *testing.T) {
+	b := up(t, func(o *lab.Options) { o.SwitchDelay, o.LinkUp = 25*time.Millisecond, time.Second })
+	b.send("a", "b")
+	b.awaitMoved("a")
+	b.await(func() error {
+		status, err := b.ControllerStatus(bounded(t))
+		return complaint(err != nil || status.Switches[0].SetUp < 1.025, "the set-up time leaves out the link-up: %+v", status)
+	})
+}
+
+// Numbered datagrams run on while the controller takes their circuit away. No link has a queue that could overflow.
+func TestPlannedTeardownLosesNoPacket(t *testing.T) {
+	b := up(t, rates(0, 0), controllerConfig("min_rate: 100mbit"), agentArgs("--elephant-hold", "10m"))
+	b.serveIperf3("b")
+	stream := b.datagrams(netip.AddrPortFrom(b.Addr("b"), 7000), 1400, nil)
+	port := b.capture(lab.Switch, "a-eth1", 64)
+	for range 2 {
+		bulk := b.background("a", "iperf3", "-c", "b", "-b", "200M", "-t", "50")
+		before := port.count(ipv4Protocol(unix.IPPROTO_UDP))
+		b.await(func() error {
+			return complaint(port.count(ipv4Protocol(unix.IPPROTO_UDP)) < before+100, "the datagrams are not on the circuit")
+		})
+		_ = bulk.Stop()
+		b.awaitCircuits()
+	}
+	stream.wantAllArrived()
+}
+
+func TestTheAPIWantsItsToken(t *testing.T) {
+	b := up(t)
+	ask := func(tokenFile string) outcome {
+		return b.try(lab.Controller, "lightpath", "status", "--json", "--api", "http://127.0.0.1:7401", "--token-file", tokenFile)
+	}
+	ask(b.Path(lab.Controller, "token")).wantSuccess(t, `"role": "controller"`, `"name": "c"`)
+	ask(b.Path("fabric.key")).wantRefusal(t, 1, "token is missing or wrong")
+}

@@ -1,0 +1,227 @@
+package e2e
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/lab"
+)
+
+// Each fault strikes a checksummed transfer that is on its path, and the transfer must return there by itself.
+
+func TestCableFaults(t *testing.T) {
+	for fault, codes := range map[string][]health.Code{
+		"cut a":        {health.NoCarrier},
+		"cut b":        {health.Silent},
+		"silent a":     {health.Silent},
+		"mute a":       {health.Silent},
+		"deaf a":       {health.Silent},
+		"small-only a": {health.FullSizeLost},
+		"loss a":       {health.Lossy},
+		"flap a":       {health.Lossy, health.Silent},
+		"unplug a":     {health.PortMissing},
+		"unplug b":     {health.Silent},
+	} {
+		t.Run(fault, func(t *testing.T) {
+			b := up(t, cable)
+			b.send("a", "b")
+			b.awaitMoved("a")
+			b.fault(strings.Fields(fault)...)
+			b.awaitUnmoved("a")
+			b.awaitWarning("a", codes...)
+			b.wantUnmoved("a")
+			must(t, b.Mend())
+			b.awaitMoved("a")
+			b.awaitHealthy("a")
+		})
+	}
+}
+
+func TestAFlappingCarrier(t *testing.T) {
+	b := up(t, cable)
+	b.send("a", "b")
+	b.awaitMoved("a")
+	sent := b.sentBy("a", []string{"eth1", "eth0"}, func() {
+		for range 15 {
+			b.fault("cut", "a")
+			time.Sleep(100 * time.Millisecond)
+			must(t, b.Mend())
+			time.Sleep(100 * time.Millisecond)
+		}
+	})
+	if sent[0] > sent[1]/4 {
+		t.Errorf("%d bytes left by the flapping port, and %d by the primary", sent[0], sent[1])
+	}
+	b.awaitMoved("a")
+}
+
+func TestBackOffGrows(t *testing.T) {
+	b := up(t, cable, agentArgs("--max-backoff", "1m"))
+	b.send("a", "b")
+	b.awaitMoved("a")
+	b.fault("loss", "a")
+	b.await(func() error {
+		held := max(b.status("a").Paths[0].HeldFor, b.status("b").Paths[0].HeldFor)
+		return complaint(held <= 4, "the path is held for only %.1f s", held)
+	})
+	b.wantUnmoved("a")
+}
+
+func TestAnIdlePathIsProbedSlowly(t *testing.T) {
+	b := up(t, cable)
+	finish := b.send("a", "b")
+	b.awaitMoved("a")
+	finish()
+	b.await(func() error {
+		before := b.traffic("a", "eth1").SentPackets
+		time.Sleep(2 * time.Second)
+		frames := b.traffic("a", "eth1").SentPackets - before
+		return complaint(frames == 0 || frames > 12, "%d frames in 2 s", frames)
+	})
+}
+
+func TestSwitchFaults(t *testing.T) {
+	for fault, code := range map[string]health.Code{"connect-nothing": health.CircuitUnproven, "connect-wrong": health.Miswired} {
+		t.Run(fault, func(t *testing.T) {
+			b := up(t, func(o *lab.Options) { o.LinkUpTimeout = 2 * time.Second })
+			b.send("a", "b")
+			b.awaitMoved("a")
+			b.fault(fault)
+			b.awaitWarning(lab.Controller, code)
+			made := b.connectionsMade()
+			b.wantUnmoved("a")
+			b.await(func() error { return complaint(b.connectionsMade() == made, "the circuit is not tried again") })
+			if stray := b.traffic("c", "eth1").ReceivedBytes; stray > 1<<20 {
+				t.Errorf("%d bytes went to the wrong host", stray)
+			}
+			must(t, b.Mend())
+			b.awaitMoved("a")
+			b.awaitHealthy(lab.Controller)
+		})
+	}
+}
+
+func TestALostCircuitIsMadeAgain(t *testing.T) {
+	for _, fault := range []string{"remove-circuits", "restart switch", "slow-link-up"} {
+		t.Run(fault, func(t *testing.T) {
+			b := up(t)
+			b.send("a", "b")
+			b.awaitMoved("a")
+			b.fault(strings.Fields(fault)...)
+			b.await(func() error { return complaint(b.connectionsMade() < 2, "no second circuit") })
+			b.awaitMoved("a")
+			if made := b.connectionsMade(); made != 2 {
+				t.Errorf("%d circuits were made, want 2", made)
+			}
+		})
+	}
+}
+
+func TestStandingCircuitsNeedNeitherControllerNorConsole(t *testing.T) {
+	for fault, witness := range map[string]struct {
+		node string
+		code health.Code
+	}{
+		"freeze controller":  {"a", health.ControllerUnreachable},
+		"isolate controller": {"a", health.ControllerUnreachable},
+		"isolate a":          {"a", health.ControllerUnreachable},
+		"isolate b":          {lab.Controller, health.HostAbsent},
+		"freeze switch":      {lab.Controller, health.SwitchUnreachable},
+		"isolate switch":     {lab.Controller, health.SwitchUnreachable},
+	} {
+		t.Run(fault, func(t *testing.T) {
+			b := up(t, rates(testRate/2, testRate/2))
+			finish := b.send("a", "b")
+			b.awaitMoved("a")
+			b.fault(strings.Fields(fault)...)
+			b.awaitWarning(witness.node, witness.code)
+			b.awaitMoved("a")
+			must(t, b.Mend())
+			b.awaitHealthy(witness.node)
+			b.awaitMoved("a")
+			finish()
+			b.awaitCircuits()
+			if made := b.connectionsMade(); made != 1 {
+				t.Errorf("%d circuits were made, want 1", made)
+			}
+		})
+	}
+}
+
+func TestAgentFaults(t *testing.T) {
+	for _, fault := range []string{"kill a", "kill b", "freeze a", "freeze b", "stop a", "stop b"} {
+		t.Run(fault, func(t *testing.T) {
+			b := up(t)
+			b.send("a", "b")
+			b.awaitMoved("a")
+			b.fault(strings.Fields(fault)...)
+			b.awaitUnmoved("a")
+			b.wantUnmoved("a")
+			must(t, b.Mend())
+			b.awaitMoved("a")
+			b.fault("restart", strings.Fields(fault)[1])
+			b.awaitMoved("a")
+		})
+	}
+}
+
+func TestAPortThatIsLateAtTheStart(t *testing.T) {
+	b := up(t, cable, idle("a"))
+	b.send("a", "b")
+	b.fault("unplug", "a")
+	agent := b.background("a", append(b.DaemonArgs("a"), "--interface-wait", "1m")...)
+	b.wantUnmoved("a")
+	must(t, b.Mend())
+	b.awaitMoved("a")
+	must(t, agent.Stop())
+}
+
+var droppedPattern = regexp.MustCompile(`dropped (\d+)`)
+
+// Probes must not queue behind data, or a full link would look like a broken one.
+func TestAFloodedPortIsNoFault(t *testing.T) {
+	b := upAlone(t, cable, rates(testRate/4, testRate/4))
+	b.serveIperf3("b")
+	b.background("a", "iperf3", "-c", "b", "-u", "-b", "200M", "-w", "400k", "-t", "50")
+	b.awaitMoved("a")
+	b.await(func() error {
+		dropped, _ := strconv.Atoi(droppedPattern.FindStringSubmatch(b.sh("a", "tc -s qdisc show dev eth1"))[1])
+		return complaint(dropped < 20_000, "the port's queue has dropped only %d packets", dropped)
+	})
+	if log := b.Log("a"); strings.Contains(log, "state="+string(health.Lossy)) || strings.Contains(log, "state="+string(health.DataLost)) {
+		t.Error("the path was blamed")
+	}
+}
+
+func TestAPathThatPassesOnlyProbes(t *testing.T) {
+	b := up(t, cable)
+	b.send("a", "b")
+	b.awaitMoved("a")
+	b.sh("a", "tc qdisc replace dev eth1 root handle 2: bfifo limit 1")
+	b.awaitWarning("a", health.DataLost)
+	b.awaitUnmoved("a")
+	b.sh("a", "tc qdisc del dev eth1 root")
+	b.awaitMoved("a")
+}
+
+func TestPauseAndResume(t *testing.T) {
+	b := up(t)
+	b.send("a", "b")
+	b.awaitMoved("a")
+	for _, host := range []string{"a", "b"} {
+		b.try(host, "lightpath", "pause").wantSuccess(t, "Paused")
+		b.wantUnmoved("a")
+		b.restart(host)
+		b.awaitWarning(host, health.Paused)
+		b.awaitCircuits()
+		b.wantUnmoved("a")
+		b.try(host, "lightpath", "resume").wantSuccess(t, "Resumed")
+		b.awaitMoved("a")
+		b.awaitCircuits(fabric.Join(1, 2))
+	}
+}

@@ -1,0 +1,141 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"lightpath/internal/demo"
+	"lightpath/internal/lab"
+	"lightpath/internal/testenv"
+)
+
+// remains lists the namespaces and files of the labs whose names match a pattern.
+func remains(pattern string) []string {
+	namespaces, _ := filepath.Glob("/run/netns/lightpath." + pattern + ".*")
+	dirs, _ := filepath.Glob("/run/lightpath-lab/" + pattern)
+	return append(namespaces, dirs...)
+}
+
+func wantGone(t *testing.T, pid int) {
+	t.Helper()
+	must(t, lab.Await(bounded(t), func() error {
+		// A zombie, which no parent has collected yet, has no command line.
+		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+		return complaint(len(command) > 0, "process %d is still there", pid)
+	}))
+}
+
+func labUp(t *testing.T, args ...string) (name string, run func(...string) outcome) {
+	name = uniqueName()
+	run = func(args ...string) outcome { return lightpath(t, append([]string{"lab", "--name", name}, args...)...) }
+	t.Cleanup(func() { run("down") })
+	run(append([]string{"up"}, args...)...).wantSuccess(t, "is up")
+	return name, run
+}
+
+// leaveProcess starts a process in a lab that nothing waits for.
+func leaveProcess(t *testing.T, run func(...string) outcome) int {
+	pid, err := strconv.Atoi(strings.TrimSpace(run("exec", "b", "--", "sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!").stdout))
+	must(t, err)
+	return pid
+}
+
+func TestTwoLabsSideBySide(t *testing.T) {
+	testenv.NeedRoot(t)
+	testenv.NeedPrograms(t, "iperf3", "ip", "ping")
+	t.Parallel()
+	before, err := net.Interfaces()
+	must(t, err)
+	name, first := labUp(t, "--primary-rate", "200mbit", "--port-rate", "200mbit")
+	_, second := labUp(t, "--wiring", "cables", "--", "--observe")
+	if during, _ := net.Interfaces(); !reflect.DeepEqual(before, during) {
+		t.Errorf("the machine's interfaces have changed to %v", during)
+	}
+
+	first("exec", "a", "--", "iperf3", "-c", "b", "-n", "50M").wantSuccess(t, "receiver")
+	sent, _ := strconv.Atoi(strings.TrimSpace(first("exec", "a", "--", "cat", "/sys/class/net/eth1/statistics/tx_bytes").stdout))
+	if sent < 10<<20 {
+		t.Errorf("%d bytes left by the port", sent)
+	}
+	second("exec", "a", "--", "lightpath", "status").wantSuccess(t, "Agent a", "observing")
+	if routes := first("exec", "a", "--", "ip", "route", "show", "default"); routes.stdout != "" {
+		t.Errorf("a lab has a way out: %v", routes)
+	}
+	if result := first("exec", "c", "--", "sh", "-c", "exit 7"); result.status != 7 {
+		t.Errorf("got %v", result)
+	}
+	first("up").wantRefusal(t, 1, "already up")
+	first("exec", "z", "--", "true").wantRefusal(t, 1, `no node "z"`)
+	first("fault", "gremlins").wantRefusal(t, 1, "no fault")
+	first("fault", "kill", "a").wantSuccess(t)
+	first("exec", "a", "--", "lightpath", "status").wantRefusal(t, 1, "no daemon")
+	first("fault", "clear").wantSuccess(t)
+	first("exec", "a", "--", "lightpath", "status").wantSuccess(t, "Agent a")
+
+	pid := leaveProcess(t, first)
+	first("down").wantSuccess(t)
+	wantGone(t, pid)
+	if left := remains(name); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+	second("exec", "a", "--", "ping", "-c", "1", "b6").wantSuccess(t, "1 received")
+}
+
+func TestTheNextStartCleansUpAfterACrash(t *testing.T) {
+	testenv.NeedRoot(t)
+	t.Parallel()
+	name, run := labUp(t)
+	pid := leaveProcess(t, run)
+	lock, err := os.ReadFile("/run/lightpath-lab/" + name + "/lock")
+	must(t, err)
+	keeper, err := strconv.Atoi(string(lock))
+	must(t, err)
+	must(t, syscall.Kill(keeper, syscall.SIGKILL))
+	must(t, lab.Await(bounded(t), func() error { return complaint(run("exec", "a", "--", "true").status == 0, "still up") }))
+
+	labUp(t, "--wiring", "cables")
+	wantGone(t, pid)
+	if left := remains(name); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+}
+
+func TestCtrlCCleansUp(t *testing.T) {
+	testenv.NeedRoot(t)
+	t.Parallel()
+	name := uniqueName()
+	interrupt := startOutside(t, program, "lab", "--name", name, "up", "--hosts", "40")
+	must(t, lab.Await(bounded(t), func() error { return complaint(len(remains(name)) < 2, "no namespace yet") }))
+	if result, left := interrupt(), remains(name); result.status != 1 || len(left) > 0 {
+		t.Errorf("left behind %v, with %v", left, result)
+	}
+}
+
+func TestDemo(t *testing.T) {
+	testenv.NeedRoot(t)
+	before := remains("demo-*")
+	output := lightpath(t, "demo", "--json")
+	var result demo.Result
+	if err := json.Unmarshal([]byte(output.stdout), &result); err != nil || len(result.Rows) != 3 {
+		t.Fatalf("%v: %v", err, output)
+	}
+	for _, row := range result.Rows {
+		if row.Measured.Flow1 == 0 || row.Measured.Flow2 == 0 || !strings.Contains(output.stderr, demo.Titles[row.Case]) {
+			t.Errorf("%+v was not measured, or showed no progress", row)
+		}
+	}
+	if result.MoveTime <= 0 || result.PingIdle <= 0 || result.PingShared <= 0 || result.PingMoved <= 0 {
+		t.Errorf("got %+v", result)
+	}
+	if left := remains("demo-*"); len(left) > len(before) {
+		t.Errorf("left behind: %v", left)
+	}
+}

@@ -1,0 +1,247 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"lightpath/internal/agent"
+	"lightpath/internal/fabric"
+	"lightpath/internal/lab"
+)
+
+// hostState is all that an agent must leave as it found it.
+func (b *testbed) hostState(node string) string {
+	b.t.Helper()
+	state := b.sh(node, `ip -o link | sed 's/ qlen.*//'; ip -o address; ip route show table all; ip -6 route show table all; ip rule; tc qdisc | sed 's/refcnt [0-9]*//'
+		grep -rs . /proc/sys/net/ipv4 /proc/sys/net/ipv6 /proc/sys/net/core | grep -v -e fastopen_key -e rss_key || true`)
+	for _, name := range []string{"eth0", "eth1"} {
+		for _, direction := range []ebpf.AttachType{ebpf.AttachTCXIngress, ebpf.AttachTCXEgress} {
+			state += fmt.Sprintln(name, direction, len(b.attached(node, name, direction)))
+		}
+	}
+	return state
+}
+
+func (b *testbed) wantState(node, want string) {
+	b.t.Helper()
+	b.await(func() error {
+		got, wanted := strings.Split(b.hostState(node), "\n"), strings.Split(want, "\n")
+		if slices.Equal(got, wanted) {
+			return nil
+		}
+		added := slices.DeleteFunc(slices.Clone(got), func(line string) bool { return slices.Contains(wanted, line) })
+		removed := slices.DeleteFunc(wanted, func(line string) bool { return slices.Contains(got, line) })
+		return fmt.Errorf("%s has changed: it has %q, and lacks %q", node, added, removed)
+	})
+}
+
+// settledState waits for the kernel to finish setting up a fresh interface's IPv6 address.
+func (b *testbed) settledState(node string) string {
+	b.t.Helper()
+	b.await(func() error {
+		if !strings.Contains(b.sh(node, "ip -6 route show table local"), "local fe80:") {
+			return fmt.Errorf("%s has no link-local address yet", node)
+		}
+		return nil
+	})
+	return b.hostState(node)
+}
+
+func (b *testbed) attached(node, name string, direction ebpf.AttachType) (programs []link.AttachedProgram) {
+	b.t.Helper()
+	must(b.t, b.Do(node, func() error {
+		device, err := net.InterfaceByName(name)
+		if err != nil {
+			return err
+		}
+		result, err := link.QueryPrograms(link.QueryOptions{Target: device.Index, Attach: direction})
+		if err == nil {
+			programs = result.Programs
+		}
+		return err
+	}))
+	return programs
+}
+
+// trickle writes a kilobyte every 10 ms on one connection, until the test ends.
+func (b *testbed) trickle(from, to string, port uint16) {
+	b.t.Helper()
+	var listener net.Listener
+	must(b.t, b.Do(to, func() (err error) { listener, err = net.Listen("tcp", fmt.Sprintf(":%d", port)); return err }))
+	defer listener.Close()
+	sender, err := b.Dial(bounded(b.t), from, "tcp", fmt.Sprintf("%v:%d", b.Addr(to), port))
+	must(b.t, err)
+	receiver, err := listener.Accept()
+	must(b.t, err)
+	b.t.Cleanup(func() { sender.Close(); receiver.Close() })
+	go func() {
+		for buffer := make([]byte, 1024); ; time.Sleep(10 * time.Millisecond) {
+			if _, err := sender.Write(buffer); err != nil {
+				return
+			}
+			if _, err := receiver.Read(buffer); err != nil {
+				return
+			}
+		}
+	}()
+}
+
+func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
+	b := up(t, idle("a", "b"))
+	b.serveIperf3("b")
+	before := map[string]string{"a": b.settledState("a"), "b": b.settledState("b")}
+	b.start("a")
+	b.start("b")
+	port, primary := b.capture(lab.Switch, "a-eth1", 64), b.capture(lab.Network, "a-eth0", 64)
+	b.trickle("a", "b", 7000)
+
+	bulk := b.background("a", "iperf3", "-c", "b", "-t", "80")
+	b.awaitMoved("a")
+	b.awaitCircuits(fabric.Join(1, 2))
+	b.sh("a", "ping -c 20 -i 0.01 b")
+	b.try("a", "lightpath", "status").wantSuccess(t, "eth1 > b/eth1", "moved onto the path to b")
+	b.try("b", "lightpath", "flows").wantSuccess(t, "ARRIVING", "198.18.0.2:5201")
+	b.try(lab.Controller, "lightpath", "status").wantSuccess(t, "ocs1 1-2", "a/eth1", "b/eth1")
+	b.try(lab.Controller, "lightpath", "flows").wantSuccess(t, "on circuit 1-2")
+	// By now the trickle has sent more than an elephant's megabyte, only not within a second.
+	b.await(func() error {
+		if count := primary.count(toTCPPort(7000)); count < 1100 {
+			return fmt.Errorf("%d packets of the trickle on the primary", count)
+		}
+		return nil
+	})
+	_ = bulk.Stop()
+	b.awaitCircuits()
+
+	if pings, trickled := port.count(ipv4Protocol(unix.IPPROTO_ICMP)), port.count(toTCPPort(7000)); pings+trickled > 0 {
+		t.Errorf("%d pings and %d packets of the trickle went over the port", pings, trickled)
+	}
+	if pings := primary.count(ipv4Protocol(unix.IPPROTO_ICMP)); pings != 40 {
+		t.Errorf("%d of 40 pings and replies went over the primary", pings)
+	}
+	if moved, left := port.count(fromTCPPort(5201)), primary.count(fromTCPPort(5201)); moved < 4*left {
+		t.Errorf("%d replies followed the flow, and %d did not", moved, left)
+	}
+	for host, state := range before {
+		must(t, b.StopDaemon(host))
+		b.wantState(host, state)
+	}
+}
+
+func TestACableNeedsOnlyAKeyAndAPort(t *testing.T) {
+	for name, args := range map[string]string{
+		"TCP over IPv4": "-c b", "TCP over IPv6": "-c b6", "UDP over IPv4": "-c b -u -b 100M", "UDP over IPv6": "-c b6 -u -b 100M",
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := up(t, cable, idle("a", "b"))
+			for _, host := range b.HostNames() {
+				must(t, b.StartDaemonAs(bounded(t), host, []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1"}))
+			}
+			b.awaitPaths("a", 1)
+			b.serveIperf3("b")
+			var report struct {
+				End struct {
+					Received struct{ Bytes uint64 } `json:"sum_received"`
+				}
+			}
+			sent := b.sentBy("a", []string{"eth1", "eth0"}, func() {
+				must(t, json.Unmarshal([]byte(b.sh("a", "iperf3 -J -n 40M %s", args)), &report))
+			})
+			if sent[0] < 30<<20 || sent[1] > 10<<20 || report.End.Received.Bytes < 30<<20 {
+				t.Errorf("of 40 MiB, %d bytes left by the port, %d by the primary, and %d arrived", sent[0], sent[1], report.End.Received.Bytes)
+			}
+			b.awaitHealthy("a")
+		})
+	}
+}
+
+// Hosts made with `ip netns` share a host name and /run, and must work without further flags all the same.
+func TestAgentsInPlainNamespaces(t *testing.T) {
+	b := up(t, cable, idle("a", "b"))
+	inNamespace := func(host string, args ...string) []string {
+		return append([]string{"netns", "exec", b.Namespace(host), program}, args...)
+	}
+	for _, host := range b.HostNames() {
+		stop := startOutside(t, "ip", inNamespace(host, "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1")...)
+		defer stop()
+	}
+	b.send("a", "b")
+	b.awaitMoved("a")
+	runOutside(t, "ip", inNamespace("a", "status")...).wantSuccess(t, "moved onto the path to "+b.Namespace("b"))
+}
+
+func TestSixtyFourStreamsAllMove(t *testing.T) {
+	b := upAlone(t, rates(fabric.Gbit, fabric.Gbit))
+	b.serveIperf3("b")
+	b.background("a", "iperf3", "-c", "b", "-P", "64", "-t", "80")
+	b.await(func() error {
+		moved := slices.DeleteFunc(b.status("a").Elephants, func(e agent.ElephantStatus) bool { return !e.Moved })
+		if share := b.shareOn("a", "eth1", "eth0"); len(moved) != 64 || share < 0.995 {
+			return fmt.Errorf("%d streams and %.1f%% of the bytes are moved", len(moved), 100*share)
+		}
+		return nil
+	})
+}
+
+func TestSeveralPeersOnASecondSwitch(t *testing.T) {
+	b := up(t, secondSwitch)
+	b.send("a", "b")
+	b.send("a", "c")
+	b.send("c", "b")
+	b.awaitMoved("a")
+	b.awaitMoved("c")
+}
+
+func TestFlowsShareSeveralPortsAndOutliveOne(t *testing.T) {
+	b := up(t, cable, twoPorts)
+	b.send("a", "b")
+	b.send("a", "b")
+	b.awaitOn("a", "eth1", "eth0")
+	b.awaitOn("a", "eth2", "eth0")
+	b.fault("cut", "a/eth1")
+	b.awaitOn("a", "eth2", "eth1")
+	b.awaitOn("a", "eth2", "eth0")
+}
+
+func TestAnElephantOutlastsAPauseButNotItsHold(t *testing.T) {
+	b := up(t, cable, agentArgs("--elephant-hold", "4s"))
+	var listener net.Listener
+	must(t, b.Do("b", func() (err error) { listener, err = net.Listen("tcp", ":7000"); return err }))
+	defer listener.Close()
+	sender, err := b.Dial(bounded(t), "a", "tcp", b.Addr("b").String()+":7000")
+	must(t, err)
+	defer sender.Close()
+	receiver, err := listener.Accept()
+	must(t, err)
+	defer receiver.Close()
+	// Each block is answered, so that both ends send data and could keep each other on the path.
+	exchange := func(blocks int) (onPort uint64) {
+		return b.sentBy("a", []string{"eth1"}, func() {
+			for block := make([]byte, 32<<10); blocks > 0; blocks-- {
+				must(t, relay(sender, receiver, block))
+				must(t, relay(receiver, sender, block[:1]))
+			}
+		})[0]
+	}
+	b.await(func() error { exchange(64); return complaint(len(b.status("a").Elephants) == 0, "no elephant") })
+	time.Sleep(1500 * time.Millisecond) // The pause, longer than the window.
+	if onPort := exchange(16); onPort < 256<<10 {
+		t.Errorf("after a pause, only %d of 512 KiB went over the port", onPort)
+	}
+	b.await(func() error {
+		time.Sleep(200 * time.Millisecond)
+		return complaint(exchange(1) >= 32<<10, "a former elephant that only trickles is still on the port")
+	})
+	if elephants := b.status("a").Elephants; len(elephants) > 0 {
+		t.Errorf("still listed: %+v", elephants)
+	}
+}
