@@ -88,7 +88,7 @@ func TestTheKeyChangesWithoutAnOutage(t *testing.T) {
 	b := up(t, idle("a", "b", "c"))
 	oldKey, err := os.ReadFile(b.Path("fabric.key"))
 	must(t, err)
-	files, newKey := map[string]string{"a": "a.key", "b": "b.key", lab.Controller: "fabric.key"}, wire.NewKey()
+	files, newKey := map[string]string{"a": "a.key", "b": "b.key", lab.Controller: "fabric.key"}, wire.NewKey()+"\n"
 	b.start("a", "--key-file", b.write("a.key", string(oldKey)))
 	b.start("b", "--key-file", b.write("b.key", string(oldKey)))
 	b.send("a", "b")

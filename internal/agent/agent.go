@@ -9,6 +9,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -79,7 +80,7 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	} else if conn != nil {
 		defer conn.Close()
 	}
-	if a.datapath, err = datapath.Load(settings.detection()); err != nil {
+	if a.datapath, err = datapath.Load(settings.datapath()); err != nil {
 		return err
 	}
 	defer a.datapath.Close()
@@ -97,7 +98,10 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	}
 	defer listener.Release()
 
-	a.keeper = &keeper{choices: settings.choices(), datapath: a.datapath, watcher: watcher, receive: a.receive, log: log, attached: map[target]*attachment{}}
+	a.keeper = &keeper{
+		choices: settings.choices(), headroom: settings.headroom(), datapath: a.datapath, watcher: watcher,
+		receive: a.receive, log: log, attached: map[target]*attachment{},
+	}
 	defer a.keeper.restore()
 	first, err := a.keeper.reconcile()
 	if err != nil {
@@ -106,6 +110,8 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	a.paused = a.wasPaused()
 	a.setHost(time.Now(), first)
 	raisePriority()
+	// The agent mostly waits. Waking a second thread for each frame would cost more than the frame.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	log.Info("agent started", "name", settings.Name, "primaries", a.primaryNames(), "ports", settings.Ports)
 	return a.serve(ctx, listener, conn, reload)
 }
@@ -123,6 +129,7 @@ func newAgent(settings Config, log *slog.Logger) *agent {
 	})
 	a.elephants = placement.NewTable(placement.Settings{
 		Detection: settings.detection(), Rules: settings.Rules, Routed: settings.Routed, Observe: settings.Observe,
+		Mode: settings.Mode, Headroom: settings.Headroom,
 	})
 	return a
 }

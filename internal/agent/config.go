@@ -8,7 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"lightpath/internal/agent/datapath"
 	"lightpath/internal/agent/host"
+	"lightpath/internal/agent/placement"
+	"lightpath/internal/agent/shaper"
 	"lightpath/internal/config"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
@@ -24,6 +27,8 @@ type Config struct {
 	Primaries     []string         `yaml:"primary"`
 	Controllers   []config.Address `yaml:"controller"`
 	Name          string           `yaml:"name"`
+	Mode          placement.Mode   `yaml:"mode"`
+	Headroom      fabric.Share     `yaml:"headroom"`
 	Speeds        Speeds           `yaml:"speed"`
 	Routed        bool             `yaml:"routed"`
 	Observe       bool             `yaml:"observe"`
@@ -46,7 +51,7 @@ func DefaultConfig() Config {
 	detection := fabric.DefaultDetection
 	return Config{
 		ElephantSize: detection.Bytes, ElephantWindow: detection.Window, ElephantHold: detection.Hold,
-		MaxBackoff: 30 * time.Second, InterfaceWait: 5 * time.Second,
+		Mode: placement.Offload, MaxBackoff: 30 * time.Second, InterfaceWait: 5 * time.Second,
 	}
 }
 
@@ -123,6 +128,8 @@ func (c Config) check() error {
 		return blame("elephant_window", "%v is out of range; give 100ms to 1m", c.ElephantWindow)
 	case c.ElephantHold < 0 || c.ElephantHold > time.Hour:
 		return blame("elephant_hold", "%v is out of range; give 0s to 1h", c.ElephantHold)
+	case c.Headroom > 0.9:
+		return blame("headroom", "%v leaves bulk next to nothing; give up to 90%%, or use the mode offload", c.Headroom)
 	case c.MaxBackoff < time.Second || c.MaxBackoff > time.Hour:
 		return blame("max_backoff", "%v is out of range; give 1s to 1h", c.MaxBackoff)
 	}
@@ -169,6 +176,22 @@ func (c Config) checkRules() error {
 
 func (c Config) detection() fabric.Detection {
 	return fabric.Detection{Bytes: c.ElephantSize, Window: c.ElephantWindow, Hold: c.ElephantHold}
+}
+
+func (c Config) datapath() datapath.Settings {
+	settings := datapath.Settings{Detection: c.detection(), Striping: c.Mode == placement.Stripe}
+	if c.headroom() > 0 {
+		settings.BulkPriority = shaper.BulkPriority
+	}
+	return settings
+}
+
+// headroom is none for an agent that only observes.
+func (c Config) headroom() fabric.Share {
+	if c.Observe {
+		return 0
+	}
+	return c.Headroom
 }
 
 func (c Config) choices() host.Choices {

@@ -36,7 +36,9 @@ type ElephantStatus struct {
 	Peer  string      `json:"peer"`
 	Rate  fabric.Rate `json:"rate_bps"`
 	Bytes uint64      `json:"sent_bytes"`
-	Age   float64     `json:"age_s"`
+	// ResentBytes are the part of Bytes that TCP sent again.
+	ResentBytes uint64  `json:"resent_bytes"`
+	Age         float64 `json:"age_s"`
 	// Links are the interfaces that it leaves by, and Moved says that a port is among them.
 	Links  []string         `json:"links"`
 	Moved  bool             `json:"moved"`
@@ -57,10 +59,10 @@ func (a *agent) elephantStatus(now time.Time) []ElephantStatus {
 	list := []ElephantStatus{}
 	for _, e := range a.elephants.Elephants() {
 		list = append(list, ElephantStatus{
-			FlowName: nameOf(e.Flow), Peer: e.Peer, Rate: e.Rate, Bytes: e.Bytes, Age: now.Sub(e.Started).Seconds(),
+			FlowName: nameOf(e.Flow), Peer: e.Peer, Rate: e.Rate, Bytes: e.Bytes, ResentBytes: e.ResentBytes, Age: now.Sub(e.Started).Seconds(),
 			Links:  a.linkNames(e, e.Links),
-			Moved:  slices.ContainsFunc(e.Links, func(link fabric.PathID) bool { return link != fabric.OnPrimary }),
-			Reason: e.Reason, Why: a.explain(e),
+			Moved:  slices.ContainsFunc(e.Links, func(link fabric.Link) bool { return link.Path != fabric.OnPrimary }),
+			Reason: e.Reason, Why: strings.TrimSuffix(a.explain(e)+"; not striped: "+e.Unstriped, "; not striped: "),
 		})
 	}
 	return list
@@ -93,10 +95,10 @@ func (a *agent) primaryName(index int) string {
 	return "the primary"
 }
 
-func (a *agent) linkNames(e placement.Elephant, links []fabric.PathID) []string {
+func (a *agent) linkNames(e placement.Elephant, links []fabric.Link) []string {
 	var names []string
 	for _, link := range links {
-		if path, known := a.path(link); known {
+		if path, known := a.path(link.Path); known {
 			names = append(names, path.Port.Name)
 		} else {
 			names = append(names, a.primaryName(e.Primary))
@@ -109,6 +111,12 @@ func (a *agent) explain(e placement.Elephant) string {
 	switch e.Reason {
 	case placement.Moved:
 		return "moved onto the path to " + e.Peer
+	case placement.Balanced:
+		return "the primary has the most room for it"
+	case placement.Striped:
+		return "striped over the links to " + e.Peer
+	case placement.PathLonger:
+		return "the path is no faster than the primary, and has much more delay"
 	case placement.MovedByRule:
 		return fmt.Sprintf("moved by rule %d", e.Rule)
 	case placement.WouldMove:

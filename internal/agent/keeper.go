@@ -13,7 +13,9 @@ import (
 
 	"lightpath/internal/agent/datapath"
 	"lightpath/internal/agent/host"
+	"lightpath/internal/agent/shaper"
 	"lightpath/internal/daemon"
+	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/kernel"
 )
@@ -31,6 +33,7 @@ const (
 // because all of that waits for the kernel's RTNL lock, which probes must never do.
 type keeper struct {
 	choices  host.Choices
+	headroom fabric.Share
 	datapath *datapath.Datapath
 	watcher  *host.Watcher
 	receive  func(port string, frame []byte)
@@ -129,7 +132,20 @@ func (k *keeper) reconcile() (snapshot, error) {
 		}
 	}
 	k.findRoutesOverPorts(&current)
+	k.keepHeadroom(&current)
 	return current, nil
+}
+
+// Without headroom, this removes the shaper of an agent that crashed.
+func (k *keeper) keepHeadroom(current *snapshot) {
+	for _, primary := range current.Primaries {
+		if k.attached[target{primary.Name, primary.Index, false}] == nil {
+			continue
+		}
+		if err := shaper.Keep(primary.Index, primary.Speed, k.headroom); err != nil {
+			current.Warnings = append(current.Warnings, health.NoHeadroom.Warn(health.About{Interface: primary.Name, Detail: err.Error()}))
+		}
+	}
 }
 
 // Traffic that a route sends over a port must not be handed to the primary, where a reverse-path filter would drop it.
@@ -196,6 +212,9 @@ func (k *keeper) detach(target target) {
 	}
 	if a.hook != nil {
 		_ = a.hook.Close()
+	}
+	if !target.isPort {
+		_ = shaper.Remove(target.index)
 	}
 	_ = a.claim.Close()
 }

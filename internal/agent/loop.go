@@ -196,23 +196,31 @@ func (a *agent) installTopology() error {
 	a.logPathChanges(paths)
 	a.paths = paths
 
-	topology := datapath.Topology{
-		Paths: map[fabric.PathID]datapath.Path{}, PeerPrefixes: map[netip.Prefix]datapath.Owner{}, OwnPrefixes: map[netip.Prefix]datapath.Owner{},
-	}
 	view := placement.Host{Primaries: map[int]fabric.Primary{}, Paths: paths, Owners: owners}
+	for _, primary := range a.host.Primaries {
+		view.Primaries[primary.Index] = primary.Primary
+	}
+	a.elephants.SetHost(view)
+
+	topology := datapath.Topology{
+		Paths: map[fabric.PathID]datapath.Path{}, Primaries: map[int]fabric.Rate{},
+		PeerPrefixes: map[netip.Prefix]datapath.Owner{}, OwnPrefixes: map[netip.Prefix]datapath.Owner{},
+	}
 	for _, path := range paths {
-		topology.Paths[path.ID] = datapath.Path{Peer: uint64(path.Peer), Port: path.Port.Index, PortMAC: path.Port.MAC, PeerMAC: path.PeerMAC, MTU: path.MTU}
+		topology.Paths[path.ID] = datapath.Path{
+			Peer: uint64(path.Peer), Port: path.Port.Index, PortMAC: path.Port.MAC, PeerMAC: path.PeerMAC,
+			MTU: path.MTU, Speed: a.elephants.Speed(path.Speed),
+		}
 	}
 	for prefix, owner := range owners {
 		topology.PeerPrefixes[prefix] = datapath.Owner{Peer: uint64(owner.Peer), MAC: owner.Primary.MAC}
 	}
 	for _, primary := range a.host.Primaries {
-		view.Primaries[primary.Index] = primary.Primary
+		topology.Primaries[primary.Index] = a.elephants.Speed(primary.Speed)
 		for _, prefix := range primary.Prefixes {
 			topology.OwnPrefixes[prefix] = datapath.Owner{Index: primary.Index, MAC: primary.MAC}
 		}
 	}
-	a.elephants.SetHost(view)
 	a.hostChanged, a.placeDue, a.reportDue = false, true, true
 
 	prefixes := slices.SortedFunc(maps.Keys(owners), netip.Prefix.Compare)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"lightpath/internal/agent/host"
+	"lightpath/internal/agent/shaper"
 	"lightpath/internal/health"
 	"lightpath/internal/kernel"
 )
@@ -66,6 +67,11 @@ func (c Config) checkHost() error {
 	}
 	if len(found.Primaries) == 0 {
 		return errNotYet{errors.New("no Ethernet interface but the ports is up with an address; name the primary with --primary")}
+	}
+	for _, primary := range found.Primaries {
+		if err := shaper.Check(primary.Index, primary.Speed, c.headroom()); err != nil {
+			return c.origin.Blame("headroom", fmt.Errorf("%s: %w", primary.Name, err))
+		}
 	}
 	return checkUnclaimed(found)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"lightpath/internal/agent/peer"
+	"lightpath/internal/agent/placement"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
@@ -17,6 +18,7 @@ type Status struct {
 	Role       daemon.Role       `json:"role"`
 	Name       string            `json:"name"`
 	Uptime     float64           `json:"uptime_s"`
+	Mode       placement.Mode    `json:"mode"`
 	Paused     bool              `json:"paused"`
 	Observing  bool              `json:"observing"`
 	Controller *ControllerStatus `json:"controller"`
@@ -82,7 +84,7 @@ type PathStatus struct {
 
 func (a *agent) status(now time.Time) Status {
 	status := Status{
-		Role: daemon.Agent, Name: a.config.Name, Uptime: now.Sub(a.started).Seconds(), Paused: a.paused, Observing: a.config.Observe,
+		Role: daemon.Agent, Name: a.config.Name, Mode: a.config.Mode, Uptime: now.Sub(a.started).Seconds(), Paused: a.paused, Observing: a.config.Observe,
 		Primaries: a.primaries(), Peers: []PeerStatus{}, Paths: []PathStatus{}, Elephants: a.elephantStatus(now), Warnings: a.warnings(now),
 	}
 	if a.uplink.address != "" {

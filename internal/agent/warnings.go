@@ -57,7 +57,7 @@ func (a *agent) unfit(path peer.Path) (problem health.Code, detail string) {
 }
 
 func (a *agent) warnings(now time.Time) []health.Warning {
-	warnings := slices.Concat(a.peers.Warnings(), a.host.Warnings, a.portWarnings(now))
+	warnings := slices.Concat(a.peers.Warnings(), a.host.Warnings, a.portWarnings(now), a.elephants.Warnings(now))
 	if a.config.BypassFilters {
 		warnings = slices.DeleteFunc(warnings, func(w health.Warning) bool { return w.Code == health.EgressFilters })
 	}

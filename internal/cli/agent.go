@@ -41,6 +41,8 @@ func agentFlags(flags *pflag.FlagSet) func() (agent.Config, error) {
 	flags.StringSliceVar(&c.Primaries, "primary", nil, "an `IFACE` that carries the host's addresses (repeatable; default: found out)")
 	flags.Var((*addresses)(&c.Controllers), "controller", "a controller to ask for circuits (repeatable)")
 	flags.StringVar(&c.Name, "name", "", "this host's `NAME` in the fabric (default: its host name)")
+	flags.Var(&c.Mode, "mode", "offload: elephants leave the primary; balance: they share all links; stripe: even one connection does")
+	flags.Var(&c.Headroom, "headroom", "the part of the primary that elephants leave free, as in 10%; adds a qdisc there")
 	flags.Var(&c.Speeds, "speed", "a card's real speed, as in eth1=1gbit (repeatable)")
 	flags.BoolVar(&c.Routed, "routed", false, "also move flows whose next hop is a router; a stateful firewall there can stall them")
 	flags.BoolVar(&c.Observe, "observe", false, "report what would move, and move nothing")

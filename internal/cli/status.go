@@ -30,7 +30,7 @@ func describeAgent(p *page, status agent.Status) {
 	if c := status.Controller; c != nil {
 		controller = yesOr(c.Connected, "connected to", "not connected to") + " the controller at " + c.Address
 	}
-	p.text("Agent %s, up %v, %s", status.Name, seconds(status.Uptime), controller)
+	p.text("Agent %s, in %s mode, up %v, %s", status.Name, status.Mode, seconds(status.Uptime), controller)
 	table(p, "PRIMARY\tSPEED\tMTU\tADDRESSES", status.Primaries, func(primary fabric.Primary) []any {
 		return []any{primary.Name, primary.Speed, primary.MTU, primary.Prefixes}
 	})

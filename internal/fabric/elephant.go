@@ -22,8 +22,11 @@ const FollowTime = time.Second
 
 // Sample is what the kernel knows of a flow at one moment.
 type Sample struct {
-	Flow  Flow
-	Bytes uint64
+	Flow Flow
+	// Bytes is the payload, of which ResentBytes were TCP's retransmissions.
+	Bytes, ResentBytes uint64
+	// RoundTrip is the least that TCP had measured before the flow was placed, or zero.
+	RoundTrip time.Duration
 	// FirstRate is the rate at which the flow met the threshold. Only the sample that announces it has one.
 	FirstRate Rate
 	// When it began to send, last sent, and last met the threshold.

@@ -66,6 +66,17 @@ const (
 	MaxPaths = 1024
 )
 
+// Link is one way for a flow to leave a host: a path, or its primary.
+type Link struct {
+	Path PathID
+	// Interface is the index of the port or the primary.
+	Interface int
+	Speed     Rate
+}
+
+// MaxLinks is the number of links that one flow can use.
+const MaxLinks = 7
+
 // Primary is an interface that carries a host's addresses, as other hosts see it.
 type Primary struct {
 	Name     string         `json:"name" cbor:"1,keyasint"`

@@ -133,6 +133,25 @@ func (s *Size) Set(text string) (err error) {
 // Type names the value in help texts.
 func (*Size) Type() string { return "size" }
 
+// Share is a part of a whole, from 0 to 1.
+type Share float64
+
+// Set reads a percentage, such as 5% or 0.01%.
+func (s *Share) Set(text string) error {
+	number, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
+	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if err != nil || !(percent >= 0 && percent <= 100) || (!isPercent && percent != 0) {
+		return fmt.Errorf("%q is not a percentage; write it like 5%%", text)
+	}
+	*s = Share(percent / 100)
+	return nil
+}
+
+func (s Share) String() string { return threeDigits(float64(s)*100) + "%" }
+
+// Type names the value in help texts.
+func (*Share) Type() string { return "percent" }
+
 // ParseDuration reads forms such as 25ms, "2 s" and 1m30s.
 func ParseDuration(text string) (time.Duration, error) {
 	duration, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))

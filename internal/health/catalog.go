@@ -13,6 +13,7 @@ const (
 	XDPBypassed      Code = "xdp_bypassed"
 	ProgramDisplaced Code = "program_displaced"
 	AttachFailed     Code = "attach_failed"
+	NoHeadroom       Code = "no_headroom"
 	Paused           Code = "paused"
 	Observing        Code = "observing"
 )
@@ -39,6 +40,7 @@ const (
 	PeerObjects     Code = "peer_objects"
 	BehindRouter    Code = "behind_router"
 	RoutedOverPort  Code = "routed_over_port"
+	StripeStopped   Code = "stripe_stopped"
 	NameConflict    Code = "name_conflict"
 	AddressConflict Code = "address_conflict"
 	VersionMismatch Code = "version_mismatch"
@@ -94,6 +96,9 @@ var catalog = map[Code]texts{
 	AttachFailed: {
 		"{interface} cannot be used: {detail}",
 		"the agent keeps trying; look at `dmesg` and `bpftool net show dev {interface}`"},
+	NoHeadroom: {
+		"no headroom is kept on {interface}: {detail}",
+		"look at `tc qdisc show dev {interface}`"},
 	Paused: {
 		"the agent is paused, and moves nothing",
 		"run `lightpath resume`"},
@@ -118,7 +123,7 @@ var catalog = map[Code]texts{
 		"give the ports at both ends the primary's MTU, with `ip link set {interface} mtu N`"},
 	PortSlower: {
 		"the port {interface} is left unused: {detail}",
-		"check `ethtool {interface}` at both ends; if a card reports the wrong speed, set --speed"},
+		"check `ethtool {interface}` at both ends; if a card reports the wrong speed, set --speed; --mode balance also uses slower ports"},
 	NoPeer: {
 		"no peer is heard on {interface}",
 		"check the cable, and run `lightpath status` on the host at its other end"},
@@ -150,6 +155,9 @@ var catalog = map[Code]texts{
 	RoutedOverPort: {
 		"a route already sends {detail} out of the port {interface}, so Lightpath leaves that traffic alone",
 		"to let Lightpath steer it, remove the route that `ip route get {detail}` shows"},
+	StripeStopped: {
+		"connections to {peer} are not striped: {detail}",
+		"compare the links with `ping` and `ip -s link`; if they differ for good, use --mode balance"},
 	NameConflict: {
 		"more than one host is named {peer}, so nothing is moved to any of them",
 		"give each host its own name, with --name or `hostnamectl set-hostname`"},

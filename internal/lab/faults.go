@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -145,22 +144,12 @@ func damage(harm impair.Damage) func(*Lab, context.Context, fault) (func() error
 	}
 }
 
-// ParseShare reads a percentage, such as 5% or 0.01%.
-func ParseShare(text string) (float64, error) {
-	number, isPercent := strings.CutSuffix(text, "%")
-	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	if err != nil || !(percent >= 0 && percent <= 100) || (!isPercent && percent != 0) {
-		return 0, fmt.Errorf("%q is not a percentage; write it like 5%%", text)
-	}
-	return percent / 100, nil
-}
-
 func (l *Lab) lose(ctx context.Context, f fault) (func() error, error) {
-	share, err := ParseShare(f.value)
-	if err != nil {
+	var share fabric.Share
+	if err := share.Set(f.value); err != nil {
 		return nil, err
 	}
-	return damage(impair.Damage{Loss: share})(l, ctx, f)
+	return damage(impair.Damage{Loss: float64(share)})(l, ctx, f)
 }
 
 func (l *Lab) flap(ctx context.Context, f fault) (func() error, error) {
@@ -187,7 +176,7 @@ func (l *Lab) unplug(_ context.Context, f fault) (func() error, error) {
 		return nil, err
 	}
 	f.cable.index = 0
-	return func() error { return cmp.Or(l.plug(f.cable), l.patchCables()) }, nil
+	return func() error { return cmp.Or(l.plug(f.cable), l.patchCables()) }, f.cable.closeDelayLine()
 }
 
 func (l *Lab) connectNothing(ctx context.Context, f fault) (func() error, error) {

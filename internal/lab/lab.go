@@ -72,6 +72,9 @@ func (l *Lab) Close() error {
 		_ = process.Wait()
 	}
 	errs := []error{l.damage.Close()}
+	for _, c := range l.cables {
+		errs = append(errs, c.closeDelayLine())
+	}
 	if l.patches != nil {
 		errs = append(errs, l.patches.Close())
 	}

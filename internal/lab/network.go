@@ -27,6 +27,15 @@ type cable struct {
 	// bridge is the packet switch that the far end belongs to, if any.
 	bridge string
 	index  int
+	line   *impair.DelayLine
+}
+
+func (c *cable) closeDelayLine() error {
+	line := c.line
+	if c.line = nil; line == nil {
+		return nil
+	}
+	return line.Close()
 }
 
 func (c *cable) farName() string { return c.near.Host + "-" + c.near.Port }
@@ -103,10 +112,15 @@ func (l *Lab) plug(c *cable) error {
 				return err
 			}
 		}
+		if c.Delay > 0 {
+			if c.line, err = l.damage.NewDelayLine(c.index, c.Delay/2); err != nil {
+				return err
+			}
+		}
 		return netlink.LinkSetUp(far)
 	})
 	if err == nil {
-		err = l.Do(c.near.Host, func() error { return shape(c.near.Port, c.Rate) })
+		err = l.Do(c.near.Host, func() error { return cmp.Or(shape(c.near.Port, c.Rate), c.segmentIfLossy()) })
 	}
 	if err != nil {
 		return fmt.Errorf("make the cable of %v: %w", c.near, err)
@@ -114,7 +128,17 @@ func (l *Lab) plug(c *cable) error {
 	return l.spoil(c, impair.Damage{})
 }
 
+// segmentIfLossy makes the host send single packets, so that a loss takes one of them and not 64 KiB.
+func (c *cable) segmentIfLossy() error {
+	if c.Loss == 0 {
+		return nil
+	}
+	return netlink.LinkSetGSOMaxSegs(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: c.near.Port}}, 1)
+}
+
+// spoil gives a cable some damage, on top of its own delay and loss.
 func (l *Lab) spoil(c *cable, damage impair.Damage) error {
+	damage.LossFromHost, damage.Line = float64(c.Loss), c.line
 	return l.Do(c.farNode, func() error { return l.damage.Set(c.index, damage) })
 }
 

@@ -54,6 +54,10 @@ func (*Wiring) Type() string { return "wiring" }
 type Link struct {
 	// Rate is what the host can send. Zero leaves the cable unshaped.
 	Rate fabric.Rate
+	// Delay is what the link adds to the round trip between two hosts.
+	Delay time.Duration
+	// Loss is the share of packets that is lost on the way from one host to another.
+	Loss fabric.Share
 }
 
 // Options describe a lab.
@@ -100,6 +104,8 @@ func (o Options) Check() error {
 	for _, link := range append([]Link{o.Primary}, o.Ports...) {
 		if link.Rate != 0 && link.Rate < fabric.Mbit {
 			return fmt.Errorf("a link of %v is too slow for a lab; give at least 1mbit, or 0 for no limit", link.Rate)
+		} else if link.Delay < 0 || link.Delay > time.Second {
+			return fmt.Errorf("a link cannot have a delay of %v; give up to 1s", link.Delay)
 		}
 	}
 	return checkName(o.Name)

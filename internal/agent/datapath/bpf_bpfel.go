@@ -33,6 +33,7 @@ type bpfDatagramKey struct {
 type bpfFlow struct {
 	_            structs.HostLayout
 	Bytes        uint64
+	ResentBytes  uint64
 	StartedNs    uint64
 	SeenNs       uint64
 	BulkNs       uint64
@@ -46,6 +47,8 @@ type bpfFlow struct {
 	Rule         uint16
 	Move         uint8
 	Closed       uint8
+	NextSequence uint32
+	RoundTripUs  uint32
 	Primary      uint32
 	NextHop      [6]uint8
 	FollowedPath uint16
@@ -62,10 +65,22 @@ type bpfFlowKey struct {
 }
 
 type bpfGate struct {
+	_         structs.HostLayout
+	OpenUntil uint64
+	Since     uint32
+	Bytes     uint32
+}
+
+type bpfLane struct {
 	_           structs.HostLayout
-	OpenUntilNs uint64
-	SinceTick   uint32
-	Bytes       uint32
+	BusyUntilNs uint64
+	Newest      uint32
+	Segments    [32]struct {
+		_        structs.HostLayout
+		Sequence uint32
+		Bytes    uint32
+	}
+	_ [4]byte
 }
 
 type bpfOwner struct {
@@ -76,6 +91,12 @@ type bpfOwner struct {
 	_       [6]byte
 }
 
+type bpfPace struct {
+	_          structs.HostLayout
+	Lane       uint32
+	KibibyteNs uint32
+}
+
 type bpfPath struct {
 	_               structs.HostLayout
 	ExpiresNs       uint64
@@ -83,7 +104,8 @@ type bpfPath struct {
 	Port            uint32
 	Mtu             uint32
 	Macs            [12]uint8
-	Pad             [28]uint8
+	Pace            bpfPace
+	Pad             [20]uint8
 	SentPackets     uint64
 	SentBytes       uint64
 	ReceivedPackets uint64
@@ -138,16 +160,22 @@ type bpfSettings struct {
 	ThresholdBytes uint64
 	WindowNs       uint64
 	SliceNs        uint64
-	HoldNs         uint64
 	FollowNs       uint64
+	WindowJiffies  uint32
+	FollowJiffies  uint32
+	HoldJiffies    uint32
 	GateBytes      uint32
 	ProbeMark      uint32
+	BulkPriority   uint32
+	Striping       bool
+	_              [7]byte
 }
 
 type bpfSteering struct {
-	_     structs.HostLayout
-	Count uint16
-	Links [7]uint16
+	_       structs.HostLayout
+	Count   uint16
+	Links   [7]uint16
+	Primary bpfPace
 }
 
 // Names of all BPF objects in the ELF.
@@ -157,9 +185,11 @@ const (
 	bpfMapDatagrams     = "datagrams"
 	bpfMapFlows         = "flows"
 	bpfMapGates         = "gates"
+	bpfMapLanes         = "lanes"
 	bpfMapOwnPrefixes   = "own_prefixes"
 	bpfMapPaths         = "paths"
 	bpfMapPeerPrefixes  = "peer_prefixes"
+	bpfMapPrimaries     = "primaries"
 	bpfMapRations       = "rations"
 	bpfMapReports       = "reports"
 	bpfMapRules         = "rules"
@@ -226,9 +256,11 @@ type bpfMapSpecs struct {
 	Datagrams    *ebpf.MapSpec `ebpf:"datagrams"`
 	Flows        *ebpf.MapSpec `ebpf:"flows"`
 	Gates        *ebpf.MapSpec `ebpf:"gates"`
+	Lanes        *ebpf.MapSpec `ebpf:"lanes"`
 	OwnPrefixes  *ebpf.MapSpec `ebpf:"own_prefixes"`
 	Paths        *ebpf.MapSpec `ebpf:"paths"`
 	PeerPrefixes *ebpf.MapSpec `ebpf:"peer_prefixes"`
+	Primaries    *ebpf.MapSpec `ebpf:"primaries"`
 	Rations      *ebpf.MapSpec `ebpf:"rations"`
 	Reports      *ebpf.MapSpec `ebpf:"reports"`
 	Rules        *ebpf.MapSpec `ebpf:"rules"`
@@ -269,9 +301,11 @@ type bpfMaps struct {
 	Datagrams    *ebpf.Map `ebpf:"datagrams"`
 	Flows        *ebpf.Map `ebpf:"flows"`
 	Gates        *ebpf.Map `ebpf:"gates"`
+	Lanes        *ebpf.Map `ebpf:"lanes"`
 	OwnPrefixes  *ebpf.Map `ebpf:"own_prefixes"`
 	Paths        *ebpf.Map `ebpf:"paths"`
 	PeerPrefixes *ebpf.Map `ebpf:"peer_prefixes"`
+	Primaries    *ebpf.Map `ebpf:"primaries"`
 	Rations      *ebpf.Map `ebpf:"rations"`
 	Reports      *ebpf.Map `ebpf:"reports"`
 	Rules        *ebpf.Map `ebpf:"rules"`
@@ -284,9 +318,11 @@ func (m *bpfMaps) Close() error {
 		m.Datagrams,
 		m.Flows,
 		m.Gates,
+		m.Lanes,
 		m.OwnPrefixes,
 		m.Paths,
 		m.PeerPrefixes,
+		m.Primaries,
 		m.Rations,
 		m.Reports,
 		m.Rules,

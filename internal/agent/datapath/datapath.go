@@ -36,10 +36,22 @@ type Datapath struct {
 	pathMemory []byte
 	paths      []bpfPath
 	installed  installed
+	// lanes numbers the interfaces that flows have been given.
+	lanes map[int]uint8
+}
+
+// Settings are fixed when the programs are loaded.
+type Settings struct {
+	Detection fabric.Detection
+	// Striping must be set for a flow to use more than the first of its links.
+	Striping bool
+	// BulkPriority, unless zero, is given to the packets of elephants that stay on a primary.
+	BulkPriority uint32
 }
 
 // Load puts the programs into the kernel, attached to nothing.
-func Load(detection fabric.Detection) (*Datapath, error) {
+func Load(settings Settings) (*Datapath, error) {
+	detection := settings.Detection
 	spec, err := loadBpf()
 	if err != nil {
 		return nil, err
@@ -48,16 +60,23 @@ func Load(detection fabric.Detection) (*Datapath, error) {
 		ThresholdBytes: uint64(detection.Bytes),
 		WindowNs:       uint64(detection.Window),
 		SliceNs:        uint64(detection.Window) / uint64(len(bpfFlow{}.Slices)),
-		HoldNs:         uint64(detection.Lifetime()),
+		WindowJiffies:  jiffies(detection.Window),
+		HoldJiffies:    jiffies(detection.Lifetime()),
+		FollowJiffies:  jiffies(fabric.FollowTime),
 		FollowNs:       uint64(fabric.FollowTime),
 		GateBytes:      uint32(detection.Bytes / gateShare),
 		ProbeMark:      ProbeMark,
+		BulkPriority:   settings.BulkPriority,
+		Striping:       settings.Striping,
 	})
 	if err != nil {
 		return nil, err
 	}
-	d := &Datapath{clock: newClock(), window: detection.Window, threshold: uint64(detection.Bytes), epoch: 1}
-	d.installed = installed{senders: map[bpfSender]uint32{}, peerPrefixes: map[bpfPrefix]bpfOwner{}, ownPrefixes: map[bpfPrefix]bpfOwner{}}
+	d := &Datapath{clock: newClock(), window: detection.Window, threshold: uint64(detection.Bytes), epoch: 1, lanes: map[int]uint8{}}
+	d.installed = installed{
+		primaries: map[uint32]bpfPace{}, senders: map[bpfSender]uint32{},
+		peerPrefixes: map[bpfPrefix]bpfOwner{}, ownPrefixes: map[bpfPrefix]bpfOwner{},
+	}
 	if err := kernel.LoadPrograms(spec, &d.objects); err != nil {
 		return nil, err
 	}
@@ -94,6 +113,13 @@ func (d *Datapath) Close() error {
 		d.pathMemory, d.paths = nil, nil
 	}
 	return errors.Join(append(errs, d.objects.Close())...)
+}
+
+// jiffies rounds a time up to ticks of the kernel, which are the steps of its coarse clock.
+func jiffies(duration time.Duration) uint32 {
+	var tick unix.Timespec
+	_ = unix.ClockGetres(unix.CLOCK_MONOTONIC_COARSE, &tick) // It cannot fail for this clock.
+	return uint32(duration.Nanoseconds()/tick.Nano() + 1)
 }
 
 // clock converts between Go's times and the kernel's. Both run on CLOCK_MONOTONIC.

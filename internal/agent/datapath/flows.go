@@ -45,8 +45,9 @@ func (d *Datapath) Sample(flow fabric.Flow) (sample fabric.Sample, found bool) {
 
 func (d *Datapath) sample(flow fabric.Flow, value *bpfFlow) fabric.Sample {
 	return fabric.Sample{
-		Flow: flow, Bytes: value.Bytes, Closed: value.Closed != 0,
-		Started: d.clock.time(value.StartedNs), Seen: d.clock.time(value.SeenNs), Bulk: d.clock.time(value.BulkNs),
+		Flow: flow, Bytes: value.Bytes, ResentBytes: value.ResentBytes, Closed: value.Closed != 0,
+		RoundTrip: time.Duration(value.RoundTripUs) * time.Microsecond,
+		Started:   d.clock.time(value.StartedNs), Seen: d.clock.time(value.SeenNs), Bulk: d.clock.time(value.BulkNs),
 		Primary: int(value.Primary), NextHop: value.NextHop, Rule: int(value.Rule),
 	}
 }
@@ -74,12 +75,14 @@ func (d *Datapath) Arriving(now time.Time) (map[fabric.Flow]fabric.PathID, error
 }
 
 // Steer gives each flow its set of links. An empty set makes it an ordinary flow again.
-func (d *Datapath) Steer(changes map[fabric.Flow][]fabric.PathID) error {
+func (d *Datapath) Steer(changes map[fabric.Flow][]fabric.Link) error {
 	var errs []error
 	for flow, links := range changes {
 		key, value := keyOf(flow), bpfSteering{}
 		for _, link := range links[:min(len(links), len(value.Links))] {
-			value.Links[value.Count] = uint16(link)
+			if value.Links[value.Count] = uint16(link.Path); link.Path == fabric.OnPrimary {
+				value.Primary = d.pace(link.Interface, link.Speed)
+			}
 			value.Count++
 		}
 		if value.Count > 0 {
@@ -89,6 +92,13 @@ func (d *Datapath) Steer(changes map[fabric.Flow][]fabric.PathID) error {
 		}
 	}
 	return errors.Join(append(errs, d.refreshFlows())...)
+}
+
+func (d *Datapath) pace(index int, speed fabric.Rate) bpfPace {
+	if _, known := d.lanes[index]; !known {
+		d.lanes[index] = uint8(len(d.lanes))
+	}
+	return bpfPace{Lane: uint32(d.lanes[index]), KibibyteNs: uint32(1024 * 8 * 1e9 / max(speed, fabric.Mbit))}
 }
 
 func (d *Datapath) refreshFlows() error {

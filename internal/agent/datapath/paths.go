@@ -16,6 +16,8 @@ type Topology struct {
 	Paths        map[fabric.PathID]Path
 	PeerPrefixes map[netip.Prefix]Owner
 	OwnPrefixes  map[netip.Prefix]Owner
+	// Primaries holds their speeds, by index.
+	Primaries map[int]fabric.Rate
 }
 
 // Path is a port and a proven peer on it.
@@ -24,7 +26,8 @@ type Path struct {
 	Port             int
 	PortMAC, PeerMAC fabric.MAC
 	// MTU is the size that probes have proven. Larger packets stay on the primary.
-	MTU int
+	MTU   int
+	Speed fabric.Rate
 }
 
 // Owner is the primary that carries a prefix: ours by its Index, or that of a Peer.
@@ -38,6 +41,7 @@ type Owner struct {
 // installed mirrors the maps, so that only differences are written.
 type installed struct {
 	paths                     map[fabric.PathID]Path
+	primaries                 map[uint32]bpfPace
 	senders                   map[bpfSender]uint32
 	peerPrefixes, ownPrefixes map[bpfPrefix]bpfOwner
 }
@@ -55,11 +59,17 @@ func (d *Datapath) Install(topology Topology) error {
 		if d.installed.paths[id] != path {
 			entry := &d.paths[id]
 			entry.Peer, entry.Port, entry.Mtu = path.Peer, uint32(path.Port), uint32(path.MTU)
+			entry.Pace = d.pace(path.Port, path.Speed)
 			entry.Macs = [12]byte(append(path.PeerMAC[:], path.PortMAC[:]...))
 		}
 	}
 	d.installed.paths = topology.Paths
+	primaries := map[uint32]bpfPace{}
+	for index, speed := range topology.Primaries {
+		primaries[uint32(index)] = d.pace(index, speed)
+	}
 	return errors.Join(
+		reconcile(d.objects.Primaries, d.installed.primaries, primaries),
 		reconcile(d.objects.OwnPrefixes, d.installed.ownPrefixes, ownersOf(topology.OwnPrefixes)),
 		reconcile(d.objects.PeerPrefixes, d.installed.peerPrefixes, ownersOf(topology.PeerPrefixes)),
 		reconcile(d.objects.Senders, d.installed.senders, senders))

@@ -33,6 +33,8 @@ type Path struct {
 	ByPeer bool
 	// Speed is that of the slower port.
 	Speed fabric.Rate
+	// Delay is the least round trip, or zero while that is unknown.
+	Delay time.Duration
 	// MTU is the size of the packets that have been proven.
 	MTU int
 	// Accepted are those of our prefixes that the peer takes data from.
@@ -41,7 +43,7 @@ type Path struct {
 
 func (p Path) equal(other Path) bool {
 	return p.ID == other.ID && p.Port == other.Port && p.PeerPort == other.PeerPort && p.State == other.State &&
-		p.ByPeer == other.ByPeer && p.Speed == other.Speed && p.MTU == other.MTU && slices.Equal(p.Accepted, other.Accepted)
+		p.ByPeer == other.ByPeer && p.Speed == other.Speed && p.Delay == other.Delay && p.MTU == other.MTU && slices.Equal(p.Accepted, other.Accepted)
 }
 
 // Quality is what has been measured of a path.
@@ -135,7 +137,7 @@ func (t *Table) publish(p *path, now time.Time) {
 		ID: p.id, Port: p.port.Port, Peer: p.greeting.From, PeerMAC: p.mac,
 		PeerPort: fabric.HostPort{Host: p.greeting.Name, Port: p.greeting.Port},
 		State:    t.objectionTo(p, now), Speed: fabric.Slower(p.port.Speed, p.greeting.PortSpeed),
-		MTU: min(p.prober.newest.size, t.fullSize(p)), Accepted: p.accepted,
+		MTU: min(p.prober.newest.size, t.fullSize(p)), Accepted: p.accepted, Delay: p.prober.delay(),
 	}
 	if view.State == Up && p.remote.Objection != "" && p.remote.Objection != string(Up) {
 		view.State, view.ByPeer = State(p.remote.Objection), true

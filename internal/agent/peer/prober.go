@@ -25,6 +25,7 @@ type prober struct {
 	// The least round trips in this batch of answers and the one before. More than that is queueing or scheduling.
 	fastest [2]time.Duration
 	answers int
+	least   time.Duration
 }
 
 // question is a probe that was sent. A size of zero is a small one.
@@ -46,7 +47,7 @@ func (p *prober) ask(now time.Time, nonce uint64, size int, sentPackets uint64) 
 func (p *prober) countRound(sent time.Time) {
 	if p.rounds == 0 {
 		p.firstRound = sent
-	} else if sent.Sub(p.lastRound) < loadedInterval {
+	} else if sent.Sub(p.lastRound) < loadedInterval*3/4 {
 		return
 	}
 	p.rounds++
@@ -81,16 +82,25 @@ func (p *prober) answer(now time.Time, nonce uint64) (question, bool) {
 func (p *prober) noteRoundTrip(took time.Duration) {
 	const batch = 64
 	if p.answers == 0 {
-		p.fastest[0] = took
+		p.fastest[0], p.least = took, took
 	}
 	if p.answers%batch == 0 {
 		p.fastest = [2]time.Duration{took, p.fastest[0]}
 	}
 	p.answers++
-	p.fastest[0] = min(p.fastest[0], took)
+	p.fastest[0], p.least = min(p.fastest[0], took), min(p.least, took)
 }
 
 func (p *prober) roundTrip() time.Duration { return min(p.fastest[0], p.fastest[1]) }
+
+// delay is the round trip of the empty path, to a tenth of a millisecond. It is zero until enough probes agree.
+func (p *prober) delay() time.Duration {
+	if p.answers < delayProbes {
+		return 0
+	}
+	const step = 100 * time.Microsecond
+	return max(step, p.least.Truncate(step))
+}
 
 // expire gives up on probes that were overtaken or are too old, and returns how many of them count as lost.
 func (p *prober) expire(now time.Time) (lost int) {

@@ -46,21 +46,25 @@ func (t *Table) speak(p *path, now time.Time) {
 		probe.Sequence, probe.Nonce, probe.Echo = p.sequence, nonce, echoed
 		t.out.Frames = append(t.out.Frames, Frame{p.port.Name, wire.Frame{Dst: p.mac, Src: p.port.MAC, Version: version, PadTo: size, Probe: &probe}})
 	}
+	// A question takes along an answer of its own size.
 	ask := func(size int) {
-		nonce := t.config.Nonce()
+		nonce, echoed := t.config.Nonce(), uint64(0)
+		if len(p.echoes) > 0 && p.echoes[0].size == size {
+			echoed, p.echoes = p.echoes[0].nonce, p.echoes[1:]
+		}
 		p.prober.ask(now, nonce, size, statement.SentPackets)
-		send(nonce, 0, size)
+		send(nonce, echoed, size)
 	}
 
 	interval, count := p.pace(now)
+	// Asking early, along with an answer, brings the two ends into step, and each then wakes less often.
+	if len(p.echoes) > 0 && p.outage == "" {
+		interval /= 2
+	}
 	due := p.probeNow || !sameNews(statement, p.told) || now.Sub(p.probed) >= interval
 	if due && (p.remote.Accepted != t.revision || p.outage != "") {
 		t.sendGreeting(p.port, p.mac)
 	}
-	for _, echo := range p.echoes {
-		send(0, echo.nonce, echo.size)
-	}
-	p.echoes = p.echoes[:0]
 	if due {
 		// A small probe beside the full one tells a link that drops large frames from a dead one.
 		if p.prober.rounds > 0 {
@@ -71,6 +75,10 @@ func (t *Table) speak(p *path, now time.Time) {
 		}
 		p.told, p.probed, p.probeNow, p.inquiry = statement, now, false, max(0, p.inquiry-1)
 	}
+	for _, echo := range p.echoes {
+		send(0, echo.nonce, echo.size)
+	}
+	p.echoes = nil
 	interval, _ = p.pace(now)
 	t.wakeAt(p.probed.Add(interval))
 }
@@ -109,7 +117,7 @@ func (p *path) pace(now time.Time) (interval time.Duration, count int) {
 		return inquiryInterval, inquiryProbes
 	case p.proven() && p.record.onProbation(now):
 		return loadedInterval, 2
-	case p.loaded || p.remote.Loaded || p.inDoubt() || p.prober.waiting() || now.Sub(p.carried) < leaseTime:
+	case p.loaded || p.remote.Loaded || p.inDoubt() || p.prober.waiting() || p.prober.answers < delayProbes || now.Sub(p.carried) < leaseTime:
 		return loadedInterval, 1
 	}
 	return idleInterval, 1

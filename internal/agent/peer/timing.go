@@ -11,7 +11,7 @@ const (
 	silenceTime   = 120 * time.Millisecond
 	silenceRounds = 5
 
-	loadedInterval = 20 * time.Millisecond
+	loadedInterval = 25 * time.Millisecond
 	silentInterval = 250 * time.Millisecond
 	idleInterval   = time.Second
 	// seekInterval limits the greetings that new elephants cause.
@@ -39,6 +39,9 @@ const (
 	pardonTime = 30 * time.Second
 	// harmTime is how lately a path must have carried data for an outage to count against it.
 	harmTime = time.Second
+
+	// delayProbes are sent quickly on a new path, since the first few round trips may be a busy host's.
+	delayProbes = 8
 
 	leaveTime  = 3 * time.Second
 	forgetTime = 10 * time.Second

@@ -1,51 +1,120 @@
 package placement
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/fabric"
 )
 
-var onPrimary = []fabric.PathID{fabric.OnPrimary}
+// Mode says which links elephants may use.
+type Mode string
 
-// assign gives every elephant its links. A flow keeps a path that may still carry it, because each
-// move reorders a few packets. Any other goes to the port with the most room.
-func (t *Table) assign() {
-	type choice struct {
-		elephant *Elephant
-		paths    []peer.Path
+// The modes. Offload keeps elephants off the primary, Balance gives each one link of all, and Stripe gives TCP all at once.
+const (
+	Offload Mode = "offload"
+	Balance Mode = "balance"
+	Stripe  Mode = "stripe"
+)
+
+// Set parses a flag or a config value.
+func (m *Mode) Set(text string) error {
+	if *m = Mode(strings.ToLower(text)); !slices.Contains([]Mode{Offload, Balance, Stripe}, *m) {
+		return fmt.Errorf("%q is not a mode; choose offload, balance or stripe", text)
 	}
-	var open []choice
-	flows := map[int]int{}
+	return nil
+}
+
+func (m Mode) String() string { return string(m) }
+
+// Type names the value in help texts.
+func (*Mode) Type() string { return "mode" }
+
+// option is a link that a flow may use.
+type option struct {
+	fabric.Link
+	// delay is its round trip, or zero if that is unknown.
+	delay time.Duration
+	// capacity is its speed, unless it was measured to deliver less.
+	capacity fabric.Rate
+}
+
+// longerThan allows for a millisecond, by which the agents' probes and TCP's own measure can differ.
+func (o option) longerThan(other option) bool {
+	return other.delay != 0 && o.delay > other.delay+other.delay/10+time.Millisecond
+}
+
+// assign gives every elephant its links.
+func (t *Table) assign(now time.Time) {
+	b := balancer{loads: map[int]*load{}}
 	for _, e := range t.ordered {
 		paths, reason := t.candidates(e)
+		e.Unstriped, e.watch = "", nil
 		if len(paths) == 0 || !e.retired.IsZero() {
-			e.Links, e.Wanted, e.Reason = onPrimary, nil, reason
-		} else if i := slices.IndexFunc(paths, func(p peer.Path) bool { return slices.Contains(e.Wanted, p.ID) }); i >= 0 {
-			flows[paths[i].Port.Index]++
+			e.Links, e.Wanted, e.Reason = []fabric.Link{t.primaryOption(e).Link}, nil, reason
+			b.pin(e, e.Links)
+			continue
+		}
+		options := t.options(e, paths)
+		if links := t.stripe(e, options, now); len(links) > 0 {
+			t.move(e, links, now)
+			b.pin(e, links)
 		} else {
-			open = append(open, choice{e, paths})
+			b.offer(e, options)
 		}
 	}
-	share := func(p peer.Path) float64 { return float64(max(p.Speed, 1)) / float64(flows[p.Port.Index]+1) }
-	for _, c := range open {
-		best := c.paths[0]
-		for _, path := range c.paths {
-			if share(path) > share(best) {
-				best = path
-			}
-		}
-		flows[best.Port.Index]++
-		t.move(c.elephant, []fabric.PathID{best.ID})
+	for _, flow := range b.balance(now) {
+		t.move(flow.Elephant, []fabric.Link{flow.options[flow.at].Link}, now)
 	}
 }
 
-func (t *Table) move(e *Elephant, links []fabric.PathID) {
-	e.Links, e.Wanted, e.Reason = links, links, Moved
-	if t.settings.Observe {
-		e.Links, e.Reason = onPrimary, WouldMove
-	} else if t.verdict(e) == fabric.MoveAlways {
+func (t *Table) primaryOption(e *Elephant) option {
+	speed := fabric.Slower(fabric.Rate(float64(t.view.primaries[e.Primary].Speed)*float64(1-t.settings.Headroom)), e.peerSpeed)
+	return option{Link: fabric.Link{Path: fabric.OnPrimary, Interface: e.Primary, Speed: speed}, delay: e.RoundTrip}
+}
+
+// options lists a flow's links, the best first: the fastest, then the shortest, and a port before the primary.
+func (t *Table) options(e *Elephant, paths []peer.Path) []option {
+	options := make([]option, 0, len(paths)+1)
+	for _, path := range paths {
+		options = append(options, option{Link: fabric.Link{Path: path.ID, Interface: path.Port.Index, Speed: path.Speed}, delay: path.Delay})
+	}
+	// A rule that says always means a port.
+	if t.settings.Mode != Offload && t.verdict(e) != fabric.MoveAlways {
+		options = append(options, t.primaryOption(e))
+	}
+	for i := range options {
+		options[i].Speed = t.Speed(options[i].Speed)
+		options[i].capacity = options[i].Speed
+	}
+	slices.SortStableFunc(options, func(a, b option) int {
+		if a.Speed == b.Speed && (a.longerThan(b) || b.longerThan(a)) {
+			return cmp.Compare(a.delay, b.delay)
+		}
+		return cmp.Compare(b.Speed, a.Speed)
+	})
+	return options
+}
+
+func (t *Table) move(e *Elephant, links []fabric.Link, now time.Time) {
+	if !slices.Equal(links, e.Wanted) {
+		e.placed = now
+	}
+	e.Links, e.Wanted = links, links
+	switch {
+	case len(links) == 1 && links[0].Path == fabric.OnPrimary:
+		e.Reason = Balanced
+	case t.settings.Observe:
+		e.Links, e.Reason = []fabric.Link{t.primaryOption(e).Link}, WouldMove
+	case len(links) > 1:
+		e.Reason = Striped
+	case t.verdict(e) == fabric.MoveAlways:
 		e.Reason = MovedByRule
+	default:
+		e.Reason = Moved
 	}
 }

@@ -1,7 +1,9 @@
 package placement
 
 import (
+	"cmp"
 	"net/netip"
+	"time"
 
 	"github.com/gaissmai/bart"
 
@@ -11,6 +13,8 @@ import (
 	"lightpath/internal/wire"
 )
 
+const muchLonger = 5 * time.Millisecond
+
 // Reason says why an elephant runs where it does: one of those below, or the state of its path.
 type Reason string
 
@@ -18,6 +22,9 @@ type Reason string
 const (
 	Moved           Reason = "moved"
 	MovedByRule     Reason = "moved_by_rule"
+	Balanced        Reason = "balanced"
+	Striped         Reason = "striped"
+	PathLonger      Reason = "path_longer"
 	WouldMove       Reason = "would_move"
 	ForbiddenByRule Reason = "forbidden_by_rule"
 	ForeignSource   Reason = "foreign_source"
@@ -40,6 +47,7 @@ type Host struct {
 type view struct {
 	primaries map[int]fabric.Primary
 	paths     map[wire.Instance][]peer.Path
+	fastest   fabric.Rate
 	owners    *bart.Table[peer.Owner]
 }
 
@@ -48,10 +56,19 @@ func (t *Table) SetHost(host Host) {
 	t.view = view{primaries: host.Primaries, paths: map[wire.Instance][]peer.Path{}, owners: &bart.Table[peer.Owner]{}}
 	for _, path := range host.Paths {
 		t.view.paths[path.Peer] = append(t.view.paths[path.Peer], path)
+		t.view.fastest = max(t.view.fastest, path.Speed)
+	}
+	for _, primary := range host.Primaries {
+		t.view.fastest = max(t.view.fastest, primary.Speed)
 	}
 	for prefix, owner := range host.Owners {
 		t.view.owners.Insert(prefix, owner)
 	}
+}
+
+// Speed takes a link that does not know its speed to be like the host's others.
+func (t *Table) Speed(known fabric.Rate) fabric.Rate {
+	return cmp.Or(known, t.view.fastest, fabric.Gbit)
 }
 
 func (t *Table) verdict(e *Elephant) fabric.Move {
@@ -77,7 +94,7 @@ func (t *Table) obstacle(e *Elephant) Reason {
 // candidates lists the paths that may carry a flow. With none, it gives the reason.
 func (t *Table) candidates(e *Elephant) (paths []peer.Path, reason Reason) {
 	owner, owned := t.view.owners.Lookup(e.Flow.Dst.Addr())
-	e.Peer = owner.Name
+	e.Peer, e.peerSpeed = owner.Name, owner.Primary.Speed
 	switch obstacle := t.obstacle(e); {
 	case obstacle != "":
 		return nil, obstacle
@@ -110,7 +127,13 @@ func (t *Table) refusal(e *Elephant, path peer.Path, owner peer.Owner) Reason {
 	if !fabric.Covers(path.Accepted, e.Flow.Src.Addr()) {
 		return SourceRefused
 	}
-	return t.Unfit(path, t.view.primaries[e.Primary], owner.Primary)
+	ours := t.view.primaries[e.Primary]
+	// A connection whose buffers just suit the packet network would slow down on a much longer path.
+	if t.settings.Mode == Offload && t.verdict(e) != fabric.MoveAlways && e.RoundTrip != 0 && path.Delay > 2*e.RoundTrip+muchLonger &&
+		path.Speed <= fabric.Slower(ours.Speed, owner.Primary.Speed) {
+		return PathLonger
+	}
+	return t.Unfit(path, ours, owner.Primary)
 }
 
 // Unfit says why a path is worse than the packet network between two primaries, if it is.
@@ -118,7 +141,7 @@ func (t *Table) Unfit(path peer.Path, ours, theirs fabric.Primary) Reason {
 	switch {
 	case path.MTU < min(ours.MTU, theirs.MTU):
 		return PortMTU
-	case path.Speed != 0 && path.Speed < fabric.Slower(ours.Speed, theirs.Speed):
+	case t.settings.Mode == Offload && path.Speed != 0 && path.Speed < fabric.Slower(ours.Speed, theirs.Speed):
 		return PortSlower
 	}
 	return ""

@@ -4,6 +4,7 @@ package placement
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -26,19 +27,23 @@ const (
 type Elephant struct {
 	fabric.Sample
 	Rate fabric.Rate
-	// Links is never empty.
-	Links  []fabric.PathID
+	// Links is never empty once the flow has been placed.
+	Links  []fabric.Link
 	Reason Reason
+	// Unstriped is why the flow keeps to one link in stripe mode, if it does.
+	Unstriped string
 	// Peer is the name of the host that owns the destination, if it is a peer.
 	Peer string
 	// Wanted is where the flow would run if the agent did not only observe.
-	Wanted []fabric.PathID
+	Wanted []fabric.Link
 
 	// sampled is when the rate was last worked out, from sampledBytes.
-	sampled      time.Time
-	sampledBytes uint64
-	retired      time.Time
-	steered      []fabric.PathID
+	sampled         time.Time
+	sampledBytes    uint64
+	placed, retired time.Time
+	steered         []fabric.Link
+	watch           *watch
+	peerSpeed       fabric.Rate
 }
 
 // Table holds the elephants of one agent.
@@ -48,12 +53,18 @@ type Table struct {
 	elephants map[fabric.Flow]*Elephant
 	// ordered holds the same elephants, oldest first, which makes every decision repeatable.
 	ordered []*Elephant
+	// watches are keyed by the peer's name, and so outlast its restarts.
+	watches map[string]*watch
+	sampled time.Time
 }
 
 // Settings are the user's choices.
 type Settings struct {
 	Detection fabric.Detection
 	Rules     []fabric.Rule
+	Mode      Mode
+	// Headroom is the part of a primary that elephants leave free.
+	Headroom fabric.Share
 	// Routed lets flows move whose next hop is not the peer itself.
 	Routed  bool
 	Observe bool
@@ -61,7 +72,7 @@ type Settings struct {
 
 // NewTable returns a table that knows no host and no path yet.
 func NewTable(settings Settings) *Table {
-	t := &Table{settings: settings, elephants: map[fabric.Flow]*Elephant{}}
+	t := &Table{settings: settings, elephants: map[fabric.Flow]*Elephant{}, watches: map[string]*watch{}}
 	t.SetHost(Host{})
 	return t
 }
@@ -100,19 +111,24 @@ func (t *Table) Sample(now time.Time, read func(fabric.Flow) (fabric.Sample, boo
 		if sample.Bulk.Before(e.Bulk) {
 			sample.Bulk = e.Bulk
 		}
-		sample.Started = e.Started
+		sample.Started, sample.RoundTrip = e.Started, cmp.Or(e.RoundTrip, sample.RoundTrip)
+		if fresh, before := sample.Bytes-sample.ResentBytes, e.Bytes-e.ResentBytes; e.watch != nil && fresh > before {
+			e.watch.delivered += fresh - before
+		}
 		e.Sample = sample
 		if elapsed := now.Sub(e.sampled); elapsed >= SampleInterval/2 {
 			e.Rate = fabric.RateOf(sample.Bytes-e.sampledBytes, elapsed)
 			e.sampled, e.sampledBytes = now, sample.Bytes
 		}
 	}
+	maps.DeleteFunc(t.watches, func(_ string, w *watch) bool { return !w.advance(now, now.Sub(t.sampled)) })
+	t.sampled = now
 }
 
 // Place decides where every elephant runs, and returns the flows whose links have changed.
 // No links means that the flow is an elephant no more.
-func (t *Table) Place(now time.Time) map[fabric.Flow][]fabric.PathID {
-	changes := map[fabric.Flow][]fabric.PathID{}
+func (t *Table) Place(now time.Time) map[fabric.Flow][]fabric.Link {
+	changes := map[fabric.Flow][]fabric.Link{}
 	t.ordered = slices.DeleteFunc(t.ordered, func(e *Elephant) bool {
 		if !t.ended(e, now) {
 			e.retired = time.Time{}
@@ -126,7 +142,7 @@ func (t *Table) Place(now time.Time) map[fabric.Flow][]fabric.PathID {
 		}
 		return over
 	})
-	t.assign()
+	t.assign(now)
 	for _, e := range t.ordered {
 		if !slices.Equal(e.Links, e.steered) {
 			changes[e.Flow], e.steered = e.Links, e.Links
@@ -144,7 +160,7 @@ func (t *Table) Loaded() map[fabric.PathID]bool {
 	loaded := map[fabric.PathID]bool{}
 	for _, e := range t.ordered {
 		for _, link := range e.Links {
-			loaded[link] = true
+			loaded[link.Path] = true
 		}
 	}
 	return loaded

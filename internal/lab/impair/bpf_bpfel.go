@@ -14,13 +14,15 @@ import (
 )
 
 type bpfDamage struct {
-	_        structs.HostLayout
-	FlapNs   uint64
-	Loss     uint32
-	MaxFrame uint32
-	FromHost bool
-	ToHost   bool
-	_        [6]byte
+	_            structs.HostLayout
+	FlapNs       uint64
+	LossFromHost uint32
+	LossToHost   uint32
+	Detour       uint32
+	MaxFrame     uint32
+	FromHost     bool
+	ToHost       bool
+	_            [6]byte
 }
 
 // Names of all BPF objects in the ELF.
@@ -28,6 +30,7 @@ type bpfDamage struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	bpfMapCables       = "cables"
+	bpfProgLabDelayed  = "lab_delayed"
 	bpfProgLabFromHost = "lab_from_host"
 	bpfProgLabToHost   = "lab_to_host"
 )
@@ -74,6 +77,7 @@ type bpfSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfProgramSpecs struct {
+	LabDelayed  *ebpf.ProgramSpec `ebpf:"lab_delayed"`
 	LabFromHost *ebpf.ProgramSpec `ebpf:"lab_from_host"`
 	LabToHost   *ebpf.ProgramSpec `ebpf:"lab_to_host"`
 }
@@ -130,12 +134,14 @@ type bpfVariables struct {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfPrograms struct {
+	LabDelayed  *ebpf.Program `ebpf:"lab_delayed"`
 	LabFromHost *ebpf.Program `ebpf:"lab_from_host"`
 	LabToHost   *ebpf.Program `ebpf:"lab_to_host"`
 }
 
 func (p *bpfPrograms) Close() error {
 	return _BpfClose(
+		p.LabDelayed,
 		p.LabFromHost,
 		p.LabToHost,
 	)

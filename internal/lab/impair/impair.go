@@ -20,10 +20,12 @@ type Damage struct {
 	DropFromHost, DropToHost bool
 	// Loss is the share of packets that is lost in each direction. A TCP packet that the
 	// kernel has not segmented yet is lost as a whole.
-	Loss     float64
-	MaxFrame int
+	Loss, LossFromHost float64
+	MaxFrame           int
 	// Flap makes the cable dead and sound in turn, for this long each.
 	Flap time.Duration
+	// Line, if any, delays what comes from the host.
+	Line *DelayLine
 }
 
 // Cables holds the programs for all of a lab's cables, which must have distinct interface indexes.
@@ -48,11 +50,14 @@ func (c *Cables) Set(index int, damage Damage) error {
 	if damage == (Damage{}) {
 		return c.detach(index)
 	}
-	err := c.objects.Cables.Put(uint32(index), &bpfDamage{
-		FlapNs: uint64(damage.Flap), Loss: uint32(damage.Loss * math.MaxUint32), MaxFrame: uint32(damage.MaxFrame),
-		FromHost: damage.DropFromHost, ToHost: damage.DropToHost,
-	})
-	if err != nil || c.hooks[index] != nil {
+	entry := bpfDamage{
+		FlapNs: uint64(damage.Flap), MaxFrame: uint32(damage.MaxFrame), FromHost: damage.DropFromHost, ToHost: damage.DropToHost,
+		LossToHost: uint32(damage.Loss * math.MaxUint32), LossFromHost: uint32(max(damage.Loss, damage.LossFromHost) * math.MaxUint32),
+	}
+	if damage.Line != nil {
+		entry.Detour = uint32(damage.Line.index)
+	}
+	if err := c.objects.Cables.Put(uint32(index), &entry); err != nil || c.hooks[index] != nil {
 		return err
 	}
 	for direction, program := range map[ebpf.AttachType]*ebpf.Program{

@@ -12,8 +12,9 @@
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
-static __noinline int steer(struct __sk_buff *skb, enum glance seen, bool admitted, __u64 now)
+static __noinline int steer(struct __sk_buff *skb, enum glance seen, bool admitted)
 {
+	__u64 now = bpf_ktime_get_coarse_ns();
 	struct packet packet = {};
 	struct datagram *datagram = NULL;
 	struct flow *flow = NULL;
@@ -33,7 +34,7 @@ static __noinline int steer(struct __sk_buff *skb, enum glance seen, bool admitt
 		__u32 payload = payload_bytes(skb, packet.headers);
 
 		if (seen == UNUSUAL)
-			admitted = passes_gate(gate_of(&packet.key), payload, now);
+			admitted = passes_gate(gate_of(&packet.key), payload);
 		if (admitted || (has_always_rule && match_rules(&packet).move == MOVE_ALWAYS))
 			flow = find_flow(&packet.key, payload > 0);
 	}
@@ -47,6 +48,8 @@ static __noinline int steer(struct __sk_buff *skb, enum glance seen, bool admitt
 		link = datagram->link;
 	else if (packet.fragment != WHOLE && !record_datagram(&packet, link, now))
 		link = ON_PRIMARY;
+	if (settings.bulk_priority && link == ON_PRIMARY && flow && flow->steering.count && flow->move != MOVE_NEVER)
+		skb->priority = settings.bulk_priority;
 	return send_on(link, skb, &packet);
 }
 
@@ -57,15 +60,13 @@ int lightpath_out(struct __sk_buff *skb)
 	__u32 gate = 0, payload = 0;
 	enum glance seen = glance(skb, &gate, &payload);
 	bool admitted;
-	__u64 now;
 
 	if (seen == NOT_A_FLOW)
 		return TCX_NEXT;
-	now = bpf_ktime_get_coarse_ns();
-	admitted = seen == PLAIN && passes_gate(gate, payload, now);
+	admitted = seen == PLAIN && passes_gate(gate, payload);
 	if (seen == PLAIN && !admitted && !has_always_rule)
 		return TCX_NEXT;
-	return steer(skb, seen, admitted, now);
+	return steer(skb, seen, admitted);
 }
 
 static __always_inline struct owner *owner_of(void *prefixes, const __u32 addr[4])
@@ -94,7 +95,7 @@ static __always_inline void lead_replies(const struct packet *packet, __u32 link
 		return;
 	replies->followed_path = link;
 	replies->followed_ns = now;
-	hold_gate_open(&key, now + settings.follow_ns);
+	hold_gate_open(&key, settings.follow_jiffies);
 }
 
 // The agent hears only frames that get the mark here, so it answers no probe while this program

@@ -6,38 +6,38 @@
 #include "packet.h"
 #include "rules.h"
 
-#define TICK_SHIFT 20 // A gate's tick is about a millisecond.
 #define REPORT_AGAIN_NS 100000000ULL
 
 // A packet may be handled on two CPUs at once. A count that is lost so only delays detection.
-static __always_inline bool passes_gate(__u32 index, __u32 payload, __u64 now)
+static __always_inline bool passes_gate(__u32 index, __u32 payload)
 {
 	struct gate *gate = bpf_map_lookup_elem(&gates, &index);
-	__u32 tick = now >> TICK_SHIFT;
+	__u64 now = bpf_jiffies64();
 
 	if (!gate)
 		return false;
-	if (now < gate->open_until_ns)
+	if (now < gate->open_until)
 		return true;
-	if (tick - gate->since_tick > (__u32)(settings.window_ns >> TICK_SHIFT)) {
-		gate->since_tick = tick;
+	if ((__u32)now - gate->since > settings.window_jiffies) {
+		gate->since = now;
 		gate->bytes = 0;
 	}
 	gate->bytes += payload;
 	if (gate->bytes < settings.gate_bytes)
 		return false;
 	gate->bytes = 0;
-	gate->open_until_ns = now + settings.window_ns;
+	gate->open_until = now + settings.window_jiffies;
 	return true;
 }
 
-static __always_inline void hold_gate_open(const struct flow_key *key, __u64 until)
+static __always_inline void hold_gate_open(const struct flow_key *key, __u32 jiffies)
 {
 	__u32 index = gate_of(key);
 	struct gate *gate = bpf_map_lookup_elem(&gates, &index);
+	__u64 until = bpf_jiffies64() + jiffies;
 
-	if (gate && gate->open_until_ns < until)
-		gate->open_until_ns = until;
+	if (gate && gate->open_until < until)
+		gate->open_until = until;
 }
 
 static const struct flow blank_flow;
@@ -86,14 +86,38 @@ static __always_inline void refresh_placement(struct flow *flow, const struct pa
 	flow->epoch = current;
 }
 
+// Only a flow from a socket of this host has a round trip.
+static __always_inline __u32 round_trip_us(struct __sk_buff *skb)
+{
+	struct bpf_sock *socket = skb->sk;
+	struct bpf_tcp_sock *tcp;
+
+	socket = socket ? bpf_sk_fullsock(socket) : NULL;
+	tcp = socket ? bpf_tcp_sock(socket) : NULL;
+	return tcp && tcp->rtt_min != ~0U ? tcp->rtt_min : 0;
+}
+
+static __always_inline void count_resent(struct flow *flow, struct packet *packet, __u32 payload)
+{
+	__u32 behind = flow->next_sequence - packet->sequence;
+
+	// No window is larger than a gigabyte, so anything further back is of another connection.
+	packet->resent = flow->bytes && behind >= payload && behind < 1U << 30;
+	if (packet->resent)
+		flow->resent_bytes += payload;
+	else
+		flow->next_sequence = packet->sequence + payload;
+}
+
 // report wakes the agent. It is repeated until the agent places the flow, so a full ring loses nothing.
-static __always_inline void report(struct flow *flow, const struct packet *packet, __u64 now)
+static __always_inline void report(struct __sk_buff *skb, struct flow *flow, const struct packet *packet, __u64 now)
 {
 	struct report *report;
 
 	if (now < flow->reported_ns + REPORT_AGAIN_NS)
 		return;
 	flow->reported_ns = now;
+	flow->round_trip_us = round_trip_us(skb);
 	report = bpf_ringbuf_reserve(&reports, sizeof(*report), 0);
 	if (!report)
 		return;
@@ -104,7 +128,7 @@ static __always_inline void report(struct flow *flow, const struct packet *packe
 }
 
 // account counts a packet that leaves by a primary. Only payload counts, so acknowledgements are never bulk.
-static __always_inline void account(struct __sk_buff *skb, struct flow *flow, const struct packet *packet, __u64 now)
+static __always_inline void account(struct __sk_buff *skb, struct flow *flow, struct packet *packet, __u64 now)
 {
 	__u32 payload = payload_bytes(skb, packet->headers);
 	__u64 recent;
@@ -113,11 +137,15 @@ static __always_inline void account(struct __sk_buff *skb, struct flow *flow, co
 		refresh_placement(flow, packet);
 	if (packet->tcp_flags & (TCP_SYN | TCP_FIN | TCP_RST))
 		flow->closed = !(packet->tcp_flags & TCP_SYN);
+	if (packet->tcp_flags & TCP_SYN)
+		flow->next_sequence = packet->sequence + 1;
 	if (!payload)
 		return;
 
 	if (now >= flow->slice_end_ns)
 		slide_window(flow, now);
+	if (packet->key.protocol == IPPROTO_TCP)
+		count_resent(flow, packet, payload);
 	flow->bytes += payload;
 	flow->seen_ns = now;
 	flow->primary = skb->ifindex;
@@ -126,11 +154,11 @@ static __always_inline void account(struct __sk_buff *skb, struct flow *flow, co
 
 	if (recent >= settings.threshold_bytes || flow->move == MOVE_ALWAYS) {
 		if (flow->bulk_ns != now)
-			hold_gate_open(&packet->key, now + settings.hold_ns);
+			hold_gate_open(&packet->key, settings.hold_jiffies);
 		flow->bulk_ns = now;
 		if (!flow->steering.count)
-			report(flow, packet, now);
+			report(skb, flow, packet, now);
 	} else if (recent >= settings.gate_bytes) {
-		hold_gate_open(&packet->key, now + settings.window_ns);
+		hold_gate_open(&packet->key, settings.window_jiffies);
 	}
 }

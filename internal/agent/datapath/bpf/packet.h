@@ -40,6 +40,8 @@ struct packet {
 	struct ethhdr ethernet;
 	__u8 dscp;
 	__u8 tcp_flags;
+	bool resent;
+	__u32 sequence;
 	__u32 fragment;
 	__u32 fragment_id;
 	__u32 headers; // The bytes before the payload.
@@ -193,5 +195,6 @@ static __always_inline bool parse(struct __sk_buff *skb, struct packet *packet)
 	packet->key.src_port = transport.src_port;
 	packet->key.dst_port = transport.dst_port;
 	packet->tcp_flags = transport.flags;
+	packet->sequence = bpf_ntohl(transport.sequence);
 	return true;
 }

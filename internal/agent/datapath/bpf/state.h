@@ -17,6 +17,8 @@
 #define MAX_RULES 256
 #define GATE_BITS 14
 #define SLICES 8
+#define LANES 256
+#define LANE_SEGMENTS 32
 #define RATIONS 64
 #define ON_PRIMARY 0
 
@@ -26,10 +28,13 @@ struct settings {
 	__u64 threshold_bytes; // What an elephant sends within the window.
 	__u64 window_ns;
 	__u64 slice_ns;	 // The window's step: window_ns / SLICES.
-	__u64 hold_ns;	 // How long an elephant may pause, and a window more.
 	__u64 follow_ns; // How long replies follow the last data that came over a path.
+	__u32 window_jiffies, follow_jiffies;
+	__u32 hold_jiffies; // How long an elephant may pause, and a window more.
 	__u32 gate_bytes;
 	__u32 probe_mark;
+	__u32 bulk_priority; // Given to elephants on the primary, for the shaper. Zero leaves them as they are.
+	bool striping;	     // Whether the lanes are kept.
 };
 
 const volatile struct settings settings;
@@ -47,14 +52,31 @@ struct flow_key {
 	__u32 protocol;
 };
 
+// Where a link's packets are booked, and how long it takes over 1,024 bytes.
+struct pace {
+	__u32 lane;
+	__u32 kibibyte_ns;
+};
+
 // The links that a flow uses. With a count of zero, the agent has not placed the flow.
 struct steering {
 	__u16 count;
 	__u16 links[MAX_LINKS];
+	struct pace primary;
+};
+
+// An interface, as striping sees it.
+struct lane {
+	__u64 busy_until_ns; // When it will have sent all that it was given.
+	__u32 newest;
+	struct {
+		__u32 sequence, bytes;
+	} segments[LANE_SEGMENTS]; // The last that were striped onto it.
 };
 
 struct flow {
 	__u64 bytes;	  // Payload, since the entry was made.
+	__u64 resent_bytes;
 	__u64 started_ns; // When the flow began to send, after a silent window.
 	__u64 seen_ns;
 	__u64 bulk_ns; // When it last met the threshold.
@@ -71,6 +93,8 @@ struct flow {
 	__u8 move;  // That rule's verdict.
 	__u8 closed;
 
+	__u32 next_sequence; // Just past the highest that TCP has sent.
+	__u32 round_trip_us; // The least that TCP had measured when the flow was reported.
 	__u32 primary;
 	__u8 next_hop[ETH_ALEN];
 	// The path on which the opposite flow last brought data, and when.
@@ -84,10 +108,10 @@ struct report {
 	__u64 now_ns;
 };
 
-// One counter, shared by all flows with the same hash.
+// One counter, shared by all flows with the same hash. Its clock is jiffies, which cost no call to read.
 struct gate {
-	__u64 open_until_ns;
-	__u32 since_tick;
+	__u64 open_until;
+	__u32 since;
 	__u32 bytes;
 };
 
@@ -97,7 +121,8 @@ struct path {
 	__u32 port;
 	__u32 mtu;
 	__u8 macs[2 * ETH_ALEN]; // Destination, then source.
-	__u8 pad[28];		 // Keeps what is only read apart from the counters' cache line.
+	struct pace pace;
+	__u8 pad[20];		 // Keeps what is only read apart from the counters' cache line.
 
 	__u64 sent_packets;
 	__u64 sent_bytes;
@@ -170,6 +195,7 @@ struct rule {
 MAP(gates, BPF_MAP_TYPE_ARRAY, __u32, struct gate, 1 << GATE_BITS, 0);
 MAP(flows, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct flow, 32768, 0);
 MAP(datagrams, BPF_MAP_TYPE_LRU_HASH, struct datagram_key, struct datagram, 4096, 0);
+MAP(lanes, BPF_MAP_TYPE_ARRAY, __u32, struct lane, LANES, 0);
 MAP(rations, BPF_MAP_TYPE_ARRAY, __u32, struct ration, RATIONS, 0);
 
 // Written by the agent. It maps paths into memory, to renew a lease without touching the counters.
@@ -178,6 +204,7 @@ MAP(paths, BPF_MAP_TYPE_ARRAY, __u32, struct path, MAX_PATHS, BPF_F_MMAPABLE);
 MAP(senders, BPF_MAP_TYPE_HASH, struct sender, __u32, MAX_PATHS, BPF_F_NO_PREALLOC);
 MAP(peer_prefixes, BPF_MAP_TYPE_LPM_TRIE, struct prefix, struct owner, 65536, BPF_F_NO_PREALLOC);
 MAP(own_prefixes, BPF_MAP_TYPE_LPM_TRIE, struct prefix, struct owner, 1024, BPF_F_NO_PREALLOC);
+MAP(primaries, BPF_MAP_TYPE_HASH, __u32, struct pace, 64, BPF_F_NO_PREALLOC);
 MAP(rules, BPF_MAP_TYPE_ARRAY, __u32, struct rule, MAX_RULES, 0);
 
 struct {

@@ -2,33 +2,29 @@
 // Chooses the link for a packet, and sends it there.
 #pragma once
 
-#include "packet.h"
+#include "stripe.h"
 
 // The fragments of one datagram leave within microseconds. An older record is of another datagram.
 #define DATAGRAM_NS 20000000ULL
-
-static __always_inline struct path *path_of(__u32 link)
-{
-	return link == ON_PRIMARY ? NULL : bpf_map_lookup_elem(&paths, &link);
-}
-
-static __always_inline bool can_carry(const struct path *path, struct __sk_buff *skb, const struct packet *packet, __u64 now)
-{
-	__u32 frame = skb->gso_size ? packet->headers + skb->gso_size : skb->len;
-
-	return path && now < path->expires_ns && frame <= path->mtu + ETH_HLEN;
-}
 
 // The agent's placement comes first. Without one, a flow follows the data that it answers.
 static __always_inline __u32 choose_link(struct __sk_buff *skb, const struct flow *flow, const struct packet *packet, __u64 now)
 {
 	__u32 link = ON_PRIMARY;
+	struct path *path;
 
+	if (settings.striping && flow->steering.count && payload_bytes(skb, packet->headers))
+		return stripe(skb, &flow->steering, packet);
 	if (flow->steering.count)
 		link = flow->steering.links[0];
 	else if (flow->move != MOVE_NEVER && now < flow->followed_ns + settings.follow_ns)
 		link = flow->followed_path;
-	return can_carry(path_of(link), skb, packet, now) ? link : ON_PRIMARY;
+	path = path_of(link);
+	if (!can_carry(path, skb, packet, now))
+		path = NULL;
+	if (settings.striping)
+		book(skb, path, packet);
+	return path ? link : ON_PRIMARY;
 }
 
 static __always_inline struct datagram_key datagram_key_of(const struct packet *packet)

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"lightpath/internal/demo"
+	"lightpath/internal/lab"
+)
+
+const faultTime = 1500 * time.Millisecond
+
+func faults(b *bench) error {
+	l, err := b.up(agentArgs("--max-backoff", "1s"), func(o *lab.Options) { o.ControllerConfig = "max_backoff: 1s\n" })
+	if err != nil {
+		return err
+	}
+	gaps, longest := b.table("Longest wait between two reads, ms", 0), 0.0
+	for _, congestion := range congestions {
+		transfer, err := l.StartTransfer(b.ctx, lab.Route{From: "a", To: "b", Congestion: strings.ToLower(congestion)})
+		if err != nil {
+			return err
+		}
+		for _, fault := range slices.DeleteFunc(singleFaults(b.runs), func(fault string) bool { return !b.only.MatchString(fault) }) {
+			gap, err := b.strike(l, transfer, fault)
+			if err != nil {
+				return errors.Join(fmt.Errorf("%s: %w", fault, err), transfer.Finish())
+			}
+			gaps.add("`"+fault+"`", congestion, milliseconds(gap))
+			longest = max(longest, milliseconds(gap))
+		}
+		if err := transfer.Finish(); err != nil {
+			return err
+		}
+	}
+	b.atMost(500, longest, "The longest of all, ms")
+	return cmp.Or(b.closeLabs(), b.plannedTeardown())
+}
+
+// singleFaults repeats those of the cable, whose effect depends on the moment.
+func singleFaults(runs int) (faults []string) {
+	for _, kind := range lab.FaultKinds() {
+		switch kind.Target {
+		case lab.APort:
+			faults = append(faults, slices.Repeat([]string{kind.Name + " a"}, runs)...)
+		case lab.ANode:
+			for _, node := range []string{"a", "b", lab.Controller, lab.Switch} {
+				faults = append(faults, kind.Name+" "+node)
+			}
+		default:
+			faults = append(faults, kind.Name)
+		}
+	}
+	return faults
+}
+
+// strike returns the longest gap from the fault until the transfer is back on its circuit.
+func (b *bench) strike(l *lab.Lab, transfer *lab.Transfer, fault string) (time.Duration, error) {
+	if err := cmp.Or(l.AwaitFabric(b.ctx), b.awaitMoved(l)); err != nil {
+		return 0, err
+	}
+	transfer.LongestGap()
+	if err := l.Fault(b.ctx, strings.Fields(fault)...); err != nil {
+		return 0, err
+	}
+	b.sleep(faultTime)
+	err := cmp.Or(l.Mend(), b.awaitMoved(l))
+	return transfer.LongestGap(), err
+}
+
+// plannedTeardown keeps datagrams flowing that are too few to hold a circuit, while other traffic makes circuits come and go.
+func (b *bench) plannedTeardown() error {
+	l, err := b.up(unshaped, func(o *lab.Options) { o.ControllerConfig = "min_rate: 500mbit\n" })
+	if err != nil {
+		return err
+	}
+	if _, err := l.Start("b", nil, nil, "iperf3", "-s", "-p", "5202"); err != nil {
+		return err
+	}
+	datagrams := b.table("Circuits removed under 50 Mb/s of UDP", 0)
+	lost := 0.0
+	for range b.runs {
+		var report iperf3Report
+		stream := make(chan error, 1)
+		go func() {
+			var err error
+			report, err = b.iperf3(l, "-u", "-b", "50M", "-w", "2M", "-t", "5")
+			stream <- err
+		}()
+		b.sleep(300 * time.Millisecond)
+		_, err := b.iperf3(l, "-p", "5202", "-b", "1G", "-t", "1")
+		if err = errors.Join(err, demo.Prepare(b.ctx, l, demo.Automatic), <-stream); err != nil {
+			return err
+		}
+		datagrams.add("Datagrams", "Sent", report.Sent.Packets)
+		datagrams.add("Datagrams", "Lost", report.Received.Lost)
+		lost += report.Received.Lost
+	}
+	b.atMost(0, lost, "Datagrams lost in planned teardowns")
+	return nil
+}

@@ -1,0 +1,88 @@
+// Command bench measures Lightpath beside what a user would pick instead, and writes docs/performance.*.
+// It needs root and a machine that does nothing else.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"syscall"
+	"time"
+)
+
+type suite struct {
+	name, about string
+	run         func(*bench) error
+}
+
+var suites = []suite{
+	{"accelerator", "the Accelerator's experiment, and the time to reach a new circuit", accelerator},
+	{"links", "one peer over two links, beside no help, a static route and MPTCP", links},
+	{"duplex", "both directions at once", duplex},
+	{"latency", "pings beside bulk, in each mode and with headroom", latency},
+	{"programs", "rsync, curl and MPI", programs},
+	{"faults", "the longest pause of a transfer under each fault, and planned teardown", faults},
+	{"bystanders", "traffic that is not moved", bystanders},
+	{"cost", "the egress program's time, and the agent's CPU and memory", cost},
+}
+
+func main() {
+	b := &bench{}
+	flag.StringVar(&b.binary, "binary", "bin/lightpath", "the program to measure")
+	flag.IntVar(&b.runs, "runs", 5, "how often each case is run")
+	flag.DurationVar(&b.runTime, "time", 3*time.Second, "how long each transfer runs, in whole seconds")
+	only := flag.String("only", "", "run only the cases that match this `pattern`, and write nothing")
+	docs := flag.String("docs", "docs", "the `directory` of performance.md")
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: bench [flags] [suite...]")
+		flag.PrintDefaults()
+		for _, s := range suites {
+			fmt.Fprintf(os.Stderr, "%-12s %s\n", s.name, s.about)
+		}
+	}
+	flag.Parse()
+	if err := b.runAll(flag.Args(), *only, *docs); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func (b *bench) runAll(names []string, only, docs string) (err error) {
+	for _, name := range names {
+		if !slices.ContainsFunc(suites, func(s suite) bool { return s.name == name }) {
+			return fmt.Errorf("there is no suite %q; -h lists them", name)
+		}
+	}
+	if b.only, err = regexp.Compile(only); err != nil {
+		return err
+	}
+	if b.binary, err = filepath.Abs(b.binary); err != nil {
+		return err
+	}
+	var stop context.CancelFunc
+	b.ctx, stop = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	for _, s := range suites {
+		if len(names) > 0 && !slices.Contains(names, s.name) {
+			continue
+		}
+		fmt.Fprintf(os.Stderr, "%s: %s\n", s.name, s.about)
+		b.result = &Result{Machine: machine()}
+		if err := errors.Join(s.run(b), b.closeLabs()); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+		fmt.Println(b.result.markdown())
+		if only == "" {
+			if err := publish(docs, s.name, b.result); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Says whether a path may take a packet.
+#pragma once
+
+#include "packet.h"
+
+static __always_inline struct path *path_of(__u32 link)
+{
+	return link == ON_PRIMARY ? NULL : bpf_map_lookup_elem(&paths, &link);
+}
+
+static __always_inline bool can_carry(const struct path *path, struct __sk_buff *skb, const struct packet *packet, __u64 now)
+{
+	__u32 frame = skb->gso_size ? packet->headers + skb->gso_size : skb->len;
+
+	return path && now < path->expires_ns && frame <= path->mtu + ETH_HLEN;
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Spreads one connection over several links. A program cannot see an interface's queue, so each has a lane
+// that models it. Lanes are not locked: a booking that is lost to another CPU costs a little order.
+#pragma once
+
+#include "path.h"
+
+#define ETHERNET_FRAMING 24 // Preamble, checksum and gap.
+#define BLAME_SHIFT 2
+#define LONGEST_BACKLOG_NS 100000000ULL
+
+static __always_inline struct lane *lane_of(const struct pace *pace)
+{
+	__u32 index = pace->lane;
+
+	return bpf_map_lookup_elem(&lanes, &index);
+}
+
+static __always_inline const struct pace *pace_of(const struct steering *steering, __u32 link)
+{
+	const struct path *path = path_of(link);
+
+	return path ? &path->pace : &steering->primary;
+}
+
+static __always_inline __u64 wire_bytes(struct __sk_buff *skb, const struct packet *packet)
+{
+	return payload_bytes(skb, packet->headers) + (__u64)wire_packets(skb, packet) * (packet->headers + ETHERNET_FRAMING);
+}
+
+// book counts a packet that had no choice of link.
+static __noinline void book(struct __sk_buff *skb, const struct path *path, const struct packet *packet)
+{
+	__u32 index = skb->ifindex;
+	const struct pace *pace = path ? &path->pace : bpf_map_lookup_elem(&primaries, &index);
+	struct lane *lane = pace ? lane_of(pace) : NULL;
+	__u64 now = bpf_ktime_get_ns();
+
+	if (!lane || lane->busy_until_ns > now + LONGEST_BACKLOG_NS)
+		return;
+	lane->busy_until_ns = (lane->busy_until_ns > now ? lane->busy_until_ns : now) + (wire_bytes(skb, packet) * pace->kibibyte_ns >> 10);
+}
+
+// The model drifts, with traffic that it does not see and with the cards' clocks. TCP tells which way: what it
+// sends again was late or lost, so the lane that had it is further behind than its books say.
+static __noinline void blame_if_it_had(const struct pace *pace, __u32 sequence)
+{
+	struct lane *lane = lane_of(pace);
+
+	for (__u32 i = 0; lane && i < LANE_SEGMENTS; i++) {
+		if (sequence - lane->segments[i].sequence < lane->segments[i].bytes) {
+			lane->busy_until_ns += (__u64)lane->segments[i].bytes * pace->kibibyte_ns >> 10 >> BLAME_SHIFT;
+			lane->segments[i].bytes = 0;
+			return;
+		}
+	}
+}
+
+// Links that are faster than we were told would pile up a backlog that is not there.
+static __noinline void forgive_backlog(const struct steering *steering, __u64 now)
+{
+	for (__u32 i = 0; i < MAX_LINKS && i < steering->count; i++) {
+		struct lane *lane = lane_of(pace_of(steering, steering->links[i]));
+
+		if (lane && lane->busy_until_ns > now)
+			lane->busy_until_ns -= LONGEST_BACKLOG_NS / 2;
+	}
+}
+
+// stripe picks the link that would deliver a packet first, and books the packet on its lane.
+static __noinline __u32 stripe(struct __sk_buff *skb, const struct steering *steering, const struct packet *packet)
+{
+	__u64 bytes = wire_bytes(skb, packet), now = bpf_ktime_get_ns(), earliest = ~0ULL;
+	__u32 chosen = ON_PRIMARY, slot;
+	struct lane *lane;
+
+	for (__u32 i = 0; i < MAX_LINKS && i < steering->count; i++) {
+		__u32 link = steering->links[i];
+		const struct pace *pace = pace_of(steering, link);
+		__u64 finish;
+
+		if (link != ON_PRIMARY && !can_carry(path_of(link), skb, packet, now))
+			continue;
+		if (packet->resent)
+			blame_if_it_had(pace, packet->sequence);
+		lane = lane_of(pace);
+		if (!lane)
+			continue;
+		finish = (lane->busy_until_ns > now ? lane->busy_until_ns : now) + (bytes * pace->kibibyte_ns >> 10);
+		if (finish < earliest)
+			earliest = finish, chosen = link;
+	}
+	lane = lane_of(pace_of(steering, chosen));
+	if (!lane || earliest == ~0ULL)
+		return ON_PRIMARY;
+	lane->busy_until_ns = earliest;
+	slot = ++lane->newest % LANE_SEGMENTS;
+	lane->segments[slot].sequence = packet->sequence;
+	lane->segments[slot].bytes = steering->count > 1 && !packet->resent ? payload_bytes(skb, packet->headers) : 0;
+	if (earliest > now + LONGEST_BACKLOG_NS)
+		forgive_backlog(steering, now);
+	return chosen;
+}

@@ -1,0 +1,199 @@
+package datapath
+
+import (
+	"bytes"
+	"encoding/binary"
+	"net/netip"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"pgregory.net/rapid"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/testenv"
+)
+
+// These tests run the programs in the kernel, attached to nothing.
+
+func TestMain(m *testing.M) { os.Exit(testenv.Main(m, "datapath")) }
+
+const redirected = 7
+
+var (
+	here, there      = netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2")
+	portMAC, peerMAC = fabric.MAC{2, 0, 0, 0, 0, 1}, fabric.MAC{2, 0, 0, 0, 0, 2}
+	overPath         = []fabric.Link{{Path: 1, Interface: 1}}
+)
+
+func load(t testing.TB, settings Settings) *Datapath {
+	testenv.NeedRoot(t)
+	if settings.Detection == (fabric.Detection{}) {
+		settings.Detection = fabric.Detection{Bytes: 64 * fabric.KiB, Window: time.Minute, Hold: time.Minute}
+	}
+	d, err := Load(settings)
+	check(t, err)
+	t.Cleanup(func() { d.Close() })
+	// A test run takes place on the interface with index 1.
+	check(t, d.Install(Topology{
+		Paths:        map[fabric.PathID]Path{1: {Peer: 7, Port: 1, PortMAC: portMAC, PeerMAC: peerMAC, MTU: 1500, Speed: 3 * fabric.Mbit}},
+		PeerPrefixes: map[netip.Prefix]Owner{netip.PrefixFrom(there, 32): {Peer: 7}, netip.MustParsePrefix("192.0.2.0/24"): {Peer: 8}},
+		OwnPrefixes:  map[netip.Prefix]Owner{netip.PrefixFrom(here, 32): {Index: 1}},
+	}))
+	d.Lease(1, time.Now().Add(time.Hour))
+	return d
+}
+
+func check(t rapid.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func flowTo(protocol fabric.Protocol, port uint16) fabric.Flow {
+	return fabric.Flow{Protocol: protocol, Src: netip.AddrPortFrom(here, 1000), Dst: netip.AddrPortFrom(there, port)}
+}
+
+func packetOf(flow fabric.Flow, dscp fabric.DSCP, payload int) []byte {
+	transport := make([]byte, 8+payload)
+	if flow.Protocol == fabric.TCP {
+		transport = make([]byte, 20+payload)
+		transport[12] = 5 << 4
+	}
+	binary.BigEndian.PutUint32(transport, uint32(flow.Src.Port())<<16|uint32(flow.Dst.Port()))
+	header := []byte{0x08, 0, 0x45, byte(dscp) << 2, 0, 0, 0, 0, 0, 0, 64, byte(flow.Protocol), 0, 0}
+	if flow.Src.Addr().Is6() {
+		header = []byte{0x86, 0xdd, 0x60 | byte(dscp)>>2, byte(dscp) << 6, 0, 0, 0, 0, byte(flow.Protocol), 64}
+	}
+	return slices.Concat(make([]byte, 12), header, flow.Src.Addr().AsSlice(), flow.Dst.Addr().AsSlice(), transport)
+}
+
+// redirects runs a program, and fails if that drops the packet or changes more than its Ethernet addresses.
+func redirects(t rapid.TB, program *ebpf.Program, packet []byte) bool {
+	t.Helper()
+	options := ebpf.RunOptions{Data: packet, DataOut: make([]byte, len(packet))}
+	verdict, err := program.Run(&options)
+	check(t, err)
+	untouched := bytes.Equal(options.DataOut, packet) && int32(verdict) == -1
+	if !untouched && (verdict != redirected || !bytes.Equal(options.DataOut[12:], packet[12:])) {
+		t.Fatalf("the verdict is %d, and %x became %x", verdict, packet, options.DataOut)
+	}
+	return !untouched
+}
+
+func (d *Datapath) send(t rapid.TB, flow fabric.Flow, payload, count int) (moved int) {
+	t.Helper()
+	for range count {
+		if redirects(t, d.objects.LightpathOut, packetOf(flow, 0, payload)) {
+			moved++
+		}
+	}
+	return moved
+}
+
+func TestOnlyPayloadMakesAnElephantAndOnlyALeaseMovesIt(t *testing.T) {
+	d, flow := load(t, Settings{}), flowTo(fabric.TCP, 9)
+	d.send(t, flow, 1024, 60)
+	d.send(t, flow, 0, 3000)
+	if d.reports.AvailableBytes() > 0 {
+		t.Fatal("60 KiB and some acknowledgements were reported")
+	}
+	d.send(t, flow, 1024, 9)
+	d.reports.SetDeadline(time.Now())
+	if sample, err := d.NextElephant(); err != nil || sample.Flow != flow {
+		t.Fatalf("got %+v, %v", sample, err)
+	}
+	check(t, d.Steer(map[fabric.Flow][]fabric.Link{flow: overPath}))
+	if fitting, tooLarge, other := d.send(t, flow, 1460, 1), d.send(t, flow, 1461, 1), d.send(t, flowTo(fabric.UDP, 9), 100, 1); fitting != 1 || tooLarge+other > 0 {
+		t.Errorf("moved %d that fit, %d that do not, and %d of another flow", fitting, tooLarge, other)
+	}
+	if d.Lease(1, time.Now().Add(-time.Second)); d.send(t, flow, 100, 1) > 0 {
+		t.Error("moved after the lease")
+	}
+}
+
+func TestIngressTakesOnlyAPeersPacketsToUs(t *testing.T) {
+	d, other := load(t, Settings{}), netip.MustParseAddr("192.0.2.3")
+	for _, test := range []struct {
+		from     fabric.MAC
+		src, dst netip.Addr
+		want     bool
+	}{{peerMAC, there, here, true}, {portMAC, there, here, false}, {peerMAC, other, here, false}, {peerMAC, there, other, false}, {peerMAC, here, here, false}} {
+		packet := packetOf(fabric.Flow{Protocol: fabric.UDP, Src: netip.AddrPortFrom(test.src, 9), Dst: netip.AddrPortFrom(test.dst, 1000)}, 0, 10)
+		if copy(packet[6:], test.from[:]); redirects(t, d.objects.LightpathIn, packet) != test.want {
+			t.Errorf("wrong for %+v", test)
+		}
+	}
+}
+
+func TestStripingSharesBySpeed(t *testing.T) {
+	d, flow := load(t, Settings{Striping: true}), flowTo(fabric.UDP, 9)
+	d.send(t, flow, 1024, 80)
+	check(t, d.Steer(map[fabric.Flow][]fabric.Link{flow: append(overPath, fabric.Link{Interface: 2, Speed: fabric.Mbit})}))
+	if moved := d.send(t, flow, 1400, 400); moved < 285 || moved > 315 {
+		t.Errorf("a link with three quarters of the speed got %d of 400 packets", moved)
+	}
+	if d.Lease(1, time.Time{}); d.send(t, flow, 1400, 10) > 0 {
+		t.Error("striped after the lease")
+	}
+}
+
+func TestAnyPacketPassesIntact(t *testing.T) {
+	d := load(t, Settings{})
+	flows := []fabric.Flow{flowTo(fabric.TCP, 9), {Protocol: fabric.UDP, Src: netip.MustParseAddrPort("[2001:db8::1]:1"), Dst: netip.MustParseAddrPort("[2001:db8::2]:2")}}
+	check(t, d.SetRules([]fabric.Rule{{Move: fabric.MoveAlways}}))
+	check(t, d.Steer(map[fabric.Flow][]fabric.Link{flows[0]: overPath, flows[1]: overPath}))
+	rapid.Check(t, func(t *rapid.T) {
+		packet := packetOf(rapid.SampledFrom(flows).Draw(t, "flow"), 0, 64)
+		copy(packet[6:], peerMAC[:])
+		for range rapid.IntRange(0, 4).Draw(t, "changes") {
+			packet[rapid.IntRange(14, 70).Draw(t, "at")] = rapid.SampledFrom([]byte{0, 0x20, 44, 60, 0x4f, 0x41, 0xff}).Draw(t, "byte")
+		}
+		packet = packet[:rapid.IntRange(54, len(packet)).Draw(t, "length")]
+		redirects(t, d.objects.LightpathOut, packet)
+		redirects(t, d.objects.LightpathIn, packet)
+	})
+}
+
+func matches(m fabric.Match, flow fabric.Flow, dscp fabric.DSCP) bool {
+	within := func(r fabric.PortRange, port uint16) bool {
+		return r == fabric.PortRange{} || (r.First <= port && port <= r.Last)
+	}
+	return (!m.Src.IsValid() || m.Src.Contains(flow.Src.Addr())) && (!m.Dst.IsValid() || m.Dst.Contains(flow.Dst.Addr())) &&
+		(m.Protocol == 0 || m.Protocol == flow.Protocol) && (m.DSCP == nil || *m.DSCP == dscp) &&
+		within(m.SrcPort, flow.Src.Port()) && within(m.DstPort, flow.Dst.Port())
+}
+
+func TestRulesMatchAsTheirPlainTwinDoes(t *testing.T) {
+	d := load(t, Settings{})
+	prefixes := []fabric.Prefix{{}, {}, {}, {}}
+	for _, text := range []string{"192.0.2.1/32", "192.0.2.2/31", "0.0.0.0/0", "::/0", "2001:db8::/127"} {
+		prefixes = append(prefixes, fabric.Prefix{Prefix: netip.MustParsePrefix(text)})
+	}
+	prefix, ports := rapid.SampledFrom(prefixes), rapid.SampledFrom([]fabric.PortRange{{}, {}, {First: 255, Last: 256}, {First: 257, Last: 257}})
+	rule := rapid.Custom(func(t *rapid.T) fabric.Rule {
+		return fabric.Rule{Move: fabric.MoveAlways, Match: fabric.Match{
+			Src: prefix.Draw(t, "src"), Dst: prefix.Draw(t, "dst"), SrcPort: ports.Draw(t, "src port"), DstPort: ports.Draw(t, "dst port"),
+			Protocol: rapid.SampledFrom([]fabric.Protocol{0, fabric.TCP, fabric.UDP}).Draw(t, "proto"),
+			DSCP:     rapid.SampledFrom([]*fabric.DSCP{nil, nil, new(fabric.DSCP(0)), new(fabric.DSCP(46))}).Draw(t, "dscp"),
+		}}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		rules := append(rapid.SliceOfN(rule, 0, 12).Draw(t, "rules"), fabric.Rule{Move: fabric.MoveAlways})
+		check(t, d.SetRules(rules))
+		ends := rapid.SampledFrom([][2]string{{"192.0.2.1", "192.0.2.2"}, {"2001:db8::1", "2001:db8::2"}}).Draw(t, "ends")
+		end := func(i int) netip.AddrPort {
+			return netip.AddrPortFrom(netip.MustParseAddr(ends[i]), rapid.Uint16Range(254, 258).Draw(t, "port"))
+		}
+		flow := fabric.Flow{Protocol: rapid.SampledFrom([]fabric.Protocol{fabric.TCP, fabric.UDP}).Draw(t, "proto"), Src: end(0), Dst: end(1)}
+		dscp := rapid.SampledFrom([]fabric.DSCP{0, 46}).Draw(t, "dscp")
+		redirects(t, d.objects.LightpathOut, packetOf(flow, dscp, 10))
+		sample, _ := d.Sample(flow)
+		if want := 1 + slices.IndexFunc(rules, func(r fabric.Rule) bool { return matches(r.Match, flow, dscp) }); sample.Rule != want {
+			t.Fatalf("rule %d matched, want %d", sample.Rule, want)
+		}
+	})
+}

@@ -1,0 +1,233 @@
+package placement
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"lightpath/internal/agent/peer"
+	"lightpath/internal/fabric"
+)
+
+var (
+	here, there = netip.MustParsePrefix("192.0.2.1/32"), netip.MustParsePrefix("192.0.2.2/32")
+	peerMAC     = fabric.MAC{2, 2}
+)
+
+// rig is a table, and a kernel in which flows share the links that they were steered to.
+type rig struct {
+	*Table
+	now     time.Time
+	speeds  []fabric.Rate
+	flows   map[fabric.Flow]*fabric.Sample
+	steered map[fabric.Flow][]fabric.Link
+	moves   int
+	// deliver turns what the links would give a flow into what it gets.
+	deliver func(links []fabric.Link, rate fabric.Rate) fabric.Rate
+}
+
+// newRig takes the primary's speed, and then those of the ports.
+func newRig(mode Mode, speeds ...fabric.Rate) *rig {
+	r := &rig{
+		Table: NewTable(Settings{Detection: fabric.DefaultDetection, Mode: mode}), now: time.Unix(1e9, 0), speeds: speeds,
+		flows: map[fabric.Flow]*fabric.Sample{}, steered: map[fabric.Flow][]fabric.Link{},
+		deliver: func(_ []fabric.Link, rate fabric.Rate) fabric.Rate { return rate },
+	}
+	r.setPaths(func(*peer.Path) {})
+	return r
+}
+
+func (r *rig) setPaths(change func(*peer.Path)) {
+	host := Host{
+		Primaries: map[int]fabric.Primary{1: {Speed: r.speeds[0], Prefixes: []netip.Prefix{here}}},
+		Owners:    map[netip.Prefix]peer.Owner{there: {Peer: 7, Name: "b", Primary: fabric.Primary{MAC: peerMAC}}},
+	}
+	for i := 1; i < len(r.speeds); i++ {
+		path := peer.Path{ID: fabric.PathID(i), Port: peer.Port{Index: 1 + i}, Peer: 7, State: peer.Up, Speed: r.speeds[i], Accepted: []netip.Prefix{here}}
+		change(&path)
+		host.Paths = append(host.Paths, path)
+	}
+	r.SetHost(host)
+}
+
+func (r *rig) start(protocol fabric.Protocol, port int) fabric.Flow {
+	flow := fabric.Flow{Protocol: protocol, Src: netip.AddrPortFrom(here.Addr(), uint16(port)), Dst: netip.AddrPortFrom(there.Addr(), 9)}
+	r.flows[flow] = &fabric.Sample{Flow: flow, FirstRate: fabric.Gbit, Seen: r.now, Bulk: r.now, Primary: 1, NextHop: peerMAC, RoundTrip: 50 * time.Microsecond}
+	r.Detected(r.now, *r.flows[flow])
+	r.place()
+	return flow
+}
+
+func (r *rig) place() {
+	for flow, links := range r.Place(r.now) {
+		if r.steered[flow] = links; links == nil {
+			delete(r.steered, flow)
+		}
+		r.moves++
+	}
+}
+
+func (r *rig) sharers() map[fabric.PathID]int {
+	sharers := map[fabric.PathID]int{}
+	for flow, links := range r.steered {
+		for _, link := range links {
+			if !r.flows[flow].Closed {
+				sharers[link.Path]++
+			}
+		}
+	}
+	return sharers
+}
+
+func (r *rig) run(duration time.Duration) {
+	for range duration / SampleInterval {
+		r.now = r.now.Add(SampleInterval)
+		sharers := r.sharers()
+		for flow, sample := range r.flows {
+			if sample.Closed {
+				continue
+			}
+			var rate fabric.Rate
+			for _, link := range r.steered[flow] {
+				rate += r.speeds[link.Path] * 95 / 100 / fabric.Rate(sharers[link.Path])
+			}
+			sample.Bytes += uint64(float64(r.deliver(r.steered[flow], rate)) / 8 * SampleInterval.Seconds())
+			sample.Seen, sample.Bulk = r.now, r.now
+		}
+		r.Sample(r.now, func(flow fabric.Flow) (fabric.Sample, bool) { return *r.flows[flow], true })
+		r.place()
+	}
+}
+
+func (r *rig) wantOn(t *testing.T, flow fabric.Flow, want ...fabric.PathID) {
+	t.Helper()
+	if got := r.steered[flow]; !slices.EqualFunc(got, want, func(l fabric.Link, id fabric.PathID) bool { return l.Path == id }) {
+		t.Fatalf("the flow is on %v, want %v: %+v", got, want, r.Elephants())
+	}
+}
+
+// After any comings and goings, no flow would gain much by another link, and then nothing moves.
+func TestBalanceSettles(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		speeds := rapid.SliceOfN(rapid.SampledFrom([]fabric.Rate{fabric.Gbit, 2500 * fabric.Mbit, 10 * fabric.Gbit}), 2, 4).Draw(t, "speeds")
+		r := newRig(Balance, speeds...)
+		var open []fabric.Flow
+		for i := range rapid.IntRange(1, 40).Draw(t, "events") {
+			if len(open) > 0 && rapid.IntRange(0, 2).Draw(t, "event") == 0 {
+				ended := rapid.IntRange(0, len(open)-1).Draw(t, "ended")
+				r.flows[open[ended]].Closed = true
+				open = slices.Delete(open, ended, ended+1)
+			} else {
+				open = append(open, r.start(fabric.TCP, i+1))
+			}
+			r.run(time.Duration(rapid.IntRange(0, 2).Draw(t, "samples")) * SampleInterval)
+		}
+		r.run(3 * time.Second)
+		sharers, moves := r.sharers(), r.moves
+		for from, count := range sharers {
+			for to, speed := range speeds {
+				if has, would := float64(speeds[from])/float64(count), float64(speed)/float64(sharers[fabric.PathID(to)]+1); would > worthwhileGain*has {
+					t.Fatalf("a flow should move from %d to %d: %v", from, to, sharers)
+				}
+			}
+		}
+		if r.run(3 * time.Second); r.moves != moves || len(r.steered) != len(open) {
+			t.Fatalf("%d more moves, and %d of %d flows are steered", r.moves-moves, len(r.steered), len(open))
+		}
+	})
+}
+
+func TestAModestFlowDoesNotCountAsAWholeOne(t *testing.T) {
+	r := newRig(Balance, fabric.Gbit, fabric.Gbit)
+	first, modest, second := r.start(fabric.TCP, 1), r.start(fabric.UDP, 2), r.start(fabric.TCP, 3)
+	r.wantOn(t, modest, fabric.OnPrimary)
+	r.deliver = func(links []fabric.Link, rate fabric.Rate) fabric.Rate {
+		if &links[0] == &r.steered[modest][0] {
+			return 10 * fabric.Mbit
+		}
+		return rate
+	}
+	if r.run(2 * time.Second); slices.Equal(r.steered[first], r.steered[second]) {
+		t.Errorf("the two large flows share %v", r.steered[first])
+	}
+}
+
+func TestWhichLinksAFlowGets(t *testing.T) {
+	const primary, port, g = fabric.OnPrimary, fabric.PathID(1), fabric.Gbit
+	for name, test := range map[string]struct {
+		mode     Mode
+		protocol fabric.Protocol
+		speed    fabric.Rate
+		delay    time.Duration
+		want     []fabric.PathID
+	}{
+		"offload":                   {Offload, fabric.TCP, g, 0, []fabric.PathID{port}},
+		"offload, slower":           {Offload, fabric.TCP, g / 2, 0, []fabric.PathID{primary}},
+		"offload, longer":           {Offload, fabric.TCP, g, 10 * time.Millisecond, []fabric.PathID{primary}},
+		"offload, longer but fast":  {Offload, fabric.TCP, 10 * g, 10 * time.Millisecond, []fabric.PathID{port}},
+		"balance, slower":           {Balance, fabric.TCP, g / 2, 0, []fabric.PathID{primary}},
+		"stripe":                    {Stripe, fabric.TCP, g, 200 * time.Microsecond, []fabric.PathID{port, primary}},
+		"stripe, slower":            {Stripe, fabric.TCP, g / 2, 0, []fabric.PathID{primary, port}},
+		"stripe, of unknown speed":  {Stripe, fabric.TCP, 0, 0, []fabric.PathID{port, primary}},
+		"stripe, ten times as fast": {Stripe, fabric.TCP, 10 * g, 0, []fabric.PathID{port}},
+		"stripe, longer":            {Stripe, fabric.TCP, g, 10 * time.Millisecond, []fabric.PathID{primary}},
+		"stripe, UDP":               {Stripe, fabric.UDP, g, 0, []fabric.PathID{port}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(test.mode, g, test.speed)
+			r.setPaths(func(path *peer.Path) { path.Delay = test.delay })
+			flow := r.start(test.protocol, 1)
+			r.wantOn(t, flow, test.want...)
+			r.setPaths(func(path *peer.Path) { path.State = peer.Leaving })
+			r.place()
+			r.wantOn(t, flow, primary)
+		})
+	}
+}
+
+func TestStripingThatPaysIsNeverInterrupted(t *testing.T) {
+	r := newRig(Stripe, fabric.Gbit, fabric.Gbit)
+	r.start(fabric.TCP, 1)
+	if r.run(time.Minute); r.moves != 1 {
+		t.Errorf("%d moves", r.moves)
+	}
+}
+
+func TestStripingStopsForALossyLinkAndReturns(t *testing.T) {
+	for lossy, sound := range []fabric.PathID{1, fabric.OnPrimary} {
+		r := newRig(Stripe, fabric.Gbit, fabric.Gbit)
+		undamaged := r.deliver
+		r.deliver = func(links []fabric.Link, rate fabric.Rate) fabric.Rate {
+			if slices.ContainsFunc(links, func(l fabric.Link) bool { return l.Path == fabric.PathID(lossy) }) {
+				return 300 * fabric.Mbit
+			}
+			return rate
+		}
+		flow := r.start(fabric.TCP, 1)
+		r.run(4 * time.Second)
+		r.wantOn(t, flow, sound)
+		if warnings := r.Warnings(r.now); len(warnings) != 1 || !strings.Contains(warnings[0].Cause, "300 Mb/s together") {
+			t.Errorf("the warnings are %v", warnings)
+		}
+		r.deliver = undamaged
+		r.run(firstRest)
+		r.wantOn(t, flow, 1, fabric.OnPrimary)
+	}
+}
+
+func TestASlowSenderIsKeptInOrderUntilItSpeedsUp(t *testing.T) {
+	r := newRig(Stripe, fabric.Gbit, fabric.Gbit)
+	limit := 400 * fabric.Mbit
+	r.deliver = func(_ []fabric.Link, rate fabric.Rate) fabric.Rate { return min(rate, limit) }
+	flow := r.start(fabric.TCP, 1)
+	if r.run(4 * time.Second); len(r.steered[flow]) != 1 || len(r.Warnings(r.now)) > 0 {
+		t.Fatalf("on %v, with %v", r.steered[flow], r.Warnings(r.now))
+	}
+	limit = 10 * fabric.Gbit
+	r.run(2 * SampleInterval)
+	r.wantOn(t, flow, 1, fabric.OnPrimary)
+}
