@@ -36,7 +36,7 @@ func main() {
 	b := &bench{}
 	flag.StringVar(&b.binary, "binary", "bin/lightpath", "the program to measure")
 	flag.IntVar(&b.runs, "runs", 5, "how often each case is run")
-	flag.DurationVar(&b.runTime, "time", 3*time.Second, "how long each transfer runs, in whole seconds")
+	flag.DurationVar(&b.runTime, "time", 4*time.Second, "how long each transfer runs, in whole seconds")
 	only := flag.String("only", "", "run only the cases that match this `pattern`, and write nothing")
 	docs := flag.String("docs", "docs", "the `directory` of performance.md")
 	flag.Usage = func() {

@@ -145,7 +145,9 @@ type bpfRule struct {
 	Protocol   uint8
 	Dscp       uint8
 	DscpMask   uint8
+	OnlyIpv6   bool
 	Move       uint8
+	_          [3]byte
 }
 
 type bpfSender struct {

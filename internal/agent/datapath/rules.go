@@ -17,6 +17,7 @@ func (d *Datapath) SetRules(rules []fabric.Rule) error {
 	for i, rule := range rules {
 		match := rule.Match
 		entry := bpfRule{Protocol: uint8(match.Protocol), Move: moveCodes[rule.Move]}
+		entry.OnlyIpv6 = match.Src.Addr().Is6() || match.Dst.Addr().Is6()
 		entry.Src, entry.SrcMask = maskOf(match.Src.Prefix)
 		entry.Dst, entry.DstMask = maskOf(match.Dst.Prefix)
 		entry.SrcPortMin, entry.SrcPortMax = match.SrcPort.Bounds()

@@ -51,6 +51,9 @@ func (t *Table) stripe(e *Elephant, options []option, now time.Time) []fabric.Li
 	for i := range options {
 		if measured, tried := w.measured[options[i].Path]; tried && w.harm != "" {
 			options[i].capacity = measured
+		} else if w.harm != "" {
+			// The trials ended at a sound link, so the fault lies with one of the rest.
+			options[i].capacity = min(options[i].Speed, w.striped)
 		}
 	}
 	return links

@@ -19,6 +19,8 @@ static long try_rule(__u32 index, struct verdict *verdict)
 
 	if (!rule)
 		return 1;
+	if (rule->only_ipv6 && verdict->packet->ethernet.h_proto != bpf_htons(ETH_P_IPV6))
+		return 0;
 	differs = (verdict->packet->dscp ^ rule->dscp) & rule->dscp_mask;
 	for (int i = 0; i < 4; i++)
 		differs |= ((key->src[i] ^ rule->src[i]) & rule->src_mask[i]) |

@@ -179,6 +179,7 @@ struct rule {
 	__u16 dst_port_min, dst_port_max;
 	__u8 protocol; // Zero is any.
 	__u8 dscp, dscp_mask;
+	bool only_ipv6; // A short IPv6 prefix would cover the IPv4-mapped addresses too.
 	__u8 move;
 };
 
