@@ -6,6 +6,8 @@ linters:
   enable: [bodyclose, copyloopvar, depguard, durationcheck, errorlint, gocritic, misspell, nolintlint, revive, rowserrcheck, unconvert, unparam, usestdlibvars, wastedassign]
   exclusions:
     presets: [std-error-handling]
+    # A test helper names the host that it looks at, even while all its callers name the same.
+    rules: [{path: _test\.go, linters: [unparam], text: always receives}]
   settings:
     revive:
       rules: [{name: exported}, {name: package-comments}, {name: var-naming}, {name: receiver-naming}, {name: unused-parameter}, {name: redefines-builtin-id}]

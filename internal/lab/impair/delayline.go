@@ -20,6 +20,8 @@ const (
 	lineFrames = 1 << 17
 	tapFrames  = 1 << 13
 	chunkSize  = 4 << 20
+	// Taps share one map with the cables of all namespaces, so the kernel must not choose their indexes.
+	tapIndexes = 1 << 20
 )
 
 // DelayLine holds frames back for a fixed time. They go to a tap, wait in this process, and return through the same tap.
@@ -40,8 +42,8 @@ type waiting struct {
 // NewDelayLine makes a line for the cable that ends at an interface of the calling thread's namespace.
 // It is used once a Damage names it.
 func (c *Cables) NewDelayLine(cable int, delay time.Duration) (_ *DelayLine, err error) {
-	d := &DelayLine{}
-	if d.tap, d.index, err = openTap(fmt.Sprint("delay", cable)); err != nil {
+	d := &DelayLine{index: tapIndexes + cable}
+	if d.tap, err = openTap(fmt.Sprint("delay", cable), d.index); err != nil {
 		return nil, fmt.Errorf("make a tap for the delay: %w; check that /dev/net/tun exists", err)
 	}
 	if err = c.objects.Cables.Put(uint32(d.index), &bpfDamage{Detour: uint32(cable)}); err == nil {
@@ -56,15 +58,16 @@ func (c *Cables) NewDelayLine(cable int, delay time.Duration) (_ *DelayLine, err
 	return d, nil
 }
 
-func openTap(name string) (*os.File, int, error) {
+func openTap(name string, index int) (*os.File, error) {
 	fd, err := unix.Open("/dev/net/tun", unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	request, _ := unix.NewIfreq(name)
 	request.SetUint16(unix.IFF_TAP | unix.IFF_NO_PI | unix.IFF_VNET_HDR)
 	const offloads = unix.TUN_F_CSUM | unix.TUN_F_TSO4 | unix.TUN_F_TSO6 | unix.TUN_F_TSO_ECN
-	err = errors.Join(unix.IoctlIfreq(fd, unix.TUNSETIFF, request), unix.IoctlSetInt(fd, unix.TUNSETOFFLOAD, offloads))
+	err = errors.Join(unix.IoctlSetPointerInt(fd, unix.TUNSETIFINDEX, index),
+		unix.IoctlIfreq(fd, unix.TUNSETIFF, request), unix.IoctlSetInt(fd, unix.TUNSETOFFLOAD, offloads))
 	tap := os.NewFile(uintptr(fd), name)
 	var device netlink.Link
 	if err == nil {
@@ -75,9 +78,9 @@ func openTap(name string) (*os.File, int, error) {
 		err = errors.Join(netlink.LinkSetMTU(device, largestMTU), netlink.LinkSetTxQLen(device, tapFrames), netlink.LinkSetUp(device))
 	}
 	if err != nil {
-		return nil, 0, errors.Join(err, tap.Close())
+		return nil, errors.Join(err, tap.Close())
 	}
-	return tap, device.Attrs().Index, nil
+	return tap, nil
 }
 
 // read packs frames into large chunks that are used again, since a fast line would keep the garbage collector busy.
