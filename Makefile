@@ -3,7 +3,7 @@ COMMIT := $(shell git describe --always --dirty 2>/dev/null)
 LINTER_VERSION := v2.15.0
 LINTER := .tools/golangci-lint-$(LINTER_VERSION)
 # Tests are compiled as you and run as root. There, a missing prerequisite fails instead of skipping.
-AS_ROOT := $(SUDO) env "PATH=$$PATH:/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1
+AS_ROOT := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1
 FUZZ_TIME ?= 30s
 
 .PHONY: build demo test lint generate bench soak fuzz prerequisites

@@ -215,10 +215,10 @@ func TestPauseAndResume(t *testing.T) {
 	b.awaitMoved("a")
 	for _, host := range []string{"a", "b"} {
 		b.try(host, "lightpath", "pause").wantSuccess(t, "Paused")
-		b.wantUnmoved("a")
+		b.awaitCircuits()
+		b.try(lab.Controller, "lightpath", "doctor").wantSuccess(t)
 		b.restart(host)
 		b.awaitWarning(host, health.Paused)
-		b.awaitCircuits()
 		b.wantUnmoved("a")
 		b.try(host, "lightpath", "resume").wantSuccess(t, "Resumed")
 		b.awaitMoved("a")

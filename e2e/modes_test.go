@@ -116,6 +116,32 @@ func TestLossStopsStriping(t *testing.T) {
 	b.try("a", "lightpath", "status").wantSuccess(t, "together, and one of them")
 }
 
+func TestAPathThatProbesLikeButTransfersDoNotIsLeft(t *testing.T) {
+	for name, test := range map[string]struct {
+		port    lab.Link
+		prepare string
+	}{
+		"a light loss": {lab.Link{Rate: testRate, Loss: 0.004, Delay: 4 * time.Millisecond}, "true"},
+		"a long delay": {lab.Link{Rate: 2 * testRate, Delay: 200 * time.Millisecond}, "sysctl -w net.ipv4.tcp_wmem='4096 16384 1000000'"},
+		"a slow hop":   {lab.Link{Rate: testRate}, "tc qdisc replace dev eth1 root tbf rate 30mbit burst 64k latency 20ms"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := up(t, cable, func(o *lab.Options) { o.Ports[0] = test.port })
+			b.sh("a", "%s", test.prepare)
+			b.transfer(lab.Route{From: "a", To: "b", Congestion: "cubic"})
+			b.awaitWarning("a", health.PathWorse)
+			b.awaitReason("a", "path_worse")
+			b.awaitUnmoved("a")
+		})
+	}
+}
+
+func TestAShaperOnThePrimaryIsReported(t *testing.T) {
+	b := up(t, cable)
+	b.sh("a", "tc qdisc replace dev eth0 root handle 7: htb")
+	b.awaitWarning("a", health.ShapingBypassed)
+}
+
 func TestHeadroom(t *testing.T) {
 	for name, prepare := range map[string]string{"beneath a rate limit": "true", "on a plain interface": "tc qdisc del dev eth0 root"} {
 		t.Run(name, func(t *testing.T) {

@@ -117,6 +117,10 @@ func (a *agent) explain(e placement.Elephant) string {
 		return "striped over the links to " + e.Peer
 	case placement.PathLonger:
 		return "the path is no faster than the primary, and has much more delay"
+	case placement.Comparing:
+		return "slow on its path, so the primary is being tried for a moment"
+	case placement.PathWorse:
+		return "it was slower on the path; see the warnings in status"
 	case placement.MovedByRule:
 		return fmt.Sprintf("moved by rule %d", e.Rule)
 	case placement.WouldMove:

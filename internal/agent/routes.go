@@ -52,7 +52,10 @@ func (a *agent) setPaused(ctx context.Context, paused bool) (Status, error) {
 		return Status{}, fmt.Errorf("%w; check the state directory", err)
 	}
 	a.calls.Post(ctx, func() { a.paused, a.reportDue = paused, true })
-	for drained, deadline := !paused, time.Now().Add(time.Second); !drained && time.Now().Before(deadline); {
+	for drained, deadline := !paused, time.Now().Add(5*time.Second); !drained; {
+		if time.Now().After(deadline) {
+			return Status{}, errors.New("this host is paused, but a peer has not confirmed that it left the ports; look at `lightpath status` before you unplug them")
+		}
 		daemon.Sleep(ctx, 10*time.Millisecond)
 		if drained, err = daemon.Ask(ctx, a.calls, func() bool { return a.peers.Drained(time.Now()) }); err != nil {
 			return Status{}, err

@@ -46,7 +46,7 @@ func labUpCommand(name *string) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.IntVar(&options.Hosts, "hosts", options.Hosts, "the number of hosts, named a, b, c and so on")
+	flags.IntVar(&options.Hosts, "hosts", options.Hosts, "the number of hosts, named a, b, c and so on; with cables, 2 unless given")
 	flags.Var(&options.Wiring, "wiring", "what the ports plug into: circuits, cables (a to b, c to d) or switch")
 	flags.IntVar(&ports, "ports", ports, "the number of ports on each host")
 	flags.Var(&options.Primary.Rate, "primary-rate", "the speed of the packet network; 0 is unshaped")

@@ -42,7 +42,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean":    clean,
 		"windows":  "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
-		"document": "# note\n---\n" + clean + "wait:\n",
+		"document": "# note\n---\n" + clean + "inner:\n",
 		"loose":    "name: '1.10'\nmin_rate: 10 Gbit/s  # fast\nrouted: Yes\nport: eth1\nports:\n  \"1\": a/eth1",
 	} {
 		if got, _, err := load(t, text); err != nil || !reflect.DeepEqual(got, want) {
@@ -56,6 +56,8 @@ func TestErrorsNameLineAndRemedy(t *testing.T) {
 		"name: a\nmin-rate: 1gbit":         `c.yaml:2: unknown key "min-rate"; did you mean "min_rate"?`,
 		"colour: red":                      `c.yaml:1: unknown key "colour"; the keys here are name,`,
 		"\n\nmin_rate: 50":                 `c.yaml:3: min_rate: the rate "50" has no unit`,
+		"name: a\nwait:":                   `c.yaml:2: wait has no value`,
+		"inner:\n- address: ~":             `c.yaml:2: inner[0].address has no value`,
 		"wait: 2":                          `c.yaml:1: wait: "2" is not a length of time`,
 		"inner:\n- {}\n- address: nowhere": `c.yaml:3: inner[1].address: "nowhere" is not HOST:PORT`,
 		"name: a\nname: b":                 `c.yaml:2: mapping key "name" already defined`,

@@ -51,8 +51,11 @@ func (d *decoder) decode(node ast.Node, target reflect.Value, key string) error 
 		}
 		return d.decode(anchored, target, key)
 	}
-	if isEmpty(node) {
+	// A list or a section may be empty. A blank value is more likely a template's variable that was never set.
+	if kind := target.Kind(); isEmpty(node) && (kind == reflect.Slice || kind == reflect.Map || (kind == reflect.Struct && scalarParser(target) == nil)) {
 		return nil
+	} else if isEmpty(node) {
+		return d.file.Errorf(key, "%s has no value; give one, or remove the key", key)
 	}
 	if target.Kind() == reflect.Pointer {
 		target.Set(reflect.New(target.Type().Elem()))

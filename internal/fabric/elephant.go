@@ -25,8 +25,9 @@ type Sample struct {
 	Flow Flow
 	// Bytes is the payload, of which ResentBytes were TCP's retransmissions.
 	Bytes, ResentBytes uint64
-	// RoundTrip is the least that TCP had measured before the flow was placed, or zero.
-	RoundTrip time.Duration
+	// RoundTrip is the least that TCP had measured before the flow was placed, and SmoothedRoundTrip its
+	// latest estimate. Both are zero for a flow that is not from a TCP socket of this host.
+	RoundTrip, SmoothedRoundTrip time.Duration
 	// FirstRate is the rate at which the flow met the threshold. Only the sample that announces it has one.
 	FirstRate Rate
 	// When it began to send, last sent, and last met the threshold.

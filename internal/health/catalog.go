@@ -9,6 +9,7 @@ const (
 	TooManyAddresses Code = "too_many_addresses"
 	TooManyElephants Code = "too_many_elephants"
 	EgressFilters    Code = "egress_filters"
+	ShapingBypassed  Code = "shaping_bypassed"
 	BridgeRules      Code = "bridge_rules"
 	XDPBypassed      Code = "xdp_bypassed"
 	ProgramDisplaced Code = "program_displaced"
@@ -37,6 +38,7 @@ const (
 	Lossy           Code = "path_lossy"
 	FullSizeLost    Code = "full_size_lost"
 	DataLost        Code = "data_lost"
+	PathWorse       Code = "path_worse"
 	PeerObjects     Code = "peer_objects"
 	BehindRouter    Code = "behind_router"
 	RoutedOverPort  Code = "routed_over_port"
@@ -84,6 +86,9 @@ var catalog = map[Code]texts{
 	EgressFilters: {
 		"{interface} has classic egress filters, which would not see moved packets, so nothing is moved",
 		"look at `tc filter show dev {interface} egress`; if bulk may skip them, set --bypass-filters"},
+	ShapingBypassed: {
+		"moved packets skip the {detail} qdisc on {interface}, and so its limits",
+		"shape the ports too, or keep that traffic in place with a `move: never` rule; `tc qdisc show dev {interface}` shows it"},
 	BridgeRules: {
 		"moved packets skip {detail}, since they pass {interface} but nothing beneath it",
 		"put rules for this host's own traffic on {interface} itself; `nft list ruleset` shows them"},
@@ -146,6 +151,9 @@ var catalog = map[Code]texts{
 	DataLost: {
 		"the path to {peer} on {interface} passes probes but not data{detail}",
 		"look for a filter between the ports, and at `tc -s qdisc show dev {interface}`"},
+	PathWorse: {
+		"transfers to {peer} stay on the primary for now: {detail}",
+		"check the ports' errors with `ip -s link`, and what lies between them; a `move: always` rule overrides this"},
 	PeerObjects: {
 		"{peer} takes no data over the path on {interface}: {detail}",
 		"run `lightpath doctor` on {peer}"},

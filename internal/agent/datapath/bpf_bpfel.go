@@ -49,9 +49,11 @@ type bpfFlow struct {
 	Closed       uint8
 	NextSequence uint32
 	RoundTripUs  uint32
+	SmoothedUs   uint32
 	Primary      uint32
 	NextHop      [6]uint8
 	FollowedPath uint16
+	_            [4]byte
 	FollowedNs   uint64
 }
 

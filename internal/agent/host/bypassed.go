@@ -6,6 +6,7 @@ import (
 	"github.com/google/nftables"
 	"github.com/vishvananda/netlink"
 
+	"lightpath/internal/agent/shaper"
 	"lightpath/internal/health"
 	"lightpath/internal/kernel"
 )
@@ -15,6 +16,9 @@ func (h *Host) findBypassed(primary Interface, lower Interfaces) {
 	if hasFilters(primary, false) {
 		h.Filtered = true
 		h.warnIf(true, health.EgressFilters, health.About{Interface: primary.Name})
+	}
+	if kind := shaperOf(primary); kind != "" {
+		h.warnIf(true, health.ShapingBypassed, health.About{Interface: primary.Name, Detail: kind})
 	}
 	for _, i := range lower {
 		h.warnIf(hasFilters(i, true), health.BridgeRules, health.About{Interface: primary.Name, Detail: "the tc filters on " + i.Name})
@@ -47,6 +51,19 @@ func hasFilters(i Interface, both bool) bool {
 		filters, _ := kernel.Dump(func() ([]netlink.Filter, error) { return netlink.FilterList(link, parent) })
 		return len(filters) > 0
 	})
+}
+
+// shaperOf names a qdisc that shares an interface out by the administrator's policy. A plain rate limit only stands for the link's speed.
+func shaperOf(i Interface) string {
+	qdiscs, _ := kernel.Dump(func() ([]netlink.Qdisc, error) {
+		return netlink.QdiscList(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: i.Index}})
+	})
+	for _, qdisc := range qdiscs {
+		if slices.Contains([]string{"htb", "hfsc", "cake"}, qdisc.Type()) && qdisc.Attrs().Handle != shaper.Handle {
+			return qdisc.Type()
+		}
+	}
+	return ""
 }
 
 // tablesBelowIP describes the nftables tables that hook into a bridge or into single devices.

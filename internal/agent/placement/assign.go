@@ -53,23 +53,43 @@ func (t *Table) assign(now time.Time) {
 	b := balancer{loads: map[int]*load{}}
 	for _, e := range t.ordered {
 		paths, reason := t.candidates(e)
-		e.Unstriped, e.watch = "", nil
-		if len(paths) == 0 || !e.retired.IsZero() {
-			e.Links, e.Wanted, e.Reason = []fabric.Link{t.primaryOption(e).Link}, nil, reason
-			b.pin(e, e.Links)
+		if e.Unstriped, e.watch = "", nil; len(paths) > 0 && e.retired.IsZero() {
+			t.use(&b, e, paths, now)
 			continue
 		}
-		options := t.options(e, paths)
-		if links := t.stripe(e, options, now); len(links) > 0 {
-			t.move(e, links, now)
-			b.pin(e, links)
+		// The circuit that a flow has declined goes away, and the verdict stays.
+		if reason == NoPath && e.audit != nil && e.audit.wantsPrimary() == PathWorse {
+			reason = PathWorse
 		} else {
-			b.offer(e, options)
+			e.audit, e.declined = nil, e.declined && e.Reason != PathWorse
 		}
+		e.declined = e.declined || reason == PathLonger
+		t.stay(&b, e, reason)
 	}
 	for _, flow := range b.balance(now) {
 		t.move(flow.Elephant, []fabric.Link{flow.options[flow.at].Link}, now)
 	}
+}
+
+func (t *Table) use(b *balancer, e *Elephant, paths []peer.Path, now time.Time) {
+	e.audit = nil
+	options := t.options(e, paths)
+	if links := t.stripe(e, options, now); len(links) > 0 {
+		t.move(e, links, now)
+		b.pin(e, links)
+	} else if e.watch != nil {
+		b.offer(e, options)
+	} else if reason := t.vet(e, now); reason != "" {
+		e.declined = reason == PathWorse
+		t.stay(b, e, reason)
+	} else {
+		b.offer(e, options)
+	}
+}
+
+func (t *Table) stay(b *balancer, e *Elephant, reason Reason) {
+	e.Links, e.Wanted, e.Reason = []fabric.Link{t.primaryOption(e).Link}, nil, reason
+	b.pin(e, e.Links)
 }
 
 func (t *Table) primaryOption(e *Elephant) option {
@@ -104,9 +124,9 @@ func (t *Table) move(e *Elephant, links []fabric.Link, now time.Time) {
 	if !slices.Equal(links, e.Wanted) {
 		e.placed = now
 	}
-	e.Links, e.Wanted = links, links
+	e.Links, e.Wanted, e.declined = links, links, len(links) == 1 && links[0].Path == fabric.OnPrimary
 	switch {
-	case len(links) == 1 && links[0].Path == fabric.OnPrimary:
+	case e.declined:
 		e.Reason = Balanced
 	case t.settings.Observe:
 		e.Links, e.Reason = []fabric.Link{t.primaryOption(e).Link}, WouldMove

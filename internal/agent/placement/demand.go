@@ -18,7 +18,7 @@ func (t *Table) Demand(now time.Time) []wire.Demand {
 	}
 	demand, places := []wire.Demand{}, map[destination]int{}
 	for _, e := range t.ordered {
-		if !e.retired.IsZero() || t.obstacle(e) != "" {
+		if !e.retired.IsZero() || t.obstacle(e) != "" || e.declined {
 			continue
 		}
 		key := destination{e.Flow.Dst.Addr(), e.NextHop}

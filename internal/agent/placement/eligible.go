@@ -25,6 +25,8 @@ const (
 	Balanced        Reason = "balanced"
 	Striped         Reason = "striped"
 	PathLonger      Reason = "path_longer"
+	Comparing       Reason = "comparing"
+	PathWorse              = Reason(health.PathWorse)
 	WouldMove       Reason = "would_move"
 	ForbiddenByRule Reason = "forbidden_by_rule"
 	ForeignSource   Reason = "foreign_source"

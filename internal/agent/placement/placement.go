@@ -43,7 +43,10 @@ type Elephant struct {
 	placed, retired time.Time
 	steered         []fabric.Link
 	watch           *watch
-	peerSpeed       fabric.Rate
+	audit           *audit
+	// declined says that the flow had a path, and was better off without. It asks for no other.
+	declined  bool
+	peerSpeed fabric.Rate
 }
 
 // Table holds the elephants of one agent.
@@ -53,8 +56,8 @@ type Table struct {
 	elephants map[fabric.Flow]*Elephant
 	// ordered holds the same elephants, oldest first, which makes every decision repeatable.
 	ordered []*Elephant
-	// watches are keyed by the peer's name, and so outlast its restarts.
-	watches map[string]*watch
+	watches map[watchKey]*watch
+	audits  map[auditKey]*audit
 	sampled time.Time
 }
 
@@ -72,7 +75,7 @@ type Settings struct {
 
 // NewTable returns a table that knows no host and no path yet.
 func NewTable(settings Settings) *Table {
-	t := &Table{settings: settings, elephants: map[fabric.Flow]*Elephant{}, watches: map[string]*watch{}}
+	t := &Table{settings: settings, elephants: map[fabric.Flow]*Elephant{}, watches: map[watchKey]*watch{}, audits: map[auditKey]*audit{}}
 	t.SetHost(Host{})
 	return t
 }
@@ -112,17 +115,28 @@ func (t *Table) Sample(now time.Time, read func(fabric.Flow) (fabric.Sample, boo
 			sample.Bulk = e.Bulk
 		}
 		sample.Started, sample.RoundTrip = e.Started, cmp.Or(e.RoundTrip, sample.RoundTrip)
-		if fresh, before := sample.Bytes-sample.ResentBytes, e.Bytes-e.ResentBytes; e.watch != nil && fresh > before {
-			e.watch.delivered += fresh - before
-		}
+		e.credit(sample)
 		e.Sample = sample
 		if elapsed := now.Sub(e.sampled); elapsed >= SampleInterval/2 {
 			e.Rate = fabric.RateOf(sample.Bytes-e.sampledBytes, elapsed)
 			e.sampled, e.sampledBytes = now, sample.Bytes
 		}
 	}
-	maps.DeleteFunc(t.watches, func(_ string, w *watch) bool { return !w.advance(now, now.Sub(t.sampled)) })
+	maps.DeleteFunc(t.watches, func(_ watchKey, w *watch) bool { return !w.advance(now, now.Sub(t.sampled)) })
+	maps.DeleteFunc(t.audits, func(_ auditKey, a *audit) bool { return !a.advance(now, now.Sub(t.sampled)) })
 	t.sampled = now
+}
+
+// credit passes what a flow has delivered since its last sample to whoever judges its links.
+func (e *Elephant) credit(sample fabric.Sample) {
+	before := e.Bytes - e.ResentBytes
+	fresh := max(before, sample.Bytes-sample.ResentBytes) - before
+	if e.watch != nil {
+		e.watch.delivered += fresh
+	} else if a := e.audit; a != nil && e.Flow.Protocol == fabric.TCP {
+		a.delivered += fresh
+		a.strained = a.strained || (fresh > 0 && e.Links[0].Path != fabric.OnPrimary && strain(e.Sample, sample))
+	}
 }
 
 // Place decides where every elephant runs, and returns the flows whose links have changed.

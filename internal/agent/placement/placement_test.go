@@ -21,11 +21,12 @@ var (
 // rig is a table, and a kernel in which flows share the links that they were steered to.
 type rig struct {
 	*Table
-	now     time.Time
-	speeds  []fabric.Rate
-	flows   map[fabric.Flow]*fabric.Sample
-	steered map[fabric.Flow][]fabric.Link
-	moves   int
+	now      time.Time
+	speeds   []fabric.Rate
+	flows    map[fabric.Flow]*fabric.Sample
+	steered  map[fabric.Flow][]fabric.Link
+	moves    int
+	queueing time.Duration
 	// deliver turns what the links would give a flow into what it gets.
 	deliver func(links []fabric.Link, rate fabric.Rate) fabric.Rate
 }
@@ -96,7 +97,7 @@ func (r *rig) run(duration time.Duration) {
 				rate += r.speeds[link.Path] * 95 / 100 / fabric.Rate(sharers[link.Path])
 			}
 			sample.Bytes += uint64(float64(r.deliver(r.steered[flow], rate)) / 8 * SampleInterval.Seconds())
-			sample.Seen, sample.Bulk = r.now, r.now
+			sample.Seen, sample.Bulk, sample.SmoothedRoundTrip = r.now, r.now, r.queueing
 		}
 		r.Sample(r.now, func(flow fabric.Flow) (fabric.Sample, bool) { return *r.flows[flow], true })
 		r.place()
@@ -230,4 +231,56 @@ func TestASlowSenderIsKeptInOrderUntilItSpeedsUp(t *testing.T) {
 	limit = 10 * fabric.Gbit
 	r.run(2 * SampleInterval)
 	r.wantOn(t, flow, 1, fabric.OnPrimary)
+}
+
+func TestAMoveThatDoesHarmIsUndoneForAWhile(t *testing.T) {
+	for _, mode := range []Mode{Offload, Balance} {
+		r := newRig(mode, fabric.Gbit, fabric.Gbit)
+		undamaged := r.deliver
+		r.queueing, r.deliver = 20*time.Millisecond, func(links []fabric.Link, rate fabric.Rate) fabric.Rate {
+			return min(rate, []fabric.Rate{rate, 100 * fabric.Mbit}[links[0].Path])
+		}
+		flow := r.start(fabric.TCP, 1)
+		r.run(2 * time.Second)
+		r.wantOn(t, flow, fabric.OnPrimary)
+		if len(r.Warnings(r.now)) != 1 || len(r.Demand(r.now)) > 0 {
+			t.Errorf("the warnings are %v, and the demand %v", r.Warnings(r.now), r.Demand(r.now))
+		}
+		// The idle circuit goes, and is asked for again after the rest.
+		r.setPaths(func(path *peer.Path) { path.Peer = 8 })
+		if r.run(time.Second); len(r.Demand(r.now)) > 0 {
+			t.Error("the circuit is asked for again at once")
+		}
+		r.deliver = undamaged
+		if r.run(firstRest); len(r.Demand(r.now)) != 1 {
+			t.Error("the circuit is never asked for again")
+		}
+		r.setPaths(func(*peer.Path) {})
+		r.run(2 * time.Second)
+		r.wantOn(t, flow, 1)
+	}
+}
+
+func TestASlowSenderStaysOnItsPort(t *testing.T) {
+	for queueing, mostMoves := range map[time.Duration]int{time.Millisecond: 1, 20 * time.Millisecond: 7} {
+		r := newRig(Offload, fabric.Gbit, fabric.Gbit)
+		r.queueing, r.deliver = queueing, func([]fabric.Link, fabric.Rate) fabric.Rate { return 100 * fabric.Mbit }
+		flow := r.start(fabric.TCP, 1)
+		r.run(time.Minute)
+		if r.wantOn(t, flow, 1); r.moves > mostMoves || len(r.Warnings(r.now)) > 0 {
+			t.Errorf("%d moves, and %v", r.moves, r.Warnings(r.now))
+		}
+	}
+}
+
+func TestAFlowThatIsBetterOffOnThePrimaryAsksForNoCircuit(t *testing.T) {
+	r := newRig(Balance, 2500*fabric.Mbit, fabric.Gbit)
+	r.start(fabric.TCP, 1)
+	r.setPaths(func(path *peer.Path) { path.Peer = 8 })
+	if r.run(time.Second); len(r.Demand(r.now)) > 0 {
+		t.Error("the first flow asks again")
+	}
+	if r.start(fabric.TCP, 2); len(r.Demand(r.now)) != 1 {
+		t.Error("a second flow does not ask")
+	}
 }

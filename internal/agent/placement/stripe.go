@@ -11,6 +11,12 @@ import (
 // A link with less than this part of the best one's speed would add too little to be worth any reordering.
 const leastStripeShare = 8
 
+// watchKey has the peer's name, and so outlasts its restarts.
+type watchKey struct {
+	peer  string
+	links [fabric.MaxLinks]int
+}
+
 // stripe returns the links that a flow is to use at once. With none, the flow is balanced like any other.
 func (t *Table) stripe(e *Elephant, options []option, now time.Time) []fabric.Link {
 	if t.settings.Mode != Stripe || len(options) < 2 {
@@ -19,12 +25,6 @@ func (t *Table) stripe(e *Elephant, options []option, now time.Time) []fabric.Li
 		e.Unstriped = "UDP would arrive out of order"
 		return nil
 	}
-	w := t.watches[e.Peer]
-	if w == nil {
-		w = &watch{}
-		t.watches[e.Peer] = w
-	}
-	w.used = now
 
 	best, links, apart := options[0], []fabric.Link{options[0].Link}, time.Duration(0)
 	for _, other := range options[1:] {
@@ -37,6 +37,15 @@ func (t *Table) stripe(e *Elephant, options []option, now time.Time) []fabric.Li
 			links = append(links, other.Link)
 		}
 	}
+	key := watchKey{peer: e.Peer}
+	for i, link := range links {
+		key.links[i] = link.Interface
+	}
+	if t.watches[key] == nil {
+		t.watches[key] = &watch{}
+	}
+	w := t.watches[key]
+	w.used = now
 	if w.unequal = ""; len(links) == 1 && apart > 0 {
 		w.unequal = fmt.Sprintf("the delays of the links differ by %s", fabric.FormatSeconds(apart.Seconds()))
 		e.Unstriped = w.unequal
@@ -59,14 +68,19 @@ func (t *Table) stripe(e *Elephant, options []option, now time.Time) []fabric.Li
 	return links
 }
 
-// Warnings names the peers for which striping was found to be worse than one link.
+// Warnings names the peers for which striping, or any move, was found to do harm.
 func (t *Table) Warnings(now time.Time) []health.Warning {
 	var warnings []health.Warning
-	for name, w := range t.watches {
+	for key, a := range t.audits {
+		if a.harm != "" {
+			warnings = append(warnings, health.PathWorse.Warn(health.About{Peer: key.peer, Detail: a.harm}))
+		}
+	}
+	for key, w := range t.watches {
 		if w.harm != "" {
-			warnings = append(warnings, health.StripeStopped.Warn(health.About{Peer: name, Detail: w.harm}))
+			warnings = append(warnings, health.StripeStopped.Warn(health.About{Peer: key.peer, Detail: w.harm}))
 		} else if w.unequal != "" && now.Sub(w.used) < firstRest {
-			warnings = append(warnings, health.StripeStopped.Warn(health.About{Peer: name, Detail: w.unequal}))
+			warnings = append(warnings, health.StripeStopped.Warn(health.About{Peer: key.peer, Detail: w.unequal}))
 		}
 	}
 	return warnings

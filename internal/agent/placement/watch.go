@@ -2,62 +2,39 @@ package placement
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"lightpath/internal/fabric"
 )
 
 const (
-	// roundSamples make one round. The first is left out, since TCP is still adapting.
-	roundSamples = 3
 	// No single link delivers beyondOne of its speed as payload in standard frames, and one that delivers full is saturated.
 	beyondOne = 0.995
 	full      = 0.85
 	// margin is how much better a result must be to count as better.
 	margin = 1.1
-	// A verdict holds for firstRest, doubling each time that it is repeated.
-	firstRest   = 15 * time.Second
-	longestRest = 5 * time.Minute
-)
-
-type phase int
-
-const (
-	striping phase = iota
-	// trying puts all on one link after another, to learn what they deliver alone.
-	trying
-	// confirming stripes once more, since the sender may just have had more to send during the trial.
-	confirming
-	resting
 )
 
 // watch judges whether striping to one peer pays. More than the best link's speed proves that it does.
 // Less may be the sender's doing or striping's, so then the single links are tried.
 type watch struct {
+	rounds
 	links []fabric.Link
 	used  time.Time
 	// delivered counts the payload, without retransmissions, since the last sample.
 	delivered uint64
 
-	phase   phase
-	samples []fabric.Rate
-	trial   int
+	trial int
 	// striped and measured are what the links delivered together and alone, and single is the best of those.
 	striped, single fabric.Rate
 	measured        map[fabric.PathID]fabric.Rate
 
-	verdicts int
-	until    time.Time
 	// harm and unequal say why striping was stopped, or not begun.
 	harm, unequal string
 }
 
 // choose returns the links for now, and if they are not all, the reason.
 func (w *watch) choose(links []fabric.Link) ([]fabric.Link, string) {
-	if !slices.Equal(links, w.links) && w.phase != resting {
-		w.enter(striping)
-	}
 	switch w.links = links; {
 	case w.phase == trying:
 		return links[w.trial : w.trial+1], "one link is being tried, for comparison"
@@ -69,8 +46,6 @@ func (w *watch) choose(links []fabric.Link) ([]fabric.Link, string) {
 	return links, ""
 }
 
-func (w *watch) enter(phase phase) { w.phase, w.samples = phase, w.samples[:0] }
-
 // advance takes one sample, and reports whether the watch is worth keeping.
 func (w *watch) advance(now time.Time, elapsed time.Duration) bool {
 	rate := fabric.RateOf(w.delivered, elapsed)
@@ -79,24 +54,24 @@ func (w *watch) advance(now time.Time, elapsed time.Duration) bool {
 	case w.phase == resting:
 		if now.After(w.until) || (w.harm == "" && float64(rate) > margin*margin*float64(w.single)) {
 			w.harm, w.until = "", now
-			w.enter(striping)
+			w.enter(spreading)
 		}
 	case rate == 0:
-		w.enter(striping)
+		w.enter(spreading)
 	case w.phase != trying && float64(rate) > beyondOne*float64(w.links[0].Speed):
 		w.verdicts = 0
-		w.enter(striping)
+		w.enter(spreading)
 	default:
-		if w.samples = append(w.samples, rate); len(w.samples) == roundSamples {
-			w.endRound(now, (w.samples[1]+w.samples[2])/2)
+		if rate, complete := w.add(rate); complete {
+			w.endRound(now, rate)
 		}
 	}
 	return now.Sub(w.used) < longestRest
 }
 
 func (w *watch) endRound(now time.Time, rate fabric.Rate) {
-	switch w.enter(w.phase); w.phase {
-	case striping:
+	switch w.phase {
+	case spreading:
 		if !now.Before(w.until) {
 			w.striped, w.single, w.trial, w.measured = rate, 0, 0, map[fabric.PathID]fabric.Rate{}
 			w.enter(trying)
@@ -117,11 +92,9 @@ func (w *watch) endRound(now time.Time, rate fabric.Rate) {
 }
 
 func (w *watch) conclude(now time.Time) {
-	w.verdicts++
-	w.until = now.Add(fabric.Backoff(w.verdicts, firstRest, longestRest))
-	w.enter(resting)
+	w.rest(now)
 	if clearlyAbove(w.striped, w.single) {
-		w.enter(striping)
+		w.enter(spreading)
 	} else if clearlyAbove(w.single, w.striped) {
 		w.harm = fmt.Sprintf("the links delivered %v together, and one of them %v alone, as happens when another loses packets or lags", w.striped, w.single)
 	}

@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	handle = 0x4c50 << 16
+	// Handle is that of the qdisc.
+	Handle = 0x4c50 << 16
 	// BulkPriority is the class of elephants.
-	BulkPriority = handle | 1
+	BulkPriority = Handle | 1
 	// segment is the most that TCP hands down at once.
 	segment = 1 << 16
 )
@@ -46,7 +47,7 @@ func findPlace(index int) (place, error) {
 			p.limit, p.parent = limit, limit.Handle|1
 			continue
 		}
-		if p.present = found.Attrs().Handle == handle; !p.present && (p.limit == nil || found.Type() != "bfifo") {
+		if p.present = found.Attrs().Handle == Handle; !p.present && (p.limit == nil || found.Type() != "bfifo") {
 			p.occupant = found.Type()
 		}
 		return p, nil
@@ -94,7 +95,7 @@ func Keep(index int, speed fabric.Rate, headroom fabric.Share) error {
 		return err
 	}
 	if !p.present {
-		if err := netlink.QdiscReplace(netlink.NewHtb(p.attrs(handle))); err != nil {
+		if err := netlink.QdiscReplace(netlink.NewHtb(p.attrs(Handle))); err != nil {
 			return fmt.Errorf("add an HTB qdisc: %w", err)
 		}
 	}
@@ -104,9 +105,9 @@ func Keep(index int, speed fabric.Rate, headroom fabric.Share) error {
 		// What the limit lets through at once makes no queue, and the ports of such a host have the same.
 		burst = max(burst, netlink.Xmitsize(rate/8, p.limit.Buffer))
 	}
-	class := netlink.NewHtbClass(netlink.ClassAttrs{LinkIndex: index, Handle: BulkPriority, Parent: handle},
+	class := netlink.NewHtbClass(netlink.ClassAttrs{LinkIndex: index, Handle: BulkPriority, Parent: Handle},
 		netlink.HtbClassAttrs{Rate: rate, Buffer: burst, Cbuffer: burst, Quantum: segment})
-	classes, err := kernel.Dump(func() ([]netlink.Class, error) { return netlink.ClassList(linkOf(index), handle) })
+	classes, err := kernel.Dump(func() ([]netlink.Class, error) { return netlink.ClassList(linkOf(index), Handle) })
 	if err != nil || slices.ContainsFunc(classes, func(c netlink.Class) bool {
 		existing, isHTB := c.(*netlink.HtbClass)
 		return isHTB && existing.Rate == class.Rate
@@ -123,7 +124,7 @@ func Remove(index int) error {
 	case err != nil || !p.present:
 		return err
 	case p.limit == nil:
-		return netlink.QdiscDel(netlink.NewHtb(p.attrs(handle)))
+		return netlink.QdiscDel(netlink.NewHtb(p.attrs(Handle)))
 	}
 	// A rate limit whose child is deleted drops everything. A bfifo is what it had, unseen, before.
 	if err := netlink.QdiscReplace(&netlink.GenericQdisc{QdiscAttrs: p.attrs(0), QdiscType: "bfifo"}); err != nil {

@@ -77,6 +77,8 @@ func (f *Fabric) note(c *circuit, what string) {
 type testimony struct {
 	witnesses, up int
 	rate          fabric.Rate
+	// withdrawn says that an end has been paused.
+	withdrawn bool
 	// stranger describes a port that has a path to some other port than it should.
 	stranger string
 }
@@ -88,6 +90,7 @@ func (f *Fabric) testimony(c *circuit) (t testimony) {
 		if known {
 			t.witnesses++
 		}
+		t.withdrawn = t.withdrawn || port.Problem == string(health.Paused)
 		up := false
 		for _, path := range port.Paths {
 			if path.Peer == ends[1-i] {
@@ -137,6 +140,8 @@ func (f *Fabric) observe(c *circuit, now time.Time) {
 		c.unused = now
 	}
 	switch {
+	case said.withdrawn:
+		c.condemned = true
 	case now.Sub(c.unused) > unusedTime:
 		f.condemn(c, now, health.CircuitUnused, "")
 	case c.state == Up || now.Sub(c.since) <= c.sw.LinkUpTimeout:

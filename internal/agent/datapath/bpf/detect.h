@@ -86,15 +86,19 @@ static __always_inline void refresh_placement(struct flow *flow, const struct pa
 	flow->epoch = current;
 }
 
-// Only a flow from a socket of this host has a round trip.
-static __always_inline __u32 round_trip_us(struct __sk_buff *skb)
+// Only a flow from a socket of this host has a round trip. The least is that of the primary, so it stays once the flow is placed.
+static __always_inline void note_round_trip(struct __sk_buff *skb, struct flow *flow)
 {
 	struct bpf_sock *socket = skb->sk;
 	struct bpf_tcp_sock *tcp;
 
 	socket = socket ? bpf_sk_fullsock(socket) : NULL;
 	tcp = socket ? bpf_tcp_sock(socket) : NULL;
-	return tcp && tcp->rtt_min != ~0U ? tcp->rtt_min : 0;
+	if (!tcp || tcp->rtt_min == ~0U)
+		return;
+	flow->smoothed_us = tcp->srtt_us >> 3;
+	if (!flow->steering.count)
+		flow->round_trip_us = tcp->rtt_min;
 }
 
 static __always_inline void count_resent(struct flow *flow, struct packet *packet, __u32 payload)
@@ -110,14 +114,13 @@ static __always_inline void count_resent(struct flow *flow, struct packet *packe
 }
 
 // report wakes the agent. It is repeated until the agent places the flow, so a full ring loses nothing.
-static __always_inline void report(struct __sk_buff *skb, struct flow *flow, const struct packet *packet, __u64 now)
+static __always_inline void report(struct flow *flow, const struct packet *packet, __u64 now)
 {
 	struct report *report;
 
 	if (now < flow->reported_ns + REPORT_AGAIN_NS)
 		return;
 	flow->reported_ns = now;
-	flow->round_trip_us = round_trip_us(skb);
 	report = bpf_ringbuf_reserve(&reports, sizeof(*report), 0);
 	if (!report)
 		return;
@@ -153,11 +156,13 @@ static __always_inline void account(struct __sk_buff *skb, struct flow *flow, st
 	recent = flow->earlier_bytes + (flow->slices[flow->slice % SLICES] += payload);
 
 	if (recent >= settings.threshold_bytes || flow->move == MOVE_ALWAYS) {
-		if (flow->bulk_ns != now)
+		if (flow->bulk_ns != now) {
 			hold_gate_open(&packet->key, settings.hold_jiffies);
+			note_round_trip(skb, flow);
+		}
 		flow->bulk_ns = now;
 		if (!flow->steering.count)
-			report(skb, flow, packet, now);
+			report(flow, packet, now);
 	} else if (recent >= settings.gate_bytes) {
 		hold_gate_open(&packet->key, settings.window_jiffies);
 	}

@@ -95,6 +95,7 @@ struct flow {
 
 	__u32 next_sequence; // Just past the highest that TCP has sent.
 	__u32 round_trip_us; // The least that TCP had measured when the flow was reported.
+	__u32 smoothed_us;   // TCP's latest estimate.
 	__u32 primary;
 	__u8 next_hop[ETH_ALEN];
 	// The path on which the opposite flow last brought data, and when.
