@@ -30,7 +30,7 @@ linters:
           files: ["**/internal/softswitch/**", "!$test"]
           deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/controller}]
         shared:
-          files: ["**/internal/{schedule,wire,config,daemon,kernel,health,fabric}/**"]
+          files: ["**/internal/{measure,tune,schedule,wire,config,daemon,kernel,health,fabric}/**"]
           deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/controller}, {pkg: lightpath/internal/softswitch}]
         pure:
           files: ["**/internal/{agent/peer,agent/placement,controller/reconcile,schedule}/**", "!$test"]

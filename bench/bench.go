@@ -41,6 +41,14 @@ func agentArgs(args ...string) option {
 
 // up builds a lab with an iperf3 server on b. It stays until closeLabs.
 func (b *bench) up(options ...option) (*lab.Lab, error) {
+	l, err := b.build(options...)
+	if err != nil {
+		return nil, err
+	}
+	return l, l.ServeIperf3(b.ctx, "b")
+}
+
+func (b *bench) build(options ...option) (*lab.Lab, error) {
 	o := lab.DefaultOptions()
 	o.Name, o.Binary = fmt.Sprintf("bench-%d-%d", os.Getpid(), len(b.labs)), b.binary
 	for _, apply := range options {
@@ -51,7 +59,7 @@ func (b *bench) up(options ...option) (*lab.Lab, error) {
 		return nil, err
 	}
 	b.labs = append(b.labs, l)
-	return l, l.ServeIperf3(b.ctx, "b")
+	return l, nil
 }
 
 func (b *bench) closeLabs() (err error) {

@@ -21,7 +21,7 @@ func (b *bench) ping(l *lab.Lab) (trips []float64, err error) {
 	return trips, err
 }
 
-func latency(b *bench) error {
+func smallFlows(b *bench) error {
 	const idle, offload = "Idle", "offload"
 	pings, rates := b.table("Ping, ms", 3), b.table("The bulk beside it", 0)
 	var turns []func() error

@@ -25,11 +25,14 @@ var suites = []suite{
 	{"accelerator", "the Accelerator's experiment, and the time to reach a new circuit", accelerator},
 	{"links", "one peer over two links, beside no help, a static route and MPTCP", links},
 	{"duplex", "both directions at once", duplex},
-	{"latency", "pings beside bulk, in each mode and with headroom", latency},
+	{"latency", "pings beside bulk, in each mode and with headroom", smallFlows},
 	{"programs", "rsync, curl and MPI", programs},
 	{"faults", "the longest pause of a transfer under each fault, and planned teardown", faults},
 	{"bystanders", "traffic that is not moved", bystanders},
 	{"cost", "the egress program's time, and the agent's CPU and memory", cost},
+	{"measure", "our client and server beside iperf3, and their readings on known links", measure},
+	{"verdicts", "true causes against verdicts, in seeded cases", verdicts},
+	{"tuning", "Karlsruhe's path before and after tuning, and `why` on a crowded host", tuning},
 }
 
 func main() {

@@ -69,6 +69,14 @@ func (t *Table) add(row, column string, samples ...float64) {
 	cell.Samples = append(cell.Samples, samples...)
 }
 
+// count adds one to a cell that is a tally.
+func (t *Table) count(row, column string) {
+	if t.find(row, column) == nil {
+		t.add(row, column, 0)
+	}
+	t.find(row, column).Samples[0]++
+}
+
 func (t *Table) median(row, column string) float64 { return median(t.find(row, column).Samples) }
 
 func median(samples []float64) float64 {

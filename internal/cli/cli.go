@@ -45,7 +45,8 @@ func Main(args []string) int {
 		Version: version(), SilenceUsage: true, SilenceErrors: true,
 	}
 	root.AddCommand(agentCommand(), controllerCommand(), softswitchCommand(), keygenCommand(),
-		statusCommand(), flowsCommand(), doctorCommand(), pauseCommand(), resumeCommand(), labCommand(), demoCommand())
+		statusCommand(), flowsCommand(), doctorCommand(), pauseCommand(), resumeCommand(),
+		measureCommand(), whyCommand(), tuneCommand(), labCommand(), demoCommand())
 	root.SetArgs(args)
 
 	command, err := root.ExecuteContextC(ctx)

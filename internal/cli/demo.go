@@ -1,16 +1,18 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"lightpath/internal/demo"
 	"lightpath/internal/fabric"
 	"lightpath/internal/lab"
+	"lightpath/internal/tune"
 )
 
 func demoCommand() *cobra.Command {
@@ -23,20 +25,8 @@ func demoCommand() *cobra.Command {
 		Example: "  sudo lightpath demo",
 		Args:    cobra.NoArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			binary, err := os.Executable()
-			if err == nil {
-				err = lab.Privileges()
-			}
-			if err != nil {
-				return err
-			}
-			line := progressLine{terminal: term.IsTerminal(int(os.Stderr.Fd()))}
-			result, err := demo.Perform(cmd.Context(), binary, line.update)
-			line.finish()
-			if err != nil {
-				return err
-			}
-			if err := printResult(cmd, result, describeDemo); err != nil || !keep {
+			binary, err := perform(cmd, demo.Perform, describeDemo)
+			if err != nil || !keep {
 				return err
 			}
 			// Stdout already holds the result.
@@ -47,34 +37,46 @@ func demoCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&keep, "keep", false, "leave a lab running afterwards, as lightpath lab up does")
 	addJSONFlag(cmd)
+	cmd.AddCommand(tuningDemoCommand())
 	return cmd
 }
 
-// progressLine gives each step one line on stderr. A terminal sees it change, and a log gets its last state.
-type progressLine struct {
-	terminal   bool
-	step, text string
+// perform runs a demo with its progress on stderr, and prints its result.
+func perform[T any](cmd *cobra.Command, run func(context.Context, string, demo.Progress) (T, error), describe func(*page, T)) (binary string, err error) {
+	if binary, err = os.Executable(); err == nil {
+		err = lab.Privileges()
+	}
+	if err != nil {
+		return "", err
+	}
+	line := newProgressLine()
+	result, err := run(cmd.Context(), binary, line.update)
+	if line.finish(); err != nil {
+		return "", err
+	}
+	return binary, printResult(cmd, result, describe)
 }
 
-func (l *progressLine) update(step, news string) {
-	if step != l.step {
-		l.endLine()
+func tuningDemoCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "tuning",
+		Short:   "See a slow transfer explained and tuned, as between Karlsruhe and CERN in 2005",
+		Example: "  sudo lightpath demo tuning",
+		Args:    cobra.NoArgs,
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			_, err := perform(cmd, demo.PerformTuning, describeTuning)
+			return err
+		}),
 	}
-	l.step, l.text = step, fmt.Sprintf("%-29s %s", step, news)
-	if l.terminal {
-		fmt.Fprintf(os.Stderr, "\r%s\x1b[K", l.text)
-	}
+	addJSONFlag(cmd)
+	return cmd
 }
 
-func (l *progressLine) endLine() {
-	if l.step != "" {
-		fmt.Fprintln(os.Stderr, yesOr(l.terminal, "", l.text))
-	}
-}
-
-func (l *progressLine) finish() {
-	l.endLine()
-	fmt.Fprintln(os.Stderr)
+func describeTuning(p *page, result demo.Tuning) {
+	before, after := *result.Before.Goodput, *result.After.Goodput
+	p.text("Before: %v in one stream.\n%s", before, describeLimit(result.Before.Limit))
+	describeChanges(p, slices.DeleteFunc(result.Changes, func(c tune.Change) bool { return c.Status != tune.Applied }))
+	p.text("After: %v, which is %.0f times as much (Karlsruhe reached %v).\n%s", after, float64(after)/float64(before), result.Published, describeLimit(result.After.Limit))
 }
 
 func describeDemo(p *page, result demo.Result) {

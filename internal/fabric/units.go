@@ -168,6 +168,8 @@ func FormatSeconds(seconds float64) string {
 		return time.Duration(seconds * float64(time.Second)).Round(time.Second).String()
 	case seconds >= 0.9995:
 		return threeDigits(seconds) + " s"
+	case seconds > 0 && seconds < 0.0009995:
+		return threeDigits(seconds*1e6) + " µs"
 	default:
 		return threeDigits(seconds*1000) + " ms"
 	}

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // NamespaceDir is where `ip netns` keeps its names.
@@ -31,6 +33,23 @@ func GuestNamespace() (name string, sharesHostName bool) {
 	}
 	uts := inode("/proc/self/ns/uts")
 	return name, name != "" && (uts == firstUTSNamespace || uts == inode("/proc/1/ns/uts"))
+}
+
+// InNamedNamespace reports whether this process is in a network namespace that `ip netns` lists.
+func InNamedNamespace() bool {
+	name, _ := GuestNamespace()
+	return name != "" && SameNamespace(filepath.Join(NamespaceDir, name), "/proc/self/ns/net")
+}
+
+// NamespaceCookie names the network namespace, and unlike its inode is never used again before a reboot.
+func NamespaceCookie() uint64 {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0
+	}
+	defer unix.Close(fd)
+	cookie, _ := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
+	return cookie
 }
 
 func inode(path string) uint64 {

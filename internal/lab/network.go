@@ -130,7 +130,7 @@ func (l *Lab) plug(c *cable) error {
 
 // segmentIfLossy makes the host send single packets, so that a loss takes one of them and not 64 KiB.
 func (c *cable) segmentIfLossy() error {
-	if c.Loss == 0 {
+	if c.Loss == 0 && c.Reorder == 0 {
 		return nil
 	}
 	return netlink.LinkSetGSOMaxSegs(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: c.near.Port}}, 1)
@@ -138,7 +138,7 @@ func (c *cable) segmentIfLossy() error {
 
 // spoil gives a cable some damage, on top of its own delay and loss.
 func (l *Lab) spoil(c *cable, damage impair.Damage) error {
-	damage.LossFromHost, damage.Line = float64(c.Loss), c.line
+	damage.LossFromHost, damage.Line, damage.Reorder = float64(c.Loss), c.line, float64(c.Reorder)
 	return l.Do(c.farNode, func() error { return l.damage.Set(c.index, damage) })
 }
 

@@ -58,6 +58,8 @@ type Link struct {
 	Delay time.Duration
 	// Loss is the share of packets that is lost on the way from one host to another.
 	Loss fabric.Share
+	// Reorder is the share of packets that skips the delay, and so overtakes others.
+	Reorder fabric.Share
 }
 
 // Options describe a lab.

@@ -18,11 +18,12 @@ type bpfDamage struct {
 	FlapNs       uint64
 	LossFromHost uint32
 	LossToHost   uint32
+	Reorder      uint32
 	Detour       uint32
 	MaxFrame     uint32
 	FromHost     bool
 	ToHost       bool
-	_            [6]byte
+	_            [2]byte
 }
 
 // Names of all BPF objects in the ELF.

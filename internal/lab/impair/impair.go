@@ -24,8 +24,9 @@ type Damage struct {
 	MaxFrame           int
 	// Flap makes the cable dead and sound in turn, for this long each.
 	Flap time.Duration
-	// Line, if any, delays what comes from the host.
-	Line *DelayLine
+	// Line, if any, delays what comes from the host, but for the share Reorder.
+	Line    *DelayLine
+	Reorder float64
 }
 
 // Cables holds the programs for all of a lab's cables, which must have distinct interface indexes.
@@ -55,7 +56,7 @@ func (c *Cables) Set(index int, damage Damage) error {
 		LossToHost: uint32(damage.Loss * math.MaxUint32), LossFromHost: uint32(max(damage.Loss, damage.LossFromHost) * math.MaxUint32),
 	}
 	if damage.Line != nil {
-		entry.Detour = uint32(damage.Line.index)
+		entry.Detour, entry.Reorder = uint32(damage.Line.index), uint32(damage.Reorder*math.MaxUint32)
 	}
 	if err := c.objects.Cables.Put(uint32(index), &entry); err != nil || c.hooks[index] != nil {
 		return err

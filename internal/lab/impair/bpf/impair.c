@@ -14,7 +14,7 @@ char licence[] SEC("license") = "Dual MIT/GPL";
 
 struct damage {
 	__u64 flap_ns;	 // The cable is dead for this long, then sound for as long.
-	__u32 loss_from_host, loss_to_host; // In parts of 2^32.
+	__u32 loss_from_host, loss_to_host, reorder; // In parts of 2^32.
 	__u32 detour;	 // The tap of a cable's delay line. In the entry of that tap, the cable.
 	__u32 max_frame; // Zero is any size.
 	bool from_host, to_host;
@@ -42,7 +42,7 @@ static __always_inline int spoil(struct __sk_buff *skb, bool from_host)
 	    bpf_get_prandom_u32() < (from_host ? damage->loss_from_host : damage->loss_to_host) ||
 	    (damage->flap_ns && bpf_ktime_get_ns() / damage->flap_ns % 2))
 		return TC_ACT_SHOT;
-	return from_host && damage->detour ? bpf_redirect(damage->detour, 0) : TCX_NEXT;
+	return from_host && damage->detour && bpf_get_prandom_u32() >= damage->reorder ? bpf_redirect(damage->detour, 0) : TCX_NEXT;
 }
 
 // Runs on the tap of a delay line, and puts what has waited there back on the cable.

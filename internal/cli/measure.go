@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/measure/diagnose"
+	"lightpath/internal/measure/plot"
+)
+
+func measureCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "measure",
+		Short:   "Measure a path's throughput, latency and hops, against any iperf3 server",
+		Example: "  lightpath measure serve\n  lightpath measure throughput dtn1\n  lightpath measure latency dtn1 --load",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("say what to do: serve, throughput, request, sweep, latency or path")
+		},
+	}
+	cmd.AddCommand(serveCommand(), throughputCommand(), requestCommand(), sweepCommand(), latencyCommand(), pathCommand())
+	return cmd
+}
+
+// output is the forms that a measurement can take.
+type output struct {
+	csv          bool
+	plot, format string
+}
+
+func (o *output) add(cmd *cobra.Command) {
+	cmd.Flags().BoolP("json", "J", false, "print the result as JSON")
+	cmd.Flags().BoolVar(&o.csv, "csv", false, "print the result as CSV")
+	cmd.Flags().StringVar(&o.plot, "plot", "", "also draw it in a `FILE` that ends in .svg or .png")
+	cmd.MarkFlagsMutuallyExclusive("json", "csv")
+	// A mistake here must not show only after a long measurement.
+	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		if o.plot == "" {
+			return nil
+		} else if dir, err := os.Stat(filepath.Dir(o.plot)); err != nil || !dir.IsDir() {
+			return fmt.Errorf("--plot: there is no directory %s", filepath.Dir(o.plot))
+		}
+		o.format, err = plot.Format(o.plot)
+		return err
+	}
+}
+
+// view is one kind of result in each form.
+type view[T any] struct {
+	describe func(*page, T)
+	rows     func(T) any
+	figures  func(T) []plot.Figure
+}
+
+// show prints a result, draws it if there is something to draw, and then returns what went wrong with it.
+func (v view[T]) show(cmd *cobra.Command, o output, result T, failure error) (err error) {
+	if o.csv {
+		err = writeCSV(cmd.OutOrStdout(), v.rows(result))
+	} else {
+		err = printResult(cmd, result, v.describe)
+	}
+	if err != nil || o.plot == "" {
+		return cmp.Or(err, failure)
+	}
+	figures := v.figures(result)
+	if len(figures) == 0 {
+		return cmp.Or(failure, errors.New("there is nothing to plot; measure for longer"))
+	}
+	picture, err := plot.Render(o.format, figures...)
+	if err = cmp.Or(err, os.WriteFile(o.plot, picture, 0o644)); err != nil {
+		return fmt.Errorf("--plot: %w; choose a file that you can write", err)
+	}
+	return failure
+}
+
+// scaled is NaN for what was not measured.
+func scaled[T fabric.Rate | float64](value *T, factor float64) float64 {
+	if value == nil {
+		return math.NaN()
+	}
+	return float64(*value) * factor
+}
+
+func optionalSeconds(value *float64) any {
+	if value == nil {
+		return ""
+	}
+	return fabric.FormatSeconds(*value)
+}
+
+func optional[T any](value *T) any {
+	if value == nil {
+		return ""
+	}
+	return fmt.Sprint(*value)
+}
+
+func describeLimit(limit diagnose.Limit) string {
+	text := fmt.Sprintf("Limit: %s: %s.", limit.Cause, limit.Evidence)
+	if limit.Remedy != "" {
+		text += fmt.Sprintf("\nRemedy: %s.", limit.Remedy)
+	}
+	return text
+}
+
+func (p *page) notes(notes []string) {
+	for _, note := range notes {
+		p.text("Note: %s.", note)
+	}
+}

@@ -1,0 +1,219 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/measure/stream"
+	"lightpath/internal/measure/throughput"
+)
+
+// parsed is a flag that a function reads.
+type parsed struct {
+	kind, shown string
+	set         func(string) error
+}
+
+func (p parsed) Set(text string) error { return p.set(text) }
+func (p parsed) String() string        { return p.shown }
+func (p parsed) Type() string          { return p.kind }
+
+// secondsFlag takes a bare number as iperf3 and ping do, and a unit too.
+func secondsFlag(target *time.Duration, least, most time.Duration) pflag.Value {
+	return parsed{"seconds", strconv.FormatFloat(target.Seconds(), 'f', -1, 64), func(text string) (err error) {
+		if _, notBare := strconv.ParseFloat(text, 64); notBare == nil {
+			text += "s"
+		}
+		if *target, err = fabric.ParseDuration(text); err == nil && (*target > most || (*target < least && *target != 0)) {
+			return fmt.Errorf("give %v to %v", least, most)
+		}
+		return err
+	}}
+}
+
+func parseSize(text string, least, most int64) (fabric.Size, error) {
+	size, err := fabric.ParseSize(text)
+	if err == nil && (int64(size) < least || int64(size) > most) {
+		return 0, fmt.Errorf("give %d to %d", least, most)
+	}
+	return size, err
+}
+
+func sizeFlag[T int | int64](kind string, target *T, least, most int64) pflag.Value {
+	return parsed{kind, fmt.Sprint(*target), func(text string) error {
+		size, err := parseSize(text, least, most)
+		*target = T(size)
+		return err
+	}}
+}
+
+// parseBitrate takes a bare number as bits a second, as iperf3 does.
+func parseBitrate(text string) (fabric.Rate, error) {
+	if _, notBare := strconv.ParseFloat(text, 64); notBare == nil {
+		text += "bit"
+	}
+	return fabric.ParseRate(text)
+}
+
+// pathFlags say how to reach a host, and how to mark what is sent.
+type pathFlags struct {
+	ipv4, ipv6 bool
+	tos        int
+}
+
+func (f *pathFlags) add(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.VarP(parsed{"byte", "", func(text string) error {
+		tos, err := strconv.ParseUint(text, 0, 8)
+		if f.tos = int(tos); err != nil {
+			return errors.New("give 0 to 255, or 0x00 to 0xff; --dscp takes names")
+		}
+		return nil
+	}}, "tos", "S", "the type of service: four times the DSCP")
+	flags.Var(parsed{"dscp", "", func(text string) error {
+		var dscp fabric.DSCP
+		err := dscp.Set(text)
+		f.tos = int(dscp) << 2
+		return err
+	}}, "dscp", "the same as a number up to 63, or a name such as cs1")
+	flags.BoolVarP(&f.ipv4, "version4", "4", false, "use only IPv4")
+	flags.BoolVarP(&f.ipv6, "version6", "6", false, "use only IPv6")
+	cmd.MarkFlagsMutuallyExclusive("tos", "dscp")
+	cmd.MarkFlagsMutuallyExclusive("version4", "version6")
+}
+
+func (f *pathFlags) family() string { return yesOr(f.ipv4, "4", yesOr(f.ipv6, "6", "")) }
+
+// testFlags are iperf3's, in groups, since each command takes some of them.
+type testFlags struct {
+	throughput.Options
+	pathFlags
+	port   uint16
+	blocks int64
+	flags  *pflag.FlagSet
+}
+
+func newTestFlags(cmd *cobra.Command, duration time.Duration) *testFlags {
+	f := &testFlags{flags: cmd.Flags()}
+	f.Parallel, f.Duration, f.flags.SortFlags = 1, duration, false
+	f.flags.Uint16VarP(&f.port, "port", "p", iperf3.DefaultPort, "the server's port, unless its name has one")
+	f.flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, iperf3.MaxDuration), "time", "t", "how long a test runs; 0 is until Ctrl-C")
+	f.flags.VarP(sizeFlag("size", &f.Bytes, 1, 1e15), "bytes", "n", "end after this much, in all streams together")
+	f.flags.VarP(sizeFlag("count", &f.blocks, 1, 1e9), "blockcount", "k", "end after this many writes or requests")
+	f.flags.VarP(secondsFlag(&f.Omit, time.Second, iperf3.MaxOmit), "omit", "O", "warm up for this many whole seconds first")
+	f.flags.StringVarP(&f.Congestion, "congestion", "C", "", "TCP's congestion control, such as cubic or bbr")
+	f.flags.BoolVarP(&f.NoDelay, "no-delay", "N", false, "turn Nagle's algorithm off")
+	f.flags.VarP(sizeFlag("size", &f.MSS, 88, 32767), "set-mss", "M", "TCP's largest segment")
+	f.flags.VarP(parsed{"n[,m]", "", f.setAffinity}, "affinity", "A", "run the streams on core n, and the server's on core m")
+	f.flags.VarP(parsed{"address", "", func(text string) (err error) { f.Bind, err = netip.ParseAddr(text); return err }}, "bind", "B", "send from this address")
+	f.pathFlags.add(cmd)
+	cmd.MarkFlagsMutuallyExclusive("time", "bytes", "blockcount")
+	return f
+}
+
+func (f *testFlags) addShape(lengthHelp string) {
+	f.flags.VarP(sizeFlag("count", &f.Parallel, 1, iperf3.MaxStreams), "parallel", "P", "the number of streams")
+	f.flags.VarP(sizeFlag("size", &f.Window, 0, iperf3.MaxWindow), "window", "w", "the socket buffers at both ends, which ends the kernel's tuning")
+	f.flags.VarP(sizeFlag("size", &f.Length, 1, iperf3.MaxLength), "length", "l", lengthHelp)
+}
+
+func (f *testFlags) addBulk() {
+	f.flags.BoolVarP(&f.Reverse, "reverse", "R", false, "the server sends")
+	f.flags.VarP(parsed{"rate[/n]", "", f.setBitrate}, "bitrate", "b", "each stream's rate, in bursts of n writes; 0 is no limit (default 1M for UDP)")
+	f.flags.Var(parsed{"rate", "", func(text string) (err error) { f.KernelRate, err = parseBitrate(text); return err }}, "fq-rate", "have the kernel pace each stream")
+}
+
+func (f *testFlags) setBitrate(text string) (err error) {
+	if i := strings.LastIndex(text, "/"); i >= 0 && !strings.HasPrefix(text[i:], "/s") {
+		if f.Burst, err = strconv.Atoi(text[i+1:]); err != nil || f.Burst < 1 || f.Burst > iperf3.MaxBurst {
+			return fmt.Errorf("a burst has 1 to %d writes", iperf3.MaxBurst)
+		}
+		text = text[:i]
+	}
+	f.Rate, err = parseBitrate(text)
+	return err
+}
+
+func (f *testFlags) setAffinity(text string) error {
+	ours, theirs, both := strings.Cut(text, ",")
+	client, err := strconv.ParseUint(ours, 10, 10)
+	if f.CPU = new(int(client)); both && err == nil {
+		var server uint64
+		server, err = strconv.ParseUint(theirs, 10, 10)
+		f.ServerCPU = new(int(server))
+	}
+	if err != nil {
+		return errors.New("give a core's number, or two, as in 2 or 2,3")
+	}
+	return nil
+}
+
+// settle checks the flags against each other, and reads the hosts.
+func (f *testFlags) settle(hosts []string) (targets []throughput.Target, err error) {
+	f.Family, f.TOS = f.family(), f.tos
+	if f.UDP && !f.flags.Changed("bitrate") {
+		f.Rate = 1 << 20
+	}
+	if f.blocks > 0 {
+		f.Length = cmp.Or(f.Length, map[bool]int{false: iperf3.DefaultLength, true: 1448}[f.UDP])
+		f.Bytes = min(f.blocks*int64(f.Length), math.MaxInt64/4)
+	}
+	if f.Bytes > 0 {
+		f.Duration = 0
+	}
+	for _, host := range hosts {
+		target, err := throughput.ParseTarget(host, f.port)
+		if err != nil {
+			return nil, usageError{err}
+		}
+		targets = append(targets, target)
+	}
+	switch {
+	case f.Omit%time.Second != 0:
+		err = errors.New("--omit takes whole seconds")
+	case f.UDP && f.Length != 0 && (f.Length < stream.MinDatagram || f.Length > iperf3.MaxDatagram):
+		err = fmt.Errorf("a datagram has %d to %d bytes", stream.MinDatagram, iperf3.MaxDatagram)
+	case f.UDP && (f.Congestion != "" || f.NoDelay || f.MSS > 0 || f.ZeroCopy):
+		err = errors.New("-C, -N, -M and -Z are for TCP, not for -u")
+	case f.File != "" && (f.Bidirectional || (f.Reverse && len(hosts) > 1)):
+		err = errors.New("--file is either sent, or with -R written from one host")
+	case f.File != "" && !f.Reverse:
+		err = checkSource(f.File)
+	}
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return targets, nil
+}
+
+func checkSource(path string) error {
+	info, err := os.Stat(path)
+	if err == nil && (info.IsDir() || info.Mode()&os.ModeNamedPipe != 0 || (info.Mode().IsRegular() && info.Size() == 0)) {
+		return fmt.Errorf("--file: %s is empty, a pipe or a directory", path)
+	}
+	return err
+}
+
+// hostArguments wants at least one host, and at most some.
+func hostArguments(most int) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return errors.New("name the host to measure against")
+		} else if len(args) > most {
+			return fmt.Errorf("%d hosts are given, and the limit is %d", len(args), most)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/measure/plot"
+	"lightpath/internal/measure/sweep"
+)
+
+func sweepCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sweep HOST[:PORT]",
+		Short: "Measure a grid of windows, streams and write sizes, and pick the cheapest that is fast",
+		Long: "Measures every combination of the lists, one after another. With no list, it sweeps the windows auto, 64K, 256K, 1M and 4M\n" +
+			"against 1, 2, 4 and 8 streams. The preset oakland is six windows against six lengths, and slac is 5 x 1M against 10 x 256K.",
+		Example: "  lightpath measure sweep dtn1 --window auto,256K,4M --streams 1,4,16\n" +
+			"  lightpath measure sweep dtn1 --length 1500,128K --send copy,zerocopy\n" +
+			"  lightpath measure sweep dtn1 --preset oakland --request --plot grid.svg",
+		Args: hostArguments(1),
+	}
+	var out output
+	var grid sweep.Grid
+	var preset string
+	var request bool
+	flags := cmd.Flags()
+	flags.VarP(listFlag("sizes", &grid.Windows, func(text string) (fabric.Size, error) {
+		return parseSize(strings.Replace(text, "auto", "0", 1), 0, iperf3.MaxWindow)
+	}), "window", "w", "socket buffers; auto leaves them to the kernel")
+	flags.VarP(listFlag("counts", &grid.Streams, func(text string) (int, error) {
+		count, err := parseSize(text, 1, iperf3.MaxStreams)
+		return int(count), err
+	}), "streams", "P", "numbers of streams")
+	flags.VarP(listFlag("sizes", &grid.Lengths, func(text string) (fabric.Size, error) { return parseSize(text, 1, iperf3.MaxLength) }),
+		"length", "l", "sizes of writes, or of requests and responses")
+	flags.Var(listFlag("ways", &grid.ZeroCopy, func(text string) (bool, error) {
+		if way := strings.ReplaceAll(text, "-", ""); way == "copy" || way == "zerocopy" {
+			return way == "zerocopy", nil
+		}
+		return false, errors.New("give copy, zerocopy or both")
+	}), "send", "ways to send: copy, zerocopy")
+	flags.StringVar(&preset, "preset", "", "oakland or slac, in place of the lists")
+	flags.BoolVar(&request, "request", false, "exchange requests and responses, against lightpath measure serve")
+	f := newTestFlags(cmd, 2*time.Second)
+	f.addBulk()
+	out.add(cmd)
+	for _, list := range []string{"window", "streams", "length", "send"} {
+		cmd.MarkFlagsMutuallyExclusive("preset", list)
+	}
+	for _, oneWay := range []string{"reverse", "bitrate", "send"} {
+		cmd.MarkFlagsMutuallyExclusive("request", oneWay)
+	}
+	cmd.RunE = action(func(cmd *cobra.Command, hosts []string) error {
+		targets, err := f.settle(hosts)
+		if err != nil {
+			return err
+		}
+		settings, err := sweepSettings(grid, preset)
+		if err == nil && f.Duration == 0 && f.Bytes == 0 {
+			err = errors.New("a cell must end; give --time above 0")
+		}
+		if err != nil {
+			return usageError{err}
+		}
+		progress := newProgressLine()
+		result := sweep.Run(cmd.Context(), targets[0], f.Options, sweep.Plan{Settings: settings, Request: request, Blocks: f.blocks, Progress: func(done int, next sweep.Setting) {
+			progress.bar(done, len(settings), next.Flags())
+		}})
+		progress.clear()
+		if i := slices.IndexFunc(result.Cells, func(c sweep.Cell) bool { return c.Error != "" }); i >= 0 {
+			err = fmt.Errorf("%s, at %s: %s", result.Host, result.Cells[i].Flags(), result.Cells[i].Error)
+		}
+		return view[sweep.Result]{describeSweep, func(r sweep.Result) any { return r.Cells }, drawSweep}.show(cmd, out, result, err)
+	})
+	return cmd
+}
+
+// listFlag takes values with commas between them, and may be repeated.
+func listFlag[T comparable](kind string, list *[]T, parse func(string) (T, error)) pflag.Value {
+	return parsed{kind, "", func(text string) error {
+		for part := range strings.SplitSeq(text, ",") {
+			value, err := parse(strings.ToLower(strings.TrimSpace(part)))
+			if err != nil {
+				return err
+			} else if !slices.Contains(*list, value) {
+				*list = append(*list, value)
+			}
+		}
+		return nil
+	}}
+}
+
+func orOnly[T any](list []T, value T) []T {
+	if len(list) == 0 {
+		return []T{value}
+	}
+	return list
+}
+
+func sweepSettings(g sweep.Grid, preset string) ([]sweep.Setting, error) {
+	if preset != "" {
+		return sweep.Preset(preset)
+	} else if len(g.Windows)+len(g.Streams)+len(g.Lengths)+len(g.ZeroCopy) == 0 {
+		g.Windows, g.Streams = []fabric.Size{0, 64 * fabric.KiB, 256 * fabric.KiB, fabric.MiB, 4 * fabric.MiB}, []int{1, 2, 4, 8}
+	}
+	g = sweep.Grid{Windows: orOnly(g.Windows, 0), Streams: orOnly(g.Streams, 1), Lengths: orOnly(g.Lengths, iperf3.DefaultLength), ZeroCopy: orOnly(g.ZeroCopy, false)}
+	if g.Size() > sweep.MaxCells {
+		return nil, fmt.Errorf("that is %d cells, and the limit is %d", g.Size(), sweep.MaxCells)
+	}
+	return g.Settings(), nil
+}
+
+func describeSweep(p *page, result sweep.Result) {
+	if result.Best == nil {
+		return
+	}
+	layout := result.Layout()
+	grid := func(show func(sweep.Cell) any) {
+		rows := make([]int, len(layout.Rows))
+		for i := range rows {
+			rows[i] = i
+		}
+		table(p, strings.ToUpper(layout.Down+` \ `+layout.Across)+"\t"+strings.Join(layout.Columns, "\t"), rows, func(row int) []any {
+			cells := []any{layout.Rows[row]}
+			for _, c := range layout.Cells[row] {
+				if cells = append(cells, ""); c != nil && c.Error != "" {
+					cells[len(cells)-1] = "failed"
+				} else if c != nil {
+					cells[len(cells)-1] = show(*c)
+				}
+			}
+			return cells
+		})
+	}
+	p.text("Goodput with %s%s", result.Host, yesOr(result.Partial, " (PARTIAL)", ""))
+	grid(func(c sweep.Cell) any { return *c.Goodput })
+	p.text("What limits each")
+	grid(func(c sweep.Cell) any { return c.Limit.Cause })
+	picks := map[string]*sweep.Cell{"Best": result.Best, "Worst": result.Worst, "Cheapest within 5%": result.Cheapest}
+	table(p, "\tGOODPUT\tFLAGS"+yesOr(result.Best.Requests == nil, "", "\tREQUESTS/S\tP99"), []string{"Best", "Worst", "Cheapest within 5%"}, func(name string) []any {
+		c := picks[name]
+		if c.Requests != nil {
+			return []any{name, *c.Goodput, c.Flags(), fmt.Sprintf("%.1f", c.Requests.Rate), seconds(c.Requests.P99)}
+		}
+		return []any{name, *c.Goodput, c.Flags()}
+	})
+	p.text("Of the best:\n%s", describeLimit(result.Limit))
+	var notes []string
+	for _, c := range result.Cells {
+		notes = append(notes, c.Notes...)
+	}
+	p.notes(slices.Compact(slices.Sorted(slices.Values(notes))))
+}
+
+func drawSweep(result sweep.Result) []plot.Figure {
+	if result.Best == nil {
+		return nil
+	}
+	layout := result.Layout()
+	grid := plot.Grid{Rows: layout.Rows, Columns: layout.Columns, Frame: plot.Frame{
+		Title: "Goodput with " + result.Host + ", in Mb/s", X: layout.Across, Y: layout.Down,
+		Subtitle: fmt.Sprintf("Best: %s. Cheapest within 5%%: %s.", result.Best.Flags(), result.Cheapest.Flags()),
+	}}
+	for _, row := range layout.Cells {
+		values := slices.Repeat([]float64{math.NaN()}, len(row))
+		for i, c := range row {
+			if c != nil && c.Error == "" {
+				values[i] = scaled(c.Goodput, 1e-6)
+			}
+		}
+		grid.Values = append(grid.Values, values)
+	}
+	if len(grid.Rows) == 1 {
+		return []plot.Figure{plot.Bars{Frame: grid.Frame, Labels: grid.Columns, Series: []plot.Series{{Values: grid.Values[0]}}}}
+	}
+	return []plot.Figure{grid}
+}

@@ -1,0 +1,232 @@
+package cli
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/measure/plot"
+	"lightpath/internal/measure/throughput"
+)
+
+func throughputCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "throughput HOST[:PORT]...",
+		Short: "Measure what a path delivers, and say what limits it",
+		Long: "Runs against `lightpath measure serve` or `iperf3 -s`, and takes iperf3's flags. Several hosts are measured at once.\n" +
+			"Goodput is the payload that the receiver got. The exit status is 1 if the result is partial.",
+		Example: "  lightpath measure throughput dtn1\n  lightpath measure throughput dtn1 -u -b 500M -R --dscp cs1\n" +
+			"  lightpath measure throughput dtn1 dtn2 -P 4 -t 30 --plot total.png",
+		Args: hostArguments(throughput.MaxHosts),
+	}
+	var out output
+	f := newTestFlags(cmd, 10*time.Second)
+	f.Interval = time.Second
+	f.addShape("the size of each write and read (default 128K; for UDP, what fits a packet)")
+	f.addBulk()
+	f.flags.BoolVar(&f.Bidirectional, "bidir", false, "both ends send")
+	f.flags.BoolVarP(&f.UDP, "udp", "u", false, "use UDP")
+	f.flags.BoolVar(&f.DontFragment, "dont-fragment", false, "forbid fragments of UDP")
+	f.flags.BoolVarP(&f.ZeroCopy, "zerocopy", "Z", false, "send with sendfile")
+	f.flags.StringVarP(&f.File, "file", "F", "", "send this `FILE`, to its end at most; with -R, overwrite it with what arrives")
+	f.flags.VarP(secondsFlag(&f.Interval, 100*time.Millisecond, time.Minute), "interval", "i", "the time between two lines of progress; 0 is none")
+	out.add(cmd)
+	cmd.MarkFlagsMutuallyExclusive("reverse", "bidir")
+	cmd.RunE = action(func(cmd *cobra.Command, hosts []string) error {
+		targets, err := f.settle(hosts)
+		if err != nil {
+			return err
+		}
+		f.Progress = func(host string, direction throughput.Direction, i throughput.Interval) {
+			remark := yesOr(f.UDP && direction == throughput.Send, "offered", yesOr(i.Retransmits > 0, fmt.Sprint(i.Retransmits, " sent again"), ""))
+			line := fmt.Sprintf("%6.1f s  %s  %10v  %s", i.End, toOrFrom(direction, host), i.Rate, yesOr(i.Start < -1e-3, "warm-up", remark))
+			fmt.Fprintln(os.Stderr, strings.TrimRight(line, " "))
+		}
+		result := throughput.Run(cmd.Context(), targets, f.Options)
+		return view[throughput.Result]{describeThroughput, transferRows, drawThroughput}.show(cmd, out, result, result.Err())
+	})
+	return cmd
+}
+
+func requestCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "request HOST[:PORT]...",
+		Short:   "Measure the rate and the times of requests and their responses",
+		Long:    "Each stream sends a request over TCP, waits for the response, and repeats. It needs `lightpath measure serve`.",
+		Example: "  lightpath measure request dtn1\n  lightpath measure request dtn1 -l 200 --response 64K -P 8",
+		Args:    hostArguments(throughput.MaxHosts),
+	}
+	var out output
+	f := newTestFlags(cmd, 5*time.Second)
+	f.Length = 1
+	f.addShape("the size of each request")
+	f.flags.Var(sizeFlag("size", &f.Response, 1, iperf3.MaxLength), "response", "the size of each response (default: that of the request)")
+	out.add(cmd)
+	cmd.RunE = action(func(cmd *cobra.Command, hosts []string) error {
+		targets, err := f.settle(hosts)
+		if err != nil {
+			return err
+		} else if f.Response == 0 {
+			f.Response = f.Length
+		}
+		result := throughput.Run(cmd.Context(), targets, f.Options)
+		return view[throughput.Result]{describeRequests, transferRows, drawRequests}.show(cmd, out, result, result.Err())
+	})
+	return cmd
+}
+
+func toOrFrom(direction throughput.Direction, host string) string {
+	return yesOr(direction == throughput.Receive, "from ", "  to ") + host
+}
+
+func nameOfTransfer(t throughput.Transfer) string {
+	return strings.TrimSpace(toOrFrom(t.Direction, t.Host))
+}
+
+func transferRows(result throughput.Result) any { return result.Transfers }
+
+func describeThroughput(p *page, result throughput.Result) {
+	for _, t := range result.Transfers {
+		if t.Seconds == 0 {
+			if len(result.Transfers) > 1 {
+				p.text("Not measured %s: %s.", nameOfTransfer(t), t.Error)
+			}
+			continue
+		}
+		lines := []string{fmt.Sprintf("Goodput %s: %s%s", nameOfTransfer(t), yesOr(t.Goodput == nil, "not measured", cell(optional(t.Goodput))), yesOr(t.Partial, " (PARTIAL)", ""))}
+		line := func(label, text string) { lines = append(lines, fmt.Sprintf("  %-15s %s", label, text)) }
+		line("Test", fmt.Sprintf("%d x %s for %v, against %s; round trip %v", t.Streams, strings.ToUpper(t.Protocol), seconds(t.Seconds), t.Server, seconds(t.RoundTrip)))
+		if t.Received != nil {
+			line("Received", fabric.Size(*t.Received).String())
+		}
+		if t.Retransmits != nil {
+			line("Sent again", fmt.Sprintf("%d segments, by %s", *t.Retransmits, t.Congestion))
+		}
+		if d := t.UDP; d != nil {
+			line("Offered", fmt.Sprintf("%v in %d datagrams of %d bytes", d.Offered, d.Packets, t.Length))
+			line("Lost", describeDatagramLoss(d))
+			line("Jitter", fabric.FormatSeconds(d.Jitter))
+		}
+		line("Send buffer", describeBuffer(t.SendBuffer))
+		line("Receive buffer", describeBuffer(t.ReceiveBuffer))
+		if t.DSCP != nil {
+			line("DSCP", describeMark(t))
+		}
+		p.text("%s\n%s", strings.Join(lines, "\n"), describeLimit(t.Limit))
+		p.notes(t.Notes)
+	}
+	if len(result.Transfers) > 1 && result.Goodput != nil {
+		p.text("Total goodput: %v%s", *result.Goodput, yesOr(result.Partial, " (PARTIAL)", ""))
+	}
+}
+
+func describeBuffer(b throughput.Buffer) string {
+	switch {
+	case b.Granted == nil:
+		return yesOr(b.Asked == nil, "not told", fmt.Sprint(optional(b.Asked), " asked; not told what was granted"))
+	case b.Asked == nil:
+		return fmt.Sprint(*b.Granted, ", the kernel's choice")
+	}
+	return fmt.Sprintf("%v asked, %v granted", *b.Asked, *b.Granted)
+}
+
+func describeMark(t throughput.Transfer) string {
+	switch mark := t.DSCP; {
+	case mark.Arrived == nil && t.Direction == throughput.Receive:
+		return fmt.Sprintf("%d asked; a TCP client cannot see what arrives, so try -u", mark.Sent)
+	case mark.Arrived == nil:
+		return fmt.Sprintf("%d sent; not told what arrived", mark.Sent)
+	default:
+		return fmt.Sprintf("%d sent, %d arrived%s", mark.Sent, *mark.Arrived, yesOr(mark.Sent == *mark.Arrived, "", ": the path CHANGES the mark"))
+	}
+}
+
+func describeDatagramLoss(d *throughput.Datagrams) string {
+	text := fmt.Sprintf("%d (%v)", d.Lost, fabric.Share(d.LossShare))
+	var places []string
+	for i, count := range []*int64{d.LostInSender, d.LostOnTheWay, d.LostInReceiver} {
+		if count != nil {
+			places = append(places, fmt.Sprint(*count, []string{" in the sender's queue", " on the way", " in the receiver's socket"}[i]))
+		}
+	}
+	if d.Lost == 0 {
+		return text
+	}
+	return text + ": " + strings.Join(places, ", ") + yesOr(d.LostOnTheWay == nil, ", the rest on the way or in the server", "")
+}
+
+func drawThroughput(result throughput.Result) []plot.Figure {
+	longest := slices.MaxFunc(result.Transfers, func(a, b throughput.Transfer) int { return len(a.Intervals) - len(b.Intervals) })
+	if result.Goodput == nil {
+		return nil
+	}
+	frame := plot.Frame{Title: fmt.Sprint("Goodput: ", *result.Goodput), Subtitle: fmt.Sprintf("Limit: %s", result.Limit.Cause), X: "Seconds", Y: "Mb/s"}
+	if len(result.Transfers) == 1 {
+		frame.Title = fmt.Sprintf("Goodput %s: %v", nameOfTransfer(longest), *result.Goodput)
+	}
+	if len(longest.Intervals) < 2 {
+		frame.X = ""
+		bars := plot.Bars{Frame: frame, Series: make([]plot.Series, 1)}
+		for _, t := range result.Transfers {
+			bars.Labels, bars.Series[0].Values = append(bars.Labels, nameOfTransfer(t)), append(bars.Series[0].Values, scaled(t.Goodput, 1e-6))
+		}
+		return []plot.Figure{bars}
+	}
+	lines, total := plot.Lines{Frame: frame}, plot.Series{Name: "total", Values: make([]float64, len(longest.Intervals))}
+	for _, interval := range longest.Intervals {
+		lines.Labels = append(lines.Labels, fmt.Sprint(math.Round(interval.End*10)/10+0))
+	}
+	for _, t := range result.Transfers {
+		series := plot.Series{Name: nameOfTransfer(t), Values: slices.Repeat([]float64{math.NaN()}, len(total.Values))}
+		for i, interval := range t.Intervals {
+			series.Values[i] = scaled(&interval.Rate, 1e-6)
+			total.Values[i] += series.Values[i]
+		}
+		if lines.Series = append(lines.Series, series); t.UDP != nil && t.Direction == throughput.Send {
+			lines.Y = "Mb/s (as offered, where this host sends)"
+		}
+	}
+	if len(lines.Series) > 1 {
+		lines.Series = append(lines.Series, total)
+	}
+	return []plot.Figure{lines}
+}
+
+func describeRequests(p *page, result throughput.Result) {
+	measured := slices.DeleteFunc(slices.Clone(result.Transfers), func(t throughput.Transfer) bool { return t.Requests == nil })
+	table(p, "HOST\tREQUESTS/S\tMIN\tMEDIAN\tP90\tP99\tP99.9\tMAX\tGOODPUT", measured, func(t throughput.Transfer) []any {
+		r := t.Requests
+		return []any{
+			t.Host + yesOr(t.Partial, " (PARTIAL)", ""), fmt.Sprintf("%.1f", r.Rate),
+			seconds(r.Min), seconds(r.P50), seconds(r.P90), seconds(r.P99), seconds(r.P999), seconds(r.Max), *t.Goodput,
+		}
+	})
+	if len(measured) > 0 {
+		p.text("%s", describeLimit(result.Limit))
+	}
+	for _, t := range measured {
+		p.notes(t.Notes)
+	}
+}
+
+func drawRequests(result throughput.Result) []plot.Figure {
+	bars := plot.Bars{Frame: plot.Frame{Title: "From request to response", X: "Percentile", Y: "ms"}, Labels: []string{"min", "50", "90", "99", "99.9"}}
+	var rates []string
+	for _, t := range result.Transfers {
+		if r := t.Requests; r != nil {
+			bars.Series = append(bars.Series, plot.Series{Name: t.Host, Values: []float64{1e3 * r.Min, 1e3 * r.P50, 1e3 * r.P90, 1e3 * r.P99, 1e3 * r.P999}})
+			rates = append(rates, fmt.Sprintf("%s: %.0f requests a second", t.Host, r.Rate))
+		}
+	}
+	if bars.Subtitle = strings.Join(rates, "; "); len(rates) == 0 {
+		return nil
+	}
+	return []plot.Figure{bars}
+}

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/measure/running"
+	"lightpath/internal/measure/throughput"
+)
+
+func whyCommand() *cobra.Command {
+	duration := 1500 * time.Millisecond
+	cmd := &cobra.Command{
+		Use:   "why [HOST]",
+		Short: "Say what limits the TCP transfers that are running now",
+		Long: "Watches the kernel's counters of any program's connections, with HOST or with anyone, and sends nothing.\n" +
+			"The sender knows most. Root sees all processes' names, and whether they have set their buffers.",
+		Example: "  sudo lightpath why\n  sudo lightpath why dtn1 --time 10 --json",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: action(func(cmd *cobra.Command, args []string) error {
+			var peers []netip.Addr
+			for _, host := range args {
+				target, err := throughput.ParseTarget(host, iperf3.DefaultPort)
+				if err != nil {
+					return usageError{err}
+				}
+				addrs, err := net.DefaultResolver.LookupNetIP(cmd.Context(), "ip", target.Host)
+				if err != nil {
+					return fmt.Errorf("%s cannot be resolved; check its spelling, or give an address", host)
+				}
+				for _, addr := range addrs {
+					peers = append(peers, addr.Unmap().WithZone(""))
+				}
+			}
+			result, err := running.Watch(cmd.Context(), peers, max(duration, 500*time.Millisecond))
+			if err != nil {
+				return err
+			}
+			return printResult(cmd, result, describeWhy)
+		}),
+	}
+	cmd.Flags().VarP(secondsFlag(&duration, 500*time.Millisecond, 10*time.Minute), "time", "t", "how long to watch; rare losses need longer")
+	addJSONFlag(cmd)
+	return cmd
+}
+
+func describeWhy(p *page, result running.Result) {
+	const mostGroups = 10
+	if len(result.Groups) == 0 {
+		p.text("No transfer is running: of %d connections, none moved data for long enough. Run this during one.", result.Connections)
+	}
+	for _, g := range result.Groups[:min(len(result.Groups), mostGroups)] {
+		process := yesOr(g.PID == 0, "Another user's process", fmt.Sprintf("%s (%d)", printable(g.Process), g.PID))
+		p.text("%s %s %v at %v, over %d connection%s with a round trip of %v\n%s", process, yesOr(g.Direction == "send", "sends to", "receives from"),
+			g.Peer, g.Rate, g.Connections, yesOr(g.Connections == 1, "", "s"), seconds(g.RoundTrip), describeLimit(g.Limit))
+	}
+	if more := len(result.Groups) - mostGroups; more > 0 {
+		p.text("--json lists %d slower ones.", more)
+	}
+	if result.Active > running.MaxWatched {
+		p.text("Only the busiest %d of %d active connections were judged; name a HOST to see others.", running.MaxWatched, result.Active)
+	}
+}

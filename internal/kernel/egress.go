@@ -1,0 +1,51 @@
+package kernel
+
+import (
+	"fmt"
+	"math"
+	"net/netip"
+
+	"github.com/safchain/ethtool"
+	"github.com/vishvananda/netlink"
+
+	"lightpath/internal/fabric"
+)
+
+// Egress is the interface by which this host reaches some address.
+type Egress struct {
+	Name string
+	MTU  int
+	// Speed is the card's, or that of a rate limit on it. Zero is unknown.
+	Speed fabric.Rate
+}
+
+// EgressTo asks the routing table.
+func EgressTo(addr netip.Addr) (Egress, error) {
+	routes, err := netlink.RouteGet(addr.AsSlice())
+	if err != nil || len(routes) == 0 {
+		return Egress{}, fmt.Errorf("there is no route to %v; check `ip route get %[1]v`", addr)
+	}
+	link, err := netlink.LinkByIndex(routes[0].LinkIndex)
+	if err != nil {
+		return Egress{}, err
+	}
+	return Describe(link), nil
+}
+
+// Describe looks at an interface.
+func Describe(link netlink.Link) Egress {
+	egress := Egress{Name: link.Attrs().Name, MTU: link.Attrs().MTU}
+	// Virtual interfaces make their speeds up.
+	if link.Type() == "device" || link.Type() == "bond" || link.Type() == "vlan" {
+		if megabits, err := new(ethtool.EthtoolCmd).CmdGet(egress.Name); err == nil && megabits < math.MaxInt32 {
+			egress.Speed = fabric.Rate(megabits) * fabric.Mbit
+		}
+	}
+	qdiscs, _ := Dump(func() ([]netlink.Qdisc, error) { return netlink.QdiscList(link) })
+	for _, qdisc := range qdiscs {
+		if limit, isLimit := qdisc.(*netlink.Tbf); isLimit && limit.Parent == netlink.HANDLE_ROOT {
+			egress.Speed = fabric.Slower(egress.Speed, fabric.Rate(limit.Rate*8))
+		}
+	}
+	return egress
+}

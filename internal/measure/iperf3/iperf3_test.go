@@ -1,0 +1,184 @@
+package iperf3
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/measure/stream"
+	"lightpath/internal/testenv"
+)
+
+func TestMain(m *testing.M) { os.Exit(testenv.Main(m, "iperf3")) }
+
+func must(t rapid.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func serve(t *testing.T) string {
+	server, err := Listen("127.0.0.1:0", DefaultLimits, slog.New(slog.DiscardHandler))
+	must(t, err)
+	var serving sync.WaitGroup
+	serving.Go(func() { server.Serve(t.Context()) })
+	t.Cleanup(serving.Wait)
+	return server.Address().String()
+}
+
+func run(ctx context.Context, address string, test Test) (Outcome, error) {
+	client, err := Dial(ctx, "tcp", address, netip.Addr{})
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer client.Close()
+	return client.Run(ctx, test, Local{})
+}
+
+func framed(text string) string {
+	return string(binary.BigEndian.AppendUint32(nil, uint32(len(text)))) + text
+}
+
+func TestTheServerSurvivesBadClients(t *testing.T) {
+	address, cookie := serve(t), strings.Repeat("c", cookieSize)
+	for said, want := range map[string]int32{
+		"\xff\xff\xff\xff": errorParameters, framed("{"): errorParameters, framed(`{"len":"x"}`): errorParameters, framed(`{"len":-5}`): errorLength,
+		framed(`{"parallel":129}`): errorStreams, framed(`{"udp":false,"len":4}`): errorDatagramLength, framed(`{"time":1e30}`): errorDuration,
+		framed(`{"sctp":true}`): errorNotImplemented, framed(`{"window":1e10}`): errorWindow,
+	} {
+		conn, err := net.Dial("tcp", address)
+		must(t, err)
+		_, err = io.WriteString(conn, cookie+said)
+		must(t, err)
+		if got, _ := io.ReadAll(conn); string(got) != "\x09"+string(errorBytes(want)) {
+			t.Errorf("%q got %q", said, got)
+		}
+		conn.Close()
+	}
+	outcome, err := run(t.Context(), address, Test{Parallel: 2, Bytes: 1 << 20})
+	if must(t, err); outcome.Theirs[0].Bytes+outcome.Theirs[1].Bytes != 1<<20 {
+		t.Errorf("got %+v", outcome)
+	}
+}
+
+func TestUDPGoesOnlyToTheControlConnectionsAddress(t *testing.T) {
+	address := serve(t)
+	client, err := Dial(t.Context(), "tcp", address, netip.Addr{})
+	must(t, err)
+	defer client.Close()
+	test := Test{Parallel: 1, Reverse: true, Options: stream.Options{UDP: true, Length: 100, Rate: fabric.Mbit}}
+	must(t, errors.Join(client.control.send(test.parameters()), client.expect(createStreams)))
+	var conns []net.Conn
+	for _, from := range []net.IP{{127, 0, 0, 2}, {127, 0, 0, 1}} {
+		conn, err := (&net.Dialer{LocalAddr: &net.UDPAddr{IP: from}}).Dial("udp", address)
+		must(t, err)
+		defer conn.Close()
+		_, err = conn.Write(hello)
+		must(t, err)
+		conns = append(conns, conn)
+	}
+	_, err = io.ReadFull(conns[1], make([]byte, 1000))
+	must(t, errors.Join(err, conns[0].SetDeadline(time.Now().Add(50*time.Millisecond))))
+	if _, err := conns[0].Read(make([]byte, 100)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("the stranger got an answer: %v", err)
+	}
+}
+
+// scripted is a server that says its parts, each after the client has said something, and then hangs up.
+func scripted(t *testing.T, parts ...string) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		defer conn.Close()
+		for _, part := range parts {
+			_, _ = conn.Read(make([]byte, 4096))
+			_, _ = io.WriteString(conn, part)
+		}
+		_, _ = conn.Read(make([]byte, 4096))
+	}()
+	return listener.Addr().String()
+}
+
+func TestTheClientExplainsBadServers(t *testing.T) {
+	const ready, running, ended = "\x09", "\x0a\x01\x02", "\x0d"
+	for want, parts := range map[string][]string{
+		"an iperf3 server":      {"SSH-2.0-OpenSSH\r\n"},
+		"buffers that large":    {ready, string(errorBytes(errorSmallBuffer))},
+		"iperf3's error 999":    {ready, string(errorBytes(999))},
+		`says: \x1b[2J`:         {ready, "L" + framed(`{"refusal":"\u001b[2J"}`)},
+		"was stopped":           {ready, running + "\x0b"},
+		"the limit is":          {ready, running, ended, "\x7f\xff\xff\xff"},
+		"missing or impossible": {ready, running, ended, framed(`{"streams":[{"id":1}]}`) + "\x0e"},
+	} {
+		if _, err := run(t.Context(), scripted(t, parts...), Test{Parallel: 1, Bytes: 10}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestNumbersAsAnyVersionWritesThem(t *testing.T) {
+	var r results
+	must(t, json.Unmarshal([]byte(`{"cpu_util_total":null,"streams":[{"id":1,"bytes":1.5e10,"retransmits":18446744073709551615,"jitter":null}]}`), &r))
+	got, err := r.reports([]stream.Report{{Seconds: 3}})
+	if must(t, err); got[0].Bytes != 15e9 || got[0].Retransmits != -1 || got[0].Seconds != 3 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestParametersSurviveTheWire(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		flag := func() bool { return rapid.Bool().Draw(t, "flag") }
+		sent := Test{
+			Parallel: rapid.IntRange(1, MaxStreams).Draw(t, "streams"), Reverse: flag(), Duration: time.Duration(rapid.IntRange(0, 86400).Draw(t, "time")) * time.Second,
+			Options: stream.Options{
+				UDP: flag(), NoDelay: flag(), ZeroCopy: flag(), WideCounters: flag(), Length: rapid.IntRange(16, MaxDatagram).Draw(t, "length"),
+				Rate: fabric.Rate(rapid.Int64Range(0, 1e15).Draw(t, "rate")), TOS: rapid.IntRange(0, 255).Draw(t, "tos"),
+			},
+		}
+		sent.Bidirectional = !sent.Reverse && flag()
+		text, err := json.Marshal(sent.parameters())
+		var p parameters
+		must(t, errors.Join(err, json.Unmarshal(text, &p)))
+		if got, err := p.test(); err != nil || got != sent {
+			t.Fatalf("%s gave %+v, %v", text, got, err)
+		}
+	})
+}
+
+func FuzzMessages(f *testing.F) {
+	f.Add(`{"tcp":true,"omit":0,"time":1,"num":0,"parallel":3,"len":131072,"lightpath":{"response_bytes":1}}`)
+	f.Add(`{"streams":[{"id":1,"bytes":5,"end_time":1,"lightpath":{"sender":{}}}]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		var p parameters
+		var r results
+		if json.Unmarshal([]byte(text), &p) == nil {
+			if test, err := p.test(); err == nil && (test.Length < 1 || test.Length > MaxLength || len(test.clientRoles()) > 2*MaxStreams || test.Parallel < 1) {
+				t.Errorf("%+v was let in", test)
+			}
+		}
+		if json.Unmarshal([]byte(text), &r) == nil {
+			if reports, err := r.reports([]stream.Report{{Seconds: 1}}); err == nil && (reports[0].Bytes < 0 || reports[0].Seconds <= 0) {
+				t.Errorf("%+v was believed", reports)
+			}
+		}
+	})
+}

@@ -1,0 +1,214 @@
+// Package iperf3 speaks iperf3's protocol, as client and as server. docs/protocol.md has Lightpath's additions to it.
+package iperf3
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"lightpath/internal/measure/stream"
+)
+
+// DefaultPort is that of both the control connection and the streams.
+const DefaultPort = 5201
+
+// state is one byte on the control connection.
+type state int8
+
+const (
+	testStart       state = 1
+	testRunning     state = 2
+	testEnd         state = 4
+	paramExchange   state = 9
+	createStreams   state = 10
+	serverTerminate state = 11
+	clientTerminate state = 12
+	exchangeResults state = 13
+	displayResults  state = 14
+	done            state = 16
+	accessDenied    state = -1
+	serverError     state = -2
+	// notice is followed by a message. Only clients that said they are Lightpath's get it.
+	notice state = 'L'
+)
+
+const (
+	cookieSize    = 37
+	maxParameters = 8 << 10
+	maxResults    = 4 << 20
+)
+
+// The first datagram of a UDP stream, and its answer.
+var hello, helloReply = []byte("9876"), []byte("6789")
+
+func isHelloReply(data []byte) bool {
+	switch string(data) {
+	case string(helloReply), string(hello), "\xb1\x68\xde\x3a", "\x3a\xde\x68\xb1": // Either byte order, and before 3.12.
+		return true
+	}
+	return false
+}
+
+func newCookie() []byte {
+	return append([]byte(strings.ToLower(rand.Text() + rand.Text())[:cookieSize-1]), 0)
+}
+
+func cookieText(cookie []byte) string {
+	text, _, _ := bytes.Cut(cookie, []byte{0})
+	return string(text)
+}
+
+var errMalformed = errors.New("a message does not follow iperf3's protocol")
+
+// control is a test's control connection. Each step on it may take stream.Patience.
+type control struct{ net.Conn }
+
+func (c control) write(data []byte) error {
+	_ = c.SetWriteDeadline(time.Now().Add(stream.Patience))
+	_, err := c.Write(data)
+	return plain(err)
+}
+
+func (c control) read(data []byte) error {
+	_ = c.SetReadDeadline(time.Now().Add(stream.Patience))
+	_, err := io.ReadFull(c, data)
+	return plain(err)
+}
+
+var (
+	errClosed = errors.New("the other end closed the connection")
+	errSilent = errors.New("the other end does not answer")
+)
+
+func plain(err error) error {
+	switch {
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE):
+		return errClosed
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return errSilent
+	}
+	return err
+}
+
+func (c control) say(s state) error { return c.write([]byte{byte(s)}) }
+
+func (c control) hear() (state, error) {
+	var s [1]byte
+	err := c.read(s[:])
+	return state(s[0]), err
+}
+
+// await is hear without a deadline, for the time in which the test runs.
+func (c control) await() (state, error) {
+	var s [1]byte
+	_, err := io.ReadFull(c, s[:])
+	return state(s[0]), plain(err)
+}
+
+func (c control) send(message any) error {
+	text, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	return c.write(append(binary.BigEndian.AppendUint32(nil, uint32(len(text))), text...))
+}
+
+func (c control) receive(message any, limit uint32) error {
+	var header [4]byte
+	if err := c.read(header[:]); err != nil {
+		return err
+	}
+	size := binary.BigEndian.Uint32(header[:])
+	if size > limit {
+		return fmt.Errorf("%w: it has %d bytes, and the limit is %d", errMalformed, size, limit)
+	}
+	text := make([]byte, size)
+	if err := c.read(text); err != nil {
+		return err
+	}
+	if err := json.Unmarshal(text, message); err != nil {
+		return fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	return nil
+}
+
+// keepAlive makes the kernel ask for a sign of life each second, and never give up by itself:
+// a test that overloads the path loses these packets too.
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second, Count: 127}
+
+func (c control) info() (info unix.TCPInfo) {
+	if conn, isTCP := c.Conn.(*net.TCPConn); isTCP {
+		if raw, err := conn.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) {
+				if got, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+					info = *got
+				}
+			})
+		}
+	}
+	return info
+}
+
+func (c control) silence() time.Duration {
+	return time.Duration(c.info().Last_ack_recv) * time.Millisecond
+}
+
+// refusal is a server's reason to end a test. Stock clients get only the number, and have their own text for it.
+type refusal struct {
+	number int32
+	text   string
+}
+
+func (r refusal) Error() string { return r.text }
+
+// iperf3's error numbers.
+const (
+	errorDuration       = 5
+	errorStreams        = 6
+	errorLength         = 7
+	errorWindow         = 8
+	errorNotImplemented = 13
+	errorDatagramLength = 20
+	errorRate           = 27
+	errorTimeLimit      = 37
+	errorParameters     = 114
+	errorSetBuffer      = 124
+	errorCongestion     = 134
+	errorSmallBuffer    = 141
+	errorNotAllowed     = 142
+	errorNoData         = 144
+	errorStream         = 200
+)
+
+func stockRefusal(number int32) refusal {
+	text, known := map[int32]string{
+		errorDuration:       "the test is too long; lower --time",
+		errorTimeLimit:      "the test is too long; lower --time",
+		errorStreams:        "there are too many streams; lower --parallel",
+		errorLength:         "the writes are too large; lower --length",
+		errorDatagramLength: "the datagrams have a bad size; change --length",
+		errorNotImplemented: "it lacks a feature that the test needs; leave some flags out",
+		errorRate:           "the rate is above its limit; lower --bitrate",
+		errorWindow:         "the window is too large; lower --window",
+		errorSetBuffer:      "it cannot set its buffers; lower --window",
+		errorSmallBuffer:    "it cannot have buffers that large; lower --window, or raise net.core.rmem_max and wmem_max there",
+		errorCongestion:     "it lacks that congestion control; choose another",
+		errorNotAllowed:     "this client is not allowed, or needs a login; ask the server's owner",
+		errorNoData:         "no data reached it; check the firewalls between",
+	}[number]
+	if !known {
+		text = fmt.Sprintf("iperf3's error %d; look at the server's log", number)
+	}
+	return refusal{number, text}
+}

@@ -1,0 +1,76 @@
+package running
+
+import (
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/kernel"
+	"lightpath/internal/measure/diagnose"
+)
+
+// From linux/socket.h.
+const sendBufferLock, receiveBufferLock = 1, 2
+
+// judged is one end of a connection, and its verdict.
+type judged struct {
+	*watched
+	diagnose.Connection
+	end   *diagnose.End
+	link  sharedLink
+	limit diagnose.Limit
+}
+
+type sharedLink struct{ name, direction string }
+
+// sends tells the direction that matters. Where requests and responses are of like size, that is the one of which more is known.
+func (c *watched) sends() bool {
+	first, last := c.samples[0], c.samples[len(c.samples)-1]
+	sent, received := last.Bytes_acked-first.Bytes_acked+uint64(last.Notsent_bytes+last.Unacked), last.Bytes_received-first.Bytes_received
+	return sent > 0 && 4*sent >= received
+}
+
+func judge(connections []*watched, cpu map[int]float64) []Group {
+	send, receive := kernel.SocketBuffers()
+	egress, totals := map[netip.Addr]kernel.Egress{}, map[sharedLink]fabric.Rate{}
+	var all []judged
+	for _, c := range connections {
+		peer := c.id.peer()
+		if _, known := egress[peer]; !known {
+			egress[peer], _ = kernel.EgressTo(peer)
+		}
+		j := judged{watched: c, link: sharedLink{egress[peer].Name, "send"}}
+		if c.sends() {
+			j.Sender = diagnose.OfSender(c.samples)
+			j.Sender.Congestion, j.end = c.congestion, &j.Sender.End
+			c.describeBuffer(&j.end.Buffer, send, sendBufferLock, unix.SK_MEMINFO_SNDBUF)
+		} else {
+			j.Receiver = diagnose.OfReceiver(c.samples)
+			j.link.direction, j.end = "receive", &j.Receiver.End
+			c.describeBuffer(&j.end.Buffer, receive, receiveBufferLock, unix.SK_MEMINFO_RCVBUF)
+		}
+		j.end.CPU, j.end.LinkSpeed = cpu[c.pid], egress[peer].Speed
+		totals[j.link] += j.end.Rate
+		all = append(all, j)
+	}
+	groups := map[Group][]judged{}
+	for _, j := range all {
+		if j.Total = totals[j.link]; j.wanted {
+			key := Group{PID: j.pid, Peer: j.id.peer(), Direction: j.link.direction}
+			j.limit = diagnose.Judge(j.Connection)
+			groups[key] = append(groups[key], j)
+		}
+	}
+	return sortedGroups(groups)
+}
+
+// describeBuffer falls back on a guess where the socket cannot be asked: the kernel's own tuning stops short of the ceiling only where it need not go on.
+func (c *watched) describeBuffer(buffer *diagnose.Buffer, limits kernel.BufferLimits, lock, index int) {
+	buffer.Ceiling, buffer.Cap = limits.Ceiling, limits.Cap
+	if locks, known := c.locks(); known {
+		buffer.Fixed = locks&lock != 0
+	} else {
+		buffer.Fixed = buffer.Size != limits.Ceiling && buffer.Size != limits.Initial && c.samples[0].Memory[index] == uint32(buffer.Size)
+	}
+}

@@ -1,0 +1,142 @@
+// Package sweep measures a grid of settings, one after another, and picks among them.
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/measure/diagnose"
+	"lightpath/internal/measure/throughput"
+)
+
+const (
+	// MaxCells is the size of the largest grid.
+	MaxCells = 1000
+	// nearBest is the share of the best goodput that is as good.
+	nearBest = 0.95
+)
+
+// Setting is one cell's. A window of zero is left to the kernel.
+type Setting struct {
+	Window   fabric.Size `json:"window_bytes"`
+	Streams  int         `json:"streams"`
+	Length   fabric.Size `json:"length_bytes"`
+	ZeroCopy bool        `json:"zero_copy"`
+}
+
+// Grid holds the values of each setting. None may be empty.
+type Grid struct {
+	Windows, Lengths []fabric.Size
+	Streams          []int
+	ZeroCopy         []bool
+}
+
+// Size is the number of cells.
+func (g Grid) Size() int { return len(g.Windows) * len(g.Lengths) * len(g.Streams) * len(g.ZeroCopy) }
+
+// Settings lists every combination.
+func (g Grid) Settings() (settings []Setting) {
+	for _, zeroCopy := range g.ZeroCopy {
+		for _, window := range g.Windows {
+			for _, streams := range g.Streams {
+				for _, length := range g.Lengths {
+					settings = append(settings, Setting{window, streams, length, zeroCopy})
+				}
+			}
+		}
+	}
+	return settings
+}
+
+// Preset returns the settings of a published experiment.
+func Preset(name string) ([]Setting, error) {
+	switch strings.ToLower(name) {
+	case "oakland":
+		sizes := []fabric.Size{4096, 8192, 16384, 32768, 49142, 65535}
+		return Grid{Windows: sizes, Lengths: sizes, Streams: []int{1}, ZeroCopy: []bool{false}}.Settings(), nil
+	case "slac":
+		return []Setting{{Window: 1024 * fabric.KiB, Streams: 5, Length: 128 * fabric.KiB}, {Window: 256 * fabric.KiB, Streams: 10, Length: 128 * fabric.KiB}}, nil
+	}
+	return nil, fmt.Errorf("there is no preset %q; choose oakland or slac", name)
+}
+
+// Cell is one setting's result. What was not measured is nil.
+type Cell struct {
+	Setting
+	Goodput       *fabric.Rate         `json:"goodput_bps"`
+	Retransmits   *int64               `json:"retransmits"`
+	SendBuffer    *fabric.Size         `json:"granted_send_buffer_bytes"`
+	ReceiveBuffer *fabric.Size         `json:"granted_receive_buffer_bytes"`
+	Requests      *throughput.Requests `json:"requests"`
+	Limit         diagnose.Limit       `json:"limit"`
+	Notes         []string             `json:"notes"`
+	Error         string               `json:"error"`
+}
+
+// Result is a sweep. Cells that failed are never picked.
+type Result struct {
+	Host  string `json:"host"`
+	Cells []Cell `json:"cells"`
+	Best  *Cell  `json:"best"`
+	Worst *Cell  `json:"worst"`
+	// Cheapest is within 5% of Best, and takes the least.
+	Cheapest *Cell `json:"cheapest"`
+	// Limit is that of Best.
+	Limit   diagnose.Limit `json:"limit"`
+	Partial bool           `json:"partial"`
+}
+
+// Plan is what to measure.
+type Plan struct {
+	Settings []Setting
+	// Request makes each write a request, with a response of the same length.
+	Request bool
+	// Blocks, if above zero, ends each cell after so many writes.
+	Blocks   int64
+	Progress func(done int, next Setting)
+}
+
+// Run measures each setting on top of the options. It gives up on a server that cannot be reached.
+func Run(ctx context.Context, target throughput.Target, options throughput.Options, plan Plan) Result {
+	result := Result{Host: target.String()}
+	for i, setting := range plan.Settings {
+		plan.Progress(i, setting)
+		test := options
+		test.Window, test.Parallel, test.Length, test.ZeroCopy = int(setting.Window), setting.Streams, int(setting.Length), setting.ZeroCopy
+		if plan.Request {
+			test.Response = test.Length
+		}
+		if plan.Blocks > 0 {
+			test.Bytes = plan.Blocks * int64(test.Length)
+		}
+		t := throughput.Run(ctx, []throughput.Target{target}, test).Transfers[0]
+		result.Cells = append(result.Cells, Cell{setting, t.Goodput, t.Retransmits, t.SendBuffer.Granted, t.ReceiveBuffer.Granted, t.Requests, t.Limit, t.Notes, t.Error})
+		if result.Partial = result.Partial || t.Partial; t.Address == "" || ctx.Err() != nil {
+			break
+		}
+	}
+	result.pick()
+	return result
+}
+
+func (r *Result) pick() {
+	whole := slices.DeleteFunc(slices.Clone(r.Cells), func(c Cell) bool { return c.Error != "" })
+	if r.Limit = diagnose.Common(nil); len(whole) == 0 {
+		return
+	}
+	byGoodput := func(a, b Cell) int { return cmp.Compare(*a.Goodput, *b.Goodput) }
+	r.Best, r.Worst = new(slices.MaxFunc(whole, byGoodput)), new(slices.MinFunc(whole, byGoodput))
+	good := slices.DeleteFunc(whole, func(c Cell) bool { return float64(*c.Goodput) < nearBest*float64(*r.Best.Goodput) })
+	r.Cheapest, r.Limit = new(slices.MinFunc(good, func(a, b Cell) int { return a.compareCost(b.Setting) })), r.Best.Limit
+}
+
+// compareCost looks first at the memory that a setting ties up, of which a window left to the kernel counts as none.
+func (s Setting) compareCost(other Setting) int {
+	effort := map[bool]int{true: 1}
+	return cmp.Or(cmp.Compare(s.Window*fabric.Size(s.Streams), other.Window*fabric.Size(other.Streams)), cmp.Compare(s.Streams, other.Streams),
+		cmp.Compare(effort[s.ZeroCopy], effort[other.ZeroCopy]), cmp.Compare(s.Length, other.Length))
+}

@@ -1,0 +1,94 @@
+package throughput
+
+import (
+	"lightpath/internal/fabric"
+	"lightpath/internal/measure/diagnose"
+	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/measure/stream"
+)
+
+// judge adds what only the test knows to the verdicts on its streams.
+func (t *Transfer) judge(e ends, outcome iperf3.Outcome, usesFile bool) diagnose.Limit {
+	test := outcome.Test
+	var goodput fabric.Rate
+	if t.Goodput != nil {
+		goodput = *t.Goodput
+	}
+	reaches := func(each fabric.Rate, share float64) bool {
+		return each > 0 && float64(goodput) > share*float64(each)*float64(t.Streams)
+	}
+	switch {
+	case reaches(outcome.HeldTo, 0.85):
+		return diagnose.Pacing.Because("ask the server's owner for a higher --max-rate", "the server holds each stream to %v", outcome.HeldTo)
+	case reaches(test.Rate, 0.95):
+		return diagnose.Pacing.Because("raise --bitrate, or give 0 for no limit", "each stream was asked to send %v", test.Rate)
+	case test.UDP:
+		return t.judgeDatagrams(e, goodput)
+	}
+	limit := diagnose.Common(judgeStreams(e, t.Streams))
+	switch {
+	case limit.Cause == diagnose.Application && t.Direction == Exchange:
+		return diagnose.Application.Because("use more connections or larger messages", "each request waits for the response to the one before")
+	case limit.Cause == diagnose.Application && usesFile:
+		limit.Remedy = "the file is read too slowly; look at its disk"
+	case limit.Cause == diagnose.Application:
+		// Our own sender waits for nothing but a core.
+		return diagnose.Unknown.Because("measure again when both hosts are idle", "%s, yet its thread was not busy", limit.Evidence)
+	case (limit.Cause == diagnose.Unknown || limit.Cause == diagnose.SlowReceiver) && !outcome.Lightpath && outcome.ServerCPU > diagnose.BusyCPU && outcome.ServerCPU <= 1.05:
+		return diagnose.Busy("server", outcome.ServerCPU)
+	case limit.Cause == diagnose.Unknown && t.Direction == Receive && !outcome.Lightpath:
+		limit.Remedy = "test against `lightpath measure serve`, which reports the sender's side"
+	case limit.Cause == diagnose.ReceiveBuffer && limit.SetBy == "" && test.Window > 0:
+		limit.SetBy, limit.Remedy = "program", "leave --window out, so that the kernel tunes the buffers"
+	}
+	return limit
+}
+
+func details(reports []stream.Report, i int) stream.Details {
+	if reports == nil || reports[i].Details == nil {
+		return stream.Details{}
+	}
+	return *reports[i].Details
+}
+
+func judgeStreams(e ends, streams int) (limits []diagnose.Limit) {
+	var connections []diagnose.Connection
+	var all fabric.Rate
+	for i := range streams {
+		c := diagnose.Connection{Sender: details(e.senders, i).Sender, Receiver: details(e.receivers, i).Receiver}
+		if connections = append(connections, c); c.Sender != nil {
+			all += c.Sender.Rate
+		} else if c.Receiver != nil {
+			all += c.Receiver.Rate
+		}
+	}
+	for _, c := range connections {
+		c.Total = all
+		limits = append(limits, diagnose.Judge(c))
+	}
+	return limits
+}
+
+func (t *Transfer) judgeDatagrams(e ends, goodput fabric.Rate) diagnose.Limit {
+	const headers = 42
+	d, sender, receiver := t.UDP, details(e.senders, 0), details(e.receivers, 0)
+	if d == nil {
+		return diagnose.Common(nil)
+	}
+	for _, speed := range []fabric.Rate{sender.LinkSpeed, receiver.LinkSpeed} {
+		if limit, full := diagnose.FullLink(goodput, speed, t.Length, headers); full {
+			return limit
+		}
+	}
+	inReceiver := d.LostInReceiver != nil && d.LossShare > 0.02 && 2**d.LostInReceiver > d.Lost
+	switch {
+	case inReceiver && receiver.CPU > diagnose.BusyCPU:
+		return diagnose.Busy("receiver", receiver.CPU)
+	case inReceiver:
+		return diagnose.ReceiveBuffer.Because("give a larger --window", "the receiver's socket had no room for %d datagrams", *d.LostInReceiver)
+	case d.LossShare < 0.02 && sender.CPU > diagnose.BusyCPU:
+		return diagnose.Busy("sender", sender.CPU)
+	}
+	return diagnose.Unknown.Because("halve --bitrate: loss that stays is the path's, and loss that goes was a full link",
+		"%v was offered, and %v of it was lost", d.Offered, fabric.Share(d.LossShare))
+}

@@ -1,0 +1,163 @@
+package throughput
+
+import (
+	"fmt"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/measure/stream"
+)
+
+// ends are the reports of one direction's streams. Those of the server are nil if the test ended early.
+type ends struct{ senders, receivers []stream.Report }
+
+func total(reports []stream.Report, of func(stream.Report) int64) (sum int64) {
+	for _, report := range reports {
+		sum += of(report)
+	}
+	return sum
+}
+
+// totalDetail is nil unless every report has details.
+func totalDetail(reports []stream.Report, of func(*stream.Details) int64) *int64 {
+	var sum int64
+	for _, report := range reports {
+		if report.Details == nil {
+			return nil
+		}
+		sum += max(0, of(report.Details))
+	}
+	if len(reports) == 0 {
+		return nil
+	}
+	return &sum
+}
+
+func bytesOf(report stream.Report) int64 { return report.Bytes }
+
+func rateOf(bytes int64, seconds float64) fabric.Rate {
+	return fabric.RateOf(uint64(bytes), time.Duration(seconds*1e9))
+}
+
+func (t *Transfer) note(format string, args ...any) {
+	t.Notes = append(t.Notes, fmt.Sprintf(format, args...))
+}
+
+// fill works a transfer out from the reports of its streams, which start at first.
+func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
+	test := outcome.Test
+	e := ends{senders: outcome.Ours[first : first+t.Streams]}
+	if outcome.Theirs != nil {
+		e.receivers = outcome.Theirs[first : first+t.Streams]
+	}
+	if t.Seconds = e.senders[0].Seconds; t.Direction == Receive {
+		e.senders, e.receivers = e.receivers, e.senders
+	}
+	if t.Server, t.Length, t.RoundTrip = "iperf3", test.Length, outcome.RoundTrip.Seconds(); outcome.Lightpath {
+		t.Server = "lightpath"
+	}
+	t.fillGoodput(e, test)
+	t.SendBuffer, t.ReceiveBuffer = t.buffer(e.senders, test.Window, "sender", "wmem"), t.buffer(e.receivers, test.Window, "receiver", "rmem")
+	if test.TOS > 0 {
+		t.fillMark(e.receivers, test.TOS)
+	}
+	if test.UDP && e.senders != nil && e.receivers != nil {
+		t.UDP = datagrams(e, t.RoundTrip)
+	} else if !test.UDP && e.senders != nil {
+		if t.Congestion = e.senders[0].Congestion; e.senders[0].Retransmits >= 0 {
+			t.Retransmits = new(total(e.senders, func(r stream.Report) int64 { return r.Retransmits }))
+		}
+		if test.Congestion != "" && t.Congestion != "" && t.Congestion != test.Congestion {
+			t.note("the server lacks %s, and used %s", test.Congestion, t.Congestion)
+		}
+	}
+	if t.Goodput != nil && test.KernelRate > 0 && *t.Goodput > test.KernelRate*fabric.Rate(t.Streams)*3/2 {
+		t.note("--fq-rate had little effect: UDP needs the fq qdisc for it, and iperf3 servers before 3.17 ignore it")
+	}
+	t.Limit = t.judge(e, outcome, usesFile)
+}
+
+func (t *Transfer) fillGoodput(e ends, test iperf3.Test) {
+	var received int64
+	switch {
+	case t.Direction == Exchange:
+		if t.Requests = requests(e.senders, test.Response); t.Requests != nil {
+			received = t.Requests.Count * int64(test.Length+test.Response)
+		}
+	case e.receivers != nil:
+		received, t.Seconds = total(e.receivers, bytesOf), e.receivers[0].Seconds
+	case !test.UDP:
+		received = total(e.senders, func(r stream.Report) int64 { return r.Delivered })
+		t.note("the goodput is what TCP saw acknowledged, since the server gave no result")
+	}
+	if received > 0 {
+		t.Received, t.Goodput = &received, new(rateOf(received, t.Seconds))
+	}
+}
+
+func (t *Transfer) buffer(reports []stream.Report, window int, end, memory string) (buffer Buffer) {
+	if window > 0 {
+		buffer.Asked = new(fabric.Size(window))
+	}
+	if sum := totalDetail(reports, func(d *stream.Details) int64 { return int64(d.Buffer) }); sum != nil {
+		if buffer.Granted = new(fabric.Size(*sum / int64(2*len(reports)))); *buffer.Granted < fabric.Size(window) {
+			t.note("the %s was granted %v of the %v asked; raise net.core.%s_max there, or leave --window out", end, *buffer.Granted, *buffer.Asked, memory)
+		}
+	}
+	return buffer
+}
+
+func (t *Transfer) fillMark(receivers []stream.Report, tos int) {
+	t.DSCP = &Mark{Sent: tos >> 2}
+	for _, report := range receivers {
+		if report.Details != nil && report.Details.TOS != nil && (t.DSCP.Arrived == nil || *t.DSCP.Arrived == t.DSCP.Sent) {
+			t.DSCP.Arrived = new(*report.Details.TOS >> 2)
+		}
+	}
+}
+
+func datagrams(e ends, roundTrip float64) *Datagrams {
+	d := &Datagrams{Offered: rateOf(total(e.senders, bytesOf), e.senders[0].Seconds)}
+	for i, receiver := range e.receivers {
+		sender, highest := e.senders[i], receiver.Datagrams.Packets
+		packets, lost := highest-receiver.Omitted.Packets, max(0, receiver.Datagrams.Lost-receiver.Omitted.Lost)
+		// A receiver sees no loss after its last arrival. A short tail was still on its way; a long one is lost.
+		perSecond := float64(sender.Datagrams.Packets-sender.Omitted.Packets) / sender.Seconds
+		if tail := sender.Datagrams.Packets - highest; highest == 0 || float64(tail) > 1+perSecond*(0.25+2*roundTrip) {
+			packets, lost = packets+tail, lost+tail
+		}
+		d.Packets, d.Lost = d.Packets+packets, d.Lost+lost
+		d.Jitter += receiver.Datagrams.Jitter.Seconds() / float64(len(e.receivers))
+	}
+	d.LossShare = float64(d.Lost) / float64(max(1, d.Packets))
+	d.OutOfOrder = totalDetail(e.receivers, func(d *stream.Details) int64 { return d.OutOfOrder })
+	rest := d.Lost
+	take := func(reports []stream.Report) *int64 {
+		dropped := totalDetail(reports, func(d *stream.Details) int64 { return d.Dropped })
+		if dropped != nil {
+			*dropped = min(*dropped, rest)
+			rest -= *dropped
+		}
+		return dropped
+	}
+	if d.LostInSender, d.LostInReceiver = take(e.senders), take(e.receivers); rest == 0 || (d.LostInSender != nil && d.LostInReceiver != nil) {
+		d.LostOnTheWay = &rest
+	}
+	return d
+}
+
+func requests(reports []stream.Report, response int) *Requests {
+	times := reports[0].Times
+	for _, report := range reports[1:] {
+		times.Merge(report.Times)
+	}
+	if times.TotalCount() == 0 {
+		return nil
+	}
+	at := func(percentile float64) float64 { return float64(times.ValueAtPercentile(percentile)) / 1e9 }
+	return &Requests{
+		Count: times.TotalCount(), Rate: float64(times.TotalCount()) / reports[0].Seconds, Response: response,
+		Min: float64(times.Min()) / 1e9, P50: at(50), P90: at(90), P99: at(99), P999: at(99.9), Max: at(100),
+	}
+}

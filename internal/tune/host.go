@@ -1,0 +1,123 @@
+package tune
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/safchain/ethtool"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/kernel"
+)
+
+// Host is what is known of a host. What could not be read is zero.
+type Host struct {
+	Sysctls  map[string]Values
+	ReadOnly map[string]bool
+	Memory   fabric.Size
+	PageSize int
+	// Kernel is the major and minor version.
+	Kernel     [2]int
+	Congestion string
+	Card       Card
+	Hardware
+}
+
+// Card is what the driver says of the interface that will carry the traffic.
+type Card struct {
+	Name   string
+	MTU    int
+	Speed  fabric.Rate
+	Qdiscs []string
+	// OffloadsOff are named as ethtool -K takes them.
+	OffloadsOff []string
+	// Ring and MostRing count receive descriptors.
+	Ring, MostRing int
+	// EachPacketInterrupts says that the card could coalesce interrupts, and does not.
+	EachPacketInterrupts bool
+}
+
+// ReadHost looks at this host, and at its hardware in a tree that has sys and proc at its top.
+func ReadHost(card string, tree fs.FS) (Host, error) {
+	host := Host{Sysctls: map[string]Values{}, ReadOnly: map[string]bool{}, PageSize: os.Getpagesize()}
+	for _, name := range Names {
+		// A user who is not root is shown what root could change.
+		info, err := os.Stat(kernel.SysctlPath(name))
+		denied := unix.Access(kernel.SysctlPath(name), unix.W_OK)
+		host.Sysctls[name] = kernel.Sysctl(name)
+		host.ReadOnly[name] = err != nil || info.Mode()&0o200 == 0 || errors.Is(denied, unix.EROFS) || (denied != nil && os.Geteuid() == 0)
+	}
+	var system unix.Sysinfo_t
+	var release unix.Utsname
+	if err := errors.Join(unix.Sysinfo(&system), unix.Uname(&release)); err != nil {
+		return host, err
+	}
+	host.Memory = fabric.Size(system.Totalram) * fabric.Size(system.Unit)
+	_, _ = fmt.Sscanf(unix.ByteSliceToString(release.Release[:]), "%d.%d", &host.Kernel[0], &host.Kernel[1])
+	congestion, _ := os.ReadFile(kernel.SysctlPath("net.ipv4.tcp_congestion_control"))
+	host.Congestion = strings.TrimSpace(string(congestion))
+	var err error
+	host.Card, err = readCard(card)
+	host.Hardware = ReadHardware(tree, host.Card.Name)
+	return host, err
+}
+
+// likeliestCard is that of the default route, or else of any route.
+func likeliestCard() netlink.Link {
+	routes, _ := kernel.Dump(func() ([]netlink.Route, error) { return netlink.RouteList(nil, netlink.FAMILY_ALL) })
+	width := func(route netlink.Route) (ones int) {
+		if route.Dst != nil {
+			ones, _ = route.Dst.Mask.Size()
+		}
+		return ones
+	}
+	slices.SortStableFunc(routes, func(a, b netlink.Route) int { return width(a) - width(b) })
+	for _, route := range routes {
+		if link, err := netlink.LinkByIndex(route.LinkIndex); err == nil && link.Attrs().Flags&net.FlagLoopback == 0 {
+			return link
+		}
+	}
+	return nil
+}
+
+func readCard(name string) (card Card, err error) {
+	link := likeliestCard()
+	if name != "" {
+		if link, err = netlink.LinkByName(name); err != nil {
+			return card, fmt.Errorf("there is no interface %q; `ip link` lists them", name)
+		}
+	} else if link == nil {
+		return card, nil
+	}
+	card = Card{Name: link.Attrs().Name, MTU: link.Attrs().MTU, Speed: kernel.Describe(link).Speed}
+	qdiscs, _ := kernel.Dump(func() ([]netlink.Qdisc, error) { return netlink.QdiscList(link) })
+	for _, qdisc := range qdiscs {
+		card.Qdiscs = append(card.Qdiscs, qdisc.Type())
+	}
+	driver, err := ethtool.NewEthtool()
+	if err != nil {
+		return card, err
+	}
+	defer driver.Close()
+	// A driver may lack any of these.
+	features, _ := driver.FeaturesWithState(card.Name)
+	for _, offload := range [][2]string{{"rx", "rx-checksum"}, {"sg", "tx-scatter-gather"}, {"tso", "tx-tcp-segmentation"}, {"gso", "tx-generic-segmentation"}, {"gro", "rx-gro"}} {
+		if state := features[offload[1]]; state.Available && !state.Active && (link.Type() != "veth" || offload[0] != "gro") {
+			card.OffloadsOff = append(card.OffloadsOff, offload[0])
+		}
+	}
+	if ring, err := driver.GetRing(card.Name); err == nil {
+		card.Ring, card.MostRing = int(ring.RxPending), int(ring.RxMaxPending)
+	}
+	if coalesce, err := driver.GetCoalesce(card.Name); err == nil {
+		card.EachPacketInterrupts = coalesce.UseAdaptiveRxCoalesce == 0 && coalesce.RxCoalesceUsecs == 0 && coalesce.RxMaxCoalescedFrames <= 1
+	}
+	return card, nil
+}

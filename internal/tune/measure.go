@@ -1,0 +1,66 @@
+package tune
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/kernel"
+	"lightpath/internal/measure/diagnose"
+	"lightpath/internal/measure/echo"
+	"lightpath/internal/measure/latency"
+	"lightpath/internal/measure/throughput"
+)
+
+// Measured is a goal as it was found, and the interface toward the host.
+type Measured struct {
+	Goal
+	Interface string
+	// Basis says where the rate comes from.
+	Basis string
+}
+
+// Measure fills in what a goal lacks. An untuned host cannot fill its path, so a rate counts only if the path was its limit.
+func Measure(ctx context.Context, target throughput.Target, given Goal) (Measured, error) {
+	addr, err := echo.Resolve(ctx, target.Host, "")
+	if err != nil {
+		return Measured{}, err
+	}
+	egress, err := kernel.EgressTo(addr)
+	if err != nil {
+		return Measured{}, err
+	}
+	m := Measured{Goal: given, Interface: egress.Name, Basis: "as given"}
+	test := throughput.Options{}
+	if test.Parallel, test.Duration = 32, 4*time.Second; given.Rate > 0 {
+		test.Parallel, test.Bytes = 1, 1
+	}
+	target.Host = addr.String()
+	t := throughput.Run(ctx, []throughput.Target{target}, test).Transfers[0]
+	if m.RoundTrip == 0 {
+		m.RoundTrip = time.Duration(t.RoundTrip * 1e9)
+	}
+	if m.RoundTrip == 0 {
+		pings, _ := latency.Ping(ctx, addr, latency.Options{Interval: 50 * time.Millisecond, Count: 10, Timeout: time.Second})
+		if least := pings.Summary().Min; least != nil {
+			m.RoundTrip = time.Duration(*least * 1e9)
+		}
+	}
+	switch {
+	case ctx.Err() != nil:
+		return m, ctx.Err()
+	case m.RoundTrip == 0:
+		return m, fmt.Errorf("%s answers neither a test nor a ping; start `lightpath measure serve` there, or give --rate and --rtt", target)
+	case given.Rate > 0:
+	case !t.Partial && t.Limit.Cause == diagnose.Link && (egress.Speed == 0 || *t.Goodput < egress.Speed*85/100):
+		m.Rate, m.Basis = *t.Goodput*105/100, fmt.Sprintf("what %d streams got when they filled the path, with headers", t.Streams)
+	case egress.Speed > 0:
+		m.Rate, m.Basis = egress.Speed, "the speed of "+egress.Name
+	case t.Partial:
+		return m, fmt.Errorf("%s does not tell its speed, and the test failed: %s, or give --rate", egress.Name, t.Error)
+	default:
+		m.Rate, m.Basis = max(2**t.Goodput, fabric.Gbit), fmt.Sprintf("a guess, since %d streams got %v and did not fill the path; tune again afterwards", t.Streams, *t.Goodput)
+	}
+	return m, nil
+}
