@@ -176,7 +176,7 @@ func TestASweepFindsTheWindowThatAPathNeeds(t *testing.T) {
 	b := served(t, lab.Link{Rate: 20 * fabric.Mbit, Delay: 20 * time.Millisecond})
 	var result sweep.Result
 	must(t, b.RunJSON(bounded(t), "a", &result, "measure", "sweep", "b", "-w", "8K,512K", "-P", "1,2", "-t", "1"))
-	if len(result.Cells) != 4 || result.Worst.Setting.Flags() != "-w 8K -P 1 -l 128K" || result.Cheapest.Window != 512*fabric.KiB {
+	if len(result.Cells) != 4 || result.Worst.Flags() != "-w 8K -P 1 -l 128K" || result.Cheapest.Window != 512*fabric.KiB {
 		t.Errorf("got %+v", result)
 	}
 	must(t, b.RunJSON(bounded(t), "a", &result, "measure", "sweep", "b", "--preset", "oakland", "--request", "-k", "1"))

@@ -46,7 +46,7 @@ func latencyCommand() *cobra.Command {
 	flags.BoolVarP(&f.flood, "flood", "f", false, "send each when the last has come back, or after 10 ms")
 	flags.VarP(sizeFlag("size", &f.Size, 0, iperf3.MaxDatagram), "size", "s", "the payload of each")
 	flags.VarP(secondsFlag(&f.Timeout, time.Millisecond, time.Minute), "timeout", "W", "how late a reply may be")
-	f.pathFlags.add(cmd)
+	f.addPath(cmd)
 	flags.BoolVar(&f.load, "load", false, "add a bulk flow, in steps")
 	flags.StringVar(&f.loadTo, "load-to", "", "send that to another `HOST[:PORT]` than the one that is pinged")
 	flags.BoolVarP(&f.bulk.Reverse, "reverse", "R", false, "have the server send it")

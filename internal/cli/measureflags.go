@@ -73,7 +73,7 @@ type pathFlags struct {
 	tos        int
 }
 
-func (f *pathFlags) add(cmd *cobra.Command) {
+func (f *pathFlags) addPath(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.VarP(parsed{"byte", "", func(text string) error {
 		tos, err := strconv.ParseUint(text, 0, 8)
@@ -118,7 +118,7 @@ func newTestFlags(cmd *cobra.Command, duration time.Duration) *testFlags {
 	f.flags.VarP(sizeFlag("size", &f.MSS, 88, 32767), "set-mss", "M", "TCP's largest segment")
 	f.flags.VarP(parsed{"n[,m]", "", f.setAffinity}, "affinity", "A", "run the streams on core n, and the server's on core m")
 	f.flags.VarP(parsed{"address", "", func(text string) (err error) { f.Bind, err = netip.ParseAddr(text); return err }}, "bind", "B", "send from this address")
-	f.pathFlags.add(cmd)
+	f.addPath(cmd)
 	cmd.MarkFlagsMutuallyExclusive("time", "bytes", "blockcount")
 	return f
 }

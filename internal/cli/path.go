@@ -32,7 +32,7 @@ func pathCommand() *cobra.Command {
 	flags.VarP(sizeFlag("count", &options.Count, 1, 100_000), "count", "c", "the number of probes to each hop")
 	flags.VarP(secondsFlag(&options.Interval, time.Millisecond, time.Minute), "interval", "i", "the time between two of them")
 	flags.VarP(secondsFlag(&options.Patience, time.Second, 24*time.Hour), "time", "t", "the longest to spend on routers that ration their answers")
-	reach.add(cmd)
+	reach.addPath(cmd)
 	out.add(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
 		target, err := throughput.ParseTarget(args[0], iperf3.DefaultPort)

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -280,16 +281,17 @@ func (c *Client) introduce(conn net.Conn) error {
 func (c *Client) transfer(ctx context.Context, group *stream.Group, test Test, local Local) ([]stream.Report, error) {
 	running, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
-	next := make(chan error, 1)
+	var listening sync.WaitGroup
+	var heard error
 	_ = c.control.SetReadDeadline(time.Time{})
-	go func() {
+	listening.Go(func() {
 		got, err := c.control.await()
 		if err == nil && got != exchangeResults {
 			err = c.unexpected(got)
 		}
 		interrupt(cmp.Or(err, errMalformed))
-		next <- err
-	}()
+		heard = err
+	})
 	reports, err := group.Run(running, stream.Plan{
 		Omit: test.Omit, Duration: test.Duration, Interval: local.Interval, Silence: c.control.silence,
 		Watch: func(interval stream.Interval) error { local.Watch(interval); return nil },
@@ -299,12 +301,13 @@ func (c *Client) transfer(ctx context.Context, group *stream.Group, test Test, l
 	}
 	if err != nil {
 		_ = c.control.SetReadDeadline(time.Now())
-		<-next
+		listening.Wait()
 		if !strings.Contains(err.Error(), "; ") {
 			err = fmt.Errorf("%w; check the server and the path to it", err)
 		}
 		return reports, err
 	}
 	_ = c.control.SetReadDeadline(time.Now().Add(stream.Patience))
-	return reports, <-next
+	listening.Wait()
+	return reports, heard
 }

@@ -84,14 +84,14 @@ func (s *Server) Serve(ctx context.Context) {
 	serving.Go(s.datagrams.serve)
 	// The order of accepting, not of the cookies' arrival, gives each stream its direction.
 	for order := 0; ; order++ {
-		conn, err := s.listener.AcceptTCP()
-		if errors.Is(err, net.ErrClosed) {
+		switch conn, err := s.listener.AcceptTCP(); {
+		case errors.Is(err, net.ErrClosed):
 			return
-		} else if err != nil {
+		case err != nil:
 			time.Sleep(100 * time.Millisecond) // Out of descriptors, until some connection ends.
-		} else if !s.countPending(addrPortOf(conn.RemoteAddr()).Addr(), +1) {
+		case !s.countPending(addrPortOf(conn.RemoteAddr()).Addr(), +1):
 			_ = conn.Close()
-		} else {
+		default:
 			serving.Go(func() { s.sort(ctx, conn, order) })
 		}
 	}

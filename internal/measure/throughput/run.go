@@ -131,7 +131,7 @@ func (o Options) run(ctx context.Context, client *iperf3.Client, transfers []Tra
 			if t.Direction == Receive {
 				interval.Rate, interval.Retransmits = fabric.RateOf(uint64(seen.Received), seen.To-seen.From), 0
 			}
-			if transfers[i].Intervals = append(t.Intervals, interval); o.Progress != nil {
+			if transfers[i].Intervals = append(transfers[i].Intervals, interval); o.Progress != nil {
 				o.Progress(t.Host, t.Direction, interval)
 			}
 		}
