@@ -14,6 +14,7 @@ import (
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/lab"
+	"lightpath/internal/measure/diagnose"
 	"lightpath/internal/measure/latency"
 	"lightpath/internal/measure/route"
 	"lightpath/internal/measure/sweep"
@@ -45,6 +46,15 @@ func TestASlowLinkNeverReadsFasterThanItIs(t *testing.T) {
 		result := b.measure(append([]string{"throughput", "b"}, strings.Fields(args)...)...)
 		if *result.Goodput > 5*fabric.Mbit {
 			t.Errorf("%s: %v", args, *result.Goodput)
+		}
+	}
+}
+
+func TestAskingForALinksRateIsLimitedByTheLink(t *testing.T) {
+	b := served(t, lab.Link{Rate: 20 * fabric.Mbit, Delay: 100 * time.Millisecond})
+	for rate, want := range map[string]diagnose.Cause{"10M": diagnose.Pacing, "20M": diagnose.Link} {
+		if got := b.measure("throughput", "-c", "b", "-u", "-t", "3", "-b", rate).Limit; got.Cause != want {
+			t.Errorf("%s: %+v", rate, got)
 		}
 	}
 }
@@ -111,6 +121,9 @@ func TestAFileArrivesWhole(t *testing.T) {
 			t.Errorf("%v: %d bytes arrived", args, *got.Received)
 		}
 	}
+	if b.tryMeasure("throughput b -R -t 7200 -F "+source).wantRefusal(t, 1, "may last"); len(readFile(t, source)) != 3_000_001 {
+		t.Error("a refused test changed the file")
+	}
 	if b.measure("throughput", "b", "-R", "-n", "1000000", "-F", source); len(readFile(t, source)) != 1_000_000 {
 		t.Errorf("%d bytes were written", len(readFile(t, source)))
 	}
@@ -175,7 +188,7 @@ func TestRequests(t *testing.T) {
 func TestASweepFindsTheWindowThatAPathNeeds(t *testing.T) {
 	b := served(t, lab.Link{Rate: 20 * fabric.Mbit, Delay: 20 * time.Millisecond})
 	var result sweep.Result
-	must(t, b.RunJSON(bounded(t), "a", &result, "measure", "sweep", "b", "-w", "8K,512K", "-P", "1,2", "-t", "1"))
+	must(t, b.RunJSON(bounded(t), "a", &result, "measure", "sweep", "b", "-w", "8K,512K", "-P", "1,2", "-t", "1", "-O", "0"))
 	if len(result.Cells) != 4 || result.Worst.Flags() != "-w 8K -P 1 -l 128K" || result.Cheapest.Window != 512*fabric.KiB {
 		t.Errorf("got %+v", result)
 	}

@@ -52,6 +52,18 @@ func TestTuneAppliesPersistsAndRevertsExactly(t *testing.T) {
 	b.tune("--revert").wantSuccess(t, "nothing to revert")
 }
 
+func TestRevertLeavesWhatWasOnlyPersisted(t *testing.T) {
+	b, dir := up(t, noAgents), t.TempDir()
+	b.tune("--rate 10gbit --rtt 50ms --persist --sysctl-dir "+dir).wantSuccess(t, "at boot")
+	must(t, b.SetCeilings("a", 1<<29, 1<<29))
+	before := b.sysctls()
+	b.tune("--rate 10gbit --rtt 50ms --persist --sysctl-dir "+dir).wantSuccess(t, "at boot")
+	persisted := readFile(t, dir+"/"+tune.PersistName)
+	if b.tune("--revert").wantSuccess(t, "Removed"); b.sysctls() != before || !strings.Contains(persisted, "16384 536870912") {
+		t.Errorf("the settings are\n%s\nand the file was\n%s", b.sysctls(), persisted)
+	}
+}
+
 func TestTuneSkipsWhatAContainerMayNotChange(t *testing.T) {
 	b := up(t, noAgents)
 	before := b.sysctls()

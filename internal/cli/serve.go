@@ -33,6 +33,8 @@ func serveCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.Var(&listen, "listen", "the address to listen on")
+	flags.VarP(parsed{"port", "", func(port string) error { return listen.Set(":" + port) }}, "port", "p", "or only the port, as iperf3 takes it")
+	cmd.MarkFlagsMutuallyExclusive("listen", "port")
 	flags.Var(parsed{"prefix", "", func(text string) error {
 		var prefix fabric.Prefix
 		err := prefix.Set(text)

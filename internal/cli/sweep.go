@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -72,7 +73,7 @@ func sweepCommand() *cobra.Command {
 			return usageError{err}
 		}
 		progress := newProgressLine()
-		result := sweep.Run(cmd.Context(), targets[0], f.Options, sweep.Plan{Settings: settings, Request: request, Blocks: f.blocks, Progress: func(done int, next sweep.Setting) {
+		result := sweep.Run(cmd.Context(), targets[0], f.Options, sweep.Plan{Settings: settings, Request: request, Blocks: f.blocks, WarmUp: f.Duration >= time.Second && !request && !flags.Changed("omit"), Progress: func(done int, next sweep.Setting) {
 			progress.bar(done, len(settings), next.Flags())
 		}})
 		progress.clear()
@@ -129,8 +130,8 @@ func describeSweep(p *page, result sweep.Result) {
 		for i := range rows {
 			rows[i] = i
 		}
-		table(p, strings.ToUpper(layout.Down+` \ `+layout.Across)+"\t"+strings.Join(layout.Columns, "\t"), rows, func(row int) []any {
-			cells := []any{layout.Rows[row]}
+		table(p, strings.ToUpper(strings.TrimPrefix(layout.Down+` \ `+layout.Across, ` \ `))+"\t"+strings.Join(layout.Columns, "\t"), rows, func(row int) []any {
+			cells := []any{cmp.Or(layout.Rows[row], " ")}
 			for _, c := range layout.Cells[row] {
 				if cells = append(cells, ""); c != nil && c.Error != "" {
 					cells[len(cells)-1] = "failed"

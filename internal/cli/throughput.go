@@ -24,9 +24,12 @@ func throughputCommand() *cobra.Command {
 			"Goodput is the payload that the receiver got. The exit status is 1 if the result is partial.",
 		Example: "  lightpath measure throughput dtn1\n  lightpath measure throughput dtn1 -u -b 500M -R --dscp cs1\n" +
 			"  lightpath measure throughput dtn1 dtn2 -P 4 -t 30 --plot total.png",
-		Args: hostArguments(throughput.MaxHosts),
 	}
 	var out output
+	var named []string
+	cmd.Args = func(cmd *cobra.Command, hosts []string) error {
+		return hostArguments(throughput.MaxHosts)(cmd, append(hosts, named...))
+	}
 	f := newTestFlags(cmd, 10*time.Second)
 	f.Interval = time.Second
 	f.addShape("the size of each write and read (default 128K; for UDP, what fits a packet)")
@@ -37,10 +40,11 @@ func throughputCommand() *cobra.Command {
 	f.flags.BoolVarP(&f.ZeroCopy, "zerocopy", "Z", false, "send with sendfile")
 	f.flags.StringVarP(&f.File, "file", "F", "", "send this `FILE`, to its end at most; with -R, overwrite it with what arrives")
 	f.flags.VarP(secondsFlag(&f.Interval, 100*time.Millisecond, time.Minute), "interval", "i", "the time between two lines of progress; 0 is none")
+	f.flags.StringArrayVarP(&named, "client", "c", nil, "a `HOST`, as iperf3 takes it")
 	out.add(cmd)
 	cmd.MarkFlagsMutuallyExclusive("reverse", "bidir")
 	cmd.RunE = action(func(cmd *cobra.Command, hosts []string) error {
-		targets, err := f.settle(hosts)
+		targets, err := f.settle(append(hosts, named...))
 		if err != nil {
 			return err
 		}

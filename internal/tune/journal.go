@@ -96,6 +96,9 @@ func (j *Journal) forgetUndone() (kept []Change) {
 		return nil
 	}
 	j.rebooted = false
+	for i := range j.Changes {
+		j.Changes[i].Status = Applied // By the boot, if it still holds.
+	}
 	j.Changes = slices.DeleteFunc(j.Changes, func(c Change) bool {
 		current := kernel.Sysctl(c.Name)
 		if slices.Equal(current, c.To) {
@@ -107,13 +110,19 @@ func (j *Journal) forgetUndone() (kept []Change) {
 	return kept
 }
 
-func (j *Journal) note(changes []Change) error {
+// note records changes as Applied, or if they are only persisted, as Proposed.
+func (j *Journal) note(changes []Change, status Status) error {
 	j.forgetUndone()
 	for _, change := range changes {
-		if i := slices.IndexFunc(j.Changes, func(c Change) bool { return c.Name == change.Name }); i >= 0 {
-			j.Changes[i].To = change.To
-		} else if change.Status != ReadOnly {
+		switch i := slices.IndexFunc(j.Changes, func(c Change) bool { return c.Name == change.Name }); {
+		case change.Status == ReadOnly:
+		case i < 0:
+			change.Status = status
 			j.Changes = append(j.Changes, change)
+		case j.Changes[i].Status == Applied:
+			j.Changes[i].To = change.To
+		default:
+			j.Changes[i].From, j.Changes[i].To, j.Changes[i].Status = change.From, change.To, status
 		}
 	}
 	text, err := json.MarshalIndent(j.record, "", "  ")
@@ -137,7 +146,7 @@ func write(name string, values Values) error {
 func (j *Journal) Apply(changes []Change) error {
 	if !slices.ContainsFunc(changes, func(c Change) bool { return c.Status == Proposed }) {
 		return nil
-	} else if err := j.note(changes); err != nil {
+	} else if err := j.note(changes, Applied); err != nil {
 		return err
 	}
 	for i, change := range changes {
@@ -184,7 +193,10 @@ func (j *Journal) Persist(dir string, changes []Change) (string, error) {
 		return "", nil
 	}
 	j.File = filepath.Join(dir, PersistName)
-	if err := j.note(changes); err != nil {
+	for i, change := range j.Changes {
+		j.Changes[i].To = change.To.atLeast(kernel.Sysctl(change.Name)) // Someone may have raised it further.
+	}
+	if err := j.note(changes, Proposed); err != nil {
 		return "", err
 	}
 	text := persistHeader
@@ -201,7 +213,7 @@ func (j *Journal) Persist(dir string, changes []Change) (string, error) {
 func (j *Journal) Revert() (changes []Change, file string, err error) {
 	changes = append([]Change{}, j.forgetUndone()...)
 	for _, change := range j.Changes {
-		if current := kernel.Sysctl(change.Name); !slices.Equal(current, change.From) {
+		if current := kernel.Sysctl(change.Name); change.Status == Applied && !slices.Equal(current, change.From) {
 			if err := write(change.Name, change.From); err != nil {
 				return nil, "", fmt.Errorf("%w; run --revert again as root", err)
 			}

@@ -29,6 +29,14 @@ type Values []int64
 
 func (v Values) String() string { return strings.Trim(fmt.Sprint([]int64(v)), "[]") }
 
+func (v Values) atLeast(least Values) Values {
+	raised := slices.Clone(v)
+	for i := range min(len(v), len(least)) {
+		raised[i] = max(v[i], least[i])
+	}
+	return raised
+}
+
 // Status is what became of a change.
 type Status string
 
@@ -70,11 +78,7 @@ func Changes(goal Goal, host Host) []Change {
 	changes := []Change{}
 	atLeast := func(name, why string, least ...int64) {
 		from := host.Sysctls[name]
-		to := slices.Clone(from)
-		for i := range min(len(to), len(least)) {
-			to[i] = max(to[i], least[i])
-		}
-		if !slices.Equal(from, to) {
+		if to := from.atLeast(least); !slices.Equal(from, to) {
 			changes = append(changes, Change{name, from, to, why, map[bool]Status{false: Proposed, true: ReadOnly}[host.ReadOnly[name]]})
 		}
 	}

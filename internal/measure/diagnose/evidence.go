@@ -51,6 +51,8 @@ type End struct {
 	Fill float64 `json:"fill"`
 	// CPU is the share of the time in which the program's thread ran or waited for a core.
 	CPU float64 `json:"cpu"`
+	// AnyThread says that CPU is that of the busiest of several threads, which may have other work.
+	AnyThread bool `json:"-"`
 	// LinkSpeed is that of the interface toward the other end, or zero.
 	LinkSpeed fabric.Rate `json:"link_bps"`
 }
@@ -60,7 +62,7 @@ type Sender struct {
 	End
 	Congestion string      `json:"congestion"`
 	PacingCap  fabric.Rate `json:"pacing_cap_bps"`
-	// Queueing is how far the median round trip lay above the least, and PeakQueueing the highest.
+	// Queueing is how far the median round trip lay above the least, and PeakQueueing the same for the 90th percentile.
 	Queueing     float64 `json:"queueing_s"`
 	PeakQueueing float64 `json:"peak_queueing_s"`
 	// Unsteadiness is how much the rate varied among the quarters of the time, and Growth the last against the first.
@@ -89,6 +91,8 @@ type Sender struct {
 	// Stalled says that nothing was acknowledged, although there was data and room for it, and OnlySmall that no full-size segment is known to have arrived.
 	Stalled   bool `json:"stalled"`
 	OnlySmall bool `json:"only_small"`
+	// Heard says that the peer is known to be there.
+	Heard bool `json:"heard"`
 }
 
 // Receiver is the evidence of the end that receives.
@@ -153,7 +157,7 @@ func OfSender(samples []Sample) *Sender {
 	flying := func(x Sample) float64 { return float64(x.Unacked) * float64(x.Snd_mss) }
 	sender := &Sender{
 		End:      s.end(s.deliveryRate(), last.Snd_mss, unix.SK_MEMINFO_SNDBUF, unix.SK_MEMINFO_WMEM_QUEUED),
-		Queueing: s.quantile(0.5, queueing), PeakQueueing: s.quantile(1, queueing),
+		Queueing: s.quantile(0.5, queueing), PeakQueueing: s.quantile(0.9, queueing),
 
 		// The kernel's timer misses a paced sender that is always just short of the window's edge.
 		WindowBound: max(timeShare(first.Rwnd_limited, last.Rwnd_limited),
@@ -167,6 +171,7 @@ func OfSender(samples []Sample) *Sender {
 
 		Packets: int(last.Data_segs_out - first.Data_segs_out), Resent: int(last.Total_retrans - first.Total_retrans),
 		Needless: int(last.Dsack_dups - first.Dsack_dups), Reordered: int(last.Reord_seen - first.Reord_seen), EverResent: int(last.Total_retrans),
+		Heard:   last.Segs_in != first.Segs_in,
 		Stalled: last.Bytes_acked == first.Bytes_acked && first.Unacked+first.Notsent_bytes > 0 && last.Snd_wnd >= last.Snd_mss,
 		OnlySmall: last.Bytes_acked < uint64(last.Delivered)*uint64(last.Snd_mss)/2 &&
 			last.Bytes_sent-last.Bytes_retrans+1 >= last.Bytes_acked+uint64(last.Snd_mss),

@@ -12,6 +12,8 @@ const (
 	leastSeconds = 0.3
 	// BusyCPU is the share of the time at which a thread can do no more.
 	BusyCPU = 0.9
+	// heavyLoss holds back even the algorithms that ignore a little.
+	heavyLoss = 0.05
 	// headerBytes are those of Ethernet, IPv4 and TCP with timestamps.
 	headerBytes = 66
 )
@@ -55,8 +57,10 @@ func (c Connection) ends() (ends []End) {
 
 func blackHole(c Connection) (Limit, bool) {
 	s := c.Sender
-	if !s.OnlySmall {
-		return Unknown.Because("check the path with `lightpath measure path`", "the other end has stopped acknowledging"), s.Stalled
+	// A peer that died after a few small messages looks the same, and with standard frames that is likelier.
+	const standardSegment = 1460
+	if !s.OnlySmall || (!s.Heard && s.Segment <= standardSegment) {
+		return Unknown.Because("`lightpath measure path` tells which", "nothing is acknowledged: the other end has gone, or large packets are dropped on the way"), s.Stalled
 	}
 	return MTU.Because("find the hop with `lightpath measure path`, and raise its MTU or lower this host's; net.ipv4.tcp_mtu_probing=1 works round it",
 		"small packets arrived, but no segment of %d bytes does, and no router says why", s.Segment), s.Stalled
@@ -97,10 +101,12 @@ func Busy(end string, share float64) Limit {
 	return CPU.Because("use more streams, larger writes or zero-copy, or free a core", "the %s's thread ran, or waited for a core, %s of the time", end, percent(share))
 }
 
+func (e End) busy() bool { return e.CPU > BusyCPU && !e.AnyThread }
+
 func busySender(c Connection) (Limit, bool) {
 	s := c.Sender
 	// A program that spins while its buffer is full is not held back by its core.
-	return Busy("sender", s.CPU), s.CPU > BusyCPU && (s.Fill < 0.5 || s.RoundTrip < 0.001)
+	return Busy("sender", s.CPU), s.busy() && (s.Fill < 0.5 || (s.RoundTrip < 0.001 && !c.standingQueue()))
 }
 
 const readerRemedy = "look at the receiving program, and at its disk and CPU; larger buffers will not help"
@@ -109,7 +115,7 @@ func slowReader(c Connection) (Limit, bool) {
 	r := c.Receiver
 	if r == nil {
 		return Limit{}, false
-	} else if r.CPU > BusyCPU && (c.Sender == nil || c.Sender.WindowBound > 0.2) && r.Fill > 0.2 {
+	} else if r.busy() && (c.Sender == nil || c.Sender.WindowBound > 0.2) && r.Fill > 0.2 {
 		return Busy("receiver", r.CPU), true
 	}
 	// Data also waits in the buffer behind a lost packet.
@@ -130,19 +136,27 @@ func delayedAck(c Connection) (Limit, bool) {
 func (c Connection) standingQueue() bool {
 	const leastPackets = 10
 	s := c.Sender
-	waiting := ratio(float64(c.Total)/8*s.Queueing, float64(s.Segment))
-	return s.Queueing > 0.0005+0.15*s.RoundTrip && (waiting > leastPackets || s.Queueing > 0.02+s.RoundTrip)
+	fills := func(queueing, part float64) bool {
+		waiting := ratio(float64(c.Total)/8*queueing, float64(s.Segment))
+		return queueing > 0.0005+part*s.RoundTrip && (waiting > leastPackets || queueing > 0.02+s.RoundTrip)
+	}
+	// A window that is cut at each overflow fills a short queue only now and then. Packets that overtake make the least round trip too low.
+	return (fills(s.Queueing, 0.15) || (s.Resent > 0 && fills(s.PeakQueueing, 0.25))) && !s.oftenReordered()
 }
+
+func (s *Sender) oftenReordered() bool { return 20*s.Reordered > s.Packets }
+
+func (s *Sender) resentShare() float64 { return ratio(float64(s.Resent), float64(s.Packets)) }
 
 func peerWindow(c Connection) (Limit, bool) {
 	s, r := c.Sender, c.Receiver
-	if s.WindowBound < 0.3 {
+	if s.WindowBound < 0.2 {
 		return Limit{}, false
 	}
 	allowed := ratio(8*float64(s.Window), s.RoundTrip+s.Queueing)
 	steady, used := ratio(float64(s.LowWindow), float64(s.Window)), ratio(float64(s.Rate), allowed)
 	switch {
-	case (r != nil && r.Fill < 0.2 && used > 0.4) || (r == nil && steady > 0.8 && used > 0.6):
+	case (r != nil && r.Fill < 0.2 && used > 0.4) || (r == nil && steady > 0.7 && used > 0.6):
 		// With a queue, the link is full already and a larger window would only lengthen it.
 		if c.standingQueue() && s.Window > 64*fabric.KiB {
 			return Limit{}, false
@@ -153,11 +167,11 @@ func peerWindow(c Connection) (Limit, bool) {
 			r.Buffer.advise(&limit, "receiver", "SO_RCVBUF", "rmem")
 		}
 		return limit, true
-	case r == nil && (steady < 0.3 || used < 0.2):
+	case r == nil && (steady < 0.3 || used < 0.2 || (steady < 0.6 && used*s.RoundTrip < 0.3*(s.RoundTrip+s.Queueing))):
 		return SlowReceiver.Because(readerRemedy, "the receiver's window kept closing, and held the sender back %s of the time", percent(s.WindowBound)), true
 	}
 	return Unknown.Because("run `lightpath why` on the receiver",
-		"the receiver's window held the sender back %s of the time, but its buffer and its program cannot be told apart from here", percent(s.WindowBound)), true
+		"the receiver's window held the sender back %s of the time, but its buffer and its program cannot be told apart from here", percent(s.WindowBound)), s.WindowBound > 0.3
 }
 
 func ownWindow(c Connection) (Limit, bool) {
@@ -172,7 +186,7 @@ func sendBuffer(c Connection) (Limit, bool) {
 	s := c.Sender
 	limit := SendBuffer.Because("", "the send buffer was full of data that awaited acknowledgement, at a round trip of %s", span(s.RoundTrip))
 	s.Buffer.advise(&limit, "sender", "SO_SNDBUF", "wmem")
-	return limit, !s.Buffer.canGrow() && !c.standingQueue() && s.Fill > 0.6 && (s.BufferBound > 0.2 || s.InFlight > 0.7)
+	return limit, !s.Buffer.canGrow() && !c.standingQueue() && s.resentShare() < heavyLoss && s.Fill > 0.6 && (s.BufferBound > 0.2 || s.InFlight > 0.7)
 }
 
 func (b Buffer) canGrow() bool { return !b.Fixed && b.Size < b.Ceiling }
@@ -195,16 +209,19 @@ func (b Buffer) advise(limit *Limit, end, option, memory string) {
 
 func idleSender(c Connection) (Limit, bool) {
 	s := c.Sender
-	return Application.Because("look at the sending program: its disk, its own rate limit, or whether it waits for a reply before it sends more",
-			"TCP had nothing waiting to be sent %s of the time, and room for more", percent(s.Empty)),
-		s.Empty > 0.5 && (s.Fill < 0.6 || s.Buffer.canGrow())
+	limit := Application.Because("look at the sending program: its disk, its own rate limit, or whether it waits for a reply before it sends more",
+		"TCP had nothing waiting to be sent %s of the time, and room for more", percent(s.Empty))
+	if s.CPU > BusyCPU {
+		limit.Evidence += "; one of the program's threads takes a whole core"
+	}
+	return limit, s.Empty > 0.5 && (s.Fill < 0.6 || s.Buffer.canGrow())
 }
 
 func reordering(c Connection) (Limit, bool) {
 	s := c.Sender
 	return Reordering.Because("look for links that share traffic packet by packet, such as a round-robin bond; BBR suffers less",
 			"%d of the %d packets that were sent again had arrived after all, and %d were overtaken", s.Needless, s.Resent, s.Reordered),
-		s.Resent >= 3 && 1000*s.Reordered > s.Packets && 2*s.Needless > s.Resent && (!s.ignoresLoss() || 10*s.Resent > s.Packets)
+		s.Resent >= 3 && 1000*s.Reordered > s.Packets && (2*s.Needless > s.Resent || (s.oftenReordered() && 8*s.Needless > s.Resent)) && (!s.ignoresLoss() || 10*s.Resent > s.Packets)
 }
 
 // ignoresLoss is true of the algorithms that follow the delivery rate.
@@ -212,12 +229,12 @@ func (s *Sender) ignoresLoss() bool { return strings.HasPrefix(s.Congestion, "bb
 
 func loss(c Connection) (Limit, bool) {
 	s := c.Sender
-	share := ratio(float64(s.Resent), float64(s.Packets))
+	share := s.resentShare()
 	limit := Loss.Because("find the hop with `lightpath measure path`; BBR bears random loss, and pacing helps against a policer or a shallow buffer",
 		"%d of %d packets (%s) were sent again, with no queue to explain it", s.Resent, s.Packets, percent(share))
 	if s.ignoresLoss() {
 		limit.Remedy = "find the hop with `lightpath measure path`"
-		return limit, share > 0.15 && !c.standingQueue()
+		return limit, share > heavyLoss && !c.standingQueue()
 	} else if s.Resent == 0 {
 		limit.Evidence = fmt.Sprintf("the congestion window has not recovered from the loss of %d packets, and the path has no queue", s.EverResent)
 	}
@@ -237,8 +254,11 @@ func bottleneck(c Connection) (Limit, bool) {
 	case s.Empty > 0.2:
 		return Limit{}, false
 	case c.standingQueue():
-		return Link.Because(linkRemedy, "a queue on the path adds %s to a round trip of %s, so its slowest link is full", span(s.Queueing), span(s.RoundTrip)), true
+		return Link.Because(linkRemedy, "a queue on the path adds up to %s to a round trip of %s, so its slowest link is full; %s was sent again",
+			span(s.PeakQueueing), span(s.RoundTrip), percent(s.resentShare())), true
+	case s.resentShare() > 0.02 && !s.oftenReordered():
+		return Unknown.Because("find the loss with `lightpath measure path`", "%s was sent again, which may or may not be what holds %s back", percent(s.resentShare()), s.Congestion), true
 	}
-	return Link.Because(linkRemedy, "%s keeps probing for more, and the path delivers a steady %v", s.Congestion, s.Rate),
+	return Link.Because(linkRemedy, "%s keeps probing for more, and the path delivers a steady %v; %s was sent again", s.Congestion, s.Rate, percent(s.resentShare())),
 		s.WindowBound < 0.3 && (s.levelsOff() || (s.ignoresLoss() && s.Unsteadiness < 0.3))
 }

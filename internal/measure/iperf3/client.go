@@ -189,6 +189,9 @@ func (c *Client) Run(ctx context.Context, test Test, local Local) (outcome Outco
 	if outcome.Lightpath = c.notice != nil; outcome.Lightpath {
 		outcome.HeldTo = c.notice.HeldTo
 	}
+	if test.Reverse && local.File != nil {
+		_ = local.File.Truncate(0) // Only now, since a refused test must cost nothing. A device has no length.
+	}
 	outcome.RoundTrip = time.Duration(c.control.info().Min_rtt) * time.Microsecond
 	started := usageNow()
 	if outcome.Ours, err = c.transfer(ctx, group, test, local); err != nil {

@@ -31,6 +31,8 @@ var (
 // Recording is what ping printed.
 type Recording struct {
 	Host string
+	// Bounded says that some times are only upper bounds, as Windows' "<1ms" is.
+	Bounded bool
 	// Series has an Interval of zero if the text does not tell.
 	Series
 }
@@ -55,8 +57,11 @@ func Parse(name string, text io.Reader) (Recording, error) {
 	var p parser
 	lines := bufio.NewScanner(transform.NewReader(text, unicode.BOMOverride(transform.Nop)))
 	for number := 1; lines.Scan(); number++ {
-		if err := p.take(lines.Text()); err != nil {
-			return Recording{}, fmt.Errorf("%s:%d: %w", name, number, err)
+		// A terminal's capture may part lines with carriage returns alone.
+		for line := range strings.SplitSeq(lines.Text(), "\r") {
+			if err := p.take(line); err != nil {
+				return Recording{}, fmt.Errorf("%s:%d: %w", name, number, err)
+			}
 		}
 	}
 	if err := lines.Err(); err != nil {
@@ -95,7 +100,7 @@ func (p *parser) take(line string) error {
 		return err
 	case windowsReply.MatchString(line) || windowsLoss.MatchString(line):
 		if p.extend(len(p.Trips) + 1); trip != nil {
-			p.Trips[len(p.Trips)-1] = decimal(trip[1]) / 1000
+			p.Trips[len(p.Trips)-1], p.Bounded = decimal(trip[1])/1000, p.Bounded || trip[0][0] == '<'
 		}
 		return p.checkLength(len(p.Trips))
 	}

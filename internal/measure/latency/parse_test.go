@@ -19,6 +19,7 @@ func describe(r Recording) string {
 }
 
 var recordings = map[string]string{
+	"icmp_seq=1 time=1 ms\ricmp_seq=2 time=2 ms\r": " 0: 1 2",
 	`PING b (192.0.2.2) 56(84) bytes of data.
 64 bytes from b (192.0.2.2): icmp_seq=2 ttl=64 time=0.045 ms
 64 bytes from b (192.0.2.2): icmp_seq=2 ttl=64 time=0.9 ms (DUP!)

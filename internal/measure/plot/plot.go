@@ -219,7 +219,7 @@ func (g Grid) draw(painter *charts.Painter) error {
 		values = append(values, withGaps(row))
 	}
 	chart := charts.NewHeatMapOptionWithData(values)
-	chart.Theme, chart.Padding, chart.ScaleMinValue = theme.WithSeriesColors([]charts.Color{charts.ColorFromHex("4a90e2")}), padding, new(0.0)
+	chart.Theme, chart.Padding, chart.ScaleMinValue = theme.WithSeriesColors([]charts.Color{charts.ColorFromHex("7fb2f0")}), padding, new(0.0)
 	chart.XAxis, chart.YAxis = charts.HeatMapAxis{Title: g.X, Labels: g.Columns}, charts.HeatMapAxis{Title: g.Y, Labels: g.Rows}
 	chart.ValuesLabel = charts.SeriesLabel{Show: new(len(g.Rows) <= 20 && len(g.Columns) <= 16), Offset: charts.OffsetInt{Left: -16}, ValueFormatter: number}
 	return painter.HeatMapChart(chart)

@@ -31,7 +31,7 @@ func (c *watched) sends() bool {
 	return sent > 0 && 4*sent >= received
 }
 
-func judge(connections []*watched, cpu map[int]float64) []Group {
+func judge(connections []*watched, cpu map[int]load) []Group {
 	send, receive := kernel.SocketBuffers()
 	egress, totals := map[netip.Addr]kernel.Egress{}, map[sharedLink]fabric.Rate{}
 	var all []judged
@@ -50,7 +50,7 @@ func judge(connections []*watched, cpu map[int]float64) []Group {
 			j.link.direction, j.end = "receive", &j.Receiver.End
 			c.describeBuffer(&j.end.Buffer, receive, receiveBufferLock, unix.SK_MEMINFO_RCVBUF)
 		}
-		j.end.CPU, j.end.LinkSpeed = cpu[c.pid], egress[peer].Speed
+		j.end.CPU, j.end.AnyThread, j.end.LinkSpeed = cpu[c.pid].busiest, cpu[c.pid].threads > 1, egress[peer].Speed
 		totals[j.link] += j.end.Rate
 		all = append(all, j)
 	}

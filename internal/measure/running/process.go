@@ -69,12 +69,18 @@ func readThreadTimes(pid int) threadTimes {
 	return times
 }
 
-// busiest is the largest share of the time since before that one thread took.
-func (t threadTimes) busiest(before threadTimes) (share float64) {
+// load is the largest share of some time that one thread of a process took.
+type load struct {
+	busiest float64
+	threads int
+}
+
+func (t threadTimes) since(before threadTimes) load {
+	l := load{threads: len(t.wanted)}
 	for thread, wanted := range t.wanted {
-		share = max(share, float64(wanted-before.wanted[thread])/float64(t.at.Sub(before.at)))
+		l.busiest = max(l.busiest, float64(wanted-before.wanted[thread])/float64(t.at.Sub(before.at)))
 	}
-	return share
+	return l
 }
 
 var networkGroup = regexp.MustCompile(`(?m)^.*net_(cls|prio).*$`)

@@ -77,9 +77,9 @@ func Watch(ctx context.Context, peers []netip.Addr, duration time.Duration) (Res
 			_ = diag.ask(c.id, 0, func(s socket) { c.samples = append(c.samples, s.Sample) })
 		}
 	}
-	cpu := map[int]float64{}
+	cpu := map[int]load{}
 	for pid, times := range before {
-		cpu[pid] = readThreadTimes(pid).busiest(times)
+		cpu[pid] = readThreadTimes(pid).since(times)
 	}
 	result.Groups = judge(slices.DeleteFunc(connections, func(c *watched) bool { return len(c.samples) < 2 }), cpu)
 	for _, group := range result.Groups {

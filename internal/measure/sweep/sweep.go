@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/diagnose"
@@ -95,6 +97,8 @@ type Plan struct {
 	Settings []Setting
 	// Request makes each write a request, with a response of the same length.
 	Request bool
+	// WarmUp leaves TCP's start out of each cell, on a path so long that it would decide the ranking.
+	WarmUp bool
 	// Blocks, if above zero, ends each cell after so many writes.
 	Blocks   int64
 	Progress func(done int, next Setting)
@@ -103,6 +107,9 @@ type Plan struct {
 // Run measures each setting on top of the options. It gives up on a server that cannot be reached.
 func Run(ctx context.Context, target throughput.Target, options throughput.Options, plan Plan) Result {
 	result := Result{Host: target.String()}
+	if plan.WarmUp {
+		options.Omit = warmUp(ctx, target, options)
+	}
 	for i, setting := range plan.Settings {
 		plan.Progress(i, setting)
 		test := options
@@ -121,6 +128,13 @@ func Run(ctx context.Context, target throughput.Target, options throughput.Optio
 	}
 	result.pick()
 	return result
+}
+
+func warmUp(ctx context.Context, target throughput.Target, options throughput.Options) time.Duration {
+	const roundTrips, negligible = 15, 0.1
+	options.Parallel, options.Bytes, options.Duration = 1, 1, 0
+	start := roundTrips * throughput.Run(ctx, []throughput.Target{target}, options).Transfers[0].RoundTrip
+	return time.Duration(math.Ceil(start-negligible)) * time.Second
 }
 
 func (r *Result) pick() {

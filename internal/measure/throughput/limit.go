@@ -17,16 +17,23 @@ func (t *Transfer) judge(e ends, outcome iperf3.Outcome, usesFile bool) diagnose
 	reaches := func(each fabric.Rate, share float64) bool {
 		return each > 0 && float64(goodput) > share*float64(each)*float64(t.Streams)
 	}
+	asked := diagnose.Pacing.Because("raise --bitrate, or give 0 for no limit", "each stream was asked to send %v", test.Rate)
 	switch {
 	case reaches(outcome.HeldTo, 0.85):
 		return diagnose.Pacing.Because("ask the server's owner for a higher --max-rate", "the server holds each stream to %v", outcome.HeldTo)
-	case reaches(test.Rate, 0.95):
-		return diagnose.Pacing.Because("raise --bitrate, or give 0 for no limit", "each stream was asked to send %v", test.Rate)
+	case reaches(test.Rate, 0.985):
+		return asked
 	case test.UDP:
-		return t.judgeDatagrams(e, goodput)
+		return t.judgeDatagrams(e, goodput, test.Rate*fabric.Rate(t.Streams))
 	}
-	limit := diagnose.Common(judgeStreams(e, t.Streams))
+	limits, steady := judgeStreams(e, t.Streams)
+	if t.Direction != Exchange && goodput > 0 && steady > goodput*11/10 {
+		t.note("the rate rose to %v after TCP's start, which the goodput includes; add -O, or measure for longer", steady)
+	}
+	limit := diagnose.Common(limits)
 	switch {
+	case (limit.Cause == diagnose.Application || limit.Cause == diagnose.Unknown) && reaches(test.Rate, 0.8):
+		return asked
 	case limit.Cause == diagnose.Application && t.Direction == Exchange:
 		return diagnose.Application.Because("use more connections or larger messages", "each request waits for the response to the one before")
 	case limit.Cause == diagnose.Application && usesFile:
@@ -51,13 +58,13 @@ func details(reports []stream.Report, i int) stream.Details {
 	return *reports[i].Details
 }
 
-func judgeStreams(e ends, streams int) (limits []diagnose.Limit) {
+func judgeStreams(e ends, streams int) (limits []diagnose.Limit, all fabric.Rate) {
 	var connections []diagnose.Connection
-	var all fabric.Rate
 	for i := range streams {
 		c := diagnose.Connection{Sender: details(e.senders, i).Sender, Receiver: details(e.receivers, i).Receiver}
 		if connections = append(connections, c); c.Sender != nil {
 			all += c.Sender.Rate
+			c.Sender.Heard = true // It has just answered on the control connection.
 		} else if c.Receiver != nil {
 			all += c.Receiver.Rate
 		}
@@ -66,14 +73,14 @@ func judgeStreams(e ends, streams int) (limits []diagnose.Limit) {
 		c.Total = all
 		limits = append(limits, diagnose.Judge(c))
 	}
-	return limits
+	return limits, all
 }
 
-func (t *Transfer) judgeDatagrams(e ends, goodput fabric.Rate) diagnose.Limit {
+func (t *Transfer) judgeDatagrams(e ends, goodput, asked fabric.Rate) diagnose.Limit {
 	const headers = 42
 	d, sender, receiver := t.UDP, details(e.senders, 0), details(e.receivers, 0)
 	if d == nil {
-		return diagnose.Common(nil)
+		return diagnose.Unknown.Because("", "the server gave no result, so what arrived is not known")
 	}
 	for _, speed := range []fabric.Rate{sender.LinkSpeed, receiver.LinkSpeed} {
 		if limit, full := diagnose.FullLink(goodput, speed, t.Length, headers); full {
@@ -82,6 +89,8 @@ func (t *Transfer) judgeDatagrams(e ends, goodput fabric.Rate) diagnose.Limit {
 	}
 	inReceiver := d.LostInReceiver != nil && d.LossShare > 0.02 && 2**d.LostInReceiver > d.Lost
 	switch {
+	case d.LossShare < 0.03 && float64(d.Offered) > 0.985*float64(asked) && asked > 0:
+		return diagnose.Pacing.Because("raise --bitrate, or give 0 for no limit", "%v was asked for, and offered", asked)
 	case inReceiver && receiver.CPU > diagnose.BusyCPU:
 		return diagnose.Busy("receiver", receiver.CPU)
 	case inReceiver:

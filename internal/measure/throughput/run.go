@@ -137,7 +137,7 @@ func (o Options) run(ctx context.Context, client *iperf3.Client, transfers []Tra
 		}
 	}}
 	if o.File != "" && o.Reverse {
-		local.File, err = os.OpenFile(o.File, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o644)
+		local.File, err = os.OpenFile(o.File, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	} else if o.File != "" {
 		local.File, err = os.Open(o.File)
 	}

@@ -87,6 +87,10 @@ func (t *Transfer) fillGoodput(e ends, test iperf3.Test) {
 		}
 	case e.receivers != nil:
 		received, t.Seconds = total(e.receivers, bytesOf), e.receivers[0].Seconds
+		// A server's clock starts a round trip before anything can reach it.
+		if t.Direction == Send && test.Omit == 0 {
+			t.Seconds = max(t.Seconds-t.RoundTrip, min(t.Seconds, e.senders[0].Seconds))
+		}
 	case !test.UDP:
 		received = total(e.senders, func(r stream.Report) int64 { return r.Delivered })
 		t.note("the goodput is what TCP saw acknowledged, since the server gave no result")

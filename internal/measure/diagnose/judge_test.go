@@ -1,0 +1,41 @@
+package diagnose
+
+import (
+	"testing"
+
+	"lightpath/internal/fabric"
+)
+
+// The lab tests build each cause for real. These are look-alikes of a cause, which must not get its verdict.
+func TestLookAlikes(t *testing.T) {
+	for name, test := range map[string]struct {
+		change func(*Sender)
+		want   Cause
+	}{
+		"BBR, steady":                   {func(*Sender) {}, Link},
+		"BBR with some loss":            {func(s *Sender) { s.Resent = 300 }, Unknown},
+		"BBR with heavy loss":           {func(s *Sender) { s.Resent, s.Buffer.Size, s.InFlight = 1000, s.Buffer.Ceiling, 0.9 }, Loss},
+		"a sender that is its one core": {func(s *Sender) { s.CPU, s.Fill, s.Empty = 1, 0, 1 }, CPU},
+		"another thread takes a core":   {func(s *Sender) { s.CPU, s.AnyThread, s.Fill, s.Empty = 1, true, 0, 1 }, Application},
+		"spinning behind a full queue":  {func(s *Sender) { s.CPU, s.RoundTrip, s.Queueing = 1, 0.0001, 0.01 }, Link},
+		"a peer that has gone":          {func(s *Sender) { s.Stalled, s.OnlySmall = true, true }, Unknown},
+		"one that is still there":       {func(s *Sender) { s.Stalled, s.OnlySmall, s.Heard = true, true, true }, MTU},
+		"jitter on a lossy path": {func(s *Sender) {
+			s.Congestion, s.Rate, s.Queueing, s.Resent, s.EverResent = "cubic", 3*fabric.Mbit, 0.01, 90, 90
+		}, Loss},
+		"a short queue that overflows": {func(s *Sender) { s.Congestion, s.PeakQueueing, s.Resent, s.EverResent = "cubic", 0.015, 50, 90 }, Link},
+		"overtaking looks like queueing": {func(s *Sender) {
+			s.Congestion, s.RoundTrip, s.Queueing, s.Resent, s.Needless, s.Reordered = "cubic", 0, 0.04, 200, 60, 2000
+		}, Reordering},
+		"too short": {func(s *Sender) { s.Seconds = 0.1 }, Unknown},
+	} {
+		s := &Sender{
+			End:        End{Seconds: 2, Rate: 100 * fabric.Mbit, Segment: 1448, RoundTrip: 0.04, Fill: 0.8, Buffer: Buffer{Size: fabric.MiB, Ceiling: 4 * fabric.MiB}},
+			Congestion: "bbr", Packets: 10000, Unsteadiness: 0.1, CongestionBound: 1,
+		}
+		test.change(s)
+		if got := Judge(Connection{Sender: s, Total: s.Rate}); got.Cause != test.want {
+			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}
