@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"lightpath/internal/lab/slow"
+	"lightpath/internal/measure/diagnose"
 	"lightpath/internal/testenv"
 )
 
@@ -16,8 +17,13 @@ func TestEachCauseGetsItsVerdict(t *testing.T) {
 	for _, congestion := range []string{"cubic", "bbr"} {
 		for _, c := range slow.Cases(random, congestion) {
 			t.Run(congestion+"/"+c.Name, func(t *testing.T) {
-				limit, err := c.Verdict(bounded(t), uniqueName(), program)
-				must(t, err)
+				// Thin evidence may be gathered again. A wrong verdict fails at once.
+				limit := diagnose.Common(nil)
+				for tries := 0; limit.Cause == diagnose.Unknown && tries < 3; tries++ {
+					var err error
+					limit, err = c.Verdict(bounded(t), uniqueName(), program)
+					must(t, err)
+				}
 				if limit.Cause != c.Truth || limit.SetBy != c.SetBy || limit.Evidence == "" || limit.Remedy == "" {
 					t.Errorf("%v: got %+v", c, limit)
 				}

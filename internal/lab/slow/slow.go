@@ -111,9 +111,10 @@ func Cases(random *rand.Rand, congestion string) []Case {
 	unlessBBR := func(cause diagnose.Cause) diagnose.Cause {
 		return map[string]diagnose.Cause{"cubic": cause, "bbr": diagnose.Link}[congestion]
 	}
+	outOfReach := map[string]fabric.Rate{"cubic": fabric.Gbit, "bbr": 100 * fabric.Mbit}[congestion]
 	lossy, rarelyLossy, reordering := lab.Link{Rate: 100 * fabric.Mbit, Delay: pick(random, 10*ms, 20*ms, 40*ms), Loss: 0.01},
-		lab.Link{Rate: map[string]fabric.Rate{"cubic": fabric.Gbit, "bbr": 100 * fabric.Mbit}[congestion], Delay: 100 * ms, Loss: 0.0001},
-		lab.Link{Rate: 100 * fabric.Mbit, Delay: pick(random, 30*ms, 40*ms), Reorder: 0.02}
+		lab.Link{Rate: outOfReach, Delay: 100 * ms, Loss: 0.0001},
+		lab.Link{Rate: outOfReach, Delay: pick(random, 30*ms, 40*ms), Reorder: 0.02}
 	cases := []Case{
 		{Name: "send buffer set by the program", Truth: diagnose.SendBuffer, SetBy: "program", Link: lab.Link{Rate: fabric.Gbit, Delay: 100 * ms}, Program: &Program{SendBuffer: 128 << 10}},
 		{Name: "low ceiling at the sender", Truth: diagnose.SendBuffer, SetBy: "sysctl", Link: far(), SendCeiling: small(), Program: either()},

@@ -256,7 +256,7 @@ func bottleneck(c Connection) (Limit, bool) {
 	case c.standingQueue():
 		return Link.Because(linkRemedy, "a queue on the path adds up to %s to a round trip of %s, so its slowest link is full; %s was sent again",
 			span(s.PeakQueueing), span(s.RoundTrip), percent(s.resentShare())), true
-	case s.resentShare() > 0.02 && !s.oftenReordered():
+	case s.resentShare() > 0.02 && s.Unsteadiness > 0.05 && !s.oftenReordered():
 		return Unknown.Because("find the loss with `lightpath measure path`", "%s was sent again, which may or may not be what holds %s back", percent(s.resentShare()), s.Congestion), true
 	}
 	return Link.Because(linkRemedy, "%s keeps probing for more, and the path delivers a steady %v; %s was sent again", s.Congestion, s.Rate, percent(s.resentShare())),
