@@ -30,6 +30,8 @@ var suites = []suite{
 	{"faults", "the longest pause of a transfer under each fault, and planned teardown", faults},
 	{"bystanders", "traffic that is not moved", bystanders},
 	{"cost", "the egress program's time, and the agent's CPU and memory", cost},
+	{"classes", "scavengers and reservations on a shared link", classes},
+	{"gateways", "two sites through two gateways", gateways},
 	{"measure", "our client and server beside iperf3, and their readings on known links", measure},
 	{"verdicts", "true causes against verdicts, in seeded cases", verdicts},
 	{"tuning", "Karlsruhe's path before and after tuning, and `why` on a crowded host", tuning},

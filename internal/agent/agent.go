@@ -52,6 +52,9 @@ type agent struct {
 	reported  *wire.Report
 	strangers map[string]stranger
 	warned    health.Log
+	// rules are those in force, and reloadFailure why the file's are not.
+	rules         []fabric.Rule
+	reloadFailure error
 
 	paused, stopping                 bool
 	hostChanged, placeDue, reportDue bool
@@ -60,14 +63,16 @@ type agent struct {
 }
 
 // Run moves elephants until the context ends, and then leaves the host as it found it.
-// A value on reload makes it read the key file again.
+// A value on reload makes it read the key file and the rules again.
 func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slog.Logger) error {
-	keys, err := config.ReadKeys(settings.KeyFile)
-	if err != nil {
-		return err
-	}
 	a := newAgent(settings, log)
-	a.keys.Store(keys)
+	if settings.KeyFile != "" {
+		keys, err := config.ReadKeys(settings.KeyFile)
+		if err != nil {
+			return err
+		}
+		a.keys.Store(keys)
+	}
 	if err := Privileges(); err != nil {
 		return err
 	}
@@ -84,9 +89,6 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 		return err
 	}
 	defer a.datapath.Close()
-	if err := a.datapath.SetRules(settings.Rules); err != nil {
-		return err
-	}
 	watcher, err := host.Watch()
 	if err != nil {
 		return err
@@ -99,8 +101,11 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	defer listener.Release()
 
 	a.keeper = &keeper{
-		choices: settings.choices(), headroom: settings.headroom(), datapath: a.datapath, watcher: watcher,
+		choices: settings.choices(), datapath: a.datapath, watcher: watcher,
 		receive: a.receive, log: log, attached: map[target]*attachment{},
+	}
+	if err := a.adopt(settings.policy(), settings.Rules); err != nil {
+		return err
 	}
 	defer a.keeper.restore()
 	first, err := a.keeper.reconcile()
@@ -128,7 +133,7 @@ func newAgent(settings Config, log *slog.Logger) *agent {
 		Counters: func(id fabric.PathID) fabric.Counters { return a.datapath.Counters(id) },
 	})
 	a.elephants = placement.NewTable(placement.Settings{
-		Detection: settings.detection(), Rules: settings.Rules, Routed: settings.Routed, Observe: settings.Observe,
+		Detection: settings.detection(), Routed: settings.Routed, Observe: settings.Observe,
 		Mode: settings.Mode, Headroom: settings.Headroom,
 	})
 	return a
@@ -157,7 +162,7 @@ func (a *agent) serve(ctx context.Context, listener *daemon.Listener, conn *wire
 			a.log.Error("status can no longer be asked", "error", err)
 		}
 	})
-	feeders.Go(func() { config.ReloadKeys(feeding, reload, a.config.KeyFile, &a.keys, a.log) })
+	feeders.Go(func() { config.OnSignal(feeding, reload, func() { a.reload(feeding) }) })
 	if len(a.config.Controllers) > 0 {
 		a.uplink = uplink{address: a.config.Controllers[0], failure: errors.New("not connected yet")}
 		feeders.Go(func() { a.keepUplink(feeding, conn) })

@@ -3,6 +3,7 @@ package agent
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -18,7 +19,7 @@ import (
 	"lightpath/internal/kernel"
 )
 
-const maxPorts = 16
+const maxAdvertised = 32
 
 // Config is an agent's settings. Each key but rules is also a flag.
 type Config struct {
@@ -30,6 +31,7 @@ type Config struct {
 	Mode          placement.Mode   `yaml:"mode"`
 	Headroom      fabric.Share     `yaml:"headroom"`
 	Speeds        Speeds           `yaml:"speed"`
+	Advertised    []fabric.Prefix  `yaml:"advertise"`
 	Routed        bool             `yaml:"routed"`
 	Observe       bool             `yaml:"observe"`
 	BypassFilters bool             `yaml:"bypass_filters"`
@@ -41,9 +43,14 @@ type Config struct {
 	MaxBackoff     time.Duration `yaml:"max_backoff"`
 	InterfaceWait  time.Duration `yaml:"interface_wait"`
 
-	Rules []fabric.Rule `yaml:"rules"`
+	// SIGHUP reloads these three.
+	Rules          []fabric.Rule `yaml:"rules"`
+	Shape          bool          `yaml:"shape"`
+	ScavengerFloor fabric.Share  `yaml:"scavenger_floor"`
 
 	origin config.Origin
+	// again reads the same file and flags once more.
+	again func() (Config, error)
 }
 
 // DefaultConfig holds the settings that need not be given.
@@ -51,7 +58,7 @@ func DefaultConfig() Config {
 	detection := fabric.DefaultDetection
 	return Config{
 		ElephantSize: detection.Bytes, ElephantWindow: detection.Window, ElephantHold: detection.Hold,
-		Mode: placement.Offload, MaxBackoff: 30 * time.Second, InterfaceWait: 5 * time.Second,
+		ScavengerFloor: 0.01, Mode: placement.Offload, MaxBackoff: 30 * time.Second, InterfaceWait: 5 * time.Second,
 	}
 }
 
@@ -82,7 +89,19 @@ func (*Speeds) Type() string { return "iface=rate" }
 
 // LoadConfig reads a config file, if path names one, and lays over it the settings in flags whose keys are given.
 func LoadConfig(path string, flags Config, given []string) (Config, error) {
+	c, err := loadConfig(path, flags, given)
+	// A file without a key is there for its rules, which a reload may add.
+	if err == nil && len(c.Ports) == 0 && len(c.Rules) == 0 && !c.Shape && (path == "" || c.KeyFile != "") {
+		err = c.origin.Errorf("port", "no port is given; name the spare interface, which `ip link` lists, or give --config with rules")
+	}
+	return c, err
+}
+
+func loadConfig(path string, flags Config, given []string) (Config, error) {
 	c := DefaultConfig()
+	if path != "" {
+		c.again = func() (Config, error) { return loadConfig(path, flags, given) }
+	}
 	var file *config.File
 	if path != "" {
 		var err error
@@ -114,12 +133,18 @@ func defaultName() string {
 func (c Config) check() error {
 	blame := c.origin.Errorf
 	switch {
-	case c.KeyFile == "":
+	case c.KeyFile == "" && len(c.Ports) > 0:
 		return blame("key_file", "no key file is given; make one with `lightpath keygen FILE`, and give it to every host")
-	case len(c.Ports) == 0:
+	case len(c.Ports) == 0 && len(c.Controllers)+len(c.Advertised) > 0:
 		return blame("port", "no port is given; name the spare interface, which `ip link` lists")
-	case len(c.Ports) > maxPorts:
-		return blame("port", "more than %d ports; give fewer", maxPorts)
+	case len(c.Advertised) > maxAdvertised:
+		return blame("advertise", "more than %d prefixes; join some into shorter ones", maxAdvertised)
+	case slices.ContainsFunc(c.Advertised, coversIPv4):
+		return blame("advertise", "an IPv6 prefix takes in the IPv4-mapped addresses; write IPv4 as such, and 2000::/3 for all of IPv6")
+	case c.ScavengerFloor > 0.5 || c.ScavengerFloor == 0:
+		return blame("scavenger_floor", "%v is out of range; give more than 0%%, at which TCP would time out, and up to 50%%", c.ScavengerFloor)
+	case len(c.Ports) > fabric.MaxPorts:
+		return blame("port", "more than %d ports; give fewer", fabric.MaxPorts)
 	case fabric.CheckName(c.Name) != nil:
 		return blame("name", "%w", fabric.CheckName(c.Name))
 	case c.ElephantSize < 16*fabric.KiB || c.ElephantSize > 16*fabric.GiB:
@@ -137,6 +162,10 @@ func (c Config) check() error {
 		return err
 	}
 	return c.checkRules()
+}
+
+func coversIPv4(prefix fabric.Prefix) bool {
+	return prefix.Overlaps(netip.MustParsePrefix("::ffff:0:0/96"))
 }
 
 func (c Config) checkInterfaces() error {
@@ -163,12 +192,8 @@ func (c Config) checkRules() error {
 		return c.origin.Errorf("rules", "more than %d rules; join some, with prefixes and port ranges", fabric.MaxRules)
 	}
 	for i, rule := range c.Rules {
-		key, src, dst := fmt.Sprintf("rules[%d]", i), rule.Match.Src, rule.Match.Dst
-		if rule.Move == "" {
-			return c.origin.Errorf(key, "this rule does nothing; add `move: never` or `move: always`")
-		}
-		if src.IsValid() && dst.IsValid() && src.Addr().Is4() != dst.Addr().Is4() {
-			return c.origin.Errorf(key, "this rule mixes IPv4 and IPv6, and can never match; write one rule for each")
+		if err := rule.Check(); err != nil {
+			return c.origin.Errorf(fmt.Sprintf("rules[%d]", i), "%w", err)
 		}
 	}
 	return nil
@@ -180,20 +205,28 @@ func (c Config) detection() fabric.Detection {
 
 func (c Config) datapath() datapath.Settings {
 	settings := datapath.Settings{Detection: c.detection(), Striping: c.Mode == placement.Stripe}
-	if c.headroom() > 0 {
+	if c.policy().Headroom > 0 {
 		settings.BulkPriority = shaper.BulkPriority
 	}
 	return settings
 }
 
-// headroom is none for an agent that only observes.
-func (c Config) headroom() fabric.Share {
-	if c.Observe {
-		return 0
+// policy has no headroom, no shaping and no marks for an agent that only observes.
+func (c Config) policy() shaper.Policy {
+	if !c.Observe {
+		return shaper.Policy{Headroom: c.Headroom, Shape: c.Shape, Floor: c.ScavengerFloor, Rules: c.Rules}
 	}
-	return c.Headroom
+	var policy shaper.Policy
+	for _, rule := range c.Rules {
+		policy.Rules = append(policy.Rules, fabric.Rule{Match: rule.Match, Move: rule.Verdict()})
+	}
+	return policy
 }
 
 func (c Config) choices() host.Choices {
-	return host.Choices{Ports: c.Ports, Primaries: c.Primaries, Speeds: c.Speeds}
+	choices := host.Choices{Ports: c.Ports, Primaries: c.Primaries, Speeds: c.Speeds}
+	for _, prefix := range c.Advertised {
+		choices.Advertised = append(choices.Advertised, prefix.Prefix)
+	}
+	return choices
 }

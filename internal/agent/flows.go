@@ -44,6 +44,8 @@ type ElephantStatus struct {
 	Moved  bool             `json:"moved"`
 	Reason placement.Reason `json:"reason"`
 	Why    string           `json:"why"`
+	// Class is that of the first rule that matches, if it has one.
+	Class fabric.Class `json:"class"`
 }
 
 // ArrivingStatus names a peer's flow and the port that it comes in by.
@@ -60,9 +62,9 @@ func (a *agent) elephantStatus(now time.Time) []ElephantStatus {
 	for _, e := range a.elephants.Elephants() {
 		list = append(list, ElephantStatus{
 			FlowName: nameOf(e.Flow), Peer: e.Peer, Rate: e.Rate, Bytes: e.Bytes, ResentBytes: e.ResentBytes, Age: now.Sub(e.Started).Seconds(),
-			Links:  a.linkNames(e, e.Links),
-			Moved:  slices.ContainsFunc(e.Links, func(link fabric.Link) bool { return link.Path != fabric.OnPrimary }),
-			Reason: e.Reason, Why: strings.TrimSuffix(a.explain(e)+"; not striped: "+e.Unstriped, "; not striped: "),
+			Links: a.linkNames(e, e.Links),
+			Moved: slices.ContainsFunc(e.Links, func(link fabric.Link) bool { return link.Path != fabric.OnPrimary }),
+			Class: a.elephants.RuleOf(&e).Class, Reason: e.Reason, Why: strings.TrimSuffix(a.explain(e)+"; not striped: "+e.Unstriped, "; not striped: "),
 		})
 	}
 	return list
@@ -126,9 +128,14 @@ func (a *agent) explain(e placement.Elephant) string {
 	case placement.WouldMove:
 		return fmt.Sprintf("would move to %s, but the agent only observes", strings.Join(a.linkNames(e, e.Wanted), "+"))
 	case placement.ForbiddenByRule:
+		if a.elephants.RuleOf(&e).Class == fabric.Reserve {
+			return fmt.Sprintf("rule %d reserves a rate for it here", e.Rule)
+		}
 		return fmt.Sprintf("rule %d says never", e.Rule)
 	case placement.ForeignSource:
-		return "its source is not an address of " + a.primaryName(e.Primary)
+		return "its source is neither an address of " + a.primaryName(e.Primary) + " nor advertised there; see --advertise"
+	case placement.Multicast:
+		return "it goes to a group, and not to one host"
 	case placement.NoPath:
 		return a.explainNoPath()
 	case placement.SourceRefused:
@@ -149,6 +156,8 @@ func (a *agent) explain(e placement.Elephant) string {
 
 func (a *agent) explainNoPath() string {
 	switch objection := a.objection(); {
+	case len(a.config.Ports) == 0:
+		return "this host has no port"
 	case objection == peer.State(health.Observing) && a.uplink.address != "":
 		return "would ask for a circuit, but the agent only observes"
 	case objection != peer.Up:

@@ -15,7 +15,6 @@ import (
 	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/shaper"
 	"lightpath/internal/daemon"
-	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/kernel"
 )
@@ -33,12 +32,12 @@ const (
 // because all of that waits for the kernel's RTNL lock, which probes must never do.
 type keeper struct {
 	choices  host.Choices
-	headroom fabric.Share
 	datapath *datapath.Datapath
 	watcher  *host.Watcher
 	receive  func(port string, frame []byte)
 	log      *slog.Logger
 
+	policy atomic.Pointer[shaper.Policy]
 	// peerPrefixes are checked against the host's routes.
 	peerPrefixes atomic.Pointer[[]netip.Prefix]
 	attached     map[target]*attachment
@@ -109,6 +108,9 @@ func (k *keeper) reconcile() (snapshot, error) {
 	if err != nil {
 		return snapshot{}, err
 	}
+	if err := k.datapath.SetTunnels(found.TunnelPorts()); err != nil {
+		return snapshot{}, err
+	}
 	wanted := wantedAttachments(found)
 	for target := range k.attached {
 		if !slices.Contains(wanted, target) {
@@ -132,18 +134,18 @@ func (k *keeper) reconcile() (snapshot, error) {
 		}
 	}
 	k.findRoutesOverPorts(&current)
-	k.keepHeadroom(&current)
+	k.keepShapers(&current)
 	return current, nil
 }
 
-// Without headroom, this removes the shaper of an agent that crashed.
-func (k *keeper) keepHeadroom(current *snapshot) {
+// With nothing to shape, this removes the shaper of an agent that crashed.
+func (k *keeper) keepShapers(current *snapshot) {
 	for _, primary := range current.Primaries {
 		if k.attached[target{primary.Name, primary.Index, false}] == nil {
 			continue
 		}
-		if err := shaper.Keep(primary.Index, primary.Speed, k.headroom); err != nil {
-			current.Warnings = append(current.Warnings, health.NoHeadroom.Warn(health.About{Interface: primary.Name, Detail: err.Error()}))
+		if err := shaper.Keep(primary.Index, primary.Speed, *k.policy.Load()); err != nil {
+			current.Warnings = append(current.Warnings, health.NotShaped.Warn(health.About{Interface: primary.Name, Detail: err.Error()}))
 		}
 	}
 }

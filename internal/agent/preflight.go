@@ -68,12 +68,25 @@ func (c Config) checkHost() error {
 	if len(found.Primaries) == 0 {
 		return errNotYet{errors.New("no Ethernet interface but the ports is up with an address; name the primary with --primary")}
 	}
-	for _, primary := range found.Primaries {
-		if err := shaper.Check(primary.Index, primary.Speed, c.headroom()); err != nil {
-			return c.origin.Blame("headroom", fmt.Errorf("%s: %w", primary.Name, err))
-		}
+	if err := c.checkPolicy(found); err != nil {
+		return err
 	}
 	return checkUnclaimed(found)
+}
+
+func (c Config) checkPolicy(found host.Host) error {
+	key := "rules"
+	if c.Shape {
+		key = "shape"
+	} else if c.Headroom > 0 {
+		key = "headroom"
+	}
+	for _, primary := range found.Primaries {
+		if err := shaper.Check(primary.Index, primary.Speed, c.policy()); err != nil {
+			return c.origin.Blame(key, fmt.Errorf("%s: %w", primary.Name, err))
+		}
+	}
+	return nil
 }
 
 func checkUnclaimed(found host.Host) error {

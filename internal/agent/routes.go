@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"lightpath/internal/agent/host"
+	"lightpath/internal/agent/shaper"
 	"lightpath/internal/daemon"
 )
 
@@ -23,7 +25,16 @@ func (a *agent) routes() http.Handler {
 }
 
 func (a *agent) askStatus(ctx context.Context) (Status, error) {
-	return daemon.Ask(ctx, a.calls, func() Status { return a.status(time.Now()) })
+	type answer struct {
+		Status
+		primaries []host.Primary
+	}
+	got, err := daemon.Ask(ctx, a.calls, func() answer { return answer{a.status(time.Now()), a.host.Primaries} })
+	// The main loop must not wait for the kernel's lock.
+	for _, primary := range got.primaries {
+		got.Classes = append(got.Classes, shaper.Read(primary.Name, primary.Index)...)
+	}
+	return got.Status, err
 }
 
 func (a *agent) askFlows(ctx context.Context) (Flows, error) {

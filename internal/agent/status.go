@@ -8,6 +8,7 @@ import (
 
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/agent/placement"
+	"lightpath/internal/agent/shaper"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
@@ -27,6 +28,7 @@ type Status struct {
 	Peers      []PeerStatus      `json:"peers"`
 	Paths      []PathStatus      `json:"paths"`
 	Elephants  []ElephantStatus  `json:"elephants"`
+	Classes    []shaper.Usage    `json:"classes"`
 	Warnings   []health.Warning  `json:"warnings"`
 }
 
@@ -85,7 +87,7 @@ type PathStatus struct {
 func (a *agent) status(now time.Time) Status {
 	status := Status{
 		Role: daemon.Agent, Name: a.config.Name, Mode: a.config.Mode, Uptime: now.Sub(a.started).Seconds(), Paused: a.paused, Observing: a.config.Observe,
-		Primaries: a.primaries(), Peers: []PeerStatus{}, Paths: []PathStatus{}, Elephants: a.elephantStatus(now), Warnings: a.warnings(now),
+		Primaries: a.primaries(), Ports: []PortStatus{}, Classes: []shaper.Usage{}, Peers: []PeerStatus{}, Paths: []PathStatus{}, Elephants: a.elephantStatus(now), Warnings: a.warnings(now),
 	}
 	if a.uplink.address != "" {
 		status.Controller = &ControllerStatus{string(a.uplink.address), a.uplink.outbox != nil}

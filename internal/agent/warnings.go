@@ -61,10 +61,20 @@ func (a *agent) warnings(now time.Time) []health.Warning {
 	if a.config.BypassFilters {
 		warnings = slices.DeleteFunc(warnings, func(w health.Warning) bool { return w.Code == health.EgressFilters })
 	}
+	if len(a.config.Ports) == 0 {
+		aboutMoves := []health.Code{health.EgressFilters, health.ShapingBypassed, health.BridgeRules, health.XDPBypassed, health.NoAddress, health.TooManyAddresses}
+		warnings = slices.DeleteFunc(warnings, func(w health.Warning) bool { return slices.Contains(aboutMoves, w.Code) })
+	}
 	add := func(condition bool, code health.Code, about health.About) {
 		if condition {
 			warnings = append(warnings, code.Warn(about))
 		}
+	}
+	if a.reloadFailure != nil {
+		add(true, health.ReloadFailed, health.About{Detail: a.reloadFailure.Error()})
+	}
+	for _, primary := range a.host.Primaries {
+		add(a.reservesInVain(), health.NotShaped, health.About{Interface: primary.Name, Detail: "reservations hold only with `shape: true`"})
 	}
 	add(a.paused, health.Paused, health.About{})
 	add(a.config.Observe, health.Observing, health.About{})

@@ -8,6 +8,7 @@ import (
 
 	"lightpath/internal/agent"
 	"lightpath/internal/config"
+	"lightpath/internal/fabric"
 )
 
 func agentCommand() *cobra.Command {
@@ -15,9 +16,11 @@ func agentCommand() *cobra.Command {
 		Use:   "agent --key-file FILE --port IFACE",
 		Short: "Move this host's bulk transfers onto its ports",
 		Long: "The agent runs on each host. It finds peers on its ports, proves the paths to them, and moves elephants\n" +
-			"onto those paths. Each flag is also a key of the config file, with _ for -. SIGHUP reloads the key file.",
+			"onto those paths. Each flag is also a key of the config file, with _ for -. SIGHUP reloads the keys and the rules.\n" +
+			"Rules that mark or shape need neither a port nor a key.",
 		Example: "  lightpath agent --key-file fabric.key --port eth1\n" +
-			"  lightpath agent --key-file fabric.key --port eth1 --controller 192.0.2.1:7400",
+			"  lightpath agent --key-file fabric.key --port eth1 --controller 192.0.2.1:7400\n" +
+			"  lightpath agent --key-file fabric.key --port eth2 --advertise 10.1.0.0/16    # on a router\n  lightpath agent --config rules.yaml",
 		Args: cobra.NoArgs,
 	}
 	load := agentFlags(cmd.Flags())
@@ -44,6 +47,9 @@ func agentFlags(flags *pflag.FlagSet) func() (agent.Config, error) {
 	flags.Var(&c.Mode, "mode", "offload: elephants leave the primary; balance: they share all links; stripe: even one connection does")
 	flags.Var(&c.Headroom, "headroom", "the part of the primary that elephants leave free, as in 10%; adds a qdisc there")
 	flags.Var(&c.Speeds, "speed", "a card's real speed, as in eth1=1gbit (repeatable)")
+	flags.Var(prefixFlag(func(prefix fabric.Prefix) { c.Advertised = append(c.Advertised, prefix) }), "advertise", "a network that this host forwards for (repeatable)")
+	flags.BoolVar(&c.Shape, "shape", false, "enforce the rules' classes, and make marked scavengers yield; adds a qdisc to each primary")
+	flags.Var(&c.ScavengerFloor, "scavenger-floor", "the part of a shaped primary that scavengers keep")
 	flags.BoolVar(&c.Routed, "routed", false, "also move flows whose next hop is a router; a stateful firewall there can stall them")
 	flags.BoolVar(&c.Observe, "observe", false, "report what would move, and move nothing")
 	flags.BoolVar(&c.BypassFilters, "bypass-filters", false, "move flows although classic egress filters on a primary will not see them")

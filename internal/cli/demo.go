@@ -25,8 +25,11 @@ func demoCommand() *cobra.Command {
 		Example: "  sudo lightpath demo",
 		Args:    cobra.NoArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			binary, err := perform(cmd, demo.Perform, describeDemo)
-			if err != nil || !keep {
+			binary, result, err := perform(cmd, demo.Perform)
+			if err != nil {
+				return err
+			}
+			if err := printResult(cmd, result, describeDemo); err != nil || !keep {
 				return err
 			}
 			// Stdout already holds the result.
@@ -37,24 +40,22 @@ func demoCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&keep, "keep", false, "leave a lab running afterwards, as lightpath lab up does")
 	addJSONFlag(cmd)
-	cmd.AddCommand(tuningDemoCommand())
+	cmd.AddCommand(tuningDemoCommand(), scavengerDemoCommand(), wanDemoCommand())
 	return cmd
 }
 
-// perform runs a demo with its progress on stderr, and prints its result.
-func perform[T any](cmd *cobra.Command, run func(context.Context, string, demo.Progress) (T, error), describe func(*page, T)) (binary string, err error) {
+// perform runs a demo with its progress on stderr. It also returns this program's path.
+func perform[T any](cmd *cobra.Command, run func(context.Context, string, demo.Progress) (T, error)) (binary string, result T, err error) {
 	if binary, err = os.Executable(); err == nil {
 		err = lab.Privileges()
 	}
 	if err != nil {
-		return "", err
+		return "", result, err
 	}
 	line := newProgressLine()
-	result, err := run(cmd.Context(), binary, line.update)
-	if line.finish(); err != nil {
-		return "", err
-	}
-	return binary, printResult(cmd, result, describe)
+	defer line.finish()
+	result, err = run(cmd.Context(), binary, line.update)
+	return binary, result, err
 }
 
 func tuningDemoCommand() *cobra.Command {
@@ -64,8 +65,11 @@ func tuningDemoCommand() *cobra.Command {
 		Example: "  sudo lightpath demo tuning",
 		Args:    cobra.NoArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			_, err := perform(cmd, demo.PerformTuning, describeTuning)
-			return err
+			_, result, err := perform(cmd, demo.PerformTuning)
+			if err != nil {
+				return err
+			}
+			return printResult(cmd, result, describeTuning)
 		}),
 	}
 	addJSONFlag(cmd)

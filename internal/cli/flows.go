@@ -35,7 +35,7 @@ func describeElephants(p *page, elephants []agent.ElephantStatus) {
 		p.text("No elephants leave this host.")
 	}
 	table(p, "ELEPHANT\tRATE\tSENT\tAGE\tON\tWHY", elephants, func(e agent.ElephantStatus) []any {
-		return []any{e.FlowName, e.Rate, fabric.Size(e.Bytes), seconds(e.Age), strings.Join(e.Links, "+"), e.Why}
+		return []any{e.FlowName, e.Rate, fabric.Size(e.Bytes), seconds(e.Age), strings.Join(e.Links, "+") + yesOr(e.Class == "", "", " ("+string(e.Class)+")"), e.Why}
 	})
 }
 

@@ -35,12 +35,7 @@ func serveCommand() *cobra.Command {
 	flags.Var(&listen, "listen", "the address to listen on")
 	flags.VarP(parsed{"port", "", func(port string) error { return listen.Set(":" + port) }}, "port", "p", "or only the port, as iperf3 takes it")
 	cmd.MarkFlagsMutuallyExclusive("listen", "port")
-	flags.Var(parsed{"prefix", "", func(text string) error {
-		var prefix fabric.Prefix
-		err := prefix.Set(text)
-		limits.Allow = append(limits.Allow, prefix.Prefix)
-		return err
-	}}, "allow", "serve only clients in this network (repeatable)")
+	flags.Var(prefixFlag(func(prefix fabric.Prefix) { limits.Allow = append(limits.Allow, prefix.Prefix) }), "allow", "serve only clients in this network (repeatable)")
 	flags.Var(sizeFlag("count", &limits.Clients, 1, 1024), "max-clients", "tests at one time")
 	flags.Var(sizeFlag("count", &limits.Streams, 1, iperf3.MaxStreams), "max-streams", "streams of one test, each way")
 	flags.Var(secondsFlag(&limits.Duration, time.Second, iperf3.MaxDuration), "max-time", "the longest test")

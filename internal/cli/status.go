@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"lightpath/internal/agent"
+	"lightpath/internal/agent/shaper"
 	"lightpath/internal/controller/api"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/daemon"
@@ -37,7 +38,10 @@ func describeAgent(p *page, status agent.Status) {
 	table(p, "PORT\tSPEED\tMTU\tSTATE", status.Ports, func(port agent.PortStatus) []any {
 		return []any{port.Name, port.Speed, port.MTU, port.State}
 	})
-	if len(status.Peers) == 0 {
+	table(p, "CLASS\tON\tRATE\tCEIL\tSENT\tDROPPED", status.Classes, func(c shaper.Usage) []any {
+		return []any{c.Class + yesOr(c.Rule > 0, fmt.Sprintf(" (rule %d)", c.Rule), ""), c.Interface, c.Rate, c.Ceil, fabric.Size(c.Sent), c.Dropped}
+	})
+	if len(status.Peers) == 0 && len(status.Ports) > 0 {
 		p.text("No peers%s.", yesOr(status.Controller != nil, ", until there is a circuit", ""))
 	}
 	table(p, "PEER\tADDRESSES", status.Peers, func(peer agent.PeerStatus) []any { return []any{peer.Name, peer.Prefixes} })

@@ -19,19 +19,24 @@ func ReadKeys(path string) (*wire.Keys, error) {
 	return wire.ParseKeys(path, text)
 }
 
-// ReloadKeys reads a key file again at each signal, until the context ends. A bad file leaves the old keys in use.
-func ReloadKeys(ctx context.Context, signals <-chan os.Signal, path string, keys *atomic.Pointer[wire.Keys], log *slog.Logger) {
+// ReloadKeys reads a key file again. A bad file leaves the old keys in use.
+func ReloadKeys(path string, keys *atomic.Pointer[wire.Keys], log *slog.Logger) {
+	if fresh, err := ReadKeys(path); err != nil {
+		log.Error("keeping the old keys", "error", err)
+	} else {
+		keys.Store(fresh)
+		log.Info("keys reloaded", "file", path)
+	}
+}
+
+// OnSignal calls reload at each signal, until the context ends.
+func OnSignal(ctx context.Context, signals <-chan os.Signal, reload func()) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-signals:
-		}
-		if fresh, err := ReadKeys(path); err != nil {
-			log.Error("keeping the old keys", "error", err)
-		} else {
-			keys.Store(fresh)
-			log.Info("keys reloaded", "file", path)
+			reload()
 		}
 	}
 }

@@ -93,7 +93,10 @@ func (c *controller) serve(ctx context.Context, agents, operators, commands net.
 	group.Go(func() error { return daemon.Serve(ctx, commands, routes) })
 	group.Go(func() error { return daemon.Serve(ctx, operators, api.RequireToken(token, routes)) })
 	group.Go(func() error { daemon.Accept(ctx, agents, maxAgents, c.serveAgent); return nil })
-	group.Go(func() error { config.ReloadKeys(ctx, reload, c.config.KeyFile, &c.keys, c.log); return nil })
+	group.Go(func() error {
+		config.OnSignal(ctx, reload, func() { config.ReloadKeys(c.config.KeyFile, &c.keys, c.log) })
+		return nil
+	})
 	group.Go(func() error { c.loop(ctx); return nil })
 	return group.Wait()
 }

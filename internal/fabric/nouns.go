@@ -74,6 +74,9 @@ type Link struct {
 	Speed     Rate
 }
 
+// MaxPorts is the number of ports that a host may have.
+const MaxPorts = 16
+
 // MaxLinks is the number of links that one flow can use.
 const MaxLinks = 7
 

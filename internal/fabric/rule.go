@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"net/netip"
@@ -15,6 +16,70 @@ const MaxRules = 256
 type Rule struct {
 	Match Match `yaml:"match"`
 	Move  Move  `yaml:"move"`
+	Class Class `yaml:"class"`
+	Mark  *DSCP `yaml:"mark"`
+	// Rate and Ceil are those of a reservation.
+	Rate Rate `yaml:"rate"`
+	Ceil Rate `yaml:"ceil"`
+}
+
+// Verdict is the rule's Move, but reserved flows never move.
+func (r Rule) Verdict() Move {
+	if r.Class == Reserve {
+		return MoveNever
+	}
+	return r.Move
+}
+
+// Marks returns the DSCP that the rule gives, if it gives one.
+func (r Rule) Marks() (dscp uint8, marks bool) {
+	if r.Mark != nil {
+		return uint8(*r.Mark), true
+	}
+	return uint8(CS1), r.Class == Scavenge
+}
+
+// Check says what makes no sense in a rule.
+func (r Rule) Check() error {
+	const leastRate = 8 * Kbit
+	src, dst := r.Match.Src, r.Match.Dst
+	switch {
+	case r.Class != Reserve && r.Rate+r.Ceil > 0:
+		return errors.New("`rate` and `ceil` are for a reservation; add `class: reserve`")
+	case r.Move == "" && r.Class == "":
+		return errors.New("this rule does nothing; add `move: never`, `move: always`, `class: scavenge` or `class: reserve`")
+	case src.IsValid() && dst.IsValid() && src.Addr().Is4() != dst.Addr().Is4():
+		return errors.New("this rule mixes IPv4 and IPv6, and can never match; write one rule for each")
+	case r.Match.Elephant && r.Move == MoveAlways:
+		return errors.New("`move: always` skips the detection that `elephant` waits for; remove one")
+	case r.Mark != nil && (r.Class == "" || (r.Class == Scavenge && *r.Mark != CS1 && *r.Mark != LE)):
+		return errors.New("this mark does not fit the class; with `class: scavenge`, write cs1 or le")
+	case r.Class != Reserve:
+	case r.Move != "" && r.Move != MoveNever:
+		return errors.New("reserved flows never move; remove `move`")
+	case r.Rate < leastRate:
+		return errors.New("a reservation needs a `rate` of at least 8kbit; write it like 200mbit")
+	case r.Ceil != 0 && r.Ceil < r.Rate:
+		return fmt.Errorf("the ceil of %v is below the rate of %v; raise it, or leave it out", r.Ceil, r.Rate)
+	}
+	return nil
+}
+
+// Class is the service that a rule's flows get on the primary.
+type Class string
+
+// The classes. Scavenge yields to all else, and Reserve has a rate of its own.
+const (
+	Scavenge Class = "scavenge"
+	Reserve  Class = "reserve"
+)
+
+// Set parses a config value.
+func (c *Class) Set(text string) error {
+	if *c = Class(strings.ToLower(text)); *c != Scavenge && *c != Reserve {
+		return fmt.Errorf("%q is not a class; write scavenge or reserve", text)
+	}
+	return nil
 }
 
 // Match selects the packets that a host sends. What is left out matches anything.
@@ -25,6 +90,18 @@ type Match struct {
 	SrcPort  PortRange `yaml:"src_port"`
 	DstPort  PortRange `yaml:"dst_port"`
 	DSCP     *DSCP     `yaml:"dscp"`
+	// Elephant limits the rule to flows that have become one.
+	Elephant bool `yaml:"elephant"`
+}
+
+// Covers is the kernel's test but for the DSCP, which a flow does not tell.
+func (m Match) Covers(flow Flow) bool {
+	within := func(r PortRange, port uint16) bool {
+		first, last := r.Bounds()
+		return first <= port && port <= last
+	}
+	return (!m.Src.IsValid() || m.Src.Contains(flow.Src.Addr())) && (!m.Dst.IsValid() || m.Dst.Contains(flow.Dst.Addr())) &&
+		(m.Protocol == 0 || m.Protocol == flow.Protocol) && within(m.SrcPort, flow.Src.Port()) && within(m.DstPort, flow.Dst.Port())
 }
 
 // Move is a rule's verdict.
@@ -52,7 +129,7 @@ func (p *Protocol) Set(text string) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%q is not a protocol that can be moved; write tcp or udp", text)
+	return fmt.Errorf("%q is not a protocol that rules know; write tcp or udp", text)
 }
 
 // Prefix is a network or a single address, as a user writes it.
@@ -102,6 +179,12 @@ func (r PortRange) Bounds() (first, last uint16) {
 
 // DSCP is a differentiated services code point.
 type DSCP uint8
+
+// The marks of scavengers: Lower Effort, of RFC 8622, and the older QBone Scavenger Service.
+const (
+	LE  DSCP = 1
+	CS1 DSCP = 8
+)
 
 var dscpNames = map[string]DSCP{
 	"be": 0, "le": 1, "ef": 46,

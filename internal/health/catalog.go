@@ -14,7 +14,9 @@ const (
 	XDPBypassed      Code = "xdp_bypassed"
 	ProgramDisplaced Code = "program_displaced"
 	AttachFailed     Code = "attach_failed"
-	NoHeadroom       Code = "no_headroom"
+	NotShaped        Code = "not_shaped"
+	ReloadFailed     Code = "reload_failed"
+	NotForwarding    Code = "not_forwarding"
 	Paused           Code = "paused"
 	Observing        Code = "observing"
 )
@@ -26,6 +28,7 @@ const (
 	PortUnfit   Code = "port_unfit"
 	NoCarrier   Code = "no_carrier"
 	PortMTU     Code = "port_mtu"
+	TunnelMTU   Code = "tunnel_mtu"
 	PortSlower  Code = "port_slower"
 	NoPeer      Code = "no_peer"
 	WrongKey    Code = "wrong_key"
@@ -101,9 +104,15 @@ var catalog = map[Code]texts{
 	AttachFailed: {
 		"{interface} cannot be used: {detail}",
 		"the agent keeps trying; look at `dmesg` and `bpftool net show dev {interface}`"},
-	NoHeadroom: {
-		"no headroom is kept on {interface}: {detail}",
-		"look at `tc qdisc show dev {interface}`"},
+	NotShaped: {
+		"{interface} is not shaped: {detail}",
+		"look at the config, and at `tc qdisc show dev {interface}`"},
+	ReloadFailed: {
+		"the old rules are still in force: {detail}",
+		"correct the file, and send SIGHUP again"},
+	NotForwarding: {
+		"{detail} is advertised, but this host does not forward its packets",
+		"turn on net.ipv4.ip_forward or net.ipv6.conf.all.forwarding with `sysctl -w`, or leave --advertise out"},
 	Paused: {
 		"the agent is paused, and moves nothing",
 		"run `lightpath resume`"},
@@ -126,6 +135,9 @@ var catalog = map[Code]texts{
 	PortMTU: {
 		"the port {interface} is left unused: {detail}",
 		"give the ports at both ends the primary's MTU, with `ip link set {interface} mtu N`"},
+	TunnelMTU: {
+		"the tunnel {interface} is left unused, since it would fragment full packets: {detail}",
+		"raise the MTU of all links beneath it, which `lightpath measure path` checks, or lower that of the primaries"},
 	PortSlower: {
 		"the port {interface} is left unused: {detail}",
 		"check `ethtool {interface}` at both ends; if a card reports the wrong speed, set --speed; --mode balance also uses slower ports"},

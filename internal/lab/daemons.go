@@ -106,6 +106,26 @@ func (l *Lab) StartDaemonAs(ctx context.Context, node string, args []string) err
 	return err
 }
 
+// SetRules gives a node a config file, and has its agent read it. Where none runs, it starts one that has neither port nor key.
+func (l *Lab) SetRules(ctx context.Context, node, text string, args ...string) error {
+	path, outcomes := l.Path(node+".yaml"), func() int {
+		return strings.Count(l.Log(node), "rules reloaded") + strings.Count(l.Log(node), "keeping the old rules")
+	}
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		return err
+	} else if l.Daemon(node) == nil {
+		return l.StartDaemonAs(ctx, node, append([]string{"lightpath", "agent", "--config", path}, args...))
+	}
+	before := outcomes()
+	l.Daemon(node).Signal(syscall.SIGHUP)
+	return Await(ctx, func() error {
+		if outcomes() == before {
+			return fmt.Errorf("the agent of %s has not reloaded", node)
+		}
+		return nil
+	})
+}
+
 // Daemon returns a node's daemon, or nil if none runs.
 func (l *Lab) Daemon(node string) *Process {
 	if process := l.daemons[node]; process != nil && !process.Ended() {

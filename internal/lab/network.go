@@ -174,21 +174,15 @@ func shape(name string, rate fabric.Rate) error {
 }
 
 func (l *Lab) address(node string) error {
-	link, err := netlink.LinkByName(Primary)
-	if err != nil {
-		return err
-	}
-	prefixes := []netip.Prefix{netip.PrefixFrom(l.Addr(node), 24)}
+	err := addAddress(Primary, l.Addr(node), netip.PrefixFrom(l.Addr(node), 24))
 	if node != Switch {
-		prefixes = append(prefixes, netip.PrefixFrom(l.Addr6(node), 64))
+		err = cmp.Or(err, addAddress(Primary, l.Addr6(node), netip.PrefixFrom(l.Addr6(node), 64)))
 	}
-	for _, prefix := range prefixes {
-		network := &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
-		if err := netlink.AddrAdd(link, &netlink.Addr{IPNet: network, Flags: unix.IFA_F_NODAD}); err != nil {
-			return err
-		}
-	}
-	return netlink.LinkSetUp(link)
+	return cmp.Or(err, netlink.LinkSetUp(named(Primary)))
+}
+
+func addAddress(name string, addr netip.Addr, network netip.Prefix) error {
+	return netlink.AddrAdd(named(name), &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(addr, network.Bits())), Flags: unix.IFA_F_NODAD})
 }
 
 // patchCables joins the far ends of direct cables. They exist so that a fault can be put there, outside both hosts.

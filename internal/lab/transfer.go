@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 )
 
@@ -154,4 +155,41 @@ func (t *Transfer) Finish() error {
 		return fmt.Errorf("sent %d bytes with checksum %08x, but received %d with %08x", t.sent.bytes, t.sent.sum, t.got.bytes, t.got.sum)
 	}
 	return nil
+}
+
+// Rates waits, and returns what each transfer delivered meanwhile.
+func Rates(ctx context.Context, duration time.Duration, transfers ...*Transfer) []fabric.Rate {
+	before, started := make([]uint64, len(transfers)), time.Now()
+	for i, t := range transfers {
+		before[i] = t.Received()
+	}
+	daemon.Sleep(ctx, duration)
+	rates, elapsed := make([]fabric.Rate, len(transfers)), time.Since(started)
+	for i, t := range transfers {
+		rates[i] = fabric.RateOf(t.Received()-before[i], elapsed)
+	}
+	return rates
+}
+
+// StartTransfers starts one on each route. Its finish ends all, and says whether they arrived whole.
+func (l *Lab) StartTransfers(ctx context.Context, routes ...Route) (transfers []*Transfer, finish func() error, err error) {
+	finish = sync.OnceValue(func() (err error) {
+		// One that yields to the others can only end after them.
+		for _, t := range transfers {
+			t.stop.Store(true)
+		}
+		for _, t := range transfers {
+			err = errors.Join(err, t.Finish())
+		}
+		return err
+	})
+	for _, route := range routes {
+		t, err := l.StartTransfer(ctx, route)
+		if err != nil {
+			err = errors.Join(err, finish())
+			return nil, nil, err
+		}
+		transfers = append(transfers, t)
+	}
+	return transfers, finish, nil
 }

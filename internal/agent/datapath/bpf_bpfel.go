@@ -44,16 +44,23 @@ type bpfFlow struct {
 	Slice        uint32
 	Epoch        uint32
 	Steering     bpfSteering
-	Rule         uint16
-	Move         uint8
+	Verdict      struct {
+		_        structs.HostLayout
+		Priority uint32
+		Rule     uint16
+		Move     uint8
+		Dscp     uint8
+		Marks    bool
+		_        [3]byte
+	}
 	Closed       uint8
+	_            [3]byte
 	NextSequence uint32
 	RoundTripUs  uint32
 	SmoothedUs   uint32
 	Primary      uint32
 	NextHop      [6]uint8
 	FollowedPath uint16
-	_            [4]byte
 	FollowedNs   uint64
 }
 
@@ -135,21 +142,30 @@ type bpfReport struct {
 }
 
 type bpfRule struct {
-	_          structs.HostLayout
-	Src        [4]uint32
-	SrcMask    [4]uint32
-	Dst        [4]uint32
-	DstMask    [4]uint32
-	SrcPortMin uint16
-	SrcPortMax uint16
-	DstPortMin uint16
-	DstPortMax uint16
-	Protocol   uint8
-	Dscp       uint8
-	DscpMask   uint8
-	OnlyIpv6   bool
-	Move       uint8
-	_          [3]byte
+	_             structs.HostLayout
+	Src           [4]uint32
+	SrcMask       [4]uint32
+	Dst           [4]uint32
+	DstMask       [4]uint32
+	SrcPortMin    uint16
+	SrcPortMax    uint16
+	DstPortMin    uint16
+	DstPortMax    uint16
+	Protocol      uint8
+	Dscp          uint8
+	DscpMask      uint8
+	OnlyIpv6      bool
+	OnlyElephants bool
+	_             [3]byte
+	Verdict       struct {
+		_        structs.HostLayout
+		Priority uint32
+		Rule     uint16
+		Move     uint8
+		Dscp     uint8
+		Marks    bool
+		_        [3]byte
+	}
 }
 
 type bpfSender struct {
@@ -186,25 +202,27 @@ type bpfSteering struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	bpfMapDatagrams     = "datagrams"
-	bpfMapFlows         = "flows"
-	bpfMapGates         = "gates"
-	bpfMapLanes         = "lanes"
-	bpfMapOwnPrefixes   = "own_prefixes"
-	bpfMapPaths         = "paths"
-	bpfMapPeerPrefixes  = "peer_prefixes"
-	bpfMapPrimaries     = "primaries"
-	bpfMapRations       = "rations"
-	bpfMapReports       = "reports"
-	bpfMapRules         = "rules"
-	bpfMapSenders       = "senders"
-	bpfMapSteering      = "steering"
-	bpfProgLightpathIn  = "lightpath_in"
-	bpfProgLightpathOut = "lightpath_out"
-	bpfVarEpoch         = "epoch"
-	bpfVarHasAlwaysRule = "has_always_rule"
-	bpfVarRuleCount     = "rule_count"
-	bpfVarSettings      = "settings"
+	bpfMapDatagrams         = "datagrams"
+	bpfMapFlows             = "flows"
+	bpfMapGates             = "gates"
+	bpfMapLanes             = "lanes"
+	bpfMapOwnPrefixes       = "own_prefixes"
+	bpfMapPaths             = "paths"
+	bpfMapPeerPrefixes      = "peer_prefixes"
+	bpfMapPrimaries         = "primaries"
+	bpfMapRations           = "rations"
+	bpfMapReports           = "reports"
+	bpfMapRules             = "rules"
+	bpfMapSenders           = "senders"
+	bpfMapSteering          = "steering"
+	bpfProgLightpathIn      = "lightpath_in"
+	bpfProgLightpathOut     = "lightpath_out"
+	bpfVarEpoch             = "epoch"
+	bpfVarEveryPacket       = "every_packet"
+	bpfVarRuleSpan          = "rule_span"
+	bpfVarScavengerPriority = "scavenger_priority"
+	bpfVarSettings          = "settings"
+	bpfVarTunnelPorts       = "tunnel_ports"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -276,10 +294,12 @@ type bpfMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
-	Epoch         *ebpf.VariableSpec `ebpf:"epoch"`
-	HasAlwaysRule *ebpf.VariableSpec `ebpf:"has_always_rule"`
-	RuleCount     *ebpf.VariableSpec `ebpf:"rule_count"`
-	Settings      *ebpf.VariableSpec `ebpf:"settings"`
+	Epoch             *ebpf.VariableSpec `ebpf:"epoch"`
+	EveryPacket       *ebpf.VariableSpec `ebpf:"every_packet"`
+	RuleSpan          *ebpf.VariableSpec `ebpf:"rule_span"`
+	ScavengerPriority *ebpf.VariableSpec `ebpf:"scavenger_priority"`
+	Settings          *ebpf.VariableSpec `ebpf:"settings"`
+	TunnelPorts       *ebpf.VariableSpec `ebpf:"tunnel_ports"`
 }
 
 // bpfObjects contains all objects after they have been loaded into the kernel.
@@ -339,10 +359,12 @@ func (m *bpfMaps) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
-	Epoch         *ebpf.Variable `ebpf:"epoch"`
-	HasAlwaysRule *ebpf.Variable `ebpf:"has_always_rule"`
-	RuleCount     *ebpf.Variable `ebpf:"rule_count"`
-	Settings      *ebpf.Variable `ebpf:"settings"`
+	Epoch             *ebpf.Variable `ebpf:"epoch"`
+	EveryPacket       *ebpf.Variable `ebpf:"every_packet"`
+	RuleSpan          *ebpf.Variable `ebpf:"rule_span"`
+	ScavengerPriority *ebpf.Variable `ebpf:"scavenger_priority"`
+	Settings          *ebpf.Variable `ebpf:"settings"`
+	TunnelPorts       *ebpf.Variable `ebpf:"tunnel_ports"`
 }
 
 // bpfPrograms contains all programs after they have been loaded into the kernel.

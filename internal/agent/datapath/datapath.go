@@ -32,6 +32,7 @@ type Datapath struct {
 	window    time.Duration
 	threshold uint64
 	epoch     uint32
+	firstRule uint32
 
 	pathMemory []byte
 	paths      []bpfPath

@@ -144,7 +144,7 @@ func TestStripingSharesBySpeed(t *testing.T) {
 func TestAnyPacketPassesIntact(t *testing.T) {
 	d := load(t, Settings{})
 	flows := []fabric.Flow{flowTo(fabric.TCP, 9), {Protocol: fabric.UDP, Src: netip.MustParseAddrPort("[2001:db8::1]:1"), Dst: netip.MustParseAddrPort("[2001:db8::2]:2")}}
-	check(t, d.SetRules([]fabric.Rule{{Move: fabric.MoveAlways}}))
+	check(t, d.SetRules([]fabric.Rule{{Move: fabric.MoveAlways}}, false))
 	check(t, d.Steer(map[fabric.Flow][]fabric.Link{flows[0]: overPath, flows[1]: overPath}))
 	rapid.Check(t, func(t *rapid.T) {
 		packet := packetOf(rapid.SampledFrom(flows).Draw(t, "flow"), 0, 64)
@@ -159,12 +159,7 @@ func TestAnyPacketPassesIntact(t *testing.T) {
 }
 
 func matches(m fabric.Match, flow fabric.Flow, dscp fabric.DSCP) bool {
-	within := func(r fabric.PortRange, port uint16) bool {
-		return r == fabric.PortRange{} || (r.First <= port && port <= r.Last)
-	}
-	return (!m.Src.IsValid() || m.Src.Contains(flow.Src.Addr())) && (!m.Dst.IsValid() || m.Dst.Contains(flow.Dst.Addr())) &&
-		(m.Protocol == 0 || m.Protocol == flow.Protocol) && (m.DSCP == nil || *m.DSCP == dscp) &&
-		within(m.SrcPort, flow.Src.Port()) && within(m.DstPort, flow.Dst.Port())
+	return m.Covers(flow) && (m.DSCP == nil || *m.DSCP == dscp)
 }
 
 func TestRulesMatchAsTheirPlainTwinDoes(t *testing.T) {
@@ -183,7 +178,7 @@ func TestRulesMatchAsTheirPlainTwinDoes(t *testing.T) {
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		rules := append(rapid.SliceOfN(rule, 0, 12).Draw(t, "rules"), fabric.Rule{Move: fabric.MoveAlways})
-		check(t, d.SetRules(rules))
+		check(t, d.SetRules(rules, false))
 		ends := rapid.SampledFrom([][2]string{{"192.0.2.1", "192.0.2.2"}, {"2001:db8::1", "2001:db8::2"}}).Draw(t, "ends")
 		end := func(i int) netip.AddrPort {
 			return netip.AddrPortFrom(netip.MustParseAddr(ends[i]), rapid.Uint16Range(254, 258).Draw(t, "port"))
@@ -196,4 +191,43 @@ func TestRulesMatchAsTheirPlainTwinDoes(t *testing.T) {
 			t.Fatalf("rule %d matched, want %d", sample.Rule, want)
 		}
 	})
+}
+
+func TestAMarkChangesNothingElse(t *testing.T) {
+	d := load(t, Settings{})
+	checksum := func(header []byte) (sum uint32) {
+		for i := 0; i < len(header); i += 2 {
+			sum += uint32(binary.BigEndian.Uint16(header[i:]))
+		}
+		return sum % 0xffff
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		mark := rapid.SampledFrom([]fabric.DSCP{1, 8}).Draw(t, "mark")
+		check(t, d.SetRules([]fabric.Rule{{Class: fabric.Scavenge, Mark: &mark}}, false))
+		flow := rapid.SampledFrom([]fabric.Flow{flowTo(fabric.TCP, 9), flowTo(1, 9), {Protocol: fabric.UDP, Src: netip.MustParseAddrPort("[2001:db8::1]:1"), Dst: netip.MustParseAddrPort("[2001:db8::2]:2")}}).Draw(t, "flow")
+		packet, want := packetOf(flow, fabric.DSCP(rapid.IntRange(0, 63).Draw(t, "dscp")), 10), packetOf(flow, mark, 10)
+		beside := rapid.Byte().Draw(t, "ECN and flow label") & map[bool]byte{true: 0x03, false: 0x3f}[flow.Src.Addr().Is4()]
+		packet[15], want[15] = packet[15]|beside, want[15]|beside
+		options := ebpf.RunOptions{Data: packet, DataOut: make([]byte, len(packet))}
+		_, err := d.objects.LightpathOut.Run(&options)
+		if check(t, err); flow.Src.Addr().Is4() {
+			copy(want[24:26], options.DataOut[24:])
+			if checksum(want[14:34]) != checksum(packet[14:34]) {
+				t.Fatalf("the checksum of %x is off", options.DataOut)
+			}
+		}
+		if !bytes.Equal(options.DataOut, want) {
+			t.Fatalf("got %x, want %x", options.DataOut, want)
+		}
+	})
+}
+
+func TestATunnelsOwnPacketsAreNoFlow(t *testing.T) {
+	d, outer := load(t, Settings{}), flowTo(fabric.UDP, 4789)
+	check(t, d.SetRules([]fabric.Rule{{Move: fabric.MoveAlways}}, false))
+	check(t, d.Steer(map[fabric.Flow][]fabric.Link{outer: overPath}))
+	before := d.send(t, outer, 1024, 100)
+	if check(t, d.SetTunnels([]uint16{8472, 4789})); before != 100 || d.send(t, outer, 1024, 100) > 0 {
+		t.Errorf("%d were moved before it was a tunnel, and some after", before)
+	}
 }

@@ -48,7 +48,7 @@ func (d *Datapath) sample(flow fabric.Flow, value *bpfFlow) fabric.Sample {
 		Flow: flow, Bytes: value.Bytes, ResentBytes: value.ResentBytes, Closed: value.Closed != 0,
 		RoundTrip: time.Duration(value.RoundTripUs) * time.Microsecond, SmoothedRoundTrip: time.Duration(value.SmoothedUs) * time.Microsecond,
 		Started: d.clock.time(value.StartedNs), Seen: d.clock.time(value.SeenNs), Bulk: d.clock.time(value.BulkNs),
-		Primary: int(value.Primary), NextHop: value.NextHop, Rule: int(value.Rule),
+		Primary: int(value.Primary), NextHop: value.NextHop, Rule: int(value.Verdict.Rule),
 	}
 }
 

@@ -5,34 +5,48 @@ import (
 	"net"
 	"net/netip"
 
+	"lightpath/internal/agent/shaper"
 	"lightpath/internal/fabric"
 )
 
 // The values of enum move.
 var moveCodes = map[fabric.Move]uint8{fabric.MoveNever: 1, fabric.MoveAlways: 2}
 
-// SetRules gives the kernel the user's rules. Samples then name the first that matches.
-func (d *Datapath) SetRules(rules []fabric.Rule) error {
-	var hasAlways uint32
+// SetRules replaces the user's rules, all at one moment. Samples then name the first that matches.
+// With shaped, packets are also given their classes in the shaper.
+func (d *Datapath) SetRules(rules []fabric.Rule, shaped bool) error {
+	first := fabric.MaxRules - d.firstRule // The half of the map that is not in use.
+	everyPacket, scavenger := shaped, uint32(0)
+	if shaped {
+		scavenger = shaper.ScavengerPriority
+	}
 	for i, rule := range rules {
-		match := rule.Match
-		entry := bpfRule{Protocol: uint8(match.Protocol), Move: moveCodes[rule.Move]}
-		entry.OnlyIpv6 = match.Src.Addr().Is6() || match.Dst.Addr().Is6()
-		entry.Src, entry.SrcMask = maskOf(match.Src.Prefix)
-		entry.Dst, entry.DstMask = maskOf(match.Dst.Prefix)
-		entry.SrcPortMin, entry.SrcPortMax = match.SrcPort.Bounds()
-		entry.DstPortMin, entry.DstPortMax = match.DstPort.Bounds()
-		if match.DSCP != nil {
-			entry.Dscp, entry.DscpMask = uint8(*match.DSCP), 0xff
+		entry := entryOf(rule.Match)
+		entry.Verdict.Rule, entry.Verdict.Move = uint16(i+1), moveCodes[rule.Verdict()]
+		entry.Verdict.Dscp, entry.Verdict.Marks = rule.Marks()
+		if shaped {
+			entry.Verdict.Priority = shaper.PriorityOf(rule, i)
 		}
-		if rule.Move == fabric.MoveAlways {
-			hasAlways = 1
-		}
-		if err := d.objects.Rules.Put(uint32(i), &entry); err != nil {
+		everyPacket = everyPacket || rule.Move == fabric.MoveAlways || (entry.Verdict.Marks && !rule.Match.Elephant)
+		if err := d.objects.Rules.Put(first+uint32(i), &entry); err != nil {
 			return err
 		}
 	}
-	return errors.Join(d.objects.RuleCount.Set(uint32(len(rules))), d.objects.HasAlwaysRule.Set(hasAlways), d.refreshFlows())
+	d.firstRule = first
+	return errors.Join(d.objects.RuleSpan.Set(first<<16|uint32(len(rules))), d.objects.ScavengerPriority.Set(scavenger),
+		d.objects.EveryPacket.Set(everyPacket), d.refreshFlows())
+}
+
+func entryOf(match fabric.Match) bpfRule {
+	entry := bpfRule{Protocol: uint8(match.Protocol), OnlyIpv6: match.Src.Addr().Is6() || match.Dst.Addr().Is6(), OnlyElephants: match.Elephant}
+	entry.Src, entry.SrcMask = maskOf(match.Src.Prefix)
+	entry.Dst, entry.DstMask = maskOf(match.Dst.Prefix)
+	entry.SrcPortMin, entry.SrcPortMax = match.SrcPort.Bounds()
+	entry.DstPortMin, entry.DstPortMax = match.DstPort.Bounds()
+	if match.DSCP != nil {
+		entry.Dscp, entry.DscpMask = uint8(*match.DSCP), 0xff
+	}
+	return entry
 }
 
 func maskOf(prefix netip.Prefix) (addr, mask [4]uint32) {
@@ -40,4 +54,13 @@ func maskOf(prefix netip.Prefix) (addr, mask [4]uint32) {
 		return addr, mask
 	}
 	return wordsOf(prefix.Addr().As16()), wordsOf([16]byte(net.CIDRMask(mappedBits(prefix), 128)))
+}
+
+// SetTunnels names the UDP ports of the tunnels that serve as ports. Their own packets are never flows, or they could be moved into themselves.
+func (d *Datapath) SetTunnels(ports []uint16) error {
+	var swapped [fabric.MaxPorts]uint16
+	for i, port := range ports {
+		swapped[i] = swapPort(port)
+	}
+	return d.objects.TunnelPorts.Set(swapped)
 }

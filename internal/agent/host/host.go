@@ -30,6 +30,9 @@ type Interface struct {
 	XDP          bool
 	// Speed is what the card reports. It is read only for primaries, their members and ports.
 	Speed fabric.Rate
+	// Inner says that it leads to an advertised network.
+	Inner  bool
+	Tunnel Tunnel
 }
 
 // Choices are the user's settings about interfaces.
@@ -38,6 +41,8 @@ type Choices struct {
 	// Primaries are found out if there are none.
 	Primaries []string
 	Speeds    map[string]fabric.Rate
+	// Advertised are the networks that this host forwards for. They belong to the first primary.
+	Advertised []netip.Prefix
 }
 
 // Host is the interfaces that an agent works with, at one moment.
@@ -66,7 +71,7 @@ type Port struct {
 // Trouble is a port's Problem, or that it is too small for the packets of every primary.
 func (h Host) Trouble(port Port) (problem health.Code, detail string) {
 	usable := port.Problem != health.PortMissing && port.Problem != health.PortUnfit
-	if usable && len(h.Primaries) > 0 && !slices.ContainsFunc(h.Primaries, func(p Primary) bool { return p.MTU <= port.MTU }) {
+	if usable && port.Problem != health.TunnelMTU && len(h.Primaries) > 0 && !slices.ContainsFunc(h.Primaries, func(p Primary) bool { return p.MTU <= port.MTU }) {
 		return health.PortMTU, fmt.Sprintf("its MTU is %d, and that of %s is %d", port.MTU, h.Primaries[0].Name, h.Primaries[0].MTU)
 	}
 	return port.Problem, port.Detail
@@ -117,7 +122,7 @@ func (all Interfaces) uplinks(bridge Interface) (members Interfaces, hardware bo
 }
 
 // primaries picks the named interfaces, or else every Ethernet interface with a global address.
-// Those that only face guests or overlays, as docker0 does, count only if there is nothing else.
+// Those that only face guests, overlays or an advertised network, as docker0 does, count only if there is nothing else.
 func (all Interfaces) primaries(choices Choices) Interfaces {
 	var outward, inward Interfaces
 	for _, i := range all {
@@ -129,6 +134,8 @@ func (all Interfaces) primaries(choices Choices) Interfaces {
 				outward = append(outward, i)
 			}
 		case len(i.Addresses) == 0 || !i.Up:
+		case i.Inner:
+			inward = append(inward, i)
 		case i.DefaultRoute:
 			outward = slices.Insert(outward, 0, i)
 		case (i.Kind == "bridge" && !hardware) || slices.Contains([]string{"dummy", "tuntap", "vxlan", "geneve"}, i.Kind):
@@ -140,6 +147,9 @@ func (all Interfaces) primaries(choices Choices) Interfaces {
 	if len(outward) == 0 {
 		outward = inward
 	}
+	slices.SortStableFunc(outward, func(a, b Interface) int {
+		return slices.Index(choices.Primaries, a.Name) - slices.Index(choices.Primaries, b.Name)
+	})
 	return outward[:min(len(outward), wire.MaxPrimaries)]
 }
 
@@ -177,6 +187,9 @@ func (all Interfaces) unfit(port Interface, primaries Interfaces, choices Choice
 			return "it carries the primary " + primary.Name
 		}
 	}
+	if port.Tunnel.Nested {
+		return fmt.Sprintf("it runs inside %s, whose own packets could be moved into it", port.Tunnel.Under)
+	}
 	if master, member := all.find(func(i Interface) bool { return i.Index == port.Master }); member {
 		return fmt.Sprintf("it is a member of the %s %s", master.Kind, master.Name)
 	}
@@ -186,12 +199,17 @@ func (all Interfaces) unfit(port Interface, primaries Interfaces, choices Choice
 // Assign gives the interfaces their roles.
 func (all Interfaces) Assign(choices Choices) Host {
 	var host Host
-	primaries, room := all.primaries(choices), wire.MaxPrefixes
+	primaries, room := all.primaries(choices), wire.MaxPrefixes-len(choices.Advertised)
 	for _, i := range primaries {
 		primary := Primary{fabric.Primary{Name: i.Name, MAC: i.MAC, MTU: i.MTU, Speed: all.speed(i, choices), Prefixes: []netip.Prefix{}}, i.Index}
 		for _, addr := range i.Addresses {
 			if room--; room >= 0 {
 				primary.Prefixes = append(primary.Prefixes, netip.PrefixFrom(addr, addr.BitLen()))
+			}
+		}
+		for _, prefix := range choices.Advertised {
+			if len(host.Primaries) == 0 && !slices.Contains(primary.Prefixes, prefix) {
+				primary.Prefixes = append(primary.Prefixes, prefix)
 			}
 		}
 		host.Primaries = append(host.Primaries, primary)
@@ -211,6 +229,8 @@ func (all Interfaces) Assign(choices Choices) Host {
 			port.Problem, port.Speed = health.PortMissing, 0
 		case unfit != "":
 			port.Problem, port.Detail = health.PortUnfit, unfit
+		case i.Tunnel.tooNarrow(host.Primaries) != "":
+			port.Problem, port.Detail = health.TunnelMTU, i.Tunnel.tooNarrow(host.Primaries)
 		case !i.Up:
 			port.Problem = health.PortDown
 		case !i.Carrier:

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/health"
 	"lightpath/internal/kernel"
 )
 
@@ -21,7 +22,7 @@ var elsewhere = []netip.Addr{netip.MustParseAddr("203.0.113.113"), netip.MustPar
 
 // Survey reads the host as it is now. It changes nothing.
 func Survey(choices Choices) (Host, Interfaces, error) {
-	all, err := readInterfaces()
+	all, err := readInterfaces(choices)
 	if err != nil {
 		return Host{}, nil, fmt.Errorf("list the interfaces: %w", err)
 	}
@@ -39,10 +40,14 @@ func Survey(choices Choices) (Host, Interfaces, error) {
 	for _, primary := range primaries {
 		host.findBypassed(primary, all.beneath(primary))
 	}
+	for _, prefix := range choices.Advertised {
+		setting := map[bool]string{true: "net.ipv4.ip_forward", false: "net.ipv6.conf.all.forwarding"}[prefix.Addr().Is4()]
+		host.warnIf(slices.Equal(kernel.Sysctl(setting), []int64{0}), health.NotForwarding, health.About{Detail: prefix.String()})
+	}
 	return host, all, nil
 }
 
-func readInterfaces() (Interfaces, error) {
+func readInterfaces(choices Choices) (Interfaces, error) {
 	links, err := kernel.Dump(netlink.LinkList)
 	if err != nil {
 		return nil, err
@@ -66,6 +71,11 @@ func readInterfaces() (Interfaces, error) {
 	}
 	defaults := []int{RouteOut(elsewhere[0]), RouteOut(elsewhere[1])}
 
+	var inner []int
+	for _, prefix := range choices.Advertised {
+		inner = append(inner, RouteOut(prefix.Addr()))
+	}
+
 	var all Interfaces
 	for _, link := range links {
 		attrs := link.Attrs()
@@ -74,12 +84,15 @@ func readInterfaces() (Interfaces, error) {
 			Ethernet: attrs.EncapType == "ether" && len(attrs.HardwareAddr) == len(fabric.MAC{}) && fabric.CheckInterfaceName(attrs.Name) == nil,
 			Up:       attrs.Flags&net.FlagUp != 0, Carrier: attrs.RawFlags&unix.IFF_LOWER_UP != 0,
 			Addresses: global[attrs.Index], DefaultRoute: slices.Contains(defaults, attrs.Index),
-			XDP: attrs.Xdp != nil && attrs.Xdp.Attached,
+			Inner: slices.Contains(inner, attrs.Index) && !slices.Contains(defaults, attrs.Index), XDP: attrs.Xdp != nil && attrs.Xdp.Attached,
 		}
 		copy(i.MAC[:], attrs.HardwareAddr)
 		// For other kinds the kernel's link is a peer. In another namespace, its index means nothing here.
 		if slices.Contains([]string{"vlan", "macvlan", "ipvlan"}, i.Kind) && attrs.NetNsID < 0 {
 			i.Parent = attrs.ParentIndex
+		}
+		if slices.Contains(choices.Ports, i.Name) {
+			i.Tunnel = readTunnel(link)
 		}
 		all = append(all, i)
 	}

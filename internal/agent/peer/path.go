@@ -146,7 +146,7 @@ func (t *Table) publish(p *path, now time.Time) {
 	}
 	var lease time.Time
 	if view.State == Up {
-		lease = p.prober.newest.sent.Add(leaseTime + p.prober.roundTrip())
+		lease = p.prober.newest.sent.Add(leaseTime + p.prober.lag())
 	}
 	changed := !view.equal(p.published)
 	if changed || !lease.Equal(p.lease) {

@@ -23,9 +23,9 @@ type prober struct {
 	losses   []uint64
 
 	// The least round trips in this batch of answers and the one before. More than that is queueing or scheduling.
-	fastest [2]time.Duration
-	answers int
-	least   time.Duration
+	fastest       [2]time.Duration
+	answers       int
+	least, latest time.Duration
 }
 
 // question is a probe that was sent. A size of zero is a small one.
@@ -87,11 +87,15 @@ func (p *prober) noteRoundTrip(took time.Duration) {
 	if p.answers%batch == 0 {
 		p.fastest = [2]time.Duration{took, p.fastest[0]}
 	}
-	p.answers++
+	p.answers, p.latest = p.answers+1, took
 	p.fastest[0], p.least = min(p.fastest[0], took), min(p.least, took)
 }
 
 func (p *prober) roundTrip() time.Duration { return min(p.fastest[0], p.fastest[1]) }
+
+// lag is how long an answer may be on its way. It follows the queues of a long path, in which a tunnel's probes wait
+// with the data, as TCP's timer does. On a short path such a wait is a busy host's, and no guide.
+func (p *prober) lag() time.Duration { return min(max(p.latest, p.roundTrip()), 3*p.roundTrip()) }
 
 // delay is the round trip of the empty path, to a tenth of a millisecond. It is zero until enough probes agree.
 func (p *prober) delay() time.Duration {
@@ -128,7 +132,7 @@ func (p *prober) waiting() bool { return len(p.pending) > 0 }
 func (p *prober) lossy() bool   { return len(p.losses) >= lossLimit }
 
 func (p *prober) overdue(now time.Time) bool {
-	return p.rounds >= silenceRounds && now.Sub(p.firstRound) >= silenceTime+p.roundTrip()
+	return p.rounds >= silenceRounds && now.Sub(p.firstRound) >= silenceTime+p.lag()
 }
 
 // smallOnesPass reports whether answers still come while the full-size probes are overdue.

@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/gaissmai/bart"
@@ -30,6 +31,7 @@ const (
 	WouldMove       Reason = "would_move"
 	ForbiddenByRule Reason = "forbidden_by_rule"
 	ForeignSource   Reason = "foreign_source"
+	Multicast       Reason = "multicast"
 	NoPath          Reason = "no_path"
 	SourceRefused   Reason = "source_refused"
 	Contested              = Reason(health.AddressConflict)
@@ -50,21 +52,30 @@ type view struct {
 	primaries map[int]fabric.Primary
 	paths     map[wire.Instance][]peer.Path
 	fastest   fabric.Rate
-	owners    *bart.Table[peer.Owner]
+	owners    *bart.Table[claim]
+}
+
+// claim is whose a prefix is: a peer's, ours, or if it is contested, nobody's.
+type claim struct {
+	peer.Owner
+	ours bool
 }
 
 // SetHost replaces the view of the host. Place acts on it.
 func (t *Table) SetHost(host Host) {
-	t.view = view{primaries: host.Primaries, paths: map[wire.Instance][]peer.Path{}, owners: &bart.Table[peer.Owner]{}}
+	t.view = view{primaries: host.Primaries, paths: map[wire.Instance][]peer.Path{}, owners: &bart.Table[claim]{}}
 	for _, path := range host.Paths {
 		t.view.paths[path.Peer] = append(t.view.paths[path.Peer], path)
 		t.view.fastest = max(t.view.fastest, path.Speed)
 	}
 	for _, primary := range host.Primaries {
 		t.view.fastest = max(t.view.fastest, primary.Speed)
+		for _, prefix := range primary.Prefixes {
+			t.view.owners.Insert(prefix, claim{ours: true})
+		}
 	}
 	for prefix, owner := range host.Owners {
-		t.view.owners.Insert(prefix, owner)
+		t.view.owners.Insert(prefix, claim{Owner: owner})
 	}
 }
 
@@ -73,18 +84,31 @@ func (t *Table) Speed(known fabric.Rate) fabric.Rate {
 	return cmp.Or(known, t.view.fastest, fabric.Gbit)
 }
 
-func (t *Table) verdict(e *Elephant) fabric.Move {
-	if e.Rule < 1 || e.Rule > len(t.settings.Rules) {
-		return fabric.MoveAuto
+// SetRules replaces the rules that samples name. It finds each flow's anew, since the old numbers mean nothing now.
+func (t *Table) SetRules(rules []fabric.Rule) {
+	t.rules = rules
+	for _, e := range t.ordered {
+		e.Rule = 1 + slices.IndexFunc(rules, func(r fabric.Rule) bool { return r.Match.Covers(e.Flow) })
 	}
-	return t.settings.Rules[e.Rule-1].Move
 }
+
+// RuleOf returns the first rule that matches a flow, or the zero rule.
+func (t *Table) RuleOf(e *Elephant) fabric.Rule {
+	if e.Rule < 1 || e.Rule > len(t.rules) {
+		return fabric.Rule{}
+	}
+	return t.rules[e.Rule-1]
+}
+
+func (t *Table) verdict(e *Elephant) fabric.Move { return t.RuleOf(e).Verdict() }
 
 // obstacle is what keeps a flow on the primary whatever paths there are, if anything does.
 func (t *Table) obstacle(e *Elephant) Reason {
 	switch {
 	case t.verdict(e) == fabric.MoveNever:
 		return ForbiddenByRule
+	case e.NextHop[0]&1 != 0:
+		return Multicast
 	// Replies are handed to the primary that owns their address. If that is not the one the flow
 	// leaves by, a reverse-path filter would drop them.
 	case !fabric.Covers(t.view.primaries[e.Primary].Prefixes, e.Flow.Src.Addr()):
@@ -100,7 +124,7 @@ func (t *Table) candidates(e *Elephant) (paths []peer.Path, reason Reason) {
 	switch obstacle := t.obstacle(e); {
 	case obstacle != "":
 		return nil, obstacle
-	case !owned:
+	case !owned || owner.ours:
 		return nil, NoPath
 	case owner.Peer == 0:
 		return nil, Contested
@@ -109,7 +133,7 @@ func (t *Table) candidates(e *Elephant) (paths []peer.Path, reason Reason) {
 	}
 	reason = NoPath
 	for _, path := range t.view.paths[owner.Peer] {
-		if refusal := t.refusal(e, path, owner); refusal != "" {
+		if refusal := t.refusal(e, path, owner.Owner); refusal != "" {
 			reason = refusal
 		} else {
 			paths = append(paths, path)
@@ -126,7 +150,8 @@ func (t *Table) refusal(e *Elephant, path peer.Path, owner peer.Owner) Reason {
 	case path.State != peer.Up:
 		return Reason(path.State)
 	}
-	if !fabric.Covers(path.Accepted, e.Flow.Src.Addr()) {
+	// The peer, too, goes by the longest prefix.
+	if source, _ := t.view.owners.Lookup(e.Flow.Src.Addr()); !source.ours || !fabric.Covers(path.Accepted, e.Flow.Src.Addr()) {
 		return SourceRefused
 	}
 	ours := t.view.primaries[e.Primary]

@@ -52,6 +52,7 @@ type Elephant struct {
 // Table holds the elephants of one agent.
 type Table struct {
 	settings  Settings
+	rules     []fabric.Rule
 	view      view
 	elephants map[fabric.Flow]*Elephant
 	// ordered holds the same elephants, oldest first, which makes every decision repeatable.
@@ -64,7 +65,6 @@ type Table struct {
 // Settings are the user's choices.
 type Settings struct {
 	Detection fabric.Detection
-	Rules     []fabric.Rule
 	Mode      Mode
 	// Headroom is the part of a primary that elephants leave free.
 	Headroom fabric.Share

@@ -1,25 +1,21 @@
-// Package shaper keeps elephants from filling a primary, with an HTB qdisc of one class. The egress program puts
-// packets into that class by their priority. All others skip it and go first, so one that a crash has left slows nothing.
+// Package shaper shares a primary out, with an HTB qdisc. The egress program puts packets into its classes by their priority.
+// Once that has gone, all are in one class that may use the whole link, so a shaper that a crash has left limits nothing.
 package shaper
 
 import (
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/kernel"
-)
-
-const (
-	// Handle is that of the qdisc.
-	Handle = 0x4c50 << 16
-	// BulkPriority is the class of elephants.
-	BulkPriority = Handle | 1
-	// segment is the most that TCP hands down at once.
-	segment = 1 << 16
 )
 
 // place is where the shaper goes on an interface: in place of the kernel's default, or beneath a plain rate limit.
@@ -62,59 +58,107 @@ func (p place) attrs(handle uint32) netlink.QdiscAttrs {
 	return netlink.QdiscAttrs{LinkIndex: p.index, Handle: handle, Parent: p.parent}
 }
 
-func (p place) obstacle(speed fabric.Rate) error {
-	if p.occupant != "" {
-		return fmt.Errorf("its %s qdisc was set up by someone else; remove that, or do without headroom", p.occupant)
-	} else if speed == 0 {
+// speed is the card's, or the administrator's limit.
+func (p place) speed(card fabric.Rate) fabric.Rate {
+	if p.limit == nil {
+		return card
+	}
+	return fabric.Slower(card, fabric.Rate(8*p.limit.Rate))
+}
+
+func (p place) obstacle(speed fabric.Rate, policy Policy) error {
+	switch {
+	case policy.needsShaper() && p.occupant != "":
+		return fmt.Errorf("its %s qdisc was set up by someone else; remove that, or do without shape and headroom", p.occupant)
+	case policy.needsShaper() && p.speed(speed) == 0:
 		return errors.New("its speed is unknown; give it with --speed")
 	}
-	return nil
+	return policy.checkReservations(p.speed(speed))
 }
 
 // Check says why Keep would fail, and changes nothing.
-func Check(index int, speed fabric.Rate, headroom fabric.Share) error {
-	if headroom == 0 {
-		return nil
-	}
+func Check(index int, speed fabric.Rate, policy Policy) error {
 	p, err := findPlace(index)
 	if err != nil {
 		return err
 	}
-	return p.obstacle(speed)
+	return p.obstacle(speed, policy)
 }
 
-// Keep makes an interface keep the given part of its speed free of elephants. It writes nothing if that is so already.
-func Keep(index int, speed fabric.Rate, headroom fabric.Share) error {
-	if headroom == 0 {
+// Keep makes an interface follow a policy. It writes nothing if that is so already.
+func Keep(index int, speed fabric.Rate, policy Policy) error {
+	if !policy.needsShaper() {
 		return Remove(index)
 	}
 	p, err := findPlace(index)
 	if err != nil {
 		return err
-	} else if err := p.obstacle(speed); err != nil {
+	} else if err := p.obstacle(speed, policy); err != nil {
 		return err
 	}
 	if !p.present {
-		if err := netlink.QdiscReplace(netlink.NewHtb(p.attrs(Handle))); err != nil {
+		qdisc := netlink.NewHtb(p.attrs(Handle))
+		qdisc.Defcls = normalClass - Handle
+		if err := netlink.QdiscReplace(qdisc); err != nil {
 			return fmt.Errorf("add an HTB qdisc: %w", err)
 		}
 	}
-	rate := uint64(float64(speed) * float64(1-headroom))
-	burst := uint32(max(segment, rate/8/10_000))
-	if p.limit != nil {
-		// What the limit lets through at once makes no queue, and the ports of such a host have the same.
-		burst = max(burst, netlink.Xmitsize(rate/8, p.limit.Buffer))
+	return p.keepClasses(policy.classes(p.speed(speed)))
+}
+
+func listClasses(index int) (classes []*netlink.HtbClass, err error) {
+	all, err := kernel.Dump(func() ([]netlink.Class, error) { return netlink.ClassList(linkOf(index), Handle) })
+	for _, c := range all {
+		if htb, isHTB := c.(*netlink.HtbClass); isHTB {
+			classes = append(classes, htb)
+		}
 	}
-	class := netlink.NewHtbClass(netlink.ClassAttrs{LinkIndex: index, Handle: BulkPriority, Parent: Handle},
-		netlink.HtbClassAttrs{Rate: rate, Buffer: burst, Cbuffer: burst, Quantum: segment})
-	classes, err := kernel.Dump(func() ([]netlink.Class, error) { return netlink.ClassList(linkOf(index), Handle) })
-	if err != nil || slices.ContainsFunc(classes, func(c netlink.Class) bool {
-		existing, isHTB := c.(*netlink.HtbClass)
-		return isHTB && existing.Rate == class.Rate
-	}) {
+	// The link's class is the last, and can only be deleted after its children.
+	slices.SortFunc(classes, func(a, b *netlink.HtbClass) int { return cmp.Compare(a.Handle, b.Handle) })
+	return classes, err
+}
+
+func (p place) keepClasses(wanted []class) error {
+	existing, err := listClasses(p.index)
+	for _, have := range existing {
+		i := slices.IndexFunc(wanted, func(c class) bool {
+			return c.id == have.Handle && (c.parent == linkClass) == (have.Parent == linkClass)
+		})
+		if i < 0 {
+			err = cmp.Or(err, netlink.ClassDel(have))
+		} else if have.Rate == uint64(wanted[i].rate/8) && have.Ceil == uint64(wanted[i].ceil/8) {
+			wanted = slices.Delete(wanted, i, i+1)
+		}
+	}
+	for _, c := range wanted {
+		if err == nil {
+			err = p.setClass(c)
+		}
+	}
+	return err
+}
+
+func (p place) setClass(c class) error {
+	// A late timer must not cost a class its tokens. What is sent at once is also how far a constant rate is from smooth.
+	burst := func(rate fabric.Rate) uint32 { return max(4096, bytesIn(rate, 2*time.Millisecond)) }
+	attrs := netlink.HtbClassAttrs{Rate: uint64(c.rate), Ceil: uint64(c.ceil), Buffer: burst(c.rate), Cbuffer: burst(c.ceil), Prio: c.rank, Quantum: segment}
+	if c.id == BulkPriority {
+		// Headroom is there for latency, so only what makes no queue may go at once: a segment, or what a rate limit lets through.
+		if attrs.Cbuffer = max(segment, bytesIn(c.ceil, 100*time.Microsecond)); p.limit != nil {
+			attrs.Cbuffer = max(attrs.Cbuffer, netlink.Xmitsize(uint64(c.ceil/8), p.limit.Buffer))
+		}
+		attrs.Buffer = min(attrs.Cbuffer, max(segment, attrs.Buffer))
+	}
+	if err := netlink.ClassReplace(netlink.NewHtbClass(netlink.ClassAttrs{LinkIndex: p.index, Handle: c.id, Parent: c.parent}, attrs)); err != nil || c.queue == 0 {
 		return err
 	}
-	return netlink.ClassReplace(class)
+	// The kernel's own queue counts packets, of which each may be a whole segment. The library has no bfifo with a limit.
+	request := nl.NewNetlinkRequest(unix.RTM_NEWQDISC, unix.NLM_F_CREATE|unix.NLM_F_REPLACE|unix.NLM_F_ACK)
+	request.AddData(&nl.TcMsg{Ifindex: int32(p.index), Parent: c.id})
+	request.AddData(nl.NewRtAttr(nl.TCA_KIND, nl.ZeroTerminated("bfifo")))
+	request.AddData(nl.NewRtAttr(nl.TCA_OPTIONS, binary.NativeEndian.AppendUint32(nil, c.queue)))
+	_, err := request.Execute(unix.NETLINK_ROUTE, 0)
+	return err
 }
 
 // Remove takes the shaper off an interface, if it is there.

@@ -3,6 +3,7 @@
 
 #include <linux/if_packet.h>
 
+#include "class.h"
 #include "detect.h"
 #include "steer.h"
 
@@ -12,12 +13,21 @@
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
+static __always_inline bool is_tunnel(const struct flow_key *key)
+{
+	for (int i = 0; key->protocol == IPPROTO_UDP && i < MAX_PORTS && tunnel_ports[i]; i++)
+		if (tunnel_ports[i] == key->dst_port)
+			return true;
+	return false;
+}
+
 static __noinline int steer(struct __sk_buff *skb, enum glance seen, bool admitted)
 {
 	__u64 now = bpf_ktime_get_coarse_ns();
 	struct packet packet = {};
 	struct datagram *datagram = NULL;
 	struct flow *flow = NULL;
+	struct verdict verdict = {};
 	__u32 link = ON_PRIMARY;
 
 	if (!parse(skb, &packet))
@@ -30,16 +40,23 @@ static __noinline int steer(struct __sk_buff *skb, enum glance seen, bool admitt
 		packet.key.dst_port = datagram->dst_port;
 	}
 
-	if (packet.key.protocol) {
+	if (packet.key.protocol && !is_tunnel(&packet.key)) {
 		__u32 payload = payload_bytes(skb, packet.headers);
 
 		if (seen == UNUSUAL)
 			admitted = passes_gate(gate_of(&packet.key), payload);
-		if (admitted || (has_always_rule && match_rules(&packet).move == MOVE_ALWAYS))
+		if (admitted)
 			flow = find_flow(&packet.key, payload > 0);
+	}
+	// A flow that has an entry keeps its verdict there.
+	if (!flow && every_packet) {
+		verdict = match_rules(&packet, false);
+		if (verdict.move == MOVE_ALWAYS && packet.key.protocol && !is_tunnel(&packet.key))
+			flow = find_flow(&packet.key, payload_bytes(skb, packet.headers) > 0);
 	}
 	if (flow) {
 		account(skb, flow, &packet, now);
+		verdict = flow->verdict;
 		link = choose_link(skb, flow, &packet, now);
 	}
 
@@ -48,8 +65,7 @@ static __noinline int steer(struct __sk_buff *skb, enum glance seen, bool admitt
 		link = datagram->link;
 	else if (packet.fragment != WHOLE && !record_datagram(&packet, link, now))
 		link = ON_PRIMARY;
-	if (settings.bulk_priority && link == ON_PRIMARY && flow && flow->steering.count && flow->move != MOVE_NEVER)
-		skb->priority = settings.bulk_priority;
+	classify(skb, &packet, &verdict, link == ON_PRIMARY, flow && flow->steering.count);
 	return send_on(link, skb, &packet);
 }
 
@@ -64,7 +80,7 @@ int lightpath_out(struct __sk_buff *skb)
 	if (seen == NOT_A_FLOW)
 		return TCX_NEXT;
 	admitted = seen == PLAIN && passes_gate(gate, payload);
-	if (seen == PLAIN && !admitted && !has_always_rule)
+	if (seen == PLAIN && !admitted && !every_packet)
 		return TCX_NEXT;
 	return steer(skb, seen, admitted);
 }

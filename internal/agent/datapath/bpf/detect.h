@@ -78,11 +78,9 @@ static __always_inline void refresh_placement(struct flow *flow, const struct pa
 {
 	__u32 current = epoch;
 	struct steering *placed = bpf_map_lookup_elem(&steering, &packet->key);
-	struct verdict verdict = match_rules(packet);
 
 	flow->steering = placed ? *placed : (struct steering){};
-	flow->rule = verdict.rule;
-	flow->move = verdict.move;
+	flow->verdict = match_rules(packet, placed);
 	flow->epoch = current;
 }
 
@@ -155,7 +153,7 @@ static __always_inline void account(struct __sk_buff *skb, struct flow *flow, st
 	__builtin_memcpy(flow->next_hop, packet->ethernet.h_dest, ETH_ALEN);
 	recent = flow->earlier_bytes + (flow->slices[flow->slice % SLICES] += payload);
 
-	if (recent >= settings.threshold_bytes || flow->move == MOVE_ALWAYS) {
+	if (recent >= settings.threshold_bytes || flow->verdict.move == MOVE_ALWAYS) {
 		if (flow->bulk_ns != now) {
 			hold_gate_open(&packet->key, settings.hold_jiffies);
 			note_round_trip(skb, flow);

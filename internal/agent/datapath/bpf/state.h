@@ -15,6 +15,7 @@
 #define MAX_PATHS 1024
 #define MAX_LINKS 7
 #define MAX_RULES 256
+#define MAX_PORTS 16
 #define GATE_BITS 14
 #define SLICES 8
 #define LANES 256
@@ -41,8 +42,25 @@ const volatile struct settings settings;
 
 // The agent raises epoch when it has changed steering or rules, which flows cache.
 volatile __u32 epoch = 1;
-volatile __u32 rule_count;
-volatile __u32 has_always_rule;
+// The slot of the first rule in the upper half, and their number in the lower, so that one write replaces all.
+volatile __u32 rule_span;
+// Whether small flows, too, need more than a glance.
+volatile bool every_packet;
+// The shaper's class for what its program has marked, or zero.
+volatile __u32 scavenger_priority;
+// The UDP ports of tunnels that are ports. A zero ends the list.
+volatile __u16 tunnel_ports[MAX_PORTS];
+
+enum move { MOVE_AUTO, MOVE_NEVER, MOVE_ALWAYS };
+
+// What a rule says.
+struct verdict {
+	__u32 priority; // The class in the shaper, or zero.
+	__u16 rule;	// From 1; zero is none.
+	__u8 move;
+	__u8 dscp;
+	bool marks;
+};
 
 struct flow_key {
 	__u32 src[4];
@@ -89,8 +107,7 @@ struct flow {
 
 	__u32 epoch;
 	struct steering steering;
-	__u16 rule; // The first rule that matches, from 1.
-	__u8 move;  // That rule's verdict.
+	struct verdict verdict;
 	__u8 closed;
 
 	__u32 next_sequence; // Just past the highest that TCP has sent.
@@ -171,8 +188,6 @@ struct datagram {
 	__u16 link;
 };
 
-enum move { MOVE_AUTO, MOVE_NEVER, MOVE_ALWAYS };
-
 struct rule {
 	__u32 src[4], src_mask[4];
 	__u32 dst[4], dst_mask[4];
@@ -181,7 +196,8 @@ struct rule {
 	__u8 protocol; // Zero is any.
 	__u8 dscp, dscp_mask;
 	bool only_ipv6; // A short IPv6 prefix would cover the IPv4-mapped addresses too.
-	__u8 move;
+	bool only_elephants;
+	struct verdict verdict;
 };
 
 #define MAP(name, kind, key_type, value_type, entries, flags) \
@@ -207,7 +223,7 @@ MAP(senders, BPF_MAP_TYPE_HASH, struct sender, __u32, MAX_PATHS, BPF_F_NO_PREALL
 MAP(peer_prefixes, BPF_MAP_TYPE_LPM_TRIE, struct prefix, struct owner, 65536, BPF_F_NO_PREALLOC);
 MAP(own_prefixes, BPF_MAP_TYPE_LPM_TRIE, struct prefix, struct owner, 1024, BPF_F_NO_PREALLOC);
 MAP(primaries, BPF_MAP_TYPE_HASH, __u32, struct pace, 64, BPF_F_NO_PREALLOC);
-MAP(rules, BPF_MAP_TYPE_ARRAY, __u32, struct rule, MAX_RULES, 0);
+MAP(rules, BPF_MAP_TYPE_ARRAY, __u32, struct rule, 2 * MAX_RULES, 0);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);

@@ -17,7 +17,7 @@ static __always_inline __u32 choose_link(struct __sk_buff *skb, const struct flo
 		return stripe(skb, &flow->steering, packet);
 	if (flow->steering.count)
 		link = flow->steering.links[0];
-	else if (flow->move != MOVE_NEVER && now < flow->followed_ns + settings.follow_ns)
+	else if (flow->verdict.move != MOVE_NEVER && now < flow->followed_ns + settings.follow_ns)
 		link = flow->followed_path;
 	path = path_of(link);
 	if (!can_carry(path, skb, packet, now))

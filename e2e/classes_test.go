@@ -1,0 +1,183 @@
+package e2e
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"lightpath/internal/demo"
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/lab"
+	"lightpath/internal/testenv"
+)
+
+func (b *testbed) setRules(text string) {
+	b.t.Helper()
+	must(b.t, b.SetRules(bounded(b.t), "a", text))
+}
+
+// marked selects the frames to a TCP or UDP port whose DSCP and ECN bits make this byte.
+func marked(port uint16, tos byte) func([]byte) bool {
+	return func(frame []byte) bool {
+		if len(frame) >= 58 && binary.BigEndian.Uint16(frame[12:]) == unix.ETH_P_IPV6 {
+			return binary.BigEndian.Uint16(frame[56:]) == port && frame[14]<<4|frame[15]>>4 == tos
+		}
+		return len(frame) >= 38 && binary.BigEndian.Uint16(frame[12:]) == unix.ETH_P_IP && binary.BigEndian.Uint16(frame[36:]) == port && frame[15] == tos
+	}
+}
+
+func (b *testbed) awaitMarked(wire *capture, port uint16, tos byte) {
+	b.t.Helper()
+	before := wire.count(marked(port, tos))
+	b.await(func() error {
+		return complaint(wire.count(marked(port, tos)) < before+20, "nothing arrives at port %d with %#x", port, tos)
+	})
+}
+
+func TestMarksArriveWithTheirECNBits(t *testing.T) {
+	b := up(t, noAgents)
+	before, wire := b.settledState("a"), b.capture("b", "eth0", 64)
+	b.setRules("rules:\n- {match: {dst_port: 7000}, class: scavenge}\n- {match: {dst_port: 7001-7002}, class: scavenge, mark: le}\n")
+	must(t, b.SetSysctl("a", "net.ipv4.tcp_ecn", "1"))
+	const ect0 = 2
+	for port, addr := range map[uint16]netip.Addr{7000: b.Addr("b"), 7001: b.Addr6("b"), 7003: b.Addr("b")} {
+		b.transfer(lab.Route{From: "a", To: "b", Addr: addr, Port: port, Congestion: "cubic"})
+	}
+	b.datagrams(netip.AddrPortFrom(b.Addr("b"), 7002), 1000, nil)
+	for port, tos := range map[uint16]byte{7000: 8<<2 | ect0, 7001: 1<<2 | ect0, 7002: 1 << 2, 7003: ect0} {
+		b.awaitMarked(wire, port, tos)
+	}
+	if unmarked := wire.count(marked(7000, 0)) + wire.count(marked(7000, ect0)); unmarked > 0 || strings.Contains(b.sh("a", "tc qdisc"), "htb") {
+		t.Errorf("%d packets were not marked, or marking added a qdisc", unmarked)
+	}
+	b.awaitHealthy("a")
+	must(t, b.SetSysctl("a", "net.ipv4.tcp_ecn", "2"))
+	if must(t, b.StopDaemon("a")); b.hostState("a") != before {
+		t.Error("the host is not as it was")
+	}
+}
+
+func TestARuleForElephantsSparesSmallFlows(t *testing.T) {
+	b := up(t, noAgents)
+	wire := b.capture("b", "eth0", 64)
+	b.setRules("rules: [{match: {elephant: true}, class: scavenge}]")
+	b.transfer(lab.Route{From: "a", To: "b", Port: 7000})
+	b.trickle("a", "b", 7001)
+	b.awaitMarked(wire, 7000, 8<<2)
+	if b.awaitMarked(wire, 7001, 0); wire.count(marked(7001, 8<<2)) > 0 {
+		t.Error("the trickle was marked")
+	}
+	b.try("a", "lightpath", "flows").wantSuccess(t, "eth0 (scavenge)")
+}
+
+// awaitPart waits until the first of some transfers gets a part of what all get.
+func (b *testbed) awaitPart(least, most float64, transfers ...*lab.Transfer) {
+	b.t.Helper()
+	b.await(func() error {
+		rates, sum := lab.Rates(bounded(b.t), time.Second, transfers...), 0.0
+		for _, rate := range rates {
+			sum += float64(rate)
+		}
+		part := float64(rates[0]) / sum
+		return complaint(!(part >= least && part <= most), "the rates are %v", rates)
+	})
+}
+
+func TestClassesAreEnforcedAndReloaded(t *testing.T) {
+	b := up(t, noAgents)
+	const rule = "shape: true\nrules: [{match: {dst_port: 7000}, %s}]\n"
+	b.setRules(fmt.Sprintf(rule, "class: scavenge"))
+	routes := []lab.Route{{From: "a", To: "b", Port: 7000}, {From: "a", To: "b"}, {From: "a", To: "b"}}
+	transfers, finish, err := b.StartTransfers(bounded(t), routes...)
+	must(t, err)
+	b.awaitPart(0.004, 0.03, transfers...)
+	b.setRules(fmt.Sprintf(rule, "class: reserve, rate: 140mbit"))
+	b.awaitPart(0.67, 0.73, transfers...)
+	b.try("a", "lightpath", "status").wantSuccess(t, "reserve (rule 1)", "140 Mb/s")
+
+	for text, want := range map[string]string{fmt.Sprintf(rule, "class: reserve, rate: 201mbit"): "add up to 201 Mb/s", "rules: [{class: best}]": "a.yaml:1"} {
+		b.setRules(text)
+		b.awaitWarning("a", health.ReloadFailed)
+		b.try("a", "lightpath", "status").wantSuccess(t, want)
+		b.awaitPart(0.67, 0.73, transfers...)
+	}
+	b.setRules("scavenger_floor: 10%\n" + fmt.Sprintf(rule, "class: scavenge"))
+	b.awaitPart(0.08, 0.13, transfers...)
+	b.awaitHealthy("a")
+	b.setRules("rules: [{class: reserve, rate: 1mbit}]")
+	b.awaitWarning("a", health.NotShaped)
+	b.await(func() error {
+		return complaint(strings.Contains(b.sh("a", "tc qdisc"), "htb"), "the shaper is still there")
+	})
+	must(t, finish())
+}
+
+func TestWhatAProgramMarksYieldsToo(t *testing.T) {
+	b := up(t, noAgents)
+	b.setRules("shape: true")
+	b.serveIperf3("b")
+	b.background("a", "iperf3", "-c", "b", "-t", "600", "-S", "4")
+	b.shareOn("a", "eth0", "eth1")
+	normal, _ := b.transfer(lab.Route{From: "a", To: "b"})
+	b.await(func() error {
+		var got uint64
+		sent := b.sentBy("a", []string{"eth0"}, func() { before := normal.Received(); time.Sleep(time.Second); got = normal.Received() - before })
+		return complaint(float64(got) < 0.93*float64(sent[0]), "the normal flow has %d of %d bytes", got, sent[0])
+	})
+}
+
+func TestAMulticastGroupIsPacedAndNeverMoved(t *testing.T) {
+	b := up(t, cable, idle("a"))
+	b.sh("a", "ip route add 239.0.0.0/8 dev eth0")
+	b.start("a", "--config", b.write("agent.yaml", "shape: true\nrules: [{match: {dst: 239.1.1.1}, class: reserve, rate: 20mbit, ceil: 20mbit}]"))
+	b.background("a", "bash", "-c", "while :; do dd if=/dev/zero bs=1400 count=100000 >/dev/udp/239.1.1.1/5000; done")
+	b.awaitReason("a", "forbidden_by_rule")
+	started := time.Now()
+	sent := b.sentBy("a", []string{"eth0"}, func() { b.wantUnmoved("a") })
+	if rate := fabric.RateOf(sent[0], time.Since(started)); rate > 21*fabric.Mbit {
+		t.Errorf("the group got %v", rate)
+	}
+}
+
+func TestShapingLeavesTheHostAsItWas(t *testing.T) {
+	b := up(t, noAgents)
+	b.sh("a", "tc qdisc del dev eth0 root")
+	before := b.sh("a", "tc qdisc")
+	for _, end := range []func(){func() { must(t, b.StopDaemon("a")) }, func() { b.fault("kill", "a"); b.setRules("rules: []"); must(t, b.StopDaemon("a")) }} {
+		if b.setRules("shape: true\nheadroom: 5%"); !strings.Contains(b.sh("a", "tc qdisc"), "htb") {
+			t.Fatal("nothing is shaped")
+		}
+		if end(); b.sh("a", "tc qdisc") != before {
+			t.Errorf("the qdiscs are %s", b.sh("a", "tc qdisc"))
+		}
+	}
+	b.sh("a", "tc qdisc add dev eth0 root handle 7: htb")
+	for text, want := range map[string]string{
+		"shape: true": "someone else",
+		"speed: {eth0: 1gbit}\nrules: [{class: reserve, rate: 600mbit}, {class: reserve, rate: 500mbit}]": "add up to 1.1 Gb/s",
+		"rules: [{class: reserve}]": "needs a `rate`", "rules: [{class: reserve, rate: 2mbit, ceil: 1mbit}]": "below the rate",
+		"rules: [{class: scavenge, mark: ef}]": "cs1 or le", "rules: [{class: reserve, rate: 1mbit, move: always}]": "never move",
+	} {
+		b.try("a", "lightpath", "agent", "--config", b.write("bad.yaml", text)).wantRefusal(t, 1, "bad.yaml:", want)
+	}
+}
+
+func TestTheScavengerAndWANDemos(t *testing.T) {
+	testenv.NeedRoot(t)
+	quiet := func(string, string) {}
+	scavenger, err := demo.PerformScavenger(bounded(t), program, quiet)
+	must(t, err)
+	if a, b := scavenger.Senders[0], scavenger.Senders[1]; a.After == 0 || a.After > b.After/2 {
+		t.Errorf("got %+v", scavenger)
+	}
+	wan, err := demo.PerformWAN(bounded(t), program, quiet)
+	if must(t, err); wan.Senders[0].After <= wan.Senders[0].Before || wan.Assumption == "" {
+		t.Errorf("got %+v", wan)
+	}
+}

@@ -1,0 +1,86 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"lightpath/internal/health"
+	"lightpath/internal/lab"
+)
+
+func sites(t *testing.T) *testbed {
+	b := up(t, lab.TwoSites)
+	must(t, b.MakeSites())
+	return b
+}
+
+func TestGatewaysMoveTheFlowsOfHostsThatRunNothing(t *testing.T) {
+	for family, name := range []string{"IPv4", "IPv6"} {
+		t.Run(name, func(t *testing.T) {
+			b := sites(t)
+			for _, gateway := range []string{"a", "b"} {
+				b.nft(gateway, `table inet t { chain c { type filter hook forward priority 0; policy drop
+					fib saddr . iif oif missing drop; ct state established accept; tcp flags syn ct state new accept; }; }`)
+			}
+			must(t, b.StartGateways(bounded(t)))
+			b.transfer(lab.Route{From: "c", To: "d", Addr: lab.Sites[1].Addr(family)})
+			b.awaitMoved("a")
+			b.awaitHealthy("a")
+			for _, fault := range []string{"cut a", "kill a", "kill b"} {
+				b.fault(strings.Fields(fault)...)
+				b.awaitUnmoved("a")
+				must(t, b.Mend())
+				b.awaitMoved("a")
+			}
+		})
+	}
+}
+
+func TestOnlyWhatIsAdvertisedMovesAndTheLongestPrefixWins(t *testing.T) {
+	b := sites(t)
+	b.start("a")
+	b.start("b", "--advertise", "198.19.0.0/16", "--primary", "eth0")
+	b.transfer(lab.Route{From: "c", To: "d", Addr: lab.Sites[1].Addr(0)})
+	b.awaitReason("a", "foreign_source")
+	b.wantUnmoved("a")
+	// The sender lies in b's prefix too, and the receiver in a's.
+	b.restart("a", "--advertise", "198.19.1.0/24", "--advertise", "198.0.0.0/8", "--primary", "eth0")
+	b.awaitMoved("a")
+	b.restart("a", "--advertise", "198.19.1.0/24", "--advertise", "198.19.2.0/25", "--primary", "eth0")
+	b.awaitPaths("a", 1)
+	b.awaitReason("a", "no_path")
+	b.wantUnmoved("a")
+	must(t, b.SetSysctl("d", "net.ipv4.ip_forward", "0"))
+	b.start("d", "--advertise", "192.0.2.0/24")
+	b.awaitWarning("d", health.NotForwarding)
+}
+
+func TestATunnelIsAPort(t *testing.T) {
+	b := up(t, noAgents, func(o *lab.Options) { o.Primary.Delay, o.Ports[0].Delay = 100*time.Millisecond, 100*time.Millisecond })
+	for i, host := range []string{"a", "b"} {
+		b.sh(host, `ip address add 198.19.0.%d/24 dev eth1; ip link set eth1 mtu 1549 up
+			ip link add vx mtu 1500 type vxlan id 7 dstport 4789 local 198.19.0.%[1]d remote 198.19.0.%d`, 1+i, 2-i)
+	}
+	b.sh(lab.Switch, "ip link set a-eth1 mtu 1550; ip link set b-eth1 mtu 1550")
+	b.try("a", "lightpath", "doctor", "--port", "vx").wantFailure(t, "tunnel_mtu", "1549", "1550")
+	// The interface beneath has an address, so it is a primary too, and its tunnel packets go to a peer.
+	for _, host := range []string{"a", "b"} {
+		must(t, b.StartDaemonAs(bounded(t), host, []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "vx", "--max-backoff", "2s"}))
+	}
+	b.awaitWarning("a", health.TunnelMTU)
+	b.transfer(lab.Route{From: "a", To: "b", Congestion: "cubic"})
+	b.wantUnmoved("a")
+	for _, host := range []string{"a", "b"} {
+		b.sh(host, "ip link set eth1 mtu 1550")
+	}
+	b.awaitOn("a", "vx", "eth0")
+	b.awaitHealthy("a")
+	if elephants := b.status("a").Elephants; len(elephants) != 1 || elephants[0].Protocol != "tcp" {
+		t.Errorf("the elephants are %+v", elephants)
+	}
+	b.fault("silent", "a")
+	b.awaitUnmoved("a")
+	must(t, b.Mend())
+	b.awaitMoved("a")
+}

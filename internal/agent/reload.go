@@ -1,0 +1,77 @@
+package agent
+
+import (
+	"context"
+	"reflect"
+	"slices"
+
+	"lightpath/internal/agent/host"
+	"lightpath/internal/agent/shaper"
+	"lightpath/internal/config"
+	"lightpath/internal/fabric"
+)
+
+// reload runs beside the main loop, since it reads files and waits for the kernel.
+func (a *agent) reload(ctx context.Context) {
+	if a.config.KeyFile != "" {
+		config.ReloadKeys(a.config.KeyFile, &a.keys, a.log)
+	}
+	if a.config.again == nil {
+		return
+	}
+	next, err := a.config.reloaded()
+	a.calls.Post(ctx, func() {
+		if err == nil {
+			err = a.adopt(next.policy(), next.Rules)
+		}
+		if a.reloadFailure = err; err != nil {
+			a.log.Error("keeping the old rules", "error", err)
+		} else {
+			a.log.Info("rules reloaded", "rules", len(next.Rules), "shape", next.Shape)
+		}
+	})
+	if keys := next.needRestart; len(keys) > 0 {
+		a.log.Warn("these settings have changed, and need a restart", "keys", keys)
+	}
+}
+
+type reloadedConfig struct {
+	Config
+	needRestart []string
+}
+
+// reloaded is the running config with the file's present rules, once they are known to fit the host.
+func (c Config) reloaded() (reloadedConfig, error) {
+	fresh, err := c.again()
+	if err != nil {
+		return reloadedConfig{}, err
+	}
+	next := reloadedConfig{Config: c}
+	next.Rules, next.Shape, next.ScavengerFloor, next.origin = fresh.Rules, fresh.Shape, fresh.ScavengerFloor, fresh.origin
+	for field, value := range reflect.ValueOf(fresh).Fields() {
+		if field.IsExported() && !reflect.DeepEqual(value.Interface(), reflect.ValueOf(next.Config).FieldByIndex(field.Index).Interface()) {
+			next.needRestart = append(next.needRestart, field.Tag.Get("yaml"))
+		}
+	}
+	found, _, err := host.Survey(c.choices())
+	if err != nil {
+		return next, err
+	}
+	return next, next.checkPolicy(found)
+}
+
+// adopt puts rules into force. Packets whose class the keeper has yet to make are normal ones meanwhile.
+func (a *agent) adopt(policy shaper.Policy, rules []fabric.Rule) error {
+	if err := a.datapath.SetRules(policy.Rules, policy.Shape); err != nil {
+		return err
+	}
+	a.rules, a.placeDue = rules, true
+	a.elephants.SetRules(rules)
+	a.keeper.policy.Store(&policy)
+	a.keeper.watcher.Notify()
+	return nil
+}
+
+func (a *agent) reservesInVain() bool {
+	return !a.keeper.policy.Load().Shape && !a.config.Observe && slices.ContainsFunc(a.rules, func(r fabric.Rule) bool { return r.Class == fabric.Reserve })
+}
