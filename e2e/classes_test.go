@@ -101,7 +101,7 @@ func TestClassesAreEnforcedAndReloaded(t *testing.T) {
 	b.awaitPart(0.67, 0.73, transfers...)
 	b.try("a", "lightpath", "status").wantSuccess(t, "reserve (rule 1)", "140 Mb/s")
 
-	for text, want := range map[string]string{fmt.Sprintf(rule, "class: reserve, rate: 201mbit"): "add up to 201 Mb/s", "rules: [{class: best}]": "a.yaml:1"} {
+	for text, want := range map[string]string{fmt.Sprintf(rule, "class: reserve, rate: 197mbit"): "add up to 197 Mb/s", "rules: [{class: best}]": "a.yaml:1", "": "is empty"} {
 		b.setRules(text)
 		b.awaitWarning("a", health.ReloadFailed)
 		b.try("a", "lightpath", "status").wantSuccess(t, want)
@@ -110,8 +110,9 @@ func TestClassesAreEnforcedAndReloaded(t *testing.T) {
 	b.setRules("scavenger_floor: 10%\n" + fmt.Sprintf(rule, "class: scavenge"))
 	b.awaitPart(0.08, 0.13, transfers...)
 	b.awaitHealthy("a")
-	b.setRules("rules: [{class: reserve, rate: 1mbit}]")
+	b.setRules("rules: [{class: reserve, rate: 1mbit}, {match: {dst_port: 22}, move: never}]")
 	b.awaitWarning("a", health.NotShaped)
+	b.awaitWarning("a", health.RuleHidden)
 	b.await(func() error {
 		return complaint(strings.Contains(b.sh("a", "tc qdisc"), "htb"), "the shaper is still there")
 	})
@@ -159,13 +160,38 @@ func TestShapingLeavesTheHostAsItWas(t *testing.T) {
 	}
 	b.sh("a", "tc qdisc add dev eth0 root handle 7: htb")
 	for text, want := range map[string]string{
-		"shape: true": "someone else",
+		"shape: true": "someone else", "rules: [{match: {elephant: false}, class: scavenge}]": "could mean",
 		"speed: {eth0: 1gbit}\nrules: [{class: reserve, rate: 600mbit}, {class: reserve, rate: 500mbit}]": "add up to 1.1 Gb/s",
 		"rules: [{class: reserve}]": "needs a `rate`", "rules: [{class: reserve, rate: 2mbit, ceil: 1mbit}]": "below the rate",
 		"rules: [{class: scavenge, mark: ef}]": "cs1 or le", "rules: [{class: reserve, rate: 1mbit, move: always}]": "never move",
 	} {
 		b.try("a", "lightpath", "agent", "--config", b.write("bad.yaml", text)).wantRefusal(t, 1, "bad.yaml:", want)
 	}
+}
+
+func TestAShaperThatACrashLeftLimitsNothing(t *testing.T) {
+	b := up(t, noAgents)
+	b.setRules("shape: true\nspeed: {eth0: 10mbit}")
+	transfer, _ := b.transfer(lab.Route{From: "a", To: "b"})
+	rate := func() fabric.Rate { return lab.Rates(bounded(t), time.Second, transfer)[0] }
+	b.await(func() error { return complaint(rate() > 10*fabric.Mbit, "nothing is shaped") })
+	b.fault("kill", "a")
+	b.await(func() error { return complaint(rate() < 50*fabric.Mbit, "the shaper still limits") })
+}
+
+func TestARateLimitKeepsItsQueue(t *testing.T) {
+	b := up(t, noAgents)
+	b.sh("a", "tc qdisc replace dev eth0 root handle 1: tbf rate 100mbit burst 640k limit 777000 peakrate 200mbit mtu 3000")
+	before := b.sh("a", "tc qdisc show dev eth0")
+	for range 2 {
+		b.setRules("shape: true")
+		must(t, b.StopDaemon("a"))
+		if after := b.sh("a", "tc qdisc show dev eth0"); !containsAll(after, []string{before, "bfifo 4c51: parent 1:1 limit 777000b"}) {
+			t.Errorf("before: %safter: %s", before, after)
+		}
+	}
+	b.sh("a", "tc qdisc replace dev eth0 parent 1:1 handle 10: bfifo limit 5mb")
+	b.try("a", "lightpath", "agent", "--config", b.Path("a.yaml")).wantRefusal(t, 1, "someone else")
 }
 
 func TestTheScavengerAndWANDemos(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/lab"
 )
@@ -83,4 +84,26 @@ func TestATunnelIsAPort(t *testing.T) {
 	b.awaitUnmoved("a")
 	must(t, b.Mend())
 	b.awaitMoved("a")
+}
+
+// The route beneath is one for the tunnel's own address, as is usual for a second card.
+func TestATunnelThatIsOnlyBusyStaysInUse(t *testing.T) {
+	b := up(t, noAgents, rates(100*fabric.Mbit, 100*fabric.Mbit))
+	b.sh(lab.Switch, "ip link set a-eth1 mtu 1550; ip link set b-eth1 mtu 1550")
+	for i, host := range []string{"a", "b"} {
+		b.sh(host, `ip address add 198.19.0.%d/32 dev eth1; ip link set eth1 mtu 1550 up; sysctl -w net.ipv4.conf.all.rp_filter=0
+			ip route add default dev eth0; ip route add default dev eth1 table 7; ip rule add from 198.19.0.%[1]d table 7
+			tc qdisc replace dev eth1 root handle 2: tbf rate 100mbit burst 16k latency 5ms
+			ip link add vx mtu 1500 type vxlan id 7 dstport 4789 local 198.19.0.%[1]d remote 198.19.0.%d; ip link set vx gso_max_segs 1`, 1+i, 2-i)
+		must(t, b.StartDaemonAs(bounded(t), host, []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "vx", "--primary", "eth0"}))
+	}
+	for range 8 {
+		b.transfer(lab.Route{From: "a", To: "b", Congestion: "cubic"})
+	}
+	b.await(func() error {
+		return complaint(b.traffic("a", "vx").SentBytes < 60<<20, "little has crossed the tunnel")
+	})
+	if dropped := b.sh("a", "tc -s qdisc show dev eth1"); strings.Contains(dropped, "dropped 0,") || strings.Contains(b.Log("a")+b.Log("b"), string(health.Lossy)) {
+		t.Errorf("the tunnel was not busy, or was taken for lossy: %s", dropped)
+	}
 }

@@ -49,6 +49,7 @@ type Config struct {
 	ScavengerFloor fabric.Share  `yaml:"scavenger_floor"`
 
 	origin config.Origin
+	file   *config.File
 	// again reads the same file and flags once more.
 	again func() (Config, error)
 }
@@ -101,16 +102,13 @@ func loadConfig(path string, flags Config, given []string) (Config, error) {
 	c := DefaultConfig()
 	if path != "" {
 		c.again = func() (Config, error) { return loadConfig(path, flags, given) }
-	}
-	var file *config.File
-	if path != "" {
 		var err error
-		if file, err = config.Load(path, &c); err != nil {
+		if c.file, err = config.Load(path, &c); err != nil {
 			return Config{}, err
 		}
-		c.KeyFile, c.StateDir = file.Resolve(c.KeyFile), file.Resolve(c.StateDir)
+		c.KeyFile, c.StateDir = c.file.Resolve(c.KeyFile), c.file.Resolve(c.StateDir)
 	}
-	c.origin = config.Overlay(&c, file, flags, given)
+	c.origin = config.Overlay(&c, c.file, flags, given)
 	if c.StateDir == "" {
 		c.StateDir = daemon.Agent.DefaultStateDir()
 	}
@@ -194,6 +192,8 @@ func (c Config) checkRules() error {
 	for i, rule := range c.Rules {
 		if err := rule.Check(); err != nil {
 			return c.origin.Errorf(fmt.Sprintf("rules[%d]", i), "%w", err)
+		} else if key := fmt.Sprintf("rules[%d].match.elephant", i); c.file.Has(key) && !rule.Match.Elephant {
+			return c.origin.Errorf(key, "false could mean all flows or the small ones; remove it, or put a rule with `elephant: true` before this one")
 		}
 	}
 	return nil

@@ -216,7 +216,9 @@ func (k *keeper) detach(target target) {
 		_ = a.hook.Close()
 	}
 	if !target.isPort {
-		_ = shaper.Remove(target.index)
+		if err := shaper.Remove(target.index); err != nil {
+			k.log.Warn("cannot remove the shaper", "primary", target.name, "error", err)
+		}
 	}
 	_ = a.claim.Close()
 }

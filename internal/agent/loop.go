@@ -101,7 +101,7 @@ func (a *agent) setHost(now time.Time, current snapshot) {
 	var ports []peer.Port
 	for _, port := range current.Ports {
 		if port.Problem == "" && current.sockets[port.Name] != nil {
-			ports = append(ports, peer.Port{Name: port.Name, Index: port.Index, MAC: port.MAC, MTU: port.MTU, Speed: port.Speed})
+			ports = append(ports, peer.Port{Name: port.Name, Index: port.Index, MAC: port.MAC, MTU: port.MTU, Speed: port.Speed, Tunnel: port.Tunnel.Port != 0})
 		}
 	}
 	a.peers.SetHost(now, a.primaries(), ports)

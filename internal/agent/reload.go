@@ -21,6 +21,10 @@ func (a *agent) reload(ctx context.Context) {
 	}
 	next, err := a.config.reloaded()
 	a.calls.Post(ctx, func() {
+		// An editor or a deployment tool may be half way through writing it.
+		if err == nil && next.file.Empty() && (len(a.rules) > 0 || a.keeper.policy.Load().Shape) {
+			err = next.file.Errorf("", "the file is empty; to remove all rules, write `rules: []`")
+		}
 		if err == nil {
 			err = a.adopt(next.policy(), next.Rules)
 		}
@@ -47,7 +51,7 @@ func (c Config) reloaded() (reloadedConfig, error) {
 		return reloadedConfig{}, err
 	}
 	next := reloadedConfig{Config: c}
-	next.Rules, next.Shape, next.ScavengerFloor, next.origin = fresh.Rules, fresh.Shape, fresh.ScavengerFloor, fresh.origin
+	next.Rules, next.Shape, next.ScavengerFloor, next.origin, next.file = fresh.Rules, fresh.Shape, fresh.ScavengerFloor, fresh.origin, fresh.file
 	for field, value := range reflect.ValueOf(fresh).Fields() {
 		if field.IsExported() && !reflect.DeepEqual(value.Interface(), reflect.ValueOf(next.Config).FieldByIndex(field.Index).Interface()) {
 			next.needRestart = append(next.needRestart, field.Tag.Get("yaml"))

@@ -76,6 +76,11 @@ func (a *agent) warnings(now time.Time) []health.Warning {
 	for _, primary := range a.host.Primaries {
 		add(a.reservesInVain(), health.NotShaped, health.About{Interface: primary.Name, Detail: "reservations hold only with `shape: true`"})
 	}
+	for i, rule := range a.rules {
+		if first := slices.IndexFunc(a.rules[:i], func(r fabric.Rule) bool { return r.Match.Includes(rule.Match) }); first >= 0 {
+			add(true, health.RuleHidden, health.About{Detail: fmt.Sprintf("rule %d never applies, since rule %d matches all of its packets", i+1, first+1)})
+		}
+	}
 	add(a.paused, health.Paused, health.About{})
 	add(a.config.Observe, health.Observing, health.About{})
 	add(a.elephants.Full(), health.TooManyElephants, health.About{Detail: strconv.Itoa(placement.MaxElephants)})

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -13,7 +14,7 @@ import (
 )
 
 func scavengerDemoCommand() *cobra.Command {
-	return timelineDemo(demo.PerformScavenger, "a is marked as a scavenger", "At SC2001, the marked host fell from about 275 Mb/s to about 100.",
+	return timelineDemo(demo.PerformScavenger, "a is marked as a scavenger", "Flows that are treated alike still share a plain queue unevenly.\nAt SC2001, the marked host fell from about 275 Mb/s to about 100.",
 		&cobra.Command{Use: "scavenger", Short: "See one of three senders yield once it is marked, as at SC2001"})
 }
 
@@ -72,12 +73,14 @@ func describeTimeline(p *page, t demo.Timeline) {
 }
 
 func drawTimeline(title string, t demo.Timeline) plot.Figure {
-	lines := plot.Lines{Frame: plot.Frame{Title: title, X: "Seconds", Y: "Mb/s"}}
-	for i := range t.Senders[0].Rates {
-		lines.Labels = append(lines.Labels, fmt.Sprint(float64(i+1)*t.Step))
+	lines := plot.Lines{Frame: plot.Frame{Title: title, Subtitle: "Assumption: " + t.Assumption, X: "Seconds", Y: "Mb/s"}}
+	steps := len(t.Senders[0].Rates)
+	for i := range steps + 1 {
+		lines.Labels = append(lines.Labels, fmt.Sprint(float64(i)*t.Step))
 	}
+	lines.Shown = int(float64(steps)*t.Step) + 1
 	for _, sender := range withTotal(t) {
-		series := plot.Series{Name: sender.Host}
+		series := plot.Series{Name: sender.Host, Values: []float64{math.NaN()}}
 		for _, rate := range sender.Rates {
 			series.Values = append(series.Values, scaled(&rate, 1e-6))
 		}

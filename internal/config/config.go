@@ -58,6 +58,9 @@ func Load(path string, target any) (*File, error) {
 // Has reports whether the file holds a setting, named like switches[0].ports.
 func (f *File) Has(key string) bool { return f != nil && f.lines[key] > 0 }
 
+// Empty reports whether the file holds no setting at all.
+func (f *File) Empty() bool { return f != nil && len(f.lines) == 0 }
+
 // Errorf blames a setting, or the nearest enclosing one that the file holds.
 func (f *File) Errorf(key, format string, args ...any) error {
 	for key != "" && !f.Has(key) {

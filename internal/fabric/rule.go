@@ -104,6 +104,20 @@ func (m Match) Covers(flow Flow) bool {
 		(m.Protocol == 0 || m.Protocol == flow.Protocol) && within(m.SrcPort, flow.Src.Port()) && within(m.DstPort, flow.Dst.Port())
 }
 
+// Includes reports whether it matches every packet that another does.
+func (m Match) Includes(other Match) bool {
+	prefix := func(wide, narrow Prefix) bool {
+		return !wide.IsValid() || (wide.Bits() <= narrow.Bits() && wide.Contains(narrow.Addr()))
+	}
+	ports := func(wide, narrow PortRange) bool {
+		first, last := wide.Bounds()
+		from, to := narrow.Bounds()
+		return first <= from && to <= last
+	}
+	return prefix(m.Src, other.Src) && prefix(m.Dst, other.Dst) && ports(m.SrcPort, other.SrcPort) && ports(m.DstPort, other.DstPort) &&
+		(m.Protocol == 0 || m.Protocol == other.Protocol) && (m.DSCP == nil || (other.DSCP != nil && *m.DSCP == *other.DSCP)) && (!m.Elephant || other.Elephant)
+}
+
 // Move is a rule's verdict.
 type Move string
 
@@ -163,7 +177,7 @@ func (r *PortRange) Set(text string) error {
 	first, firstErr := strconv.ParseUint(firstText, 10, 16)
 	last, lastErr := strconv.ParseUint(lastText, 10, 16)
 	if firstErr != nil || lastErr != nil || last == 0 || first > last {
-		return fmt.Errorf("%q is not a port or a range of ports; write it like 873 or 6800-7300", text)
+		return fmt.Errorf("%q is not a port or a range of ports; write it like 873 or 6800-7300, and one rule for each of several", text)
 	}
 	*r = PortRange{uint16(first), uint16(last)}
 	return nil

@@ -15,6 +15,7 @@ const (
 	ProgramDisplaced Code = "program_displaced"
 	AttachFailed     Code = "attach_failed"
 	NotShaped        Code = "not_shaped"
+	RuleHidden       Code = "rule_hidden"
 	ReloadFailed     Code = "reload_failed"
 	NotForwarding    Code = "not_forwarding"
 	Paused           Code = "paused"
@@ -104,6 +105,9 @@ var catalog = map[Code]texts{
 	AttachFailed: {
 		"{interface} cannot be used: {detail}",
 		"the agent keeps trying; look at `dmesg` and `bpftool net show dev {interface}`"},
+	RuleHidden: {
+		"{detail}",
+		"put the narrower rule first, since the first that matches wins"},
 	NotShaped: {
 		"{interface} is not shaped: {detail}",
 		"look at the config, and at `tc qdisc show dev {interface}`"},
@@ -137,7 +141,7 @@ var catalog = map[Code]texts{
 		"give the ports at both ends the primary's MTU, with `ip link set {interface} mtu N`"},
 	TunnelMTU: {
 		"the tunnel {interface} is left unused, since it would fragment full packets: {detail}",
-		"raise the MTU of all links beneath it, which `lightpath measure path` checks, or lower that of the primaries"},
+		"if that is the wrong interface, add a route to the far end; otherwise raise the MTU of all links beneath, which `lightpath measure path` checks"},
 	PortSlower: {
 		"the port {interface} is left unused: {detail}",
 		"check `ethtool {interface}` at both ends; if a card reports the wrong speed, set --speed; --mode balance also uses slower ports"},
@@ -183,7 +187,7 @@ var catalog = map[Code]texts{
 		"give each host its own name, with --name or `hostnamectl set-hostname`"},
 	AddressConflict: {
 		"{detail} is claimed by {peer}, so its flows are not moved",
-		"find it with `ip address` and remove it from all hosts but one, or leave its interface out with --primary"},
+		"find it with `ip address` or in --advertise, and remove it from all hosts but one, or leave its interface out with --primary"},
 	VersionMismatch: {
 		"{peer} on {interface} speaks no protocol version that this agent does",
 		"upgrade the older of the two; `lightpath --version` tells which"},

@@ -219,6 +219,7 @@ const (
 	bpfProgLightpathOut     = "lightpath_out"
 	bpfVarEpoch             = "epoch"
 	bpfVarEveryPacket       = "every_packet"
+	bpfVarNormalPriority    = "normal_priority"
 	bpfVarRuleSpan          = "rule_span"
 	bpfVarScavengerPriority = "scavenger_priority"
 	bpfVarSettings          = "settings"
@@ -296,6 +297,7 @@ type bpfMapSpecs struct {
 type bpfVariableSpecs struct {
 	Epoch             *ebpf.VariableSpec `ebpf:"epoch"`
 	EveryPacket       *ebpf.VariableSpec `ebpf:"every_packet"`
+	NormalPriority    *ebpf.VariableSpec `ebpf:"normal_priority"`
 	RuleSpan          *ebpf.VariableSpec `ebpf:"rule_span"`
 	ScavengerPriority *ebpf.VariableSpec `ebpf:"scavenger_priority"`
 	Settings          *ebpf.VariableSpec `ebpf:"settings"`
@@ -361,6 +363,7 @@ func (m *bpfMaps) Close() error {
 type bpfVariables struct {
 	Epoch             *ebpf.Variable `ebpf:"epoch"`
 	EveryPacket       *ebpf.Variable `ebpf:"every_packet"`
+	NormalPriority    *ebpf.Variable `ebpf:"normal_priority"`
 	RuleSpan          *ebpf.Variable `ebpf:"rule_span"`
 	ScavengerPriority *ebpf.Variable `ebpf:"scavenger_priority"`
 	Settings          *ebpf.Variable `ebpf:"settings"`

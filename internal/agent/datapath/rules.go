@@ -16,9 +16,9 @@ var moveCodes = map[fabric.Move]uint8{fabric.MoveNever: 1, fabric.MoveAlways: 2}
 // With shaped, packets are also given their classes in the shaper.
 func (d *Datapath) SetRules(rules []fabric.Rule, shaped bool) error {
 	first := fabric.MaxRules - d.firstRule // The half of the map that is not in use.
-	everyPacket, scavenger := shaped, uint32(0)
+	everyPacket, scavenger, normal := shaped, uint32(0), uint32(0)
 	if shaped {
-		scavenger = shaper.ScavengerPriority
+		scavenger, normal = shaper.ScavengerPriority, shaper.NormalPriority
 	}
 	for i, rule := range rules {
 		entry := entryOf(rule.Match)
@@ -34,7 +34,7 @@ func (d *Datapath) SetRules(rules []fabric.Rule, shaped bool) error {
 	}
 	d.firstRule = first
 	return errors.Join(d.objects.RuleSpan.Set(first<<16|uint32(len(rules))), d.objects.ScavengerPriority.Set(scavenger),
-		d.objects.EveryPacket.Set(everyPacket), d.refreshFlows())
+		d.objects.NormalPriority.Set(normal), d.objects.EveryPacket.Set(everyPacket), d.refreshFlows())
 }
 
 func entryOf(match fabric.Match) bpfRule {

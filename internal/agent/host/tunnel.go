@@ -23,11 +23,11 @@ type Tunnel struct {
 
 func readTunnel(link netlink.Link) (t Tunnel) {
 	const overIPv4, overIPv6 = 50, 70
-	var remote net.IP
+	var local, remote net.IP
 	var under int
 	switch link := link.(type) {
 	case *netlink.Vxlan:
-		t.Port, remote, under = uint16(link.Port), link.Group, link.VtepDevIndex
+		t.Port, local, remote, under = uint16(link.Port), link.SrcAddr, link.Group, link.VtepDevIndex
 	case *netlink.Geneve:
 		t.Port, remote = link.Dport, link.Remote
 	default:
@@ -41,7 +41,7 @@ func readTunnel(link netlink.Link) (t Tunnel) {
 		return t
 	}
 	if remote.IsGlobalUnicast() {
-		if routes, _ := netlink.RouteGet(remote); len(routes) > 0 && (under == 0 || under == routes[0].LinkIndex) {
+		if routes, _ := netlink.RouteGetWithOptions(remote, &netlink.RouteGetOptions{SrcAddr: local}); len(routes) > 0 && (under == 0 || under == routes[0].LinkIndex) {
 			under, t.MTU = routes[0].LinkIndex, routes[0].MTU
 		}
 	}
@@ -50,7 +50,7 @@ func readTunnel(link netlink.Link) (t Tunnel) {
 	}
 	if lower, err := netlink.LinkByIndex(under); err == nil {
 		t.Under, t.MTU = lower.Attrs().Name, cmp.Or(t.MTU, lower.Attrs().MTU)
-		t.Nested = slices.Contains([]string{"wireguard", "tuntap", "vxlan", "geneve"}, lower.Type())
+		t.Nested = slices.Contains([]string{"wireguard", "xfrm", "vti", "vti6", "tuntap", "vxlan", "geneve"}, lower.Type())
 	}
 	return t
 }

@@ -73,7 +73,7 @@ func (t *Table) noteAnswer(p *path, now time.Time, asked question, received uint
 	case p.inDoubt() || p.record.fault != "":
 	case found == noneArrives:
 		t.strike(p, now, health.DataLost)
-	case found == someLost:
+	case found == someLost && !p.congested(now):
 		p.inquiry = inquiryRounds
 	}
 }
@@ -98,6 +98,9 @@ func (t *Table) judge(p *path, now time.Time) bool {
 	p.record.used = now
 	switch {
 	case lost == 0 || p.inDoubt():
+	case p.congested(now):
+		p.inquiry = 0
+		p.prober.forgive()
 	case p.record.streak > 0 || (p.record.fault == "" && p.prober.lossy()):
 		t.strike(p, now, health.Lossy)
 	case p.record.fault == "":

@@ -106,6 +106,11 @@ func (p *path) proven() bool    { return p.record != nil }
 func (p *path) answering() bool { return p.proven() && p.outage != health.Silent }
 func (p *path) inDoubt() bool   { return !p.released.IsZero() && !p.prober.newest.sent.After(p.released) }
 
+// congested says that losses are explained by the tunnel's own load. If they harm a flow, placement notices that.
+func (p *path) congested(now time.Time) bool {
+	return p.port.Tunnel && now.Sub(p.carried) < harmTime && now.Sub(p.prober.queued) < harmTime
+}
+
 func (p *path) peerLeaving() bool {
 	return p.remote.Objection == string(Leaving) || p.remote.Objection == string(Stopping)
 }

@@ -26,6 +26,8 @@ type prober struct {
 	fastest       [2]time.Duration
 	answers       int
 	least, latest time.Duration
+	// queued is when an answer last took clearly longer than the least.
+	queued time.Time
 }
 
 // question is a probe that was sent. A size of zero is a small one.
@@ -63,7 +65,9 @@ func (p *prober) answer(now time.Time, nonce uint64) (question, bool) {
 	asked := p.pending[i]
 	p.pending = slices.Delete(p.pending, i, i+1)
 	p.answered = now
-	p.noteRoundTrip(now.Sub(asked.sent))
+	if p.noteRoundTrip(now.Sub(asked.sent)); p.latest > p.least+queueDelay {
+		p.queued = now
+	}
 	if asked.size == 0 {
 		return asked, true
 	}

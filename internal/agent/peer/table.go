@@ -32,6 +32,8 @@ type Port struct {
 	MAC   fabric.MAC
 	MTU   int
 	Speed fabric.Rate
+	// Tunnel says that probes wait in the same queues as data, and are dropped with it.
+	Tunnel bool
 }
 
 // Output is work for the caller, to be done in this order.

@@ -25,6 +25,8 @@ const (
 	// A path is lossy when lossLimit of the last lossWindow probes were lost.
 	lossLimit  = 3
 	lossWindow = 128
+	// queueDelay more than the least round trip shows a queue.
+	queueDelay = time.Millisecond
 	// A sign of loss starts an inquiry: enough probes, quickly, to judge before TCP's timer fires.
 	inquiryRounds   = 8
 	inquiryProbes   = 12

@@ -10,13 +10,16 @@ import (
 const (
 	// Handle is that of the qdisc.
 	Handle = 0x4c50 << 16
-	// BulkPriority is the class of elephants, and ScavengerPriority that of what yields.
-	BulkPriority      = Handle | 1
+	// BulkPriority is the class of elephants.
+	BulkPriority = Handle | 1
+	// ScavengerPriority is the class of what yields.
 	ScavengerPriority = Handle | 2
-	// normalClass takes all other packets. Where it does not exist, they skip the shaper and go first.
-	normalClass      = Handle | 3
+	// NormalPriority is the class of all else.
+	NormalPriority   = Handle | 3
 	linkClass        = Handle | 0xffff
 	firstReservation = Handle | 0x100
+	// restoredHandle is that of the queue which a rate limit is left with.
+	restoredHandle = Handle + 1<<16
 
 	// segment is the most that TCP hands down at once.
 	segment = 1 << 16
@@ -43,8 +46,11 @@ func (p Policy) checkReservations(speed fabric.Rate) error {
 	for _, rule := range p.Rules {
 		sum += rule.Rate
 	}
-	if speed > 0 && sum > speed {
-		return fmt.Errorf("the reservations add up to %v, and it has only %v; lower them, or correct its --speed", sum, speed)
+	// ssh and the controller's connection are normal traffic.
+	const normalFloor = 0.01
+	if room := part(speed, 1-p.Floor-normalFloor); speed > 0 && sum > room {
+		return fmt.Errorf("the reservations add up to %v, and its %v has room for %v beside the floors of scavengers and normal traffic; lower them, or correct its --speed",
+			sum, speed, room)
 	}
 	return nil
 }
@@ -67,27 +73,32 @@ func bytesIn(rate fabric.Rate, duration time.Duration) uint32 {
 	return uint32(min(float64(rate)/8*duration.Seconds(), 1<<30))
 }
 
+// queueFor is 20 ms at a class's rate. A slow class gets some segments if they pass within 50 ms, and one in any case.
+func queueFor(rate, ceil fabric.Rate) uint32 {
+	return max(bytesIn(rate, 20*time.Millisecond), min(4*segment, bytesIn(ceil, 50*time.Millisecond)), segment+segment/8)
+}
+
 // classes lists parents before their children.
 func (p Policy) classes(speed fabric.Rate) []class {
 	bulk := part(speed, 1-p.Headroom)
 	if !p.Shape {
 		return []class{{id: BulkPriority, parent: Handle, rate: bulk, ceil: bulk}}
 	}
-	queue := func(rate fabric.Rate) uint32 { return max(4*segment, bytesIn(rate, 20*time.Millisecond)) }
 	// Normal traffic lives by its rank. A rate of its own could starve the floor on a card that is a little slower than it says.
 	token, floor := part(speed, 0.001), part(speed, p.Floor)
 	classes := []class{
 		{id: linkClass, parent: Handle, rate: speed, ceil: speed},
-		{normalClass, linkClass, token, speed, 0, queue(speed)},
+		{NormalPriority, linkClass, token, speed, 0, queueFor(speed, speed)},
 		// This queue must be short at the floor too.
 		{ScavengerPriority, linkClass, floor, speed, 3, max(2*segment+segment/4, bytesIn(speed, 2*time.Millisecond))},
 	}
 	if p.Headroom > 0 {
-		classes = append(classes, class{BulkPriority, linkClass, token, bulk, 1, queue(speed)})
+		classes = append(classes, class{BulkPriority, linkClass, token, bulk, 1, queueFor(speed, speed)})
 	}
 	for i, rule := range p.Rules {
 		if rule.Class == fabric.Reserve {
-			classes = append(classes, class{PriorityOf(rule, i), linkClass, rule.Rate, fabric.Slower(rule.Ceil, speed), 2, queue(rule.Rate)})
+			ceil := fabric.Slower(rule.Ceil, speed)
+			classes = append(classes, class{PriorityOf(rule, i), linkClass, rule.Rate, ceil, 2, queueFor(rule.Rate, ceil)})
 		}
 	}
 	return classes

@@ -1,5 +1,5 @@
 // Package shaper shares a primary out, with an HTB qdisc. The egress program puts packets into its classes by their priority.
-// Once that has gone, all are in one class that may use the whole link, so a shaper that a crash has left limits nothing.
+// Packets without a class skip the shaper, so a shaper that a crash has left limits nothing.
 package shaper
 
 import (
@@ -43,7 +43,7 @@ func findPlace(index int) (place, error) {
 			p.limit, p.parent = limit, limit.Handle|1
 			continue
 		}
-		if p.present = found.Attrs().Handle == Handle; !p.present && (p.limit == nil || found.Type() != "bfifo") {
+		if p.present = found.Attrs().Handle == Handle; !p.present && found.Attrs().Handle != restoredHandle {
 			p.occupant = found.Type()
 		}
 		return p, nil
@@ -97,9 +97,7 @@ func Keep(index int, speed fabric.Rate, policy Policy) error {
 		return err
 	}
 	if !p.present {
-		qdisc := netlink.NewHtb(p.attrs(Handle))
-		qdisc.Defcls = normalClass - Handle
-		if err := netlink.QdiscReplace(qdisc); err != nil {
+		if err := netlink.QdiscReplace(netlink.NewHtb(p.attrs(Handle))); err != nil {
 			return fmt.Errorf("add an HTB qdisc: %w", err)
 		}
 	}
@@ -152,11 +150,16 @@ func (p place) setClass(c class) error {
 	if err := netlink.ClassReplace(netlink.NewHtbClass(netlink.ClassAttrs{LinkIndex: p.index, Handle: c.id, Parent: c.parent}, attrs)); err != nil || c.queue == 0 {
 		return err
 	}
-	// The kernel's own queue counts packets, of which each may be a whole segment. The library has no bfifo with a limit.
+	// The kernel's own queue counts packets, of which each may be a whole segment.
+	return p.setQueue(c.id, 0, c.queue)
+}
+
+// setQueue adds a bfifo, which the library cannot give a limit.
+func (p place) setQueue(parent, handle, limit uint32) error {
 	request := nl.NewNetlinkRequest(unix.RTM_NEWQDISC, unix.NLM_F_CREATE|unix.NLM_F_REPLACE|unix.NLM_F_ACK)
-	request.AddData(&nl.TcMsg{Ifindex: int32(p.index), Parent: c.id})
+	request.AddData(&nl.TcMsg{Ifindex: int32(p.index), Parent: parent, Handle: handle})
 	request.AddData(nl.NewRtAttr(nl.TCA_KIND, nl.ZeroTerminated("bfifo")))
-	request.AddData(nl.NewRtAttr(nl.TCA_OPTIONS, binary.NativeEndian.AppendUint32(nil, c.queue)))
+	request.AddData(nl.NewRtAttr(nl.TCA_OPTIONS, binary.NativeEndian.AppendUint32(nil, limit)))
 	_, err := request.Execute(unix.NETLINK_ROUTE, 0)
 	return err
 }
@@ -171,8 +174,5 @@ func Remove(index int) error {
 		return netlink.QdiscDel(netlink.NewHtb(p.attrs(Handle)))
 	}
 	// A rate limit whose child is deleted drops everything. A bfifo is what it had, unseen, before.
-	if err := netlink.QdiscReplace(&netlink.GenericQdisc{QdiscAttrs: p.attrs(0), QdiscType: "bfifo"}); err != nil {
-		return err
-	}
-	return netlink.QdiscChange(p.limit) // This gives the bfifo its length.
+	return p.setQueue(p.parent, restoredHandle, p.limit.Limit)
 }

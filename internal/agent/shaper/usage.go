@@ -22,7 +22,7 @@ func Read(name string, index int) (usage []Usage) {
 		switch c.Handle {
 		case linkClass:
 			continue
-		case normalClass:
+		case NormalPriority:
 			u.Class, u.Rate = "normal", 0
 		case BulkPriority:
 			u.Class, u.Rate = "bulk", 0

@@ -124,13 +124,15 @@ type Lines struct {
 	Frame
 	Labels []string
 	Series []Series
+	// Shown is how many of the labels are, evenly spread. Zero shows as many as fit.
+	Shown int
 }
 
 func (l Lines) draw(painter *charts.Painter) error {
 	values, legend := unzip(l.Series)
 	chart := charts.NewLineChartOptionWithData(values)
 	chart.Theme, chart.Padding, chart.Legend, chart.YAxis = theme, padding, legend, axis(l.Y, true, l.Series)
-	chart.XAxis = charts.XAxisOption{Title: l.X, Labels: l.Labels, BoundaryGap: new(true)}
+	chart.XAxis = charts.XAxisOption{Title: l.X, Labels: l.Labels, LabelCount: l.Shown, BoundaryGap: new(l.Shown == 0)}
 	if len(l.Labels) > 60 {
 		chart.Symbol.Shape, chart.XAxis.LabelCount = charts.SymbolNone, 11
 	}

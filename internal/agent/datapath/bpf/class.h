@@ -33,6 +33,18 @@ static __always_inline void classify(struct __sk_buff *skb, const struct packet 
 		priority = scavenger_priority;
 	if (!priority && bulk && verdict->move != MOVE_NEVER)
 		priority = settings.bulk_priority;
+	if (!priority)
+		priority = normal_priority;
 	if (priority && on_primary)
 		skb->priority = priority;
+}
+
+// What rules cannot match, such as ESP, must not get round the shaper.
+static __always_inline int pass_as_normal(struct __sk_buff *skb)
+{
+	__u32 priority = normal_priority;
+
+	if (priority)
+		skb->priority = priority;
+	return TCX_NEXT;
 }

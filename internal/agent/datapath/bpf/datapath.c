@@ -31,7 +31,7 @@ static __noinline int steer(struct __sk_buff *skb, enum glance seen, bool admitt
 	__u32 link = ON_PRIMARY;
 
 	if (!parse(skb, &packet))
-		return TCX_NEXT;
+		return pass_as_normal(skb);
 	if (packet.fragment != WHOLE)
 		datagram = find_datagram(&packet, now);
 	if (datagram && packet.fragment == LATER_FRAGMENT) {
@@ -78,7 +78,7 @@ int lightpath_out(struct __sk_buff *skb)
 	bool admitted;
 
 	if (seen == NOT_A_FLOW)
-		return TCX_NEXT;
+		return pass_as_normal(skb);
 	admitted = seen == PLAIN && passes_gate(gate, payload);
 	if (seen == PLAIN && !admitted && !every_packet)
 		return TCX_NEXT;

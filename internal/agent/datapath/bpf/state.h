@@ -46,8 +46,8 @@ volatile __u32 epoch = 1;
 volatile __u32 rule_span;
 // Whether small flows, too, need more than a glance.
 volatile bool every_packet;
-// The shaper's class for what its program has marked, or zero.
-volatile __u32 scavenger_priority;
+// The shaper's classes for what its program has marked and for all else, or zero.
+volatile __u32 scavenger_priority, normal_priority;
 // The UDP ports of tunnels that are ports. A zero ends the list.
 volatile __u16 tunnel_ports[MAX_PORTS];
 
