@@ -21,7 +21,7 @@ lint: prerequisites $(LINTER)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet ./...
 	$(LINTER) run
-	shellcheck .ci/run tools/*.sh
+	shellcheck .ci/run tools/*.sh docs/examples/*.sh
 	go mod tidy -diff
 	tools/generate.sh --check
 

@@ -32,6 +32,7 @@ var suites = []suite{
 	{"cost", "the egress program's time, and the agent's CPU and memory", cost},
 	{"classes", "scavengers and reservations on a shared link", classes},
 	{"gateways", "two sites through two gateways", gateways},
+	{"drivers", "the controller's own share of a set-up, and large batches, with each network driver", drivers},
 	{"measure", "our client and server beside iperf3, and their readings on known links", measure},
 	{"verdicts", "true causes against verdicts, in seeded cases", verdicts},
 	{"tuning", "Karlsruhe's path before and after tuning, and `why` on a crowded host", tuning},

@@ -89,6 +89,12 @@ func TestDaemonsRefuseBadConfigs(t *testing.T) {
 		{"accelerator", "mirrors", `bad.yaml:6: there is no driver "mirrors"`},
 		{"switch.password", "nowhere", "bad.yaml:8: password_file"},
 		{"2: b/eth1", "2: a/eth1", "bad.yaml:9: a/eth1 is on two switch ports"},
+		{"accelerator", "polatis", "bad.yaml:8: polatis over scpi takes no `password_file`"},
+		{"accelerator", "calient", "`user` is missing"},
+		{"accelerator", "calient\n    user: admin", `"1" is not a Calient port`},
+		{"accelerator", "polatis\n    protocol: tl1", "bad.yaml:7: the driver polatis has no protocol"},
+		{"accelerator", "accelerator\n    serial: /dev/null", "both say where the switch is"},
+		{"accelerator", "accelerator\n    poll_interval: 0s", "bad.yaml:7: poll_interval must be above zero"},
 		{"switches:", "api: {listen: 0.0.0.0:7401}\nswitches:", "bad.yaml:4: api.listen"},
 		{"", "", "bad.yaml:1: listen tcp 198.18.0.254:7400: bind: address already in use"},
 	} {

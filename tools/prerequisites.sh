@@ -26,6 +26,10 @@ curl curl
 openmpi-bin mpirun.openmpi
 libopenmpi-dev /usr/share/doc/libopenmpi-dev
 mptcpize mptcpize
+openvswitch-switch ovs-vswitchd
+netconfd netconfd
+dnsmasq-base dnsmasq
+jq jq
 LIST
 [ -n "$missing" ] || exit 0
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,13 +16,18 @@ func softswitchCommand() *cobra.Command {
 		Short: "Make a circuit switch of this host's spare interfaces",
 		Long: "The software switch joins pairs of interfaces in the kernel, and learns nothing. Its console takes the user\n" +
 			"admin, then the password; `help` lists its commands. The controller drives it with `driver: accelerator`.",
-		Example: "  lightpath softswitch --port 1=eth1 --port 2=eth2 --password-file switch.password --listen 192.0.2.9:7423",
-		Args:    cobra.NoArgs,
+		Example: "  lightpath softswitch --port 1=eth1 --port 2=eth2 --password-file switch.password --listen 192.0.2.9:7423\n" +
+			"  lightpath softswitch --port 1=eth1 --port 2=eth2 --password-file switch.password --listen :7423 \\\n" +
+			"      --serial /dev/ttyS0 --mgmt eth0 --state-dir /var/lib/lightpath-switch",
+		Args: cobra.NoArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
 			if len(settings.Ports) < 2 {
 				return usageError{errors.New("a switch needs at least two ports, as in --port 1=eth1 --port 2=eth2")}
 			} else if settings.Delay < 0 || settings.LinkUp < 0 {
 				return usageError{errors.New("--delay and --link-up cannot be negative")}
+			}
+			if settings.CycleTime < 10*time.Millisecond || settings.Baud <= 0 {
+				return usageError{errors.New("--cycle-time must be 10ms or more, and --baud above zero")}
 			}
 			return softswitch.Run(cmd.Context(), settings, newLog())
 		}),
@@ -32,6 +38,12 @@ func softswitchCommand() *cobra.Command {
 	flags.Var(&settings.Listen, "listen", "the console's address; it is not encrypted")
 	flags.DurationVar(&settings.Delay, "delay", 0, "how long a connection takes, as mirrors move")
 	flags.DurationVar(&settings.LinkUp, "link-up", 0, "how long the carrier stays down after a connection")
+	flags.StringVar(&settings.Serial, "serial", "", "also serve the console on this serial `DEVICE`")
+	flags.IntVar(&settings.Baud, "baud", 38400, "the speed of the serial line")
+	flags.Var(&settings.Defaults, "connect", "two ports to connect at the start and on 'default connection', as in 1-2 (repeatable)")
+	flags.DurationVar(&settings.CycleTime, "cycle-time", 5*time.Second, "how long 'connection cycle' holds each pairing")
+	flags.StringVar(&settings.Management, "mgmt", "", "the `IFACE` that the console's ip commands may configure")
+	flags.StringVar(&settings.StateDir, "state-dir", "", "keep the connections and the ip settings in this `DIR`, for the next start")
 	_ = cmd.MarkFlagRequired("password-file")
 	return cmd
 }

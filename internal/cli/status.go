@@ -8,6 +8,7 @@ import (
 	"lightpath/internal/agent"
 	"lightpath/internal/agent/shaper"
 	"lightpath/internal/controller/api"
+	"lightpath/internal/controller/driver"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
@@ -76,5 +77,8 @@ func describeController(p *page, status api.Status) {
 	table(p, "CIRCUIT\tBETWEEN\tAND\tSTATE\tRATE\tAGE\tIDLE", status.Circuits, func(c reconcile.CircuitStatus) []any {
 		return []any{fmt.Sprintf("%s %d-%d", c.Switch, c.Ports[0], c.Ports[1]), c.Ends[0], c.Ends[1], c.State, c.Rate, seconds(c.Age), seconds(c.Idle)}
 	})
+	for _, c := range status.Circuits {
+		table(p, "LIGHT ON\tFROM PORT\tTO PORT\tPOWER", c.Light, func(light driver.Light) []any { return []any{c.Switch, light.From, light.To, light.Power} })
+	}
 	p.warnings(status.Warnings)
 }

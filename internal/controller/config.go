@@ -3,25 +3,19 @@ package controller
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"lightpath/internal/config"
-	"lightpath/internal/controller/driver"
-	"lightpath/internal/controller/driver/accelerator"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 	"lightpath/internal/schedule"
 )
-
-var drivers = map[string]func(driver.Settings) driver.Driver{
-	"accelerator": func(settings driver.Settings) driver.Driver { return accelerator.New(settings) },
-}
 
 // Config is a controller's config file.
 type Config struct {
@@ -37,20 +31,10 @@ type Config struct {
 	MaxBackoff  time.Duration  `yaml:"max_backoff"`
 	Switches    []SwitchConfig `yaml:"switches"`
 
+	// Trace, unless nil, is given the conversations with the switches.
+	Trace io.Writer
+
 	file *config.File
-}
-
-// SwitchConfig describes one switch.
-type SwitchConfig struct {
-	Name          string                  `yaml:"name"`
-	Driver        string                  `yaml:"driver"`
-	Address       config.Address          `yaml:"address"`
-	PasswordFile  string                  `yaml:"password_file"`
-	Ports         map[int]fabric.HostPort `yaml:"ports"`
-	Timeout       time.Duration           `yaml:"timeout"`
-	LinkUpTimeout time.Duration           `yaml:"link_up_timeout"`
-
-	password string
 }
 
 // LoadConfig reads and checks a config file, and the password files that it names.
@@ -93,41 +77,23 @@ func isLoopback(address config.Address) bool {
 	return host == "localhost" || addr.IsLoopback()
 }
 
-func (c *Config) completeSwitch(i int, cabled map[fabric.HostPort]bool) (err error) {
-	sw := &c.Switches[i]
-	blame := func(key, format string, args ...any) error {
-		return c.file.Errorf(fmt.Sprintf("switches[%d].%s", i, key), format, args...)
+func (c *Config) completeSwitch(i int, cabled map[fabric.HostPort]bool) error {
+	sw, in := &c.Switches[i], section{c.file, fmt.Sprintf("switches[%d].", i)}
+	if err := sw.complete(in); err != nil {
+		return err
 	}
-	sw.Timeout, sw.LinkUpTimeout = cmp.Or(sw.Timeout, 5*time.Second), cmp.Or(sw.LinkUpTimeout, 10*time.Second)
-	sw.Driver = strings.ToLower(sw.Driver)
-	earlier := c.Switches[:i]
-	switch {
-	case fabric.CheckName(sw.Name) != nil:
-		return blame("name", "a switch needs a name: %w", fabric.CheckName(sw.Name))
-	case slices.ContainsFunc(earlier, func(other SwitchConfig) bool { return other.Name == sw.Name }):
-		return blame("name", "two switches are named %s; rename one", sw.Name)
-	case drivers[sw.Driver] == nil:
-		return blame("driver", "there is no driver %q; choose from %s", sw.Driver, strings.Join(slices.Sorted(maps.Keys(drivers)), ", "))
-	case sw.Address == "":
-		return blame("address", "`address` is missing; give that of the switch's console, like 192.0.2.9:7423")
-	case slices.ContainsFunc(earlier, func(other SwitchConfig) bool { return other.Address == sw.Address }):
-		return blame("address", "two switches have the address %s; list all of a switch's ports in one entry", sw.Address)
-	case sw.PasswordFile == "":
-		return blame("password_file", "`password_file` is missing; name a file that holds the console's password")
-	case len(sw.Ports) < 2:
-		return blame("ports", "a switch needs at least two `ports`; write them like {1: a/eth1, 2: b/eth1}")
-	}
-	for _, number := range slices.Sorted(maps.Keys(sw.Ports)) {
-		end, key := sw.Ports[number], fmt.Sprintf("ports.%d", number)
-		if number < 1 || number > fabric.MaxSwitchPort {
-			return blame(key, "there is no port %d; they go from 1 to %d", number, fabric.MaxSwitchPort)
-		} else if cabled[end] {
-			return blame(key, "%v is on two switch ports; remove one", end)
+	for _, other := range c.Switches[:i] {
+		if other.Name == sw.Name {
+			return in.blame("name", "two switches are named %s; rename one", sw.Name)
+		} else if other.place() == sw.place() && sw.Command == nil { // A program is told which switch is meant.
+			return in.blame("address", "two switches are at %s; list all of a switch's ports in one entry", sw.place())
 		}
-		cabled[end] = true
 	}
-	if sw.password, err = config.ReadSecret(c.file.Resolve(sw.PasswordFile)); err != nil {
-		return blame("password_file", "password_file: %w", err)
+	for _, text := range slices.Sorted(maps.Keys(sw.Ports)) {
+		if cabled[sw.Ports[text]] {
+			return in.blame("ports."+text, "%v is on two switch ports; remove one", sw.Ports[text])
+		}
+		cabled[sw.Ports[text]] = true
 	}
 	return nil
 }
@@ -137,7 +103,9 @@ func (c Config) settings() reconcile.Settings {
 		Policy: schedule.Policy{MinRate: c.MinRate, IdleTimeout: c.IdleTimeout, KeepIdle: c.KeepIdle}, MaxBackoff: c.MaxBackoff,
 	}
 	for _, sw := range c.Switches {
-		settings.Switches = append(settings.Switches, reconcile.Switch{Name: sw.Name, Ports: sw.Ports, LinkUpTimeout: sw.LinkUpTimeout})
+		settings.Switches = append(settings.Switches, reconcile.Switch{
+			Name: sw.Name, Ports: sw.ports, LinkUpTimeout: sw.LinkUpTimeout, PollInterval: sw.PollInterval,
+		})
 	}
 	return settings
 }

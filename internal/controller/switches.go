@@ -12,34 +12,44 @@ import (
 
 // driveSwitch does one switch's jobs, so that a switch that hangs delays no other.
 func (c *controller) driveSwitch(ctx context.Context, sw SwitchConfig, jobs <-chan reconcile.Job) {
-	device := drivers[sw.Driver](driver.Settings{Address: string(sw.Address), Password: sw.password})
+	device := sw.Open(tracer(c.config.Trace, sw.Name))
 	defer device.Close()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case job := <-jobs:
-			outcome := c.doJob(ctx, device, sw.Timeout, job)
+			outcome := c.doJob(ctx, device, job)
 			c.calls.Post(ctx, func() { c.fabric.Finished(time.Now(), sw.Name, outcome) })
 		}
 	}
 }
 
-func (c *controller) doJob(ctx context.Context, device driver.Driver, timeout time.Duration, job reconcile.Job) (outcome reconcile.Outcome) {
+func (c *controller) doJob(ctx context.Context, device *driver.Switch, job reconcile.Job) (outcome reconcile.Outcome) {
 	if outcome.StoreErr = c.store.Update(ctx, onSwitch(job.Switch, job.Forget), onSwitch(job.Switch, job.Add), time.Now()); outcome.StoreErr != nil {
 		job.Add = nil
 	}
-	changes := len(job.Remove) + len(job.Add)
-	ctx, cancel := context.WithTimeout(ctx, timeout*time.Duration(max(1, changes)))
-	defer cancel()
-	if changes > 0 {
-		if outcome.Results, outcome.Err = device.Apply(ctx, job.Batch); outcome.Err != nil {
-			return outcome
-		}
+	if len(job.Remove)+len(job.Add) > 0 {
+		outcome.Results, outcome.Table, outcome.Err = device.Apply(ctx, job.Batch)
+		return outcome
 	}
-	// Many switches say yes to mean that they have understood, so only the table counts.
-	outcome.Table, outcome.Err = device.List(ctx)
+	if outcome.Table, outcome.Err = device.List(ctx); outcome.Err == nil {
+		outcome.Light = measure(ctx, device, job.Measure)
+	}
 	return outcome
+}
+
+// measure gives up at the first error, which only costs a hint.
+func measure(ctx context.Context, device *driver.Switch, circuits []fabric.Circuit) map[fabric.Circuit][]driver.Light {
+	measured := map[fabric.Circuit][]driver.Light{}
+	for _, circuit := range circuits {
+		light, err := device.Light(ctx, circuit)
+		if err != nil {
+			break
+		}
+		measured[circuit] = light
+	}
+	return measured
 }
 
 func onSwitch(name string, circuits []fabric.Circuit) []schedule.Circuit {

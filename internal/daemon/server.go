@@ -58,8 +58,8 @@ type Listener struct {
 	dir *os.File
 }
 
-// Listen takes a state directory, making it if need be, and opens the role's socket there for the owner only.
-func Listen(role Role, stateDir string) (*Listener, error) {
+// TakeStateDir holds a state directory, making it if need be, until the file is closed.
+func TakeStateDir(stateDir string, role Role) (*os.File, error) {
 	if err := os.MkdirAll(stateDir, 0o700); err != nil {
 		return nil, fmt.Errorf("state directory: %w; choose one that this user can write to", err)
 	}
@@ -70,6 +70,15 @@ func Listen(role Role, stateDir string) (*Listener, error) {
 	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		_ = dir.Close()
 		return nil, fmt.Errorf("another daemon uses the state directory %s; stop it, or give this %s its own", stateDir, role)
+	}
+	return dir, nil
+}
+
+// Listen takes a state directory, and opens the role's socket there for the owner only.
+func Listen(role Role, stateDir string) (*Listener, error) {
+	dir, err := TakeStateDir(stateDir, role)
+	if err != nil {
+		return nil, err
 	}
 	path := role.socketPath(dir)
 	_ = os.Remove(path) // Left by a crash, since we hold the lock.

@@ -206,12 +206,12 @@ var catalog = map[Code]texts{
 		"correct the switch's `ports`, or start the agent with `--port {interface}`"},
 	SwitchUnreachable: {
 		"the switch {peer} is out of reach: {detail}",
-		"check its `address` and `password_file` in the config"},
+		"`lightpath controller check --trace --config FILE` shows the conversation"},
 	CircuitRefused: {
 		"the switch did not make the circuit between {peer}: {detail}",
-		"check its `ports` in the config against `show connections` on its console"},
+		"`lightpath controller check --config FILE` holds its `ports` against the switch"},
 	CircuitUnproven: {
-		"the circuit between {peer} was made, but probes did not pass",
+		"the circuit between {peer} was made, but probes did not pass{detail}",
 		"run `lightpath doctor` on both hosts; if links take longer to come up, raise the switch's `link_up_timeout`"},
 	CircuitUnused: {
 		"the circuit between {peer} was proven, but their elephants did not move onto it",

@@ -13,13 +13,9 @@ import (
 
 	"lightpath/internal/agent"
 	"lightpath/internal/agent/peer"
-	"lightpath/internal/config"
 	"lightpath/internal/controller/api"
-	"lightpath/internal/controller/driver"
-	"lightpath/internal/controller/driver/accelerator"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/daemon"
-	"lightpath/internal/fabric"
 )
 
 const startTime = time.Minute
@@ -221,16 +217,6 @@ func (l *Lab) checkController(ctx context.Context, hosts []string) error {
 	return nil
 }
 
-// console logs in to the software switch, as an operator would.
-func (l *Lab) console() (*accelerator.Console, error) {
-	password, err := config.ReadSecret(l.Path("switch.password"))
-	console := accelerator.New(driver.Settings{Address: l.consoleAddress(), Password: password})
-	console.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-		return l.Dial(ctx, Switch, network, address)
-	}
-	return console, err
-}
-
 // Dial connects from a node to a literal address.
 func (l *Lab) Dial(ctx context.Context, node, network, address string) (conn net.Conn, err error) {
 	err = l.Do(node, func() error {
@@ -238,34 +224,4 @@ func (l *Lab) Dial(ctx context.Context, node, network, address string) (conn net
 		return err
 	})
 	return conn, err
-}
-
-// Circuits asks the software switch what it has connected.
-func (l *Lab) Circuits(ctx context.Context) (circuits []fabric.Circuit, err error) {
-	console, err := l.console()
-	if err != nil {
-		return nil, err
-	}
-	defer console.Close()
-	connections, err := console.List(ctx)
-	for _, connection := range connections {
-		circuits = append(circuits, connection.Circuit)
-	}
-	return circuits, err
-}
-
-// ByHand changes the software switch behind the controller's back.
-func (l *Lab) ByHand(ctx context.Context, batch driver.Batch) error {
-	console, err := l.console()
-	if err != nil {
-		return err
-	}
-	defer console.Close()
-	results, err := console.Apply(ctx, batch)
-	for _, result := range results {
-		if result.Outcome != driver.Done {
-			return fmt.Errorf("circuit %v: %s", result.Circuit, result.Detail)
-		}
-	}
-	return err
 }

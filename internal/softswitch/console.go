@@ -1,102 +1,84 @@
 package softswitch
 
 import (
-	"bufio"
 	"context"
-	"crypto/subtle"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"net"
-	"slices"
-	"strconv"
+	"net/netip"
+	"os"
 	"strings"
 	"time"
-
-	"lightpath/internal/fabric"
 )
 
 const (
-	maxLine = 256
 	// A person has loginTime to log in, and is logged out after idleTime of silence.
 	loginTime = 30 * time.Second
 	idleTime  = 30 * time.Minute
-	// failedLoginDelay slows guessing down.
-	failedLoginDelay = time.Second
-	prompt           = "lightpath> "
+	prompt    = "lightpath> "
 )
 
-// console is one person's or program's connection. Every reply ends with a line that is OK or starts with ERROR.
+// console is one person's or program's session. Every reply ends with a line that is OK or starts with ERROR,
+// and a line that starts with % is no part of a reply.
 type console struct {
-	table    *table
-	password string
-	version  string
+	*appliance
+	terminal *terminal
 	log      *slog.Logger
+	// local and remote are the ends of a TCP connection, and zero on a serial line.
+	local, remote netip.Addr
+	// last, unless nil, ends the session and then runs.
+	last func()
 }
 
-type command struct {
-	name, arguments, help string
-	run                   func(c *console, ctx context.Context, arguments []string) (lines []string, err error)
-}
-
-var errQuit = errors.New("quit")
-
-func commands() []command {
-	return []command{
-		{"connection", "<port1> <port2>", "join two ports, both ways", (*console).connect},
-		{"no connection", "[<port1> <port2>]", "part two ports, or all", (*console).disconnect},
-		{"show connections", "", "list the connections", (*console).list},
-		{"clear connections", "", "part all ports", (*console).disconnect},
-		{"version", "", "name this switch and its ports; also `show version`", (*console).showVersion},
-		{"help", "", "list the commands; also `show help`", (*console).showHelp},
-		{"quit", "", "log out", func(*console, context.Context, []string) ([]string, error) { return nil, errQuit }},
-	}
-}
-
-func (c *console) serve(ctx context.Context, conn net.Conn) {
-	input := bufio.NewScanner(conn)
-	input.Buffer(nil, maxLine)
-	// ask returns false when the connection is over.
-	ask := func(output string) (string, bool) {
-		if _, err := io.WriteString(conn, output); err != nil || !input.Scan() {
-			if errors.Is(input.Err(), bufio.ErrTooLong) {
-				_, _ = io.WriteString(conn, reply(nil, fmt.Errorf("a line may have %d bytes", maxLine)))
-			}
-			return "", false
+// serve runs one session. It returns an error if the line itself has failed.
+func (c *console) serve(ctx context.Context) error {
+	err := c.logIn(ctx)
+	for output := reply(nil, nil); err == nil; {
+		_ = c.terminal.SetDeadline(time.Now().Add(idleTime))
+		var line string
+		if line, err = c.terminal.ask(output+prompt, false); errors.Is(err, errLongLine) {
+			output, err = reply(nil, err), nil
+		} else if output = ""; line != "" {
+			output = reply(c.run(ctx, line))
 		}
-		return strings.TrimSpace(input.Text()), true
+		if c.last != nil {
+			c.terminal.print(output)
+			return nil
+		}
 	}
-	_ = conn.SetDeadline(time.Now().Add(loginTime))
-	user, _ := ask("login: ")
-	password, open := ask("password: ")
-	if !open {
-		return
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = c.terminal.SetDeadline(time.Now().Add(time.Second))
+		c.terminal.print("\r\n% logged out after too long a silence\r\n")
+	} else if !errors.Is(err, errLogOut) {
+		return err
 	}
-	if subtle.ConstantTimeCompare([]byte(user+"\n"+password), []byte("admin\n"+c.password)) != 1 {
+	return nil
+}
+
+func (c *console) logIn(ctx context.Context) error {
+	deadline := time.Now().Add(loginTime)
+	if c.terminal.echoes {
+		deadline = time.Time{} // A serial line waits for as long as nobody comes.
+	}
+	_ = c.terminal.SetDeadline(deadline)
+	var user, password string
+	var err error
+	for user == "" && err == nil {
+		user, err = c.terminal.ask("login: ", false)
+	}
+	ctx, cancel := context.WithTimeout(ctx, loginTime)
+	defer cancel()
+	if _ = c.terminal.SetDeadline(time.Now().Add(loginTime)); err == nil {
+		password, err = c.terminal.ask("password: ", true)
+	}
+	if err != nil && !errors.Is(err, errLongLine) {
+		return err
+	} else if !c.gate.admit(ctx, c.remote, user, password) {
 		c.log.Warn("login failed")
-		select {
-		case <-time.After(failedLoginDelay):
-		case <-ctx.Done():
-		}
-		_, _ = io.WriteString(conn, reply(nil, errors.New("login failed; the user is admin, and the password is in the switch's --password-file")))
-		return
+		c.terminal.print(reply(nil, errors.New("login failed; the user is admin, and the password is in the switch's --password-file")))
+		return errLogOut
 	}
-	for output := reply(nil, nil); ; {
-		_ = conn.SetDeadline(time.Now().Add(idleTime))
-		line, open := ask(output + prompt)
-		if !open {
-			return
-		}
-		lines, err := c.run(ctx, line)
-		if errors.Is(err, errQuit) {
-			_, _ = io.WriteString(conn, reply(nil, nil))
-			return
-		}
-		if output = reply(lines, err); line == "" {
-			output = ""
-		}
-	}
+	return nil
 }
 
 func reply(lines []string, err error) string {
@@ -108,73 +90,15 @@ func reply(lines []string, err error) string {
 }
 
 func (c *console) run(ctx context.Context, line string) ([]string, error) {
-	words := strings.Fields(strings.ToLower(line))
-	if len(words) == 2 && words[0] == "show" && (words[1] == "version" || words[1] == "help") {
-		words = words[1:]
+	found, arguments := findCommand(strings.Fields(strings.ToLower(line)))
+	if found == nil {
+		return nil, fmt.Errorf("unknown command %+q; `help` lists them", line)
+	} else if len(arguments) == 1 && arguments[0] == "?" {
+		return c.showHelp(ctx, strings.Fields(found.name))
+	} else if found.arguments == "" && len(arguments) > 0 {
+		return nil, fmt.Errorf("`%s` takes nothing after it", found.name)
+	} else if strings.Contains(" "+found.name, " ip ") && c.management == nil {
+		return nil, errors.New("no interface may be configured; start the switch with --mgmt IFACE")
 	}
-	for _, command := range commands() {
-		name := strings.Fields(command.name)
-		if len(words) < len(name) || !slices.Equal(words[:len(name)], name) {
-			continue
-		}
-		if command.arguments == "" && len(words) > len(name) {
-			return nil, fmt.Errorf("`%s` takes nothing after it", command.name)
-		}
-		return command.run(c, ctx, words[len(name):])
-	}
-	return nil, fmt.Errorf("unknown command %+q; `help` lists them", line)
-}
-
-func parseCircuit(arguments []string) (fabric.Circuit, error) {
-	if len(arguments) == 2 {
-		a, errA := strconv.Atoi(arguments[0])
-		if b, errB := strconv.Atoi(arguments[1]); errA == nil && errB == nil {
-			return fabric.Join(a, b), nil
-		}
-	}
-	return fabric.Circuit{}, errors.New("give two port numbers, as in `connection 1 2`")
-}
-
-func (c *console) connect(ctx context.Context, arguments []string) ([]string, error) {
-	circuit, err := parseCircuit(arguments)
-	if err == nil {
-		err = c.table.connect(ctx, circuit)
-	}
-	return nil, c.logged("connected "+circuit.String(), err)
-}
-
-func (c *console) disconnect(_ context.Context, arguments []string) ([]string, error) {
-	if len(arguments) == 0 {
-		return nil, c.logged("disconnected all", c.table.clear())
-	}
-	circuit, err := parseCircuit(arguments)
-	if err == nil {
-		err = c.table.disconnect(circuit)
-	}
-	return nil, c.logged("disconnected "+circuit.String(), err)
-}
-
-func (c *console) logged(change string, err error) error {
-	if err == nil {
-		c.log.Info(change)
-	}
-	return err
-}
-
-func (c *console) list(context.Context, []string) (lines []string, _ error) {
-	for _, circuit := range c.table.list() {
-		lines = append(lines, fmt.Sprintf("%d <-> %d", circuit.A, circuit.B))
-	}
-	return lines, nil
-}
-
-func (c *console) showVersion(context.Context, []string) ([]string, error) {
-	return []string{fmt.Sprintf("Lightpath software switch %s, %d ports", c.version, len(c.table.ports))}, nil
-}
-
-func (*console) showHelp(context.Context, []string) (lines []string, _ error) {
-	for _, command := range commands() {
-		lines = append(lines, fmt.Sprintf("%-32s %s", command.name+" "+command.arguments, command.help))
-	}
-	return lines, nil
+	return found.run(c, ctx, arguments)
 }

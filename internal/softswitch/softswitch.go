@@ -2,88 +2,114 @@
 package softswitch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net"
-	"slices"
-	"strconv"
-	"strings"
+	"net/netip"
+	"os"
+	"sync"
 	"time"
 
 	"lightpath/internal/config"
 	"lightpath/internal/daemon"
-	"lightpath/internal/fabric"
 	"lightpath/internal/kernel"
-	"lightpath/internal/softswitch/crossbar"
+	"lightpath/internal/softswitch/management"
 )
 
 const maxConsoles = 64
 
-// Config is a software switch's settings.
-type Config struct {
-	Ports        Ports
-	PasswordFile string
-	Listen       config.Address
-	// Delay is how long a connection takes to make. LinkUp is how long its ports have no carrier after that.
-	Delay, LinkUp time.Duration
-	Version       string
-}
-
-// Ports names the interface behind each port number.
-type Ports map[int]string
-
-// Set adds one, in the form 1=eth1.
-func (p *Ports) Set(text string) error {
-	numberText, name, _ := strings.Cut(text, "=")
-	number, err := strconv.Atoi(numberText)
-	switch {
-	case err != nil || number < 1 || number > fabric.MaxSwitchPort || fabric.CheckInterfaceName(name) != nil:
-		return fmt.Errorf("%q is not NUMBER=IFACE; write it like 1=eth1", text)
-	case (*p)[number] != "" || slices.Contains(slices.Collect(maps.Values(*p)), name):
-		return fmt.Errorf("port %d or %s is given twice; remove one", number, name)
-	case len(*p) == crossbar.MaxPorts:
-		return fmt.Errorf("more than %d ports; give fewer", crossbar.MaxPorts)
-	case *p == nil:
-		*p = Ports{}
-	}
-	(*p)[number] = name
-	return nil
-}
-
-func (Ports) String() string { return "" }
-
-// Type names the value in help texts.
-func (*Ports) Type() string { return "number=iface" }
-
-// Run switches until the context ends, and then leaves the interfaces as it found them.
+// Run switches until the context ends, and then leaves the ports as it found them.
 func Run(ctx context.Context, settings Config, log *slog.Logger) error {
 	password, err := config.ReadSecret(settings.PasswordFile)
 	if err != nil {
 		return fmt.Errorf("password file: %w", err)
-	}
-	if err := kernel.Require("the software switch", kernel.BPF, kernel.NetAdmin); err != nil {
+	} else if err := cmp.Or(settings.check(), kernel.Require("the software switch", kernel.BPF, kernel.NetAdmin)); err != nil {
 		return err
 	}
-	listener, err := settings.Listen.Listen()
+	stored, release, err := settings.loadState()
 	if err != nil {
 		return err
 	}
-	defer listener.Close()
+	defer release()
+	var managed *management.Interface
+	if settings.Management != "" {
+		if managed, err = management.Open(settings.Management, log); err != nil {
+			return err
+		}
+		defer managed.Close()
+	}
 	optics, err := takeInterfaces(settings.Ports, log)
 	if err != nil {
 		return err
 	}
 	defer optics.release()
-	table := newTable(optics, slices.Sorted(maps.Keys(settings.Ports)), settings.Delay, settings.LinkUp)
-	defer table.close()
+	a := newAppliance(settings, newTable(optics, settings.portNumbers(), settings.Delay, settings.LinkUp), password, log)
+	a.management = managed
+	defer func() { _ = a.replace(ctx, nil) }() // This gives dark ports their carrier back.
+	return a.run(ctx, stored)
+}
 
-	log.Info("software switch started", "console", listener.Addr().String(), "ports", len(settings.Ports))
-	daemon.Accept(ctx, listener, maxConsoles, func(ctx context.Context, conn net.Conn) {
-		console := console{table: table, password: password, version: settings.Version, log: log.With("from", conn.RemoteAddr().String())}
-		console.serve(ctx, conn)
-	})
-	log.Info("software switch stopped")
+func (a *appliance) run(ctx context.Context, stored state) (err error) {
+	var serial *os.File
+	if a.config.Serial != "" {
+		if serial, err = kernel.OpenSerial(a.config.Serial, a.config.Baud); err != nil {
+			return err
+		}
+		defer serial.Close()
+	}
+	// The address to listen on may be a stored one.
+	if err := a.restore(ctx, stored); err != nil {
+		return err
+	}
+	listener, err := a.config.Listen.Listen()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	a.bound = addrOf(listener.Addr())
+
+	a.log.Info("software switch started", "console", listener.Addr().String(), "ports", len(a.config.Ports))
+	var serving sync.WaitGroup
+	if serial != nil {
+		serving.Go(func() { a.serveSerial(ctx, serial) })
+	}
+	daemon.Accept(ctx, listener, maxConsoles, a.serveTCP)
+	serving.Wait()
+	a.log.Info("software switch stopped")
 	return nil
+}
+
+func addrOf(address net.Addr) netip.Addr { return address.(*net.TCPAddr).AddrPort().Addr().Unmap() }
+
+func (a *appliance) serveTCP(ctx context.Context, conn net.Conn) {
+	c := console{
+		appliance: a, terminal: newTerminal(conn, false), log: a.log.With("from", conn.RemoteAddr().String()),
+		local: addrOf(conn.LocalAddr()), remote: addrOf(conn.RemoteAddr()),
+	}
+	if _ = c.serve(ctx); c.last != nil {
+		_ = conn.Close()
+		c.last()
+	}
+}
+
+// serveSerial runs one session after another, and opens the line again if it fails, as when an adapter is unplugged.
+func (a *appliance) serveSerial(ctx context.Context, line *os.File) {
+	for ; ctx.Err() == nil; line, _ = kernel.OpenSerial(a.config.Serial, a.config.Baud) {
+		if open := line; open != nil {
+			stop := context.AfterFunc(ctx, func() { _ = open.Close() })
+			var err error
+			for terminal := newTerminal(open, true); err == nil; {
+				err = (&console{appliance: a, terminal: terminal, log: a.log.With("from", a.config.Serial)}).serve(ctx)
+			}
+			if stop() {
+				_ = open.Close()
+				a.log.Warn("the serial line failed, and is tried every second", "error", err)
+			}
+		}
+		if daemon.Sleep(ctx, time.Second); ctx.Err() != nil {
+			return
+		}
+	}
 }

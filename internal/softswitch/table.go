@@ -2,12 +2,14 @@ package softswitch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 )
 
@@ -38,19 +40,23 @@ func newTable(optics optics, ports []int, delay, linkUp time.Duration) *table {
 }
 
 // connect holds the ports at once, and returns when the mirrors have moved.
-func (t *table) connect(ctx context.Context, circuit fabric.Circuit) error {
-	made, err := t.reserve(circuit)
+func (t *table) connect(ctx context.Context, circuits ...fabric.Circuit) error {
+	made, err := t.reserve(circuits)
 	if err != nil {
 		return err
 	}
-	if t.delay > 0 {
-		select {
-		case <-time.After(t.delay):
-		case <-ctx.Done():
-		}
+	if t.delay > 0 && len(made) > 0 {
+		daemon.Sleep(ctx, t.delay)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	for circuit, c := range made {
+		err = errors.Join(err, t.joinLocked(circuit, c))
+	}
+	return err
+}
+
+func (t *table) joinLocked(circuit fabric.Circuit, made *connection) error {
 	if t.connections[circuit] != made {
 		return fmt.Errorf("%v was removed while it was being made", circuit)
 	}
@@ -62,32 +68,44 @@ func (t *table) connect(ctx context.Context, circuit fabric.Circuit) error {
 			t.lightLocked(circuit, made)
 		})
 	}
-	if err := t.optics.join(circuit); err != nil {
+	err := t.optics.join(circuit)
+	if err != nil {
 		t.lightLocked(circuit, made)
 		delete(t.connections, circuit)
-		return err
 	}
-	return nil
+	return err
 }
 
-func (t *table) reserve(circuit fabric.Circuit) (*connection, error) {
+func (t *table) reserve(circuits []fabric.Circuit) (map[fabric.Circuit]*connection, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if circuit.A == circuit.B {
-		return nil, fmt.Errorf("port %d cannot be connected to itself", circuit.A)
+	if err := checkFree(t.ports, slices.Collect(maps.Keys(t.connections)), circuits); err != nil {
+		return nil, err
 	}
-	for _, port := range []int{circuit.A, circuit.B} {
-		if !slices.Contains(t.ports, port) {
-			return nil, fmt.Errorf("there is no port %d", port)
+	made := map[fabric.Circuit]*connection{}
+	for _, circuit := range circuits {
+		made[circuit] = &connection{}
+	}
+	maps.Copy(t.connections, made)
+	return made, nil
+}
+
+// checkFree says why new circuits cannot stand beside the old ones, if they cannot.
+func checkFree(ports []int, standing, circuits []fabric.Circuit) error {
+	for _, circuit := range circuits {
+		if circuit.A == circuit.B {
+			return fmt.Errorf("port %d cannot be connected to itself", circuit.A)
 		}
-		for other := range t.connections {
-			if other.A == port || other.B == port {
-				return nil, fmt.Errorf("port %d is in use; `no connection %d %d` frees it", port, other.A, other.B)
+		for _, port := range []int{circuit.A, circuit.B} {
+			if !slices.Contains(ports, port) {
+				return fmt.Errorf("there is no port %d", port)
+			} else if i := slices.IndexFunc(standing, func(c fabric.Circuit) bool { return c.A == port || c.B == port }); i >= 0 {
+				return fmt.Errorf("port %d is in use, between %d and %d", port, standing[i].A, standing[i].B)
 			}
 		}
+		standing = append(standing, circuit)
 	}
-	t.connections[circuit] = &connection{}
-	return t.connections[circuit], nil
+	return nil
 }
 
 func (t *table) lightLocked(circuit fabric.Circuit, c *connection) {
@@ -104,10 +122,6 @@ func (t *table) disconnect(circuit fabric.Circuit) error {
 	if t.connections[circuit] == nil {
 		return fmt.Errorf("ports %d and %d are not connected to each other", circuit.A, circuit.B)
 	}
-	return t.disconnectLocked(circuit)
-}
-
-func (t *table) disconnectLocked(circuit fabric.Circuit) error {
 	if err := t.optics.part(circuit); err != nil {
 		return err
 	}
@@ -116,15 +130,17 @@ func (t *table) disconnectLocked(circuit fabric.Circuit) error {
 	return nil
 }
 
-func (t *table) clear() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for circuit := range t.connections {
-		if err := t.disconnectLocked(circuit); err != nil {
-			return err
+// replace leaves just the given connections, and does not disturb those that it has already. Nothing else may change the table meanwhile.
+func (t *table) replace(ctx context.Context, wanted []fabric.Circuit) error {
+	standing := t.list()
+	for _, circuit := range standing {
+		if !slices.Contains(wanted, circuit) {
+			if err := t.disconnect(circuit); err != nil {
+				return err
+			}
 		}
 	}
-	return nil
+	return t.connect(ctx, slices.DeleteFunc(slices.Clone(wanted), func(c fabric.Circuit) bool { return slices.Contains(standing, c) })...)
 }
 
 func (t *table) list() []fabric.Circuit {
@@ -132,6 +148,3 @@ func (t *table) list() []fabric.Circuit {
 	defer t.mu.Unlock()
 	return slices.SortedFunc(maps.Keys(t.connections), func(x, y fabric.Circuit) int { return x.A - y.A })
 }
-
-// close gives dark ports their carrier back.
-func (t *table) close() { _ = t.clear() }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"lightpath/internal/controller/driver"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/schedule"
@@ -25,7 +26,7 @@ type State string
 const (
 	// Ordering means recorded, with the order on its way.
 	Ordering State = "ordering"
-	// Unconfirmed means recorded, after a restart or a lost reply. The switch's table will tell.
+	// Unconfirmed means recorded, after a restart, a lost reply or an order that has not landed. The switch's table will tell.
 	Unconfirmed State = "unconfirmed"
 	Proving     State = "proving"
 	Up          State = "up"
@@ -50,6 +51,8 @@ type circuit struct {
 	unused time.Time
 	// condemned circuits go whatever the scheduler wants.
 	condemned bool
+	// light is what the switch measured since the path was last up.
+	light []driver.Light
 
 	draining map[fabric.HostPort]bool
 	asked    time.Time
@@ -148,8 +151,15 @@ func (f *Fabric) observe(c *circuit, now time.Time) {
 	case said.stranger != "":
 		f.condemn(c, now, health.Miswired, said.stranger)
 	default:
-		f.condemn(c, now, health.CircuitUnproven, "")
+		f.condemn(c, now, health.CircuitUnproven, c.describeLight())
 	}
+}
+
+func (c *circuit) describeLight() (text string) {
+	for _, light := range c.light {
+		text += fmt.Sprintf("; from %v to %v the switch measures %v", c.sw.Ports[light.From], c.sw.Ports[light.To], light.Power)
+	}
+	return text
 }
 
 func (f *Fabric) prove(c *circuit, now time.Time) {
@@ -159,7 +169,7 @@ func (f *Fabric) prove(c *circuit, now time.Time) {
 		what += " after " + fabric.FormatSeconds(now.Sub(c.ordered).Seconds())
 	}
 	c.enter(Up, now)
-	c.timed, c.active, c.unused = false, now, now
+	c.timed, c.active, c.unused, c.light = false, now, now, nil
 	f.note(c, what)
 }
 

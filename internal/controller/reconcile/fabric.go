@@ -26,6 +26,8 @@ type Switch struct {
 	Ports map[int]fabric.HostPort
 	// LinkUpTimeout is how long a circuit may go without a proven path.
 	LinkUpTimeout time.Duration
+	// PollInterval is how soon a change by hand, or a restart of the switch, is noticed.
+	PollInterval time.Duration
 }
 
 // Work is what the caller should do.

@@ -33,7 +33,8 @@ type world struct {
 	mail  []func()
 	made  []time.Time
 
-	linkUp time.Duration
+	// landing is how long the switch takes to list a new circuit.
+	linkUp, landing time.Duration
 	// trouble says whether the next thing that can go wrong does.
 	trouble func(what string) bool
 }
@@ -53,7 +54,7 @@ func newWorld(t rapid.TB) *world {
 }
 
 func (w *world) restart() {
-	sw := Switch{Name: "ocs", Ports: map[int]fabric.HostPort{}, LinkUpTimeout: 3 * time.Second}
+	sw := Switch{Name: "ocs", Ports: map[int]fabric.HostPort{}, LinkUpTimeout: 3 * time.Second, PollInterval: time.Second}
 	for i := 1; i <= worldHosts; i++ {
 		sw.Ports[i] = fabric.HostPort{Host: hostName(i), Port: "eth1"}
 	}
@@ -164,6 +165,9 @@ func (w *world) do(job Job) (outcome Outcome) {
 		return Outcome{StoreErr: outcome.StoreErr, Err: errors.New("timeout")}
 	}
 	for circuit := range w.table {
+		if w.now.Sub(w.table[circuit]) < w.landing {
+			continue
+		}
 		outcome.Table = append(outcome.Table, driver.Connection{Circuit: circuit})
 	}
 	return outcome
@@ -214,6 +218,16 @@ func TestAnyHistoryConverges(t *testing.T) {
 			t.Fatalf("records are left: %v", w.records)
 		}
 	})
+}
+
+func TestAnOrderThatLandsLateIsNotOrphaned(t *testing.T) {
+	w := newWorld(t)
+	w.landing, w.sends[1] = 1500*time.Millisecond, 2
+	w.run(5 * time.Second)
+	w.wantTable(fabric.Join(1, 2))
+	clear(w.sends)
+	w.run(time.Minute)
+	w.wantTable()
 }
 
 func TestIdleTimeCountsFromTheProof(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"lightpath/internal/controller/driver"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/schedule"
@@ -44,6 +45,8 @@ type CircuitStatus struct {
 	Rate   fabric.Rate `json:"rate_bps"`
 	Age    float64     `json:"age_s"`
 	Idle   float64     `json:"idle_s"`
+	// Light is there while the path is not proven, if the switch has meters.
+	Light []driver.Light `json:"light,omitempty"`
 }
 
 // DemandStatus says what a host sends to an address, and why that has or lacks a circuit.
@@ -102,11 +105,12 @@ func (f *Fabric) Circuits(now time.Time) []CircuitStatus {
 	for _, c := range f.circuits {
 		status := c.sw.describe(c.Circuit.Circuit, c.state)
 		status.Rate, status.Age, status.Idle = c.rate, now.Sub(c.ordered).Seconds(), c.idle(now).Seconds()
+		status.Light = c.light
 		list = append(list, status)
 	}
 	for _, sw := range f.switches {
 		for _, connection := range sw.table {
-			if f.find(sw, connection.Circuit) == nil {
+			if f.isForeign(sw, connection) {
 				status := sw.describe(connection.Circuit, Foreign)
 				status.Rate = f.testimony(&circuit{Circuit: schedule.Circuit{Circuit: connection.Circuit}, sw: sw}).rate
 				list = append(list, status)

@@ -12,10 +12,9 @@ import (
 )
 
 const (
-	// listInterval is how soon a change by hand, or a restart of the switch, is noticed.
-	listInterval = time.Second
-	// landingTime is how long an order whose reply was lost may still take effect once the switch answers again.
-	landingTime  = 2 * time.Second
+	// darkTime is how long a circuit goes unproven before its light is measured, and maxMeasured bounds that work in a job.
+	darkTime     = 500 * time.Millisecond
+	maxMeasured  = 4
 	setUpSamples = 5
 )
 
@@ -25,6 +24,8 @@ type Job struct {
 	// Forget are records to delete. Each of Add must be recorded before it is ordered.
 	Forget []fabric.Circuit
 	driver.Batch
+	// Measure are circuits whose light is wanted, if there is nothing to change.
+	Measure []fabric.Circuit
 }
 
 // Outcome is how a Job went.
@@ -33,6 +34,7 @@ type Outcome struct {
 	StoreErr error
 	Results  []driver.Result
 	Table    []driver.Connection
+	Light    map[fabric.Circuit][]driver.Light
 	// Err means that there is no Table, and that changes without a result may or may not have happened.
 	Err error
 }
@@ -50,6 +52,9 @@ type switchState struct {
 }
 
 func (sw *switchState) reachable() bool { return !sw.answering.IsZero() }
+
+// landingTime is how long an order may still take effect after the switch has listed its table without it.
+func (sw *switchState) landingTime() time.Duration { return max(2*time.Second, 2*sw.PollInterval) }
 
 func (sw *switchState) noteSetUp(took time.Duration) {
 	sw.setUps = append(sw.setUps[max(0, len(sw.setUps)-setUpSamples+1):], took)
@@ -70,11 +75,15 @@ func (f *Fabric) find(sw *switchState, ports fabric.Circuit) *circuit {
 	return nil
 }
 
+func (f *Fabric) isForeign(sw *switchState, connection driver.Connection) bool {
+	return connection.Foreign || f.find(sw, connection.Circuit) == nil
+}
+
 // foreignPorts are those in connections that this controller did not record.
 func (f *Fabric) foreignPorts(sw *switchState) map[int]bool {
 	ports := map[int]bool{}
 	for _, connection := range sw.table {
-		if f.find(sw, connection.Circuit) == nil {
+		if f.isForeign(sw, connection) {
 			ports[connection.A], ports[connection.B] = true, true
 		}
 	}
@@ -95,6 +104,8 @@ func (f *Fabric) dispatch(sw *switchState, now time.Time, wanted []schedule.Circ
 		taken[c.A], taken[c.B] = true, true
 		if c.state == Removing {
 			job.Remove = append(job.Remove, c.Circuit.Circuit)
+		} else if c.state == Proving && now.Sub(c.since) >= darkTime && c.light == nil && len(job.Measure) < maxMeasured {
+			job.Measure = append(job.Measure, c.Circuit.Circuit)
 		}
 	}
 	for _, want := range wanted {
@@ -104,7 +115,7 @@ func (f *Fabric) dispatch(sw *switchState, now time.Time, wanted []schedule.Circ
 			f.note(c, "ordered for "+f.pair(c.pair()).rate.String())
 		}
 	}
-	due := sw.listed.Add(listInterval)
+	due := sw.listed.Add(sw.PollInterval)
 	if len(job.Remove)+len(job.Add) == 0 && (len(job.Forget) == 0 || sw.storeErr != nil) && now.Before(due) {
 		f.wakeAt(due)
 		return
@@ -145,14 +156,17 @@ func (f *Fabric) settle(c *circuit, now time.Time, job Job, outcome Outcome) boo
 	if i := slices.IndexFunc(outcome.Results, func(r driver.Result) bool { return r.Circuit == ports }); i >= 0 {
 		result = outcome.Results[i]
 	}
-	i := slices.IndexFunc(outcome.Table, func(connection driver.Connection) bool { return connection.Circuit == ports })
+	i := slices.IndexFunc(outcome.Table, func(connection driver.Connection) bool { return connection.Circuit == ports && !connection.Foreign })
 	listed := i >= 0
+	if light, measured := outcome.Light[ports]; measured && c.state == Proving {
+		c.light = light
+	}
 
 	switch {
 	case c.state == Ordering && outcome.StoreErr != nil:
 		f.backOff(c, now, health.StoreFailed, outcome.StoreErr.Error())
 		return false
-	// If the table has it all the same, someone else made it.
+	// If the table has it all the same, someone else had made it.
 	case c.state == Ordering && result.Outcome == driver.Refused:
 		f.backOff(c, now, health.CircuitRefused, result.Detail)
 		return false
@@ -162,10 +176,14 @@ func (f *Fabric) settle(c *circuit, now time.Time, job Job, outcome Outcome) boo
 			c.timed = false
 		}
 	case c.state == Ordering && !listed:
-		f.backOff(c, now, health.CircuitRefused, "it took the order, but does not list the circuit")
-		return false
+		c.enter(Unconfirmed, now)
 	case c.state == Unconfirmed && !listed:
-		return now.Sub(c.sw.answering) < landingTime
+		if min(now.Sub(c.sw.answering), now.Sub(c.since)) < c.sw.landingTime() {
+			return true
+		} else if c.timed {
+			f.backOff(c, now, health.CircuitRefused, "it took the order, but does not list the circuit")
+		}
+		return false
 	case c.state == Removing && !listed:
 		f.note(c, "removed")
 		return false
@@ -175,6 +193,7 @@ func (f *Fabric) settle(c *circuit, now time.Time, job Job, outcome Outcome) boo
 	case slices.Contains(job.Remove, ports):
 		// Until the next attempt the agents may use it again.
 		c.enter(Unconfirmed, now)
+		c.timed = false
 		f.backOff(c, now, health.CircuitRefused, "it would not remove the last one "+result.Detail)
 	case c.state == Ordering || c.state == Unconfirmed:
 		f.confirm(c, now)
@@ -186,7 +205,7 @@ func (f *Fabric) settle(c *circuit, now time.Time, job Job, outcome Outcome) boo
 }
 
 func (f *Fabric) confirm(c *circuit, now time.Time) {
-	if c.state == Unconfirmed {
+	if c.state == Unconfirmed && !c.timed {
 		f.note(c, "adopted")
 	}
 	c.enter(Proving, now)

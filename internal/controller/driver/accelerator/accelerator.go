@@ -5,42 +5,33 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"errors"
+	"crypto/rand"
 	"fmt"
-	"io"
-	"net"
 	"regexp"
 	"strconv"
 	"strings"
 
 	"lightpath/internal/controller/driver"
-	"lightpath/internal/fabric"
+	"lightpath/internal/controller/driver/line"
 )
 
-const maxLine = 1024
-
-// ErrLogin means that the switch did not take the password.
-var ErrLogin = errors.New("the console refused the password")
+// logOut is Ctrl-U and Ctrl-D, which lead from any state of the console to its login.
+const logOut = "\x15\x04"
 
 var (
 	// Prompts end without a newline, so they stand at the start of the next line.
-	promptPattern     = regexp.MustCompile(`^(?:login: |password: |[\w.-]*> )*`)
+	promptPattern     = regexp.MustCompile(`^(?:(?:login:|password:|[\w.-]*>)(?: |$))*`)
 	connectionPattern = regexp.MustCompile(`^(\d{1,5}) <-> (\d{1,5})$`)
 )
 
-// Console is a driver.Driver.
-type Console struct {
-	settings driver.Settings
-	// Dial opens the line to the console.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+// Console is a driver.Device that has no batches.
+type Console struct{ line *line.Line }
 
-	conn  net.Conn
-	lines *bufio.Scanner
-}
-
-// New returns a driver that has not connected yet.
-func New(settings driver.Settings) *Console {
-	return &Console{settings: settings, Dial: (&net.Dialer{}).DialContext}
+// New returns a device that has not connected yet.
+func New(settings line.Settings) *Console {
+	c := &Console{line.New(settings)}
+	c.line.Greet = c.logIn
+	return c
 }
 
 // reply is the lines that a command printed, and the console's complaint if it failed.
@@ -49,120 +40,103 @@ type reply struct {
 	refusal string
 }
 
-// List implements driver.Driver.
-func (c *Console) List(ctx context.Context) ([]driver.Connection, error) {
+func (c *Console) logIn(ctx context.Context) error {
+	request, marker := "admin\r\n"+c.line.Password+"\r\n", ""
+	if c.line.Serial != "" {
+		// A serial line may still be in an earlier session, and owe it replies. They end where a made-up command is refused.
+		marker = "sync-" + strings.ToLower(rand.Text()[:8])
+		request = logOut + request + marker + "\r\n"
+	}
+	return c.line.Exchange(ctx, request, func(reader *bufio.Reader) error {
+		for {
+			answer, err := readReply(reader, "")
+			switch {
+			case err != nil:
+				return err
+			case strings.HasPrefix(answer.refusal, "login failed") || (marker == "" && answer.refusal != ""):
+				return line.ErrLogin
+			case strings.Contains(answer.refusal, marker):
+				return nil
+			}
+		}
+	})
+}
+
+// Identify implements driver.Device.
+func (c *Console) Identify(ctx context.Context) (driver.Identity, error) {
+	answer, err := c.run(ctx, "version")
+	return driver.Identity{Model: c.line.Quote(strings.Join(answer.lines, " "))}, err
+}
+
+// List implements driver.Device.
+func (c *Console) List(ctx context.Context) (entries []driver.Entry, _ error) {
 	answer, err := c.run(ctx, "show connections")
 	if err != nil {
 		return nil, err
+	} else if answer.refusal != "" {
+		return nil, fmt.Errorf("it would not list its connections: %s", c.line.Quote(answer.refusal))
 	}
-	connections, err := parseConnections(answer)
-	if err != nil {
-		c.Close()
-	}
-	return connections, err
-}
-
-func parseConnections(answer reply) ([]driver.Connection, error) {
-	if answer.refusal != "" {
-		return nil, fmt.Errorf("the console would not list its connections: %q", answer.refusal)
-	}
-	var connections []driver.Connection
-	for _, line := range answer.lines {
-		match := connectionPattern.FindStringSubmatch(line)
+	for _, text := range answer.lines {
+		match := connectionPattern.FindStringSubmatch(text)
 		if match == nil {
-			// Skipping it could hide someone else's circuit.
-			return nil, fmt.Errorf("the console listed %q, which is not a connection", line)
+			c.line.Drop()
+			return nil, fmt.Errorf("it listed %s, which is not a connection", c.line.Quote(text))
 		}
-		a, _ := strconv.Atoi(match[1])
-		b, _ := strconv.Atoi(match[2])
-		connections = append(connections, driver.Connection{Circuit: fabric.Join(a, b)})
+		var fibre driver.Fibre
+		fibre.From, _ = strconv.Atoi(match[1])
+		fibre.To, _ = strconv.Atoi(match[2])
+		entries = append(entries, driver.Entry{Fibre: fibre}, driver.Entry{Fibre: fibre.Reverse()})
 	}
-	return connections, nil
+	return entries, nil
 }
 
-// Apply implements driver.Driver. The console has no batches, so the changes go one by one.
-func (c *Console) Apply(ctx context.Context, batch driver.Batch) (results []driver.Result, err error) {
-	for _, step := range []struct {
-		command  string
-		circuits []fabric.Circuit
-	}{{"no connection", batch.Remove}, {"connection", batch.Add}} {
-		for _, circuit := range step.circuits {
-			answer, err := c.run(ctx, fmt.Sprintf("%s %d %d", step.command, circuit.A, circuit.B))
-			if err != nil {
-				return results, err
-			}
-			result := driver.Result{Circuit: circuit}
-			if answer.refusal != "" {
-				result.Outcome, result.Detail = driver.Refused, strconv.Quote(answer.refusal)
-			}
-			results = append(results, result)
-		}
-	}
-	return results, nil
+// Connect implements driver.Device.
+func (c *Console) Connect(ctx context.Context, fibres []driver.Fibre) (string, error) {
+	return c.change(ctx, "connection", fibres)
 }
 
-// Close implements driver.Driver.
-func (c *Console) Close() {
-	if c.conn != nil {
-		_ = c.conn.Close()
-		c.conn = nil
-	}
+// Disconnect implements driver.Device.
+func (c *Console) Disconnect(ctx context.Context, fibres []driver.Fibre) (string, error) {
+	return c.change(ctx, "no connection", fibres)
 }
 
-func (c *Console) run(ctx context.Context, command string) (reply, error) {
-	if c.conn == nil {
-		if err := c.logIn(ctx); err != nil {
-			c.Close()
-			return reply{}, err
+func (c *Console) change(ctx context.Context, command string, fibres []driver.Fibre) (string, error) {
+	for _, circuit := range driver.Circuits(fibres) {
+		if answer, err := c.run(ctx, fmt.Sprintf("%s %d %d", command, circuit.A, circuit.B)); err != nil {
+			return "", err
+		} else if answer.refusal != "" {
+			return c.line.Quote(answer.refusal), nil
 		}
 	}
-	return c.exchange(ctx, command)
+	return "", nil
 }
 
-func (c *Console) logIn(ctx context.Context) (err error) {
-	if c.conn, err = c.Dial(ctx, "tcp", c.settings.Address); err != nil {
+// Close implements driver.Device.
+func (c *Console) Close() { c.line.Close("quit\r\n") }
+
+func (c *Console) run(ctx context.Context, command string) (answer reply, _ error) {
+	err := c.line.Exchange(ctx, command+"\r\n", func(reader *bufio.Reader) (err error) {
+		answer, err = readReply(reader, command)
 		return err
-	}
-	c.lines = bufio.NewScanner(c.conn)
-	c.lines.Buffer(nil, maxLine)
-	answer, err := c.exchange(ctx, "admin\r\n"+c.settings.Password)
-	if err == nil && answer.refusal != "" {
-		return ErrLogin
-	}
-	return err
-}
-
-// exchange closes the line after any error, since a late reply would be taken for the next command's.
-func (c *Console) exchange(ctx context.Context, text string) (answer reply, err error) {
-	conn := c.conn
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	if _, err = io.WriteString(conn, text+"\r\n"); err == nil {
-		answer, err = readReply(c.lines)
-	}
-	if !stop() {
-		err = fmt.Errorf("the console does not answer: %w", ctx.Err())
-	}
-	if err != nil {
-		c.Close()
-	}
+	})
 	return answer, err
 }
 
-// readReply reads up to the line OK, or one that starts with ERROR.
-func readReply(lines *bufio.Scanner) (answer reply, err error) {
-	for range fabric.MaxSwitchPort {
-		if !lines.Scan() {
-			return reply{}, cmp.Or(lines.Err(), errors.New("the console closed the connection"))
+// readReply reads up to the line OK, or one that starts with ERROR. It skips the command's echo, and notices.
+func readReply(reader *bufio.Reader, echo string) (answer reply, _ error) {
+	for {
+		text, err := line.ReadLine(reader)
+		if err != nil {
+			return reply{}, err
 		}
-		line := strings.TrimSpace(promptPattern.ReplaceAllString(lines.Text(), ""))
-		if reason, failed := strings.CutPrefix(line, "ERROR"); failed {
+		text = promptPattern.ReplaceAllString(text, "")
+		if reason, failed := strings.CutPrefix(text, "ERROR"); failed {
 			answer.refusal = cmp.Or(strings.TrimLeft(reason, ": "), "no reason given")
 			return answer, nil
-		} else if line == "OK" {
+		} else if text == "OK" {
 			return answer, nil
-		} else if line != "" {
-			answer.lines = append(answer.lines, line)
+		} else if text != "" && text != echo && text[0] != '%' {
+			answer.lines = append(answer.lines, text)
 		}
 	}
-	return reply{}, errors.New("the console's reply does not end")
 }

@@ -1,0 +1,213 @@
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"lightpath/internal/controller/driver"
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/lab"
+	"lightpath/internal/lab/rig"
+	"lightpath/internal/testenv"
+)
+
+var threeHosts = map[int]string{1: "a/eth1", 2: "b/eth1", 3: "c/eth1"}
+
+// movesAndEnds starts the controller, and wants a transfer from a to c to take the switch and to leave it empty.
+func (b *testbed) movesAndEnds(table func() ([]driver.Fibre, error)) {
+	b.t.Helper()
+	b.start(lab.Controller)
+	finish := b.send("a", "c")
+	b.awaitMoved("a")
+	if got := b.traffic("c", "eth1").ReceivedBytes; got < 1<<20 {
+		b.t.Errorf("only %d bytes arrived on c's port", got)
+	}
+	finish()
+	b.await(func() error {
+		got, err := table()
+		return complaint(len(got) > 0 || err != nil, "the switch has %v: %w", got, err)
+	})
+}
+
+func TestPacketsProveThePortNumbering(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		build  func(*rig.Rig, *rig.Optics) error
+		egress map[int]int
+		config string
+	}{
+		"polatis":          {(*rig.Rig).Polatis, nil, ""},
+		"polatis recabled": {(*rig.Rig).Polatis, map[int]int{3: 0, 9: 3}, "fibres: {3: {ingress: 3, egress: 393}}"},
+		"calient":          {(*rig.Rig).Calient, nil, ""},
+		"calient recabled": {(*rig.Rig).Calient, map[int]int{3: 0, 9: 3}, "fibres: {1.1.3: {ingress: 1.1.3, egress: 1.2.1}}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := up(t, idle(lab.Controller))
+			r := b.rig()
+			must(t, c.build(r, r.Fronting(c.egress)))
+			must(t, r.WriteConfig(threeHosts, c.config))
+			b.movesAndEnds(r.Table)
+		})
+	}
+}
+
+func TestStatusShowsTheLightOfACircuitThatStaysDown(t *testing.T) {
+	t.Parallel()
+	for _, kind := range rig.Kinds {
+		if !slices.Contains([]string{"polatis-scpi", "polatis-netconf", "calient"}, kind.Name) {
+			continue
+		}
+		t.Run(kind.Name, func(t *testing.T) {
+			b := up(t, idle(lab.Controller, lab.Switch))
+			testenv.NeedPrograms(t, "netconfd")
+			r := b.rig()
+			must(t, r.Build(kind))
+			must(t, r.WriteConfig(threeHosts, "link_up_timeout: 3s, poll_interval: 200ms"))
+			b.start(lab.Controller)
+			b.send("a", "b")
+			b.awaitWarning(lab.Controller, health.CircuitUnproven)
+			b.await(func() error {
+				status := b.try(lab.Controller, "lightpath", "status")
+				return complaint(!containsAll(status.stdout, []string{"LIGHT ON", "from a/eth1 to b/eth1 the switch measures", "-47.9 dBm out"}), "%v", status)
+			})
+		})
+	}
+}
+
+func TestOpenVSwitchCarriesAMovedFlow(t *testing.T) {
+	b := up(t, idle(lab.Controller, lab.Switch))
+	testenv.NeedPrograms(t, "ovs-vswitchd", "ethtool")
+	for _, host := range b.HostNames() {
+		b.sh(host, "ethtool -K eth1 tx off") // Its user-space datapath finishes no checksums for a veth.
+	}
+	ovs, err := rig.StartOpenVSwitch(bounded(t), b.Lab, "netdev", []string{"a-eth1", "b-eth1", "c-eth1"})
+	must(t, err)
+	r := b.rig()
+	r.Config = "driver: openflow"
+	must(t, r.WriteConfig(threeHosts, "socket: "+ovs.Socket()))
+	b.movesAndEnds(func() ([]driver.Fibre, error) { return ovs.Fibres(bounded(t)) })
+
+	_, err = ovs.Run(bounded(t), "ovs-vsctl set bridge ocs other-config:datapath-id=00000000000000a1 -- set-controller ocs tcp:%v:6653"+
+		" -- set controller ocs max_backoff=1000 connection_mode=out-of-band", b.Addr(lab.Controller))
+	must(t, err)
+	must(t, r.WriteConfig(threeHosts, "listen: ':6653', datapath_id: a1, timeout: 1m"))
+	b.check().wantSuccess(t, "Open vSwitch", "00000000000000a1", "Ready")
+}
+
+func TestTheExampleProgramCarriesAMovedFlow(t *testing.T) {
+	b := up(t, idle(lab.Controller, lab.Switch))
+	testenv.NeedPrograms(t, "jq", "nsenter")
+	script, err := filepath.Abs("../docs/examples/bridges.sh")
+	must(t, err)
+	r := b.rig()
+	r.Config = fmt.Sprintf("driver: exec, command: [nsenter, --net=/run/netns/%s, %q, a-eth1, b-eth1, c-eth1]", b.Namespace(lab.Switch), script)
+	must(t, r.WriteConfig(threeHosts, "poll_interval: 1s"))
+	b.movesAndEnds(func() ([]driver.Fibre, error) {
+		return make([]driver.Fibre, strings.Count(b.sh(lab.Switch, "ip link show type bridge"), "lp1-3")), nil
+	})
+}
+
+func (b *testbed) check(args ...string) outcome {
+	return b.try(lab.Controller, append([]string{"lightpath", "controller", "check", "--config", b.Path("controller.yaml")}, args...)...)
+}
+
+func TestCheckListsAndChangesNothing(t *testing.T) {
+	b := up(t, idle("a", "b", "c", lab.Controller))
+	must(t, b.ByHand(bounded(t), driver.Batch{Add: join(1, 3)}))
+	password := strings.TrimSpace(b.sh("a", "cat %s", b.Path("switch.password")))
+	result := b.check("--trace")
+	if result.wantSuccess(t, "Lightpath software switch", "a/eth1", "c/eth1", "Ready"); !strings.Contains(result.stderr, "> show connections") || strings.Contains(result.stderr, password) {
+		t.Errorf("the trace is %s", result.stderr)
+	}
+	b.awaitCircuits(fabric.Join(1, 3))
+	if _, err := os.Stat(b.Path(lab.Controller)); err == nil {
+		t.Error("the state directory was made")
+	}
+	must(t, b.StopDaemon(lab.Switch))
+	if result := b.check("--json"); result.status != 1 || !containsAll(result.stdout, []string{`"reachable": false`, "refused"}) {
+		t.Errorf("got %v", result)
+	}
+}
+
+func TestAnotherHostKeyGetsNoPassword(t *testing.T) {
+	b := up(t, rig.Options)
+	testenv.NeedPrograms(t, "netconfd")
+	r := b.rig()
+	must(t, r.Build(rig.Kinds[slices.IndexFunc(rig.Kinds, func(k rig.Kind) bool { return k.Name == "polatis-netconf" })]))
+	must(t, r.WriteConfig(map[int]string{1: "a/eth1", 400: "b/eth1"}, ""))
+	if result := b.check(); result.status != 1 || !strings.Contains(result.stderr, "lacks the ports [400]") {
+		t.Errorf("got %v", result)
+	}
+	right := regexp.MustCompile(`SHA256:[^']+`).FindString(r.Config)
+	r.Config = strings.Replace(r.Config, right, "SHA256:"+strings.Repeat("A", 43), 1)
+	must(t, r.WriteConfig(threeHosts, ""))
+	if result := b.check(); result.status != 1 || !containsAll(result.stderr, []string{right, "not `host_key`"}) {
+		t.Errorf("got %v", result)
+	}
+}
+
+func TestInitWritesAConfigThatWorks(t *testing.T) {
+	b := up(t, idle(lab.Controller))
+	must(t, os.Remove(b.Path("controller.yaml")))
+	b.try(lab.Controller, "lightpath", "controller", "init", "--config", b.Path("controller.yaml"), "--driver", "accelerator",
+		"--address", b.Addr(lab.Switch).String(), "--password-file", b.Path("switch.password"), "--port", "1=a/eth1", "--port", "2=b/eth1").wantSuccess(t, "Wrote")
+	b.check().wantSuccess(t, "Ready")
+	b.background(lab.Controller, "lightpath", "controller", "--config", b.Path("controller.yaml"))
+	b.send("a", "b")
+	b.awaitMoved("a")
+}
+
+func TestInitRefusesAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for flags, want := range map[string]struct {
+		status int
+		text   string
+	}{
+		"--driver polatis --port 1=a/eth1,2=b/eth1":                         {2, "--address is missing"},
+		"--driver glimmer":                                                  {2, "choose from accelerator"},
+		"--driver polatis --address x --port 1=a/eth1,2=a/eth1":             {1, "a/eth1 is on two switch ports"},
+		"--driver polatis --address x --user me --port 1=a/eth1,2=b/eth1":   {1, "takes no `user`"},
+		"--driver exec --command no-such-robot --port 1=a/eth1,2=b/eth1":    {1, "no shell is used"},
+		"--driver polatis --address x --name a:#b --port 1=a/eth1,2=b/eth1": {1, "not a valid name"},
+	} {
+		lightpath(t, append([]string{"controller", "init", "--config", filepath.Join(dir, "c.yaml")}, strings.Fields(flags)...)...).wantRefusal(t, want.status, want.text)
+		if left, _ := os.ReadDir(dir); len(left) > 0 {
+			t.Fatalf("%s left %v", flags, left)
+		}
+	}
+}
+
+func TestInitAsksOnATerminal(t *testing.T) {
+	t.Parallel()
+	far, path, err := rig.Terminal(bounded(t))
+	must(t, err)
+	terminal, err := os.OpenFile(path, os.O_RDWR, 0)
+	must(t, err)
+	defer terminal.Close()
+	cmd := exec.CommandContext(bounded(t), program, "controller", "init")
+	cmd.Dir, cmd.Stdin, cmd.Stderr = t.TempDir(), terminal, terminal
+	must(t, cmd.Start())
+	screen, shown := bufio.NewReader(far), ""
+	for _, answer := range []string{"calient", "192.0.2.9", "admin", "hunter2", "1.1.1=a/eth1, 1.1.2=b/eth1"} {
+		text, err := screen.ReadString('>')
+		must(t, err)
+		_, err = io.WriteString(far, answer+"\r")
+		must(t, err)
+		shown += text
+	}
+	must(t, cmd.Wait())
+	files := runOutside(t, "sh", "-c", "cd $0 && cat controller.yaml switch.password && stat -c %a fabric.key switch.password", cmd.Dir)
+	if files.wantSuccess(t, "1.1.2: b/eth1", "password_file: switch.password", "hunter2\n600\n600"); strings.Contains(shown, "hunter2") {
+		t.Errorf("the password was shown: %q", shown)
+	}
+}

@@ -1,0 +1,73 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"lightpath/internal/config"
+)
+
+// SwitchReport is what a switch showed of itself.
+type SwitchReport struct {
+	Name      string `json:"name"`
+	Driver    string `json:"driver"`
+	Place     string `json:"place"`
+	Reachable bool   `json:"reachable"`
+	Model     string `json:"model"`
+	// Problem is empty if the controller could work with the switch.
+	Problem     string             `json:"problem"`
+	Connections []ConnectionReport `json:"connections"`
+}
+
+// ConnectionReport is an entry of a switch's table. An end is empty if its port is not in the config.
+type ConnectionReport struct {
+	Ports [2]int    `json:"ports"`
+	Ends  [2]string `json:"ends"`
+	Half  bool      `json:"half"`
+}
+
+// Check reads the key, and logs in to each switch and lists it. It changes nothing, here or there.
+func Check(ctx context.Context, settings Config) (reports []SwitchReport, _ error) {
+	if _, err := config.ReadKeys(settings.KeyFile); err != nil {
+		return nil, settings.file.Errorf("key_file", "%w", err)
+	}
+	for _, sw := range settings.Switches {
+		reports = append(reports, checkSwitch(ctx, sw, tracer(settings.Trace, sw.Name)))
+	}
+	return reports, ctx.Err()
+}
+
+func checkSwitch(ctx context.Context, sw SwitchConfig, trace func(string)) SwitchReport {
+	report := SwitchReport{Name: sw.Name, Driver: sw.kind.String(), Place: sw.place(), Connections: []ConnectionReport{}}
+	device := sw.Open(trace)
+	defer device.Close()
+	connections, err := device.List(ctx)
+	if err != nil {
+		report.Problem = err.Error()
+		return report
+	}
+	var missing []int
+	report.Reachable = true
+	if report.Model, missing = device.Describe(); len(missing) > 0 {
+		report.Problem = fmt.Sprintf("it lacks the ports %v; correct `ports` or `fibres`", missing)
+	}
+	for _, connection := range connections {
+		entry := ConnectionReport{Ports: [2]int{connection.A, connection.B}, Half: connection.Half}
+		for i, port := range entry.Ports {
+			if end, known := sw.ports[port]; known {
+				entry.Ends[i] = end.String()
+			}
+		}
+		report.Connections = append(report.Connections, entry)
+	}
+	return report
+}
+
+func tracer(out io.Writer, name string) func(string) {
+	if out == nil {
+		return nil
+	}
+	return func(line string) { fmt.Fprintln(out, time.Now().Format("15:04:05.000"), name, line) }
+}

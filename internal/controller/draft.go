@@ -1,0 +1,155 @@
+package controller
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"lightpath/internal/wire"
+)
+
+// Draft is a config with one switch, before it is written.
+type Draft struct {
+	Listen, Name, Driver, Protocol string
+	// Values holds those of DraftKeys that are given. Paths are relative to the working directory.
+	Values map[string]string
+	// Password, unless empty, is saved beside the config in place of a given password_file.
+	Password string
+	// Ports are like 1=a/eth1.
+	Ports []string
+}
+
+// DraftKeys are the switch's keys that a Draft can have.
+var DraftKeys = []string{"address", "serial", "socket", "command", "user", "password_file", "identity_file", "host_key"}
+
+// Meaning explains one of DraftKeys.
+func Meaning(key string) string { return meanings[key] }
+
+// Missing lists the keys that the draft's driver still needs.
+func (d Draft) Missing() ([]string, error) {
+	k, _, err := findKind(d.Driver, d.Protocol)
+	if err != nil {
+		return nil, err
+	}
+	return k.missing(func(key string) bool { return d.Values[key] != "" }), nil
+}
+
+// Write makes the config, the password's file if there is a password, and the key unless one is there.
+// It overwrites nothing, and leaves nothing if the controller would refuse the result.
+func (d Draft) Write(path string) (written []string, err error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	var created []string
+	defer func() {
+		for i := 0; err != nil && i < len(created); i++ {
+			_ = os.Remove(created[i])
+		}
+	}()
+	create := func(path, text string) error {
+		err := createFile(path, text)
+		if err == nil {
+			created = append(created, path)
+		}
+		return err
+	}
+	passwordFile, keyFile := filepath.Join(filepath.Dir(path), "switch.password"), filepath.Join(filepath.Dir(path), "fabric.key")
+	if d.Password != "" {
+		d.Values["password_file"] = passwordFile
+	}
+	err = create(path, d.text(dir))
+	if err == nil && d.Password != "" {
+		err = create(passwordFile, d.Password+"\n")
+	}
+	if _, absent := os.Lstat(keyFile); err == nil && absent != nil {
+		err = create(keyFile, wire.NewKey()+"\n")
+	}
+	if err != nil {
+		return nil, err
+	}
+	if _, err := LoadConfig(path); err != nil {
+		// The file is not kept, so its line is no help.
+		return nil, errors.New(regexp.MustCompile(`^`+regexp.QuoteMeta(path)+`(:\d+)?: `).ReplaceAllString(err.Error(), ""))
+	}
+	return created, nil
+}
+
+func createFile(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s already exists and may be in use; choose another directory, or remove it first", path)
+	} else if err != nil {
+		return fmt.Errorf("%w; choose a directory that exists and that you can write to", err)
+	}
+	_, err = file.WriteString(text)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
+
+var plainPattern = regexp.MustCompile(`^[\w/][\w/.+=-]*(:[\w/.+=-]+)?$`)
+
+// scalar keeps any text one YAML value.
+func scalar(text string) string {
+	if plainPattern.MatchString(text) && !strings.EqualFold(text, "null") {
+		return text
+	}
+	return strconv.Quote(text)
+}
+
+// relative writes a path as the config in dir has to.
+func relative(dir, path string) string {
+	absolute, err := filepath.Abs(path)
+	if inside, found := strings.CutPrefix(absolute, dir+"/"); err == nil && found {
+		return "./" + inside
+	}
+	return absolute
+}
+
+func (d Draft) text(dir string) string {
+	var text strings.Builder
+	setting := func(line, comment string) {
+		fmt.Fprintln(&text, strings.TrimRight(fmt.Sprintf("%-35s # %s", line, comment), " #"))
+	}
+	setting("# Lightpath's controller. Paths are relative to this file.", "")
+	setting("listen: "+scalar(d.Listen), "where agents connect")
+	setting("key_file: fabric.key", "every agent needs a copy")
+	setting("state_dir: state", "the records of circuits, and the API's token")
+	setting("# min_rate: 50mbit", "the demand between two hosts that earns a circuit")
+	setting("# keep_idle: false", "true keeps an idle circuit until one of its ports is wanted")
+	setting("switches:", "")
+	setting("  - name: "+scalar(d.Name), "")
+	setting("    driver: "+scalar(d.Driver), "")
+	if d.Protocol != "" {
+		setting("    protocol: "+scalar(d.Protocol), "")
+	}
+	for _, key := range DraftKeys {
+		value := d.Values[key]
+		if value == "" {
+			continue
+		} else if key == "command" && strings.Contains(value, "/") {
+			value = relative(dir, value)
+		} else if slices.Contains([]string{"serial", "socket", "password_file", "identity_file"}, key) {
+			value = strings.TrimPrefix(relative(dir, value), "./")
+		}
+		if value = scalar(value); key == "command" {
+			value = "[" + value + "]"
+		}
+		setting(fmt.Sprintf("    %s: %s", key, value), meanings[key])
+	}
+	setting("    # link_up_timeout: 10s", "how long links may take to come up on a new circuit")
+	setting("    ports:", "switch port: host/interface; no other port is ever touched")
+	for _, port := range d.Ports {
+		number, end, _ := strings.Cut(port, "=")
+		setting(fmt.Sprintf("      %s: %s", scalar(number), scalar(end)), "")
+	}
+	return text.String()
+}

@@ -1,0 +1,154 @@
+// Package netconf is as much of a NETCONF client (RFC 6241 and 6242) as a driver needs.
+package netconf
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"lightpath/internal/controller/driver/line"
+)
+
+const (
+	namespace    = "urn:ietf:params:xml:ns:netconf:base:1.0"
+	base10       = "urn:ietf:params:netconf:base:1.0"
+	base11       = "urn:ietf:params:netconf:base:1.1"
+	endOfMessage = "]]>]]>"
+)
+
+// Session is one connection at a time to a server.
+type Session struct {
+	*line.Line
+	// Capabilities are those of the last hello.
+	Capabilities []string
+
+	chunked bool
+	lastID  int
+}
+
+// New returns a session on a line, which OverSSH usually makes.
+func New(link *line.Line) *Session {
+	s := &Session{Line: link}
+	link.Greet = s.greet
+	return s
+}
+
+func (s *Session) greet(ctx context.Context) error {
+	const hello = `<?xml version="1.0" encoding="UTF-8"?><hello xmlns="` + namespace + `"><capabilities>` +
+		`<capability>` + base10 + `</capability><capability>` + base11 + `</capability></capabilities></hello>`
+	return s.Exchange(ctx, hello+endOfMessage, func(reader *bufio.Reader) error {
+		message, err := readDelimited(reader)
+		if err != nil {
+			return err
+		}
+		var theirs struct {
+			XMLName      xml.Name `xml:"hello"`
+			Capabilities []string `xml:"capabilities>capability"`
+		}
+		if xml.Unmarshal(message, &theirs) != nil {
+			return fmt.Errorf("it greeted with %s, which is not NETCONF", s.Quote(string(message)))
+		}
+		s.Capabilities = strings.Fields(strings.Join(theirs.Capabilities, " "))
+		s.chunked = slices.Contains(s.Capabilities, base11)
+		return nil
+	})
+}
+
+func (s *Session) frame(operation string) string {
+	s.lastID++
+	message := fmt.Sprintf(`<rpc message-id="%d" xmlns="%s" xmlns:nc="%[2]s">%s</rpc>`, s.lastID, namespace, operation)
+	if s.chunked {
+		return fmt.Sprintf("\n#%d\n%s\n##\n", len(message), message)
+	}
+	return message + endOfMessage
+}
+
+type envelope struct {
+	XMLName xml.Name
+	ID      string `xml:"message-id,attr"`
+	Errors  []struct {
+		Severity string `xml:"error-severity"`
+		Tag      string `xml:"error-tag"`
+		Message  string `xml:"error-message"`
+	} `xml:"rpc-error"`
+}
+
+// Call sends an operation, in which the prefix nc is NETCONF's, and decodes the rpc-reply. A refusal is its first rpc-error.
+func (s *Session) Call(ctx context.Context, operation string, reply any) (refusal string, _ error) {
+	if err := s.Ready(ctx); err != nil {
+		return "", err
+	}
+	read := readDelimited
+	if s.chunked {
+		read = readChunked
+	}
+	err := s.Exchange(ctx, s.frame(operation), func(reader *bufio.Reader) error {
+		for {
+			message, err := read(reader)
+			if err != nil {
+				return err
+			}
+			var head envelope
+			if xml.Unmarshal(message, &head) != nil {
+				return fmt.Errorf("it sent %s, which is not XML", s.Quote(string(message)))
+			}
+			// The reply to a request that the server could not parse has no id.
+			if head.XMLName.Local != "rpc-reply" || (head.ID != "" && head.ID != strconv.Itoa(s.lastID)) {
+				continue
+			}
+			for _, failure := range head.Errors {
+				if strings.TrimSpace(failure.Severity) != "warning" {
+					refusal = s.Quote(failure.Tag + " " + failure.Message)
+					return nil
+				}
+			}
+			if err := xml.Unmarshal(message, reply); err != nil {
+				return fmt.Errorf("its reply does not fit its model: %s", s.Quote(err.Error()))
+			}
+			return nil
+		}
+	})
+	return refusal, err
+}
+
+// Close ends the session.
+func (s *Session) Close() { s.Line.Close(s.frame("<close-session/>")) }
+
+func readDelimited(reader *bufio.Reader) (message []byte, _ error) {
+	for !bytes.HasSuffix(message, []byte(endOfMessage)) {
+		part, err := reader.ReadBytes('>')
+		if err != nil {
+			return nil, err
+		}
+		message = append(message, part...)
+	}
+	return bytes.TrimSpace(bytes.TrimSuffix(message, []byte(endOfMessage))), nil
+}
+
+func readChunked(reader *bufio.Reader) ([]byte, error) {
+	var message bytes.Buffer
+	for {
+		header, err := reader.ReadString('\n')
+		if err != nil {
+			return nil, err
+		} else if header = strings.TrimSpace(header); header == "" {
+			continue
+		} else if header == "##" {
+			return message.Bytes(), nil
+		}
+		size, err := strconv.ParseUint(header[1:], 10, 32)
+		if err != nil || header[0] != '#' {
+			return nil, errors.New("it sent a malformed chunk")
+		}
+		if _, err := io.CopyN(&message, reader, int64(size)); err != nil {
+			return nil, err
+		}
+	}
+}

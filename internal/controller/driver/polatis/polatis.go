@@ -1,0 +1,28 @@
+// Package polatis drives HUBER+SUHNER Polatis switches, over SCPI or NETCONF. A switch of N x M has
+// the ingress fibres 1 to N, and the egress fibres N+1 to N+M.
+package polatis
+
+import (
+	"errors"
+	"regexp"
+
+	"lightpath/internal/controller/driver"
+)
+
+var reconfigurablePattern = regexp.MustCompile(`\dxCC\b`)
+
+// identify works out the usual cabling. An offset other than zero overrides the size, which is zero if unknown.
+func identify(model string, ingresses, egresses, offset int) (driver.Identity, error) {
+	switch {
+	case reconfigurablePattern.MatchString(model):
+		return driver.Identity{}, errors.New("it has reconfigurable ports, and how such a switch lists its connections is not known; use `driver: exec`")
+	case offset != 0:
+		return driver.Identity{Model: model, EgressOffset: offset}, nil
+	case ingresses == 0:
+		return driver.Identity{}, errors.New("it does not give its size; set `egress_offset` to its number of ingress fibres")
+	}
+	has := func(f driver.Fibre) bool {
+		return f.From <= ingresses && f.To > ingresses && f.To <= ingresses+egresses
+	}
+	return driver.Identity{Model: model, EgressOffset: ingresses, Has: has}, nil
+}

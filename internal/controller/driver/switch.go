@@ -1,0 +1,266 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"lightpath/internal/fabric"
+)
+
+// Layout describes the part of a switch that the controller is given.
+type Layout struct {
+	Ports []int
+	// Fibres holds the ports that lack the usual cabling.
+	Fibres map[int]Pair
+	// MaxBatch is the number of circuits in one order.
+	MaxBatch int
+}
+
+// Switch drives a Device, from one goroutine. Many devices take over a busy port without a word, and say yes
+// to mean only that they have understood. So it lists before it changes anything, and believes only the table after.
+type Switch struct {
+	device Device
+	layout Layout
+
+	// identity is nil until the device has answered, and after an error, since another may answer next.
+	identity *Identity
+	pairing  pairing
+	table    []Entry
+}
+
+// New returns a switch that has not been reached yet.
+func New(device Device, layout Layout) *Switch {
+	layout.MaxBatch = max(1, layout.MaxBatch)
+	return &Switch{device: device, layout: layout}
+}
+
+// Close logs out.
+func (s *Switch) Close() { s.device.Close() }
+
+// List reads all of the switch's connections, whoever made them.
+func (s *Switch) List(ctx context.Context) ([]Connection, error) {
+	if err := s.refresh(ctx); err != nil {
+		return nil, err
+	}
+	return s.pairing.connections(s.table), nil
+}
+
+// Describe names the switch's model, and the ports of the layout that it lacks. It follows a List that succeeded.
+func (s *Switch) Describe() (model string, missing []int) {
+	return s.identity.Model, slices.DeleteFunc(slices.Clone(s.layout.Ports), func(port int) bool { return !s.lacks(port) })
+}
+
+func (s *Switch) lacks(port int) bool {
+	return s.identity != nil && s.identity.Has != nil && !s.identity.Has(s.pairing.fibre(port, port))
+}
+
+func (s *Switch) refresh(ctx context.Context) error {
+	err := s.read(ctx)
+	if errors.Is(err, ErrStale) {
+		return s.read(ctx)
+	}
+	return err
+}
+
+func (s *Switch) read(ctx context.Context) (err error) {
+	identity := s.identity
+	if s.identity = nil; identity == nil {
+		identity = new(Identity)
+		if *identity, err = s.device.Identify(ctx); err != nil {
+			return err
+		}
+		if s.pairing, err = newPairing(s.layout.Ports, s.layout.Fibres, identity.EgressOffset); err != nil {
+			return err
+		}
+	}
+	if s.table, err = s.device.List(ctx); err == nil {
+		s.identity = identity
+	}
+	return err
+}
+
+// Apply carries out a batch, removals first, and returns the table as it is afterwards.
+// After an error, circuits without a result may or may not have changed.
+func (s *Switch) Apply(ctx context.Context, batch Batch) (results []Result, table []Connection, err error) {
+	if slices.ContainsFunc(batch.Add, func(c fabric.Circuit) bool { return s.lacks(c.A) || s.lacks(c.B) }) {
+		s.identity = nil // The port may have been added since.
+	}
+	if err = s.refresh(ctx); err == nil {
+		results, err = s.remove(ctx, batch.Remove)
+	}
+	if err != nil {
+		// No order went out, so a circuit that turns up later is not ours.
+		for _, circuit := range batch.Add {
+			results = append(results, Result{circuit, Refused, "it was out of reach"})
+		}
+		return results, nil, err
+	}
+	added, err := s.add(ctx, batch.Add)
+	if results = append(results, added...); err != nil {
+		return results, nil, err
+	}
+	return results, s.pairing.connections(s.table), nil
+}
+
+// held returns the fibres of a circuit that the table has, and whether they carry both directions.
+func (s *Switch) held(circuit fabric.Circuit) (fibres []Fibre, whole bool) {
+	active := 0
+	for _, fibre := range s.pairing.fibres(circuit) {
+		if i := slices.IndexFunc(s.table, func(e Entry) bool { return e.Fibre == fibre && !e.Foreign }); i >= 0 {
+			if fibres = append(fibres, fibre); !s.table[i].Inactive {
+				active++
+			}
+		}
+	}
+	return fibres, active == 2
+}
+
+func (s *Switch) holds(circuit fabric.Circuit) bool {
+	fibres, _ := s.held(circuit)
+	return len(fibres) > 0
+}
+
+// verdict is what a device said to the order that a circuit was in.
+type verdict struct {
+	refusal string
+	// shared says that the refusal may be another circuit's fault.
+	shared bool
+}
+
+// order sends circuits in batches of the given size, and reads the table back.
+func (s *Switch) order(ctx context.Context, circuits []fabric.Circuit, size int,
+	fibresOf func(fabric.Circuit) []Fibre, change func(context.Context, []Fibre) (string, error),
+) (map[fabric.Circuit]verdict, error) {
+	verdicts := map[fabric.Circuit]verdict{}
+	for batch := range slices.Chunk(circuits, size) {
+		var fibres []Fibre
+		for _, circuit := range batch {
+			fibres = append(fibres, fibresOf(circuit)...)
+		}
+		refusal, err := change(ctx, fibres)
+		if err != nil {
+			return nil, err
+		}
+		for _, circuit := range batch {
+			verdicts[circuit] = verdict{refusal, refusal != "" && len(batch) > 1}
+		}
+	}
+	return verdicts, s.refresh(ctx)
+}
+
+// narrower is the size of batch that closes in on the circuits which spoiled theirs.
+func narrower(size, suspects int) int { return max(1, min(size, suspects)/4) }
+
+func (s *Switch) remove(ctx context.Context, circuits []fabric.Circuit) (results []Result, _ error) {
+	var pending []fabric.Circuit
+	for _, circuit := range circuits {
+		if s.holds(circuit) {
+			pending = append(pending, circuit)
+		} else {
+			results = append(results, Result{Circuit: circuit})
+		}
+	}
+	heldFibres := func(circuit fabric.Circuit) []Fibre { fibres, _ := s.held(circuit); return fibres }
+	for size := s.layout.MaxBatch; len(pending) > 0; size = narrower(size, len(pending)) {
+		verdicts, err := s.order(ctx, pending, size, heldFibres, s.device.Disconnect)
+		if err != nil {
+			return results, err
+		}
+		pending = slices.DeleteFunc(pending, func(circuit fabric.Circuit) bool {
+			result, said := Result{Circuit: circuit}, verdicts[circuit]
+			switch left, whole := s.held(circuit); {
+			case len(left) == 0:
+			case said.shared:
+				return false
+			case whole:
+				result.Outcome, result.Detail = Refused, said.refusal
+			default:
+				result.Outcome, result.Detail = HalfDone, said.refusal
+			}
+			results = append(results, result)
+			return true
+		})
+	}
+	return results, nil
+}
+
+func (s *Switch) add(ctx context.Context, pending []fabric.Circuit) (results []Result, _ error) {
+	for size := s.layout.MaxBatch; ; size = narrower(size, len(pending)) {
+		admitted, refused := s.admit(pending)
+		if results = append(results, refused...); len(admitted) == 0 {
+			return results, nil
+		}
+		verdicts, err := s.order(ctx, admitted, size, s.pairing.fibres, s.device.Connect)
+		if err != nil {
+			return results, err
+		}
+		halves := slices.DeleteFunc(slices.Clone(admitted), func(c fabric.Circuit) bool { left, whole := s.held(c); return whole || len(left) == 0 })
+		if _, err := s.remove(ctx, halves); err != nil {
+			return results, err
+		}
+		pending = slices.DeleteFunc(admitted, func(circuit fabric.Circuit) bool {
+			result, said := Result{Circuit: circuit}, verdicts[circuit]
+			switch left, whole := s.held(circuit); {
+			case whole:
+			case len(left) > 0:
+				result.Outcome, result.Detail = HalfDone, said.refusal
+			case said.shared:
+				return false
+			case said.refusal != "" || slices.Contains(halves, circuit):
+				result.Outcome, result.Detail = Refused, cmp.Or(said.refusal, "it made only one direction")
+			default:
+				result.Outcome = Unlisted
+			}
+			results = append(results, result)
+			return true
+		})
+	}
+}
+
+// admit refuses the circuits whose ports are not there to be had.
+func (s *Switch) admit(circuits []fabric.Circuit) (admitted []fabric.Circuit, refused []Result) {
+	busy := map[int]bool{}
+	for _, entry := range s.table {
+		ends := s.pairing.ports(entry.Fibre)
+		busy[ends.From], busy[ends.To] = true, true
+	}
+	obstacle := func(port int) string {
+		switch {
+		case s.pairing.byIngress[s.pairing.of(port).Ingress] != port || port == 0:
+			return fmt.Sprintf("port %d is not in the config", port)
+		case s.lacks(port):
+			return fmt.Sprintf("it has no port %d", port)
+		case busy[port]:
+			return fmt.Sprintf("port %d is in use", port)
+		}
+		return ""
+	}
+	for _, circuit := range circuits {
+		if reason := cmp.Or(obstacle(circuit.A), obstacle(circuit.B)); reason != "" || circuit.A == circuit.B {
+			refused = append(refused, Result{circuit, Refused, cmp.Or(reason, "a port cannot be joined to itself")})
+		} else {
+			busy[circuit.A], busy[circuit.B], admitted = true, true, append(admitted, circuit)
+		}
+	}
+	return admitted, refused
+}
+
+// Light measures both directions of a circuit. It follows a List that succeeded, and is empty without a meter.
+func (s *Switch) Light(ctx context.Context, circuit fabric.Circuit) (lights []Light, _ error) {
+	meter, metered := s.device.(Meter)
+	if !metered {
+		return nil, nil
+	}
+	for _, way := range []Fibre{{circuit.A, circuit.B}, {circuit.B, circuit.A}} {
+		power, err := meter.Power(ctx, s.pairing.fibre(way.From, way.To))
+		if err != nil {
+			return nil, err
+		} else if power != (Power{}) {
+			lights = append(lights, Light{way.From, way.To, power})
+		}
+	}
+	return lights, nil
+}

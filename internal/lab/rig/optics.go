@@ -1,0 +1,98 @@
+package rig
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"lightpath/internal/controller/driver"
+	"lightpath/internal/fabric"
+)
+
+// Optics is the mirrors of a stand-in. Its fibres have the numbers 1 to 384 on either side.
+type Optics struct {
+	// Egress gives the port that an egress fibre is cabled to, where that is not the one of its number.
+	Egress map[int]int
+	// mirror, unless nil, is told of the circuits that have both directions.
+	mirror func(circuits []fabric.Circuit)
+
+	mu    sync.Mutex
+	paths map[int]int
+}
+
+// NewOptics returns optics that carry nothing.
+func NewOptics() *Optics { return &Optics{paths: map[int]int{}} }
+
+// Fronting returns optics whose circuits the lab's software switch carries.
+func (r *Rig) Fronting(egress map[int]int) *Optics {
+	optics := NewOptics()
+	var made []fabric.Circuit
+	without := func(all, some []fabric.Circuit) []fabric.Circuit {
+		return slices.DeleteFunc(slices.Clone(all), func(c fabric.Circuit) bool { return slices.Contains(some, c) })
+	}
+	optics.Egress, optics.mirror = egress, func(circuits []fabric.Circuit) {
+		// A failure shows as a transfer that is not moved.
+		_ = r.lab.ByHand(r.ctx, driver.Batch{Remove: without(made, circuits), Add: without(circuits, made)})
+		made = circuits
+	}
+	return optics
+}
+
+func (o *Optics) portAt(egress int) int {
+	if port, recabled := o.Egress[egress]; recabled {
+		return port
+	}
+	return egress
+}
+
+func (o *Optics) change(edit func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if edit(); o.mirror == nil {
+		return
+	}
+	var circuits []fabric.Circuit
+	for from, egress := range o.paths {
+		if to := o.portAt(egress); from < to && o.portAt(o.paths[to]) == from {
+			circuits = append(circuits, fabric.Join(from, to))
+		}
+	}
+	o.mirror(circuits)
+}
+
+// connect takes over both ends, as a Polatis may.
+func (o *Optics) connect(f driver.Fibre) (made bool) {
+	if f.To == Broken || min(f.From, f.To) < 1 || max(f.From, f.To) > size {
+		return false
+	}
+	o.change(func() {
+		maps.DeleteFunc(o.paths, func(_, to int) bool { return to == f.To })
+		o.paths[f.From] = f.To
+	})
+	return true
+}
+
+// disconnect frees both ends, whether or not they were joined to each other.
+func (o *Optics) disconnect(f driver.Fibre) {
+	o.change(func() { maps.DeleteFunc(o.paths, func(from, to int) bool { return from == f.From || to == f.To }) })
+}
+
+func (o *Optics) table() (fibres []driver.Fibre, _ error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, from := range slices.Sorted(maps.Keys(o.paths)) {
+		fibres = append(fibres, driver.Fibre{From: from, To: o.paths[from]})
+	}
+	return fibres, nil
+}
+
+func (o *Optics) meddle(f driver.Fibre) error { o.connect(f); return nil }
+func (o *Optics) clear() error                { o.change(func() { clear(o.paths) }); return nil }
+
+// The readings of the stand-ins' meters, in dBm. No light ever arrives.
+const (
+	lit  = "-3.10"
+	dark = "-47.90"
+)
+
+func (r *Rig) passwordFile() string { return r.lab.Path("switch.password") }
