@@ -161,11 +161,21 @@ func TestFromDHCPToAFixedAddress(t *testing.T) {
 	o.wants("ip netmask 255.0.0.0", "ERROR", "DHCP")
 	o.wants("no ip address dhcp", "OK")
 	b.awaitOutput(lab.Switch, showManagement, `inet 198.19.1.50/22 [^\n]*valid_lft forever`)
-	o.wants("ip address dhcp", "OK")
+	o.wants("ip address dhcp", "this connection ends", "OK")
 	b.awaitOutput(lab.Switch, showManagement, leased)
-	o.wants("ip address 198.19.2.7", "OK")
+	b.logInAt("a", "198.19.1.50").wants("ip address 198.19.2.7", "OK")
 	b.awaitOutput(lab.Switch, showManagement, `^[^\n]*inet 198.19.2.7/22 [^\n]*valid_lft forever[^\n]*\ndefault via 198.19.0.1`)
 	b.logInAt("a", "198.19.2.7").wants("show ip address", "198.19.2.7\r\n")
+}
+
+func TestANewNetmaskKeepsWhatOthersSet(t *testing.T) {
+	b := up(t, idle("a", "b", "c", lab.Controller, lab.Switch))
+	b.sh(lab.Switch, "ip address add 198.18.0.9/24 dev eth0; ip route add 198.19.0.0/16 via 198.18.0.2; ip route add default via 198.18.0.1 metric 5")
+	b.start(lab.Switch, "--mgmt", "eth0")
+	b.logInAt("a", "198.18.0.253").wants("ip netmask /22", "OK")
+	if got := b.sh(lab.Switch, "ip address show eth0; ip route"); !containsAll(got, []string{"0.253/22", "0.9/24", "/16 via 198.18.0.2", "via 198.18.0.1 dev eth0 metric 5"}) {
+		t.Errorf("got %s", got)
+	}
 }
 
 func TestTheConsoleKeepsItselfInReach(t *testing.T) {

@@ -101,6 +101,17 @@ func TestOpenVSwitchCarriesAMovedFlow(t *testing.T) {
 	must(t, err)
 	must(t, r.WriteConfig(threeHosts, "listen: ':6653', datapath_id: a1, timeout: 1m"))
 	b.check().wantSuccess(t, "Open vSwitch", "00000000000000a1", "Ready")
+
+	must(t, r.WriteConfig(threeHosts, "socket: "+ovs.Socket()))
+	for _, change := range []string{"add-group ocs group_id=1,type=all,bucket=output:1", "add-flow ocs in_port=3,actions=group:1"} {
+		_, err = ovs.Run(bounded(t), "ovs-ofctl -O OpenFlow13 %s", change)
+		must(t, err)
+	}
+	b.check().wantSuccess(t, "a/eth1", "c/eth1", "someone else's")
+	_, err = ovs.Run(bounded(t), "ovs-ofctl -O OpenFlow13 add-flow ocs priority=0,actions=normal")
+	if result := b.check(); err != nil || result.status != 1 || !strings.Contains(result.stderr, "fail_mode=secure") {
+		t.Errorf("a learning switch gave %v, %v", result, err)
+	}
 }
 
 func TestTheExampleProgramCarriesAMovedFlow(t *testing.T) {
@@ -114,6 +125,8 @@ func TestTheExampleProgramCarriesAMovedFlow(t *testing.T) {
 	b.movesAndEnds(func() ([]driver.Fibre, error) {
 		return make([]driver.Fibre, strings.Count(b.sh(lab.Switch, "ip link show type bridge"), "lp1-3")), nil
 	})
+	b.sh(lab.Switch, "ip link add theirs type bridge; ip link set b-eth1 master theirs")
+	b.check().wantSuccess(t, "b/eth1")
 }
 
 func (b *testbed) check(args ...string) outcome {
@@ -173,11 +186,12 @@ func TestInitRefusesAndLeavesNothing(t *testing.T) {
 		status int
 		text   string
 	}{
-		"--driver polatis --port 1=a/eth1,2=b/eth1":                         {2, "--address is missing"},
-		"--driver glimmer":                                                  {2, "choose from accelerator"},
+		"--driver polatis --port 1=a/eth1,2=b/eth1":             {2, "--address is missing"},
+		"--driver polatis --address x --port 1=a/eth1,1=b/eth1": {2, "port 1 is given twice"},
+		"--driver glimmer": {2, "choose from accelerator"},
 		"--driver polatis --address x --port 1=a/eth1,2=a/eth1":             {1, "a/eth1 is on two switch ports"},
 		"--driver polatis --address x --user me --port 1=a/eth1,2=b/eth1":   {1, "takes no `user`"},
-		"--driver exec --command no-such-robot --port 1=a/eth1,2=b/eth1":    {1, "no shell is used"},
+		"--driver exec --port 1=a/eth1,2=b/eth1 -- no-such-robot --fast":    {1, "no shell is used"},
 		"--driver polatis --address x --name a:#b --port 1=a/eth1,2=b/eth1": {1, "not a valid name"},
 	} {
 		lightpath(t, append([]string{"controller", "init", "--config", filepath.Join(dir, "c.yaml")}, strings.Fields(flags)...)...).wantRefusal(t, want.status, want.text)

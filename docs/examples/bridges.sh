@@ -13,14 +13,19 @@ interface_of() {
 }
 
 list() {
-	ip -json link show | jq -c '. as $links | {circuits: [
-		.[].ifname | . as $bridge | capture("^lp(?<a>[0-9]+)-(?<b>[0-9]+)$") | map_values(tonumber)
-		| .half = ([$links[] | select(.master == $bridge)] | length < 2)
+	ip -json link show | jq -c --arg ports "$interfaces" '. as $links | "^lp(?<a>[0-9]+)-(?<b>[0-9]+)$" as $ours | {circuits: [
+		(.[].ifname | . as $bridge | capture($ours) | map_values(tonumber)
+			| .half = ([$links[] | select(.master == $bridge)] | length < 2)),
+		# A port in another bridge or a bond is in use.
+		(.[] | select(.master and (.master | test($ours) | not)) | .ifname as $name
+			| $ports | split(" ") | index([$name]) | values | {a: (. + 1), b: 0})
 	]}'
 }
 
 connect() {
-	ip link add "lp$1-$2" up type bridge ageing_time 0 mcast_snooping 0
+	ip link add "lp$1-$2" type bridge ageing_time 0 mcast_snooping 0
+	ip link set "lp$1-$2" addrgenmode none
+	ip link set "lp$1-$2" arp off up
 	for port in "$1" "$2"; do
 		interface=$(interface_of "$port")
 		ip link set "$interface" master "lp$1-$2" up

@@ -77,8 +77,8 @@ func describeCheck(p *page, result checkResult) {
 			heading += fmt.Sprintf("\n  Model: %s\n  Connections: %d", sw.Model, len(sw.Connections))
 		}
 		p.text("%s\n  %s", heading, yesOr(sw.Problem == "", "Ready.", "FAILED: "+sw.Problem))
-		table(p, "PORT\tAND PORT\tBETWEEN\tAND\tDIRECTIONS", sw.Connections, func(c controller.ConnectionReport) []any {
-			return []any{c.Ports[0], c.Ports[1], c.Ends[0], c.Ends[1], yesOr(c.Half, "not both", "both")}
+		table(p, "PORT\tAND PORT\tBETWEEN\tAND\tDIRECTIONS\tMARKED AS", sw.Connections, func(c controller.ConnectionReport) []any {
+			return []any{c.Ports[0], c.Ports[1], c.Ends[0], c.Ends[1], yesOr(c.Half, "not both", "both"), yesOr(c.Foreign, "someone else's", "")}
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -26,18 +27,21 @@ func controllerInitCommand() *cobra.Command {
 	var path string
 	draft := controller.Draft{Values: map[string]string{}}
 	cmd := &cobra.Command{
-		Use:   "init",
+		Use:   "init [-- PROGRAM ARGUMENT...]",
 		Short: "Write a config and a key",
 		Long:  "Writes a commented config for one switch, and beside it fabric.key unless that is there. On a terminal it asks\nfor what the flags leave out. It never overwrites a file.",
 		Example: "  lightpath controller init\n" +
-			"  lightpath controller init --driver polatis --address 192.0.2.9 --port 1=a/eth1 --port 2=b/eth1",
-		Args: cobra.NoArgs,
-		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			"  lightpath controller init --driver polatis --address 192.0.2.9 --port 1=a/eth1 --port 2=b/eth1\n" +
+			"  lightpath controller init --driver exec --port 1=a/eth1 --port 2=b/eth1 -- ./bridges.sh eth1 eth2",
+		RunE: action(func(cmd *cobra.Command, args []string) error {
 			if _, err := os.Lstat(path); err == nil {
 				return fmt.Errorf("%s already exists and may be in use; name another with --config, or remove it first", path)
 			}
 			for _, key := range controller.DraftKeys {
 				draft.Values[key], _ = cmd.Flags().GetString(flagOf(key))
+			}
+			if len(args) > 0 {
+				draft.Values["command"], draft.Arguments = args[0], args[1:]
 			}
 			if err := completeDraft(cmd.Context(), &draft); err != nil {
 				return err
@@ -93,8 +97,10 @@ func completeDraft(ctx context.Context, draft *controller.Draft) error {
 	if len(draft.Ports) == 0 {
 		draft.Ports = strings.Fields(strings.ReplaceAll(q.ask("port", "the switch's ports and what is plugged into each, like 1=a/eth1 2=b/eth1"), ",", " "))
 	}
-	for _, port := range draft.Ports {
-		if !strings.Contains(port, "=") {
+	for i, port := range draft.Ports {
+		if number, _, valid := strings.Cut(port, "="); slices.ContainsFunc(draft.Ports[:i], func(other string) bool { return strings.HasPrefix(other, number+"=") }) {
+			return usageError{fmt.Errorf("port %s is given twice; remove one", number)}
+		} else if !valid {
 			return usageError{fmt.Errorf("%q is not PORT=HOST/IFACE; write it like 1=a/eth1", port)}
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"time"
 
 	"lightpath/internal/config"
@@ -26,6 +28,8 @@ type ConnectionReport struct {
 	Ports [2]int    `json:"ports"`
 	Ends  [2]string `json:"ends"`
 	Half  bool      `json:"half"`
+	// Foreign says that the switch marks it as someone else's.
+	Foreign bool `json:"foreign"`
 }
 
 // Check reads the key, and logs in to each switch and lists it. It changes nothing, here or there.
@@ -51,10 +55,14 @@ func checkSwitch(ctx context.Context, sw SwitchConfig, trace func(string)) Switc
 	var missing []int
 	report.Reachable = true
 	if report.Model, missing = device.Describe(); len(missing) > 0 {
-		report.Problem = fmt.Sprintf("it lacks the ports %v; correct `ports` or `fibres`", missing)
+		written := slices.DeleteFunc(slices.Sorted(maps.Keys(sw.Ports)), func(text string) bool {
+			number, _ := sw.kind.port(text)
+			return !slices.Contains(missing, number)
+		})
+		report.Problem = fmt.Sprintf("it lacks the ports %v; correct `ports` or `fibres`", written)
 	}
 	for _, connection := range connections {
-		entry := ConnectionReport{Ports: [2]int{connection.A, connection.B}, Half: connection.Half}
+		entry := ConnectionReport{Ports: [2]int{connection.A, connection.B}, Half: connection.Half, Foreign: connection.Foreign}
 		for i, port := range entry.Ports {
 			if end, known := sw.ports[port]; known {
 				entry.Ends[i] = end.String()

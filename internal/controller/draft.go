@@ -19,6 +19,8 @@ type Draft struct {
 	Listen, Name, Driver, Protocol string
 	// Values holds those of DraftKeys that are given. Paths are relative to the working directory.
 	Values map[string]string
+	// Arguments follow the program that Values has as command.
+	Arguments []string
 	// Password, unless empty, is saved beside the config in place of a given password_file.
 	Password string
 	// Ports are like 1=a/eth1.
@@ -141,6 +143,9 @@ func (d Draft) text(dir string) string {
 			value = strings.TrimPrefix(relative(dir, value), "./")
 		}
 		if value = scalar(value); key == "command" {
+			for _, argument := range d.Arguments {
+				value += ", " + scalar(argument)
+			}
 			value = "[" + value + "]"
 		}
 		setting(fmt.Sprintf("    %s: %s", key, value), meanings[key])

@@ -39,9 +39,9 @@ var kinds = []kind{
 		open: func(_ SwitchConfig, link line.Settings) driver.Device { return accelerator.New(link) },
 	},
 	{
-		driver: "polatis", protocol: "scpi", ways: []string{"address", "serial"}, takes: []string{"baud", "fibres", "egress_offset", "max_batch"},
+		driver: "polatis", protocol: "scpi", ways: []string{"address", "serial"}, takes: []string{"baud", "fibres", "max_batch"},
 		tcpPort: "5025",
-		open:    func(sw SwitchConfig, link line.Settings) driver.Device { return polatis.NewSCPI(link, sw.EgressOffset) },
+		open:    func(_ SwitchConfig, link line.Settings) driver.Device { return polatis.NewSCPI(link) },
 	},
 	{
 		driver: "polatis", protocol: "netconf", ways: []string{"address"}, needs: []string{"user", "host_key"},

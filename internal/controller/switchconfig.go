@@ -177,7 +177,7 @@ func (sw *SwitchConfig) completePlace(in section) (err error) {
 		sw.Command[0] = filepath.Join(sw.dir, sw.Command[0])
 	}
 	if _, missing := exec.LookPath(sw.Command[0]); cmp.Or(err, missing) != nil {
-		return in.blame("command", "command: %w; no shell is used, so write it like [./robot, --fast]", cmp.Or(err, missing))
+		return in.blame("command", "command: %w; no shell is used, so give the program alone, and then each argument apart", cmp.Or(err, missing))
 	}
 	return nil
 }

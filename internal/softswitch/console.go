@@ -90,11 +90,12 @@ func reply(lines []string, err error) string {
 }
 
 func (c *console) run(ctx context.Context, line string) ([]string, error) {
+	if words, asks := strings.CutSuffix(strings.ToLower(line), "?"); asks {
+		return c.showHelp(ctx, strings.Fields(words))
+	}
 	found, arguments := findCommand(strings.Fields(strings.ToLower(line)))
 	if found == nil {
 		return nil, fmt.Errorf("unknown command %+q; `help` lists them", line)
-	} else if len(arguments) == 1 && arguments[0] == "?" {
-		return c.showHelp(ctx, strings.Fields(found.name))
 	} else if found.arguments == "" && len(arguments) > 0 {
 		return nil, fmt.Errorf("`%s` takes nothing after it", found.name)
 	} else if strings.Contains(" "+found.name, " ip ") && c.management == nil {

@@ -110,6 +110,9 @@ func (c *console) changeIP(edit func(*management.Settings) error) (notes []strin
 	if next.Prefix() != old.Prefix() && next.Gateway.IsValid() && !next.Reaches(next.Gateway) {
 		notes, next.Gateway = append(notes, fmt.Sprintf("the gateway %v is not on the new network, and is removed", next.Gateway)), netip.Addr{}
 	}
+	if next.DHCP && !old.DHCP && old.Address.IsValid() && c.local == old.Address {
+		c.last, notes = func() {}, append(notes, "this connection ends, since the lease may bring another address")
+	}
 	if !moves || !old.Address.IsValid() || c.local != old.Address {
 		return notes, c.applyIP(next)
 	}

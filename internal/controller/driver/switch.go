@@ -118,11 +118,6 @@ func (s *Switch) held(circuit fabric.Circuit) (fibres []Fibre, whole bool) {
 	return fibres, active == 2
 }
 
-func (s *Switch) holds(circuit fabric.Circuit) bool {
-	fibres, _ := s.held(circuit)
-	return len(fibres) > 0
-}
-
 // verdict is what a device said to the order that a circuit was in.
 type verdict struct {
 	refusal string
@@ -130,94 +125,90 @@ type verdict struct {
 	shared bool
 }
 
-// order sends circuits in batches of the given size, and reads the table back.
-func (s *Switch) order(ctx context.Context, circuits []fabric.Circuit, size int,
+// order sends some circuits in one batch, and reads the table back.
+func (s *Switch) order(ctx context.Context, circuits []fabric.Circuit,
 	fibresOf func(fabric.Circuit) []Fibre, change func(context.Context, []Fibre) (string, error),
-) (map[fabric.Circuit]verdict, error) {
-	verdicts := map[fabric.Circuit]verdict{}
-	for batch := range slices.Chunk(circuits, size) {
-		var fibres []Fibre
-		for _, circuit := range batch {
-			fibres = append(fibres, fibresOf(circuit)...)
-		}
-		refusal, err := change(ctx, fibres)
-		if err != nil {
-			return nil, err
-		}
-		for _, circuit := range batch {
-			verdicts[circuit] = verdict{refusal, refusal != "" && len(batch) > 1}
-		}
+) (verdict, error) {
+	var fibres []Fibre
+	for _, circuit := range circuits {
+		fibres = append(fibres, fibresOf(circuit)...)
 	}
-	return verdicts, s.refresh(ctx)
+	if len(fibres) == 0 {
+		return verdict{}, nil
+	}
+	refusal, err := change(ctx, fibres)
+	if err != nil {
+		return verdict{}, err
+	}
+	return verdict{refusal, refusal != "" && len(circuits) > 1}, s.refresh(ctx)
 }
 
-// narrower is the size of batch that closes in on the circuits which spoiled theirs.
-func narrower(size, suspects int) int { return max(1, min(size, suspects)/4) }
-
-func (s *Switch) remove(ctx context.Context, circuits []fabric.Circuit) (results []Result, _ error) {
-	var pending []fabric.Circuit
-	for _, circuit := range circuits {
-		if s.holds(circuit) {
-			pending = append(pending, circuit)
-		} else {
-			results = append(results, Result{Circuit: circuit})
+// inBatches calls try with one batch at a time. Circuits that it has no result for go again in smaller batches,
+// which close in on those that spoiled theirs.
+func inBatches(circuits []fabric.Circuit, size int, try func([]fabric.Circuit) (settled []Result, again []fabric.Circuit, _ error)) (results []Result, _ error) {
+	for batch := range slices.Chunk(circuits, size) {
+		settled, again, err := try(batch)
+		if results = append(results, settled...); err == nil {
+			settled, err = inBatches(again, max(1, len(again)/4), try)
+			results = append(results, settled...)
 		}
-	}
-	heldFibres := func(circuit fabric.Circuit) []Fibre { fibres, _ := s.held(circuit); return fibres }
-	for size := s.layout.MaxBatch; len(pending) > 0; size = narrower(size, len(pending)) {
-		verdicts, err := s.order(ctx, pending, size, heldFibres, s.device.Disconnect)
 		if err != nil {
 			return results, err
 		}
-		pending = slices.DeleteFunc(pending, func(circuit fabric.Circuit) bool {
-			result, said := Result{Circuit: circuit}, verdicts[circuit]
-			switch left, whole := s.held(circuit); {
-			case len(left) == 0:
-			case said.shared:
-				return false
-			case whole:
-				result.Outcome, result.Detail = Refused, said.refusal
-			default:
-				result.Outcome, result.Detail = HalfDone, said.refusal
-			}
-			results = append(results, result)
-			return true
-		})
 	}
 	return results, nil
 }
 
-func (s *Switch) add(ctx context.Context, pending []fabric.Circuit) (results []Result, _ error) {
-	for size := s.layout.MaxBatch; ; size = narrower(size, len(pending)) {
-		admitted, refused := s.admit(pending)
-		if results = append(results, refused...); len(admitted) == 0 {
-			return results, nil
-		}
-		verdicts, err := s.order(ctx, admitted, size, s.pairing.fibres, s.device.Connect)
+func (s *Switch) remove(ctx context.Context, circuits []fabric.Circuit) ([]Result, error) {
+	heldFibres := func(circuit fabric.Circuit) []Fibre { fibres, _ := s.held(circuit); return fibres }
+	return inBatches(circuits, s.layout.MaxBatch, func(batch []fabric.Circuit) (results []Result, again []fabric.Circuit, _ error) {
+		said, err := s.order(ctx, batch, heldFibres, s.device.Disconnect)
 		if err != nil {
-			return results, err
+			return nil, nil, err
 		}
-		halves := slices.DeleteFunc(slices.Clone(admitted), func(c fabric.Circuit) bool { left, whole := s.held(c); return whole || len(left) == 0 })
+		for _, circuit := range batch {
+			switch left, whole := s.held(circuit); {
+			case len(left) == 0:
+				results = append(results, Result{Circuit: circuit})
+			case said.shared:
+				again = append(again, circuit)
+			case whole:
+				results = append(results, Result{circuit, Refused, said.refusal})
+			default:
+				results = append(results, Result{circuit, HalfDone, said.refusal})
+			}
+		}
+		return results, again, nil
+	})
+}
+
+func (s *Switch) add(ctx context.Context, circuits []fabric.Circuit) ([]Result, error) {
+	return inBatches(circuits, s.layout.MaxBatch, func(batch []fabric.Circuit) (results []Result, again []fabric.Circuit, _ error) {
+		batch, results = s.admit(batch)
+		said, err := s.order(ctx, batch, s.pairing.fibres, s.device.Connect)
+		if err != nil {
+			return results, nil, err
+		}
+		halves := slices.DeleteFunc(slices.Clone(batch), func(c fabric.Circuit) bool { left, whole := s.held(c); return whole || len(left) == 0 })
 		if _, err := s.remove(ctx, halves); err != nil {
-			return results, err
+			return results, nil, err
 		}
-		pending = slices.DeleteFunc(admitted, func(circuit fabric.Circuit) bool {
-			result, said := Result{Circuit: circuit}, verdicts[circuit]
+		for _, circuit := range batch {
 			switch left, whole := s.held(circuit); {
 			case whole:
+				results = append(results, Result{Circuit: circuit})
 			case len(left) > 0:
-				result.Outcome, result.Detail = HalfDone, said.refusal
+				results = append(results, Result{circuit, HalfDone, said.refusal})
 			case said.shared:
-				return false
+				again = append(again, circuit)
 			case said.refusal != "" || slices.Contains(halves, circuit):
-				result.Outcome, result.Detail = Refused, cmp.Or(said.refusal, "it made only one direction")
+				results = append(results, Result{circuit, Refused, cmp.Or(said.refusal, "it made only one direction")})
 			default:
-				result.Outcome = Unlisted
+				results = append(results, Result{Circuit: circuit, Outcome: Unlisted})
 			}
-			results = append(results, result)
-			return true
-		})
-	}
+		}
+		return results, again, nil
+	})
 }
 
 // admit refuses the circuits whose ports are not there to be had.

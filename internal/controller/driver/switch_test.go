@@ -21,7 +21,7 @@ type careless struct {
 	broken  int
 	atomic  bool
 	trouble bool
-	// unsure says that the last exchange failed, so that only reading is in order.
+	// unsure says that the table has not been read since the last order or error.
 	unsure bool
 }
 
@@ -44,7 +44,7 @@ func (d *careless) fails() bool { return d.trouble && rapid.IntRange(0, 9).Draw(
 
 func (d *careless) change(fibres []Fibre, apply func(Fibre)) (string, error) {
 	if d.unsure {
-		d.t.Fatal("an order follows an error without a listing between")
+		d.t.Fatal("an order follows another, or an error, without a listing between")
 	}
 	for _, fibre := range fibres {
 		if d.unsure = d.fails(); d.unsure {
@@ -52,6 +52,7 @@ func (d *careless) change(fibres []Fibre, apply func(Fibre)) (string, error) {
 		}
 		apply(fibre)
 	}
+	d.unsure = true
 	return "", nil
 }
 

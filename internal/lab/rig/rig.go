@@ -50,7 +50,7 @@ type Rig struct {
 // Kind is a way to build a Rig.
 type Kind struct {
 	Name string
-	// Network says that the driver reaches it by TCP.
+	// Network says that it is the usual way of a driver that uses TCP.
 	Network bool
 	build   func(*Rig) error
 }
@@ -61,7 +61,7 @@ var Kinds = []Kind{
 	{"accelerator-serial", false, (*Rig).acceleratorSerial},
 	{"polatis-scpi", true, func(r *Rig) error { return r.Polatis(NewOptics()) }},
 	{"polatis-netconf", true, func(r *Rig) error { return r.netconf("2018-03-22", "pair", true) }},
-	{"polatis-netconf-2017", false, func(r *Rig) error { return r.netconf("2017-05-25", "pairs", false) }},
+	{"polatis-netconf-1.0-2017", false, func(r *Rig) error { return r.netconf("2017-05-25", "pairs", false) }},
 	{"calient", true, func(r *Rig) error { return r.Calient(NewOptics()) }},
 	{"openflow", true, (*Rig).openFlow},
 	{"exec", false, (*Rig).exec},

@@ -23,8 +23,11 @@ func (r *Rig) Polatis(optics *Optics) error {
 		session := scpiSession{Optics: optics}
 		for lines := bufio.NewScanner(conn); lines.Scan(); {
 			for command := range strings.SplitSeq(strings.ToLower(lines.Text()), ";") {
+				before := len(session.errors)
 				if reply := session.run(command); reply != "" {
 					_, _ = io.WriteString(conn, reply+"\r\n")
+				} else if len(session.errors) > before {
+					break // As SCPI's parsers do.
 				}
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"lightpath/internal/kernel"
 )
@@ -45,9 +46,10 @@ func Open(name string, log *slog.Logger) (*Interface, error) {
 	i := &Interface{Name: name, log: log, stopDHCP: func() {}, settings: Settings{Bits: DefaultBits}}
 	if len(addresses) > 0 {
 		i.settings.Address, i.settings.Bits = prefixOf(addresses[0]).Addr(), prefixOf(addresses[0]).Bits()
+		i.settings.DHCP = addresses[0].Flags&unix.IFA_F_PERMANENT == 0
 	}
-	if len(routes) > 0 {
-		i.settings.Gateway = toAddr(routes[0].Gw)
+	if first := slices.IndexFunc(routes, isDefault); first >= 0 {
+		i.settings.Gateway = toAddr(routes[first].Gw)
 	}
 	return i, nil
 }
@@ -62,12 +64,19 @@ func prefixOf(address netlink.Addr) netip.Prefix {
 	return netip.PrefixFrom(toAddr(address.IP), bits)
 }
 
-// read lists the IPv4 addresses and default routes.
+// read lists the IPv4 addresses and the routes that do not come with them.
 func read(link netlink.Link) ([]netlink.Addr, []netlink.Route, error) {
 	addresses, addressErr := kernel.Dump(func() ([]netlink.Addr, error) { return netlink.AddrList(link, netlink.FAMILY_V4) })
 	routes, routeErr := kernel.Dump(func() ([]netlink.Route, error) { return netlink.RouteList(link, netlink.FAMILY_V4) })
-	routes = slices.DeleteFunc(routes, func(route netlink.Route) bool { return route.Dst != nil && route.Dst.String() != "0.0.0.0/0" })
+	routes = slices.DeleteFunc(routes, func(route netlink.Route) bool { return route.Protocol == unix.RTPROT_KERNEL })
+	for n := range routes {
+		routes[n].Flags &= unix.RTNH_F_ONLINK // The kernel lists flags, such as linkdown, that it does not take back.
+	}
 	return addresses, routes, errors.Join(addressErr, routeErr)
+}
+
+func isDefault(route netlink.Route) bool {
+	return route.Dst == nil || route.Dst.String() == "0.0.0.0/0"
 }
 
 // Settings are those in force.
@@ -128,19 +137,11 @@ func (i *Interface) configure(next Settings, lifetime time.Duration) error {
 	if err = errors.Join(err, netlink.LinkSetUp(link)); err != nil {
 		return err
 	}
-	routed := false
-	for _, route := range routes {
-		if toAddr(route.Gw) == next.Gateway && next.Gateway.IsValid() {
-			routed = true
-		} else {
-			route.Flags = 0 // The kernel lists flags, such as linkdown, that it does not take back.
-			err = errors.Join(err, netlink.RouteDel(&route))
-		}
-	}
+	old := i.Settings().Prefix()
 	// The old address goes first, since the kernel would remove a new one of the same network along with it.
 	for _, address := range addresses {
-		if prefixOf(address) == i.Settings().Prefix() && prefixOf(address) != next.Prefix() {
-			routed, err = false, errors.Join(err, netlink.AddrDel(link, &address))
+		if prefixOf(address) == old && old != next.Prefix() {
+			err = netlink.AddrDel(link, &address)
 		}
 	}
 	if err == nil && next.Address.IsValid() {
@@ -149,15 +150,52 @@ func (i *Interface) configure(next Settings, lifetime time.Duration) error {
 			IPNet: &net.IPNet{IP: next.Address.AsSlice(), Mask: net.CIDRMask(next.Bits, 32)}, ValidLft: seconds, PreferedLft: seconds,
 		})
 	}
-	if err == nil && next.Gateway.IsValid() && !routed {
-		route := &netlink.Route{LinkIndex: link.Attrs().Index, Gw: next.Gateway.AsSlice(), Priority: routeMetric}
-		if !next.Reaches(next.Gateway) { // Some servers lease a /32.
-			route.SetFlag(netlink.FLAG_ONLINK)
-		}
-		err = netlink.RouteReplace(route)
+	if old != next.Prefix() {
+		i.putBack(link, slices.DeleteFunc(addresses, func(a netlink.Addr) bool { return prefixOf(a) == old || prefixOf(a) == next.Prefix() }), routes)
+	}
+	if err == nil {
+		err = setGateway(link, next, routes)
 	}
 	if i.keep(next); err != nil {
 		return fmt.Errorf("configure %s: %w", i.Name, err)
+	}
+	return nil
+}
+
+// putBack restores what others had set, and the kernel has removed along with the old address.
+func (i *Interface) putBack(link netlink.Link, addresses []netlink.Addr, routes []netlink.Route) {
+	for _, address := range addresses {
+		if err := netlink.AddrReplace(link, &address); err != nil {
+			i.log.Warn("an address went with the old one", "address", address.IPNet.String(), "error", err)
+		}
+	}
+	for _, route := range routes {
+		if isDefault(route) {
+			continue
+		} else if err := netlink.RouteAppend(&route); err != nil && !errors.Is(err, unix.EEXIST) {
+			i.log.Warn("a route does not fit the new address", "route", route.Dst.String(), "error", err)
+		}
+	}
+}
+
+// setGateway keeps the metric of the default route that the interface had.
+func setGateway(link netlink.Link, next Settings, before []netlink.Route) error {
+	wanted := &netlink.Route{LinkIndex: link.Attrs().Index, Gw: next.Gateway.AsSlice(), Priority: routeMetric}
+	for _, route := range before {
+		if !isDefault(route) {
+			continue
+		}
+		if wanted.Priority, wanted.Protocol = route.Priority, route.Protocol; toAddr(route.Gw) != next.Gateway || !next.Gateway.IsValid() {
+			_ = netlink.RouteDel(&route) // It may have gone with the old address.
+		}
+	}
+	if !next.Gateway.IsValid() {
+		return nil
+	} else if !next.Reaches(next.Gateway) { // Some servers lease a /32.
+		wanted.SetFlag(netlink.FLAG_ONLINK)
+	}
+	if err := netlink.RouteAppend(wanted); !errors.Is(err, unix.EEXIST) {
+		return err
 	}
 	return nil
 }

@@ -29,6 +29,7 @@ type Console struct{ line *line.Line }
 
 // New returns a device that has not connected yet.
 func New(settings line.Settings) *Console {
+	settings.User = "admin"
 	c := &Console{line.New(settings)}
 	c.line.Greet = c.logIn
 	return c
@@ -41,7 +42,7 @@ type reply struct {
 }
 
 func (c *Console) logIn(ctx context.Context) error {
-	request, marker := "admin\r\n"+c.line.Password+"\r\n", ""
+	request, marker := c.line.User+"\r\n"+c.line.Password+"\r\n", ""
 	if c.line.Serial != "" {
 		// A serial line may still be in an earlier session, and owe it replies. They end where a made-up command is refused.
 		marker = "sync-" + strings.ToLower(rand.Text()[:8])

@@ -77,7 +77,7 @@ func (s *Switch) logIn(ctx context.Context) error {
 	}
 	answer, err := s.exchange(ctx, "ACT-USER", s.line.User, s.line.Password)
 	if err == nil && !answer.completed() && !answer.says("Already logged in") {
-		return line.ErrLogin
+		return fmt.Errorf("%w: %s", line.ErrLogin, s.line.Quote(answer.complaint()))
 	}
 	return err
 }

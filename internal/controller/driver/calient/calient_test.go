@@ -47,7 +47,7 @@ func TestListing(t *testing.T) {
 func TestACredentialCannotEndItsCommand(t *testing.T) {
 	for _, password := range []string{"x;DLT-CRS-ALL", "a:b", "a,b", `a"b`, "a\nb", "a\xffb", ""} {
 		settings, sent := linetest.Saying(""), false
-		settings.Password, settings.Trace = password, func(string) { sent = true }
+		settings.Password, settings.Trace = password, func(text string) { sent = sent || text[0] == '>' }
 		if _, err := New(settings).List(t.Context()); err == nil || sent {
 			t.Errorf("%q was sent", password)
 		}

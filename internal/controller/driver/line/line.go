@@ -12,14 +12,15 @@ import (
 	"time"
 
 	"lightpath/internal/controller/driver"
+	"lightpath/internal/fabric"
 	"lightpath/internal/kernel"
 )
 
 const (
 	// MaxReply is far above the table of any switch.
 	MaxReply = 16 << 20
-	// loginPause keeps a wrong password from locking the account.
-	loginPause = 30 * time.Second
+	// The pauses after a refused login make it less likely that a wrong password locks the account.
+	firstLoginPause, longestLoginPause = 30 * time.Second, 30 * time.Minute
 )
 
 // ErrLogin means that the switch did not take the credentials.
@@ -44,8 +45,8 @@ type Line struct {
 	// Open makes the connection. Greet, unless nil, then has the first exchanges.
 	Open  func(context.Context) (io.ReadWriteCloser, error)
 	Greet func(context.Context) error
-	// Binary makes the trace hexadecimal.
-	Binary bool
+	// Decode, unless nil, turns a binary protocol into lines for the trace.
+	Decode func(data string) string
 
 	listener net.Listener
 	conn     io.ReadWriteCloser
@@ -53,8 +54,9 @@ type Line struct {
 	reader   *bufio.Reader
 	greeted  bool
 
-	denial   error
-	deniedAt time.Time
+	denial  error
+	denials int
+	retry   time.Time
 }
 
 // New returns a line that has not connected yet.
@@ -95,9 +97,10 @@ func (l *Line) open(ctx context.Context) (_ io.ReadWriteCloser, err error) {
 func (l *Line) Ready(ctx context.Context) error {
 	if l.conn != nil {
 		return nil
-	} else if l.denial != nil && time.Since(l.deniedAt) < loginPause {
+	} else if time.Now().Before(l.retry) {
 		return l.denial
 	}
+	l.Show("*", "connecting")
 	opening, cancel := context.WithTimeout(ctx, l.Timeout)
 	defer cancel()
 	conn, err := l.Open(opening)
@@ -108,10 +111,14 @@ func (l *Line) Ready(ctx context.Context) error {
 		}
 	}
 	if l.greeted = err == nil; err != nil {
+		l.Show("*", err.Error())
 		l.Drop()
+	} else {
+		l.denials = 0
 	}
 	if errors.Is(err, ErrLogin) {
-		l.denial, l.deniedAt = err, time.Now()
+		l.denials++
+		l.denial, l.retry = err, time.Now().Add(fabric.Backoff(l.denials, firstLoginPause, longestLoginPause))
 	}
 	return err
 }
@@ -128,7 +135,7 @@ func (l *Line) Exchange(ctx context.Context, request string, read func(*bufio.Re
 	stop := context.AfterFunc(bounded, func() { _ = conn.Close() })
 	l.source.budget = MaxReply
 	err := l.Send(request)
-	if err == nil {
+	if l.source.broken = err != nil; err == nil {
 		err = read(l.reader)
 	}
 	l.show("<", string(l.source.heard))
@@ -153,7 +160,6 @@ func (l *Line) Exchange(ctx context.Context, request string, read func(*bufio.Re
 func (l *Line) Send(text string) error {
 	l.show(">", text)
 	_, err := io.WriteString(l.conn, text)
-	l.source.broken = l.source.broken || err != nil
 	return err
 }
 

@@ -19,7 +19,7 @@ func TestAnEchoedPasswordIsHidden(t *testing.T) {
 		settings := linetest.Saying(echo)
 		settings.Password, settings.Trace = password, func(text string) { trace.WriteString(text + "\n") }
 		_ = line.New(settings).Exchange(t.Context(), password+"\n", func(r *bufio.Reader) error { _, err := io.ReadAll(r); return err })
-		if got := trace.String() + settings.Quote(strings.Repeat("x", 195)+password); strings.Contains(got, "op") || strings.Count(got, "[password]") != 2 {
+		if got := trace.String() + settings.Quote(strings.Repeat("x", 195)+password); strings.Contains(got, "op") || strings.Count(got, "[hidden]") != 2 {
 			t.Errorf("the trace is %s", got)
 		}
 	}

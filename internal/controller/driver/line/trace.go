@@ -1,14 +1,13 @@
 package line
 
 import (
-	"encoding/hex"
+	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
 
-const hidden = "[password]"
+const hidden = "[hidden]"
 
 // Quote makes a switch's words fit for a log: short, on one line, and without the password, which it may have echoed.
 func (s Settings) Quote(text string) string {
@@ -19,10 +18,11 @@ func (s Settings) hide(text string) string {
 	if s.Password == "" {
 		return text
 	}
-	return strings.ReplaceAll(text, s.Password, hidden)
+	// Hiding the user only where it is also the password would give that away.
+	return strings.ReplaceAll(strings.ReplaceAll(text, s.Password, hidden), cmp.Or(s.User, s.Password), hidden)
 }
 
-// Show adds text to the trace, after a mark that says which way it went.
+// Show adds text to the trace, after a mark that says which way it went, or * for a remark.
 func (s Settings) Show(mark, text string) {
 	if s.Trace == nil {
 		return
@@ -41,11 +41,8 @@ func (s Settings) Show(mark, text string) {
 }
 
 func (l *Line) show(mark, text string) {
-	if !l.Binary {
-		l.Show(mark, text)
-	} else if l.Trace != nil {
-		for row := range slices.Chunk([]byte(text), 48) {
-			l.Trace(mark + " " + hex.EncodeToString(row))
-		}
+	if l.Trace != nil && l.Decode != nil {
+		text = l.Decode(text)
 	}
+	l.Show(mark, text)
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"lightpath/internal/controller/driver/line"
 )
@@ -43,7 +44,7 @@ func New(link *line.Line) *Session {
 func (s *Session) greet(ctx context.Context) error {
 	const hello = `<?xml version="1.0" encoding="UTF-8"?><hello xmlns="` + namespace + `"><capabilities>` +
 		`<capability>` + base10 + `</capability><capability>` + base11 + `</capability></capabilities></hello>`
-	return s.Exchange(ctx, hello+endOfMessage, func(reader *bufio.Reader) error {
+	err := s.Exchange(ctx, hello+endOfMessage, func(reader *bufio.Reader) error {
 		message, err := readDelimited(reader)
 		if err != nil {
 			return err
@@ -59,6 +60,35 @@ func (s *Session) greet(ctx context.Context) error {
 		s.chunked = slices.Contains(s.Capabilities, base11)
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	return s.rouse(ctx)
+}
+
+// rouse asks for nothing until the server answers. Some, such as netconfd, leave a request that arrives along with
+// the hello unread until more comes. Call skips the replies.
+func (s *Session) rouse(ctx context.Context) error {
+	request := s.frame(`<get><filter type="subtree"/></get>`)
+	return s.Exchange(ctx, request, func(reader *bufio.Reader) error {
+		answered := make(chan error)
+		go func() { _, err := s.read(reader); answered <- err }()
+		for pause := 100 * time.Millisecond; ; pause *= 2 {
+			select {
+			case err := <-answered:
+				return err
+			case <-time.After(pause):
+				_ = s.Send(request) // The read fails too.
+			}
+		}
+	})
+}
+
+func (s *Session) read(reader *bufio.Reader) ([]byte, error) {
+	if s.chunked {
+		return readChunked(reader)
+	}
+	return readDelimited(reader)
 }
 
 func (s *Session) frame(operation string) string {
@@ -85,13 +115,9 @@ func (s *Session) Call(ctx context.Context, operation string, reply any) (refusa
 	if err := s.Ready(ctx); err != nil {
 		return "", err
 	}
-	read := readDelimited
-	if s.chunked {
-		read = readChunked
-	}
 	err := s.Exchange(ctx, s.frame(operation), func(reader *bufio.Reader) error {
 		for {
-			message, err := read(reader)
+			message, err := s.read(reader)
 			if err != nil {
 				return err
 			}

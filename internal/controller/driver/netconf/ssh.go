@@ -87,6 +87,7 @@ func (c sshClient) connect(ctx context.Context, algorithms []string) (_ io.ReadW
 	conn, channels, requests, err := ssh.NewClientConn(raw, c.Address, &ssh.ClientConfig{
 		User: c.User, Auth: c.methods, HostKeyAlgorithms: algorithms,
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
+			c.Show("*", "its SSH key is "+key.Type()+" "+ssh.FingerprintSHA256(key))
 			if !slices.Contains(c.fingerprints, ssh.FingerprintSHA256(key)) {
 				return unknownKey{key}
 			}
@@ -95,10 +96,12 @@ func (c sshClient) connect(ctx context.Context, algorithms []string) (_ io.ReadW
 	})
 	// The library has no type for this error.
 	if err != nil && strings.Contains(err.Error(), "unable to authenticate") {
+		c.Show("*", err.Error())
 		return nil, line.ErrLogin
 	} else if err != nil {
 		return nil, err
 	}
+	c.Show("*", "logged in to "+string(conn.ServerVersion()))
 	channel, channelRequests, err := ssh.NewClient(conn, channels, requests).OpenChannel("session", nil)
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"lightpath/internal/controller/driver"
 	"lightpath/internal/fabric"
@@ -25,17 +26,20 @@ const (
 
 	partDescription = 0
 	partFlows       = 1
+	partGroups      = 7
 	partPorts       = 13
 
 	commandAdd          = 0
 	commandDeleteStrict = 4
 
-	instructionWrite = 3
-	instructionApply = 4
-	actionOutput     = 0
-	fieldInPort      = 0x80000004
-	anything         = 0xffffffff
-	allTables        = 0xff
+	instructionWrite    = 3
+	instructionApply    = 4
+	actionOutput        = 0
+	actionGroup         = 22
+	portNormal, portAll = 0xfffffffa, 0xfffffffc // Between them is flood.
+	fieldInPort         = 0x80000004
+	anything            = 0xffffffff
+	allTables           = 0xff
 )
 
 // Our flows are known by these, and others are never changed.
@@ -123,25 +127,49 @@ func port(field []byte) int {
 }
 
 // parseFlows makes entries of all flows, so that a port which any of them names is in use.
-func parseFlows(list []byte) (entries []driver.Entry, _ error) {
+func parseFlows(list []byte) (entries []driver.Entry, usesGroups bool, _ error) {
 	const tableAt, priorityAt, cookieAt, matchAt = 2, 12, 24, 48
 	flows, err := records(list, 0, matchAt+8)
 	for _, flow := range flows {
 		matchLength := int(order.Uint16(flow[matchAt+2:]))
 		instructionsAt := matchAt + (matchLength+7)/8*8
 		if matchLength < 4 || instructionsAt > len(flow) {
+			return nil, false, errMalformed
+		}
+		var does effects
+		if err := does.addInstructions(flow[instructionsAt:]); err != nil {
+			return nil, false, err
+		}
+		input, rank := inputOf(flow[matchAt+4:matchAt+matchLength]), order.Uint16(flow[priorityAt:])
+		if input == 0 && (does.floods || (matchLength == 4 && flow[tableAt] == 0 && rank >= priority)) {
+			return nil, false, fmt.Errorf("a flow of priority %d takes the traffic of all ports; remove it or give it an in_port, and set fail_mode=secure", rank)
+		} else if len(does.outputs) == 0 {
+			does.outputs = []int{0}
+		}
+		ours := order.Uint64(flow[cookieAt:]) == cookie && rank == priority && flow[tableAt] == 0
+		for _, output := range does.outputs {
+			entries = append(entries, driver.Entry{Fibre: driver.Fibre{From: input, To: output}, Foreign: !ours})
+		}
+		usesGroups = usesGroups || does.groups
+	}
+	return entries, usesGroups, err
+}
+
+// parseGroups makes entries of the ports that any group sends to.
+func parseGroups(list []byte) (entries []driver.Entry, _ error) {
+	var does effects
+	groups, err := records(list, 0, 8)
+	for _, group := range groups {
+		buckets, bad := records(group[8:], 0, 16)
+		for _, bucket := range buckets {
+			bad = errors.Join(bad, does.addActions(bucket[16:]))
+		}
+		if bad != nil {
 			return nil, errMalformed
 		}
-		outputs, err := outputsOf(flow[instructionsAt:])
-		if err != nil {
-			return nil, err
-		} else if len(outputs) == 0 {
-			outputs = []int{0}
-		}
-		ours := order.Uint64(flow[cookieAt:]) == cookie && order.Uint16(flow[priorityAt:]) == priority && flow[tableAt] == 0
-		for _, output := range outputs {
-			entries = append(entries, driver.Entry{Fibre: driver.Fibre{From: inputOf(flow[matchAt+4 : matchAt+matchLength]), To: output}, Foreign: !ours})
-		}
+	}
+	for _, output := range does.outputs {
+		entries = append(entries, driver.Entry{Fibre: driver.Fibre{To: output}, Foreign: true})
 	}
 	return entries, err
 }
@@ -155,23 +183,53 @@ func inputOf(fields []byte) int {
 	return 0
 }
 
-func outputsOf(list []byte) (outputs []int, _ error) {
+// effects is where some actions send a packet.
+type effects struct {
+	outputs        []int
+	floods, groups bool
+}
+
+func (e *effects) addInstructions(list []byte) error {
 	instructions, err := records(list, 2, 8)
 	for _, instruction := range instructions {
-		if kind := order.Uint16(instruction); kind != instructionApply && kind != instructionWrite {
-			continue
-		}
-		actions, err := records(instruction[8:], 2, 8)
-		if err != nil {
-			return nil, err
-		}
-		for _, action := range actions {
-			if order.Uint16(action) == actionOutput {
-				outputs = append(outputs, port(action[4:]))
-			}
+		if kind := order.Uint16(instruction); err == nil && (kind == instructionApply || kind == instructionWrite) {
+			err = e.addActions(instruction[8:])
 		}
 	}
-	return outputs, err
+	return err
+}
+
+func (e *effects) addActions(list []byte) error {
+	actions, err := records(list, 2, 8)
+	for _, action := range actions {
+		if e.groups = e.groups || order.Uint16(action) == actionGroup; order.Uint16(action) == actionOutput {
+			target := order.Uint32(action[4:])
+			e.outputs, e.floods = append(e.outputs, port(action[4:])), e.floods || (target >= portNormal && target <= portAll)
+		}
+	}
+	return err
+}
+
+// describe gives a line to each message, for the trace.
+func describe(data string) string {
+	names := map[uint8]string{
+		typeHello: "hello", typeError: "error", typeEchoRequest: "echo", typeFeaturesRequest: "features",
+		typeFlowMod: "flow-mod", typeMultipartRequest: "multipart", typeBarrierRequest: "barrier",
+	}
+	var lines strings.Builder
+	for rest := strings.NewReader(data); rest.Len() > 0; {
+		left := data[len(data)-rest.Len():]
+		m, err := readMessage(rest)
+		if err != nil {
+			return lines.String() + fmt.Sprintf("%x", left)
+		}
+		name := names[m.kind]
+		if name == "" && names[m.kind-1] != "" {
+			name = names[m.kind-1] + " reply"
+		}
+		fmt.Fprintf(&lines, "%s (type %d, id %d) %x\n", name, m.kind, m.id, m.body)
+	}
+	return strings.TrimSpace(lines.String())
 }
 
 func describeError(body []byte) string {

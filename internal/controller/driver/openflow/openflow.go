@@ -39,7 +39,7 @@ type Switch struct {
 // New returns a device that has not connected yet.
 func New(settings line.Settings, id DatapathID) *Switch {
 	s := &Switch{line: line.New(settings), wanted: id}
-	s.line.Greet, s.line.Binary = s.greet, true
+	s.line.Greet, s.line.Decode = s.greet, describe
 	return s
 }
 
@@ -139,7 +139,14 @@ func (s *Switch) List(ctx context.Context) ([]driver.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parseFlows(list)
+	entries, usesGroups, err := parseFlows(list)
+	if err != nil || !usesGroups {
+		return entries, err
+	} else if list, err = s.multipart(ctx, partGroups, nil); err != nil {
+		return nil, err
+	}
+	outputs, err := parseGroups(list)
+	return append(entries, outputs...), err
 }
 
 // Connect implements driver.Device.

@@ -1,7 +1,6 @@
 package openflow
 
 import (
-	"encoding/hex"
 	"slices"
 	"strings"
 	"testing"
@@ -31,7 +30,7 @@ func TestListing(t *testing.T) {
 	if want := []driver.Entry{{Fibre: driver.Fibre{From: 1, To: 2}}, {Fibre: driver.Fibre{From: 3}, Foreign: true}}; !slices.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
-	if !slices.Contains(trace, "> "+hex.EncodeToString([]byte{4, 3, 0, 9, 0, 0, 0, 77, 5})) {
+	if !slices.Contains(trace, "> echo reply (type 3, id 77) 05") {
 		t.Errorf("the echo request was not answered: %v", trace)
 	}
 	for _, text := range []string{part(1, flow(cookie, 1, 2)), part(0, flow(cookie, 1, 2)[:80]), encode(typeError, 2, []byte{0, 1, 0, 2})} {

@@ -69,6 +69,8 @@ func (n *NETCONF) Identify(ctx context.Context) (driver.Identity, error) {
 	found, _, err := n.get(ctx, "product-information", "")
 	if err != nil {
 		return driver.Identity{}, err
+	} else if found.Model == "" && !strings.Contains(strings.Join(n.session.Capabilities, " "), namespace) {
+		return driver.Identity{}, errors.New("it speaks NETCONF, and shows no sign of Polatis's model; check `address`")
 	}
 	model := n.session.Quote(found.Model + " " + found.Version)
 	if size := modelSizePattern.FindStringSubmatch(found.Model); size != nil {

@@ -4,6 +4,7 @@ package polatis
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 
 	"lightpath/internal/controller/driver"
@@ -11,12 +12,14 @@ import (
 
 var reconfigurablePattern = regexp.MustCompile(`\dxCC\b`)
 
-// identify works out the usual cabling. An offset other than zero overrides the size, which is zero if unknown.
+// identify works out the usual cabling. The offset stands in for a size that is unknown, and so zero.
 func identify(model string, ingresses, egresses, offset int) (driver.Identity, error) {
 	switch {
 	case reconfigurablePattern.MatchString(model):
 		return driver.Identity{}, errors.New("it has reconfigurable ports, and how such a switch lists its connections is not known; use `driver: exec`")
-	case offset != 0:
+	case offset != 0 && ingresses != 0 && offset != ingresses:
+		return driver.Identity{}, fmt.Errorf("it has %d ingress fibres; remove `egress_offset`, and name other cabling under `fibres`", ingresses)
+	case offset != 0 && ingresses == 0:
 		return driver.Identity{Model: model, EgressOffset: offset}, nil
 	case ingresses == 0:
 		return driver.Identity{}, errors.New("it does not give its size; set `egress_offset` to its number of ingress fibres")

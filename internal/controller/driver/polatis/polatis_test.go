@@ -16,40 +16,43 @@ var twoFibres = []driver.Entry{{Fibre: driver.Fibre{From: 1, To: 18}}, {Fibre: d
 
 func TestSCPIListing(t *testing.T) {
 	for _, text := range []string{"(@1,2),(@18,17)\r\n", "1\n(@1, 2), (@18, 17)\r"} {
-		if got, err := NewSCPI(linetest.Saying(text), 0).List(t.Context()); !slices.Equal(got, twoFibres) {
+		if got, err := NewSCPI(linetest.Saying(text)).List(t.Context()); !slices.Equal(got, twoFibres) {
 			t.Errorf("%q gave %v, %v", text, got, err)
 		}
 	}
 	for _, text := range []string{"\r\n", "(@1,2),(@18)\r\n", "(@1:2),(@17:18)\r\n", "(@1),(@17);(@2),(@18)\r\n", "(@),(@)"} {
-		if got, err := NewSCPI(linetest.Saying(text), 0).List(t.Context()); err == nil {
+		if got, err := NewSCPI(linetest.Saying(text)).List(t.Context()); err == nil {
 			t.Errorf("%q gave %v", text, got)
 		}
 	}
 }
 
 func TestSCPIIdentity(t *testing.T) {
-	got, err := NewSCPI(linetest.Saying("Polatis,N-OST-8x16-LA1,1,2\r\n8,16\r\n"), 0).Identify(t.Context())
+	got, err := NewSCPI(linetest.Saying("Polatis,N-OST-8x16-LA1,1,2\r\n8,16\r\n")).Identify(t.Context())
 	if err != nil || got.EgressOffset != 8 || !got.Has(driver.Fibre{From: 8, To: 24}) || got.Has(driver.Fibre{From: 9, To: 17}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if _, err := NewSCPI(linetest.Saying("Polatis,N-OST-32xCC-LA1,1,2\r\n"), 16).Identify(t.Context()); err == nil {
+	if _, err := NewSCPI(linetest.Saying("Polatis,N-OST-32xCC-LA1,1,2\r\n")).Identify(t.Context()); err == nil {
 		t.Error("reconfigurable ports were taken for fixed ones")
 	}
 }
 
 func netconfSaying(version, text string) *NETCONF {
 	hello := "<hello><capabilities><capability>\n urn:ietf:params:netconf:base:" + version + "\n</capability></capabilities></hello>]]>]]>"
+	hello += map[string]string{"1.0": "<rpc-reply/>]]>]]>", "1.1": "\n#12\n<rpc-reply/>\n##\n"}[version]
 	return NewNETCONF(netconf.New(line.New(linetest.Saying(hello+text))), 0)
 }
 
-const listing = `<rpc-reply message-id="1"><data><cross-connects><pair><ingress>1</ingress><egress>18</egress></pair>` +
+const listing = `<rpc-reply message-id="2"><data><cross-connects><pair><ingress>1</ingress><egress>18</egress></pair>` +
 	`<pair><ingress> 2 </ingress><egress>17</egress></pair></cross-connects></data></rpc-reply>`
 
 func TestNETCONFListing(t *testing.T) {
 	devices := []*NETCONF{netconfSaying("1.0", `<notification/>]]>]]><rpc-reply message-id="7"><data/></rpc-reply>]]>]]>`+listing+"]]>]]>")}
-	for i := 1; i < len(listing); i++ {
-		devices = append(devices, netconfSaying("1.1", fmt.Sprintf("\n#%d\n%s\n#%d\n%s\n##\n", i, listing[:i], len(listing)-i, listing[i:])))
+	chunks := ""
+	for chunk := range slices.Chunk([]byte(listing), 7) {
+		chunks += fmt.Sprintf("\n#%d\n%s", len(chunk), chunk)
 	}
+	devices = append(devices, netconfSaying("1.1", chunks+"\n##\n"))
 	for i, device := range devices {
 		if got, err := device.List(t.Context()); !slices.Equal(got, twoFibres) {
 			t.Fatalf("case %d gave %v, %v", i, got, err)
@@ -66,7 +69,7 @@ func FuzzListing(f *testing.F) {
 	f.Add("(@1,2),(@18,17)\r\n")
 	f.Add(fmt.Sprintf("\n#%d\n%s\n##\n", len(listing), listing))
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, device := range []driver.Device{NewSCPI(linetest.Saying(text), 0), netconfSaying("1.0", text), netconfSaying("1.1", text)} {
+		for _, device := range []driver.Device{NewSCPI(linetest.Saying(text)), netconfSaying("1.0", text), netconfSaying("1.1", text)} {
 			if got, err := device.List(t.Context()); err == nil && len(got) > strings.Count(text, ",")+strings.Count(text, "<") {
 				t.Errorf("got %v", got)
 			}

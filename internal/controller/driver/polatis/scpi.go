@@ -24,15 +24,10 @@ var (
 )
 
 // SCPI is a driver.Device and a driver.Meter.
-type SCPI struct {
-	line   *line.Line
-	offset int
-}
+type SCPI struct{ line *line.Line }
 
-// NewSCPI returns a device that has not connected yet. With an egress offset of zero, it asks the switch.
-func NewSCPI(settings line.Settings, egressOffset int) *SCPI {
-	return &SCPI{line.New(settings), egressOffset}
-}
+// NewSCPI returns a device that has not connected yet.
+func NewSCPI(settings line.Settings) *SCPI { return &SCPI{line.New(settings)} }
 
 // ask skips lines that are not of the reply's form. How several queries on one line are answered is not known, so there is one.
 func (s *SCPI) ask(ctx context.Context, query string, form *regexp.Regexp) (match, skipped []string, _ error) {
@@ -58,8 +53,8 @@ func (s *SCPI) Identify(ctx context.Context) (driver.Identity, error) {
 		return driver.Identity{}, err
 	}
 	model := s.line.Quote(name[0])
-	if s.offset != 0 || reconfigurablePattern.MatchString(model) {
-		return identify(model, 0, 0, s.offset)
+	if reconfigurablePattern.MatchString(model) {
+		return identify(model, 0, 0, 0)
 	}
 	size, _, err := s.ask(ctx, ":oxc:swit:size?", sizePattern)
 	if err != nil {
@@ -81,7 +76,7 @@ func numbers(list string) (all []int) {
 func (s *SCPI) List(ctx context.Context) (entries []driver.Entry, _ error) {
 	match, _, err := s.ask(ctx, ":oxc:swit:conn:stat?", tablePattern)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("asked for its table: %w", err)
 	}
 	ingresses, egresses := numbers(match[1]), numbers(match[2])
 	if len(ingresses) != len(egresses) {
@@ -103,13 +98,13 @@ func (s *SCPI) Disconnect(ctx context.Context, fibres []driver.Fibre) (string, e
 	return s.change(ctx, "sub", fibres)
 }
 
-// change has to ask for errors, since a command has no reply.
+// change has to ask for errors, since a command has no reply. A parser may drop the rest of a line that it refuses, so *opc? has its own.
 func (s *SCPI) change(ctx context.Context, verb string, fibres []driver.Fibre) (string, error) {
 	var ingresses, egresses []string
 	for _, fibre := range fibres {
 		ingresses, egresses = append(ingresses, strconv.Itoa(fibre.From)), append(egresses, strconv.Itoa(fibre.To))
 	}
-	command := fmt.Sprintf("*cls\r\n:oxc:swit:conn:%s (@%s),(@%s);*opc?", verb, strings.Join(ingresses, ","), strings.Join(egresses, ","))
+	command := fmt.Sprintf("*cls\r\n:oxc:swit:conn:%s (@%s),(@%s)\r\n*opc?", verb, strings.Join(ingresses, ","), strings.Join(egresses, ","))
 	if _, _, err := s.ask(ctx, command, completePattern); err != nil {
 		return "", err
 	}
