@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"syscall"
+	"unsafe"
 
 	"github.com/mdlayher/packet"
 	"golang.org/x/net/bpf"
@@ -17,6 +19,7 @@ import (
 // portSocket sends and receives Lightpath's own frames on one port.
 type portSocket struct {
 	conn *packet.Conn
+	raw  syscall.RawConn
 	done chan struct{}
 }
 
@@ -35,33 +38,37 @@ func openPort(name string, index int, receive func([]byte)) (*portSocket, error)
 	if err != nil {
 		return nil, fmt.Errorf("open a packet socket: %w", err)
 	}
-	if err := tunePortSocket(conn); err != nil {
+	raw, err := conn.SyscallConn()
+	if err == nil {
+		err = tunePortSocket(raw)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("set up a packet socket: %w", err), conn.Close())
 	}
-	socket := &portSocket{conn: conn, done: make(chan struct{})}
+	socket := &portSocket{conn: conn, raw: raw, done: make(chan struct{})}
 	go func() {
 		defer close(socket.done)
 		buffer := make([]byte, wire.MaxFrame)
-		for {
+		for failure := syscall.Errno(0); failure == 0 || failure == unix.ENETDOWN; {
+			var size int
 			// The port going down is reported here once, and the socket works again when it is back.
-			if size, _, err := conn.ReadFrom(buffer); err == nil {
-				receive(buffer[:size])
-			} else if !errors.Is(err, unix.ENETDOWN) {
+			if raw.Read(func(fd uintptr) bool {
+				size, failure = transfer(unix.SYS_READ, fd, buffer)
+				return failure != unix.EAGAIN
+			}) != nil {
 				return
+			} else if failure == 0 {
+				receive(buffer[:size])
 			}
 		}
 	}()
 	return socket, nil
 }
 
-func tunePortSocket(conn *packet.Conn) error {
+func tunePortSocket(raw syscall.RawConn) error {
 	const bufferSize = 2 << 20
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
 	var optionErr error
-	err = raw.Control(func(fd uintptr) {
+	err := raw.Control(func(fd uintptr) {
 		// Behind a full queue, probes would be lost although the link is sound.
 		optionErr = os.NewSyscallError("setsockopt", unix.SetsockoptInt(int(fd), unix.SOL_PACKET, unix.PACKET_QDISC_BYPASS, 1))
 		// Room for bursts of jumbo probes. A container may not have it, and works with less.
@@ -73,9 +80,14 @@ func tunePortSocket(conn *packet.Conn) error {
 
 // send never waits. A frame that cannot go is a lost frame, which is just what probes are there to notice.
 func (s *portSocket) send(frame []byte) {
-	if raw, err := s.conn.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _, _ = unix.Write(int(fd), frame) })
-	}
+	_ = s.raw.Control(func(fd uintptr) { _, _ = transfer(unix.SYS_WRITE, fd, frame) })
+}
+
+// transfer reads or writes a socket that never blocks. An ordinary system call would wake the runtime's monitor thread,
+// which costs more than the frame.
+func transfer(call, fd uintptr, data []byte) (int, syscall.Errno) {
+	size, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)))
+	return int(size), errno
 }
 
 func (s *portSocket) Close() error {

@@ -81,10 +81,9 @@ static __always_inline enum glance glance(struct __sk_buff *skb, __u32 *gate, __
 {
 	void *data = (void *)(long)skb->data, *end = (void *)(long)skb->data_end;
 	struct transport *transport;
-	__u32 src, dst, headers;
-	__u8 protocol;
+	__u32 src, dst, headers, protocol;
 
-	if (skb->protocol == bpf_htons(ETH_P_IP)) {
+	if (__builtin_expect(skb->protocol == bpf_htons(ETH_P_IP), 1)) {
 		struct iphdr *ip = data + ETH_HLEN;
 
 		transport = (void *)(ip + 1);
@@ -92,6 +91,10 @@ static __always_inline enum glance glance(struct __sk_buff *skb, __u32 *gate, __
 		    (ip->frag_off & bpf_htons(IP_MORE_FRAGMENTS | IP_OFFSET)))
 			return UNUSUAL;
 		src = ip->saddr, dst = ip->daddr, protocol = ip->protocol;
+		// Or the compiler shares these loads with IPv6, through offsets that it has no registers for.
+		barrier_var(src);
+		barrier_var(dst);
+		barrier_var(protocol);
 		headers = ETH_HLEN + sizeof(*ip);
 	} else if (skb->protocol == bpf_htons(ETH_P_IPV6)) {
 		struct ipv6hdr *ip = data + ETH_HLEN;
