@@ -3,7 +3,6 @@ package controller
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -56,7 +55,7 @@ func (d Draft) Write(path string) (written []string, err error) {
 		}
 	}()
 	create := func(path, text string) error {
-		err := createFile(path, text)
+		err := wire.WriteNewFile(path, text)
 		if err == nil {
 			created = append(created, path)
 		}
@@ -81,20 +80,6 @@ func (d Draft) Write(path string) (written []string, err error) {
 		return nil, errors.New(regexp.MustCompile(`^`+regexp.QuoteMeta(path)+`(:\d+)?: `).ReplaceAllString(err.Error(), ""))
 	}
 	return created, nil
-}
-
-func createFile(path, text string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("%s already exists and may be in use; choose another directory, or remove it first", path)
-	} else if err != nil {
-		return fmt.Errorf("%w; choose a directory that exists and that you can write to", err)
-	}
-	_, err = file.WriteString(text)
-	if err = errors.Join(err, file.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return nil
 }
 
 var plainPattern = regexp.MustCompile(`^[\w/][\w/.+=-]*(:[\w/.+=-]+)?$`)
@@ -137,7 +122,8 @@ func (d Draft) text(dir string) string {
 		value := d.Values[key]
 		if value == "" {
 			continue
-		} else if key == "command" && strings.Contains(value, "/") {
+		}
+		if key == "command" && strings.Contains(value, "/") {
 			value = relative(dir, value)
 		} else if slices.Contains([]string{"serial", "socket", "password_file", "identity_file"}, key) {
 			value = strings.TrimPrefix(relative(dir, value), "./")

@@ -96,7 +96,8 @@ func (c *console) run(ctx context.Context, line string) ([]string, error) {
 	found, arguments := findCommand(strings.Fields(strings.ToLower(line)))
 	if found == nil {
 		return nil, fmt.Errorf("unknown command %+q; `help` lists them", line)
-	} else if found.arguments == "" && len(arguments) > 0 {
+	}
+	if found.arguments == "" && len(arguments) > 0 {
 		return nil, fmt.Errorf("`%s` takes nothing after it", found.name)
 	} else if strings.Contains(" "+found.name, " ip ") && c.management == nil {
 		return nil, errors.New("no interface may be configured; start the switch with --mgmt IFACE")

@@ -32,14 +32,17 @@ func NewKey() string {
 }
 
 // WriteKeyFile creates a file with one fresh key, and never overwrites one.
-func WriteKeyFile(path string) error {
+func WriteKeyFile(path string) error { return WriteNewFile(path, NewKey()+"\n") }
+
+// WriteNewFile creates a file that only its owner can read.
+func WriteNewFile(path, text string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s already exists and may be in use; choose another name, or remove it first", path)
 	} else if err != nil {
 		return fmt.Errorf("%w; choose a directory that exists and that you can write to", err)
 	}
-	_, err = fmt.Fprintln(file, NewKey())
+	_, err = file.WriteString(text)
 	if err = errors.Join(err, file.Close()); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}

@@ -73,13 +73,6 @@ type bpfFlowKey struct {
 	Protocol uint32
 }
 
-type bpfGate struct {
-	_         structs.HostLayout
-	OpenUntil uint64
-	Since     uint32
-	Bytes     uint32
-}
-
 type bpfLane struct {
 	_           structs.HostLayout
 	BusyUntilNs uint64
@@ -204,7 +197,6 @@ type bpfSteering struct {
 const (
 	bpfMapDatagrams         = "datagrams"
 	bpfMapFlows             = "flows"
-	bpfMapGates             = "gates"
 	bpfMapLanes             = "lanes"
 	bpfMapOwnPrefixes       = "own_prefixes"
 	bpfMapPaths             = "paths"
@@ -278,7 +270,6 @@ type bpfProgramSpecs struct {
 type bpfMapSpecs struct {
 	Datagrams    *ebpf.MapSpec `ebpf:"datagrams"`
 	Flows        *ebpf.MapSpec `ebpf:"flows"`
-	Gates        *ebpf.MapSpec `ebpf:"gates"`
 	Lanes        *ebpf.MapSpec `ebpf:"lanes"`
 	OwnPrefixes  *ebpf.MapSpec `ebpf:"own_prefixes"`
 	Paths        *ebpf.MapSpec `ebpf:"paths"`
@@ -326,7 +317,6 @@ func (o *bpfObjects) Close() error {
 type bpfMaps struct {
 	Datagrams    *ebpf.Map `ebpf:"datagrams"`
 	Flows        *ebpf.Map `ebpf:"flows"`
-	Gates        *ebpf.Map `ebpf:"gates"`
 	Lanes        *ebpf.Map `ebpf:"lanes"`
 	OwnPrefixes  *ebpf.Map `ebpf:"own_prefixes"`
 	Paths        *ebpf.Map `ebpf:"paths"`
@@ -343,7 +333,6 @@ func (m *bpfMaps) Close() error {
 	return _BpfClose(
 		m.Datagrams,
 		m.Flows,
-		m.Gates,
 		m.Lanes,
 		m.OwnPrefixes,
 		m.Paths,

@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
 
 	"lightpath/internal/fabric"
 )
@@ -37,7 +38,13 @@ func (d *Datapath) StopReports() { _ = d.reports.Close() }
 func (d *Datapath) Sample(flow fabric.Flow) (sample fabric.Sample, found bool) {
 	var value bpfFlow
 	key := keyOf(flow)
-	if d.objects.Flows.Lookup(unsafe.Pointer(&key), unsafe.Pointer(&value)) != nil {
+	// The library's lookup is an ordinary system call, which wakes the runtime's monitor thread. This one cannot block.
+	type pointer64 [8 / unsafe.Sizeof(uintptr(0))]unsafe.Pointer
+	lookup := struct {
+		fd         uint64
+		key, value pointer64
+	}{uint64(d.objects.Flows.FD()), pointer64{unsafe.Pointer(&key)}, pointer64{unsafe.Pointer(&value)}}
+	if _, _, errno := unix.RawSyscall(unix.SYS_BPF, unix.BPF_MAP_LOOKUP_ELEM, uintptr(unsafe.Pointer(&lookup)), unsafe.Sizeof(lookup)); errno != 0 {
 		return fabric.Sample{}, false
 	}
 	return d.sample(flow, &value), true

@@ -11,11 +11,9 @@
 // A packet may be handled on two CPUs at once. A count that is lost so only delays detection.
 static __always_inline bool passes_gate(__u32 index, __u32 payload)
 {
-	struct gate *gate = bpf_map_lookup_elem(&gates, &index);
+	struct gate *gate = &gates[index];
 	__u64 now = bpf_jiffies64();
 
-	if (!gate)
-		return false;
 	if (now < gate->open_until)
 		return true;
 	if ((__u32)now - gate->since > settings.window_jiffies) {
@@ -32,11 +30,10 @@ static __always_inline bool passes_gate(__u32 index, __u32 payload)
 
 static __always_inline void hold_gate_open(const struct flow_key *key, __u32 jiffies)
 {
-	__u32 index = gate_of(key);
-	struct gate *gate = bpf_map_lookup_elem(&gates, &index);
+	struct gate *gate = &gates[gate_of(key)];
 	__u64 until = bpf_jiffies64() + jiffies;
 
-	if (gate && gate->open_until < until)
+	if (gate->open_until < until)
 		gate->open_until = until;
 }
 

@@ -49,7 +49,9 @@ struct packet {
 
 static __always_inline __u32 payload_bytes(struct __sk_buff *skb, __u32 headers)
 {
-	return skb->len > headers ? skb->len - headers : 0;
+	int payload = skb->len - headers;
+
+	return payload > 0 ? payload : 0;
 }
 
 // The number of packets on the wire, which segmentation and receive offloads do not change.
@@ -60,17 +62,24 @@ static __always_inline __u32 wire_packets(struct __sk_buff *skb, const struct pa
 	return segment ? (payload_bytes(skb, packet->headers) + segment - 1) / segment : 1;
 }
 
-static __always_inline __u32 gate_index(__u32 src, __u32 dst, __u16 src_port, __u16 dst_port)
+// The two ports lie side by side, in a header as in a key.
+static __always_inline __u32 ports_of(const __u16 *src_port)
 {
-	__u64 mixed = (((__u64)src << 32) | dst) * 0x9e3779b97f4a7c15ULL;
+	typedef __u32 __attribute__((may_alias)) both;
 
-	mixed = (mixed ^ (((__u32)src_port << 16) | dst_port)) * 0xd6e8feb86659fd93ULL;
-	return mixed >> (64 - GATE_BITS);
+	return *(const both *)src_port;
+}
+
+static __always_inline __u32 gate_index(__u32 src, __u32 dst, __u32 ports)
+{
+	__u64 ends = ((__u64)(src - dst) << 32) | ports;
+
+	return ends * 0x9e3779b97f4a7c15ULL >> (64 - GATE_BITS);
 }
 
 static __always_inline __u32 gate_of(const struct flow_key *key)
 {
-	return gate_index(key->src[3], key->dst[3], key->src_port, key->dst_port);
+	return gate_index(key->src[3], key->dst[3], ports_of(&key->src_port));
 }
 
 enum glance { NOT_A_FLOW, PLAIN, UNUSUAL };
@@ -114,7 +123,7 @@ static __always_inline enum glance glance(struct __sk_buff *skb, __u32 *gate, __
 		headers += (transport->offset >> 4) * 4;
 	else
 		return UNUSUAL;
-	*gate = gate_index(src, dst, transport->src_port, transport->dst_port);
+	*gate = gate_index(src, dst, ports_of(&transport->src_port));
 	*payload = payload_bytes(skb, headers);
 	return PLAIN;
 }

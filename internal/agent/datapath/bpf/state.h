@@ -210,7 +210,7 @@ struct rule {
 	} name SEC(".maps")
 
 // Written by the programs.
-MAP(gates, BPF_MAP_TYPE_ARRAY, __u32, struct gate, 1 << GATE_BITS, 0);
+static struct gate gates[1 << GATE_BITS]; // A variable needs no lookup.
 MAP(flows, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct flow, 32768, 0);
 MAP(datagrams, BPF_MAP_TYPE_LRU_HASH, struct datagram_key, struct datagram, 4096, 0);
 MAP(lanes, BPF_MAP_TYPE_ARRAY, __u32, struct lane, LANES, 0);
