@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/go-analyze/charts"
+
+	"lightpath/internal/measure/plot"
 )
 
 // publish replaces one suite's part of the JSON, of the page and, for the links, the chart.
@@ -81,7 +83,7 @@ func drawLinks(path string, rates *Table) error {
 	if err := painter.BarChart(chart); err != nil {
 		return err
 	}
-	picture, err := painter.Bytes()
+	picture, err := plot.Bytes(painter)
 	if err != nil {
 		return err
 	}

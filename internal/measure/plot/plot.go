@@ -2,6 +2,7 @@
 package plot
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"path/filepath"
@@ -36,6 +37,12 @@ func Format(path string) (string, error) {
 	return format, nil
 }
 
+// Bytes encodes a picture. An SVG is laid out for Roboto, which few viewers have, so it also names fonts that are as narrow.
+func Bytes(painter *charts.Painter) ([]byte, error) {
+	picture, err := painter.Bytes()
+	return bytes.ReplaceAll(picture, []byte("'Roboto Medium',"), []byte("Roboto,Arial,Helvetica,")), err
+}
+
 // Render draws figures one above the other.
 func Render(format string, figures ...Figure) ([]byte, error) {
 	painter := charts.NewPainter(charts.PainterOptions{OutputFormat: format, Width: width, Height: height * len(figures)})
@@ -46,7 +53,7 @@ func Render(format string, figures ...Figure) ([]byte, error) {
 		}
 		figure.caption(part)
 	}
-	return painter.Bytes()
+	return Bytes(painter)
 }
 
 // Frame is the texts round a figure.
