@@ -196,7 +196,7 @@ func losingAReply(fault rig.Fault) func(*trial) {
 
 func (s *trial) wrongPassword() {
 	if !strings.Contains(s.Config, "password_file") {
-		s.t.Skip("the protocol has no login")
+		s.t.Skip("there is no password")
 	}
 	right, err := os.ReadFile(s.Path("switch.password"))
 	must(s.t, err)

@@ -1,12 +1,14 @@
 package rig
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
 	"crypto/rand"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -81,7 +83,7 @@ func (r *Rig) netconf(revision, list string, chunked bool) error {
 		return edit(`<product-information %s><model-name>N-VST-%dx%[2]d</model-name></product-information>`+
 			`<opm-power %[1]s><port><port-id>%[3]d</port-id><power>%s</power></port></opm-power>`, opticalSwitch, size, size+2, dark)
 	})
-	return cmp.Or(err, r.serveSSH())
+	return cmp.Or(err, r.serveSSH(!chunked))
 }
 
 // subsystem is a session with netconfd, by the program that sshd would start.
@@ -120,7 +122,7 @@ func (r *Rig) callNetconfd(operation string) (string, error) {
 	return reply.Text, err
 }
 
-func (r *Rig) serveSSH() error {
+func (r *Rig) serveSSH(byKey bool) error {
 	password, err := config.ReadSecret(r.passwordFile())
 	server := &ssh.ServerConfig{PasswordCallback: func(client ssh.ConnMetadata, given []byte) (*ssh.Permissions, error) {
 		if client.User() != "admin" || string(given) != password {
@@ -143,9 +145,34 @@ func (r *Rig) serveSSH() error {
 		server.AddHostKey(signer)
 		fingerprint = ssh.FingerprintSHA256(signer.PublicKey())
 	}
+	login := "password_file: switch.password"
+	if byKey {
+		if login, err = r.admitByKey(server); err != nil {
+			return err
+		}
+	}
 	address, err := r.listen(func(conn net.Conn) { r.serveSubsystem(conn, server) })
-	r.Config = fmt.Sprintf("driver: polatis, protocol: netconf, address: '%v', user: admin, password_file: switch.password, host_key: '%s'", address, fingerprint)
+	r.Config = fmt.Sprintf("driver: polatis, protocol: netconf, address: '%v', user: admin, %s, host_key: '%s'", address, login, fingerprint)
 	return err
+}
+
+// admitByKey writes a private key that the server takes, and returns the setting that names it.
+func (r *Rig) admitByKey(server *ssh.ServerConfig) (setting string, _ error) {
+	public, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return "", err
+	}
+	server.PublicKeyCallback = func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+		if !bytes.HasSuffix(key.Marshal(), public) {
+			return nil, errors.New("wrong key")
+		}
+		return &ssh.Permissions{}, nil
+	}
+	block, err := ssh.MarshalPrivateKey(private, "")
+	if err != nil {
+		return "", err
+	}
+	return "identity_file: identity", os.WriteFile(r.lab.Path("identity"), pem.EncodeToMemory(block), 0o600)
 }
 
 func (r *Rig) serveSubsystem(conn net.Conn, server *ssh.ServerConfig) {
