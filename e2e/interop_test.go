@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -41,7 +42,8 @@ func (b *testbed) wantCounted(mode string, run func() (to, from float64)) {
 		wanted          bool
 		said, onTheWire float64
 	}{{!reverse, to, float64(after.SentBytes - before.SentBytes)}, {reverse || both, from, float64(after.ReceivedBytes - before.ReceivedBytes)}} {
-		least := map[bool]float64{false: 0.6, true: 0.2}[strings.Contains(mode, "-O")]
+		// A test does not count its warm-up, nor what is still in the sender's buffer at its end, which is much of a short one.
+		least := map[bool]float64{false: 0.6, true: 0.2}[slices.ContainsFunc(strings.Fields(mode), regexp.MustCompile(`^-[OFnk]$`).MatchString)]
 		if way.wanted && (way.said < least*way.onTheWire || way.said > way.onTheWire || way.said < 100_000) || !way.wanted && way.said > 0 {
 			b.t.Errorf("%q, direction %d: %.0f bytes are said to have arrived, and the interface counted %.0f", mode, i, way.said, way.onTheWire)
 		}

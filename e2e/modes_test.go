@@ -121,7 +121,8 @@ func TestAPathThatProbesLikeButTransfersDoNotIsLeft(t *testing.T) {
 		port    lab.Link
 		prepare string
 	}{
-		"a light loss": {lab.Link{Rate: testRate, Loss: 0.004, Delay: 4 * time.Millisecond}, "true"},
+		// A longer path is tried only if it is also faster.
+		"a light loss": {lab.Link{Rate: 2 * testRate, Loss: 0.003, Delay: 10 * time.Millisecond}, "true"},
 		"a long delay": {lab.Link{Rate: 2 * testRate, Delay: 200 * time.Millisecond}, "sysctl -w net.ipv4.tcp_wmem='4096 16384 1000000'"},
 		"a slow hop":   {lab.Link{Rate: testRate}, "tc qdisc replace dev eth1 root tbf rate 30mbit burst 64k latency 20ms"},
 	} {

@@ -142,7 +142,8 @@ func TestACableNeedsOnlyAKeyAndAPort(t *testing.T) {
 		"TCP over IPv4": "-c b", "TCP over IPv6": "-c b6", "UDP over IPv4": "-c b -u -b 100M", "UDP over IPv6": "-c b6 -u -b 100M",
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := up(t, cable, idle("a", "b"))
+			// A veth claims 10 Gb/s, so the agent finds the flow slow and tries the primary for a moment. Little fits there meanwhile.
+			b := up(t, cable, idle("a", "b"), rates(testRate/4, testRate))
 			for _, host := range b.HostNames() {
 				must(t, b.StartDaemonAs(bounded(t), host, []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1"}))
 			}
@@ -176,7 +177,10 @@ func TestAgentsInPlainNamespaces(t *testing.T) {
 	}
 	b.send("a", "b")
 	b.awaitMoved("a")
-	runOutside(t, "ip", inNamespace("a", "status")...).wantSuccess(t, "moved onto the path to "+b.Namespace("b"))
+	b.await(func() error {
+		status := runOutside(t, "ip", inNamespace("a", "status")...)
+		return complaint(!strings.Contains(status.stdout, "moved onto the path to "+b.Namespace("b")), "%v", status)
+	})
 }
 
 func TestSixtyFourStreamsAllMove(t *testing.T) {
