@@ -144,7 +144,7 @@ func scriptAgent(ctx context.Context, l *lab.Lab, host string) (*scriptedAgent, 
 	}
 	var conn *wire.Conn
 	err = l.Do(host, func() (err error) {
-		conn, err = wire.Dial(ctx, l.Addr(lab.Controller).String()+":7400", keys, wire.Hello{Versions: wire.Spoken, Name: host, Instance: 1})
+		conn, err = wire.Dial(ctx, l.ControllerAddress(), keys, wire.Hello{Versions: wire.Spoken, Name: host, Instance: 1})
 		return err
 	})
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"lightpath/internal/kernel"
 	"lightpath/internal/softswitch"
 )
 
@@ -39,7 +40,7 @@ func softswitchCommand() *cobra.Command {
 	flags.DurationVar(&settings.Delay, "delay", 0, "how long a connection takes, as mirrors move")
 	flags.DurationVar(&settings.LinkUp, "link-up", 0, "how long the carrier stays down after a connection")
 	flags.StringVar(&settings.Serial, "serial", "", "also serve the console on this serial `DEVICE`")
-	flags.IntVar(&settings.Baud, "baud", 38400, "the speed of the serial line")
+	flags.IntVar(&settings.Baud, "baud", kernel.DefaultBaud, "the speed of the serial line")
 	flags.Var(&settings.Defaults, "connect", "two ports to connect at the start and on 'default connection', as in 1-2 (repeatable)")
 	flags.DurationVar(&settings.CycleTime, "cycle-time", 5*time.Second, "how long 'connection cycle' holds each pairing")
 	flags.StringVar(&settings.Management, "mgmt", "", "the `IFACE` that the console's ip commands may configure")

@@ -62,13 +62,9 @@ func checkSwitch(ctx context.Context, sw SwitchConfig, trace func(string)) Switc
 		report.Problem = fmt.Sprintf("it lacks the ports %v; correct `ports` or `fibres`", written)
 	}
 	for _, connection := range connections {
-		entry := ConnectionReport{Ports: [2]int{connection.A, connection.B}, Half: connection.Half, Foreign: connection.Foreign}
-		for i, port := range entry.Ports {
-			if end, known := sw.ports[port]; known {
-				entry.Ends[i] = end.String()
-			}
-		}
-		report.Connections = append(report.Connections, entry)
+		report.Connections = append(report.Connections, ConnectionReport{
+			Ports: [2]int{connection.A, connection.B}, Ends: connection.Ends(sw.ports), Half: connection.Half, Foreign: connection.Foreign,
+		})
 	}
 	return report
 }

@@ -20,12 +20,10 @@ import (
 	"lightpath/internal/controller/driver/line"
 	"lightpath/internal/controller/driver/openflow"
 	"lightpath/internal/fabric"
+	"lightpath/internal/kernel"
 )
 
-const (
-	defaultBaud     = 38400
-	defaultMaxBatch = 256
-)
+const defaultMaxBatch = 256
 
 var fingerprintPattern = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
 
@@ -153,7 +151,7 @@ func (sw *SwitchConfig) completeNumbers(in section) error {
 	if slices.Contains(sw.kind.takes, "max_batch") {
 		sw.MaxBatch = cmp.Or(sw.MaxBatch, defaultMaxBatch)
 	}
-	sw.Baud = cmp.Or(sw.Baud, defaultBaud)
+	sw.Baud = cmp.Or(sw.Baud, kernel.DefaultBaud)
 	sw.Timeout = cmp.Or(sw.Timeout, sw.kind.timeout, 10*time.Second)
 	sw.PollInterval = cmp.Or(sw.PollInterval, sw.kind.poll, time.Second)
 	sw.LinkUpTimeout = cmp.Or(sw.LinkUpTimeout, 10*time.Second)

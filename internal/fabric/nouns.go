@@ -155,6 +155,16 @@ func Join(a, b int) Circuit { return Circuit{min(a, b), max(a, b)} }
 
 func (c Circuit) String() string { return fmt.Sprintf("%d-%d", c.A, c.B) }
 
+// Ends names what is plugged into its two ports. A port that the cabling lacks gives an empty name.
+func (c Circuit) Ends(cabling map[int]HostPort) (ends [2]string) {
+	for i, port := range []int{c.A, c.B} {
+		if end, known := cabling[port]; known {
+			ends[i] = end.String()
+		}
+	}
+	return ends
+}
+
 // FormatPrefix prints a prefix, and a single address without its length.
 func FormatPrefix(prefix netip.Prefix) string {
 	if prefix.IsSingleIP() {

@@ -8,6 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// DefaultBaud is the speed of both ends of a serial line, unless a setting names another.
+const DefaultBaud = 38400
+
 // OpenSerial takes a serial line for this process: raw, 8N1, with no flow control. The serial libraries wait in
 // select(2), which fails in a process with many connections; a File has deadlines, and Close interrupts it.
 func OpenSerial(path string, baud int) (*os.File, error) {

@@ -21,7 +21,7 @@ func (l *Lab) console() (*driver.Switch, error) {
 		layout.Ports = append(layout.Ports, end.number)
 	}
 	return driver.New(accelerator.New(line.Settings{
-		Address: l.consoleAddress(), Password: password, Timeout: time.Minute + l.SwitchDelay,
+		Address: l.ConsoleAddress(), Password: password, Timeout: time.Minute + l.SwitchDelay,
 		Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
 			return l.Dial(ctx, Switch, network, address)
 		},

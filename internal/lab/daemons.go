@@ -42,7 +42,7 @@ func (l *Lab) DaemonArgs(node string) []string {
 		return []string{"lightpath", "controller", "--config", l.Path("controller.yaml")}
 	case Switch:
 		args := []string{
-			"lightpath", "softswitch", "--password-file", l.Path("switch.password"), "--listen", l.consoleAddress(),
+			"lightpath", "softswitch", "--password-file", l.Path("switch.password"), "--listen", l.ConsoleAddress(),
 			"--delay", l.SwitchDelay.String(), "--link-up", l.LinkUp.String(),
 		}
 		for _, end := range l.portEnds() {
@@ -60,7 +60,7 @@ func (l *Lab) DaemonArgs(node string) []string {
 		}
 	}
 	if l.Wiring == Circuits {
-		args = append(args, "--controller", l.controllerAddress())
+		args = append(args, "--controller", l.ControllerAddress())
 	}
 	return append(args, l.AgentArgs...)
 }

@@ -114,7 +114,7 @@ switches:
     ports: {%s}
     timeout: %v
     link_up_timeout: %v
-%s`, l.controllerAddress(), Controller, l.consoleAddress(), strings.Join(ports, ", "),
+%s`, l.ControllerAddress(), Controller, l.ConsoleAddress(), strings.Join(ports, ", "),
 		5*time.Second+l.SwitchDelay, l.LinkUp+l.LinkUpTimeout, l.ControllerConfig)
 
 	return cmp.Or(
@@ -126,8 +126,11 @@ switches:
 		os.Symlink(l.Binary, l.Path("bin", "lightpath")))
 }
 
-func (l *Lab) controllerAddress() string { return l.Addr(Controller).String() + ":7400" }
-func (l *Lab) consoleAddress() string    { return l.Addr(Switch).String() + ":7423" }
+// ControllerAddress is where agents connect.
+func (l *Lab) ControllerAddress() string { return l.Addr(Controller).String() + ":7400" }
+
+// ConsoleAddress is that of the software switch.
+func (l *Lab) ConsoleAddress() string { return l.Addr(Switch).String() + ":7423" }
 
 type portEnd struct {
 	fabric.HostPort

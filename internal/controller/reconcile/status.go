@@ -122,13 +122,7 @@ func (f *Fabric) Circuits(now time.Time) []CircuitStatus {
 }
 
 func (sw *switchState) describe(ports fabric.Circuit, state State) CircuitStatus {
-	status := CircuitStatus{Switch: sw.Name, Ports: [2]int{ports.A, ports.B}, State: state}
-	for i, port := range status.Ports {
-		if end, known := sw.Ports[port]; known {
-			status.Ends[i] = end.String()
-		}
-	}
-	return status
+	return CircuitStatus{Switch: sw.Name, Ports: [2]int{ports.A, ports.B}, Ends: ports.Ends(sw.Ports), State: state}
 }
 
 // Demand lists what all hosts report, fastest first.

@@ -36,7 +36,7 @@ func (r *Rig) startSoftswitch(args ...string) error {
 
 func (r *Rig) accelerator() error {
 	address, err := r.relayTo(func() (io.ReadWriteCloser, error) {
-		return r.lab.Dial(r.ctx, lab.Switch, "tcp", r.lab.Addr(lab.Switch).String()+":7423")
+		return r.lab.Dial(r.ctx, lab.Switch, "tcp", r.lab.ConsoleAddress())
 	})
 	r.Config = fmt.Sprintf("driver: accelerator, address: '%v', password_file: switch.password", address)
 	return cmp.Or(err, r.startSoftswitch())
@@ -70,6 +70,6 @@ func Terminal(ctx context.Context) (far *os.File, path string, _ error) {
 	// The far end reads errors while nobody has the device open.
 	held, openErr := os.OpenFile(path, os.O_RDWR|unix.O_NOCTTY, 0)
 	context.AfterFunc(ctx, func() { _, _ = far.Close(), held.Close() })
-	raw, rawErr := kernel.OpenSerial(path, 38400)
+	raw, rawErr := kernel.OpenSerial(path, kernel.DefaultBaud)
 	return far, path, cmp.Or(err, openErr, rawErr, raw.Close())
 }

@@ -35,7 +35,7 @@ type Rig struct {
 	// Port and Label give the number of the nth port, and how a config writes it.
 	Port  func(n int) int
 	Label func(n int) string
-	// Table lists the fibres by the numbers of their ports, without the driver's help.
+	// Table lists the fibres by the numbers of their ports, apart from the connection under test.
 	Table func() ([]driver.Fibre, error)
 	// Meddle connects a fibre as another user would, or both directions unless OneWay. Clear removes all.
 	Meddle func(driver.Fibre) error
@@ -95,8 +95,8 @@ func (r *Rig) WriteConfig(ports map[int]string, more string) error {
 	for n, end := range ports {
 		list += fmt.Sprintf("%s: %s, ", r.Label(n), end)
 	}
-	text := fmt.Sprintf("listen: %v:7400\nkey_file: fabric.key\nstate_dir: %s\nswitches:\n  - {name: ocs1, ports: {%s}, %s, %s}\n",
-		r.lab.Addr(lab.Controller), lab.Controller, list, r.Config, more)
+	text := fmt.Sprintf("listen: %s\nkey_file: fabric.key\nstate_dir: %s\nswitches:\n  - {name: ocs1, ports: {%s}, %s, %s}\n",
+		r.lab.ControllerAddress(), lab.Controller, list, r.Config, more)
 	return os.WriteFile(r.lab.Path("controller.yaml"), []byte(text), 0o600)
 }
 

@@ -10,13 +10,16 @@ import (
 	"lightpath/internal/controller/driver"
 )
 
-var reconfigurablePattern = regexp.MustCompile(`\dxCC\b`)
+var (
+	reconfigurablePattern = regexp.MustCompile(`\dxCC\b`)
+	errReconfigurable     = errors.New("it has reconfigurable ports, and how such a switch lists its connections is not known; use `driver: exec`")
+)
 
 // identify works out the usual cabling. The offset stands in for a size that is unknown, and so zero.
 func identify(model string, ingresses, egresses, offset int) (driver.Identity, error) {
 	switch {
 	case reconfigurablePattern.MatchString(model):
-		return driver.Identity{}, errors.New("it has reconfigurable ports, and how such a switch lists its connections is not known; use `driver: exec`")
+		return driver.Identity{}, errReconfigurable
 	case offset != 0 && ingresses != 0 && offset != ingresses:
 		return driver.Identity{}, fmt.Errorf("it has %d ingress fibres; remove `egress_offset`, and name other cabling under `fibres`", ingresses)
 	case offset != 0 && ingresses == 0:

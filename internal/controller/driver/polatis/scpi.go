@@ -54,7 +54,7 @@ func (s *SCPI) Identify(ctx context.Context) (driver.Identity, error) {
 	}
 	model := s.line.Quote(name[0])
 	if reconfigurablePattern.MatchString(model) {
-		return identify(model, 0, 0, 0)
+		return driver.Identity{}, errReconfigurable
 	}
 	size, _, err := s.ask(ctx, ":oxc:swit:size?", sizePattern)
 	if err != nil {
