@@ -243,9 +243,6 @@ func TestAnElephantOutlastsAPauseButNotItsHold(t *testing.T) {
 	}
 	b.await(func() error {
 		time.Sleep(200 * time.Millisecond)
-		return complaint(exchange(1) >= 32<<10, "a former elephant that only trickles is still on the port")
+		return complaint(exchange(1) >= 32<<10 || len(b.status("a").Elephants) > 0, "a former elephant that only trickles is still on the port, or listed")
 	})
-	if elephants := b.status("a").Elephants; len(elephants) > 0 {
-		t.Errorf("still listed: %+v", elephants)
-	}
 }

@@ -69,7 +69,7 @@ func (t *Table) noteAnswer(p *path, now time.Time, asked question, received uint
 			p.prober.forgive()
 		}
 	}
-	switch found := p.ledger.check(asked.sent, asked.sentPackets, received); {
+	switch found := p.ledger.check(asked.sent, asked.sentPackets, received, t.config.Counters(p.id).SentPackets); {
 	case p.inDoubt() || p.record.fault != "":
 	case found == noneArrives:
 		t.strike(p, now, health.DataLost)

@@ -27,26 +27,27 @@ const (
 	noneArrives
 )
 
-// check takes our count when a probe was sent, and the peer's in its answer.
-func (l *ledger) check(asked time.Time, sent, received uint64) finding {
+// check takes our count when a probe was sent, the peer's in its answer, and ours now. The peer's may
+// include what was sent after the probe, so only what is sent from now on is known to be still owed.
+func (l *ledger) check(asked time.Time, sent, received, sentNow uint64) finding {
 	const fewestStuck = 3 // One or two may be the tail of an overflowing queue.
 	if asked.Sub(l.checked) < loadedInterval*3/4 {
 		return inOrder
 	}
 	// The peer's count starts anywhere, and anew if it has forgotten the path.
 	if l.checked.IsZero() || received < l.received {
-		l.received, l.sentAtDelivery = received, sent
+		l.received, l.sentAtDelivery = received, sentNow
 	}
 	result := inOrder
 	switch {
 	case received != l.received:
 		l.delivered += received - l.received
-		l.sentAtDelivery, l.stuck = sent, time.Time{}
-	case sent-l.sentAtDelivery < fewestStuck:
+		l.sentAtDelivery, l.stuck = sentNow, time.Time{}
+	case sent < l.sentAtDelivery+fewestStuck:
 	case l.stuck.IsZero():
 		l.stuck = asked
 	case asked.Sub(l.stuck) >= silenceTime:
-		l.sentAtDelivery, l.stuck, result = sent, time.Time{}, noneArrives
+		l.sentAtDelivery, l.stuck, result = sentNow, time.Time{}, noneArrives
 	}
 	if sent == l.sent && received == l.received {
 		if result == inOrder && sent-l.settledSent > l.delivered-l.settledDelivered {

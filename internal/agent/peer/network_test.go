@@ -39,6 +39,8 @@ type simulatedHost struct {
 	left    []string
 	// sending makes the host put data on its paths while they have a lease.
 	sending bool
+	// paused is a host whose elephant is on the path, but sends nothing.
+	paused bool
 }
 
 type delivery struct {
@@ -106,7 +108,7 @@ func (n *network) passes(from *simulatedHost, size int) bool {
 func (n *network) advance(h *simulatedHost) {
 	loaded := map[fabric.PathID]bool{}
 	for _, path := range h.Paths() {
-		loaded[path.ID] = h.sending && path.State == Up
+		loaded[path.ID] = (h.sending || h.paused) && path.State == Up
 	}
 	h.SetLoaded(loaded)
 	out := h.Advance(n.now)

@@ -126,6 +126,22 @@ func TestALossyPathIsKeptOff(t *testing.T) {
 	}
 }
 
+func TestABurstThatCrossesAProbeIsNoLoss(t *testing.T) {
+	for phase := range 50 {
+		n := newNetwork(1, 2)
+		n.delay = 5 * time.Millisecond
+		sender := n.hosts[0]
+		sender.paused = true
+		n.run(time.Second+time.Duration(phase)*time.Millisecond, nil)
+		sender.counted.SentPackets += 20
+		n.hosts[1].counted.ReceivedPackets += 20
+		n.run(500*time.Millisecond, func() { wantStates(t, sender, Up) })
+		sender.counted.SentPackets += 20
+		n.run(500*time.Millisecond, nil)
+		wantStates(t, sender, State(health.DataLost))
+	}
+}
+
 func TestAnIdlePathCostsThreeFramesASecond(t *testing.T) {
 	n := newNetwork(1, 2)
 	n.run(2*time.Second, nil)
