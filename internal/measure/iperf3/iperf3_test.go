@@ -98,6 +98,24 @@ func TestUDPGoesOnlyToTheControlConnectionsAddress(t *testing.T) {
 	}
 }
 
+// Before 3.16, a stock client may be blocked reading the rest of a block when the test ends.
+func TestTheServerEndsItsStreamsBeforeItWantsResults(t *testing.T) {
+	address := serve(t)
+	client, err := Dial(t.Context(), "tcp", address, netip.Addr{})
+	must(t, err)
+	defer client.Close()
+	test := Test{Parallel: 1, Reverse: true, Options: stream.Options{Length: 1000}}
+	must(t, errors.Join(client.control.send(test.parameters()), client.expect(createStreams)))
+	conn, err := net.Dial("tcp", address)
+	must(t, err)
+	defer conn.Close()
+	_, err = conn.Write(client.cookie)
+	must(t, errors.Join(err, client.expect(testStart), client.expect(testRunning), client.control.say(testEnd)))
+	_, err = io.Copy(io.Discard, conn)
+	must(t, errors.Join(err, client.expect(exchangeResults), client.control.send(struct{}{})))
+	must(t, errors.Join(client.control.receive(&struct{}{}, maxResults), client.expect(displayResults)))
+}
+
 // scripted is a server that says its parts, each after the client has said something, and then hangs up.
 func scripted(t *testing.T, parts ...string) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

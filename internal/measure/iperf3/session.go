@@ -73,6 +73,7 @@ func (s *session) run(ctx context.Context, group *stream.Group) ([]stream.Report
 	if err != nil {
 		return nil, err
 	}
+	group.EndSending() // A stock client may be waiting for the rest of a block, and hears nothing until then.
 	ours := newResults(s.test, reports, started, s.asked.Lightpath != nil)
 	if s.asked.WantsOutput {
 		ours.Output = s.summary(reports) + "\n"

@@ -69,6 +69,15 @@ func (g *Group) Close() {
 	}
 }
 
+// EndSending lets the peer read each TCP stream that we send to its end.
+func (g *Group) EndSending() {
+	for _, s := range g.streams {
+		if s.role == Send && !g.UDP {
+			_ = unix.Shutdown(s.fd, unix.SHUT_WR)
+		}
+	}
+}
+
 // claim takes some bytes from the budget, and returns how many of them it had.
 func (g *Group) claim(size int) int {
 	if g.Budget == 0 || !g.counting.Load() {
