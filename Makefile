@@ -2,8 +2,10 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 COMMIT := $(shell git describe --always --dirty 2>/dev/null)
 LINTER_VERSION := v2.15.0
 LINTER := .tools/golangci-lint-$(LINTER_VERSION)
+# SEED=0 gives the property tests new inputs on each run.
+SEED ?= 1
 # Tests are compiled as you and run as root. There, a missing prerequisite fails instead of skipping.
-AS_ROOT := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1
+AS_ROOT := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1 RAPID_SEED=$(SEED)
 FUZZ_TIME ?= 30s
 
 .PHONY: build demo test lint generate bench soak fuzz prerequisites

@@ -55,7 +55,8 @@ func TestNoiseHasNoCycle(t *testing.T) {
 
 func TestPatternsAreFoundWithTheirPeriodAndSize(t *testing.T) {
 	for seed := range 5 {
-		r := rand.New(rand.NewPCG(uint64(seed), 2))
+		source := new(rand.PCG)
+		r := rand.New(source)
 		during := func(i, period, length float64) float64 {
 			return map[bool]float64{true: 1}[math.Mod(i+3, period) < length]
 		}
@@ -77,6 +78,7 @@ func TestPatternsAreFoundWithTheirPeriodAndSize(t *testing.T) {
 				return math.Mod(0.72*i, 30.6) + 275 - 30.6*float64(r.IntN(7)) + 2*r.NormFloat64()
 			}},
 		} {
+			source.Seed(uint64(seed), 2) // The cases come in any order.
 			got := FindCycle(generate(r, test.count, test.micros))
 			if got == nil || got.Kind != test.want.Kind || math.Abs(got.Period/test.want.Period-1) > 0.03 || math.Abs(got.Size*1e6/test.want.Size-1) > 0.2 {
 				t.Errorf("%s, seed %d: got %+v", name, seed, got)
