@@ -73,7 +73,7 @@ func TestARuleForElephantsSparesSmallFlows(t *testing.T) {
 	if b.awaitMarked(wire, 7001, 0); wire.count(marked(7001, 8<<2)) > 0 {
 		t.Error("the trickle was marked")
 	}
-	b.try("a", "lightpath", "flows").wantSuccess(t, "eth0 (scavenge)")
+	b.awaitPrinted("a", "flows", "eth0 (scavenge)")
 }
 
 // awaitPart waits until the first of some transfers gets a part of what all get.
@@ -99,12 +99,12 @@ func TestClassesAreEnforcedAndReloaded(t *testing.T) {
 	b.awaitPart(0.004, 0.03, transfers...)
 	b.setRules(fmt.Sprintf(rule, "class: reserve, rate: 140mbit"))
 	b.awaitPart(0.67, 0.73, transfers...)
-	b.try("a", "lightpath", "status").wantSuccess(t, "reserve (rule 1)", "140 Mb/s")
+	b.awaitPrinted("a", "status", "reserve (rule 1)", "140 Mb/s")
 
 	for text, want := range map[string]string{fmt.Sprintf(rule, "class: reserve, rate: 197mbit"): "add up to 197 Mb/s", "rules: [{class: best}]": "a.yaml:1", "": "is empty"} {
 		b.setRules(text)
 		b.awaitWarning("a", health.ReloadFailed)
-		b.try("a", "lightpath", "status").wantSuccess(t, want)
+		b.awaitPrinted("a", "status", want)
 		b.awaitPart(0.67, 0.73, transfers...)
 	}
 	b.setRules("scavenger_floor: 10%\n" + fmt.Sprintf(rule, "class: scavenge"))

@@ -22,7 +22,7 @@ func TestTwoPeersWantOnePort(t *testing.T) {
 	b.awaitMoved("a")
 	second, _ := b.transfer(lab.Route{From: "a", To: "c"})
 	b.await(func() error { return complaint(second.Received() < 80<<20, "the second transfer is slow") })
-	b.try(lab.Controller, "lightpath", "flows").wantSuccess(t, "waiting for a port")
+	b.awaitPrinted(lab.Controller, "flows", "waiting for a port")
 	b.awaitCircuits(fabric.Join(1, 2))
 
 	finishFirst()
@@ -38,7 +38,7 @@ func TestASlowElephantEarnsNoCircuit(t *testing.T) {
 	b.send("a", "b")
 	b.awaitReason("a", "no_path")
 	b.wantUnmoved("a")
-	b.try(lab.Controller, "lightpath", "flows").wantSuccess(t, "less than 5 Gb/s")
+	b.awaitPrinted(lab.Controller, "flows", "less than 5 Gb/s")
 }
 
 func TestKeepIdleHoldsACircuitUntilItsPortIsWanted(t *testing.T) {
@@ -69,7 +69,7 @@ func TestACircuitMadeByHandIsUsedAndLeftAlone(t *testing.T) {
 	second, _ := b.transfer(lab.Route{From: "a", To: "c"})
 	b.await(func() error { return complaint(second.Received() < 100<<20, "the second transfer is slow") })
 	b.awaitCircuits(fabric.Join(1, 2))
-	b.try(lab.Controller, "lightpath", "status").wantSuccess(t, "foreign")
+	b.awaitPrinted(lab.Controller, "status", "foreign")
 }
 
 func TestARestartedControllerAdoptsItsCircuits(t *testing.T) {

@@ -263,7 +263,7 @@ func TestObserveMovesNothing(t *testing.T) {
 	b.send("a", "b")
 	b.send("b", "a")
 	b.awaitReason("a", "would_move")
-	b.try("a", "lightpath", "flows").wantSuccess(t, "would move to eth1")
+	b.awaitPrinted("a", "flows", "would move to eth1")
 	b.wantUnmoved("a")
 	b.wantUnmoved("b")
 }

@@ -89,7 +89,7 @@ func TestUDPIsNeverStriped(t *testing.T) {
 	if b.awaitMoved("a"); primary.count(ipv4Protocol(unix.IPPROTO_UDP)) > 400 {
 		t.Error("datagrams took both links")
 	}
-	b.try("a", "lightpath", "flows").wantSuccess(t, "not striped: UDP")
+	b.awaitPrinted("a", "flows", "not striped: UDP")
 }
 
 func TestUnequalDelayStopsStriping(t *testing.T) {
@@ -101,7 +101,7 @@ func TestUnequalDelayStopsStriping(t *testing.T) {
 			b.send("a", "b")
 			b.awaitWarning("a", health.StripeStopped)
 			b.awaitOn("a", shorter, longer)
-			b.try("a", "lightpath", "status").wantSuccess(t, "delays of the links differ")
+			b.awaitPrinted("a", "status", "delays of the links differ")
 		})
 	}
 }
@@ -111,9 +111,8 @@ func TestLossStopsStriping(t *testing.T) {
 		o.Primary.Loss, o.Primary.Delay, o.Ports[0].Delay = 0.02, 4*time.Millisecond, 4*time.Millisecond
 	})
 	b.transfer(lab.Route{From: "a", To: "b", Congestion: "cubic"})
-	b.awaitWarning("a", health.StripeStopped)
+	b.awaitPrinted("a", "status", string(health.StripeStopped), "together, and one of them")
 	b.awaitMoved("a")
-	b.try("a", "lightpath", "status").wantSuccess(t, "together, and one of them")
 }
 
 func TestAPathThatProbesLikeButTransfersDoNotIsLeft(t *testing.T) {

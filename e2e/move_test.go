@@ -108,10 +108,10 @@ func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
 	b.awaitMoved("a")
 	b.awaitCircuits(fabric.Join(1, 2))
 	b.sh("a", "ping -c 20 -i 0.01 b")
-	b.try("a", "lightpath", "status").wantSuccess(t, "eth1 > b/eth1", "moved onto the path to b")
-	b.try("b", "lightpath", "flows").wantSuccess(t, "ARRIVING", "198.18.0.2:5201")
-	b.try(lab.Controller, "lightpath", "status").wantSuccess(t, "ocs1 1-2", "a/eth1", "b/eth1")
-	b.try(lab.Controller, "lightpath", "flows").wantSuccess(t, "on circuit 1-2")
+	b.awaitPrinted("a", "status", "eth1 > b/eth1", "moved onto the path to b")
+	b.awaitPrinted("b", "flows", "ARRIVING", "198.18.0.2:5201")
+	b.awaitPrinted(lab.Controller, "status", "ocs1 1-2", "a/eth1", "b/eth1")
+	b.awaitPrinted(lab.Controller, "flows", "on circuit 1-2")
 	// By now the trickle has sent more than an elephant's megabyte, only not within a second.
 	b.await(func() error {
 		if count := primary.count(toTCPPort(7000)); count < 1100 {

@@ -264,6 +264,15 @@ func (b *testbed) awaitWarning(node string, codes ...health.Code) {
 	})
 }
 
+// awaitPrinted repeats a command of lightpath until it prints all of some texts.
+func (b *testbed) awaitPrinted(node, command string, parts ...string) {
+	b.t.Helper()
+	b.await(func() error {
+		result := b.try(node, append([]string{"lightpath"}, strings.Fields(command)...)...)
+		return complaint(result.status != 0 || !containsAll(result.stdout, parts), "want %q from %s, got %v", parts, command, result)
+	})
+}
+
 func (b *testbed) awaitHealthy(node string) {
 	b.t.Helper()
 	b.await(func() error {
