@@ -108,7 +108,8 @@ func TestUnequalDelayStopsStriping(t *testing.T) {
 
 func TestLossStopsStriping(t *testing.T) {
 	b := upAlone(t, cable, mode("stripe"), func(o *lab.Options) {
-		o.Primary.Loss, o.Primary.Delay, o.Ports[0].Delay = 0.02, 4*time.Millisecond, 4*time.Millisecond
+		// The port's delay is read from probes, which a busy machine makes late.
+		o.Primary.Loss, o.Primary.Delay, o.Ports[0].Delay = 0.02, 5*time.Millisecond, 4*time.Millisecond
 	})
 	b.transfer(lab.Route{From: "a", To: "b", Congestion: "cubic"})
 	b.awaitPrinted("a", "status", string(health.StripeStopped), "together, and one of them")

@@ -30,6 +30,7 @@ openvswitch-switch ovs-vswitchd
 netconfd netconfd
 dnsmasq-base dnsmasq
 jq jq
+etcd-server etcd
 LIST
 [ -n "$missing" ] || exit 0
 

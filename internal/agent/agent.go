@@ -48,10 +48,14 @@ type agent struct {
 	host      snapshot
 	paths     []peer.Path
 	meters    map[fabric.PathID]meter
-	uplink    uplink
-	reported  *wire.Report
-	strangers map[string]stranger
-	warned    health.Log
+	uplinks   uplinks
+	// uplink is the one that the agent follows.
+	uplink uplink
+	// portMeters are by the ports' names.
+	portMeters map[string]*portMeter
+	reported   *wire.Report
+	strangers  map[string]stranger
+	warned     health.Log
 	// rules are those in force, and reloadFailure why the file's are not.
 	rules         []fabric.Rule
 	reloadFailure error
@@ -126,7 +130,10 @@ func newAgent(settings Config, log *slog.Logger) *agent {
 		config: settings, log: log, instance: wire.Instance(nonce()), started: time.Now(),
 		frames: make(chan receivedFrame, 1024), detected: make(chan fabric.Sample, 256),
 		snapshots: make(chan snapshot), calls: make(daemon.Calls),
-		strangers: map[string]stranger{},
+		strangers: map[string]stranger{}, portMeters: map[string]*portMeter{},
+	}
+	for _, port := range settings.Ports {
+		a.portMeters[port] = &portMeter{}
 	}
 	a.peers = peer.NewTable(peer.Config{
 		Instance: a.instance, Name: settings.Name, MaxBackoff: settings.MaxBackoff, Nonce: nonce,
@@ -163,9 +170,14 @@ func (a *agent) serve(ctx context.Context, listener *daemon.Listener, conn *wire
 		}
 	})
 	feeders.Go(func() { config.OnSignal(feeding, reload, func() { a.reload(feeding) }) })
+	for i, address := range a.config.Controllers {
+		a.uplinks.all = append(a.uplinks.all, uplink{address: address, failure: errors.New("not connected yet")})
+		first := conn
+		feeders.Go(func() { a.keepUplink(feeding, i, first) })
+		a.uplink, conn = a.uplinks.all[0], nil
+	}
 	if len(a.config.Controllers) > 0 {
-		a.uplink = uplink{address: a.config.Controllers[0], failure: errors.New("not connected yet")}
-		feeders.Go(func() { a.keepUplink(feeding, conn) })
+		feeders.Go(func() { a.watchCounters(feeding) })
 	}
 	return a.loop(ctx)
 }

@@ -184,6 +184,7 @@ func (a *agent) advancePeers(now time.Time) (next time.Time, err error) {
 			return next, err
 		}
 		a.host.sockets[out.Port].send(data)
+		a.portMeters[out.Port].own += 2 * uint64(len(data)) // About as much comes back.
 	}
 	for _, port := range work.Left {
 		a.uplink.post(wire.Message{Left: &wire.PortNotice{Port: port}})

@@ -44,6 +44,7 @@ func (a *agent) sample(now time.Time) {
 		}
 		current.send, current.receive = fabric.RateOf(sent, now.Sub(a.sampled)), fabric.RateOf(received, now.Sub(a.sampled))
 		meters[path.ID] = current
+		a.portMeters[path.Port.Name].moved += sent + received
 	}
 	a.meters, a.sampled = meters, now
 	a.placeDue, a.reportDue = true, true
@@ -69,7 +70,7 @@ func (a *agent) report(now time.Time) {
 }
 
 func (a *agent) reportPort(port host.Port) wire.PortReport {
-	report := wire.PortReport{Name: port.Name}
+	report := wire.PortReport{Name: port.Name, Speed: port.Speed, Other: a.portMeters[port.Name].other}
 	if objection := a.objection(); objection != peer.Up {
 		report.Problem = string(objection)
 	} else if problem, _ := a.portProblem(port); problem != health.NoCarrier {

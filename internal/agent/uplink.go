@@ -1,11 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"time"
 
 	"lightpath/internal/config"
@@ -17,6 +19,9 @@ import (
 const (
 	firstRedial = 50 * time.Millisecond
 	lastRedial  = time.Second
+	// termTime is how long older terms are refused after the last contact with a leader. A former leader has long
+	// noticed its fall by then, so a lower term means that the controllers' store was made anew.
+	termTime = 15 * time.Second
 )
 
 // uplink is the agent's connection to a controller, as the main loop sees it.
@@ -25,7 +30,25 @@ type uplink struct {
 	// outbox is nil while there is no connection, and failure says why.
 	outbox  chan wire.Message
 	failure error
+	term    int64
+	standby bool
+	hangUp  func()
 }
+
+// uplinks are the connections to all controllers. The agent follows one of them.
+type uplinks struct {
+	all []uplink
+	// term is the highest that has led, and heard when its leader was last connected.
+	term  int64
+	heard time.Time
+}
+
+var (
+	errStandby   = errors.New("it stands by, and no leader is in reach")
+	errOlderTerm = errors.New("it is a former leader")
+)
+
+func (u *uplink) leads() bool { return u.outbox != nil && !u.standby }
 
 // post never waits. A report that finds no room is sent anew, and the controller does not wait long for anything else.
 func (u *uplink) post(message wire.Message) bool {
@@ -56,37 +79,83 @@ func (a *agent) checkControllers(ctx context.Context) (*wire.Conn, error) {
 	return conn, nil
 }
 
-// keepUplink stays connected to one of the controllers, trying each in turn. It starts with conn, unless that is nil.
-func (a *agent) keepUplink(ctx context.Context, conn *wire.Conn) {
-	for attempt, failures := 0, 0; ctx.Err() == nil; attempt++ {
-		address := a.config.Controllers[attempt%len(a.config.Controllers)]
+// keepUplink stays connected to one of the controllers. It starts with conn, unless that is nil.
+func (a *agent) keepUplink(ctx context.Context, index int, conn *wire.Conn) {
+	address := a.config.Controllers[index]
+	for failures := 1; ctx.Err() == nil; conn, failures = nil, failures+1 {
 		var err error
-		if attempt > 0 || conn == nil {
+		if conn == nil {
 			conn, err = a.dial(ctx, address)
 		}
 		if err == nil {
-			connected, outbox := time.Now(), make(chan wire.Message, 32)
-			a.calls.Post(ctx, func() { a.setUplink(uplink{address: address, outbox: outbox}) })
-			err = conn.Exchange(ctx, outbox, func(message wire.Message) {
-				if message.Expect != nil || message.Leave != nil {
-					a.calls.Post(ctx, func() { a.obey(message) })
-				}
-			})
-			if time.Since(connected) > lastRedial {
-				failures = 0
+			connected := time.Now()
+			if err = a.converse(ctx, index, conn); time.Since(connected) > lastRedial {
+				failures = 1
 			}
 		}
-		a.calls.Post(ctx, func() { a.setUplink(uplink{address: address, failure: err}) })
-		failures++
+		a.calls.Post(ctx, func() { a.setUplink(index, uplink{address: address, failure: err}) })
 		daemon.Sleep(ctx, fabric.Backoff(failures, firstRedial, lastRedial))
 	}
 }
 
-func (a *agent) setUplink(link uplink) {
-	if link.outbox != nil {
-		a.log.Info("connected to the controller", "address", link.address)
+func (a *agent) converse(ctx context.Context, index int, conn *wire.Conn) error {
+	talking, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	link := uplink{
+		address: a.config.Controllers[index], outbox: make(chan wire.Message, 32), term: conn.Peer.Term, standby: conn.Peer.Standby,
+		hangUp: func() { end(errOlderTerm) },
 	}
-	a.uplink, a.reported, a.reportDue = link, nil, true
+	a.calls.Post(ctx, func() { a.setUplink(index, link) })
+	err := conn.Exchange(talking, link.outbox, func(message wire.Message) {
+		if message.Expect != nil || message.Leave != nil {
+			a.calls.Post(ctx, func() {
+				if a.uplink.outbox == link.outbox {
+					a.obey(message)
+				}
+			})
+		}
+	})
+	return cmp.Or(context.Cause(talking), err)
+}
+
+func (a *agent) setUplink(index int, link uplink) {
+	followed := a.uplinks.follow(time.Now(), index, link, a.uplink)
+	if followed.outbox != nil && followed.outbox != a.uplink.outbox {
+		a.log.Info("connected to the controller", "address", followed.address)
+		a.reported, a.reportDue = nil, true
+	}
+	a.uplink = followed
+}
+
+// follow takes news of one connection, and returns the one to follow, or a failure that stands for all.
+// Among equals it keeps to the present one. It hangs up on former leaders.
+func (u *uplinks) follow(now time.Time, index int, link, present uplink) uplink {
+	if present.leads() {
+		u.heard = now
+	} else if now.Sub(u.heard) > termTime {
+		u.term = 0
+	}
+	if u.all[index] = link; link.leads() {
+		u.term = max(u.term, link.term)
+	}
+	for i, other := range u.all {
+		if other.leads() && other.term < u.term {
+			other.hangUp()
+			u.all[i] = uplink{address: other.address, failure: errOlderTerm}
+		}
+	}
+	var best uplink
+	for _, other := range slices.Backward(u.all) {
+		switch {
+		case other.leads() && (!best.leads() || best.outbox != present.outbox):
+			best = other
+		case !best.leads() && other.standby:
+			best = uplink{address: other.address, failure: errStandby}
+		case !best.leads() && !errors.Is(best.failure, errStandby):
+			best = other
+		}
+	}
+	return best
 }
 
 func (a *agent) obey(message wire.Message) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -11,7 +12,11 @@ import (
 )
 
 // daemonFlags say which daemon a command asks.
-type daemonFlags struct{ stateDir, api, tokenFile string }
+type daemonFlags struct {
+	stateDir, api, tokenFile, caFile string
+	// only, unless empty, is the one role that can answer.
+	only daemon.Role
+}
 
 func addStateDirFlag(cmd *cobra.Command, stateDir *string) {
 	addJSONFlag(cmd)
@@ -22,6 +27,10 @@ func (f *daemonFlags) add(cmd *cobra.Command) {
 	addStateDirFlag(cmd, &f.stateDir)
 	cmd.Flags().StringVar(&f.api, "api", "", "ask the controller at this `URL`")
 	cmd.Flags().StringVar(&f.tokenFile, "token-file", "", "the `FILE` with the controller's token, for --api")
+	cmd.Flags().StringVar(&f.caFile, "ca-file", "", "the `FILE` with the authority of the controller's certificate, if the system lacks it")
+	if f.only != "" {
+		cmd.Flags().Lookup("state-dir").Usage = fmt.Sprintf("the %s's state `DIR` (default %s)", f.only, f.only.DefaultStateDir())
+	}
 }
 
 func (f *daemonFlags) connect() (*daemon.Client, error) {
@@ -30,6 +39,8 @@ func (f *daemonFlags) connect() (*daemon.Client, error) {
 		return nil, usageError{errors.New("--api and --token-file go together")}
 	case f.api != "" && f.stateDir != "":
 		return nil, usageError{errors.New("give --state-dir or --api, not both")}
+	case f.api == "" && f.only != "":
+		return daemon.Connect(f.only, cmp.Or(f.stateDir, f.only.DefaultStateDir()))
 	case f.api == "":
 		return daemon.Find(f.stateDir)
 	}
@@ -37,22 +48,33 @@ func (f *daemonFlags) connect() (*daemon.Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("token file: %w", err)
 	}
-	return daemon.Remote(f.api, token)
+	authority, err := config.ReadAuthority(f.caFile)
+	if err != nil {
+		return nil, fmt.Errorf("--ca-file: %w", err)
+	}
+	return daemon.Remote(f.api, token, authority)
 }
 
-// askEither makes the work of a command that reads one route, which agent and controller answer in their own ways.
-func askEither[A, C any](cmd *cobra.Command, route string, ofAgent func(*page, A), ofController func(*page, C)) {
-	var flags daemonFlags
+// askEither reads a route that agent and controller answer in their own ways.
+func askEither[A, C any](cmd *cobra.Command, client *daemon.Client, route string, ofAgent func(*page, A), ofController func(*page, C)) error {
+	if client.Role == daemon.Agent {
+		return askAndPrint(cmd, client, route, ofAgent)
+	}
+	return askAndPrint(cmd, client, route, ofController)
+}
+
+// withDaemon gives a command the flags that find a daemon, of one role or of any, and its work.
+func withDaemon(cmd *cobra.Command, only daemon.Role, work func(client *daemon.Client, args []string) error) *cobra.Command {
+	flags := daemonFlags{only: only}
 	flags.add(cmd)
-	cmd.RunE = action(func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = action(func(_ *cobra.Command, args []string) error {
 		client, err := flags.connect()
 		if err != nil {
 			return err
-		} else if client.Role == daemon.Agent {
-			return askAndPrint(cmd, client, route, ofAgent)
 		}
-		return askAndPrint(cmd, client, route, ofController)
+		return work(client, args)
 	})
+	return cmd
 }
 
 func askAndPrint[T any](cmd *cobra.Command, client *daemon.Client, route string, describe func(*page, T)) error {

@@ -46,7 +46,7 @@ func Main(args []string) int {
 	}
 	root.AddCommand(agentCommand(), controllerCommand(), softswitchCommand(), keygenCommand(),
 		statusCommand(), flowsCommand(), doctorCommand(), pauseCommand(), resumeCommand(),
-		measureCommand(), whyCommand(), tuneCommand(), labCommand(), demoCommand())
+		circuitCommand(), simulateCommand(), measureCommand(), whyCommand(), tuneCommand(), labCommand(), demoCommand())
 	root.SetArgs(args)
 
 	command, err := root.ExecuteContextC(ctx)

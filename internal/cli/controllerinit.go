@@ -65,7 +65,7 @@ func controllerInitCommand() *cobra.Command {
 	flags.StringVar(&draft.Name, "name", "ocs1", "what to call the switch")
 	flags.StringVar(&draft.Driver, "driver", "", "one of "+strings.Join(controller.Drivers(), ", "))
 	flags.StringVar(&draft.Protocol, "protocol", "", "for polatis: "+strings.Join(controller.Protocols("polatis"), " or "))
-	flags.StringSliceVar(&draft.Ports, "port", nil, "a switch port and what is plugged into it, as in 1=a/eth1 (repeatable)")
+	flags.StringSliceVar(&draft.Ports, "port", nil, "a switch port and what is plugged into it, as in 1=a/eth1; with only 1 or 1-8, trials find that out (repeatable)")
 	for _, key := range controller.DraftKeys {
 		flags.String(flagOf(key), "", strings.ReplaceAll(controller.Meaning(key), "`", "'"))
 	}
@@ -95,13 +95,11 @@ func completeDraft(ctx context.Context, draft *controller.Draft) error {
 		}
 	}
 	if len(draft.Ports) == 0 {
-		draft.Ports = strings.Fields(strings.ReplaceAll(q.ask("port", "the switch's ports and what is plugged into each, like 1=a/eth1 2=b/eth1"), ",", " "))
+		draft.Ports = strings.Fields(strings.ReplaceAll(q.ask("port", "the switch's ports, like 1-8, or with what is plugged into each, like 1=a/eth1 2=b/eth1"), ",", " "))
 	}
 	for i, port := range draft.Ports {
-		if number, _, valid := strings.Cut(port, "="); slices.ContainsFunc(draft.Ports[:i], func(other string) bool { return strings.HasPrefix(other, number+"=") }) {
+		if number, _, _ := strings.Cut(port, "="); slices.ContainsFunc(draft.Ports[:i], func(other string) bool { return strings.HasPrefix(other, number+"=") }) {
 			return usageError{fmt.Errorf("port %s is given twice; remove one", number)}
-		} else if !valid {
-			return usageError{fmt.Errorf("%q is not PORT=HOST/IFACE; write it like 1=a/eth1", port)}
 		}
 	}
 	return q.err

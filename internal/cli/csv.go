@@ -36,7 +36,7 @@ func flatten(t reflect.Type, value reflect.Value, key string) (keys, cells []str
 		if value.IsValid() {
 			part = value.FieldByIndex(field.Index)
 		}
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.IsExported() {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.IsExported() && name != "-" {
 			moreKeys, moreCells := flatten(field.Type, part, strings.Trim(key+"."+name, "."))
 			keys, cells = append(keys, moreKeys...), append(cells, moreCells...)
 		}

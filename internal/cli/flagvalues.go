@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -29,6 +30,23 @@ func secondsFlag(target *time.Duration, least, most time.Duration) pflag.Value {
 		if *target, err = fabric.ParseDuration(text); err == nil && (*target > most || (*target < least && *target != 0)) {
 			return fmt.Errorf("give %v to %v", least, most)
 		}
+		return err
+	}}
+}
+
+// lengthFlag wants a unit, since a bare number could be minutes as well as seconds.
+func lengthFlag(target *time.Duration) pflag.Value {
+	return parsed{"length", yesOr(*target == 0, "", target.String()), func(text string) (err error) {
+		if *target, err = fabric.ParseDuration(text); err == nil && *target == 0 {
+			return errors.New("give more than zero")
+		}
+		return err
+	}}
+}
+
+func timeFlag(target *time.Time) pflag.Value {
+	return parsed{"time", "", func(text string) (err error) {
+		*target, err = fabric.ParseTime(text, time.Now().Truncate(time.Millisecond))
 		return err
 	}}
 }

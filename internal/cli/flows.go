@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"errors"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,11 +18,20 @@ func flowsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "flows",
 		Short:   "Show where each elephant runs and why, or on a controller, all demand",
-		Example: "  lightpath flows\n  lightpath flows --json",
+		Example: "  lightpath flows\n  lightpath flows --record trace.csv --for 1h",
 		Args:    cobra.NoArgs,
 	}
-	askEither(cmd, daemon.FlowsRoute, describeFlows, describeDemand)
-	return cmd
+	var length time.Duration
+	record := cmd.Flags().String("record", "", "write the elephants to a new `FILE` as they come and go, for simulate")
+	cmd.Flags().Var(lengthFlag(&length), "for", "how long to record (default until Ctrl-C)")
+	return withDaemon(cmd, "", func(client *daemon.Client, _ []string) error {
+		if *record != "" {
+			return recordFlows(cmd, client, *record, length)
+		} else if length != 0 {
+			return usageError{errors.New("--for goes with --record")}
+		}
+		return askEither(cmd, client, daemon.FlowsRoute, describeFlows, describeDemand)
+	})
 }
 
 func describeFlows(p *page, flows agent.Flows) {

@@ -57,6 +57,8 @@ func labUpCommand(name *string) *cobra.Command {
 	flags.Var(&port.Loss, "port-loss", "the share that the ports lose")
 	flags.DurationVar(&options.SwitchDelay, "delay", 0, "how long the circuit switch takes to connect")
 	flags.DurationVar(&options.LinkUp, "link-up", 0, "how long it then keeps the carrier down")
+	flags.BoolVar(&options.FindCabling, "find-cabling", false, "have the controller find out who is on which port")
+	flags.BoolVar(&options.Standby, "standby", false, "add the nodes standby, with a second controller, and etcd, which must be installed")
 	flags.BoolVar(&iperf3, "iperf3", iperf3, "run an iperf3 server on each host, if iperf3 is installed")
 	flags.BoolVar(&foreground, "foreground", false, "stay until Ctrl-C, and then remove the lab")
 	addJSONFlag(cmd)

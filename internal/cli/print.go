@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -65,6 +66,8 @@ func cell(value any) string {
 	switch value := value.(type) {
 	case []string:
 		return cell(strings.Join(value, " "))
+	case time.Time:
+		return value.Local().Format("2006-01-02 15:04:05 MST")
 	case []netip.Prefix:
 		var texts []string
 		for _, prefix := range value {

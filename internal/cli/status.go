@@ -22,8 +22,9 @@ func statusCommand() *cobra.Command {
 			"  lightpath status --api http://127.0.0.1:7401 --token-file state/token --json",
 		Args: cobra.NoArgs,
 	}
-	askEither(cmd, daemon.StatusRoute, describeAgent, describeController)
-	return cmd
+	return withDaemon(cmd, "", func(client *daemon.Client, _ []string) error {
+		return askEither(cmd, client, daemon.StatusRoute, describeAgent, describeController)
+	})
 }
 
 func describeAgent(p *page, status agent.Status) {
@@ -64,19 +65,19 @@ func describeAgent(p *page, status agent.Status) {
 }
 
 func describeController(p *page, status api.Status) {
-	p.text("Controller on %s, up %v", status.Listen, seconds(status.Uptime))
+	if !status.Leads {
+		p.text("Controller on %s, up %v, standing by%s", status.Listen, seconds(status.Uptime), yesOr(status.Leader == "", "", "; the leader is "+status.Leader))
+		p.warnings(status.Warnings)
+		return
+	}
+	p.text("Controller on %s, up %v%s", status.Listen, seconds(status.Uptime), yesOr(status.Term == 0, "", fmt.Sprint(", leading in term ", status.Term)))
 	table(p, "HOST\tAGENT\tPORTS\tDEMAND\tADDRESSES", status.Hosts, func(host reconcile.HostStatus) []any {
-		return []any{host.Name, yesOr(host.Connected, "connected", "absent"), host.Ports, host.Demand, host.Prefixes}
+		return []any{host.Name, yesOr(host.Connected, "connected", yesOr(host.NoAgent, "none", "absent")), host.Ports, host.Demand, host.Prefixes}
 	})
 	table(p, "SWITCH\tSTATE\tPORTS\tSET-UP", status.Switches, func(sw reconcile.SwitchStatus) []any {
 		return []any{sw.Name, yesOr(sw.Reachable, "reachable", "out of reach"), sw.Ports, seconds(sw.SetUp)}
 	})
-	if len(status.Circuits) == 0 {
-		p.text("No circuits.")
-	}
-	table(p, "CIRCUIT\tBETWEEN\tAND\tSTATE\tRATE\tAGE\tIDLE", status.Circuits, func(c reconcile.CircuitStatus) []any {
-		return []any{fmt.Sprintf("%s %d-%d", c.Switch, c.Ports[0], c.Ports[1]), c.Ends[0], c.Ends[1], c.State, c.Rate, seconds(c.Age), seconds(c.Idle)}
-	})
+	describeCircuits(p, circuitList{status.Circuits, status.Bookings})
 	for _, c := range status.Circuits {
 		table(p, "LIGHT ON\tFROM PORT\tTO PORT\tPOWER", c.Light, func(light driver.Light) []any { return []any{c.Switch, light.From, light.To, light.Power} })
 	}

@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"net"
+	"net/netip"
 	"strconv"
 )
 
@@ -26,6 +27,13 @@ func (a Address) String() string { return string(a) }
 
 // Type names the value in help texts.
 func (*Address) Type() string { return "host:port" }
+
+// Loopback says that the address cannot be reached from another host.
+func (a Address) Loopback() bool {
+	host, _, _ := net.SplitHostPort(string(a))
+	addr, _ := netip.ParseAddr(host)
+	return host == "localhost" || addr.IsLoopback()
+}
 
 // Listen opens the address, with a remedy if it cannot be had.
 func (a Address) Listen() (net.Listener, error) {

@@ -107,7 +107,10 @@ func (d *decoder) decodeList(node ast.Node, target reflect.Value, key string) er
 
 func (d *decoder) decodeMapping(node ast.Node, target reflect.Value, key string) error {
 	mapping, ok := node.(ast.MapNode)
-	if !ok {
+	// A section whose first key is marked `bare` may be written as that key's value alone.
+	if !ok && target.Kind() == reflect.Struct && target.Type().Field(0).Tag.Get("config") == "bare" {
+		return d.decode(node, target.Field(0), key)
+	} else if !ok {
 		return d.file.errorAt(lineOf(node), "%s takes entries of the form `key: value`, with a space after the colon", cmp.Or(key, "the file"))
 	}
 	for entry := mapping.MapRange(); entry.Next(); {

@@ -3,75 +3,59 @@ package controller
 import (
 	"context"
 	"errors"
-	"maps"
+	"fmt"
 	"net"
-	"slices"
 	"sync/atomic"
-	"time"
 
 	"lightpath/internal/controller/reconcile"
-	"lightpath/internal/health"
 	"lightpath/internal/wire"
 )
 
-const (
-	maxAgents = 16384
-	// Rejected agents are shown for rejectionTime, up to maxRejections of them. They try again every second.
-	rejectionTime = 5 * time.Second
-	maxRejections = 32
-	// settleTime is how long after the start a host that has not connected is no news.
-	settleTime = 2 * time.Second
-)
+const maxAgents = 16384
 
 var lastSession atomic.Uint64
 
-type rejection struct {
-	reason string
-	at     time.Time
-}
-
-func (c *controller) serveAgent(ctx context.Context, raw net.Conn) {
+// serveAgent keeps a connection for as long as the role lasts. A standby only holds it, so that the agent hears at once when it leads.
+func (c *controller) serveAgent(_ context.Context, raw net.Conn) {
+	r, hello := c.role.Load(), wire.Hello{Versions: wire.Spoken, Standby: true}
+	if r.leader != nil {
+		hello.Standby, hello.Term = false, r.leader.term
+	}
 	address, _, _ := net.SplitHostPort(raw.RemoteAddr().String())
-	conn, err := wire.Accept(ctx, raw, c.keys.Load())
-	if err != nil {
-		if errors.Is(err, wire.ErrWrongKey) || errors.Is(err, wire.ErrNoSharedVersion) {
-			c.calls.Post(ctx, func() { c.reject(address, err) })
-		}
-		return
+	conn, err := wire.Accept(r.ctx, raw, c.keys.Load(), hello)
+	switch {
+	case err == nil && r.leader == nil:
+		_ = conn.Exchange(r.ctx, nil, func(wire.Message) {})
+	case err == nil:
+		r.leader.hear(r.ctx, conn, address)
+	case r.leader != nil && (errors.Is(err, wire.ErrWrongKey) || errors.Is(err, wire.ErrNoSharedVersion)):
+		r.leader.calls.Post(r.ctx, func() { r.leader.reject(address, err) })
 	}
+}
+
+// hear counts an agent from its first report, since it may hold further connections in reserve.
+func (l *leader) hear(ctx context.Context, conn *wire.Conn, address string) {
 	id, outbox := reconcile.SessionID(lastSession.Add(1)), make(chan wire.Message, 64)
-	c.calls.Post(ctx, func() {
-		c.outboxes[id] = outbox
-		c.fabric.Connected(id, conn.Peer, address)
-	})
-	c.log.Info("agent connected", "name", conn.Peer.Name, "address", address)
-	err = conn.Exchange(ctx, outbox, func(message wire.Message) {
-		if message.Report != nil || message.Left != nil {
-			c.calls.Post(ctx, func() { c.fabric.Heard(id, message) })
+	arrived := false
+	err := conn.Exchange(ctx, outbox, func(message wire.Message) {
+		if message.Report == nil && message.Left == nil {
+			return
 		}
+		if !arrived {
+			arrived = true
+			l.calls.Post(ctx, func() {
+				l.outboxes[id] = outbox
+				l.fabric.Connected(id, conn.Peer, address)
+			})
+			l.journal.Add(reconcile.Event{Kind: "agent", What: conn.Peer.Name + " connected", Reason: "it called from " + address})
+		}
+		l.calls.Post(ctx, func() { l.fabric.Heard(id, message) })
 	})
-	c.calls.Post(ctx, func() {
-		delete(c.outboxes, id)
-		c.fabric.Disconnected(id)
-	})
-	if ctx.Err() == nil {
-		c.log.Info("agent disconnected", "name", conn.Peer.Name, "cause", err)
+	if arrived && ctx.Err() == nil {
+		l.calls.Post(ctx, func() {
+			delete(l.outboxes, id)
+			l.fabric.Disconnected(id)
+		})
+		l.journal.Add(reconcile.Event{Kind: "agent", What: conn.Peer.Name + " disconnected", Reason: fmt.Sprint(err)})
 	}
-}
-
-func (c *controller) reject(address string, reason error) {
-	if _, known := c.rejected[address]; known || len(c.rejected) < maxRejections {
-		c.rejected[address] = rejection{reason.Error(), time.Now()}
-	}
-}
-
-func (c *controller) currentWarnings(now time.Time) []health.Warning {
-	warnings := slices.DeleteFunc(c.fabric.Warnings(), func(w health.Warning) bool {
-		return w.Code == health.HostAbsent && now.Sub(c.started) < settleTime
-	})
-	maps.DeleteFunc(c.rejected, func(_ string, r rejection) bool { return now.Sub(r.at) > rejectionTime })
-	for address, r := range c.rejected {
-		warnings = append(warnings, health.AgentRejected.Warn(health.About{Peer: address, Detail: r.reason}))
-	}
-	return health.Tidy(warnings)
 }

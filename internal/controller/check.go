@@ -32,10 +32,15 @@ type ConnectionReport struct {
 	Foreign bool `json:"foreign"`
 }
 
-// Check reads the key, and logs in to each switch and lists it. It changes nothing, here or there.
+// Check reads the key, reaches etcd if there is one, and logs in to each switch and lists it. It changes nothing, here or there.
 func Check(ctx context.Context, settings Config) (reports []SwitchReport, _ error) {
 	if _, err := config.ReadKeys(settings.KeyFile); err != nil {
 		return nil, settings.file.Errorf("key_file", "%w", err)
+	}
+	if shared := settings.Etcd.shared; shared != nil {
+		if err := shared.Check(ctx); err != nil {
+			return nil, settings.file.Errorf("etcd", "%w; check it with `etcdctl endpoint health`", err)
+		}
 	}
 	for _, sw := range settings.Switches {
 		reports = append(reports, checkSwitch(ctx, sw, tracer(settings.Trace, sw.Name)))
@@ -63,7 +68,8 @@ func checkSwitch(ctx context.Context, sw SwitchConfig, trace func(string)) Switc
 	}
 	for _, connection := range connections {
 		report.Connections = append(report.Connections, ConnectionReport{
-			Ports: [2]int{connection.A, connection.B}, Ends: connection.Ends(sw.ports), Half: connection.Half, Foreign: connection.Foreign,
+			Ports: [2]int{connection.A, connection.B}, Ends: [2]string{sw.ports[connection.A].Written.String(), sw.ports[connection.B].Written.String()},
+			Half: connection.Half, Foreign: connection.Foreign,
 		})
 	}
 	return report

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -19,15 +17,15 @@ import (
 
 // Config is a controller's config file.
 type Config struct {
-	Listen   config.Address `yaml:"listen"`
-	KeyFile  string         `yaml:"key_file"`
-	StateDir string         `yaml:"state_dir"`
-	API      struct {
-		Listen config.Address `yaml:"listen"`
-	} `yaml:"api"`
+	Listen      config.Address `yaml:"listen"`
+	KeyFile     string         `yaml:"key_file"`
+	StateDir    string         `yaml:"state_dir"`
+	API         APIConfig      `yaml:"api"`
+	Etcd        EtcdConfig     `yaml:"etcd"`
 	MinRate     fabric.Rate    `yaml:"min_rate"`
 	IdleTimeout time.Duration  `yaml:"idle_timeout"`
 	KeepIdle    bool           `yaml:"keep_idle"`
+	MaxWait     time.Duration  `yaml:"max_wait"`
 	MaxBackoff  time.Duration  `yaml:"max_backoff"`
 	Switches    []SwitchConfig `yaml:"switches"`
 
@@ -39,8 +37,9 @@ type Config struct {
 
 // LoadConfig reads and checks a config file, and the password files that it names.
 func LoadConfig(path string) (c Config, err error) {
-	c = Config{MinRate: schedule.DefaultPolicy.MinRate, IdleTimeout: schedule.DefaultPolicy.IdleTimeout, MaxBackoff: 30 * time.Second}
-	c.API.Listen = "127.0.0.1:7401"
+	policy := schedule.DefaultPolicy
+	c = Config{MinRate: policy.MinRate, IdleTimeout: policy.IdleTimeout, MaxWait: policy.MaxWait, MaxBackoff: 30 * time.Second}
+	c.API.Listen, c.Etcd.Prefix, c.Etcd.Lease = "127.0.0.1:7401", "/lightpath", 2*time.Second
 	if c.file, err = config.Load(path, &c); err != nil {
 		return Config{}, err
 	}
@@ -51,16 +50,19 @@ func LoadConfig(path string) (c Config, err error) {
 		return Config{}, blame("listen", "`listen` is missing; give the address for agents, like 192.0.2.1:7400")
 	case c.KeyFile == "":
 		return Config{}, blame("key_file", "`key_file` is missing; make one with `lightpath keygen FILE`")
-	case !isLoopback(c.API.Listen):
-		return Config{}, blame("api.listen", "api.listen: the token would cross the network in clear; listen on 127.0.0.1, and reach it through ssh -L")
 	case c.MinRate <= 0:
 		return Config{}, blame("min_rate", "min_rate must be above zero; write it like 50mbit")
 	case c.IdleTimeout < time.Second:
 		return Config{}, blame("idle_timeout", "idle_timeout is so short that a TCP timeout would look idle; give 1s or more")
+	case c.MaxWait < 4*time.Second:
+		return Config{}, blame("max_wait", "max_wait is so short that circuits would do little but change hands; give 4s or more")
 	case c.MaxBackoff < time.Second:
 		return Config{}, blame("max_backoff", "max_backoff is too short; give 1s or more")
 	case len(c.Switches) == 0:
 		return Config{}, blame("switches", "`switches` is missing; list one, or run the agents without a controller")
+	}
+	if err := cmp.Or(c.API.complete(section{c.file, "api."}), c.Etcd.complete(section{c.file, "etcd."})); err != nil {
+		return Config{}, err
 	}
 	cabled := map[fabric.HostPort]bool{}
 	for i := range c.Switches {
@@ -69,12 +71,6 @@ func LoadConfig(path string) (c Config, err error) {
 		}
 	}
 	return c, nil
-}
-
-func isLoopback(address config.Address) bool {
-	host, _, _ := net.SplitHostPort(string(address))
-	addr, _ := netip.ParseAddr(host)
-	return host == "localhost" || addr.IsLoopback()
 }
 
 func (c *Config) completeSwitch(i int, cabled map[fabric.HostPort]bool) error {
@@ -90,7 +86,7 @@ func (c *Config) completeSwitch(i int, cabled map[fabric.HostPort]bool) error {
 		}
 	}
 	for _, text := range slices.Sorted(maps.Keys(sw.Ports)) {
-		if cabled[sw.Ports[text]] {
+		if cabled[sw.Ports[text]] && sw.Ports[text] != (fabric.HostPort{}) {
 			return in.blame("ports."+text, "%v is on two switch ports; remove one", sw.Ports[text])
 		}
 		cabled[sw.Ports[text]] = true
@@ -100,11 +96,12 @@ func (c *Config) completeSwitch(i int, cabled map[fabric.HostPort]bool) error {
 
 func (c Config) settings() reconcile.Settings {
 	settings := reconcile.Settings{
-		Policy: schedule.Policy{MinRate: c.MinRate, IdleTimeout: c.IdleTimeout, KeepIdle: c.KeepIdle}, MaxBackoff: c.MaxBackoff,
+		Policy:     schedule.Policy{MinRate: c.MinRate, IdleTimeout: c.IdleTimeout, KeepIdle: c.KeepIdle, MaxWait: c.MaxWait},
+		MaxBackoff: c.MaxBackoff, Shared: c.Etcd.shared != nil,
 	}
 	for _, sw := range c.Switches {
 		settings.Switches = append(settings.Switches, reconcile.Switch{
-			Name: sw.Name, Ports: sw.ports, LinkUpTimeout: sw.LinkUpTimeout, PollInterval: sw.PollInterval,
+			Name: sw.Name, Ports: sw.ports, LinkUpTimeout: sw.LinkUpTimeout, PollInterval: sw.PollInterval, NoTrials: sw.NoTrials,
 		})
 	}
 	return settings

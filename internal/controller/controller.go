@@ -4,7 +4,7 @@ package controller
 
 import (
 	"context"
-	"fmt"
+	"crypto/tls"
 	"log/slog"
 	"net"
 	"os"
@@ -15,36 +15,29 @@ import (
 
 	"lightpath/internal/config"
 	"lightpath/internal/controller/api"
-	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/controller/store"
 	"lightpath/internal/daemon"
-	"lightpath/internal/health"
 	"lightpath/internal/wire"
 )
 
-// controller's fields below calls belong to the main loop.
+// controller is what lasts while the lead comes and goes.
 type controller struct {
-	config  Config
-	log     *slog.Logger
-	started time.Time
-	keys    atomic.Pointer[wire.Keys]
-	store   *store.Store
-	jobs    map[string]chan reconcile.Job
-	calls   daemon.Calls
-
-	fabric   *reconcile.Fabric
-	outboxes map[reconcile.SessionID]chan<- wire.Message
-	rejected map[string]rejection
-	warnings health.Log
+	config      Config
+	log         *slog.Logger
+	started     time.Time
+	keys        atomic.Pointer[wire.Keys]
+	certificate atomic.Pointer[tls.Certificate]
+	local       *store.SQLite
+	journal     *api.Journal
+	// url is that of the API.
+	url  string
+	role atomic.Pointer[role]
 }
 
 // Run serves until the context ends. It leaves its circuits standing, for the next run to adopt.
-// A value on reload makes it read the key file again.
+// A value on reload makes it read the key file and the API's certificate again.
 func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slog.Logger) error {
-	c := &controller{
-		config: settings, log: log, started: time.Now(), jobs: map[string]chan reconcile.Job{}, calls: make(daemon.Calls, 1024),
-		outboxes: map[reconcile.SessionID]chan<- wire.Message{}, rejected: map[string]rejection{},
-	}
+	c := &controller{config: settings, log: log, started: time.Now(), journal: api.NewJournal(log)}
 	keys, err := config.ReadKeys(settings.KeyFile)
 	if err != nil {
 		return settings.file.Errorf("key_file", "%w", err)
@@ -55,7 +48,7 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 		return settings.file.Errorf("listen", "%w", err)
 	}
 	defer agents.Close()
-	operators, err := settings.API.Listen.Listen()
+	operators, err := c.listenForOperators()
 	if err != nil {
 		return settings.file.Errorf("api.listen", "api.listen: %w", err)
 	}
@@ -65,96 +58,65 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 		return settings.file.Errorf("state_dir", "%w", err)
 	}
 	defer commands.Release()
-	if c.store, err = store.Open(ctx, settings.StateDir); err != nil {
+	if c.local, err = store.Open(ctx, settings.StateDir); err != nil {
 		return err
 	}
-	defer c.store.Close()
-	recorded, err := c.store.Circuits(ctx)
-	if err != nil {
-		return fmt.Errorf("read the records in %s: %w", settings.StateDir, err)
-	}
-	c.fabric = reconcile.New(settings.settings(), recorded)
+	defer c.local.Close()
 	return c.serve(ctx, agents, operators, commands, reload)
 }
 
+func (c *controller) listenForOperators() (net.Listener, error) {
+	if err := c.loadCertificate(); err != nil {
+		return nil, err
+	}
+	listener, err := c.config.API.Listen.Listen()
+	if err != nil {
+		return nil, err
+	} else if c.certificate.Load() == nil {
+		c.url = "http://" + listener.Addr().String()
+		return listener, nil
+	}
+	c.url = "https://" + listener.Addr().String()
+	return tls.NewListener(listener, &tls.Config{
+		MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.certificate.Load(), nil },
+	}), nil
+}
+
+func (c *controller) loadCertificate() error {
+	if c.config.API.CertFile == "" {
+		return nil
+	}
+	certificate, err := readCertificate(c.config.API.CertFile, c.config.API.KeyFile)
+	if err == nil {
+		c.certificate.Store(certificate)
+	}
+	return err
+}
+
+func (c *controller) reload() {
+	config.ReloadKeys(c.config.KeyFile, &c.keys, c.log)
+	if err := c.loadCertificate(); err != nil {
+		c.log.Error("keeping the API's old certificate", "error", err)
+	}
+}
+
 func (c *controller) serve(ctx context.Context, agents, operators, commands net.Listener, reload <-chan os.Signal) error {
-	token, err := api.Token(c.config.StateDir)
+	tokens, err := api.LoadTokens(c.config.StateDir)
 	if err != nil {
 		return err
 	}
-	c.log.Info("controller started", "agents", agents.Addr().String(), "api", "http://"+operators.Addr().String())
 	group, ctx := errgroup.WithContext(ctx)
-	for _, sw := range c.config.Switches {
-		jobs := make(chan reconcile.Job, 1)
-		c.jobs[sw.Name] = jobs
-		group.Go(func() error { c.driveSwitch(ctx, sw, jobs); return nil })
+	work, err := c.takeRole(ctx)
+	if err != nil {
+		return err
 	}
-	routes := api.Routes(c.askStatus, c.askFlows)
+	c.log.Info("controller started", "agents", agents.Addr().String(), "api", c.url)
+	routes := api.Routes(c, c.journal)
 	group.Go(func() error { return daemon.Serve(ctx, commands, routes) })
-	group.Go(func() error { return daemon.Serve(ctx, operators, api.RequireToken(token, routes)) })
+	group.Go(func() error { return daemon.Serve(ctx, operators, tokens.Require(routes)) })
 	group.Go(func() error { daemon.Accept(ctx, agents, maxAgents, c.serveAgent); return nil })
-	group.Go(func() error {
-		config.OnSignal(ctx, reload, func() { config.ReloadKeys(c.config.KeyFile, &c.keys, c.log) })
-		return nil
-	})
-	group.Go(func() error { c.loop(ctx); return nil })
+	group.Go(func() error { config.OnSignal(ctx, reload, c.reload); return nil })
+	group.Go(work)
+	defer c.log.Info("controller stopped")
 	return group.Wait()
-}
-
-func (c *controller) loop(ctx context.Context) {
-	timer, review := time.NewTimer(0), time.NewTicker(time.Second)
-	defer timer.Stop()
-	defer review.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			c.log.Info("controller stopped")
-			return
-		case call := <-c.calls:
-			call()
-		case now := <-review.C:
-			c.warnings.Update(c.log, c.currentWarnings(now))
-		case <-timer.C:
-		}
-		// Under load, one decision covers all the reports that have piled up.
-		for range len(c.calls) {
-			(<-c.calls)()
-		}
-		work := c.fabric.Advance(time.Now())
-		c.carryOut(work)
-		if !work.Next.IsZero() {
-			timer.Reset(time.Until(work.Next))
-		}
-	}
-}
-
-func (c *controller) carryOut(work reconcile.Work) {
-	for _, job := range work.Jobs {
-		c.jobs[job.Switch] <- job // A switch has one job at a time, so there is room.
-	}
-	for _, notice := range work.Notices {
-		// An agent that reads nothing is about to be disconnected, and is not waited for.
-		select {
-		case c.outboxes[notice.Session] <- notice.Message:
-		default:
-		}
-	}
-	for _, event := range work.Events {
-		c.log.Info("circuit "+event.What, "switch", event.Circuit.Switch, "ports", event.Circuit.String(),
-			"ends", fmt.Sprint(event.Ends[0], " ", event.Ends[1]))
-	}
-}
-
-func (c *controller) askStatus(ctx context.Context) (api.Status, error) {
-	return daemon.Ask(ctx, c.calls, func() api.Status {
-		now := time.Now()
-		return api.Status{
-			Role: daemon.Controller, Listen: string(c.config.Listen), Uptime: now.Sub(c.started).Seconds(),
-			Hosts: c.fabric.Hosts(), Switches: c.fabric.Switches(), Circuits: c.fabric.Circuits(now), Warnings: c.currentWarnings(now),
-		}
-	})
-}
-
-func (c *controller) askFlows(ctx context.Context) (api.Flows, error) {
-	return daemon.Ask(ctx, c.calls, func() api.Flows { return api.Flows{Demand: c.fabric.Demand(time.Now())} })
 }

@@ -22,7 +22,7 @@ type Draft struct {
 	Arguments []string
 	// Password, unless empty, is saved beside the config in place of a given password_file.
 	Password string
-	// Ports are like 1=a/eth1.
+	// Ports are like 1=a/eth1, or like 1 and 1-8 where trials are to find the hosts.
 	Ports []string
 }
 
@@ -137,6 +137,13 @@ func (d Draft) text(dir string) string {
 		setting(fmt.Sprintf("    %s: %s", key, value), meanings[key])
 	}
 	setting("    # link_up_timeout: 10s", "how long links may take to come up on a new circuit")
+	if slices.ContainsFunc(d.Ports, func(port string) bool { return !strings.Contains(port, "=") }) {
+		setting("    ports:", "trials find who is on each; no other port is ever touched")
+		for _, port := range d.Ports {
+			setting("      - "+scalar(port), "")
+		}
+		return text.String()
+	}
 	setting("    ports:", "switch port: host/interface; no other port is ever touched")
 	for _, port := range d.Ports {
 		number, end, _ := strings.Cut(port, "=")

@@ -2,8 +2,6 @@ package controller
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"os/exec"
@@ -19,6 +17,7 @@ import (
 	"lightpath/internal/controller/driver"
 	"lightpath/internal/controller/driver/line"
 	"lightpath/internal/controller/driver/openflow"
+	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/fabric"
 	"lightpath/internal/kernel"
 )
@@ -60,8 +59,10 @@ type SwitchConfig struct {
 	HostKey      []string            `yaml:"host_key"`
 	DatapathID   openflow.DatapathID `yaml:"datapath_id"`
 
-	Ports  map[string]fabric.HostPort `yaml:"ports"`
-	Fibres map[string]struct {
+	Ports    Ports    `yaml:"ports"`
+	NoAgent  []string `yaml:"no_agent"`
+	NoTrials bool     `yaml:"no_trials"`
+	Fibres   map[string]struct {
 		Ingress string `yaml:"ingress"`
 		Egress  string `yaml:"egress"`
 	} `yaml:"fibres"`
@@ -76,7 +77,7 @@ type SwitchConfig struct {
 	dir      string
 	password string
 	identity ssh.Signer
-	ports    map[int]fabric.HostPort
+	ports    map[int]reconcile.Plug
 	fibres   map[int]driver.Pair
 }
 
@@ -203,45 +204,6 @@ func (sw *SwitchConfig) readCredentials(in section) (err error) {
 		return in.blame("identity_file", "identity_file: %w", err)
 	} else if sw.identity, err = ssh.ParsePrivateKey(text); err != nil {
 		return in.blame("identity_file", "identity_file: %w; give %s", err, meanings["identity_file"])
-	}
-	return nil
-}
-
-func (sw *SwitchConfig) parsePorts(in section) error {
-	sw.ports = map[int]fabric.HostPort{}
-	for _, text := range slices.Sorted(maps.Keys(sw.Ports)) {
-		number, err := sw.kind.port(text)
-		if _, twice := sw.ports[number]; twice {
-			err = fmt.Errorf("port %d is given twice; remove one", number)
-		}
-		if err != nil {
-			return in.blame("ports."+text, "%w", err)
-		}
-		sw.ports[number] = sw.Ports[text]
-	}
-	if len(sw.ports) < 2 {
-		return in.blame("ports", "a switch needs at least two `ports`; write them like {1: a/eth1, 2: b/eth1}")
-	}
-	return nil
-}
-
-func (sw *SwitchConfig) parseFibres(in section) error {
-	sw.fibres = map[int]driver.Pair{}
-	for _, text := range slices.Sorted(maps.Keys(sw.Fibres)) {
-		pair := sw.Fibres[text]
-		number, badPort := sw.kind.port(text)
-		ingress, badIngress := sw.kind.port(pair.Ingress)
-		egress, badEgress := sw.kind.port(pair.Egress)
-		err := cmp.Or(badPort, badIngress, badEgress)
-		if _, listed := sw.ports[number]; badPort == nil && !listed {
-			err = fmt.Errorf("port %s is not among the `ports`; add it there, or remove it here", text)
-		} else if pair.Ingress == "" || pair.Egress == "" {
-			err = errors.New("a port has two fibres; write them like {ingress: 1, egress: 33}")
-		}
-		if err != nil {
-			return in.blame("fibres."+text, "fibres: %w", err)
-		}
-		sw.fibres[number] = driver.Pair{Ingress: ingress, Egress: egress}
 	}
 	return nil
 }

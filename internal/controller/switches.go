@@ -6,27 +6,29 @@ import (
 
 	"lightpath/internal/controller/driver"
 	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/controller/record"
 	"lightpath/internal/fabric"
-	"lightpath/internal/schedule"
 )
 
 // driveSwitch does one switch's jobs, so that a switch that hangs delays no other.
-func (c *controller) driveSwitch(ctx context.Context, sw SwitchConfig, jobs <-chan reconcile.Job) {
-	device := sw.Open(tracer(c.config.Trace, sw.Name))
+func (l *leader) driveSwitch(ctx context.Context, sw SwitchConfig, jobs <-chan reconcile.Job) {
+	device := sw.Open(tracer(l.config.Trace, sw.Name))
 	defer device.Close()
+	device.MayWrite = l.store.Confirm
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case job := <-jobs:
-			outcome := c.doJob(ctx, device, job)
-			c.calls.Post(ctx, func() { c.fabric.Finished(time.Now(), sw.Name, outcome) })
+			outcome := l.doJob(ctx, device, job)
+			l.calls.Post(ctx, func() { l.fabric.Finished(time.Now(), sw.Name, outcome) })
 		}
 	}
 }
 
-func (c *controller) doJob(ctx context.Context, device *driver.Switch, job reconcile.Job) (outcome reconcile.Outcome) {
-	if outcome.StoreErr = c.store.Update(ctx, onSwitch(job.Switch, job.Forget), onSwitch(job.Switch, job.Add), time.Now()); outcome.StoreErr != nil {
+func (l *leader) doJob(ctx context.Context, device *driver.Switch, job reconcile.Job) (outcome reconcile.Outcome) {
+	change := record.Change{Drop: recordsOf(job.Switch, job.Forget), Put: recordsOf(job.Switch, job.Add)}
+	if outcome.StoreErr = l.store.Write(ctx, change); outcome.StoreErr != nil {
 		job.Add = nil
 	}
 	if len(job.Remove)+len(job.Add) > 0 {
@@ -52,10 +54,9 @@ func measure(ctx context.Context, device *driver.Switch, circuits []fabric.Circu
 	return measured
 }
 
-func onSwitch(name string, circuits []fabric.Circuit) []schedule.Circuit {
-	var named []schedule.Circuit
+func recordsOf(onSwitch string, circuits []fabric.Circuit) (records []record.Record) {
 	for _, circuit := range circuits {
-		named = append(named, schedule.Circuit{Switch: name, Circuit: circuit})
+		records = append(records, record.Circuit{Switch: onSwitch, Ports: [2]int{circuit.A, circuit.B}, Ordered: time.Now().UTC()})
 	}
-	return named
+	return records
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,9 +15,13 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"os/user"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"lightpath/internal/config"
 )
 
 const patience = 5 * time.Second
@@ -62,44 +68,83 @@ func Find(stateDir string) (*Client, error) {
 	return nil, fmt.Errorf("%w in %s; start an agent or a controller, or give its --state-dir", ErrNoDaemon, strings.Join(slices.Compact(tried), " or "))
 }
 
-// Remote reaches a controller's API.
-func Remote(address, token string) (*Client, error) {
-	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
+// Remote reaches a controller's API. It trusts the system's authorities, unless it is given others.
+func Remote(address, token string, authority *x509.CertPool) (*Client, error) {
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
 		return nil, fmt.Errorf("%q is not a URL; write it like http://127.0.0.1:7401", address)
+	} else if parsed.Scheme == "http" && !config.Address(net.JoinHostPort(parsed.Hostname(), "80")).Loopback() {
+		return nil, fmt.Errorf("the token would cross the network in clear to %s; use https", parsed.Host)
 	}
-	return &Client{Role: Controller, base: strings.TrimSuffix(address, "/"), token: token, transport: &http.Transport{DisableKeepAlives: true}}, nil
+	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: authority, MinVersion: tls.VersionTLS12}}
+	return &Client{Role: Controller, base: strings.TrimSuffix(address, "/"), token: token, transport: transport}, nil
+}
+
+// Problem is a daemon's refusal, in the form of RFC 9457.
+type Problem struct {
+	Status int
+	Detail string
+	Errors []struct {
+		Message, Location string
+		Value             any
+	}
+}
+
+func (p *Problem) Error() string {
+	if p.Detail == "validation failed" && len(p.Errors) > 0 {
+		return fmt.Sprintf("%s: %s; correct it", p.Errors[0].Location, p.Errors[0].Message)
+	}
+	return p.Detail
 }
 
 // Get reads a route into result.
 func (c *Client) Get(ctx context.Context, route string, result any) error {
-	return c.call(ctx, http.MethodGet, route, nil, result)
+	return c.Call(ctx, http.MethodGet, route, nil, result)
 }
 
 // Post invokes a route, and reads its reply into result.
 func (c *Client) Post(ctx context.Context, route string, argument, result any) error {
-	body, err := json.Marshal(argument)
-	if err != nil {
-		return err
-	}
-	return c.call(ctx, http.MethodPost, route, body, result)
+	return c.Call(ctx, http.MethodPost, route, argument, result)
 }
 
-func (c *Client) call(ctx context.Context, method, route string, body []byte, result any) error {
+// Call is Post with any method. A refusal is a *Problem.
+func (c *Client) Call(ctx context.Context, method, route string, argument, result any) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	var body []byte
+	if argument != nil {
+		if body, err = json.Marshal(argument); err != nil {
+			return err
+		}
+	}
 	request, err := http.NewRequestWithContext(ctx, method, c.base+route, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
-	request.Header.Set("Authorization", "Bearer "+c.token)
+	request.Header = http.Header{"Authorization": {"Bearer " + c.token}, "Content-Type": {"application/json"}, "Lightpath-User": {userName()}}
 	response, err := c.transport.RoundTrip(request)
-	if err != nil {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return fmt.Errorf("%w; use a name that the certificate has, and give its authority with --ca-file", err)
+	} else if err != nil {
 		return fmt.Errorf("the %s does not answer (%w); check that it runs, and is not stopped or frozen", c.Role, err)
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		reason, _ := io.ReadAll(io.LimitReader(response.Body, 1000))
-		return fmt.Errorf("%s: %s", c.Role, strings.Join(strings.Fields(string(reason)), " "))
+	if response.StatusCode == http.StatusOK {
+		return json.NewDecoder(response.Body).Decode(result)
 	}
-	return json.NewDecoder(response.Body).Decode(result)
+	reason, _ := io.ReadAll(io.LimitReader(response.Body, 4000))
+	problem := &Problem{Status: response.StatusCode}
+	if json.Unmarshal(reason, problem) != nil {
+		problem.Detail = fmt.Sprintf("%s: %s", c.Role, strings.Join(strings.Fields(string(reason)), " "))
+	}
+	return problem
+}
+
+// userName is who runs the command, for the controller's log.
+func userName() string {
+	name := os.Getenv("SUDO_USER")
+	if current, err := user.Current(); name == "" && err == nil {
+		name = current.Username
+	}
+	return regexp.MustCompile(`^[\w.@+ -]{0,64}`).FindString(name)
 }

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -133,7 +134,13 @@ func ParseHostPort(text string) (HostPort, error) {
 	return HostPort{host, port}, nil
 }
 
-func (h HostPort) String() string { return h.Host + "/" + h.Port }
+// String is empty for no port.
+func (h HostPort) String() string {
+	if h == (HostPort{}) {
+		return ""
+	}
+	return h.Host + "/" + h.Port
+}
 
 // MarshalText gives the form a/eth1.
 func (h HostPort) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
@@ -155,20 +162,27 @@ func Join(a, b int) Circuit { return Circuit{min(a, b), max(a, b)} }
 
 func (c Circuit) String() string { return fmt.Sprintf("%d-%d", c.A, c.B) }
 
-// Ends names what is plugged into its two ports. A port that the cabling lacks gives an empty name.
-func (c Circuit) Ends(cabling map[int]HostPort) (ends [2]string) {
-	for i, port := range []int{c.A, c.B} {
-		if end, known := cabling[port]; known {
-			ends[i] = end.String()
-		}
-	}
-	return ends
-}
-
 // FormatPrefix prints a prefix, and a single address without its length.
 func FormatPrefix(prefix netip.Prefix) string {
 	if prefix.IsSingleIP() {
 		return prefix.Addr().String()
 	}
 	return prefix.String()
+}
+
+// Tournament pairs ports so that each meets every other in as many rounds: one stays, and the others circle it.
+// With an odd number, one sits out.
+func Tournament(ports []int, round int) (circuits []Circuit) {
+	seats := slices.Clone(ports)
+	if len(seats)%2 == 1 {
+		seats = append(seats, 0)
+	}
+	turn := 1 + round%(len(seats)-1)
+	seats = slices.Concat(seats[:1], seats[turn:], seats[1:turn])
+	for i := range len(seats) / 2 {
+		if circuit := Join(seats[i], seats[len(seats)-1-i]); circuit.A != 0 {
+			circuits = append(circuits, circuit)
+		}
+	}
+	return circuits
 }

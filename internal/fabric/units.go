@@ -152,13 +152,21 @@ func (s Share) String() string { return threeDigits(float64(s)*100) + "%" }
 // Type names the value in help texts.
 func (*Share) Type() string { return "percent" }
 
-// ParseDuration reads forms such as 25ms, "2 s" and 1m30s.
+// ParseDuration reads forms such as 25ms, "2 s", 1m30s and 7d.
 func ParseDuration(text string) (time.Duration, error) {
-	duration, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
-	if err != nil || duration < 0 {
+	const day, longest = 24 * time.Hour, 100 * 366
+	days, rest, hasDays := strings.Cut(strings.ToLower(strings.ReplaceAll(text, " ", "")), "d")
+	if !hasDays {
+		days, rest = "0", days
+	} else if rest == "" {
+		rest = "0"
+	}
+	count, badDays := strconv.ParseUint(days, 10, 16)
+	duration, err := time.ParseDuration(rest)
+	if err != nil || badDays != nil || duration < 0 || count > longest || duration > longest*day {
 		return 0, fmt.Errorf("%q is not a length of time; write it with a unit, like 25ms or 2s", text)
 	}
-	return duration, nil
+	return time.Duration(count)*day + duration, nil
 }
 
 // FormatSeconds prints a length of time to three digits.

@@ -64,6 +64,9 @@ const (
 	CircuitUnused         Code = "circuit_unused"
 	Miswired              Code = "miswired"
 	StoreFailed           Code = "store_failed"
+	PortNotFound          Code = "port_not_found"
+	BookingUnmet          Code = "booking_unmet"
+	NoLeader              Code = "no_leader"
 )
 
 type texts struct{ cause, remedy string }
@@ -221,5 +224,14 @@ var catalog = map[Code]texts{
 		"correct the switch's `ports` in the config, or the cabling"},
 	StoreFailed: {
 		"no new circuits, since they cannot be recorded: {detail}",
-		"check the space in state_dir with `df`"},
+		"check the space in state_dir with `df`, or with etcd, `etcdctl alarm list`"},
+	PortNotFound: {
+		"trials have not found {peer}/{interface} on any switch",
+		"check its cable, and that its switch port is among the `ports`; trials need an idle port of another host, and go on"},
+	BookingUnmet: {
+		"{peer} has no working circuit: {detail}",
+		"`lightpath circuit list` follows it; run `lightpath doctor` on both hosts"},
+	NoLeader: {
+		"no new circuits, since no controller can lead: {detail}",
+		"check etcd with `etcdctl endpoint health`, and `etcd` in the config"},
 }

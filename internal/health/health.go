@@ -36,13 +36,19 @@ func (c Code) Warn(about About) Warning {
 // Codes lists every code.
 func Codes() []Code { return slices.Sorted(maps.Keys(catalog)) }
 
+// Compare orders warnings by code, and then by cause.
+func Compare(a, b Warning) int {
+	return cmp.Or(cmp.Compare(a.Code, b.Code), cmp.Compare(a.Cause, b.Cause))
+}
+
 // Tidy sorts warnings and drops repeats. The result is never nil, so that JSON shows a list.
 func Tidy(warnings []Warning) []Warning {
-	slices.SortFunc(warnings, func(a, b Warning) int {
-		return cmp.Or(cmp.Compare(a.Code, b.Code), cmp.Compare(a.Cause, b.Cause))
-	})
+	slices.SortFunc(warnings, Compare)
 	return append([]Warning{}, slices.Compact(warnings)...)
 }
+
+// Log writes the warning to a daemon's log.
+func (w Warning) Log(log *slog.Logger) { log.Warn(w.Cause, "code", w.Code, "remedy", w.Remedy) }
 
 // Log writes each warning to a daemon's log once, when it appears.
 type Log struct{ shown []Warning }
@@ -51,7 +57,7 @@ type Log struct{ shown []Warning }
 func (l *Log) Update(log *slog.Logger, current []Warning) {
 	for _, warning := range current {
 		if !slices.Contains(l.shown, warning) {
-			log.Warn(warning.Cause, "code", warning.Code, "remedy", warning.Remedy)
+			warning.Log(log)
 		}
 	}
 	l.shown = current

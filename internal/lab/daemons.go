@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,8 +39,10 @@ func (l *Lab) startDaemons(ctx context.Context) error {
 // DaemonArgs is the command line of a node's daemon.
 func (l *Lab) DaemonArgs(node string) []string {
 	switch node {
-	case Controller:
-		return []string{"lightpath", "controller", "--config", l.Path("controller.yaml")}
+	case Controller, Standby:
+		return []string{"lightpath", "controller", "--config", l.Path(node + ".yaml")}
+	case Etcd:
+		return []string{"etcd", "--data-dir", l.Path(Etcd, "data"), "--listen-client-urls", l.EtcdURL(), "--advertise-client-urls", l.EtcdURL()}
 	case Switch:
 		args := []string{
 			"lightpath", "softswitch", "--password-file", l.Path("switch.password"), "--listen", l.ConsoleAddress(),
@@ -59,8 +62,8 @@ func (l *Lab) DaemonArgs(node string) []string {
 			args = append(args, "--speed", fmt.Sprintf("%s=%dbit", portName(i), link.Rate))
 		}
 	}
-	if l.Wiring == Circuits {
-		args = append(args, "--controller", l.ControllerAddress())
+	for _, controller := range l.Controllers() {
+		args = append(args, "--controller", l.addressForAgents(controller))
 	}
 	return append(args, l.AgentArgs...)
 }
@@ -89,9 +92,16 @@ func (l *Lab) StartDaemonAs(ctx context.Context, node string, args []string) err
 		if process.Ended() {
 			return nil
 		}
-		if node == Switch {
+		switch node {
+		case Switch:
 			_, err := l.Circuits(ctx)
 			return err
+		case Etcd:
+			conn, err := l.Dial(ctx, Etcd, "tcp", strings.TrimPrefix(l.EtcdURL(), "http://"))
+			if err != nil {
+				return err
+			}
+			return conn.Close()
 		}
 		return l.ask(ctx, node, daemon.StatusRoute, &struct{}{})
 	})
@@ -170,10 +180,27 @@ func (l *Lab) AgentStatus(ctx context.Context, host string) (status agent.Status
 	return status, err
 }
 
-// ControllerStatus asks the controller.
-func (l *Lab) ControllerStatus(ctx context.Context) (status api.Status, err error) {
-	err = l.ask(ctx, Controller, daemon.StatusRoute, &status)
+// ControllerStatus asks the controller that leads.
+func (l *Lab) ControllerStatus(ctx context.Context) (api.Status, error) {
+	_, status, err := l.Leader(ctx)
 	return status, err
+}
+
+// Leader finds the controller that leads.
+func (l *Lab) Leader(ctx context.Context) (node string, status api.Status, err error) {
+	for _, node = range l.Controllers() {
+		if err = l.ask(ctx, node, daemon.StatusRoute, &status); err == nil && status.Leads {
+			return node, status, nil
+		}
+	}
+	return "", api.Status{}, cmp.Or(err, errors.New("no controller leads"))
+}
+
+// Cabling asks a node's controller what is on the switch's ports.
+func (l *Lab) Cabling(ctx context.Context, node string) ([]reconcile.CableStatus, error) {
+	var cabling api.Cabling
+	err := l.ask(ctx, node, api.CablingRoute, &cabling)
+	return cabling.Ports, err
 }
 
 // AwaitFabric waits until the running agents have reported to the controller, or without one, have found their peers.

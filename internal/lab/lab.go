@@ -90,8 +90,15 @@ func (l *Lab) Namespace(node string) string { return l.site.namespace(node) }
 func (l *Lab) addressedNodes() []string {
 	if l.Wiring != Circuits {
 		return l.HostNames()
+	} else if l.Standby {
+		return append(l.HostNames(), Switch, Etcd, Controller, Standby)
 	}
 	return append(l.HostNames(), Switch, Controller)
+}
+
+// Controllers names the nodes that run one.
+func (l *Lab) Controllers() []string {
+	return slices.DeleteFunc(l.addressedNodes(), func(node string) bool { return node != Controller && node != Standby })
 }
 
 func (l *Lab) writeFiles() error {
@@ -99,11 +106,32 @@ func (l *Lab) writeFiles() error {
 	for _, node := range l.addressedNodes() {
 		hosts += fmt.Sprintf("%v %s\n%v %[2]s6\n", l.Addr(node), node, l.Addr6(node))
 	}
-	var ports []string
-	for _, end := range l.portEnds() {
-		ports = append(ports, fmt.Sprintf("%d: %v", end.number, end.HostPort))
+	for _, node := range l.Controllers() {
+		if err := os.WriteFile(l.Path(node+".yaml"), []byte(l.controllerConfig(node)), 0o600); err != nil {
+			return err
+		}
 	}
-	controller := fmt.Sprintf(`listen: %s
+	return cmp.Or(
+		os.WriteFile(l.Path("hosts"), []byte(hosts), 0o644),
+		wire.WriteKeyFile(l.Path("fabric.key")),
+		wire.WriteKeyFile(l.Path("switch.password")),
+		os.Mkdir(l.Path("bin"), 0o700),
+		os.Symlink(l.Binary, l.Path("bin", "lightpath")))
+}
+
+func (l *Lab) controllerConfig(node string) string {
+	var cables []string
+	for _, end := range l.portEnds() {
+		cables = append(cables, fmt.Sprintf("%d: %v", end.number, end.HostPort))
+	}
+	ports, more := "{"+strings.Join(cables, ", ")+"}", l.ControllerConfig
+	if l.FindCabling {
+		ports = fmt.Sprintf("[1-%d]", len(cables))
+	}
+	if l.Standby {
+		more += fmt.Sprintf("etcd: [%s]\n", l.EtcdURL())
+	}
+	return fmt.Sprintf(`listen: %s
 key_file: fabric.key
 state_dir: %s
 switches:
@@ -111,23 +139,21 @@ switches:
     driver: accelerator
     address: %s
     password_file: switch.password
-    ports: {%s}
+    ports: %s
     timeout: %v
     link_up_timeout: %v
-%s`, l.ControllerAddress(), Controller, l.ConsoleAddress(), strings.Join(ports, ", "),
-		5*time.Second+l.SwitchDelay, l.LinkUp+l.LinkUpTimeout, l.ControllerConfig)
-
-	return cmp.Or(
-		os.WriteFile(l.Path("hosts"), []byte(hosts), 0o644),
-		os.WriteFile(l.Path("controller.yaml"), []byte(controller), 0o600),
-		wire.WriteKeyFile(l.Path("fabric.key")),
-		wire.WriteKeyFile(l.Path("switch.password")),
-		os.Mkdir(l.Path("bin"), 0o700),
-		os.Symlink(l.Binary, l.Path("bin", "lightpath")))
+%s`, l.addressForAgents(node), node, l.ConsoleAddress(), ports, 5*time.Second+l.SwitchDelay, l.LinkUp+l.LinkUpTimeout, more)
 }
 
+func (l *Lab) addressForAgents(node string) string { return l.Addr(node).String() + ":7400" }
+
 // ControllerAddress is where agents connect.
-func (l *Lab) ControllerAddress() string { return l.Addr(Controller).String() + ":7400" }
+func (l *Lab) ControllerAddress() string { return l.addressForAgents(Controller) }
+
+const etcdPort = 2379
+
+// EtcdURL is where controllers meet.
+func (l *Lab) EtcdURL() string { return fmt.Sprintf("http://%v:%d", l.Addr(Etcd), etcdPort) }
 
 // ConsoleAddress is that of the software switch.
 func (l *Lab) ConsoleAddress() string { return l.Addr(Switch).String() + ":7423" }

@@ -41,9 +41,9 @@ func (c *cable) closeDelayLine() error {
 func (c *cable) farName() string { return c.near.Host + "-" + c.near.Port }
 
 func (l *Lab) buildNetwork() error {
-	nodes := append(l.HostNames(), Network, Switch)
-	if l.Wiring == Circuits {
-		nodes = append(nodes, Controller)
+	nodes := append(l.addressedNodes(), Network)
+	if l.Wiring != Circuits {
+		nodes = append(nodes, Switch)
 	}
 	for _, node := range nodes {
 		if err := l.site.create(node); err != nil {

@@ -16,6 +16,9 @@ const (
 	Controller = "controller"
 	// Switch holds the far ends of all ports, and runs the software switch at 198.18.0.253.
 	Switch = "switch"
+	// Standby runs a second controller, at 198.18.0.252, and Etcd the store of both, at 198.18.0.251.
+	Standby = "standby"
+	Etcd    = "etcd"
 	// Network holds the packet switch, and has no address.
 	Network = "network"
 )
@@ -76,6 +79,8 @@ type Options struct {
 	SwitchDelay, LinkUp time.Duration
 	// LinkUpTimeout is how much longer than that the controller waits for a path.
 	LinkUpTimeout time.Duration
+	// FindCabling lists the switch's ports without their hosts. Standby adds the nodes Standby and Etcd.
+	FindCabling, Standby bool
 	// AgentArgs are added to each agent's command line, and ControllerConfig to the controller's file.
 	AgentArgs        []string
 	ControllerConfig string
@@ -100,6 +105,8 @@ func (o Options) Check() error {
 		return fmt.Errorf("cables join hosts in pairs, and %d is odd; give --hosts 2", o.Hosts)
 	case len(o.Ports) < 1 || len(o.Ports) > maxPorts:
 		return fmt.Errorf("a host cannot have %d ports; give 1 to %d", len(o.Ports), maxPorts)
+	case o.Wiring != Circuits && (o.FindCabling || o.Standby):
+		return errors.New("only a circuit switch has controllers; give --wiring circuits")
 	case o.SwitchDelay < 0 || o.LinkUp < 0:
 		return errors.New("the delays of a switch cannot be negative; give one like 25ms")
 	}
@@ -132,6 +139,10 @@ func (o Options) hostNumber(node string) byte {
 		return 254
 	case Switch:
 		return 253
+	case Standby:
+		return 252
+	case Etcd:
+		return 251
 	}
 	return byte(slices.Index(o.HostNames(), node) + 1)
 }

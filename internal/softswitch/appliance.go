@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
-	"slices"
 	"sync"
 
 	"lightpath/internal/daemon"
@@ -88,26 +87,10 @@ func (a *appliance) beginCycle() {
 	a.cycle = &cycle{before: a.table.list(), stop: func() { cancel(); running.Wait() }}
 	running.Go(func() {
 		for round := 0; ctx.Err() == nil; round++ {
-			if err := a.table.replace(ctx, pairing(a.table.ports, round)); err != nil {
+			if err := a.table.replace(ctx, fabric.Tournament(a.table.ports, round)); err != nil {
 				a.log.Warn("cannot make a pairing of the cycle", "error", err)
 			}
 			daemon.Sleep(ctx, a.config.LinkUp+a.config.CycleTime)
 		}
 	})
-}
-
-// pairing is a round of a tournament: one port stays, and the others circle it. With an odd number, one sits out.
-func pairing(ports []int, round int) (circuits []fabric.Circuit) {
-	seats := slices.Clone(ports)
-	if len(seats)%2 == 1 {
-		seats = append(seats, 0)
-	}
-	turn := 1 + round%(len(seats)-1)
-	seats = slices.Concat(seats[:1], seats[turn:], seats[1:turn])
-	for i := range len(seats) / 2 {
-		if circuit := fabric.Join(seats[i], seats[len(seats)-1-i]); circuit.A != 0 {
-			circuits = append(circuits, circuit)
-		}
-	}
-	return circuits
 }

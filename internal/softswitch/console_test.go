@@ -101,8 +101,8 @@ func TestACycleMeetsEveryPairOnceAndRepeats(t *testing.T) {
 		ports := rapid.SliceOfNDistinct(rapid.IntRange(1, 99), 2, 20, rapid.ID).Draw(t, "ports")
 		rounds, met := len(ports)-1+len(ports)%2, map[fabric.Circuit]bool{}
 		for round := range rounds {
-			circuits := pairing(ports, round)
-			if err := checkFree(ports, nil, circuits); err != nil || !slices.Equal(circuits, pairing(ports, round+rounds)) {
+			circuits := fabric.Tournament(ports, round)
+			if err := checkFree(ports, nil, circuits); err != nil || !slices.Equal(circuits, fabric.Tournament(ports, round+rounds)) {
 				t.Fatalf("round %d is %v: %v", round, circuits, err)
 			}
 			for _, circuit := range circuits {

@@ -52,12 +52,12 @@ func Dial(ctx context.Context, address string, keys *Keys, hello Hello) (*Conn, 
 }
 
 // Accept authenticates a connection that the controller took. It closes raw if that fails.
-func Accept(ctx context.Context, raw net.Conn, keys *Keys) (*Conn, error) {
+func Accept(ctx context.Context, raw net.Conn, keys *Keys, hello Hello) (*Conn, error) {
 	config, err := tlsConfig(keys.controller, keys.agent)
 	if err != nil {
 		return nil, errors.Join(err, raw.Close())
 	}
-	conn, err := open(ctx, raw, tls.Server(raw, config), Hello{Versions: Spoken})
+	conn, err := open(ctx, raw, tls.Server(raw, config), hello)
 	if err == nil && conn.Peer.Name == "" {
 		return nil, errors.Join(ErrMalformed, raw.Close())
 	}

@@ -27,6 +27,10 @@ type Hello struct {
 	Versions Versions `json:"versions"`
 	Name     string   `json:"name,omitempty"`
 	Instance Instance `json:"instance,omitempty,string"`
+	// Standby is a controller that does not lead. It closes the connection when it comes to.
+	Standby bool `json:"standby,omitempty"`
+	// Term rises with each leader of controllers that share a store.
+	Term int64 `json:"term,omitempty"`
 }
 
 // PortNotice names a port of the agent.
@@ -47,6 +51,9 @@ type PortReport struct {
 	// Problem, if any, is the code of the reason why a circuit on the port would go unused.
 	Problem string       `json:"problem,omitempty"`
 	Paths   []PathReport `json:"paths,omitempty"`
+	Speed   fabric.Rate  `json:"speed_bps,omitempty"`
+	// Other is what its counters show beyond moved flows and probes, both ways together.
+	Other fabric.Rate `json:"other_bps,omitempty"`
 }
 
 // PathReport describes the path to one peer.
@@ -65,6 +72,8 @@ type Demand struct {
 	Bytes   uint64      `json:"sent_bytes"`
 	Rate    fabric.Rate `json:"rate_bps"`
 	Age     float64     `json:"age_s"`
+	// Streams is the number of links that the elephants could use at once.
+	Streams int `json:"streams,omitempty"`
 }
 
 // MaxDemand is the number of destinations in one report. An agent sends the fastest.
@@ -84,7 +93,7 @@ func (m *Message) valid() bool {
 
 func (r *Report) valid() bool {
 	for _, port := range r.Ports {
-		if fabric.CheckInterfaceName(port.Name) != nil || !objectionPattern.MatchString(port.Problem) ||
+		if fabric.CheckInterfaceName(port.Name) != nil || !objectionPattern.MatchString(port.Problem) || port.Speed < 0 || port.Other < 0 ||
 			slices.ContainsFunc(port.Paths, func(path PathReport) bool { return path.Peer.Host == "" || path.Rate < 0 }) {
 			return false
 		}

@@ -146,7 +146,7 @@ func connect(t *testing.T, agentKeys, controllerKeys *Keys, versions Versions) (
 		defer close(done)
 		var raw net.Conn
 		if raw, controllerErr = listener.Accept(); controllerErr == nil {
-			controller, controllerErr = Accept(context.Background(), raw, controllerKeys)
+			controller, controllerErr = Accept(context.Background(), raw, controllerKeys, Hello{Versions: Spoken})
 		}
 	}()
 	agent, agentErr = Dial(t.Context(), listener.Addr().String(), agentKeys, Hello{Versions: versions, Name: "a", Instance: 7})

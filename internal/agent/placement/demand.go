@@ -30,7 +30,11 @@ func (t *Table) Demand(now time.Time) []wire.Demand {
 		}
 		sum := &demand[places[key]]
 		sum.Bytes += e.Bytes
-		sum.Rate += e.Rate
+		if sum.Rate += e.Rate; e.Reason == Striped {
+			sum.Streams += fabric.MaxLinks
+		} else if e.Rate > 0 {
+			sum.Streams++
+		}
 		sum.Age = max(sum.Age, now.Sub(e.Started).Seconds())
 	}
 	slices.SortStableFunc(demand, func(a, b wire.Demand) int { return cmp.Compare(b.Rate, a.Rate) })

@@ -1,30 +1,54 @@
-// Package api is the controller's HTTP interface for operators.
+// Package api is the controller's HTTP interface for operators. It describes itself at /openapi.json.
 package api
 
 import (
 	"context"
-	"crypto/subtle"
 	"errors"
-	"io/fs"
 	"net/http"
-	"os"
-	"path/filepath"
+	"time"
 
-	"lightpath/internal/config"
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"lightpath/internal/controller/booking"
 	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/controller/record"
 	"lightpath/internal/daemon"
 	"lightpath/internal/health"
-	"lightpath/internal/wire"
 )
+
+// The routes that only a controller answers.
+const (
+	CablingRoute  = "/api/v1/cabling"
+	BookingsRoute = "/api/v1/bookings"
+	TopologyRoute = "/api/v1/topology"
+	DemandRoute   = "/api/v1/demand"
+	EventsRoute   = "/api/v1/events"
+)
+
+// Controller is what the API speaks for.
+type Controller interface {
+	Status(ctx context.Context) (Status, error)
+	Read(ctx context.Context, look func(*reconcile.Fabric, time.Time)) error
+	// Edit works a change out, stores it, and has the fabric take it.
+	Edit(ctx context.Context, author string, plan Plan) (record.Change, error)
+}
+
+// Plan works a change out, and makes none.
+type Plan func(*reconcile.Fabric, time.Time) (record.Change, error)
 
 // Status is what `lightpath status` shows of a controller.
 type Status struct {
 	Role     daemon.Role               `json:"role"`
 	Listen   string                    `json:"listen"`
 	Uptime   float64                   `json:"uptime_s"`
+	Leads    bool                      `json:"leads" doc:"False for a standby, whose lists are empty."`
+	Leader   string                    `json:"leader,omitempty" doc:"The controller that leads instead."`
+	Term     int64                     `json:"term,omitempty"`
 	Hosts    []reconcile.HostStatus    `json:"hosts"`
 	Switches []reconcile.SwitchStatus  `json:"switches"`
 	Circuits []reconcile.CircuitStatus `json:"circuits"`
+	Bookings []reconcile.BookingStatus `json:"bookings"`
 	Warnings []health.Warning          `json:"warnings"`
 }
 
@@ -33,33 +57,70 @@ type Flows struct {
 	Demand []reconcile.DemandStatus `json:"demand"`
 }
 
+// Cabling is what `lightpath circuit cabling` shows.
+type Cabling struct {
+	Ports []reconcile.CableStatus `json:"ports"`
+}
+
+type reply[T any] struct{ Body T }
+
+type routes struct {
+	Controller
+	api huma.API
+}
+
 // Routes serves the API without asking who calls.
-func Routes(status func(context.Context) (Status, error), flows func(context.Context) (Flows, error)) http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET "+daemon.StatusRoute, daemon.Reply(status))
-	mux.Handle("GET "+daemon.FlowsRoute, daemon.Reply(flows))
+func Routes(controller Controller, journal *Journal) *http.ServeMux {
+	mux, settings := http.NewServeMux(), huma.DefaultConfig("Lightpath", "1")
+	// The library's own page loads from outside, and its hook adds keys to each reply.
+	settings.DocsPath, settings.SchemasPath, settings.CreateHooks = "", "", nil
+	settings.Info.Description = "Send the token from the controller's state_dir as a bearer token. The one in read-token may only GET."
+	settings.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
+	settings.Security = []map[string][]string{{"token": {}}}
+	r := routes{controller, humago.New(mux, settings)}
+
+	register(r, http.MethodGet, daemon.StatusRoute, "get-status", "Hosts, switches, circuits, bookings and warnings",
+		func(ctx context.Context, _ *struct{}) (Status, error) { return controller.Status(ctx) })
+	view(r, daemon.FlowsRoute, "get-flows", "The demand that agents report, and why each has or lacks a circuit",
+		func(f *reconcile.Fabric, now time.Time) Flows { return Flows{f.Demand(now)} })
+	view(r, CablingRoute, "get-cabling", "What is on each switch port", func(f *reconcile.Fabric, _ time.Time) Cabling { return Cabling{f.Cabling()} })
+	r.addBookings()
+	r.addDemand()
+	r.addEvents(journal)
 	return mux
 }
 
-// Token reads the operators' token from the state directory, and makes one at the first start.
-func Token(stateDir string) (string, error) {
-	path := filepath.Join(stateDir, "token")
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		if err := wire.WriteKeyFile(path); err != nil {
-			return "", err
+func register[In, Out any](r routes, method, path, id, summary string, handle func(context.Context, *In) (Out, error)) {
+	operation := huma.Operation{Method: method, Path: path, OperationID: id, Summary: summary}
+	huma.Register(r.api, operation, func(ctx context.Context, in *In) (*reply[Out], error) {
+		out, err := handle(ctx, in)
+		if err != nil {
+			return nil, problem(err)
 		}
-	}
-	return config.ReadSecret(path)
+		return &reply[Out]{out}, nil
+	})
 }
 
-// RequireToken lets through only requests that carry the token.
-func RequireToken(token string, next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			http.Error(w, "the token is missing or wrong; it is in the file `token` in the controller's state_dir", http.StatusUnauthorized)
-			return
-		}
-		next.ServeHTTP(w, r)
+func view[Out any](r routes, path, id, summary string, look func(*reconcile.Fabric, time.Time) Out) {
+	register(r, http.MethodGet, path, id, summary, func(ctx context.Context, _ *struct{}) (out Out, _ error) {
+		err := r.Read(ctx, func(f *reconcile.Fabric, now time.Time) { out = look(f, now) })
+		return out, err
 	})
+}
+
+// problem gives a refusal's particulars as details, for programs.
+func problem(err error) error {
+	refusal, refused := errors.AsType[*booking.Refusal](err)
+	if !refused {
+		return huma.Error503ServiceUnavailable(err.Error())
+	}
+	var details []error
+	if part, isPart := errors.AsType[booking.TopologyError](err); isPart {
+		details = append(details, &huma.ErrorDetail{Message: "the circuit that is refused", Location: "body.circuits", Value: part.Place})
+	}
+	if refusal.InTheWay != nil {
+		details = append(details, &huma.ErrorDetail{Message: "the booking that is in the way", Location: "in_the_way", Value: refusal.InTheWay})
+	}
+	status := map[booking.Kind]int{booking.Invalid: http.StatusUnprocessableEntity, booking.NotFound: http.StatusNotFound, booking.Clash: http.StatusConflict}
+	return huma.NewError(status[refusal.Kind], refusal.Text, details...)
 }

@@ -66,6 +66,8 @@ type Entry struct {
 	Inactive bool
 	// Foreign says that it is marked as someone else's. Most switches keep no such mark.
 	Foreign bool
+	// Bytes is what the fibre has carried, if the switch counts that.
+	Bytes uint64
 }
 
 // Power is in dBm, where a fibre enters the switch and where it leaves. An end without a meter has nil.
@@ -101,6 +103,8 @@ type Connection struct {
 	// Half says that it does not carry both directions.
 	Half    bool
 	Foreign bool
+	// Bytes is the sum of its entries'.
+	Bytes uint64
 }
 
 // Batch is a set of changes.

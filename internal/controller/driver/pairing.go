@@ -57,16 +57,18 @@ func (p pairing) ports(f Fibre) Fibre {
 
 // connections joins the two directions of each circuit.
 func (p pairing) connections(table []Entry) (connections []Connection) {
-	present := map[Entry]bool{}
+	present, bytes := map[Entry]bool{}, map[fabric.Circuit]uint64{}
 	for _, entry := range table {
 		entry.Fibre = p.ports(entry.Fibre)
+		bytes[fabric.Join(entry.From, entry.To)] += entry.Bytes
+		entry.Bytes = 0
 		present[entry] = true
 	}
 	seen := map[Connection]bool{}
 	for entry := range present {
 		circuit := fabric.Join(entry.From, entry.To)
 		both := present[Entry{Fibre: entry.Fibre, Foreign: entry.Foreign}] && present[Entry{Fibre: entry.Reverse(), Foreign: entry.Foreign}]
-		connection := Connection{Circuit: circuit, Half: !both || circuit.A == 0 || circuit.A == circuit.B, Foreign: entry.Foreign}
+		connection := Connection{Circuit: circuit, Half: !both || circuit.A == 0 || circuit.A == circuit.B, Foreign: entry.Foreign, Bytes: bytes[circuit]}
 		if circuit.B != 0 && !seen[connection] {
 			seen[connection], connections = true, append(connections, connection)
 		}

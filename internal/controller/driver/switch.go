@@ -22,6 +22,9 @@ type Layout struct {
 // Switch drives a Device, from one goroutine. Many devices take over a busy port without a word, and say yes
 // to mean only that they have understood. So it lists before it changes anything, and believes only the table after.
 type Switch struct {
+	// MayWrite, unless nil, is asked before each order, which its error stops.
+	MayWrite func(context.Context) error
+
 	device Device
 	layout Layout
 
@@ -135,6 +138,10 @@ func (s *Switch) order(ctx context.Context, circuits []fabric.Circuit,
 	}
 	if len(fibres) == 0 {
 		return verdict{}, nil
+	} else if s.MayWrite != nil {
+		if err := s.MayWrite(ctx); err != nil {
+			return verdict{}, err
+		}
 	}
 	refusal, err := change(ctx, fibres)
 	if err != nil {

@@ -18,17 +18,44 @@ const (
 	newDemandAge = time.Second
 )
 
-// pairState is kept for two hosts while they have demand, or a failure to remember.
-type pairState struct {
-	// rate is the demand, both ways together.
-	rate fabric.Rate
-	// served says that a path carries it, whoever made that path.
-	served  bool
-	waiting time.Time
+// pairKey is two hosts, in order of name.
+type pairKey [2]string
+
+func pairOf(a, b string) pairKey { return pairKey{min(a, b), max(a, b)} }
+
+// pair is kept for two hosts while they have demand, a circuit, or a past to remember.
+type pair struct {
+	schedule.Usage
+	tally
 
 	failures int
 	retry    time.Time
 	failure  health.Warning
+	// noMoreUntil keeps them from another circuit after one too many.
+	noMoreUntil time.Time
+}
+
+// tally is counted anew in each Advance.
+type tally struct {
+	// reported and streams are what the agents say, by direction.
+	reported [2]fabric.Rate
+	streams  [2]int
+	posted   fabric.Rate
+	// age is how long the demand has lasted, or is said to.
+	age time.Duration
+	// served says that a path carries it, whoever made that path.
+	served, mentioned bool
+
+	// circuits counts those that stand or are on their way, busy those in use, and full those in use to their speed.
+	circuits, busy, full int
+}
+
+// want is one entry of an agent's demand.
+type want struct {
+	*wire.Demand
+	pair      *pair
+	direction int
+	served    bool
 }
 
 // Reason says why demand has or lacks a circuit: one of those below, or a health.Code.
@@ -44,6 +71,8 @@ const (
 	NoCommonSwitch     Reason = "no_common_switch"
 	PortUnavailable    Reason = "port_unavailable"
 	WaitingForPort     Reason = "waiting_for_port"
+	PortBooked         Reason = "port_booked"
+	TooBrief           Reason = "too_brief"
 )
 
 // destination finds the host that some demand is for. If no circuit could take it, it gives the reason.
@@ -61,25 +90,49 @@ func (f *Fabric) destination(from string, demand wire.Demand) (host string, obst
 }
 
 func (f *Fabric) tallyDemand(now time.Time) {
-	for _, state := range f.pairs {
-		state.rate, state.served = 0, false
-	}
-	for name, s := range f.hosts.byName {
+	maps.DeleteFunc(f.pairs, func(_ pairKey, p *pair) bool {
+		needed := p.mentioned || !p.Forgotten() || (p.failures > 0 && now.Sub(p.retry) <= failureTime)
+		if p.tally = (tally{}); now.Sub(p.retry) > failureTime {
+			p.failures = 0
+		}
+		return !needed
+	})
+	for _, s := range f.hosts.byName {
 		if s == nil {
 			continue
+		} else if s.resolved != f.hosts.allClaims() {
+			f.resolve(s)
 		}
-		for _, demand := range s.report.Demand {
-			if host, obstacle := f.destination(name, demand); obstacle == "" && demand.Rate > 0 {
-				state := f.pair(schedule.PairOf(name, host))
-				state.rate += demand.Rate
-				state.served = state.served || f.hasPath(s, host, demand)
-			}
+		for _, w := range s.wants {
+			p := w.pair
+			p.reported[w.direction] += w.Rate
+			p.streams[w.direction] += w.Streams
+			p.age, p.served, p.mentioned = max(p.age, time.Duration(min(w.Age, 1e6)*1e9)), p.served || w.served, true
 		}
 	}
-	maps.DeleteFunc(f.pairs, func(_ schedule.Pair, state *pairState) bool {
-		return state.rate == 0 && (state.failures == 0 || now.Sub(state.retry) > failureTime)
-	})
+	for _, posted := range f.posted {
+		if now.Before(posted.End) {
+			p := f.pair(pairOf(posted.Hosts[0], posted.Hosts[1]))
+			p.posted, p.age, p.mentioned = p.posted+posted.Rate, max(p.age, posted.End.Sub(now)), true
+		}
+	}
 }
+
+// resolve is done once for a report, since most are unchanged at any one decision.
+func (f *Fabric) resolve(s *session) {
+	s.wants, s.resolved = s.wants[:0], f.hosts.allClaims()
+	for i, demand := range s.report.Demand {
+		if host, obstacle := f.destination(s.hello.Name, demand); obstacle == "" && demand.Rate > 0 {
+			w := want{Demand: &s.report.Demand[i], pair: f.pair(pairOf(s.hello.Name, host)), served: f.hasPath(s, host, demand)}
+			if host < s.hello.Name {
+				w.direction = 1
+			}
+			s.wants = append(s.wants, w)
+		}
+	}
+}
+
+func (p *pair) seen() fabric.Rate { return p.reported[0] + p.reported[1] }
 
 func (f *Fabric) hasPath(from *session, to string, demand wire.Demand) bool {
 	for _, port := range from.report.Ports {
@@ -92,18 +145,23 @@ func (f *Fabric) hasPath(from *session, to string, demand wire.Demand) bool {
 	return false
 }
 
-func (f *Fabric) pair(pair schedule.Pair) *pairState {
-	if f.pairs[pair] == nil {
-		f.pairs[pair] = &pairState{}
+func (f *Fabric) pair(key pairKey) *pair {
+	p := f.pairs[key]
+	if p == nil {
+		p = &pair{}
+		f.pairs[key] = p
 	}
-	return f.pairs[pair]
+	return p
 }
 
-// backOff makes a circuit's pair wait, for longer each time, before it gets another.
-func (f *Fabric) backOff(c *circuit, now time.Time, code health.Code, detail string) {
-	state, ends := f.pair(c.pair()), c.ends()
-	state.failures++
-	state.retry = now.Add(fabric.Backoff(state.failures, firstBackoff, f.settings.MaxBackoff))
-	state.failure = code.Warn(health.About{Peer: ends[0].String() + " and " + ends[1].String(), Detail: detail})
-	f.note(c, "failed: "+state.failure.Cause)
+// backOff makes a circuit's pair wait, for longer each time, before it gets another. It returns the cause.
+func (f *Fabric) backOff(c *circuit, now time.Time, code health.Code, detail string) string {
+	ends := c.ends()
+	failure := code.Warn(health.About{Peer: ends[0].String() + " and " + ends[1].String(), Detail: detail})
+	if f.note(c, "failed", failure.Cause); !c.trial {
+		p := f.pair(c.pair())
+		p.failures++
+		p.retry, p.failure = now.Add(fabric.Backoff(p.failures, firstBackoff, f.settings.MaxBackoff)), failure
+	}
+	return failure.Cause
 }

@@ -3,10 +3,10 @@
 package reconcile
 
 import (
-	"maps"
 	"slices"
 	"time"
 
+	"lightpath/internal/controller/record"
 	"lightpath/internal/fabric"
 	"lightpath/internal/schedule"
 	"lightpath/internal/wire"
@@ -18,16 +18,29 @@ type Settings struct {
 	// MaxBackoff is the longest wait before a pair whose circuits fail gets another.
 	MaxBackoff time.Duration
 	Switches   []Switch
+	// Shared says that another controller may have led before, whose last order can still land.
+	Shared bool
 }
 
 // Switch is a switch and the ports that the controller may use.
 type Switch struct {
 	Name  string
-	Ports map[int]fabric.HostPort
+	Ports map[int]Plug
 	// LinkUpTimeout is how long a circuit may go without a proven path.
 	LinkUpTimeout time.Duration
 	// PollInterval is how soon a change by hand, or a restart of the switch, is noticed.
 	PollInterval time.Duration
+	// NoTrials forbids circuits that only serve to find the cabling.
+	NoTrials bool
+}
+
+// Plug is what the config says of a switch port.
+type Plug struct {
+	// Label is how the config writes its number.
+	Label string
+	// Written is empty if trials are to find it.
+	Written fabric.HostPort
+	NoAgent bool
 }
 
 // Work is what the caller should do.
@@ -46,11 +59,15 @@ type Notice struct {
 	Message wire.Message
 }
 
-// Event is a change to a circuit, for the log.
+// Event is a change, with its reason or its author.
 type Event struct {
-	Circuit schedule.Circuit
-	Ends    [2]fabric.HostPort
-	What    string
+	Kind   string   `json:"kind" doc:"circuit, booking, demand, cabling, agent, leader or warning"`
+	What   string   `json:"what"`
+	Switch string   `json:"switch,omitempty"`
+	Ports  []int    `json:"ports,omitempty"`
+	Ends   []string `json:"ends,omitempty"`
+	Reason string   `json:"reason,omitempty"`
+	Author string   `json:"author,omitempty"`
 }
 
 // Fabric is all that a controller knows.
@@ -59,46 +76,55 @@ type Fabric struct {
 	switches []*switchState
 	circuits []*circuit
 	hosts    hosts
-	pairs    map[schedule.Pair]*pairState
-	work     Work
+	cabling  cabling
+	search   search
+	pairs    map[pairKey]*pair
+	// bookings are in order of number.
+	bookings    []record.Booking
+	lastBooking int
+	posted      map[string]record.Demand
+	work        Work
 }
 
 // New returns a fabric that takes the recorded circuits to be its own, if the switches still have them.
 // Records of switches or ports that are not in the settings are left alone.
-func New(settings Settings, recorded map[schedule.Circuit]time.Time) *Fabric {
-	f := &Fabric{settings: settings, hosts: newHosts(), pairs: map[schedule.Pair]*pairState{}}
+func New(settings Settings, now time.Time, records []record.Record) *Fabric {
+	f := &Fabric{settings: settings, hosts: newHosts(), search: newSearch(), pairs: map[pairKey]*pair{}, posted: map[string]record.Demand{}}
 	for _, config := range settings.Switches {
-		sw := &switchState{Switch: config}
-		f.switches = append(f.switches, sw)
-		for record, ordered := range recorded {
-			_, hasA := config.Ports[record.A]
-			if _, hasB := config.Ports[record.B]; record.Switch == config.Name && hasA && hasB {
-				f.circuits = append(f.circuits, &circuit{Circuit: record, sw: sw, state: Unconfirmed, ordered: ordered})
-			}
+		f.switches = append(f.switches, newSwitch(config))
+	}
+	var circuits []record.Circuit
+	for _, stored := range records {
+		if c, isCircuit := stored.(record.Circuit); isCircuit {
+			circuits = append(circuits, c)
+		} else if cable, isCable := stored.(record.Cable); isCable {
+			f.recall(cable)
 		}
 	}
-	slices.SortStableFunc(f.circuits, func(x, y *circuit) int { return x.A - y.A })
+	f.indexCabling()
+	f.Commit(record.Change{Put: records}, "")
+	slices.SortStableFunc(circuits, func(x, y record.Circuit) int { return y.Ordered.Compare(x.Ordered) })
+	for _, c := range circuits {
+		f.inherit(now, c)
+	}
+	f.work.Events = nil
 	return f
 }
 
 // Advance brings everything up to the given time, and returns the work that is due.
 func (f *Fabric) Advance(now time.Time) Work {
 	f.tallyDemand(now)
+	f.observe(now)
+	f.holdBookings(now)
+	f.decide(now)
+	f.advanceSearch(now)
 	for _, c := range f.circuits {
-		f.observe(c, now)
-	}
-	wanted := map[schedule.Circuit]bool{}
-	order := f.settings.Policy.Wanted(f.scheduleInput(now))
-	for _, c := range order {
-		wanted[c] = true
-	}
-	for _, c := range f.circuits {
-		f.retire(c, now, wanted[c.Circuit])
+		f.retire(c, now)
 	}
 	for _, sw := range f.switches {
-		f.dispatch(sw, now, order)
+		f.dispatch(sw, now)
 	}
-	if len(f.circuits)+len(f.pairs) > 0 {
+	if len(f.circuits)+len(f.pairs)+len(f.bookings)+len(f.search.sought) > 0 {
 		f.wakeAt(now.Add(tick))
 	}
 	work := f.work
@@ -111,35 +137,18 @@ const tick = 50 * time.Millisecond
 
 func (f *Fabric) wakeAt(when time.Time) { f.work.Next = fabric.Earliest(f.work.Next, when) }
 
-func (f *Fabric) scheduleInput(now time.Time) schedule.Input {
-	in := schedule.Input{Ports: map[string][]schedule.Port{}}
-	connected := map[schedule.Pair]bool{}
-	for _, c := range f.circuits {
-		if c.standing() {
-			connected[c.pair()] = true
-			in.Standing = append(in.Standing, schedule.Standing{Circuit: c.Circuit, Idle: c.idle(now), SetUp: c.sw.setUp()})
-		}
+func (f *Fabric) switchNamed(name string) *switchState {
+	if i := slices.IndexFunc(f.switches, func(sw *switchState) bool { return sw.Name == name }); i >= 0 {
+		return f.switches[i]
 	}
-	for pair, state := range f.pairs {
-		if connected[pair] || state.served || state.rate < f.settings.Policy.MinRate || now.Before(state.retry) {
-			state.waiting = time.Time{}
-			continue
-		}
-		if state.waiting.IsZero() {
-			state.waiting = now
-		}
-		in.Demand = append(in.Demand, schedule.Demand{Pair: pair, Rate: state.rate, Waited: now.Sub(state.waiting)})
-	}
-	if len(in.Demand) == 0 {
-		return in
-	}
-	for _, sw := range f.switches {
-		foreign := f.foreignPorts(sw)
-		for _, number := range slices.Sorted(maps.Keys(sw.Ports)) {
-			if end := sw.Ports[number]; sw.reachable() && !foreign[number] && f.hosts.canUse(end) {
-				in.Ports[end.Host] = append(in.Ports[end.Host], schedule.Port{Switch: sw.Name, Number: number})
-			}
-		}
-	}
-	return in
+	return nil
 }
+
+func (f *Fabric) notify(end fabric.HostPort, message func(*wire.PortNotice) wire.Message) {
+	if s := f.hosts.byName[end.Host]; s != nil {
+		f.work.Notices = append(f.work.Notices, Notice{s.id, message(&wire.PortNotice{Port: end.Port})})
+	}
+}
+
+func expect(port *wire.PortNotice) wire.Message { return wire.Message{Expect: port} }
+func leave(port *wire.PortNotice) wire.Message  { return wire.Message{Leave: port} }

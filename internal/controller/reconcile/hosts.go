@@ -19,6 +19,9 @@ type session struct {
 	hello   wire.Hello
 	address string
 	report  wire.Report
+	// wants is the report's demand by pair. It holds while resolved is the table of claims in force.
+	wants    []want
+	resolved *bart.Table[[]claim]
 }
 
 // hosts is what the connected agents say of themselves.
@@ -63,11 +66,13 @@ func (f *Fabric) Heard(id SessionID, message wire.Message) {
 		if !reflect.DeepEqual(report.Primaries, s.report.Primaries) {
 			f.hosts.claims = nil
 		}
-		s.report = *report
+		s.report, s.resolved = *report, nil
 	}
 	if message.Left != nil {
 		for _, c := range f.circuits {
-			delete(c.draining, fabric.HostPort{Host: s.hello.Name, Port: message.Left.Port})
+			if c.state == Leaving {
+				delete(c.draining, fabric.HostPort{Host: s.hello.Name, Port: message.Left.Port})
+			}
 		}
 	}
 }
@@ -100,6 +105,11 @@ func (h *hosts) port(end fabric.HostPort) (report wire.PortReport, known bool) {
 func (h *hosts) canUse(end fabric.HostPort) bool {
 	report, known := h.port(end)
 	return known && report.Problem == ""
+}
+
+func (h *hosts) sees(end, peer fabric.HostPort) bool {
+	report, _ := h.port(end)
+	return slices.ContainsFunc(report.Paths, func(path wire.PathReport) bool { return path.Up && path.Peer == peer })
 }
 
 func (h *hosts) allClaims() *bart.Table[[]claim] {

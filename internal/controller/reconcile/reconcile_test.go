@@ -1,185 +1,20 @@
 package reconcile
 
 import (
-	"errors"
-	"maps"
-	"net/netip"
 	"slices"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
 
+	"lightpath/internal/controller/booking"
 	"lightpath/internal/controller/driver"
+	"lightpath/internal/controller/record"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/schedule"
 	"lightpath/internal/wire"
 )
-
-const worldHosts = 4
-
-// world is a fabric with a simulated switch, store and agents. Host i is on switch port i, and ports 8 and 9 are someone else's.
-type world struct {
-	*Fabric
-	t       rapid.TB
-	now     time.Time
-	table   map[fabric.Circuit]time.Time
-	records map[schedule.Circuit]time.Time
-	// sends holds the host that each host sends to.
-	sends map[int]int
-	asked map[int]time.Time
-	job   *Job
-	mail  []func()
-	made  []time.Time
-
-	// landing is how long the switch takes to list a new circuit.
-	linkUp, landing time.Duration
-	// trouble says whether the next thing that can go wrong does.
-	trouble func(what string) bool
-}
-
-var foreign = fabric.Join(8, 9)
-
-func hostName(i int) string     { return string(rune('a' + i - 1)) }
-func hostAddr(i int) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte(i)}) }
-
-func newWorld(t rapid.TB) *world {
-	w := &world{
-		t: t, now: time.Unix(1e9, 0), table: map[fabric.Circuit]time.Time{foreign: {}}, records: map[schedule.Circuit]time.Time{},
-		sends: map[int]int{}, asked: map[int]time.Time{}, trouble: func(string) bool { return false },
-	}
-	w.restart()
-	return w
-}
-
-func (w *world) restart() {
-	sw := Switch{Name: "ocs", Ports: map[int]fabric.HostPort{}, LinkUpTimeout: 3 * time.Second, PollInterval: time.Second}
-	for i := 1; i <= worldHosts; i++ {
-		sw.Ports[i] = fabric.HostPort{Host: hostName(i), Port: "eth1"}
-	}
-	w.Fabric, w.job, w.mail = New(Settings{schedule.DefaultPolicy, 4 * time.Second, []Switch{sw}}, maps.Clone(w.records)), nil, nil
-	for i := 1; i <= worldHosts; i++ {
-		w.Connected(SessionID(i), wire.Hello{Name: hostName(i), Instance: 1}, "")
-	}
-}
-
-func (w *world) peerOf(i int) (peer int, made time.Time) {
-	for circuit, made := range w.table {
-		if circuit.A == i || circuit.B == i {
-			return circuit.A + circuit.B - i, made
-		}
-	}
-	return 0, time.Time{}
-}
-
-func (w *world) report(i int) *wire.Report {
-	report := &wire.Report{
-		Primaries: []fabric.Primary{{Prefixes: []netip.Prefix{netip.PrefixFrom(hostAddr(i), 32)}}}, Ports: []wire.PortReport{{Name: "eth1"}},
-	}
-	if to := w.sends[i]; to != 0 {
-		report.Demand = []wire.Demand{{Dst: hostAddr(to), Rate: fabric.Gbit, Age: 5}}
-	}
-	if peer, made := w.peerOf(i); peer != 0 && w.now.Sub(made) >= w.linkUp {
-		path := wire.PathReport{Peer: fabric.HostPort{Host: hostName(peer), Port: "eth1"}, Up: true}
-		if w.sends[i] == peer || w.sends[peer] == i {
-			path.Rate = fabric.Gbit
-		}
-		report.Ports[0].Paths = []wire.PathReport{path}
-	}
-	return report
-}
-
-func (w *world) run(duration time.Duration) {
-	for end := w.now.Add(duration); w.now.Before(end); w.now = w.now.Add(tick) {
-		for i := 1; i <= worldHosts; i++ {
-			if !w.trouble("report is late") {
-				w.Heard(SessionID(i), wire.Message{Report: w.report(i)})
-			}
-		}
-		w.mail = slices.DeleteFunc(w.mail, func(deliver func()) bool {
-			late := w.trouble("answer is late")
-			if !late {
-				deliver()
-			}
-			return !late
-		})
-		if w.job != nil && !w.trouble("switch is slow") {
-			job := *w.job
-			w.job = nil
-			w.Finished(w.now, "ocs", w.do(job))
-		}
-		w.carryOut(w.Advance(w.now))
-	}
-}
-
-func (w *world) carryOut(work Work) {
-	for _, notice := range work.Notices {
-		if leave := notice.Message.Leave; leave != nil {
-			w.asked[int(notice.Session)] = w.now
-			if !w.trouble("notice is lost") {
-				w.mail = append(w.mail, func() { w.Heard(notice.Session, wire.Message{Left: leave}) })
-			}
-		}
-	}
-	for _, job := range work.Jobs {
-		if w.job != nil {
-			w.t.Fatalf("two jobs at once: %v and %v", *w.job, job)
-		}
-		for _, circuit := range job.Remove {
-			if w.now.Sub(w.asked[circuit.A]) > 2*drainTime || w.now.Sub(w.asked[circuit.B]) > 2*drainTime {
-				w.t.Fatalf("%v is removed, and its agents were not asked to leave", circuit)
-			}
-		}
-		w.job = &job
-	}
-}
-
-func (w *world) do(job Job) (outcome Outcome) {
-	if w.trouble("store fails") {
-		outcome.StoreErr, job.Add, job.Forget = errors.New("disk full"), nil, nil
-	}
-	for _, circuit := range job.Forget {
-		delete(w.records, schedule.Circuit{Switch: "ocs", Circuit: circuit})
-	}
-	for _, circuit := range job.Add {
-		w.records[schedule.Circuit{Switch: "ocs", Circuit: circuit}] = w.now
-	}
-	if w.trouble("order is lost") {
-		return Outcome{StoreErr: outcome.StoreErr, Err: errors.New("timeout")}
-	}
-	for _, circuit := range job.Remove {
-		delete(w.table, circuit)
-	}
-	for _, circuit := range job.Add {
-		a, _ := w.peerOf(circuit.A)
-		if b, _ := w.peerOf(circuit.B); a+b != 0 {
-			w.t.Fatalf("%v is ordered on a busy port of %v", circuit, w.table)
-		} else if w.trouble("order is refused") {
-			outcome.Results = append(outcome.Results, driver.Result{Circuit: circuit, Outcome: driver.Refused})
-		} else {
-			w.table[circuit], w.made = w.now, append(w.made, w.now)
-		}
-	}
-	if w.trouble("reply is lost") {
-		return Outcome{StoreErr: outcome.StoreErr, Err: errors.New("timeout")}
-	}
-	for circuit := range w.table {
-		if w.now.Sub(w.table[circuit]) < w.landing {
-			continue
-		}
-		outcome.Table = append(outcome.Table, driver.Connection{Circuit: circuit})
-	}
-	return outcome
-}
-
-func (w *world) wantTable(want ...fabric.Circuit) {
-	w.t.Helper()
-	got := slices.SortedFunc(maps.Keys(w.table), func(x, y fabric.Circuit) int { return x.A - y.A })
-	if !slices.Equal(got, append(want, foreign)) {
-		w.t.Fatalf("the switch has %v, want %v and the foreign one", got, want)
-	}
-}
 
 // Through any trouble no circuit is orphaned. Afterwards demand is served, nothing flaps, and all is cleaned up.
 func TestAnyHistoryConverges(t *testing.T) {
@@ -191,7 +26,7 @@ func TestAnyHistoryConverges(t *testing.T) {
 			case 0:
 				w.restart()
 			case 1:
-				peer, _ := w.peerOf(host)
+				peer, _ := w.mate(host)
 				delete(w.table, fabric.Join(host, peer))
 			case 2:
 				delete(w.sends, host)
@@ -200,7 +35,7 @@ func TestAnyHistoryConverges(t *testing.T) {
 			}
 			w.run(time.Duration(rapid.IntRange(1, 30).Draw(t, "ticks")) * tick)
 			for circuit := range w.table {
-				if _, recorded := w.records[schedule.Circuit{Switch: "ocs", Circuit: circuit}]; !recorded && circuit != foreign {
+				if _, recorded := w.records[recordOf(circuit).Key()]; !recorded && circuit != foreign {
 					t.Fatalf("%v has no record", circuit)
 				}
 			}
@@ -243,7 +78,7 @@ func TestIdleTimeCountsFromTheProof(t *testing.T) {
 
 func TestAnUnprovenCircuitIsRetriedWithBackOff(t *testing.T) {
 	w := newWorld(t)
-	w.linkUp, w.sends[1] = time.Hour, 2
+	w.linkUp, w.sends[1], w.switches[0].NoTrials = time.Hour, 2, true
 	w.run(25 * time.Second)
 	var waits []time.Duration
 	for i := range 4 {
@@ -252,7 +87,158 @@ func TestAnUnprovenCircuitIsRetriedWithBackOff(t *testing.T) {
 	if want := []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 4 * time.Second}; !slices.Equal(waits, want) {
 		t.Errorf("waited %v, want %v", waits, want)
 	}
-	if warnings := w.Warnings(); len(warnings) != 1 || warnings[0].Code != health.CircuitUnproven {
+	if warnings := w.Warnings(w.now); len(warnings) != 1 || warnings[0].Code != health.CircuitUnproven {
 		t.Errorf("the warnings are %v", warnings)
+	}
+}
+
+func (w *world) book(a, b string, start, length time.Duration) {
+	w.t.Helper()
+	change, err := w.Book().Add(w.now, booking.Request{Between: [2]string{a, b}, Start: w.now.Add(start), Length: length, Author: "test"})
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	w.commit(change)
+}
+
+func TestABookingTakesItsPortsInTimeAndGivesThemBack(t *testing.T) {
+	w := newWorld(t)
+	w.linkUp, w.sends[1] = 2*time.Second, 2
+	w.book("a", "c", 20*time.Second, 2*time.Minute)
+	w.run(10 * time.Second)
+	w.wantTable(fabric.Join(1, 2))
+	w.run(10*time.Second + tick)
+	if status := w.Bookings(w.now)[0]; status.State != Up {
+		t.Fatalf("at its start it is %+v", status)
+	}
+	w.restart()
+	w.run(110 * time.Second)
+	if w.wantTable(fabric.Join(1, 3)); len(w.made) != 2 || w.Demand(w.now)[0].Reason != PortBooked {
+		t.Fatalf("%d circuits were made, and the demand is %+v", len(w.made), w.Demand(w.now))
+	}
+	w.run(15 * time.Second)
+	if w.wantTable(fabric.Join(1, 2)); w.records[record.Booking{ID: 1}.Key()] != nil {
+		t.Error("the booking is still stored")
+	}
+}
+
+func TestPinsHoldThroughAnyHistory(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t)
+		w.trouble = func(what string) bool { return rapid.IntRange(0, 6).Draw(t, what) == 6 }
+		for range rapid.IntRange(1, 6).Draw(t, "events") {
+			order := rapid.Permutation([]int{1, 2, 3, 4}).Draw(t, "hosts")
+			if w.sends[order[0]] = order[2]; rapid.Bool().Draw(t, "restart") {
+				w.restart()
+			}
+			change, err := w.Book().Apply(w.now, [][2]string{{hostName(order[0]), hostName(order[1])}}, "test")
+			if err != nil {
+				t.Fatal(err)
+			}
+			w.commit(change)
+			w.run(time.Duration(rapid.IntRange(1, 20).Draw(t, "ticks")) * tick)
+		}
+		w.trouble = func(string) bool { return false }
+		if w.run(12 * time.Second); w.Bookings(w.now)[0].State != Up {
+			t.Fatalf("the pin is %+v", w.Bookings(w.now))
+		}
+	})
+}
+
+func TestPostedDemandAndCountersHoldACircuitToAPortWithNoAgent(t *testing.T) {
+	w := newWorld(t)
+	w.plugs[4] = Plug{Written: w.plugs[4].Written, NoAgent: true}
+	delete(w.cables, 4)
+	w.restart()
+	change, err := w.Post(record.Demand{Name: "job", Hosts: [2]string{"a", "d"}, Rate: fabric.Gbit, End: w.now.Add(5 * time.Second)})
+	if w.commit(change); err != nil {
+		t.Fatal(err)
+	}
+	w.run(4 * time.Second)
+	w.wantTable(fabric.Join(1, 4))
+	w.counting = true
+	w.run(20 * time.Second)
+	w.restart()
+	w.sends[1] = 2
+	w.run(10 * time.Second)
+	if w.wantTable(fabric.Join(1, 4)); len(w.made) != 1 || len(w.Warnings(w.now)) > 0 {
+		t.Fatalf("%d circuits were made, with the warnings %v", len(w.made), w.Warnings(w.now))
+	}
+	w.counting = false
+	w.run(4 * time.Second)
+	w.wantTable(fabric.Join(1, 2))
+}
+
+func TestAFormerLeadersLateOrderIsRepaired(t *testing.T) {
+	w := newWorld(t)
+	w.shared, w.sends[1] = true, 3
+	late := fabric.Join(1, 2)
+	w.commit(record.Change{Put: []record.Record{recordOf(late)}})
+	w.restart()
+	w.run(time.Minute)
+	w.wantTable(fabric.Join(1, 3))
+	// The switch lets it take the port over.
+	delete(w.table, fabric.Join(1, 3))
+	w.table[late] = w.now
+	w.run(4 * time.Second)
+	w.wantTable(fabric.Join(1, 3))
+}
+
+// twoSwitches has the hosts a and b on both.
+func twoSwitches(now time.Time) *Fabric {
+	settings := Settings{Policy: schedule.DefaultPolicy, MaxBackoff: time.Second}
+	for _, port := range []string{"eth1", "eth2"} {
+		plugs := map[int]Plug{1: {Written: fabric.HostPort{Host: "a", Port: port}}, 2: {Written: fabric.HostPort{Host: "b", Port: port}}}
+		settings.Switches = append(settings.Switches, Switch{Name: port, Ports: plugs, LinkUpTimeout: time.Minute, PollInterval: time.Hour})
+	}
+	f := New(settings, now, nil)
+	for _, job := range f.Advance(now).Jobs {
+		f.Finished(now, job.Switch, Outcome{})
+	}
+	f.Connected(1, wire.Hello{Name: "a"}, "")
+	f.Connected(2, wire.Hello{Name: "b"}, "")
+	return f
+}
+
+// reportFull has a send to b, and fill the paths on some ports.
+func reportFull(f *Fabric, streams int, ports ...string) {
+	for host := 1; host <= 2; host++ {
+		report := &wire.Report{Primaries: primariesOf(host)}
+		for _, name := range []string{"eth1", "eth2"} {
+			port := wire.PortReport{Name: name, Speed: fabric.Gbit}
+			if slices.Contains(ports, name) {
+				port.Paths = []wire.PathReport{{Peer: fabric.HostPort{Host: hostName(3 - host), Port: name}, Up: true, Rate: fabric.Gbit}}
+			}
+			report.Ports = append(report.Ports, port)
+		}
+		if host == 1 {
+			report.Demand = []wire.Demand{{Dst: hostAddr(2), Rate: fabric.Gbit, Streams: streams}}
+		}
+		f.Heard(SessionID(host), wire.Message{Report: report})
+	}
+}
+
+func TestAHungSwitchLeavesItsPairToAnother(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	f := twoSwitches(now)
+	reportFull(f, 1)
+	first, second := f.Advance(now).Jobs, f.Advance(now.Add(time.Second)).Jobs
+	if len(first) != 1 || len(second) != 1 || len(second[0].Add) != 1 || first[0].Switch == second[0].Switch {
+		t.Errorf("the jobs are %v and then %v", first, second)
+	}
+}
+
+func TestAPairThatFillsItsCircuitGetsAnotherIfItHasTheStreams(t *testing.T) {
+	for streams := 1; streams <= 2; streams++ {
+		now := time.Unix(1e9, 0)
+		f := twoSwitches(now)
+		reportFull(f, streams)
+		job := f.Advance(now).Jobs[0]
+		f.Finished(now, job.Switch, Outcome{Table: []driver.Connection{{Circuit: job.Add[0]}}})
+		reportFull(f, streams, job.Switch)
+		f.Advance(now)
+		if jobs := f.Advance(now.Add(2 * time.Second)).Jobs; len(jobs) != streams-1 {
+			t.Errorf("with %d streams the further jobs are %v", streams, jobs)
+		}
 	}
 }

@@ -22,6 +22,7 @@ const Foreign State = "foreign"
 type HostStatus struct {
 	Name      string         `json:"name"`
 	Connected bool           `json:"connected"`
+	NoAgent   bool           `json:"no_agent"`
 	Address   string         `json:"address"`
 	Prefixes  []netip.Prefix `json:"prefixes"`
 	Ports     []string       `json:"ports"`
@@ -45,6 +46,10 @@ type CircuitStatus struct {
 	Rate   fabric.Rate `json:"rate_bps"`
 	Age    float64     `json:"age_s"`
 	Idle   float64     `json:"idle_s"`
+	Speed  fabric.Rate `json:"speed_bps" doc:"That of its slower port, or zero if it is unknown."`
+	Why    string      `json:"why" doc:"The reason for it, or for its end once that is decided."`
+	// Booking is the number of the one that holds it, if any does.
+	Booking int `json:"booking,omitempty"`
 	// Light is there while the path is not proven, if the switch has meters.
 	Light []driver.Light `json:"light,omitempty"`
 }
@@ -63,16 +68,14 @@ type DemandStatus struct {
 
 // Hosts lists the hosts by name.
 func (f *Fabric) Hosts() []HostStatus {
-	names := slices.Collect(maps.Keys(f.hosts.byName))
-	for _, sw := range f.switches {
-		for _, end := range sw.Ports {
-			names = append(names, end.Host)
-		}
-	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(f.hosts.byName)), maps.Keys(f.cabling.byHost))
 	slices.Sort(names)
 	list := []HostStatus{}
 	for _, name := range slices.Compact(names) {
 		status := HostStatus{Name: name, Prefixes: []netip.Prefix{}, Ports: []string{}}
+		for _, p := range f.cabling.byHost[name] {
+			status.NoAgent = status.NoAgent || p.NoAgent
+		}
 		if s := f.hosts.byName[name]; s != nil {
 			status.Connected, status.Address = true, s.address
 			for _, primary := range s.report.Primaries {
@@ -103,17 +106,17 @@ func (f *Fabric) Switches() []SwitchStatus {
 func (f *Fabric) Circuits(now time.Time) []CircuitStatus {
 	list := []CircuitStatus{}
 	for _, c := range f.circuits {
-		status := c.sw.describe(c.Circuit.Circuit, c.state)
+		status := f.describe(c.sw, c.Circuit, c.state)
 		status.Rate, status.Age, status.Idle = c.rate, now.Sub(c.ordered).Seconds(), c.idle(now).Seconds()
-		status.Light = c.light
+		if status.Light, status.Why = c.light, cmp.Or(c.dismissed, c.why); c.booking() != nil {
+			status.Booking = c.booking().ID
+		}
 		list = append(list, status)
 	}
 	for _, sw := range f.switches {
 		for _, connection := range sw.table {
-			if f.isForeign(sw, connection) {
-				status := sw.describe(connection.Circuit, Foreign)
-				status.Rate = f.testimony(&circuit{Circuit: schedule.Circuit{Circuit: connection.Circuit}, sw: sw}).rate
-				list = append(list, status)
+			if sw.isForeign(connection) {
+				list = append(list, f.describe(sw, connection.Circuit, Foreign))
 			}
 		}
 	}
@@ -121,8 +124,18 @@ func (f *Fabric) Circuits(now time.Time) []CircuitStatus {
 	return list
 }
 
-func (sw *switchState) describe(ports fabric.Circuit, state State) CircuitStatus {
-	return CircuitStatus{Switch: sw.Name, Ports: [2]int{ports.A, ports.B}, Ends: ports.Ends(sw.Ports), State: state}
+func (f *Fabric) describe(sw *switchState, ports fabric.Circuit, state State) CircuitStatus {
+	var ends [2]fabric.HostPort
+	for i, p := range []*port{sw.byNumber[ports.A], sw.byNumber[ports.B]} {
+		if p != nil {
+			ends[i] = p.end
+		}
+	}
+	said := f.testimony(ends)
+	return CircuitStatus{
+		Switch: sw.Name, Ports: [2]int{ports.A, ports.B}, Ends: [2]string{ends[0].String(), ends[1].String()}, State: state,
+		Rate: said.rate + said.other, Speed: said.speed, Why: "someone else made it",
+	}
 }
 
 // Demand lists what all hosts report, fastest first.
@@ -137,7 +150,7 @@ func (f *Fabric) Demand(now time.Time) []DemandStatus {
 			status := DemandStatus{Host: name, Dst: demand.Dst, Rate: demand.Rate, Bytes: demand.Bytes, Age: demand.Age}
 			status.Peer, status.Reason = f.destination(name, demand)
 			if status.Why = obstacles[status.Reason]; status.Reason == "" {
-				status.Reason, status.Why = f.explain(schedule.PairOf(name, status.Peer), now)
+				status.Reason, status.Why = f.explain(pairOf(name, status.Peer), now)
 			}
 			list = append(list, status)
 		}
@@ -152,51 +165,59 @@ var obstacles = map[Reason]string{
 	Reason(health.BehindRouter):    "its next hop is not the peer; see the agent's --routed",
 }
 
-func (f *Fabric) explain(pair schedule.Pair, now time.Time) (Reason, string) {
-	for _, c := range f.circuits {
-		if c.pair() == pair && c.state == Up {
-			return OnCircuit, fmt.Sprintf("on circuit %v of %s", c.Circuit.Circuit, c.Switch)
-		} else if c.pair() == pair && c.standing() {
-			return Connecting, fmt.Sprintf("circuit %v of %s is %s", c.Circuit.Circuit, c.Switch, c.state)
+func (f *Fabric) explain(key pairKey, now time.Time) (Reason, string) {
+	for _, p := range f.cabling.byHost[key[0]] {
+		if c := cmp.Or(p.queued, p.circuit); c == nil || c.trial || c.pair() != key {
+			continue
+		} else if c.state == Up {
+			return OnCircuit, fmt.Sprintf("on circuit %v of %s", c.Circuit, c.sw.Name)
+		} else if c.standing() {
+			return Connecting, fmt.Sprintf("circuit %v of %s is %s", c.Circuit, c.sw.Name, c.state)
 		}
 	}
-	switch state := f.pairs[pair]; {
-	case state != nil && state.served:
+	p := f.pairs[key]
+	switch {
+	case p != nil && p.served:
 		return OnOtherPath, "on a path that the controller did not make"
-	case state == nil || state.rate < f.settings.Policy.MinRate:
+	case p == nil || p.Rate < f.settings.Policy.MinRate:
 		return BelowMinRate, "the pair sends less than " + f.settings.Policy.MinRate.String()
-	case now.Before(state.retry):
-		return Reason(state.failure.Code), "the last circuit failed; next try in " + fabric.FormatSeconds(state.retry.Sub(now).Seconds())
+	case now.Before(p.retry):
+		return Reason(p.failure.Code), "the last circuit failed; next try in " + fabric.FormatSeconds(p.retry.Sub(now).Seconds())
 	}
-	reason, why := NoCommonSwitch, "no switch in the config has a port of both"
-	for _, sw := range f.switches {
-		presentA, usableA := f.portsOn(sw, pair.A)
-		presentB, usableB := f.portsOn(sw, pair.B)
-		switch {
-		case !presentA || !presentB:
-		case !sw.reachable():
-			reason, why = Reason(health.SwitchUnreachable), sw.Name+" is out of reach"
-		case !usableA || !usableB:
-			reason, why = PortUnavailable, "one of the hosts has no usable port; run `lightpath doctor` on "+pair.String()
-		default:
-			return WaitingForPort, "waiting for a port that is in another circuit"
+	reason, why := NoCommonSwitch, "no switch is known to have a port of both"
+	for _, a := range f.cabling.byHost[key[0]] {
+		for _, b := range f.cabling.byHost[key[1]] {
+			if a.sw == b.sw && reason != WaitingForPort {
+				reason, why = f.obstacle(p, a, b, now)
+			}
 		}
 	}
 	return reason, why
 }
 
-func (f *Fabric) portsOn(sw *switchState, host string) (present, usable bool) {
-	for _, end := range sw.Ports {
-		if end.Host == host {
-			present, usable = true, usable || f.hosts.canUse(end)
-		}
+func (f *Fabric) obstacle(p *pair, a, b *port, now time.Time) (Reason, string) {
+	switch sw, booked := a.sw, cmp.Or(a.booked, b.booked); {
+	case !sw.usable(now):
+		return Reason(health.SwitchUnreachable), sw.Name + " is out of reach"
+	case booked != nil:
+		return PortBooked, fmt.Sprintf("booking %d holds a port", booked.ID)
+	case a.foreign || b.foreign:
+		return PortUnavailable, "waiting for a port that someone else has connected"
+	case f.underInquiry(a) || f.underInquiry(b):
+		return PortUnavailable, "trials are checking the cabling"
+	case !f.open(a) || !f.open(b):
+		return PortUnavailable, fmt.Sprintf("one of the hosts has no usable port; run `lightpath doctor` on %s and %s", a.end.Host, b.end.Host)
+	case !schedule.Outlasts(max(p.age, p.Age()), sw.setUp()):
+		return TooBrief, fmt.Sprintf("%s takes %s to set a circuit up, and the demand has not lasted as long", sw.Name, fabric.FormatSeconds(sw.setUp().Seconds()))
+	default:
+		left := max(0, f.settings.Policy.WaitLimit(sw.setUp())-p.Waited())
+		return WaitingForPort, fmt.Sprintf("waiting for a port that is in another circuit, for at most %.0f s more", left.Seconds())
 	}
-	return present, usable
 }
 
 // Warnings lists what is wrong.
-func (f *Fabric) Warnings() []health.Warning {
-	var warnings []health.Warning
+func (f *Fabric) Warnings(now time.Time) []health.Warning {
+	warnings := slices.Concat(f.cablingWarnings(), f.searchWarnings(), f.bookingWarnings(now))
 	warn := func(code health.Code, about health.About) { warnings = append(warnings, code.Warn(about)) }
 	for _, sw := range f.switches {
 		if sw.err != nil {
@@ -205,9 +226,12 @@ func (f *Fabric) Warnings() []health.Warning {
 		if sw.storeErr != nil {
 			warn(health.StoreFailed, health.About{Detail: sw.storeErr.Error()})
 		}
-		for _, end := range sw.Ports {
+		for _, p := range sw.ports {
+			end := p.Written
 			s, present := f.hosts.byName[end.Host]
-			if _, known := f.hosts.port(end); !present {
+			if _, known := f.hosts.port(end); !p.written() || p.NoAgent {
+				continue
+			} else if !present {
 				warn(health.HostAbsent, health.About{Peer: end.Host})
 			} else if !known && s != nil && len(s.report.Ports) > 0 {
 				warn(health.UnknownPort, health.About{Peer: end.Host, Interface: end.Port})
@@ -229,9 +253,9 @@ func (f *Fabric) Warnings() []health.Warning {
 			warn(health.AddressConflict, health.About{Peer: strings.Join(names, " and "), Detail: fabric.FormatPrefix(prefix)})
 		}
 	}
-	for _, state := range f.pairs {
-		if state.failures > 0 {
-			warnings = append(warnings, state.failure)
+	for _, p := range f.pairs {
+		if p.failures > 0 {
+			warnings = append(warnings, p.failure)
 		}
 	}
 	return warnings

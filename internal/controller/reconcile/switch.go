@@ -1,14 +1,14 @@
 package reconcile
 
 import (
+	"maps"
 	"slices"
 	"time"
 
 	"lightpath/internal/controller/driver"
+	"lightpath/internal/controller/record"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
-	"lightpath/internal/schedule"
-	"lightpath/internal/wire"
 )
 
 const (
@@ -16,6 +16,8 @@ const (
 	darkTime     = 500 * time.Millisecond
 	maxMeasured  = 4
 	setUpSamples = 5
+	// strayTime is how long a former leader's order is watched for.
+	strayTime = 10 * time.Minute
 )
 
 // Job is one round of work for a switch. In this order: update the records, apply the batch, list the table.
@@ -41,14 +43,39 @@ type Outcome struct {
 
 type switchState struct {
 	Switch
-	job    *Job
-	table  []driver.Connection
-	listed time.Time
+	// ports are in order of number, and unwritten says that trials must find some.
+	ports     []*port
+	byNumber  map[int]*port
+	unwritten bool
+	queue     []*circuit
+	search    switchSearch
+
+	job           *Job
+	table         []driver.Connection
+	asked, listed time.Time
 	// answering is since when listings have succeeded, and zero if the last did not.
 	answering     time.Time
 	err, storeErr error
 	forget        []fabric.Circuit
-	setUps        []time.Duration
+	// strays are recorded and not on the switch. Their ports are free, and they are adopted if they turn up.
+	strays map[fabric.Circuit]time.Time
+	setUps []time.Duration
+	// linkUp is the longest that hosts took to see each other in a trial.
+	linkUp time.Duration
+}
+
+func newSwitch(config Switch) *switchState {
+	sw := &switchState{Switch: config, byNumber: map[int]*port{}, strays: map[fabric.Circuit]time.Time{}}
+	for _, number := range slices.Sorted(maps.Keys(config.Ports)) {
+		p := &port{Plug: config.Ports[number], sw: sw, number: number, believed: config.Ports[number].Written}
+		sw.ports, sw.byNumber[number], sw.unwritten = append(sw.ports, p), p, sw.unwritten || !p.written()
+	}
+	return sw
+}
+
+// usable says that the switch answers, and is not long overdue with a job.
+func (sw *switchState) usable(now time.Time) bool {
+	return sw.reachable() && (sw.job == nil || now.Sub(sw.asked) < max(time.Second, 2*sw.setUp()))
 }
 
 func (sw *switchState) reachable() bool { return !sw.answering.IsZero() }
@@ -68,65 +95,49 @@ func (sw *switchState) setUp() time.Duration {
 	return slices.Sorted(slices.Values(sw.setUps))[(len(sw.setUps)-1)/2]
 }
 
-func (f *Fabric) find(sw *switchState, ports fabric.Circuit) *circuit {
-	if i := slices.IndexFunc(f.circuits, func(c *circuit) bool { return c.sw == sw && c.Circuit.Circuit == ports }); i >= 0 {
-		return f.circuits[i]
-	}
-	return nil
+func (sw *switchState) isForeign(connection driver.Connection) bool {
+	p := sw.byNumber[connection.A]
+	return connection.Foreign || p == nil || p.circuit == nil || p.circuit.Circuit != connection.Circuit
 }
 
-func (f *Fabric) isForeign(sw *switchState, connection driver.Connection) bool {
-	return connection.Foreign || f.find(sw, connection.Circuit) == nil
-}
-
-// foreignPorts are those in connections that this controller did not record.
-func (f *Fabric) foreignPorts(sw *switchState) map[int]bool {
-	ports := map[int]bool{}
-	for _, connection := range sw.table {
-		if f.isForeign(sw, connection) {
-			ports[connection.A], ports[connection.B] = true, true
-		}
-	}
-	return ports
-}
-
-// dispatch gives a switch its next job, if it has none. A wanted circuit waits until its ports are clear.
-func (f *Fabric) dispatch(sw *switchState, now time.Time, wanted []schedule.Circuit) {
+// dispatch gives a switch its next job, if it has none. A queued circuit waits until its ports are clear.
+func (f *Fabric) dispatch(sw *switchState, now time.Time) {
+	const most = record.MaxChange / 2
 	if sw.job != nil {
 		return
 	}
-	job := Job{Switch: sw.Name, Forget: sw.forget}
-	taken := map[int]bool{}
-	for _, c := range f.circuits {
-		if c.sw != sw {
+	job := Job{Switch: sw.Name, Forget: slices.Clone(sw.forget[:min(len(sw.forget), most)])}
+	for _, p := range sw.ports {
+		if c := p.circuit; c == nil || p != c.ports[0] {
 			continue
-		}
-		taken[c.A], taken[c.B] = true, true
-		if c.state == Removing {
-			job.Remove = append(job.Remove, c.Circuit.Circuit)
-		} else if c.state == Proving && now.Sub(c.since) >= darkTime && c.light == nil && len(job.Measure) < maxMeasured {
-			job.Measure = append(job.Measure, c.Circuit.Circuit)
+		} else if c.state == Removing {
+			job.Remove = append(job.Remove, c.Circuit)
+		} else if c.state == Proving && !c.trial && now.Sub(c.since) >= darkTime && c.light == nil && len(job.Measure) < maxMeasured {
+			job.Measure = append(job.Measure, c.Circuit)
 		}
 	}
-	for _, want := range wanted {
-		if want.Switch == sw.Name && !taken[want.A] && !taken[want.B] {
-			c := &circuit{Circuit: want, sw: sw, state: Ordering, since: now, ordered: now, timed: true}
-			f.circuits, job.Add = append(f.circuits, c), append(job.Add, want.Circuit)
-			f.note(c, "ordered for "+f.pair(c.pair()).rate.String())
+	sw.queue = slices.DeleteFunc(sw.queue, func(c *circuit) bool {
+		if c.ports[0].circuit != nil || c.ports[1].circuit != nil || len(job.Add) == most || slices.Contains(sw.forget[len(job.Forget):], c.Circuit) {
+			return false
 		}
-	}
+		c.enter(Ordering, now)
+		c.ordered, c.timed, c.ports[0].queued, c.ports[1].queued, job.Add = now, true, nil, nil, append(job.Add, c.Circuit)
+		f.own(c)
+		f.note(c, "ordered", c.why)
+		return true
+	})
 	due := sw.listed.Add(sw.PollInterval)
 	if len(job.Remove)+len(job.Add) == 0 && (len(job.Forget) == 0 || sw.storeErr != nil) && now.Before(due) {
 		f.wakeAt(due)
 		return
 	}
-	sw.job, sw.forget = &job, nil
+	sw.job, sw.asked, sw.forget = &job, now, sw.forget[len(job.Forget):]
 	f.work.Jobs = append(f.work.Jobs, job)
 }
 
 // Finished takes the outcome of a switch's job.
 func (f *Fabric) Finished(now time.Time, name string, outcome Outcome) {
-	sw := f.switches[slices.IndexFunc(f.switches, func(sw *switchState) bool { return sw.Name == name })]
+	sw := f.switchNamed(name)
 	job := *sw.job
 	sw.job, sw.listed, sw.err = nil, now, outcome.Err
 	if len(job.Forget)+len(job.Add) > 0 {
@@ -140,24 +151,68 @@ func (f *Fabric) Finished(now time.Time, name string, outcome Outcome) {
 	} else {
 		sw.table, sw.answering = outcome.Table, fabric.Earliest(sw.answering, now)
 	}
-	f.circuits = slices.DeleteFunc(f.circuits, func(c *circuit) bool {
-		if c.sw != sw || f.settle(c, now, job, outcome) {
-			return false
+	listed := make(map[fabric.Circuit]*driver.Connection, len(outcome.Table))
+	for i, connection := range outcome.Table {
+		if !connection.Foreign {
+			listed[connection.Circuit] = &outcome.Table[i]
 		}
-		sw.forget = append(sw.forget, c.Circuit.Circuit)
+	}
+	f.circuits = slices.DeleteFunc(f.circuits, func(c *circuit) bool {
+		if c.sw != sw || f.settle(c, now, job, outcome, listed[c.Circuit]) {
+			return false
+		} else if c.inherited && c.state == Unconfirmed && f.settings.Shared {
+			sw.strays[c.Circuit] = now
+		} else {
+			sw.forget = append(sw.forget, c.Circuit)
+		}
+		c.state, c.ports[0].circuit, c.ports[1].circuit = gone, nil, nil
 		return true
 	})
+	f.reviewStrays(sw, now, listed)
+	sw.markForeign()
+}
+
+func (f *Fabric) reviewStrays(sw *switchState, now time.Time, listed map[fabric.Circuit]*driver.Connection) {
+	for stray, since := range sw.strays {
+		a, b := sw.byNumber[stray.A], sw.byNumber[stray.B]
+		if listed[stray] != nil && a.circuit == nil && b.circuit == nil {
+			f.unqueue(a.queued)
+			f.unqueue(b.queued)
+			c := newCircuit(a, b, Unconfirmed)
+			c.ordered, c.why = now, "a former leader's order has landed"
+			f.own(c)
+			f.confirm(c, now)
+		} else if sw.reachable() && now.Sub(since) > strayTime {
+			delete(sw.strays, stray)
+			sw.forget = append(sw.forget, stray)
+		}
+	}
+}
+
+func (sw *switchState) markForeign() {
+	for _, p := range sw.ports {
+		p.foreign = false
+	}
+	for _, connection := range sw.table {
+		for _, p := range []*port{sw.byNumber[connection.A], sw.byNumber[connection.B]} {
+			if p != nil && sw.isForeign(connection) {
+				p.foreign = true
+			}
+		}
+	}
 }
 
 // settle applies a job's outcome to a circuit, and reports whether it is still ours.
-func (f *Fabric) settle(c *circuit, now time.Time, job Job, outcome Outcome) bool {
-	ports := c.Circuit.Circuit
+func (f *Fabric) settle(c *circuit, now time.Time, job Job, outcome Outcome, connection *driver.Connection) bool {
+	ports := c.Circuit
 	var result driver.Result
 	if i := slices.IndexFunc(outcome.Results, func(r driver.Result) bool { return r.Circuit == ports }); i >= 0 {
 		result = outcome.Results[i]
 	}
-	i := slices.IndexFunc(outcome.Table, func(connection driver.Connection) bool { return connection.Circuit == ports && !connection.Foreign })
-	listed := i >= 0
+	listed := connection != nil
+	if listed {
+		c.counter.update(connection.Bytes, now, f.settings.Policy.BusyRate())
+	}
 	if light, measured := outcome.Light[ports]; measured && c.state == Proving {
 		c.light = light
 	}
@@ -185,10 +240,10 @@ func (f *Fabric) settle(c *circuit, now time.Time, job Job, outcome Outcome) boo
 		}
 		return false
 	case c.state == Removing && !listed:
-		f.note(c, "removed")
+		f.note(c, "removed", c.dismissed)
 		return false
 	case !listed:
-		f.note(c, "vanished from the switch")
+		f.note(c, "vanished", "the switch no longer lists it")
 		return false
 	case slices.Contains(job.Remove, ports):
 		// Until the next attempt the agents may use it again.
@@ -198,19 +253,21 @@ func (f *Fabric) settle(c *circuit, now time.Time, job Job, outcome Outcome) boo
 	case c.state == Ordering || c.state == Unconfirmed:
 		f.confirm(c, now)
 	}
-	if listed && outcome.Table[i].Half && c.standing() {
-		f.condemn(c, now, health.CircuitRefused, "only one direction is connected "+result.Detail)
+	if listed && connection.Half && c.standing() {
+		c.dismiss(f.backOff(c, now, health.CircuitRefused, "only one direction is connected "+result.Detail))
 	}
 	return true
 }
 
 func (f *Fabric) confirm(c *circuit, now time.Time) {
 	if c.state == Unconfirmed && !c.timed {
-		f.note(c, "adopted")
+		f.note(c, "adopted", c.why)
 	}
 	c.enter(Proving, now)
 	c.unused = now
-	if !c.condemned {
-		f.tell(c, func(port *wire.PortNotice) wire.Message { return wire.Message{Expect: port} })
+	for _, end := range c.parties() {
+		if c.standing() {
+			f.notify(end, expect)
+		}
 	}
 }

@@ -1,18 +1,18 @@
 package store
 
 import (
-	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"lightpath/internal/controller/record"
 	"lightpath/internal/fabric"
-	"lightpath/internal/schedule"
 )
 
-func open(t *testing.T, dir string) *Store {
+func open(t *testing.T, dir string) *SQLite {
 	t.Helper()
 	store, err := Open(t.Context(), dir)
 	if err != nil {
@@ -27,16 +27,23 @@ func TestRecordsOutlastARestartAndChangeAllOrNone(t *testing.T) {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	kept, dropped := schedule.Circuit{Switch: "o'cs", Circuit: fabric.Join(1, 2)}, schedule.Circuit{Switch: "ocs", Circuit: fabric.Join(1, 2)}
-	impossible := schedule.Circuit{Switch: "ocs", Circuit: fabric.Join(3, 3)}
+	ends := [2]fabric.HostPort{{Host: "a", Port: "eth1"}, {Host: "b", Port: "e'1"}}
+	kept := []record.Record{
+		record.Booking{ID: 1, Ends: ends, Start: now, Note: "'; DROP TABLE records"}, record.Cable{Switch: "ocs", Port: 1, End: ends[0], Guess: true},
+		record.Circuit{Switch: "o'cs", Ports: [2]int{1, 2}, Ordered: now}, record.Demand{Name: "job", Hosts: [2]string{"a", "b"}, Rate: 1, End: now}, record.LastBooking{ID: 9},
+	}
+	dropped, impossible := []record.Record{record.Circuit{Switch: "ocs"}}, []record.Record{record.Circuit{Switch: "impossible"}}
 	store := open(t, dir)
-	for i, step := range [][2][]schedule.Circuit{{nil, {kept, dropped}}, {{dropped}, nil}, {{kept}, {impossible}}} {
-		if err := store.Update(t.Context(), step[0], step[1], now); (err != nil) != (i == 2) {
+	if _, err := store.db.Exec("CREATE TRIGGER fail BEFORE INSERT ON records WHEN NEW.key LIKE '%impossible%' BEGIN SELECT RAISE(FAIL, 'no'); END"); err != nil {
+		t.Fatal(err)
+	}
+	for i, change := range []record.Change{{Put: slices.Concat(kept, dropped)}, {Drop: dropped}, {Drop: kept, Put: impossible}} {
+		if err := store.Write(t.Context(), change); (err != nil) != (i == 2) {
 			t.Fatalf("step %d: %v", i, err)
 		}
 	}
 	store.Close()
-	if got, err := open(t, dir).Circuits(t.Context()); err != nil || !maps.Equal(got, map[schedule.Circuit]time.Time{kept: now}) {
+	if got, err := open(t, dir).Load(t.Context()); err != nil || !slices.Equal(got, kept) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }

@@ -128,7 +128,7 @@ func port(field []byte) int {
 
 // parseFlows makes entries of all flows, so that a port which any of them names is in use.
 func parseFlows(list []byte) (entries []driver.Entry, usesGroups bool, _ error) {
-	const tableAt, priorityAt, cookieAt, matchAt = 2, 12, 24, 48
+	const tableAt, priorityAt, cookieAt, bytesAt, matchAt = 2, 12, 24, 40, 48
 	flows, err := records(list, 0, matchAt+8)
 	for _, flow := range flows {
 		matchLength := int(order.Uint16(flow[matchAt+2:]))
@@ -148,7 +148,7 @@ func parseFlows(list []byte) (entries []driver.Entry, usesGroups bool, _ error) 
 		}
 		ours := order.Uint64(flow[cookieAt:]) == cookie && rank == priority && flow[tableAt] == 0
 		for _, output := range does.outputs {
-			entries = append(entries, driver.Entry{Fibre: driver.Fibre{From: input, To: output}, Foreign: !ours})
+			entries = append(entries, driver.Entry{Fibre: driver.Fibre{From: input, To: output}, Foreign: !ours, Bytes: order.Uint64(flow[bytesAt:])})
 		}
 		usesGroups = usesGroups || does.groups
 	}

@@ -31,6 +31,8 @@ type circuit struct {
 	A    uint16 `json:"a"`
 	B    uint16 `json:"b"`
 	Half bool   `json:"half,omitempty"`
+	// Carried is a counter that a listing may have.
+	Carried uint64 `json:"carried_bytes,omitempty"`
 }
 
 type request struct {
@@ -65,7 +67,7 @@ func (p Program) List(ctx context.Context) (entries []driver.Entry, _ error) {
 		if fibre == (driver.Fibre{}) {
 			return nil, malformed
 		}
-		entries = append(entries, driver.Entry{Fibre: fibre, Inactive: c.Half}, driver.Entry{Fibre: fibre.Reverse(), Inactive: c.Half})
+		entries = append(entries, driver.Entry{Fibre: fibre, Inactive: c.Half, Bytes: c.Carried}, driver.Entry{Fibre: fibre.Reverse(), Inactive: c.Half})
 	}
 	return entries, nil
 }

@@ -1,0 +1,35 @@
+package host
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+)
+
+// CountBytes is all that an interface has sent and received, RDMA included. It is zero for one that is missing.
+func CountBytes(name string) uint64 {
+	link, err := netlink.LinkByName(name)
+	if err != nil || link.Attrs().Statistics == nil {
+		return 0
+	}
+	return link.Attrs().Statistics.TxBytes + link.Attrs().Statistics.RxBytes + countRDMA(os.DirFS("/sys/class/net"), name)
+}
+
+// countRDMA reads what bypasses the interface's own counters. InfiniBand counts in words of four bytes, and its ports from 1.
+func countRDMA(interfaces fs.FS, name string) (bytes uint64) {
+	number := func(file string) uint64 {
+		text, _ := fs.ReadFile(interfaces, file)
+		value, _ := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
+		return value
+	}
+	devices, _ := fs.ReadDir(interfaces, path.Join(name, "device/infiniband"))
+	for _, device := range devices {
+		counters := path.Join(name, "device/infiniband", device.Name(), "ports", strconv.FormatUint(number(name+"/dev_port")+1, 10), "counters")
+		bytes += 4 * (number(counters+"/port_xmit_data") + number(counters+"/port_rcv_data"))
+	}
+	return bytes
+}

@@ -1,0 +1,17 @@
+package host
+
+import (
+	"testing"
+	"testing/fstest"
+)
+
+func TestRDMAIsCountedOnItsOwnPortInWords(t *testing.T) {
+	const ports = "eth2/device/infiniband/mlx4_0/ports/"
+	interfaces := fstest.MapFS{
+		"eth2/dev_port": {Data: []byte("1\n")}, ports + "1/counters/port_xmit_data": {Data: []byte("999\n")},
+		ports + "2/counters/port_xmit_data": {Data: []byte("10\n")}, ports + "2/counters/port_rcv_data": {Data: []byte("5\n")},
+	}
+	if got, plain := countRDMA(interfaces, "eth2"), countRDMA(interfaces, "eth1"); got != 60 || plain != 0 {
+		t.Errorf("got %d and %d", got, plain)
+	}
+}

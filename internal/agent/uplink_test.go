@@ -1,0 +1,46 @@
+package agent
+
+import (
+	"testing"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/wire"
+)
+
+func TestTheAgentFollowsTheNewestLeader(t *testing.T) {
+	u, now, hungUp := uplinks{all: make([]uplink, 2)}, time.Unix(1e9, 0), 0
+	var present uplink
+	const gone, standby = -1, -2
+	for i, step := range []struct {
+		after       time.Duration
+		index       int
+		term        int64
+		want, hangs int
+	}{
+		{0, 0, standby, -1, 0}, {0, 1, 5, 1, 0}, {0, 0, 5, 1, 0}, {time.Hour, 0, 7, 0, 1}, {0, 1, 5, 0, 2},
+		{time.Hour, 0, gone, -1, 2}, {time.Second, 1, 5, -1, 3}, {termTime, 1, 5, 1, 3},
+	} {
+		link := uplink{term: step.term, standby: step.term == standby, hangUp: func() { hungUp++ }}
+		if now = now.Add(step.after); step.term != gone {
+			link.outbox = make(chan wire.Message)
+		}
+		present = u.follow(now, step.index, link, present)
+		if hungUp != step.hangs || (step.want < 0) != (present.outbox == nil) || (step.want >= 0 && present.outbox != u.all[step.want].outbox) {
+			t.Fatalf("step %d: it follows %+v, and has hung up %d times", i, present, hungUp)
+		}
+	}
+}
+
+func TestMovedFlowsAndProbesAreNoOtherTraffic(t *testing.T) {
+	var m portMeter
+	now := time.Unix(1e9, 0)
+	m.update(now, 5e12, 0)
+	if m.moved, m.own = 9e8, 1e6; m.update(now.Add(time.Second), 5e12+105e7, 1e8) {
+		t.Errorf("got %v", m.other)
+	}
+	m.update(now.Add(2*time.Second), 5e12+105e7, 0)
+	if !m.update(now.Add(3*time.Second), 5e12+205e7, 0) || m.other != 8*fabric.Gbit {
+		t.Errorf("got %v", m.other)
+	}
+}

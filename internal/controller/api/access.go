@@ -1,0 +1,101 @@
+package api
+
+import (
+	"cmp"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"lightpath/internal/config"
+	"lightpath/internal/wire"
+)
+
+// Tokens are what operators show.
+type Tokens struct{ full, readOnly string }
+
+// LoadTokens reads them from the state directory, and makes those that are missing.
+func LoadTokens(stateDir string) (Tokens, error) {
+	full, fullErr := loadToken(filepath.Join(stateDir, "token"))
+	readOnly, readOnlyErr := loadToken(filepath.Join(stateDir, "read-token"))
+	if err := cmp.Or(fullErr, readOnlyErr); err != nil {
+		return Tokens{}, err
+	} else if full == readOnly {
+		return Tokens{}, errors.New("token and read-token in state_dir are the same, so a reader could change things; remove read-token")
+	}
+	return Tokens{full, readOnly}, nil
+}
+
+func loadToken(path string) (string, error) {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		if err := wire.WriteKeyFile(path); err != nil {
+			return "", err
+		}
+	}
+	return config.ReadSecret(path)
+}
+
+// Right is what a caller may do.
+type Right int
+
+// The rights.
+const (
+	Nothing Right = iota
+	Look
+	Change
+)
+
+// RightOf says what a token allows.
+func (t Tokens) RightOf(token string) Right {
+	switch {
+	case subtle.ConstantTimeCompare([]byte(token), []byte(t.full)) == 1:
+		return Change
+	case subtle.ConstantTimeCompare([]byte(token), []byte(t.readOnly)) == 1:
+		return Look
+	}
+	return Nothing
+}
+
+// Require lets through only requests that their token allows.
+func (t Tokens) Require(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		switch right := t.RightOf(token); {
+		case right == Nothing || !strings.EqualFold(scheme, "Bearer"):
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			refuse(w, http.StatusUnauthorized, "the token is missing or wrong; it is in the file `token` in the controller's state_dir")
+		case right == Look && r.Method != http.MethodGet && r.Method != http.MethodHead:
+			refuse(w, http.StatusForbidden, "this token may only read; use the one in the file `token` in the controller's state_dir")
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func refuse(w http.ResponseWriter, status int, detail string) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(huma.NewError(status, detail))
+}
+
+// Caller is the part of a request that says who makes it.
+type Caller struct {
+	User   string `header:"Lightpath-User" pattern:"^[\\w.@+ -]{0,64}$" doc:"A name for the log. Tokens are not personal, so it is taken on trust."`
+	author string
+}
+
+// Resolve implements huma.Resolver.
+func (c *Caller) Resolve(ctx huma.Context) []error {
+	c.author = cmp.Or(c.User, "someone") + " on the controller's host"
+	if host, _, err := net.SplitHostPort(ctx.RemoteAddr()); err == nil {
+		c.author = cmp.Or(c.User, "someone") + " at " + host
+	}
+	return nil
+}

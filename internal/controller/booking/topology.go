@@ -1,0 +1,121 @@
+package booking
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"lightpath/internal/controller/record"
+	"lightpath/internal/fabric"
+)
+
+// searchSteps bounds the search for a way to share hosts' ports out over several switches.
+const searchSteps = 200_000
+
+// TopologyError blames one circuit of a topology, by its place.
+type TopologyError struct {
+	Place int
+	*Refusal
+}
+
+func (e TopologyError) Unwrap() error { return e.Refusal }
+
+// wish is one circuit of a topology.
+type wish struct {
+	place   int
+	options []option
+	chosen  [2]fabric.HostPort
+}
+
+// Apply makes the given circuits the only pins. Those that are pinned already keep their numbers, and if they can, their ports.
+func (b Book) Apply(now time.Time, circuits [][2]string, author string) (change record.Change, _ error) {
+	var timed []record.Booking
+	pins := map[[2]fabric.HostPort]record.Booking{}
+	for _, booking := range b.Bookings {
+		if booking.Pin() && !booking.Start.After(now) {
+			pins[ordered(booking.Ends)] = booking
+		} else {
+			timed = append(timed, booking)
+		}
+	}
+	if len(circuits)+len(timed) > Max {
+		return change, Refuse(Invalid, "that would be more than %d bookings, which is the limit; leave some out", Max)
+	}
+	draft := record.Booking{ID: b.LastID, Start: now.UTC().Truncate(time.Millisecond), Author: author}
+	wishes := make([]*wish, len(circuits))
+	for i, between := range circuits {
+		options, err := b.options(now, between, draft, timed)
+		if refusal, refused := errors.AsType[*Refusal](err); refused {
+			return change, TopologyError{i, refusal}
+		}
+		slices.SortStableFunc(options, func(x, y option) int { return min(1, pins[ordered(y.ends)].ID) - min(1, pins[ordered(x.ends)].ID) })
+		wishes[i] = &wish{place: i, options: options}
+	}
+	if err := share(wishes, circuits); err != nil {
+		return change, err
+	}
+	for _, w := range wishes {
+		if _, kept := pins[ordered(w.chosen)]; !kept {
+			draft.ID, draft.Ends = draft.ID+1, w.chosen
+			change.Put = append(change.Put, draft)
+		}
+		delete(pins, ordered(w.chosen))
+	}
+	for _, booking := range b.Bookings {
+		if pins[ordered(booking.Ends)].ID == booking.ID {
+			change.Drop = append(change.Drop, booking)
+		}
+	}
+	if draft.ID != b.LastID {
+		change.Put = append(change.Put, record.LastBooking{ID: draft.ID})
+	}
+	return change, nil
+}
+
+func ordered(ends [2]fabric.HostPort) [2]fabric.HostPort {
+	if ends[0].Host > ends[1].Host {
+		return [2]fabric.HostPort{ends[1], ends[0]}
+	}
+	return ends
+}
+
+// share gives each wish ports of its own, going back on earlier choices where it must.
+func share(wishes []*wish, circuits [][2]string) error {
+	named := map[string]bool{}
+	for _, between := range circuits {
+		named[between[0]], named[between[1]] = true, true
+	}
+	for _, w := range wishes {
+		// Once the named ports are set aside, those of a host on one switch are all alike.
+		between := circuits[w.place]
+		w.options = slices.DeleteFunc(w.options, func(o option) bool {
+			return (named[o.ends[0].String()] && !strings.Contains(between[0], "/")) || (named[o.ends[1].String()] && !strings.Contains(between[1], "/"))
+		})
+	}
+	taken, steps, stuck := map[fabric.HostPort]bool{}, 0, 0
+	var place func(next int) bool
+	place = func(next int) bool {
+		if next == len(wishes) {
+			return true
+		}
+		stuck = max(stuck, next)
+		var tried []string
+		for _, o := range wishes[next].options {
+			if taken[o.ends[0]] || taken[o.ends[1]] || slices.Contains(tried, o.onSwitch) || steps > searchSteps {
+				continue
+			}
+			tried, steps, wishes[next].chosen = append(tried, o.onSwitch), steps+1, o.ends
+			if taken[o.ends[0]], taken[o.ends[1]] = true, true; place(next + 1) {
+				return true
+			}
+			taken[o.ends[0]], taken[o.ends[1]] = false, false
+		}
+		return false
+	}
+	if !place(0) {
+		between := circuits[stuck]
+		return TopologyError{stuck, Refuse(Clash, "the other circuits leave no ports for %s and %s; remove one, or name the ports, as in a/eth1", between[0], between[1])}
+	}
+	return nil
+}

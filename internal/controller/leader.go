@@ -1,0 +1,158 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"lightpath/internal/controller/api"
+	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/controller/record"
+	"lightpath/internal/controller/store"
+	"lightpath/internal/daemon"
+	"lightpath/internal/health"
+	"lightpath/internal/wire"
+)
+
+// housekeepingInterval is how soon found cabling is stored.
+const housekeepingInterval = 250 * time.Millisecond
+
+// leader runs the fabric for one term. Its fields below calls belong to its loop.
+type leader struct {
+	*controller
+	store store.Store
+	term  int64
+	began time.Time
+	jobs  map[string]chan reconcile.Job
+	// editing is held from working a change out until the fabric has it.
+	editing sync.Mutex
+	calls   daemon.Calls
+
+	fabric   *reconcile.Fabric
+	outboxes map[reconcile.SessionID]chan<- wire.Message
+	rejected map[string]rejection
+	warned   []health.Warning
+	// unstored is why housekeeping fails, if it does.
+	unstored error
+}
+
+func (c *controller) newLeader(records store.Store, term int64, loaded []record.Record) *leader {
+	now := time.Now()
+	return &leader{
+		controller: c, store: records, term: term, began: now, jobs: map[string]chan reconcile.Job{}, calls: make(daemon.Calls, 1024),
+		fabric:   reconcile.New(c.config.settings(), now, loaded),
+		outboxes: map[reconcile.SessionID]chan<- wire.Message{}, rejected: map[string]rejection{},
+	}
+}
+
+func (l *leader) run(ctx context.Context) {
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	for _, sw := range l.config.Switches {
+		jobs := make(chan reconcile.Job, 1)
+		l.jobs[sw.Name] = jobs
+		helpers.Go(func() { l.driveSwitch(ctx, sw, jobs) })
+	}
+	helpers.Go(func() {
+		for daemon.Sleep(ctx, housekeepingInterval); ctx.Err() == nil; daemon.Sleep(ctx, housekeepingInterval) {
+			_, err := l.edit(ctx, "", func(f *reconcile.Fabric, now time.Time) (record.Change, error) { return f.Housekeeping(now), nil })
+			l.calls.Post(ctx, func() { l.unstored = err })
+		}
+	})
+	l.loop(ctx)
+}
+
+// loop spends at most half of its time on decisions. Under load, each covers all the reports that came since the last.
+func (l *leader) loop(ctx context.Context) {
+	timer, review := time.NewTimer(0), time.NewTicker(time.Second)
+	defer timer.Stop()
+	defer review.Stop()
+	var rested time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case call := <-l.calls:
+			call()
+		case now := <-review.C:
+			l.reviewWarnings(now)
+		case <-timer.C:
+		}
+		for range len(l.calls) {
+			(<-l.calls)()
+		}
+		now := time.Now()
+		if now.Before(rested) {
+			timer.Reset(rested.Sub(now))
+			continue
+		}
+		work := l.fabric.Advance(now)
+		// A timer cannot wait for much less than a millisecond, so small fabrics need no rest.
+		if took := time.Since(now); took > 250*time.Microsecond {
+			rested = now.Add(took + min(took, 5*time.Millisecond))
+		}
+		if l.carryOut(work); !work.Next.IsZero() {
+			timer.Reset(time.Until(work.Next))
+		}
+	}
+}
+
+func (l *leader) carryOut(work reconcile.Work) {
+	for _, job := range work.Jobs {
+		l.jobs[job.Switch] <- job // A switch has one job at a time, so there is room.
+	}
+	for _, notice := range work.Notices {
+		// An agent that reads nothing is about to be disconnected, and is not waited for.
+		select {
+		case l.outboxes[notice.Session] <- notice.Message:
+		default:
+		}
+	}
+	for _, event := range work.Events {
+		l.journal.Add(event)
+	}
+}
+
+// read returns only when look has run, or never will.
+func (l *leader) read(ctx context.Context, look func(*reconcile.Fabric, time.Time)) error {
+	var running sync.Mutex
+	abandoned := false
+	_, err := daemon.Ask(ctx, l.calls, func() bool {
+		running.Lock()
+		defer running.Unlock()
+		if !abandoned {
+			look(l.fabric, time.Now())
+		}
+		return true
+	})
+	running.Lock()
+	defer running.Unlock()
+	abandoned = true
+	return err
+}
+
+// edit stores a change before the fabric acts on it.
+func (l *leader) edit(ctx context.Context, author string, plan api.Plan) (change record.Change, refusal error) {
+	l.editing.Lock()
+	defer l.editing.Unlock()
+	if err := l.read(ctx, func(f *reconcile.Fabric, now time.Time) { change, refusal = plan(f, now) }); err != nil {
+		return change, err
+	} else if refusal != nil || change.Empty() {
+		return change, refusal
+	} else if err := l.store.Write(ctx, change); err != nil {
+		return change, fmt.Errorf("the change may not have been stored: %v; check with `lightpath doctor` and `lightpath circuit list`", err.Error())
+	}
+	// If the lead ends here, the next leader loads it.
+	_ = l.read(ctx, func(f *reconcile.Fabric, _ time.Time) { f.Commit(change, author) })
+	return change, nil
+}
+
+func (l *leader) describe(status api.Status) func() api.Status {
+	return func() api.Status {
+		now, f := time.Now(), l.fabric
+		status.Term, status.Hosts, status.Switches, status.Circuits = l.term, f.Hosts(), f.Switches(), f.Circuits(now)
+		status.Bookings, status.Warnings = f.Bookings(now), l.currentWarnings(now)
+		return status
+	}
+}

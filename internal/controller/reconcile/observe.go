@@ -1,0 +1,184 @@
+package reconcile
+
+import (
+	"fmt"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+)
+
+const (
+	// unusedTime is how long a proven circuit may stay empty while its hosts have demand.
+	unusedTime = 2 * time.Second
+	// strangerTime is longer than an agent takes to notice that a former path has gone.
+	strangerTime = 2 * time.Second
+)
+
+// counter follows the bytes that a switch counts on a circuit.
+type counter struct {
+	bytes uint64
+	read  time.Time
+	rate  fabric.Rate
+}
+
+// update takes a first reading that is not zero for traffic, until the second tells.
+func (c *counter) update(bytes uint64, now time.Time, busy fabric.Rate) {
+	switch {
+	case c.read.IsZero() && bytes > 0:
+		c.rate = busy
+	case now.Sub(c.read) < 500*time.Millisecond:
+		return // Switches bring their counters up to date only now and then.
+	default:
+		c.rate = fabric.RateOf(bytes-min(bytes, c.bytes), now.Sub(c.read))
+	}
+	c.bytes, c.read = bytes, now
+}
+
+// testimony is what the agents that are connected say of two ports that are joined.
+type testimony struct {
+	witnesses, up      int
+	rate, other, speed fabric.Rate
+	// withdrawn says that an end has been paused, and troubled that one is unfit in any way.
+	withdrawn, troubled bool
+	// stranger is a path to some other port than it should lead to.
+	stranger [2]fabric.HostPort
+}
+
+func (f *Fabric) testimony(ends [2]fabric.HostPort) (t testimony) {
+	for i, end := range ends {
+		port, known := f.hosts.port(end)
+		if known {
+			t.witnesses++
+		}
+		t.withdrawn, t.troubled = t.withdrawn || port.Problem == string(health.Paused), t.troubled || port.Problem != ""
+		t.other, t.speed = max(t.other, port.Other), fabric.Slower(t.speed, port.Speed)
+		up := false
+		for _, path := range port.Paths {
+			if path.Peer == ends[1-i] {
+				up, t.rate = up || path.Up, max(t.rate, path.Rate)
+			} else if path.Up {
+				t.stranger = [2]fabric.HostPort{end, path.Peer}
+			}
+		}
+		if up {
+			t.up++
+		}
+	}
+	return t
+}
+
+// observe follows the circuits that are on their switches by what their agents report.
+func (f *Fabric) observe(now time.Time) {
+	type witnessed struct {
+		*circuit
+		pair *pair
+		said testimony
+	}
+	all := make([]witnessed, 0, len(f.circuits))
+	for _, c := range f.circuits {
+		if ends := c.ends(); c.trial || !c.standing() || ends[0] == nobody || ends[1] == nobody {
+			continue
+		}
+		p := f.pair(c.pair())
+		// An order that hangs does not keep the pair from another switch.
+		if p.mentioned = true; c.state == Up || c.sw.usable(now) {
+			p.circuits++
+		}
+		if c.state == Proving || c.state == Up {
+			all = append(all, witnessed{c, p, f.testimony(c.ends())})
+			f.measure(c, p, all[len(all)-1].said, now)
+		}
+	}
+	for _, w := range all {
+		f.follow(w.circuit, w.pair, w.said, now)
+	}
+}
+
+func (f *Fabric) measure(c *circuit, p *pair, said testimony, now time.Time) {
+	if c.unseen = said.other; c.blind() {
+		c.unseen = max(said.other, c.counter.rate)
+	}
+	if c.rate = said.rate + c.unseen; c.rate >= f.settings.Policy.BusyRate() {
+		p.busy, p.failures = p.busy+1, 0
+	}
+	if said.speed > 0 && said.rate >= said.speed*8/10 && c.state == Up && now.Sub(c.since) >= time.Second {
+		p.full++
+	}
+}
+
+func (f *Fabric) follow(c *circuit, p *pair, said testimony, now time.Time) {
+	if said.witnesses == 0 && !c.blind() {
+		// Agents that are cut off from the controller may well be using it.
+		if c.since, c.timed = now, false; !c.active.IsZero() {
+			c.active = now
+		}
+		return
+	}
+	if up := c.blind() || said.up == said.witnesses; up && c.state == Proving {
+		f.prove(c, now)
+	} else if !up && c.state == Up {
+		c.enter(Proving, now)
+		f.note(c, "lost its path", "probes no longer pass")
+	}
+
+	policy := f.settings.Policy
+	busy, wanted := c.rate >= policy.BusyRate(), p.seen()+p.posted >= policy.MinRate && p.busy == 0
+	if (busy || wanted) && !c.active.IsZero() {
+		c.active = now
+	}
+	if !wanted || p.seen() < policy.MinRate || p.posted > 0 || c.state != Up || c.blind() {
+		c.unused = now
+	}
+	f.judge(c, said, now)
+}
+
+// judge ends a circuit that does no good. One that is booked, or carries what agents cannot see, is not theirs to spoil.
+func (f *Fabric) judge(c *circuit, said testimony, now time.Time) {
+	booked, unproven := c.booking() != nil, now.Sub(c.since)
+	switch {
+	case c.unseen >= f.settings.Policy.BusyRate() || (booked && (said.witnesses < 2 || said.troubled)):
+	case said.withdrawn:
+		c.dismiss("an agent has been paused")
+	case now.Sub(c.unused) > unusedTime && !booked:
+		c.dismiss(f.backOff(c, now, health.CircuitUnused, ""))
+	case c.state == Up:
+	case said.stranger[0] != nobody && unproven > min(strangerTime, c.sw.LinkUpTimeout):
+		ends := c.ends()
+		c.dismiss(f.backOff(c, now, health.Miswired,
+			fmt.Sprintf("circuit %v on %s should join %v and %v, but %v sees %v", c.Circuit, c.sw.Name, ends[0], ends[1], said.stranger[0], said.stranger[1])))
+		f.doubt(c)
+	case unproven > c.sw.LinkUpTimeout:
+		if c.dismiss(f.backOff(c, now, health.CircuitUnproven, c.describeLight())); said.witnesses == 2 && !said.troubled {
+			f.doubt(c)
+		}
+	}
+}
+
+func (c *circuit) describeLight() (text string) {
+	for _, light := range c.light {
+		text += fmt.Sprintf("; from %v to %v the switch measures %v", c.sw.byNumber[light.From].end, c.sw.byNumber[light.To].end, light.Power)
+	}
+	return text
+}
+
+func (f *Fabric) prove(c *circuit, now time.Time) {
+	switch took := now.Sub(c.ordered); {
+	case c.blind():
+		f.note(c, "made", "the switch lists it, and an end has no agent to prove it")
+	case c.timed:
+		c.sw.noteSetUp(took)
+		f.note(c, "proven", "probes pass, "+fabric.FormatSeconds(took.Seconds())+" after the order")
+	default:
+		f.note(c, "proven", "probes pass")
+	}
+	if c.enter(Up, now); c.proven.IsZero() {
+		c.proven = now
+	}
+	if c.timed, c.active, c.unused, c.light = false, now, now, nil; c.booking() != nil {
+		f.pair(c.pair()).failures = 0
+	}
+	if !c.blind() {
+		f.confirmCabling(c)
+	}
+}

@@ -1,0 +1,116 @@
+package reconcile
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+)
+
+// scatter lists some ports without their hosts, and plugs hosts into some of them.
+func (w *world) scatter(t *rapid.T) {
+	hosts, each := rapid.IntRange(3, 8).Draw(t, "hosts"), rapid.IntRange(1, 2).Draw(t, "ports each")
+	clear(w.plugs)
+	clear(w.cables)
+	for number := range hosts*each + rapid.IntRange(0, 10).Draw(t, "dark") {
+		w.plugs[number+1] = Plug{Label: strconv.Itoa(number + 1)}
+	}
+	for i, number := range rapid.Permutation(slices.Sorted(maps.Keys(w.plugs))).Draw(t, "ports")[:hosts*each] {
+		w.cables[number] = fabric.HostPort{Host: hostName(1 + i%hosts), Port: "eth" + strconv.Itoa(1+i/hosts)}
+	}
+	w.linkUp = rapid.SampledFrom([]time.Duration{0, 2 * time.Second}).Draw(t, "link-up")
+	w.restart()
+}
+
+func (w *world) runUntil(limit time.Duration, what string, holds func() bool) {
+	w.t.Helper()
+	for end := w.now.Add(limit); !holds(); w.run(time.Second) {
+		if w.now.After(end) {
+			w.t.Fatalf("%s after %v: the cables are %v, the controller has %+v, and the switch %v", what, limit, w.cables, w.Cabling(), w.table)
+		}
+	}
+}
+
+func (w *world) knowsCabling() bool {
+	return len(w.table) == 1 && !slices.ContainsFunc(w.Cabling(), func(c CableStatus) bool { return c.End != w.cables[c.Port].String() })
+}
+
+func (w *world) serves() bool {
+	for circuit := range w.table {
+		if a, b := hostNumber(w.cables[circuit.A]), hostNumber(w.cables[circuit.B]); a*b != 0 && (w.sends[a] == b || w.sends[b] == a) {
+			return w.Demand(w.now)[0].Reason == OnCircuit
+		}
+	}
+	return false
+}
+
+func TestAnyCablingIsFoundRememberedAndFollowed(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t)
+		w.scatter(t)
+		w.runUntil(4*time.Minute, "not found", w.knowsCabling)
+		made := len(w.made)
+		w.restart()
+		if w.run(2 * time.Second); !w.knowsCabling() || len(w.made) != made {
+			t.Fatalf("after a restart there are %d more trials, and %+v", len(w.made)-made, w.Cabling())
+		}
+		before, ports := maps.Clone(w.cables), slices.Sorted(maps.Keys(w.plugs))
+		clear(w.cables)
+		for i, number := range rapid.Permutation(ports).Draw(t, "recabled") {
+			if end, lit := before[ports[i]]; lit {
+				w.cables[number] = end
+			}
+		}
+		w.sends[1] = 2
+		w.runUntil(6*time.Minute, "no circuit", w.serves)
+	})
+}
+
+func TestTwoHostsNeedNoThirdUntilItComes(t *testing.T) {
+	w := newWorld(t)
+	w.plugs, w.sends[1] = map[int]Plug{1: {}, 2: {}, 3: {}, 4: {}}, 2
+	w.cables = map[int]fabric.HostPort{4: w.cables[1], 2: w.cables[2]}
+	w.restart()
+	w.runUntil(20*time.Second, "no circuit", w.serves)
+	clear(w.sends)
+	w.run(time.Minute)
+	made := len(w.made)
+	if w.run(time.Minute); len(w.made) != made || w.Cabling()[1].Source != "guessed" {
+		t.Fatalf("%d more trials, and %+v", len(w.made)-made, w.Cabling())
+	}
+	w.cables[1] = fabric.HostPort{Host: "c", Port: "eth1"}
+	w.runUntil(10*time.Second, "not found", w.knowsCabling)
+}
+
+func TestAWrongMapIsReportedWithTheRightOne(t *testing.T) {
+	w := newWorld(t)
+	w.cables[2], w.cables[3], w.cables[4], w.sends[1] = w.cables[3], w.cables[4], w.cables[2], 2
+	w.runUntil(20*time.Second, "no report", func() bool {
+		return slices.ContainsFunc(w.Warnings(w.now), func(warning health.Warning) bool {
+			return strings.Contains(warning.Cause, "{2: c/eth1, 3: d/eth1, 4: b/eth1}")
+		})
+	})
+	for number, plug := range w.plugs {
+		w.cables[number] = plug.Written
+	}
+	w.runUntil(time.Minute, "no circuit", w.serves)
+}
+
+func TestTrialsForADeadCableBackOff(t *testing.T) {
+	w := newWorld(t)
+	w.cables[50], w.sends[1] = w.cables[2], 2
+	delete(w.cables, 2)
+	w.run(5 * time.Minute)
+	made := len(w.made)
+	// The pair itself is tried every 7 s.
+	if w.run(2 * time.Minute); len(w.made)-made > 18+3*8 {
+		t.Errorf("%d circuits in two minutes", len(w.made)-made)
+	}
+}

@@ -1,0 +1,182 @@
+package schedule
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"lightpath/internal/fabric"
+)
+
+const long = time.Hour
+
+// oneSwitch gives host i the port i.
+func oneSwitch(hosts int, setUp time.Duration) Input {
+	in := Input{Hosts: hosts, SetUps: []time.Duration{setUp}}
+	for host := range hosts {
+		in.Ports = append(in.Ports, Port{Host: host})
+	}
+	return in
+}
+
+// after lists the circuits that a decision leaves, and fails if they are not possible.
+func after(t rapid.TB, in Input, decision Decision) (circuits [][2]int) {
+	for i, s := range in.Standing {
+		if !slices.Contains(decision.Expired, i) && !slices.Contains(decision.Displaced, i) {
+			circuits = append(circuits, s.Ports)
+		}
+	}
+	served, taken := map[int]bool{}, map[int]bool{}
+	for _, grant := range decision.Add {
+		a, b, d := in.Ports[grant.Ports[0]], in.Ports[grant.Ports[1]], in.Demand[grant.Demand]
+		if a.Host != d.A || b.Host != d.B || a.Switch != b.Switch || a.Closed || b.Closed || served[grant.Demand] {
+			t.Fatalf("%+v is granted for %+v", grant, d)
+		}
+		served[grant.Demand], circuits = true, append(circuits, grant.Ports)
+	}
+	for _, ports := range circuits {
+		if taken[ports[0]] || taken[ports[1]] {
+			t.Fatalf("%v use a port twice", circuits)
+		}
+		taken[ports[0]], taken[ports[1]] = true, true
+	}
+	slices.SortFunc(circuits, func(x, y [2]int) int { return x[0] - y[0] })
+	return circuits
+}
+
+func TestWhatIsWorthAChange(t *testing.T) {
+	const gbit, slow = fabric.Gbit, 6 * time.Second
+	busy := Standing{Ports: [2]int{0, 1}, Rate: gbit, Age: long}
+	idle := func(idle, pause time.Duration) []Standing {
+		return []Standing{{Ports: [2]int{0, 1}, Rate: gbit, Age: long, Idle: idle, Pause: pause}}
+	}
+	kept, changed := [][2]int{{0, 1}}, [][2]int{{0, 2}}
+	for name, test := range map[string]struct {
+		setUp    time.Duration
+		standing []Standing
+		demand   []Demand
+		want     [][2]int
+	}{
+		"new demand on a fast switch":    {25 * time.Millisecond, nil, []Demand{{0, 2, gbit, 0, 0}}, changed},
+		"too young for a slow switch":    {slow, nil, []Demand{{0, 2, gbit, 5 * time.Second, 0}}, nil},
+		"old enough for it":              {slow, nil, []Demand{{0, 2, gbit, slow, 0}}, changed},
+		"two lesser pairs beat one":      {0, nil, []Demand{{0, 1, 3 * gbit, 0, 0}, {0, 2, 2 * gbit, 0, 0}, {1, 3, 2 * gbit, 0, 0}}, [][2]int{{0, 2}, {1, 3}}},
+		"a small gain breaks nothing":    {0, []Standing{busy}, []Demand{{0, 2, gbit * 14 / 10, long, 0}}, kept},
+		"a large gain does":              {0, []Standing{busy}, []Demand{{0, 2, 2 * gbit, long, 0}}, changed},
+		"but not after a slow set-up":    {slow, []Standing{busy}, []Demand{{0, 2, gbit * 17 / 10, 4 * slow, 0}}, kept},
+		"nor for a burst":                {0, []Standing{busy}, []Demand{{0, 2, 9 * gbit, time.Second / 2, 0}}, kept},
+		"nor before the circuit's proof": {0, []Standing{{Ports: [2]int{0, 1}}}, []Demand{{0, 2, 9 * gbit, long, long}}, kept},
+		"an overdue pair gets its turn":  {0, []Standing{busy}, []Demand{{0, 2, gbit / 10, long, 29 * time.Second}}, changed},
+		"an idle circuit makes way":      {0, idle(time.Second, 0), []Demand{{0, 2, gbit / 10, 0, 0}}, changed},
+		"unless it is known to pause":    {0, idle(time.Second, time.Second), []Demand{{0, 2, gbit, long, 0}}, kept},
+		"idle for less than 2 s":         {0, idle(1900*time.Millisecond, 0), nil, kept},
+		"idle for 2 s":                   {0, idle(2*time.Second, 0), nil, nil},
+		"a slow switch holds on":         {time.Second, idle(19*time.Second, 0), nil, kept},
+		"for twenty set-up times":        {time.Second, idle(20*time.Second, 0), nil, nil},
+	} {
+		in := oneSwitch(4, test.setUp)
+		in.Standing, in.Demand = test.standing, test.demand
+		if got := after(t, in, DefaultPolicy.Decide(in)); !slices.Equal(got, test.want) {
+			t.Errorf("%s: got %v, want %v", name, got, test.want)
+		}
+	}
+}
+
+func TestTheFasterOfTwoSwitchesIsUsed(t *testing.T) {
+	in := Input{Hosts: 2, SetUps: []time.Duration{time.Second, time.Millisecond}, Ports: []Port{{0, 0, false}, {1, 0, false}, {0, 1, false}, {1, 1, false}}}
+	in.Demand = []Demand{{0, 1, fabric.Gbit, 10 * time.Second, 0}}
+	if got := after(t, in, DefaultPolicy.Decide(in)); !slices.Equal(got, [][2]int{{2, 3}}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+// optimum tries every way to serve the demand.
+func optimum(in Input, demand []Demand, taken uint) (best fabric.Rate) {
+	if len(demand) == 0 {
+		return 0
+	}
+	best = optimum(in, demand[1:], taken)
+	for on := range in.SetUps {
+		free := func(host int) int {
+			for i, port := range in.Ports {
+				if port == (Port{Host: host, Switch: on}) && taken>>i&1 == 0 {
+					return i
+				}
+			}
+			return -1
+		}
+		if a, b := free(demand[0].A), free(demand[0].B); a >= 0 && b >= 0 {
+			best = max(best, demand[0].Rate+optimum(in, demand[1:], taken|1<<a|1<<b))
+		}
+	}
+	return best
+}
+
+func TestDecisionsAgainstBruteForce(t *testing.T) {
+	const cases = 400
+	for _, shape := range []struct{ hosts, ports, switches int }{{9, 1, 1}, {6, 2, 1}, {6, 2, 2}, {5, 3, 2}} {
+		random, sum, worst := rand.New(rand.NewPCG(1, 2)), 0.0, 1.0
+		for range cases {
+			in := Input{Hosts: shape.hosts, SetUps: make([]time.Duration, shape.switches)}
+			for host := range shape.hosts {
+				for range shape.ports {
+					in.Ports = append(in.Ports, Port{Host: host, Switch: random.IntN(shape.switches)})
+				}
+				for other := range host {
+					if random.IntN(3) > 0 {
+						in.Demand = append(in.Demand, Demand{A: other, B: host, Rate: fabric.Rate(1 + random.IntN(1e9))})
+					}
+				}
+			}
+			decision, carried := DefaultPolicy.Decide(in), fabric.Rate(1)
+			for _, grant := range decision.Add {
+				carried += in.Demand[grant.Demand].Rate
+			}
+			after(t, in, decision)
+			share := float64(carried) / float64(1+optimum(in, in.Demand, 0))
+			sum, worst = sum+share, min(worst, share)
+		}
+		if t.Logf("%+v: %.4f of the optimum, at worst %.3f", shape, sum/cases, worst); sum/cases < 0.98 || worst < 2.0/3 {
+			t.Fail()
+		}
+	}
+}
+
+func TestAnyDecisionIsPossibleAndNoLoss(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		in := Input{Hosts: rapid.IntRange(2, 6).Draw(t, "hosts"), SetUps: []time.Duration{0, time.Second}}
+		times := rapid.SampledFrom([]time.Duration{0, time.Second, 10 * time.Second, long})
+		host, rate := rapid.IntRange(0, in.Hosts-1), rapid.Int64Range(0, 9)
+		unpaired := [2]int{-1, -1}
+		for i := range rapid.IntRange(0, 14).Draw(t, "ports") {
+			port := Port{host.Draw(t, "host"), rapid.IntRange(0, 1).Draw(t, "switch"), rapid.IntRange(0, 5).Draw(t, "closed") == 5}
+			if in.Ports = append(in.Ports, port); unpaired[port.Switch] >= 0 && rapid.Bool().Draw(t, "standing") {
+				in.Standing = append(in.Standing, Standing{[2]int{unpaired[port.Switch], i}, fabric.Rate(rate.Draw(t, "rate")) * fabric.Gbit, 0, times.Draw(t, "age"), times.Draw(t, "idle")})
+				i = -1
+			}
+			unpaired[port.Switch] = i
+		}
+		for range rapid.IntRange(0, 10).Draw(t, "demand") {
+			in.Demand = append(in.Demand, Demand{host.Draw(t, "a"), host.Draw(t, "b"), fabric.Rate(rate.Draw(t, "rate")) * fabric.Gbit, times.Draw(t, "age"), times.Draw(t, "waited")})
+		}
+		decision := DefaultPolicy.Decide(in)
+		after(t, in, decision)
+		var gain float64
+		for _, grant := range decision.Add {
+			if gain += float64(in.Demand[grant.Demand].Rate); grant.Overdue {
+				return
+			}
+		}
+		for _, i := range decision.Displaced {
+			if in.Standing[i].Idle == 0 {
+				gain -= margin * float64(in.Standing[i].Rate)
+			}
+		}
+		if gain < 0 {
+			t.Fatalf("%+v loses", decision)
+		}
+	})
+}

@@ -1,0 +1,254 @@
+package schedule
+
+import (
+	"math"
+	"slices"
+)
+
+// edge is a circuit that could join two nodes. The edges of one claim are next to each other, and at most one is chosen.
+type edge struct {
+	u, v, claim int32
+	// held edges are where the search starts.
+	held   bool
+	weight float64
+}
+
+// arm is an edge as one of its nodes sees it.
+type arm struct {
+	edge, to int32
+	weight   float64
+}
+
+const none = -1
+
+var noArm = arm{edge: none, to: none}
+
+// matcher chooses edges of high total weight, within each node's room.
+type matcher struct {
+	edges []edge
+	// slots holds the chosen edges of node i from slotsAt[i] on, and arms all of them from armsAt[i] on, the heaviest first.
+	slots, slotsAt, armsAt []int32
+	arms                   []arm
+	// cheapest is what an edge at a node would push out, and cost its weight.
+	cheapest []int32
+	cost     []float64
+	chosen   []int32 // By claim.
+	// toward is scratch: the edges from one node to each of the others.
+	toward  []arm
+	journal []step
+}
+
+type step struct {
+	edge  int32
+	added bool
+}
+
+// match starts greedily, and then replaces single edges with up to two others while that gains.
+// This is the 2-augmentation of Pettie and Sanders, with room for several edges at a node.
+func match(room []int32, edges []edge, claims int) (matching []edge) {
+	const mostPasses = 4
+	m := newMatcher(room, edges, claims)
+	order := m.sortArms()
+	fill := func(heldOnly bool) {
+		for _, i := range order {
+			if e := &edges[uint32(i)]; (e.held || !heldOnly) && m.fits(e) {
+				m.set(int32(uint32(i)), true)
+			}
+		}
+	}
+	fill(true)
+	fill(false)
+	for pass, gained := 0, true; pass < mostPasses && gained; pass++ {
+		gained = false
+		for node := range int32(len(room)) {
+			gained = m.improveAt(node) || gained
+		}
+	}
+	fill(false)
+	for _, i := range m.chosen {
+		if i != none {
+			matching = append(matching, edges[i])
+		}
+	}
+	return matching
+}
+
+func newMatcher(room []int32, edges []edge, claims int) *matcher {
+	m := &matcher{
+		edges: edges, slotsAt: make([]int32, len(room)+1), armsAt: make([]int32, len(room)+1), arms: make([]arm, 2*len(edges)),
+		cheapest: make([]int32, len(room)), cost: make([]float64, len(room)), chosen: slices.Repeat([]int32{none}, claims), toward: make([]arm, len(room)),
+	}
+	for node, count := range room {
+		m.slotsAt[node+1] = m.slotsAt[node] + count
+	}
+	m.slots = slices.Repeat([]int32{none}, int(m.slotsAt[len(room)]))
+	for node := range room {
+		m.price(int32(node))
+	}
+	return m
+}
+
+// sortArms returns the edges by falling weight, as the low halves of their keys.
+func (m *matcher) sortArms() []uint64 {
+	order := make([]uint64, len(m.edges))
+	for i, e := range m.edges {
+		order[i] = uint64(^math.Float32bits(float32(e.weight)))<<32 | uint64(i) // Positive floats sort as their bits do.
+		m.armsAt[e.u+1]++
+		m.armsAt[e.v+1]++
+	}
+	slices.Sort(order)
+	for node := range m.cost {
+		m.armsAt[node+1] += m.armsAt[node]
+	}
+	next := slices.Clone(m.armsAt)
+	for _, key := range order {
+		i := int32(uint32(key))
+		e := &m.edges[i]
+		m.arms[next[e.u]], m.arms[next[e.v]] = arm{i, e.v, e.weight}, arm{i, e.u, e.weight}
+		next[e.u]++
+		next[e.v]++
+	}
+	return order
+}
+
+func (m *matcher) slotsOf(node int32) []int32 { return m.slots[m.slotsAt[node]:m.slotsAt[node+1]] }
+func (m *matcher) armsOf(node int32) []arm    { return m.arms[m.armsAt[node]:m.armsAt[node+1]] }
+func (m *matcher) unmet(edge int32) bool      { return m.chosen[m.edges[edge].claim] == none }
+
+func (m *matcher) fits(e *edge) bool {
+	return m.cost[e.u] == 0 && m.cost[e.v] == 0 && m.chosen[e.claim] == none
+}
+
+func (m *matcher) price(node int32) {
+	m.cheapest[node], m.cost[node] = none, math.Inf(1)
+	for _, i := range m.slotsOf(node) {
+		if i == none {
+			m.cheapest[node], m.cost[node] = none, 0
+			return
+		} else if m.edges[i].weight < m.cost[node] {
+			m.cheapest[node], m.cost[node] = i, m.edges[i].weight
+		}
+	}
+}
+
+func (m *matcher) set(i int32, chosen bool) {
+	e, before, after := &m.edges[i], i, int32(none)
+	if chosen {
+		before, after = after, before
+	}
+	m.chosen[e.claim] = after
+	for _, node := range [2]int32{e.u, e.v} {
+		slots := m.slotsOf(node)
+		slots[slices.Index(slots, before)] = after
+		m.price(node)
+	}
+}
+
+// bestArm is the one that gains most by taking a free place at a node, after paying for one at its other end.
+func (m *matcher) bestArm(node, avoid, avoidToo int32) (best arm, gain float64) {
+	best = noArm
+	for _, a := range m.armsOf(node) {
+		if a.weight <= gain {
+			break
+		} else if net := a.weight - m.cost[a.to]; net > gain && a.to != avoid && a.to != avoidToo && m.unmet(a.edge) {
+			best, gain = a, net
+		}
+	}
+	return best, gain
+}
+
+func (m *matcher) improveAt(node int32) (gained bool) {
+	for slot := range m.slotsOf(node) {
+		if i := m.slotsOf(node)[slot]; i == none {
+			a, gain := m.bestArm(node, none, none)
+			gained = (gain > 0 && m.try(none, a.edge)) || gained
+		} else if m.edges[i].u == node {
+			gained = m.replace(i) || m.swap(i) || gained
+		}
+	}
+	return gained
+}
+
+// replace tries the best arm at each end of a chosen edge in its place, while its claim moves to another switch if it can.
+func (m *matcher) replace(centre int32) bool {
+	e := m.edges[centre]
+	left, leftGain := m.bestArm(e.u, e.v, none)
+	right, rightGain := m.bestArm(e.v, e.u, none)
+	if left.to == right.to && left != noArm {
+		otherLeft, otherLeftGain := m.bestArm(e.u, e.v, right.to)
+		otherRight, otherRightGain := m.bestArm(e.v, e.u, left.to)
+		if otherLeftGain+rightGain > leftGain+otherRightGain {
+			left, leftGain = otherLeft, otherLeftGain
+		} else {
+			right, rightGain = otherRight, otherRightGain
+		}
+	}
+	moved, movedGain := m.elsewhere(centre)
+	return leftGain+rightGain+movedGain > e.weight && m.try(centre, left.edge, right.edge, moved)
+}
+
+func (m *matcher) elsewhere(centre int32) (best int32, gain float64) {
+	claim, first := m.edges[centre].claim, centre
+	for first > 0 && m.edges[first-1].claim == claim {
+		first--
+	}
+	best = none
+	for i := first; int(i) < len(m.edges) && m.edges[i].claim == claim; i++ {
+		if e := &m.edges[i]; i != centre && e.weight-m.cost[e.u]-m.cost[e.v] > gain {
+			best, gain = i, e.weight-m.cost[e.u]-m.cost[e.v]
+		}
+	}
+	return best, gain
+}
+
+// swap tries to exchange partners with another chosen edge, which replace would charge for twice.
+func (m *matcher) swap(centre int32) bool {
+	e := m.edges[centre]
+	for _, a := range slices.Backward(m.armsOf(e.v)) {
+		m.toward[a.to] = a
+	}
+	left, right, best := noArm, noArm, e.weight
+	heaviest := m.armsOf(e.v)[0].weight
+	for _, a := range m.armsOf(e.u) {
+		if a.weight+heaviest <= best {
+			break
+		} else if i := m.cheapest[a.to]; i != none && i != centre && a.weight+heaviest-m.cost[a.to] > best {
+			b := m.toward[m.edges[i].u+m.edges[i].v-a.to]
+			if gain := a.weight + b.weight - m.cost[a.to]; b.weight > 0 && gain > best && m.unmet(a.edge) && m.unmet(b.edge) {
+				left, right, best = a, b, gain
+			}
+		}
+	}
+	for _, a := range m.armsOf(e.v) {
+		m.toward[a.to] = arm{}
+	}
+	return left != noArm && m.try(centre, left.edge, right.edge)
+}
+
+// try drops an edge and adds others, each of which pushes out what is cheapest at a full node. It undoes that unless it gains.
+func (m *matcher) try(drop int32, add ...int32) bool {
+	var gained, lost float64
+	m.journal = m.journal[:0]
+	remove := func(i int32) {
+		if i != none {
+			m.set(i, false)
+			m.journal, lost = append(m.journal, step{i, false}), lost+m.edges[i].weight
+		}
+	}
+	remove(drop)
+	for _, i := range add {
+		if i != none && m.unmet(i) {
+			remove(m.cheapest[m.edges[i].u])
+			remove(m.cheapest[m.edges[i].v])
+			m.set(i, true)
+			m.journal, gained = append(m.journal, step{i, true}), gained+m.edges[i].weight
+		}
+	}
+	if gained > lost*(1+1e-12) {
+		return true
+	}
+	for _, undone := range slices.Backward(m.journal) {
+		m.set(undone.edge, !undone.added)
+	}
+	return false
+}

@@ -1,0 +1,241 @@
+package simulate
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"lightpath/internal/fabric"
+)
+
+const (
+	// With up to exactLanes in use, each event takes effect at once. With more, flows are slow and events many,
+	// so rates are worked out anew only after a grain of time for each lane. A flow's end is timed exactly either way.
+	exactLanes = 500
+	grain      = 10e-6
+)
+
+var never = math.Inf(1)
+
+// policy decides which flows may use circuits, and which circuits there are.
+type policy interface {
+	// start returns what a flow must send within a second to become an elephant: zero if all are, and never if the policy tells.
+	start(*model) (threshold float64)
+	// step is called after each event, and returns when it must be at the latest.
+	step(*model) float64
+}
+
+// lane is the flows from one host to another that take the same way, and so have the same rate.
+type lane struct {
+	src, dst int32
+	pair     *pair
+	count    int
+	// rate is each flow's, in bytes a second. served is what each has got since the lane was last empty.
+	rate, served float64
+	// marks holds the values of served at which something happens to a flow.
+	marks             queue
+	elephants, listed bool
+}
+
+// pair is two hosts, the lower number first.
+type pair struct {
+	hosts           [2]int32
+	mice, elephants [2]lane
+	// sent is what its elephants have.
+	sent float64
+	// A circuit carries its elephants from the time proof on.
+	ordered, connected bool
+	proof              float64
+	scheduled
+}
+
+func (p *pair) elephantCount() int { return p.elephants[0].count + p.elephants[1].count }
+
+func (l *lane) onCircuit() bool { return l.elephants && l.pair.connected }
+
+// progress is a flow on its way. left is what it has to send after its next mark.
+type progress struct {
+	lane             *lane
+	mark, left, when float64
+}
+
+type model struct {
+	Trace
+	Network
+	now       float64
+	threshold float64
+	arrived   int
+	flows     []progress
+	pairs     map[[2]int32]*pair
+	lanes     []*lane
+	// connecting are the pairs whose circuit is on its way, and promoted those that got an elephant since the last step.
+	connecting, promoted []*pair
+	stale                bool
+	sharer               sharer
+
+	took       []float64
+	onCircuits float64
+	made       int
+}
+
+func newModel(trace Trace, network Network) *model {
+	return &model{
+		Trace: trace, Network: network, flows: make([]progress, len(trace.Flows)), pairs: map[[2]int32]*pair{},
+		took: make([]float64, 0, len(trace.Flows)), sharer: sharer{links: make([]link, 2*len(trace.Hosts))},
+	}
+}
+
+func (m *model) run(ctx context.Context, p policy) error {
+	for m.threshold = p.start(m); len(m.took) < len(m.Flows) && ctx.Err() == nil; {
+		for ; m.arrived < len(m.Flows) && m.Flows[m.arrived].Start <= m.now; m.arrived++ {
+			m.admit(int32(m.arrived))
+		}
+		m.connect()
+		m.share()
+		next := p.step(m)
+		m.promoted = m.promoted[:0]
+		m.share()
+		m.advance(m.nextEvent(next))
+	}
+	return ctx.Err()
+}
+
+func (m *model) pair(a, b int32) *pair {
+	key := [2]int32{min(a, b), max(a, b)}
+	p := m.pairs[key]
+	if p == nil {
+		p = &pair{hosts: key}
+		for way := range 2 {
+			p.mice[way] = lane{src: key[way], dst: key[1-way], pair: p}
+			p.elephants[way] = lane{src: key[way], dst: key[1-way], pair: p, elephants: true}
+		}
+		m.pairs[key] = p
+	}
+	return p
+}
+
+func (m *model) admit(id int32) {
+	flow := m.Flows[id]
+	p, way := m.pair(flow.Src, flow.Dst), 0
+	if flow.Src > flow.Dst {
+		way = 1
+	}
+	if m.threshold == 0 {
+		m.enter(id, &p.elephants[way], flow.Bytes, 0)
+	} else {
+		m.enter(id, &p.mice[way], min(flow.Bytes, m.threshold), max(0, flow.Bytes-m.threshold))
+	}
+}
+
+func (m *model) enter(id int32, l *lane, toMark, left float64) {
+	if !l.listed {
+		l.listed, l.served, l.marks, m.lanes = true, 0, l.marks[:0], append(m.lanes, l)
+	}
+	l.count++
+	m.flows[id], m.stale = progress{l, l.served + toMark, left, m.now}, true
+	l.marks.push(entry{l.served + toMark, id})
+}
+
+func (m *model) leave(id int32) {
+	m.flows[id].lane.count--
+	m.flows[id].lane, m.stale = nil, true
+}
+
+// promote makes an elephant of a flow that is on its way. Its old mark stays behind, to be skipped.
+func (m *model) promote(id int32) {
+	flow := m.flows[id]
+	from, to := flow.lane, &flow.lane.pair.elephants[0]
+	if to.src != from.src {
+		to = &from.pair.elephants[1]
+	}
+	m.leave(id)
+	m.enter(id, to, flow.mark+flow.left-from.served, 0)
+	m.promoted = append(m.promoted, from.pair)
+}
+
+func (m *model) order(p *pair, setUp float64) {
+	p.ordered, p.proof, m.connecting = true, m.now+setUp, append(m.connecting, p)
+	m.made++
+}
+
+func (m *model) release(p *pair) {
+	p.ordered, p.connected, m.stale = false, false, m.stale || (p.connected && p.elephantCount() > 0)
+}
+
+func (m *model) connect() {
+	m.connecting = slices.DeleteFunc(m.connecting, func(p *pair) bool {
+		if p.ordered && p.proof <= m.now {
+			p.connected, m.stale = true, true
+		}
+		return p.connected || !p.ordered
+	})
+}
+
+func (m *model) share() {
+	if !m.stale {
+		return
+	}
+	m.stale, m.lanes = false, slices.DeleteFunc(m.lanes, func(l *lane) bool {
+		l.listed = l.count > 0
+		return !l.listed
+	})
+	m.sharer.share(m.lanes, bytesPerSecond(m.PacketRate), bytesPerSecond(m.CircuitRate))
+}
+
+func bytesPerSecond(rate fabric.Rate) float64 { return float64(rate) / 8 }
+
+func (m *model) nextEvent(next float64) float64 {
+	if len(m.lanes) > exactLanes {
+		return m.now + float64(len(m.lanes))*grain
+	} else if m.arrived < len(m.Flows) {
+		next = min(next, m.Flows[m.arrived].Start)
+	}
+	for _, p := range m.connecting {
+		next = min(next, p.proof)
+	}
+	for _, l := range m.lanes {
+		next = min(next, m.now+(l.marks[0].key-l.served)/l.rate)
+	}
+	return max(next, m.now)
+}
+
+func (m *model) advance(until float64) {
+	// Rounding must not leave a mark ahead by less than the clock can tell.
+	const tolerance = 1e-8
+	elapsed := until - m.now
+	var detected []int32
+	for _, l := range m.lanes {
+		l.served += l.rate * elapsed
+		sent := float64(l.count) * l.rate * elapsed
+		for len(l.marks) > 0 && l.marks[0].key <= l.served+l.rate*tolerance {
+			id := l.marks.pop().id
+			flow := &m.flows[id]
+			if flow.lane != l {
+				continue
+			}
+			beyond := l.served - flow.mark
+			passed := until - beyond/l.rate
+			switch {
+			case flow.left <= max(0, beyond):
+				sent, m.took = sent-(beyond-flow.left), append(m.took, max(0, passed+flow.left/l.rate-m.Flows[id].Start))
+				m.leave(id)
+			case passed-flow.when <= fabric.DefaultDetection.Window.Seconds():
+				detected = append(detected, id)
+			default:
+				step := min(flow.left, m.threshold)
+				flow.mark, flow.left, flow.when = flow.mark+step, flow.left-step, passed
+				l.marks.push(entry{flow.mark, id})
+			}
+		}
+		if l.elephants {
+			l.pair.sent += sent
+		}
+		if l.onCircuit() {
+			m.onCircuits += sent
+		}
+	}
+	m.now = until
+	for _, id := range detected {
+		m.promote(id)
+	}
+}
