@@ -19,11 +19,11 @@ const patience = time.Minute
 
 // bench is one run: its settings, the result of the current suite, and that suite's labs.
 type bench struct {
-	ctx     context.Context
-	binary  string
-	runs    int
-	runTime time.Duration
-	only    *regexp.Regexp
+	ctx               context.Context
+	binary, workloads string
+	runs              int
+	runTime           time.Duration
+	only              *regexp.Regexp
 
 	result *Result
 	labs   []*lab.Lab

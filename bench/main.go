@@ -33,6 +33,12 @@ var suites = []suite{
 	{"classes", "scavengers and reservations on a shared link", classes},
 	{"gateways", "two sites through two gateways", gateways},
 	{"drivers", "the controller's own share of a set-up, and large batches, with each network driver", drivers},
+	{"scheduler", "the time and the quality of one decision", scheduler},
+	{"crowd", "a controller with 1,000 scripted agents, and one with 50 real ones", crowd},
+	{"failover", "the loss of the leading controller", failover},
+	{"cabling", "finding the cabling of 32 hosts", cabling},
+	{"simulator", "the simulator beside the lab", simulator},
+	{"workloads", "what the simulator finds for public workloads; it needs -workloads", workloads},
 	{"measure", "our client and server beside iperf3, and their readings on known links", measure},
 	{"verdicts", "true causes against verdicts, in seeded cases", verdicts},
 	{"tuning", "Karlsruhe's path before and after tuning, and `why` on a crowded host", tuning},
@@ -43,6 +49,7 @@ func main() {
 	flag.StringVar(&b.binary, "binary", "bin/lightpath", "the program to measure")
 	flag.IntVar(&b.runs, "runs", 5, "how often each case is run")
 	flag.DurationVar(&b.runTime, "time", 4*time.Second, "how long each transfer runs, in whole seconds")
+	flag.StringVar(&b.workloads, "workloads", "", "the `directory` with the public workloads that docs/performance.md names")
 	only := flag.String("only", "", "run only the cases that match this `pattern`, and write nothing")
 	docs := flag.String("docs", "docs", "the `directory` of performance.md")
 	flag.Usage = func() {
@@ -75,7 +82,7 @@ func (b *bench) runAll(names []string, only, docs string) (err error) {
 	b.ctx, stop = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	for _, s := range suites {
-		if len(names) > 0 && !slices.Contains(names, s.name) {
+		if !slices.Contains(names, s.name) && (len(names) > 0 || (s.name == "workloads" && b.workloads == "")) {
 			continue
 		}
 		fmt.Fprintf(os.Stderr, "%s: %s\n", s.name, s.about)

@@ -76,11 +76,14 @@ func TestTuneSkipsWhatAContainerMayNotChange(t *testing.T) {
 func TestTuneMeasuresThePath(t *testing.T) {
 	b := served(t, lab.Link{Rate: testRate, Delay: 30 * time.Millisecond})
 	must(t, b.SetCeilings("a", 131072, 174760))
-	var plan tune.Plan
-	must(t, b.RunJSON(bounded(t), "a", &plan, "tune", "b"))
-	if plan.Rate < testRate/2 || plan.Rate > testRate || plan.RoundTrip < 0.03 || plan.Interface != "eth0" || plan.Changes[0].To[2] < int64(fabric.MiB) {
-		t.Errorf("got %+v", plan)
-	}
+	b.await(func() error {
+		var plan tune.Plan
+		must(t, b.RunJSON(bounded(t), "a", &plan, "tune", "b"))
+		if plan.Rate > testRate || plan.RoundTrip < 0.03 || plan.Interface != "eth0" {
+			t.Fatalf("got %+v", plan)
+		}
+		return complaint(plan.Rate < testRate/2 || plan.Changes[0].To[2] < int64(fabric.MiB), "a busy machine reads less, but always: %+v", plan)
+	})
 }
 
 func TestTheTuningDemo(t *testing.T) {

@@ -56,7 +56,7 @@ func (l *leader) run(ctx context.Context) {
 	}
 	helpers.Go(func() {
 		for daemon.Sleep(ctx, housekeepingInterval); ctx.Err() == nil; daemon.Sleep(ctx, housekeepingInterval) {
-			_, err := l.edit(ctx, "", func(f *reconcile.Fabric, now time.Time) (record.Change, error) { return f.Housekeeping(now), nil })
+			_, err := l.edit(ctx, "", nil)
 			l.calls.Post(ctx, func() { l.unstored = err })
 		}
 	})
@@ -132,10 +132,22 @@ func (l *leader) read(ctx context.Context, look func(*reconcile.Fabric, time.Tim
 	return err
 }
 
-// edit stores a change before the fabric acts on it.
-func (l *leader) edit(ctx context.Context, author string, plan api.Plan) (change record.Change, refusal error) {
+// edit stores a change before the fabric acts on it. Without a plan it only keeps house.
+func (l *leader) edit(ctx context.Context, author string, plan api.Plan) (change record.Change, _ error) {
 	l.editing.Lock()
 	defer l.editing.Unlock()
+	// A booking rests on the cabling, so what has been found is stored first.
+	if _, err := l.carryThrough(ctx, "", housekeeping); err != nil || plan == nil {
+		return change, err
+	}
+	return l.carryThrough(ctx, author, plan)
+}
+
+func housekeeping(f *reconcile.Fabric, now time.Time) (record.Change, error) {
+	return f.Housekeeping(now), nil
+}
+
+func (l *leader) carryThrough(ctx context.Context, author string, plan api.Plan) (change record.Change, refusal error) {
 	if err := l.read(ctx, func(f *reconcile.Fabric, now time.Time) { change, refusal = plan(f, now) }); err != nil {
 		return change, err
 	} else if refusal != nil || change.Empty() {

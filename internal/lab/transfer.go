@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net"
 	"net/netip"
@@ -57,6 +58,8 @@ type Route struct {
 	Port uint16
 	// Congestion is the sender's algorithm, if not the default.
 	Congestion string
+	// Bytes, unless zero, ends the transfer by itself.
+	Bytes uint64
 }
 
 // StartTransfer sends as fast as it can until Finish.
@@ -87,7 +90,7 @@ func (l *Lab) StartTransfer(ctx context.Context, route Route) (*Transfer, error)
 		pattern[i] = byte(rand.Uint32())
 	}
 	t.Started = time.Now()
-	t.running.Go(func() { t.send(pattern) })
+	t.running.Go(func() { t.send(pattern, cmp.Or(route.Bytes, math.MaxUint64)) })
 	t.running.Go(t.receive)
 	return t, nil
 }
@@ -103,10 +106,11 @@ func setCongestion(conn *net.TCPConn, algorithm string) error {
 	return errors.Join(controlErr, err)
 }
 
-func (t *Transfer) send(pattern []byte) {
-	for t.sent.err == nil && !t.stop.Load() {
-		_, t.sent.err = t.sender.Write(pattern)
-		t.sent.add(pattern)
+func (t *Transfer) send(pattern []byte, limit uint64) {
+	for t.sent.err == nil && !t.stop.Load() && t.sent.bytes < limit {
+		block := pattern[:min(uint64(len(pattern)), limit-t.sent.bytes)]
+		_, t.sent.err = t.sender.Write(block)
+		t.sent.add(block)
 	}
 	t.sent.err = cmp.Or(t.sent.err, t.sender.(*net.TCPConn).CloseWrite())
 }
@@ -142,6 +146,11 @@ func (t *Transfer) LongestGap() time.Duration {
 // Finish ends the transfer, and fails unless exactly what was sent has arrived.
 func (t *Transfer) Finish() error {
 	t.stop.Store(true)
+	return t.Wait()
+}
+
+// Wait is Finish for a transfer that ends by itself, within a minute.
+func (t *Transfer) Wait() error {
 	deadline := time.Now().Add(time.Minute)
 	_, _ = t.sender.SetDeadline(deadline), t.receiver.SetDeadline(deadline)
 	t.running.Wait()

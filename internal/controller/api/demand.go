@@ -17,9 +17,9 @@ type Posted struct {
 
 // NewDemand is traffic that agents cannot see. It competes for ports as theirs does.
 type NewDemand struct {
-	Between []string    `json:"between" minItems:"2" maxItems:"2" nullable:"false" doc:"Two hosts."`
-	Rate    fabric.Rate `json:"rate_bps" minimum:"1" maximum:"1e14"`
-	Length  float64     `json:"for_s" exclusiveMinimum:"0" maximum:"1e8" doc:"How long it will last, unless it is posted again or removed."`
+	Between []string `json:"between" minItems:"2" maxItems:"2" nullable:"false" doc:"Two hosts."`
+	Rate    float64  `json:"rate_bps" minimum:"1" maximum:"1e14"`
+	Length  float64  `json:"for_s" exclusiveMinimum:"0" maximum:"1e8" doc:"How long it will last, unless it is posted again or removed."`
 }
 
 // Named is the part of a request that names posted demand.
@@ -40,7 +40,7 @@ func (r routes) post(ctx context.Context, in *struct {
 },
 ) (record.Demand, error) {
 	end := time.Now().Add(duration(in.Body.Length)).UTC().Truncate(time.Millisecond)
-	demand := record.Demand{Name: in.Name, Hosts: [2]string(in.Body.Between), Rate: in.Body.Rate, End: end, Author: in.author}
+	demand := record.Demand{Name: in.Name, Hosts: [2]string(in.Body.Between), Rate: fabric.Rate(in.Body.Rate), End: end, Author: in.author}
 	_, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, _ time.Time) (record.Change, error) { return f.Post(demand) })
 	return demand, err
 }

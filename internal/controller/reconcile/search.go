@@ -22,7 +22,7 @@ type search struct {
 	round  *round
 	// fading are the last round's sightings, which agents may still report until faded.
 	fading []survey.Sighting
-	faded time.Time
+	faded  time.Time
 }
 
 func newSearch() search {

@@ -16,6 +16,9 @@ type Optics struct {
 	// mirror, unless nil, is told of the circuits that have both directions.
 	mirror func(circuits []fabric.Circuit)
 
+	// made, unless nil, is told of each fibre as the order for it is carried out.
+	made func(driver.Fibre)
+
 	mu    sync.Mutex
 	paths map[int]int
 }
@@ -69,12 +72,22 @@ func (o *Optics) connect(f driver.Fibre) (made bool) {
 		maps.DeleteFunc(o.paths, func(_, to int) bool { return to == f.To })
 		o.paths[f.From] = f.To
 	})
+	if o.made != nil {
+		o.made(f)
+	}
 	return true
 }
 
 // disconnect frees both ends, whether or not they were joined to each other.
 func (o *Optics) disconnect(f driver.Fibre) {
 	o.change(func() { maps.DeleteFunc(o.paths, func(from, to int) bool { return from == f.From || to == f.To }) })
+}
+
+// mate is the port that another's light goes to, or zero.
+func (o *Optics) mate(port int) int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.paths[port]
 }
 
 func (o *Optics) table() (fibres []driver.Fibre, _ error) {

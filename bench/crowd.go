@@ -1,0 +1,163 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/fabric"
+	"lightpath/internal/lab"
+	"lightpath/internal/lab/rig"
+)
+
+func crowd(b *bench) error {
+	if err := errors.Join(b.scriptedCrowd(), b.closeLabs()); err != nil {
+		return err
+	}
+	return b.realCrowd()
+}
+
+// stopwatch times demand until a switch is ordered to connect its sender.
+type stopwatch struct {
+	mu      sync.Mutex
+	started map[int]time.Time
+	took    []float64
+}
+
+func (s *stopwatch) start(host int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.started[host] = time.Now()
+}
+
+func (s *stopwatch) stop(host int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if started, running := s.started[host]; running {
+		s.took = append(s.took, milliseconds(time.Since(started)))
+		delete(s.started, host)
+	}
+}
+
+func (b *bench) scriptedCrowd() error {
+	const hosts, reportsPerSecond, pairsPerSecond, life = 1000, 5000, 50, 2 * time.Second
+	l, err := b.build(rig.Options)
+	if err != nil {
+		return err
+	}
+	r, watch := rig.New(l), &stopwatch{started: map[int]time.Time{}}
+	defer r.Close()
+	c, err := r.Crowd(hosts, watch.stop)
+	if err != nil {
+		return err
+	}
+	b.sleep(2 * time.Second)
+	random, busyUntil := rand.New(rand.NewPCG(1, 1)), make([]time.Time, hosts)
+	began, length, reports, pairs := time.Now(), time.Duration(b.runs)*6*time.Second, 0, 0
+	for now := began; now.Sub(began) < length && b.ctx.Err() == nil; now = time.Now() {
+		for ; reports < int(now.Sub(began).Seconds()*reportsPerSecond); reports++ {
+			c.Report(reports % hosts)
+		}
+		for pairs < int(now.Sub(began).Seconds()*pairsPerSecond) {
+			from := random.IntN(hosts)
+			to := from - from%rig.HostsOnSwitch + random.IntN(rig.HostsOnSwitch)
+			if from != to && !slices.ContainsFunc([]int{from, to}, func(host int) bool { return now.Before(busyUntil[host]) || c.Mate(host) >= 0 }) {
+				busyUntil[from], busyUntil[to], pairs = now.Add(life+time.Second), now.Add(life+time.Second), pairs+1
+				watch.start(from)
+				c.Send(from, to, fabric.Gbit)
+				time.AfterFunc(life, func() { c.Send(from, to, 0) })
+			}
+		}
+		time.Sleep(time.Millisecond)
+	}
+	b.sleep(time.Second)
+	memory, err := peakMemory(l.Daemon(lab.Controller).PID())
+	watch.mu.Lock()
+	defer watch.mu.Unlock()
+	if err != nil || len(watch.took) != pairs {
+		return errors.Join(err, fmt.Errorf("%d of %d pairs got a circuit", len(watch.took), pairs))
+	}
+	table, row := b.table("1,000 scripted agents", 1), "From demand to the switch's order, ms"
+	table.add(row, "Median", median(watch.took))
+	table.add(row, "99th percentile", percentile(99, watch.took))
+	table.add(row, "Longest", slices.Max(watch.took))
+	table.add(row, "Circuits", float64(pairs))
+	b.atMost(20, percentile(99, watch.took), "From demand to order, 99th percentile, ms")
+	b.atMost(300, memory, "The controller's peak memory, MB")
+	return nil
+}
+
+func (b *bench) realCrowd() error {
+	const hosts, senders = 50, 16
+	l, err := b.build(func(o *lab.Options) {
+		o.Hosts, o.Primary.Rate, o.Ports[0].Rate, o.ControllerConfig = hosts, 100*fabric.Mbit, 100*fabric.Mbit, "min_rate: 10mbit\nmax_wait: 4s\n"
+	})
+	if err != nil {
+		return err
+	}
+	end, names, failures := time.Now().Add(time.Duration(b.runs)*6*time.Second), l.HostNames(), make([]error, senders)
+	var sending sync.WaitGroup
+	for i := range senders {
+		sending.Go(func() {
+			for random := rand.New(rand.NewPCG(uint64(i), 2)); time.Now().Before(end) && failures[i] == nil; {
+				// Ten popular hosts make for contention.
+				route := lab.Route{From: names[10+random.IntN(hosts-10)], To: names[random.IntN(10)]}
+				_, finish, err := l.StartTransfers(b.ctx, route)
+				if failures[i] = err; err == nil {
+					b.sleep(time.Duration(500+random.IntN(4000)) * time.Millisecond)
+					failures[i] = finish()
+				}
+			}
+		})
+	}
+	var clashes, looks int
+	for ; time.Now().Before(end) && err == nil; looks++ {
+		var found int
+		found, err = b.countClashes(l, names[looks%10])
+		clashes += found
+		b.sleep(20 * time.Millisecond)
+	}
+	sending.Wait()
+	if err = errors.Join(err, errors.Join(failures...)); err != nil {
+		return err
+	}
+	count := func(node, pattern string) float64 {
+		return float64(len(regexp.MustCompile(pattern).FindAllString(l.Log(node), -1)))
+	}
+	table, row := b.table("50 real agents", 0), "Under shifting demand"
+	table.add(row, "Circuits made", count(lab.Switch, `msg="connected`))
+	table.add(row, "Made way for another", count(lab.Controller, `reason="it makes way`))
+	table.add(row, "Looks", float64(looks))
+	b.atMost(0, float64(clashes)+count(lab.Controller, `is in use`), "Ports seen in two circuits, or ordered while in one")
+	return nil
+}
+
+// countClashes looks at the controller's list, and at the peers that one host has on its port.
+func (b *bench) countClashes(l *lab.Lab, host string) (clashes int, _ error) {
+	status, err := l.ControllerStatus(b.ctx)
+	held := map[int]bool{}
+	for _, c := range status.Circuits {
+		if held[c.Ports[0]] || held[c.Ports[1]] || c.State == reconcile.Foreign {
+			clashes++
+		}
+		held[c.Ports[0]], held[c.Ports[1]] = true, true
+	}
+	agent, agentErr := l.AgentStatus(b.ctx, host)
+	return clashes + max(0, agent.PathsUp()-1), errors.Join(err, agentErr)
+}
+
+// peakMemory is a process's, in MB.
+func peakMemory(pid int) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes float64
+	_, badNumber := fmt.Sscan(rest, &kibibytes)
+	return kibibytes * 1024 / 1e6, errors.Join(err, badNumber)
+}

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/lab"
+	"lightpath/internal/simulate"
+)
+
+type labFlow struct {
+	start     float64
+	from, to  string
+	megabytes uint64
+}
+
+var smallWorkloads = []struct {
+	name  string
+	setUp time.Duration
+	flows []labFlow
+}{
+	{"One host to three", 25 * time.Millisecond, []labFlow{{0, "a", "b", 300}, {0.5, "a", "c", 150}, {1, "a", "d", 20}}},
+	{"Pairs that change partners", 25 * time.Millisecond, []labFlow{{0, "a", "b", 200}, {0, "c", "d", 200}, {2.5, "a", "c", 200}, {2.5, "d", "b", 250}, {3, "b", "a", 5}}},
+	{"A slow switch", time.Second, []labFlow{{0, "a", "b", 200}, {0.2, "c", "d", 10}, {4, "c", "a", 250}, {5, "d", "b", 15}}},
+}
+
+func simulator(b *bench) error {
+	table := b.table("Simulator and lab", 3)
+	for _, w := range smallWorkloads {
+		trace := strings.Join(simulate.Columns, ",") + "\n"
+		for _, f := range w.flows {
+			trace += fmt.Sprintf("%v,%s,%s,%d000000\n", f.start, f.from, f.to, f.megabytes)
+		}
+		var result simulate.Result
+		for range min(3, b.runs) {
+			l, err := b.build(func(o *lab.Options) { o.Hosts, o.Primary.Rate, o.SwitchDelay = 4, 200*fabric.Mbit, w.setUp })
+			if err != nil {
+				return err
+			}
+			mean, share, err := b.replay(l, w.flows)
+			if err = cmp.Or(err, os.WriteFile(l.Path("trace.csv"), []byte(trace), 0o600)); err == nil {
+				result, _, err = b.simulate(l.Path("trace.csv"), "--packet-rate", "200mbit", "--circuit-rate", "1gbit", "--setup", w.setUp.String())
+			}
+			if err = errors.Join(err, b.closeLabs()); err != nil {
+				return err
+			}
+			table.add(w.name, "Mean s, lab", mean)
+			table.add(w.name, "On circuits, lab", share)
+		}
+		simulated := result.Policies.Lightpath
+		table.add(w.name, "Mean s, simulated", simulated.Mean)
+		table.add(w.name, "On circuits, simulated", simulated.CircuitShare)
+		apart := max(math.Abs(simulated.Mean/table.median(w.name, "Mean s, lab")-1), math.Abs(simulated.CircuitShare/table.median(w.name, "On circuits, lab")-1))
+		b.atMost(10, 100*apart, "%s: the larger difference, percent", w.name)
+	}
+	return nil
+}
+
+// replay first has the controller measure the switch, as one that has been running would have.
+func (b *bench) replay(l *lab.Lab, flows []labFlow) (mean, circuitShare float64, _ error) {
+	if err := b.sh(l, lab.Controller, "lightpath circuit add b c --wait; lightpath circuit remove b c"); err != nil {
+		return 0, 0, err
+	}
+	b.sleep(time.Second + l.SwitchDelay)
+	took, failures, began := make([]float64, len(flows)), make([]error, len(flows)), time.Now()
+	var running sync.WaitGroup
+	for i, f := range flows {
+		running.Go(func() {
+			b.sleep(time.Until(began.Add(time.Duration(f.start * 1e9))))
+			transfer, err := l.StartTransfer(b.ctx, lab.Route{From: f.from, To: f.to, Bytes: f.megabytes * 1e6})
+			if failures[i] = err; err == nil {
+				failures[i], took[i] = transfer.Wait(), time.Since(transfer.Started).Seconds()
+			}
+		})
+	}
+	running.Wait()
+	var sent [2]float64
+	for _, host := range l.HostNames() {
+		for i, name := range []string{"eth0", "eth1"} {
+			traffic, _ := l.Traffic(host, name)
+			sent[i] += float64(traffic.SentBytes)
+		}
+	}
+	return stat.Mean(took, nil), sent[1] / (sent[0] + sent[1]), errors.Join(failures...)
+}
+
+// simulate also returns the peak memory in MB.
+func (b *bench) simulate(args ...string) (result simulate.Result, memory float64, _ error) {
+	cmd := exec.CommandContext(b.ctx, b.binary, append([]string{"simulate", "--json"}, args...)...)
+	output, err := cmd.Output()
+	if err != nil {
+		return result, 0, fmt.Errorf("simulate %s: %w", args[0], err)
+	}
+	err = json.Unmarshal(output, &result)
+	return result, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) * 1024 / 1e6, err
+}
+
+func workloads(b *bench) error {
+	means, shares := b.table("Mean completion, s", 3), b.table("Bytes on circuits, percent", 1)
+	for _, w := range [][]string{
+		{"Web search", "websearch.csv"}, {"Data mining", "datamining.csv"}, {"Hadoop", "hadoop.csv"},
+		{"Web search, 3 peers", "websearch.csv", "--peers", "3"}, {"Facebook hour", "FB2010-1Hr-150-0.txt"},
+	} {
+		for i, setUp := range []string{"25 ms", "6 s"} {
+			started := time.Now()
+			result, memory, err := b.simulate(append([]string{filepath.Join(b.workloads, w[1]), "--setup", setUp}, w[2:]...)...)
+			if err != nil {
+				return err
+			} else if w[0] == "Facebook hour" {
+				b.atMost(120, time.Since(started).Seconds(), "The Facebook hour at %s: seconds to replay", setUp)
+				b.atMost(1000, memory, "The Facebook hour at %s: peak MB", setUp)
+			}
+			result.Policies.Lightpath.Name = "lightpath, " + setUp
+			result.Policies.PacketOnly.Name, result.Policies.Accelerator.Name, result.Policies.BestStatic.Name = "packet_only", "accelerator_2004", "best_static"
+			for _, outcome := range result.Policies.List()[3*i:] {
+				means.add(w[0], outcome.Name, outcome.Mean)
+				if outcome.Name != "packet_only" {
+					shares.add(w[0], outcome.Name, 100*outcome.CircuitShare)
+				}
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,214 @@
+package e2e
+
+import (
+	"bufio"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"lightpath/internal/controller/api"
+	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/fabric"
+	"lightpath/internal/lab"
+	"lightpath/internal/testenv"
+)
+
+// circuit runs `lightpath circuit` beside a node's controller.
+func (b *testbed) circuit(node, args string) outcome {
+	b.t.Helper()
+	return b.try(node, append([]string{"lightpath", "circuit"}, strings.Fields(args)...)...)
+}
+
+func (b *testbed) controllerStatus() api.Status {
+	b.t.Helper()
+	status, err := b.ControllerStatus(bounded(b.t))
+	must(b.t, err)
+	return status
+}
+
+// editConfig changes the controller's config, for its next start.
+func (b *testbed) editConfig(old, replacement string) {
+	b.t.Helper()
+	text, err := os.ReadFile(b.Path("controller.yaml"))
+	must(b.t, complaint(err != nil || !strings.Contains(string(text), old), "the config lacks %q", old))
+	b.write("controller.yaml", strings.Replace(string(text), old, replacement, 1))
+}
+
+// curl asks the controller's API, and returns the body and then the status.
+func (b *testbed) curl(tokenFile, method, route, body string) string {
+	b.t.Helper()
+	testenv.NeedPrograms(b.t, "curl")
+	return b.sh(lab.Controller, `curl -s -w '%%{http_code}' -H "Authorization: Bearer $(cat %s)" -H 'Content-Type: application/json' -X %s -d '%s' http://127.0.0.1:7401%s`,
+		b.Path(lab.Controller, tokenFile), method, body, route)
+}
+
+func TestAPinTakesItsPortsAndOutlastsAKill(t *testing.T) {
+	b := up(t, func(o *lab.Options) { o.LinkUp = 300e6 })
+	b.send("a", "c")
+	b.awaitMoved("a")
+	b.circuit(lab.Controller, "add a b --wait --note backup").wantSuccess(t, "a/eth1", "up", "backup")
+	if paths := b.status("b").Paths; len(paths) != 1 || paths[0].Peer != "a" {
+		t.Errorf("--wait returned while b had %+v", paths)
+	}
+	b.circuit(lab.Controller, "add c b --at +1h --for 1h").wantRefusal(t, 1, "booking 1 of a/eth1 and b/eth1", "is in the way")
+	b.fault("restart", lab.Controller)
+	b.awaitPrinted(lab.Controller, "flows", "booking 1 holds a port")
+	b.awaitCircuits(fabric.Join(1, 2))
+	b.circuit(lab.Controller, "remove b a").wantSuccess(t, "Removed booking 1")
+	b.awaitMoved("a")
+	if log := b.Log(lab.Controller); !containsAll(log, []string{`reason="it makes way for booking 1"`, `msg="booking 1 removed"`, `on the controller's host"`}) {
+		t.Error("the log lacks a reason or an author")
+	}
+}
+
+func TestABookingComesIsExtendedAndGoes(t *testing.T) {
+	b := up(t)
+	b.circuit(lab.Controller, "add a b --at +2s --for 1h").wantSuccess(t, "1 ")
+	b.circuit(lab.Controller, "add b c --at +2h --for 1h").wantSuccess(t, "scheduled")
+	b.circuit(lab.Controller, "extend 1 --for 30m").wantSuccess(t)
+	b.circuit(lab.Controller, "extend a b --for 1h").wantRefusal(t, 1, "booking 2")
+	b.fault("restart", lab.Controller)
+	b.awaitPaths("a", 1)
+	if first := b.controllerStatus().Bookings[0]; first.End.Sub(first.Start).Minutes() != 90 {
+		t.Errorf("after a restart it is %+v", first)
+	}
+	b.circuit(lab.Controller, "extend 1 --until +5s").wantSuccess(t)
+	b.awaitCircuits()
+	b.circuit(lab.Controller, "remove 1").wantRefusal(t, 1, "no booking 1")
+	b.circuit(lab.Controller, "add a z").wantRefusal(t, 1, `"z"`)
+	b.circuit(lab.Controller, "add a b --for 10").wantRefusal(t, 2, "with a unit")
+	b.fault("silent", "c")
+	b.circuit(lab.Controller, "add a c --for 1m --wait --timeout 1s").wantRefusal(t, 1, "booking 3 stands")
+}
+
+func TestATopologyIsAppliedWholeOrNotAtAll(t *testing.T) {
+	b := up(t, twoPorts)
+	b.circuit(lab.Controller, "apply "+b.write("ring.yaml", "circuits:\n  - [a/eth1, b/eth1]\n  - [b, c/eth1]\n  - c a\n")).wantSuccess(t, "PINNED")
+	ring := []fabric.Circuit{fabric.Join(1, 2), fabric.Join(3, 5), fabric.Join(4, 6)}
+	b.awaitCircuits(ring...)
+	b.circuit(lab.Controller, "apply "+b.write("bad.yaml", "- [a, b]\n- [a, b]\n- [a, c]\n")).wantRefusal(t, 1, "bad.yaml:3:")
+	b.circuit(lab.Controller, "apply "+b.write("empty.yaml", "circuits:\n")).wantRefusal(t, 1, "no circuits are listed")
+	b.circuit(lab.Controller, "apply --dry-run "+b.write("none.yaml", "circuits: []\n")).wantSuccess(t, "WOULD REMOVE")
+	b.fault("restart", lab.Controller)
+	b.circuit(lab.Controller, "apply "+b.write("line.yaml", "circuits: [[c, b], [b, a]]")).wantSuccess(t, "Pinned already: 2")
+	b.awaitCircuits(ring[:2]...)
+	if made := b.connectionsMade(); made != 3 {
+		t.Errorf("%d circuits were made, want 3", made)
+	}
+}
+
+// Packets between addresses on the ports themselves stand in for RDMA: agents see neither.
+func TestPostedDemandAndPortCountersHoldACircuitWithNoAgentAtOneEnd(t *testing.T) {
+	b := up(t, idle("c"))
+	b.editConfig("    timeout:", "    no_agent: [3]\n    timeout:")
+	b.restart(lab.Controller)
+	b.serveIperf3("c")
+	b.sh("c", "ip address add 192.0.2.3/24 dev eth1; ip link set eth1 up")
+	b.sh("a", "ip address add 192.0.2.1/24 dev eth1")
+	if reply := b.curl("token", "PUT", api.DemandRoute+"/job-7", `{"between": ["a", "c"], "rate_bps": 1e9, "for_s": 600}`); !strings.HasSuffix(reply, "200") {
+		t.Fatal(reply)
+	}
+	b.fault("restart", lab.Controller)
+	b.awaitCircuits(fabric.Join(1, 3))
+	bulk := b.background("a", "iperf3", "-c", "192.0.2.3", "-t", "0")
+	b.await(func() error {
+		circuits := b.controllerStatus().Circuits
+		return complaint(len(circuits) == 0 || circuits[0].Rate < 20*fabric.Mbit, "the traffic is not seen: %+v", circuits)
+	})
+	b.curl("token", "DELETE", api.DemandRoute+"/job-7", "")
+	before := b.traffic("c", "eth1").ReceivedBytes
+	b.await(func() error { return complaint(b.traffic("c", "eth1").ReceivedBytes < before+100<<20, "the circuit has gone") })
+	b.awaitHealthy(lab.Controller)
+	_ = bulk.Stop()
+	b.awaitCircuits()
+}
+
+func TestAWaitingPairGetsItsTurn(t *testing.T) {
+	b := up(t, controllerConfig("max_wait: 4s"))
+	b.send("a", "b")
+	b.awaitCircuits(fabric.Join(1, 2))
+	b.send("a", "c")
+	b.awaitCircuits(fabric.Join(1, 3))
+	b.awaitCircuits(fabric.Join(1, 2))
+}
+
+func TestAPairThatFillsOneCircuitGetsASecond(t *testing.T) {
+	b := up(t, twoPorts, rates(testRate/2, testRate/2))
+	b.send("a", "b")
+	b.send("a", "b")
+	b.awaitShare("eth1", "eth2", 0.5)
+}
+
+func TestTheAPIDescribesItselfStreamsEventsAndHasAReadOnlyToken(t *testing.T) {
+	b := up(t)
+	const pin = `{"between": ["a", "b"]}`
+	for _, step := range [][5]string{
+		{"read-token", "GET", api.BookingsRoute, "", "200"}, {"read-token", "POST", api.BookingsRoute, pin, "403"}, {"../fabric.key", "GET", api.EventsRoute, "", "401"},
+		{"token", "POST", api.BookingsRoute, pin, "200"}, {"token", "POST", api.BookingsRoute, pin, "409"}, {"token", "DELETE", api.BookingRoute(9), "", "404"},
+		{"token", "POST", api.BookingsRoute, `{"between": ["a"]}`, "422"}, {"token", "POST", api.BookingsRoute, `{"between": ["a", "c"], "for": 5}`, "422"},
+		{"token", "PUT", api.TopologyRoute, `{}`, "422"}, {"token", "PUT", api.TopologyRoute, `{"circuits": [["a", "b", "c"]]}`, "422"},
+	} {
+		if reply := b.curl(step[0], step[1], step[2], step[3]); !strings.HasSuffix(reply, step[4]) {
+			t.Errorf("%v gave %s", step, reply)
+		}
+	}
+	var document struct{ Paths map[string]any }
+	must(t, json.Unmarshal([]byte(strings.TrimSuffix(b.curl("read-token", "GET", "/openapi.json", ""), "200")), &document))
+	for _, route := range []string{"status", "flows", "cabling", "bookings", "bookings/{id}", "bookings/{id}/extend", "topology", "demand/{name}", "events"} {
+		if document.Paths["/api/v1/"+route] == nil {
+			t.Errorf("the document lacks %s", route)
+		}
+	}
+
+	conn, err := b.Dial(bounded(t), lab.Controller, "tcp", "127.0.0.1:7401")
+	must(t, err)
+	defer conn.Close()
+	deadline, _ := bounded(t).Deadline()
+	must(t, conn.SetDeadline(deadline))
+	fmt.Fprintf(conn, "GET %s HTTP/1.0\r\nAuthorization: Bearer %s\r\n\r\n", api.EventsRoute, strings.TrimSpace(b.sh(lab.Controller, "cat %s", b.Path(lab.Controller, "read-token"))))
+	b.circuit(lab.Controller, "remove 1").wantSuccess(t)
+	var told []string
+	for lines := bufio.NewScanner(conn); !slices.Contains(told, "booking 1 removed") || !slices.Contains(told, "circuit removed"); {
+		var event reconcile.Event
+		if !lines.Scan() {
+			t.Fatalf("the stream ended after %q: %v", told, lines.Err())
+		} else if data, isData := strings.CutPrefix(lines.Text(), "data: "); isData {
+			must(t, json.Unmarshal([]byte(data), &event))
+			must(t, complaint(event.Reason+event.Author == "", "%s has neither reason nor author", data))
+			told = append(told, event.Kind+" "+event.What)
+		}
+	}
+}
+
+// writeCertificate returns the files of one for 127.0.0.1, and of its key.
+func (b *testbed) writeCertificate() (certFile, keyFile string) {
+	server := httptest.NewUnstartedServer(nil)
+	server.StartTLS()
+	server.Close()
+	encode := func(c tls.Certificate) (string, string) {
+		key, err := x509.MarshalPKCS8PrivateKey(c.PrivateKey)
+		must(b.t, err)
+		return b.write("api.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Certificate[0]}))),
+			b.write("api.key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	}
+	return encode(server.TLS.Certificates[0])
+}
+
+func TestOffLoopbackTheAPINeedsTLS(t *testing.T) {
+	b := up(t, controllerConfig("api: {listen: ':7401'}"), idle(lab.Controller))
+	b.try(lab.Controller, b.DaemonArgs(lab.Controller)...).wantRefusal(t, 1, "in clear", "cert_file")
+	certFile, keyFile := b.writeCertificate()
+	b.editConfig("':7401'", fmt.Sprintf("':7401', cert_file: %s, key_file: %s", certFile, keyFile))
+	b.start(lab.Controller)
+	ask := "list --token-file " + b.Path(lab.Controller, "token") + " --api "
+	b.circuit(lab.Controller, ask+"https://127.0.0.1:7401 --ca-file "+certFile).wantSuccess(t, "No circuits")
+	b.circuit(lab.Controller, ask+"https://127.0.0.1:7401").wantRefusal(t, 1, "--ca-file")
+	b.circuit("a", ask+"http://controller:7401").wantRefusal(t, 1, "in clear")
+}

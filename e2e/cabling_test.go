@@ -1,0 +1,56 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"lightpath/internal/lab"
+)
+
+func findCabling(o *lab.Options) { o.FindCabling, o.LinkUpTimeout = true, 2e9 }
+
+// awaitCabling waits until the leader has found some hosts' first ports, in the order of the switch's, and no others.
+func (b *testbed) awaitCabling(hosts ...string) {
+	b.t.Helper()
+	b.await(func() error {
+		leader, _, _ := b.Leader(bounded(b.t))
+		ports, err := b.Cabling(bounded(b.t), leader)
+		for i, port := range ports {
+			if want := map[bool]string{true: hosts[i] + "/eth1"}[hosts[i] != ""]; port.End != want || port.Source == "guessed" {
+				return fmt.Errorf("want %q, got %+v", hosts, ports)
+			}
+		}
+		return err
+	})
+}
+
+func TestCablingIsFoundRememberedAndFollowed(t *testing.T) {
+	b := up(t, findCabling, idle("d"), func(o *lab.Options) { o.Hosts = 5 })
+	b.awaitCabling("a", "b", "c", "", "e")
+	b.start("d")
+	b.awaitCabling("a", "b", "c", "d", "e")
+	b.awaitCircuits()
+	// The pin is stored after the cabling that it rests on.
+	b.circuit(lab.Controller, "add a b --wait").wantSuccess(t)
+	made := b.connectionsMade()
+	b.fault("restart", lab.Controller)
+	finish := b.send("d", "e")
+	b.awaitMoved("d")
+	finish()
+	if b.connectionsMade() != made+1 {
+		t.Errorf("%d circuits were made after the restart, want 1", b.connectionsMade()-made)
+	}
+	b.send("a", "b")
+	b.fault("connect-wrong")
+	b.awaitCabling("a", "c", "b", "d", "e")
+	b.awaitMoved("a")
+	b.awaitHealthy(lab.Controller)
+}
+
+func TestAWrongMapIsReportedWithTheRightOne(t *testing.T) {
+	b := up(t, func(o *lab.Options) { o.Hosts = 4 })
+	b.fault("connect-wrong")
+	b.send("a", "b")
+	b.awaitPrinted(lab.Controller, "status", "miswired", "{2: c/eth1, 3: b/eth1}")
+	b.awaitPrinted(lab.Controller, "circuit cabling", "trials found c/eth1")
+}

@@ -1,0 +1,41 @@
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"testing"
+
+	"lightpath/internal/lab"
+	"lightpath/internal/simulate"
+)
+
+func TestRecordedFlowsCanBeSimulated(t *testing.T) {
+	for _, node := range []string{"a", lab.Controller} {
+		t.Run(node, func(t *testing.T) {
+			b := up(t)
+			path := b.Path("trace.csv")
+			recorder := b.background(node, "lightpath", "flows", "--record", path)
+			size := func(least int64) func() error {
+				return func() error {
+					info, err := os.Stat(path)
+					return complaint(err != nil || info.Size() < least, "nothing is recorded")
+				}
+			}
+			b.await(size(1))
+			transfer, finish := b.transfer(lab.Route{From: "a", To: "b"})
+			b.await(func() error { return complaint(transfer.Received() < 30<<20, "the transfer is slow") })
+			finish()
+			b.awaitPrinted(node, "flows", map[string]string{"a": "No elephants", lab.Controller: "No host reports"}[node])
+			must(t, recorder.Stop())
+			b.try(node, "lightpath", "flows", "--record", path).wantRefusal(t, 1, "exists")
+
+			var result simulate.Result
+			printed := lightpath(t, "simulate", path, "--json", "--plot", b.Path("result.svg"))
+			printed.wantSuccess(t, `"accelerator_2004"`, `"mean_completion_s"`)
+			must(t, json.Unmarshal([]byte(printed.stdout), &result))
+			if share := float64(result.Bytes) / float64(transfer.Received()); share < 0.8 || share > 1.2 || result.Hosts != 2 || result.Policies.Lightpath.CircuitShare < 0.5 {
+				t.Errorf("%d bytes arrived, and the trace gives %+v", transfer.Received(), result)
+			}
+		})
+	}
+}

@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"lightpath/internal/controller/booking"
+	"lightpath/internal/controller/record"
+	"lightpath/internal/controller/store"
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/lab"
+	"lightpath/internal/testenv"
+)
+
+func standby(t *testing.T) option {
+	testenv.NeedPrograms(t, "etcd")
+	return func(o *lab.Options) { o.Standby, o.Hosts = true, 4 }
+}
+
+// onLeader repeats a command until a leader takes it. On a busy machine the lead can change hands by itself.
+func (b *testbed) onLeader(args string) (leader string, result outcome) {
+	b.t.Helper()
+	b.await(func() (err error) {
+		if leader, _, err = b.Leader(bounded(b.t)); err != nil {
+			return err
+		}
+		result = b.circuit(leader, args)
+		return complaint(result.status != 0, "%v", result)
+	})
+	return leader, result
+}
+
+func TestTheStandbyTakesOver(t *testing.T) {
+	for _, fault := range []string{"kill", "isolate", "freeze"} {
+		t.Run(fault, func(t *testing.T) {
+			b := up(t, standby(t), findCabling)
+			b.awaitCabling("a", "b", "c", "d")
+			b.send("a", "b")
+			b.awaitMoved("a")
+			b.awaitCircuits(fabric.Join(1, 2))
+			leader, _ := b.onLeader("add a c --at +1h --for 1h --note kept")
+			other, made := map[string]string{lab.Controller: lab.Standby, lab.Standby: lab.Controller}[leader], b.connectionsMade()
+			b.circuit(other, "add b d").wantRefusal(t, 1, "ask the leader", leader)
+
+			b.fault(fault, leader)
+			b.send("c", "d")
+			b.awaitMoved("c")
+			b.awaitMoved("a")
+			b.awaitPrinted(other, "circuit list", "kept")
+			must(t, b.Mend())
+			b.awaitPrinted(leader, "status", "the leader is "+other)
+			if b.awaitCircuits(fabric.Join(1, 2), fabric.Join(3, 4)); b.connectionsMade() != made+1 {
+				t.Errorf("%d circuits were made, want 1", b.connectionsMade()-made)
+			}
+		})
+	}
+}
+
+func TestWithoutEtcdCircuitsStandAndNobodyLeads(t *testing.T) {
+	b := up(t, standby(t))
+	b.send("a", "b")
+	b.awaitMoved("a")
+	b.fault("kill", lab.Etcd)
+	b.awaitWarning(lab.Controller, health.NoLeader)
+	b.awaitWarning(lab.Standby, health.NoLeader)
+	b.awaitWarning("a", health.ControllerUnreachable)
+	b.awaitMoved("a")
+	must(t, b.StopDaemon(lab.Standby))
+	must(t, b.Mend())
+	b.send("c", "d")
+	b.awaitMoved("c")
+}
+
+func TestTheFirstLeaderBringsItsOwnRecordsToEtcd(t *testing.T) {
+	b := up(t, standby(t), idle(lab.Controller, lab.Standby))
+	b.editConfig("etcd:", "#etcd:")
+	b.start(lab.Controller)
+	b.circuit(lab.Controller, "add a b --note alone").wantSuccess(t)
+	b.editConfig("#etcd:", "etcd:")
+	b.restart(lab.Controller)
+	b.awaitPrinted(lab.Controller, "circuit list", "alone")
+	must(t, b.StopDaemon(lab.Controller))
+	b.start(lab.Standby)
+	b.awaitPrinted(lab.Standby, "circuit list", "alone")
+}
+
+func TestEtcdTakesTheLargestChangeWholeAndNoneFromAFormerLeader(t *testing.T) {
+	t.Parallel()
+	testenv.NeedPrograms(t, "etcd")
+	free := func() string {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		defer listener.Close()
+		return "http://" + listener.Addr().String()
+	}
+	url := free()
+	defer startOutside(t, "etcd", "--data-dir", t.TempDir(), "--listen-client-urls", url, "--advertise-client-urls", url, "--listen-peer-urls", free())()
+	etcd := store.Etcd{Endpoints: []string{url}, Prefix: "/test", Lease: 30 * time.Second}
+	first, err := etcd.Campaign(bounded(t), "first", func(string) {})
+	must(t, err)
+	defer first.Resign()
+	var change record.Change
+	for i := range booking.Max {
+		ends := [2]fabric.HostPort{{Host: strings.Repeat("a", 64), Port: "eth1"}, {Host: strings.Repeat("b", 64), Port: "eth1"}}
+		change.Put, change.Drop = append(change.Put, record.Booking{ID: i, Ends: ends, Author: strings.Repeat("c", 100)}), append(change.Drop, record.Booking{ID: -1 - i})
+	}
+	must(t, first.Write(bounded(t), change))
+
+	second, err := etcd.Campaign(bounded(t), "second", func(string) { first.Resign() })
+	must(t, err)
+	defer second.Resign()
+	if records, err := second.Load(bounded(t)); err != nil || len(records) != booking.Max || second.Term <= first.Term {
+		t.Errorf("the second leader has %d records in term %d: %v", len(records), second.Term, err)
+	}
+	// Its lease is taken away behind its back, as if it had been frozen.
+	must(t, deleteFromEtcd(bounded(t), url, "/test/leader/"))
+	if err := second.Write(bounded(t), record.Change{Drop: change.Put}); !errors.Is(err, store.ErrDeposed) || second.Confirm(bounded(t)) == nil {
+		t.Errorf("a former leader's write gave %v", err)
+	}
+}
+
+func deleteFromEtcd(ctx context.Context, url, prefix string) error {
+	client, err := clientv3.NewFromURL(url)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if deleted, err := client.Delete(ctx, prefix, clientv3.WithPrefix()); err != nil || deleted.Deleted != 1 {
+		return fmt.Errorf("deleted %v: %w", deleted, err)
+	}
+	return nil
+}
