@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -59,6 +60,8 @@ func (b *bench) scriptedCrowd() error {
 		return err
 	}
 	b.sleep(2 * time.Second)
+	// Pauses of this process would count against the controller.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	random, busyUntil := rand.New(rand.NewPCG(1, 1)), make([]time.Time, hosts)
 	began, length, reports, pairs := time.Now(), time.Duration(b.runs)*6*time.Second, 0, 0
 	for now := began; now.Sub(began) < length && b.ctx.Err() == nil; now = time.Now() {

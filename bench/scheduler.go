@@ -63,8 +63,11 @@ func randomDemand(random *rand.Rand, hosts int, weight func(*rand.Rand) float64)
 	return in
 }
 
+// realScheduler lasts from one decision to the next, as a controller's does.
+var realScheduler = schedule.Scheduler{Policy: schedule.DefaultPolicy}
+
 func decideOnce(in schedule.Input) (carried float64) {
-	for _, grant := range schedule.DefaultPolicy.Decide(in).Add {
+	for _, grant := range realScheduler.Decide(in).Add {
 		carried += float64(in.Demand[grant.Demand].Rate)
 	}
 	return carried

@@ -20,6 +20,7 @@ type policyRow struct {
 
 func simulateCommand() *cobra.Command {
 	network := simulate.Network{PacketRate: fabric.Gbit, CircuitRate: 10 * fabric.Gbit, Ports: 1, SetUp: 25 * time.Millisecond, Policy: schedule.DefaultPolicy}
+	network.Detection = fabric.DefaultDetection
 	workload, load := simulate.Workload{Hosts: 32, Length: time.Minute, Seed: 1}, fabric.Share(0.5)
 	var out output
 	cmd := &cobra.Command{
@@ -37,6 +38,8 @@ func simulateCommand() *cobra.Command {
 	flags.Var(&network.CircuitRate, "circuit-rate", "the speed of a circuit")
 	flags.Var(secondsFlag(&network.SetUp, 0, time.Hour), "setup", "the time from an order to a working circuit, link-up included")
 	flags.IntVar(&network.Ports, "ports", network.Ports, "the number of ports on each host")
+	flags.Var(sizeFlag("size", (*int64)(&network.Detection.Bytes), int64(64*fabric.KiB), 1e12), "elephant-size", "the agents' elephant_size")
+	flags.Var(secondsFlag(&network.Detection.Window, 100*time.Millisecond, time.Minute), "elephant-window", "the agents' elephant_window")
 	flags.Var(&network.Policy.MinRate, "min-rate", "the controller's min_rate")
 	flags.Var(secondsFlag(&network.Policy.MaxWait, 4*time.Second, 24*time.Hour), "max-wait", "the controller's max_wait")
 	flags.BoolVar(&network.Policy.KeepIdle, "keep-idle", false, "the controller's keep_idle")

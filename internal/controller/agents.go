@@ -49,7 +49,7 @@ func (l *leader) hear(ctx context.Context, conn *wire.Conn, address string) {
 			})
 			l.journal.Add(reconcile.Event{Kind: "agent", What: conn.Peer.Name + " connected", Reason: "it called from " + address})
 		}
-		l.calls.Post(ctx, func() { l.fabric.Heard(id, message) })
+		l.calls.Post(ctx, func() { l.due = l.fabric.Heard(id, message) || l.due })
 	})
 	if arrived && ctx.Err() == nil {
 		l.calls.Post(ctx, func() {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -38,6 +39,10 @@ type controller struct {
 // A value on reload makes it read the key file and the API's certificate again.
 func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slog.Logger) error {
 	c := &controller{config: settings, log: log, started: time.Now(), journal: api.NewJournal(log)}
+	// A collection delays all orders while it runs, so memory is spent to make it rare.
+	if os.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(400))
+	}
 	keys, err := config.ReadKeys(settings.KeyFile)
 	if err != nil {
 		return settings.file.Errorf("key_file", "%w", err)

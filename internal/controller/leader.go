@@ -33,6 +33,8 @@ type leader struct {
 	outboxes map[reconcile.SessionID]chan<- wire.Message
 	rejected map[string]rejection
 	warned   []health.Warning
+	// due says that something has happened which the fabric should act on now.
+	due bool
 	// unstored is why housekeeping fails, if it does.
 	unstored error
 }
@@ -63,12 +65,11 @@ func (l *leader) run(ctx context.Context) {
 	l.loop(ctx)
 }
 
-// loop spends at most half of its time on decisions. Under load, each covers all the reports that came since the last.
+// loop decides when something calls for it. Under load, one decision covers all that has come since the last.
 func (l *leader) loop(ctx context.Context) {
 	timer, review := time.NewTimer(0), time.NewTicker(time.Second)
 	defer timer.Stop()
 	defer review.Stop()
-	var rested time.Time
 	for {
 		select {
 		case <-ctx.Done():
@@ -77,23 +78,19 @@ func (l *leader) loop(ctx context.Context) {
 			call()
 		case now := <-review.C:
 			l.reviewWarnings(now)
+			l.due = true
 		case <-timer.C:
+			l.due = true
 		}
 		for range len(l.calls) {
 			(<-l.calls)()
 		}
-		now := time.Now()
-		if now.Before(rested) {
-			timer.Reset(rested.Sub(now))
-			continue
-		}
-		work := l.fabric.Advance(now)
-		// A timer cannot wait for much less than a millisecond, so small fabrics need no rest.
-		if took := time.Since(now); took > 250*time.Microsecond {
-			rested = now.Add(took + min(took, 5*time.Millisecond))
-		}
-		if l.carryOut(work); !work.Next.IsZero() {
-			timer.Reset(time.Until(work.Next))
+		if l.due {
+			work := l.fabric.Advance(time.Now())
+			if l.due = false; !work.Next.IsZero() {
+				timer.Reset(time.Until(work.Next))
+			}
+			l.carryOut(work)
 		}
 	}
 }
@@ -156,7 +153,7 @@ func (l *leader) carryThrough(ctx context.Context, author string, plan api.Plan)
 		return change, fmt.Errorf("the change may not have been stored: %v; check with `lightpath doctor` and `lightpath circuit list`", err.Error())
 	}
 	// If the lead ends here, the next leader loads it.
-	_ = l.read(ctx, func(f *reconcile.Fabric, _ time.Time) { f.Commit(change, author) })
+	_ = l.read(ctx, func(f *reconcile.Fabric, _ time.Time) { f.Commit(change, author); l.due = true })
 	return change, nil
 }
 

@@ -21,7 +21,7 @@ func (l *leader) driveSwitch(ctx context.Context, sw SwitchConfig, jobs <-chan r
 			return
 		case job := <-jobs:
 			outcome := l.doJob(ctx, device, job)
-			l.calls.Post(ctx, func() { l.fabric.Finished(time.Now(), sw.Name, outcome) })
+			l.calls.Post(ctx, func() { l.fabric.Finished(time.Now(), sw.Name, outcome); l.due = true })
 		}
 	}
 }

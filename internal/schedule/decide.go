@@ -66,29 +66,45 @@ type round struct {
 	Policy
 	Input
 	Decision
-	nodes nodes
+	nodes *nodes
 	// crowd counts the pairs that wait at each host.
 	crowd []int32
+	// edges starts with the held ones, of the busy circuits.
 	edges []edge
+	held  int
 	// granted are the new circuits, before they have ports.
 	granted []edge
 }
 
+// Scheduler keeps nothing from one decision to the next but its memory, which takes longer to get than to fill.
+type Scheduler struct {
+	Policy
+	edges   []edge
+	matcher matcher
+	nodes   nodes
+	crowd   []int32
+}
+
 // Decide weighs all demand against the standing circuits. Apart from the turns of overdue pairs,
 // it changes something only if that carries more.
-func (p Policy) Decide(in Input) Decision {
-	r := &round{Policy: p, Input: in, nodes: newNodes(in), crowd: make([]int32, in.Hosts), edges: make([]edge, 0, len(in.Standing)+len(in.Demand))}
-	for _, d := range in.Demand {
-		r.crowd[d.A]++
-		r.crowd[d.B]++
+func (s *Scheduler) Decide(in Input) Decision {
+	s.edges, s.crowd = resized(s.edges, len(in.Standing)+len(in.Demand)), filled(s.crowd, in.Hosts, 0)
+	s.nodes.reset(in)
+	r := &round{Policy: s.Policy, Input: in, nodes: &s.nodes, crowd: s.crowd, edges: s.edges[:0]}
+	for i := range in.Demand {
+		r.crowd[in.Demand[i].A]++
+		r.crowd[in.Demand[i].B]++
 	}
-	r.weighStanding()
+	if r.weighStanding(); len(in.Demand) == 0 {
+		return r.Decision
+	}
 	contested := slices.Clone(r.edges)
 	turns := r.giveTurns()
 	r.weighDemand(turns)
 
+	r.granted = slices.Grow(r.granted, min(len(in.Demand), len(in.Ports)/2))
 	kept := make([]bool, len(in.Standing))
-	for _, e := range match(r.nodes.room, r.edges, len(in.Standing)+len(in.Demand)) {
+	for _, e := range s.matcher.match(r.nodes.room, r.edges, r.held, len(in.Standing)+len(in.Demand)) {
 		if int(e.claim) < len(kept) {
 			kept[e.claim] = true
 		} else {
@@ -105,6 +121,7 @@ func (p Policy) Decide(in Input) Decision {
 }
 
 func (r *round) weighStanding() {
+	var idle []edge
 	for i, s := range r.Standing {
 		a, b := r.Ports[s.Ports[0]], r.Ports[s.Ports[1]]
 		e, setUp := edge{u: r.nodes.ofPort[s.Ports[0]], v: r.nodes.ofPort[s.Ports[1]], claim: int32(i), weight: idleWeight}, r.SetUps[a.Switch]
@@ -114,35 +131,37 @@ func (r *round) weighStanding() {
 		case e.u == e.v: // Recabling has joined a host to itself.
 			r.nodes.take(e)
 		case s.Idle >= patience(setUp, s.Pause):
-			r.edges = append(r.edges, e)
+			idle = append(idle, e)
 		case s.Age < r.turn(setUp, max(r.crowd[a.Host], r.crowd[b.Host])):
 			r.nodes.take(e)
 		default:
-			e.weight, e.held = max(idleWeight, margin*float64(s.Rate)), true
+			e.weight = max(idleWeight, margin*float32(s.Rate))
 			r.edges = append(r.edges, e)
 			r.nodes.busy[e.u]++
 			r.nodes.busy[e.v]++
 		}
 	}
+	r.held, r.edges = len(r.edges), append(r.edges, idle...)
 }
 
 // giveTurns serves overdue pairs, the longest wait first, and returns their claims. One that must still
 // wait for a port reserves the other, or its two hosts might never be free at once.
 func (r *round) giveTurns() map[int32]bool {
 	var overdue []edge
-	for i, d := range r.Demand {
+	for i := range r.Demand {
+		d := &r.Demand[i]
 		if d.Waited < r.MaxWait/2 {
 			continue
 		}
 		for e, setUp := range r.options(i) {
 			if r.overdue(d.Waited, setUp, max(r.crowd[d.A], r.crowd[d.B])) {
-				e.weight = d.Waited.Seconds()
+				e.weight = float32(d.Waited.Seconds())
 				overdue = append(overdue, e)
 			}
 		}
 	}
 	slices.SortStableFunc(overdue, func(x, y edge) int { return cmp.Compare(y.weight, x.weight) })
-	turns, n := map[int32]bool{}, &r.nodes
+	turns, n := map[int32]bool{}, r.nodes
 	for len(overdue) > 0 {
 		count := 1
 		for count < len(overdue) && overdue[count].claim == overdue[0].claim {
@@ -165,13 +184,13 @@ func (r *round) giveTurns() map[int32]bool {
 // options yields an edge for each switch that could serve a demand, with that switch's set-up time.
 func (r *round) options(demand int) func(yield func(edge, time.Duration) bool) {
 	return func(yield func(edge, time.Duration) bool) {
-		d, n := &r.Demand[demand], &r.nodes
+		d, n := &r.Demand[demand], r.nodes
 		for u := n.first[d.A]; u >= 0; u = n.next[u] {
 			setUp := r.SetUps[n.onSwitch[u]]
 			if v := n.find(d.B, n.onSwitch[u]); v >= 0 && v != u && Outlasts(d.Age, setUp) {
 				// The part of the demand's life that the set-up leaves.
-				useful := float64(d.Age+briefSetUp) / float64(d.Age+briefSetUp+setUp)
-				if !yield(edge{u: u, v: v, claim: int32(len(r.Standing) + demand), weight: max(1, useful*float64(d.Rate))}, setUp) {
+				useful := float32(d.Age+briefSetUp) / float32(d.Age+briefSetUp+setUp)
+				if !yield(edge{u: u, v: v, claim: int32(len(r.Standing) + demand), weight: max(1, useful*float32(d.Rate))}, setUp) {
 					return
 				}
 			}
@@ -181,7 +200,7 @@ func (r *round) options(demand int) func(yield func(edge, time.Duration) bool) {
 
 // weighDemand lets no demand break a busy circuit before it has lasted as long as that one would have to.
 func (r *round) weighDemand(turns map[int32]bool) {
-	n := &r.nodes
+	n := r.nodes
 	for i := range r.Demand {
 		for e, setUp := range r.options(i) {
 			open := n.room[e.u] > 0 && n.room[e.v] > 0 && !n.reserved[e.u] && !n.reserved[e.v]

@@ -13,6 +13,8 @@ import (
 
 const long = time.Hour
 
+var scheduler = Scheduler{Policy: DefaultPolicy}
+
 // oneSwitch gives host i the port i.
 func oneSwitch(hosts int, setUp time.Duration) Input {
 	in := Input{Hosts: hosts, SetUps: []time.Duration{setUp}}
@@ -79,7 +81,7 @@ func TestWhatIsWorthAChange(t *testing.T) {
 	} {
 		in := oneSwitch(4, test.setUp)
 		in.Standing, in.Demand = test.standing, test.demand
-		if got := after(t, in, DefaultPolicy.Decide(in)); !slices.Equal(got, test.want) {
+		if got := after(t, in, scheduler.Decide(in)); !slices.Equal(got, test.want) {
 			t.Errorf("%s: got %v, want %v", name, got, test.want)
 		}
 	}
@@ -88,7 +90,7 @@ func TestWhatIsWorthAChange(t *testing.T) {
 func TestTheFasterOfTwoSwitchesIsUsed(t *testing.T) {
 	in := Input{Hosts: 2, SetUps: []time.Duration{time.Second, time.Millisecond}, Ports: []Port{{0, 0, false}, {1, 0, false}, {0, 1, false}, {1, 1, false}}}
 	in.Demand = []Demand{{0, 1, fabric.Gbit, 10 * time.Second, 0}}
-	if got := after(t, in, DefaultPolicy.Decide(in)); !slices.Equal(got, [][2]int{{2, 3}}) {
+	if got := after(t, in, scheduler.Decide(in)); !slices.Equal(got, [][2]int{{2, 3}}) {
 		t.Errorf("got %v", got)
 	}
 }
@@ -131,7 +133,7 @@ func TestDecisionsAgainstBruteForce(t *testing.T) {
 					}
 				}
 			}
-			decision, carried := DefaultPolicy.Decide(in), fabric.Rate(1)
+			decision, carried := scheduler.Decide(in), fabric.Rate(1)
 			for _, grant := range decision.Add {
 				carried += in.Demand[grant.Demand].Rate
 			}
@@ -142,6 +144,16 @@ func TestDecisionsAgainstBruteForce(t *testing.T) {
 		if t.Logf("%+v: %.4f of the optimum, at worst %.3f", shape, sum/cases, worst); sum/cases < 0.98 || worst < 2.0/3 {
 			t.Fail()
 		}
+	}
+}
+
+func TestManyEdgesAreSortedAsFewAre(t *testing.T) {
+	random, edges := rand.New(rand.NewPCG(1, 2)), make([]edge, 5000)
+	for i := range edges {
+		edges[i].weight = float32(1+random.IntN(4000)) * float32(int(1)<<random.IntN(40))
+	}
+	if !slices.IsSorted(new(matcher).byWeight(edges)) {
+		t.Error("they are not")
 	}
 }
 
@@ -162,7 +174,7 @@ func TestAnyDecisionIsPossibleAndNoLoss(t *testing.T) {
 		for range rapid.IntRange(0, 10).Draw(t, "demand") {
 			in.Demand = append(in.Demand, Demand{host.Draw(t, "a"), host.Draw(t, "b"), fabric.Rate(rate.Draw(t, "rate")) * fabric.Gbit, times.Draw(t, "age"), times.Draw(t, "waited")})
 		}
-		decision := DefaultPolicy.Decide(in)
+		decision := scheduler.Decide(in)
 		after(t, in, decision)
 		var gain float64
 		for _, grant := range decision.Add {

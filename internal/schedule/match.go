@@ -8,15 +8,13 @@ import (
 // edge is a circuit that could join two nodes. The edges of one claim are next to each other, and at most one is chosen.
 type edge struct {
 	u, v, claim int32
-	// held edges are where the search starts.
-	held   bool
-	weight float64
+	weight      float32
 }
 
 // arm is an edge as one of its nodes sees it.
 type arm struct {
 	edge, to int32
-	weight   float64
+	weight   float32
 }
 
 const none = -1
@@ -31,11 +29,12 @@ type matcher struct {
 	arms                   []arm
 	// cheapest is what an edge at a node would push out, and cost its weight.
 	cheapest []int32
-	cost     []float64
+	cost     []float32
 	chosen   []int32 // By claim.
-	// toward is scratch: the edges from one node to each of the others.
-	toward  []arm
+	// The rest is scratch.
+	others  []arm
 	journal []step
+	keys    []uint64
 }
 
 type step struct {
@@ -43,28 +42,38 @@ type step struct {
 	added bool
 }
 
-// match starts greedily, and then replaces single edges with up to two others while that gains.
-// This is the 2-augmentation of Pettie and Sanders, with room for several edges at a node.
-func match(room []int32, edges []edge, claims int) (matching []edge) {
-	const mostPasses = 4
-	m := newMatcher(room, edges, claims)
-	order := m.sortArms()
-	fill := func(heldOnly bool) {
-		for _, i := range order {
-			if e := &edges[uint32(i)]; (e.held || !heldOnly) && m.fits(e) {
-				m.set(int32(uint32(i)), true)
-			}
-		}
+// match starts from the first edges, those that are held, adds others greedily, and then replaces single edges with up
+// to two others while that gains. This is the 2-augmentation of Pettie and Sanders, with room for several edges at a node.
+func (m *matcher) match(room []int32, edges []edge, held, claims int) (matching []edge) {
+	m.reset(room, edges, claims)
+	for _, key := range m.byWeight(edges[:held]) {
+		m.addIfFits(int32(key))
 	}
-	fill(true)
-	fill(false)
-	for pass, gained := 0, true; pass < mostPasses && gained; pass++ {
+	order := m.byWeight(edges)
+	m.listArms(order)
+	for _, key := range order {
+		m.addIfFits(int32(key))
+	}
+	// Each pass gains about a quarter of the one before, so a large graph gets few.
+	passes := 2
+	if len(edges) < 2000 {
+		passes = 6
+	}
+	for pass, gained := 0, true; pass < passes && gained; pass++ {
 		gained = false
 		for node := range int32(len(room)) {
-			gained = m.improveAt(node) || gained
+			gained = m.improveAt(node, pass > 0 || passes > 2) || gained
 		}
 	}
-	fill(false)
+	matching = make([]edge, 0, len(m.slots)/2)
+	for node := range int32(len(room)) {
+		for _, a := range m.armsOf(node) {
+			if m.cost[node] != 0 {
+				break
+			}
+			m.addIfFits(a.edge)
+		}
+	}
 	for _, i := range m.chosen {
 		if i != none {
 			matching = append(matching, edges[i])
@@ -73,54 +82,90 @@ func match(room []int32, edges []edge, claims int) (matching []edge) {
 	return matching
 }
 
-func newMatcher(room []int32, edges []edge, claims int) *matcher {
-	m := &matcher{
-		edges: edges, slotsAt: make([]int32, len(room)+1), armsAt: make([]int32, len(room)+1), arms: make([]arm, 2*len(edges)),
-		cheapest: make([]int32, len(room)), cost: make([]float64, len(room)), chosen: slices.Repeat([]int32{none}, claims), toward: make([]arm, len(room)),
+// byWeight returns the places of edges by falling weight, as the low halves of its keys. Positive floats sort as their bits do.
+func (m *matcher) byWeight(edges []edge) []uint64 {
+	m.keys = resized(m.keys, 2*len(edges))
+	keys, sorted := m.keys[:len(edges)], m.keys[len(edges):]
+	for i, e := range edges {
+		keys[i] = uint64(^math.Float32bits(e.weight))<<32 | uint64(i)
 	}
+	if len(keys) < 1000 {
+		slices.Sort(keys)
+		return keys
+	}
+	// A radix sort of the 22 bits after the sign is several times as fast, and weights that agree in those are as good as equal.
+	const digit, mask = 11, 1<<11 - 1
+	for _, shift := range []int{63 - 2*digit, 63 - digit} {
+		var next [mask + 2]int32
+		for _, key := range keys {
+			next[key>>shift&mask+1]++
+		}
+		for i := range mask {
+			next[i+1] += next[i]
+		}
+		for _, key := range keys {
+			sorted[next[key>>shift&mask]] = key
+			next[key>>shift&mask]++
+		}
+		keys, sorted = sorted, keys
+	}
+	return keys
+}
+
+// resized keeps what memory it can, and clears nothing.
+func resized[T any](list []T, length int) []T { return slices.Grow(list[:0], length)[:length] }
+
+func filled[T any](list []T, length int, value T) []T {
+	list = resized(list, length)
+	for i := range list {
+		list[i] = value
+	}
+	return list
+}
+
+func (m *matcher) reset(room []int32, edges []edge, claims int) {
+	m.edges, m.arms, m.chosen = edges, resized(m.arms, 2*len(edges)), filled(m.chosen, claims, none)
+	m.slotsAt, m.armsAt = filled(m.slotsAt, len(room)+1, 0), filled(m.armsAt, len(room)+1, 0)
+	m.cheapest, m.cost = resized(m.cheapest, len(room)), resized(m.cost, len(room))
 	for node, count := range room {
 		m.slotsAt[node+1] = m.slotsAt[node] + count
 	}
-	m.slots = slices.Repeat([]int32{none}, int(m.slotsAt[len(room)]))
+	m.slots = filled(m.slots, int(m.slotsAt[len(room)]), none)
 	for node := range room {
 		m.price(int32(node))
 	}
-	return m
 }
 
-// sortArms returns the edges by falling weight, as the low halves of their keys.
-func (m *matcher) sortArms() []uint64 {
-	order := make([]uint64, len(m.edges))
-	for i, e := range m.edges {
-		order[i] = uint64(^math.Float32bits(float32(e.weight)))<<32 | uint64(i) // Positive floats sort as their bits do.
+func (m *matcher) listArms(order []uint64) {
+	for _, e := range m.edges {
 		m.armsAt[e.u+1]++
 		m.armsAt[e.v+1]++
 	}
-	slices.Sort(order)
 	for node := range m.cost {
 		m.armsAt[node+1] += m.armsAt[node]
 	}
 	next := slices.Clone(m.armsAt)
 	for _, key := range order {
-		i := int32(uint32(key))
+		i := int32(key)
 		e := &m.edges[i]
 		m.arms[next[e.u]], m.arms[next[e.v]] = arm{i, e.v, e.weight}, arm{i, e.u, e.weight}
 		next[e.u]++
 		next[e.v]++
 	}
-	return order
 }
 
 func (m *matcher) slotsOf(node int32) []int32 { return m.slots[m.slotsAt[node]:m.slotsAt[node+1]] }
 func (m *matcher) armsOf(node int32) []arm    { return m.arms[m.armsAt[node]:m.armsAt[node+1]] }
 func (m *matcher) unmet(edge int32) bool      { return m.chosen[m.edges[edge].claim] == none }
 
-func (m *matcher) fits(e *edge) bool {
-	return m.cost[e.u] == 0 && m.cost[e.v] == 0 && m.chosen[e.claim] == none
+func (m *matcher) addIfFits(i int32) {
+	if e := &m.edges[i]; m.cost[e.u] == 0 && m.cost[e.v] == 0 && m.chosen[e.claim] == none {
+		m.set(i, true)
+	}
 }
 
 func (m *matcher) price(node int32) {
-	m.cheapest[node], m.cost[node] = none, math.Inf(1)
+	m.cheapest[node], m.cost[node] = none, math.MaxFloat32
 	for _, i := range m.slotsOf(node) {
 		if i == none {
 			m.cheapest[node], m.cost[node] = none, 0
@@ -145,7 +190,7 @@ func (m *matcher) set(i int32, chosen bool) {
 }
 
 // bestArm is the one that gains most by taking a free place at a node, after paying for one at its other end.
-func (m *matcher) bestArm(node, avoid, avoidToo int32) (best arm, gain float64) {
+func (m *matcher) bestArm(node, avoid, avoidToo int32) (best arm, gain float32) {
 	best = noArm
 	for _, a := range m.armsOf(node) {
 		if a.weight <= gain {
@@ -157,13 +202,13 @@ func (m *matcher) bestArm(node, avoid, avoidToo int32) (best arm, gain float64) 
 	return best, gain
 }
 
-func (m *matcher) improveAt(node int32) (gained bool) {
+func (m *matcher) improveAt(node int32, swaps bool) (gained bool) {
 	for slot := range m.slotsOf(node) {
 		if i := m.slotsOf(node)[slot]; i == none {
 			a, gain := m.bestArm(node, none, none)
 			gained = (gain > 0 && m.try(none, a.edge)) || gained
 		} else if m.edges[i].u == node {
-			gained = m.replace(i) || m.swap(i) || gained
+			gained = m.replace(i) || (swaps && m.swap(i)) || gained
 		}
 	}
 	return gained
@@ -187,7 +232,7 @@ func (m *matcher) replace(centre int32) bool {
 	return leftGain+rightGain+movedGain > e.weight && m.try(centre, left.edge, right.edge, moved)
 }
 
-func (m *matcher) elsewhere(centre int32) (best int32, gain float64) {
+func (m *matcher) elsewhere(centre int32) (best int32, gain float32) {
 	claim, first := m.edges[centre].claim, centre
 	for first > 0 && m.edges[first-1].claim == claim {
 		first--
@@ -204,30 +249,32 @@ func (m *matcher) elsewhere(centre int32) (best int32, gain float64) {
 // swap tries to exchange partners with another chosen edge, which replace would charge for twice.
 func (m *matcher) swap(centre int32) bool {
 	e := m.edges[centre]
-	for _, a := range slices.Backward(m.armsOf(e.v)) {
-		m.toward[a.to] = a
-	}
 	left, right, best := noArm, noArm, e.weight
-	heaviest := m.armsOf(e.v)[0].weight
+	others := slices.DeleteFunc(append(m.others[:0], m.armsOf(e.v)...), func(a arm) bool { return a.edge == centre })
+	if m.others = others; len(others) == 0 {
+		return false
+	}
+	heaviest := others[0].weight
 	for _, a := range m.armsOf(e.u) {
 		if a.weight+heaviest <= best {
 			break
 		} else if i := m.cheapest[a.to]; i != none && i != centre && a.weight+heaviest-m.cost[a.to] > best {
-			b := m.toward[m.edges[i].u+m.edges[i].v-a.to]
-			if gain := a.weight + b.weight - m.cost[a.to]; b.weight > 0 && gain > best && m.unmet(a.edge) && m.unmet(b.edge) {
-				left, right, best = a, b, gain
+			mate := m.edges[i].u + m.edges[i].v - a.to
+			for _, b := range others {
+				if gain := a.weight + b.weight - m.cost[a.to]; gain <= best {
+					break
+				} else if b.to == mate && m.unmet(a.edge) && m.unmet(b.edge) {
+					left, right, best = a, b, gain
+				}
 			}
 		}
-	}
-	for _, a := range m.armsOf(e.v) {
-		m.toward[a.to] = arm{}
 	}
 	return left != noArm && m.try(centre, left.edge, right.edge)
 }
 
 // try drops an edge and adds others, each of which pushes out what is cheapest at a full node. It undoes that unless it gains.
 func (m *matcher) try(drop int32, add ...int32) bool {
-	var gained, lost float64
+	var gained, lost float32
 	m.journal = m.journal[:0]
 	remove := func(i int32) {
 		if i != none {
@@ -244,7 +291,7 @@ func (m *matcher) try(drop int32, add ...int32) bool {
 			m.journal, gained = append(m.journal, step{i, true}), gained+m.edges[i].weight
 		}
 	}
-	if gained > lost*(1+1e-12) {
+	if gained > lost*(1+1e-6) {
 		return true
 	}
 	for _, undone := range slices.Backward(m.journal) {

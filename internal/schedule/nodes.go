@@ -17,12 +17,10 @@ type nodes struct {
 	reserved   []bool
 }
 
-func newNodes(in Input) nodes {
+func (n *nodes) reset(in Input) {
 	count := len(in.Ports)
-	n := nodes{
-		first: slices.Repeat([]int32{-1}, in.Hosts), next: make([]int32, 0, count), onSwitch: make([]int, 0, count), ofPort: make([]int32, count),
-		firstPort: make([]int32, 0, count), nextPort: make([]int32, count), room: make([]int32, 0, count),
-	}
+	n.first, n.ofPort, n.nextPort = filled(n.first, in.Hosts, -1), resized(n.ofPort, count), resized(n.nextPort, count)
+	n.next, n.onSwitch, n.firstPort, n.room = n.next[:0], n.onSwitch[:0], n.firstPort[:0], n.room[:0]
 	for i, port := range slices.Backward(in.Ports) {
 		node := n.find(port.Host, port.Switch)
 		if node < 0 || port.Closed {
@@ -35,8 +33,7 @@ func newNodes(in Input) nodes {
 		n.ofPort[i], n.nextPort[i], n.firstPort[node] = node, n.firstPort[node], int32(i)
 		n.room[node]++
 	}
-	n.busy, n.reserved = make([]int32, len(n.room)), make([]bool, len(n.room))
-	return n
+	n.busy, n.reserved = filled(n.busy, len(n.room), 0), filled(n.reserved, len(n.room), false)
 }
 
 func (n *nodes) find(host, onSwitch int) int32 {

@@ -38,7 +38,7 @@ func play(t rapid.TB, hosts int, setUp, length time.Duration, talkers []*talker)
 				waiting, in.Demand = append(waiting, k), append(in.Demand, k.Demand(k.a, k.b))
 			}
 		}
-		decision := DefaultPolicy.Decide(in)
+		decision := scheduler.Decide(in)
 		after(t, in, decision)
 		for _, i := range slices.Concat(decision.Expired, decision.Displaced) {
 			standing[i].proof = time.Time{}

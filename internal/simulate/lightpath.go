@@ -34,7 +34,7 @@ func (l *lightpath) start(m *model) float64 {
 	if l.input = m.oneSwitch(m.SetUp); m.CircuitRate < m.PacketRate {
 		return never // Agents move nothing onto a slower link.
 	}
-	return float64(fabric.DefaultDetection.Bytes)
+	return float64(m.Detection.Bytes)
 }
 
 func (l *lightpath) step(m *model) float64 {
@@ -78,7 +78,7 @@ func (l *lightpath) decide(m *model) {
 	if len(standing)+len(waiting) == 0 {
 		return
 	}
-	decision := m.Policy.Decide(*in)
+	decision := m.scheduler.Decide(*in)
 	for _, i := range slices.Concat(decision.Expired, decision.Displaced) {
 		m.release(standing[i])
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/schedule"
 )
 
 const (
@@ -19,7 +20,7 @@ var never = math.Inf(1)
 
 // policy decides which flows may use circuits, and which circuits there are.
 type policy interface {
-	// start returns what a flow must send within a second to become an elephant: zero if all are, and never if the policy tells.
+	// start returns what a flow must send within the window to become an elephant: zero if all are, and never if the policy tells.
 	start(*model) (threshold float64)
 	// step is called after each event, and returns when it must be at the latest.
 	step(*model) float64
@@ -72,6 +73,7 @@ type model struct {
 	connecting, promoted []*pair
 	stale                bool
 	sharer               sharer
+	scheduler            schedule.Scheduler
 
 	took       []float64
 	onCircuits float64
@@ -81,7 +83,7 @@ type model struct {
 func newModel(trace Trace, network Network) *model {
 	return &model{
 		Trace: trace, Network: network, flows: make([]progress, len(trace.Flows)), pairs: map[[2]int32]*pair{},
-		took: make([]float64, 0, len(trace.Flows)), sharer: sharer{links: make([]link, 2*len(trace.Hosts))},
+		scheduler: schedule.Scheduler{Policy: network.Policy}, took: make([]float64, 0, len(trace.Flows)), sharer: sharer{links: make([]link, 2*len(trace.Hosts))},
 	}
 }
 
@@ -219,7 +221,7 @@ func (m *model) advance(until float64) {
 			case flow.left <= max(0, beyond):
 				sent, m.took = sent-(beyond-flow.left), append(m.took, max(0, passed+flow.left/l.rate-m.Flows[id].Start))
 				m.leave(id)
-			case passed-flow.when <= fabric.DefaultDetection.Window.Seconds():
+			case passed-flow.when <= m.Detection.Window.Seconds():
 				detected = append(detected, id)
 			default:
 				step := min(flow.left, m.threshold)

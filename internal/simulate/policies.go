@@ -34,7 +34,7 @@ func (bestStatic) start(m *model) float64 {
 		}
 		in.Demand[places[p]].Rate += fabric.Rate(flow.Bytes)
 	}
-	for _, grant := range m.Policy.Decide(in).Add {
+	for _, grant := range m.scheduler.Decide(in).Add {
 		m.pair(int32(in.Demand[grant.Demand].A), int32(in.Demand[grant.Demand].B)).connected = true
 	}
 	return 0

@@ -24,8 +24,9 @@ type Network struct {
 	// Ports is the number of circuits that a host can have at once.
 	Ports int
 	// SetUp is the time from an order to a proven path.
-	SetUp  time.Duration
-	Policy schedule.Policy
+	SetUp     time.Duration
+	Policy    schedule.Policy
+	Detection fabric.Detection
 }
 
 // Result compares the policies on one trace.

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	network  = Network{fabric.Gbit, 10 * fabric.Gbit, 1, 25 * time.Millisecond, schedule.DefaultPolicy}
+	network  = Network{fabric.Gbit, 10 * fabric.Gbit, 1, 25 * time.Millisecond, schedule.DefaultPolicy, fabric.DefaultDetection}
 	workload = Workload{Hosts: 8, Rate: 100 * fabric.Mbit, Length: 20 * time.Second}
 )
 

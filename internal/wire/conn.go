@@ -118,11 +118,11 @@ func (c *Conn) Exchange(ctx context.Context, outbox <-chan Message, deliver func
 		}
 	})
 	group.Go(func() error {
-		for {
+		for silence := time.NewTimer(Heartbeat); ; silence.Reset(Heartbeat) {
 			var message Message
 			select {
 			case message = <-outbox:
-			case <-time.After(Heartbeat):
+			case <-silence.C:
 			case <-ctx.Done():
 				return ctx.Err()
 			}

@@ -44,6 +44,10 @@ type circuit struct {
 	// timed says that the first proof will measure the switch's set-up time.
 	timed, trial, inherited bool
 
+	// serves is its pair, as of the last look. watched says that agents were asked then, and said is their answer.
+	serves  *pair
+	watched bool
+	said    testimony
 	// rate is all that it carries, and unseen the part that is no moved flow.
 	rate, unseen fabric.Rate
 	counter      counter

@@ -18,6 +18,8 @@ type question struct {
 	schedule.Input
 	ports    []*port
 	standing []*circuit
+	// wanting marks the hosts that have demand.
+	wanting []bool
 }
 
 // decide puts to the scheduler all ports that neither a booking, a trial nor someone else has.
@@ -28,17 +30,23 @@ func (f *Fabric) decide(now time.Time) {
 		}
 	}
 	f.reviewQueues(now)
-	q := question{Input: schedule.Input{Hosts: len(f.cabling.byHost), Demand: f.listDemand(now)}}
+	q := &f.question
+	q.Hosts, q.Demand = len(f.cabling.byHost), f.listDemand(q.Demand[:0], now)
+	q.SetUps, q.Ports, q.Standing, q.ports, q.standing = q.SetUps[:0], q.Ports[:0], q.Standing[:0], q.ports[:0], q.standing[:0]
 	if len(q.Demand)+len(f.circuits) == 0 {
 		return
+	}
+	q.wanting = make([]bool, q.Hosts)
+	for _, d := range q.Demand {
+		q.wanting[d.A], q.wanting[d.B] = true, true
 	}
 	for i, sw := range f.switches {
 		q.SetUps = append(q.SetUps, sw.setUp())
 		if sw.usable(now) {
-			f.offerPorts(&q, sw, i, now)
+			f.offerPorts(q, sw, i, now)
 		}
 	}
-	decision := f.settings.Policy.Decide(q.Input)
+	decision := f.scheduler.Decide(q.Input)
 	for _, i := range decision.Expired {
 		c := q.standing[i]
 		if c.dismiss("idle for " + fabric.FormatSeconds(c.idle(now).Seconds())); f.pair(c.pair()).busy > 0 {
@@ -84,21 +92,21 @@ func (f *Fabric) open(p *port) bool {
 	return p.end != nobody && !p.foreign && !f.underInquiry(p) && (p.NoAgent || p.booked != nil || f.hosts.canUse(p.end))
 }
 
-func (f *Fabric) listDemand(now time.Time) (list []schedule.Demand) {
+func (f *Fabric) listDemand(list []schedule.Demand, now time.Time) []schedule.Demand {
 	policy := f.settings.Policy
-	for key, p := range f.pairs {
-		connected := p.circuits > 0 || (p.served && p.posted == 0)
+	for _, p := range f.hot {
+		connected := p.circuits > 0 || (p.served > 0 && p.posted == 0)
 		policy.Observe(&p.Usage, now, p.seen()+p.posted, connected)
 		if p.Rate < policy.MinRate || now.Before(p.retry) || (connected && !p.wantsMore(now)) {
 			continue
 		}
-		a, b := f.cabling.byHost[key[0]], f.cabling.byHost[key[1]]
+		a, b := f.cabling.byHost[p.key[0]], f.cabling.byHost[p.key[1]]
 		if min(len(a), len(b)) <= p.circuits {
 			continue
 		}
 		demand := p.Demand(a[0].host, b[0].host)
 		// A further circuit is less sure to fill than a first one.
-		if demand.Age = max(demand.Age, p.age); connected {
+		if demand.Age = p.lasts(); connected {
 			demand.Rate /= fabric.Rate(2 * p.circuits)
 		}
 		list = append(list, demand)
@@ -119,10 +127,10 @@ func (p *pair) wantsMore(now time.Time) bool {
 func (f *Fabric) offerPorts(q *question, sw *switchState, number int, now time.Time) {
 	for _, p := range sw.ports {
 		holder := cmp.Or(p.queued, p.circuit)
-		if p.place = -1; p.end == nobody || p.booked != nil || (holder != nil && holder.trial) {
+		if p.place = -1; p.end == nobody || p.booked != nil || (holder != nil && holder.trial) || (holder == nil && !q.wanting[p.host]) {
 			continue
 		}
-		p.place, q.ports, q.Ports = len(q.ports), append(q.ports, p), append(q.Ports, schedule.Port{Host: p.host, Switch: number, Closed: !f.open(p)})
+		p.place, q.ports, q.Ports = len(q.ports), append(q.ports, p), append(q.Ports, schedule.Port{Host: p.host, Switch: number, Closed: !q.wanting[p.host] || !f.open(p)})
 		// A circuit that stands has both ports on offer or neither, and its second port comes later.
 		if holder != nil && holder.standing() && p == holder.ports[1] {
 			q.standing, q.Standing = append(q.standing, holder), append(q.Standing, f.weigh(holder, now))
@@ -131,7 +139,7 @@ func (f *Fabric) offerPorts(q *question, sw *switchState, number int, now time.T
 }
 
 func (f *Fabric) weigh(c *circuit, now time.Time) schedule.Standing {
-	p := f.pair(c.pair())
+	p := f.pairOf(c)
 	standing := schedule.Standing{
 		Ports: [2]int{c.ports[0].place, c.ports[1].place}, Rate: max(c.rate, p.Worth()/fabric.Rate(max(1, p.circuits))),
 		Pause: p.Pause, Age: elapsed(c.proven, now), Idle: c.idle(now),

@@ -15,7 +15,8 @@ const (
 	// failureTime is how long after its back-off a pair's failure is remembered, and shown.
 	failureTime = 2 * time.Minute
 	// newDemandAge is how long a path that is up gets to show that it takes a pair's elephants.
-	newDemandAge = time.Second
+	newDemandAge  = time.Second
+	sweepInterval = 200 * time.Millisecond
 )
 
 // pairKey is two hosts, in order of name.
@@ -25,7 +26,17 @@ func pairOf(a, b string) pairKey { return pairKey{min(a, b), max(a, b)} }
 
 // pair is kept for two hosts while they have demand, a circuit, or a past to remember.
 type pair struct {
+	key pairKey
 	schedule.Usage
+	// wants counts the entries of agents' reports that are for it, and served those that a path carries, whoever made it.
+	wants, served int
+	// reported and streams are their sums, by direction, and age the greatest of their ages.
+	reported [2]fabric.Rate
+	streams  [2]int
+	age      time.Duration
+
+	// A pair is hot while it has or might get a circuit. The others are looked at only now and then, since they can be many.
+	hot bool
 	tally
 
 	failures int
@@ -37,15 +48,9 @@ type pair struct {
 
 // tally is counted anew in each Advance.
 type tally struct {
-	// reported and streams are what the agents say, by direction.
-	reported [2]fabric.Rate
-	streams  [2]int
+	// posted is demand from the API, and promised how long it is said to last.
 	posted   fabric.Rate
-	// age is how long the demand has lasted, or is said to.
-	age time.Duration
-	// served says that a path carries it, whoever made that path.
-	served, mentioned bool
-
+	promised time.Duration
 	// circuits counts those that stand or are on their way, busy those in use, and full those in use to their speed.
 	circuits, busy, full int
 }
@@ -55,7 +60,8 @@ type want struct {
 	*wire.Demand
 	pair      *pair
 	direction int
-	served    bool
+	// wanted says that the pair had enough demand before this report.
+	served, wanted bool
 }
 
 // Reason says why demand has or lacks a circuit: one of those below, or a health.Code.
@@ -90,47 +96,80 @@ func (f *Fabric) destination(from string, demand wire.Demand) (host string, obst
 }
 
 func (f *Fabric) tallyDemand(now time.Time) {
-	maps.DeleteFunc(f.pairs, func(_ pairKey, p *pair) bool {
-		needed := p.mentioned || !p.Forgotten() || (p.failures > 0 && now.Sub(p.retry) <= failureTime)
-		if p.tally = (tally{}); now.Sub(p.retry) > failureTime {
-			p.failures = 0
-		}
-		return !needed
-	})
-	for _, s := range f.hosts.byName {
-		if s == nil {
-			continue
-		} else if s.resolved != f.hosts.allClaims() {
-			f.resolve(s)
-		}
-		for _, w := range s.wants {
-			p := w.pair
-			p.reported[w.direction] += w.Rate
-			p.streams[w.direction] += w.Streams
-			p.age, p.served, p.mentioned = max(p.age, time.Duration(min(w.Age, 1e6)*1e9)), p.served || w.served, true
-		}
+	f.reviewClaims(now)
+	if now.Sub(f.swept) >= sweepInterval {
+		f.sweep(now)
+	}
+	for _, p := range f.hot {
+		p.tally = tally{}
 	}
 	for _, posted := range f.posted {
 		if now.Before(posted.End) {
 			p := f.pair(pairOf(posted.Hosts[0], posted.Hosts[1]))
-			p.posted, p.age, p.mentioned = p.posted+posted.Rate, max(p.age, posted.End.Sub(now)), true
+			p.posted, p.promised = p.posted+posted.Rate, max(p.promised, posted.End.Sub(now))
 		}
 	}
 }
 
-// resolve is done once for a report, since most are unchanged at any one decision.
-func (f *Fabric) resolve(s *session) {
-	s.wants, s.resolved = s.wants[:0], f.hosts.allClaims()
-	for i, demand := range s.report.Demand {
-		if host, obstacle := f.destination(s.hello.Name, demand); obstacle == "" && demand.Rate > 0 {
-			w := want{Demand: &s.report.Demand[i], pair: f.pair(pairOf(s.hello.Name, host)), served: f.hasPath(s, host, demand)}
+// sweep lets pairs cool, follows those that are cold, and forgets those that have nothing left.
+func (f *Fabric) sweep(now time.Time) {
+	f.swept, f.hot = now, f.hot[:0]
+	maps.DeleteFunc(f.pairs, func(_ pairKey, p *pair) bool {
+		if now.Sub(p.retry) > failureTime {
+			p.failures = 0
+		}
+		if p.hot = p.circuits > 0 || p.posted > 0 || p.seen() >= f.settings.Policy.MinRate; p.hot {
+			f.hot = append(f.hot, p)
+			return false
+		}
+		p.tally = tally{}
+		f.settings.Policy.Observe(&p.Usage, now, p.seen(), p.served > 0)
+		return p.wants == 0 && p.failures == 0 && p.Forgotten()
+	})
+}
+
+// resolve replaces a session's part in the pairs' sums. It reports whether a pair has come to want a circuit.
+func (f *Fabric) resolve(s *session) (news bool) {
+	wants := f.spareWants[:0]
+	for i := 0; f.hosts.byName[s.hello.Name] == s && i < len(s.report.Demand); i++ {
+		demand := &s.report.Demand[i]
+		if host, obstacle := f.destination(s.hello.Name, *demand); obstacle == "" && demand.Rate > 0 {
+			p := f.coldPair(pairOf(s.hello.Name, host))
+			w := want{Demand: demand, pair: p, served: f.hasPath(s, host, *demand), wanted: p.seen() >= f.settings.Policy.MinRate}
 			if host < s.hello.Name {
 				w.direction = 1
 			}
-			s.wants = append(s.wants, w)
+			wants = append(wants, w)
 		}
 	}
+	for _, w := range s.wants {
+		w.count(-1)
+	}
+	for _, w := range wants {
+		if w.count(+1); w.pair.seen() >= f.settings.Policy.MinRate {
+			news = news || !w.wanted
+			f.heat(w.pair)
+		}
+	}
+	s.wants, f.spareWants = wants, s.wants
+	return news
 }
+
+func (w want) count(sign int) {
+	p := w.pair
+	p.wants += sign
+	p.reported[w.direction] += fabric.Rate(sign) * w.Rate
+	p.streams[w.direction] += sign * w.Streams
+	if w.served {
+		p.served += sign
+	}
+	if p.age = max(p.age, time.Duration(min(w.Age, 1e6)*1e9)); p.wants == 0 {
+		p.age = 0
+	}
+}
+
+// lasts is how long the demand has gone on, or is said to.
+func (p *pair) lasts() time.Duration { return max(p.Age(), p.age, p.promised) }
 
 func (p *pair) seen() fabric.Rate { return p.reported[0] + p.reported[1] }
 
@@ -145,11 +184,20 @@ func (f *Fabric) hasPath(from *session, to string, demand wire.Demand) bool {
 	return false
 }
 
-func (f *Fabric) pair(key pairKey) *pair {
+func (f *Fabric) coldPair(key pairKey) *pair {
 	p := f.pairs[key]
 	if p == nil {
-		p = &pair{}
+		p = &pair{key: key}
 		f.pairs[key] = p
+	}
+	return p
+}
+
+func (f *Fabric) pair(key pairKey) *pair { return f.heat(f.coldPair(key)) }
+
+func (f *Fabric) heat(p *pair) *pair {
+	if !p.hot {
+		p.hot, f.hot = true, append(f.hot, p)
 	}
 	return p
 }

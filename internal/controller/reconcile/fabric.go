@@ -72,13 +72,20 @@ type Event struct {
 
 // Fabric is all that a controller knows.
 type Fabric struct {
-	settings Settings
-	switches []*switchState
-	circuits []*circuit
-	hosts    hosts
-	cabling  cabling
-	search   search
-	pairs    map[pairKey]*pair
+	settings  Settings
+	scheduler schedule.Scheduler
+	// These are kept for their memory.
+	spareWants []want
+	question   question
+	switches   []*switchState
+	circuits   []*circuit
+	hosts      hosts
+	cabling    cabling
+	search     search
+	pairs      map[pairKey]*pair
+	hot        []*pair
+	// swept is when the other pairs were last looked at.
+	swept time.Time
 	// bookings are in order of number.
 	bookings    []record.Booking
 	lastBooking int
@@ -89,7 +96,10 @@ type Fabric struct {
 // New returns a fabric that takes the recorded circuits to be its own, if the switches still have them.
 // Records of switches or ports that are not in the settings are left alone.
 func New(settings Settings, now time.Time, records []record.Record) *Fabric {
-	f := &Fabric{settings: settings, hosts: newHosts(), search: newSearch(), pairs: map[pairKey]*pair{}, posted: map[string]record.Demand{}}
+	f := &Fabric{
+		settings: settings, scheduler: schedule.Scheduler{Policy: settings.Policy},
+		hosts: newHosts(), search: newSearch(), pairs: map[pairKey]*pair{}, posted: map[string]record.Demand{},
+	}
 	for _, config := range settings.Switches {
 		f.switches = append(f.switches, newSwitch(config))
 	}
@@ -124,8 +134,10 @@ func (f *Fabric) Advance(now time.Time) Work {
 	for _, sw := range f.switches {
 		f.dispatch(sw, now)
 	}
-	if len(f.circuits)+len(f.pairs)+len(f.bookings)+len(f.search.sought) > 0 {
+	if len(f.circuits)+len(f.hot)+len(f.bookings)+len(f.search.sought) > 0 {
 		f.wakeAt(now.Add(tick))
+	} else if len(f.pairs) > 0 {
+		f.wakeAt(now.Add(sweepInterval))
 	}
 	work := f.work
 	f.work = Work{}

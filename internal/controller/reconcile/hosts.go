@@ -2,8 +2,8 @@ package reconcile
 
 import (
 	"net/netip"
-	"reflect"
 	"slices"
+	"time"
 
 	"github.com/gaissmai/bart"
 
@@ -19,9 +19,8 @@ type session struct {
 	hello   wire.Hello
 	address string
 	report  wire.Report
-	// wants is the report's demand by pair. It holds while resolved is the table of claims in force.
-	wants    []want
-	resolved *bart.Table[[]claim]
+	// wants is its part in the pairs' sums.
+	wants []want
 }
 
 // hosts is what the connected agents say of themselves.
@@ -29,8 +28,10 @@ type hosts struct {
 	sessions map[SessionID]*session
 	// byName holds nil for a name that two agents claim.
 	byName map[string]*session
-	// claims is rebuilt on demand, after a change has set it to nil.
-	claims *bart.Table[[]claim]
+	// claims is stale after a change, until it is rebuilt.
+	claims  *bart.Table[[]claim]
+	stale   bool
+	rebuilt time.Time
 }
 
 type claim struct {
@@ -39,7 +40,7 @@ type claim struct {
 }
 
 func newHosts() hosts {
-	return hosts{sessions: map[SessionID]*session{}, byName: map[string]*session{}}
+	return hosts{sessions: map[SessionID]*session{}, byName: map[string]*session{}, claims: &bart.Table[[]claim]{}}
 }
 
 // Connected takes a new connection of an agent.
@@ -53,20 +54,23 @@ func (f *Fabric) Disconnected(id SessionID) {
 	if gone := f.hosts.sessions[id]; gone != nil {
 		delete(f.hosts.sessions, id)
 		f.hosts.elect(gone.hello.Name)
+		for _, w := range gone.wants {
+			w.count(-1)
+		}
 	}
 }
 
-// Heard takes a message from an agent.
-func (f *Fabric) Heard(id SessionID, message wire.Message) {
+// Heard takes a message from an agent. It reports whether that is worth an Advance before the next is due.
+func (f *Fabric) Heard(id SessionID, message wire.Message) (urgent bool) {
 	s := f.hosts.sessions[id]
 	if s == nil {
-		return
+		return false
 	}
 	if report := message.Report; report != nil {
-		if !reflect.DeepEqual(report.Primaries, s.report.Primaries) {
-			f.hosts.claims = nil
-		}
-		s.report, s.resolved = *report, nil
+		claimed := !slices.EqualFunc(report.Primaries, s.report.Primaries, sameClaims)
+		urgent = claimed || !slices.EqualFunc(report.Ports, s.report.Ports, sameState)
+		s.report, f.hosts.stale = *report, f.hosts.stale || claimed
+		urgent = f.resolve(s) || urgent
 	}
 	if message.Left != nil {
 		for _, c := range f.circuits {
@@ -75,11 +79,21 @@ func (f *Fabric) Heard(id SessionID, message wire.Message) {
 			}
 		}
 	}
+	return urgent || message.Left != nil
+}
+
+func sameClaims(x, y fabric.Primary) bool {
+	return x.MAC == y.MAC && slices.Equal(x.Prefixes, y.Prefixes)
+}
+
+func sameState(x, y wire.PortReport) bool {
+	return x.Name == y.Name && x.Problem == y.Problem &&
+		slices.EqualFunc(x.Paths, y.Paths, func(x, y wire.PathReport) bool { return x.Peer == y.Peer && x.Up == y.Up })
 }
 
 // elect picks the session that speaks for a name: the newest, if all are of one run of the agent.
 func (h *hosts) elect(name string) {
-	h.claims = nil
+	h.stale = true
 	delete(h.byName, name)
 	for _, s := range h.sessions {
 		switch other, seen := h.byName[name]; {
@@ -112,11 +126,21 @@ func (h *hosts) sees(end, peer fabric.HostPort) bool {
 	return slices.ContainsFunc(report.Paths, func(path wire.PathReport) bool { return path.Up && path.Peer == peer })
 }
 
-func (h *hosts) allClaims() *bart.Table[[]claim] {
-	if h.claims != nil {
-		return h.claims
+// reviewClaims gives all demand to its pairs anew. While many agents connect at once, it waits to do so for several together.
+func (f *Fabric) reviewClaims(now time.Time) {
+	const restPerAgent = 100 * time.Microsecond
+	if due := f.hosts.rebuilt.Add(time.Duration(len(f.hosts.sessions)) * restPerAgent); f.hosts.stale && now.Before(due) {
+		f.wakeAt(due)
+	} else if f.hosts.stale {
+		f.hosts.rebuildClaims(now)
+		for _, s := range f.hosts.sessions {
+			f.resolve(s)
+		}
 	}
-	h.claims = &bart.Table[[]claim]{}
+}
+
+func (h *hosts) rebuildClaims(now time.Time) {
+	h.claims, h.stale, h.rebuilt = &bart.Table[[]claim]{}, false, now
 	for name, s := range h.byName {
 		if s == nil {
 			continue
@@ -128,11 +152,10 @@ func (h *hosts) allClaims() *bart.Table[[]claim] {
 			}
 		}
 	}
-	return h.claims
 }
 
 // claimants lists who claims the longest prefix that holds an address.
 func (h *hosts) claimants(addr netip.Addr) []claim {
-	claims, _ := h.allClaims().Lookup(addr)
+	claims, _ := h.claims.Lookup(addr)
 	return claims
 }

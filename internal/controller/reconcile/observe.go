@@ -68,30 +68,35 @@ func (f *Fabric) testimony(ends [2]fabric.HostPort) (t testimony) {
 	return t
 }
 
+// pairOf saves the look-up while the pair is hot, and so has not been forgotten.
+func (f *Fabric) pairOf(c *circuit) *pair {
+	if c.serves == nil || !c.serves.hot || c.serves.key != c.pair() {
+		c.serves = f.pair(c.pair())
+	}
+	return c.serves
+}
+
 // observe follows the circuits that are on their switches by what their agents report.
 func (f *Fabric) observe(now time.Time) {
-	type witnessed struct {
-		*circuit
-		pair *pair
-		said testimony
-	}
-	all := make([]witnessed, 0, len(f.circuits))
 	for _, c := range f.circuits {
 		if ends := c.ends(); c.trial || !c.standing() || ends[0] == nobody || ends[1] == nobody {
 			continue
 		}
-		p := f.pair(c.pair())
+		p := f.pairOf(c)
 		// An order that hangs does not keep the pair from another switch.
-		if p.mentioned = true; c.state == Up || c.sw.usable(now) {
+		if c.state == Up || c.sw.usable(now) {
 			p.circuits++
 		}
 		if c.state == Proving || c.state == Up {
-			all = append(all, witnessed{c, p, f.testimony(c.ends())})
-			f.measure(c, p, all[len(all)-1].said, now)
+			c.said, c.watched = f.testimony(c.ends()), true
+			f.measure(c, p, c.said, now)
 		}
 	}
-	for _, w := range all {
-		f.follow(w.circuit, w.pair, w.said, now)
+	for _, c := range f.circuits {
+		if c.watched {
+			c.watched = false
+			f.follow(c, c.serves, c.said, now)
+		}
 	}
 }
 

@@ -177,9 +177,9 @@ func (f *Fabric) explain(key pairKey, now time.Time) (Reason, string) {
 	}
 	p := f.pairs[key]
 	switch {
-	case p != nil && p.served:
+	case p != nil && p.served > 0:
 		return OnOtherPath, "on a path that the controller did not make"
-	case p == nil || p.Rate < f.settings.Policy.MinRate:
+	case p == nil || p.seen()+p.posted < f.settings.Policy.MinRate:
 		return BelowMinRate, "the pair sends less than " + f.settings.Policy.MinRate.String()
 	case now.Before(p.retry):
 		return Reason(p.failure.Code), "the last circuit failed; next try in " + fabric.FormatSeconds(p.retry.Sub(now).Seconds())
@@ -207,7 +207,7 @@ func (f *Fabric) obstacle(p *pair, a, b *port, now time.Time) (Reason, string) {
 		return PortUnavailable, "trials are checking the cabling"
 	case !f.open(a) || !f.open(b):
 		return PortUnavailable, fmt.Sprintf("one of the hosts has no usable port; run `lightpath doctor` on %s and %s", a.end.Host, b.end.Host)
-	case !schedule.Outlasts(max(p.age, p.Age()), sw.setUp()):
+	case !schedule.Outlasts(p.lasts(), sw.setUp()):
 		return TooBrief, fmt.Sprintf("%s takes %s to set a circuit up, and the demand has not lasted as long", sw.Name, fabric.FormatSeconds(sw.setUp().Seconds()))
 	default:
 		left := max(0, f.settings.Policy.WaitLimit(sw.setUp())-p.Waited())
@@ -243,7 +243,7 @@ func (f *Fabric) Warnings(now time.Time) []health.Warning {
 			warn(health.NameConflict, health.About{Peer: name})
 		}
 	}
-	for prefix, claims := range f.hosts.allClaims().All() {
+	for prefix, claims := range f.hosts.claims.All() {
 		if len(claims) > 1 {
 			var names []string
 			for _, claim := range claims {

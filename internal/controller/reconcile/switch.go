@@ -16,6 +16,7 @@ const (
 	darkTime     = 500 * time.Millisecond
 	maxMeasured  = 4
 	setUpSamples = 5
+	forgetTime   = 250 * time.Millisecond
 	// strayTime is how long a former leader's order is watched for.
 	strayTime = 10 * time.Minute
 )
@@ -56,7 +57,9 @@ type switchState struct {
 	// answering is since when listings have succeeded, and zero if the last did not.
 	answering     time.Time
 	err, storeErr error
-	forget        []fabric.Circuit
+	// forget are records that wait for the next write, since forgot.
+	forget []fabric.Circuit
+	forgot time.Time
 	// strays are recorded and not on the switch. Their ports are free, and they are adopted if they turn up.
 	strays map[fabric.Circuit]time.Time
 	setUps []time.Duration
@@ -126,6 +129,14 @@ func (f *Fabric) dispatch(sw *switchState, now time.Time) {
 		f.note(c, "ordered", c.why)
 		return true
 	})
+	if len(sw.forget) == 0 {
+		sw.forgot = now
+	}
+	// A write of its own would hold up the next order.
+	if due := sw.forgot.Add(forgetTime); len(job.Add) == 0 && len(job.Forget) > 0 && now.Before(due) {
+		job.Forget = nil
+		f.wakeAt(due)
+	}
 	due := sw.listed.Add(sw.PollInterval)
 	if len(job.Remove)+len(job.Add) == 0 && (len(job.Forget) == 0 || sw.storeErr != nil) && now.Before(due) {
 		f.wakeAt(due)
