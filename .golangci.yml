@@ -30,16 +30,18 @@ linters:
           files: ["**/internal/softswitch/**", "!$test"]
           deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/controller}]
         shared:
-          files: ["**/internal/{measure,tune,schedule,wire,config,daemon,kernel,health,fabric}/**"]
+          files: ["**/internal/{measure,simulate,tune,schedule,wire,config,daemon,kernel,health,fabric}/**"]
           deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/controller}, {pkg: lightpath/internal/softswitch}]
         pure:
-          files: ["**/internal/{agent/peer,agent/placement,controller/reconcile,schedule}/**", "!$test"]
+          files: ["**/internal/{agent/peer,agent/placement,controller/reconcile,controller/booking,controller/survey,schedule}/**", "!$test"]
           list-mode: strict
           allow:
             - cmp
+            - errors
             - fmt
             - maps
             - math$
+            - math/rand/v2
             - net/netip
             - reflect
             - slices
@@ -47,7 +49,10 @@ linters:
             - time
             - github.com/gaissmai/bart
             - lightpath/internal/agent/peer
+            - lightpath/internal/controller/booking
             - lightpath/internal/controller/driver$
+            - lightpath/internal/controller/record
+            - lightpath/internal/controller/survey
             - lightpath/internal/fabric
             - lightpath/internal/health
             - lightpath/internal/schedule

@@ -52,7 +52,7 @@ func simulator(b *bench) error {
 			}
 			mean, share, err := b.replay(l, w.flows)
 			if err = cmp.Or(err, os.WriteFile(l.Path("trace.csv"), []byte(trace), 0o600)); err == nil {
-				result, _, err = b.simulate(l.Path("trace.csv"), "--packet-rate", "200mbit", "--circuit-rate", "1gbit", "--setup", w.setUp.String())
+				result, _, err = b.simulate(l.Path("trace.csv"), "--packet-rate", "191mbit", "--circuit-rate", "956mbit", "--setup", w.setUp.String())
 			}
 			if err = errors.Join(err, b.closeLabs()); err != nil {
 				return err
@@ -113,6 +113,7 @@ func workloads(b *bench) error {
 	for _, w := range [][]string{
 		{"Web search", "websearch.csv"}, {"Data mining", "datamining.csv"}, {"Hadoop", "hadoop.csv"},
 		{"Web search, 3 peers", "websearch.csv", "--peers", "3"}, {"Facebook hour", "FB2010-1Hr-150-0.txt"},
+		{"Facebook hour, lower thresholds", "FB2010-1Hr-150-0.txt", "--elephant-window", "10s", "--min-rate", "5mbit"},
 	} {
 		for i, setUp := range []string{"25 ms", "6 s"} {
 			started := time.Now()

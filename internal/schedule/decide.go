@@ -88,7 +88,7 @@ type Scheduler struct {
 // Decide weighs all demand against the standing circuits. Apart from the turns of overdue pairs,
 // it changes something only if that carries more.
 func (s *Scheduler) Decide(in Input) Decision {
-	s.edges, s.crowd = resized(s.edges, len(in.Standing)+len(in.Demand)), filled(s.crowd, in.Hosts, 0)
+	s.edges, s.crowd = resized(s.edges, 2*len(in.Standing)+len(in.Demand)), filled(s.crowd, in.Hosts, 0)
 	s.nodes.reset(in)
 	r := &round{Policy: s.Policy, Input: in, nodes: &s.nodes, crowd: s.crowd, edges: s.edges[:0]}
 	for i := range in.Demand {
@@ -121,7 +121,8 @@ func (s *Scheduler) Decide(in Input) Decision {
 }
 
 func (r *round) weighStanding() {
-	var idle []edge
+	// Idle circuits are gathered at the far end, since the held ones come first.
+	idle := r.edges[len(r.Standing):len(r.Standing)]
 	for i, s := range r.Standing {
 		a, b := r.Ports[s.Ports[0]], r.Ports[s.Ports[1]]
 		e, setUp := edge{u: r.nodes.ofPort[s.Ports[0]], v: r.nodes.ofPort[s.Ports[1]], claim: int32(i), weight: idleWeight}, r.SetUps[a.Switch]

@@ -62,9 +62,11 @@ func (l *lightpath) decide(m *model) {
 	l.pairs = slices.DeleteFunc(l.pairs, func(p *pair) bool {
 		there, back := &p.elephants[0], &p.elephants[1]
 		rate := max(p.recent, fabric.Rate(8*(float64(there.count)*there.rate+float64(back.count)*back.rate)))
-		if m.Policy.Observe(&p.usage, now, rate, p.ordered); rate >= m.Policy.BusyRate() {
+		// The controller believes a report until the next one comes.
+		if max(rate, p.usage.Rate) >= m.Policy.BusyRate() {
 			p.active = m.now
 		}
+		m.Policy.Observe(&p.usage, now, rate, p.ordered)
 		if p.ordered {
 			standing, in.Standing = append(standing, p), append(in.Standing, schedule.Standing{
 				Ports: p.ports, Rate: p.usage.Worth(), Pause: p.usage.Pause, Age: duration(m.now - p.proof), Idle: duration(m.now - max(p.proof, p.active)),

@@ -57,22 +57,39 @@ func (p pairing) ports(f Fibre) Fibre {
 
 // connections joins the two directions of each circuit.
 func (p pairing) connections(table []Entry) (connections []Connection) {
-	present, bytes := map[Entry]bool{}, map[fabric.Circuit]uint64{}
-	for _, entry := range table {
-		entry.Fibre = p.ports(entry.Fibre)
-		bytes[fabric.Join(entry.From, entry.To)] += entry.Bytes
-		entry.Bytes = 0
-		present[entry] = true
+	type sighting struct {
+		Connection
+		// ways has a bit for each direction that is active.
+		ways int
 	}
-	seen := map[Connection]bool{}
-	for entry := range present {
-		circuit := fabric.Join(entry.From, entry.To)
-		both := present[Entry{Fibre: entry.Fibre, Foreign: entry.Foreign}] && present[Entry{Fibre: entry.Reverse(), Foreign: entry.Foreign}]
-		connection := Connection{Circuit: circuit, Half: !both || circuit.A == 0 || circuit.A == circuit.B, Foreign: entry.Foreign, Bytes: bytes[circuit]}
-		if circuit.B != 0 && !seen[connection] {
-			seen[connection], connections = true, append(connections, connection)
+	all := make([]sighting, 0, len(table))
+	for _, entry := range table {
+		ends := p.ports(entry.Fibre)
+		s := sighting{Connection: Connection{Circuit: fabric.Join(ends.From, ends.To), Foreign: entry.Foreign, Bytes: entry.Bytes}}
+		if !entry.Inactive {
+			s.ways = 1 << (1 + cmp.Compare(ends.From, ends.To))
+		}
+		if s.B != 0 {
+			all = append(all, s)
 		}
 	}
-	slices.SortFunc(connections, func(x, y Connection) int { return cmp.Or(x.A-y.A, x.B-y.B) })
+	slices.SortFunc(all, func(x, y sighting) int {
+		if x.Circuit != y.Circuit || x.Foreign == y.Foreign {
+			return cmp.Or(x.A-y.A, x.B-y.B)
+		} else if x.Foreign {
+			return 1
+		}
+		return -1
+	})
+	const bothWays = 1<<0 | 1<<2
+	connections = slices.Grow(connections, len(all)/2)
+	for i, s := range all {
+		if i+1 < len(all) && all[i+1].Circuit == s.Circuit && all[i+1].Foreign == s.Foreign {
+			all[i+1].ways, all[i+1].Bytes = all[i+1].ways|s.ways, all[i+1].Bytes+s.Bytes
+			continue
+		}
+		s.Half = s.ways != bothWays || s.A == 0
+		connections = append(connections, s.Connection)
+	}
 	return connections
 }

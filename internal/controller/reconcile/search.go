@@ -248,7 +248,7 @@ func (f *Fabric) watchRound(now time.Time) {
 func (sw *switchState) trialTime() time.Duration {
 	if measured := max(sw.linkUp, sw.setUp()); measured > 0 {
 		return min(sw.LinkUpTimeout, 2*measured+500*time.Millisecond)
-	} else if sw.search.rounds%8 > 0 && sw.search.failures == 0 {
+	} else if sw.search.rounds%8 != 3 && sw.search.failures == 0 {
 		return min(sw.LinkUpTimeout, time.Second)
 	}
 	return sw.LinkUpTimeout

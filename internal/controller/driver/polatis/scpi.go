@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -64,7 +65,8 @@ func (s *SCPI) Identify(ctx context.Context) (driver.Identity, error) {
 }
 
 // numbers reads a list that a pattern has checked.
-func numbers(list string) (all []int) {
+func numbers(list string) []int {
+	all := make([]int, 0, strings.Count(list, ",")+1)
 	for text := range strings.FieldsSeq(strings.ReplaceAll(list, ",", " ")) {
 		number, _ := strconv.Atoi(text)
 		all = append(all, number)
@@ -82,6 +84,7 @@ func (s *SCPI) List(ctx context.Context) (entries []driver.Entry, _ error) {
 	if len(ingresses) != len(egresses) {
 		return nil, fmt.Errorf("it listed %d ingress fibres and %d egress fibres", len(ingresses), len(egresses))
 	}
+	entries = slices.Grow(entries, len(ingresses))
 	for i := range ingresses {
 		entries = append(entries, driver.Entry{Fibre: driver.Fibre{From: ingresses[i], To: egresses[i]}})
 	}
