@@ -2,6 +2,9 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 COMMIT := $(shell git describe --always --dirty 2>/dev/null)
 LINTER_VERSION := v2.15.0
 LINTER := .tools/golangci-lint-$(LINTER_VERSION)
+TYPESCRIPT_VERSION := 7.1.2
+BIOME_VERSION := 2.6.11
+WEB_TOOLS := .tools/web-$(TYPESCRIPT_VERSION)-$(BIOME_VERSION)
 # SEED=0 gives the property tests new inputs on each run.
 SEED ?= 1
 # Tests are compiled as you and run as root. There, a missing prerequisite fails instead of skipping.
@@ -19,11 +22,13 @@ demo: build
 test: build lint
 	go test -race -count=1 -p 1 -parallel 3 -timeout 40m -exec '$(AS_ROOT)' ./...
 
-lint: prerequisites $(LINTER)
+lint: prerequisites $(LINTER) $(WEB_TOOLS)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet ./...
 	$(LINTER) run
 	shellcheck .ci/run tools/*.sh docs/examples/*.sh
+	.tools/node_modules/.bin/tsc -p internal/controller/web
+	cd internal/controller/web && "$(CURDIR)/.tools/node_modules/.bin/biome" ci --error-on-warnings --colors=off
 	go mod tidy -diff
 	tools/generate.sh --check
 
@@ -44,6 +49,10 @@ fuzz:
 
 prerequisites:
 	@$(SUDO) tools/prerequisites.sh
+
+$(WEB_TOOLS): | prerequisites
+	npm install --silent --prefix .tools --no-package-lock --no-save typescript@$(TYPESCRIPT_VERSION) @biomejs/biome@$(BIOME_VERSION)
+	touch $@
 
 $(LINTER):
 	@echo "Installing golangci-lint $(LINTER_VERSION) into .tools"

@@ -117,6 +117,7 @@ func TestPostedDemandAndPortCountersHoldACircuitWithNoAgentAtOneEnd(t *testing.T
 	}
 	b.fault("restart", lab.Controller)
 	b.awaitCircuits(fabric.Join(1, 3))
+	b.awaitPrinted(lab.Controller, "flows", "posted as job-7", "on circuit 1-3")
 	bulk := b.background("a", "iperf3", "-c", "192.0.2.3", "-t", "0")
 	b.await(func() error {
 		circuits := b.controllerStatus().Circuits
@@ -124,7 +125,9 @@ func TestPostedDemandAndPortCountersHoldACircuitWithNoAgentAtOneEnd(t *testing.T
 	})
 	b.curl("token", "DELETE", api.DemandRoute+"/job-7", "")
 	before := b.traffic("c", "eth1").ReceivedBytes
-	b.await(func() error { return complaint(b.traffic("c", "eth1").ReceivedBytes < before+100<<20, "the circuit has gone") })
+	b.await(func() error {
+		return complaint(b.traffic("c", "eth1").ReceivedBytes < before+100<<20, "the circuit has gone")
+	})
 	b.awaitHealthy(lab.Controller)
 	_ = bulk.Stop()
 	b.awaitCircuits()
@@ -151,8 +154,9 @@ func TestTheAPIDescribesItselfStreamsEventsAndHasAReadOnlyToken(t *testing.T) {
 	const pin = `{"between": ["a", "b"]}`
 	for _, step := range [][5]string{
 		{"read-token", "GET", api.BookingsRoute, "", "200"}, {"read-token", "POST", api.BookingsRoute, pin, "403"}, {"../fabric.key", "GET", api.EventsRoute, "", "401"},
-		{"token", "POST", api.BookingsRoute, pin, "200"}, {"token", "POST", api.BookingsRoute, pin, "409"}, {"token", "DELETE", api.BookingRoute(9), "", "404"},
+		{"token", "POST", api.BookingsRoute, pin, "200"}, {"token", "POST", api.BookingsRoute, `{"between": ["a", "c"]}`, "409"}, {"token", "DELETE", api.BookingRoute(9), "", "404"},
 		{"token", "POST", api.BookingsRoute, `{"between": ["a"]}`, "422"}, {"token", "POST", api.BookingsRoute, `{"between": ["a", "c"], "for": 5}`, "422"},
+		{"token", "PUT", api.TopologyRoute + "?dry_run=true", `{"circuits": []}`, "422"},
 		{"token", "PUT", api.TopologyRoute, `{}`, "422"}, {"token", "PUT", api.TopologyRoute, `{"circuits": [["a", "b", "c"]]}`, "422"},
 	} {
 		if reply := b.curl(step[0], step[1], step[2], step[3]); !strings.HasSuffix(reply, step[4]) {

@@ -12,7 +12,10 @@ import (
 func TestRecordedFlowsCanBeSimulated(t *testing.T) {
 	for _, node := range []string{"a", lab.Controller} {
 		t.Run(node, func(t *testing.T) {
-			b := up(t)
+			b := up(t, idle(map[string]string{"a": "a"}[node]))
+			if node == "a" {
+				must(t, b.StartDaemonAs(bounded(t), "a", []string{"lightpath", "agent", "--observe"}))
+			}
 			path := b.Path("trace.csv")
 			recorder := b.background(node, "lightpath", "flows", "--record", path)
 			size := func(least int64) func() error {

@@ -56,7 +56,7 @@ func TestTheStandbyTakesOver(t *testing.T) {
 			b.awaitMoved("a")
 			b.awaitPrinted(other, "circuit list", "kept")
 			must(t, b.Mend())
-			b.awaitPrinted(leader, "status", "the leader is "+other)
+			b.awaitPrinted(leader, "status", "the leader is on the host "+other)
 			if b.awaitCircuits(fabric.Join(1, 2), fabric.Join(3, 4)); b.connectionsMade() != made+1 {
 				t.Errorf("%d circuits were made, want 1", b.connectionsMade()-made)
 			}

@@ -31,6 +31,11 @@ netconfd netconfd
 dnsmasq-base dnsmasq
 jq jq
 etcd-server etcd
+npm npm
+chromium chromium
+fonts-liberation /usr/share/doc/fonts-liberation
+prometheus promtool
+tmux tmux
 LIST
 [ -n "$missing" ] || exit 0
 

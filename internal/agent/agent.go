@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"log/slog"
+	"net"
 	"os"
 	"runtime"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/netutil"
 	"golang.org/x/sys/unix"
 
 	"lightpath/internal/agent/datapath"
@@ -37,6 +39,8 @@ type agent struct {
 	keys     atomic.Pointer[wire.Keys]
 	datapath *datapath.Datapath
 	keeper   *keeper
+	// scrapes is nil unless metrics are served over the network.
+	scrapes net.Listener
 
 	frames    chan receivedFrame
 	detected  chan fabric.Sample
@@ -51,11 +55,15 @@ type agent struct {
 	uplinks   uplinks
 	// uplink is the one that the agent follows.
 	uplink uplink
-	// portMeters are by the ports' names.
+	// portMeters and carried, the totals of moved flows, are by the ports' names.
+	carried    map[string]*fabric.Counters
 	portMeters map[string]*portMeter
 	reported   *wire.Report
-	strangers  map[string]stranger
-	warned     health.Log
+	// named are the elephants that reports list, as of namedAt.
+	named     []wire.Elephant
+	namedAt   time.Time
+	strangers map[string]stranger
+	warned    health.Log
 	// rules are those in force, and reloadFailure why the file's are not.
 	rules         []fabric.Rule
 	reloadFailure error
@@ -103,6 +111,12 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 		return err
 	}
 	defer listener.Release()
+	if settings.Metrics != "" {
+		if a.scrapes, err = settings.Metrics.Listen(); err != nil {
+			return settings.origin.Errorf("metrics", "%w", err)
+		}
+		defer a.scrapes.Close()
+	}
 
 	a.keeper = &keeper{
 		choices: settings.choices(), datapath: a.datapath, watcher: watcher,
@@ -130,10 +144,10 @@ func newAgent(settings Config, log *slog.Logger) *agent {
 		config: settings, log: log, instance: wire.Instance(nonce()), started: time.Now(),
 		frames: make(chan receivedFrame, 1024), detected: make(chan fabric.Sample, 256),
 		snapshots: make(chan snapshot), calls: make(daemon.Calls),
-		strangers: map[string]stranger{}, portMeters: map[string]*portMeter{},
+		strangers: map[string]stranger{}, portMeters: map[string]*portMeter{}, carried: map[string]*fabric.Counters{},
 	}
 	for _, port := range settings.Ports {
-		a.portMeters[port] = &portMeter{}
+		a.portMeters[port], a.carried[port] = &portMeter{}, &fabric.Counters{}
 	}
 	a.peers = peer.NewTable(peer.Config{
 		Instance: a.instance, Name: settings.Name, MaxBackoff: settings.MaxBackoff, Nonce: nonce,
@@ -169,6 +183,9 @@ func (a *agent) serve(ctx context.Context, listener *daemon.Listener, conn *wire
 			a.log.Error("status can no longer be asked", "error", err)
 		}
 	})
+	if a.scrapes != nil {
+		feeders.Go(func() { _ = daemon.Serve(feeding, netutil.LimitListener(a.scrapes, 8), a.metricsAlone()) })
+	}
 	feeders.Go(func() { config.OnSignal(feeding, reload, func() { a.reload(feeding) }) })
 	for i, address := range a.config.Controllers {
 		a.uplinks.all = append(a.uplinks.all, uplink{address: address, failure: errors.New("not connected yet")})

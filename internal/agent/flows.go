@@ -63,7 +63,7 @@ func (a *agent) elephantStatus(now time.Time) []ElephantStatus {
 		list = append(list, ElephantStatus{
 			FlowName: nameOf(e.Flow), Peer: e.Peer, Rate: e.Rate, Bytes: e.Bytes, ResentBytes: e.ResentBytes, Age: now.Sub(e.Started).Seconds(),
 			Links: a.linkNames(e, e.Links),
-			Moved: slices.ContainsFunc(e.Links, func(link fabric.Link) bool { return link.Path != fabric.OnPrimary }),
+			Moved: e.Moved(),
 			Class: a.elephants.RuleOf(&e).Class, Reason: e.Reason, Why: strings.TrimSuffix(a.explain(e)+"; not striped: "+e.Unstriped, "; not striped: "),
 		})
 	}

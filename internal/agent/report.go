@@ -45,6 +45,8 @@ func (a *agent) sample(now time.Time) {
 		current.send, current.receive = fabric.RateOf(sent, now.Sub(a.sampled)), fabric.RateOf(received, now.Sub(a.sampled))
 		meters[path.ID] = current
 		a.portMeters[path.Port.Name].moved += sent + received
+		a.carried[path.Port.Name].SentBytes += sent
+		a.carried[path.Port.Name].ReceivedBytes += received
 	}
 	a.meters, a.sampled = meters, now
 	a.placeDue, a.reportDue = true, true
@@ -57,7 +59,7 @@ func (a *agent) report(now time.Time) {
 	if a.uplink.outbox == nil {
 		return
 	}
-	report := &wire.Report{Primaries: a.primaries(), Demand: []wire.Demand{}}
+	report := &wire.Report{Primaries: a.primaries(), Demand: []wire.Demand{}, Elephants: a.nameElephants(now)}
 	if a.objection() == peer.Up {
 		report.Demand = a.elephants.Demand(now)
 	}
@@ -67,6 +69,21 @@ func (a *agent) report(now time.Time) {
 	if !reflect.DeepEqual(report, a.reported) && a.uplink.post(wire.Message{Report: report}) {
 		a.reported = report
 	}
+}
+
+// nameElephants lists the fastest, for people to see. With many, it looks for them only once a second.
+func (a *agent) nameElephants(now time.Time) []wire.Elephant {
+	if a.elephants.Len() > wire.MaxElephants && now.Sub(a.namedAt) < time.Second {
+		return a.named
+	}
+	all := a.elephants.Elephants()
+	a.named, a.namedAt = nil, now
+	for _, e := range all[:min(len(all), wire.MaxElephants)] {
+		a.named = append(a.named, wire.Elephant{
+			Protocol: e.Flow.Protocol.String(), Src: e.Flow.Src, Dst: e.Flow.Dst, Rate: e.Rate, Moved: e.Moved(), WantsPath: e.Reason == placement.NoPath, Why: a.explain(e),
+		})
+	}
+	return a.named
 }
 
 func (a *agent) reportPort(port host.Port) wire.PortReport {

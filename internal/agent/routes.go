@@ -13,6 +13,7 @@ import (
 	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/shaper"
 	"lightpath/internal/daemon"
+	"lightpath/internal/metrics"
 )
 
 func (a *agent) routes() http.Handler {
@@ -21,6 +22,14 @@ func (a *agent) routes() http.Handler {
 	mux.Handle("GET "+daemon.FlowsRoute, daemon.Reply(a.askFlows))
 	mux.Handle("POST "+daemon.PauseRoute, daemon.Reply(func(ctx context.Context) (Status, error) { return a.setPaused(ctx, true) }))
 	mux.Handle("POST "+daemon.ResumeRoute, daemon.Reply(func(ctx context.Context) (Status, error) { return a.setPaused(ctx, false) }))
+	mux.Handle(metrics.Route, metrics.Handler(a.fillMetrics))
+	return mux
+}
+
+// metricsAlone is what may be asked over the network.
+func (a *agent) metricsAlone() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle(metrics.Route, metrics.Handler(a.fillMetrics))
 	return mux
 }
 

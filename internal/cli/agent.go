@@ -58,6 +58,7 @@ func agentFlags(flags *pflag.FlagSet) func() (agent.Config, error) {
 	flags.DurationVar(&c.ElephantHold, "elephant-hold", c.ElephantHold, "the longest pause through which it stays one")
 	flags.DurationVar(&c.MaxBackoff, "max-backoff", c.MaxBackoff, "the longest that a failing path is kept off between trials")
 	flags.DurationVar(&c.InterfaceWait, "interface-wait", c.InterfaceWait, "how long the start waits for a missing interface")
+	flags.Var(&c.Metrics, "metrics", "serve /metrics for Prometheus there, to anyone who can reach it")
 	flags.StringVar(&c.StateDir, "state-dir", "", "the `DIR` through which commands reach this agent (default /run/lightpath)")
 	path := flags.String("config", "", "a YAML `FILE` with these settings, and rules; flags override it")
 	return func() (agent.Config, error) {

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -160,7 +160,7 @@ func circuitListCommand() *cobra.Command {
 		if err := client.Get(cmd.Context(), daemon.StatusRoute, &status); err != nil {
 			return err
 		} else if !status.Leads {
-			return errors.New("this controller stands by; `lightpath status` names the leader")
+			return fmt.Errorf("this controller stands by; ask the leader, %s", cmp.Or(status.Leader, "once there is one"))
 		}
 		return printResult(cmd, circuitList{status.Circuits, status.Bookings}, describeCircuits)
 	})
@@ -193,6 +193,6 @@ func describeBooking(p *page, b reconcile.BookingStatus) {
 
 func describeBookings(p *page, bookings []reconcile.BookingStatus) {
 	table(p, "BOOKING\tBETWEEN\tAND\tFROM\tUNTIL\tSTATE\tBY\tNOTE", bookings, func(b reconcile.BookingStatus) []any {
-		return []any{b.ID, b.Ends[0], b.Ends[1], b.Start, yesOr(b.Pin(), "removed", cell(b.End)), string(b.State) + yesOr(b.Why == "", "", ": "+b.Why), b.Author, b.Note}
+		return []any{b.ID, b.Ends[0], b.Ends[1], b.Start, yesOr(b.Pin(), "pinned", cell(b.End)), string(b.State) + yesOr(b.Why == "", "", ": "+b.Why), b.Author, b.Note}
 	})
 }

@@ -45,7 +45,7 @@ func Main(args []string) int {
 		Version: version(), SilenceUsage: true, SilenceErrors: true,
 	}
 	root.AddCommand(agentCommand(), controllerCommand(), softswitchCommand(), keygenCommand(),
-		statusCommand(), flowsCommand(), doctorCommand(), pauseCommand(), resumeCommand(),
+		statusCommand(), flowsCommand(), topCommand(), doctorCommand(), pauseCommand(), resumeCommand(),
 		circuitCommand(), simulateCommand(), measureCommand(), whyCommand(), tuneCommand(), labCommand(), demoCommand())
 	root.SetArgs(args)
 

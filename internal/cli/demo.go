@@ -35,10 +35,10 @@ func demoCommand() *cobra.Command {
 			// Stdout already holds the result.
 			cmd.SetOut(os.Stderr)
 			fmt.Fprintln(os.Stderr)
-			return detachLab(cmd, binary, []string{"lab", "up"}, nil)
+			return detachLab(cmd, binary, strings.Fields("lab up --hosts 8 --primary-rate 200mbit --port-rate 400mbit --find-cabling --traffic --page"), nil)
 		}),
 	}
-	cmd.Flags().BoolVar(&keep, "keep", false, "leave a lab running afterwards, as lightpath lab up does")
+	cmd.Flags().BoolVar(&keep, "keep", false, "leave a lab running afterwards, with shifting traffic and a web page")
 	addJSONFlag(cmd)
 	cmd.AddCommand(tuningDemoCommand(), scavengerDemoCommand(), wanDemoCommand())
 	return cmd

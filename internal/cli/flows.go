@@ -55,6 +55,6 @@ func describeDemand(p *page, flows api.Flows) {
 		p.text("No host reports an elephant.")
 	}
 	table(p, "HOST\tTO\tPEER\tRATE\tSENT\tAGE\tWHY", flows.Demand, func(d reconcile.DemandStatus) []any {
-		return []any{d.Host, d.Dst, d.Peer, d.Rate, fabric.Size(d.Bytes), seconds(d.Age), d.Why}
+		return []any{d.Host, yesOr(d.Posted == "", d.Dst.String(), "posted as "+d.Posted), d.Peer, d.Rate, fabric.Size(d.Bytes), seconds(d.Age), d.Why}
 	})
 }

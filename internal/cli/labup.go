@@ -13,7 +13,7 @@ import (
 
 func labUpCommand(name *string) *cobra.Command {
 	options := lab.DefaultOptions()
-	port, ports, foreground, iperf3 := options.Ports[0], 1, false, true
+	port, ports, foreground, extras := options.Ports[0], 1, false, lab.Extras{Iperf3: true}
 	cmd := &cobra.Command{
 		Use:   "up [-- AGENT-FLAGS...]",
 		Short: "Build a lab, and leave it running",
@@ -37,7 +37,7 @@ func labUpCommand(name *string) *cobra.Command {
 				return err
 			}
 			if foreground {
-				return stoppedCleanly(lab.Keep(cmd.Context(), options, iperf3, func(d lab.Description) { _ = printResult(cmd, d, describeLab) }))
+				return stoppedCleanly(lab.Keep(cmd.Context(), options, extras, func(d lab.Description) { _ = printResult(cmd, d, describeLab) }))
 			}
 			// The same command line again, with the flags put before any that are for the agents.
 			ownEnd := len(os.Args) - len(args) - max(0, cmd.ArgsLenAtDash()+1)
@@ -59,7 +59,9 @@ func labUpCommand(name *string) *cobra.Command {
 	flags.DurationVar(&options.LinkUp, "link-up", 0, "how long it then keeps the carrier down")
 	flags.BoolVar(&options.FindCabling, "find-cabling", false, "have the controller find out who is on which port")
 	flags.BoolVar(&options.Standby, "standby", false, "add the nodes standby, with a second controller, and etcd, which must be installed")
-	flags.BoolVar(&iperf3, "iperf3", iperf3, "run an iperf3 server on each host, if iperf3 is installed")
+	flags.BoolVar(&extras.Iperf3, "iperf3", true, "run an iperf3 server on each host, if iperf3 is installed")
+	flags.BoolVar(&extras.Traffic, "traffic", false, "keep transfers running between changing hosts")
+	flags.BoolVar(&extras.Page, "page", false, "lead a port on this machine's loopback to the controller's web page")
 	flags.BoolVar(&foreground, "foreground", false, "stay until Ctrl-C, and then remove the lab")
 	addJSONFlag(cmd)
 	return cmd
@@ -80,4 +82,7 @@ func describeLab(p *page, d lab.Description) {
 	})
 	first := yesOr(d.Iperf3, "iperf3 -c b       # each host runs a server", "ping b")
 	p.text("Try:\n  %[1]s exec a -- %[2]s\n  %[1]s exec a -- lightpath status\n  %[1]s fault silent a --for 3s\n  %[1]s down", lab.Command(d.Name), first)
+	if d.Page != "" {
+		p.text("Watch it in a browser on this machine:\n  %s", d.Page)
+	}
 }

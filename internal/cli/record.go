@@ -23,6 +23,8 @@ type recording struct {
 	File  string      `json:"file"`
 	Flows int         `json:"flows"`
 	Bytes fabric.Size `json:"total_bytes"`
+	// Missed is how long the daemon did not answer.
+	Missed float64 `json:"missed_s"`
 }
 
 // recordFlows runs until it is interrupted, or for a length of time. It outlasts a restart of the daemon.
@@ -39,18 +41,24 @@ func recordFlows(cmd *cobra.Command, client *daemon.Client, path string, length 
 	fmt.Fprintf(cmd.ErrOrStderr(), "Recording elephants to %s. Ctrl-C ends it.\n", path)
 	ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(length, 1<<62))
 	defer cancel()
-	recorder := simulate.NewRecorder(file)
+	recorder, missed := simulate.NewRecorder(file), time.Duration(0)
 	for err = recorder.Add(time.Now(), readings); err == nil && ctx.Err() == nil; {
 		daemon.Sleep(ctx, recordInterval)
+		asked := time.Now()
 		if readings, unanswered := readFlows(context.WithoutCancel(ctx), client); unanswered == nil {
 			err = recorder.Add(time.Now(), readings)
+		} else if missed += time.Since(asked) + recordInterval; missed < 2*recordInterval {
+			fmt.Fprintln(cmd.ErrOrStderr(), "The recording has a gap:", unanswered)
 		}
 	}
 	if err = cmp.Or(err, recorder.Finish(), file.Close()); err != nil {
 		return fmt.Errorf("%w; check the space with `df`", err)
 	}
-	return printResult(cmd, recording{path, recorder.Rows, recorder.Bytes}, func(p *page, r recording) {
+	return printResult(cmd, recording{path, recorder.Rows, recorder.Bytes, missed.Seconds()}, func(p *page, r recording) {
 		p.text("Flows recorded: %d, with %v. Next: lightpath simulate %s", r.Flows, r.Bytes, r.File)
+		if r.Missed > 0 {
+			p.text("For %v the daemon did not answer, and flows of that time may be missing.", seconds(r.Missed))
+		}
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	"lightpath/internal/config"
 	"lightpath/internal/controller/api"
 	"lightpath/internal/controller/store"
+	"lightpath/internal/controller/web"
 	"lightpath/internal/daemon"
 	"lightpath/internal/wire"
 )
@@ -118,7 +119,7 @@ func (c *controller) serve(ctx context.Context, agents, operators, commands net.
 	c.log.Info("controller started", "agents", agents.Addr().String(), "api", c.url)
 	routes := api.Routes(c, c.journal)
 	group.Go(func() error { return daemon.Serve(ctx, commands, routes) })
-	group.Go(func() error { return daemon.Serve(ctx, operators, tokens.Require(routes)) })
+	group.Go(func() error { return daemon.Serve(ctx, operators, web.Beside(tokens.Require(routes))) })
 	group.Go(func() error { daemon.Accept(ctx, agents, maxAgents, c.serveAgent); return nil })
 	group.Go(func() error { config.OnSignal(ctx, reload, c.reload); return nil })
 	group.Go(work)

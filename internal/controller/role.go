@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"time"
 
@@ -43,7 +44,6 @@ func (c *controller) takeRole(ctx context.Context) (work func() error, _ error) 
 
 // takeTurns stands by and leads, in turn, until the context ends.
 func (c *controller) takeTurns(ctx context.Context, endRole context.CancelFunc) {
-	host, _ := os.Hostname()
 	become := func(l *leader) context.Context {
 		next, end := context.WithCancel(ctx)
 		c.role.Store(&role{ctx: next, leader: l})
@@ -54,7 +54,7 @@ func (c *controller) takeTurns(ctx context.Context, endRole context.CancelFunc) 
 	var warnings health.Log
 	for ctx.Err() == nil {
 		standing := c.role.Load().ctx
-		lead, records, err := c.campaign(ctx, fmt.Sprintf("%s, at %s", host, c.url), func(other string) {
+		lead, records, err := c.campaign(ctx, c.introduce(), func(other string) {
 			c.role.Store(&role{ctx: standing, other: other})
 			c.journal.Add(reconcile.Event{Kind: "leader", What: "is " + other, Reason: "it holds the lease"})
 			warnings.Update(c.log, nil)
@@ -79,6 +79,18 @@ func (c *controller) takeTurns(ctx context.Context, endRole context.CancelFunc) 
 			c.journal.Add(reconcile.Event{Kind: "leader", What: "is no longer this controller", Reason: "it has lost its lease"})
 		}
 	}
+}
+
+// introduce says where other controllers' users can find this one.
+func (c *controller) introduce() string {
+	name, _ := os.Hostname()
+	host, port, _ := net.SplitHostPort(string(c.config.API.Listen))
+	if c.config.API.Listen.Loopback() {
+		return "on the host " + name
+	} else if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = name
+	}
+	return "at https://" + net.JoinHostPort(host, port)
 }
 
 // campaign waits for the lead. The first controller to get it brings along what it had recorded alone.

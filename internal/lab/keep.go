@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -33,7 +34,12 @@ type Description struct {
 	Nodes  []NodeDescription `json:"nodes"`
 	// Iperf3 says that each host runs an iperf3 server.
 	Iperf3 bool `json:"iperf3"`
+	// Page, if asked for, is an address on this machine that opens the controller's page and signs in.
+	Page string `json:"page,omitempty"`
 }
+
+// Extras are what a lab that is kept runs besides its daemons.
+type Extras struct{ Iperf3, Traffic, Page bool }
 
 // NodeDescription describes a host, the controller or the switch.
 type NodeDescription struct {
@@ -43,18 +49,28 @@ type NodeDescription struct {
 }
 
 // Keep builds a lab and serves it to other processes until the context ends. It calls ready once it does.
-func Keep(ctx context.Context, options Options, iperf3 bool, ready func(Description)) error {
+func Keep(ctx context.Context, options Options, extras Extras, ready func(Description)) error {
 	l, err := Up(ctx, options)
 	if err != nil {
 		return err
 	}
 	description := l.describe()
-	if _, missing := exec.LookPath("iperf3"); iperf3 && missing == nil {
+	if _, missing := exec.LookPath("iperf3"); extras.Iperf3 && missing == nil {
 		description.Iperf3, err = true, l.ServeIperf3(ctx, l.HostNames()...)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	if err == nil && extras.Page {
+		description.Page, err = l.OpenPage(ctx, &running)
+	}
+	if err == nil && extras.Traffic {
+		l.ShiftTraffic(ctx, &running)
 	}
 	if err == nil {
 		err = l.serve(ctx, description, ready)
 	}
+	stop()
+	running.Wait()
 	return errors.Join(err, l.Close())
 }
 

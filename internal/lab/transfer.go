@@ -149,6 +149,12 @@ func (t *Transfer) Finish() error {
 	return t.Wait()
 }
 
+// Abort ends the transfer at once, and checks nothing.
+func (t *Transfer) Abort() {
+	_, _ = t.sender.Close(), t.receiver.Close()
+	t.running.Wait()
+}
+
 // Wait is Finish for a transfer that ends by itself, within a minute.
 func (t *Transfer) Wait() error {
 	deadline := time.Now().Add(time.Minute)

@@ -30,7 +30,7 @@ type sheet struct {
 // rows yields each row that holds anything, with its line.
 func (s sheet) rows(each func(line int, cells []string) error) error {
 	reader := csv.NewReader(bytes.NewReader(s.text))
-	reader.Comma, reader.Comment, reader.FieldsPerRecord, reader.TrimLeadingSpace, reader.ReuseRecord = s.separator, '#', -1, s.separator != '\t', true
+	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace, reader.ReuseRecord = s.separator, -1, s.separator != '\t', true
 	for {
 		cells, err := reader.Read()
 		if malformed, isParse := errors.AsType[*csv.ParseError](err); isParse {
@@ -41,7 +41,9 @@ func (s sheet) rows(each func(line int, cells []string) error) error {
 		for i := range cells {
 			cells[i] = strings.TrimSpace(cells[i])
 		}
-		if line, _ := reader.FieldPos(0); slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) {
+		// A spreadsheet's #N/A has no space after its mark.
+		comment := cells[0] == "#" || strings.HasPrefix(cells[0], "# ")
+		if line, _ := reader.FieldPos(0); !comment && slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) {
 			if err := each(s.skipped+line, cells); err != nil {
 				return err
 			}
@@ -84,6 +86,7 @@ func placeColumns(line int, cells []string) (places []int, _ error) {
 func (t *Trace) parseRows(s sheet) error {
 	var places []int
 	var width int
+	marks := map[bool]bool{}
 	return s.rows(func(line int, cells []string) (err error) {
 		// Files that were joined have their header again.
 		if places == nil || (len(cells) > places[0] && heading(cells[places[0]]) == Columns[0]) {
@@ -94,6 +97,11 @@ func (t *Trace) parseRows(s sheet) error {
 			return atLine(line, "the row has %d cells, and the header %d; complete or remove it, and quote a number that has a comma", len(cells), width)
 		}
 		start, badStart := parseDecimal(cells[places[0]], s.separator)
+		if text := cells[places[0]]; s.separator != ',' && strings.Count(text, ".")+strings.Count(text, ",") == 1 {
+			if marks[strings.Contains(text, ",")] = true; len(marks) == 2 {
+				badStart = fmt.Errorf("%q has another mark than the rows above, so one of them may part thousands; use one mark, for fractions only", text)
+			}
+		}
 		size, badSize := parseCount(cells[places[3]], s.separator)
 		src, dst := strings.ToLower(cells[places[1]]), strings.ToLower(cells[places[2]])
 		switch {

@@ -138,6 +138,7 @@ func TestATraceReadsTheSameHoweverItIsSaved(t *testing.T) {
 func TestABadRowIsNamedByItsLine(t *testing.T) {
 	const header = "title\nstart_s,src,dst,bytes\n\n"
 	for text, want := range map[string]string{
+		header + "#N/A,a,b,1": ":4: start_s", "start_s;src;dst;bytes\n0,5;a;b;1\n1.200;a;b;1": ":3: start_s",
 		header + "0,a,b,1MB": ":4: bytes", header + "0,a,b,1\n-1,a,b,1": ":5: start_s", header + "NaN,a,b,1": ":4: start_s", header + "0,a,,1": ":4: src or dst",
 		header + "0,a,b": ":4: the row has 3", header + "0,5,a,b,1": ":4: the row has 5", header + "0,a,b,1.000": ":4: bytes: \"1.000\" could be", header + "0,\"a,b,1": ":4: ",
 		header + "\"1,500\",a,b,1": "thousands or a fraction", header + "0,a,b,0.5": "whole number", header: "holds no flow", "start_s,src,dst\n": ":1: the column bytes",

@@ -3,6 +3,8 @@ package wire
 import (
 	"net/netip"
 	"slices"
+	"strings"
+	"unicode"
 
 	"lightpath/internal/fabric"
 )
@@ -43,7 +45,23 @@ type Report struct {
 	Primaries []fabric.Primary `json:"primaries"`
 	Ports     []PortReport     `json:"ports"`
 	Demand    []Demand         `json:"demand"`
+	Elephants []Elephant       `json:"elephants,omitempty"`
 }
+
+// Elephant is one of a host's fastest, movable or not. It is only shown; decisions go by Demand.
+type Elephant struct {
+	Protocol string         `json:"proto"`
+	Src      netip.AddrPort `json:"src"`
+	Dst      netip.AddrPort `json:"dst"`
+	Rate     fabric.Rate    `json:"rate_bps"`
+	Moved    bool           `json:"moved,omitempty"`
+	// WantsPath says that only the lack of one keeps it on the primary.
+	WantsPath bool   `json:"wants_path,omitempty"`
+	Why       string `json:"why"`
+}
+
+// MaxElephants is the number that an agent names in a report.
+const MaxElephants = 16
 
 // PortReport describes a port and the paths on it.
 type PortReport struct {
@@ -100,6 +118,12 @@ func (r *Report) valid() bool {
 	}
 	for _, demand := range r.Demand {
 		if !demand.Dst.IsValid() || demand.Dst.Zone() != "" || demand.Rate < 0 {
+			return false
+		}
+	}
+	for _, e := range r.Elephants {
+		// These texts reach terminals.
+		if text := e.Protocol + e.Why + e.Src.Addr().Zone() + e.Dst.Addr().Zone(); e.Rate < 0 || len(text) > 1000 || strings.ContainsFunc(text, unicode.IsControl) {
 			return false
 		}
 	}

@@ -49,6 +49,11 @@ type Elephant struct {
 	peerSpeed fabric.Rate
 }
 
+// Moved says that a port is among its links.
+func (e *Elephant) Moved() bool {
+	return slices.ContainsFunc(e.Links, func(link fabric.Link) bool { return link.Path != fabric.OnPrimary })
+}
+
 // Table holds the elephants of one agent.
 type Table struct {
 	settings  Settings

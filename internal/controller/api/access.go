@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"crypto/subtle"
 	"encoding/json"
 	"errors"
@@ -42,39 +43,26 @@ func loadToken(path string) (string, error) {
 	return config.ReadSecret(path)
 }
 
-// Right is what a caller may do.
-type Right int
-
-// The rights.
-const (
-	Nothing Right = iota
-	Look
-	Change
-)
-
-// RightOf says what a token allows.
-func (t Tokens) RightOf(token string) Right {
-	switch {
-	case subtle.ConstantTimeCompare([]byte(token), []byte(t.full)) == 1:
-		return Change
-	case subtle.ConstantTimeCompare([]byte(token), []byte(t.readOnly)) == 1:
-		return Look
-	}
-	return Nothing
-}
+// readOnly marks the context of a request that came with that token.
+type readOnly struct{}
 
 // Require lets through only requests that their token allows.
 func (t Tokens) Require(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		switch right := t.RightOf(token); {
-		case right == Nothing || !strings.EqualFold(scheme, "Bearer"):
+		is := func(known string) bool {
+			return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(token), []byte(known)) == 1
+		}
+		switch {
+		case is(t.full):
+			next.ServeHTTP(w, r)
+		case !is(t.readOnly):
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			refuse(w, http.StatusUnauthorized, "the token is missing or wrong; it is in the file `token` in the controller's state_dir")
-		case right == Look && r.Method != http.MethodGet && r.Method != http.MethodHead:
+		case r.Method != http.MethodGet && r.Method != http.MethodHead:
 			refuse(w, http.StatusForbidden, "this token may only read; use the one in the file `token` in the controller's state_dir")
 		default:
-			next.ServeHTTP(w, r)
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), readOnly{}, true)))
 		}
 	})
 }

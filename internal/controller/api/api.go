@@ -15,6 +15,7 @@ import (
 	"lightpath/internal/controller/record"
 	"lightpath/internal/daemon"
 	"lightpath/internal/health"
+	"lightpath/internal/metrics"
 )
 
 // The routes that only a controller answers.
@@ -66,7 +67,8 @@ type reply[T any] struct{ Body T }
 
 type routes struct {
 	Controller
-	api huma.API
+	journal *Journal
+	api     huma.API
 }
 
 // Routes serves the API without asking who calls.
@@ -74,10 +76,11 @@ func Routes(controller Controller, journal *Journal) *http.ServeMux {
 	mux, settings := http.NewServeMux(), huma.DefaultConfig("Lightpath", "1")
 	// The library's own page loads from outside, and its hook adds keys to each reply.
 	settings.DocsPath, settings.SchemasPath, settings.CreateHooks = "", "", nil
+	settings.RejectUnknownQueryParameters = true
 	settings.Info.Description = "Send the token from the controller's state_dir as a bearer token. The one in read-token may only GET."
 	settings.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
 	settings.Security = []map[string][]string{{"token": {}}}
-	r := routes{controller, humago.New(mux, settings)}
+	r := routes{controller, journal, humago.New(mux, settings)}
 
 	register(r, http.MethodGet, daemon.StatusRoute, "get-status", "Hosts, switches, circuits, bookings and warnings",
 		func(ctx context.Context, _ *struct{}) (Status, error) { return controller.Status(ctx) })
@@ -86,7 +89,12 @@ func Routes(controller Controller, journal *Journal) *http.ServeMux {
 	view(r, CablingRoute, "get-cabling", "What is on each switch port", func(f *reconcile.Fabric, _ time.Time) Cabling { return Cabling{f.Cabling()} })
 	r.addBookings()
 	r.addDemand()
-	r.addEvents(journal)
+	r.addEvents()
+	register(r, http.MethodGet, OverviewRoute, "get-overview", "All that the web page shows, in one reply", r.overview)
+	mux.Handle(metrics.Route, metrics.Handler(r.fillMetrics))
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		refuse(w, http.StatusNotFound, "there is no such route, or it takes another method; /openapi.json lists them")
+	})
 	return mux
 }
 

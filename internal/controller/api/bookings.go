@@ -21,13 +21,13 @@ type NewBooking struct {
 	Between []string  `json:"between" minItems:"2" maxItems:"2" nullable:"false" doc:"Two hosts, each as a or as a/eth1."`
 	Start   time.Time `json:"start,omitzero" doc:"Now, unless it is given."`
 	End     time.Time `json:"end,omitzero"`
-	Length  float64   `json:"for_s,omitempty" exclusiveMinimum:"0" maximum:"1e9"`
+	Length  float64   `json:"for_s,omitempty" minimum:"1" maximum:"1e9"`
 	Note    string    `json:"note,omitempty" maxLength:"200" pattern:"^[^\\x00-\\x1f\\x7f-\\x9f]*$" patternDescription:"one line of text"`
 }
 
 // Extension moves a booking's end. It has one of its fields.
 type Extension struct {
-	Length float64   `json:"for_s,omitempty" exclusiveMinimum:"0" maximum:"1e9" doc:"What to add."`
+	Length float64   `json:"for_s,omitempty" minimum:"1" maximum:"1e9" doc:"What to add."`
 	End    time.Time `json:"end,omitzero"`
 }
 
@@ -104,7 +104,7 @@ func (r routes) extend(ctx context.Context, in *struct {
 },
 ) (reconcile.BookingStatus, error) {
 	return r.book(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
-		return f.Book().Extend(now, in.ID, duration(in.Body.Length), in.Body.End, in.author)
+		return f.Book().Extend(now, in.ID, duration(in.Body.Length), in.Body.End)
 	})
 }
 

@@ -85,7 +85,7 @@ func (j *Journal) After(id int64) ([]Entry, <-chan struct{}) {
 	return slices.Clone(j.entries[len(j.entries)-int(count):]), j.grown
 }
 
-func (r routes) addEvents(journal *Journal) {
+func (r routes) addEvents() {
 	operation := huma.Operation{
 		Method: http.MethodGet, Path: EventsRoute, OperationID: "stream-events", Summary: "Follow all changes",
 		Description: "Server-sent events. The stream starts with those of the last 4,096 that follow Last-Event-ID.",
@@ -96,11 +96,11 @@ func (r routes) addEvents(journal *Journal) {
 	) {
 		// A number from another controller may be ahead of ours.
 		last := in.Last
-		if all, _ := journal.After(0); len(all) == 0 || all[len(all)-1].ID < last {
+		if all, _ := r.journal.After(0); len(all) == 0 || all[len(all)-1].ID < last {
 			last = 0
 		}
 		for ctx.Err() == nil {
-			entries, grown := journal.After(last)
+			entries, grown := r.journal.After(last)
 			for _, entry := range entries {
 				if last = entry.ID; send(sse.Message{ID: int(entry.ID), Data: entry}) != nil {
 					return

@@ -3,6 +3,7 @@
 package booking
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -78,13 +79,20 @@ type Request struct {
 	Author, Note string
 }
 
-// Add books a circuit. The booking is the first record that is put.
+// Add books a circuit, unless it is pinned already. The booking is the first record that is put.
 func (b Book) Add(now time.Time, request Request) (record.Change, error) {
 	booking, err := request.draft(now)
 	if err != nil {
 		return record.Change{}, err
 	} else if len(b.Bookings) >= Max {
 		return record.Change{}, Refuse(Invalid, "there are %d bookings, which is the limit; remove some", Max)
+	}
+	// A script that tries again must not use up a second pair of ports.
+	for _, other := range b.Bookings {
+		if booking.Pin() && other.Pin() && !booking.Start.After(now) && !other.Start.After(now) && Joins(other.Ends, request.Between) {
+			other.Note = cmp.Or(booking.Note, other.Note)
+			return record.Change{Put: []record.Record{other}}, nil
+		}
 	}
 	options, err := b.options(now, request.Between, booking, b.Bookings)
 	if err != nil {
@@ -122,7 +130,7 @@ func checkTimes(now time.Time, booking record.Booking) error {
 }
 
 // Extend moves a booking's end, by a length or to a time. The booking is the first record that is put.
-func (b Book) Extend(now time.Time, id int, by time.Duration, until time.Time, author string) (record.Change, error) {
+func (b Book) Extend(now time.Time, id int, by time.Duration, until time.Time) (record.Change, error) {
 	i, err := b.find(now, id)
 	if err != nil {
 		return record.Change{}, err
@@ -136,7 +144,7 @@ func (b Book) Extend(now time.Time, id int, by time.Duration, until time.Time, a
 	case by != 0:
 		until = booking.End.Add(by)
 	}
-	booking.End, booking.Author = until.UTC(), author
+	booking.End = until.UTC()
 	if err := checkTimes(now, booking); err != nil {
 		return record.Change{}, err
 	} else if other := inTheWay(booking, slices.Concat(b.Bookings[:i], b.Bookings[i+1:])); other != nil {

@@ -54,7 +54,7 @@ func TestNoTwoBookingsEverShareAPort(t *testing.T) {
 			case 0:
 				err = b.take(b.Remove(now, id))
 			case 1:
-				err = b.take(b.Extend(now, id, length, time.Time{}, ""))
+				err = b.take(b.Extend(now, id, length, time.Time{}))
 			case 2:
 				err = b.take(b.Apply(now, rapid.SliceOfN(between, 0, 4).Draw(t, "topology"), ""))
 			default:
@@ -86,8 +86,8 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	}
 	for want, err := range map[string]error{
 		"booking 1 of a/eth1 and b/eth1, from 2027-01-01T00:00:00Z to 2027-01-01T01:00:00Z, by ops": b.take(b.Add(now, Request{Between: [2]string{"c", "b"}, Length: time.Minute})),
-		"booking 2":    b.take(b.Extend(now, 1, time.Second, time.Time{}, "")),
-		"is a pin":     b.take(b.Extend(now, 2, time.Second, time.Time{}, "")),
+		"booking 2":    b.take(b.Extend(now, 1, time.Second, time.Time{})),
+		"is a pin":     b.take(b.Extend(now, 2, time.Second, time.Time{})),
 		"no booking 1": b.take(b.Remove(now.Add(hours(1)), 1)),
 		"has passed":   b.take(b.Add(now, Request{Between: ab, Start: now.Add(-hours(1))})),
 		"is not after": b.take(b.Add(now, Request{Between: ab, End: now})),
@@ -115,5 +115,16 @@ func TestATopologyIsSharedOverSwitchesAndKeepsWhatStays(t *testing.T) {
 	_, err := b.Apply(now, [][2]string{{"a", "b"}, {"b", "c"}, {"c", "a"}}, "")
 	if blamed, _ := errors.AsType[TopologyError](err); blamed.Place != 2 {
 		t.Errorf("a triangle on two switches gave %v", err)
+	}
+}
+
+func TestWhatIsPinnedKeepsItsPortsAndIsNotPinnedTwice(t *testing.T) {
+	b := newBook("abcd", "s", "s")
+	ab := [2]string{"a", "b"}
+	if err := errors.Join(b.take(b.Apply(now, [][2]string{ab, {"a", "d"}}, "")), b.take(b.Add(now, Request{Between: ab})), b.take(b.Apply(now, [][2]string{{"a", "c"}, ab}, ""))); err != nil {
+		t.Fatal(err)
+	}
+	if len(b.Bookings) != 2 || b.Bookings[0].ID != 1 {
+		t.Errorf("got %v", b.Bookings)
 	}
 }

@@ -25,7 +25,9 @@ func (e TopologyError) Unwrap() error { return e.Refusal }
 type wish struct {
 	place   int
 	options []option
-	chosen  [2]fabric.HostPort
+	// stays is 1 if it is pinned already.
+	stays  int
+	chosen [2]fabric.HostPort
 }
 
 // Apply makes the given circuits the only pins. Those that are pinned already keep their numbers, and if they can, their ports.
@@ -43,17 +45,27 @@ func (b Book) Apply(now time.Time, circuits [][2]string, author string) (change 
 		return change, Refuse(Invalid, "that would be more than %d bookings, which is the limit; leave some out", Max)
 	}
 	draft := record.Booking{ID: b.LastID, Start: now.UTC().Truncate(time.Millisecond), Author: author}
+	pinned := func(o option) int { return min(1, pins[ordered(o.ends)].ID) }
 	wishes := make([]*wish, len(circuits))
 	for i, between := range circuits {
 		options, err := b.options(now, between, draft, timed)
 		if refusal, refused := errors.AsType[*Refusal](err); refused {
 			return change, TopologyError{i, refusal}
 		}
-		slices.SortStableFunc(options, func(x, y option) int { return min(1, pins[ordered(y.ends)].ID) - min(1, pins[ordered(x.ends)].ID) })
-		wishes[i] = &wish{place: i, options: options}
+		slices.SortStableFunc(options, func(x, y option) int { return pinned(y) - pinned(x) })
+		wishes[i] = &wish{place: i, options: options, stays: pinned(options[0])}
 	}
-	if err := share(wishes, circuits); err != nil {
-		return change, err
+	// What is pinned already chooses first, and so keeps its ports unless that leaves no way.
+	order := slices.SortedStableFunc(slices.Values(wishes), func(x, y *wish) int { return y.stays - x.stays })
+	if stuck := share(order, circuits); stuck != nil {
+		between := circuits[stuck.place]
+		refusal := Refuse(Clash, "the other circuits leave no ports for %s and %s; remove one, or name the ports, as in a/eth1", between[0], between[1])
+		if i := slices.IndexFunc(timed, func(other record.Booking) bool {
+			return slices.ContainsFunc(other.Ends[:], func(end fabric.HostPort) bool { return isOf(end, between[0]) || isOf(end, between[1]) })
+		}); i >= 0 {
+			refusal = clash(timed[i])
+		}
+		return change, TopologyError{stuck.place, refusal}
 	}
 	for _, w := range wishes {
 		if _, kept := pins[ordered(w.chosen)]; !kept {
@@ -80,8 +92,8 @@ func ordered(ends [2]fabric.HostPort) [2]fabric.HostPort {
 	return ends
 }
 
-// share gives each wish ports of its own, going back on earlier choices where it must.
-func share(wishes []*wish, circuits [][2]string) error {
+// share gives each wish ports of its own, going back on earlier choices where it must. It returns the wish that gets none.
+func share(wishes []*wish, circuits [][2]string) *wish {
 	named := map[string]bool{}
 	for _, between := range circuits {
 		named[between[0]], named[between[1]] = true, true
@@ -114,8 +126,7 @@ func share(wishes []*wish, circuits [][2]string) error {
 		return false
 	}
 	if !place(0) {
-		between := circuits[stuck]
-		return TopologyError{stuck, Refuse(Clash, "the other circuits leave no ports for %s and %s; remove one, or name the ports, as in a/eth1", between[0], between[1])}
+		return wishes[stuck]
 	}
 	return nil
 }

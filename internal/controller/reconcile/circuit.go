@@ -51,6 +51,12 @@ type circuit struct {
 	// rate is all that it carries, and unseen the part that is no moved flow.
 	rate, unseen fabric.Rate
 	counter      counter
+	// peak is the most that moved flows have lately carried, as seen at peaked.
+	peak   fabric.Rate
+	peaked time.Time
+	// recent holds its rate once a second, the last from sampled.
+	recent  []fabric.Rate
+	sampled time.Time
 	// active is when it was last busy or wanted, and zero until the path is proven.
 	active time.Time
 	// unused is since when it has been empty in spite of demand.

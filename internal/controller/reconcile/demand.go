@@ -206,6 +206,7 @@ func (f *Fabric) heat(p *pair) *pair {
 func (f *Fabric) backOff(c *circuit, now time.Time, code health.Code, detail string) string {
 	ends := c.ends()
 	failure := code.Warn(health.About{Peer: ends[0].String() + " and " + ends[1].String(), Detail: detail})
+	c.sw.failures++
 	if f.note(c, "failed", failure.Cause); !c.trial {
 		p := f.pair(c.pair())
 		p.failures++

@@ -101,11 +101,17 @@ func (f *Fabric) observe(now time.Time) {
 }
 
 func (f *Fabric) measure(c *circuit, p *pair, said testimony, now time.Time) {
-	if c.unseen = said.other; c.blind() {
-		c.unseen = max(said.other, c.counter.rate)
+	// The switch's counters lag behind the agents' by up to two polls.
+	if said.rate >= c.peak || now.Sub(c.peaked) > 2*c.sw.PollInterval+time.Second {
+		c.peak, c.peaked = said.rate, now
 	}
+	c.unseen = max(said.other, c.counter.rate-c.peak*9/8)
 	if c.rate = said.rate + c.unseen; c.rate >= f.settings.Policy.BusyRate() {
 		p.busy, p.failures = p.busy+1, 0
+	}
+	if now.Sub(c.sampled) >= time.Second {
+		const kept = 60
+		c.recent, c.sampled = append(c.recent[max(0, len(c.recent)-kept+1):], c.rate), now.Truncate(time.Second)
 	}
 	if said.speed > 0 && said.rate >= said.speed*8/10 && c.state == Up && now.Sub(c.since) >= time.Second {
 		p.full++

@@ -49,6 +49,7 @@ func TestAnyHistoryConverges(t *testing.T) {
 		}
 		clear(w.sends)
 		w.run(2 * time.Minute)
+		delete(w.records, record.Switch{Name: "ocs"}.Key())
 		if w.wantTable(); len(w.records) > 0 {
 			t.Fatalf("records are left: %v", w.records)
 		}
@@ -74,6 +75,15 @@ func TestIdleTimeCountsFromTheProof(t *testing.T) {
 	w.wantTable(fabric.Join(1, 2))
 	w.run(3 * time.Second)
 	w.wantTable()
+}
+
+func TestTheSetUpTimeOutlastsARestart(t *testing.T) {
+	w := newWorld(t)
+	w.linkUp, w.sends[1] = 2*time.Second, 2
+	w.run(3 * time.Second)
+	if w.restart(); w.Switches()[0].SetUp < 2 {
+		t.Errorf("got %+v", w.Switches())
+	}
 }
 
 func TestAnUnprovenCircuitIsRetriedWithBackOff(t *testing.T) {

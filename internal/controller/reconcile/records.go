@@ -11,6 +11,11 @@ import (
 // Housekeeping works out the change that stores what has been found, and drops what has ended.
 func (f *Fabric) Housekeeping(now time.Time) record.Change {
 	change := f.cablingChange()
+	for _, sw := range f.switches {
+		if (sw.setUp() - sw.savedSetUp).Abs() > max(sw.savedSetUp/4, 50*time.Millisecond) {
+			change.Put = append(change.Put, record.Switch{Name: sw.Name, SetUp: sw.setUp().Seconds()})
+		}
+	}
 	for _, b := range f.bookings {
 		if b.Over(now) {
 			change.Drop = append(change.Drop, b)
@@ -58,6 +63,12 @@ func (f *Fabric) put(put record.Record, author string) {
 		}
 		f.bookings[i] = r
 		f.noteBooking(r, fmt.Sprintf("%d %s, %s", r.ID, what, r.Span()), r.Note, author)
+	case record.Switch:
+		if sw := f.switchNamed(r.Name); sw != nil {
+			if sw.savedSetUp = time.Duration(r.SetUp * 1e9); sw.setUps == nil {
+				sw.noteSetUp(sw.savedSetUp)
+			}
+		}
 	case record.LastBooking:
 		f.lastBooking = r.ID
 	case record.Demand:

@@ -35,6 +35,8 @@ type SwitchStatus struct {
 	Reachable bool    `json:"reachable"`
 	Ports     int     `json:"port_count"`
 	SetUp     float64 `json:"setup_s"`
+	Orders    uint64  `json:"orders" doc:"Circuits ordered since this controller began to lead."`
+	Failures  uint64  `json:"failures"`
 }
 
 // CircuitStatus describes a connection on a switch. An end is empty if its port is not in the config.
@@ -49,7 +51,8 @@ type CircuitStatus struct {
 	Speed  fabric.Rate `json:"speed_bps" doc:"That of its slower port, or zero if it is unknown."`
 	Why    string      `json:"why" doc:"The reason for it, or for its end once that is decided."`
 	// Booking is the number of the one that holds it, if any does.
-	Booking int `json:"booking,omitempty"`
+	Booking int           `json:"booking,omitempty"`
+	Recent  []fabric.Rate `json:"recent_bps,omitempty" doc:"Its rate in each of the last 60 seconds. Only the overview has it."`
 	// Light is there while the path is not proven, if the switch has meters.
 	Light []driver.Light `json:"light,omitempty"`
 }
@@ -62,6 +65,7 @@ type DemandStatus struct {
 	Rate   fabric.Rate `json:"rate_bps"`
 	Bytes  uint64      `json:"sent_bytes"`
 	Age    float64     `json:"age_s"`
+	Posted string      `json:"posted,omitempty" doc:"The name of demand that was posted, which has no dst."`
 	Reason Reason      `json:"reason"`
 	Why    string      `json:"why"`
 }
@@ -97,7 +101,7 @@ func (f *Fabric) Hosts() []HostStatus {
 func (f *Fabric) Switches() []SwitchStatus {
 	list := []SwitchStatus{}
 	for _, sw := range f.switches {
-		list = append(list, SwitchStatus{sw.Name, sw.reachable(), len(sw.Ports), sw.setUp().Seconds()})
+		list = append(list, SwitchStatus{sw.Name, sw.reachable(), len(sw.Ports), sw.setUp().Seconds(), sw.orders, sw.failures})
 	}
 	return list
 }
@@ -121,6 +125,17 @@ func (f *Fabric) Circuits(now time.Time) []CircuitStatus {
 		}
 	}
 	slices.SortFunc(list, func(x, y CircuitStatus) int { return cmp.Or(cmp.Compare(x.Switch, y.Switch), x.Ports[0]-y.Ports[0]) })
+	return list
+}
+
+// CircuitsWithHistory adds to Circuits what each has lately carried.
+func (f *Fabric) CircuitsWithHistory(now time.Time) []CircuitStatus {
+	list := f.Circuits(now)
+	for i, status := range list {
+		if status.State != Foreign {
+			list[i].Recent = slices.Clone(f.portAt(status.Switch, status.Ports[0]).circuit.recent)
+		}
+	}
 	return list
 }
 
@@ -154,6 +169,11 @@ func (f *Fabric) Demand(now time.Time) []DemandStatus {
 			}
 			list = append(list, status)
 		}
+	}
+	for _, posted := range f.Posted() {
+		status := DemandStatus{Host: posted.Hosts[0], Peer: posted.Hosts[1], Rate: posted.Rate, Posted: posted.Name}
+		status.Reason, status.Why = f.explain(pairOf(status.Host, status.Peer), now)
+		list = append(list, status)
 	}
 	slices.SortStableFunc(list, func(x, y DemandStatus) int { return cmp.Compare(y.Rate, x.Rate) })
 	return list

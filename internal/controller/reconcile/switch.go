@@ -61,8 +61,10 @@ type switchState struct {
 	forget []fabric.Circuit
 	forgot time.Time
 	// strays are recorded and not on the switch. Their ports are free, and they are adopted if they turn up.
-	strays map[fabric.Circuit]time.Time
-	setUps []time.Duration
+	strays           map[fabric.Circuit]time.Time
+	setUps           []time.Duration
+	savedSetUp       time.Duration
+	orders, failures uint64
 	// linkUp is the longest that hosts took to see each other in a trial.
 	linkUp time.Duration
 }
@@ -125,6 +127,7 @@ func (f *Fabric) dispatch(sw *switchState, now time.Time) {
 		}
 		c.enter(Ordering, now)
 		c.ordered, c.timed, c.ports[0].queued, c.ports[1].queued, job.Add = now, true, nil, nil, append(job.Add, c.Circuit)
+		sw.orders++
 		f.own(c)
 		f.note(c, "ordered", c.why)
 		return true

@@ -26,13 +26,12 @@ type Circuit struct {
 
 // Booking holds two ports for a circuit between them.
 type Booking struct {
-	ID    int                `json:"id"`
-	Ends  [2]fabric.HostPort `json:"ends"`
-	Start time.Time          `json:"start"`
-	End   time.Time          `json:"end,omitzero" doc:"A pin has none."`
-	// Author is who made it, or last changed it.
-	Author string `json:"author"`
-	Note   string `json:"note,omitempty"`
+	ID     int                `json:"id"`
+	Ends   [2]fabric.HostPort `json:"ends"`
+	Start  time.Time          `json:"start"`
+	End    time.Time          `json:"end,omitzero" doc:"A pin has none."`
+	Author string             `json:"author"`
+	Note   string             `json:"note,omitempty"`
 }
 
 // LastBooking keeps the number of a booking that is gone from being given to another.
@@ -48,6 +47,15 @@ type Demand struct {
 	End    time.Time   `json:"end"`
 	Author string      `json:"author"`
 }
+
+// Switch is what has been measured of one.
+type Switch struct {
+	Name  string  `json:"name"`
+	SetUp float64 `json:"setup_s"`
+}
+
+// Key implements Record.
+func (s Switch) Key() string { return "switch/" + s.Name }
 
 // Cable is what trials have found on a switch port.
 type Cable struct {
@@ -118,6 +126,7 @@ func (c Change) Encode() (values map[string][]byte, err error) {
 
 var decoders = map[string]func([]byte) (Record, error){
 	"circuit": decode[Circuit], "booking": decode[Booking], "last": decode[LastBooking], "demand": decode[Demand], "cable": decode[Cable],
+	"switch": decode[Switch],
 }
 
 func decode[T Record](value []byte) (Record, error) {

@@ -1,0 +1,27 @@
+groups:
+  - name: lightpath
+    rules:
+      - alert: LightpathHasNoLeader
+        expr: max(lightpath_controller_leads) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: No controller leads. Circuits stand and no new ones are made.}
+      - alert: LightpathSwitchOutOfReach
+        expr: lightpath_switch_reachable == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "The switch {{ $labels.switch }} does not answer."}
+      - alert: LightpathBookingUnmet
+        expr: lightpath_warnings{code="booking_unmet"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: A booking has no working circuit. `lightpath circuit list` says why.}
+      - alert: LightpathCircuitsFail
+        expr: increase(lightpath_switch_failures_total[15m]) > 5
+        labels: {severity: warning}
+        annotations: {summary: "Circuits keep failing on {{ $labels.switch }}."}
+      - alert: LightpathWarning
+        expr: lightpath_warnings{code!~"paused|observing|booking_unmet|switch_unreachable"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} warns of {{ $labels.code }}. `lightpath doctor` there has the remedy."}

@@ -1,0 +1,218 @@
+/** @import {Overview} from "./api.js" */
+/** @import {Part} from "./dom.js" */
+/** @import {State} from "./parts.js" */
+import { call, Refusal, token } from "./api.js";
+import { byId, h, input, render } from "./dom.js";
+import { fabricView } from "./fabric.js";
+import { bookingsView, cablingView, elephantsView, eventsView, warningsView } from "./lists.js";
+import { hostOf } from "./parts.js";
+import { resetSetUp, setUpView } from "./setup.js";
+
+const pollMs = 300;
+const keptEvents = 1000;
+
+/** @type {Record<string, [string, (state: State) => Part[]]>} */
+const views = {
+  fabric: ["Fabric", fabricView],
+  elephants: ["Elephants", elephantsView],
+  bookings: ["Bookings", bookingsView],
+  cabling: ["Cabling", cablingView],
+  events: ["Events", eventsView],
+  warnings: ["Warnings", warningsView],
+  setup: ["Add a host", setUpView],
+};
+
+/** @param {string} id */
+const element = (id) => byId(id, HTMLElement);
+const bookingDialog = byId("booking", HTMLDialogElement);
+const removalDialog = byId("removal", HTMLDialogElement);
+
+/** @type {Overview | undefined} */
+let fabric;
+/** When the controller last answered, while it does not. @type {Date | undefined} */
+let lostAt;
+let picked = "";
+let refused = "";
+
+function bannerText() {
+  if (lostAt)
+    return `The controller has not answered since ${lostAt.toLocaleTimeString()}. What is shown is from then. Circuits that stand keep working.`;
+  if (!fabric) return "Connecting…";
+  if (!fabric.leads)
+    return `This controller stands by. ${fabric.leader ? `The leader is ${fabric.leader}.` : "No other is known to lead."}`;
+  return refused;
+}
+
+function draw() {
+  const signedIn = token.get() !== null;
+  element("sign-in").hidden = signedIn;
+  element("app").hidden = !signedIn;
+  render(element("banner"), [bannerText()].filter(Boolean));
+  document.body.classList.toggle("stale", lostAt !== undefined);
+  const current = Object.keys(views).find((name) => location.hash === `#${name}`) ?? "fabric";
+  const warnings = fabric?.warnings.length ?? 0;
+  const links = Object.entries(views).map(([name, [title]]) =>
+    h(
+      "a",
+      { href: `#${name}`, "aria-current": name === current && "page" },
+      title,
+      name === "warnings" && warnings > 0 && h("span", { class: "badge bad" }, String(warnings)),
+    ),
+  );
+  render(element("views"), links);
+  element("new").hidden = !fabric?.may_change;
+  element("new-host").hidden = current !== "setup" || !fabric;
+  const state = fabric && { fabric, picked, filter: input("filter").value.trim().toLowerCase() };
+  render(element("view"), state ? [h("div", { "data-key": current, id: `view-${current}` }, views[current][1](state))] : []);
+}
+
+/** @param {string} complaint */
+function signOut(complaint) {
+  token.forget();
+  fabric = lostAt = undefined;
+  element("sign-in-error").textContent = complaint;
+  for (const dialog of [bookingDialog, removalDialog]) dialog.close();
+  draw();
+  input("token").focus();
+}
+
+async function refresh() {
+  const asker = token.get();
+  try {
+    const next = /** @type {Overview} */ (await call("GET", `overview?after=${fabric?.events.at(-1)?.id ?? 0}`));
+    if (asker !== token.get()) return;
+    fabric = { ...next, may_change: next.may_change && next.leads, events: [...(fabric?.events ?? []), ...next.events].slice(-keptEvents) };
+    lostAt = undefined;
+  } catch (error) {
+    if (asker !== token.get()) return;
+    if (error instanceof Refusal && error.status === 401) return signOut("That is not this controller's token.");
+    lostAt ??= new Date();
+  }
+  draw();
+}
+
+/** @param {unknown} error */
+const explain = (error) =>
+  error instanceof Refusal ? error.message : "the controller did not answer; look at Bookings before you try again";
+
+/**
+ * @param {string} method
+ * @param {string} route
+ * @param {object} [body]
+ */
+async function change(method, route, body) {
+  try {
+    await call(method, route, body);
+  } catch (error) {
+    refused = `Refused: ${explain(error)}.`;
+  }
+}
+
+/** @param {string} subject the ends that are known, with a space between them */
+function openBooking(subject) {
+  byId("booking-form", HTMLFormElement).reset();
+  [input("end-a").value = "", input("end-b").value = ""] = subject.split(" ");
+  const ends = fabric?.cabling.map((cable) => cable.end).filter(Boolean) ?? [];
+  render(
+    element("ends"),
+    [...new Set([...ends.map(hostOf), ...ends])].map((value) => h("option", { value })),
+  );
+  element("booking-error").textContent = picked = "";
+  bookingDialog.showModal();
+  // With the focus in a field that has a list, that would open over the form.
+  if (subject) element("length").focus();
+}
+
+/** @type {Record<string, (subject: string) => unknown>} */
+const actions = {
+  book: openBooking,
+  pick(host) {
+    if (picked && picked !== host) openBooking(`${picked} ${host}`);
+    else picked = picked ? "" : host;
+  },
+  remove(id) {
+    const ends = fabric?.bookings.find((booking) => String(booking.id) === id)?.ends ?? [];
+    element("removal-title").textContent = `Remove booking ${id} of ${ends.join(" and ")}?`;
+    element("confirm-removal").dataset.subject = id;
+    removalDialog.showModal();
+  },
+  "confirm-removal"(id) {
+    removalDialog.close();
+    return change("DELETE", `bookings/${id}`);
+  },
+  extend: (id) => change("POST", `bookings/${id}/extend`, { for_s: 3600 }),
+  close: () => document.querySelector("dialog[open]")?.closest("dialog")?.close(),
+  copy() {
+    getSelection()?.selectAllChildren(element("command"));
+    return navigator.clipboard?.writeText(element("command").textContent ?? "");
+  },
+  "sign-out": () => signOut(""),
+};
+
+/** @param {Event} event */
+async function act(event) {
+  const source = event.target instanceof Element ? event.target.closest("[data-action]") : null;
+  if (!source) return;
+  refused = "";
+  await actions[source.getAttribute("data-action") ?? ""](source.getAttribute("data-subject") ?? "");
+  draw();
+}
+
+async function submitBooking() {
+  const start = input("start").value;
+  try {
+    await call("POST", "bookings", {
+      between: [input("end-a").value.trim(), input("end-b").value.trim()],
+      start: start ? new Date(start).toISOString() : undefined,
+      for_s: Number(byId("length", HTMLSelectElement).value) || undefined,
+      note: input("note").value,
+    });
+    bookingDialog.close();
+    if (start) location.hash = "bookings";
+  } catch (error) {
+    element("booking-error").textContent = `Refused: ${explain(error)}.`;
+  }
+}
+
+/** A link may bring the token after its #, which is never sent to a server. */
+function takeAddress() {
+  if (location.hash.startsWith("#token=")) {
+    token.set(decodeURIComponent(location.hash.slice("#token=".length)));
+    history.replaceState(null, "", location.pathname);
+  }
+  refused = "";
+  resetSetUp();
+  draw();
+}
+
+addEventListener("click", act);
+addEventListener("input", draw);
+addEventListener("hashchange", takeAddress);
+addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (event.target === element("booking-form")) submitBooking();
+  if (event.target === element("sign-in")) {
+    token.set(input("token").value);
+    input("token").value = "";
+    draw();
+  }
+});
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") {
+    picked = "";
+    draw();
+  } else if (event.key === "/" && !(event.target instanceof HTMLInputElement)) {
+    event.preventDefault();
+    input("filter").focus();
+  } else if ((event.key === "Enter" || event.key === " ") && event.target instanceof SVGElement) {
+    event.preventDefault();
+    act(event);
+  }
+});
+
+takeAddress();
+input("token").focus();
+for (;;) {
+  if (token.get() !== null && !document.hidden) await refresh();
+  await new Promise((resolve) => setTimeout(resolve, pollMs));
+}

@@ -1,0 +1,33 @@
+// Package web is the controller's page. It holds no secret: it asks for a token, keeps that in its browser tab,
+// and sends it to the API as any client does. With no cookie, another site's requests carry no authority.
+package web
+
+import (
+	"embed"
+	"io/fs"
+	"net/http"
+)
+
+//go:embed page
+var files embed.FS
+
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+// Beside serves the page, and passes all other requests to the API.
+func Beside(api http.Handler) http.Handler {
+	page, _ := fs.Sub(files, "page") // The name is valid.
+	mux, static := http.NewServeMux(), http.FileServerFS(page)
+	mux.Handle("GET /{$}", static)
+	mux.Handle("GET /page/{file}", http.StripPrefix("/page", static))
+	mux.Handle("/", api)
+	guarded := http.NewCrossOriginProtection().Handler(mux)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for name, value := range map[string]string{
+			"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer", "Cache-Control": "no-store",
+		} {
+			w.Header().Set(name, value)
+		}
+		guarded.ServeHTTP(w, r)
+	})
+}

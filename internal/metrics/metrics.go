@@ -1,0 +1,83 @@
+// Package metrics serves a daemon's state to Prometheus. All values are read at the moment of the scrape.
+// No label names a host, a peer or a flow, so the number of series does not grow with the fabric.
+package metrics
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+)
+
+// Route is where daemons serve them.
+const Route = "GET /metrics"
+
+// Set is the values of one scrape.
+type Set []prometheus.Metric
+
+// Labels tell the series of one metric apart.
+type Labels = prometheus.Labels
+
+// Gauge adds a value that goes up and down.
+func (s *Set) Gauge(name, help string, value float64, labels Labels) {
+	s.add(prometheus.GaugeValue, name, help, value, labels)
+}
+
+// Counter adds a value that has risen since the daemon started.
+func (s *Set) Counter(name, help string, value uint64, labels Labels) {
+	s.add(prometheus.CounterValue, name+"_total", help, float64(value), labels)
+}
+
+// Flag adds a gauge that is 1 or 0.
+func (s *Set) Flag(name, help string, holds bool, labels Labels) {
+	s.Gauge(name, help, map[bool]float64{true: 1}[holds], labels)
+}
+
+// Rate adds a gauge in bytes, which is Prometheus's custom.
+func (s *Set) Rate(name, help string, rate fabric.Rate, labels Labels) {
+	s.Gauge(name+"_bytes_per_second", help, float64(rate)/8, labels)
+}
+
+// Warnings counts them by code. A peer of a later release may bring codes that this one lacks, which count as one.
+func (s *Set) Warnings(warnings []health.Warning) {
+	counts := map[health.Code]float64{"other": 0}
+	for _, code := range health.Codes() {
+		counts[code] = 0
+	}
+	for _, warning := range warnings {
+		if _, known := counts[warning.Code]; !known {
+			warning.Code = "other"
+		}
+		counts[warning.Code]++
+	}
+	for code, count := range counts {
+		s.Gauge("warnings", "Warnings that hold now; `lightpath doctor` gives their remedies.", count, Labels{"code": string(code)})
+	}
+}
+
+func (s *Set) add(kind prometheus.ValueType, name, help string, value float64, labels Labels) {
+	*s = append(*s, prometheus.MustNewConstMetric(prometheus.NewDesc("lightpath_"+name, help, nil, labels), kind, value))
+}
+
+// Handler serves what fill adds, and the usual figures of a process.
+func Handler(fill func(context.Context, *Set) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var set Set
+		if err := fill(r.Context(), &set); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+			for _, metric := range set {
+				out <- metric
+			}
+		}))
+		promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r)
+	})
+}
