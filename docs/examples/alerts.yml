@@ -2,7 +2,7 @@ groups:
   - name: lightpath
     rules:
       - alert: LightpathHasNoLeader
-        expr: max(lightpath_controller_leads) == 0
+        expr: absent(lightpath_controller_leads == 1)
         for: 1m
         labels: {severity: critical}
         annotations: {summary: No controller leads. Circuits stand and no new ones are made.}
@@ -20,6 +20,11 @@ groups:
         expr: increase(lightpath_switch_failures_total[15m]) > 5
         labels: {severity: warning}
         annotations: {summary: "Circuits keep failing on {{ $labels.switch }}."}
+      - alert: LightpathHostAbsent
+        expr: lightpath_controller_hosts{state="absent"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: A host's agent is not connected. `lightpath status` names it.}
       - alert: LightpathWarning
         expr: lightpath_warnings{code!~"paused|observing|booking_unmet|switch_unreachable"} > 0
         for: 10m

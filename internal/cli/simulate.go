@@ -61,7 +61,8 @@ func simulateCommand() *cobra.Command {
 		trace, err := simulate.Load(workload, paths...)
 		if err != nil {
 			return err
-		} else if !trace.Generated && slices.ContainsFunc([]string{"hosts", "peers", "load", "time", "seed"}, flags.Changed) {
+		}
+		if !trace.Generated && slices.ContainsFunc([]string{"hosts", "peers", "load", "time", "seed"}, flags.Changed) {
 			return usageError{errors.New("--hosts, --peers, --load, --time and --seed are for a table of flow sizes, and this is a trace")}
 		} else if trace.Local > 0 {
 			fmt.Fprintf(cmd.ErrOrStderr(), "Flows that stay on one host, and are left out: %d.\n", trace.Local)

@@ -36,7 +36,7 @@ func topCommand() *cobra.Command {
 			return errors.New("top needs a terminal; for a file or a pipe use `lightpath status`, which also has --json")
 		}
 		look := func() tea.Msg {
-			return lookAt(cmd, client, api.OverviewRoute+"?after=9000000000000000", describeFabricLive)
+			return lookAt(cmd, client, api.OverviewRoute+"?no_events=true", describeFabricLive)
 		}
 		if client.Role == daemon.Agent {
 			look = func() tea.Msg { return lookAt(cmd, client, daemon.StatusRoute, describeHostLive) }
@@ -141,8 +141,14 @@ func describeFabricLive(p *page, overview api.Overview) {
 		describeController(p, overview.Status)
 		return
 	}
-	connected := slices.DeleteFunc(slices.Clone(overview.Hosts), func(host reconcile.HostStatus) bool { return !host.Connected })
-	p.text("Controller on %s. Hosts: %d of %d. Circuits: %d. Bookings: %d.", overview.Listen, len(connected), len(overview.Hosts), len(overview.Circuits), len(overview.Bookings))
+	var absent []string
+	for _, host := range overview.Hosts {
+		if !host.Connected && !host.NoAgent {
+			absent = append(absent, host.Name)
+		}
+	}
+	p.text("Controller on %s. Hosts: %d. Circuits: %d. Bookings: %d.%s", overview.Listen, len(overview.Hosts), len(overview.Circuits), len(overview.Bookings),
+		yesOr(absent == nil, "", "\nABSENT: "+cell(absent)))
 	briefWarnings(p, overview.Warnings)
 	slices.SortStableFunc(overview.Circuits, func(x, y reconcile.CircuitStatus) int {
 		return cmp.Compare(y.Rate/(100*fabric.Mbit), x.Rate/(100*fabric.Mbit))

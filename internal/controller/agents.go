@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync/atomic"
 
@@ -56,6 +57,9 @@ func (l *leader) hear(ctx context.Context, conn *wire.Conn, address string) {
 			delete(l.outboxes, id)
 			l.fabric.Disconnected(id)
 		})
+		if errors.Is(err, io.EOF) {
+			err = errors.New("it closed the connection")
+		}
 		l.journal.Add(reconcile.Event{Kind: "agent", What: conn.Peer.Name + " disconnected", Reason: fmt.Sprint(err)})
 	}
 }

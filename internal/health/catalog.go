@@ -227,7 +227,7 @@ var catalog = map[Code]texts{
 		"check the space in state_dir with `df`, or with etcd, `etcdctl alarm list`"},
 	PortNotFound: {
 		"trials have not found {peer}/{interface} on any switch",
-		"check its cable, and that its switch port is among the `ports`; trials need an idle port of another host, and go on"},
+		"check its cable, and that its switch port is among the `ports`; trials are repeated, and need an idle port of another host"},
 	BookingUnmet: {
 		"{peer} has no working circuit: {detail}",
 		"`lightpath circuit list` follows it; run `lightpath doctor` on both hosts"},

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -81,6 +82,9 @@ func (j *Journal) After(id int64) ([]Entry, <-chan struct{}) {
 	if j.grown == nil {
 		j.grown = make(chan struct{})
 	}
+	if id > j.lastID { // It is another controller's.
+		id = 0
+	}
 	count := min(max(0, j.lastID-id), int64(len(j.entries)))
 	return slices.Clone(j.entries[len(j.entries)-int(count):]), j.grown
 }
@@ -94,15 +98,10 @@ func (r routes) addEvents() {
 		Last int64 `header:"Last-Event-ID" minimum:"0"`
 	}, send sse.Sender,
 	) {
-		// A number from another controller may be ahead of ours.
-		last := in.Last
-		if all, _ := r.journal.After(0); len(all) == 0 || all[len(all)-1].ID < last {
-			last = 0
-		}
-		for ctx.Err() == nil {
+		for last := in.Last; ctx.Err() == nil; {
 			entries, grown := r.journal.After(last)
 			for _, entry := range entries {
-				if last = entry.ID; send(sse.Message{ID: int(entry.ID), Data: entry}) != nil {
+				if last = entry.ID; send(sse.Message{IDString: strconv.FormatInt(entry.ID, 10), Data: entry}) != nil {
 					return
 				}
 			}

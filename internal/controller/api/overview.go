@@ -20,11 +20,15 @@ type Overview struct {
 }
 
 func (r routes) overview(ctx context.Context, in *struct {
-	After int64 `query:"after" minimum:"0" doc:"The last event that is known. Up to 500 of the latest that follow it are listed."`
+	NoEvents bool  `query:"no_events"`
+	After    int64 `query:"after" minimum:"0" doc:"The last event that is known. Up to 500 of the latest that follow it are listed."`
 },
 ) (overview Overview, err error) {
 	const mostEvents = 500
-	events, _ := r.journal.After(in.After)
+	var events []Entry
+	if !in.NoEvents {
+		events, _ = r.journal.After(in.After)
+	}
 	overview = Overview{
 		Cabling: []reconcile.CableStatus{}, Elephants: []reconcile.ElephantStatus{}, Events: append([]Entry{}, events[max(0, len(events)-mostEvents):]...),
 		MayChange: ctx.Value(readOnly{}) == nil,

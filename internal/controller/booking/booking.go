@@ -111,7 +111,8 @@ func (r Request) draft(now time.Time) (record.Booking, error) {
 	}
 	if r.Length != 0 && !r.End.IsZero() {
 		return booking, Refuse(Invalid, "a booking has a length or an end, not both; leave one out")
-	} else if r.Length != 0 && !r.Start.IsZero() {
+	}
+	if r.Length != 0 && !r.Start.IsZero() {
 		booking.End = r.Start.UTC().Add(r.Length)
 	} else if r.Length != 0 {
 		booking.End = booking.Start.Add(r.Length)

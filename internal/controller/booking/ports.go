@@ -35,7 +35,7 @@ func (b Book) options(now time.Time, between [2]string, booking record.Booking, 
 			}
 			if other := inTheWay(booking, others); other != nil {
 				refusal = clash(*other)
-			} else if !(x.Foreign || y.Foreign) || booking.Start.After(now) {
+			} else if (!x.Foreign && !y.Foreign) || booking.Start.After(now) {
 				options = append(options, option{booking.Ends, x.Switch, harm(x, y)})
 			} else if refusal.InTheWay == nil {
 				refusal = Refuse(Clash, "someone else has connected %v or %v on %s; remove that connection at the switch", x.End, y.End, x.Switch)

@@ -80,9 +80,11 @@ func (f *Fabric) meet(b *record.Booking, x, y *port, now time.Time) {
 	}
 	held := func(p *port) bool { return p.queued != nil || (p.circuit != nil && p.circuit.standing()) }
 	if !held(x) && !held(y) && x.sw.usable(now) && f.open(x) && f.open(y) && !now.Before(f.pair(pairOf(x.end.Host, y.end.Host)).retry) {
-		f.enqueue(x, y, fmt.Sprintf("booking %d, by %s", b.ID, b.Author))
+		f.enqueue(x, y, bookedBy(b))
 	}
 }
+
+func bookedBy(b *record.Booking) string { return fmt.Sprintf("booking %d, by %s", b.ID, b.Author) }
 
 // Bookings lists those that have not ended, by number.
 func (f *Fabric) Bookings(now time.Time) []BookingStatus {
@@ -109,7 +111,7 @@ func (f *Fabric) describeBooking(b *record.Booking, now time.Time) BookingStatus
 		status.State = Scheduled
 	case c != nil && c == y.circuit && c.standing() && !c.trial:
 		if status.State = c.state; c.state == Proving {
-			status.Why = "probes do not pass yet"
+			status.Why = "probes do not pass"
 			if said := f.testimony(b.Ends); said.witnesses < 2 || said.troubled {
 				status.Why = "the switch has made it, but an agent is absent or cannot use its port"
 			}

@@ -212,7 +212,8 @@ func (f *Fabric) watchRound(now time.Time) {
 		return
 	} else if slices.ContainsFunc(r.circuits, func(c *circuit) bool { return c.state != Proving && c.state != gone }) {
 		return
-	} else if r.made.IsZero() {
+	}
+	if r.made.IsZero() {
 		r.made = now
 		for end := range f.idleEnds {
 			f.notify(end, expect)

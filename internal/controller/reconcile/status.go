@@ -50,6 +50,7 @@ type CircuitStatus struct {
 	Idle   float64     `json:"idle_s"`
 	Speed  fabric.Rate `json:"speed_bps" doc:"That of its slower port, or zero if it is unknown."`
 	Why    string      `json:"why" doc:"The reason for it, or for its end once that is decided."`
+	Lost   bool        `json:"lost,omitempty" doc:"It was proven, and is not now."`
 	// Booking is the number of the one that holds it, if any does.
 	Booking int           `json:"booking,omitempty"`
 	Recent  []fabric.Rate `json:"recent_bps,omitempty" doc:"Its rate in each of the last 60 seconds. Only the overview has it."`
@@ -112,9 +113,14 @@ func (f *Fabric) Circuits(now time.Time) []CircuitStatus {
 	for _, c := range f.circuits {
 		status := f.describe(c.sw, c.Circuit, c.state)
 		status.Rate, status.Age, status.Idle = c.rate, now.Sub(c.ordered).Seconds(), c.idle(now).Seconds()
-		if status.Light, status.Why = c.light, cmp.Or(c.dismissed, c.why); c.booking() != nil {
-			status.Booking = c.booking().ID
+		why := c.why
+		if b := c.booking(); b != nil {
+			status.Booking, why = b.ID, bookedBy(b)
 		}
+		if status.Lost = c.state == Proving && !c.proven.IsZero(); status.Lost {
+			why = fmt.Sprintf("probes have not passed for %.0f s", now.Sub(c.since).Seconds())
+		}
+		status.Light, status.Why = c.light, cmp.Or(c.dismissed, why)
 		list = append(list, status)
 	}
 	for _, sw := range f.switches {

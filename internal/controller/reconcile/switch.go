@@ -174,7 +174,8 @@ func (f *Fabric) Finished(now time.Time, name string, outcome Outcome) {
 	f.circuits = slices.DeleteFunc(f.circuits, func(c *circuit) bool {
 		if c.sw != sw || f.settle(c, now, job, outcome, listed[c.Circuit]) {
 			return false
-		} else if c.inherited && c.state == Unconfirmed && f.settings.Shared {
+		}
+		if c.inherited && c.state == Unconfirmed && f.settings.Shared {
 			sw.strays[c.Circuit] = now
 		} else {
 			sw.forget = append(sw.forget, c.Circuit)

@@ -3,7 +3,7 @@
  * @typedef {{name: string, connected: boolean, no_agent: boolean, address: string, ports: string[]}} Host
  * @typedef {{name: string, reachable: boolean, port_count: number, setup_s: number}} Switch
  * @typedef {{switch: string, ports: number[], ends: string[], state: string, rate_bps: number, speed_bps: number, age_s: number,
- *   why: string, booking?: number, recent_bps?: number[]}} Circuit
+ *   why: string, lost?: boolean, booking?: number, recent_bps?: number[]}} Circuit
  * @typedef {{id: number, ends: string[], start: string, end?: string, author: string, note?: string, state: string, why: string}} Booking
  * @typedef {{code: string, cause: string, remedy: string}} Warning
  * @typedef {{switch: string, port: number, label: string, end: string, source: string, found?: string, no_agent: boolean}} Cable
@@ -46,7 +46,7 @@ export async function call(method, route, body) {
     headers: {
       Authorization: `Bearer ${token.get()?.replace(/[^ -~]/g, "?")}`,
       "Content-Type": "application/json",
-      "Lightpath-User": "a browser",
+      "Lightpath-User": sessionStorage.getItem("user") || "a browser",
     },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(5000),

@@ -38,7 +38,7 @@ function circuits(state) {
         h("small", {}, `${c.switch} ${c.ports.join("–")} · ${c.why}`),
       ],
       [
-        badge(c.state === "up" ? "good" : c.state === "foreign" ? "plain" : "busy", c.state),
+        c.lost ? badge("bad", "lost") : badge(c.state === "up" ? "good" : c.state === "foreign" ? "plain" : "busy", c.state),
         h("small", {}, c.age_s ? duration(c.age_s) : ""),
       ],
       bar(c),
@@ -50,17 +50,31 @@ function circuits(state) {
 }
 
 /** @param {State} state */
+function waiting(state) {
+  const elephants = state.fabric.elephants.filter((e) => e.waiting && e.rate_bps > 0 && matches(state, [e.host, e.peer]));
+  const list = table(
+    ["From, to", "Rate", "Why"],
+    elephants,
+    (e) => [`${e.host} ${e.flow}`, h("strong", {}, `${e.host} → ${e.peer}`), rate(e.rate_bps), e.why],
+    h("p", { class: "quiet" }, "Nothing waits."),
+  );
+  return card("Waiting for a circuit", list);
+}
+
+/** @param {State} state */
 function figures({ fabric }) {
   const down = fabric.switches.filter((s) => !s.reachable);
   const setUp = Math.max(0, ...fabric.switches.map((s) => s.setup_s));
   const withAgent = fabric.hosts.filter((host) => !host.no_agent);
+  const absent = withAgent.filter((host) => !host.connected).map((host) => host.name);
+  const missing = `connected, without ${absent.slice(0, 3).join(", ")}${absent.length > 3 ? " and more" : ""}`;
   return [
-    [`${withAgent.filter((host) => host.connected).length} of ${withAgent.length}`, "hosts connected"],
+    [`${withAgent.length - absent.length} of ${withAgent.length}`, ...(absent.length ? [missing, "bad"] : ["hosts connected"])],
     [String(fabric.circuits.filter((c) => c.state === "up").length), "circuits up"],
     [rate(fabric.circuits.reduce((sum, c) => sum + c.rate_bps, 0)), "on circuits"],
     [rate(fabric.elephants.reduce((sum, e) => sum + (e.waiting ? e.rate_bps : 0), 0)), "waiting for one"],
-    down.length ? [down.map((s) => s.name).join(", "), "out of reach"] : [setUp ? duration(setUp) : "–", "to set one up"],
-  ].map(([figure, label]) => h("div", { class: "card" }, h("strong", {}, figure), label));
+    down.length ? [down.map((s) => s.name).join(", "), "out of reach", "bad"] : [setUp ? duration(setUp) : "–", "to set one up"],
+  ].map(([figure, label, tone]) => h("div", { class: "card" }, h("strong", {}, h("span", { class: tone }, figure)), label));
 }
 
 /** @param {State} state */
@@ -89,7 +103,7 @@ export function fabricView(state) {
         picture(state) ?? empty(state, "No hosts yet", "“Add a host” has the command for the first."),
         h("ul", { class: "legend" }, legend),
       ),
-      card("Circuits", circuits(state)),
+      h("div", {}, card("Circuits", circuits(state)), waiting(state)),
     ),
   ];
 }

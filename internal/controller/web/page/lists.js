@@ -1,6 +1,6 @@
 /** @import {State} from "./parts.js" */
 import { h } from "./dom.js";
-import { badge, button, card, empty, matches, moment, rate, table } from "./parts.js";
+import { badge, button, card, empty, localise, matches, moment, rate, table } from "./parts.js";
 
 /** @param {State} state */
 export function elephantsView(state) {
@@ -31,7 +31,7 @@ export function bookingsView(state) {
       String(b.id),
       [h("strong", {}, b.ends.join(" ↔ ")), h("small", {}, b.note ?? "")],
       moment(b.start),
-      b.end ? moment(b.end) : "it is removed",
+      b.end ? moment(b.end) : "pinned",
       [badge(b.state === "up" ? "good" : b.state === "scheduled" ? "plain" : "busy", b.state), h("small", {}, b.why)],
       b.author,
       h("div", { class: "buttons" }, !!b.end && button(state, "extend", b.id, "Add an hour"), button(state, "remove", b.id, "Remove")),
@@ -49,7 +49,7 @@ export function eventsView(state) {
     (e) => [
       e.id,
       moment(e.time),
-      [badge(e.kind === "warning" || e.what === "failed" ? "bad" : "plain", e.kind), ` ${e.what}`],
+      [badge(e.kind === "warning" || e.what === "failed" ? "bad" : "plain", e.kind), ` ${localise(e.what)}`],
       [e.ends?.join(" ↔ ") ?? "", h("small", {}, e.switch ? `${e.switch} ${e.ports?.join("–")}` : "")],
       [e.reason, e.author].filter(Boolean).join(" · "),
     ],

@@ -5,10 +5,11 @@ import { call, Refusal, token } from "./api.js";
 import { byId, h, input, render } from "./dom.js";
 import { fabricView } from "./fabric.js";
 import { bookingsView, cablingView, elephantsView, eventsView, warningsView } from "./lists.js";
-import { hostOf } from "./parts.js";
-import { resetSetUp, setUpView } from "./setup.js";
+import { hostOf, localise } from "./parts.js";
+import { setUpView } from "./setup.js";
 
 const pollMs = 300;
+const overdueMs = 2000;
 const keptEvents = 1000;
 
 /** @type {Record<string, [string, (state: State) => Part[]]>} */
@@ -31,6 +32,7 @@ const removalDialog = byId("removal", HTMLDialogElement);
 let fabric;
 /** When the controller last answered, while it does not. @type {Date | undefined} */
 let lostAt;
+let answeredAt = new Date();
 let picked = "";
 let refused = "";
 
@@ -61,6 +63,7 @@ function draw() {
   );
   render(element("views"), links);
   element("new").hidden = !fabric?.may_change;
+  element("read-only").hidden = !fabric?.leads || fabric.may_change;
   element("new-host").hidden = current !== "setup" || !fabric;
   const state = fabric && { fabric, picked, filter: input("filter").value.trim().toLowerCase() };
   render(element("view"), state ? [h("div", { "data-key": current, id: `view-${current}` }, views[current][1](state))] : []);
@@ -78,22 +81,32 @@ function signOut(complaint) {
 
 async function refresh() {
   const asker = token.get();
+  const giveUp = () => {
+    lostAt = answeredAt;
+    draw();
+  };
+  const overdue = setTimeout(giveUp, overdueMs);
   try {
     const next = /** @type {Overview} */ (await call("GET", `overview?after=${fabric?.events.at(-1)?.id ?? 0}`));
     if (asker !== token.get()) return;
     fabric = { ...next, may_change: next.may_change && next.leads, events: [...(fabric?.events ?? []), ...next.events].slice(-keptEvents) };
     lostAt = undefined;
+    answeredAt = new Date();
   } catch (error) {
     if (asker !== token.get()) return;
     if (error instanceof Refusal && error.status === 401) return signOut("That is not this controller's token.");
-    lostAt ??= new Date();
+    lostAt = answeredAt;
+  } finally {
+    clearTimeout(overdue);
   }
   draw();
 }
 
 /** @param {unknown} error */
 const explain = (error) =>
-  error instanceof Refusal ? error.message : "the controller did not answer; look at Bookings before you try again";
+  error instanceof Refusal
+    ? `Refused: ${localise(error.message)}.`
+    : "The controller did not answer. Look at Bookings before you try again.";
 
 /**
  * @param {string} method
@@ -104,7 +117,7 @@ async function change(method, route, body) {
   try {
     await call(method, route, body);
   } catch (error) {
-    refused = `Refused: ${explain(error)}.`;
+    refused = explain(error);
   }
 }
 
@@ -120,7 +133,7 @@ function openBooking(subject) {
   element("booking-error").textContent = picked = "";
   bookingDialog.showModal();
   // With the focus in a field that has a list, that would open over the form.
-  if (subject) element("length").focus();
+  if (subject) element("make").focus();
 }
 
 /** @type {Record<string, (subject: string) => unknown>} */
@@ -131,13 +144,18 @@ const actions = {
     else picked = picked ? "" : host;
   },
   remove(id) {
-    const ends = fabric?.bookings.find((booking) => String(booking.id) === id)?.ends ?? [];
-    element("removal-title").textContent = `Remove booking ${id} of ${ends.join(" and ")}?`;
+    const booking = fabric?.bookings.find((other) => String(other.id) === id);
+    if (!booking) return;
+    const span = localise(booking.end ? `It is from ${booking.start} to ${booking.end}.` : `It is pinned from ${booking.start}.`);
+    const afterwards = booking.state === "up" ? " Its circuit becomes an ordinary one, which goes once it is idle." : "";
+    element("removal-text").textContent = span + afterwards;
+    element("removal-title").textContent = `Remove booking ${id} of ${booking.ends.join(" and ")}?`;
     element("confirm-removal").dataset.subject = id;
     removalDialog.showModal();
   },
   "confirm-removal"(id) {
     removalDialog.close();
+    element("view").focus();
     return change("DELETE", `bookings/${id}`);
   },
   extend: (id) => change("POST", `bookings/${id}/extend`, { for_s: 3600 }),
@@ -170,7 +188,7 @@ async function submitBooking() {
     bookingDialog.close();
     if (start) location.hash = "bookings";
   } catch (error) {
-    element("booking-error").textContent = `Refused: ${explain(error)}.`;
+    element("booking-error").textContent = explain(error);
   }
 }
 
@@ -181,7 +199,6 @@ function takeAddress() {
     history.replaceState(null, "", location.pathname);
   }
   refused = "";
-  resetSetUp();
   draw();
 }
 
@@ -193,6 +210,7 @@ addEventListener("submit", (event) => {
   if (event.target === element("booking-form")) submitBooking();
   if (event.target === element("sign-in")) {
     token.set(input("token").value);
+    sessionStorage.setItem("user", input("user").value);
     input("token").value = "";
     draw();
   }

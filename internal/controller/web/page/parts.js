@@ -22,10 +22,16 @@ export function duration(seconds) {
   return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
 }
 
-const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 
 /** @param {string} time */
 export const moment = (time) => h("time", { datetime: time }, clock.format(new Date(time)));
+
+/**
+ * The controller words times in UTC.
+ * @param {string} text
+ */
+export const localise = (text) => text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => clock.format(new Date(time)));
 
 /** @param {string} end */
 export const hostOf = (end) => end.split("/")[0];

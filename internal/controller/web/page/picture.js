@@ -80,14 +80,29 @@ function drawCircuit(ring, circuit) {
   const curve = chord(ring, circuit.ends);
   if (!curve) return [];
   const width = Math.min(14, ring.slot * ring.radius * 0.4);
-  const kind = circuit.state === "foreign" ? "foreign" : circuit.state !== "up" ? "changing" : circuit.booking ? "booked" : "up";
+  const kind = circuit.lost
+    ? "bad"
+    : circuit.state === "foreign"
+      ? "foreign"
+      : circuit.state !== "up"
+        ? "changing"
+        : circuit.booking
+          ? "booked"
+          : "up";
   return [
     h(
       "g",
       { "data-key": `${circuit.switch} ${circuit.ports}`, class: `circuit ${kind}` },
       h("title", {}, `${circuit.ends.join(" and ")}: ${circuit.state}, ${rate(circuit.rate_bps)}`),
       h("path", { d: curve.d, "stroke-width": (width * (0.25 + 0.75 * load(circuit))).toFixed(1) }),
-      ring.roomy && circuit.rate_bps > 0 && h("text", { x: curve.label[0], y: curve.label[1] }, rate(circuit.rate_bps)),
+      ring.roomy &&
+        circuit.rate_bps > 0 &&
+        h(
+          "g",
+          { transform: `translate(${curve.label})` },
+          h("rect", { x: -68, y: -20, width: 136, height: 40, rx: 20 }),
+          h("text", {}, rate(circuit.rate_bps)),
+        ),
     ),
   ];
 }
@@ -137,10 +152,11 @@ export function picture(state) {
   if (seats.length === 0) return undefined;
   const ring = layOut(seats);
   const absent = new Set(hosts.filter((host) => !host.connected && !host.no_agent).map((host) => host.name));
+  const edge = ring.roomy ? Math.min(half, ring.radius + 60 + 16 * Math.max(...seats.map((seat) => seat.name.length))) : half;
   const waiting = new Set(elephants.filter((e) => e.waiting).map((e) => chord(ring, [e.host, e.peer].sort())?.d));
   return h(
     "svg",
-    { class: "picture", viewBox: `${-half} ${-half} ${2 * half} ${2 * half}`, role: "group", "aria-label": "Hosts and circuits" },
+    { class: "picture", viewBox: `${-edge} ${-edge} ${2 * edge} ${2 * edge}`, role: "group", "aria-label": "Hosts and circuits" },
     h("circle", { class: "ring", r: ring.radius }),
     h("g", { class: "waiting" }, ...[...waiting].map((d) => d !== undefined && h("path", { d }))),
     h("g", {}, ...circuits.map((circuit) => drawCircuit(ring, circuit))),

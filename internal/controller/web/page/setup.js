@@ -3,12 +3,8 @@
 import { byId, h, input } from "./dom.js";
 import { badge, card } from "./parts.js";
 
-/** The hosts that were there when the view was opened. @type {Set<string> | undefined} */
+/** The hosts that were there when the view was first opened. @type {Set<string> | undefined} */
 let veterans;
-
-export function resetSetUp() {
-  veterans = undefined;
-}
 
 /** @param {string} listen */
 function controllerAddress(listen) {
