@@ -39,18 +39,20 @@ var smallWorkloads = []struct {
 
 func simulator(b *bench) error {
 	table := b.table("Simulator and lab", 3)
-	for _, w := range smallWorkloads {
+	for i := range 2 * len(smallWorkloads) {
+		w, congestion := smallWorkloads[i/2], []string{"cubic", "bbr"}[i%2]
+		w.name += ", " + strings.ToUpper(congestion)
 		trace := strings.Join(simulate.Columns, ",") + "\n"
 		for _, f := range w.flows {
 			trace += fmt.Sprintf("%v,%s,%s,%d000000\n", f.start, f.from, f.to, f.megabytes)
 		}
 		var result simulate.Result
-		for range min(3, b.runs) {
+		for range min(2, b.runs) {
 			l, err := b.build(func(o *lab.Options) { o.Hosts, o.Primary.Rate, o.SwitchDelay = 4, 200*fabric.Mbit, w.setUp })
 			if err != nil {
 				return err
 			}
-			mean, share, err := b.replay(l, w.flows)
+			mean, share, err := b.replay(l, w.flows, congestion)
 			if err = cmp.Or(err, os.WriteFile(l.Path("trace.csv"), []byte(trace), 0o600)); err == nil {
 				result, _, err = b.simulate(l.Path("trace.csv"), "--packet-rate", "191mbit", "--circuit-rate", "956mbit", "--setup", w.setUp.String())
 			}
@@ -70,7 +72,7 @@ func simulator(b *bench) error {
 }
 
 // replay first has the controller measure the switch, as one that has been running would have.
-func (b *bench) replay(l *lab.Lab, flows []labFlow) (mean, circuitShare float64, _ error) {
+func (b *bench) replay(l *lab.Lab, flows []labFlow, congestion string) (mean, circuitShare float64, _ error) {
 	if err := b.sh(l, lab.Controller, "lightpath circuit add b c --wait; lightpath circuit remove b c"); err != nil {
 		return 0, 0, err
 	}
@@ -80,7 +82,7 @@ func (b *bench) replay(l *lab.Lab, flows []labFlow) (mean, circuitShare float64,
 	for i, f := range flows {
 		running.Go(func() {
 			b.sleep(time.Until(began.Add(time.Duration(f.start * 1e9))))
-			transfer, err := l.StartTransfer(b.ctx, lab.Route{From: f.from, To: f.to, Bytes: f.megabytes * 1e6})
+			transfer, err := l.StartTransfer(b.ctx, lab.Route{From: f.from, To: f.to, Congestion: congestion, Bytes: f.megabytes * 1e6})
 			if failures[i] = err; err == nil {
 				failures[i], took[i] = transfer.Wait(), time.Since(transfer.Started).Seconds()
 			}

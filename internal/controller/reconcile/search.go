@@ -46,7 +46,9 @@ type round struct {
 	before   []survey.Sighting
 	// made is when the switch had made all the circuits.
 	began, made time.Time
-	seen        int
+	// seen counts the sightings, the last of which came at sighted.
+	sighted time.Time
+	seen    int
 }
 
 // doubt takes a circuit that did not join the hosts that it should have.
@@ -221,12 +223,14 @@ func (f *Fabric) watchRound(now time.Time) {
 	}
 	seen := f.sightings(r.before)
 	if len(seen) > r.seen {
-		r.seen, r.sw.linkUp = len(seen), max(r.sw.linkUp, now.Sub(r.made), time.Millisecond)
+		r.seen, r.sighted, r.sw.linkUp = len(seen), now, max(r.sw.linkUp, now.Sub(r.made), time.Millisecond)
 	}
 	unseen := func(end fabric.HostPort) bool {
 		return !slices.ContainsFunc(seen, func(s survey.Sighting) bool { return s[0] == end || s[1] == end })
 	}
 	complete := len(seen) >= len(r.trials) || (len(seen) > 0 && !slices.ContainsFunc(f.search.sought, unseen))
+	// Hosts that meet after the end would not be asked to leave, so the sightings must have ceased.
+	complete = complete || (len(seen) > 0 && r.sw.search.inquiry.Narrowing() && now.Sub(r.sighted) > 2*tick)
 	if !complete && now.Sub(r.made) < r.sw.trialTime() {
 		return
 	} else if len(r.trials) == 1 && len(seen) == 1 {

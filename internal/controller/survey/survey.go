@@ -59,6 +59,9 @@ func (q *Inquiry) Reconsider() {
 	q.misses = 0
 }
 
+// Narrowing says that a round need only tell whether any hosts meet.
+func (q *Inquiry) Narrowing() bool { return len(q.sure) == 0 }
+
 // Twins are the guesses that no third host has settled yet.
 func (q *Inquiry) Twins() []Finding { return q.twins }
 
