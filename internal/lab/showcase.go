@@ -46,7 +46,8 @@ func (l *Lab) ShiftTraffic(ctx context.Context, running *sync.WaitGroup) {
 	hosts := l.HostNames()
 	for range min(len(hosts)/2, 6) {
 		running.Go(func() {
-			for ; ctx.Err() == nil; daemon.Sleep(ctx, time.Second) {
+			// Trials need idle ports, and so get a head start.
+			for daemon.Sleep(ctx, 4*time.Second); ctx.Err() == nil; daemon.Sleep(ctx, time.Second) {
 				order := rand.Perm(len(hosts))
 				// A transfer that a user's fault breaks is simply followed by the next.
 				if transfer, err := l.StartTransfer(ctx, Route{From: hosts[order[0]], To: hosts[order[1]]}); err == nil {

@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"fmt"
+	"math"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/plot"
@@ -15,10 +16,20 @@ func (r Result) Setting() string {
 
 // Figures shows the policies side by side.
 func (r Result) Figures() []plot.Figure {
-	times := plot.Bars{Frame: plot.Frame{Title: "Completion time", Subtitle: r.Setting(), Y: "seconds"}, Labels: []string{"mean", "median", "90th percentile", "99th percentile"}}
+	figuresOf := func(o Outcome) []float64 { return []float64{o.Mean, o.P50, o.P90, o.P99} }
+	// Times differ by orders of magnitude, so each is shown against its own without circuits.
+	without := figuresOf(r.Policies.PacketOnly)
+	times := plot.Bars{Frame: plot.Frame{Title: "Completion time", Subtitle: r.Setting(), X: "Each with its time without circuits", Y: "percent of that"}}
+	for i, name := range []string{"mean", "median", "90th percentile", "99th percentile"} {
+		times.Labels = append(times.Labels, name+", "+fabric.FormatSeconds(without[i]))
+	}
 	shares := plot.Bars{Frame: plot.Frame{Title: "Bytes on circuits", Y: "percent"}, Series: []plot.Series{{}}}
 	for _, o := range r.Policies.List() {
-		times.Series = append(times.Series, plot.Series{Name: o.Name, Values: []float64{o.Mean, o.P50, o.P90, o.P99}})
+		values := figuresOf(o)
+		for i := range values {
+			values[i] = math.Round(100 * values[i] / max(without[i], 1e-12))
+		}
+		times.Series = append(times.Series, plot.Series{Name: o.Name, Values: values})
 		shares.Labels = append(shares.Labels, fmt.Sprintf("%s, %d changes", o.Name, o.Reconfigurations))
 		shares.Series[0].Values = append(shares.Series[0].Values, 100*o.CircuitShare)
 	}

@@ -36,7 +36,9 @@ type switchSearch struct {
 	thorough bool
 	// rounds counts those of the present inquiry, and failures the inquiries that missed something.
 	rounds, failures int
-	retry            time.Time
+	// guessed is the round that last gave a guess.
+	guessed int
+	retry   time.Time
 }
 
 type round struct {
@@ -44,6 +46,8 @@ type round struct {
 	trials   []fabric.Circuit
 	circuits []*circuit
 	before   []survey.Sighting
+	// hosts is how many were connected at its start.
+	hosts int
 	// made is when the switch had made all the circuits.
 	began, made time.Time
 	// seen counts the sightings, the last of which came at sighted.
@@ -65,7 +69,9 @@ func (f *Fabric) doubt(c *circuit) {
 
 // underInquiry keeps a port for the trials that will tell who is on it.
 func (f *Fabric) underInquiry(p *port) bool {
-	return p.sw.search.thorough && p.sw.search.inquiry != nil && f.search.lost[p.end]
+	const roundsForTwins = 4
+	own := &p.sw.search
+	return own.inquiry != nil && ((own.thorough && f.search.lost[p.end]) || (p.guess && own.rounds-own.guessed <= roundsForTwins))
 }
 
 func (f *Fabric) advanceSearch(now time.Time) {
@@ -160,7 +166,7 @@ func (f *Fabric) startRound(sw *switchState, now time.Time) {
 		own.inquiry = survey.New(uint64(now.UnixNano()))
 	}
 	view := f.view(sw)
-	r := &round{sw: sw, trials: own.inquiry.Plan(view), began: now}
+	r := &round{sw: sw, trials: own.inquiry.Plan(view), began: now, hosts: len(f.hosts.byName)}
 	if len(r.trials) == 0 {
 		f.giveUp(sw, view, now)
 		return
@@ -231,7 +237,7 @@ func (f *Fabric) watchRound(now time.Time) {
 	complete := len(seen) >= len(r.trials) || (len(seen) > 0 && !slices.ContainsFunc(f.search.sought, unseen))
 	// Hosts that meet after the end would not be asked to leave, so the sightings must have ceased.
 	complete = complete || (len(seen) > 0 && r.sw.search.inquiry.Narrowing() && now.Sub(r.sighted) > 2*tick)
-	if !complete && now.Sub(r.made) < r.sw.trialTime() {
+	if !complete && now.Sub(r.made) < r.sw.trialTime(len(f.hosts.byName) > r.hosts) {
 		return
 	} else if len(r.trials) == 1 && len(seen) == 1 {
 		r.sw.noteSetUp(now.Sub(r.began))
@@ -243,6 +249,9 @@ func (f *Fabric) watchRound(now time.Time) {
 	})
 	for _, finding := range found {
 		f.believe(r.sw.byNumber[finding.Port], finding.End, finding.Guess && !known, "a trial")
+		if finding.Guess {
+			r.sw.search.guessed = r.sw.search.rounds
+		}
 	}
 	f.indexCabling()
 	f.endRound(seen)
@@ -250,10 +259,10 @@ func (f *Fabric) watchRound(now time.Time) {
 }
 
 // trialTime is how long hosts get to see each other. Until some have, links may be slow or ports dark, so both get their share.
-func (sw *switchState) trialTime() time.Duration {
+func (sw *switchState) trialTime(newcomers bool) time.Duration {
 	if measured := max(sw.linkUp, sw.setUp()); measured > 0 {
 		return min(sw.LinkUpTimeout, 2*measured+500*time.Millisecond)
-	} else if sw.search.rounds%8 != 3 && sw.search.failures == 0 {
+	} else if newcomers || (sw.search.rounds%8 != 3 && sw.search.failures == 0) {
 		return min(sw.LinkUpTimeout, time.Second)
 	}
 	return sw.LinkUpTimeout

@@ -73,6 +73,16 @@ func TestAnyCablingIsFoundRememberedAndFollowed(t *testing.T) {
 	})
 }
 
+func TestDemandDoesNotTakeAGuessThatIsAboutToBeSettled(t *testing.T) {
+	w := newWorld(t)
+	w.plugs, w.sends = map[int]Plug{1: {}, 2: {}, 3: {}, 4: {}}, map[int]int{1: 2, 2: 3, 3: 4, 4: 1}
+	w.restart()
+	w.run(5 * time.Second)
+	if slices.ContainsFunc(w.Cabling(), func(c CableStatus) bool { return c.Source == "guessed" }) {
+		t.Errorf("got %+v", w.Cabling())
+	}
+}
+
 func TestTwoHostsNeedNoThirdUntilItComes(t *testing.T) {
 	w := newWorld(t)
 	w.plugs, w.sends[1] = map[int]Plug{1: {}, 2: {}, 3: {}, 4: {}}, 2
