@@ -3,11 +3,12 @@ package e2e
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"lightpath/internal/lab"
 )
 
-func findCabling(o *lab.Options) { o.FindCabling, o.LinkUpTimeout = true, 2e9 }
+func findCabling(o *lab.Options) { o.FindCabling, o.LinkUpTimeout = true, 5*time.Second }
 
 // awaitCabling waits until the leader has found some hosts' first ports, in the order of the switch's, and no others.
 func (b *testbed) awaitCabling(hosts ...string) {

@@ -22,10 +22,11 @@ import (
 
 func standby(t *testing.T) option {
 	testenv.NeedPrograms(t, "etcd")
-	return func(o *lab.Options) { o.Standby, o.Hosts = true, 4 }
+	// With the default lease, a busy machine could cost a leader its lead.
+	return func(o *lab.Options) { o.Standby, o.Hosts, o.Lease = true, 4, 6*time.Second }
 }
 
-// onLeader repeats a command until a leader takes it. On a busy machine the lead can change hands by itself.
+// onLeader repeats a command until a leader takes it.
 func (b *testbed) onLeader(args string) (leader string, result outcome) {
 	b.t.Helper()
 	b.await(func() (err error) {
@@ -84,7 +85,7 @@ func TestTheFirstLeaderBringsItsOwnRecordsToEtcd(t *testing.T) {
 	b.editConfig("etcd:", "#etcd:")
 	b.start(lab.Controller)
 	b.circuit(lab.Controller, "add a b --note alone").wantSuccess(t)
-	b.editConfig("#etcd:", "etcd:")
+	b.editConfig("#etcd:", "etcd: "+b.EtcdURL()+" #")
 	b.restart(lab.Controller)
 	b.awaitPrinted(lab.Controller, "circuit list", "alone")
 	must(t, b.StopDaemon(lab.Controller))

@@ -129,7 +129,7 @@ func (l *Lab) controllerConfig(node string) string {
 		ports = fmt.Sprintf("[1-%d]", len(cables))
 	}
 	if l.Standby {
-		more += fmt.Sprintf("etcd: [%s]\n", l.EtcdURL())
+		more += fmt.Sprintf("etcd: {endpoints: [%q]%s}\n", l.EtcdURL(), map[bool]string{true: ", lease: " + l.Lease.String()}[l.Lease != 0])
 	}
 	return fmt.Sprintf(`listen: %s
 key_file: fabric.key

@@ -81,6 +81,8 @@ type Options struct {
 	LinkUpTimeout time.Duration
 	// FindCabling lists the switch's ports without their hosts. Standby adds the nodes Standby and Etcd.
 	FindCabling, Standby bool
+	// Lease, unless zero, is how long a leader may be silent.
+	Lease time.Duration
 	// AgentArgs are added to each agent's command line, and ControllerConfig to the controller's file.
 	AgentArgs        []string
 	ControllerConfig string

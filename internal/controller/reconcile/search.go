@@ -149,7 +149,7 @@ func (f *Fabric) view(sw *switchState) survey.View {
 		}
 		if lost {
 			view.Targets = append(view.Targets, p.number)
-		} else if sw.search.thorough || (!lit && !p.written()) {
+		} else if sw.search.thorough || p.guess || (!lit && !p.written()) {
 			others = append(others, p.number)
 		}
 	}
@@ -159,7 +159,9 @@ func (f *Fabric) view(sw *switchState) survey.View {
 
 func (f *Fabric) startRound(sw *switchState, now time.Time) {
 	own := &sw.search
-	if len(f.search.sought) == 0 && (own.inquiry == nil || own.inquiry.Twins() == nil) {
+	// An inquiry that is under way also settles what was guessed.
+	unsettled := own.inquiry != nil && (own.inquiry.Twins() != nil || (!own.inquiry.Narrowing() && slices.ContainsFunc(sw.ports, func(p *port) bool { return p.guess })))
+	if len(f.search.sought) == 0 && !unsettled {
 		*own = switchSearch{}
 		return
 	} else if own.inquiry == nil {
