@@ -48,14 +48,10 @@ func (a *agent) watchCounters(ctx context.Context) {
 
 func (a *agent) movedUnsampled(port string) (bytes uint64) {
 	for _, path := range a.paths {
-		if path.Port.Name != port {
-			continue
+		if path.Port.Name == port {
+			sent, received := a.sinceSample(path.ID, a.datapath.Counters(path.ID))
+			bytes += sent + received
 		}
-		current, last := a.peers.Quality(path.ID).Counters, fabric.Counters{}
-		if meter, known := a.meters[path.ID]; known {
-			current, last = a.datapath.Counters(path.ID), meter.counters
-		}
-		bytes += current.SentBytes - last.SentBytes + current.ReceivedBytes - last.ReceivedBytes
 	}
 	return bytes
 }

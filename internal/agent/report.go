@@ -37,11 +37,7 @@ func (a *agent) sample(now time.Time) {
 	meters := make(map[fabric.PathID]meter, len(a.paths))
 	for _, path := range a.paths {
 		current := meter{counters: a.datapath.Counters(path.ID)}
-		own := a.peers.Quality(path.ID).Counters
-		sent, received := own.SentBytes, own.ReceivedBytes
-		if last, known := a.meters[path.ID]; known {
-			sent, received = current.counters.SentBytes-last.counters.SentBytes, current.counters.ReceivedBytes-last.counters.ReceivedBytes
-		}
+		sent, received := a.sinceSample(path.ID, current.counters)
 		current.send, current.receive = fabric.RateOf(sent, now.Sub(a.sampled)), fabric.RateOf(received, now.Sub(a.sampled))
 		meters[path.ID] = current
 		a.portMeters[path.Port.Name].moved += sent + received
@@ -51,6 +47,15 @@ func (a *agent) sample(now time.Time) {
 	a.meters, a.sampled = meters, now
 	a.placeDue, a.reportDue = true, true
 	a.warned.Update(a.log, a.warnings(now))
+}
+
+// sinceSample is the bytes that a path has carried since the last sample, or all of them if it is new.
+func (a *agent) sinceSample(id fabric.PathID, current fabric.Counters) (sent, received uint64) {
+	if last, known := a.meters[id]; known {
+		return current.SentBytes - last.counters.SentBytes, current.ReceivedBytes - last.counters.ReceivedBytes
+	}
+	own := a.peers.Quality(id).Counters
+	return own.SentBytes, own.ReceivedBytes
 }
 
 // report tells the controller what has changed, if anything has.

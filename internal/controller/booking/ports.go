@@ -61,11 +61,16 @@ func harm(x, y Port) (circuits int) {
 	return circuits
 }
 
+// Uncabled is the refusal for a host or a port that no switch is known to have.
+func Uncabled(name string) error {
+	return Refuse(NotFound, "%q is not known to be on any switch; `lightpath circuit cabling` shows what is", name)
+}
+
 func (b Book) portsOf(name string) ([]Port, error) {
 	host, _, _ := strings.Cut(name, "/")
 	ports := slices.DeleteFunc(slices.Clone(b.Ports[host]), func(port Port) bool { return !isOf(port.End, name) })
 	if len(ports) == 0 {
-		return nil, Refuse(NotFound, "%q is not known to be on any switch; `lightpath circuit cabling` shows what is", name)
+		return nil, Uncabled(name)
 	}
 	return ports, nil
 }

@@ -147,7 +147,7 @@ func (f *Fabric) Post(demand record.Demand) (record.Change, error) {
 	_, replaces := f.posted[demand.Name]
 	for _, host := range demand.Hosts {
 		if f.cabling.byHost[host] == nil {
-			return record.Change{}, booking.Refuse(booking.NotFound, "%q is not known to be on any switch; `lightpath circuit cabling` shows what is", host)
+			return record.Change{}, booking.Uncabled(host)
 		}
 	}
 	switch err := fabric.CheckName(demand.Name); {

@@ -79,9 +79,10 @@ func (f *Fabric) reviewQueues(now time.Time) {
 				continue
 			}
 			p := f.pair(c.pair())
-			if p.circuits++; !sw.usable(now) || !f.open(c.ports[0]) || !f.open(c.ports[1]) || (c.booking() == nil && p.seen()+p.posted == 0) {
-				p.circuits--
+			if !sw.usable(now) || !f.open(c.ports[0]) || !f.open(c.ports[1]) || (c.booking() == nil && p.seen()+p.posted == 0) {
 				f.unqueue(c)
+			} else {
+				p.circuits++
 			}
 		}
 	}
