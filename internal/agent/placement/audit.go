@@ -2,6 +2,7 @@ package placement
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"lightpath/internal/fabric"
@@ -29,6 +30,7 @@ type audit struct {
 	// strains counts such samples in this round.
 	strains int
 
+	// moved is the best sample on the ports. A bad path gives no good one, while a host that stalls now and then does.
 	moved, unmoved fabric.Rate
 	harm           string
 }
@@ -86,20 +88,20 @@ func (a *audit) advance(now time.Time, elapsed time.Duration) bool {
 	case rate == 0:
 		a.enter(spreading)
 	default:
-		if rate, complete := a.add(rate); complete {
-			a.endRound(now, rate)
+		if counted := a.add(rate); counted != nil {
+			a.endRound(now, mean(counted), slices.Max(counted))
 		}
 	}
 	return now.Sub(a.used) < longestRest
 }
 
-func (a *audit) endRound(now time.Time, rate fabric.Rate) {
+func (a *audit) endRound(now time.Time, rate, best fabric.Rate) {
 	switch a.phase {
 	case spreading:
 		if float64(rate) >= poorShare*float64(a.speed) {
 			a.verdicts = 0
 		} else if a.strains >= roundSamples-1 {
-			a.moved = rate
+			a.moved = best
 			a.enter(trying)
 		}
 	case trying:
@@ -109,8 +111,8 @@ func (a *audit) endRound(now time.Time, rate fabric.Rate) {
 			a.rest(now)
 		}
 	case confirming:
-		if a.moved = max(a.moved, rate); a.primaryWins() {
-			a.harm = fmt.Sprintf("they got %v with the ports and %v without, so a path loses packets, lags, or is slower than its port says", a.moved, a.unmoved)
+		if a.moved = max(a.moved, best); a.primaryWins() {
+			a.harm = fmt.Sprintf("they got at most %v with the ports and %v without, so a path loses packets, lags, or is slower than its port says", a.moved, a.unmoved)
 		}
 		a.rest(now)
 	case resting:

@@ -38,6 +38,8 @@ type seat struct {
 	// at is the option that the flow has, or -1.
 	at     int
 	greedy bool
+	// settled says that it sends, on the link that it had before.
+	settled bool
 }
 
 func (b *balancer) loadOf(o option) *load {
@@ -71,7 +73,8 @@ func (b *balancer) balance(now time.Time) []*seat {
 	for _, s := range seated {
 		on := s.options[s.at]
 		l := b.loadOf(on)
-		if s.greedy = !s.Closed && s.Rate > 0 && (now.Sub(s.placed) < dwellTime || s.Rate*fabric.Rate(4*l.flows) > on.capacity); s.greedy {
+		s.settled = !s.Closed && s.Rate > 0
+		if s.greedy = s.settled && (now.Sub(s.placed) < dwellTime || s.Rate*fabric.Rate(4*l.flows) > on.capacity); s.greedy {
 			l.greedy++
 		} else if !s.Closed {
 			l.modest += s.Rate
@@ -84,17 +87,28 @@ func (b *balancer) balance(now time.Time) []*seat {
 		}
 	}
 	for _, s := range b.offered {
-		on := s.options[s.at]
-		if !s.greedy || now.Sub(s.placed) < dwellTime {
-			continue
-		}
-		if best, share := b.roomiest(s); share > worthwhileGain*b.loadOf(on).share(on.capacity, 0) {
-			b.loadOf(on).flows--
-			b.loadOf(on).greedy--
-			b.sit(s, best)
+		if s.settled && now.Sub(s.placed) >= dwellTime {
+			b.improve(s)
 		}
 	}
 	return b.offered
+}
+
+// improve moves a flow that would clearly gain. One that seems modest may only be starved by a greedy one, which an empty link shows.
+func (b *balancer) improve(s *seat) {
+	on := s.options[s.at]
+	from := b.loadOf(on)
+	best, share := b.roomiest(s)
+	switch {
+	case s.greedy && share > worthwhileGain*from.share(on.capacity, 0):
+		from.greedy--
+	case !s.greedy && from.greedy > 0 && b.loadOf(s.options[best]).flows == 0 && share > worthwhileGain*float64(on.capacity)/float64(from.flows):
+		from.modest -= s.Rate
+	default:
+		return
+	}
+	from.flows--
+	b.sit(s, best)
 }
 
 // roomiest finds the option, other than its own, on which a flow would get most. The first of equals wins.

@@ -11,6 +11,7 @@ import (
 
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/fabric"
+	"lightpath/internal/wire"
 )
 
 var (
@@ -155,6 +156,36 @@ func TestAModestFlowDoesNotCountAsAWholeOne(t *testing.T) {
 	if r.run(2 * time.Second); slices.Equal(r.steered[first], r.steered[second]) {
 		t.Errorf("the two large flows share %v", r.steered[first])
 	}
+}
+
+func TestAStarvedFlowTakesAnEmptyLinkOnce(t *testing.T) {
+	r := newRig(Offload, fabric.Gbit, fabric.Gbit, fabric.Gbit)
+	r.setPaths(func(path *peer.Path) { path.Peer += wire.Instance(path.ID - 1) })
+	r.start(fabric.TCP, 1)
+	starved := r.start(fabric.TCP, 2)
+	r.deliver = func(links []fabric.Link, _ fabric.Rate) fabric.Rate {
+		return map[bool]fabric.Rate{true: 20 * fabric.Mbit, false: 930 * fabric.Mbit}[&links[0] == &r.steered[starved][0]]
+	}
+	r.run(2 * time.Second)
+	r.setPaths(func(*peer.Path) {})
+	moves := r.moves
+	r.run(10 * time.Second)
+	if r.wantOn(t, starved, 2); r.moves != moves+1 {
+		t.Errorf("%d moves", r.moves-moves)
+	}
+}
+
+func TestAHostThatStallsDoesNotBlameThePath(t *testing.T) {
+	r := newRig(Offload, fabric.Gbit, fabric.Gbit)
+	r.queueing, r.deliver = 20*time.Millisecond, func(links []fabric.Link, rate fabric.Rate) fabric.Rate {
+		if links[0].Path != fabric.OnPrimary && r.now.UnixMilli()%400 == 0 {
+			return fabric.Mbit
+		}
+		return rate
+	}
+	flow := r.start(fabric.TCP, 1)
+	r.run(4 * time.Second)
+	r.wantOn(t, flow, 1)
 }
 
 func TestWhichLinksAFlowGets(t *testing.T) {

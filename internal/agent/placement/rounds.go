@@ -36,13 +36,19 @@ type rounds struct {
 
 func (r *rounds) enter(phase phase) { r.phase, r.samples = phase, r.samples[:0] }
 
-// add returns a round's rate once that is complete, and starts the next.
-func (r *rounds) add(sample fabric.Rate) (rate fabric.Rate, complete bool) {
-	if r.samples = append(r.samples, sample); len(r.samples) < roundSamples {
-		return 0, false
+// add returns the samples that count once a round is complete, and starts the next.
+func (r *rounds) add(sample fabric.Rate) (counted []fabric.Rate) {
+	if r.samples = append(r.samples, sample); len(r.samples) == roundSamples {
+		counted, r.samples = r.samples[1:], nil
 	}
-	rate, r.samples = (r.samples[1]+r.samples[2])/2, r.samples[:0]
-	return rate, true
+	return counted
+}
+
+func mean(samples []fabric.Rate) (mean fabric.Rate) {
+	for _, sample := range samples {
+		mean += sample / fabric.Rate(len(samples))
+	}
+	return mean
 }
 
 func (r *rounds) rest(now time.Time) {

@@ -62,8 +62,8 @@ func (w *watch) advance(now time.Time, elapsed time.Duration) bool {
 		w.verdicts = 0
 		w.enter(spreading)
 	default:
-		if rate, complete := w.add(rate); complete {
-			w.endRound(now, rate)
+		if counted := w.add(rate); counted != nil {
+			w.endRound(now, mean(counted))
 		}
 	}
 	return now.Sub(w.used) < longestRest
