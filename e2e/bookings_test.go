@@ -99,9 +99,7 @@ func TestATopologyIsAppliedWholeOrNotAtAll(t *testing.T) {
 	b.fault("restart", lab.Controller)
 	b.circuit(lab.Controller, "apply "+b.write("line.yaml", "circuits: [[c, b], [b, a]]")).wantSuccess(t, "Pinned already: 2")
 	b.awaitCircuits(ring[:2]...)
-	if made := b.connectionsMade(); made != 3 {
-		t.Errorf("%d circuits were made, want 3", made)
-	}
+	b.wantMade(3)
 }
 
 // Packets between addresses on the ports themselves stand in for RDMA: agents see neither.

@@ -38,9 +38,7 @@ func TestCablingIsFoundRememberedAndFollowed(t *testing.T) {
 	finish := b.send("d", "e")
 	b.awaitMoved("d")
 	finish()
-	if b.connectionsMade() != made+1 {
-		t.Errorf("%d circuits were made after the restart, want 1", b.connectionsMade()-made)
-	}
+	b.wantMade(made + 1)
 	b.send("a", "b")
 	b.fault("connect-wrong")
 	b.awaitCabling("a", "c", "b", "d", "e")

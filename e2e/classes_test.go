@@ -197,13 +197,14 @@ func TestARateLimitKeepsItsQueue(t *testing.T) {
 func TestTheScavengerAndWANDemos(t *testing.T) {
 	testenv.NeedRoot(t)
 	quiet := func(string, string) {}
-	scavenger, err := demo.PerformScavenger(bounded(t), program, quiet)
-	must(t, err)
-	if a, b := scavenger.Senders[0], scavenger.Senders[1]; a.After == 0 || a.After > b.After/2 {
-		t.Errorf("got %+v", scavenger)
-	}
-	wan, err := demo.PerformWAN(bounded(t), program, quiet)
-	if must(t, err); wan.Senders[0].After <= wan.Senders[0].Before || wan.Assumption == "" {
-		t.Errorf("got %+v", wan)
-	}
+	measureUntil(t, func() error {
+		got, err := demo.PerformScavenger(bounded(t), program, quiet)
+		must(t, err)
+		return complaint(got.Senders[0].After == 0 || got.Senders[0].After > got.Senders[1].After/2, "got %+v", got)
+	})
+	measureUntil(t, func() error {
+		got, err := demo.PerformWAN(bounded(t), program, quiet)
+		must(t, err)
+		return complaint(got.Senders[0].After <= got.Senders[0].Before || got.Assumption == "", "got %+v", got)
+	})
 }

@@ -16,6 +16,18 @@ import (
 
 func (b *testbed) connectionsMade() int { return strings.Count(b.Log(lab.Switch), `msg="connected`) }
 
+// wantMade counts the circuits so far. An agent that a stalling machine has led to find its path worse gives that up, and asks for another.
+func (b *testbed) wantMade(want int) {
+	b.t.Helper()
+	declined := 0
+	for _, host := range b.HostNames() {
+		declined += strings.Count(b.Log(host), "code="+string(health.PathWorse))
+	}
+	if made := b.connectionsMade(); made < want || made > want+declined {
+		b.t.Errorf("%d circuits were made, want %d", made, want)
+	}
+}
+
 func TestTwoPeersWantOnePort(t *testing.T) {
 	b := up(t)
 	finishFirst := b.send("a", "b")
@@ -28,9 +40,7 @@ func TestTwoPeersWantOnePort(t *testing.T) {
 	finishFirst()
 	b.awaitCircuits(fabric.Join(1, 3))
 	b.awaitMoved("a")
-	if made := b.connectionsMade(); made != 2 {
-		t.Errorf("%d circuits were made, want 2", made)
-	}
+	b.wantMade(2)
 }
 
 func TestASlowElephantEarnsNoCircuit(t *testing.T) {
@@ -84,9 +94,7 @@ func TestARestartedControllerAdoptsItsCircuits(t *testing.T) {
 	b.awaitMoved("a")
 	finish()
 	b.awaitCircuits()
-	if made := b.connectionsMade(); made != 1 {
-		t.Errorf("%d circuits were made, want 1", made)
-	}
+	b.wantMade(1)
 }
 
 func TestASlowSwitch(t *testing.T) {

@@ -115,9 +115,7 @@ func TestALostCircuitIsMadeAgain(t *testing.T) {
 			b.fault(strings.Fields(fault)...)
 			b.await(func() error { return complaint(b.connectionsMade() < 2, "no second circuit") })
 			b.awaitMoved("a")
-			if made := b.connectionsMade(); made != 2 {
-				t.Errorf("%d circuits were made, want 2", made)
-			}
+			b.wantMade(2)
 		})
 	}
 }
@@ -146,9 +144,7 @@ func TestStandingCircuitsNeedNeitherControllerNorConsole(t *testing.T) {
 			b.awaitMoved("a")
 			finish()
 			b.awaitCircuits()
-			if made := b.connectionsMade(); made != 1 {
-				t.Errorf("%d circuits were made, want 1", made)
-			}
+			b.wantMade(1)
 		})
 	}
 }

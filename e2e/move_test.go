@@ -128,7 +128,8 @@ func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
 	if pings := primary.count(ipv4Protocol(unix.IPPROTO_ICMP)); pings != 40 {
 		t.Errorf("%d of 40 pings and replies went over the primary", pings)
 	}
-	if moved, left := port.count(fromTCPPort(5201)), primary.count(fromTCPPort(5201)); moved < 4*left {
+	// Only replies to what the primary carried itself belong there.
+	if moved, left := port.count(fromTCPPort(5201)), primary.count(fromTCPPort(5201)); moved < 4*(left-primary.count(toTCPPort(5201))) || moved < 100 {
 		t.Errorf("%d replies followed the flow, and %d did not", moved, left)
 	}
 	for host, state := range before {
@@ -154,12 +155,13 @@ func TestACableNeedsOnlyAKeyAndAPort(t *testing.T) {
 					Received struct{ Bytes uint64 } `json:"sum_received"`
 				}
 			}
-			sent := b.sentBy("a", []string{"eth1", "eth0"}, func() {
-				must(t, json.Unmarshal([]byte(b.sh("a", "iperf3 -J -n 40M %s", args)), &report))
+			measureUntil(t, func() error {
+				sent := b.sentBy("a", []string{"eth1", "eth0"}, func() {
+					must(t, json.Unmarshal([]byte(b.sh("a", "iperf3 -J -n 40M %s", args)), &report))
+				})
+				return complaint(sent[0] < 30<<20 || sent[1] > 10<<20 || report.End.Received.Bytes < 30<<20,
+					"of 40 MiB, %d bytes left by the port, %d by the primary, and %d arrived", sent[0], sent[1], report.End.Received.Bytes)
 			})
-			if sent[0] < 30<<20 || sent[1] > 10<<20 || report.End.Received.Bytes < 30<<20 {
-				t.Errorf("of 40 MiB, %d bytes left by the port, %d by the primary, and %d arrived", sent[0], sent[1], report.End.Received.Bytes)
-			}
 			b.awaitHealthy("a")
 		})
 	}

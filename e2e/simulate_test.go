@@ -25,7 +25,8 @@ func TestRecordedFlowsCanBeSimulated(t *testing.T) {
 				}
 			}
 			b.await(size(1))
-			transfer, finish := b.transfer(lab.Route{From: "a", To: "b"})
+			// A trace counts what is sent again, of which BBR can have much after a stall.
+			transfer, finish := b.transfer(lab.Route{From: "a", To: "b", Congestion: "cubic"})
 			b.await(func() error { return complaint(transfer.Received() < 30<<20, "the transfer is slow") })
 			finish()
 			b.awaitPrinted(node, "flows", map[string]string{"a": "No elephants", lab.Controller: "No host reports"}[node])

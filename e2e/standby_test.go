@@ -42,7 +42,7 @@ func (b *testbed) onLeader(args string) (leader string, result outcome) {
 func TestTheStandbyTakesOver(t *testing.T) {
 	for _, fault := range []string{"kill", "isolate", "freeze"} {
 		t.Run(fault, func(t *testing.T) {
-			b := up(t, standby(t), findCabling)
+			b := up(t, standby(t), findCabling, rates(testRate/2, testRate/2), controllerConfig("min_rate: 20mbit"))
 			b.awaitCabling("a", "b", "c", "d")
 			b.send("a", "b")
 			b.awaitMoved("a")
@@ -58,9 +58,8 @@ func TestTheStandbyTakesOver(t *testing.T) {
 			b.awaitPrinted(other, "circuit list", "kept")
 			must(t, b.Mend())
 			b.awaitPrinted(leader, "status", "the leader is on the host "+other)
-			if b.awaitCircuits(fabric.Join(1, 2), fabric.Join(3, 4)); b.connectionsMade() != made+1 {
-				t.Errorf("%d circuits were made, want 1", b.connectionsMade()-made)
-			}
+			b.awaitCircuits(fabric.Join(1, 2), fabric.Join(3, 4))
+			b.wantMade(made + 1)
 		})
 	}
 }
@@ -105,7 +104,7 @@ func TestEtcdTakesTheLargestChangeWholeAndNoneFromAFormerLeader(t *testing.T) {
 	url := free()
 	defer startOutside(t, "etcd", "--data-dir", t.TempDir(), "--listen-client-urls", url, "--advertise-client-urls", url, "--listen-peer-urls", free())()
 	etcd := store.Etcd{Endpoints: []string{url}, Prefix: "/test", Lease: 30 * time.Second}
-	first, err := etcd.Campaign(bounded(t), "first", func(string) {})
+	first, err := etcd.AwaitLead(bounded(t), "first", func(string) {})
 	must(t, err)
 	defer first.Resign()
 	var change record.Change
@@ -115,7 +114,7 @@ func TestEtcdTakesTheLargestChangeWholeAndNoneFromAFormerLeader(t *testing.T) {
 	}
 	must(t, first.Write(bounded(t), change))
 
-	second, err := etcd.Campaign(bounded(t), "second", func(string) { first.Resign() })
+	second, err := etcd.AwaitLead(bounded(t), "second", func(string) { first.Resign() })
 	must(t, err)
 	defer second.Resign()
 	if records, err := second.Load(bounded(t)); err != nil || len(records) != booking.Max || second.Term <= first.Term {

@@ -75,8 +75,9 @@ func TestAStrangersPacketIsNotHandedOver(t *testing.T) {
 	b.awaitPaths("a", 1)
 	primary, port := b.capture("a", "eth0", 64), b.capture("a", "eth1", 64)
 	b.sh("c", `ip link set eth1 up; ip address add %v/32 dev eth1; ip route add %v dev eth1
-		ip neighbour add %[2]v lladdr %v dev eth1; ping -I %[1]v -c 3 -i 0.1 -W 0.2 %[2]v || true`, b.Addr("b"), b.Addr("a"), b.status("a").Ports[0].MAC)
+		ip neighbour add %[2]v lladdr %v dev eth1`, b.Addr("b"), b.Addr("a"), b.status("a").Ports[0].MAC)
 	b.await(func() error {
+		b.sh("c", "ping -I %v -c 3 -i 0.1 -W 0.2 %v || true", b.Addr("b"), b.Addr("a"))
 		return complaint(port.count(ipv4Protocol(unix.IPPROTO_ICMP)) < 3, "the pings have not come")
 	})
 	if handed := primary.count(ipv4Protocol(unix.IPPROTO_ICMP)); handed > 0 {
@@ -103,7 +104,7 @@ func TestTheKeyChangesWithoutAnOutage(t *testing.T) {
 			b.awaitMoved("a")
 		}
 	}
-	if logs := b.Log("a") + b.Log("b"); strings.Contains(logs, string(health.WrongKey)) || b.connectionsMade() != 1 {
+	if b.wantMade(1); strings.Contains(b.Log("a")+b.Log("b"), string(health.WrongKey)) {
 		t.Error("there was an outage")
 	}
 	b.try("c", append(b.DaemonArgs("c"), "--key-file", b.write("c.key", string(oldKey)))...).wantRefusal(t, 1, "another key")

@@ -82,8 +82,12 @@ func upAlone(t *testing.T, options ...option) *testbed {
 			if strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic: ") {
 				t.Errorf("the daemon of %s crashed", node)
 			}
+			if t.Failed() && l.Daemon(node) != nil && node != lab.Switch {
+				flows, _ := l.Run(bounded(t), node, "lightpath", "flows")
+				log += flows
+			}
 			if t.Failed() && log != "" {
-				t.Logf("--- %s\n%s", node, log[max(0, len(log)-5000):])
+				t.Logf("--- %s\n%s", node, log[max(0, len(log)-3000):])
 			}
 		}
 		must(t, l.Close())

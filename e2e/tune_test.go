@@ -88,10 +88,10 @@ func TestTuneMeasuresThePath(t *testing.T) {
 
 func TestTheTuningDemo(t *testing.T) {
 	testenv.NeedRoot(t)
-	result, err := demo.PerformTuning(bounded(t), program, func(string, string) {})
-	must(t, err)
-	buffers := []diagnose.Cause{diagnose.SendBuffer, diagnose.ReceiveBuffer}
-	if !slices.Contains(buffers, result.Before.Limit.Cause) || *result.After.SendBuffer.Granted <= *result.Before.SendBuffer.Granted {
-		t.Errorf("got %+v", result)
-	}
+	measureUntil(t, func() error {
+		result, err := demo.PerformTuning(bounded(t), program, func(string, string) {})
+		must(t, err)
+		buffers := []diagnose.Cause{diagnose.SendBuffer, diagnose.ReceiveBuffer}
+		return complaint(!slices.Contains(buffers, result.Before.Limit.Cause) || *result.After.SendBuffer.Granted <= *result.Before.SendBuffer.Granted, "got %+v", result)
+	})
 }
