@@ -30,7 +30,7 @@ linters:
           files: ["**/internal/softswitch/**", "!$test"]
           deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/controller}]
         shared:
-          files: ["**/internal/{measure,metrics,simulate,tune,schedule,wire,config,daemon,kernel,health,fabric}/**"]
+          files: ["**/internal/{campaign,database,measure,metrics,simulate,tune,schedule,wire,config,daemon,kernel,health,fabric}/**"]
           deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/controller}, {pkg: lightpath/internal/softswitch}]
         pure:
           files: ["**/internal/{agent/peer,agent/placement,controller/reconcile,controller/booking,controller/survey,schedule}/**", "!$test"]

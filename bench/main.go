@@ -43,6 +43,8 @@ var suites = []suite{
 	{"measure", "our client and server beside iperf3, and their readings on known links", measure},
 	{"verdicts", "true causes against verdicts, in seeded cases", verdicts},
 	{"tuning", "Karlsruhe's path before and after tuning, and `why` on a crowded host", tuning},
+	{"campaign", "a campaign to 25 sites, one of which is slowed", campaign},
+	{"charting", "the report on one and ten years of results", charting},
 }
 
 func main() {

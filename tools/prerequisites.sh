@@ -36,6 +36,11 @@ chromium chromium
 fonts-liberation /usr/share/doc/fonts-liberation
 prometheus promtool
 tmux tmux
+snmpd snmpd
+systemd systemd-analyze
+rpm rpm
+man-db man
+libcap2-bin capsh
 LIST
 [ -n "$missing" ] || exit 0
 

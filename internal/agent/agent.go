@@ -16,7 +16,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/net/netutil"
 	"golang.org/x/sys/unix"
 
 	"lightpath/internal/agent/datapath"
@@ -27,6 +26,7 @@ import (
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
+	"lightpath/internal/metrics"
 	"lightpath/internal/wire"
 )
 
@@ -136,6 +136,7 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	// The agent mostly waits. Waking a second thread for each frame would cost more than the frame.
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	log.Info("agent started", "name", settings.Name, "primaries", a.primaryNames(), "ports", settings.Ports)
+	daemon.Ready()
 	return a.serve(ctx, listener, conn, reload)
 }
 
@@ -184,7 +185,7 @@ func (a *agent) serve(ctx context.Context, listener *daemon.Listener, conn *wire
 		}
 	})
 	if a.scrapes != nil {
-		feeders.Go(func() { _ = daemon.Serve(feeding, netutil.LimitListener(a.scrapes, 8), a.metricsAlone()) })
+		feeders.Go(func() { metrics.Serve(feeding, a.scrapes, a.fillMetrics) })
 	}
 	feeders.Go(func() { config.OnSignal(feeding, reload, func() { a.reload(feeding) }) })
 	for i, address := range a.config.Controllers {

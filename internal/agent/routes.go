@@ -26,13 +26,6 @@ func (a *agent) routes() http.Handler {
 	return mux
 }
 
-// metricsAlone is what may be asked over the network.
-func (a *agent) metricsAlone() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle(metrics.Route, metrics.Handler(a.fillMetrics))
-	return mux
-}
-
 func (a *agent) askStatus(ctx context.Context) (Status, error) {
 	type answer struct {
 		Status

@@ -46,7 +46,7 @@ func Main(args []string) int {
 	}
 	root.AddCommand(agentCommand(), controllerCommand(), softswitchCommand(), keygenCommand(),
 		statusCommand(), flowsCommand(), topCommand(), doctorCommand(), pauseCommand(), resumeCommand(),
-		circuitCommand(), simulateCommand(), measureCommand(), whyCommand(), tuneCommand(), labCommand(), demoCommand())
+		circuitCommand(), simulateCommand(), measureCommand(), whyCommand(), tuneCommand(), campaignCommand(), labCommand(), demoCommand())
 	root.SetArgs(args)
 
 	command, err := root.ExecuteContextC(ctx)
@@ -61,6 +61,20 @@ func Main(args []string) int {
 		fmt.Fprintln(os.Stderr, "lightpath:", message)
 	}
 	return status
+}
+
+// group is a command that only has others under it.
+func group(name, short, example string, members ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Example: example, Args: cobra.NoArgs}
+	cmd.RunE = func(*cobra.Command, []string) error {
+		var names []string
+		for _, member := range members {
+			names = append(names, member.Name())
+		}
+		return fmt.Errorf("say what to do: %s or %s", strings.Join(names[:len(names)-1], ", "), names[len(names)-1])
+	}
+	cmd.AddCommand(members...)
+	return cmd
 }
 
 // action adapts a command's work, and tells its failures from wrong usage.

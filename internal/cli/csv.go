@@ -7,18 +7,21 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // writeCSV writes a slice of structs. Its columns are the JSON keys, nested ones joined by dots, so that they are the same for all values.
 func writeCSV(out io.Writer, rows any) error {
 	list := reflect.ValueOf(rows)
 	headings, _ := flatten(list.Type().Elem(), reflect.Value{}, "")
-	records := [][]string{headings}
+	writer := csv.NewWriter(out)
+	_ = writer.Write(headings) // Error tells of any failure.
 	for _, row := range list.Seq2() {
 		_, cells := flatten(row.Type(), row, "")
-		records = append(records, cells)
+		_ = writer.Write(cells)
 	}
-	return csv.NewWriter(out).WriteAll(records)
+	writer.Flush()
+	return writer.Error()
 }
 
 // flatten takes an invalid value for one that is missing.
@@ -28,7 +31,7 @@ func flatten(t reflect.Type, value reflect.Value, key string) (keys, cells []str
 		return flatten(t.Elem(), reflect.Indirect(value), key)
 	case t.Kind() == reflect.Slice && t.Elem().Kind() != reflect.String:
 		return nil, nil
-	case t.Kind() != reflect.Struct:
+	case t.Kind() != reflect.Struct || t == reflect.TypeFor[time.Time]():
 		return []string{key}, []string{csvCell(value)}
 	}
 	for field := range t.Fields() {
@@ -56,6 +59,8 @@ func csvCell(value reflect.Value) string {
 	text := fmt.Sprint(value)
 	if list, isList := value.Interface().([]string); isList {
 		text = strings.Join(list, " | ")
+	} else if moment, isTime := value.Interface().(time.Time); isTime {
+		text = yesOr(moment.IsZero(), "", moment.Format(time.RFC3339Nano))
 	}
 	// A spreadsheet would run it as a formula.
 	if strings.IndexAny(text, "=+-@\t\r") == 0 {

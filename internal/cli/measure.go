@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"lightpath/internal/fabric"
@@ -16,17 +17,9 @@ import (
 )
 
 func measureCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "measure",
-		Short:   "Measure a path's throughput, latency and hops, against any iperf3 server",
-		Example: "  lightpath measure serve\n  lightpath measure throughput dtn1\n  lightpath measure latency dtn1 --load",
-		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return errors.New("say what to do: serve, throughput, request, sweep, latency or path")
-		},
-	}
-	cmd.AddCommand(serveCommand(), throughputCommand(), requestCommand(), sweepCommand(), latencyCommand(), pathCommand())
-	return cmd
+	return group("measure", "Measure a path's throughput, latency and hops, against any iperf3 server",
+		"  lightpath measure serve\n  lightpath measure throughput dtn1\n  lightpath measure latency dtn1 --load",
+		serveCommand(), throughputCommand(), requestCommand(), sweepCommand(), latencyCommand(), pathCommand())
 }
 
 // output is the forms that a measurement can take.
@@ -74,10 +67,21 @@ func (v view[T]) show(cmd *cobra.Command, o output, result T, failure error) (er
 		return cmp.Or(failure, errors.New("there is nothing to plot; measure for longer"))
 	}
 	picture, err := plot.Render(o.format, figures...)
-	if err = cmp.Or(err, os.WriteFile(o.plot, picture, 0o644)); err != nil {
-		return fmt.Errorf("--plot: %w; choose a file that you can write", err)
+	if err == nil {
+		err = replaceFile(o.plot, picture)
+	}
+	if err != nil {
+		return fmt.Errorf("--plot: %w", err)
 	}
 	return failure
+}
+
+// replaceFile leaves the old file whole if the new one cannot be written.
+func replaceFile(path string, data []byte) error {
+	if err := renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(filepath.Dir(path))); err != nil {
+		return fmt.Errorf("cannot write %s: %w; choose a directory that this user can write to, on a disk with room", path, cmp.Or(errors.Unwrap(err), err))
+	}
+	return nil
 }
 
 // scaled is NaN for what was not measured.

@@ -67,6 +67,9 @@ func cell(value any) string {
 	case []string:
 		return cell(strings.Join(value, " "))
 	case time.Time:
+		if value.IsZero() {
+			return "-"
+		}
 		return value.Local().Format("2006-01-02 15:04:05 MST")
 	case []netip.Prefix:
 		var texts []string

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"lightpath/internal/config"
+	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/iperf3"
 )
@@ -26,6 +27,7 @@ func serveCommand() *cobra.Command {
 				return err
 			}
 			log.Info("serving", "address", server.Address())
+			daemon.Ready()
 			server.Serve(cmd.Context())
 			return nil
 		}),

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"lightpath/internal/campaign/plan"
 	"lightpath/internal/config"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/daemon"
@@ -28,11 +29,14 @@ type Config struct {
 	MaxWait     time.Duration  `yaml:"max_wait"`
 	MaxBackoff  time.Duration  `yaml:"max_backoff"`
 	Switches    []SwitchConfig `yaml:"switches"`
+	Campaign    string         `yaml:"campaign"`
 
 	// Trace, unless nil, is given the conversations with the switches.
 	Trace io.Writer
 
 	file *config.File
+	// campaign is nil without one.
+	campaign *plan.Plan
 }
 
 // LoadConfig reads and checks a config file, and the password files that it names.
@@ -58,11 +62,16 @@ func LoadConfig(path string) (c Config, err error) {
 		return Config{}, blame("max_wait", "max_wait is so short that circuits would do little but change hands; give 4s or more")
 	case c.MaxBackoff < time.Second:
 		return Config{}, blame("max_backoff", "max_backoff is too short; give 1s or more")
-	case len(c.Switches) == 0:
+	case len(c.Switches) == 0 && c.Campaign == "":
 		return Config{}, blame("switches", "`switches` is missing; list one, or run the agents without a controller")
 	}
 	if err := cmp.Or(c.API.complete(section{c.file, "api."}), c.Etcd.complete(section{c.file, "etcd."})); err != nil {
 		return Config{}, err
+	}
+	if c.Campaign != "" {
+		if c.campaign, err = plan.Load(c.file.Resolve(c.Campaign)); err != nil {
+			return Config{}, blame("campaign", "campaign: %w", err)
+		}
 	}
 	cabled := map[fabric.HostPort]bool{}
 	for i := range c.Switches {

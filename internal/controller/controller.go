@@ -19,6 +19,7 @@ import (
 	"lightpath/internal/controller/store"
 	"lightpath/internal/controller/web"
 	"lightpath/internal/daemon"
+	"lightpath/internal/health"
 	"lightpath/internal/wire"
 )
 
@@ -34,6 +35,8 @@ type controller struct {
 	// url is that of the API.
 	url  string
 	role atomic.Pointer[role]
+	// campaignTrouble is nil while the campaign runs.
+	campaignTrouble atomic.Pointer[health.Warning]
 }
 
 // Run serves until the context ends. It leaves its circuits standing, for the next run to adopt.
@@ -117,12 +120,16 @@ func (c *controller) serve(ctx context.Context, agents, operators, commands net.
 		return err
 	}
 	c.log.Info("controller started", "agents", agents.Addr().String(), "api", c.url)
-	routes := api.Routes(c, c.journal)
+	routes := api.Routes(c, c.journal, c.config.campaign)
 	group.Go(func() error { return daemon.Serve(ctx, commands, routes) })
 	group.Go(func() error { return daemon.Serve(ctx, operators, web.Beside(tokens.Require(routes))) })
 	group.Go(func() error { daemon.Accept(ctx, agents, maxAgents, c.serveAgent); return nil })
 	group.Go(func() error { config.OnSignal(ctx, reload, c.reload); return nil })
+	if c.config.campaign != nil {
+		group.Go(func() error { c.runCampaign(ctx); return nil })
+	}
 	group.Go(work)
+	daemon.Ready()
 	defer c.log.Info("controller stopped")
 	return group.Wait()
 }

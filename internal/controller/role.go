@@ -54,7 +54,7 @@ func (c *controller) takeTurns(ctx context.Context, endRole context.CancelFunc) 
 	var warnings health.Log
 	for ctx.Err() == nil {
 		standing := c.role.Load().ctx
-		lead, records, err := c.campaign(ctx, c.introduce(), func(other string) {
+		lead, records, err := c.awaitLead(ctx, c.introduce(), func(other string) {
 			c.role.Store(&role{ctx: standing, other: other})
 			c.journal.Add(reconcile.Event{Kind: "leader", What: "is " + other, Reason: "it holds the lease"})
 			warnings.Update(c.log, nil)
@@ -93,9 +93,9 @@ func (c *controller) introduce() string {
 	return "at https://" + net.JoinHostPort(host, port)
 }
 
-// campaign waits for the lead. The first controller to get it brings along what it had recorded alone.
-func (c *controller) campaign(ctx context.Context, name string, follow func(string)) (*store.Lead, []record.Record, error) {
-	lead, err := c.config.Etcd.shared.Campaign(ctx, name, follow)
+// awaitLead waits until this controller leads. The first to do so brings along what it had recorded alone.
+func (c *controller) awaitLead(ctx context.Context, name string, follow func(string)) (*store.Lead, []record.Record, error) {
+	lead, err := c.config.Etcd.shared.AwaitLead(ctx, name, follow)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -167,12 +167,15 @@ func (c *controller) Status(ctx context.Context) (api.Status, error) {
 		Hosts: []reconcile.HostStatus{}, Switches: []reconcile.SwitchStatus{}, Circuits: []reconcile.CircuitStatus{},
 		Bookings: []reconcile.BookingStatus{}, Warnings: r.warnings(),
 	}
-	if r.leader == nil {
-		return status, nil
+	var err error
+	if r.leader != nil {
+		err = c.asLeader(ctx, func(ctx context.Context, l *leader) (err error) {
+			status, err = daemon.Ask(ctx, l.calls, l.describe(status))
+			return err
+		})
 	}
-	err := c.asLeader(ctx, func(ctx context.Context, l *leader) (err error) {
-		status, err = daemon.Ask(ctx, l.calls, l.describe(status))
-		return err
-	})
+	if trouble := c.campaignTrouble.Load(); trouble != nil {
+		status.Warnings = append(status.Warnings, *trouble)
+	}
 	return status, err
 }

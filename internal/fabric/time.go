@@ -29,6 +29,18 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%q is not a time; write it like 22:00, \"2027-01-31 22:00\", 2027-01-31T22:00:00Z or +10m", text)
 }
 
+// ParsePast reads a moment that has been: as 7d for so long ago, as a date for the start of that day, or as ParseTime does.
+func ParsePast(text string, now time.Time) (time.Time, error) {
+	if ago, err := ParseDuration(strings.TrimPrefix(text, "-")); err == nil {
+		return now.Add(-ago), nil
+	} else if day, err := time.ParseInLocation(time.DateOnly, text, now.Location()); err == nil {
+		return day, nil
+	} else if moment, err := ParseTime(text, now); err == nil && strings.Contains(text, "-") {
+		return moment, nil
+	}
+	return time.Time{}, fmt.Errorf("%q is not a clear time; write it like 7d, 2026-01-31, \"2026-01-31 22:00\" or 2026-01-31T22:00:00Z", text)
+}
+
 // inZone refuses what a change of the clocks skips or repeats.
 func inZone(text string, wall time.Time, zone *time.Location) (time.Time, error) {
 	moment := time.Date(wall.Year(), wall.Month(), wall.Day(), wall.Hour(), wall.Minute(), wall.Second(), 0, zone)

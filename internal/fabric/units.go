@@ -2,6 +2,7 @@
 package fabric
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -152,22 +153,25 @@ func (s Share) String() string { return threeDigits(float64(s)*100) + "%" }
 // Type names the value in help texts.
 func (*Share) Type() string { return "percent" }
 
-// ParseDuration reads forms such as 25ms, "2 s", 1m30s and 7d.
+var longUnits = regexp.MustCompile(`^(\d{1,5})([dwy])(.*)$`)
+
+// ParseDuration reads forms such as 25ms, "2 s", 1m30s, 7d, 2w and 1y.
 func ParseDuration(text string) (time.Duration, error) {
 	const day, longest = 24 * time.Hour, 100 * 366
-	days, rest, hasDays := strings.Cut(strings.ToLower(strings.ReplaceAll(text, " ", "")), "d")
-	if !hasDays {
-		days, rest = "0", days
-	} else if rest == "" {
-		rest = "0"
+	days, rest := 0, strings.ToLower(strings.ReplaceAll(text, " ", ""))
+	if match := longUnits.FindStringSubmatch(rest); match != nil {
+		days, _ = strconv.Atoi(match[1])
+		days, rest = days*map[string]int{"d": 1, "w": 7, "y": 365}[match[2]], cmp.Or(match[3], "0")
 	}
-	count, badDays := strconv.ParseUint(days, 10, 16)
 	duration, err := time.ParseDuration(rest)
-	if err != nil || badDays != nil || duration < 0 || count > longest || duration > longest*day {
-		return 0, fmt.Errorf("%q is not a length of time; write it with a unit, like 25ms or 2s", text)
+	if err != nil || duration < 0 || days > longest || duration > longest*day {
+		return 0, fmt.Errorf("%q is not a length of time; write it with a unit, like 25ms, 2s, 10m or 1h", text)
 	}
-	return time.Duration(count)*day + duration, nil
+	return time.Duration(days)*day + duration, nil
 }
+
+// Seconds is the length of time that JSON gives as a number.
+func Seconds(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
 
 // FormatSeconds prints a length of time to three digits.
 func FormatSeconds(seconds float64) string {

@@ -67,6 +67,7 @@ const (
 	PortNotFound          Code = "port_not_found"
 	BookingUnmet          Code = "booking_unmet"
 	NoLeader              Code = "no_leader"
+	CampaignStopped       Code = "campaign_stopped"
 )
 
 type texts struct{ cause, remedy string }
@@ -231,6 +232,9 @@ var catalog = map[Code]texts{
 	BookingUnmet: {
 		"{peer} has no working circuit: {detail}",
 		"`lightpath circuit list` follows it; run `lightpath doctor` on both hosts"},
+	CampaignStopped: {
+		"the campaign does not run: {detail}",
+		"it is tried again every 10 s"},
 	NoLeader: {
 		"no new circuits, since no controller can lead: {detail}",
 		"check etcd with `etcdctl endpoint health`, and `etcd` in the config"},

@@ -55,7 +55,9 @@ func (l *Lab) buildNetwork() error {
 	}
 	for _, node := range l.addressedNodes() {
 		c := &cable{near: fabric.HostPort{Host: node, Port: Primary}, farNode: Network, bridge: bridgeName}
-		if l.isHost(node) {
+		if own, has := l.Primaries[node]; has {
+			c.Link = own
+		} else if l.isHost(node) {
 			c.Link = l.Primary
 		}
 		if err := l.plug(c); err != nil {
@@ -107,8 +109,8 @@ func (l *Lab) plug(c *cable) error {
 			return err
 		}
 		if c.bridge != "" {
-			// Two senders must not reach a host faster than its link. The margin is for probes, which skip the host's queue.
-			if err := cmp.Or(joinBridge(far, c.bridge), shape(far.Name, c.Rate+c.Rate/100)); err != nil {
+			// Two senders must not reach a host faster than its link.
+			if err := cmp.Or(joinBridge(far, c.bridge), shape(far.Name, withMargin(c.Rate))); err != nil {
 				return err
 			}
 		}
@@ -127,6 +129,15 @@ func (l *Lab) plug(c *cable) error {
 	}
 	return l.spoil(c, impair.Damage{})
 }
+
+// SetRate changes the rate of a host's primary link, both ways.
+func (l *Lab) SetRate(host string, rate fabric.Rate) error {
+	c := l.cables[fabric.HostPort{Host: host, Port: Primary}]
+	return cmp.Or(l.Do(host, func() error { return shape(Primary, rate) }), l.Do(Network, func() error { return shape(c.farName(), withMargin(rate)) }))
+}
+
+// withMargin leaves room for probes, which skip the host's queue.
+func withMargin(rate fabric.Rate) fabric.Rate { return rate + rate/100 }
 
 // segmentIfLossy makes the host send single packets, so that a loss takes one of them and not 64 KiB.
 func (c *cable) segmentIfLossy() error {

@@ -75,6 +75,8 @@ type Options struct {
 	Wiring  Wiring
 	Primary Link
 	Ports   []Link
+	// Primaries gives some hosts another link than Primary.
+	Primaries map[string]Link
 	// SwitchDelay and LinkUp are those of the software switch.
 	SwitchDelay, LinkUp time.Duration
 	// LinkUpTimeout is how much longer than that the controller waits for a path.

@@ -71,6 +71,7 @@ func (a *appliance) run(ctx context.Context, stored state) (err error) {
 	a.bound = addrOf(listener.Addr())
 
 	a.log.Info("software switch started", "console", listener.Addr().String(), "ports", len(a.config.Ports))
+	daemon.Ready()
 	var serving sync.WaitGroup
 	if serial != nil {
 		serving.Go(func() { a.serveSerial(ctx, serial) })

@@ -10,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
+	"lightpath/internal/campaign/plan"
 	"lightpath/internal/controller/booking"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/controller/record"
@@ -32,7 +33,7 @@ type Controller interface {
 	Status(ctx context.Context) (Status, error)
 	Read(ctx context.Context, look func(*reconcile.Fabric, time.Time)) error
 	// Edit works a change out, stores it, and has the fabric take it.
-	Edit(ctx context.Context, author string, plan Plan) (record.Change, error)
+	Edit(ctx context.Context, author string, change Plan) (record.Change, error)
 }
 
 // Plan works a change out, and makes none.
@@ -69,10 +70,12 @@ type routes struct {
 	Controller
 	journal *Journal
 	api     huma.API
+	// campaign is nil without one.
+	campaign *plan.Plan
 }
 
 // Routes serves the API without asking who calls.
-func Routes(controller Controller, journal *Journal) *http.ServeMux {
+func Routes(controller Controller, journal *Journal, campaign *plan.Plan) *http.ServeMux {
 	mux, settings := http.NewServeMux(), huma.DefaultConfig("Lightpath", "1")
 	// The library's own page loads from outside, and its hook adds keys to each reply.
 	settings.DocsPath, settings.SchemasPath, settings.CreateHooks = "", "", nil
@@ -80,7 +83,7 @@ func Routes(controller Controller, journal *Journal) *http.ServeMux {
 	settings.Info.Description = "Send the token from the controller's state_dir as a bearer token. The one in read-token may only GET."
 	settings.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
 	settings.Security = []map[string][]string{{"token": {}}}
-	r := routes{controller, journal, humago.New(mux, settings)}
+	r := routes{controller, journal, humago.New(mux, settings), campaign}
 
 	register(r, http.MethodGet, daemon.StatusRoute, "get-status", "Hosts, switches, circuits, bookings and warnings",
 		func(ctx context.Context, _ *struct{}) (Status, error) { return controller.Status(ctx) })
@@ -90,6 +93,7 @@ func Routes(controller Controller, journal *Journal) *http.ServeMux {
 	r.addBookings()
 	r.addDemand()
 	r.addEvents()
+	r.addSites()
 	register(r, http.MethodGet, OverviewRoute, "get-overview", "All that the web page shows, in one reply", r.overview)
 	mux.Handle(metrics.Route, metrics.Handler(r.fillMetrics))
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
@@ -119,7 +123,9 @@ func view[Out any](r routes, path, id, summary string, look func(*reconcile.Fabr
 // problem gives a refusal's particulars as details, for programs.
 func problem(err error) error {
 	refusal, refused := errors.AsType[*booking.Refusal](err)
-	if !refused {
+	if _, hasStatus := errors.AsType[*huma.ErrorModel](err); hasStatus {
+		return err
+	} else if !refused {
 		return huma.Error503ServiceUnavailable(err.Error())
 	}
 	var details []error

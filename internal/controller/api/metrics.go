@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"lightpath/internal/campaign/report"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/fabric"
 	"lightpath/internal/metrics"
@@ -14,7 +15,9 @@ func (r routes) fillMetrics(ctx context.Context, set *metrics.Set) error {
 	if err != nil {
 		return err
 	}
-	set.Warnings(status.Warnings)
+	if set.Warnings(status.Warnings); r.campaign != nil {
+		_ = report.FillMetrics(ctx, r.campaign, set) // A history that cannot be read shows among the warnings.
+	}
 	if set.Flag("controller_leads", "Whether this controller leads. A standby has no other figures.", status.Leads, nil); !status.Leads {
 		return nil
 	}

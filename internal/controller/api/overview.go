@@ -13,10 +13,11 @@ const OverviewRoute = "/api/v1/overview"
 // Overview is the Status, and what else a page needs at each look.
 type Overview struct {
 	Status
-	Cabling   []reconcile.CableStatus    `json:"cabling"`
-	Elephants []reconcile.ElephantStatus `json:"elephants"`
-	Events    []Entry                    `json:"events"`
-	MayChange bool                       `json:"may_change" doc:"False with the read-only token."`
+	Cabling     []reconcile.CableStatus    `json:"cabling"`
+	Elephants   []reconcile.ElephantStatus `json:"elephants"`
+	Events      []Entry                    `json:"events"`
+	MayChange   bool                       `json:"may_change" doc:"False with the read-only token."`
+	HasCampaign bool                       `json:"has_campaign"`
 }
 
 func (r routes) overview(ctx context.Context, in *struct {
@@ -31,7 +32,7 @@ func (r routes) overview(ctx context.Context, in *struct {
 	}
 	overview = Overview{
 		Cabling: []reconcile.CableStatus{}, Elephants: []reconcile.ElephantStatus{}, Events: append([]Entry{}, events[max(0, len(events)-mostEvents):]...),
-		MayChange: ctx.Value(readOnly{}) == nil,
+		MayChange: ctx.Value(readOnly{}) == nil, HasCampaign: r.campaign != nil,
 	}
 	if overview.Status, err = r.Status(ctx); err != nil || !overview.Leads {
 		return overview, err

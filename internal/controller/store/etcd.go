@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"lightpath/internal/controller/record"
+	"lightpath/internal/database"
 )
 
 const (
@@ -82,8 +83,8 @@ func (e Etcd) Check(ctx context.Context) error {
 	return e.explain(err)
 }
 
-// Campaign waits until this controller leads. Meanwhile it tells follow the name of each leader.
-func (e Etcd) Campaign(ctx context.Context, name string, follow func(leader string)) (_ *Lead, err error) {
+// AwaitLead waits until this controller leads. Meanwhile it tells follow the name of each leader.
+func (e Etcd) AwaitLead(ctx context.Context, name string, follow func(leader string)) (_ *Lead, err error) {
 	lead := &Lead{etcd: e}
 	if lead.client, err = e.connect(); err != nil {
 		return nil, e.explain(err)
@@ -157,7 +158,7 @@ func (l *Lead) Load(ctx context.Context) (records []record.Record, _ error) {
 	}
 	version := response.Responses[0].GetResponseRange().Kvs
 	if l.Fresh = len(version) == 0; !l.Fresh && string(version[0].Value) != etcdVersion {
-		return nil, fmt.Errorf("what etcd has under %s was %w; run that release, or give this one another prefix", l.etcd.Prefix, errTooNew)
+		return nil, fmt.Errorf("what etcd has under %s was %w; run that release, or give this one another prefix", l.etcd.Prefix, database.ErrTooNew)
 	}
 	for _, pair := range response.Responses[1].GetResponseRange().Kvs {
 		if records, err = record.Decode(records, strings.TrimPrefix(string(pair.Key), prefix), pair.Value); err != nil {

@@ -5,20 +5,20 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/url"
 	"path/filepath"
 
-	_ "modernc.org/sqlite" // The driver.
-
 	"lightpath/internal/controller/record"
+	"lightpath/internal/database"
 )
 
 // FileName is the database's name in the state directory.
 const FileName = "controller.db"
 
-// migrations[i] takes the schema from version i to i+1. Released entries never change.
-var migrations = []string{
-	`CREATE TABLE records (key TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHOUT ROWID`,
+var schema = database.Schema{
+	ID:         0x4c504354,
+	Migrations: []string{`CREATE TABLE records (key TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHOUT ROWID`},
+	// A record must be on disk before its circuit is ordered, or a power cut would orphan the circuit.
+	Options: "_pragma=busy_timeout(2000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)",
 }
 
 // SQLite is the Store of a controller that works alone.
@@ -26,72 +26,25 @@ type SQLite struct{ db *sql.DB }
 
 // Open opens or creates the database, and brings its schema up to date.
 func Open(ctx context.Context, stateDir string) (*SQLite, error) {
-	path, err := filepath.Abs(filepath.Join(stateDir, FileName))
-	if err != nil {
-		return nil, err
-	}
-	// A record must be on disk before its circuit is ordered, or a power cut would orphan the circuit.
-	source := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(2000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"}
-	db, err := sql.Open("sqlite", source.String())
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(1)
-	store := &SQLite{db}
-	if err := store.inTransaction(ctx, func(tx *sql.Tx) error { return migrate(ctx, tx) }); err != nil {
-		_ = db.Close()
-		if errors.Is(err, errTooNew) {
-			return nil, fmt.Errorf("%s: %w; run that release, or give this one another state_dir", path, err)
-		}
+	path := filepath.Join(stateDir, FileName)
+	db, err := schema.Open(ctx, path)
+	if errors.Is(err, database.ErrTooNew) {
+		return nil, fmt.Errorf("%s: %w; run that release, or give this one another state_dir", path, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w; restore it, or move it away and remove its circuits on the switch by hand", path, err)
 	}
-	return store, nil
-}
-
-func migrate(ctx context.Context, tx *sql.Tx) error {
-	var version int
-	if err := tx.QueryRowContext(ctx, "PRAGMA user_version").Scan(&version); err != nil {
-		return err
-	}
-	if version > len(migrations) || version < 0 {
-		return fmt.Errorf("schema %d was %w", version, errTooNew)
-	}
-	for i, migration := range migrations[version:] {
-		if _, err := tx.ExecContext(ctx, fmt.Sprintf("%s; PRAGMA user_version = %d", migration, version+i+1)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *SQLite) inTransaction(ctx context.Context, work func(*sql.Tx) error) error {
-	tx, err := s.db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	if err := work(tx); err != nil {
-		_ = tx.Rollback()
-		return err
-	}
-	return tx.Commit()
+	return &SQLite{db}, nil
 }
 
 // Load implements Store.
 func (s *SQLite) Load(ctx context.Context) (records []record.Record, _ error) {
-	rows, err := s.db.QueryContext(ctx, "SELECT key, value FROM records")
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var key, value string
-		if err := rows.Scan(&key, &value); err != nil {
-			return nil, err
-		} else if records, err = record.Decode(records, key, []byte(value)); err != nil {
-			return nil, err
-		}
-	}
-	return records, rows.Err()
+	var key string
+	var value []byte
+	err := database.Each(ctx, s.db, []any{&key, &value}, func() (err error) {
+		records, err = record.Decode(records, key, value)
+		return err
+	}, "SELECT key, value FROM records")
+	return records, err
 }
 
 // Write implements Store.
@@ -100,7 +53,7 @@ func (s *SQLite) Write(ctx context.Context, change record.Change) error {
 	if err != nil || len(values) == 0 {
 		return err
 	}
-	return s.inTransaction(ctx, func(tx *sql.Tx) (err error) {
+	return database.InTransaction(ctx, s.db, func(tx *sql.Tx) (err error) {
 		for key, value := range values {
 			if value == nil {
 				_, err = tx.ExecContext(ctx, "DELETE FROM records WHERE key = ?", key)

@@ -3,7 +3,6 @@ package store
 
 import (
 	"context"
-	"errors"
 
 	"lightpath/internal/controller/record"
 )
@@ -16,5 +15,3 @@ type Store interface {
 	// Confirm fails unless this controller may still act on the records.
 	Confirm(ctx context.Context) error
 }
-
-var errTooNew = errors.New("written by a later release of Lightpath")

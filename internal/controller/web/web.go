@@ -6,6 +6,10 @@ import (
 	"embed"
 	"io/fs"
 	"net/http"
+	"strings"
+	"time"
+
+	"lightpath/internal/campaign/report"
 )
 
 //go:embed page
@@ -20,6 +24,9 @@ func Beside(api http.Handler) http.Handler {
 	mux, static := http.NewServeMux(), http.FileServerFS(page)
 	mux.Handle("GET /{$}", static)
 	mux.Handle("GET /page/{file}", http.StripPrefix("/page", static))
+	mux.HandleFunc("GET /page/chart.css", func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "chart.css", time.Time{}, strings.NewReader(report.ChartStyle))
+	})
 	mux.Handle("/", api)
 	guarded := http.NewCrossOriginProtection().Handler(mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -36,6 +36,17 @@ type Client struct {
 	notice *noticeMessage
 }
 
+// Knock finds out whether a server is there, busy or not, and runs no test.
+func Knock(ctx context.Context, address string) error {
+	c, err := Dial(ctx, "tcp", address, netip.Addr{})
+	if err == nil {
+		c.Close()
+	} else if errors.Is(err, errBusy) {
+		return nil
+	}
+	return err
+}
+
 // Dial connects to HOST:PORT over tcp, tcp4 or tcp6, from a local address if one is given.
 func Dial(ctx context.Context, network, address string, local netip.Addr) (*Client, error) {
 	c := &Client{cookie: newCookie(), dialer: net.Dialer{Timeout: connectTime, KeepAliveConfig: keepAlive}}

@@ -94,8 +94,8 @@ func unzip(series []Series) (values [][]float64, legend charts.LegendOption) {
 	return values, legend
 }
 
-// roundStep is the first of 1, 2, 5, 10 and so on that is at least as large.
-func roundStep(least float64) float64 {
+// RoundStep is the first of 1, 2, 5, 10 and so on that is at least as large.
+func RoundStep(least float64) float64 {
 	power := math.Pow(10, math.Floor(math.Log10(least)))
 	for _, factor := range []float64{1, 2, 5} {
 		if factor*power >= least*(1-1e-9) {
@@ -121,7 +121,7 @@ func axis(title string, fromZero bool, series []Series) []charts.ValueAxisOption
 	if high == 0 {
 		high = 1
 	}
-	step := roundStep((high - low) / 6)
+	step := RoundStep((high - low) / 6)
 	first, last := math.Floor(low/step), math.Floor(high/step+0.1)+1
 	return []charts.ValueAxisOption{{Title: title, Min: new(first * step), Max: new(last * step), LabelCount: int(last-first) + 1, ValueFormatter: number}}
 }
@@ -176,7 +176,7 @@ const columns, pointsInColumn = 1000, 8
 func (p Points) draw(painter *charts.Painter) error {
 	// The axis ends on a round number.
 	length := float64(len(p.Series[0].Values))
-	tick := roundStep(length * p.Step / 10)
+	tick := RoundStep(length * p.Step / 10)
 	ticks := math.Ceil(length * p.Step / tick)
 	end := ticks * tick
 	labels := make([]string, int(ticks)*(columns/int(ticks))+1)

@@ -2,6 +2,9 @@
 package throughput
 
 import (
+	"fmt"
+	"strings"
+
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/diagnose"
 )
@@ -25,6 +28,14 @@ const (
 	Receive  Direction = "receive"
 	Exchange Direction = "exchange"
 )
+
+// Set parses a config value.
+func (d *Direction) Set(text string) error {
+	if *d = Direction(strings.ToLower(text)); *d != Send && *d != Receive {
+		return fmt.Errorf("%q is not a direction; choose send or receive, as seen from this host", text)
+	}
+	return nil
+}
 
 // Transfer is one direction of a test against one host. What was not measured is nil.
 type Transfer struct {

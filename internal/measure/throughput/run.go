@@ -52,13 +52,14 @@ func isAddress(text string) bool {
 	return err == nil
 }
 
-func (t Target) address() string { return net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port))) }
+// Address is HOST:PORT.
+func (t Target) Address() string { return net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port))) }
 
 func (t Target) String() string {
 	if t.Port == iperf3.DefaultPort {
 		return t.Host
 	}
-	return t.address()
+	return t.Address()
 }
 
 // Options are a test, and how the client goes about it.
@@ -82,7 +83,7 @@ func Run(ctx context.Context, targets []Target, options Options) Result {
 	connected.Add(len(targets))
 	for i, target := range targets {
 		finished.Go(func() {
-			client, err := iperf3.Dial(ctx, "tcp"+options.Family, target.address(), options.Bind)
+			client, err := iperf3.Dial(ctx, "tcp"+options.Family, target.Address(), options.Bind)
 			// A total means something only if the transfers ran at the same time.
 			connected.Done()
 			connected.Wait()

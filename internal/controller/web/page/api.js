@@ -11,7 +11,14 @@
  * @typedef {{id: number, time: string, kind: string, what: string, switch?: string, ports?: number[], ends?: string[],
  *   reason?: string, author?: string}} Entry
  * @typedef {{listen: string, leads: boolean, leader?: string, hosts: Host[], switches: Switch[], circuits: Circuit[], bookings: Booking[],
- *   warnings: Warning[], cabling: Cable[], elephants: Elephant[], events: Entry[], may_change: boolean}} Overview
+ *   warnings: Warning[], cabling: Cable[], elephants: Elephant[], events: Entry[], may_change: boolean, has_campaign: boolean}} Overview
+ * @typedef {{test: string, time: string, status: string, reason?: string, goodput_bps?: number, rtt_s?: number, loss_ratio?: number,
+ *   usual_goodput_bps?: number, usual_rtt_s?: number, other_traffic_bps: number, limit?: {cause: string, evidence: string},
+ *   route?: string[]}} Result
+ * @typedef {{name: string, host: string, health: string, tests: {name: string, health: string, latest?: Result}[]}} Site
+ * @typedef {{sites: Site[], totals: {test: string, goodput_bps: number, at_once: boolean}[]}} Sites
+ * @typedef {{name: string, paths: {class: string, d: string}[], labels: {x: number, y: number, anchor: string, text: string}[]}} Drawing
+ * @typedef {{drawings: Drawing[], results: Result[]}} SiteHistory
  */
 
 /** The controller's answer, when that is no. */

@@ -7,8 +7,10 @@ import { fabricView } from "./fabric.js";
 import { bookingsView, cablingView, elephantsView, eventsView, warningsView } from "./lists.js";
 import { hostOf, localise } from "./parts.js";
 import { setUpView } from "./setup.js";
+import { sitesView } from "./sites.js";
 
 const pollMs = 300;
+const sitesPollMs = 3000;
 const overdueMs = 2000;
 const keptEvents = 1000;
 
@@ -18,6 +20,7 @@ const views = {
   elephants: ["Elephants", elephantsView],
   bookings: ["Bookings", bookingsView],
   cabling: ["Cabling", cablingView],
+  sites: ["Sites", sitesView],
   events: ["Events", eventsView],
   warnings: ["Warnings", warningsView],
   setup: ["Add a host", setUpView],
@@ -35,6 +38,14 @@ let lostAt;
 let answeredAt = new Date();
 let picked = "";
 let refused = "";
+/** What the campaign last said, for the address that was shown then. @type {{hash: string, at: number} & Partial<State>} */
+let campaign = { hash: "", at: 0 };
+
+/** The address is #VIEW, or #VIEW?QUERY. */
+function place() {
+  const [name, query] = location.hash.slice(1).split("?");
+  return { current: Object.hasOwn(views, name) ? name : "fabric", query: new URLSearchParams(query) };
+}
 
 function bannerText() {
   if (lostAt)
@@ -51,9 +62,10 @@ function draw() {
   element("app").hidden = !signedIn;
   render(element("banner"), [bannerText()].filter(Boolean));
   document.body.classList.toggle("stale", lostAt !== undefined);
-  const current = Object.keys(views).find((name) => location.hash === `#${name}`) ?? "fabric";
+  const { current, query } = place();
   const warnings = fabric?.warnings.length ?? 0;
-  const links = Object.entries(views).map(([name, [title]]) =>
+  const offered = Object.entries(views).filter(([name]) => name !== "sites" || fabric?.has_campaign);
+  const links = offered.map(([name, [title]]) =>
     h(
       "a",
       { href: `#${name}`, "aria-current": name === current && "page" },
@@ -65,7 +77,7 @@ function draw() {
   element("new").hidden = !fabric?.may_change;
   element("read-only").hidden = !fabric?.leads || fabric.may_change;
   element("new-host").hidden = current !== "setup" || !fabric;
-  const state = fabric && { fabric, picked, filter: input("filter").value.trim().toLowerCase() };
+  const state = fabric && { ...(campaign.hash === location.hash && campaign), fabric, picked, query, filter: input("filter").value.trim().toLowerCase() };
   render(element("view"), state ? [h("div", { "data-key": current, id: `view-${current}` }, views[current][1](state))] : []);
 }
 
@@ -98,6 +110,20 @@ async function refresh() {
     lostAt = answeredAt;
   } finally {
     clearTimeout(overdue);
+  }
+  draw();
+}
+
+async function refreshSites() {
+  const { current, query } = place();
+  const hash = location.hash;
+  if (current !== "sites" || (campaign.hash === hash && Date.now() - campaign.at < sitesPollMs)) return;
+  query.set("utc_offset_s", String(-60 * new Date().getTimezoneOffset()));
+  try {
+    const [key, route] = query.has("site") ? ["siteHistory", `sites/history?${query}`] : ["sites", "sites"];
+    campaign = { [key]: await call("GET", route), hash, at: Date.now() };
+  } catch (error) {
+    if (error instanceof Refusal) campaign = { sitesTrouble: error.message, hash, at: Date.now() };
   }
   draw();
 }
@@ -231,6 +257,6 @@ addEventListener("keydown", (event) => {
 takeAddress();
 input("token").focus();
 for (;;) {
-  if (token.get() !== null && !document.hidden) await refresh();
+  if (token.get() !== null && !document.hidden) await Promise.all([refresh(), refreshSites()]);
   await new Promise((resolve) => setTimeout(resolve, pollMs));
 }

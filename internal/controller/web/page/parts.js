@@ -1,10 +1,11 @@
 /** @import {Child, Described} from "./dom.js" */
-/** @import {Overview} from "./api.js" */
+/** @import {Overview, SiteHistory, Sites} from "./api.js" */
 import { h } from "./dom.js";
 
 /**
  * What a view is drawn from.
- * @typedef {{fabric: Overview, filter: string, picked: string}} State
+ * @typedef {{fabric: Overview, filter: string, picked: string, query: URLSearchParams,
+ *   sites?: Sites, siteHistory?: SiteHistory, sitesTrouble?: string}} State
  */
 
 const mostRows = 300;

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strings"
+	"time"
+
+	"lightpath/internal/campaign/history"
+	"lightpath/internal/campaign/report"
+	"lightpath/internal/fabric"
+	"lightpath/internal/lab"
+)
+
+const siteCount = 25
+
+// campaign runs the real schedule for six rounds, and halves one site's link after the third.
+func campaign(b *bench) error {
+	const halved, payloadShare = "m", 1448.0 / 1514
+	l, err := b.build(func(o *lab.Options) {
+		o.Hosts, o.Wiring, o.Primaries = siteCount+1, lab.SecondSwitch, map[string]lab.Link{"a": {}}
+		o.Idle = o.HostNames()
+		for i, site := range o.HostNames()[1:] {
+			o.Primaries[site] = lab.Link{Rate: fabric.Rate(20+i*7%siteCount*20) * fabric.Mbit, Delay: time.Duration(1+2*i) * time.Millisecond}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	sites := l.HostNames()[1:]
+	for i, site := range sites {
+		if i%2 == 0 {
+			err = cmp.Or(err, l.Serve(b.ctx, site))
+		} else {
+			err = cmp.Or(err, l.ServeIperf3(b.ctx, site))
+		}
+		err = cmp.Or(err, l.SetCeilings(site, 32*fabric.MiB, 32*fabric.MiB))
+	}
+	file := l.Path("campaign.yaml")
+	text := fmt.Sprintf("{every: 100s, tests: {kind: throughput, time: 2s, warm_up: 1s, congestion: cubic}, sites: [%s]}", strings.Join(sites, ", "))
+	if err = cmp.Or(err, l.SetCeilings("a", 32*fabric.MiB, 32*fabric.MiB), os.WriteFile(file, []byte(text), 0o600)); err != nil {
+		return err
+	}
+	runner, err := l.Start("a", nil, nil, "lightpath", "campaign", "run", file)
+	if err != nil {
+		return err
+	}
+	var whole report.Whole
+	for _, rounds := range []int{3, 6} {
+		// The log would tell sooner, but this is what a user would ask.
+		for ; len(whole.Results) < rounds*siteCount; _ = l.RunJSON(b.ctx, "a", &whole, "campaign", "report", file) {
+			if b.sleep(4 * time.Second); b.ctx.Err() != nil || runner.Ended() {
+				return errors.New("the campaign has ended")
+			}
+		}
+		if err := l.SetRate(halved, l.Primaries[halved].Rate/2); err != nil {
+			return err
+		}
+	}
+	shares, worst, flaggedAfter, others := b.table("Goodput, % of the link's rate; TCP can have 95.6", 1), 0.0, math.Inf(1), 0.0
+	for i, r := range whole.Results {
+		round, link := i/siteCount+1, l.Primaries[r.Site]
+		if r.Goodput == nil {
+			return fmt.Errorf("%s: %s", r.Site, r.Reason)
+		} else if r.Site == halved && round > 3 {
+			link.Rate /= 2
+		}
+		share := float64(*r.Goodput) / float64(link.Rate)
+		shares.add("25 sites of 20 to 500 Mb/s and 1 to 49 ms", "6 rounds", 100*share)
+		if worst = max(worst, 100*math.Abs(share/payloadShare-1)); r.Status == history.Dropped && r.Site == halved {
+			flaggedAfter = min(flaggedAfter, float64(round-3))
+		} else if r.Status == history.Dropped {
+			others++
+		}
+	}
+	b.atMost(5, worst, "The worst of 150 results: %% off the payload that its link can carry")
+	b.atMost(60, peakResidentBytes(runner.PID())/1e6, "The campaign's peak: resident, MB")
+	b.atMost(3, min(flaggedAfter, 99), "Rounds until the halved site is flagged")
+	b.atMost(0, others, "Flags on steady sites")
+	return nil
+}
+
+func peakResidentBytes(pid int) (bytes float64) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	if _, err := fmt.Sscan(peak, &bytes); err != nil {
+		panic(err)
+	}
+	return bytes * 1024
+}

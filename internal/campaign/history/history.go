@@ -1,0 +1,142 @@
+// Package history keeps a campaign's results in SQLite, and holds each new one against the earlier.
+package history
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"lightpath/internal/campaign/counters"
+	"lightpath/internal/database"
+)
+
+// Times are milliseconds since 1970. The index holds all that a chart needs.
+var schema = database.Schema{
+	ID: 0x4c504348,
+	Migrations: []string{`
+		CREATE TABLE series (id INTEGER PRIMARY KEY, site TEXT NOT NULL, test TEXT NOT NULL, UNIQUE (site, test)) STRICT;
+		CREATE TABLE results (series INTEGER NOT NULL, round_ms INTEGER NOT NULL, status TEXT NOT NULL, value REAL, details TEXT NOT NULL) STRICT;
+		CREATE INDEX results_by_round ON results (series, round_ms, status, value);
+		CREATE TABLE ports (id INTEGER PRIMARY KEY, device TEXT NOT NULL, port TEXT NOT NULL, UNIQUE (device, port)) STRICT;
+		CREATE TABLE samples (port INTEGER NOT NULL, time_ms INTEGER NOT NULL, duration_s REAL NOT NULL, in_bps INTEGER, out_bps INTEGER,
+			problem TEXT NOT NULL, PRIMARY KEY (port, time_ms)) STRICT, WITHOUT ROWID`,
+	},
+	// With a write-ahead log, readers would need room on the disk, and leave to write beside the file.
+	Options: "_pragma=busy_timeout(30000)&_pragma=synchronous(EXTRA)",
+}
+
+// History is safe for concurrent use.
+type History struct {
+	path string
+	db   *sql.DB
+	lock *os.File
+}
+
+// ErrNone means that the campaign has never run.
+var ErrNone = errors.New("does not exist")
+
+// Open is for reading, which may go on while another process writes.
+func Open(ctx context.Context, path string) (*History, error) {
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || (err == nil && info.Size() == 0) {
+		return nil, fmt.Errorf("the history %s %w; `lightpath campaign run --once` starts it", path, ErrNone)
+	}
+	return (&History{path: path}).open(ctx)
+}
+
+// Take is for the one process that writes. It makes the file if need be.
+func Take(ctx context.Context, path string) (*History, error) {
+	// SQLite loses its own locks when any descriptor of its file is closed, so this one is on another.
+	lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_RDONLY, 0o644)
+	if err != nil {
+		return nil, fmt.Errorf("history: %w; give `history` a path that this user can write to, on a disk with room", err)
+	} else if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		_ = lock.Close()
+		return nil, fmt.Errorf("another process runs the campaign of %s; stop it first, since their tests would disturb each other", path)
+	}
+	return (&History{path: path, lock: lock}).open(ctx)
+}
+
+func (h *History) open(ctx context.Context) (_ *History, err error) {
+	if h.db, err = schema.Open(ctx, h.path); err != nil {
+		_ = h.lock.Close()
+		return nil, h.explain(err)
+	}
+	return h, nil
+}
+
+// Close ends its use.
+func (h *History) Close() { _, _ = h.db.Close(), h.lock.Close() }
+
+func (h *History) explain(err error) error {
+	code := 0
+	if failure, is := errors.AsType[*sqlite.Error](err); is {
+		code = failure.Code() & 0xff
+	}
+	switch {
+	case err == nil || errors.Is(err, context.Canceled):
+		return err
+	case code == sqlite3.SQLITE_FULL:
+		return fmt.Errorf("the disk of %s is full, and what was stored before is intact; free some space, and set `keep`", h.path)
+	case code == sqlite3.SQLITE_BUSY:
+		return fmt.Errorf("another program keeps %s locked; end its transaction", h.path)
+	case errors.Is(err, database.ErrTooNew):
+		return fmt.Errorf("%s: %w; run that release, or give `history` another path", h.path, err)
+	case errors.Is(err, database.ErrForeign) || code == sqlite3.SQLITE_NOTADB || code == sqlite3.SQLITE_CORRUPT:
+		return fmt.Errorf("%s: %w; restore it, or give `history` another path", h.path, err)
+	}
+	return fmt.Errorf("%s: %w; check that this user may write to it and its directory, and that the disk has room", h.path, err)
+}
+
+// Add returns once the result would outlast a power cut.
+func (h *History) Add(ctx context.Context, r Result) error {
+	details, err := json.Marshal(r.Details)
+	if err != nil {
+		return err
+	}
+	return h.explain(database.InTransaction(ctx, h.db, func(tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `INSERT OR IGNORE INTO series (site, test) VALUES (?1, ?2);
+			INSERT INTO results SELECT id, ?3, ?4, ?5, ?6 FROM series WHERE site = ?1 AND test = ?2`,
+			r.Site, r.Test, r.Round.UnixMilli(), r.Status, r.Value(), string(details))
+		return err
+	}))
+}
+
+// AddSamples stores readings of counters.
+func (h *History) AddSamples(ctx context.Context, samples []counters.Sample) error {
+	return h.explain(database.InTransaction(ctx, h.db, func(tx *sql.Tx) error {
+		for _, s := range samples {
+			if _, err := tx.ExecContext(ctx, `INSERT OR IGNORE INTO ports (device, port) VALUES (?1, ?2);
+				REPLACE INTO samples SELECT id, ?3, ?4, ?5, ?6, ?7 FROM ports WHERE device = ?1 AND port = ?2`,
+				s.Device, s.Port, s.Time.UnixMilli(), s.Seconds, s.In, s.Out, s.Problem); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+}
+
+// Forget removes what is older than some time. It takes small steps, each of which needs little room on the disk.
+func (h *History) Forget(ctx context.Context, before time.Time) error {
+	for _, step := range []string{
+		"DELETE FROM results WHERE rowid IN (SELECT rowid FROM results WHERE series IN (SELECT id FROM series) AND round_ms < ? LIMIT 2000)",
+		"DELETE FROM samples WHERE (port, time_ms) IN (SELECT port, time_ms FROM samples WHERE port IN (SELECT id FROM ports) AND time_ms < ? LIMIT 20000)",
+	} {
+		for removed := int64(1); removed > 0; {
+			done, err := h.db.ExecContext(ctx, step, before.UnixMilli())
+			if err != nil {
+				return h.explain(err)
+			}
+			removed, _ = done.RowsAffected()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package history
+
+import (
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"lightpath/internal/campaign/counters"
+	"lightpath/internal/database"
+	"lightpath/internal/fabric"
+)
+
+// series is results, the latest first.
+type series []Result
+
+func (s *series) add(details Details) Status {
+	r := Result{Status: OK, Details: details}
+	r.Judge((*s)[:min(len(*s), Remembered)], 0.25)
+	*s = slices.Insert(*s, 0, r)
+	return r.Status
+}
+
+func (s *series) rates(megabits ...float64) (statuses string) {
+	for _, rate := range megabits {
+		statuses += string(s.add(Details{Goodput: new(fabric.Rate(rate * 1e6))})[0])
+	}
+	return statuses
+}
+
+func TestOnlyALastingDropIsFlagged(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		random, rate := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), rapid.Float64Range(1, 1e5).Draw(t, "rate")
+		noisy := func(share float64) float64 { return rate * share * (0.95 + random.Float64()/10) }
+		var s series
+		for range rapid.IntRange(3, 60).Draw(t, "steady rounds") {
+			if got := s.rates(noisy(1)); got != "o" {
+				t.Fatalf("a steady site is %s", got)
+			}
+		}
+		if len(s) > 12 && s.rates(noisy(0.1), noisy(0.1), noisy(1)) != "llo" {
+			t.Fatal("a dip is not low, or lasts")
+		}
+		if got := s.rates(noisy(0.5), noisy(0.5), noisy(0.5), noisy(0.5), noisy(1)); got != "llddo" {
+			t.Fatalf("a halved site is %s", got)
+		}
+	})
+}
+
+func TestWhatIsUsual(t *testing.T) {
+	var s series
+	s.rates(100, 100, 100)
+	if got := s.rates(slices.Repeat([]float64{50}, Remembered+5)...); got[2:Remembered-2] != strings.Repeat("d", Remembered-4) || !strings.HasSuffix(got, "ooooo") {
+		t.Errorf("a drop for good is %s", got)
+	}
+	s = nil
+	if got := s.rates(100, 40, 90, 50, 100, 45, 70, 95, 42, 44, 41); strings.Contains(got, "d") {
+		t.Errorf("a site that always varies is %s", got)
+	}
+	s = nil
+	for i, want := range []Status{OK, OK, OK, Competed, Low, Low, Dropped} {
+		other := map[bool]fabric.Rate{false: 500, true: 550}[want == Competed]
+		if got := s.add(Details{Goodput: new(map[bool]fabric.Rate{true: 100, false: 50}[i < 3]), OtherTraffic: other}); got != want {
+			t.Errorf("on a host that is always busy, round %d is %s", i, got)
+		}
+	}
+	if got := s.add(Details{Goodput: new(fabric.Rate(10)), Settings: "other"}); got != OK {
+		t.Errorf("with other settings it is %s", got)
+	}
+	s = nil
+	for _, trip := range []float64{0.0001, 0.0001, 0.0001, 0.0004, 0.02, 0.02, 0.02} {
+		s.add(Details{RoundTrip: &trip, Route: []string{"*", strings.Repeat("1", int(100*trip))}})
+	}
+	if s[3].Status != OK || s[0].Reason != "20 ms against a usual 100 µs, for 3 rounds; the route has changed" {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestRetentionRemovesOnlyWhatIsOld(t *testing.T) {
+	ctx, now := t.Context(), time.UnixMilli(1.8e12).UTC()
+	h, err := Take(ctx, filepath.Join(t.TempDir(), "a?#%20.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer h.Close()
+	for _, at := range []time.Time{now.Add(-time.Millisecond), now} {
+		err := h.Add(ctx, Result{Series: Series{"o'; DROP TABLE results", "t"}, Round: at, Status: Failed})
+		if other := h.AddSamples(ctx, []counters.Sample{{Port: "p", Time: at}}); err != nil || other != nil {
+			t.Fatal(err, other)
+		}
+	}
+	err = h.Forget(ctx, now)
+	results, _ := h.Results(ctx, "", Span{})
+	samples, _ := h.Samples(ctx, Span{})
+	if err != nil || len(results) != 1 || results[0].Round != now || len(samples) != 1 || samples[0].Time != now {
+		t.Errorf("got %+v, %+v, %v", results, samples, err)
+	}
+}
+
+func TestOtherFilesAreLeftAlone(t *testing.T) {
+	for want, other := range map[string]database.Schema{
+		"something else": {Migrations: []string{"CREATE TABLE theirs (a)"}}, "later release": {ID: schema.ID, Migrations: append(schema.Migrations[:1:1], "SELECT 1")},
+	} {
+		path := filepath.Join(t.TempDir(), "c.db")
+		db, err := other.Open(t.Context(), path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		db.Close()
+		before, _ := os.ReadFile(path)
+		_, err = Take(t.Context(), path)
+		if after, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), want) || !slices.Equal(before, after) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

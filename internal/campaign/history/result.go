@@ -1,0 +1,69 @@
+package history
+
+import (
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/measure/diagnose"
+)
+
+// Status is what came of a test. Scripts and stored files rely on the spellings.
+type Status string
+
+// The statuses. The first four have a measurement.
+const (
+	OK Status = "ok"
+	// Low is clearly worse than usual, and Dropped the third of those in a row, or a later one.
+	Low     Status = "low"
+	Dropped Status = "dropped"
+	// Competed is as bad as Low, but the host's other traffic explains it.
+	Competed Status = "competed"
+	Failed   Status = "failed"
+	Skipped  Status = "skipped"
+)
+
+// Series names one test of one site.
+type Series struct {
+	Site string `json:"site"`
+	Test string `json:"test"`
+}
+
+// Result is one test of one site in one round.
+type Result struct {
+	Series
+	Round  time.Time `json:"round"`
+	Status Status    `json:"status"`
+	Details
+}
+
+// Details are stored as JSON, so their keys are fixed.
+type Details struct {
+	Kind    string    `json:"kind"`
+	Time    time.Time `json:"time"`
+	Seconds float64   `json:"duration_s"`
+	// Reason says why the status is not OK, or what casts doubt on the result.
+	Reason string `json:"reason,omitempty"`
+
+	Goodput     *fabric.Rate `json:"goodput_bps,omitempty"`
+	RoundTrip   *float64     `json:"rtt_s,omitempty"`
+	LossShare   *float64     `json:"loss_ratio,omitempty"`
+	Retransmits *int64       `json:"retransmits,omitempty"`
+	// UsualGoodput, or for latency UsualRoundTrip, is what the result was held against.
+	UsualGoodput   *fabric.Rate    `json:"usual_goodput_bps,omitempty"`
+	UsualRoundTrip *float64        `json:"usual_rtt_s,omitempty"`
+	OtherTraffic   fabric.Rate     `json:"other_traffic_bps"`
+	Limit          *diagnose.Limit `json:"limit,omitempty"`
+
+	Settings string `json:"settings"`
+	Address  string `json:"address,omitempty"`
+	// Route has an address for each hop, or * for one that says nothing.
+	Route []string `json:"route,omitempty"`
+}
+
+// Value is what is charted: the goodput, or without one, the round trip.
+func (d Details) Value() *float64 {
+	if d.Goodput != nil {
+		return new(float64(*d.Goodput))
+	}
+	return d.RoundTrip
+}

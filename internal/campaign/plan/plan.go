@@ -1,0 +1,178 @@
+// Package plan reads a campaign's file: what to test, where, and when.
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"lightpath/internal/campaign/counters"
+	"lightpath/internal/config"
+	"lightpath/internal/fabric"
+	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/measure/throughput"
+)
+
+const (
+	maxSites, maxTests = 500, 20
+	maxName            = 100
+)
+
+// Plan is a campaign's file.
+type Plan struct {
+	Every  time.Duration `yaml:"every"`
+	Cron   Cron          `yaml:"cron"`
+	AtOnce bool          `yaml:"at_once"`
+	// SkipAbove is the other traffic at which a test is left out, and Drop the fall that is flagged.
+	SkipAbove fabric.Rate       `yaml:"skip_above"`
+	Drop      fabric.Share      `yaml:"drop"`
+	History   string            `yaml:"history"`
+	Keep      Retention         `yaml:"keep"`
+	Tests     []Test            `yaml:"tests"`
+	Sites     []Site            `yaml:"sites"`
+	Counters  counters.Settings `yaml:"counters"`
+
+	// Path is the file's own.
+	Path string
+}
+
+// Site is one far end. What it says of streams, window and mark goes before what a test says.
+type Site struct {
+	Host    string       `yaml:"host" config:"bare"`
+	Name    string       `yaml:"name"`
+	Only    []string     `yaml:"tests"`
+	Streams int          `yaml:"streams"`
+	Window  fabric.Size  `yaml:"window"`
+	DSCP    *fabric.DSCP `yaml:"dscp"`
+
+	Server throughput.Target
+	// Tests are those that it gets, in the file's order.
+	Tests []Test
+}
+
+// Load reads and checks a file. It opens none of those that the file names.
+func Load(path string) (*Plan, error) {
+	p := &Plan{Every: time.Hour, Drop: 0.25, Path: path, Counters: counters.Settings{Every: 5 * time.Second}}
+	file, err := config.Load(path, p)
+	if err != nil {
+		return nil, err
+	}
+	p.History = cmp.Or(file.Resolve(p.History), strings.TrimSuffix(path, filepath.Ext(path))+".db")
+	if !file.Has("tests") {
+		p.Tests = []Test{{Kind: Throughput}, {Kind: Latency}}
+	}
+	switch {
+	case len(p.Sites) == 0:
+		return nil, file.Errorf("sites", "`sites` is missing; list them like [dtn1.example.org, 192.0.2.7:5202]")
+	case len(p.Sites) > maxSites || len(p.Tests) > maxTests:
+		return nil, file.Errorf("sites", "a campaign may have %d sites and %d tests; split this one", maxSites, maxTests)
+	case p.AtOnce && len(p.Sites) > throughput.MaxHosts:
+		return nil, file.Errorf("at_once", "up to %d sites can be tested at once; list fewer, or remove at_once", throughput.MaxHosts)
+	case len(p.Tests) == 0:
+		return nil, file.Errorf("tests", "`tests` is empty; list some, or remove it for throughput and latency")
+	case file.Has("every") && file.Has("cron"):
+		return nil, file.Errorf("cron", "`every` and `cron` both say when to test; remove one")
+	case p.Drop < 0.05 || p.Drop > 0.95:
+		return nil, file.Errorf("drop", "drop is out of range; give 5%% to 95%%")
+	case p.Keep != 0 && time.Duration(p.Keep) < p.interval():
+		return nil, file.Errorf("keep", "keep is shorter than the time between two rounds; write it like 90d or 2y")
+	}
+	for _, step := range []func(*config.File) error{p.completeTests, p.completeSites, p.checkLength, p.Counters.Complete} {
+		if err := step(file); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+func (p *Plan) completeTests(file *config.File) error {
+	for i := range p.Tests {
+		test, key := &p.Tests[i], fmt.Sprintf("tests[%d]", i)
+		if err := test.complete(file, key); err != nil {
+			return err
+		} else if slices.ContainsFunc(p.Tests[:i], func(other Test) bool { return other.Name == test.Name }) {
+			return file.Errorf(key, "two tests are named %q; give one another `name`", test.Name)
+		} else if info, err := os.Stat(p.Path); test.Kind == Copy && err == nil && info.Mode().IsRegular() && info.Mode()&0o002 != 0 {
+			return file.Errorf(key, "anyone may write to this file, and so choose the commands that it runs; use `chmod o-w`")
+		}
+	}
+	return nil
+}
+
+func (p *Plan) completeSites(file *config.File) (err error) {
+	for i := range p.Sites {
+		site, key := &p.Sites[i], fmt.Sprintf("sites[%d]", i)
+		site.Name = cmp.Or(strings.TrimSpace(site.Name), site.Host)
+		site.Server, err = throughput.ParseTarget(site.Host, iperf3.DefaultPort)
+		switch {
+		case site.Host == "":
+			err = errors.New("this site has no `host`; give its name or address")
+		case strings.HasPrefix(site.Server.Host, "-") || strings.ContainsAny(site.Host, ",;@"):
+			err = fmt.Errorf("%q is not one host; give each site an entry of its own, with only a name or an address", site.Host)
+		case slices.ContainsFunc(p.Sites[:i], func(other Site) bool { return other.Name == site.Name }):
+			err = fmt.Errorf("two sites are named %q; remove one, or give it another `name`", site.Name)
+		}
+		if err = cmp.Or(err, checkName(site.Name), checkShape(site.Streams, file.Has(key+".streams"), site.Window), site.takeTests(p.Tests)); err != nil {
+			return file.Errorf(key, "%w", err)
+		}
+	}
+	return nil
+}
+
+func (s *Site) takeTests(all []Test) error {
+	for _, name := range s.Only {
+		if !slices.ContainsFunc(all, func(test Test) bool { return test.Name == name }) {
+			return fmt.Errorf("there is no test named %q; a test has the name of its kind unless it is given one", name)
+		}
+	}
+	for _, test := range all {
+		if len(s.Only) > 0 && !slices.Contains(s.Only, test.Name) {
+			continue
+		}
+		if test.takes("streams") {
+			test.Streams = cmp.Or(s.Streams, test.Streams)
+		}
+		if test.takes("window") {
+			test.Window = cmp.Or(s.Window, test.Window)
+		}
+		if test.takes("dscp") && s.DSCP != nil {
+			test.DSCP = *s.DSCP
+		}
+		s.Tests = append(s.Tests, test)
+	}
+	return nil
+}
+
+func checkName(name string) error {
+	if !utf8.ValidString(name) {
+		return fmt.Errorf("the name %q is not UTF-8; save the file as that", name)
+	} else if utf8.RuneCountInString(name) > maxName || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("the name %.*q is too long, or has a tab or a line break; give up to %[1]d printable characters", maxName, name)
+	}
+	return nil
+}
+
+// checkLength refuses a campaign that would keep the network full all the time.
+func (p *Plan) checkLength(file *config.File) error {
+	var round time.Duration
+	for _, site := range p.Sites {
+		var own time.Duration
+		for _, test := range site.Tests {
+			own += test.Time + test.WarmUp
+		}
+		if round += own; p.AtOnce {
+			round = max(round-own, own)
+		}
+	}
+	if key := map[bool]string{false: "every", true: "cron"}[file.Has("cron")]; p.interval() < max(round, time.Second) {
+		return file.Errorf(key, "the tests of one round take %v, and a round is due every %v; test less often, or shorten their `time`", round, p.interval())
+	}
+	return nil
+}

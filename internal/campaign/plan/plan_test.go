@@ -1,0 +1,67 @@
+package plan
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+func load(t testing.TB, text string) (*Plan, error) {
+	path := filepath.Join(t.TempDir(), "c.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return Load(path)
+}
+
+func TestMistakesNameTheirLineAndRemedy(t *testing.T) {
+	for text, want := range map[string]string{
+		"sites: [a, a]": "two sites", "sites: a,b": "not one host", "sites: [-oProxyCommand=x]": "not one host", "sites: [{name: x}]": "no `host`",
+		"sites: [{host: a, tests: x}]": "no test named", `sites: [{host: a, name: "x\ny"}]`: "line break", "sites: [{host: a, streams: 0}]": "1 to 128",
+		"keep: 6m": "months or minutes", "keep: 30s": "shorter", "every: 5s": "one round take 14s", "every: 0s": "one round", "cron: 0 0 30 2 *": "never comes",
+		"cron: TZ=UTC": "not a schedule", "cron: '@every 1h'": "not a schedule", "drop: 25": "percentage",
+		"tests: [latency, latency]": "two tests", "tests: [{kind: latency, streams: 2}]": "no use for `streams`", "tests: [{time: 1s}]": "no `kind`",
+		"tests: [{kind: throughput, direction: up}]": "send or receive", "tests: [{kind: throughput, window: 64}]": "4KiB",
+		"tests: [{kind: copy, command: rsync a b, size: 1M}]": "no shell", "tests: [{kind: copy, command: [cp]}]": "how much",
+		"tests: [{kind: copy, command: [cp, '{site}'], size: 1M}]": "{site} stands for nothing", "tests: [{kind: copy, command: [cp], size: 1M, dscp: 8}]": "write {dscp}",
+		"counters: {snmp: [{address: s, ports: 1}]}": "how to log in", "counters: {snmp: [{address: s, ports: 1, user: u, auth_password_file: p, auth: x}]}": "sha256",
+	} {
+		if !strings.HasPrefix(text, "sites") {
+			text += "\nsites: a"
+		}
+		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "c.yaml:1: ") || !strings.Contains(err.Error(), "; ") {
+			t.Errorf("%q gave %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestASitesSettingsReachItsCommandAsWords(t *testing.T) {
+	p, err := load(t, `{sites: [{host: "[::1]:9", streams: 8, dscp: ef}], tests: [latency, {kind: copy, size: 1G, command: [bbcp, "-s{streams}", "[{host}]:a b", "${x}"]}]}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	site := p.Sites[0]
+	if got := site.Tests[1].CommandFor(site.Server.Host); !slices.Equal(got, []string{"bbcp", "-s8", "[::1]:a b", "${x}"}) || site.Tests[0].Settings() != "ping, DSCP 46" {
+		t.Errorf("got %q, and %q", got, site.Tests[0].Settings())
+	}
+}
+
+func TestTheNextRoundIsNeverABacklog(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		p := Plan{Every: time.Duration(rapid.Int64Range(1e9, 1e14).Draw(t, "every"))}
+		last := time.Unix(1.8e9, 0)
+		now := last.Add(time.Duration(rapid.Int64Range(-1e17, 1e17).Draw(t, "since")))
+		if next := p.Next(last, now); !next.After(now) || next.Sub(now) > p.Every || next.Sub(last)%p.Every != 0 || p.Next(time.Time{}, now) != now {
+			t.Fatalf("got %v", next)
+		}
+	})
+	p, err := load(t, "{cron: 'TZ=UTC 7 2 * * *', sites: a}")
+	if now := time.Date(2027, 1, 1, 3, 0, 0, 0, time.UTC); err != nil || p.Next(time.Time{}, now) != now.Add(23*time.Hour+7*time.Minute) {
+		t.Errorf("got %v", err)
+	}
+}

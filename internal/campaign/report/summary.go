@@ -1,0 +1,171 @@
+// Package report makes a campaign's history into summaries, charts, metrics and a page.
+package report
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"lightpath/internal/campaign/counters"
+	"lightpath/internal/campaign/history"
+	"lightpath/internal/campaign/plan"
+	"lightpath/internal/fabric"
+	"lightpath/internal/metrics"
+)
+
+// Untested is the health of what has no result yet. The others are statuses.
+const Untested history.Status = "untested"
+
+// worstFirst orders healths.
+var worstFirst = []history.Status{history.Failed, history.Dropped, history.Low, history.Competed, history.OK, history.Skipped, Untested}
+
+// Summary is how a campaign's sites stand, the worst first.
+type Summary struct {
+	Sites  []Site  `json:"sites"`
+	Totals []Total `json:"totals"`
+	// Ports has the last sample of each.
+	Ports []counters.Sample `json:"ports"`
+}
+
+// Site has the health of its worst test.
+type Site struct {
+	Name   string         `json:"name"`
+	Host   string         `json:"host"`
+	Health history.Status `json:"health"`
+	Tests  []Standing     `json:"tests"`
+}
+
+// Standing is how one test of one site stands. Tests that were skipped, or that competed, do not clear a drop.
+type Standing struct {
+	Name   string          `json:"name"`
+	Kind   plan.Kind       `json:"kind"`
+	Health history.Status  `json:"health"`
+	Latest *history.Result `json:"latest,omitempty"`
+}
+
+// Total is the sum of the sites' latest goodputs in one test. Only AtOnce was it all carried at the same time.
+type Total struct {
+	Test    string      `json:"test"`
+	Goodput fabric.Rate `json:"goodput_bps"`
+	Sites   int         `json:"sites"`
+	AtOnce  bool        `json:"at_once"`
+}
+
+// ErrNoSite is a name that the campaign's file lacks.
+var ErrNoSite = errors.New("the campaign has no such site")
+
+// Reader looks at part of a history.
+type Reader struct {
+	*history.History
+	plan  *plan.Plan
+	sites []plan.Site
+	site  string
+	span  history.Span
+}
+
+// Open looks at one site, or without a name, at all.
+func Open(ctx context.Context, p *plan.Plan, site string, span history.Span) (r *Reader, err error) {
+	r = &Reader{plan: p, site: site, span: span}
+	r.sites = slices.DeleteFunc(slices.Clone(p.Sites), func(s plan.Site) bool { return site != "" && s.Name != site })
+	if len(r.sites) == 0 {
+		return nil, fmt.Errorf("%w as %q; give a name from its file, such as %q", ErrNoSite, site, p.Sites[0].Name)
+	}
+	r.History, err = history.Open(ctx, p.History)
+	return r, err
+}
+
+// Summary goes by the latest results in the reader's span.
+func (r *Reader) Summary(ctx context.Context) (summary Summary, err error) {
+	summary.Totals = []Total{}
+	for _, planned := range r.sites {
+		site := Site{Name: planned.Name, Host: planned.Host, Health: Untested}
+		for _, test := range planned.Tests {
+			standing, err := r.standing(ctx, planned.Name, test)
+			if err != nil {
+				return summary, err
+			} else if site.Tests = append(site.Tests, standing); worse(standing.Health, site.Health) < 0 {
+				site.Health = standing.Health
+			}
+			if latest := standing.Latest; latest != nil && latest.Goodput != nil {
+				summary.count(test.Name, *latest.Goodput, r.plan.AtOnce)
+			}
+		}
+		summary.Sites = append(summary.Sites, site)
+	}
+	slices.SortStableFunc(summary.Sites, func(a, b Site) int { return worse(a.Health, b.Health) })
+	summary.Ports, err = r.LastSamples(ctx, r.span)
+	return summary, err
+}
+
+func worse(a, b history.Status) int { return slices.Index(worstFirst, a) - slices.Index(worstFirst, b) }
+
+func (s *Summary) count(test string, goodput fabric.Rate, atOnce bool) {
+	i := slices.IndexFunc(s.Totals, func(t Total) bool { return t.Test == test })
+	if i < 0 {
+		i, s.Totals = len(s.Totals), append(s.Totals, Total{Test: test, AtOnce: atOnce})
+	}
+	s.Totals[i].Goodput += goodput
+	s.Totals[i].Sites++
+}
+
+func (r *Reader) standing(ctx context.Context, site string, test plan.Test) (Standing, error) {
+	standing := Standing{Name: test.Name, Kind: test.Kind, Health: Untested}
+	telling := func(result history.Result) bool {
+		return result.Status != history.Skipped && result.Status != history.Competed
+	}
+	series := history.Series{Site: site, Test: test.Name}
+	results, err := r.Latest(ctx, series, r.span, 1)
+	if len(results) > 0 && !telling(results[0]) {
+		results, err = r.Latest(ctx, series, r.span, history.Remembered)
+	}
+	if err != nil || len(results) == 0 {
+		return standing, err
+	}
+	if i := slices.IndexFunc(results, telling); i > 0 && results[i].Status == history.Dropped {
+		results = results[i:]
+	}
+	standing.Health, standing.Latest = results[0].Status, &results[0]
+	return standing, nil
+}
+
+// Current is the summary of a campaign that may not have run yet.
+func Current(ctx context.Context, p *plan.Plan) (Summary, error) {
+	r, err := Open(ctx, p, "", history.Span{})
+	if errors.Is(err, history.ErrNone) {
+		return Summary{Sites: []Site{}, Totals: []Total{}, Ports: []counters.Sample{}}, nil
+	} else if err != nil {
+		return Summary{}, err
+	}
+	defer r.Close()
+	return r.Summary(ctx)
+}
+
+// FillMetrics adds the latest results of a campaign.
+func FillMetrics(ctx context.Context, p *plan.Plan, set *metrics.Set) error {
+	summary, err := Current(ctx, p)
+	for _, site := range summary.Sites {
+		for _, test := range site.Tests {
+			if test.Latest != nil {
+				measure(set, test.Latest, metrics.Labels{"site": site.Name, "test": test.Name})
+			}
+		}
+	}
+	return err
+}
+
+func measure(set *metrics.Set, r *history.Result, labels metrics.Labels) {
+	set.Gauge("site_tested_timestamp_seconds", "When the latest test began.", float64(r.Time.UnixMilli())/1e3, labels)
+	set.Flag("site_failed", "Whether the latest test failed.", r.Status == history.Failed, labels)
+	set.Flag("site_dropped", "Whether the results have been clearly worse than usual for three rounds or more.", r.Status == history.Dropped, labels)
+	set.Rate("site_other_traffic", "What else this host carried during the latest test.", r.OtherTraffic, labels)
+	if r.Goodput != nil {
+		set.Rate("site_goodput", "What the latest test delivered.", *r.Goodput, labels)
+	}
+	if r.RoundTrip != nil {
+		set.Gauge("site_round_trip_seconds", "The median of a latency test, or the least of a throughput test.", *r.RoundTrip, labels)
+	}
+	if r.LossShare != nil {
+		set.Gauge("site_loss_ratio", "The share of pings that got no answer.", *r.LossShare, labels)
+	}
+}

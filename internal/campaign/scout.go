@@ -1,0 +1,127 @@
+package campaign
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"lightpath/internal/campaign/history"
+	"lightpath/internal/campaign/plan"
+	"lightpath/internal/kernel"
+	"lightpath/internal/measure/echo"
+	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/measure/route"
+	"lightpath/internal/measure/throughput"
+)
+
+// job is one test of one site, on its way to a result.
+type job struct {
+	history.Result
+	site *plan.Site
+	test plan.Test
+	addr netip.Addr
+	// egress is the interface toward the site.
+	egress string
+}
+
+func (j *job) fail(err error) {
+	if err != nil {
+		j.Status, j.Reason = history.Failed, err.Error()
+	}
+}
+
+// scout makes a site's jobs, and fails those that would only wait in vain.
+func scout(ctx context.Context, site *plan.Site, round time.Time) (jobs []*job) {
+	addr, unresolved := echo.Resolve(ctx, site.Server.Host, "")
+	var egress kernel.Egress
+	var unrouted error
+	if unresolved == nil {
+		egress, unrouted = kernel.EgressTo(addr)
+	}
+	for _, test := range site.Tests {
+		j := &job{site: site, test: test, addr: addr, egress: egress.Name}
+		j.Site, j.Test, j.Kind, j.Round, j.Time, j.Status = site.Name, test.Name, string(test.Kind), round, now(), history.OK
+		if jobs = append(jobs, j); unresolved == nil {
+			j.Address = addr.String()
+		}
+	}
+	knockAtServer := sync.OnceValue(func() error { return iperf3.Knock(ctx, jobs[0].server().Address()) })
+	together(jobs, func(_ int, j *job) {
+		err := cmp.Or(unresolved, unrouted)
+		switch {
+		// The command may know the name from elsewhere, as ssh does from its config.
+		case j.test.Kind == plan.Copy && j.test.Port == 0:
+			err = nil
+			_ = awaitPing(ctx, addr) // A site that is silent gets its turn after the others.
+		case err != nil:
+		case j.test.Kind == plan.Latency:
+			err = awaitPing(ctx, addr)
+		case j.test.Kind == plan.Copy:
+			err = knock(ctx, netip.AddrPortFrom(addr, uint16(j.test.Port)))
+		default:
+			err = knockAtServer()
+		}
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
+			err = fmt.Errorf("no answer within %v, when the others began; check the site with `lightpath measure path`", gatherTime)
+		}
+		j.fail(err)
+	})
+	return jobs
+}
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
+
+func (j *job) server() throughput.Target {
+	return throughput.Target{Host: j.Address, Port: j.site.Server.Port}
+}
+
+func knock(ctx context.Context, to netip.AddrPort) error {
+	conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, "tcp", to.String())
+	if err != nil {
+		return fmt.Errorf("%w; check the site, and the test's `port`", err)
+	}
+	return conn.Close()
+}
+
+var errNoPing = errors.New("it answers no ping; check the site, or if a firewall drops ICMP, leave this test out of the site's `tests`")
+
+func awaitPing(ctx context.Context, addr netip.Addr) error {
+	socket, err := echo.Open(addr, echo.Options{})
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	for range 8 {
+		if _, err := socket.Send(pingSize, 0); err != nil {
+			return err
+		}
+		deadline := time.Now().Add(250 * time.Millisecond)
+		for answer, ok := socket.Next(ctx, deadline); ok; answer, ok = socket.Next(ctx, deadline) {
+			if answer.Kind == echo.Reply {
+				return nil
+			}
+		}
+	}
+	return errNoPing
+}
+
+// traceRoutes traces each address once. A route that cannot be had is no reason to give a test up.
+func traceRoutes(ctx context.Context, jobs []*job) {
+	byAddr, addrs := map[netip.Addr][]*job{}, []netip.Addr{}
+	for _, j := range jobs {
+		if byAddr[j.addr] = append(byAddr[j.addr], j); len(byAddr[j.addr]) == 1 && j.addr.IsValid() {
+			addrs = append(addrs, j.addr)
+		}
+	}
+	together(addrs, func(_ int, addr netip.Addr) {
+		hops := route.Sketch(ctx, addr)
+		for _, j := range byAddr[addr] {
+			j.Route = hops
+		}
+	})
+}

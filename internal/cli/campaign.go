@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"lightpath/internal/campaign"
+	"lightpath/internal/campaign/history"
+	"lightpath/internal/campaign/plan"
+	"lightpath/internal/campaign/report"
+	"lightpath/internal/config"
+	"lightpath/internal/daemon"
+	"lightpath/internal/metrics"
+)
+
+func campaignCommand() *cobra.Command {
+	return group("campaign", "Test many sites on a schedule, and keep their history",
+		"  echo 'sites: [dtn1, dtn2]' > campaign.yaml\n  lightpath campaign run campaign.yaml\n  lightpath campaign report campaign.yaml --html report.html",
+		campaignRunCommand(), campaignReportCommand())
+}
+
+func campaignFile(_ *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return errors.New("name the campaign's file")
+	}
+	return nil
+}
+
+func campaignRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run FILE",
+		Short: "Test the file's sites, round after round",
+		Long: "Tests throughput and latency every hour, unless the file says otherwise, and stores the results beside the file.\n" +
+			"A restart keeps to the schedule, and makes up for no round that was missed.",
+		Example: "  lightpath campaign run campaign.yaml --once\n  lightpath campaign run campaign.yaml --metrics :7403",
+		Args:    campaignFile,
+	}
+	var scrapes config.Address
+	once := cmd.Flags().Bool("once", false, "run one round now and print it; fail if a test does")
+	cmd.Flags().Var(&scrapes, "metrics", "serve the latest results to Prometheus here")
+	addJSONFlag(cmd)
+	cmd.MarkFlagsMutuallyExclusive("once", "metrics")
+	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
+		p, err := plan.Load(args[0])
+		if err != nil {
+			return err
+		} else if *once {
+			return runOneRound(cmd, p)
+		} else if cmd.Flags().Changed("json") {
+			return usageError{errors.New("--json is for --once; `lightpath campaign report --json` prints what has been stored")}
+		}
+		if scrapes != "" {
+			listener, err := scrapes.Listen()
+			if err != nil {
+				return fmt.Errorf("--metrics: %w", err)
+			}
+			go metrics.Serve(cmd.Context(), listener, func(ctx context.Context, set *metrics.Set) error { return report.FillMetrics(ctx, p, set) })
+		}
+		return stoppedCleanly(campaign.Run(cmd.Context(), p, newLog(), daemon.Ready))
+	})
+	return cmd
+}
+
+func runOneRound(cmd *cobra.Command, p *plan.Plan) error {
+	round, err := campaign.Once(cmd.Context(), p, newLog())
+	if err != nil {
+		return err
+	}
+	reader, err := report.Open(cmd.Context(), p, "", history.Span{From: round})
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	whole, err := reader.Whole(cmd.Context(), report.Parts{Results: true, Samples: true})
+	if err == nil {
+		err = printResult(cmd, whole, describeSummary)
+	}
+	if i := slices.IndexFunc(whole.Results, func(r history.Result) bool { return r.Status == history.Failed }); i >= 0 && err == nil {
+		return fmt.Errorf("%s: %s", whole.Results[i].Site, whole.Results[i].Reason)
+	}
+	return err
+}

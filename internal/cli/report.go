@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"lightpath/internal/campaign/counters"
+	"lightpath/internal/campaign/history"
+	"lightpath/internal/campaign/plan"
+	"lightpath/internal/campaign/report"
+	"lightpath/internal/fabric"
+)
+
+type reportFlags struct {
+	report.Parts
+	summary, csv bool
+	site, html   string
+	span         history.Span
+}
+
+func campaignReportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "report FILE",
+		Short: "Show how the sites stand, list the results, or chart them",
+		Long: "The table has each site's latest results, CSV has every result, and JSON has both and the ports' counters,\n" +
+			"unless --summary, --results or --counters chooses. It may run while the campaign does.",
+		Example: "  lightpath campaign report campaign.yaml\n  lightpath campaign report campaign.yaml --site dtn1 --since 7d --results\n" +
+			"  lightpath campaign report campaign.yaml --csv > results.csv\n  lightpath campaign report campaign.yaml --html report.html",
+		Args: campaignFile,
+	}
+	var f reportFlags
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&f.site, "site", "", "only the site of this `NAME`")
+	flags.Var(pastFlag(&f.span.From), "since", "only rounds from then on: 7d, 2026-01-31, or with a time of day")
+	flags.Var(pastFlag(&f.span.To), "until", "only rounds up to then")
+	flags.BoolVar(&f.summary, "summary", false, "list the latest result of each site and test")
+	flags.BoolVar(&f.Results, "results", false, "list every result")
+	flags.BoolVar(&f.Samples, "counters", false, "list every reading of the ports' counters")
+	addJSONFlag(cmd)
+	flags.BoolVar(&f.csv, "csv", false, "print the result as CSV")
+	flags.StringVar(&f.html, "html", "", "write a page with charts to a `FILE` that ends in .html; - is standard output")
+	cmd.MarkFlagsMutuallyExclusive("json", "csv", "html")
+	cmd.MarkFlagsMutuallyExclusive("summary", "results", "counters", "html")
+	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
+		if f.html != "" && f.html != "-" && !strings.HasPrefix(strings.ToLower(filepath.Ext(f.html)), ".htm") {
+			return usageError{fmt.Errorf("--html would overwrite %s; give a name that ends in .html", f.html)}
+		} else if !f.span.To.IsZero() && f.span.To.Before(f.span.From) {
+			return usageError{errors.New("--until is before --since")}
+		}
+		p, err := plan.Load(args[0])
+		if err != nil {
+			return err
+		}
+		reader, err := report.Open(cmd.Context(), p, f.site, f.span)
+		if err != nil {
+			return err
+		}
+		defer reader.Close()
+		if f.html != "" {
+			return f.writePage(cmd, reader)
+		}
+		return f.print(cmd, reader)
+	})
+	return cmd
+}
+
+func pastFlag(target *time.Time) parsed {
+	return parsed{"time", "", func(text string) (err error) { *target, err = fabric.ParsePast(text, time.Now()); return err }}
+}
+
+func (f reportFlags) writePage(cmd *cobra.Command, reader *report.Reader) error {
+	var page bytes.Buffer
+	if err := reader.WriteHTML(cmd.Context(), &page); err != nil {
+		return err
+	} else if f.html == "-" {
+		_, err = page.WriteTo(os.Stdout)
+		return err
+	} else if err := replaceFile(f.html, page.Bytes()); err != nil {
+		return fmt.Errorf("--html: %w", err)
+	}
+	return nil
+}
+
+func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
+	if asJSON, _ := cmd.Flags().GetBool("json"); !f.summary && f.Parts == (report.Parts{}) {
+		f.Parts = report.Parts{Results: asJSON || f.csv, Samples: asJSON}
+	}
+	whole, err := reader.Whole(cmd.Context(), f.Parts)
+	if err != nil {
+		return err
+	}
+	describe, rows := describeSummary, any(summaryRows(whole))
+	if f.Results {
+		describe, rows = describeResults, whole.Results
+	} else if f.Samples {
+		describe, rows = func(p *page, w report.Whole) { describeSamples(p, w.Samples) }, whole.Samples
+	}
+	if f.csv {
+		return writeCSV(cmd.OutOrStdout(), rows)
+	}
+	return printResult(cmd, whole, func(p *page, w report.Whole) {
+		if describe(p, w); len(p.blocks) == 0 {
+			p.text("Nothing was stored in this time.")
+		}
+	})
+}
+
+func summaryRows(w report.Whole) (rows []history.Result) {
+	for _, site := range w.Sites {
+		for _, test := range site.Tests {
+			row := history.Result{Series: history.Series{Site: site.Name, Test: test.Name}, Status: test.Health}
+			if test.Latest != nil {
+				row = *test.Latest
+			}
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func describeSummary(p *page, w report.Whole) {
+	describeResults(p, report.Whole{Results: summaryRows(w)})
+	for _, total := range w.Totals {
+		if total.Sites > 1 {
+			p.text("%s: %v %s %d sites%s.", total.Test, total.Goodput, yesOr(total.AtOnce, "in total, with", "is the sum of"), total.Sites,
+				yesOr(total.AtOnce, " at once", ", tested one at a time"))
+		}
+	}
+	describeSamples(p, w.Ports)
+}
+
+func describeResults(p *page, w report.Whole) {
+	table(p, "SITE\tTEST\tSTATUS\tRESULT\tUSUAL\tLIMIT\tOTHER TRAFFIC\tWHEN\tWHY", w.Results, func(r history.Result) []any {
+		shown := report.Figures(&r)
+		return []any{r.Site, r.Test, r.Status, shown.Value, shown.Usual, shown.Limit, shown.Other, r.Time, r.Reason}
+	})
+}
+
+func describeSamples(p *page, samples []counters.Sample) {
+	table(p, "DEVICE\tPORT\tIN\tOUT\tWHEN\tPROBLEM", samples, func(s counters.Sample) []any {
+		return []any{s.Device, s.Port, optional(s.In), optional(s.Out), s.Time, s.Problem}
+	})
+}
