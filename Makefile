@@ -10,27 +10,56 @@ SEED ?= 1
 # Tests are compiled as you and run as root. There, a missing prerequisite fails instead of skipping.
 AS_ROOT := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1 RAPID_SEED=$(SEED)
 FUZZ_TIME ?= 30s
+NFPM_VERSION := v2.48.0
+NFPM := .tools/nfpm-$(NFPM_VERSION)
+# The commit's time makes a later package an upgrade.
+VERSION ?= 0.1.$(or $(shell TZ=UTC git log -1 --format=%cd --date=format-local:%Y%m%d%H%M 2>/dev/null),0)
+BUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X lightpath/internal/cli.commit=$(COMMIT)'
+PREFIX ?= /usr/local
+TARGET := $(DESTDIR)$(PREFIX)
+INSTALL_SUDO = $(shell mkdir -p '$(TARGET)' 2>/dev/null && test -w '$(TARGET)' || echo $(SUDO))
 
-.PHONY: build demo test lint generate bench soak fuzz prerequisites
+.PHONY: build demo test lint generate bench soak fuzz prerequisites manuals install uninstall package
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-X lightpath/internal/cli.commit=$(COMMIT)' -o bin/lightpath ./cmd/lightpath
+	$(BUILD) -o bin/lightpath ./cmd/lightpath
 
 demo: build
 	$(SUDO) bin/lightpath demo
 
-test: build lint
+test: build lint package
+	packaging/test.sh $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin"
 	go test -race -count=1 -p 1 -parallel 3 -timeout 40m -exec '$(AS_ROOT)' ./...
 
 lint: prerequisites $(LINTER) $(WEB_TOOLS)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet ./...
 	$(LINTER) run
-	shellcheck .ci/run tools/*.sh docs/examples/*.sh
+	shellcheck .ci/run tools/*.sh packaging/*.sh docs/examples/*.sh
 	.tools/node_modules/.bin/tsc -p internal/controller/web
 	cd internal/controller/web && "$(CURDIR)/.tools/node_modules/.bin/biome" ci --error-on-warnings --colors=off
 	go mod tidy -diff
 	tools/generate.sh --check
+
+manuals:
+	rm -rf dist/manuals
+	CGO_ENABLED=0 go run -trimpath ./packaging/manuals dist/manuals
+
+install: build manuals
+	packaging/stage.sh bin/lightpath dist/install '$(PREFIX)'
+	$(INSTALL_SUDO) mkdir -p '$(TARGET)'
+	$(INSTALL_SUDO) cp -R --remove-destination dist/install/. '$(TARGET)'
+	$(if $(DESTDIR)$(filter-out /usr /usr/local,$(PREFIX)),,$(SUDO) mkdir -p /etc/lightpath && $(SUDO) packaging/postinstall.sh)
+
+uninstall:
+	$(if $(DESTDIR)$(filter-out /usr /usr/local,$(PREFIX)),,$(SUDO) packaging/preremove.sh remove)
+	cd '$(TARGET)' && $(INSTALL_SUDO) rm -rf bin/lightpath lib/systemd/system/lightpath-*.service lib/sysusers.d/lightpath.conf \
+		share/doc/lightpath share/man/man1/lightpath*.1.gz share/bash-completion/completions/lightpath \
+		share/zsh/*/_lightpath share/fish/vendor_completions.d/lightpath.fish
+
+package: manuals $(NFPM)
+	for arch in amd64 arm64; do \
+		GOARCH=$$arch $(BUILD) -o dist/$$arch/lightpath ./cmd/lightpath && packaging/package.sh "$(CURDIR)/$(NFPM)" $(VERSION) $$arch || exit 1; done
 
 generate: prerequisites
 	tools/generate.sh
@@ -58,3 +87,8 @@ $(LINTER):
 	@echo "Installing golangci-lint $(LINTER_VERSION) into .tools"
 	GOBIN="$(CURDIR)/.tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
 	mv .tools/golangci-lint $@
+
+$(NFPM):
+	@echo "Installing nfpm $(NFPM_VERSION) into .tools"
+	CGO_ENABLED=0 GOBIN="$(CURDIR)/.tools" go install -trimpath github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	mv .tools/nfpm $@

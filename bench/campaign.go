@@ -24,7 +24,7 @@ func campaign(b *bench) error {
 		o.Hosts, o.Wiring, o.Primaries = siteCount+1, lab.SecondSwitch, map[string]lab.Link{"a": {}}
 		o.Idle = o.HostNames()
 		for i, site := range o.HostNames()[1:] {
-			o.Primaries[site] = lab.Link{Rate: fabric.Rate(20+i*7%siteCount*20) * fabric.Mbit, Delay: time.Duration(1+2*i) * time.Millisecond}
+			o.Primaries[site] = lab.Link{Rate: fabric.Rate(10+i*7%siteCount*10) * fabric.Mbit, Delay: time.Duration(1+2*i) * time.Millisecond}
 		}
 	})
 	if err != nil {
@@ -40,7 +40,7 @@ func campaign(b *bench) error {
 		err = cmp.Or(err, l.SetCeilings(site, 32*fabric.MiB, 32*fabric.MiB))
 	}
 	file := l.Path("campaign.yaml")
-	text := fmt.Sprintf("{every: 100s, tests: {kind: throughput, time: 2s, warm_up: 1s, congestion: cubic}, sites: [%s]}", strings.Join(sites, ", "))
+	text := fmt.Sprintf("{every: 100s, tests: {kind: throughput, time: 2s, warm_up: 1s, congestion: bbr}, sites: [%s]}", strings.Join(sites, ", "))
 	if err = cmp.Or(err, l.SetCeilings("a", 32*fabric.MiB, 32*fabric.MiB), os.WriteFile(file, []byte(text), 0o600)); err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func campaign(b *bench) error {
 			return err
 		}
 	}
-	shares, worst, flaggedAfter, others := b.table("Goodput, % of the link's rate; TCP can have 95.6", 1), 0.0, math.Inf(1), 0.0
+	shares, worst, flaggedAfter, others := b.table("Goodput, % of the link's rate", 1), 0.0, math.Inf(1), 0.0
 	for i, r := range whole.Results {
 		round, link := i/siteCount+1, l.Primaries[r.Site]
 		if r.Goodput == nil {
@@ -68,8 +68,8 @@ func campaign(b *bench) error {
 		} else if r.Site == halved && round > 3 {
 			link.Rate /= 2
 		}
-		share := float64(*r.Goodput) / float64(link.Rate)
-		shares.add("25 sites of 20 to 500 Mb/s and 1 to 49 ms", "6 rounds", 100*share)
+		share := float64(*r.Goodput) / float64(lab.Inbound(link.Rate))
+		shares.add("25 sites of 10 to 250 Mb/s and 1 to 49 ms", "6 rounds", 100*share)
 		if worst = max(worst, 100*math.Abs(share/payloadShare-1)); r.Status == history.Dropped && r.Site == halved {
 			flaggedAfter = min(flaggedAfter, float64(round-3))
 		} else if r.Status == history.Dropped {

@@ -89,10 +89,12 @@ func (b *bench) runAll(names []string, only, docs string) (err error) {
 			continue
 		}
 		fmt.Fprintf(os.Stderr, "%s: %s\n", s.name, s.about)
-		b.result = &Result{Machine: machine()}
+		b.result = &Result{}
+		stolen, started := stolenTime(), time.Now()
 		if err := errors.Join(s.run(b), b.closeLabs()); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
+		b.result.Machine = machine((stolenTime() - stolen).Seconds() / time.Since(started).Seconds())
 		fmt.Println(b.result.markdown())
 		if only == "" {
 			if err := publish(docs, s.name, b.result); err != nil {

@@ -6,7 +6,9 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"gonum.org/v1/gonum/stat"
@@ -141,7 +143,15 @@ func (r *Result) markdown() string {
 	return strings.Join(blocks, "\n")
 }
 
-func machine() string {
+// stolenTime is how long, so far, a hypervisor has kept cores that had work from running.
+func stolenTime() time.Duration {
+	const column, tick = 8, 10 * time.Millisecond
+	text, _ := os.ReadFile("/proc/stat")
+	ticks, _ := strconv.Atoi(strings.Fields(string(text))[column])
+	return time.Duration(ticks) * tick
+}
+
+func machine(stolenCores float64) string {
 	var name unix.Utsname
 	_ = unix.Uname(&name)
 	processor := runtime.GOARCH
@@ -150,5 +160,5 @@ func machine() string {
 		processor = string(match[1])
 	}
 	release := regexp.MustCompile(`^\d+\.\d+`).FindString(unix.ByteSliceToString(name.Release[:]))
-	return fmt.Sprintf("%d cores of %s, Linux %s", runtime.NumCPU(), processor, release)
+	return fmt.Sprintf("%d cores of %s, Linux %s, with %.0f%% of the time withheld", runtime.NumCPU(), processor, release, 100*stolenCores/float64(runtime.NumCPU()))
 }

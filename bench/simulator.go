@@ -81,7 +81,7 @@ func (b *bench) replay(l *lab.Lab, flows []labFlow, congestion string) (mean, ci
 	var running sync.WaitGroup
 	for i, f := range flows {
 		running.Go(func() {
-			b.sleep(time.Until(began.Add(time.Duration(f.start * 1e9))))
+			b.sleep(time.Until(began.Add(fabric.Seconds(f.start))))
 			transfer, err := l.StartTransfer(b.ctx, lab.Route{From: f.from, To: f.to, Congestion: congestion, Bytes: f.megabytes * 1e6})
 			if failures[i] = err; err == nil {
 				failures[i], took[i] = transfer.Wait(), time.Since(transfer.Started).Seconds()

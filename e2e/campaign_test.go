@@ -137,12 +137,16 @@ func TestSitesAtOnceGiveATotal(t *testing.T) {
 }
 
 func TestASlowedSiteIsFlaggedAndABusyHostIsNoFault(t *testing.T) {
-	const text = "{drop: 60%, tests: {kind: throughput, time: 1s}, sites: b}"
+	const text = "{drop: 60%, tests: {kind: throughput, time: 700ms}, sites: b}"
 	b := campaignLab(t, text)
 	status := func() history.Status { return b.round()["b throughput"].Status }
-	for range 3 {
+	for range 2 {
 		status()
 	}
+	measureUntil(t, func() error {
+		got := b.round()["b throughput"]
+		return complaint(got.OtherTraffic > siteRate/10, "a test took itself for other traffic: %+v", got)
+	})
 	must(t, b.SetRate("b", siteRate/20))
 	_, finish := b.transfer(lab.Route{From: "a", To: "d"})
 	measureUntil(t, func() error {

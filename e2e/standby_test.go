@@ -92,17 +92,27 @@ func TestTheFirstLeaderBringsItsOwnRecordsToEtcd(t *testing.T) {
 	b.awaitPrinted(lab.Standby, "circuit list", "alone")
 }
 
-func TestEtcdTakesTheLargestChangeWholeAndNoneFromAFormerLeader(t *testing.T) {
-	t.Parallel()
-	testenv.NeedPrograms(t, "etcd")
-	free := func() string {
+// startEtcd runs one on loopback until the test ends, and returns its URL.
+func startEtcd(t *testing.T) string {
+	testenv.NeedPrograms(t, "etcd", "curl")
+	var urls []string
+	for range 2 {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		must(t, err)
-		defer listener.Close()
-		return "http://" + listener.Addr().String()
+		urls = append(urls, "http://"+listener.Addr().String())
+		must(t, listener.Close())
 	}
-	url := free()
-	defer startOutside(t, "etcd", "--data-dir", t.TempDir(), "--listen-client-urls", url, "--advertise-client-urls", url, "--listen-peer-urls", free())()
+	stop := startOutside(t, "etcd", "--data-dir", t.TempDir(), "--listen-client-urls", urls[0], "--advertise-client-urls", urls[0], "--listen-peer-urls", urls[1])
+	t.Cleanup(func() { stop() })
+	must(t, lab.Await(bounded(t), func() error {
+		return complaint(!strings.Contains(runOutside(t, "curl", "-s", "--noproxy", "*", urls[0]+"/health").stdout, "true"), "etcd is not ready")
+	}))
+	return urls[0]
+}
+
+func TestEtcdTakesTheLargestChangeWholeAndNoneFromAFormerLeader(t *testing.T) {
+	t.Parallel()
+	url := startEtcd(t)
 	etcd := store.Etcd{Endpoints: []string{url}, Prefix: "/test", Lease: 30 * time.Second}
 	first, err := etcd.AwaitLead(bounded(t), "first", func(string) {})
 	must(t, err)

@@ -14,14 +14,16 @@ import (
 
 func TestMetricsAlertsAndDashboardPassPromtool(t *testing.T) {
 	testenv.NeedPrograms(t, "promtool", "curl")
-	b := up(t, agentArgs("--metrics", ":7402"))
+	b := up(t, agentArgs("--metrics", ":7402"), controllerConfig("campaign: campaign.yaml"), idle(lab.Controller))
+	b.write("campaign.yaml", "{sites: c, tests: {kind: latency, time: 100ms}}")
+	b.start(lab.Controller)
 	b.send("a", "b")
 	b.awaitMoved("a")
 	var ofAgent, ofController string
 	b.await(func() error {
 		ofAgent, ofController = b.sh("b", "curl -sf a:7402/metrics"), strings.TrimSuffix(b.curl("read-token", "GET", "/metrics", ""), "200")
 		both := ofAgent + ofController
-		return complaint(!containsAll(both, []string{`elephants{on="port"} 1`, `circuits{state="up",switch="ocs1"} 1`}) || strings.Contains(both, `sent_bytes_total{port="eth1"} 0`), "got %s", both)
+		return complaint(!containsAll(both, []string{`elephants{on="port"} 1`, `circuits{state="up",switch="ocs1"} 1`, `site="c"`}) || strings.Contains(both, `sent_bytes_total{port="eth1"} 0`), "got %s", both)
 	})
 	if strings.Contains(ofAgent+ofController, "198.18.") || b.try("b", "curl", "-sf", "a:7402/api/v1/status").status == 0 {
 		t.Error("a label names a host, or more than the metrics is served")

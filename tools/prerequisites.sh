@@ -40,7 +40,7 @@ snmpd snmpd
 systemd systemd-analyze
 rpm rpm
 man-db man
-libcap2-bin capsh
+git git
 LIST
 [ -n "$missing" ] || exit 0
 

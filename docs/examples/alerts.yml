@@ -25,6 +25,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: A host's agent is not connected. `lightpath status` names it.}
+      - alert: LightpathSiteIsUnwell
+        expr: lightpath_site_dropped == 1 or lightpath_site_failed == 1
+        for: 2h
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.test }} to {{ $labels.site }} has dropped or fails. `lightpath campaign report` says why."}
       - alert: LightpathWarning
         expr: lightpath_warnings{code!~"paused|observing|booking_unmet|switch_unreachable"} > 0
         for: 10m

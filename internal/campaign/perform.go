@@ -52,18 +52,12 @@ func (r *runner) perform(ctx context.Context, jobs []*job) {
 	}
 }
 
-// measureThroughput returns the payload that it put on the wire, with the warm-up and what was sent again.
-func (j *job) measureThroughput(ctx context.Context) (payload uint64) {
+// measureThroughput returns the payload that it moved.
+func (j *job) measureThroughput(ctx context.Context) uint64 {
 	options := throughput.Options{Interval: time.Second}
 	options.Duration, options.Omit, options.Parallel, options.Reverse = j.test.Time, j.test.WarmUp, j.test.Streams, j.test.Direction == throughput.Receive
 	options.Window, options.TOS, options.Congestion = int(j.test.Window), int(j.test.DSCP)<<2, j.test.Congestion
 	transfer := throughput.Run(ctx, []throughput.Target{j.server()}, options).Transfers[0]
-	const segment = 1448
-	for _, interval := range transfer.Intervals {
-		// A round trip's worth is on its way at the end.
-		inFlight := transfer.RoundTrip / float64(len(transfer.Intervals))
-		payload += uint64(float64(interval.Rate)/8*(interval.End-interval.Start+inFlight)) + uint64(segment*interval.Retransmits)
-	}
 	if transfer.Seconds > 0 {
 		j.Limit = &transfer.Limit
 	}
@@ -72,7 +66,25 @@ func (j *job) measureThroughput(ctx context.Context) (payload uint64) {
 	} else {
 		j.Goodput, j.Seconds, j.RoundTrip, j.Retransmits = transfer.Goodput, transfer.Seconds, &transfer.RoundTrip, transfer.Retransmits
 	}
-	return payload
+	return payloadOf(transfer)
+}
+
+// payloadOf is what a test put on the wire: its result, its warm-up, what it sent again, and what was on its way at the end.
+func payloadOf(t throughput.Transfer) uint64 {
+	const segment, queueTime = 1448, 0.02
+	var bytes float64
+	for _, interval := range t.Intervals {
+		if interval.Start < 0 {
+			bytes += float64(interval.Rate)/8*(interval.End-interval.Start) + segment*float64(interval.Retransmits)
+		}
+	}
+	if t.Goodput != nil {
+		bytes += float64(*t.Goodput) / 8 * (t.Seconds + t.RoundTrip + queueTime)
+	}
+	if t.Retransmits != nil {
+		bytes += segment * float64(*t.Retransmits)
+	}
+	return uint64(bytes)
 }
 
 func (j *job) measureLatency(ctx context.Context) error {

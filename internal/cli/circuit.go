@@ -17,15 +17,8 @@ import (
 )
 
 func circuitCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "circuit",
-		Short:   "Pin, book and list a controller's circuits",
-		Example: "  lightpath circuit add a b --at 22:00 --for 2h\n  lightpath circuit list",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(circuitAddCommand(), circuitListCommand(), circuitExtendCommand(), circuitRemoveCommand(), circuitApplyCommand(), circuitCablingCommand())
-	return cmd
+	return group("circuit", "Pin, book and list a controller's circuits", "  lightpath circuit add a b --at 22:00 --for 2h\n  lightpath circuit list",
+		circuitAddCommand(), circuitListCommand(), circuitExtendCommand(), circuitRemoveCommand(), circuitApplyCommand(), circuitCablingCommand())
 }
 
 // addEndFlags returns the function that gives their values.

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -32,10 +31,8 @@ type usageError struct{ error }
 // errSilent fails a command that has already printed why.
 var errSilent = errors.New("")
 
-// Main runs a command line and returns its exit status.
-func Main(args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
+// Root has all commands under it.
+func Root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "lightpath",
 		Short: "Move bulk transfers, while they run, onto a second link",
@@ -46,7 +43,23 @@ func Main(args []string) int {
 	}
 	root.AddCommand(agentCommand(), controllerCommand(), softswitchCommand(), keygenCommand(),
 		statusCommand(), flowsCommand(), topCommand(), doctorCommand(), pauseCommand(), resumeCommand(),
-		circuitCommand(), simulateCommand(), measureCommand(), whyCommand(), tuneCommand(), campaignCommand(), labCommand(), demoCommand())
+		circuitCommand(), simulateCommand(), measureCommand(), whyCommand(), tuneCommand(), campaignCommand(), labCommand(), demoCommand(), versionCommand())
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	help, _, _ := root.Find([]string{"help"})
+	completion, _, _ := root.Find([]string{"completion"})
+	help.Example, completion.Example = "  lightpath help measure throughput", "  source <(lightpath completion bash)"
+	for _, shell := range completion.Commands() {
+		shell.Example = fmt.Sprintf("  lightpath completion %s > lightpath.%[1]s", shell.Name())
+	}
+	return root
+}
+
+// Main runs a command line and returns its exit status.
+func Main(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	root := Root()
 	root.SetArgs(args)
 
 	command, err := root.ExecuteContextC(ctx)
@@ -107,14 +120,4 @@ func reloadSignals() <-chan os.Signal {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGHUP)
 	return signals
-}
-
-// commit is set by the Makefile, for builds that Go does not stamp.
-var commit string
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && commit == "" {
-		return info.Main.Version
-	}
-	return commit
 }

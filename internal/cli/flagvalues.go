@@ -34,13 +34,22 @@ func secondsFlag(target *time.Duration, least, most time.Duration) pflag.Value {
 	}}
 }
 
-// lengthFlag wants a unit, since a bare number could be minutes as well as seconds.
-func lengthFlag(target *time.Duration) pflag.Value {
-	return parsed{"length", yesOr(*target == 0, "", target.String()), func(text string) (err error) {
-		if *target, err = fabric.ParseDuration(text); err == nil && *target == 0 {
-			return errors.New("give more than zero")
-		}
+// durationFlag wants a unit, since a bare number could be minutes as well as seconds.
+func durationFlag(target *time.Duration) pflag.Value {
+	return parsed{"duration", yesOr(*target == 0, "", target.String()), func(text string) (err error) {
+		*target, err = fabric.ParseDuration(text)
 		return err
+	}}
+}
+
+// lengthFlag is a durationFlag whose zero means that it was not given.
+func lengthFlag(target *time.Duration) pflag.Value {
+	flag := durationFlag(target)
+	return parsed{flag.Type(), flag.String(), func(text string) error {
+		if err := flag.Set(text); err != nil || *target > 0 {
+			return err
+		}
+		return errors.New("give more than zero")
 	}}
 }
 

@@ -1,7 +1,11 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -12,6 +16,7 @@ import (
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
+	"lightpath/internal/simulate/recording"
 )
 
 func flowsCommand() *cobra.Command {
@@ -31,6 +36,21 @@ func flowsCommand() *cobra.Command {
 			return usageError{errors.New("--for goes with --record")}
 		}
 		return askEither(cmd, client, daemon.FlowsRoute, describeFlows, describeDemand)
+	})
+}
+
+func recordFlows(cmd *cobra.Command, client *daemon.Client, path string, length time.Duration) error {
+	ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(length, math.MaxInt64))
+	defer cancel()
+	recorded, err := recording.Record(ctx, client, path, func(news string) { fmt.Fprintln(cmd.ErrOrStderr(), news) })
+	if err != nil {
+		return err
+	}
+	return printResult(cmd, recorded, func(p *page, r recording.Recording) {
+		p.text("Flows recorded: %d, with %v. Next: lightpath simulate %s", r.Flows, r.Bytes, r.File)
+		if r.Missed > 0 {
+			p.text("For %v the daemon did not answer, and flows of that time may be missing.", seconds(r.Missed))
+		}
 	})
 }
 

@@ -15,19 +15,13 @@ import (
 )
 
 func labCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "lab",
-		Short: "Run a whole fabric in network namespaces on this machine",
-		Long: "A lab has hosts, a packet switch, a circuit switch and a controller, with shaped links and the real daemons.\n" +
-			"It needs root, and puts no interface or route in this machine's own namespace.",
-		Example: "  lightpath lab up\n  lightpath lab exec a -- iperf3 -c b\n  lightpath lab exec a -- lightpath status\n  lightpath lab down",
-		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return errors.New("say what to do: up, exec, fault or down")
-		},
-	}
-	name := cmd.PersistentFlags().String("name", lab.DefaultName, "the lab's `NAME`, to run several side by side")
-	cmd.AddCommand(labUpCommand(name), labExecCommand(name), labFaultCommand(name), labDownCommand(name))
+	name := new(string)
+	cmd := group("lab", "Run a whole fabric in network namespaces on this machine",
+		"  lightpath lab up\n  lightpath lab exec a -- iperf3 -c b\n  lightpath lab exec a -- lightpath status\n  lightpath lab down",
+		labUpCommand(name), labExecCommand(name), labFaultCommand(name), labDownCommand(name))
+	cmd.Long = "A lab has hosts, a packet switch, a circuit switch and a controller, with shaped links and the real daemons.\n" +
+		"It needs root, and puts no interface or route in this machine's own namespace."
+	cmd.PersistentFlags().StringVar(name, "name", lab.DefaultName, "the lab's `NAME`, to run several side by side")
 	return cmd
 }
 
@@ -68,7 +62,7 @@ func labFaultCommand(name *string) *cobra.Command {
 			return lab.SendFault(context.WithoutCancel(cmd.Context()), *name, lab.ClearFaults)
 		}),
 	}
-	cmd.Flags().DurationVar(&duration, "for", 0, "wait this long, and then end all faults")
+	cmd.Flags().Var(durationFlag(&duration), "for", "wait this long, and then end all faults")
 	return cmd
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 func softswitchCommand() *cobra.Command {
-	settings := softswitch.Config{Listen: "127.0.0.1:7423", Version: version()}
+	settings := softswitch.Config{Listen: "127.0.0.1:7423", Version: version(), CycleTime: 5 * time.Second}
 	cmd := &cobra.Command{
 		Use:   "softswitch --port 1=IFACE --port 2=IFACE --password-file FILE",
 		Short: "Make a circuit switch of this host's spare interfaces",
@@ -24,10 +24,7 @@ func softswitchCommand() *cobra.Command {
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
 			if len(settings.Ports) < 2 {
 				return usageError{errors.New("a switch needs at least two ports, as in --port 1=eth1 --port 2=eth2")}
-			} else if settings.Delay < 0 || settings.LinkUp < 0 {
-				return usageError{errors.New("--delay and --link-up cannot be negative")}
-			}
-			if settings.CycleTime < 10*time.Millisecond || settings.Baud <= 0 {
+			} else if settings.CycleTime < 10*time.Millisecond || settings.Baud <= 0 {
 				return usageError{errors.New("--cycle-time must be 10ms or more, and --baud above zero")}
 			}
 			return softswitch.Run(cmd.Context(), settings, newLog())
@@ -37,12 +34,12 @@ func softswitchCommand() *cobra.Command {
 	flags.Var(&settings.Ports, "port", "a port's number and its interface, as in 1=eth1 (repeatable)")
 	flags.StringVar(&settings.PasswordFile, "password-file", "", "the `FILE` that holds the console's password")
 	flags.Var(&settings.Listen, "listen", "the console's address; it is not encrypted")
-	flags.DurationVar(&settings.Delay, "delay", 0, "how long a connection takes, as mirrors move")
-	flags.DurationVar(&settings.LinkUp, "link-up", 0, "how long the carrier stays down after a connection")
+	flags.Var(durationFlag(&settings.Delay), "delay", "how long a connection takes, as mirrors move")
+	flags.Var(durationFlag(&settings.LinkUp), "link-up", "how long the carrier stays down after a connection")
 	flags.StringVar(&settings.Serial, "serial", "", "also serve the console on this serial `DEVICE`")
 	flags.IntVar(&settings.Baud, "baud", kernel.DefaultBaud, "the speed of the serial line")
 	flags.Var(&settings.Defaults, "connect", "two ports to connect at the start and on 'default connection', as in 1-2 (repeatable)")
-	flags.DurationVar(&settings.CycleTime, "cycle-time", 5*time.Second, "how long 'connection cycle' holds each pairing")
+	flags.Var(durationFlag(&settings.CycleTime), "cycle-time", "how long 'connection cycle' holds each pairing")
 	flags.StringVar(&settings.Management, "mgmt", "", "the `IFACE` that the console's ip commands may configure")
 	flags.StringVar(&settings.StateDir, "state-dir", "", "keep the connections and the ip settings in this `DIR`, for the next start")
 	_ = cmd.MarkFlagRequired("password-file")

@@ -64,7 +64,7 @@ func tuneCommand() *cobra.Command {
 	flags.BoolVar(&f.persist, "persist", false, "write them to a file that is read at boot")
 	flags.BoolVar(&f.revert, "revert", false, "restore the recorded values, and remove that file")
 	flags.StringVar(&f.card, "interface", "", "the `IFACE` to give advice on (default: that toward HOST, or of the default route)")
-	flags.StringVar(&f.stateDir, "state-dir", "", "the `DIR` of the record (default /var/lib/lightpath)")
+	flags.StringVar(&f.stateDir, "state-dir", "", "the `DIR` of the record (default /var/lib/lightpath-tune)")
 	flags.StringVar(&f.sysctlDir, "sysctl-dir", "", "the `DIR` for --persist (default /etc/sysctl.d)")
 	flags.StringVar(&f.tree, "sysroot", "/", "the `DIR` whose sys and proc describe the hardware")
 	addJSONFlag(cmd)
@@ -75,12 +75,7 @@ func tuneCommand() *cobra.Command {
 }
 
 func (f *tuneFlags) journal() (*tune.Journal, error) {
-	guest, _ := kernel.GuestNamespace()
-	if guest != "" {
-		// A namespace's settings end with it, and so should their record.
-		return tune.OpenJournal(cmp.Or(f.stateDir, daemon.Agent.DefaultStateDir()))
-	}
-	return tune.OpenJournal(cmp.Or(f.stateDir, daemon.Controller.DefaultStateDir()))
+	return tune.OpenJournal(cmp.Or(f.stateDir, daemon.Tune.DefaultStateDir()))
 }
 
 func (f *tuneFlags) run(cmd *cobra.Command, hosts []string) (err error) {

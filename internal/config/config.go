@@ -15,9 +15,11 @@ import (
 	"github.com/goccy/go-yaml/parser"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"lightpath/internal/fabric"
 )
 
-const maxFileSize = 4 << 20
+const maxFileSize = 4 * fabric.MiB
 
 // File remembers where each setting stood, for errors found after loading.
 // The nil File stands for no file.
@@ -85,12 +87,19 @@ func (f *File) errorAt(line int, format string, args ...any) error {
 }
 
 // ReadText reads a small file that a person wrote, with or without a byte-order mark.
-func ReadText(path string) ([]byte, error) {
+func ReadText(path string) ([]byte, error) { return ReadLargeText(path, maxFileSize) }
+
+// ReadLargeText is ReadText with another limit. Lines end in \n, however they ended in the file.
+func ReadLargeText(path string, limit fabric.Size) ([]byte, error) {
+	tooLarge := fmt.Errorf("%s is larger than the limit of %v; check the path, or give a part of it", path, limit)
+	if info, err := os.Stat(path); err == nil && info.Size() > int64(limit) {
+		return nil, tooLarge
+	}
 	var text []byte
 	file, err := os.Open(path)
 	if err == nil {
 		defer file.Close()
-		text, err = io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+		text, err = io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), int64(limit)+1))
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -99,10 +108,10 @@ func ReadText(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s may not be read by this user; use sudo, or change the file's owner", path)
 	case err != nil:
 		return nil, fmt.Errorf("%w; give the path of a text file", err)
-	case len(text) > maxFileSize:
-		return nil, fmt.Errorf("%s is larger than the limit of 4 MiB; check the path", path)
+	case len(text) > int(limit):
+		return nil, tooLarge
 	}
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), nil
+	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), nil
 }
 
 // ReadSecret reads a file that holds one password or token.

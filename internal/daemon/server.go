@@ -28,9 +28,11 @@ const (
 	Agent      Role = "agent"
 	Controller Role = "controller"
 	Lab        Role = "lab"
+	// Tune is no daemon, but has a state directory. That is root's alone, while the controller's belongs to its user.
+	Tune Role = "tune"
 )
 
-// StateDirVariable replaces the default state directory of agent and controller.
+// StateDirVariable replaces the default state directory of agent, controller and tune.
 const StateDirVariable = "LIGHTPATH_STATE_DIR"
 
 // DefaultStateDir is the role's state directory unless a setting names another.
@@ -41,8 +43,11 @@ func (r Role) DefaultStateDir() string {
 	if r == Controller {
 		return "/var/lib/lightpath"
 	}
+	// A namespace's state ends with it.
 	if guest, _ := kernel.GuestNamespace(); guest != "" {
 		return filepath.Join("/run/lightpath", guest)
+	} else if r == Tune {
+		return "/var/lib/lightpath-tune"
 	}
 	return "/run/lightpath"
 }

@@ -177,7 +177,7 @@ func Seconds(seconds float64) time.Duration { return time.Duration(seconds * flo
 func FormatSeconds(seconds float64) string {
 	switch {
 	case seconds >= 120:
-		return time.Duration(seconds * float64(time.Second)).Round(time.Second).String()
+		return Seconds(seconds).Round(time.Second).String()
 	case seconds >= 0.9995:
 		return threeDigits(seconds) + " s"
 	case seconds > 0 && seconds < 0.0009995:

@@ -110,7 +110,7 @@ func (l *Lab) plug(c *cable) error {
 		}
 		if c.bridge != "" {
 			// Two senders must not reach a host faster than its link.
-			if err := cmp.Or(joinBridge(far, c.bridge), shape(far.Name, withMargin(c.Rate))); err != nil {
+			if err := cmp.Or(joinBridge(far, c.bridge), shape(far.Name, Inbound(c.Rate))); err != nil {
 				return err
 			}
 		}
@@ -133,11 +133,11 @@ func (l *Lab) plug(c *cable) error {
 // SetRate changes the rate of a host's primary link, both ways.
 func (l *Lab) SetRate(host string, rate fabric.Rate) error {
 	c := l.cables[fabric.HostPort{Host: host, Port: Primary}]
-	return cmp.Or(l.Do(host, func() error { return shape(Primary, rate) }), l.Do(Network, func() error { return shape(c.farName(), withMargin(rate)) }))
+	return cmp.Or(l.Do(host, func() error { return shape(Primary, rate) }), l.Do(Network, func() error { return shape(c.farName(), Inbound(rate)) }))
 }
 
-// withMargin leaves room for probes, which skip the host's queue.
-func withMargin(rate fabric.Rate) fabric.Rate { return rate + rate/100 }
+// Inbound is the rate at which a switch sends to a host. It leaves room for probes, which skip the other host's queue.
+func Inbound(rate fabric.Rate) fabric.Rate { return rate + rate/100 }
 
 // segmentIfLossy makes the host send single packets, so that a loss takes one of them and not 64 KiB.
 func (c *cable) segmentIfLossy() error {

@@ -53,7 +53,7 @@ func (l *lightpath) step(m *model) float64 {
 	return l.reported + reportInterval
 }
 
-func duration(seconds float64) time.Duration { return time.Duration(max(0, seconds) * 1e9) }
+func duration(seconds float64) time.Duration { return fabric.Seconds(max(0, seconds)) }
 
 func (l *lightpath) decide(m *model) {
 	now, in := time.Unix(0, 0).Add(duration(m.now)), &l.input

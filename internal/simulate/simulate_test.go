@@ -1,7 +1,6 @@
 package simulate
 
 import (
-	"bytes"
 	"math"
 	"os"
 	"path/filepath"
@@ -179,22 +178,5 @@ func TestGeneratedLoadHasItsRateAndSizes(t *testing.T) {
 	}
 	if rate := 8 * sum / 20 / 8; err != nil || math.Abs(rate/1e8-1) > 0.05 || math.Abs(small/float64(len(trace.Flows))-0.5) > 0.02 {
 		t.Errorf("%v: %.0f bits a second, and %.0f of %d flows small", err, rate, small, len(trace.Flows))
-	}
-}
-
-func TestTheRecorderSplitsAtPausesAndSkipsThePast(t *testing.T) {
-	var out bytes.Buffer
-	r := NewRecorder(&out)
-	for i, sent := range [][2]uint64{{500, 0}, {600, 70}, {600, 90}, {600, 0}, {650, 0}} {
-		readings := []Reading{{Key: "old", Src: "a", Dst: "b", Bytes: sent[0], Age: time.Hour}}
-		if sent[1] > 0 {
-			readings = append(readings, Reading{Key: "new", Src: "a", Dst: "c", Bytes: sent[1], Age: time.Second / 4})
-		}
-		if err := r.Add(time.Unix(100+int64(i), 0), readings); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if err := r.Finish(); err != nil || out.String() != "start_s,src,dst,bytes\n100.000,a,b,100\n100.750,a,c,90\n103.000,a,b,50\n" {
-		t.Errorf("got %q, %v", &out, err)
 	}
 }

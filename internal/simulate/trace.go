@@ -5,13 +5,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"slices"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"lightpath/internal/config"
 )
 
 // The limits of a trace.
@@ -78,7 +75,7 @@ var coflowPattern = regexp.MustCompile(`^\s*\d+[ \t]+\d+\s*\n\s*\d+[ \t]+\d+[ \t
 func Load(load Workload, paths ...string) (Trace, error) {
 	t := Trace{numbers: map[string]int32{}}
 	for _, path := range paths {
-		text, err := readFile(path)
+		text, err := config.ReadLargeText(path, maxFileSize)
 		if err != nil {
 			return Trace{}, err
 		}
@@ -97,25 +94,6 @@ func Load(load Workload, paths ...string) (Trace, error) {
 		t.Flows[i].Start -= t.Flows[0].Start
 	}
 	return t, nil
-}
-
-func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("%w; check the path", err)
-	}
-	defer file.Close()
-	tooLarge := fmt.Errorf("%s is larger than the limit of 512 MiB; simulate a part of it", path)
-	if info, err := file.Stat(); err == nil && info.Size() > maxFileSize {
-		return nil, tooLarge
-	}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
-	if err != nil {
-		return nil, fmt.Errorf("%w; give the path of a text file", err)
-	} else if len(text) > maxFileSize {
-		return nil, tooLarge
-	}
-	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), nil
 }
 
 func (t *Trace) parse(text []byte, load Workload) error {

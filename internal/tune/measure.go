@@ -39,12 +39,12 @@ func Measure(ctx context.Context, target throughput.Target, given Goal) (Measure
 	target.Host = addr.String()
 	t := throughput.Run(ctx, []throughput.Target{target}, test).Transfers[0]
 	if m.RoundTrip == 0 {
-		m.RoundTrip = time.Duration(t.RoundTrip * 1e9)
+		m.RoundTrip = fabric.Seconds(t.RoundTrip)
 	}
 	if m.RoundTrip == 0 {
 		pings, _ := latency.Ping(ctx, addr, latency.Options{Interval: 50 * time.Millisecond, Count: 10, Timeout: time.Second})
 		if least := pings.Summary().Min; least != nil {
-			m.RoundTrip = time.Duration(*least * 1e9)
+			m.RoundTrip = fabric.Seconds(*least)
 		}
 	}
 	switch {

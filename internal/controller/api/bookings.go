@@ -9,6 +9,7 @@ import (
 	"lightpath/internal/controller/booking"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/controller/record"
+	"lightpath/internal/fabric"
 )
 
 // Bookings lists them by number.
@@ -47,8 +48,6 @@ type Applied struct {
 type Numbered struct {
 	ID int `path:"id"`
 }
-
-func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
 
 func (r routes) addBookings() {
 	view(r, BookingsRoute, "list-bookings", "The bookings and pins", func(f *reconcile.Fabric, now time.Time) Bookings { return Bookings{f.Bookings(now)} })
@@ -92,7 +91,7 @@ func (r routes) add(ctx context.Context, in *struct {
 ) (reconcile.BookingStatus, error) {
 	return r.book(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
 		return f.Book().Add(now, booking.Request{
-			Between: [2]string(in.Body.Between), Start: in.Body.Start, End: in.Body.End, Length: duration(in.Body.Length), Author: in.author, Note: in.Body.Note,
+			Between: [2]string(in.Body.Between), Start: in.Body.Start, End: in.Body.End, Length: fabric.Seconds(in.Body.Length), Author: in.author, Note: in.Body.Note,
 		})
 	})
 }
@@ -104,7 +103,7 @@ func (r routes) extend(ctx context.Context, in *struct {
 },
 ) (reconcile.BookingStatus, error) {
 	return r.book(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
-		return f.Book().Extend(now, in.ID, duration(in.Body.Length), in.Body.End)
+		return f.Book().Extend(now, in.ID, fabric.Seconds(in.Body.Length), in.Body.End)
 	})
 }
 

@@ -39,7 +39,7 @@ func (r routes) post(ctx context.Context, in *struct {
 	Body NewDemand
 },
 ) (record.Demand, error) {
-	end := time.Now().Add(duration(in.Body.Length)).UTC().Truncate(time.Millisecond)
+	end := time.Now().Add(fabric.Seconds(in.Body.Length)).UTC().Truncate(time.Millisecond)
 	demand := record.Demand{Name: in.Name, Hosts: [2]string(in.Body.Between), Rate: fabric.Rate(in.Body.Rate), End: end, Author: in.author}
 	_, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, _ time.Time) (record.Change, error) { return f.Post(demand) })
 	return demand, err

@@ -163,7 +163,7 @@ func (w want) count(sign int) {
 	if w.served {
 		p.served += sign
 	}
-	if p.age = max(p.age, time.Duration(min(w.Age, 1e6)*1e9)); p.wants == 0 {
+	if p.age = max(p.age, fabric.Seconds(min(w.Age, 1e6))); p.wants == 0 {
 		p.age = 0
 	}
 }

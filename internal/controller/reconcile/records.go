@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"lightpath/internal/controller/record"
+	"lightpath/internal/fabric"
 )
 
 // Housekeeping works out the change that stores what has been found, and drops what has ended.
@@ -65,7 +66,7 @@ func (f *Fabric) put(put record.Record, author string) {
 		f.noteBooking(r, fmt.Sprintf("%d %s, %s", r.ID, what, r.Span()), r.Note, author)
 	case record.Switch:
 		if sw := f.switchNamed(r.Name); sw != nil {
-			if sw.savedSetUp = time.Duration(r.SetUp * 1e9); sw.setUps == nil {
+			if sw.savedSetUp = fabric.Seconds(r.SetUp); sw.setUps == nil {
 				sw.noteSetUp(sw.savedSetUp)
 			}
 		}

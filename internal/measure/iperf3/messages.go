@@ -266,7 +266,7 @@ func (r results) reports(ours []stream.Report) ([]stream.Report, error) {
 		theirs = append(theirs, stream.Report{
 			Role: opposite[our.Role], Seconds: seconds, Bytes: int64(*entry.Bytes), Retransmits: int64(entry.Retransmits),
 			Congestion: printable(r.Congestion), Details: entry.Details,
-			Datagrams: stream.Datagrams{Packets: int64(entry.Packets), Lost: int64(entry.Lost), Jitter: time.Duration(entry.Jitter * 1e9)},
+			Datagrams: stream.Datagrams{Packets: int64(entry.Packets), Lost: int64(entry.Lost), Jitter: fabric.Seconds(entry.Jitter)},
 			Omitted:   stream.Datagrams{Packets: max(0, int64(entry.OmittedPackets)), Lost: max(0, int64(entry.OmittedLost))},
 		})
 		if entry.Details != nil && entry.Details.Sender != nil {

@@ -224,7 +224,7 @@ func (s *session) summary(reports []stream.Report) string {
 			sent += uint64(report.Delivered)
 		}
 	}
-	protocol, elapsed := fabric.TCP, time.Duration(reports[0].Seconds*1e9)
+	protocol, elapsed := fabric.TCP, fabric.Seconds(reports[0].Seconds)
 	if s.test.UDP {
 		protocol = fabric.UDP
 	}

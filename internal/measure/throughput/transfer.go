@@ -2,7 +2,6 @@ package throughput
 
 import (
 	"fmt"
-	"time"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/iperf3"
@@ -37,7 +36,7 @@ func totalDetail(reports []stream.Report, of func(*stream.Details) int64) *int64
 func bytesOf(report stream.Report) int64 { return report.Bytes }
 
 func rateOf(bytes int64, seconds float64) fabric.Rate {
-	return fabric.RateOf(uint64(bytes), time.Duration(seconds*1e9))
+	return fabric.RateOf(uint64(bytes), fabric.Seconds(seconds))
 }
 
 func (t *Transfer) note(format string, args ...any) {

@@ -1,6 +1,6 @@
 /** @import {State} from "./parts.js" */
 import { h } from "./dom.js";
-import { badge, button, card, empty, localise, matches, moment, rate, table } from "./parts.js";
+import { badge, button, card, empty, localise, matches, moment, rate, table, withCode } from "./parts.js";
 
 /** @param {State} state */
 export function elephantsView(state) {
@@ -67,7 +67,7 @@ export function warningsView(state) {
       `${w.code} ${w.cause}`,
       badge("bad", w.code),
       w.cause,
-      w.remedy.split("`").map((text, i) => (i % 2 ? h("code", {}, text) : text)),
+      withCode(w.remedy),
     ],
     empty(state, "Nothing is wrong that the controller can see", "“lightpath doctor” on a host checks that host."),
   );

@@ -94,3 +94,9 @@ export function table(headings, items, row, whenEmpty) {
  */
 export const button = (state, action, subject, text) =>
   state.fabric.may_change && h("button", { type: "button", "data-action": action, "data-subject": subject }, text);
+
+/**
+ * Messages put commands and keys between backticks.
+ * @param {string} message
+ */
+export const withCode = (message) => message.split("`").map((text, i) => (i % 2 ? h("code", {}, text) : text));

@@ -1,7 +1,7 @@
 /** @import {Drawing, Result, Site} from "./api.js" */
 /** @import {State} from "./parts.js" */
 import { h } from "./dom.js";
-import { badge, card, empty, matches, moment, rate, table } from "./parts.js";
+import { badge, card, empty, matches, moment, rate, table, withCode } from "./parts.js";
 
 /** @type {Record<string, "good" | "busy" | "bad">} */
 const tones = { ok: "good", low: "busy", dropped: "busy", failed: "bad" };
@@ -16,7 +16,8 @@ const health = (status) => badge(tones[status] ?? "plain", status);
  */
 function figure(bits, seconds) {
   if (bits !== undefined) return rate(bits);
-  return seconds === undefined ? "–" : `${Number((seconds * 1000).toPrecision(3))} ms`;
+  if (seconds === undefined) return "–";
+  return seconds < 0.0009995 ? `${Math.round(seconds * 1e6)} µs` : `${Number((seconds * 1000).toPrecision(3))} ms`;
 }
 
 /** @param {Result} r */
@@ -35,7 +36,7 @@ function list(state) {
    */
   const cell = (site, name) => {
     const r = site.tests.find((test) => test.name === name)?.latest;
-    const note = r?.status === "ok" ? r.limit && `limit: ${r.limit.cause}` : r?.status;
+    const note = r?.status === "ok" ? r.limit && `limit:\u00a0${r.limit.cause}` : r?.status;
     return r ? [h("span", { class: `figure ${r.status === "ok" ? "" : tones[r.status]}` }, measured(r)), h("small", {}, note ?? "")] : "";
   };
   const rows = table(
@@ -49,7 +50,7 @@ function list(state) {
         health(site.health),
         ...tests.map((name) => cell(site, name)),
         worst ? moment(worst.time) : "–",
-        worst?.reason ?? "",
+        withCode(worst?.reason ?? ""),
       ];
     },
     empty(state, "No results yet", "Sites are listed here once the campaign has started."),
@@ -95,7 +96,7 @@ function history(state, site) {
       h("span", { class: "figure" }, measured(r)),
       h("span", { class: "figure" }, figure(r.usual_goodput_bps, r.usual_rtt_s)),
       rate(r.other_traffic_bps < 1e6 ? 0 : r.other_traffic_bps),
-      [r.reason ?? "", h("small", {}, r.limit ? `${r.limit.cause}: ${r.limit.evidence}` : "")],
+      [...withCode(r.reason ?? ""), h("small", {}, r.limit ? `${r.limit.cause}: ${r.limit.evidence}` : "")],
       h("small", {}, r.route?.join(" › ") ?? ""),
     ],
     h("p", { class: "quiet" }, state.siteHistory ? "There are none in this time." : ""),

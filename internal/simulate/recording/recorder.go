@@ -1,4 +1,4 @@
-package simulate
+package recording
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/simulate"
 )
 
 // pauseTime is the silence after which a flow's next bytes are a row of their own.
@@ -45,7 +46,7 @@ type sender struct {
 // NewRecorder writes the header with the first readings.
 func NewRecorder(out io.Writer) *Recorder {
 	r := &Recorder{out: csv.NewWriter(out), senders: map[string]*sender{}}
-	_ = r.out.Write(Columns) // It is only buffered.
+	_ = r.out.Write(simulate.Columns) // It is only buffered.
 	return r
 }
 
@@ -62,7 +63,7 @@ func (r *Recorder) Add(now time.Time, readings []Reading) error {
 		}
 		grown := reading.Bytes - s.Bytes
 		if reading.Bytes < s.Bytes { // It is a sum, of which a part has ended.
-			grown = uint64(bytesPerSecond(reading.Rate) * now.Sub(r.read).Seconds())
+			grown = uint64(float64(reading.Rate) / 8 * now.Sub(r.read).Seconds())
 		}
 		if s.pending == 0 {
 			s.began = began

@@ -1,0 +1,145 @@
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"lightpath/internal/campaign/plan"
+	"lightpath/internal/cli"
+	"lightpath/internal/controller/driver"
+	"lightpath/internal/lab"
+	"lightpath/internal/testenv"
+)
+
+var commandLine = regexp.MustCompile(`(?m)^ *(?:sudo )?lightpath ([^#;|>\\&\n]+)`)
+
+// wantKnown checks the commands and flags that some text shows.
+func wantKnown(t *testing.T, where, text string) {
+	for _, match := range commandLine.FindAllStringSubmatch(text, -1) {
+		cmd, rest, err := cli.Root().Find(strings.Fields(match[1]))
+		if err == nil {
+			err = cmd.ParseFlags(rest)
+		}
+		if err != nil {
+			t.Errorf("%s: `%s`: %v", where, match[0], err)
+		}
+	}
+}
+
+func TestEveryHelpHasAnExampleThatParses(t *testing.T) {
+	var check func(*cobra.Command)
+	check = func(cmd *cobra.Command) {
+		if wantKnown(t, cmd.CommandPath(), cmd.Example); !strings.Contains(cmd.Example, "lightpath ") && !cmd.Hidden {
+			t.Errorf("%s has no example", cmd.CommandPath())
+		}
+		for _, member := range cmd.Commands() {
+			check(member)
+		}
+	}
+	check(cli.Root())
+}
+
+func TestTheManualsCommandsAndLinksExist(t *testing.T) {
+	pages, _ := filepath.Glob("../docs/*.md")
+	for _, page := range append(pages, "../README.md", "../CONTRIBUTING.md") {
+		text := readFile(t, page)
+		wantKnown(t, page, text)
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`).FindAllStringSubmatch(text, -1) {
+			target := map[bool]string{true: page, false: filepath.Join(filepath.Dir(page), link[1])}[link[1] == ""]
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", page, err)
+			} else if heading := "(?im)^#+ " + strings.ReplaceAll(link[2], "-", `\W+`) + `\W*$`; link[2] != "" && !regexp.MustCompile(heading).MatchString(readFile(t, target)) {
+				t.Errorf("%s: %s has no heading %s", page, target, link[2])
+			}
+		}
+	}
+	blocks := yamlBlocks(t, "campaigns.md")
+	path := filepath.Join(t.TempDir(), "campaign.yaml")
+	must(t, os.WriteFile(path, []byte(blocks[0]+blocks[1]), 0o600))
+	_, err := plan.Load(path)
+	must(t, err)
+}
+
+func yamlBlocks(t *testing.T, page string) (blocks []string) {
+	for _, match := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readFile(t, "../docs/"+page), -1) {
+		blocks = append(blocks, match[1])
+	}
+	return blocks
+}
+
+// Circuits that are made by hand stand in for the three cables.
+func TestTheStorageClustersHeartbeatStaysOnThePrimary(t *testing.T) {
+	b := up(t, twoPorts, idle("a", "b", "c", lab.Controller), rates(testRate/2, testRate/2))
+	must(t, b.ByHand(bounded(t), driver.Batch{Add: join(1, 2, 4, 3, 5, 6)}))
+	blocks := yamlBlocks(t, "cable.md")
+	file := b.write("agent.yaml", blocks[0])
+	for _, host := range b.HostNames() {
+		must(t, b.StartDaemonAs(bounded(t), host, []string{"lightpath", "agent", "--config", file}))
+	}
+	port := b.capture(lab.Switch, "a-eth1", 64)
+	b.datagrams(netip.AddrPortFrom(b.Addr("b"), 5405), 1400, nil)
+	b.send("a", "c")
+	b.send("b", "c")
+	b.awaitOn("b", "eth2", "eth0")
+	b.awaitReason("a", "moved")
+	b.awaitReason("a", "forbidden_by_rule")
+	if moved := port.count(ipv4Protocol(unix.IPPROTO_UDP)); moved > 0 {
+		t.Errorf("%d heartbeats took the cable", moved)
+	}
+	b.write("agent.yaml", "key_file: fabric.key\nport: [eth1, eth2]\n"+blocks[1])
+	b.Daemon("a").Signal(unix.SIGHUP)
+	b.awaitPrinted("a", "status", "reserve (rule 1)")
+}
+
+func TestTheAgentNeedsNoMoreThanItsUnitGrants(t *testing.T) {
+	testenv.NeedPrograms(t, "setpriv")
+	b := up(t, cable, idle("a"))
+	granted := regexp.MustCompile(`AmbientCapabilities=(.*)`).FindStringSubmatch(readFile(t, "../packaging/systemd/lightpath-agent.service"))[1]
+	capabilities := "-all," + strings.NewReplacer("cap_", "+", " ", ",").Replace(strings.ToLower(granted))
+	// The lab's own directory, and the test's program, are root's alone.
+	dir, err := os.MkdirTemp("", "unit")
+	must(t, err)
+	defer os.RemoveAll(dir)
+	b.sh("a", "cd %s; cp %s lightpath; cp %s .; echo 'shape: true' | cat %s - >agent.yaml; chown -R nobody .", dir, program, b.Path("fabric.key"), absolute(t, "../packaging/examples/agent.yaml"))
+	var systemd *net.UnixConn
+	must(t, b.Do("a", func() (err error) {
+		systemd, err = net.ListenUnixgram("unixgram", &net.UnixAddr{Name: "@notify"})
+		return err
+	}))
+	defer systemd.Close()
+	log, err := os.Create(b.Path("a.log"))
+	must(t, err)
+	defer log.Close()
+	agent, err := b.Start("a", nil, log, "setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", "--no-new-privs", "--bounding-set="+capabilities,
+		"--inh-caps="+capabilities, "--ambient-caps="+capabilities, "env", "NOTIFY_SOCKET=@notify", dir+"/lightpath", "agent", "--config", dir+"/agent.yaml", "--state-dir", dir+"/run")
+	must(t, err)
+	said := make([]byte, 100)
+	must(t, systemd.SetDeadline(time.Now().Add(patience)))
+	if size, err := systemd.Read(said); err != nil || string(said[:size]) != "READY=1" {
+		t.Fatalf("it said %q: %v", said[:size], err)
+	}
+	if status := readFile(t, fmt.Sprintf("/proc/%d/status", agent.PID())); !containsAll(status, []string{"Uid:\t65534", "CapEff:\t000000c000003000"}) {
+		t.Errorf("it runs with %s", status)
+	}
+	b.send("a", "b")
+	b.awaitMoved("a")
+	b.awaitPrinted("a", "doctor --state-dir "+dir+"/run")
+	must(t, agent.Stop())
+	b.awaitUnmoved("a")
+}
+
+func absolute(t *testing.T, path string) string {
+	path, err := filepath.Abs(path)
+	must(t, err)
+	return path
+}

@@ -1,0 +1,3 @@
+circuits:
+  - [a, b]
+  - [c/eth2, a]

@@ -1,0 +1,5 @@
+# For each node of a storage cluster of three, with a cable between each two. Copy to /etc/lightpath/agent.yaml.
+key_file: fabric.key
+port: [eth1, eth2]
+rules:
+  - {match: {proto: udp, dst_port: 5405-5412}, move: never}    # Corosync's heartbeat, even in a burst

@@ -1,0 +1,9 @@
+#!/bin/sh
+# Makes the units' users. It starts, enables and restarts nothing.
+set -eu
+if command -v systemd-sysusers >/dev/null; then
+	systemd-sysusers lightpath.conf
+fi
+if [ -d /run/systemd/system ]; then
+	systemctl daemon-reload || true
+fi

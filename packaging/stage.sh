@@ -1,0 +1,16 @@
+#!/bin/sh
+# usage: stage.sh PROGRAM DIR PREFIX
+# Lays out in a new DIR all that is installed under PREFIX. It needs what `make manuals` writes.
+set -eu
+program=$1 dir=$2 prefix=$3
+umask 022
+rm -rf "$dir"
+mkdir -p "$dir/bin" "$dir/lib/systemd/system" "$dir/lib/sysusers.d" "$dir/share/doc/lightpath"
+install -m 755 "$program" "$dir/bin/lightpath"
+for unit in packaging/systemd/*.service; do
+	sed "s|@BINDIR@|$prefix/bin|" "$unit" >"$dir/lib/systemd/system/${unit##*/}"
+done
+cp packaging/systemd/sysusers.conf "$dir/lib/sysusers.d/lightpath.conf"
+cp -R dist/manuals/. "$dir/share"
+cp -R README.md CONTRIBUTING.md LICENSE docs packaging/examples "$dir/share/doc/lightpath"
+chmod -R a+rX "$dir"
