@@ -10,6 +10,8 @@ SEED ?= 1
 # Tests are compiled as you and run as root. There, a missing prerequisite fails instead of skipping.
 AS_ROOT := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1 RAPID_SEED=$(SEED)
 FUZZ_TIME ?= 30s
+# The tests of these only compute, and the race detector would make them ten times as slow.
+ARITHMETIC := $(addprefix lightpath/internal/,agent/peer controller/reconcile measure/latency schedule)
 NFPM_VERSION := v2.48.0
 NFPM := .tools/nfpm-$(NFPM_VERSION)
 # The commit's time makes a later package an upgrade.
@@ -29,7 +31,8 @@ demo: build
 
 test: build lint package
 	packaging/test.sh $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin"
-	go test -race -count=1 -p 1 -parallel 3 -timeout 40m -exec '$(AS_ROOT)' ./...
+	go test -count=1 -exec '$(AS_ROOT)' $(ARITHMETIC)
+	go test -race -count=1 -p 1 -parallel 3 -timeout 60m -exec '$(AS_ROOT)' $(filter-out $(ARITHMETIC),$(shell go list ./...))
 
 lint: prerequisites $(LINTER) $(WEB_TOOLS)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }

@@ -106,15 +106,17 @@ func TestStoredMessagesAreStillUnderstood(t *testing.T) {
 			_, err = stored.Read(make([]byte, 4096))
 		}
 	}()
-	conn, err := wire.Accept(bounded(t), ours, keys, wire.Hello{})
+	conn, err := wire.Accept(bounded(t), ours, keys, wire.Hello{Versions: wire.Spoken})
 	must(t, err)
 	lines := strings.Split(strings.TrimSpace(text), "\n")
 	wantKept(t, lines[0], wire.Message{Hello: &conn.Peer})
-	for _, line := range lines[1 : len(lines)-1] {
-		message, err := conn.Receive()
-		must(t, err)
-		wantKept(t, line, message)
-	}
+	var got []wire.Message
+	_ = conn.Exchange(bounded(t), nil, func(message wire.Message) {
+		if got = append(got, message); len(got) == len(lines)-1 {
+			conn.Close()
+		}
+	})
+	wantKept(t, "["+strings.Join(lines[1:], ",")+"]", got)
 	ours.Close()
 	<-done
 

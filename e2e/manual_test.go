@@ -58,7 +58,7 @@ func TestTheManualsCommandsAndLinksExist(t *testing.T) {
 			target := map[bool]string{true: page, false: filepath.Join(filepath.Dir(page), link[1])}[link[1] == ""]
 			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page, err)
-			} else if heading := "(?im)^#+ " + strings.ReplaceAll(link[2], "-", `\W+`) + `\W*$`; link[2] != "" && !regexp.MustCompile(heading).MatchString(readFile(t, target)) {
+			} else if heading := "(?im)^#+ `?" + strings.ReplaceAll(link[2], "-", `\W+`) + `\W*$`; link[2] != "" && !regexp.MustCompile(heading).MatchString(readFile(t, target)) {
 				t.Errorf("%s: %s has no heading %s", page, target, link[2])
 			}
 		}

@@ -17,6 +17,9 @@ func TestEachCauseGetsItsVerdict(t *testing.T) {
 	for _, congestion := range []string{"cubic", "bbr"} {
 		for _, c := range slow.Cases(random, congestion) {
 			t.Run(congestion+"/"+c.Name, func(t *testing.T) {
+				if c.Truth != diagnose.CPU {
+					t.Parallel() // Only with the other cases, which mostly wait.
+				}
 				// A busy machine is a cause of its own, so the right verdicts must outnumber the wrong. The benchmark says how often one is wrong.
 				var others []diagnose.Limit
 				for lead := 0; lead < 1; {

@@ -46,14 +46,14 @@ func campaignRunCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("once", "metrics")
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
 		p, err := plan.Load(args[0])
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if *once {
+		case *once:
 			return runOneRound(cmd, p)
-		} else if cmd.Flags().Changed("json") {
+		case cmd.Flags().Changed("json"):
 			return usageError{errors.New("--json is for --once; `lightpath campaign report --json` prints what has been stored")}
-		}
-		if scrapes != "" {
+		case scrapes != "":
 			listener, err := scrapes.Listen()
 			if err != nil {
 				return fmt.Errorf("--metrics: %w", err)

@@ -16,7 +16,7 @@ import (
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
-	"lightpath/internal/simulate/recording"
+	"lightpath/internal/recording"
 )
 
 func flowsCommand() *cobra.Command {

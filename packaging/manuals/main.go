@@ -9,10 +9,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/cobra/doc"
 
 	"lightpath/internal/cli"
 )
@@ -35,16 +33,13 @@ func main() {
 }
 
 func writePages(dir string, cmd *cobra.Command) error {
-	// The library reads these texts as Markdown, and would show a flag's placeholder as code and nothing more.
-	cmd.DisableAutoGenTag, cmd.Long = true, strings.NewReplacer("_", `\_`, "*", `\*`).Replace(cmd.Long)
-	err := write(dir, "man/man1/"+strings.ReplaceAll(cmd.CommandPath(), " ", "-")+".1.gz", func(out io.Writer) error {
+	err := write(dir, "man/man1/"+pageName(cmd)+".1.gz", func(out io.Writer) error {
 		packed := gzip.NewWriter(out)
-		return errors.Join(doc.GenMan(cmd, &doc.GenManHeader{Source: "Lightpath", Manual: "Lightpath manual"}, packed), packed.Close())
+		_, err := io.WriteString(packed, page(cmd))
+		return errors.Join(err, packed.Close())
 	})
-	for _, member := range cmd.Commands() {
-		if member.IsAvailableCommand() {
-			err = errors.Join(err, writePages(dir, member))
-		}
+	for _, member := range members(cmd) {
+		err = errors.Join(err, writePages(dir, member))
 	}
 	return err
 }

@@ -53,7 +53,8 @@ func (r *Result) Judge(earlier []Result, drop fabric.Share) {
 	scores := sorted(usual, Result.score)
 	median, quartile := scores[len(scores)/2], scores[len(scores)/4]
 	extra := float64(r.OtherTraffic) - sorted(usual, func(e Result) float64 { return float64(e.OtherTraffic) })[len(usual)/2]
-	explained, comparison := extra > float64(crowdingTraffic), ""
+	var comparison string
+	explained := extra > float64(crowdingTraffic)
 	if r.Goodput != nil {
 		r.UsualGoodput, explained = new(fabric.Rate(median)), extra > (median-r.score())/2
 		comparison = fmt.Sprintf("%v against a usual %v", *r.Goodput, *r.UsualGoodput)

@@ -50,7 +50,7 @@ func (c Chart) Draw(span history.Span, zone *time.Location) Drawing {
 	for _, p := range c.Points {
 		highest = max(highest, p.Max)
 	}
-	tick := plot.RoundStep(highest / 4)
+	tick := plot.RoundStep(highest / 5)
 	ticks := math.Floor(highest/tick) + 1
 	y := func(value float64) float64 { return bottom - (bottom-top)*value/tick/ticks }
 	x := func(at time.Time) float64 {

@@ -63,12 +63,7 @@ export function warningsView(state) {
   const list = table(
     ["Code", "What is wrong", "Remedy"],
     state.fabric.warnings.filter((w) => matches(state, [w.cause, w.code])),
-    (w) => [
-      `${w.code} ${w.cause}`,
-      badge("bad", w.code),
-      w.cause,
-      withCode(w.remedy),
-    ],
+    (w) => [`${w.code} ${w.cause}`, badge("bad", w.code), w.cause, withCode(w.remedy)],
     empty(state, "Nothing is wrong that the controller can see", "“lightpath doctor” on a host checks that host."),
   );
   return [card("Warnings", list)];

@@ -77,7 +77,13 @@ function draw() {
   element("new").hidden = !fabric?.may_change;
   element("read-only").hidden = !fabric?.leads || fabric.may_change;
   element("new-host").hidden = current !== "setup" || !fabric;
-  const state = fabric && { ...(campaign.hash === location.hash && campaign), fabric, picked, query, filter: input("filter").value.trim().toLowerCase() };
+  const state = fabric && {
+    ...(campaign.hash === location.hash && campaign),
+    fabric,
+    picked,
+    query,
+    filter: input("filter").value.trim().toLowerCase(),
+  };
   render(element("view"), state ? [h("div", { "data-key": current, id: `view-${current}` }, views[current][1](state))] : []);
 }
 

@@ -46,7 +46,7 @@ function list(state) {
       const worst = site.tests.find((test) => test.health === site.health)?.latest;
       return [
         site.name,
-        [h("a", { href: link({ site: site.name }) }, site.name), h("small", {}, site.host === site.name ? "" : site.host)],
+        [h("a", { class: "site", href: link({ site: site.name }) }, site.name), h("small", {}, site.host === site.name ? "" : site.host)],
         health(site.health),
         ...tests.map((name) => cell(site, name)),
         worst ? moment(worst.time) : "–",
