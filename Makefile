@@ -16,9 +16,10 @@ NFPM_VERSION := v2.48.0
 NFPM := .tools/nfpm-$(NFPM_VERSION)
 # The commit's time makes a later package an upgrade.
 VERSION ?= 0.1.$(or $(shell TZ=UTC git log -1 --format=%cd --date=format-local:%Y%m%d%H%M 2>/dev/null),0)
-BUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X lightpath/internal/cli.commit=$(COMMIT)'
+BUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X lightpath/internal/daemon.version=$(VERSION) -X lightpath/internal/daemon.commit=$(COMMIT)'
 PREFIX ?= /usr/local
 TARGET := $(DESTDIR)$(PREFIX)
+ON_SYSTEM := $(filter /usr /usr/local,$(TARGET))
 INSTALL_SUDO = $(shell mkdir -p '$(TARGET)' 2>/dev/null && test -w '$(TARGET)' || echo $(SUDO))
 
 .PHONY: build demo test lint generate bench soak fuzz prerequisites manuals install uninstall package
@@ -52,13 +53,14 @@ install: build manuals
 	packaging/stage.sh bin/lightpath dist/install '$(PREFIX)'
 	$(INSTALL_SUDO) mkdir -p '$(TARGET)'
 	$(INSTALL_SUDO) cp -R --remove-destination dist/install/. '$(TARGET)'
-	$(if $(DESTDIR)$(filter-out /usr /usr/local,$(PREFIX)),,$(SUDO) mkdir -p /etc/lightpath && $(SUDO) packaging/postinstall.sh)
+	$(if $(ON_SYSTEM),$(SUDO) mkdir -p /etc/lightpath && $(SUDO) packaging/postinstall.sh)
 
 uninstall:
-	$(if $(DESTDIR)$(filter-out /usr /usr/local,$(PREFIX)),,$(SUDO) packaging/preremove.sh remove)
+	$(if $(ON_SYSTEM),test ! -e '$(TARGET)/bin/lightpath' || $(SUDO) packaging/preremove.sh remove)
 	cd '$(TARGET)' && $(INSTALL_SUDO) rm -rf bin/lightpath lib/systemd/system/lightpath-*.service lib/sysusers.d/lightpath.conf \
 		share/doc/lightpath share/man/man1/lightpath*.1.gz share/bash-completion/completions/lightpath \
 		share/zsh/*/_lightpath share/fish/vendor_completions.d/lightpath.fish
+	$(if $(ON_SYSTEM),$(SUDO) packaging/postremove.sh)
 
 package: manuals $(NFPM)
 	for arch in amd64 arm64; do \

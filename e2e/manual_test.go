@@ -96,9 +96,12 @@ func TestTheStorageClustersHeartbeatStaysOnThePrimary(t *testing.T) {
 	if moved := port.count(ipv4Protocol(unix.IPPROTO_UDP)); moved > 0 {
 		t.Errorf("%d heartbeats took the cable", moved)
 	}
-	b.write("agent.yaml", "key_file: fabric.key\nport: [eth1, eth2]\n"+blocks[1])
+	b.write("agent.yaml", blocks[1])
 	b.Daemon("a").Signal(unix.SIGHUP)
 	b.awaitPrinted("a", "status", "reserve (rule 1)")
+	b.awaitPrinted("a", "doctor --config "+file)
+	b.try("a", "lightpath", "doctor", "--port", "eth7").wantFailure(t, "port_missing")
+	b.try("a", "lightpath", "agent", "--config", b.write("empty.yaml", "# nothing\n")).wantRefusal(t, 1, "no port")
 }
 
 func TestTheAgentNeedsNoMoreThanItsUnitGrants(t *testing.T) {

@@ -186,6 +186,9 @@ func TestRequests(t *testing.T) {
 	b.background("b", "iperf3", "-s", "-p", "5202")
 	must(t, b.AwaitListener(bounded(t), "b", 5202))
 	b.tryMeasure("request b:5202").wantRefusal(t, 1, "stock iperf3")
+	if got := b.tryMeasure("sweep b:5202 --preset oakland --request --csv"); strings.Count(got.stdout, "stock iperf3") != 1 {
+		t.Errorf("a sweep went on in vain: %v", got)
+	}
 }
 
 func TestASweepFindsTheWindowThatAPathNeeds(t *testing.T) {

@@ -18,3 +18,4 @@ contents:
 scripts:
   postinstall: postinstall.sh
   preremove: preremove.sh
+  postremove: postremove.sh

@@ -12,7 +12,7 @@ tar -C "$dir" --owner=0 --group=0 -czf "dist/$name.tar.gz" "$name"
 rm -r "${dir:?}/$name"
 
 packaging/stage.sh "$dir/lightpath" "$dir/usr" /usr
-cp packaging/nfpm.yaml packaging/postinstall.sh packaging/preremove.sh "$dir"
+cp packaging/nfpm.yaml packaging/postinstall.sh packaging/preremove.sh packaging/postremove.sh "$dir"
 cd "$dir"
 for format in deb rpm; do
 	"$nfpm" package --packager $format --target "../$name.$format"

@@ -3,6 +3,8 @@
 set -eu
 if command -v systemd-sysusers >/dev/null; then
 	systemd-sysusers lightpath.conf
+else
+	echo "lightpath: systemd-sysusers is missing, so the users of the services were not made" >&2
 fi
 if [ -d /run/systemd/system ]; then
 	systemctl daemon-reload || true

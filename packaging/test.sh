@@ -29,12 +29,16 @@ for dir in etc usr var; do
 	mount -t overlay -o "lowerdir=/$dir,upperdir=layers/$dir,workdir=layers/$dir.work" none /$dir
 done
 mount -t tmpfs none /run
+rm -rf /etc/lightpath /etc/systemd/system/*/lightpath-*
 dpkg --install --no-triggers --path-include='/usr/share/*' lightpath.deb
 id lightpath
-test -z "$(find /etc/systemd /etc/lightpath /run -name 'lightpath*.*')"
+test -z "$(find /etc/systemd /run -name 'lightpath*.*')"
 systemd-analyze verify --recursive-errors=no /usr/lib/systemd/system/lightpath-*.service
 systemd-analyze security --offline=true --no-pager /usr/lib/systemd/system/lightpath-*.service | grep Overall >scores
 test "$(grep -c ' OK \| SAFE ' scores)" = 4
+/usr/bin/lightpath controller init --config /etc/lightpath/controller.yaml --driver polatis --address 192.0.2.9 --port 1-2
+test "$(stat -c %U /etc/lightpath/* | sort -u)" = lightpath
+if grep state_dir /etc/lightpath/controller.yaml; then exit 1; fi
 man -l /usr/share/man/man1/lightpath-campaign-run.1.gz | grep -q -e --once
 bash -n /usr/share/bash-completion/completions/lightpath
 /usr/bin/lightpath demo --json 2>progress >demo.json || { cat progress; exit 1; }

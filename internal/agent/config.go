@@ -93,7 +93,7 @@ func (*Speeds) Type() string { return "iface=rate" }
 func LoadConfig(path string, flags Config, given []string) (Config, error) {
 	c, err := loadConfig(path, flags, given)
 	// A file without a key is there for its rules, which a reload may add.
-	if err == nil && len(c.Ports) == 0 && len(c.Rules) == 0 && !c.Shape && !c.Observe && (path == "" || c.KeyFile != "") {
+	if err == nil && len(c.Ports) == 0 && len(c.Rules) == 0 && !c.Shape && !c.Observe && (path == "" || c.KeyFile != "" || c.file.Empty()) {
 		err = c.origin.Errorf("port", "no port is given; name the spare interface, which `ip link` lists, or give --config with rules")
 	}
 	return c, err

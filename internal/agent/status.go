@@ -18,6 +18,7 @@ import (
 type Status struct {
 	Role       daemon.Role       `json:"role"`
 	Name       string            `json:"name"`
+	Version    string            `json:"version"`
 	Uptime     float64           `json:"uptime_s"`
 	Mode       placement.Mode    `json:"mode"`
 	Paused     bool              `json:"paused"`
@@ -86,7 +87,7 @@ type PathStatus struct {
 
 func (a *agent) status(now time.Time) Status {
 	status := Status{
-		Role: daemon.Agent, Name: a.config.Name, Mode: a.config.Mode, Uptime: now.Sub(a.started).Seconds(), Paused: a.paused, Observing: a.config.Observe,
+		Role: daemon.Agent, Name: a.config.Name, Version: daemon.Version(), Mode: a.config.Mode, Uptime: now.Sub(a.started).Seconds(), Paused: a.paused, Observing: a.config.Observe,
 		Primaries: a.primaries(), Ports: []PortStatus{}, Classes: []shaper.Usage{}, Peers: []PeerStatus{}, Paths: []PathStatus{}, Elephants: a.elephantStatus(now), Warnings: a.warnings(now),
 	}
 	if a.uplink.address != "" {

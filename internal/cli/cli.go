@@ -39,19 +39,13 @@ func Root() *cobra.Command {
 		Long: "Lightpath notices bulk transfers and moves them, while they run, onto a second link: a direct cable,\n" +
 			"a second switch, or a circuit that it orders. Programs, addresses and routes do not change.",
 		Example: "  sudo lightpath demo",
-		Version: version(), SilenceUsage: true, SilenceErrors: true,
+		Version: thisBuild().String(), SilenceUsage: true, SilenceErrors: true,
 	}
 	root.AddCommand(agentCommand(), controllerCommand(), softswitchCommand(), keygenCommand(),
 		statusCommand(), flowsCommand(), topCommand(), doctorCommand(), pauseCommand(), resumeCommand(),
 		circuitCommand(), simulateCommand(), measureCommand(), whyCommand(), tuneCommand(), campaignCommand(), labCommand(), demoCommand(), versionCommand())
-	root.InitDefaultHelpCmd()
-	root.InitDefaultCompletionCmd()
-	help, _, _ := root.Find([]string{"help"})
-	completion, _, _ := root.Find([]string{"completion"})
-	help.Example, completion.Example = "  lightpath help measure throughput", "  source <(lightpath completion bash)"
-	for _, shell := range completion.Commands() {
-		shell.Example = fmt.Sprintf("  lightpath completion %s > lightpath.%[1]s", shell.Name())
-	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	addHelpAndCompletion(root)
 	return root
 }
 

@@ -6,12 +6,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"lightpath/internal/daemon"
 	"lightpath/internal/kernel"
 	"lightpath/internal/softswitch"
 )
 
 func softswitchCommand() *cobra.Command {
-	settings := softswitch.Config{Listen: "127.0.0.1:7423", Version: version(), CycleTime: 5 * time.Second}
+	settings := softswitch.Config{Listen: "127.0.0.1:7423", Version: daemon.Version(), CycleTime: 5 * time.Second}
 	cmd := &cobra.Command{
 		Use:   "softswitch --port 1=IFACE --port 2=IFACE --password-file FILE",
 		Short: "Make a circuit switch of this host's spare interfaces",

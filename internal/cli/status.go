@@ -27,6 +27,13 @@ func statusCommand() *cobra.Command {
 	})
 }
 
+// otherVersion shows an upgrade that still lacks its restart.
+func (p *page) otherVersion(running string) {
+	if running != daemon.Version() {
+		p.text("It runs version %s, and this command is %s.", running, daemon.Version())
+	}
+}
+
 func describeAgent(p *page, status agent.Status) {
 	const mostElephants = 10
 	controller := "no controller"
@@ -34,6 +41,7 @@ func describeAgent(p *page, status agent.Status) {
 		controller = yesOr(c.Connected, "connected to", "not connected to") + " the controller at " + c.Address
 	}
 	p.text("Agent %s, in %s mode, up %v, %s", status.Name, status.Mode, seconds(status.Uptime), controller)
+	p.otherVersion(status.Version)
 	table(p, "PRIMARY\tSPEED\tMTU\tADDRESSES", status.Primaries, func(primary fabric.Primary) []any {
 		return []any{primary.Name, primary.Speed, primary.MTU, primary.Prefixes}
 	})
@@ -71,6 +79,7 @@ func describeController(p *page, status api.Status) {
 		return
 	}
 	p.text("Controller on %s, up %v%s", status.Listen, seconds(status.Uptime), yesOr(status.Term == 0, "", fmt.Sprint(", leading in term ", status.Term)))
+	p.otherVersion(status.Version)
 	table(p, "HOST\tAGENT\tPORTS\tDEMAND\tADDRESSES", status.Hosts, func(host reconcile.HostStatus) []any {
 		return []any{host.Name, yesOr(host.Connected, "connected", yesOr(host.NoAgent, "none", "absent")), host.Ports, host.Demand, host.Prefixes}
 	})

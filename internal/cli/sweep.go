@@ -65,7 +65,10 @@ func sweepCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		settings, err := sweepSettings(grid, preset)
+		settings, err := grid.Settings()
+		if preset != "" {
+			settings, err = sweep.Preset(preset)
+		}
 		if err == nil && f.Duration == 0 && f.Bytes == 0 {
 			err = errors.New("a cell must end; give --time above 0")
 		}
@@ -98,26 +101,6 @@ func listFlag[T comparable](kind string, list *[]T, parse func(string) (T, error
 		}
 		return nil
 	}}
-}
-
-func orOnly[T any](list []T, value T) []T {
-	if len(list) == 0 {
-		return []T{value}
-	}
-	return list
-}
-
-func sweepSettings(g sweep.Grid, preset string) ([]sweep.Setting, error) {
-	if preset != "" {
-		return sweep.Preset(preset)
-	} else if len(g.Windows)+len(g.Streams)+len(g.Lengths)+len(g.ZeroCopy) == 0 {
-		g.Windows, g.Streams = []fabric.Size{0, 64 * fabric.KiB, 256 * fabric.KiB, fabric.MiB, 4 * fabric.MiB}, []int{1, 2, 4, 8}
-	}
-	g = sweep.Grid{Windows: orOnly(g.Windows, 0), Streams: orOnly(g.Streams, 1), Lengths: orOnly(g.Lengths, iperf3.DefaultLength), ZeroCopy: orOnly(g.ZeroCopy, false)}
-	if g.Size() > sweep.MaxCells {
-		return nil, fmt.Errorf("that is %d cells, and the limit is %d", g.Size(), sweep.MaxCells)
-	}
-	return g.Settings(), nil
 }
 
 func describeSweep(p *page, result sweep.Result) {

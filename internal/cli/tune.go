@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
-	"lightpath/internal/kernel"
 	"lightpath/internal/measure/iperf3"
 	"lightpath/internal/measure/throughput"
 	"lightpath/internal/tune"
@@ -21,8 +19,9 @@ import (
 
 type tuneFlags struct {
 	tune.Goal
-	apply, persist, revert          bool
-	card, stateDir, sysctlDir, tree string
+	tune.Actions
+	revert               bool
+	card, stateDir, tree string
 }
 
 type reversal struct {
@@ -59,13 +58,13 @@ func tuneCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.Var(&f.Rate, "rate", "what one stream should reach, as in 10gbit")
-	flags.Var(parsed{"time", "", func(text string) (err error) { f.RoundTrip, err = fabric.ParseDuration(text); return err }}, "rtt", "the round trip, as in 20ms")
-	flags.BoolVar(&f.apply, "apply", false, "record the old values, and then make the changes")
-	flags.BoolVar(&f.persist, "persist", false, "write them to a file that is read at boot")
+	flags.Var(durationFlag(&f.RoundTrip), "rtt", "the round trip, as in 20ms")
+	flags.BoolVar(&f.Apply, "apply", false, "record the old values, and then make the changes")
+	flags.BoolVar(&f.Persist, "persist", false, "write them to a file that is read at boot")
 	flags.BoolVar(&f.revert, "revert", false, "restore the recorded values, and remove that file")
 	flags.StringVar(&f.card, "interface", "", "the `IFACE` to give advice on (default: that toward HOST, or of the default route)")
 	flags.StringVar(&f.stateDir, "state-dir", "", "the `DIR` of the record (default /var/lib/lightpath-tune)")
-	flags.StringVar(&f.sysctlDir, "sysctl-dir", "", "the `DIR` for --persist (default /etc/sysctl.d)")
+	flags.StringVar(&f.Dir, "sysctl-dir", "", "the `DIR` for --persist (default /etc/sysctl.d)")
 	flags.StringVar(&f.tree, "sysroot", "/", "the `DIR` whose sys and proc describe the hardware")
 	addJSONFlag(cmd)
 	for _, other := range []string{"rate", "rtt", "apply", "persist"} {
@@ -79,8 +78,8 @@ func (f *tuneFlags) journal() (*tune.Journal, error) {
 }
 
 func (f *tuneFlags) run(cmd *cobra.Command, hosts []string) (err error) {
-	if _, sharesHostName := kernel.GuestNamespace(); f.persist && f.sysctlDir == "" && (sharesHostName || kernel.InNamedNamespace()) {
-		return errors.New("in a network namespace, /etc/sysctl.d is that of the whole machine; give --sysctl-dir, or leave --persist out")
+	if err := f.Check(); err != nil {
+		return err
 	}
 	goal := tune.Measured{Goal: f.Goal, Basis: "as given"}
 	for _, host := range hosts {
@@ -94,7 +93,7 @@ func (f *tuneFlags) run(cmd *cobra.Command, hosts []string) (err error) {
 		}
 	}
 	var journal *tune.Journal
-	if f.apply || f.persist {
+	if f.Apply || f.Persist {
 		if journal, err = f.journal(); err != nil {
 			return err
 		}
@@ -105,18 +104,10 @@ func (f *tuneFlags) run(cmd *cobra.Command, hosts []string) (err error) {
 		return err
 	}
 	plan := tune.NewPlan(goal, host)
-	dir, err := filepath.Abs(cmp.Or(f.sysctlDir, "/etc/sysctl.d"))
-	if err == nil && f.persist {
-		err = journal.CheckPersist(dir)
-	}
-	if err == nil && f.apply {
-		err = journal.Apply(plan.Changes)
-	}
-	if err == nil && f.persist {
-		plan.File, err = journal.Persist(dir, plan.Changes)
-	}
-	if err != nil {
-		return err
+	if journal != nil {
+		if err := journal.CarryOut(&plan, f.Actions); err != nil {
+			return err
+		}
 	}
 	return printResult(cmd, plan, describePlan)
 }

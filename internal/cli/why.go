@@ -52,7 +52,7 @@ func whyCommand() *cobra.Command {
 func describeWhy(p *page, result running.Result) {
 	const mostGroups = 10
 	if len(result.Groups) == 0 {
-		p.text("No transfer is running: of %d connections, none moved data for long enough. Run this during one.", result.Connections)
+		p.text("No transfer is running: no connection moved data for long enough (%d open). Run this during one.", result.Connections)
 	}
 	for _, g := range result.Groups[:min(len(result.Groups), mostGroups)] {
 		process := yesOr(g.PID == 0, "Another user's process", fmt.Sprintf("%s (%d)", printable(g.Process), g.PID))

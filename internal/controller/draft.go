@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/user"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -12,6 +13,9 @@ import (
 
 	"lightpath/internal/wire"
 )
+
+// serviceDir is where the packaged service looks for its config. It runs as serviceUser, with the default state directory.
+const serviceDir, serviceUser = "/etc/lightpath", "lightpath"
 
 // Draft is a config with one switch, before it is written.
 type Draft struct {
@@ -58,6 +62,10 @@ func (d Draft) Write(path string) (written []string, err error) {
 		err := wire.WriteNewFile(path, text)
 		if err == nil {
 			created = append(created, path)
+		}
+		if owner, unknown := user.Lookup(serviceUser); err == nil && unknown == nil && dir == serviceDir {
+			uid, _ := strconv.Atoi(owner.Uid)
+			err = os.Chown(path, uid, -1)
 		}
 		return err
 	}
@@ -109,7 +117,9 @@ func (d Draft) text(dir string) string {
 	setting("# Lightpath's controller. Paths are relative to this file.", "")
 	setting("listen: "+scalar(d.Listen), "where agents connect")
 	setting("key_file: fabric.key", "every agent needs a copy")
-	setting("state_dir: state", "the records of circuits, and the API's token")
+	if dir != serviceDir {
+		setting("state_dir: state", "the records of circuits, and the API's token")
+	}
 	setting("# min_rate: 50mbit", "the demand between two hosts that earns a circuit")
 	setting("# keep_idle: false", "true keeps an idle circuit until one of its ports is wanted")
 	setting("switches:", "")

@@ -163,7 +163,7 @@ func (c *controller) Edit(ctx context.Context, author string, plan api.Plan) (ch
 func (c *controller) Status(ctx context.Context) (api.Status, error) {
 	r := c.role.Load()
 	status := api.Status{
-		Role: daemon.Controller, Listen: string(c.config.Listen), Uptime: time.Since(c.started).Seconds(), Leads: r.leader != nil, Leader: r.other,
+		Role: daemon.Controller, Version: daemon.Version(), Listen: string(c.config.Listen), Uptime: time.Since(c.started).Seconds(), Leads: r.leader != nil, Leader: r.other,
 		Hosts: []reconcile.HostStatus{}, Switches: []reconcile.SwitchStatus{}, Circuits: []reconcile.CircuitStatus{},
 		Bookings: []reconcile.BookingStatus{}, Warnings: r.warnings(),
 	}

@@ -20,15 +20,15 @@ import (
 	"lightpath/internal/kernel"
 )
 
-// Role is a kind of daemon.
+// Role is what has a state directory.
 type Role string
 
-// The daemons that can be asked.
+// The roles. All but Tune are daemons that can be asked.
 const (
 	Agent      Role = "agent"
 	Controller Role = "controller"
 	Lab        Role = "lab"
-	// Tune is no daemon, but has a state directory. That is root's alone, while the controller's belongs to its user.
+	// Tune's directory is root's alone, while the controller's may belong to a service's user.
 	Tune Role = "tune"
 )
 

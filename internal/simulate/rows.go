@@ -94,7 +94,7 @@ func (t *Trace) parseRows(s sheet) error {
 			width = len(cells)
 			return err
 		} else if len(cells) <= slices.Max(places) || strings.Join(cells[min(width, len(cells)):], "") != "" {
-			return atLine(line, "the row has %d cells, and the header %d; complete or remove it, and quote a number that has a comma", len(cells), width)
+			return atLine(line, "the row ends at cell %d, and the header at %d; complete or remove it, and quote a number that has a comma", len(cells), width)
 		}
 		start, badStart := parseDecimal(cells[places[0]], s.separator)
 		if text := cells[places[0]]; s.separator != ',' && strings.Count(text, ".")+strings.Count(text, ",") == 1 {

@@ -139,7 +139,7 @@ func TestABadRowIsNamedByItsLine(t *testing.T) {
 	for text, want := range map[string]string{
 		header + "#N/A,a,b,1": ":4: start_s", "start_s;src;dst;bytes\n0,5;a;b;1\n1.200;a;b;1": ":3: start_s",
 		header + "0,a,b,1MB": ":4: bytes", header + "0,a,b,1\n-1,a,b,1": ":5: start_s", header + "NaN,a,b,1": ":4: start_s", header + "0,a,,1": ":4: src or dst",
-		header + "0,a,b": ":4: the row has 3", header + "0,5,a,b,1": ":4: the row has 5", header + "0,a,b,1.000": ":4: bytes: \"1.000\" could be", header + "0,\"a,b,1": ":4: ",
+		header + "0,a,b": ":4: the row ends at cell 3", header + "0,5,a,b,1": ":4: the row ends at cell 5", header + "0,a,b,1.000": ":4: bytes: \"1.000\" could be", header + "0,\"a,b,1": ":4: ",
 		header + "\"1,500\",a,b,1": "thousands or a fraction", header + "0,a,b,0.5": "whole number", header: "holds no flow", "start_s,src,dst\n": ":1: the column bytes",
 		"0,a,b,1\n": "header start_s", "": "header start_s", "100,0\n50,1\n": ":2: sizes and shares", "100,0\n200,0.5\n": ":2: the table ends",
 		"3 1\n1 0 1 0 2 1:1.0\n": ":2: this is not a coflow", "3 2\n1 0 1 0 1 1:1.0\n": ":1: the number of coflows",

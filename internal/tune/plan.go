@@ -1,6 +1,13 @@
 package tune
 
-import "lightpath/internal/fabric"
+import (
+	"cmp"
+	"errors"
+	"path/filepath"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/kernel"
+)
 
 // Plan is what `lightpath tune` shows.
 type Plan struct {
@@ -23,4 +30,33 @@ func NewPlan(goal Measured, host Host) Plan {
 		Rate: goal.Rate, Basis: goal.Basis, RoundTrip: goal.RoundTrip.Seconds(), Product: goal.Product(), Interface: host.Card.Name,
 		Fine: len(changes) == 0, Changes: changes, Advice: Advise(goal.Goal, host),
 	}
+}
+
+// Actions say what to do with a plan. Dir is where to persist it, if not in /etc/sysctl.d.
+type Actions struct {
+	Apply, Persist bool
+	Dir            string
+}
+
+// Check keeps a namespace's settings from the whole machine.
+func (a Actions) Check() error {
+	if _, sharesHostName := kernel.GuestNamespace(); a.Persist && a.Dir == "" && (sharesHostName || kernel.InNamedNamespace()) {
+		return errors.New("in a network namespace, /etc/sysctl.d is that of the whole machine; give --sysctl-dir, or leave --persist out")
+	}
+	return nil
+}
+
+// CarryOut applies nothing if it could not also be persisted.
+func (j *Journal) CarryOut(plan *Plan, a Actions) error {
+	dir, err := filepath.Abs(cmp.Or(a.Dir, "/etc/sysctl.d"))
+	if err == nil && a.Persist {
+		err = j.CheckPersist(dir)
+	}
+	if err == nil && a.Apply {
+		err = j.Apply(plan.Changes)
+	}
+	if err == nil && a.Persist {
+		plan.File, err = j.Persist(dir, plan.Changes)
+	}
+	return err
 }

@@ -1,4 +1,4 @@
-# Copy to /etc/lightpath/controller.yaml, or let `lightpath controller init` write one.
+# Copy to /etc/lightpath/controller.yaml, or let `lightpath controller init --config` write it there.
 # Paths are relative to this file; the commented values are the defaults.
 listen: ":7400"
 key_file: fabric.key

@@ -19,6 +19,16 @@ func members(cmd *cobra.Command) []*cobra.Command {
 // roff keeps each character as it is typed, and any line from being taken for a request.
 var roff = strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, "\n", "\n\\&").Replace
 
+const files = `.TP
+/etc/lightpath
+The configs and secrets of the services.
+.TP
+/run/lightpath
+The agent's socket.
+.TP
+/var/lib/lightpath
+The controller's socket, records and tokens.`
+
 // page is written here, since cobra's own shows options as --port=[] and without their placeholders.
 func page(cmd *cobra.Command) string {
 	var out strings.Builder
@@ -41,6 +51,10 @@ func page(cmd *cobra.Command) string {
 	section("COMMANDS", commands)
 	section("OPTIONS", options)
 	section("EXAMPLES", ".nf\n"+roff(cmd.Example)+"\n.fi")
+	if !cmd.HasParent() {
+		section("FILES", files)
+		section("ENVIRONMENT", ".TP\nLIGHTPATH_STATE_DIR\nTakes the place of the default state directories.")
+	}
 	section("EXIT STATUS", "0 is success, 1 failure, and 2 wrong usage.")
 	section("SEE ALSO", ".BR lightpath (1),\nand the manual in share/doc/lightpath.")
 	return out.String()

@@ -43,6 +43,7 @@ type Plan func(*reconcile.Fabric, time.Time) (record.Change, error)
 type Status struct {
 	Role     daemon.Role               `json:"role"`
 	Listen   string                    `json:"listen"`
+	Version  string                    `json:"version"`
 	Uptime   float64                   `json:"uptime_s"`
 	Leads    bool                      `json:"leads" doc:"False for a standby, whose lists are empty."`
 	Leader   string                    `json:"leader,omitempty" doc:"The controller that leads instead."`

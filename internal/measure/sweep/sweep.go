@@ -12,12 +12,12 @@ import (
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/diagnose"
+	"lightpath/internal/measure/iperf3"
 	"lightpath/internal/measure/throughput"
 )
 
 const (
-	// MaxCells is the size of the largest grid.
-	MaxCells = 1000
+	maxCells = 1000
 	// nearBest is the share of the best goodput that is as good.
 	nearBest = 0.95
 )
@@ -30,18 +30,29 @@ type Setting struct {
 	ZeroCopy bool        `json:"zero_copy"`
 }
 
-// Grid holds the values of each setting. None may be empty.
+// Grid holds the values of each setting.
 type Grid struct {
 	Windows, Lengths []fabric.Size
 	Streams          []int
 	ZeroCopy         []bool
 }
 
-// Size is the number of cells.
-func (g Grid) Size() int { return len(g.Windows) * len(g.Lengths) * len(g.Streams) * len(g.ZeroCopy) }
+func orOnly[T any](list []T, value T) []T {
+	if len(list) == 0 {
+		return []T{value}
+	}
+	return list
+}
 
-// Settings lists every combination.
-func (g Grid) Settings() (settings []Setting) {
+// Settings lists every combination. An empty list has its usual value, and an empty grid the usual windows and streams.
+func (g Grid) Settings() (settings []Setting, _ error) {
+	if len(g.Windows)+len(g.Streams)+len(g.Lengths)+len(g.ZeroCopy) == 0 {
+		g.Windows, g.Streams = []fabric.Size{0, 64 * fabric.KiB, 256 * fabric.KiB, fabric.MiB, 4 * fabric.MiB}, []int{1, 2, 4, 8}
+	}
+	g = Grid{Windows: orOnly(g.Windows, 0), Streams: orOnly(g.Streams, 1), Lengths: orOnly(g.Lengths, iperf3.DefaultLength), ZeroCopy: orOnly(g.ZeroCopy, false)}
+	if cells := len(g.Windows) * len(g.Lengths) * len(g.Streams) * len(g.ZeroCopy); cells > maxCells {
+		return nil, fmt.Errorf("that is %d cells, and the limit is %d", cells, maxCells)
+	}
 	for _, zeroCopy := range g.ZeroCopy {
 		for _, window := range g.Windows {
 			for _, streams := range g.Streams {
@@ -51,7 +62,7 @@ func (g Grid) Settings() (settings []Setting) {
 			}
 		}
 	}
-	return settings
+	return settings, nil
 }
 
 // Preset returns the settings of a published experiment.
@@ -59,7 +70,7 @@ func Preset(name string) ([]Setting, error) {
 	switch strings.ToLower(name) {
 	case "oakland":
 		sizes := []fabric.Size{4096, 8192, 16384, 32768, 49142, 65535}
-		return Grid{Windows: sizes, Lengths: sizes, Streams: []int{1}, ZeroCopy: []bool{false}}.Settings(), nil
+		return Grid{Windows: sizes, Lengths: sizes}.Settings()
 	case "slac":
 		return []Setting{{Window: 1024 * fabric.KiB, Streams: 5, Length: 128 * fabric.KiB}, {Window: 256 * fabric.KiB, Streams: 10, Length: 128 * fabric.KiB}}, nil
 	}
@@ -104,7 +115,7 @@ type Plan struct {
 	Progress func(done int, next Setting)
 }
 
-// Run measures each setting on top of the options. It gives up on a server that cannot be reached.
+// Run measures each setting on top of the options. It gives up on a server that cannot be reached, or cannot answer requests.
 func Run(ctx context.Context, target throughput.Target, options throughput.Options, plan Plan) Result {
 	result := Result{Host: target.String()}
 	if plan.WarmUp {
@@ -122,7 +133,7 @@ func Run(ctx context.Context, target throughput.Target, options throughput.Optio
 		}
 		t := throughput.Run(ctx, []throughput.Target{target}, test).Transfers[0]
 		result.Cells = append(result.Cells, Cell{setting, t.Goodput, t.Retransmits, t.SendBuffer.Granted, t.ReceiveBuffer.Granted, t.Requests, t.Limit, t.Notes, t.Error})
-		if result.Partial = result.Partial || t.Partial; t.Address == "" || ctx.Err() != nil {
+		if result.Partial = result.Partial || t.Partial; t.Address == "" || t.Error == iperf3.ErrStockServer.Error() || ctx.Err() != nil {
 			break
 		}
 	}
