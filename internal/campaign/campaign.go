@@ -43,9 +43,9 @@ func Run(ctx context.Context, p *plan.Plan, log *slog.Logger, ready func()) erro
 		if err != nil {
 			return err
 		}
-		due := p.Next(rounds.To, time.Now())
+		due := p.Next(rounds.To, now())
 		log.Info("campaign started", "sites", len(p.Sites), "history", p.History, "next_round", due.Format(time.RFC3339))
-		for ready(); awaitClock(ctx, due); due = p.Next(due, time.Now()) {
+		for ready(); awaitClock(ctx, due); due = p.Next(due, now()) {
 			r.startRound(ctx, due)
 		}
 		return nil
@@ -85,7 +85,7 @@ func (r *runner) check(err error) {
 
 // awaitClock goes by the wall clock, which timers do not follow across a suspend.
 func awaitClock(ctx context.Context, due time.Time) bool {
-	for due = due.Round(0); time.Now().Before(due) && ctx.Err() == nil; {
+	for time.Now().Before(due) && ctx.Err() == nil {
 		daemon.Sleep(ctx, min(time.Until(due), time.Minute))
 	}
 	return ctx.Err() == nil

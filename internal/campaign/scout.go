@@ -74,6 +74,7 @@ func scout(ctx context.Context, site *plan.Site, round time.Time) (jobs []*job) 
 	return jobs
 }
 
+// now goes by the wall clock alone, and is as fine as the history.
 func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
 
 func (j *job) server() throughput.Target {
