@@ -214,7 +214,7 @@ func TestTheControllerRunsACampaignAndNamesStayText(t *testing.T) {
 	v := visit(t, b.pageAddress())
 	v.opens("sites")
 	v.sees("tbody tr:first-child", "refused")
-	v.sees("tbody tr", "limit: ")
+	v.sees("tbody tr", "limit:")
 	v.shoots("sites", "light")
 	v.clicks("tbody tr:last-child a")
 	v.sees("h2", hostile)
