@@ -38,6 +38,9 @@ func Load(path string, target any) (*File, error) {
 	file := &File{path: path, lines: map[string]int{}}
 	tree, err := parser.ParseBytes(text, 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
+		if before, _, pasted := bytes.Cut(text, []byte("\u00a0")); pasted {
+			return nil, file.errorAt(1+bytes.Count(before, []byte("\n")), "this line has a no-break space, as text from a web page may; type plain spaces instead")
+		}
 		return nil, file.errorAt(syntax.GetToken().Position.Line, "%s; correct the YAML, and indent with spaces", syntax.GetMessage())
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

@@ -63,6 +63,7 @@ func TestErrorsNameLineAndRemedy(t *testing.T) {
 		"name: a\nname: b":                 `c.yaml:2: mapping key "name" already defined`,
 		"ports: {1: a/x, 01: b/x}":         `given twice`,
 		"name: [a, b]":                     `c.yaml:1: name takes one plain value`,
+		"name:\u00a0a\nwait: 1s":           `c.yaml:1: this line has a no-break space`,
 		"name:a":                           `with a space after the colon`,
 		"name: a\n---\nwait: 1s":           `c.yaml:3: a second document`,
 	} {
