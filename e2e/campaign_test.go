@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -82,7 +83,7 @@ tests:
   - {kind: copy, name: broken, command: [rsync, payload, "rsync://{host}/none/; touch hacked"], size: 1M}
 sites:
   - {name: stuck, host: "d:873", tests: throughput}
-  - {name: gone, host: 198.18.0.99, tests: [throughput, latency, copy]}
+  - {name: gone, host: 198.18.0.99, tests: [throughput, latency, copy, broken]}
   - b
   - {host: c, tests: [throughput, back]}
 `)
@@ -97,7 +98,7 @@ sites:
 	}
 	wire := b.capture("b", "eth0", 64)
 	got := b.round()
-	for name, want := range map[string]string{"stuck throughput": "iperf3 server", "gone throughput": "cannot connect", "gone latency": "no ping", "gone copy": "`port`", "b broken": "Unknown module"} {
+	for name, want := range map[string]string{"stuck throughput": "iperf3 server", "gone throughput": "cannot connect", "gone latency": "no ping", "gone copy": "`port`", "gone broken": "neither a ping", "b broken": "Unknown module"} {
 		if got[name].Status != history.Failed || !strings.Contains(got[name].Reason, want) {
 			t.Errorf("%s: %+v", name, got[name])
 		}
@@ -122,9 +123,37 @@ sites:
 
 	b.write("campaign.yaml", `{sites: b, tests: [{kind: copy, command: [rsync, -t, "{file}", "rsync://{host}/in/"], file: payload},
   {kind: copy, name: slow, command: [sleep, "600"], size: 1M, timeout: 100ms}]}`)
-	if got = b.round(); !strings.Contains(got["b copy"].Reason, "crossed the network") || !strings.Contains(got["b slow"].Reason, "did not end") {
+	if got = b.round(); got["b copy"].Goodput != nil || !strings.Contains(got["b copy"].Reason, "crossed the network") || !strings.Contains(got["b slow"].Reason, "did not end") {
 		t.Errorf("a copy that had nothing to do, and one without end, gave %+v", got)
 	}
+	b.write("campaign.yaml", `{sites: b, tests: {kind: copy, command: [rsync, -WI, "{file}", "rsync://{host}/in/"], file: payload}}`)
+	b.sh("a", "cd %s; lightpath campaign run --once ../campaign.yaml; cd ../..; lightpath campaign run --once %s/campaign.yaml", b.Path("in"), filepath.Base(b.Path()))
+	must(t, os.Remove(b.Path("payload")))
+	b.campaign("run", "--once").wantRefusal(t, 1, "`file`")
+}
+
+func TestACampaignSeesWhatAnAgentMoves(t *testing.T) {
+	b := up(t, cable, rates(siteRate, siteRate))
+	b.serveIperf3("b")
+	b.write("campaign.yaml", "{skip_above: 10mbit, tests: {kind: throughput, time: 1s}, sites: b}")
+	b.awaitPaths("a", 1)
+	measureUntil(t, func() error {
+		got := b.round()["b throughput"]
+		return complaint(got.Status != history.OK || !got.Moved || got.OtherTraffic > siteRate/5, "alone: %+v", got)
+	})
+	finish := b.send("a", "b")
+	b.awaitMoved("a")
+	measureUntil(t, func() error {
+		got := b.round()["b throughput"]
+		return complaint(got.Status != history.Skipped, "beside a moved transfer: %+v", got)
+	})
+	finish()
+	b.background("a", "iperf3", "-c", "b", "-b", "100k", "-l", "1k", "-t", "100")
+	b.awaitOutput("b", "ss -Htn state established sport = 5201 | wc -l", `(?m)^2$`)
+	b.await(func() error {
+		got := b.round()["b throughput"]
+		return complaint(got.Status != history.Skipped || !strings.Contains(got.Reason, "another client"), "with a busy server: %+v", got)
+	})
 }
 
 func TestSitesAtOnceGiveATotal(t *testing.T) {

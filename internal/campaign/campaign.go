@@ -2,6 +2,7 @@
 package campaign
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -45,8 +46,10 @@ func Run(ctx context.Context, p *plan.Plan, log *slog.Logger, ready func()) erro
 		}
 		due := p.Next(rounds.To, now())
 		log.Info("campaign started", "sites", len(p.Sites), "history", p.History, "next_round", due.Format(time.RFC3339))
-		for ready(); awaitClock(ctx, due); due = p.Next(due, now()) {
+		ready()
+		for awaitClock(ctx, due) {
 			r.startRound(ctx, due)
+			due = p.Next(due, now())
 		}
 		return nil
 	})
@@ -60,7 +63,7 @@ func Once(ctx context.Context, p *plan.Plan, log *slog.Logger) (round time.Time,
 
 func run(ctx context.Context, p *plan.Plan, log *slog.Logger, start func(context.Context, *runner) error) error {
 	devices, err := p.Counters.Devices()
-	if err != nil {
+	if err := cmp.Or(err, checkCopies(p)); err != nil {
 		return err
 	}
 	r := &runner{plan: p, log: log, visiting: make([]atomic.Bool, len(p.Sites)), turn: make(chan struct{}, 1)}
@@ -94,7 +97,7 @@ func awaitClock(ctx context.Context, due time.Time) bool {
 // startRound does not wait for the round, so that a site which is slow to fail cannot hold the next one up.
 func (r *runner) startRound(ctx context.Context, round time.Time) {
 	if r.plan.Keep > 0 {
-		r.check(r.history.Forget(ctx, round.Add(-time.Duration(r.plan.Keep))))
+		r.forget(ctx, round.Add(-time.Duration(r.plan.Keep)))
 	}
 	var free []int
 	for i, site := range r.plan.Sites {
@@ -117,6 +120,14 @@ func (r *runner) startRound(ctx context.Context, round time.Time) {
 				r.visiting[i].Store(false)
 			}
 		})
+	}
+}
+
+func (r *runner) forget(ctx context.Context, before time.Time) {
+	rows, err := r.history.Forget(ctx, before)
+	r.check(err)
+	if rows > 0 {
+		r.log.Info("removed what is older than `keep`", "rows", rows, "before", before.Format(time.RFC3339))
 	}
 }
 
@@ -170,11 +181,10 @@ func (r *runner) keep(ctx context.Context, j *job) {
 		return
 	}
 	ctx = context.WithoutCancel(ctx)
-	if j.Settings = j.site.Server.String() + ": " + j.test.Settings(); r.plan.AtOnce {
-		j.Settings += ", at once"
-	}
+	j.Settings, j.AtOnce = j.site.Server.String()+": "+j.test.Settings(), r.plan.AtOnce
 	earlier, err := r.history.Latest(ctx, j.Series, history.Span{}, history.Remembered)
-	if j.Judge(earlier, r.plan.Drop); err == nil {
+	if err == nil {
+		j.Judge(earlier, r.plan.Drop)
 		err = r.history.Add(ctx, j.Result)
 	}
 	level, message, attributes := slog.LevelInfo, "result", []any{"site", j.Site, "test", j.Test, "status", j.Status}
@@ -186,7 +196,8 @@ func (r *runner) keep(ctx context.Context, j *job) {
 	if j.Reason != "" {
 		attributes = append(attributes, "reason", j.Reason)
 	}
-	if r.check(err); err != nil {
+	if err != nil {
+		r.stop(err)
 		level, message = slog.LevelError, "not stored"
 	} else if j.Status == history.Failed || j.Status == history.Dropped {
 		level = slog.LevelWarn

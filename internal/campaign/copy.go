@@ -16,10 +16,12 @@ import (
 	"unicode"
 
 	"lightpath/internal/campaign/counters"
+	"lightpath/internal/campaign/plan"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/diagnose"
 	"lightpath/internal/measure/running"
+	"lightpath/internal/measure/throughput"
 )
 
 // copy times the test's command, and returns the payload that it moved.
@@ -32,18 +34,41 @@ func (j *job) copy(ctx context.Context, dir string) uint64 {
 	took := time.Since(started)
 	stopWatching()
 	verdict, size := <-limit, uint64(j.test.Size)
-	if carried = carriedByAll() - carried; err == nil && size == 0 {
+	carried = carriedByAll() - carried
+	if err == nil && size == 0 {
 		size, err = sizeOf(j.test.File)
 	}
-	if j.fail(err); err != nil {
+	if err == nil && carried < size/2 {
+		err = fmt.Errorf("only %v of %v crossed the network; turn off compression, and give rsync -WI", fabric.Size(carried), fabric.Size(size))
+	}
+	if err != nil {
+		j.fail(err)
 		return carried
 	}
 	j.Goodput, j.Seconds, j.Limit = new(fabric.RateOf(size, took)), took.Seconds(), &verdict
-	if carried < size/2 {
-		j.Reason = fmt.Sprintf("only %v of %v crossed the network, so this is not the path's rate; turn off compression, and give rsync -WI",
-			fabric.Size(carried), fabric.Size(size))
-	}
 	return size
+}
+
+// checkCopies finds this host's own mistakes, which would otherwise be stored as failures of every site.
+func checkCopies(p *plan.Plan) (err error) {
+	for _, test := range p.Tests {
+		if test.Kind != plan.Copy {
+			continue
+		}
+		program := test.Command[0]
+		if strings.Contains(program, "/") && !filepath.IsAbs(program) {
+			program = filepath.Dir(p.Path) + "/" + program
+		}
+		if _, err = exec.LookPath(program); err != nil {
+			err = fmt.Errorf("%w; install it, or give its path", err)
+		} else if test.File != "" && test.Direction == throughput.Send {
+			_, err = sizeOf(test.File)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: the test %q: %w", p.Path, test.Name, err)
+		}
+	}
+	return nil
 }
 
 func runCommand(ctx context.Context, dir string, words []string, timeout time.Duration) error {

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"lightpath/internal/campaign/history"
 	"lightpath/internal/campaign/plan"
+	"lightpath/internal/measure/iperf3"
 	"lightpath/internal/measure/latency"
 	"lightpath/internal/measure/throughput"
 )
@@ -23,9 +25,10 @@ func (r *runner) perform(ctx context.Context, jobs []*job) {
 	traffic := watchTraffic(ctx, jobs)
 	together(jobs, func(_ int, j *job) {
 		started := time.Now()
-		switch j.Time, j.OtherTraffic = now(), traffic.before(j.egress); {
+		j.Time, j.OtherTraffic = now(), traffic.before(j.egress)
+		switch {
 		case r.plan.SkipAbove > 0 && j.OtherTraffic > r.plan.SkipAbove:
-			j.Status, j.Reason = history.Skipped, fmt.Sprintf("%s carried %v, which is above skip_above", j.egress, j.OtherTraffic)
+			j.Status, j.Reason = history.Skipped, fmt.Sprintf("this host carried %v, which is above skip_above", j.OtherTraffic)
 		case j.test.Kind == plan.Throughput:
 			traffic.claim(j, j.measureThroughput(ctx))
 		case j.test.Kind == plan.Latency:
@@ -61,10 +64,13 @@ func (j *job) measureThroughput(ctx context.Context) uint64 {
 	if transfer.Seconds > 0 {
 		j.Limit = &transfer.Limit
 	}
-	if transfer.Error != "" {
-		j.fail(errors.New(transfer.Error))
-	} else {
+	switch transfer.Error {
+	case "":
 		j.Goodput, j.Seconds, j.RoundTrip, j.Retransmits = transfer.Goodput, transfer.Seconds, &transfer.RoundTrip, transfer.Retransmits
+	case iperf3.ErrBusy.Error():
+		j.Status, j.Reason = history.Skipped, "the server was busy with another client's test"
+	default:
+		j.fail(errors.New(strings.ReplaceAll(transfer.Error, "--window", "the test's `window`")))
 	}
 	return payloadOf(transfer)
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"syscall"
 	"time"
 
 	"lightpath/internal/campaign/history"
@@ -46,21 +47,23 @@ func scout(ctx context.Context, site *plan.Site, round time.Time) (jobs []*job) 
 	for _, test := range site.Tests {
 		j := &job{site: site, test: test, addr: addr, egress: egress.Name}
 		j.Site, j.Test, j.Kind, j.Round, j.Time, j.Status = site.Name, test.Name, string(test.Kind), round, now(), history.OK
-		if jobs = append(jobs, j); unresolved == nil {
+		if unresolved == nil {
 			j.Address = addr.String()
 		}
+		jobs = append(jobs, j)
 	}
 	knockAtServer := sync.OnceValue(func() error { return iperf3.Knock(ctx, jobs[0].server().Address()) })
 	together(jobs, func(_ int, j *job) {
 		err := cmp.Or(unresolved, unrouted)
 		switch {
-		// The command may know the name from elsewhere, as ssh does from its config.
-		case j.test.Kind == plan.Copy && j.test.Port == 0:
+		// The command may know the name, or a way there, from elsewhere, as ssh does from its config.
+		case j.test.Kind == plan.Copy && (j.test.Unchecked || (j.test.Port == 0 && unresolved != nil)):
 			err = nil
-			_ = awaitPing(ctx, addr) // A site that is silent gets its turn after the others.
 		case err != nil:
 		case j.test.Kind == plan.Latency:
 			err = awaitPing(ctx, addr)
+		case j.test.Kind == plan.Copy && j.test.Port == 0:
+			err = awaitAnyAnswer(ctx, addr)
 		case j.test.Kind == plan.Copy:
 			err = knock(ctx, netip.AddrPortFrom(addr, uint16(j.test.Port)))
 		default:
@@ -89,6 +92,25 @@ func knock(ctx context.Context, to netip.AddrPort) error {
 	return conn.Close()
 }
 
+// awaitAnyAnswer takes a ping's reply or the port of ssh, open or closed, for a sign of life.
+func awaitAnyAnswer(ctx context.Context, addr netip.Addr) error {
+	const ssh = 22
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answered := make(chan bool, 2)
+	go func() { answered <- awaitPing(ctx, addr) == nil }()
+	go func() {
+		err := knock(ctx, netip.AddrPortFrom(addr, ssh))
+		answered <- err == nil || errors.Is(err, syscall.ECONNREFUSED)
+	}()
+	for range cap(answered) {
+		if <-answered {
+			return nil
+		}
+	}
+	return errors.New("it answers neither a ping nor on port 22; check the site, or give the test the `port` that it uses, or `port: 0` to try it anyway")
+}
+
 var errNoPing = errors.New("it answers no ping; check the site, or if a firewall drops ICMP, leave this test out of the site's `tests`")
 
 func awaitPing(ctx context.Context, addr netip.Addr) error {
@@ -115,9 +137,10 @@ func awaitPing(ctx context.Context, addr netip.Addr) error {
 func traceRoutes(ctx context.Context, jobs []*job) {
 	byAddr, addrs := map[netip.Addr][]*job{}, []netip.Addr{}
 	for _, j := range jobs {
-		if byAddr[j.addr] = append(byAddr[j.addr], j); len(byAddr[j.addr]) == 1 && j.addr.IsValid() {
+		if byAddr[j.addr] == nil && j.addr.IsValid() {
 			addrs = append(addrs, j.addr)
 		}
+		byAddr[j.addr] = append(byAddr[j.addr], j)
 	}
 	together(addrs, func(_ int, addr netip.Addr) {
 		hops := route.Sketch(ctx, addr)

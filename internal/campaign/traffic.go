@@ -8,59 +8,81 @@ import (
 	"lightpath/internal/campaign/counters"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
+	"lightpath/internal/kernel"
 	"lightpath/internal/measure/throughput"
 )
 
-// traffic tells what else some interfaces carry, in their busier direction, round a test.
+// traffic tells what else this host carries round a test, in the busier direction: on the interface toward a site,
+// and on the spare ones, to which an agent may move both the test and the rest.
 type traffic struct {
-	mu    sync.Mutex
-	links map[string]*link
+	mu     sync.Mutex
+	links  map[string]*link
+	spares []string
 }
 
 type link struct {
-	readings []counters.Reading
+	looks []look
 	// in and out are the test's own bytes.
 	in, out uint64
 }
 
-// watchTraffic takes two short looks, since the first may still see the end of the test before.
+// look has the counters of the routed interface, and their sums with those of the spare ones.
+type look struct{ routed, all counters.Reading }
+
+func (t *traffic) look(name string) look {
+	routed := counters.ReadInterface(name)
+	all := routed
+	for _, spare := range t.spares {
+		if spare != name {
+			reading := counters.ReadInterface(spare)
+			all.In, all.Out = all.In+reading.In, all.Out+reading.Out
+		}
+	}
+	return look{routed, all}
+}
+
+// watchTraffic watches for two short whiles, since the first may still see the end of the test before.
 func watchTraffic(ctx context.Context, jobs []*job) *traffic {
-	t := &traffic{links: map[string]*link{}}
+	t := &traffic{links: map[string]*link{}, spares: kernel.SpareInterfaces()}
 	for _, j := range jobs {
 		t.links[j.egress] = &link{}
 	}
-	for look := range 3 {
-		if look > 0 {
+	for i := range 3 {
+		if i > 0 {
 			daemon.Sleep(ctx, 200*time.Millisecond)
 		}
 		for name, l := range t.links {
-			l.readings = append(l.readings, counters.ReadInterface(name))
+			l.looks = append(l.looks, t.look(name))
 		}
 	}
 	return t
 }
 
 func (t *traffic) before(name string) fabric.Rate {
-	r := t.links[name].readings
-	return min(beyond(r[0], r[1], 0, 0), beyond(r[1], r[2], 0, 0))
+	looks := t.links[name].looks
+	return min(beyond(looks[0].all, looks[1].all, 0, 0), beyond(looks[1].all, looks[2].all, 0, 0))
 }
 
-// claim counts a job's payload as the test's own, with its headers and acknowledgements.
+// claim counts a job's payload as the test's own, with its headers and acknowledgements, and notes if some of it was moved.
 func (t *traffic) claim(j *job, payload uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	l, ahead, back := t.links[j.egress], payload*108/100, payload*6/100
+	from, to := l.looks[2], t.look(j.egress)
+	routed, all := to.routed.Out-from.routed.Out, to.all.Out-from.all.Out
 	if j.egress == "lo" {
 		back = ahead
 	} else if j.test.Direction == throughput.Receive {
 		ahead, back = back, ahead
+		routed, all = to.routed.In-from.routed.In, to.all.In-from.all.In
 	}
 	l.out, l.in = l.out+ahead, l.in+back
+	j.Moved = routed < payload*8/10 && all > routed+payload/10
 }
 
 func (t *traffic) during(name string) fabric.Rate {
 	l := t.links[name]
-	return beyond(l.readings[2], counters.ReadInterface(name), l.in, l.out)
+	return beyond(l.looks[2].all, t.look(name).all, l.in, l.out)
 }
 
 func beyond(from, to counters.Reading, in, out uint64) fabric.Rate {

@@ -79,8 +79,9 @@ func runOneRound(cmd *cobra.Command, p *plan.Plan) error {
 	if err == nil {
 		err = printResult(cmd, whole, describeSummary)
 	}
-	if i := slices.IndexFunc(whole.Results, func(r history.Result) bool { return r.Status == history.Failed }); i >= 0 && err == nil {
-		return fmt.Errorf("%s: %s", whole.Results[i].Site, whole.Results[i].Reason)
+	failed := slices.DeleteFunc(slices.Clone(whole.Results), func(r history.Result) bool { return r.Status != history.Failed })
+	if err == nil && len(failed) > 0 {
+		return fmt.Errorf("%d of %d tests failed, first that of %s: %s", len(failed), len(whole.Results), failed[0].Site, failed[0].Reason)
 	}
 	return err
 }

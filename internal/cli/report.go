@@ -116,10 +116,11 @@ func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
 func summaryRows(w report.Whole) (rows []history.Result) {
 	for _, site := range w.Sites {
 		for _, test := range site.Tests {
-			row := history.Result{Series: history.Series{Site: site.Name, Test: test.Name}, Status: test.Health}
+			row := history.Result{Series: history.Series{Site: site.Name, Test: test.Name}}
 			if test.Latest != nil {
 				row = *test.Latest
 			}
+			row.Status = test.Health
 			rows = append(rows, row)
 		}
 	}

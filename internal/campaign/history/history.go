@@ -2,6 +2,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -54,8 +56,9 @@ func Open(ctx context.Context, path string) (*History, error) {
 
 // Take is for the one process that writes. It makes the file if need be.
 func Take(ctx context.Context, path string) (*History, error) {
+	target, _ := filepath.EvalSymlinks(path)
 	// SQLite loses its own locks when any descriptor of its file is closed, so this one is on another.
-	lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_RDONLY, 0o644)
+	lock, err := os.OpenFile(cmp.Or(target, path)+".lock", os.O_CREATE|os.O_RDONLY, 0o644)
 	if err != nil {
 		return nil, fmt.Errorf("history: %w; give `history` a path that this user can write to, on a disk with room", err)
 	} else if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
@@ -125,7 +128,7 @@ func (h *History) AddSamples(ctx context.Context, samples []counters.Sample) err
 }
 
 // Forget removes what is older than some time. It takes small steps, each of which needs little room on the disk.
-func (h *History) Forget(ctx context.Context, before time.Time) error {
+func (h *History) Forget(ctx context.Context, before time.Time) (rows int64, _ error) {
 	for _, step := range []string{
 		"DELETE FROM results WHERE rowid IN (SELECT rowid FROM results WHERE series IN (SELECT id FROM series) AND round_ms < ? LIMIT 2000)",
 		"DELETE FROM samples WHERE (port, time_ms) IN (SELECT port, time_ms FROM samples WHERE port IN (SELECT id FROM ports) AND time_ms < ? LIMIT 20000)",
@@ -133,10 +136,11 @@ func (h *History) Forget(ctx context.Context, before time.Time) error {
 		for removed := int64(1); removed > 0; {
 			done, err := h.db.ExecContext(ctx, step, before.UnixMilli())
 			if err != nil {
-				return h.explain(err)
+				return rows, h.explain(err)
 			}
 			removed, _ = done.RowsAffected()
+			rows += removed
 		}
 	}
-	return nil
+	return rows, nil
 }

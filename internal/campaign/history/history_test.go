@@ -81,6 +81,27 @@ func TestWhatIsUsual(t *testing.T) {
 	}
 }
 
+func TestLossIsBadWithoutAHistory(t *testing.T) {
+	var s series
+	for i, want := range []Status{Low, Low, Dropped, OK} {
+		if got := s.add(Details{RoundTrip: new(0.01), LossShare: &[]float64{0.5, 0.1, 0.2, 0.025}[i]}); got != want {
+			t.Errorf("round %d is %s", i, got)
+		}
+	}
+}
+
+func TestALinkToAHistoryHasItsLock(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "c.db")
+	h, err := Take(t.Context(), path)
+	if err != nil || os.Symlink(path, path+"2") != nil {
+		t.Fatal(err)
+	}
+	defer h.Close()
+	if _, err := Take(t.Context(), path+"2"); err == nil {
+		t.Error("two processes may write")
+	}
+}
+
 func TestRetentionRemovesOnlyWhatIsOld(t *testing.T) {
 	ctx, now := t.Context(), time.UnixMilli(1.8e12).UTC()
 	h, err := Take(ctx, filepath.Join(t.TempDir(), "a?#%20.db"))
@@ -94,10 +115,10 @@ func TestRetentionRemovesOnlyWhatIsOld(t *testing.T) {
 			t.Fatal(err, other)
 		}
 	}
-	err = h.Forget(ctx, now)
+	rows, err := h.Forget(ctx, now)
 	results, _ := h.Results(ctx, "", Span{})
 	samples, _ := h.Samples(ctx, Span{})
-	if err != nil || len(results) != 1 || results[0].Round != now || len(samples) != 1 || samples[0].Time != now {
+	if err != nil || rows != 2 || len(results) != 1 || results[0].Round != now || len(samples) != 1 || samples[0].Time != now {
 		t.Errorf("got %+v, %+v, %v", results, samples, err)
 	}
 }

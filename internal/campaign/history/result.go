@@ -41,7 +41,7 @@ type Details struct {
 	Kind    string    `json:"kind"`
 	Time    time.Time `json:"time"`
 	Seconds float64   `json:"duration_s"`
-	// Reason says why the status is not OK, or what casts doubt on the result.
+	// Reason says why the status is not OK.
 	Reason string `json:"reason,omitempty"`
 
 	Goodput     *fabric.Rate `json:"goodput_bps,omitempty"`
@@ -54,8 +54,12 @@ type Details struct {
 	OtherTraffic   fabric.Rate     `json:"other_traffic_bps"`
 	Limit          *diagnose.Limit `json:"limit,omitempty"`
 
+	// Only results with the same Settings and AtOnce are compared, so the wording of Settings is fixed too.
 	Settings string `json:"settings"`
-	Address  string `json:"address,omitempty"`
+	AtOnce   bool   `json:"at_once,omitempty"`
+	// Moved says that an agent took some of the test off the routed interface.
+	Moved   bool   `json:"moved,omitempty"`
+	Address string `json:"address,omitempty"`
 	// Route has an address for each hop, or * for one that says nothing.
 	Route []string `json:"route,omitempty"`
 }

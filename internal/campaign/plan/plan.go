@@ -60,6 +60,9 @@ type Site struct {
 // Load reads and checks a file. It opens none of those that the file names.
 func Load(path string) (*Plan, error) {
 	p := &Plan{Every: time.Hour, Drop: 0.25, Path: path, Counters: counters.Settings{Every: 5 * time.Second}}
+	if filepath.Ext(path) == ".db" {
+		return nil, fmt.Errorf("%s is named like a history; give the campaign's YAML file", path)
+	}
 	file, err := config.Load(path, p)
 	if err != nil {
 		return nil, err
@@ -116,6 +119,8 @@ func (p *Plan) completeSites(file *config.File) (err error) {
 			err = errors.New("this site has no `host`; give its name or address")
 		case strings.HasPrefix(site.Server.Host, "-") || strings.ContainsAny(site.Host, ",;@"):
 			err = fmt.Errorf("%q is not one host; give each site an entry of its own, with only a name or an address", site.Host)
+		case file.Has(key+".tests") && len(site.Only) == 0:
+			err = errors.New("this site's `tests` is empty; name some, or remove the key for all")
 		case slices.ContainsFunc(p.Sites[:i], func(other Site) bool { return other.Name == site.Name }):
 			err = fmt.Errorf("two sites are named %q; remove one, or give it another `name`", site.Name)
 		}
@@ -150,11 +155,13 @@ func (s *Site) takeTests(all []Test) error {
 	return nil
 }
 
+func isControl(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Control) }
+
 func checkName(name string) error {
 	if !utf8.ValidString(name) {
 		return fmt.Errorf("the name %q is not UTF-8; save the file as that", name)
-	} else if utf8.RuneCountInString(name) > maxName || strings.ContainsFunc(name, unicode.IsControl) {
-		return fmt.Errorf("the name %.*q is too long, or has a tab or a line break; give up to %[1]d printable characters", maxName, name)
+	} else if utf8.RuneCountInString(name) > maxName || strings.ContainsFunc(name, isControl) {
+		return fmt.Errorf("the name %.*q is too long, or has a tab, a line break or a mark of direction; give up to %[1]d printable characters", maxName, name)
 	}
 	return nil
 }
@@ -167,11 +174,17 @@ func (p *Plan) checkLength(file *config.File) error {
 		for _, test := range site.Tests {
 			own += test.Time + test.WarmUp
 		}
-		if round += own; p.AtOnce {
-			round = max(round-own, own)
+		if p.AtOnce {
+			round = max(round, own)
+		} else {
+			round += own
 		}
 	}
-	if key := map[bool]string{false: "every", true: "cron"}[file.Has("cron")]; p.interval() < max(round, time.Second) {
+	key := "every"
+	if file.Has("cron") {
+		key = "cron"
+	}
+	if p.interval() < max(round, time.Second) {
 		return file.Errorf(key, "the tests of one round take %v, and a round is due every %v; test less often, or shorten their `time`", round, p.interval())
 	}
 	return nil

@@ -23,6 +23,7 @@ func TestMistakesNameTheirLineAndRemedy(t *testing.T) {
 	for text, want := range map[string]string{
 		"sites: [a, a]": "two sites", "sites: a,b": "not one host", "sites: [-oProxyCommand=x]": "not one host", "sites: [{name: x}]": "no `host`",
 		"sites: [{host: a, tests: x}]": "no test named", `sites: [{host: a, name: "x\ny"}]`: "line break", "sites: [{host: a, streams: 0}]": "1 to 128",
+		"sites: [{host: a, tests: []}]": "is empty", "sites: [{host: a, name: x\u202ey}]": "mark of direction",
 		"keep: 6m": "months or minutes", "keep: 30s": "shorter", "every: 5s": "one round take 14s", "every: 0s": "one round", "cron: 0 0 30 2 *": "never comes",
 		"cron: TZ=UTC": "not a schedule", "cron: '@every 1h'": "not a schedule", "drop: 25": "percentage",
 		"tests: [latency, latency]": "two tests", "tests: [{kind: latency, streams: 2}]": "no use for `streams`", "tests: [{time: 1s}]": "no `kind`",

@@ -56,6 +56,14 @@ func (p *Plan) Next(last, now time.Time) time.Time {
 	return now.Add(p.Every - intoPeriod)
 }
 
+// Overdue reports whether three rounds have been due since one, with some minutes for the last to end.
+func (p *Plan) Overdue(round, now time.Time) bool {
+	for range 3 {
+		round = p.Next(round, round)
+	}
+	return now.After(round.Add(10 * time.Minute))
+}
+
 // interval is the least time between two rounds.
 func (p *Plan) interval() time.Duration {
 	if p.Cron.schedule == nil {

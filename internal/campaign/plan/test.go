@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -58,6 +59,8 @@ type Test struct {
 	Size    fabric.Size   `yaml:"size"`
 	Port    int           `yaml:"port"`
 	Timeout time.Duration `yaml:"timeout"`
+	// Unchecked is a copy that is tried although the site seems dead.
+	Unchecked bool
 }
 
 func (t Test) takes(key string) bool {
@@ -84,9 +87,13 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 	if !has("warm_up") && t.Kind == Throughput {
 		t.WarmUp = (t.Time / 5).Truncate(time.Second)
 	}
-	switch t.File = file.Resolve(t.File); {
+	if t.File != "" {
+		// The command runs in another directory.
+		t.File, _ = filepath.Abs(file.Resolve(t.File))
+	}
+	switch {
 	case t.Kind == Copy:
-		t.Timeout = cmp.Or(t.Timeout, 10*time.Minute)
+		t.Timeout, t.Unchecked = cmp.Or(t.Timeout, 10*time.Minute), has("port") && t.Port == 0
 		err = cmp.Or(err, t.checkCopy())
 	case t.Time < 100*time.Millisecond || t.Time > time.Hour:
 		return file.Errorf(key+".time", "time is out of range; give 100ms to 1h")
@@ -157,6 +164,7 @@ func (t Test) Settings() string {
 	}{
 		{t.Kind == Throughput, fmt.Sprintf("%v after %v", t.Time, t.WarmUp)}, {t.Streams > 1, fmt.Sprint(t.Streams, " streams")},
 		{t.Window > 0, "window " + t.Window.String()}, {t.DSCP > 0, fmt.Sprint("DSCP ", int(t.DSCP))}, {t.Congestion != "", t.Congestion},
+		{t.Kind == Copy, strings.Join(t.Command, " ")}, {t.File != "", filepath.Base(t.File)}, {t.Size > 0, t.Size.String()},
 	} {
 		if part.holds {
 			words = append(words, part.text)

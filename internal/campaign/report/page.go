@@ -26,7 +26,6 @@ type page struct {
 	Summary
 	history.Span
 	Name, Host string
-	AtOnce     bool
 	Style      template.CSS
 	OfSites    map[string][]Drawing
 	OfTotals   []Drawing
@@ -35,7 +34,7 @@ type page struct {
 
 // WriteHTML writes a page that needs no other file, and has no script.
 func (r *Reader) WriteHTML(ctx context.Context, out io.Writer) (err error) {
-	p := page{Name: filepath.Base(r.plan.Path), AtOnce: r.plan.AtOnce, Style: template.CSS(ChartStyle), OfSites: map[string][]Drawing{}}
+	p := page{Name: filepath.Base(r.plan.Path), Style: template.CSS(ChartStyle), OfSites: map[string][]Drawing{}}
 	if p.Summary, err = r.Summary(ctx); err != nil {
 		return err
 	}
@@ -89,6 +88,9 @@ func Figures(r *history.Result) (s Shown) {
 		s.Value = r.Goodput.String()
 	case r.RoundTrip != nil:
 		s.Value = fabric.FormatSeconds(*r.RoundTrip)
+	}
+	if r.Moved {
+		s.Value += ", moved"
 	}
 	if r.LossShare != nil && *r.LossShare > 0 {
 		s.Value += ", " + fabric.Share(*r.LossShare).String() + " lost"

@@ -2,10 +2,12 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"lightpath/internal/campaign/counters"
 	"lightpath/internal/campaign/history"
@@ -14,11 +16,15 @@ import (
 	"lightpath/internal/metrics"
 )
 
-// Untested is the health of what has no result yet. The others are statuses.
-const Untested history.Status = "untested"
+// The healths that are not a result's status.
+const (
+	Untested history.Status = "untested"
+	// Stale has not been tested for three rounds.
+	Stale history.Status = "stale"
+)
 
 // worstFirst orders healths.
-var worstFirst = []history.Status{history.Failed, history.Dropped, history.Low, history.Competed, history.OK, history.Skipped, Untested}
+var worstFirst = []history.Status{history.Failed, history.Dropped, Stale, history.Low, history.Competed, history.OK, history.Skipped, Untested}
 
 // Summary is how a campaign's sites stand, the worst first.
 type Summary struct {
@@ -77,43 +83,57 @@ func Open(ctx context.Context, p *plan.Plan, site string, span history.Span) (r 
 
 // Summary goes by the latest results in the reader's span.
 func (r *Reader) Summary(ctx context.Context) (summary Summary, err error) {
-	summary.Totals = []Total{}
+	var rated []history.Result
 	for _, planned := range r.sites {
 		site := Site{Name: planned.Name, Host: planned.Host, Health: Untested}
 		for _, test := range planned.Tests {
 			standing, err := r.standing(ctx, planned.Name, test)
 			if err != nil {
 				return summary, err
-			} else if site.Tests = append(site.Tests, standing); worse(standing.Health, site.Health) < 0 {
+			}
+			site.Tests = append(site.Tests, standing)
+			if worse(standing.Health, site.Health) < 0 {
 				site.Health = standing.Health
 			}
 			if latest := standing.Latest; latest != nil && latest.Goodput != nil {
-				summary.count(test.Name, *latest.Goodput, r.plan.AtOnce)
+				rated = append(rated, *latest)
 			}
 		}
 		summary.Sites = append(summary.Sites, site)
 	}
 	slices.SortStableFunc(summary.Sites, func(a, b Site) int { return worse(a.Health, b.Health) })
+	summary.Totals = totals(r.plan.Tests, rated)
 	summary.Ports, err = r.LastSamples(ctx, r.span)
 	return summary, err
 }
 
 func worse(a, b history.Status) int { return slices.Index(worstFirst, a) - slices.Index(worstFirst, b) }
 
-func (s *Summary) count(test string, goodput fabric.Rate, atOnce bool) {
-	i := slices.IndexFunc(s.Totals, func(t Total) bool { return t.Test == test })
-	if i < 0 {
-		i, s.Totals = len(s.Totals), append(s.Totals, Total{Test: test, AtOnce: atOnce})
+// totals adds up only what ran as the newest result did, and for sites at once, only that round.
+func totals(tests []plan.Test, rated []history.Result) []Total {
+	slices.SortStableFunc(rated, func(a, b history.Result) int { return b.Round.Compare(a.Round) })
+	all := []Total{}
+	for _, test := range tests {
+		i := slices.IndexFunc(rated, func(r history.Result) bool { return r.Test == test.Name })
+		if i < 0 {
+			continue
+		}
+		newest := rated[i]
+		total := Total{Test: test.Name, AtOnce: newest.AtOnce}
+		for _, r := range rated {
+			if r.Test == test.Name && r.AtOnce == newest.AtOnce && (!r.AtOnce || r.Round.Equal(newest.Round)) {
+				total.Goodput, total.Sites = total.Goodput+*r.Goodput, total.Sites+1
+			}
+		}
+		all = append(all, total)
 	}
-	s.Totals[i].Goodput += goodput
-	s.Totals[i].Sites++
+	return all
 }
 
 func (r *Reader) standing(ctx context.Context, site string, test plan.Test) (Standing, error) {
 	standing := Standing{Name: test.Name, Kind: test.Kind, Health: Untested}
-	telling := func(result history.Result) bool {
-		return result.Status != history.Skipped && result.Status != history.Competed
-	}
+	tested := func(result history.Result) bool { return result.Status != history.Skipped }
+	telling := func(result history.Result) bool { return tested(result) && result.Status != history.Competed }
 	series := history.Series{Site: site, Test: test.Name}
 	results, err := r.Latest(ctx, series, r.span, 1)
 	if len(results) > 0 && !telling(results[0]) {
@@ -122,10 +142,18 @@ func (r *Reader) standing(ctx context.Context, site string, test plan.Test) (Sta
 	if err != nil || len(results) == 0 {
 		return standing, err
 	}
+	standing.Latest = &results[0]
 	if i := slices.IndexFunc(results, telling); i > 0 && results[i].Status == history.Dropped {
-		results = results[i:]
+		standing.Latest = &results[i]
 	}
-	standing.Health, standing.Latest = results[0].Status, &results[0]
+	standing.Health = standing.Latest.Status
+	lastTested := results[len(results)-1]
+	if i := slices.IndexFunc(results, tested); i >= 0 {
+		lastTested = results[i]
+	}
+	if worse(Stale, standing.Health) < 0 && r.plan.Overdue(lastTested.Round, cmp.Or(r.span.To, time.Now())) {
+		standing.Health = Stale
+	}
 	return standing, nil
 }
 

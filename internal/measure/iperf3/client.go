@@ -25,7 +25,8 @@ const (
 	refusedTime, busyTime = 500 * time.Millisecond, 2 * time.Second
 )
 
-var errBusy = errors.New("the server is busy with another test; try again later")
+// ErrBusy is the answer of a stock server that has another client.
+var ErrBusy = errors.New("the server is busy with another test; try again later")
 
 // Client is a connection to a server that is ready for one test.
 type Client struct {
@@ -41,7 +42,7 @@ func Knock(ctx context.Context, address string) error {
 	c, err := Dial(ctx, "tcp", address, netip.Addr{})
 	if err == nil {
 		c.Close()
-	} else if errors.Is(err, errBusy) {
+	} else if errors.Is(err, ErrBusy) {
 		return nil
 	}
 	return err
@@ -55,7 +56,7 @@ func Dial(ctx context.Context, network, address string, local netip.Addr) (*Clie
 	}
 	for started := time.Now(); ; time.Sleep(50 * time.Millisecond) {
 		err := c.greet(ctx, network, address)
-		refused, busy := errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, errBusy) || errors.Is(err, errClosed)
+		refused, busy := errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, ErrBusy) || errors.Is(err, errClosed)
 		if err == nil {
 			return c, nil
 		} else if ctx.Err() != nil {
@@ -135,7 +136,7 @@ func (c *Client) readNotice() error {
 func (c *Client) unexpected(got state) error {
 	switch got {
 	case accessDenied:
-		return errBusy
+		return ErrBusy
 	case serverTerminate:
 		return errors.New("the server was stopped")
 	case notice:

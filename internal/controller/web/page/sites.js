@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { badge, card, empty, matches, moment, rate, table, withCode } from "./parts.js";
 
 /** @type {Record<string, "good" | "busy" | "bad">} */
-const tones = { ok: "good", low: "busy", dropped: "busy", failed: "bad" };
+const tones = { ok: "good", low: "busy", stale: "busy", dropped: "busy", failed: "bad" };
 const spans = { Day: 86400, Week: 604800, Month: 2678400, Year: 31622400, All: 0 };
 
 /** @param {string} status */
@@ -21,7 +21,10 @@ function figure(bits, seconds) {
 }
 
 /** @param {Result} r */
-const measured = (r) => figure(r.goodput_bps, r.rtt_s) + (r.loss_ratio ? `, ${Number((100 * r.loss_ratio).toPrecision(2))}% lost` : "");
+const measured = (r) =>
+  figure(r.goodput_bps, r.rtt_s) +
+  (r.moved ? ", moved" : "") +
+  (r.loss_ratio ? `, ${Number((100 * r.loss_ratio).toPrecision(2))}% lost` : "");
 
 /** @param {Record<string, string>} query */
 const link = (query) => `#sites?${new URLSearchParams(query)}`;
