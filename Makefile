@@ -33,7 +33,8 @@ demo: build
 test: build lint package
 	packaging/test.sh $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin"
 	go test -count=1 -exec '$(AS_ROOT)' $(ARITHMETIC)
-	go test -race -count=1 -p 1 -parallel 3 -timeout 60m -exec '$(AS_ROOT)' $(filter-out $(ARITHMETIC),$(shell go list ./...))
+	go test -race -count=1 -exec '$(AS_ROOT)' $(filter-out $(ARITHMETIC) lightpath/e2e,$(shell go list ./...))
+	go test -race -count=1 -parallel 3 -timeout 60m -exec '$(AS_ROOT)' ./e2e
 
 lint: prerequisites $(LINTER) $(WEB_TOOLS)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }

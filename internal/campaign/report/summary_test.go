@@ -19,8 +19,8 @@ func TestTotalsAndHealthGoByWhatWasStored(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer h.Close()
-	add := func(site string, hoursAgo time.Duration, status history.Status, atOnce bool) {
-		r := history.Result{Series: history.Series{Site: site, Test: "t"}, Round: time.Now().Add(-hoursAgo * time.Hour), Status: status}
+	add := func(site string, hoursAgo int, status history.Status, atOnce bool) {
+		r := history.Result{Series: history.Series{Site: site, Test: "t"}, Round: time.Now().Add(-time.Duration(hoursAgo) * time.Hour), Status: status}
 		if r.AtOnce = atOnce; status == history.OK {
 			r.Goodput = new(fabric.Mbit)
 		}
