@@ -121,7 +121,7 @@ func Cases(random *rand.Rand, congestion string) []Case {
 		{Name: "low ceiling at the receiver", Truth: diagnose.ReceiveBuffer, SetBy: "sysctl", Link: far(), ReceiveCeiling: small(), Flags: pick(random, nil, []string{"-R"})},
 		{Name: "the same, seen by the sender", Truth: diagnose.ReceiveBuffer, Link: far(), ReceiveCeiling: small(), Program: &Program{}},
 		{Name: "receive buffer set by the program", Truth: diagnose.ReceiveBuffer, SetBy: "program", Link: far(), Program: &Program{ReceiveBuffer: 128 << 10}, Asked: "b"},
-		{Name: "slow reader", Truth: diagnose.SlowReceiver, Link: near(), ReceiveCeiling: 2 * fabric.MiB, Program: &Program{ReadRate: pick(random, 10*fabric.Mbit, 20*fabric.Mbit)}, Asked: pick(random, "a", "b")},
+		{Name: "slow reader", Truth: diagnose.SlowReceiver, Link: near(), ReceiveCeiling: 2 * fabric.MiB, Program: &Program{ReadRate: pick(random, 5*fabric.Mbit, 10*fabric.Mbit)}, Asked: pick(random, "a", "b")},
 		{Name: "waits for a reply to each block", Truth: diagnose.Application, Link: far(), Program: &Program{Writes: []int{pick(random, 32<<10, 64<<10, 128<<10)}}},
 		{Name: "header and body with Nagle on", Truth: diagnose.DelayedAck, Link: lab.Link{Rate: fabric.Gbit, Delay: pick(random, 0, ms, 5*ms)}, Program: &Program{Writes: []int{pick(random, 16, 100), pick(random, 200, 1000)}, Nagle: true}},
 		{Name: "1% loss", Truth: unlessBBR(diagnose.Loss), Link: lossy, Program: either()},

@@ -20,6 +20,8 @@ type Sample struct {
 	unix.TCPInfo
 	// Memory is the kernel's account of the socket's buffers, indexed by unix.SK_MEMINFO_*.
 	Memory [unix.SK_MEMINFO_VARS]uint32
+	// Unread counts the bytes that the program could read now, and so none that wait behind a lost packet.
+	Unread uint32
 }
 
 // Arrived counts what the peer has, in order or not. Bytes_acked alone jumps when a hole is filled.
@@ -101,6 +103,8 @@ type Receiver struct {
 	// Window is the largest that it offered.
 	Window     fabric.Size `json:"window_bytes"`
 	OutOfOrder int         `json:"out_of_order_packets"`
+	// Backlog is the share of the buffer that held unread data in nine looks of ten.
+	Backlog float64 `json:"backlog"`
 }
 
 // series gives the samples of one socket, at least two, as columns.
@@ -200,5 +204,6 @@ func OfReceiver(samples []Sample) *Receiver {
 		End:        s.end(rate, last.Rcv_mss, unix.SK_MEMINFO_RCVBUF, unix.SK_MEMINFO_RMEM_ALLOC),
 		Window:     fabric.Size(s.quantile(1, func(x Sample) float64 { return float64(x.Rcv_wnd) })),
 		OutOfOrder: int(last.Rcv_ooopack - first.Rcv_ooopack),
+		Backlog:    s.quantile(0.1, func(x Sample) float64 { return ratio(float64(x.Unread), float64(x.Memory[unix.SK_MEMINFO_RCVBUF])) }),
 	}
 }

@@ -118,9 +118,10 @@ func slowReader(c Connection) (Limit, bool) {
 	} else if r.busy() && (c.Sender == nil || c.Sender.WindowBound > 0.2) && r.Fill > 0.2 {
 		return Busy("receiver", r.CPU), true
 	}
-	// Data also waits in the buffer behind a lost packet.
+	// Data also waits in the buffer behind a lost packet, so after a loss only a backlog that never clears counts.
+	behind := r.Backlog > 0.15 || (r.Fill > 0.4 && r.OutOfOrder == 0)
 	return SlowReceiver.Because(readerRemedy, "unread data filled %s of the receiver's buffer", percent(r.Fill)),
-		r.Fill > 0.4 && r.OutOfOrder == 0 && (c.Sender == nil || c.Sender.WindowBound > 0.2)
+		behind && (c.Sender == nil || c.Sender.WindowBound > 0.2)
 }
 
 func delayedAck(c Connection) (Limit, bool) {

@@ -2,6 +2,9 @@ package diagnose
 
 import (
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"lightpath/internal/fabric"
 )
@@ -35,6 +38,29 @@ func TestLookAlikes(t *testing.T) {
 		}
 		test.change(s)
 		if got := Judge(Connection{Sender: s, Total: s.Rate}); got.Cause != test.want {
+			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}
+
+func TestAFullBufferOnALossyPathBlamesTheReaderOnlyForDataItCouldRead(t *testing.T) {
+	const size = 1 << 20
+	for name, test := range map[string]struct {
+		unread func(look int) uint32
+		want   Cause
+	}{
+		"always behind":          {func(int) uint32 { return size / 2 }, SlowReceiver},
+		"waiting for a hole":     {func(int) uint32 { return 0 }, Unknown},
+		"catching up after each": {func(look int) uint32 { return uint32(look%3) * size / 4 }, Unknown},
+	} {
+		samples := make([]Sample, 30)
+		for look := range samples {
+			s := &samples[look]
+			s.At, s.Unread = time.Unix(0, 0).Add(time.Duration(look)*SampleInterval), test.unread(look)
+			s.Rcv_ooopack, s.Bytes_received = uint32(10*look), uint64(look)<<16
+			s.Memory[unix.SK_MEMINFO_RCVBUF], s.Memory[unix.SK_MEMINFO_RMEM_ALLOC] = size, size*3/4
+		}
+		if got := Judge(Connection{Receiver: OfReceiver(samples)}); got.Cause != test.want {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}

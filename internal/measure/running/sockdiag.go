@@ -20,6 +20,7 @@ const (
 	attributeCongestion = 4
 	attributeMemory     = 7
 	idSize              = 48
+	unreadOffset        = 56
 	messageSize         = 72
 	// States in which a connection can still carry data.
 	carrying = 1<<unix.BPF_TCP_ESTABLISHED | 1<<unix.BPF_TCP_CLOSE_WAIT | 1<<unix.BPF_TCP_FIN_WAIT1 | 1<<unix.BPF_TCP_FIN_WAIT2 | 1<<unix.BPF_TCP_LAST_ACK
@@ -86,6 +87,7 @@ func parseSocket(data []byte) (s socket, ok bool) {
 		return s, false
 	}
 	s.id, s.inode = socketID{data[0], [idSize]byte(data[4:])}, binary.NativeEndian.Uint32(data[messageSize-4:])
+	s.Unread = binary.NativeEndian.Uint32(data[unreadOffset:])
 	// The library's decoder would copy each attribute, for tens of thousands of sockets.
 	for rest := data[messageSize:]; len(rest) >= unix.SizeofNlAttr; {
 		size := int(binary.NativeEndian.Uint16(rest))

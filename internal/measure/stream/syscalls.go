@@ -63,6 +63,7 @@ func look(fd int) diagnose.Sample {
 	sample := diagnose.Sample{At: time.Now()}
 	_ = getOption(fd, unix.IPPROTO_TCP, unix.TCP_INFO, &sample.TCPInfo)
 	_ = getOption(fd, unix.SOL_SOCKET, unix.SO_MEMINFO, &sample.Memory)
+	sample.Unread, _ = unix.IoctlGetUint32(fd, unix.SIOCINQ)
 	return sample
 }
 
