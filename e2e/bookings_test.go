@@ -141,7 +141,7 @@ func TestAWaitingPairGetsItsTurn(t *testing.T) {
 }
 
 func TestAPairThatFillsOneCircuitGetsASecond(t *testing.T) {
-	b := up(t, twoPorts, rates(testRate/2, testRate/2))
+	b := up(t, rates(testRate/2, testRate/2), twoPorts)
 	b.send("a", "b")
 	b.send("a", "b")
 	b.awaitShare("eth1", "eth2", 0.5)

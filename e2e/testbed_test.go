@@ -52,6 +52,7 @@ func controllerConfig(text string) option {
 	return func(o *lab.Options) { o.ControllerConfig += text + "\n" }
 }
 
+// rates sets the primary and the first port. A twoPorts that comes later copies the port's rate.
 func rates(primary, port fabric.Rate) option {
 	return func(o *lab.Options) { o.Primary.Rate, o.Ports[0].Rate = primary, port }
 }
