@@ -84,6 +84,11 @@ func (b *bench) runAll(names []string, only, docs string) (err error) {
 	var stop context.CancelFunc
 	b.ctx, stop = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	letSleep, err := keepCoresAwake()
+	defer letSleep()
+	if err != nil {
+		return fmt.Errorf("keeping the cores awake: %w", err)
+	}
 	for _, s := range suites {
 		if !slices.Contains(names, s.name) && (len(names) > 0 || (s.name == "workloads" && b.workloads == "")) {
 			continue

@@ -2,15 +2,9 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"regexp"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	"golang.org/x/sys/unix"
 	"gonum.org/v1/gonum/stat"
 )
 
@@ -141,24 +135,4 @@ func (r *Result) markdown() string {
 		blocks = append(blocks, text)
 	}
 	return strings.Join(blocks, "\n")
-}
-
-// stolenTime is how long, so far, a hypervisor has kept cores that had work from running.
-func stolenTime() time.Duration {
-	const column, tick = 8, 10 * time.Millisecond
-	text, _ := os.ReadFile("/proc/stat")
-	ticks, _ := strconv.Atoi(strings.Fields(string(text))[column])
-	return time.Duration(ticks) * tick
-}
-
-func machine(stolenCores float64) string {
-	var name unix.Utsname
-	_ = unix.Uname(&name)
-	processor := runtime.GOARCH
-	info, _ := os.ReadFile("/proc/cpuinfo")
-	if match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); match != nil {
-		processor = string(match[1])
-	}
-	release := regexp.MustCompile(`^\d+\.\d+`).FindString(unix.ByteSliceToString(name.Release[:]))
-	return fmt.Sprintf("%d cores of %s, Linux %s, with %.0f%% of the time withheld", runtime.NumCPU(), processor, release, 100*stolenCores/float64(runtime.NumCPU()))
 }
