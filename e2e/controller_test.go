@@ -28,6 +28,17 @@ func (b *testbed) wantMade(want int) {
 	}
 }
 
+func TestAFlowThatFoundItsPathTooLongTriesAgain(t *testing.T) {
+	b := up(t, func(o *lab.Options) { o.Hosts, o.Ports[0].Delay = 2, 20*time.Millisecond })
+	b.send("a", "b")
+	b.awaitReason("a", "path_longer")
+	b.awaitCircuits()
+	b.awaitPaths("a", 0)
+	b.awaitReason("a", "path_longer")
+	made := b.connectionsMade()
+	b.await(func() error { return complaint(b.connectionsMade() == made, "no further circuit is ordered") })
+}
+
 func TestTwoPeersWantOnePort(t *testing.T) {
 	b := up(t)
 	finishFirst := b.send("a", "b")

@@ -153,6 +153,17 @@ func TestAnIdlePathCostsThreeFramesASecond(t *testing.T) {
 	wantStates(t, n.hosts[0], Up)
 }
 
+func TestAQueueAtTheStartIsNotTakenForALongPath(t *testing.T) {
+	n := newNetwork(1, 2)
+	n.delay = 10 * time.Millisecond
+	n.run(500*time.Millisecond, nil)
+	n.delay = 100 * time.Microsecond
+	n.run(100*time.Millisecond, nil)
+	if delay := n.hosts[0].Paths()[0].Delay; delay == 0 || delay > 2*time.Millisecond {
+		t.Errorf("the delay is %v", delay)
+	}
+}
+
 func TestLeavingIsConfirmedAndHeldAgainstNobody(t *testing.T) {
 	n, sender := loadedPair(1)
 	sender.Leave(n.now, "eth1")

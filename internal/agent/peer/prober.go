@@ -110,6 +110,11 @@ func (p *prober) delay() time.Duration {
 	return max(step, p.least.Truncate(step))
 }
 
+// measuring says that a few more probes might find the delay shorter.
+func (p *prober) measuring() bool {
+	return p.answers < delayProbes || (p.least > queueDelay && p.answers < doubtProbes)
+}
+
 // expire gives up on probes that were overtaken or are too old, and returns how many of them count as lost.
 func (p *prober) expire(now time.Time) (lost int) {
 	p.pending = slices.DeleteFunc(p.pending, func(q question) bool {

@@ -117,7 +117,7 @@ func (p *path) pace(now time.Time) (interval time.Duration, count int) {
 		return inquiryInterval, inquiryProbes
 	case p.proven() && p.record.onProbation(now):
 		return loadedInterval, 2
-	case p.loaded || p.remote.Loaded || p.inDoubt() || p.prober.waiting() || p.prober.answers < delayProbes || now.Sub(p.carried) < leaseTime:
+	case p.loaded || p.remote.Loaded || p.inDoubt() || p.prober.waiting() || p.prober.measuring() || now.Sub(p.carried) < leaseTime:
 		return loadedInterval, 1
 	}
 	return idleInterval, 1

@@ -43,7 +43,9 @@ const (
 	harmTime = time.Second
 
 	// delayProbes are sent quickly on a new path, since the first few round trips may be a busy host's.
+	// Where they show a delay that could keep flows off the path, doubtProbes are.
 	delayProbes = 8
+	doubtProbes = 64
 
 	leaveTime  = 3 * time.Second
 	forgetTime = 10 * time.Second

@@ -57,18 +57,26 @@ func (t *Table) assign(now time.Time) {
 			t.use(&b, e, paths, now)
 			continue
 		}
-		// The circuit that a flow has declined goes away, and the verdict stays.
-		if reason == NoPath && e.audit != nil && e.audit.wantsPrimary() == PathWorse {
-			reason = PathWorse
-		} else {
-			e.audit, e.declined = nil, e.declined && e.Reason != PathWorse
-		}
-		e.declined = e.declined || reason == PathLonger
-		t.stay(&b, e, reason)
+		t.stay(&b, e, e.doWithout(reason, now))
 	}
 	for _, flow := range b.balance(now) {
 		t.move(flow.Elephant, []fabric.Link{flow.options[flow.at].Link}, now)
 	}
+}
+
+// doWithout says why a flow has no path. The circuit that it has declined goes away, and the finding stays for a while.
+func (e *Elephant) doWithout(reason Reason, now time.Time) Reason {
+	if reason == NoPath && e.audit != nil && e.audit.wantsPrimary() == PathWorse {
+		return PathWorse
+	}
+	// An audit keeps its own time, and that is up.
+	if e.audit = nil; reason == PathLonger || e.declined.why == PathWorse {
+		e.declined.note(reason, now)
+	}
+	if e.declined.age(now); reason == NoPath {
+		return cmp.Or(e.declined.why, NoPath)
+	}
+	return reason
 }
 
 func (t *Table) use(b *balancer, e *Elephant, paths []peer.Path, now time.Time) {
@@ -80,7 +88,7 @@ func (t *Table) use(b *balancer, e *Elephant, paths []peer.Path, now time.Time) 
 	} else if e.watch != nil {
 		b.offer(e, options)
 	} else if reason := t.vet(e, now); reason != "" {
-		e.declined = reason == PathWorse
+		e.declined.note(reason, now)
 		t.stay(b, e, reason)
 	} else {
 		b.offer(e, options)
@@ -124,9 +132,9 @@ func (t *Table) move(e *Elephant, links []fabric.Link, now time.Time) {
 	if !slices.Equal(links, e.Wanted) {
 		e.placed = now
 	}
-	e.Links, e.Wanted, e.declined = links, links, len(links) == 1 && links[0].Path == fabric.OnPrimary
+	e.Links, e.Wanted = links, links
 	switch {
-	case e.declined:
+	case len(links) == 1 && links[0].Path == fabric.OnPrimary:
 		e.Reason = Balanced
 	case t.settings.Observe:
 		e.Links, e.Reason = []fabric.Link{t.primaryOption(e).Link}, WouldMove
@@ -137,4 +145,5 @@ func (t *Table) move(e *Elephant, links []fabric.Link, now time.Time) {
 	default:
 		e.Reason = Moved
 	}
+	e.declined.note(e.Reason, now)
 }

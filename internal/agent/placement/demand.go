@@ -10,6 +10,28 @@ import (
 	"lightpath/internal/wire"
 )
 
+// declined is a flow's finding that it had a path, and was better off without. It asks for no circuit while that holds.
+type declined struct {
+	why  Reason
+	when time.Time
+	// lapses counts its earlier findings.
+	lapses int
+}
+
+// note takes where a flow that has a path has been put, and why.
+func (d *declined) note(reason Reason, now time.Time) {
+	if d.why = ""; reason == Balanced || reason == PathLonger || reason == PathWorse {
+		d.why, d.when = reason, now
+	}
+}
+
+// age lets a finding lapse, since it may have rested on late probes, or on flows that have ended.
+func (d *declined) age(now time.Time) {
+	if d.why != "" && now.Sub(d.when) > fabric.Backoff(d.lapses+1, firstRest, longestRest) {
+		d.why, d.lapses = "", d.lapses+1
+	}
+}
+
 // Demand sums up, by destination, the elephants that a circuit could carry. The fastest come first.
 func (t *Table) Demand(now time.Time) []wire.Demand {
 	type destination struct {
@@ -18,7 +40,7 @@ func (t *Table) Demand(now time.Time) []wire.Demand {
 	}
 	demand, places := []wire.Demand{}, map[destination]int{}
 	for _, e := range t.ordered {
-		if !e.retired.IsZero() || t.obstacle(e) != "" || e.declined {
+		if !e.retired.IsZero() || t.obstacle(e) != "" || e.declined.why != "" {
 			continue
 		}
 		key := destination{e.Flow.Dst.Addr(), e.NextHop}

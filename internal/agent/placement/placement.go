@@ -44,9 +44,8 @@ type Elephant struct {
 	steered         []fabric.Link
 	watch           *watch
 	audit           *audit
-	// declined says that the flow had a path, and was better off without. It asks for no other.
-	declined  bool
-	peerSpeed fabric.Rate
+	declined        declined
+	peerSpeed       fabric.Rate
 }
 
 // Moved says that a port is among its links.

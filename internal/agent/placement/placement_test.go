@@ -315,3 +315,21 @@ func TestAFlowThatIsBetterOffOnThePrimaryAsksForNoCircuit(t *testing.T) {
 		t.Error("a second flow does not ask")
 	}
 }
+
+// The finding may have rested on a few late probes, or on flows that have ended since.
+func TestAFlowThatDeclinedAPathAsksAgainLessAndLessOften(t *testing.T) {
+	for reason, r := range map[Reason]*rig{PathLonger: newRig(Offload, fabric.Gbit, fabric.Gbit), Balanced: newRig(Balance, 2500*fabric.Mbit, fabric.Gbit)} {
+		r.start(fabric.TCP, 1)
+		for _, rest := range []time.Duration{firstRest, 2 * firstRest} {
+			r.setPaths(func(path *peer.Path) { path.Delay = 10 * time.Millisecond })
+			r.run(2 * time.Second)
+			r.setPaths(func(path *peer.Path) { path.Peer = 8 })
+			if r.run(rest - time.Second); len(r.Demand(r.now)) > 0 || len(r.Because(reason)) != 1 {
+				t.Errorf("%s: the demand is %v, and the reason %s", reason, r.Demand(r.now), r.Elephants()[0].Reason)
+			}
+			if r.run(2 * time.Second); len(r.Demand(r.now)) != 1 {
+				t.Errorf("%s: the flow does not ask again after %v", reason, rest)
+			}
+		}
+	}
+}
