@@ -111,6 +111,10 @@ func (p *path) congested(now time.Time) bool {
 	return p.port.Tunnel && now.Sub(p.carried) < harmTime && now.Sub(p.prober.queued) < harmTime
 }
 
+func (p *path) peerObjects() bool {
+	return p.remote.Objection != "" && p.remote.Objection != string(Up)
+}
+
 func (p *path) peerLeaving() bool {
 	return p.remote.Objection == string(Leaving) || p.remote.Objection == string(Stopping)
 }
@@ -144,7 +148,7 @@ func (t *Table) publish(p *path, now time.Time) {
 		State:    t.objectionTo(p, now), Speed: fabric.Slower(p.port.Speed, p.greeting.PortSpeed),
 		MTU: min(p.prober.newest.size, t.fullSize(p)), Accepted: p.accepted, Delay: p.prober.delay(),
 	}
-	if view.State == Up && p.remote.Objection != "" && p.remote.Objection != string(Up) {
+	if view.State == Up && p.peerObjects() {
 		view.State, view.ByPeer = State(p.remote.Objection), true
 	} else if view.State == Up && (view.MTU == 0 || p.remote.Accepted == 0 || p.inDoubt()) {
 		view.State = Probing

@@ -164,6 +164,23 @@ func TestAQueueAtTheStartIsNotTakenForALongPath(t *testing.T) {
 	}
 }
 
+func TestAnObjectionThatWasJustWithdrawnIsNotWarnedOf(t *testing.T) {
+	n := newNetwork(1, 2)
+	n.hosts[1].SetObjection("paused")
+	n.run(time.Second, nil)
+	if warnings := n.hosts[0].Warnings(); len(warnings) != 1 {
+		t.Fatalf("while it holds, the warnings are %v", warnings)
+	}
+	n.hosts[1].SetObjection(Up)
+	n.advance(n.hosts[1])
+	for _, d := range n.flight {
+		n.hosts[d.to].Receive(n.now, "eth1", d.frame)
+	}
+	if warnings := n.hosts[0].Warnings(); len(warnings) > 0 {
+		t.Errorf("the warnings are %v", warnings)
+	}
+}
+
 func TestLeavingIsConfirmedAndHeldAgainstNobody(t *testing.T) {
 	n, sender := loadedPair(1)
 	sender.Leave(n.now, "eth1")

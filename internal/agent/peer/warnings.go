@@ -37,7 +37,7 @@ func (t *Table) trouble(p *path) (code health.Code, detail string) {
 		return p.outage, ""
 	case p.record.fault != "":
 		return p.record.fault, fmt.Sprintf(" (failure %d; it is kept off until its probes pass again)", p.record.strikes)
-	case p.published.ByPeer && !p.peerLeaving():
+	case p.published.ByPeer && p.peerObjects() && !p.peerLeaving():
 		return health.PeerObjects, p.remote.Objection
 	}
 	return "", ""
