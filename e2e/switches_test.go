@@ -84,8 +84,10 @@ func TestStatusShowsTheLightOfACircuitThatStaysDown(t *testing.T) {
 }
 
 func TestOpenVSwitchCarriesAMovedFlow(t *testing.T) {
-	b := up(t, idle(lab.Controller, lab.Switch))
+	b := upAlone(t, idle(lab.Controller, lab.Switch))
 	testenv.NeedPrograms(t, "ovs-vswitchd", "ethtool")
+	// What is in flight must fit the switch's socket. Else it drops probes whenever it waits for a core, and the agents leave it.
+	b.sh("a", "sysctl -w net.ipv4.tcp_wmem='4096 16384 65536'")
 	for _, host := range b.HostNames() {
 		b.sh(host, "ethtool -K eth1 tx off") // Its user-space datapath finishes no checksums for a veth.
 	}
