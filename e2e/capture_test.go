@@ -58,8 +58,9 @@ func (b *testbed) capture(node, name string, length uint32) *capture {
 
 func (c *capture) matching(match func(frame []byte) bool) [][]byte {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(c.frames), func(frame []byte) bool { return !match(frame) })
+	frames := c.frames // Frames are only appended, so the reader need not wait for the search.
+	c.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(frames), func(frame []byte) bool { return !match(frame) })
 }
 
 func (c *capture) count(match func(frame []byte) bool) int { return len(c.matching(match)) }

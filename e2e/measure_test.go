@@ -23,7 +23,13 @@ import (
 
 // served builds two hosts without agents, and our server on b.
 func served(t *testing.T, link lab.Link, args ...string) *testbed {
-	b := up(t, noAgents, func(o *lab.Options) { o.Primary = link })
+	t.Parallel()
+	return servedAlone(t, link, args...)
+}
+
+// servedAlone is for a test whose link must keep its rate.
+func servedAlone(t *testing.T, link lab.Link, args ...string) *testbed {
+	b := upAlone(t, noAgents, func(o *lab.Options) { o.Primary = link })
 	must(t, b.Serve(bounded(t), "b", args...))
 	return b
 }
@@ -51,7 +57,7 @@ func TestASlowLinkNeverReadsFasterThanItIs(t *testing.T) {
 }
 
 func TestAskingForALinksRateIsLimitedByTheLink(t *testing.T) {
-	b := served(t, lab.Link{Rate: 20 * fabric.Mbit, Delay: 100 * time.Millisecond})
+	b := servedAlone(t, lab.Link{Rate: 20 * fabric.Mbit, Delay: 100 * time.Millisecond})
 	for rate, want := range map[string]diagnose.Cause{"10M": diagnose.Pacing, "20M": diagnose.Link} {
 		measureUntil(t, func() error {
 			got := b.measure("throughput", "-c", "b", "-u", "-t", "2", "-b", rate).Limit

@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,8 +73,8 @@ func (b *testbed) attached(node, name string, direction ebpf.AttachType) (progra
 	return programs
 }
 
-// trickle writes a kilobyte every 10 ms on one connection, until the test ends.
-func (b *testbed) trickle(from, to string, port uint16) {
+// trickle writes a kilobyte every 10 ms on one connection, until the test ends, and counts the bytes that arrive.
+func (b *testbed) trickle(from, to string, port uint16) (arrived *atomic.Int64) {
 	b.t.Helper()
 	var listener net.Listener
 	must(b.t, b.Do(to, func() (err error) { listener, err = net.Listen("tcp", fmt.Sprintf(":%d", port)); return err }))
@@ -83,16 +84,13 @@ func (b *testbed) trickle(from, to string, port uint16) {
 	receiver, err := listener.Accept()
 	must(b.t, err)
 	b.t.Cleanup(func() { sender.Close(); receiver.Close() })
+	arrived = new(atomic.Int64)
 	go func() {
-		for buffer := make([]byte, 1024); ; time.Sleep(10 * time.Millisecond) {
-			if _, err := sender.Write(buffer); err != nil {
-				return
-			}
-			if _, err := receiver.Read(buffer); err != nil {
-				return
-			}
+		for block, ticks := make([]byte, 1024), time.Tick(10*time.Millisecond); relay(sender, receiver, block) == nil; <-ticks {
+			arrived.Add(int64(len(block)))
 		}
 	}()
+	return arrived
 }
 
 func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
@@ -102,7 +100,7 @@ func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
 	b.start("a")
 	b.start("b")
 	port, primary := b.capture(lab.Switch, "a-eth1", 64), b.capture(lab.Network, "a-eth0", 64)
-	b.trickle("a", "b", 7000)
+	trickled := b.trickle("a", "b", 7000)
 
 	bulk := b.background("a", "iperf3", "-c", "b", "-t", "80")
 	b.awaitMoved("a")
@@ -114,13 +112,14 @@ func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
 	b.awaitPrinted(lab.Controller, "flows", "on circuit 1-2")
 	// By now the trickle has sent more than an elephant's megabyte, only not within a second.
 	b.await(func() error {
-		if count := primary.count(toTCPPort(7000)); count < 1100 {
-			return fmt.Errorf("%d packets of the trickle on the primary", count)
-		}
-		return nil
+		return complaint(trickled.Load() < 1100<<10, "the trickle has sent %d bytes", trickled.Load())
 	})
 	_ = bulk.Stop()
 	b.awaitCircuits()
+	b.await(func() error {
+		count := primary.count(toTCPPort(7000))
+		return complaint(count < 1100, "%d packets of the trickle on the primary", count)
+	})
 
 	if pings, trickled := port.count(ipv4Protocol(unix.IPPROTO_ICMP)), port.count(toTCPPort(7000)); pings+trickled > 0 {
 		t.Errorf("%d pings and %d packets of the trickle went over the port", pings, trickled)

@@ -74,7 +74,7 @@ func TestTuneSkipsWhatAContainerMayNotChange(t *testing.T) {
 }
 
 func TestTuneMeasuresThePath(t *testing.T) {
-	b := served(t, lab.Link{Rate: testRate, Delay: 30 * time.Millisecond})
+	b := servedAlone(t, lab.Link{Rate: testRate, Delay: 30 * time.Millisecond})
 	must(t, b.SetCeilings("a", 131072, 174760))
 	b.await(func() error {
 		var plan tune.Plan
