@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"lightpath/internal/controller/driver"
+	"lightpath/internal/controller/record"
+	"lightpath/internal/controller/store"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/lab"
@@ -106,6 +109,25 @@ func TestARestartedControllerAdoptsItsCircuits(t *testing.T) {
 	finish()
 	b.awaitCircuits()
 	b.wantMade(1)
+}
+
+// A record of a circuit that has gone would keep its ports waiting at the next start.
+func TestAControllerThatStopsLeavesNoRecordOfARemovedCircuit(t *testing.T) {
+	b := up(t)
+	finish := b.send("a", "b")
+	b.awaitMoved("a")
+	finish()
+	b.await(func() error {
+		return complaint(!strings.Contains(b.Log(lab.Controller), `reason="idle for`), "the circuit stands")
+	})
+	must(t, b.StopDaemon(lab.Controller))
+	stored, err := store.Open(bounded(t), b.Path(lab.Controller))
+	must(t, err)
+	defer stored.Close()
+	records, err := stored.Load(bounded(t))
+	if err != nil || slices.ContainsFunc(records, func(r record.Record) bool { _, is := r.(record.Circuit); return is }) {
+		t.Errorf("the records are %v: %v", records, err)
+	}
 }
 
 func TestASlowSwitch(t *testing.T) {

@@ -65,6 +65,13 @@ func (l *leader) run(ctx context.Context) {
 	l.loop(ctx)
 }
 
+// tidy is for after run, when the controller stops. If it fails, the next start is only slower to use some ports.
+func (l *leader) tidy(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = l.store.Write(ctx, l.fabric.Leftovers())
+}
+
 // loop decides when something calls for it. Under load, one decision covers all that has come since the last.
 func (l *leader) loop(ctx context.Context) {
 	timer, review := time.NewTimer(0), time.NewTicker(time.Second)

@@ -39,7 +39,7 @@ func (c *controller) takeRole(ctx context.Context) (work func() error, _ error) 
 	}
 	l := c.newLeader(c.local, 0, records)
 	c.role.Store(&role{ctx: ctx, leader: l})
-	return func() error { l.run(ctx); return nil }, nil
+	return func() error { l.run(ctx); l.tidy(ctx); return nil }, nil
 }
 
 // takeTurns stands by and leads, in turn, until the context ends.
@@ -72,7 +72,9 @@ func (c *controller) takeTurns(ctx context.Context, endRole context.CancelFunc) 
 		l := c.newLeader(lead, lead.Term, records)
 		leading := become(l)
 		stop := context.AfterFunc(lead.Context(), endRole)
-		l.run(leading)
+		if l.run(leading); ctx.Err() != nil {
+			l.tidy(ctx)
+		}
 		stop()
 		become(nil)
 		if lead.Resign(); ctx.Err() == nil {

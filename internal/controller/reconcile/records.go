@@ -31,6 +31,17 @@ func (f *Fabric) Housekeeping(now time.Time) record.Change {
 	return record.Change{Drop: change.Drop[:min(len(change.Drop), most)], Put: change.Put[:min(len(change.Put), most)]}
 }
 
+// Leftovers works out the change that drops the records of circuits that have gone, for a controller that stops.
+// The next run would hold their ports, in case their orders were still to land.
+func (f *Fabric) Leftovers() (change record.Change) {
+	for _, sw := range f.switches {
+		for _, c := range sw.forget[:min(len(sw.forget), record.MaxChange-len(change.Drop))] {
+			change.Drop = append(change.Drop, record.Circuit{Switch: sw.Name, Ports: [2]int{c.A, c.B}})
+		}
+	}
+	return change
+}
+
 // Commit takes a change that has been stored. Without an author, what goes has run out.
 func (f *Fabric) Commit(change record.Change, author string) {
 	removed, reason := "removed", ""
