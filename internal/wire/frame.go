@@ -90,6 +90,8 @@ type Probe struct {
 	// The data packets that the sender has put on the path, and taken from it.
 	SentPackets     uint64 `cbor:"11,keyasint,omitempty"`
 	ReceivedPackets uint64 `cbor:"12,keyasint,omitempty"`
+	// Stalled says that the sender's data has stopped after a loss, so that replies too should be wary of the path.
+	Stalled bool `cbor:"13,keyasint,omitempty"`
 }
 
 // The ways in which Open fails.

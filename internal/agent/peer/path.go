@@ -81,6 +81,8 @@ type path struct {
 	probeNow bool
 	// inquiry counts the rounds of extra probes that are still to go.
 	inquiry int
+	// stalled says that data was lost, and none has been sent since.
+	stalled bool
 	// outage is why probes go unanswered now, if they do.
 	outage health.Code
 
@@ -109,6 +111,17 @@ func (p *path) inDoubt() bool   { return !p.released.IsZero() && !p.prober.newes
 // congested says that losses are explained by the tunnel's own load. If they harm a flow, placement notices that.
 func (p *path) congested(now time.Time) bool {
 	return p.port.Tunnel && now.Sub(p.carried) < harmTime && now.Sub(p.prober.queued) < harmTime
+}
+
+// wary says that TCP's next retransmission, or the answer to it, may be about to take the path.
+func (p *path) wary() bool { return p.stalled || p.remote.Stalled }
+
+func (p *path) leaseEnd() time.Time {
+	length := leaseTime
+	if p.wary() {
+		length = stallLease
+	}
+	return p.prober.newest.sent.Add(length + p.prober.lag())
 }
 
 func (p *path) peerObjects() bool {
@@ -155,7 +168,7 @@ func (t *Table) publish(p *path, now time.Time) {
 	}
 	var lease time.Time
 	if view.State == Up {
-		lease = p.prober.newest.sent.Add(leaseTime + p.prober.lag())
+		lease = p.leaseEnd()
 	}
 	changed := !view.equal(p.published)
 	if changed || !lease.Equal(p.lease) {

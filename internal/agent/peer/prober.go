@@ -138,6 +138,7 @@ func (p *prober) forgive() {
 }
 
 func (p *prober) waiting() bool { return len(p.pending) > 0 }
+func (p *prober) lostAny() bool { return len(p.losses) > 0 }
 func (p *prober) lossy() bool   { return len(p.losses) >= lossLimit }
 
 func (p *prober) overdue(now time.Time) bool {

@@ -89,7 +89,7 @@ func (t *Table) statement(p *path, now time.Time) wire.Probe {
 		p.counters, p.carried = counters, now
 	}
 	probe := wire.Probe{
-		From: t.config.Instance, To: p.greeting.From, Revision: t.revision, Loaded: p.loaded,
+		From: t.config.Instance, To: p.greeting.From, Revision: t.revision, Loaded: p.loaded, Stalled: p.stalled,
 		SentPackets: counters.SentPackets, ReceivedPackets: counters.ReceivedPackets,
 	}
 	if objection := t.objectionTo(p, now); objection != Up {
@@ -103,7 +103,7 @@ func (t *Table) statement(p *path, now time.Time) wire.Probe {
 
 func sameNews(a, b wire.Probe) bool {
 	return a.Revision == b.Revision && a.Accepted == b.Accepted && a.Objection == b.Objection &&
-		a.Loaded == b.Loaded && slices.Equal(a.Refused, b.Refused)
+		a.Loaded == b.Loaded && a.Stalled == b.Stalled && slices.Equal(a.Refused, b.Refused)
 }
 
 // pace says how often a path is probed, and with how many full-size probes.
@@ -115,6 +115,8 @@ func (p *path) pace(now time.Time) (interval time.Duration, count int) {
 		return silentInterval, 1
 	case p.inquiry > 0:
 		return inquiryInterval, inquiryProbes
+	case p.wary():
+		return inquiryInterval, 1
 	case p.proven() && p.record.onProbation(now):
 		return loadedInterval, 2
 	case p.loaded || p.remote.Loaded || p.inDoubt() || p.prober.waiting() || p.prober.measuring() || now.Sub(p.carried) < leaseTime:

@@ -31,6 +31,10 @@ const (
 	inquiryRounds   = 8
 	inquiryProbes   = 12
 	inquiryInterval = 5 * time.Millisecond
+	// Data that stops after a loss may be waiting for TCP's timer. For stallTime, probes go at an inquiry's
+	// pace and leases last stallLease, so that the retransmission does not meet the next gap of a flapping link.
+	stallTime  = 300 * time.Millisecond
+	stallLease = 20 * time.Millisecond
 
 	// A path that failed under traffic is kept off for firstBackoff, doubling with each failure. In the
 	// last probationTime of that, it must answer probationProbes in a row.
@@ -42,8 +46,8 @@ const (
 	// harmTime is how lately a path must have carried data for an outage to count against it.
 	harmTime = time.Second
 
-	// delayProbes are sent quickly on a new path, since the first few round trips may be a busy host's.
-	// Where they show a delay that could keep flows off the path, doubtProbes are.
+	// A new path's first round trips may be a busy host's, so its delay is the least of delayProbes.
+	// If that is long enough to keep flows off the path, fast probing goes on up to doubtProbes.
 	delayProbes = 8
 	doubtProbes = 64
 
