@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -262,8 +263,11 @@ func (f *Fabric) watchRound(now time.Time) {
 
 // trialTime is how long hosts get to see each other. Until some have, links may be slow or ports dark, so both get their share.
 func (sw *switchState) trialTime(newcomers bool) time.Duration {
-	if measured := max(sw.linkUp, sw.setUp()); measured > 0 {
-		return min(sw.LinkUpTimeout, 2*measured+500*time.Millisecond)
+	if longest := max(sw.linkUp, sw.setUp()); longest > 0 && sw.search.failures > 0 {
+		return min(sw.LinkUpTimeout, 2*longest+time.Second)
+	} else if longest > 0 {
+		// Each dark port costs its round all of this time, so the first inquiry is brisk. The next finds a host that was too slow.
+		return min(sw.LinkUpTimeout, max(2*cmp.Or(sw.setUp(), longest), longest)+200*time.Millisecond)
 	} else if newcomers || (sw.search.rounds%8 != 3 && sw.search.failures == 0) {
 		return min(sw.LinkUpTimeout, time.Second)
 	}

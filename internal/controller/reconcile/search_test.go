@@ -26,6 +26,7 @@ func (w *world) scatter(t *rapid.T) {
 		w.cables[number] = fabric.HostPort{Host: hostName(1 + i%hosts), Port: "eth" + strconv.Itoa(1+i/hosts)}
 	}
 	w.linkUp = rapid.SampledFrom([]time.Duration{0, 2 * time.Second}).Draw(t, "link-up")
+	w.lag = map[int]time.Duration{rapid.IntRange(1, len(w.plugs)).Draw(t, "slow port"): rapid.SampledFrom([]time.Duration{0, 800 * time.Millisecond}).Draw(t, "lag")}
 	w.restart()
 }
 

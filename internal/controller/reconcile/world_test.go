@@ -41,6 +41,8 @@ type world struct {
 
 	// landing is how long the switch takes to list a new circuit.
 	linkUp, landing time.Duration
+	// lag is how much later than linkUp a switch port's link comes up.
+	lag map[int]time.Duration
 	// trouble says whether the next thing that can go wrong does.
 	trouble func(what string) bool
 }
@@ -118,7 +120,7 @@ func (w *world) reports() []*wire.Report {
 			reports[i].Demand = []wire.Demand{{Dst: hostAddr(to), Rate: fabric.Gbit, Age: 5}}
 		}
 		other, made := w.mate(number)
-		if peer := hostNumber(w.cables[other]); peer != 0 && peer != i && w.now.Sub(made) >= w.linkUp {
+		if peer := hostNumber(w.cables[other]); peer != 0 && peer != i && w.now.Sub(made) >= w.linkUp+max(w.lag[number], w.lag[other]) {
 			if port.Paths = []wire.PathReport{{Peer: w.cables[other], Up: true}}; w.sends[i] == peer || w.sends[peer] == i {
 				port.Paths[0].Rate = fabric.Gbit
 			}
