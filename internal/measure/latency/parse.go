@@ -20,7 +20,7 @@ import (
 var (
 	headerPattern   = regexp.MustCompile(`\bPING6? ?(?:\(\S+ bytes\) \S+ --> )?([^\s(]+)`)
 	sequencePattern = regexp.MustCompile(`(?i)(?:seq|req)[= ](\d{1,9})\b`)
-	tripPattern     = regexp.MustCompile(`[=<] ?(\d{1,9}(?:[.,]\d+)?)[\s\x{a0}]?(?:ms|мс|毫秒|ミリ秒)`)
+	tripPattern     = regexp.MustCompile(`[=<] ?(\d{1,9}(?:[.,]\d+)?)\s?(?:ms|мс|毫秒|ミリ秒)`)
 	stampPattern    = regexp.MustCompile(`^\s*\[(\d{9,10}[.,]\d+)\]`)
 	countPattern    = regexp.MustCompile(`^\s*(\d{1,9}) \D+, \d+ .*%(?:.* (\d+) ?(?:ms|мс))?`)
 	// Windows numbers nothing: each line is one request.
@@ -59,7 +59,7 @@ func Parse(name string, text io.Reader) (Recording, error) {
 	for number := 1; lines.Scan(); number++ {
 		// A terminal's capture may part lines with carriage returns alone.
 		for line := range strings.SplitSeq(lines.Text(), "\r") {
-			if err := p.take(line); err != nil {
+			if err := p.take(plain(line)); err != nil {
 				return Recording{}, fmt.Errorf("%s:%d: %w", name, number, err)
 			}
 		}
@@ -75,6 +75,13 @@ func Parse(name string, text io.Reader) (Recording, error) {
 	}
 	p.Interval = p.interval()
 	return p.Recording, nil
+}
+
+var colourPattern = regexp.MustCompile(`\x1b\[[\d;]*[mK]`)
+
+// plain undoes what a terminal's capture or a web page has done to a line.
+func plain(line string) string {
+	return strings.ReplaceAll(colourPattern.ReplaceAllString(line, ""), "\u00a0", " ")
 }
 
 func decimal(text string) float64 {

@@ -53,6 +53,16 @@ func TestPingsOfManySystems(t *testing.T) {
 	}
 }
 
+func TestColoursAndNoBreakSpacesChangeNothing(t *testing.T) {
+	for text, want := range recordings {
+		for _, space := range []string{"\u00a0", "\x1b[0m \x1b[01;32m\x1b[K"} {
+			if got, err := Parse("f", strings.NewReader(strings.ReplaceAll(text, " ", space))); err != nil || describe(got) != want {
+				t.Errorf("with %q: got %q, %v; want %q", space, describe(got), err, want)
+			}
+		}
+	}
+}
+
 func TestWhatIsNotOneRunIsRefused(t *testing.T) {
 	const run = "PING b (192.0.2.2) 56(84) bytes of data.\nicmp_seq=1 time=1 ms\n"
 	for text, want := range map[string]string{"": "holds no reply", "hello\n": "holds no reply", run + run: "f:3: a second run", strings.Repeat("x", 1<<17): "too long"} {
