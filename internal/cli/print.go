@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
-	"text/tabwriter"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
 	"lightpath/internal/fabric"
@@ -42,18 +42,34 @@ func table[T any](p *page, headings string, items []T, row func(T) []any) {
 	if len(items) == 0 {
 		return
 	}
-	var block strings.Builder
-	columns := tabwriter.NewWriter(&block, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(columns, headings)
+	rows := [][]string{strings.Split(headings, "\t")}
 	for _, item := range items {
 		var cells []string
 		for _, value := range row(item) {
 			cells = append(cells, cell(value))
 		}
-		fmt.Fprintln(columns, strings.Join(cells, "\t"))
+		rows = append(rows, cells)
 	}
-	_ = columns.Flush()
-	p.blocks = append(p.blocks, block.String())
+	p.blocks = append(p.blocks, align(rows))
+}
+
+// align goes by the width on a terminal, where text/tabwriter would count characters.
+func align(rows [][]string) string {
+	widths := map[int]int{}
+	for _, cells := range rows {
+		for i, text := range cells {
+			widths[i] = max(widths[i], ansi.StringWidth(text))
+		}
+	}
+	var block strings.Builder
+	for _, cells := range rows {
+		last := len(cells) - 1
+		for i, text := range cells[:last] {
+			block.WriteString(text + strings.Repeat(" ", widths[i]+2-ansi.StringWidth(text)))
+		}
+		block.WriteString(cells[last] + "\n")
+	}
+	return block.String()
 }
 
 // seconds is a cell that holds a length of time.
