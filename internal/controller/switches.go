@@ -6,7 +6,6 @@ import (
 
 	"lightpath/internal/controller/driver"
 	"lightpath/internal/controller/reconcile"
-	"lightpath/internal/controller/record"
 	"lightpath/internal/fabric"
 )
 
@@ -27,8 +26,7 @@ func (l *leader) driveSwitch(ctx context.Context, sw SwitchConfig, jobs <-chan r
 }
 
 func (l *leader) doJob(ctx context.Context, device *driver.Switch, job reconcile.Job) (outcome reconcile.Outcome) {
-	change := record.Change{Drop: recordsOf(job.Switch, job.Forget), Put: recordsOf(job.Switch, job.Add)}
-	if outcome.StoreErr = l.store.Write(ctx, change); outcome.StoreErr != nil {
+	if outcome.StoreErr = l.store.Write(ctx, job.Records(time.Now())); outcome.StoreErr != nil {
 		job.Add = nil
 	}
 	if len(job.Remove)+len(job.Add) > 0 {
@@ -52,11 +50,4 @@ func measure(ctx context.Context, device *driver.Switch, circuits []fabric.Circu
 		measured[circuit] = light
 	}
 	return measured
-}
-
-func recordsOf(onSwitch string, circuits []fabric.Circuit) (records []record.Record) {
-	for _, circuit := range circuits {
-		records = append(records, record.Circuit{Switch: onSwitch, Ports: [2]int{circuit.A, circuit.B}, Ordered: time.Now().UTC()})
-	}
-	return records
 }

@@ -132,6 +132,17 @@ func TestABookingTakesItsPortsInTimeAndGivesThemBack(t *testing.T) {
 	}
 }
 
+func TestACircuitThatOutlastsItsBookingSaysSo(t *testing.T) {
+	w := newWorld(t)
+	w.book("a", "b", 0, 5*time.Second)
+	w.run(time.Second)
+	w.sends[1] = 2
+	w.run(10 * time.Second)
+	if c := w.Circuits(w.now)[0]; c.Booking != 0 || c.Why != "it is left from booking 1, until it is idle" {
+		t.Errorf("got %+v", c)
+	}
+}
+
 func TestPinsHoldThroughAnyHistory(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t)

@@ -35,11 +35,21 @@ func (f *Fabric) Housekeeping(now time.Time) record.Change {
 // The next run would hold their ports, in case their orders were still to land.
 func (f *Fabric) Leftovers() (change record.Change) {
 	for _, sw := range f.switches {
-		for _, c := range sw.forget[:min(len(sw.forget), record.MaxChange-len(change.Drop))] {
-			change.Drop = append(change.Drop, record.Circuit{Switch: sw.Name, Ports: [2]int{c.A, c.B}})
-		}
+		change.Drop = append(change.Drop, circuitRecords(sw.Name, sw.forget, time.Time{})...)
 	}
-	return change
+	return record.Change{Drop: change.Drop[:min(len(change.Drop), record.MaxChange)]}
+}
+
+// Records is what must be stored before the job's batch is applied.
+func (j Job) Records(now time.Time) record.Change {
+	return record.Change{Drop: circuitRecords(j.Switch, j.Forget, time.Time{}), Put: circuitRecords(j.Switch, j.Add, now)}
+}
+
+func circuitRecords(onSwitch string, circuits []fabric.Circuit, ordered time.Time) (records []record.Record) {
+	for _, c := range circuits {
+		records = append(records, record.Circuit{Switch: onSwitch, Ports: [2]int{c.A, c.B}, Ordered: ordered.UTC()})
+	}
+	return records
 }
 
 // Commit takes a change that has been stored. Without an author, what goes has run out.
@@ -52,6 +62,11 @@ func (f *Fabric) Commit(change record.Change, author string) {
 		switch r := dropped.(type) {
 		case record.Booking:
 			f.bookings = slices.DeleteFunc(f.bookings, func(b record.Booking) bool { return b.ID == r.ID })
+			for _, c := range f.circuits {
+				if c.why == bookedBy(&r) {
+					c.why = fmt.Sprintf("it is left from booking %d, until it is idle", r.ID)
+				}
+			}
 			f.noteBooking(r, fmt.Sprint(r.ID, " ", removed), reason, author)
 		case record.Demand:
 			delete(f.posted, r.Name)
