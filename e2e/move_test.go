@@ -121,8 +121,8 @@ func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
 		return complaint(count < 1100, "%d packets of the trickle on the primary", count)
 	})
 
-	if pings, trickled := port.count(ipv4Protocol(unix.IPPROTO_ICMP)), port.count(toTCPPort(7000)); pings+trickled > 0 {
-		t.Errorf("%d pings and %d packets of the trickle went over the port", pings, trickled)
+	if pings, strays := port.count(ipv4Protocol(unix.IPPROTO_ICMP)), port.count(toTCPPort(7000)); pings+strays > 0 {
+		t.Errorf("%d pings and %d packets of the trickle went over the port", pings, strays)
 	}
 	if pings := primary.count(ipv4Protocol(unix.IPPROTO_ICMP)); pings != 40 {
 		t.Errorf("%d of 40 pings and replies went over the primary", pings)

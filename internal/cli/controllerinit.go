@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -97,10 +96,8 @@ func completeDraft(ctx context.Context, draft *controller.Draft) error {
 	if len(draft.Ports) == 0 {
 		draft.Ports = strings.Fields(strings.ReplaceAll(q.ask("port", "the switch's ports, like 1-8, or with what is plugged into each, like 1=a/eth1 2=b/eth1"), ",", " "))
 	}
-	for i, port := range draft.Ports {
-		if number, _, _ := strings.Cut(port, "="); slices.ContainsFunc(draft.Ports[:i], func(other string) bool { return strings.HasPrefix(other, number+"=") }) {
-			return usageError{fmt.Errorf("port %s is given twice; remove one", number)}
-		}
+	if err := draft.CheckPorts(); err != nil && q.err == nil {
+		return usageError{err}
 	}
 	return q.err
 }

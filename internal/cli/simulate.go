@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"lightpath/internal/fabric"
-	"lightpath/internal/schedule"
 	"lightpath/internal/simulate"
 )
 
@@ -19,9 +19,7 @@ type policyRow struct {
 }
 
 func simulateCommand() *cobra.Command {
-	network := simulate.Network{PacketRate: fabric.Gbit, CircuitRate: 10 * fabric.Gbit, Ports: 1, SetUp: 25 * time.Millisecond, Policy: schedule.DefaultPolicy}
-	network.Detection = fabric.DefaultDetection
-	workload, load := simulate.Workload{Hosts: 32, Length: time.Minute, Seed: 1}, fabric.Share(0.5)
+	network, workload, load := simulate.DefaultNetwork, simulate.DefaultWorkload, simulate.DefaultLoad
 	var out output
 	cmd := &cobra.Command{
 		Use:   "simulate TRACE...",
@@ -50,13 +48,9 @@ func simulateCommand() *cobra.Command {
 	flags.Uint64Var(&workload.Seed, "seed", workload.Seed, "with a table of sizes: another number gives other flows")
 	out.add(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, paths []string) error {
-		switch workload.Rate = fabric.Rate(float64(load) * float64(network.PacketRate)); {
-		case network.PacketRate == 0 || network.CircuitRate == 0 || network.Policy.MinRate == 0 || network.Policy.MaxWait == 0 || workload.Rate == 0:
-			return usageError{errors.New("rates, --max-wait and --load must be above zero")}
-		case network.Ports < 1 || network.Ports > fabric.MaxPorts:
-			return usageError{fmt.Errorf("--ports goes from 1 to %d", fabric.MaxPorts)}
-		case workload.Hosts < 2 || workload.Hosts > simulate.MaxHosts || workload.Peers < 0:
-			return usageError{fmt.Errorf("--hosts goes from 2 to %d, and --peers from 1", simulate.MaxHosts)}
+		workload.Rate = fabric.Rate(float64(load) * float64(network.PacketRate))
+		if err := cmp.Or(network.Check(), workload.Check()); err != nil {
+			return usageError{err}
 		}
 		trace, err := simulate.Load(workload, paths...)
 		if err != nil {

@@ -1,18 +1,13 @@
 package cli
 
 import (
-	"errors"
-	"time"
-
 	"github.com/spf13/cobra"
 
-	"lightpath/internal/daemon"
-	"lightpath/internal/kernel"
 	"lightpath/internal/softswitch"
 )
 
 func softswitchCommand() *cobra.Command {
-	settings := softswitch.Config{Listen: "127.0.0.1:7423", Version: daemon.Version(), CycleTime: 5 * time.Second}
+	settings := softswitch.DefaultConfig()
 	cmd := &cobra.Command{
 		Use:   "softswitch --port 1=IFACE --port 2=IFACE --password-file FILE",
 		Short: "Make a circuit switch of this host's spare interfaces",
@@ -23,10 +18,8 @@ func softswitchCommand() *cobra.Command {
 			"      --serial /dev/ttyS0 --mgmt eth0 --state-dir /var/lib/lightpath-switch",
 		Args: cobra.NoArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			if len(settings.Ports) < 2 {
-				return usageError{errors.New("a switch needs at least two ports, as in --port 1=eth1 --port 2=eth2")}
-			} else if settings.CycleTime < 10*time.Millisecond || settings.Baud <= 0 {
-				return usageError{errors.New("--cycle-time must be 10ms or more, and --baud above zero")}
+			if err := settings.Check(); err != nil {
+				return usageError{err}
 			}
 			return softswitch.Run(cmd.Context(), settings, newLog())
 		}),
@@ -38,7 +31,7 @@ func softswitchCommand() *cobra.Command {
 	flags.Var(durationFlag(&settings.Delay), "delay", "how long a connection takes, as mirrors move")
 	flags.Var(durationFlag(&settings.LinkUp), "link-up", "how long the carrier stays down after a connection")
 	flags.StringVar(&settings.Serial, "serial", "", "also serve the console on this serial `DEVICE`")
-	flags.IntVar(&settings.Baud, "baud", kernel.DefaultBaud, "the speed of the serial line")
+	flags.IntVar(&settings.Baud, "baud", settings.Baud, "the speed of the serial line")
 	flags.Var(&settings.Defaults, "connect", "two ports to connect at the start and on 'default connection', as in 1-2 (repeatable)")
 	flags.Var(durationFlag(&settings.CycleTime), "cycle-time", "how long 'connection cycle' holds each pairing")
 	flags.StringVar(&settings.Management, "mgmt", "", "the `IFACE` that the console's ip commands may configure")

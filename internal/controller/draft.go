@@ -45,6 +45,17 @@ func (d Draft) Missing() ([]string, error) {
 	return k.missing(func(key string) bool { return d.Values[key] != "" }), nil
 }
 
+// CheckPorts refuses what would not make a list of ports.
+func (d Draft) CheckPorts() error {
+	var ports Ports
+	for _, port := range d.Ports {
+		if err := ports.Set(port); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Write makes the config, the password's file if there is a password, and the key unless one is there.
 // It overwrites nothing, and leaves nothing if the controller would refuse the result.
 func (d Draft) Write(path string) (written []string, err error) {

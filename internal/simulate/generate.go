@@ -27,6 +27,22 @@ type Workload struct {
 	Seed   uint64
 }
 
+// DefaultLoad is the part of the packet network's speed that makes a workload's Rate.
+const DefaultLoad fabric.Share = 0.5
+
+// DefaultWorkload lacks its Rate.
+var DefaultWorkload = Workload{Hosts: 32, Length: time.Minute, Seed: 1}
+
+// Check refuses what is out of range.
+func (w Workload) Check() error {
+	if w.Rate == 0 {
+		return errors.New("--load must be above zero")
+	} else if w.Hosts < 2 || w.Hosts > MaxHosts || w.Peers < 0 {
+		return fmt.Errorf("--hosts goes from 2 to %d, and --peers from 1", MaxHosts)
+	}
+	return nil
+}
+
 // point says that a share of all flows have up to a size.
 type point struct{ size, share float64 }
 

@@ -4,6 +4,7 @@ package simulate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -27,6 +28,21 @@ type Network struct {
 	SetUp     time.Duration
 	Policy    schedule.Policy
 	Detection fabric.Detection
+}
+
+// DefaultNetwork has the agents' and the controller's default settings.
+var DefaultNetwork = Network{
+	PacketRate: fabric.Gbit, CircuitRate: 10 * fabric.Gbit, Ports: 1, SetUp: 25 * time.Millisecond, Policy: schedule.DefaultPolicy, Detection: fabric.DefaultDetection,
+}
+
+// Check refuses what is out of range.
+func (n Network) Check() error {
+	if n.PacketRate == 0 || n.CircuitRate == 0 || n.Policy.MinRate == 0 || n.Policy.MaxWait == 0 {
+		return errors.New("rates and --max-wait must be above zero")
+	} else if n.Ports < 1 || n.Ports > fabric.MaxPorts {
+		return fmt.Errorf("--ports goes from 1 to %d", fabric.MaxPorts)
+	}
+	return nil
 }
 
 // Result compares the policies on one trace.

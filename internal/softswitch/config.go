@@ -1,6 +1,7 @@
 package softswitch
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,7 +10,9 @@ import (
 	"time"
 
 	"lightpath/internal/config"
+	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
+	"lightpath/internal/kernel"
 	"lightpath/internal/softswitch/crossbar"
 )
 
@@ -30,9 +33,20 @@ type Config struct {
 	Version              string
 }
 
+// DefaultConfig lacks the ports and the password.
+func DefaultConfig() Config {
+	return Config{Listen: "127.0.0.1:7423", CycleTime: 5 * time.Second, Baud: kernel.DefaultBaud, Version: daemon.Version()}
+}
+
 func (c Config) portNumbers() []int { return slices.Sorted(maps.Keys(c.Ports)) }
 
-func (c Config) check() error {
+// Check refuses settings that are out of range, or contradict each other.
+func (c Config) Check() error {
+	if len(c.Ports) < 2 {
+		return errors.New("a switch needs at least two ports, as in --port 1=eth1 --port 2=eth2")
+	} else if c.CycleTime < 10*time.Millisecond || c.Baud <= 0 {
+		return errors.New("--cycle-time must be 10ms or more, and --baud above zero")
+	}
 	if err := checkFree(c.portNumbers(), nil, c.Defaults); err != nil {
 		return fmt.Errorf("--connect: %w; name each --port at most once", err)
 	} else if slices.Contains(slices.Collect(maps.Values(c.Ports)), c.Management) {

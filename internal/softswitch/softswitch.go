@@ -2,7 +2,6 @@
 package softswitch
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -20,12 +19,12 @@ import (
 
 const maxConsoles = 64
 
-// Run switches until the context ends, and then leaves the ports as it found them.
+// Run takes settings that pass Check. It switches until the context ends, and then leaves the ports as it found them.
 func Run(ctx context.Context, settings Config, log *slog.Logger) error {
 	password, err := config.ReadSecret(settings.PasswordFile)
 	if err != nil {
 		return fmt.Errorf("password file: %w", err)
-	} else if err := cmp.Or(settings.check(), kernel.Require("the software switch", kernel.BPF, kernel.NetAdmin)); err != nil {
+	} else if err := kernel.Require("the software switch", kernel.BPF, kernel.NetAdmin); err != nil {
 		return err
 	}
 	stored, release, err := settings.loadState()
