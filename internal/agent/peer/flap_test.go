@@ -42,19 +42,50 @@ func TestTheFirstRetransmissionMissesTheNextGap(t *testing.T) {
 	})
 }
 
+// overflow has the sender's own queue drop its last packets.
+func (h *simulatedHost) overflow() {
+	h.counted.SentPackets += 2
+	h.sending, h.paused = false, true
+}
+
 func TestAPauseAfterOurOwnQueueOverflowedIsNoFault(t *testing.T) {
-	n, sender := loadedPair(1)
-	sender.counted.SentPackets += 2
-	sender.sending, sender.paused = false, true
-	wary := 0
-	n.run(time.Second, func() {
-		if !sender.leased(n.now) || !n.hosts[1].leased(n.now) {
-			t.Fatalf("a lease lapsed; the paths are %v", sender.states())
-		} else if n.hosts[1].paths[0].wary() {
-			wary++
+	rapid.Check(t, func(t *rapid.T) {
+		n := newNetwork(rapid.Uint64().Draw(t, "seed"), 2)
+		sender, receiver := n.hosts[0], n.hosts[1]
+		n.delay = rapid.SampledFrom([]time.Duration{0, 10, 25, 50}).Draw(t, "delay")*time.Millisecond + n.delay
+		n.jitter, sender.sending, receiver.sending = n.delay/10, true, rapid.Bool().Draw(t, "both send")
+		n.run(2*time.Second+time.Duration(rapid.IntRange(0, 24).Draw(t, "offset"))*time.Millisecond, nil)
+		sender.overflow()
+		var wary time.Duration
+		n.run(time.Second, func() {
+			if !sender.leased(n.now) || !receiver.leased(n.now) {
+				t.Fatalf("a lease lapsed; the paths are %v", sender.states())
+			} else if receiver.paths[0].wary() {
+				wary += time.Millisecond
+			}
+		})
+		if wary < 200*time.Millisecond || wary > stallTime+2*loadedInterval {
+			t.Fatalf("the receiver was wary for %v", wary)
 		}
 	})
-	if wary < 200 || wary > 300 {
-		t.Errorf("the receiver was wary for %d ms", wary)
+}
+
+func TestABurstySenderKeepsAPathThatLosesLittle(t *testing.T) {
+	n, sender := loadedPair(1)
+	n.loss = 0.001
+	const bursts, burst, pause = 120, 200 * time.Millisecond, 300 * time.Millisecond
+	var off time.Duration
+	for range bursts {
+		sender.sending = true
+		n.run(burst, func() {
+			if !sender.leased(n.now) {
+				off += time.Millisecond
+			}
+		})
+		sender.overflow()
+		n.run(pause, nil)
+	}
+	if off > bursts*burst/4 {
+		t.Errorf("the path was off for %v of %v", off, bursts*burst)
 	}
 }

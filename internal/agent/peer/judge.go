@@ -38,7 +38,7 @@ func (t *Table) strike(p *path, now time.Time, fault health.Code) {
 	r.strikes++
 	r.fault, r.streak = fault, 0
 	r.heldUntil = now.Add(fabric.Backoff(r.strikes, firstBackoff, t.config.MaxBackoff))
-	p.inquiry, p.stalled = 0, false
+	p.inquiry, p.stall = 0, time.Time{}
 	p.prober.forgive()
 }
 
@@ -74,7 +74,7 @@ func (t *Table) noteAnswer(p *path, now time.Time, asked question, received uint
 	case found == noneArrives:
 		t.strike(p, now, health.DataLost)
 	case found == someLost && !p.congested(now):
-		p.inquiry, p.stalled = inquiryRounds, true
+		p.inquiry, p.stall = inquiryRounds, asked.sent
 	}
 }
 
@@ -96,9 +96,11 @@ func (t *Table) judge(p *path, now time.Time) bool {
 		return now.Sub(p.created) < forgetTime
 	}
 	p.record.used = now
-	p.stalled = p.stalled && t.config.Counters(p.id).SentPackets == p.ledger.settledSent && now.Sub(p.carried) < stallTime+p.prober.lag()
+	if p.stalled() && (t.config.Counters(p.id).SentPackets != p.ledger.settledSent || now.Sub(p.stall) >= stallTime+p.prober.lag()) {
+		p.stall = time.Time{}
+	}
 	switch {
-	case p.stalled && p.prober.lostAny() && !p.inDoubt():
+	case p.stalledByGap() && !p.congested(now) && !p.inDoubt():
 		t.strike(p, now, health.Lossy)
 	case lost == 0 || p.inDoubt():
 	case p.congested(now):

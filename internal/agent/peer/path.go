@@ -81,8 +81,8 @@ type path struct {
 	probeNow bool
 	// inquiry counts the rounds of extra probes that are still to go.
 	inquiry int
-	// stalled says that data was lost, and none has been sent since.
-	stalled bool
+	// stall is when data was found lost, while none has been sent since. warySince is when either end's became known here.
+	stall, warySince time.Time
 	// outage is why probes go unanswered now, if they do.
 	outage health.Code
 
@@ -113,15 +113,25 @@ func (p *path) congested(now time.Time) bool {
 	return p.port.Tunnel && now.Sub(p.carried) < harmTime && now.Sub(p.prober.queued) < harmTime
 }
 
-// wary says that TCP's next retransmission, or the answer to it, may be about to take the path.
-func (p *path) wary() bool { return p.stalled || p.remote.Stalled }
+func (p *path) stalled() bool { return !p.stall.IsZero() }
 
+// stalledByGap says that a probe was lost along with the data. Other losses count as ever, since among
+// the many probes of a stall even a good path loses one now and then.
+func (p *path) stalledByGap() bool {
+	return p.stalled() && p.prober.lastLost.Before(p.stall) && p.stall.Sub(p.prober.lastLost) <= stallNotice
+}
+
+// wary says that TCP's next retransmission, or the answer to it, may be about to take the path.
+func (p *path) wary() bool { return p.stalled() || p.remote.Stalled }
+
+// leaseEnd gives a wary path time for its faster probes to come back.
 func (p *path) leaseEnd() time.Time {
+	sent := p.prober.newest.sent
 	length := leaseTime
 	if p.wary() {
-		length = stallLease
+		length = min(leaseTime, stallLease+max(0, p.warySince.Sub(sent)))
 	}
-	return p.prober.newest.sent.Add(length + p.prober.lag())
+	return sent.Add(length + p.prober.lag())
 }
 
 func (p *path) peerObjects() bool {
@@ -165,6 +175,9 @@ func (t *Table) publish(p *path, now time.Time) {
 		view.State, view.ByPeer = State(p.remote.Objection), true
 	} else if view.State == Up && (view.MTU == 0 || p.remote.Accepted == 0 || p.inDoubt()) {
 		view.State = Probing
+	}
+	if p.warySince = fabric.Earliest(p.warySince, now); !p.wary() {
+		p.warySince = time.Time{}
 	}
 	var lease time.Time
 	if view.State == Up {

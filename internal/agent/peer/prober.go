@@ -21,6 +21,8 @@ type prober struct {
 	// outcomes counts the full-size probes that were answered or lost, and losses holds the numbers of the lost.
 	outcomes uint64
 	losses   []uint64
+	// lastLost is when the latest of those was sent.
+	lastLost time.Time
 
 	// The least round trips in this batch of answers and the one before. More than that is queueing or scheduling.
 	fastest       [2]time.Duration
@@ -123,7 +125,7 @@ func (p *prober) expire(now time.Time) (lost int) {
 		if overtaken && q.size > 0 {
 			lost++
 			p.outcomes++
-			p.losses = append(p.losses, p.outcomes)
+			p.losses, p.lastLost = append(p.losses, p.outcomes), q.sent
 		}
 		return overtaken || age > answerTime
 	})
@@ -133,12 +135,11 @@ func (p *prober) expire(now time.Time) (lost int) {
 
 // forgive forgets the losses so far, and those to come among the probes already overtaken.
 func (p *prober) forgive() {
-	p.losses = nil
+	p.losses, p.lastLost = nil, time.Time{}
 	p.pending = slices.DeleteFunc(p.pending, func(q question) bool { return q.number < p.newest.number })
 }
 
 func (p *prober) waiting() bool { return len(p.pending) > 0 }
-func (p *prober) lostAny() bool { return len(p.losses) > 0 }
 func (p *prober) lossy() bool   { return len(p.losses) >= lossLimit }
 
 func (p *prober) overdue(now time.Time) bool {

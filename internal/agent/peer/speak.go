@@ -89,7 +89,7 @@ func (t *Table) statement(p *path, now time.Time) wire.Probe {
 		p.counters, p.carried = counters, now
 	}
 	probe := wire.Probe{
-		From: t.config.Instance, To: p.greeting.From, Revision: t.revision, Loaded: p.loaded, Stalled: p.stalled,
+		From: t.config.Instance, To: p.greeting.From, Revision: t.revision, Loaded: p.loaded, Stalled: p.stalled(),
 		SentPackets: counters.SentPackets, ReceivedPackets: counters.ReceivedPackets,
 	}
 	if objection := t.objectionTo(p, now); objection != Up {

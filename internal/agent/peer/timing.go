@@ -35,6 +35,8 @@ const (
 	// pace and leases last stallLease, so that the retransmission does not meet the next gap of a flapping link.
 	stallTime  = 300 * time.Millisecond
 	stallLease = 20 * time.Millisecond
+	// stallNotice is how long after a gap the stall shows, since that takes two answers.
+	stallNotice = 3 * loadedInterval
 
 	// A path that failed under traffic is kept off for firstBackoff, doubling with each failure. In the
 	// last probationTime of that, it must answer probationProbes in a row.
