@@ -39,7 +39,9 @@ type switchSearch struct {
 	rounds, failures int
 	// guessed is the round that last gave a guess.
 	guessed int
-	retry   time.Time
+	// timedOut says that the last round did, so that hosts may have met just before its trials went.
+	timedOut bool
+	retry    time.Time
 }
 
 type round struct {
@@ -92,6 +94,10 @@ func (f *Fabric) advanceSearch(now time.Time) {
 		clearing := slices.ContainsFunc(sw.ports, func(p *port) bool {
 			return p.circuit != nil && (p.circuit.trial || (!p.circuit.standing() && f.search.lost[p.end]))
 		})
+		if !clearing && sw.search.timedOut {
+			// Their reports must not count toward the next round.
+			sw.search.timedOut, sw.search.retry = false, now.Add(2*tick)
+		}
 		if sw.searchable() && sw.usable(now) && !clearing && !now.Before(sw.search.retry) && f.search.round == nil {
 			f.startRound(sw, now)
 		}
@@ -163,7 +169,14 @@ func (f *Fabric) startRound(sw *switchState, now time.Time) {
 	// An inquiry that is under way also settles what was guessed.
 	unsettled := own.inquiry != nil && (own.inquiry.Twins() != nil || (!own.inquiry.Narrowing() && slices.ContainsFunc(sw.ports, func(p *port) bool { return p.guess })))
 	if len(f.search.sought) == 0 && !unsettled {
-		*own = switchSearch{}
+		// A host that met another only after its round reports that path for a while, and is then sought again.
+		failures := own.failures
+		if own.inquiry != nil {
+			failures++
+		}
+		if *own = (switchSearch{}); len(f.search.missed) > 0 {
+			own.failures = failures
+		}
 		return
 	} else if own.inquiry == nil {
 		own.inquiry = survey.New(uint64(now.UnixNano()))
@@ -258,13 +271,15 @@ func (f *Fabric) watchRound(now time.Time) {
 	}
 	f.indexCabling()
 	f.endRound(seen)
+	r.sw.search.timedOut = !complete
 	f.search.fading, f.search.faded = seen, now.Add(drainTime+strangerTime+2*r.sw.setUp())
 }
 
 // trialTime is how long hosts get to see each other. Until some have, links may be slow or ports dark, so both get their share.
 func (sw *switchState) trialTime(newcomers bool) time.Duration {
 	if longest := max(sw.linkUp, sw.setUp()); longest > 0 && sw.search.failures > 0 {
-		return min(sw.LinkUpTimeout, 2*longest+time.Second)
+		// The wait doubles, and then starts over, since a dead cable must not keep ports in long trials for good.
+		return min(sw.LinkUpTimeout, (2*longest+time.Second)<<((sw.search.failures-1)%5))
 	} else if longest > 0 {
 		// Each dark port costs its round all of this time, so the first inquiry is brisk. The next finds a host that was too slow.
 		return min(sw.LinkUpTimeout, max(2*cmp.Or(sw.setUp(), longest), longest)+200*time.Millisecond)

@@ -74,6 +74,34 @@ func TestAnyCablingIsFoundRememberedAndFollowed(t *testing.T) {
 	})
 }
 
+// Some lag brings the link up just as its round ends.
+func TestAHostWhoseLinkIsSlowerThanTheOthersIsFound(t *testing.T) {
+	lags := []time.Duration{1300 * time.Millisecond, 2500 * time.Millisecond}
+	for lag := 200 * time.Millisecond; lag < 700*time.Millisecond; lag += tick {
+		lags = append(lags, lag)
+	}
+	for _, lag := range lags {
+		for slow := 1; slow <= 4; slow++ {
+			w, reports := newWorld(t), 0
+			w.trouble = func(what string) bool {
+				if what == "report is late" {
+					reports++
+				}
+				return what == "report is late" && reports%5 == 0
+			}
+			w.plugs = map[int]Plug{1: {}, 2: {}, 3: {}, 4: {}, 5: {}, 6: {}}
+			w.lag, w.linger = map[int]time.Duration{slow: lag}, map[[2]fabric.HostPort]time.Time{}
+			w.restart()
+			w.runUntil(2*time.Minute, "with a lag of "+lag.String()+", not found", func() bool {
+				if slices.ContainsFunc(w.Cabling(), func(c CableStatus) bool { return c.Source == "found" && c.End != w.cables[c.Port].String() }) {
+					t.Fatalf("with a lag of %v, it has %+v", lag, w.Cabling())
+				}
+				return w.knowsCabling()
+			})
+		}
+	}
+}
+
 func TestDemandDoesNotTakeAGuessThatIsAboutToBeSettled(t *testing.T) {
 	w := newWorld(t)
 	w.plugs, w.sends = map[int]Plug{1: {}, 2: {}, 3: {}, 4: {}}, map[int]int{1: 2, 2: 3, 3: 4, 4: 1}

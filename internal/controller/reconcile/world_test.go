@@ -43,6 +43,8 @@ type world struct {
 	linkUp, landing time.Duration
 	// lag is how much later than linkUp a switch port's link comes up.
 	lag map[int]time.Duration
+	// linger, unless nil, holds when each path was last up. Agents that were not asked to leave report it for a second more.
+	linger map[[2]fabric.HostPort]time.Time
 	// trouble says whether the next thing that can go wrong does.
 	trouble func(what string) bool
 }
@@ -125,9 +127,24 @@ func (w *world) reports() []*wire.Report {
 				port.Paths[0].Rate = fabric.Gbit
 			}
 		}
+		if w.linger != nil {
+			port.Paths = append(port.Paths, w.lingering(end, port.Paths)...)
+		}
 		reports[i].Ports = append(reports[i].Ports, port)
 	}
 	return reports
+}
+
+func (w *world) lingering(end fabric.HostPort, up []wire.PathReport) (paths []wire.PathReport) {
+	for _, path := range up {
+		w.linger[[2]fabric.HostPort{end, path.Peer}] = w.now
+	}
+	for ends, last := range w.linger {
+		if ends[0] == end && last.Before(w.now) && w.now.Sub(last) < time.Second && last.Sub(w.asked[hostNumber(end)]) > time.Second {
+			paths = append(paths, wire.PathReport{Peer: ends[1], Up: true})
+		}
+	}
+	return paths
 }
 
 func (w *world) run(duration time.Duration) {
