@@ -52,7 +52,7 @@ func TestAPauseAfterOurOwnQueueOverflowedIsNoFault(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		n := newNetwork(rapid.Uint64().Draw(t, "seed"), 2)
 		sender, receiver := n.hosts[0], n.hosts[1]
-		n.delay = rapid.SampledFrom([]time.Duration{0, 10, 25, 50}).Draw(t, "delay")*time.Millisecond + n.delay
+		n.delay += time.Duration(rapid.SampledFrom([]int{0, 10, 25, 50}).Draw(t, "delay")) * time.Millisecond
 		n.jitter, sender.sending, receiver.sending = n.delay/10, true, rapid.Bool().Draw(t, "both send")
 		n.run(2*time.Second+time.Duration(rapid.IntRange(0, 24).Draw(t, "offset"))*time.Millisecond, nil)
 		sender.overflow()
