@@ -43,6 +43,13 @@ func (w *world) knowsCabling() bool {
 	return len(w.table) == 1 && !slices.ContainsFunc(w.Cabling(), func(c CableStatus) bool { return c.End != w.cables[c.Port].String() })
 }
 
+func (w *world) knowsCablingWithoutError() bool {
+	if slices.ContainsFunc(w.Cabling(), func(c CableStatus) bool { return c.Source == "found" && c.End != w.cables[c.Port].String() }) {
+		w.t.Fatalf("the cables are %v, and the controller has %+v", w.cables, w.Cabling())
+	}
+	return w.knowsCabling()
+}
+
 func (w *world) serves() bool {
 	for circuit := range w.table {
 		if a, b := hostNumber(w.cables[circuit.A]), hostNumber(w.cables[circuit.B]); a*b != 0 && (w.sends[a] == b || w.sends[b] == a) {
@@ -92,14 +99,21 @@ func TestAHostWhoseLinkIsSlowerThanTheOthersIsFound(t *testing.T) {
 			w.plugs = map[int]Plug{1: {}, 2: {}, 3: {}, 4: {}, 5: {}, 6: {}}
 			w.lag, w.linger = map[int]time.Duration{slow: lag}, map[[2]fabric.HostPort]time.Time{}
 			w.restart()
-			w.runUntil(2*time.Minute, "with a lag of "+lag.String()+", not found", func() bool {
-				if slices.ContainsFunc(w.Cabling(), func(c CableStatus) bool { return c.Source == "found" && c.End != w.cables[c.Port].String() }) {
-					t.Fatalf("with a lag of %v, it has %+v", lag, w.Cabling())
-				}
-				return w.knowsCabling()
-			})
+			w.runUntil(2*time.Minute, "with a lag of "+lag.String()+", not found", w.knowsCablingWithoutError)
 		}
 	}
+}
+
+func TestAgentsThatConnectDuringTheTrialsDoNotMislead(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t)
+		w.scatter(t)
+		w.linkUp, w.lag, w.linger, w.arrivals = 0, nil, map[[2]fabric.HostPort]time.Time{}, map[int]time.Time{}
+		for host := 3; host <= 8; host++ {
+			w.arrivals[host] = w.now.Add(time.Duration(rapid.IntRange(0, 40).Draw(t, "arrival")) * tick)
+		}
+		w.runUntil(2*time.Minute, "not found", w.knowsCablingWithoutError)
+	})
 }
 
 func TestDemandDoesNotTakeAGuessThatIsAboutToBeSettled(t *testing.T) {

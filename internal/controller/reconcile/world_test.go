@@ -45,6 +45,8 @@ type world struct {
 	lag map[int]time.Duration
 	// linger, unless nil, holds when each path was last up. Agents that were not asked to leave report it for a second more.
 	linger map[[2]fabric.HostPort]time.Time
+	// arrivals holds when the agents connect that do not at once.
+	arrivals map[int]time.Time
 	// trouble says whether the next thing that can go wrong does.
 	trouble func(what string) bool
 }
@@ -150,6 +152,9 @@ func (w *world) lingering(end fabric.HostPort, up []wire.PathReport) (paths []wi
 func (w *world) run(duration time.Duration) {
 	for end := w.now.Add(duration); w.now.Before(end); w.now = w.now.Add(tick) {
 		for i, report := range w.reports() {
+			if w.now.Before(w.arrivals[i]) {
+				continue
+			}
 			if report != nil && w.hosts.sessions[SessionID(i)] == nil {
 				w.Connected(SessionID(i), wire.Hello{Name: hostName(i), Instance: 1}, "")
 			}

@@ -122,6 +122,11 @@ func (q *Inquiry) meet(pool []int, lit int) (trials []fabric.Circuit) {
 func (q *Inquiry) Learn(trials []fabric.Circuit, seen []Sighting, believed func(port int) fabric.HostPort) []Finding {
 	_, sureOfA := q.sure[trials[0].A]
 	_, sureOfB := q.sure[trials[0].B]
+	// If a twin's port shows a host that is neither twin, their sighting was of something else.
+	ofTwin := func(twin Finding) bool { _, lit := peerOf(twin.End, seen); return lit }
+	if len(seen) > 0 && !slices.ContainsFunc(q.twins, ofTwin) {
+		q.twins = nil
+	}
 	switch {
 	case sureOfA || sureOfB:
 		return q.learnFromAnchors(trials, seen)
