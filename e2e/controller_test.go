@@ -111,16 +111,22 @@ func TestARestartedControllerAdoptsItsCircuits(t *testing.T) {
 	b.wantMade(1)
 }
 
+// stopOnceIdle stops the controller just after it has removed an idle circuit.
+func (b *testbed) stopOnceIdle() {
+	b.t.Helper()
+	b.await(func() error {
+		return complaint(!strings.Contains(b.Log(lab.Controller), `reason="idle for`), "the circuit stands")
+	})
+	must(b.t, b.StopDaemon(lab.Controller))
+}
+
 // A record of a circuit that has gone would keep its ports waiting at the next start.
 func TestAControllerThatStopsLeavesNoRecordOfARemovedCircuit(t *testing.T) {
 	b := up(t)
 	finish := b.send("a", "b")
 	b.awaitMoved("a")
 	finish()
-	b.await(func() error {
-		return complaint(!strings.Contains(b.Log(lab.Controller), `reason="idle for`), "the circuit stands")
-	})
-	must(t, b.StopDaemon(lab.Controller))
+	b.stopOnceIdle()
 	stored, err := store.Open(bounded(t), b.Path(lab.Controller))
 	must(t, err)
 	defer stored.Close()

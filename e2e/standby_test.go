@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net"
@@ -90,6 +91,24 @@ func TestTheFirstLeaderBringsItsOwnRecordsToEtcd(t *testing.T) {
 	must(t, b.StopDaemon(lab.Controller))
 	b.start(lab.Standby)
 	b.awaitPrinted(lab.Standby, "circuit list", "alone")
+}
+
+func TestALeaderThatStopsLeavesNoRecordOfARemovedCircuitInEtcd(t *testing.T) {
+	b := up(t, standby(t), idle(lab.Standby))
+	recorded := func() bool {
+		key := base64.StdEncoding.EncodeToString([]byte("/lightpath/records/" + record.Circuit{Switch: "ocs1", Ports: [2]int{1, 2}}.Key()))
+		return strings.Contains(b.sh(lab.Controller, `curl -fsS --noproxy '*' %s/v3/kv/range -d '{"key": "%s"}'`, b.EtcdURL(), key), key)
+	}
+	finish := b.send("a", "b")
+	b.awaitMoved("a")
+	if !recorded() {
+		t.Fatal("etcd has no record of the circuit that stands")
+	}
+	finish()
+	b.stopOnceIdle()
+	if recorded() {
+		t.Error("etcd still has the record")
+	}
 }
 
 // startEtcd runs one on loopback until the test ends, and returns its URL.
