@@ -77,17 +77,9 @@ func campaign(b *bench) error {
 		}
 	}
 	b.atMost(5, worst, "The worst of 150 results: %% off the payload that its link can carry")
-	b.atMost(60, peakResidentBytes(runner.PID())/1e6, "The campaign's peak: resident, MB")
+	memory, err := peakMemory(runner.PID())
+	b.atMost(60, memory, "The campaign's peak: resident, MB")
 	b.atMost(3, min(flaggedAfter, 99), "Rounds until the halved site is flagged")
 	b.atMost(0, others, "Flags on steady sites")
-	return nil
-}
-
-func peakResidentBytes(pid int) (bytes float64) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	if _, err := fmt.Sscan(peak, &bytes); err != nil {
-		panic(err)
-	}
-	return bytes * 1024
+	return err
 }

@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"regexp"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -154,13 +152,4 @@ func (b *bench) countClashes(l *lab.Lab, host string) (clashes int, _ error) {
 	}
 	agent, agentErr := l.AgentStatus(b.ctx, host)
 	return clashes + max(0, agent.PathsUp()-1), errors.Join(err, agentErr)
-}
-
-// peakMemory is a process's, in MB.
-func peakMemory(pid int) (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes float64
-	_, badNumber := fmt.Sscan(rest, &kibibytes)
-	return kibibytes * 1024 / 1e6, errors.Join(err, badNumber)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -11,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"gonum.org/v1/gonum/stat"
@@ -102,12 +102,14 @@ func (b *bench) replay(l *lab.Lab, flows []labFlow, congestion string) (mean, ci
 // simulate also returns the peak memory in MB.
 func (b *bench) simulate(args ...string) (result simulate.Result, memory float64, _ error) {
 	cmd := exec.CommandContext(b.ctx, b.binary, append([]string{"simulate", "--json"}, args...)...)
-	output, err := cmd.Output()
+	var output bytes.Buffer
+	cmd.Stdout = &output
+	memory, err := runForPeakMemory(cmd)
 	if err != nil {
 		return result, 0, fmt.Errorf("simulate %s: %w", args[0], err)
 	}
-	err = json.Unmarshal(output, &result)
-	return result, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) * 1024 / 1e6, err
+	err = json.Unmarshal(output.Bytes(), &result)
+	return result, memory, err
 }
 
 func workloads(b *bench) error {
