@@ -33,7 +33,7 @@ linters:
           files: ["**/internal/{campaign,database,measure,metrics,simulate,tune,schedule,wire,config,daemon,kernel,health,fabric}/**"]
           deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/controller}, {pkg: lightpath/internal/softswitch}]
         pure:
-          files: ["**/internal/{agent/peer,agent/placement,controller/reconcile,controller/booking,controller/survey,schedule}/**", "!$test"]
+          files: ["**/internal/{agent/peer,agent/placement,agent/reach,controller/reconcile,controller/booking,controller/survey,schedule}/**", "!$test"]
           list-mode: strict
           allow:
             - cmp
@@ -49,6 +49,7 @@ linters:
             - time
             - github.com/gaissmai/bart
             - lightpath/internal/agent/peer
+            - lightpath/internal/agent/reach
             - lightpath/internal/controller/booking
             - lightpath/internal/controller/driver$
             - lightpath/internal/controller/record

@@ -5,10 +5,11 @@ LINTER := .tools/golangci-lint-$(LINTER_VERSION)
 TYPESCRIPT_VERSION := 7.1.2
 BIOME_VERSION := 2.6.11
 WEB_TOOLS := .tools/web-$(TYPESCRIPT_VERSION)-$(BIOME_VERSION)
+STOCK_KERNEL := .tools/stock-kernel
 # SEED=0 gives the property tests new inputs on each run.
 SEED ?= 1
 # Tests are compiled as you and run as root. There, a missing prerequisite fails instead of skipping.
-AS_ROOT := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1 RAPID_SEED=$(SEED)
+AS_ROOT := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1 LIGHTPATH_STOCK_KERNEL="$(CURDIR)/$(STOCK_KERNEL)" RAPID_SEED=$(SEED)
 FUZZ_TIME ?= 30s
 # The tests of these only compute, and the race detector would make them ten times as slow.
 ARITHMETIC := $(addprefix lightpath/internal/,agent/peer controller/reconcile measure/latency schedule)
@@ -22,7 +23,7 @@ TARGET := $(DESTDIR)$(PREFIX)
 ON_SYSTEM := $(filter /usr /usr/local,$(TARGET))
 INSTALL_SUDO = $(shell mkdir -p '$(TARGET)' 2>/dev/null && test -w '$(TARGET)' || echo $(SUDO))
 
-.PHONY: build demo test lint generate bench soak fuzz prerequisites manuals install uninstall package
+.PHONY: build demo test debian lint generate bench soak fuzz prerequisites manuals install uninstall package
 
 build:
 	$(BUILD) -o bin/lightpath ./cmd/lightpath
@@ -34,7 +35,12 @@ test: build lint package
 	packaging/test.sh $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin"
 	go test -count=1 -exec '$(AS_ROOT)' $(ARITHMETIC)
 	go test -race -count=1 -exec '$(AS_ROOT)' $(filter-out $(ARITHMETIC) lightpath/e2e,$(shell go list ./...))
-	go test -race -count=1 -parallel 3 -timeout 60m -exec '$(AS_ROOT)' ./e2e
+	go test -race -count=1 -parallel 3 -timeout 60m -skip '^TestDebian' -exec '$(AS_ROOT)' ./e2e
+	$(MAKE) debian
+
+# Emulation is too slow for the race detector. RUN names some of the tests.
+debian: prerequisites $(STOCK_KERNEL)
+	go test -count=1 -parallel 1 -timeout 60m -run '^TestDebian$(RUN)' -exec '$(AS_ROOT)' ./e2e
 
 lint: prerequisites $(LINTER) $(WEB_TOOLS)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
@@ -71,7 +77,7 @@ generate: prerequisites
 	tools/generate.sh
 
 # BENCH names some of the suites; `make bench BENCH=-h` lists them.
-bench: build prerequisites
+bench: build prerequisites $(STOCK_KERNEL)
 	go build -o bin/bench ./bench
 	$(AS_ROOT) bin/bench -binary bin/lightpath $(BENCH)
 
@@ -88,6 +94,9 @@ prerequisites:
 $(WEB_TOOLS): | prerequisites
 	npm install --silent --prefix .tools --no-package-lock --no-save typescript@$(TYPESCRIPT_VERSION) @biomejs/biome@$(BIOME_VERSION)
 	touch $@
+
+$(STOCK_KERNEL): tools/stock-kernel.sh | prerequisites
+	tools/stock-kernel.sh $@
 
 $(LINTER):
 	@echo "Installing golangci-lint $(LINTER_VERSION) into .tools"

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"lightpath/internal/lab/stock"
 )
 
 type suite struct {
@@ -24,6 +26,7 @@ type suite struct {
 var suites = []suite{
 	{"accelerator", "the Accelerator's experiment, and the time to reach a new circuit", accelerator},
 	{"links", "one peer over two links, beside no help, a static route and MPTCP", links},
+	{"nics", "moved against unmoved transfers on emulated NICs, under Debian's kernel", nics},
 	{"duplex", "both directions at once", duplex},
 	{"latency", "pings beside bulk, in each mode and with headroom", smallFlows},
 	{"programs", "rsync, curl and MPI", programs},
@@ -84,10 +87,12 @@ func (b *bench) runAll(names []string, only, docs string) (err error) {
 	var stop context.CancelFunc
 	b.ctx, stop = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	letSleep, err := keepCoresAwake()
-	defer letSleep()
-	if err != nil {
-		return fmt.Errorf("keeping the cores awake: %w", err)
+	if !stock.InGuest() {
+		letSleep, err := keepCoresAwake()
+		defer letSleep()
+		if err != nil {
+			return fmt.Errorf("keeping the cores awake: %w", err)
+		}
 	}
 	for _, s := range suites {
 		if !slices.Contains(names, s.name) && (len(names) > 0 || (s.name == "workloads" && b.workloads == "")) {

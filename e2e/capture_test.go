@@ -79,3 +79,9 @@ func tcpPort(offset int, port uint16) func([]byte) bool {
 
 func fromTCPPort(port uint16) func([]byte) bool { return tcpPort(34, port) }
 func toTCPPort(port uint16) func([]byte) bool   { return tcpPort(36, port) }
+
+func toUDPPort(port uint16) func([]byte) bool {
+	return func(frame []byte) bool {
+		return ipv4Protocol(unix.IPPROTO_UDP)(frame) && binary.BigEndian.Uint16(frame[36:]) == port
+	}
+}

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"crypto/tls"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -83,15 +82,6 @@ func TestStoredMessagesAreStillUnderstood(t *testing.T) {
 	s := firstRelease(t)
 	keys, err := config.ReadKeys(s.path("fabric.key"))
 	must(t, err)
-	var frames []wire.Frame
-	for line := range strings.FieldsSeq(s.text("frames.hex")) {
-		data, _ := hex.DecodeString(line)
-		frame, err := keys.Open(data)
-		must(t, err)
-		frames = append(frames, frame)
-	}
-	wantKept(t, s.text("frames.json"), frames)
-
 	// The stored agent has its own certificate, and only writes lines.
 	certificate, err := tls.LoadX509KeyPair(s.path("agent.pem"), s.path("agent.pem"))
 	must(t, err)

@@ -32,10 +32,6 @@ func TestThePrimaryIsABridge(t *testing.T) {
 		t.Errorf("the primary is %+v, want br0 with its uplink's speed", primary)
 	}
 	b.awaitHealthy("a")
-	b.sh("a", "tc qdisc add dev eth0 clsact; tc filter add dev eth0 ingress u32 match ip dport 9 0xffff classid 1:1")
-	b.awaitWarning("a", health.BridgeRules)
-	b.nft("b", `table bridge members { chain c { type filter hook input priority 0; iifname eth0 tcp dport 9 drop; } }`)
-	b.awaitWarning("b", health.BridgeRules)
 }
 
 func TestThePrimaryIsAMacvlan(t *testing.T) {

@@ -137,12 +137,6 @@ func TestAPathThatProbesLikeButTransfersDoNotIsLeft(t *testing.T) {
 	}
 }
 
-func TestAShaperOnThePrimaryIsReported(t *testing.T) {
-	b := up(t, cable)
-	b.sh("a", "tc qdisc replace dev eth0 root handle 7: htb")
-	b.awaitWarning("a", health.ShapingBypassed)
-}
-
 func TestHeadroom(t *testing.T) {
 	for name, prepare := range map[string]string{"beneath a rate limit": "true", "on a plain interface": "tc qdisc del dev eth0 root"} {
 		t.Run(name, func(t *testing.T) {

@@ -9,7 +9,7 @@ description: |-
   Moves bulk transfers, while they run, onto a second link
   Lightpath notices bulk transfers and moves them onto a direct cable, a second
   switch or an optical circuit. It also measures paths and tunes hosts.
-  Agents need Linux 6.6 or later.
+  Agents need a kernel with TCX, such as Linux 6.6 or RHEL 9.4.
 contents:
   - {src: "usr/bin/*", dst: /usr/bin/}
   - {src: usr/lib, dst: /usr/lib}

@@ -12,5 +12,5 @@ for unit in packaging/systemd/*.service; do
 done
 cp packaging/systemd/sysusers.conf "$dir/lib/sysusers.d/lightpath.conf"
 cp -R dist/manuals/. "$dir/share"
-cp -R README.md CONTRIBUTING.md LICENSE docs packaging/examples "$dir/share/doc/lightpath"
+cp -R README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs packaging/examples "$dir/share/doc/lightpath"
 chmod -R a+rX "$dir"

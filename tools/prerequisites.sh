@@ -41,6 +41,10 @@ systemd systemd-analyze
 rpm rpm
 man-db man
 git git
+qemu-system-x86 qemu-system-x86_64
+kmod depmod
+xz-utils unxz
+wireguard-tools wg
 LIST
 [ -n "$missing" ] || exit 0
 

@@ -1,4 +1,4 @@
-// Package agent runs on each host. It is the shell around the packages that decide (peer and
+// Package agent runs on each host. It is the shell around the packages that decide (peer, reach and
 // placement): it feeds them frames, elephants and time, and carries out what they return.
 package agent
 
@@ -22,6 +22,7 @@ import (
 	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/agent/placement"
+	"lightpath/internal/agent/reach"
 	"lightpath/internal/config"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
@@ -32,29 +33,32 @@ import (
 
 // agent's fields below calls belong to the main loop.
 type agent struct {
-	config   Config
-	log      *slog.Logger
-	instance wire.Instance
-	started  time.Time
-	keys     atomic.Pointer[wire.Keys]
-	datapath *datapath.Datapath
-	keeper   *keeper
+	config      Config
+	log         *slog.Logger
+	instance    wire.Instance
+	started     time.Time
+	keys        atomic.Pointer[wire.Keys]
+	datapath    *datapath.Datapath
+	hostWatcher *hostWatcher
 	// scrapes is nil unless metrics are served over the network.
 	scrapes net.Listener
 
 	frames    chan receivedFrame
 	detected  chan fabric.Sample
+	sightings chan datapath.Sighting
 	snapshots chan snapshot
 	calls     daemon.Calls
 
-	peers     *peer.Table
-	elephants *placement.Table
-	host      snapshot
-	paths     []peer.Path
-	meters    map[fabric.PathID]meter
-	uplinks   uplinks
-	// uplink is the one that the agent follows.
-	uplink uplink
+	peers       *peer.Table
+	reach       *reach.Table
+	elephants   *placement.Table
+	host        snapshot
+	paths       []peer.Path
+	meters      map[fabric.PathID]meter
+	unmovable   unmovableMeter
+	controllers controllerLinks
+	// controller is the one that the agent follows.
+	controller controllerLink
 	// portMeters and carried, the totals of moved flows, are by the ports' names.
 	carried    map[string]*fabric.Counters
 	portMeters map[string]*portMeter
@@ -97,7 +101,7 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	} else if conn != nil {
 		defer conn.Close()
 	}
-	if a.datapath, err = datapath.Load(settings.datapath()); err != nil {
+	if a.datapath, err = datapath.Load(settings.datapath(a.instance)); err != nil {
 		return err
 	}
 	defer a.datapath.Close()
@@ -118,15 +122,15 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 		defer a.scrapes.Close()
 	}
 
-	a.keeper = &keeper{
-		choices: settings.choices(), datapath: a.datapath, watcher: watcher,
+	a.hostWatcher = &hostWatcher{
+		choices: settings.choices(), datapath: a.datapath, changes: watcher,
 		receive: a.receive, log: log, attached: map[target]*attachment{},
 	}
 	if err := a.adopt(settings.policy(), settings.Rules); err != nil {
 		return err
 	}
-	defer a.keeper.restore()
-	first, err := a.keeper.reconcile()
+	defer a.hostWatcher.restore()
+	first, err := a.hostWatcher.reconcile()
 	if err != nil {
 		return err
 	}
@@ -144,6 +148,7 @@ func newAgent(settings Config, log *slog.Logger) *agent {
 	a := &agent{
 		config: settings, log: log, instance: wire.Instance(nonce()), started: time.Now(),
 		frames: make(chan receivedFrame, 1024), detected: make(chan fabric.Sample, 256),
+		sightings: make(chan datapath.Sighting, 1024),
 		snapshots: make(chan snapshot), calls: make(daemon.Calls),
 		strangers: map[string]stranger{}, portMeters: map[string]*portMeter{}, carried: map[string]*fabric.Counters{},
 	}
@@ -154,10 +159,15 @@ func newAgent(settings Config, log *slog.Logger) *agent {
 		Instance: a.instance, Name: settings.Name, MaxBackoff: settings.MaxBackoff, Nonce: nonce,
 		Counters: func(id fabric.PathID) fabric.Counters { return a.datapath.Counters(id) },
 	})
+	a.unmovable = unmovableMeter{read: a.started, bulk: map[string]time.Time{}}
+	a.reach = reach.NewTable(reach.Config{
+		Instance: a.instance, Routed: settings.Routed,
+		Received: func(flow fabric.Flow) uint64 { return a.datapath.Received(flow) },
+	})
 	a.elephants = placement.NewTable(placement.Settings{
 		Detection: settings.detection(), Routed: settings.Routed, Observe: settings.Observe,
 		Mode: settings.Mode, Headroom: settings.Headroom,
-	})
+	}, a.reach.Verdict)
 	return a
 }
 
@@ -169,16 +179,9 @@ func (a *agent) serve(ctx context.Context, listener *daemon.Listener, conn *wire
 	defer a.datapath.StopReports()
 	defer stop()
 
-	feeders.Go(func() { a.keeper.run(feeding, a.snapshots) })
-	feeders.Go(func() {
-		for {
-			sample, err := a.datapath.NextElephant()
-			if err != nil {
-				return
-			}
-			send(feeding, a.detected, sample)
-		}
-	})
+	feeders.Go(func() { a.hostWatcher.run(feeding, a.snapshots) })
+	feeders.Go(func() { feed(feeding, a.detected, a.datapath.NextElephant) })
+	feeders.Go(func() { feed(feeding, a.sightings, a.datapath.NextSighting) })
 	feeders.Go(func() {
 		if err := daemon.Serve(feeding, listener, a.routes()); err != nil {
 			a.log.Error("status can no longer be asked", "error", err)
@@ -189,15 +192,25 @@ func (a *agent) serve(ctx context.Context, listener *daemon.Listener, conn *wire
 	}
 	feeders.Go(func() { config.OnSignal(feeding, reload, func() { a.reload(feeding) }) })
 	for i, address := range a.config.Controllers {
-		a.uplinks.all = append(a.uplinks.all, uplink{address: address, failure: errors.New("not connected yet")})
+		a.controllers.all = append(a.controllers.all, controllerLink{address: address, failure: errors.New("not connected yet")})
 		first := conn
-		feeders.Go(func() { a.keepUplink(feeding, i, first) })
-		a.uplink, conn = a.uplinks.all[0], nil
+		feeders.Go(func() { a.keepConnected(feeding, i, first) })
+		a.controller, conn = a.controllers.all[0], nil
 	}
 	if len(a.config.Controllers) > 0 {
 		feeders.Go(func() { a.watchCounters(feeding) })
 	}
 	return a.loop(ctx)
+}
+
+func feed[T any](ctx context.Context, channel chan<- T, next func() (T, error)) {
+	for {
+		value, err := next()
+		if err != nil {
+			return
+		}
+		send(ctx, channel, value)
+	}
 }
 
 func nonce() uint64 {

@@ -17,6 +17,7 @@ import (
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 	"lightpath/internal/kernel"
+	"lightpath/internal/wire"
 )
 
 const maxAdvertised = 32
@@ -204,8 +205,8 @@ func (c Config) detection() fabric.Detection {
 	return fabric.Detection{Bytes: c.ElephantSize, Window: c.ElephantWindow, Hold: c.ElephantHold}
 }
 
-func (c Config) datapath() datapath.Settings {
-	settings := datapath.Settings{Detection: c.detection(), Striping: c.Mode == placement.Stripe}
+func (c Config) datapath(instance wire.Instance) datapath.Settings {
+	settings := datapath.Settings{Instance: instance, Detection: c.detection(), Striping: c.Mode == placement.Stripe}
 	if c.policy().Headroom > 0 {
 		settings.BulkPriority = shaper.BulkPriority
 	}
@@ -225,7 +226,7 @@ func (c Config) policy() shaper.Policy {
 }
 
 func (c Config) choices() host.Choices {
-	choices := host.Choices{Ports: c.Ports, Primaries: c.Primaries, Speeds: c.Speeds}
+	choices := host.Choices{Ports: c.Ports, Primaries: c.Primaries, Speeds: c.Speeds, BypassFilters: c.BypassFilters, Observe: c.Observe}
 	for _, prefix := range c.Advertised {
 		choices.Advertised = append(choices.Advertised, prefix.Prefix)
 	}

@@ -88,10 +88,10 @@ func (a *agent) path(id fabric.PathID) (peer.Path, bool) {
 	return peer.Path{}, false
 }
 
-func (a *agent) primaryName(index int) string {
-	for _, primary := range a.host.Primaries {
-		if primary.Index == index {
-			return primary.Name
+func (a *agent) uplinkName(index int) string {
+	for _, uplink := range a.host.Uplinks {
+		if uplink.Index == index {
+			return uplink.Name
 		}
 	}
 	return "the primary"
@@ -103,7 +103,7 @@ func (a *agent) linkNames(e placement.Elephant, links []fabric.Link) []string {
 		if path, known := a.path(link.Path); known {
 			names = append(names, path.Port.Name)
 		} else {
-			names = append(names, a.primaryName(e.Primary))
+			names = append(names, a.uplinkName(e.Header.Interface))
 		}
 	}
 	return names
@@ -133,17 +133,27 @@ func (a *agent) explain(e placement.Elephant) string {
 		}
 		return fmt.Sprintf("rule %d says never", e.Rule)
 	case placement.ForeignSource:
-		return "its source is neither an address of " + a.primaryName(e.Primary) + " nor advertised there; see --advertise"
+		return "its source is neither an address of a primary nor advertised; see --advertise"
 	case placement.Multicast:
 		return "it goes to a group, and not to one host"
 	case placement.NoPath:
 		return a.explainNoPath()
 	case placement.SourceRefused:
 		return e.Peer + " takes no data from this source address; its status says why"
+	case placement.Checking:
+		return "checking that it reaches " + e.Peer + " the usual way"
+	case placement.Blocked:
+		return "it does not reach " + e.Peer + " the usual way; a firewall or a switch drops or rewrites it"
+	case placement.Stalled:
+		return "it made no progress on the path to " + e.Peer + ", and tries again later"
+	case placement.PeerFull:
+		return e.Peer + " receives as many moved flows as it can"
+	case placement.PortUnpaced:
+		return "the port cannot pace it as fq does on the primary; see the warnings in status"
 	case placement.Contested:
 		return "more than one host claims the destination"
 	case placement.BehindRouter:
-		return "its next hop is not " + e.Peer + "; see --routed"
+		return "a router lies between this host and " + e.Peer + "; see --routed"
 	case placement.PortMTU:
 		return "the path's MTU is smaller than the primary's"
 	case placement.PortSlower:
@@ -151,20 +161,32 @@ func (a *agent) explain(e placement.Elephant) string {
 	case placement.Reason(health.PeerObjects):
 		return e.Peer + " takes no data over the path; see the warnings in status"
 	}
+	policy, isPolicy := policyNames[health.Code(e.Reason)]
+	if isPolicy {
+		return "moving it would skip " + policy + "; `lightpath doctor` on both hosts says where"
+	}
 	return fmt.Sprintf("the path to %s is not in use: %s", e.Peer, e.Reason)
+}
+
+var policyNames = map[health.Code]string{
+	health.EgressFilters:   "tc egress filters",
+	health.TrafficClasses:  "the limits of a qdisc",
+	health.MemberRules:     "the rules on a bond's member",
+	health.XDPProgram:      "an XDP program",
+	health.EncryptedUplink: "encryption",
 }
 
 func (a *agent) explainNoPath() string {
 	switch objection := a.objection(); {
 	case len(a.config.Ports) == 0:
 		return "this host has no port"
-	case objection == peer.State(health.Observing) && a.uplink.address != "":
+	case objection == peer.State(health.Observing) && a.controller.address != "":
 		return "would ask for a circuit, but the agent only observes"
 	case objection != peer.Up:
 		return fmt.Sprintf("this host moves nothing: %s", objection)
-	case a.uplink.outbox != nil:
+	case a.controller.outbox != nil:
 		return "no circuit; `lightpath flows` on the controller says why"
-	case a.uplink.address != "":
+	case a.controller.address != "":
 		return "no circuit, and the controller is out of reach"
 	}
 	return "no peer on any port owns the destination"

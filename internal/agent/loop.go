@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"lightpath/internal/agent/datapath"
+	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
+	"lightpath/internal/kernel"
 	"lightpath/internal/wire"
 )
 
@@ -44,8 +46,12 @@ func (a *agent) receive(port string, data []byte) {
 
 // loop owns all of the agent's state. An error ends it, which leaves every flow on the packet network.
 func (a *agent) loop(ctx context.Context) error {
-	timer := time.NewTimer(0)
-	defer timer.Stop()
+	timer, err := kernel.NewTimer()
+	if err != nil {
+		return err
+	}
+	defer timer.Close()
+	timer.Reset(time.Now())
 	stop := ctx.Done()
 	var stopBy time.Time
 	for {
@@ -56,6 +62,8 @@ func (a *agent) loop(ctx context.Context) error {
 			a.hear(received)
 		case sample := <-a.detected:
 			a.detect(sample)
+		case sighting := <-a.sightings:
+			a.see(sighting)
 		case current := <-a.snapshots:
 			a.setHost(time.Now(), current)
 		case call := <-a.calls:
@@ -69,6 +77,9 @@ func (a *agent) loop(ctx context.Context) error {
 		for range len(a.detected) {
 			a.detect(<-a.detected)
 		}
+		for range len(a.sightings) {
+			a.see(<-a.sightings)
+		}
 
 		now := time.Now()
 		next, err := a.step(now)
@@ -79,14 +90,17 @@ func (a *agent) loop(ctx context.Context) error {
 			a.log.Info("agent stopped")
 			return nil
 		}
-		timer.Reset(time.Until(fabric.Earliest(next, stopBy)))
+		timer.Reset(fabric.Earliest(next, stopBy))
 	}
 }
 
 func (a *agent) hear(received receivedFrame) {
-	if received.wrongKey {
+	switch {
+	case received.wrongKey:
 		a.strangers[received.port] = stranger{received.frame.Src, time.Now()}
-	} else {
+	case received.frame.Answers != nil:
+		a.reach.Answered(time.Now(), *received.frame.Answers)
+	default:
 		a.peers.Receive(time.Now(), received.port, received.frame)
 	}
 }
@@ -100,22 +114,19 @@ func (a *agent) setHost(now time.Time, current snapshot) {
 	a.host = current
 	var ports []peer.Port
 	for _, port := range current.Ports {
-		if port.Problem == "" && current.sockets[port.Name] != nil {
-			ports = append(ports, peer.Port{Name: port.Name, Index: port.Index, MAC: port.MAC, MTU: port.MTU, Speed: port.Speed, Tunnel: port.Tunnel.Port != 0})
+		if port.Problem == "" && current.sockets[port.Index] != nil {
+			ports = append(ports, peer.Port{
+				Name: port.Name, Index: port.Index, MAC: port.MAC, MTU: port.MTU, Speed: port.Speed,
+				Tunnel: port.Tunnel.Overhead > 0, Paced: port.Queueing.Pacing.Covers(current.Pacing()),
+			})
 		}
 	}
 	a.peers.SetHost(now, a.primaries(), ports)
-	a.peers.Shun(current.routedOverPorts)
 	a.hostChanged = true
 }
 
-func (a *agent) primaries() []fabric.Primary {
-	primaries := []fabric.Primary{}
-	for _, primary := range a.host.Primaries {
-		primaries = append(primaries, primary.Primary)
-	}
-	return primaries
-}
+// primaries is never nil, so that JSON shows a list.
+func (a *agent) primaries() []fabric.Primary { return append([]fabric.Primary{}, a.host.Primaries...) }
 
 func (a *agent) primaryNames() []string {
 	var names []string
@@ -132,8 +143,8 @@ func (a *agent) objection() peer.State {
 		return peer.Stopping
 	case a.paused:
 		return peer.State(health.Paused)
-	case a.host.Filtered && !a.config.BypassFilters:
-		return peer.State(health.EgressFilters)
+	case a.host.Policy() != "":
+		return peer.State(a.host.Policy())
 	case a.config.Observe:
 		return peer.State(health.Observing)
 	}
@@ -146,15 +157,17 @@ func (a *agent) step(now time.Time) (next time.Time, err error) {
 	if !now.Before(a.nextSample()) {
 		a.sample(now)
 	}
-	if next, err = a.advancePeers(now); err != nil {
+	next, err = a.advance(now)
+	if err != nil {
 		return next, err
 	}
 	if a.placeDue && !now.Before(a.placeAfter) {
 		if err := a.place(now); err != nil {
 			return next, err
 		}
-		// A path that has just been loaded needs a probe, and so a lease, at once.
-		if next, err = a.advancePeers(now); err != nil {
+		// A flow that has just got a path needs a check at once, and the path a probe for its lease.
+		next, err = a.advance(now)
+		if err != nil {
 			return next, err
 		}
 	}
@@ -167,66 +180,78 @@ func (a *agent) step(now time.Time) (next time.Time, err error) {
 	return fabric.Earliest(next, a.nextSample()), nil
 }
 
+func (a *agent) advance(now time.Time) (next time.Time, err error) {
+	nextProbe, err := a.advancePeers(now)
+	if err != nil {
+		return next, err
+	}
+	nextCheck, err := a.advanceChecks(now)
+	return fabric.Earliest(nextProbe, nextCheck), err
+}
+
+func (a *agent) sendFrame(frame peer.Frame) error {
+	data, err := a.keys.Load().Seal(frame.Frame)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(a.host.Ports, func(port host.Port) bool { return port.Name == frame.Port })
+	if !a.host.sockets[a.host.Ports[i].Index].send(data) {
+		a.peers.Unsent(frame)
+	}
+	a.portMeters[frame.Port].own += 2 * uint64(len(data)) // About as much comes back.
+	return nil
+}
+
 func (a *agent) advancePeers(now time.Time) (next time.Time, err error) {
 	work := a.peers.Advance(now)
 	if work.Changed || a.hostChanged {
-		if err := a.installTopology(); err != nil {
+		if err := a.installTopology(now); err != nil {
 			return next, fmt.Errorf("update the kernel's paths: %w", err)
 		}
 	}
 	for _, lease := range work.Leases {
 		a.datapath.Lease(lease.Path, lease.Until)
 	}
-	keys := a.keys.Load()
-	for _, out := range work.Frames {
-		data, err := keys.Seal(out.Frame)
-		if err != nil {
+	for _, frame := range work.Frames {
+		if err := a.sendFrame(frame); err != nil {
 			return next, err
 		}
-		a.host.sockets[out.Port].send(data)
-		a.portMeters[out.Port].own += 2 * uint64(len(data)) // About as much comes back.
 	}
 	for _, port := range work.Left {
-		a.uplink.post(wire.Message{Left: &wire.PortNotice{Port: port}})
+		a.controller.post(wire.Message{Left: &wire.PortNotice{Port: port}})
 	}
 	return work.Next, nil
 }
 
-func (a *agent) installTopology() error {
+func (a *agent) installTopology(now time.Time) error {
 	paths, owners := a.peers.Paths(), a.peers.Owners()
 	a.logPathChanges(paths)
 	a.paths = paths
 
-	view := placement.Host{Primaries: map[int]fabric.Primary{}, Paths: paths, Owners: owners}
-	for _, primary := range a.host.Primaries {
-		view.Primaries[primary.Index] = primary.Primary
+	view := placement.Host{Primaries: a.host.Primaries, Uplinks: map[int]placement.Uplink{}, Paths: paths, Owners: owners}
+	for _, uplink := range a.host.Uplinks {
+		view.Uplinks[uplink.Index] = placement.Uplink{
+			Speed: uplink.Speed, Capacity: uplink.Capacity, Paced: uplink.Pacing.On, Policy: uplink.Policy,
+		}
 	}
 	a.elephants.SetHost(view)
+	a.reach.SetHost(now, a.reachHost())
 
-	topology := datapath.Topology{
-		Paths: map[fabric.PathID]datapath.Path{}, Primaries: map[int]fabric.Rate{},
-		PeerPrefixes: map[netip.Prefix]datapath.Owner{}, OwnPrefixes: map[netip.Prefix]datapath.Owner{},
-	}
+	topology := datapath.Topology{Paths: map[fabric.PathID]datapath.Path{}, Uplinks: map[int]fabric.Rate{}}
 	for _, path := range paths {
 		topology.Paths[path.ID] = datapath.Path{
 			Peer: uint64(path.Peer), Port: path.Port.Index, PortMAC: path.Port.MAC, PeerMAC: path.PeerMAC,
-			MTU: path.MTU, Speed: a.elephants.Speed(path.Speed),
+			MTU: path.MTU, Speed: a.elephants.Speed(path.Speed), Delay: path.Delay,
 		}
 	}
-	for prefix, owner := range owners {
-		topology.PeerPrefixes[prefix] = datapath.Owner{Peer: uint64(owner.Peer), MAC: owner.Primary.MAC}
-	}
-	for _, primary := range a.host.Primaries {
-		topology.Primaries[primary.Index] = a.elephants.Speed(primary.Speed)
-		for _, prefix := range primary.Prefixes {
-			topology.OwnPrefixes[prefix] = datapath.Owner{Index: primary.Index, MAC: primary.MAC}
-		}
+	for _, uplink := range a.host.Uplinks {
+		topology.Uplinks[uplink.Index] = a.elephants.Speed(uplink.Speed)
 	}
 	a.hostChanged, a.placeDue, a.reportDue = false, true, true
 
 	prefixes := slices.SortedFunc(maps.Keys(owners), netip.Prefix.Compare)
-	if old := a.keeper.peerPrefixes.Swap(&prefixes); len(prefixes) > 0 && (old == nil || !slices.Equal(*old, prefixes)) {
-		a.keeper.watcher.Notify()
+	if old := a.hostWatcher.peerPrefixes.Swap(&prefixes); len(prefixes) > 0 && (old == nil || !slices.Equal(*old, prefixes)) {
+		a.hostWatcher.changes.Notify()
 	}
 	return a.datapath.Install(topology)
 }
@@ -234,6 +259,7 @@ func (a *agent) installTopology() error {
 func (a *agent) place(now time.Time) error {
 	changes := a.elephants.Place(now)
 	a.peers.SetLoaded(a.elephants.Loaded())
+	a.reach.SetWanted(now, a.elephants.Requests())
 	if len(changes) > 0 && len(a.elephants.Because(placement.NoPath)) > 0 {
 		a.peers.Seek(now) // A circuit may have been made by hand since the last greeting.
 	}

@@ -18,8 +18,8 @@ func (a *agent) fillMetrics(ctx context.Context, set *metrics.Set) (err error) {
 func (a *agent) measure() (set metrics.Set) {
 	set.Warnings(a.warnings(time.Now()))
 	set.Flag("agent_paused", "Whether the agent has been paused.", a.paused, nil)
-	if a.uplink.address != "" {
-		set.Flag("agent_controller_connected", "Whether the agent follows a controller.", a.uplink.outbox != nil, nil)
+	if a.controller.address != "" {
+		set.Flag("agent_controller_connected", "Whether the agent follows a controller.", a.controller.outbox != nil, nil)
 	}
 	for name, total := range a.carried {
 		set.Counter("agent_port_sent_bytes", "Bytes of moved flows that left by a port.", total.SentBytes, metrics.Labels{"port": name})

@@ -81,9 +81,9 @@ func (c Config) checkPolicy(found host.Host) error {
 	} else if c.Headroom > 0 {
 		key = "headroom"
 	}
-	for _, primary := range found.Primaries {
-		if err := shaper.Check(primary.Index, primary.Speed, c.policy()); err != nil {
-			return c.origin.Blame(key, fmt.Errorf("%s: %w", primary.Name, err))
+	for _, uplink := range found.Uplinks {
+		if err := shaper.Check(uplink.Index, uplink.Capacity, c.policy()); err != nil {
+			return c.origin.Blame(key, fmt.Errorf("%s: %w", uplink.Name, err))
 		}
 	}
 	return nil

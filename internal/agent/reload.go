@@ -22,7 +22,7 @@ func (a *agent) reload(ctx context.Context) {
 	next, err := a.config.reloaded()
 	a.calls.Post(ctx, func() {
 		// An editor or a deployment tool may be half way through writing it.
-		if err == nil && next.file.Empty() && (len(a.rules) > 0 || a.keeper.policy.Load().Shape) {
+		if err == nil && next.file.Empty() && (len(a.rules) > 0 || a.hostWatcher.policy.Load().Shape) {
 			err = next.file.Errorf("", "the file is empty; to remove all rules, write `rules: []`")
 		}
 		if err == nil {
@@ -64,18 +64,18 @@ func (c Config) reloaded() (reloadedConfig, error) {
 	return next, next.checkPolicy(found)
 }
 
-// adopt puts rules into force. Packets whose class the keeper has yet to make are normal ones meanwhile.
+// adopt puts rules into force. Packets whose class the host watcher has yet to make are normal ones meanwhile.
 func (a *agent) adopt(policy shaper.Policy, rules []fabric.Rule) error {
 	if err := a.datapath.SetRules(policy.Rules, policy.Shape); err != nil {
 		return err
 	}
 	a.rules, a.placeDue = rules, true
 	a.elephants.SetRules(rules)
-	a.keeper.policy.Store(&policy)
-	a.keeper.watcher.Notify()
+	a.hostWatcher.policy.Store(&policy)
+	a.hostWatcher.changes.Notify()
 	return nil
 }
 
 func (a *agent) reservesInVain() bool {
-	return !a.keeper.policy.Load().Shape && !a.config.Observe && slices.ContainsFunc(a.rules, func(r fabric.Rule) bool { return r.Class == fabric.Reserve })
+	return !a.hostWatcher.policy.Load().Shape && !a.config.Observe && slices.ContainsFunc(a.rules, func(r fabric.Rule) bool { return r.Class == fabric.Reserve })
 }

@@ -44,6 +44,12 @@ func (a *agent) sample(now time.Time) {
 		a.carried[path.Port.Name].SentBytes += sent
 		a.carried[path.Port.Name].ReceivedBytes += received
 	}
+	if now.Sub(a.unmovable.read) >= idleSampleInterval-placement.SampleInterval {
+		counts, err := a.datapath.Unmovable()
+		if err == nil {
+			a.unmovable.update(now, counts, a.config.detection())
+		}
+	}
 	a.meters, a.sampled = meters, now
 	a.placeDue, a.reportDue = true, true
 	a.warned.Update(a.log, a.warnings(now))
@@ -61,7 +67,7 @@ func (a *agent) sinceSample(id fabric.PathID, current fabric.Counters) (sent, re
 // report tells the controller what has changed, if anything has.
 func (a *agent) report(now time.Time) {
 	a.reportDue = false
-	if a.uplink.outbox == nil {
+	if a.controller.outbox == nil {
 		return
 	}
 	report := &wire.Report{Primaries: a.primaries(), Demand: []wire.Demand{}, Elephants: a.nameElephants(now)}
@@ -71,7 +77,7 @@ func (a *agent) report(now time.Time) {
 	for _, port := range a.host.Ports {
 		report.Ports = append(report.Ports, a.reportPort(port))
 	}
-	if !reflect.DeepEqual(report, a.reported) && a.uplink.post(wire.Message{Report: report}) {
+	if !reflect.DeepEqual(report, a.reported) && a.controller.post(wire.Message{Report: report}) {
 		a.reported = report
 	}
 }

@@ -2,12 +2,7 @@ package agent
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 	"net/http"
-	"os"
-	"path/filepath"
 	"time"
 
 	"lightpath/internal/agent/host"
@@ -29,12 +24,12 @@ func (a *agent) routes() http.Handler {
 func (a *agent) askStatus(ctx context.Context) (Status, error) {
 	type answer struct {
 		Status
-		primaries []host.Primary
+		uplinks []host.Uplink
 	}
-	got, err := daemon.Ask(ctx, a.calls, func() answer { return answer{a.status(time.Now()), a.host.Primaries} })
+	got, err := daemon.Ask(ctx, a.calls, func() answer { return answer{a.status(time.Now()), a.host.Uplinks} })
 	// The main loop must not wait for the kernel's lock.
-	for _, primary := range got.primaries {
-		got.Classes = append(got.Classes, shaper.Read(primary.Name, primary.Index)...)
+	for _, uplink := range got.uplinks {
+		got.Classes = append(got.Classes, shaper.Read(uplink.Name, uplink.Index)...)
 	}
 	return got.Status, err
 }
@@ -45,34 +40,4 @@ func (a *agent) askFlows(ctx context.Context) (Flows, error) {
 		return Flows{}, err
 	}
 	return daemon.Ask(ctx, a.calls, func() Flows { return Flows{a.elephantStatus(time.Now()), a.arrivingStatus(arriving)} })
-}
-
-// A pause is kept as a file, so that a restart during maintenance does not end it.
-func (a *agent) pauseFile() string { return filepath.Join(a.config.StateDir, "paused") }
-
-func (a *agent) wasPaused() bool {
-	_, err := os.Stat(a.pauseFile())
-	return err == nil
-}
-
-// setPaused returns, for a pause, once the ports are quiet and can be unplugged.
-func (a *agent) setPaused(ctx context.Context, paused bool) (Status, error) {
-	err := os.Remove(a.pauseFile())
-	if paused {
-		err = os.WriteFile(a.pauseFile(), nil, 0o600)
-	}
-	if err != nil && (paused || !errors.Is(err, fs.ErrNotExist)) {
-		return Status{}, fmt.Errorf("%w; check the state directory", err)
-	}
-	a.calls.Post(ctx, func() { a.paused, a.reportDue = paused, true })
-	for drained, deadline := !paused, time.Now().Add(5*time.Second); !drained; {
-		if time.Now().After(deadline) {
-			return Status{}, errors.New("this host is paused, but a peer has not confirmed that it left the ports; look at `lightpath status` before you unplug them")
-		}
-		daemon.Sleep(ctx, 10*time.Millisecond)
-		if drained, err = daemon.Ask(ctx, a.calls, func() bool { return a.peers.Drained(time.Now()) }); err != nil {
-			return Status{}, err
-		}
-	}
-	return a.askStatus(ctx)
 }

@@ -90,8 +90,8 @@ func (a *agent) status(now time.Time) Status {
 		Role: daemon.Agent, Name: a.config.Name, Version: daemon.Version(), Mode: a.config.Mode, Uptime: now.Sub(a.started).Seconds(), Paused: a.paused, Observing: a.config.Observe,
 		Primaries: a.primaries(), Ports: []PortStatus{}, Classes: []shaper.Usage{}, Peers: []PeerStatus{}, Paths: []PathStatus{}, Elephants: a.elephantStatus(now), Warnings: a.warnings(now),
 	}
-	if a.uplink.address != "" {
-		status.Controller = &ControllerStatus{string(a.uplink.address), a.uplink.outbox != nil}
+	if a.controller.address != "" {
+		status.Controller = &ControllerStatus{string(a.controller.address), a.controller.outbox != nil}
 	}
 	for _, port := range a.host.Ports {
 		problem, _ := a.portProblem(port)

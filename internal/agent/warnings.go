@@ -28,7 +28,7 @@ type stranger struct {
 
 // portProblem is why a port carries nothing, whoever is at its other end.
 func (a *agent) portProblem(port host.Port) (problem health.Code, detail string) {
-	if port.Problem != health.PortMissing && port.Problem != health.PortUnfit && a.host.sockets[port.Name] == nil {
+	if port.Present() && a.host.sockets[port.Index] == nil {
 		return health.AttachFailed, ""
 	}
 	return a.host.Trouble(port)
@@ -41,7 +41,7 @@ func (a *agent) unfit(path peer.Path) (problem health.Code, detail string) {
 			continue
 		}
 		for _, ours := range a.host.Primaries {
-			switch a.elephants.Unfit(path, ours.Primary, owner.Primary) {
+			switch a.elephants.Unfit(path, ours, owner.Primary) {
 			case placement.PortMTU:
 				problem = health.PortMTU
 				detail = fmt.Sprintf("the path to %s has an MTU of %d, less than the primary's", owner.Name, path.MTU)
@@ -57,12 +57,13 @@ func (a *agent) unfit(path peer.Path) (problem health.Code, detail string) {
 }
 
 func (a *agent) warnings(now time.Time) []health.Warning {
-	warnings := slices.Concat(a.peers.Warnings(), a.host.Warnings, a.portWarnings(now), a.elephants.Warnings(now))
-	if a.config.BypassFilters {
-		warnings = slices.DeleteFunc(warnings, func(w health.Warning) bool { return w.Code == health.EgressFilters })
-	}
+	warnings := slices.Concat(a.peers.Warnings(), a.host.Warnings, a.portWarnings(now), a.elephants.Warnings(now),
+		a.flowWarnings(), a.unmovable.warnings(now, a.config.detection()))
 	if len(a.config.Ports) == 0 {
-		aboutMoves := []health.Code{health.EgressFilters, health.ShapingBypassed, health.BridgeRules, health.XDPBypassed, health.NoAddress, health.TooManyAddresses}
+		aboutMoves := []health.Code{
+			health.EgressFilters, health.TrafficClasses, health.MemberRules, health.XDPProgram, health.EncryptedUplink,
+			health.NotTCPOrUDP, health.NoAddress, health.TooManyAddresses,
+		}
 		warnings = slices.DeleteFunc(warnings, func(w health.Warning) bool { return slices.Contains(aboutMoves, w.Code) })
 	}
 	add := func(condition bool, code health.Code, about health.About) {
@@ -84,13 +85,27 @@ func (a *agent) warnings(now time.Time) []health.Warning {
 	add(a.paused, health.Paused, health.About{})
 	add(a.config.Observe, health.Observing, health.About{})
 	add(a.elephants.Full(), health.TooManyElephants, health.About{Detail: strconv.Itoa(placement.MaxElephants)})
-	if a.uplink.failure != nil && now.Sub(a.started) > settleTime {
-		add(true, health.ControllerUnreachable, health.About{Detail: describeFailure(a.uplink)})
-	}
-	for _, e := range a.elephants.Because(placement.BehindRouter) {
-		add(true, health.BehindRouter, health.About{Interface: a.primaryName(e.Primary), Peer: e.Peer})
+	if a.controller.failure != nil && now.Sub(a.started) > settleTime {
+		add(true, health.ControllerUnreachable, health.About{Detail: describeFailure(a.controller)})
 	}
 	return health.Tidy(warnings)
+}
+
+// flowWarnings names one flow for each peer and kind of trouble. `flows` lists the others.
+func (a *agent) flowWarnings() (warnings []health.Warning) {
+	for _, code := range []health.Code{health.BehindRouter, health.FlowBlocked, health.FlowStalled} {
+		named := map[string]bool{}
+		for _, e := range a.elephants.Because(placement.Reason(code)) {
+			// One timeout can happen on any link.
+			if named[e.Peer] || (code == health.FlowStalled && !a.reach.KeepsStalling(e.Flow)) {
+				continue
+			}
+			named[e.Peer] = true
+			about := health.About{Interface: a.uplinkName(e.Header.Interface), Peer: e.Peer, Detail: e.Flow.String()}
+			warnings = append(warnings, code.Warn(about))
+		}
+	}
+	return warnings
 }
 
 func (a *agent) portWarnings(now time.Time) []health.Warning {
@@ -104,6 +119,9 @@ func (a *agent) portWarnings(now time.Time) []health.Warning {
 		problem, detail := a.portProblem(port)
 		if problem != "" && problem != health.AttachFailed && (problem != health.NoCarrier || expectsPeers) {
 			warn(problem, "", detail)
+		}
+		if a.reach.ArriveOn(port.Index) {
+			warn(health.ARPFlux, "", "")
 		}
 		heard := false
 		if stranger := a.strangers[port.Name]; now.Sub(stranger.heard) < strangerTime {

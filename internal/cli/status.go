@@ -42,8 +42,8 @@ func describeAgent(p *page, status agent.Status) {
 	}
 	p.text("Agent %s, in %s mode, up %v, %s", status.Name, status.Mode, seconds(status.Uptime), controller)
 	p.otherVersion(status.Version)
-	table(p, "PRIMARY\tSPEED\tMTU\tADDRESSES", status.Primaries, func(primary fabric.Primary) []any {
-		return []any{primary.Name, primary.Speed, primary.MTU, primary.Prefixes}
+	table(p, "PRIMARY\tUPLINK\tSPEED\tMTU\tADDRESSES", status.Primaries, func(primary fabric.Primary) []any {
+		return []any{primary.Name, primary.Uplinks, primary.Speed, primary.MTU, primary.Prefixes}
 	})
 	table(p, "PORT\tSPEED\tMTU\tSTATE", status.Ports, func(port agent.PortStatus) []any {
 		return []any{port.Name, port.Speed, port.MTU, port.State}

@@ -20,7 +20,7 @@ type build struct {
 
 func thisBuild() build {
 	version, commit := daemon.Build()
-	return build{version, commit, runtime.Version(), runtime.GOARCH, wire.Spoken}
+	return build{version, commit, runtime.Version(), runtime.GOARCH, wire.SpokenOnPorts}
 }
 
 func (b build) String() string {

@@ -52,6 +52,14 @@ func (r Role) DefaultStateDir() string {
 	return "/run/lightpath"
 }
 
+// LastingDir is where an agent keeps what must outlast a reboot. That is its state directory, unless it has the default.
+func LastingDir(stateDir string) string {
+	if filepath.Clean(stateDir) == "/run/lightpath" {
+		return "/var/lib/lightpath-agent"
+	}
+	return stateDir
+}
+
 func (r Role) socketName() string { return string(r) + ".sock" }
 
 // socketPath reaches the socket through the open directory, since a socket's path may have only 107 bytes.

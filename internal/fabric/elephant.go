@@ -17,12 +17,15 @@ var DefaultDetection = Detection{Bytes: MiB, Window: time.Second, Hold: 10 * tim
 // the longest pause, and then one window in which to meet it again.
 func (d Detection) Lifetime() time.Duration { return d.Hold + d.Window }
 
-// FollowTime is how long replies keep to the path on which their flow last brought data.
-const FollowTime = time.Second
+// FollowTime is how long replies keep to the path on which their flow last brought data. It is less than
+// TCP's shortest timeout, so that a retransmission over the primary is answered there.
+const FollowTime = 150 * time.Millisecond
 
 // Sample is what the kernel knows of a flow at one moment.
 type Sample struct {
 	Flow Flow
+	// Generation differs for a later connection with the same addresses and ports.
+	Generation uint64
 	// Bytes is the payload, of which ResentBytes were TCP's retransmissions.
 	Bytes, ResentBytes uint64
 	// RoundTrip is the least that TCP had measured before the flow was placed, and SmoothedRoundTrip its
@@ -33,11 +36,20 @@ type Sample struct {
 	// When it began to send, last sent, and last met the threshold.
 	Started, Seen, Bulk time.Time
 	Closed              bool
-	// Primary is the index of the interface that it was routed to.
-	Primary int
-	NextHop MAC
+	// Header is that of its latest packet, on the uplink.
+	Header   LinkHeader
+	Template Template
+	// MovedPackets were sent over paths. Stalls counts the times that TCP timed out twice in a row there.
+	MovedPackets uint64
+	Stalls       int
 	// Rule is the first rule that matches, from 1. Zero is none.
 	Rule int
+}
+
+// Steering is the links of one generation of a flow.
+type Steering struct {
+	Generation uint64
+	Links      []Link
 }
 
 // Counters are the data that a path has carried, without probes.

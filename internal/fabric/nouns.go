@@ -57,6 +57,9 @@ type Flow struct {
 
 func (f Flow) String() string { return fmt.Sprintf("%v %v > %v", f.Protocol, f.Src, f.Dst) }
 
+// Reverse is the other direction.
+func (f Flow) Reverse() Flow { return Flow{Protocol: f.Protocol, Src: f.Dst, Dst: f.Src} }
+
 // PathID numbers a path on one host, for the agent and its kernel programs.
 type PathID uint16
 
@@ -70,7 +73,7 @@ const (
 // Link is one way for a flow to leave a host: a path, or its primary.
 type Link struct {
 	Path PathID
-	// Interface is the index of the port or the primary.
+	// Interface is the index of the port or the uplink.
 	Interface int
 	Speed     Rate
 }
@@ -83,11 +86,16 @@ const MaxLinks = 7
 
 // Primary is an interface that carries a host's addresses, as other hosts see it.
 type Primary struct {
-	Name     string         `json:"name" cbor:"1,keyasint"`
-	MAC      MAC            `json:"mac" cbor:"2,keyasint"`
-	MTU      int            `json:"mtu_bytes" cbor:"3,keyasint"`
+	Name string `json:"name" cbor:"1,keyasint"`
+	MAC  MAC    `json:"mac" cbor:"2,keyasint"`
+	MTU  int    `json:"mtu_bytes" cbor:"3,keyasint"`
+	// Speed is the most that one flow can get. On a bond, several together can get up to Capacity.
 	Speed    Rate           `json:"speed_bps" cbor:"4,keyasint"`
+	Capacity Rate           `json:"capacity_bps,omitempty" cbor:"6,keyasint,omitempty"`
 	Prefixes []netip.Prefix `json:"prefixes" cbor:"5,keyasint"`
+	// Uplinks are the NICs or bonds beneath it. MemberMACs are those of a bond's members, which may answer ARP for it.
+	Uplinks    []string `json:"uplinks,omitempty" cbor:"-"`
+	MemberMACs []MAC    `json:"member_macs,omitempty" cbor:"-"`
 }
 
 // Covers reports whether one of the prefixes contains the address.

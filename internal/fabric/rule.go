@@ -94,8 +94,11 @@ type Match struct {
 	Elephant bool `yaml:"elephant"`
 }
 
-// Covers is the kernel's test but for the DSCP, which a flow does not tell.
-func (m Match) Covers(flow Flow) bool {
+// Covers is the kernel's test, for the packets of an elephant.
+func (m Match) Covers(flow Flow, dscp DSCP) bool {
+	if m.DSCP != nil && *m.DSCP != dscp {
+		return false
+	}
 	within := func(r PortRange, port uint16) bool {
 		first, last := r.Bounds()
 		return first <= port && port <= last

@@ -5,13 +5,17 @@ const (
 	NoAgent          Code = "no_agent"
 	NoTCX            Code = "no_tcx"
 	NoPrimary        Code = "no_primary"
+	NoUplink         Code = "no_uplink"
 	NoAddress        Code = "no_address"
 	TooManyAddresses Code = "too_many_addresses"
 	TooManyElephants Code = "too_many_elephants"
 	EgressFilters    Code = "egress_filters"
-	ShapingBypassed  Code = "shaping_bypassed"
-	BridgeRules      Code = "bridge_rules"
-	XDPBypassed      Code = "xdp_bypassed"
+	TrafficClasses   Code = "traffic_classes"
+	MemberRules      Code = "bond_member_rules"
+	XDPProgram       Code = "xdp_program"
+	EncryptedUplink  Code = "encrypted_uplink"
+	NotTCPOrUDP      Code = "not_tcp_or_udp"
+	ProgramInTheWay  Code = "program_in_the_way"
 	ProgramDisplaced Code = "program_displaced"
 	AttachFailed     Code = "attach_failed"
 	NotShaped        Code = "not_shaped"
@@ -31,6 +35,8 @@ const (
 	PortMTU     Code = "port_mtu"
 	TunnelMTU   Code = "tunnel_mtu"
 	PortSlower  Code = "port_slower"
+	PortUnpaced Code = "port_unpaced"
+	ARPFlux     Code = "arp_flux"
 	NoPeer      Code = "no_peer"
 	WrongKey    Code = "wrong_key"
 )
@@ -43,6 +49,8 @@ const (
 	FullSizeLost    Code = "full_size_lost"
 	DataLost        Code = "data_lost"
 	PathWorse       Code = "path_worse"
+	FlowBlocked     Code = "flow_blocked"
+	FlowStalled     Code = "flow_stalled"
 	PeerObjects     Code = "peer_objects"
 	BehindRouter    Code = "behind_router"
 	RoutedOverPort  Code = "routed_over_port"
@@ -78,10 +86,13 @@ var catalog = map[Code]texts{
 		"start one with `lightpath agent --key-file FILE --port IFACE`, or give the --state-dir of one that runs"},
 	NoTCX: {
 		"an agent cannot run here: {detail}",
-		"check the kernel with `uname -r`, and run as root"},
+		"run as root, on a kernel with TCX: Linux 6.6 or later, or RHEL 9.4 or later"},
 	NoPrimary: {
 		"no primary is present, so nothing is moved",
 		"check `ip address`, or name the primary with --primary"},
+	NoUplink: {
+		"no NIC lies beneath the primary {interface}, so its transfers stay; a tunnel's packets may still have to be encrypted",
+		"name the interface that the tunnel runs over with --primary, and its UDP packets move as they are"},
 	NoAddress: {
 		"the primary {interface} has no global address, so nothing is moved from it",
 		"check `ip address show {interface}`"},
@@ -92,17 +103,26 @@ var catalog = map[Code]texts{
 		"this host has {detail} elephants, which is the limit, and further ones are not moved",
 		"narrow the `move: always` rules, or raise --elephant-size"},
 	EgressFilters: {
-		"{interface} has classic egress filters, which would not see moved packets, so nothing is moved",
+		"{interface} has tc egress filters that would not see moved packets, so its transfers stay",
 		"look at `tc filter show dev {interface} egress`; if bulk may skip them, set --bypass-filters"},
-	ShapingBypassed: {
-		"moved packets skip the {detail} qdisc on {interface}, and so its limits",
-		"shape the ports too, or keep that traffic in place with a `move: never` rule; `tc qdisc show dev {interface}` shows it"},
-	BridgeRules: {
-		"moved packets skip {detail}, since they pass {interface} but nothing beneath it",
-		"put rules for this host's own traffic on {interface} itself; `nft list ruleset` shows them"},
-	XDPBypassed: {
-		"packets that arrive over a port skip the XDP program on {interface}",
-		"if it is a firewall, attach it to the ports too; `ip link show {interface}` names it"},
+	TrafficClasses: {
+		"the {detail} qdisc on {interface} has limits that would not hold for moved packets, so its transfers stay",
+		"put the qdisc on a bridge or VLAN above {interface}, where it holds for them too; if bulk may skip it, set --bypass-filters"},
+	MemberRules: {
+		"moved packets would skip {detail}, so the transfers of the bond {interface} stay",
+		"put such rules on {interface} itself; if bulk may skip them, set --bypass-filters"},
+	XDPProgram: {
+		"packets from a port would skip the XDP program on {interface}, so its transfers stay",
+		"`ip link show {interface}` names the program; if bulk may skip it, set --bypass-filters"},
+	EncryptedUplink: {
+		"{interface} carries {detail}, and a port would not encrypt, so its transfers stay",
+		"to move encrypted transfers, use WireGuard or TLS, whose packets move as they are"},
+	NotTCPOrUDP: {
+		"this host sends bulk as {detail}, which stays on the primary since only TCP and UDP move",
+		"a tunnel in UDP, such as WireGuard, VXLAN or IPsec with UDP encapsulation, does move"},
+	ProgramInTheWay: {
+		"packets on {interface} do not reach Lightpath, because the TCX program {detail} runs first and ends the chain",
+		"have that program return TCX_NEXT for packets that it allows; `bpftool net show dev {interface}` lists the programs"},
 	ProgramDisplaced: {
 		"something removed Lightpath's program on {interface}, or attached another after it; that was repaired",
 		"if it keeps happening, find the other program's owner with `bpftool net show dev {interface}`"},
@@ -149,6 +169,12 @@ var catalog = map[Code]texts{
 	PortSlower: {
 		"the port {interface} is left unused: {detail}",
 		"check `ethtool {interface}` at both ends; if a card reports the wrong speed, set --speed; --mode balance also uses slower ports"},
+	PortUnpaced: {
+		"the port {interface} cannot pace transfers as fq does on the primary, so they stay: {detail}",
+		"run `tc qdisc replace dev {interface} root fq`, with any maxrate that the primary's fq has"},
+	ARPFlux: {
+		"the port {interface} is on the primary's LAN and answers ARP for it, so peers send to the port in place of the primary",
+		"run `sysctl -w net.ipv4.conf.{interface}.arp_ignore=1`, or give the ports a VLAN of their own on the switch"},
 	NoPeer: {
 		"no peer is heard on {interface}",
 		"check the cable, and run `lightpath status` on the host at its other end"},
@@ -174,11 +200,17 @@ var catalog = map[Code]texts{
 	PathWorse: {
 		"transfers to {peer} stay on the primary for now: {detail}",
 		"check the ports' errors with `ip -s link`, and what lies between them; a `move: always` rule overrides this"},
+	FlowBlocked: {
+		"{detail} does not reach {peer} over {interface}, so it is not moved; a firewall or a switch drops or rewrites it",
+		"if it should get through, follow it with `tcpdump` on both hosts; if not, stop its sender"},
+	FlowStalled: {
+		"{detail} makes no progress on the path to {peer}, so it is back on {interface}",
+		"look for a filter on the ports or between them, with `tc filter show` and `nft list ruleset`"},
 	PeerObjects: {
 		"{peer} takes no data over the path on {interface}: {detail}",
 		"run `lightpath doctor` on {peer}"},
 	BehindRouter: {
-		"elephants to {peer} stay on {interface}, because their next hop is not {peer}",
+		"elephants to {peer} stay on {interface}, because a router lies between",
 		"set --routed, if no stateful firewall lies between or it has nf_conntrack_tcp_be_liberal=1"},
 	RoutedOverPort: {
 		"a route already sends {detail} out of the port {interface}, so Lightpath leaves that traffic alone",
@@ -193,8 +225,8 @@ var catalog = map[Code]texts{
 		"{detail} is claimed by {peer}, so its flows are not moved",
 		"find it with `ip address` or in --advertise, and remove it from all hosts but one, or leave its interface out with --primary"},
 	VersionMismatch: {
-		"{peer} on {interface} speaks no protocol version that this agent does",
-		"upgrade the older of the two; `lightpath --version` tells which"},
+		"{peer} on {interface} runs a release that this agent cannot talk to, so their transfers stay on the primary",
+		"upgrade Lightpath on {detail}, and restart its agent"},
 
 	ControllerUnreachable: {
 		"no new circuits, since the controller is out of reach: {detail}",

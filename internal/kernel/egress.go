@@ -35,11 +35,19 @@ func EgressTo(addr netip.Addr) (Egress, error) {
 // Describe looks at an interface.
 func Describe(link netlink.Link) Egress {
 	egress := Egress{Name: link.Attrs().Name, MTU: link.Attrs().MTU}
-	// Virtual interfaces make their speeds up.
-	if link.Type() == "device" || link.Type() == "bond" || link.Type() == "vlan" {
-		if megabits, err := new(ethtool.EthtoolCmd).CmdGet(egress.Name); err == nil && megabits < math.MaxInt32 {
-			egress.Speed = fabric.Rate(megabits) * fabric.Mbit
+	// Virtual interfaces make their speeds up. One flow gets one NIC of a bond.
+	for _, card := range Cards(link) {
+		if card.Type() != "device" && card.Type() != "vlan" {
+			continue
 		}
+		megabits, err := new(ethtool.EthtoolCmd).CmdGet(card.Attrs().Name)
+		if err == nil && megabits < math.MaxInt32 {
+			egress.Speed = max(egress.Speed, fabric.Rate(megabits)*fabric.Mbit)
+		}
+	}
+	bond, isBond := link.(*netlink.Bond)
+	if isBond && bond.Mode == netlink.BOND_MODE_BALANCE_RR {
+		egress.Speed *= fabric.Rate(len(Cards(link)))
 	}
 	qdiscs, _ := Dump(func() ([]netlink.Qdisc, error) { return netlink.QdiscList(link) })
 	for _, qdisc := range qdiscs {

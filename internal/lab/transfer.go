@@ -58,6 +58,8 @@ type Route struct {
 	Port uint16
 	// Congestion is the sender's algorithm, if not the default.
 	Congestion string
+	// Pacing, unless zero, is the sender's SO_MAX_PACING_RATE.
+	Pacing fabric.Rate
 	// Bytes, unless zero, ends the transfer by itself.
 	Bytes uint64
 }
@@ -77,7 +79,7 @@ func (l *Lab) StartTransfer(ctx context.Context, route Route) (*Transfer, error)
 	if t.sender, err = l.Dial(ctx, route.From, "tcp", listener.Addr().String()); err != nil {
 		return nil, err
 	}
-	if err = setCongestion(t.sender.(*net.TCPConn), route.Congestion); err == nil {
+	if err = route.setOptions(t.sender.(*net.TCPConn)); err == nil {
 		defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 		t.receiver, err = listener.Accept()
 	}
@@ -95,15 +97,21 @@ func (l *Lab) StartTransfer(ctx context.Context, route Route) (*Transfer, error)
 	return t, nil
 }
 
-func setCongestion(conn *net.TCPConn, algorithm string) error {
-	raw, err := conn.SyscallConn()
-	if err != nil || algorithm == "" {
+func (r Route) setOptions(sender *net.TCPConn) error {
+	raw, err := sender.SyscallConn()
+	if err != nil {
 		return err
 	}
-	controlErr := raw.Control(func(fd uintptr) {
-		err = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, algorithm)
+	var errs []error
+	err = raw.Control(func(fd uintptr) {
+		if r.Congestion != "" {
+			errs = append(errs, unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, r.Congestion))
+		}
+		if r.Pacing != 0 {
+			errs = append(errs, unix.SetsockoptUint64(int(fd), unix.SOL_SOCKET, unix.SO_MAX_PACING_RATE, uint64(r.Pacing/8)))
+		}
 	})
-	return errors.Join(controlErr, err)
+	return errors.Join(append(errs, err)...)
 }
 
 func (t *Transfer) send(pattern []byte, limit uint64) {

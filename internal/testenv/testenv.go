@@ -27,7 +27,7 @@ func NeedRoot(t testing.TB) {
 	if kernel.Require("this test", kernel.SysAdmin, kernel.NetAdmin) != nil {
 		lack(t, "root")
 	} else if kernel.CheckTCX() != nil {
-		lack(t, "Linux 6.6 or later")
+		lack(t, "a kernel with TCX")
 	}
 }
 
@@ -38,6 +38,14 @@ func NeedPrograms(t testing.TB, names ...string) {
 		if _, err := exec.LookPath(name); err != nil {
 			lack(t, name)
 		}
+	}
+}
+
+// NeedVariable is for tests that need something which the Makefile prepares, and names in the environment.
+func NeedVariable(t testing.TB, name string) {
+	t.Helper()
+	if os.Getenv(name) == "" {
+		lack(t, name)
 	}
 }
 

@@ -26,15 +26,15 @@ type Host struct {
 	// Kernel is the major and minor version.
 	Kernel     [2]int
 	Congestion string
-	Card       Card
-	Hardware
+	// Interface is the one that will carry the traffic, and Cards the NICs beneath any bonds, VLANs and bridges.
+	Interface kernel.Egress
+	Cards     []Card
 }
 
-// Card is what the driver says of the interface that will carry the traffic.
+// Card is what the driver and sysfs say of a NIC.
 type Card struct {
+	Hardware
 	Name   string
-	MTU    int
-	Speed  fabric.Rate
 	Qdiscs []string
 	// OffloadsOff are named as ethtool -K takes them.
 	OffloadsOff []string
@@ -45,7 +45,7 @@ type Card struct {
 }
 
 // ReadHost looks at this host, and at its hardware in a tree that has sys and proc at its top.
-func ReadHost(card string, tree fs.FS) (Host, error) {
+func ReadHost(name string, tree fs.FS) (Host, error) {
 	host := Host{Sysctls: map[string]Values{}, ReadOnly: map[string]bool{}, PageSize: os.Getpagesize()}
 	for _, name := range Names {
 		// A user who is not root is shown what root could change.
@@ -63,14 +63,26 @@ func ReadHost(card string, tree fs.FS) (Host, error) {
 	_, _ = fmt.Sscanf(unix.ByteSliceToString(release.Release[:]), "%d.%d", &host.Kernel[0], &host.Kernel[1])
 	congestion, _ := os.ReadFile(kernel.SysctlPath("net.ipv4.tcp_congestion_control"))
 	host.Congestion = strings.TrimSpace(string(congestion))
-	var err error
-	host.Card, err = readCard(card)
-	host.Hardware = ReadHardware(tree, host.Card.Name)
-	return host, err
+
+	link, err := findInterface(name)
+	if err != nil || link == nil {
+		host.Cards = []Card{{Hardware: ReadHardware(tree, "")}}
+		return host, err
+	}
+	host.Interface = kernel.Describe(link)
+	for _, nic := range kernel.Cards(link) {
+		card, err := readCard(nic)
+		if err != nil {
+			return host, err
+		}
+		card.Hardware = ReadHardware(tree, card.Name)
+		host.Cards = append(host.Cards, card)
+	}
+	return host, nil
 }
 
-// likeliestCard is that of the default route, or else of any route.
-func likeliestCard() netlink.Link {
+// likeliestInterface is that of the default route, or else of any route.
+func likeliestInterface() netlink.Link {
 	routes, _ := kernel.Dump(func() ([]netlink.Route, error) { return netlink.RouteList(nil, netlink.FAMILY_ALL) })
 	width := func(route netlink.Route) (ones int) {
 		if route.Dst != nil {
@@ -87,16 +99,19 @@ func likeliestCard() netlink.Link {
 	return nil
 }
 
-func readCard(name string) (card Card, err error) {
-	link := likeliestCard()
-	if name != "" {
-		if link, err = netlink.LinkByName(name); err != nil {
-			return card, fmt.Errorf("there is no interface %q; `ip link` lists them", name)
-		}
-	} else if link == nil {
-		return card, nil
+func findInterface(name string) (netlink.Link, error) {
+	if name == "" {
+		return likeliestInterface(), nil
 	}
-	card = Card{Name: link.Attrs().Name, MTU: link.Attrs().MTU, Speed: kernel.Describe(link).Speed}
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return nil, fmt.Errorf("there is no interface %q; `ip link` lists them", name)
+	}
+	return link, nil
+}
+
+func readCard(link netlink.Link) (Card, error) {
+	card := Card{Name: link.Attrs().Name}
 	qdiscs, _ := kernel.Dump(func() ([]netlink.Qdisc, error) { return netlink.QdiscList(link) })
 	for _, qdisc := range qdiscs {
 		card.Qdiscs = append(card.Qdiscs, qdisc.Type())

@@ -27,7 +27,7 @@ type Plan struct {
 func NewPlan(goal Measured, host Host) Plan {
 	changes := Changes(goal.Goal, host)
 	return Plan{
-		Rate: goal.Rate, Basis: goal.Basis, RoundTrip: goal.RoundTrip.Seconds(), Product: goal.Product(), Interface: host.Card.Name,
+		Rate: goal.Rate, Basis: goal.Basis, RoundTrip: goal.RoundTrip.Seconds(), Product: goal.Product(), Interface: host.Interface.Name,
 		Fine: len(changes) == 0, Changes: changes, Advice: Advise(goal.Goal, host),
 	}
 }

@@ -98,7 +98,7 @@ func Changes(goal Goal, host Host) []Change {
 	atLeast("net.ipv4.tcp_moderate_rcvbuf", "without it, receive buffers never grow", 1)
 	atLeast("net.ipv4.tcp_sack", "without it, TCP repairs one loss in each round trip", 1)
 	atLeast("net.ipv4.tcp_timestamps", "they measure the round trip, and protect against sequence numbers that wrap", 1)
-	if goal.RoundTrip >= wideArea || host.Card.MTU > 1500 {
+	if goal.RoundTrip >= wideArea || host.Interface.MTU > 1500 {
 		atLeast("net.ipv4.tcp_mtu_probing", "a hop that drops large packets in silence would stall TCP for good", 1)
 	}
 	return changes

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/kernel"
 )
 
 func TestChangesOnlyRaiseAndThenAreDone(t *testing.T) {
@@ -71,17 +72,17 @@ func TestAdvice(t *testing.T) {
 		"numactl --cpunodebind=1 --membind=1 PROGRAM\nfor irq in 71; do echo 8-15,24-31 > /proc/irq/$irq/smp_affinity_list; done": {
 			files: map[string]string{"sys/devices/system/node/node1/cpulist": "", "proc/irq/71/smp_affinity_list": "0-31\n"}},
 		"sysctl -w net.ipv4.tcp_congestion_control=bbr":                            {change: func(h *Host) { h.Congestion = "cubic" }},
-		"sysctl -w net.core.default_qdisc=fq && tc qdisc replace dev eth0 root mq": {change: func(h *Host) { h.Card.Qdiscs = []string{"mq", "fq_codel"} }},
-		`ip link set 'a;b'\''' mtu 9000`:                                           {change: func(h *Host) { h.Card.MTU, h.Card.Name = 1500, "a;b'" }},
-		"ethtool -K eth0 tso on gro on":                                            {change: func(h *Host) { h.Card.OffloadsOff = []string{"tso", "gro"} }},
-		"ethtool -C eth0 adaptive-rx on":                                           {change: func(h *Host) { h.Card.EachPacketInterrupts = true }},
+		"sysctl -w net.core.default_qdisc=fq && tc qdisc replace dev eth0 root mq": {change: func(h *Host) { h.Cards[0].Qdiscs = []string{"mq", "fq_codel"} }},
+		`ip link set 'a;b'\''' mtu 9000`:                                           {change: func(h *Host) { h.Interface.MTU, h.Interface.Name = 1500, "a;b'" }},
+		"ethtool -K eth0 tso on gro on":                                            {change: func(h *Host) { h.Cards[0].OffloadsOff = []string{"tso", "gro"} }},
+		"ethtool -C eth0 adaptive-rx on":                                           {change: func(h *Host) { h.Cards[0].EachPacketInterrupts = true }},
 		"ethtool -G eth0 rx 4096":                                                  {change: func(h *Host) { h.Kernel = [2]int{6, 1} }},
-		"ethtool eth0":                                                             {change: func(h *Host) { h.Card.Speed = fabric.Gbit }},
+		"ethtool eth0":                                                             {change: func(h *Host) { h.Interface.Speed = fabric.Gbit }},
 		"lightpath measure throughput HOST -P 4":                                   {change: func(h *Host) { h.Memory = fabric.GiB }},
 	} {
 		host := Host{
-			Congestion: "bbr", Kernel: [2]int{6, 12}, Hardware: ReadHardware(madeUpTree(test.files), "eth0"),
-			Card: Card{Name: "eth0", MTU: 9000, Qdiscs: []string{"mq", "fq"}, Ring: 512, MostRing: 4096},
+			Congestion: "bbr", Kernel: [2]int{6, 12}, Interface: kernel.Egress{Name: "eth0", MTU: 9000},
+			Cards: []Card{{Name: "eth0", Hardware: ReadHardware(madeUpTree(test.files), "eth0"), Qdiscs: []string{"mq", "fq"}, Ring: 512, MostRing: 4096}},
 		}
 		if test.change != nil {
 			test.change(&host)

@@ -30,6 +30,7 @@ const (
 
 	kindGreeting = 1
 	kindProbe    = 2
+	kindAnswers  = 3
 
 	// maxBody lets every frame pass a link with an MTU of 1,500.
 	maxBody = 1500 - (headerSize - ethernetSize) - tagSize
@@ -46,7 +47,7 @@ const (
 // Instance is a random number that names one run of an agent.
 type Instance uint64
 
-// Frame carries one greeting or one probe.
+// Frame carries a greeting, a probe, or answers to checks.
 type Frame struct {
 	Dst, Src fabric.MAC
 	Version  uint8
@@ -54,6 +55,7 @@ type Frame struct {
 	PadTo    int
 	Greeting *Greeting
 	Probe    *Probe
+	Answers  *Answers
 }
 
 // Greeting introduces an agent on a port. It may be a recording, so it proves nothing.
@@ -79,10 +81,9 @@ type Probe struct {
 	Echo     uint64 `cbor:"5,keyasint,omitempty"`
 	// Revision is that of the sender's latest greeting.
 	Revision uint32 `cbor:"6,keyasint"`
-	// Accepted is the revision of the receiver's greeting whose prefixes the sender's kernel now
-	// takes data from, all but the Refused ones. Zero is none.
-	Accepted uint32         `cbor:"7,keyasint,omitempty"`
-	Refused  []netip.Prefix `cbor:"8,keyasint,omitempty"`
+	// Accepted is the revision of the receiver's greeting that the sender has. It is zero until
+	// the sender's kernel takes data from the path.
+	Accepted uint32 `cbor:"7,keyasint,omitempty"`
 	// Objection, if any, is the code of the reason why the receiver must not send data.
 	Objection string `cbor:"9,keyasint,omitempty"`
 	// Loaded says that the sender has flows on the path, whose replies should find it ready.
@@ -108,6 +109,8 @@ func (k *Keys) Seal(frame Frame) ([]byte, error) {
 	kind, message := byte(kindProbe), any(frame.Probe)
 	if frame.Greeting != nil {
 		kind, message = kindGreeting, frame.Greeting
+	} else if frame.Answers != nil {
+		kind, message = kindAnswers, frame.Answers
 	}
 	body, err := cbor.Marshal(message)
 	if err != nil {
@@ -151,6 +154,9 @@ func (k *Keys) Open(data []byte) (Frame, error) {
 	case kindProbe:
 		frame.Probe = &Probe{}
 		valid = cbor.Unmarshal(body, frame.Probe) == nil && frame.Probe.valid()
+	case kindAnswers:
+		frame.Answers = &Answers{}
+		valid = cbor.Unmarshal(body, frame.Answers) == nil && frame.Answers.valid()
 	}
 	if !valid {
 		return Frame{}, ErrMalformed
@@ -164,12 +170,12 @@ func (g *Greeting) valid() bool {
 }
 
 func (p *Probe) valid() bool {
-	return objectionPattern.MatchString(p.Objection) && validPrefixes(p.Refused)
+	return objectionPattern.MatchString(p.Objection)
 }
 
 func validPrimaries(primaries []fabric.Primary) bool {
 	for _, primary := range primaries {
-		if fabric.CheckInterfaceName(primary.Name) != nil || primary.Speed < 0 || !validPrefixes(primary.Prefixes) {
+		if fabric.CheckInterfaceName(primary.Name) != nil || primary.Speed < 0 || primary.Capacity < 0 || !validPrefixes(primary.Prefixes) {
 			return false
 		}
 	}
@@ -193,7 +199,7 @@ func sign(key, data []byte) []byte {
 
 func (k *Keys) verify(data, tag []byte) bool {
 	for _, key := range k.frame {
-		if hmac.Equal(sign(key, data), tag) {
+		if hmac.Equal(sign(key, data)[:len(tag)], tag) {
 			return true
 		}
 	}

@@ -6,8 +6,13 @@ type Versions struct {
 	Max uint8 `json:"max" cbor:"2,keyasint"`
 }
 
-// Spoken is what this build speaks. Adding a field needs no new version, since unknown fields are ignored.
-var Spoken = Versions{Min: 1, Max: 1}
+// What this build speaks. Adding a field needs no new version, since unknown fields are ignored.
+var (
+	// Spoken is the protocol with the controller.
+	Spoken = Versions{Min: 1, Max: 1}
+	// SpokenOnPorts is the protocol between agents.
+	SpokenOnPorts = Versions{Min: 2, Max: 2}
+)
 
 // Shared returns the highest version in both ranges.
 func (v Versions) Shared(other Versions) (version uint8, ok bool) {

@@ -37,7 +37,7 @@ func keysOf(t testing.TB, lines ...string) *Keys {
 
 func sampleGreeting() Frame {
 	return Frame{Dst: fabric.Broadcast, Src: fabric.MAC{2, 0, 0, 0, 0, 1}, Version: 1, Greeting: &Greeting{
-		Versions: Spoken, From: 7, Revision: 1, Name: "a", Port: "eth1", PortMTU: 1500, PortSpeed: fabric.Gbit,
+		Versions: SpokenOnPorts, From: 7, Revision: 1, Name: "a", Port: "eth1", PortMTU: 1500, PortSpeed: fabric.Gbit,
 		Primaries: []fabric.Primary{{Name: "eth0", MAC: fabric.MAC{2, 1}, MTU: 1500, Speed: fabric.Gbit,
 			Prefixes: []netip.Prefix{netip.MustParsePrefix("198.18.0.1/32"), netip.MustParsePrefix("2001:2::1/128")}}},
 	}}

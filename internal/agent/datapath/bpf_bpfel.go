@@ -13,6 +13,17 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type bpfArrival struct {
+	_         structs.HostLayout
+	Peer      uint64
+	Header    bpfLinkHeader
+	Awaited   bool
+	_         [1]byte
+	Path      uint16
+	ArrivedNs uint64
+	Packets   uint64
+}
+
 type bpfDatagram struct {
 	_         structs.HostLayout
 	DecidedNs uint64
@@ -24,14 +35,17 @@ type bpfDatagram struct {
 }
 
 type bpfDatagramKey struct {
-	_   structs.HostLayout
-	Src [4]uint32
-	Dst [4]uint32
-	Id  uint32
+	_       structs.HostLayout
+	Src     [4]uint32
+	Dst     [4]uint32
+	Id      uint32
+	Ifindex uint32
+	Vlan    uint32
 }
 
 type bpfFlow struct {
 	_            structs.HostLayout
+	BornNs       uint64
 	Bytes        uint64
 	ResentBytes  uint64
 	StartedNs    uint64
@@ -44,6 +58,7 @@ type bpfFlow struct {
 	Slice        uint32
 	Epoch        uint32
 	Steering     bpfSteering
+	Permit       bpfPermit
 	Verdict      struct {
 		_        structs.HostLayout
 		Priority uint32
@@ -53,15 +68,23 @@ type bpfFlow struct {
 		Marks    bool
 		_        [3]byte
 	}
-	Closed       uint8
-	_            [3]byte
-	NextSequence uint32
-	RoundTripUs  uint32
-	SmoothedUs   uint32
-	Primary      uint32
-	NextHop      [6]uint8
-	FollowedPath uint16
-	FollowedNs   uint64
+	Closed           uint8
+	_                [3]byte
+	NextSequence     uint32
+	RoundTripUs      uint32
+	SmoothedUs       uint32
+	Header           bpfLinkHeader
+	Template         bpfTemplate
+	_                [4]byte
+	MovedPackets     uint64
+	MovedNs          uint64
+	TimeoutNs        uint64
+	HeldUntilNs      uint64
+	RepliedAtTimeout uint32
+	Stalls           uint32
+	FollowedPath     uint16
+	_                [6]byte
+	FollowedNs       uint64
 }
 
 type bpfFlowKey struct {
@@ -71,6 +94,18 @@ type bpfFlowKey struct {
 	SrcPort  uint16
 	DstPort  uint16
 	Protocol uint32
+}
+
+type bpfHook struct {
+	_       structs.HostLayout
+	Ifindex uint32
+	Egress  uint32
+}
+
+type bpfHookCount struct {
+	_       structs.HostLayout
+	Packets uint64
+	Bytes   uint64
 }
 
 type bpfLane struct {
@@ -85,12 +120,12 @@ type bpfLane struct {
 	_ [4]byte
 }
 
-type bpfOwner struct {
-	_       structs.HostLayout
-	Peer    uint64
-	Primary uint32
-	Mac     [6]uint8
-	_       [6]byte
+type bpfLinkHeader struct {
+	_         structs.HostLayout
+	Ifindex   uint32
+	Macs      [12]uint8
+	VlanProto uint16
+	VlanTci   uint16
 }
 
 type bpfPace struct {
@@ -107,7 +142,8 @@ type bpfPath struct {
 	Mtu             uint32
 	Macs            [12]uint8
 	Pace            bpfPace
-	Pad             [20]uint8
+	DelayUs         uint32
+	Pad             [16]uint8
 	SentPackets     uint64
 	SentBytes       uint64
 	ReceivedPackets uint64
@@ -115,16 +151,11 @@ type bpfPath struct {
 	Tail            [32]uint8
 }
 
-type bpfPrefix struct {
-	_    structs.HostLayout
-	Bits uint32
-	Addr [4]uint32
-}
-
-type bpfRation struct {
+type bpfPermit struct {
 	_      structs.HostLayout
-	Period uint32
-	Frames uint32
+	Peer   uint64
+	Header bpfLinkHeader
+	_      [4]byte
 }
 
 type bpfReport struct {
@@ -174,41 +205,73 @@ type bpfSettings struct {
 	WindowNs       uint64
 	SliceNs        uint64
 	FollowNs       uint64
+	TokenStart     [3]uint32
 	WindowJiffies  uint32
 	FollowJiffies  uint32
 	HoldJiffies    uint32
 	GateBytes      uint32
-	ProbeMark      uint32
+	OwnMark        uint32
 	BulkPriority   uint32
 	Striping       bool
-	_              [7]byte
+	_              [3]byte
+}
+
+type bpfSighting struct {
+	_        structs.HostLayout
+	Key      bpfFlowKey
+	Header   bpfLinkHeader
+	Template bpfTemplate
+	IsCheck  bool
+	_        [3]byte
+	Token    [40]uint8
 }
 
 type bpfSteering struct {
 	_       structs.HostLayout
+	BornNs  uint64
 	Count   uint16
 	Links   [7]uint16
 	Primary bpfPace
+}
+
+type bpfStrangerBucket struct {
+	_      structs.HostLayout
+	Period uint32
+	Frames uint32
+}
+
+type bpfTemplate struct {
+	_            structs.HostLayout
+	Sequence     uint32
+	Acknowledged uint32
+	Window       uint16
+	Dscp         uint8
+	Ttl          uint8
 }
 
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	bpfMapArrivals          = "arrivals"
 	bpfMapDatagrams         = "datagrams"
 	bpfMapFlows             = "flows"
 	bpfMapLanes             = "lanes"
-	bpfMapOwnPrefixes       = "own_prefixes"
 	bpfMapPaths             = "paths"
-	bpfMapPeerPrefixes      = "peer_prefixes"
-	bpfMapPrimaries         = "primaries"
-	bpfMapRations           = "rations"
+	bpfMapPermits           = "permits"
 	bpfMapReports           = "reports"
 	bpfMapRules             = "rules"
+	bpfMapSeenByHook        = "seen_by_hook"
 	bpfMapSenders           = "senders"
+	bpfMapSightings         = "sightings"
 	bpfMapSteering          = "steering"
+	bpfMapStrangers         = "strangers"
+	bpfMapUplinks           = "uplinks"
 	bpfProgLightpathIn      = "lightpath_in"
 	bpfProgLightpathOut     = "lightpath_out"
+	bpfProgLightpathWatch   = "lightpath_watch"
+	bpfVarAwaitingData      = "awaiting_data"
+	bpfVarCountingPackets   = "counting_packets"
 	bpfVarEpoch             = "epoch"
 	bpfVarEveryPacket       = "every_packet"
 	bpfVarNormalPriority    = "normal_priority"
@@ -216,6 +279,7 @@ const (
 	bpfVarScavengerPriority = "scavenger_priority"
 	bpfVarSettings          = "settings"
 	bpfVarTunnelPorts       = "tunnel_ports"
+	bpfVarUnmovableBytes    = "unmovable_bytes"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -260,32 +324,37 @@ type bpfSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfProgramSpecs struct {
-	LightpathIn  *ebpf.ProgramSpec `ebpf:"lightpath_in"`
-	LightpathOut *ebpf.ProgramSpec `ebpf:"lightpath_out"`
+	LightpathIn    *ebpf.ProgramSpec `ebpf:"lightpath_in"`
+	LightpathOut   *ebpf.ProgramSpec `ebpf:"lightpath_out"`
+	LightpathWatch *ebpf.ProgramSpec `ebpf:"lightpath_watch"`
 }
 
 // bpfMapSpecs contains maps before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
-	Datagrams    *ebpf.MapSpec `ebpf:"datagrams"`
-	Flows        *ebpf.MapSpec `ebpf:"flows"`
-	Lanes        *ebpf.MapSpec `ebpf:"lanes"`
-	OwnPrefixes  *ebpf.MapSpec `ebpf:"own_prefixes"`
-	Paths        *ebpf.MapSpec `ebpf:"paths"`
-	PeerPrefixes *ebpf.MapSpec `ebpf:"peer_prefixes"`
-	Primaries    *ebpf.MapSpec `ebpf:"primaries"`
-	Rations      *ebpf.MapSpec `ebpf:"rations"`
-	Reports      *ebpf.MapSpec `ebpf:"reports"`
-	Rules        *ebpf.MapSpec `ebpf:"rules"`
-	Senders      *ebpf.MapSpec `ebpf:"senders"`
-	Steering     *ebpf.MapSpec `ebpf:"steering"`
+	Arrivals   *ebpf.MapSpec `ebpf:"arrivals"`
+	Datagrams  *ebpf.MapSpec `ebpf:"datagrams"`
+	Flows      *ebpf.MapSpec `ebpf:"flows"`
+	Lanes      *ebpf.MapSpec `ebpf:"lanes"`
+	Paths      *ebpf.MapSpec `ebpf:"paths"`
+	Permits    *ebpf.MapSpec `ebpf:"permits"`
+	Reports    *ebpf.MapSpec `ebpf:"reports"`
+	Rules      *ebpf.MapSpec `ebpf:"rules"`
+	SeenByHook *ebpf.MapSpec `ebpf:"seen_by_hook"`
+	Senders    *ebpf.MapSpec `ebpf:"senders"`
+	Sightings  *ebpf.MapSpec `ebpf:"sightings"`
+	Steering   *ebpf.MapSpec `ebpf:"steering"`
+	Strangers  *ebpf.MapSpec `ebpf:"strangers"`
+	Uplinks    *ebpf.MapSpec `ebpf:"uplinks"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
+	AwaitingData      *ebpf.VariableSpec `ebpf:"awaiting_data"`
+	CountingPackets   *ebpf.VariableSpec `ebpf:"counting_packets"`
 	Epoch             *ebpf.VariableSpec `ebpf:"epoch"`
 	EveryPacket       *ebpf.VariableSpec `ebpf:"every_packet"`
 	NormalPriority    *ebpf.VariableSpec `ebpf:"normal_priority"`
@@ -293,6 +362,7 @@ type bpfVariableSpecs struct {
 	ScavengerPriority *ebpf.VariableSpec `ebpf:"scavenger_priority"`
 	Settings          *ebpf.VariableSpec `ebpf:"settings"`
 	TunnelPorts       *ebpf.VariableSpec `ebpf:"tunnel_ports"`
+	UnmovableBytes    *ebpf.VariableSpec `ebpf:"unmovable_bytes"`
 }
 
 // bpfObjects contains all objects after they have been loaded into the kernel.
@@ -315,34 +385,38 @@ func (o *bpfObjects) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
-	Datagrams    *ebpf.Map `ebpf:"datagrams"`
-	Flows        *ebpf.Map `ebpf:"flows"`
-	Lanes        *ebpf.Map `ebpf:"lanes"`
-	OwnPrefixes  *ebpf.Map `ebpf:"own_prefixes"`
-	Paths        *ebpf.Map `ebpf:"paths"`
-	PeerPrefixes *ebpf.Map `ebpf:"peer_prefixes"`
-	Primaries    *ebpf.Map `ebpf:"primaries"`
-	Rations      *ebpf.Map `ebpf:"rations"`
-	Reports      *ebpf.Map `ebpf:"reports"`
-	Rules        *ebpf.Map `ebpf:"rules"`
-	Senders      *ebpf.Map `ebpf:"senders"`
-	Steering     *ebpf.Map `ebpf:"steering"`
+	Arrivals   *ebpf.Map `ebpf:"arrivals"`
+	Datagrams  *ebpf.Map `ebpf:"datagrams"`
+	Flows      *ebpf.Map `ebpf:"flows"`
+	Lanes      *ebpf.Map `ebpf:"lanes"`
+	Paths      *ebpf.Map `ebpf:"paths"`
+	Permits    *ebpf.Map `ebpf:"permits"`
+	Reports    *ebpf.Map `ebpf:"reports"`
+	Rules      *ebpf.Map `ebpf:"rules"`
+	SeenByHook *ebpf.Map `ebpf:"seen_by_hook"`
+	Senders    *ebpf.Map `ebpf:"senders"`
+	Sightings  *ebpf.Map `ebpf:"sightings"`
+	Steering   *ebpf.Map `ebpf:"steering"`
+	Strangers  *ebpf.Map `ebpf:"strangers"`
+	Uplinks    *ebpf.Map `ebpf:"uplinks"`
 }
 
 func (m *bpfMaps) Close() error {
 	return _BpfClose(
+		m.Arrivals,
 		m.Datagrams,
 		m.Flows,
 		m.Lanes,
-		m.OwnPrefixes,
 		m.Paths,
-		m.PeerPrefixes,
-		m.Primaries,
-		m.Rations,
+		m.Permits,
 		m.Reports,
 		m.Rules,
+		m.SeenByHook,
 		m.Senders,
+		m.Sightings,
 		m.Steering,
+		m.Strangers,
+		m.Uplinks,
 	)
 }
 
@@ -350,6 +424,8 @@ func (m *bpfMaps) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
+	AwaitingData      *ebpf.Variable `ebpf:"awaiting_data"`
+	CountingPackets   *ebpf.Variable `ebpf:"counting_packets"`
 	Epoch             *ebpf.Variable `ebpf:"epoch"`
 	EveryPacket       *ebpf.Variable `ebpf:"every_packet"`
 	NormalPriority    *ebpf.Variable `ebpf:"normal_priority"`
@@ -357,20 +433,23 @@ type bpfVariables struct {
 	ScavengerPriority *ebpf.Variable `ebpf:"scavenger_priority"`
 	Settings          *ebpf.Variable `ebpf:"settings"`
 	TunnelPorts       *ebpf.Variable `ebpf:"tunnel_ports"`
+	UnmovableBytes    *ebpf.Variable `ebpf:"unmovable_bytes"`
 }
 
 // bpfPrograms contains all programs after they have been loaded into the kernel.
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfPrograms struct {
-	LightpathIn  *ebpf.Program `ebpf:"lightpath_in"`
-	LightpathOut *ebpf.Program `ebpf:"lightpath_out"`
+	LightpathIn    *ebpf.Program `ebpf:"lightpath_in"`
+	LightpathOut   *ebpf.Program `ebpf:"lightpath_out"`
+	LightpathWatch *ebpf.Program `ebpf:"lightpath_watch"`
 }
 
 func (p *bpfPrograms) Close() error {
 	return _BpfClose(
 		p.LightpathIn,
 		p.LightpathOut,
+		p.LightpathWatch,
 	)
 }
 

@@ -1,6 +1,6 @@
-// Package datapath is the agent's part in the kernel: two eBPF programs, and a typed view of their maps.
-// Nothing is pinned, so all of it goes away with the process. Install, Steer and SetRules are for
-// one goroutine; the other methods are safe anywhere.
+// Package datapath is the agent's part in the kernel: three eBPF programs, and a typed view of their maps.
+// Nothing is pinned, so all of it goes away with the process. Methods that change the maps are for
+// one goroutine; the others are safe anywhere.
 package datapath
 
 import (
@@ -9,17 +9,17 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/cilium/ebpf/ringbuf"
 	"golang.org/x/sys/unix"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/kernel"
+	"lightpath/internal/wire"
 )
 
-//go:generate go tool bpf2go -target bpfel -tags linux bpf bpf/datapath.c
+//go:generate go tool bpf2go -target bpfel -tags linux -type link_header -type template bpf bpf/datapath.c
 
-// ProbeMark is the mark that the ingress program gives to Lightpath's own frames.
-const ProbeMark = 0x4c500001
+// OwnMark is the mark of Lightpath's own frames, on their way in and out.
+const OwnMark = 0x4c500001
 
 // gateShare is the part of the threshold that a flow sends before it is counted exactly.
 const gateShare = 16
@@ -27,7 +27,8 @@ const gateShare = 16
 // Datapath is the loaded programs and their maps.
 type Datapath struct {
 	objects   bpfObjects
-	reports   *ringbuf.Reader
+	reports   *ring[bpfReport]
+	sightings *ring[bpfSighting]
 	clock     clock
 	window    time.Duration
 	threshold uint64
@@ -37,12 +38,14 @@ type Datapath struct {
 	pathMemory []byte
 	paths      []bpfPath
 	installed  installed
-	// lanes numbers the interfaces that flows have been given.
-	lanes map[int]uint8
+	// lanes numbers the ports and uplinks that are in use.
+	lanes map[int]uint32
 }
 
 // Settings are fixed when the programs are loaded.
 type Settings struct {
+	// Instance tells the checks that are meant for this agent from those that only pass through its host.
+	Instance  wire.Instance
 	Detection fabric.Detection
 	// Striping must be set for a flow to use more than the first of its links.
 	Striping bool
@@ -66,22 +69,31 @@ func Load(settings Settings) (*Datapath, error) {
 		FollowJiffies:  jiffies(fabric.FollowTime),
 		FollowNs:       uint64(fabric.FollowTime),
 		GateBytes:      uint32(detection.Bytes / gateShare),
-		ProbeMark:      ProbeMark,
+		OwnMark:        OwnMark,
+		TokenStart:     tokenStart(settings.Instance),
 		BulkPriority:   settings.BulkPriority,
 		Striping:       settings.Striping,
 	})
 	if err != nil {
 		return nil, err
 	}
-	d := &Datapath{clock: newClock(), window: detection.Window, threshold: uint64(detection.Bytes), epoch: 1, lanes: map[int]uint8{}}
-	d.installed = installed{
-		primaries: map[uint32]bpfPace{}, senders: map[bpfSender]uint32{},
-		peerPrefixes: map[bpfPrefix]bpfOwner{}, ownPrefixes: map[bpfPrefix]bpfOwner{},
+	d := &Datapath{
+		clock:     newClock(),
+		window:    detection.Window,
+		threshold: uint64(detection.Bytes),
+		epoch:     1,
+		lanes:     map[int]uint32{},
+		installed: installed{uplinks: map[uint32]bpfPace{}, senders: map[bpfSender]uint32{}},
 	}
 	if err := kernel.LoadPrograms(spec, &d.objects); err != nil {
 		return nil, err
 	}
-	if d.reports, err = ringbuf.NewReader(d.objects.Reports); err != nil {
+	d.reports, err = openRing[bpfReport](d.objects.Reports)
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	d.sightings, err = openRing[bpfSighting](d.objects.Sightings)
+	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	d.pathMemory, err = unix.Mmap(d.objects.Paths.FD(), 0, fabric.MaxPaths*int(unsafe.Sizeof(bpfPath{})),
@@ -93,22 +105,10 @@ func Load(settings Settings) (*Datapath, error) {
 	return d, nil
 }
 
-// AttachPrimary starts counting and steering what leaves by an interface.
-func (d *Datapath) AttachPrimary(index int) (*kernel.Hook, error) {
-	return kernel.AttachEgress(d.objects.LightpathOut, index)
-}
-
-// AttachPort starts handing over what peers send to an interface.
-func (d *Datapath) AttachPort(index int) (*kernel.Hook, error) {
-	return kernel.AttachIngress(d.objects.LightpathIn, index)
-}
-
 // Close releases everything but the hooks.
 func (d *Datapath) Close() error {
 	var errs []error
-	if d.reports != nil {
-		errs = append(errs, d.reports.Close())
-	}
+	d.StopReports()
 	if d.pathMemory != nil {
 		errs = append(errs, unix.Munmap(d.pathMemory))
 		d.pathMemory, d.paths = nil, nil

@@ -14,6 +14,7 @@ import (
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/testenv"
+	"lightpath/internal/wire"
 )
 
 // These tests run the programs in the kernel, attached to nothing.
@@ -33,17 +34,28 @@ func load(t testing.TB, settings Settings) *Datapath {
 	if settings.Detection == (fabric.Detection{}) {
 		settings.Detection = fabric.Detection{Bytes: 64 * fabric.KiB, Window: time.Minute, Hold: time.Minute}
 	}
+	settings.Instance = 8
 	d, err := Load(settings)
 	check(t, err)
 	t.Cleanup(func() { d.Close() })
 	// A test run takes place on the interface with index 1.
 	check(t, d.Install(Topology{
-		Paths:        map[fabric.PathID]Path{1: {Peer: 7, Port: 1, PortMAC: portMAC, PeerMAC: peerMAC, MTU: 1500, Speed: 3 * fabric.Mbit}},
-		PeerPrefixes: map[netip.Prefix]Owner{netip.PrefixFrom(there, 32): {Peer: 7}, netip.MustParsePrefix("192.0.2.0/24"): {Peer: 8}},
-		OwnPrefixes:  map[netip.Prefix]Owner{netip.PrefixFrom(here, 32): {Index: 1}},
+		Paths:   map[fabric.PathID]Path{1: {Peer: 7, Port: 1, PortMAC: portMAC, PeerMAC: peerMAC, MTU: 1500, Speed: 3 * fabric.Mbit}},
+		Uplinks: map[int]fabric.Rate{2: fabric.Mbit},
 	}))
 	d.Lease(1, time.Now().Add(time.Hour))
 	return d
+}
+
+// move gives flows their links and a permit, as the agent does after their checks.
+func (d *Datapath) move(t rapid.TB, links []fabric.Link, flows ...fabric.Flow) {
+	t.Helper()
+	for _, flow := range flows {
+		d.send(t, flow, 1024, 80)
+		sample, _ := d.Sample(flow)
+		check(t, d.SetPermits(map[fabric.Flow]fabric.Permit{flow: {Peer: 7, Header: sample.Header}}))
+		check(t, d.Steer(map[fabric.Flow]fabric.Steering{flow: {Generation: sample.Generation, Links: links}}))
+	}
 }
 
 func check(t rapid.TB, err error) {
@@ -98,15 +110,15 @@ func TestOnlyPayloadMakesAnElephantAndOnlyALeaseMovesIt(t *testing.T) {
 	d, flow := load(t, Settings{}), flowTo(fabric.TCP, 9)
 	d.send(t, flow, 1024, 60)
 	d.send(t, flow, 0, 3000)
-	if d.reports.AvailableBytes() > 0 {
+	if d.reports.reader.AvailableBytes() > 0 {
 		t.Fatal("60 KiB and some acknowledgements were reported")
 	}
 	d.send(t, flow, 1024, 9)
-	d.reports.SetDeadline(time.Now())
+	check(t, d.reports.file.SetDeadline(time.Now().Add(time.Minute)))
 	if sample, err := d.NextElephant(); err != nil || sample.Flow != flow {
 		t.Fatalf("got %+v, %v", sample, err)
 	}
-	check(t, d.Steer(map[fabric.Flow][]fabric.Link{flow: overPath}))
+	d.move(t, overPath, flow)
 	if fitting, tooLarge, other := d.send(t, flow, 1460, 1), d.send(t, flow, 1461, 1), d.send(t, flowTo(fabric.UDP, 9), 100, 1); fitting != 1 || tooLarge+other > 0 {
 		t.Errorf("moved %d that fit, %d that do not, and %d of another flow", fitting, tooLarge, other)
 	}
@@ -115,24 +127,121 @@ func TestOnlyPayloadMakesAnElephantAndOnlyALeaseMovesIt(t *testing.T) {
 	}
 }
 
-func TestIngressTakesOnlyAPeersPacketsToUs(t *testing.T) {
-	d, other := load(t, Settings{}), netip.MustParseAddr("192.0.2.3")
+func TestAPermitHoldsForOneHeaderAndOnePeer(t *testing.T) {
+	d, flow := load(t, Settings{}), flowTo(fabric.UDP, 9)
+	d.move(t, overPath, flow)
+	for at := range 12 {
+		packet := packetOf(flow, 0, 100)
+		packet[at] = 2
+		if redirects(t, d.objects.LightpathOut, packet) {
+			t.Errorf("a frame moved whose byte %d differs", at)
+		}
+	}
+	for permit, want := range map[fabric.Permit]int{
+		{Peer: 7, Header: fabric.LinkHeader{Interface: 1}}:                               1,
+		{Peer: 8, Header: fabric.LinkHeader{Interface: 1}}:                               0,
+		{Peer: 7, Header: fabric.LinkHeader{Interface: 2}}:                               0,
+		{Peer: 7, Header: fabric.LinkHeader{Interface: 1, VLANType: 0x8100, VLANTag: 7}}: 0,
+		{}: 0,
+	} {
+		check(t, d.SetPermits(map[fabric.Flow]fabric.Permit{flow: permit}))
+		if got := d.send(t, flow, 100, 1); got != want {
+			t.Errorf("%d moved with %+v", got, permit)
+		}
+	}
+}
+
+func TestANewConnectionInheritsNothing(t *testing.T) {
+	d, flow := load(t, Settings{}), flowTo(fabric.TCP, 9)
+	d.move(t, overPath, flow)
+	syn := packetOf(flow, 0, 0)
+	syn[47] = 2
+	if d.send(t, flow, 100, 1) != 1 || redirects(t, d.objects.LightpathOut, syn) || d.send(t, flow, 100, 10) > 0 {
+		t.Error("the old connection did not move, or the new one did")
+	}
+}
+
+func TestPaddingIsNoPayload(t *testing.T) {
+	d, flow := load(t, Settings{}), flowTo(fabric.TCP, 9)
+	check(t, d.SetArrivals(map[fabric.Flow]fabric.Arrival{flow: {Peer: 7, Header: fabric.LinkHeader{Interface: 1}}}, false))
+	for _, payload := range []int{0, 6} {
+		packet := packetOf(flow, 0, 6)
+		copy(packet[6:], peerMAC[:])
+		packet[17] = byte(40 + payload)
+		redirects(t, d.objects.LightpathIn, packet)
+		if _, leads := d.Sample(flow.Reverse()); leads != (payload > 0) {
+			t.Errorf("a frame of 60 bytes with %d of payload: replies follow it: %v", payload, leads)
+		}
+	}
+}
+
+func TestOnlyCheckedFlowsAreHandedOverAndGetTheirHeaderBack(t *testing.T) {
+	d := load(t, Settings{})
+	checked, ofAnother, unchecked := flowTo(fabric.UDP, 1), flowTo(fabric.UDP, 2), flowTo(fabric.UDP, 3)
+	header := fabric.LinkHeader{Interface: 1, Dst: fabric.MAC{2, 3}, Src: fabric.MAC{2, 4}}
+	check(t, d.SetArrivals(map[fabric.Flow]fabric.Arrival{checked: {Peer: 7, Header: header}, ofAnother: {Peer: 8, Header: header}}, false))
 	for _, test := range []struct {
-		from     fabric.MAC
-		src, dst netip.Addr
-		want     bool
-	}{{peerMAC, there, here, true}, {portMAC, there, here, false}, {peerMAC, other, here, false}, {peerMAC, there, other, false}, {peerMAC, here, here, false}} {
-		packet := packetOf(fabric.Flow{Protocol: fabric.UDP, Src: netip.AddrPortFrom(test.src, 9), Dst: netip.AddrPortFrom(test.dst, 1000)}, 0, 10)
-		if copy(packet[6:], test.from[:]); redirects(t, d.objects.LightpathIn, packet) != test.want {
+		from fabric.MAC
+		flow fabric.Flow
+		want bool
+	}{{peerMAC, checked, true}, {portMAC, checked, false}, {peerMAC, ofAnother, false}, {peerMAC, unchecked, false}} {
+		packet := packetOf(test.flow, 0, 10)
+		copy(packet[6:], test.from[:])
+		options := ebpf.RunOptions{Data: packet, DataOut: make([]byte, len(packet))}
+		verdict, err := d.objects.LightpathIn.Run(&options)
+		check(t, err)
+		restored := bytes.Equal(options.DataOut, slices.Concat(header.Dst[:], header.Src[:], packet[12:]))
+		if (verdict == redirected) != test.want || restored != test.want {
 			t.Errorf("wrong for %+v", test)
+		}
+	}
+}
+
+func TestOnlyChecksForThisAgentAreTaken(t *testing.T) {
+	const dropped = 2
+	d := load(t, Settings{})
+	keys, err := wire.ParseKeys("key", []byte(wire.NewKey()))
+	check(t, err)
+	for _, ends := range [][2]string{{"192.0.2.1:1", "192.0.2.2:2"}, {"[2001:db8::1]:1", "[2001:db8::2]:2"}} {
+		for _, protocol := range []fabric.Protocol{fabric.TCP, fabric.UDP} {
+			sent := wire.Check{
+				Token:    wire.Token{To: 9, From: 7, Serial: 1<<48 - 1, TTL: 33, First: true},
+				Flow:     fabric.Flow{Protocol: protocol, Src: netip.MustParseAddrPort(ends[0]), Dst: netip.MustParseAddrPort(ends[1])},
+				Header:   fabric.LinkHeader{Interface: 1, Dst: portMAC, Src: peerMAC},
+				Template: fabric.Template{DSCP: 46, TTL: 33},
+			}
+			redirects(t, d.objects.LightpathWatch, keys.SealCheck(sent))
+			sent.To = 8
+			if verdict, err := d.objects.LightpathWatch.Run(&ebpf.RunOptions{Data: keys.SealCheck(sent)}); verdict != dropped {
+				t.Fatalf("%v: the verdict is %d: %v", sent.Flow, verdict, err)
+			}
+			check(t, d.sightings.file.SetDeadline(time.Now().Add(time.Minute)))
+			seen, err := d.NextSighting()
+			check(t, err)
+			token, err := keys.OpenToken(seen.Flow, seen.Token)
+			if got := (wire.Check{Token: token, Flow: seen.Flow, Header: seen.Header, Template: seen.Template}); got != sent {
+				t.Errorf("sent %+v, got %+v: %v", sent, got, err)
+			}
+			if _, err := keys.OpenToken(seen.Flow.Reverse(), seen.Token); err == nil {
+				t.Error("the token holds for another flow")
+			}
+		}
+	}
+}
+
+func TestLanesOutlastAnyNumberOfReplugs(t *testing.T) {
+	d := load(t, Settings{})
+	for port := 10; port < 1000; port++ {
+		check(t, d.Install(Topology{Paths: map[fabric.PathID]Path{1: {Port: port}}, Uplinks: map[int]fabric.Rate{2: 0}}))
+		if lane := d.paths[1].Pace.Lane; lane == d.lanes[2] || lane >= d.objects.Lanes.MaxEntries() {
+			t.Fatalf("port %d has the lane %d", port, lane)
 		}
 	}
 }
 
 func TestStripingSharesBySpeed(t *testing.T) {
 	d, flow := load(t, Settings{Striping: true}), flowTo(fabric.UDP, 9)
-	d.send(t, flow, 1024, 80)
-	check(t, d.Steer(map[fabric.Flow][]fabric.Link{flow: append(overPath, fabric.Link{Interface: 2, Speed: fabric.Mbit})}))
+	d.move(t, append(overPath, fabric.Link{Interface: 2, Speed: fabric.Mbit}), flow)
 	if moved := d.send(t, flow, 1400, 400); moved < 285 || moved > 315 {
 		t.Errorf("a link with three quarters of the speed got %d of 400 packets", moved)
 	}
@@ -145,7 +254,7 @@ func TestAnyPacketPassesIntact(t *testing.T) {
 	d := load(t, Settings{})
 	flows := []fabric.Flow{flowTo(fabric.TCP, 9), {Protocol: fabric.UDP, Src: netip.MustParseAddrPort("[2001:db8::1]:1"), Dst: netip.MustParseAddrPort("[2001:db8::2]:2")}}
 	check(t, d.SetRules([]fabric.Rule{{Move: fabric.MoveAlways}}, false))
-	check(t, d.Steer(map[fabric.Flow][]fabric.Link{flows[0]: overPath, flows[1]: overPath}))
+	d.move(t, overPath, flows...)
 	rapid.Check(t, func(t *rapid.T) {
 		packet := packetOf(rapid.SampledFrom(flows).Draw(t, "flow"), 0, 64)
 		copy(packet[6:], peerMAC[:])
@@ -155,11 +264,8 @@ func TestAnyPacketPassesIntact(t *testing.T) {
 		packet = packet[:rapid.IntRange(54, len(packet)).Draw(t, "length")]
 		redirects(t, d.objects.LightpathOut, packet)
 		redirects(t, d.objects.LightpathIn, packet)
+		redirects(t, d.objects.LightpathWatch, packet)
 	})
-}
-
-func matches(m fabric.Match, flow fabric.Flow, dscp fabric.DSCP) bool {
-	return m.Covers(flow) && (m.DSCP == nil || *m.DSCP == dscp)
 }
 
 func TestRulesMatchAsTheirPlainTwinDoes(t *testing.T) {
@@ -187,7 +293,7 @@ func TestRulesMatchAsTheirPlainTwinDoes(t *testing.T) {
 		dscp := rapid.SampledFrom([]fabric.DSCP{0, 46}).Draw(t, "dscp")
 		redirects(t, d.objects.LightpathOut, packetOf(flow, dscp, 10))
 		sample, _ := d.Sample(flow)
-		if want := 1 + slices.IndexFunc(rules, func(r fabric.Rule) bool { return matches(r.Match, flow, dscp) }); sample.Rule != want {
+		if want := 1 + slices.IndexFunc(rules, func(r fabric.Rule) bool { return r.Match.Covers(flow, dscp) }); sample.Rule != want {
 			t.Fatalf("rule %d matched, want %d", sample.Rule, want)
 		}
 	})
@@ -225,7 +331,7 @@ func TestAMarkChangesNothingElse(t *testing.T) {
 func TestATunnelsOwnPacketsAreNoFlow(t *testing.T) {
 	d, outer := load(t, Settings{}), flowTo(fabric.UDP, 4789)
 	check(t, d.SetRules([]fabric.Rule{{Move: fabric.MoveAlways}}, false))
-	check(t, d.Steer(map[fabric.Flow][]fabric.Link{outer: overPath}))
+	d.move(t, overPath, outer)
 	before := d.send(t, outer, 1024, 100)
 	if check(t, d.SetTunnels([]uint16{8472, 4789})); before != 100 || d.send(t, outer, 1024, 100) > 0 {
 		t.Errorf("%d were moved before it was a tunnel, and some after", before)

@@ -3,7 +3,6 @@ package datapath
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"net/netip"
 	"time"
 	"unsafe"
@@ -17,12 +16,10 @@ import (
 // NextElephant waits until a flow that has not been placed meets the threshold.
 // It fails only after StopReports or Close.
 func (d *Datapath) NextElephant() (fabric.Sample, error) {
-	record, err := d.reports.Read()
+	report, err := d.reports.next()
 	if err != nil {
 		return fabric.Sample{}, err
 	}
-	var report bpfReport
-	copy(unsafe.Slice((*byte)(unsafe.Pointer(&report)), unsafe.Sizeof(report)), record.RawSample)
 	flow := &report.Flow
 	sample := d.sample(flowOf(report.Key), flow)
 	if recent := flow.EarlierBytes + flow.Slices[int(flow.Slice)%len(flow.Slices)]; recent >= d.threshold {
@@ -31,81 +28,80 @@ func (d *Datapath) NextElephant() (fabric.Sample, error) {
 	return sample, nil
 }
 
-// StopReports ends a waiting NextElephant.
-func (d *Datapath) StopReports() { _ = d.reports.Close() }
+// StopReports ends a waiting NextElephant or NextSighting.
+func (d *Datapath) StopReports() {
+	d.reports.stop()
+	d.sightings.stop()
+}
 
 // Sample reads a flow's counters. The kernel forgets the flows that it saw least recently.
 func (d *Datapath) Sample(flow fabric.Flow) (sample fabric.Sample, found bool) {
 	var value bpfFlow
-	key := keyOf(flow)
-	// The library's lookup is an ordinary system call, which wakes the runtime's monitor thread. This one cannot block.
-	type pointer64 [8 / unsafe.Sizeof(uintptr(0))]unsafe.Pointer
-	lookup := struct {
-		fd         uint64
-		key, value pointer64
-	}{uint64(d.objects.Flows.FD()), pointer64{unsafe.Pointer(&key)}, pointer64{unsafe.Pointer(&value)}}
-	if _, _, errno := unix.RawSyscall(unix.SYS_BPF, unix.BPF_MAP_LOOKUP_ELEM, uintptr(unsafe.Pointer(&lookup)), unsafe.Sizeof(lookup)); errno != 0 {
+	if !lookup(d.objects.Flows, keyOf(flow), &value) {
 		return fabric.Sample{}, false
 	}
 	return d.sample(flow, &value), true
 }
 
-func (d *Datapath) sample(flow fabric.Flow, value *bpfFlow) fabric.Sample {
-	return fabric.Sample{
-		Flow: flow, Bytes: value.Bytes, ResentBytes: value.ResentBytes, Closed: value.Closed != 0,
-		RoundTrip: time.Duration(value.RoundTripUs) * time.Microsecond, SmoothedRoundTrip: time.Duration(value.SmoothedUs) * time.Microsecond,
-		Started: d.clock.time(value.StartedNs), Seen: d.clock.time(value.SeenNs), Bulk: d.clock.time(value.BulkNs),
-		Primary: int(value.Primary), NextHop: value.NextHop, Rule: int(value.Verdict.Rule),
-	}
+// lookup cannot block. The library's is an ordinary system call, which wakes the runtime's monitor thread.
+func lookup[V any](table *ebpf.Map, key bpfFlowKey, value *V) (found bool) {
+	type pointer64 [8 / unsafe.Sizeof(uintptr(0))]unsafe.Pointer
+	request := struct {
+		fd         uint64
+		key, value pointer64
+	}{uint64(table.FD()), pointer64{unsafe.Pointer(&key)}, pointer64{unsafe.Pointer(value)}}
+	size := unsafe.Sizeof(request)
+	_, _, errno := unix.RawSyscall(unix.SYS_BPF, unix.BPF_MAP_LOOKUP_ELEM, uintptr(unsafe.Pointer(&request)), size)
+	return errno == 0
 }
 
-// Arriving lists the flows that peers have lately sent over each path.
-func (d *Datapath) Arriving(now time.Time) (map[fabric.Flow]fabric.PathID, error) {
-	arriving := map[fabric.Flow]fabric.PathID{}
-	keys, values := make([]bpfFlowKey, 256), make([]bpfFlow, 256)
-	var cursor ebpf.MapBatchCursor
-	for {
-		count, err := d.objects.Flows.BatchLookup(&cursor, keys, values, nil)
-		for i, replies := range values[:count] {
-			if now.Sub(d.clock.time(replies.FollowedNs)) < fabric.FollowTime {
-				flow := flowOf(keys[i])
-				flow.Src, flow.Dst = flow.Dst, flow.Src
-				arriving[flow] = fabric.PathID(replies.FollowedPath)
-			}
-		}
-		if errors.Is(err, ebpf.ErrKeyNotExist) {
-			return arriving, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("list flows: %w", err)
-		}
+func (d *Datapath) sample(flow fabric.Flow, value *bpfFlow) fabric.Sample {
+	return fabric.Sample{
+		Flow:              flow,
+		Generation:        value.BornNs,
+		Bytes:             value.Bytes,
+		ResentBytes:       value.ResentBytes,
+		MovedPackets:      value.MovedPackets,
+		Stalls:            int(value.Stalls),
+		RoundTrip:         time.Duration(value.RoundTripUs) * time.Microsecond,
+		SmoothedRoundTrip: time.Duration(value.SmoothedUs) * time.Microsecond,
+		Started:           d.clock.time(value.StartedNs),
+		Seen:              d.clock.time(value.SeenNs),
+		Bulk:              d.clock.time(value.BulkNs),
+		Closed:            value.Closed != 0,
+		Header:            headerOf(value.Header),
+		Template:          templateOf(value.Template),
+		Rule:              int(value.Verdict.Rule),
 	}
 }
 
 // Steer gives each flow its set of links. An empty set makes it an ordinary flow again.
-func (d *Datapath) Steer(changes map[fabric.Flow][]fabric.Link) error {
+func (d *Datapath) Steer(changes map[fabric.Flow]fabric.Steering) error {
 	var errs []error
-	for flow, links := range changes {
-		key, value := keyOf(flow), bpfSteering{}
-		for _, link := range links[:min(len(links), len(value.Links))] {
-			if value.Links[value.Count] = uint16(link.Path); link.Path == fabric.OnPrimary {
+	for flow, steering := range changes {
+		value := bpfSteering{BornNs: steering.Generation}
+		for _, link := range steering.Links[:min(len(steering.Links), len(value.Links))] {
+			value.Links[value.Count] = uint16(link.Path)
+			value.Count++
+			if link.Path == fabric.OnPrimary {
 				value.Primary = d.pace(link.Interface, link.Speed)
 			}
-			value.Count++
 		}
-		if value.Count > 0 {
-			errs = append(errs, d.objects.Steering.Put(&key, &value))
-		} else if err := d.objects.Steering.Delete(&key); !errors.Is(err, ebpf.ErrKeyNotExist) {
-			errs = append(errs, err)
-		}
+		errs = append(errs, putOrDelete(d.objects.Steering, flow, &value, value.Count > 0))
 	}
 	return errors.Join(append(errs, d.refreshFlows())...)
 }
 
-func (d *Datapath) pace(index int, speed fabric.Rate) bpfPace {
-	if _, known := d.lanes[index]; !known {
-		d.lanes[index] = uint8(len(d.lanes))
+func putOrDelete(table *ebpf.Map, flow fabric.Flow, value any, keep bool) error {
+	key := keyOf(flow)
+	if keep {
+		return table.Put(&key, value)
 	}
-	return bpfPace{Lane: uint32(d.lanes[index]), KibibyteNs: uint32(1024 * 8 * 1e9 / max(speed, fabric.Mbit))}
+	err := table.Delete(&key)
+	if errors.Is(err, ebpf.ErrKeyNotExist) {
+		return nil
+	}
+	return err
 }
 
 func (d *Datapath) refreshFlows() error {

@@ -2,7 +2,8 @@ package datapath
 
 import (
 	"errors"
-	"net/netip"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -13,11 +14,9 @@ import (
 
 // Topology is all that the kernel must know to send over paths and to receive from them.
 type Topology struct {
-	Paths        map[fabric.PathID]Path
-	PeerPrefixes map[netip.Prefix]Owner
-	OwnPrefixes  map[netip.Prefix]Owner
-	// Primaries holds their speeds, by index.
-	Primaries map[int]fabric.Rate
+	Paths map[fabric.PathID]Path
+	// Uplinks holds their speeds, by index.
+	Uplinks map[int]fabric.Rate
 }
 
 // Path is a port and a proven peer on it.
@@ -28,51 +27,79 @@ type Path struct {
 	// MTU is the size that probes have proven. Larger packets stay on the primary.
 	MTU   int
 	Speed fabric.Rate
+	Delay time.Duration
 }
 
-// Owner is the primary that carries a prefix: ours by its Index, or that of a Peer.
-// With neither, nothing is taken from the prefix.
-type Owner struct {
-	Peer  uint64
-	Index int
-	MAC   fabric.MAC
+// sameWire says that packets which are on their way over one would be right on the other.
+func (p Path) sameWire(other Path) bool {
+	p.Speed = other.Speed
+	p.Delay = other.Delay
+	return p == other
 }
 
 // installed mirrors the maps, so that only differences are written.
 type installed struct {
-	paths                     map[fabric.PathID]Path
-	primaries                 map[uint32]bpfPace
-	senders                   map[bpfSender]uint32
-	peerPrefixes, ownPrefixes map[bpfPrefix]bpfOwner
+	paths    map[fabric.PathID]Path
+	uplinks  map[uint32]bpfPace
+	senders  map[bpfSender]uint32
+	awaiting bool
 }
 
 // Install makes the kernel's topology the given one. A new path carries nothing until it has a lease.
 func (d *Datapath) Install(topology Topology) error {
 	for id, old := range d.installed.paths {
-		if topology.Paths[id] != old {
+		if !old.sameWire(topology.Paths[id]) {
 			d.Lease(id, time.Time{})
 		}
 	}
+	d.assignLanes(topology)
 	senders := map[bpfSender]uint32{}
 	for id, path := range topology.Paths {
 		senders[bpfSender{Port: uint32(path.Port), Mac: path.PeerMAC}] = uint32(id)
-		if d.installed.paths[id] != path {
-			entry := &d.paths[id]
-			entry.Peer, entry.Port, entry.Mtu = path.Peer, uint32(path.Port), uint32(path.MTU)
-			entry.Pace = d.pace(path.Port, path.Speed)
-			entry.Macs = [12]byte(append(path.PeerMAC[:], path.PortMAC[:]...))
+		if d.installed.paths[id] == path {
+			continue
 		}
+		entry := &d.paths[id]
+		entry.Peer = path.Peer
+		entry.Port = uint32(path.Port)
+		entry.Mtu = uint32(path.MTU)
+		entry.DelayUs = uint32(path.Delay.Microseconds())
+		entry.Pace = d.pace(path.Port, path.Speed)
+		entry.Macs = [12]byte(append(path.PeerMAC[:], path.PortMAC[:]...))
 	}
 	d.installed.paths = topology.Paths
-	primaries := map[uint32]bpfPace{}
-	for index, speed := range topology.Primaries {
-		primaries[uint32(index)] = d.pace(index, speed)
+	uplinks := map[uint32]bpfPace{}
+	for index, speed := range topology.Uplinks {
+		uplinks[uint32(index)] = d.pace(index, speed)
 	}
 	return errors.Join(
-		reconcile(d.objects.Primaries, d.installed.primaries, primaries),
-		reconcile(d.objects.OwnPrefixes, d.installed.ownPrefixes, ownersOf(topology.OwnPrefixes)),
-		reconcile(d.objects.PeerPrefixes, d.installed.peerPrefixes, ownersOf(topology.PeerPrefixes)),
+		reconcile(d.objects.Uplinks, d.installed.uplinks, uplinks),
 		reconcile(d.objects.Senders, d.installed.senders, senders))
+}
+
+// assignLanes gives each port and uplink a lane of its own, and takes back those of interfaces that have gone.
+// Lane 0 is left for a flow whose uplink has gone.
+func (d *Datapath) assignLanes(topology Topology) {
+	inUse := slices.Collect(maps.Keys(topology.Uplinks))
+	for _, path := range topology.Paths {
+		inUse = append(inUse, path.Port)
+	}
+	maps.DeleteFunc(d.lanes, func(index int, _ uint32) bool { return !slices.Contains(inUse, index) })
+	for _, index := range inUse {
+		if d.lanes[index] != 0 {
+			continue
+		}
+		taken := slices.Collect(maps.Values(d.lanes))
+		lane := uint32(1)
+		for slices.Contains(taken, lane) {
+			lane++
+		}
+		d.lanes[index] = lane
+	}
+}
+
+func (d *Datapath) pace(index int, speed fabric.Rate) bpfPace {
+	return bpfPace{Lane: d.lanes[index], KibibyteNs: uint32(1024 * 8 * 1e9 / max(speed, fabric.Mbit))}
 }
 
 // Lease lets a path carry packets until the given time. After that they stay on the primary.
@@ -108,15 +135,3 @@ func reconcile[K, V comparable](table *ebpf.Map, have, want map[K]V) error {
 	}
 	return nil
 }
-
-func ownersOf(owners map[netip.Prefix]Owner) map[bpfPrefix]bpfOwner {
-	entries := make(map[bpfPrefix]bpfOwner, len(owners))
-	for prefix, owner := range owners {
-		key := bpfPrefix{Bits: uint32(mappedBits(prefix)), Addr: wordsOf(prefix.Addr().As16())}
-		entries[key] = bpfOwner{Peer: owner.Peer, Primary: uint32(owner.Index), Mac: owner.MAC}
-	}
-	return entries
-}
-
-// mappedBits is a prefix's length once IPv4 is mapped into IPv6.
-func mappedBits(prefix netip.Prefix) int { return prefix.Bits() + 128 - prefix.Addr().BitLen() }

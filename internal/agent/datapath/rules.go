@@ -53,12 +53,13 @@ func maskOf(prefix netip.Prefix) (addr, mask [4]uint32) {
 	if !prefix.IsValid() {
 		return addr, mask
 	}
-	return wordsOf(prefix.Addr().As16()), wordsOf([16]byte(net.CIDRMask(mappedBits(prefix), 128)))
+	mappedBits := prefix.Bits() + 128 - prefix.Addr().BitLen()
+	return wordsOf(prefix.Addr().As16()), wordsOf([16]byte(net.CIDRMask(mappedBits, 128)))
 }
 
 // SetTunnels names the UDP ports of the tunnels that serve as ports. Their own packets are never flows, or they could be moved into themselves.
 func (d *Datapath) SetTunnels(ports []uint16) error {
-	var swapped [fabric.MaxPorts]uint16
+	var swapped [2 * fabric.MaxPorts]uint16
 	for i, port := range ports {
 		swapped[i] = swapPort(port)
 	}

@@ -33,3 +33,16 @@ func countRDMA(interfaces fs.FS, name string) (bytes uint64) {
 	}
 	return bytes
 }
+
+// CountOneWay is what an interface has sent, or else what it has received. It is zero for one that is missing.
+func CountOneWay(index int, sent bool) (packets, bytes uint64) {
+	link, err := netlink.LinkByIndex(index)
+	if err != nil || link.Attrs().Statistics == nil {
+		return 0, 0
+	}
+	counted := link.Attrs().Statistics
+	if sent {
+		return counted.TxPackets, counted.TxBytes
+	}
+	return counted.RxPackets, counted.RxBytes
+}

@@ -1,7 +1,9 @@
-// Package host reads a host's interfaces, and works out which are primaries and which can be ports.
+// Package host reads a host's interfaces. It works out which are primaries, which uplinks lie beneath them,
+// what keeps their traffic from moving, and which interfaces can be ports.
 package host
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -12,28 +14,8 @@ import (
 	"lightpath/internal/wire"
 )
 
-// Interface is a network interface as the kernel describes it.
-type Interface struct {
-	Name  string
-	Index int
-	// Kind is "device" for hardware, and otherwise as `ip -d link` shows it.
-	Kind        string
-	Ethernet    bool
-	MAC         fabric.MAC
-	MTU         int
-	Up, Carrier bool
-	// Master is the bridge or bond that it belongs to, and Parent the interface that it is stacked on.
-	Master, Parent int
-	// Addresses are the global ones.
-	Addresses    []netip.Addr
-	DefaultRoute bool
-	XDP          bool
-	// Speed is what the card reports. It is read only for primaries, their members and ports.
-	Speed fabric.Rate
-	// Inner says that it leads to an advertised network.
-	Inner  bool
-	Tunnel Tunnel
-}
+// maxUplinks matters only for a bridge without a NIC, where guests cannot be told from the way out.
+const maxUplinks = 32
 
 // Choices are the user's settings about interfaces.
 type Choices struct {
@@ -43,21 +25,43 @@ type Choices struct {
 	Speeds    map[string]fabric.Rate
 	// Advertised are the networks that this host forwards for. They belong to the first primary.
 	Advertised []netip.Prefix
+	// BypassFilters lets traffic move past any policy but encryption.
+	BypassFilters bool
+	// Observe says that nothing is to be changed.
+	Observe bool
 }
 
 // Host is the interfaces that an agent works with, at one moment.
 type Host struct {
-	Primaries []Primary
+	Primaries []fabric.Primary
+	Uplinks   []Uplink
 	Ports     []Port
 	Warnings  []health.Warning
-	// Filtered says that a primary has classic egress filters.
-	Filtered bool
 }
 
-// Primary is an interface that carries the host's addresses.
-type Primary struct {
-	fabric.Primary
+// Uplink is a NIC or bond at the bottom of a primary. Packets are taken and handed over there.
+type Uplink struct {
+	Name  string
 	Index int
+	MAC   fabric.MAC
+	// Members are those of a bond.
+	Members Interfaces
+	// Speed is the most that one flow can get, and Capacity what all can get together.
+	Speed, Capacity fabric.Rate
+	Pacing          Pacing
+	Sizes           PacketSizes
+	// Policy, if any, is one that would not hold for moved packets, so that none may move.
+	Policy health.Code
+}
+
+// MemberMACs are the addresses that a bond's members have besides its own.
+func (u Uplink) MemberMACs() (macs []fabric.MAC) {
+	for _, member := range u.Members {
+		if member.MAC != u.MAC {
+			macs = append(macs, member.MAC)
+		}
+	}
+	return macs
 }
 
 // Port is one of the ports that the user named.
@@ -68,65 +72,40 @@ type Port struct {
 	Detail  string
 }
 
+// Present reports whether the agent can attach to the port.
+func (p Port) Present() bool { return p.Problem != health.PortMissing && p.Problem != health.PortUnfit }
+
 // Trouble is a port's Problem, or that it is too small for the packets of every primary.
 func (h Host) Trouble(port Port) (problem health.Code, detail string) {
-	usable := port.Problem != health.PortMissing && port.Problem != health.PortUnfit
-	if usable && port.Problem != health.TunnelMTU && len(h.Primaries) > 0 && !slices.ContainsFunc(h.Primaries, func(p Primary) bool { return p.MTU <= port.MTU }) {
-		return health.PortMTU, fmt.Sprintf("its MTU is %d, and that of %s is %d", port.MTU, h.Primaries[0].Name, h.Primaries[0].MTU)
+	fitsOne := slices.ContainsFunc(h.Primaries, func(p fabric.Primary) bool { return p.MTU <= port.MTU })
+	if port.Present() && port.Problem != health.TunnelMTU && len(h.Primaries) > 0 && !fitsOne {
+		first := h.Primaries[0]
+		return health.PortMTU, fmt.Sprintf("its MTU is %d, and that of %s is %d", port.MTU, first.Name, first.MTU)
 	}
 	return port.Problem, port.Detail
 }
 
-// Interfaces is all of a host's interfaces.
-type Interfaces []Interface
-
-// Named finds an interface.
-func (all Interfaces) Named(name string) (Interface, bool) {
-	return all.find(func(i Interface) bool { return i.Name == name })
+// Policy is what keeps the traffic of every uplink from moving, if anything does.
+func (h Host) Policy() health.Code {
+	if len(h.Uplinks) == 0 || slices.ContainsFunc(h.Uplinks, func(u Uplink) bool { return u.Policy == "" }) {
+		return ""
+	}
+	return h.Uplinks[0].Policy
 }
 
-func (all Interfaces) find(match func(Interface) bool) (Interface, bool) {
-	if i := slices.IndexFunc(all, match); i >= 0 {
-		return all[i], true
+// Pacing is what a port must do in place of the uplinks' qdiscs.
+func (h Host) Pacing() (pacing Pacing) {
+	for _, uplink := range h.Uplinks {
+		pacing = pacing.and(uplink.Pacing)
 	}
-	return Interface{}, false
+	return pacing
 }
 
-// beneath lists the interfaces that another one sends through, at any depth.
-func (all Interfaces) beneath(upper Interface) Interfaces {
-	var lower Interfaces
-	for _, i := range all {
-		if i.Master == upper.Index || i.Index == upper.Parent {
-			lower = append(append(lower, i), all.beneath(i)...)
-		}
-	}
-	return lower
-}
-
-// uplinks lists the members by which a bridge reaches other hosts: its cards, or failing that, all but guests' taps.
-func (all Interfaces) uplinks(bridge Interface) (members Interfaces, hardware bool) {
-	var cards Interfaces
-	for _, i := range all {
-		if i.Master != bridge.Index || i.Kind == "tuntap" {
-			continue
-		}
-		members = append(members, i)
-		if i.Kind == "device" || i.Kind == "bond" || i.Kind == "vlan" {
-			cards = append(cards, i)
-		}
-	}
-	if len(cards) > 0 {
-		return cards, true
-	}
-	return members, false
-}
-
-// primaries picks the named interfaces, or else every Ethernet interface with a global address.
-// Those that only face guests, overlays or an advertised network, as docker0 does, count only if there is nothing else.
+// primaries picks the named interfaces, or else every Ethernet interface with a global address and an uplink.
+// Those that only face guests or an advertised network, as docker0 does, count only if there is nothing else.
 func (all Interfaces) primaries(choices Choices) Interfaces {
 	var outward, inward Interfaces
 	for _, i := range all {
-		_, hardware := all.uplinks(i)
 		switch {
 		case !i.Ethernet || slices.Contains(choices.Ports, i.Name):
 		case len(choices.Primaries) > 0:
@@ -134,11 +113,11 @@ func (all Interfaces) primaries(choices Choices) Interfaces {
 				outward = append(outward, i)
 			}
 		case len(i.Addresses) == 0 || !i.Up:
-		case i.Inner:
+		case i.Inner || len(all.stacks(i)) == 0:
 			inward = append(inward, i)
 		case i.DefaultRoute:
 			outward = slices.Insert(outward, 0, i)
-		case (i.Kind == "bridge" && !hardware) || slices.Contains([]string{"dummy", "tuntap", "vxlan", "geneve"}, i.Kind):
+		case i.isBridge() && !reachesHardware(all.stacks(i)):
 			inward = append(inward, i)
 		default:
 			outward = append(outward, i)
@@ -153,57 +132,16 @@ func (all Interfaces) primaries(choices Choices) Interfaces {
 	return outward[:min(len(outward), wire.MaxPrimaries)]
 }
 
-func (all Interfaces) speed(i Interface, choices Choices) fabric.Rate {
-	if speed, given := choices.Speeds[i.Name]; given {
-		return speed
-	}
-	if parent, stacked := all.find(func(lower Interface) bool { return lower.Index == i.Parent }); stacked {
-		return all.speed(parent, choices)
-	}
-	if i.Kind != "bridge" {
-		return i.Speed
-	}
-	var fastest fabric.Rate
-	members, _ := all.uplinks(i)
-	for _, member := range members {
-		fastest = max(fastest, all.speed(member, choices))
-	}
-	return fastest
-}
-
-// unfit says why an interface must not be a port, if there is a reason.
-func (all Interfaces) unfit(port Interface, primaries Interfaces, choices Choices) string {
-	if !port.Ethernet {
-		return "it is not an Ethernet interface"
-	}
-	if len(choices.Primaries) == 0 && port.DefaultRoute {
-		return "it is the primary, since it holds the default route"
-	}
-	if len(choices.Primaries) == 0 && len(primaries) == 0 && len(port.Addresses) > 0 {
-		return "it is the primary, since no other interface has an address"
-	}
-	for _, primary := range primaries {
-		if _, carries := all.beneath(primary).Named(port.Name); carries {
-			return "it carries the primary " + primary.Name
-		}
-	}
-	if port.Tunnel.Nested {
-		return fmt.Sprintf("it runs inside %s, whose own packets could be moved into it", port.Tunnel.Under)
-	}
-	if master, member := all.find(func(i Interface) bool { return i.Index == port.Master }); member {
-		return fmt.Sprintf("it is a member of the %s %s", master.Kind, master.Name)
-	}
-	return ""
-}
-
 // Assign gives the interfaces their roles.
 func (all Interfaces) Assign(choices Choices) Host {
-	var host Host
-	primaries, room := all.primaries(choices), wire.MaxPrefixes-len(choices.Advertised)
+	primaries := all.primaries(choices)
+	host := Host{Uplinks: all.uplinks(primaries, choices)}
+	room := wire.MaxPrefixes - len(choices.Advertised)
 	for _, i := range primaries {
-		primary := Primary{fabric.Primary{Name: i.Name, MAC: i.MAC, MTU: i.MTU, Speed: all.speed(i, choices), Prefixes: []netip.Prefix{}}, i.Index}
+		primary := all.describePrimary(i, host.Uplinks)
 		for _, addr := range i.Addresses {
-			if room--; room >= 0 {
+			room--
+			if room >= 0 {
 				primary.Prefixes = append(primary.Prefixes, netip.PrefixFrom(addr, addr.BitLen()))
 			}
 		}
@@ -213,32 +151,125 @@ func (all Interfaces) Assign(choices Choices) Host {
 			}
 		}
 		host.Primaries = append(host.Primaries, primary)
-		host.warnIf(len(i.Addresses) == 0, health.NoAddress, health.About{Interface: i.Name})
-		host.warnIf(i.XDP || slices.ContainsFunc(all.beneath(i), func(lower Interface) bool { return lower.XDP }),
-			health.XDPBypassed, health.About{Interface: i.Name})
+		host.warnIf(len(primary.Prefixes) == 0, health.NoAddress, health.About{Interface: i.Name})
+		// A bridge gets its NIC a moment after its address, and docker0 never has one.
+		host.warnIf(len(primary.Uplinks) == 0 && (len(host.Uplinks) == 0 || !i.isBridge()),
+			health.NoUplink, health.About{Interface: i.Name})
 	}
 	host.warnIf(len(primaries) == 0, health.NoPrimary, health.About{})
 	host.warnIf(room < 0, health.TooManyAddresses, health.About{Detail: strconv.Itoa(wire.MaxPrefixes)})
-
 	for _, name := range choices.Ports {
-		i, present := all.Named(name)
-		port := Port{Interface: i}
-		port.Name, port.Speed = name, all.speed(i, choices)
-		switch unfit := all.unfit(i, primaries, choices); {
-		case !present:
-			port.Problem, port.Speed = health.PortMissing, 0
-		case unfit != "":
-			port.Problem, port.Detail = health.PortUnfit, unfit
-		case i.Tunnel.tooNarrow(host.Primaries) != "":
-			port.Problem, port.Detail = health.TunnelMTU, i.Tunnel.tooNarrow(host.Primaries)
-		case !i.Up:
-			port.Problem = health.PortDown
-		case !i.Carrier:
-			port.Problem = health.NoCarrier
-		}
-		host.Ports = append(host.Ports, port)
+		host.Ports = append(host.Ports, all.describePort(name, primaries, host, choices))
 	}
 	return host
+}
+
+// uplinks lists each once. A speed that is given for any interface of a stack is that of its uplink.
+func (all Interfaces) uplinks(primaries Interfaces, choices Choices) []Uplink {
+	var found Interfaces
+	givenAbove := map[int]fabric.Rate{}
+	for _, primary := range primaries {
+		for _, s := range all.stacks(primary) {
+			uplink := s.uplink()
+			for _, i := range s[:len(s)-1] {
+				givenAbove[uplink.Index] = max(givenAbove[uplink.Index], choices.Speeds[i.Name])
+			}
+			_, listed := found.numbered(uplink.Index)
+			if !listed && len(found) < maxUplinks {
+				found = append(found, uplink)
+			}
+		}
+	}
+	var uplinks []Uplink
+	for _, i := range found {
+		uplink := Uplink{Name: i.Name, Index: i.Index, MAC: i.MAC, Members: all.beneath(i), Pacing: i.Queueing.Pacing, Sizes: i.Sizes}
+		uplink.Speed, uplink.Capacity = all.speeds(i, choices.Speeds)
+		if givenAbove[i.Index] > 0 && choices.Speeds[i.Name] == 0 {
+			uplink.Speed, uplink.Capacity = withCapacity(uplink.Speed, uplink.Capacity, givenAbove[i.Index])
+		}
+		for _, member := range uplink.Members {
+			uplink.Pacing = uplink.Pacing.and(member.Queueing.Pacing)
+		}
+		uplinks = append(uplinks, uplink)
+	}
+	return uplinks
+}
+
+func (all Interfaces) describePrimary(i Interface, uplinks []Uplink) fabric.Primary {
+	primary := fabric.Primary{Name: i.Name, MAC: i.MAC, MTU: i.MTU, Prefixes: []netip.Prefix{}}
+	stacks := all.stacks(i)
+	for _, uplink := range uplinks {
+		if !slices.ContainsFunc(stacks, func(s stack) bool { return s.uplink().Index == uplink.Index }) {
+			continue
+		}
+		primary.Uplinks = append(primary.Uplinks, uplink.Name)
+		primary.MemberMACs = append(primary.MemberMACs, uplink.MemberMACs()...)
+		primary.Speed = max(primary.Speed, uplink.Speed)
+		primary.Capacity = max(primary.Capacity, uplink.Capacity)
+	}
+	return primary
+}
+
+func (all Interfaces) describePort(name string, primaries Interfaces, host Host, choices Choices) Port {
+	i, present := all.Named(name)
+	port := Port{Interface: i}
+	port.Name = name
+	if !present {
+		port.Problem = health.PortMissing
+		return port
+	}
+	port.Speed, _ = all.speeds(i, choices.Speeds)
+	for _, lower := range all.beneath(i) {
+		port.Tunnel = cmp.Or(port.Tunnel, lower.Tunnel)
+		port.Queueing.Pacing = port.Queueing.Pacing.and(lower.Queueing.Pacing)
+	}
+	unfit := all.unfit(i, primaries, host.Uplinks, choices)
+	narrow := i.Tunnel.tooNarrow(host.Primaries)
+	switch {
+	case unfit != "":
+		port.Problem, port.Detail = health.PortUnfit, unfit
+	case narrow != "":
+		port.Problem, port.Detail = health.TunnelMTU, narrow
+	case !i.Up:
+		port.Problem = health.PortDown
+	case !i.Carrier:
+		port.Problem = health.NoCarrier
+	}
+	return port
+}
+
+// unfit says why an interface must not be a port, if there is a reason.
+func (all Interfaces) unfit(port Interface, primaries Interfaces, uplinks []Uplink, choices Choices) string {
+	guessing := len(choices.Primaries) == 0
+	switch {
+	case !port.Ethernet:
+		return "it is not an Ethernet interface"
+	case guessing && port.DefaultRoute:
+		return "it is the primary, since it holds the default route"
+	case guessing && len(primaries) == 0 && len(port.Addresses) > 0:
+		return "it is the primary, since no other interface has an address"
+	}
+	for _, primary := range primaries {
+		_, carries := all.beneath(primary).Named(port.Name)
+		if carries {
+			return "it carries the primary " + primary.Name
+		}
+	}
+	for _, i := range append(all.beneath(port), port) {
+		switch {
+		case slices.ContainsFunc(uplinks, func(u Uplink) bool { return u.Index == i.Index }):
+			return fmt.Sprintf("it sends through %s, as a primary does", i.Name)
+		case i.Kind == "tuntap":
+			return fmt.Sprintf("a program carries the frames of the tap %s, and its own packets could be moved into it", i.Name)
+		case i.Tunnel.Nested:
+			return fmt.Sprintf("it runs inside %s, whose own packets could be moved into it", i.Tunnel.Under)
+		}
+	}
+	master, isMember := all.numbered(port.Master)
+	if isMember {
+		return fmt.Sprintf("it is a member of the %s %s", master.Kind, master.Name)
+	}
+	return ""
 }
 
 func (h *Host) warnIf(condition bool, code health.Code, about health.About) {

@@ -26,25 +26,60 @@ func Survey(choices Choices) (Host, Interfaces, error) {
 	if err != nil {
 		return Host{}, nil, fmt.Errorf("list the interfaces: %w", err)
 	}
-	primaries := all.primaries(choices)
-	relevant := slices.Clone(choices.Ports)
-	for _, primary := range primaries {
-		for _, i := range append(all.beneath(primary), primary) {
-			relevant = append(relevant, i.Name)
-		}
+	qdiscs, err := kernel.Dump(func() ([]netlink.Qdisc, error) { return netlink.QdiscList(nil) })
+	if err != nil {
+		return Host{}, nil, fmt.Errorf("list the qdiscs: %w", err)
 	}
-	if err := all.readSpeeds(relevant); err != nil {
+	if err := all.readDetails(all.inUse(choices), qdiscs); err != nil {
 		return Host{}, nil, err
 	}
 	host := all.Assign(choices)
-	for _, primary := range primaries {
-		host.findBypassed(primary, all.beneath(primary))
+	if err := host.findPolicies(all, qdiscs, choices.BypassFilters); err != nil {
+		return Host{}, nil, err
 	}
 	for _, prefix := range choices.Advertised {
-		setting := map[bool]string{true: "net.ipv4.ip_forward", false: "net.ipv6.conf.all.forwarding"}[prefix.Addr().Is4()]
-		host.warnIf(slices.Equal(kernel.Sysctl(setting), []int64{0}), health.NotForwarding, health.About{Detail: prefix.String()})
+		host.warnIf(lacksForwarding(prefix) && !all.onSegment(prefix, host), health.NotForwarding, health.About{Detail: prefix.String()})
 	}
 	return host, all, nil
+}
+
+// inUse lists the uplinks, the ports, and what lies beneath them. A host may have thousands of other interfaces.
+func (all Interfaces) inUse(choices Choices) Interfaces {
+	tops := all.where(func(i Interface) bool { return slices.Contains(choices.Ports, i.Name) })
+	for _, primary := range all.primaries(choices) {
+		for _, s := range all.stacks(primary) {
+			tops = append(tops, s.uplink())
+		}
+	}
+	used := slices.Clone(tops)
+	for _, top := range tops {
+		used = append(used, all.beneath(top)...)
+	}
+	return used
+}
+
+// lacksForwarding reports whether an advertised prefix needs forwarding, and that is off.
+// The host's own addresses need none.
+func lacksForwarding(prefix netip.Prefix) bool {
+	setting := "net.ipv6.conf.all.forwarding"
+	if prefix.Addr().Is4() {
+		setting = "net.ipv4.ip_forward"
+	}
+	if !slices.Equal(kernel.Sysctl(setting), []int64{0}) {
+		return false
+	}
+	routes, _ := netlink.RouteGet(prefix.Addr().AsSlice())
+	return len(routes) == 0 || routes[0].Type != unix.RTN_LOCAL
+}
+
+// onSegment reports whether a prefix is reached directly through a primary, as bridged and macvlan guests are.
+func (all Interfaces) onSegment(prefix netip.Prefix, host Host) bool {
+	routes, _ := netlink.RouteGet(prefix.Addr().AsSlice())
+	if len(routes) == 0 || routes[0].Gw != nil {
+		return false
+	}
+	out, _ := all.numbered(routes[0].LinkIndex)
+	return slices.ContainsFunc(host.Primaries, func(p fabric.Primary) bool { return p.Name == out.Name })
 }
 
 func readInterfaces(choices Choices) (Interfaces, error) {
@@ -78,25 +113,50 @@ func readInterfaces(choices Choices) (Interfaces, error) {
 
 	var all Interfaces
 	for _, link := range links {
-		attrs := link.Attrs()
-		i := Interface{
-			Name: attrs.Name, Index: attrs.Index, Kind: link.Type(), MTU: attrs.MTU, Master: attrs.MasterIndex,
-			Ethernet: attrs.EncapType == "ether" && len(attrs.HardwareAddr) == len(fabric.MAC{}) && fabric.CheckInterfaceName(attrs.Name) == nil,
-			Up:       attrs.Flags&net.FlagUp != 0, Carrier: attrs.RawFlags&unix.IFF_LOWER_UP != 0,
-			Addresses: global[attrs.Index], DefaultRoute: slices.Contains(defaults, attrs.Index),
-			Inner: slices.Contains(inner, attrs.Index) && !slices.Contains(defaults, attrs.Index), XDP: attrs.Xdp != nil && attrs.Xdp.Attached,
-		}
-		copy(i.MAC[:], attrs.HardwareAddr)
-		// For other kinds the kernel's link is a peer. In another namespace, its index means nothing here.
-		if slices.Contains([]string{"vlan", "macvlan", "ipvlan"}, i.Kind) && attrs.NetNsID < 0 {
-			i.Parent = attrs.ParentIndex
-		}
-		if slices.Contains(choices.Ports, i.Name) {
-			i.Tunnel = readTunnel(link)
-		}
+		i := interfaceOf(link)
+		i.Addresses = global[i.Index]
+		i.DefaultRoute = slices.Contains(defaults, i.Index)
+		i.Inner = slices.Contains(inner, i.Index) && !i.DefaultRoute
 		all = append(all, i)
 	}
+	for _, name := range choices.Ports {
+		port, _ := all.Named(name)
+		for _, i := range append(all.beneath(port), port) {
+			n := slices.IndexFunc(all, func(other Interface) bool { return other.Index == i.Index })
+			if n >= 0 {
+				all[n].Tunnel = readTunnel(links[n])
+			}
+		}
+	}
 	return all, nil
+}
+
+func interfaceOf(link netlink.Link) Interface {
+	attrs := link.Attrs()
+	hasMAC := attrs.EncapType == "ether" && len(attrs.HardwareAddr) == len(fabric.MAC{})
+	i := Interface{
+		Name:       attrs.Name,
+		Index:      attrs.Index,
+		Kind:       link.Type(),
+		Ethernet:   hasMAC && fabric.CheckInterfaceName(attrs.Name) == nil,
+		MTU:        attrs.MTU,
+		Up:         attrs.Flags&net.FlagUp != 0,
+		Carrier:    attrs.RawFlags&unix.IFF_LOWER_UP != 0,
+		Sizes:      packetSizesOf(attrs),
+		LargestTSO: attrs.TSOMaxSize,
+		Master:     attrs.MasterIndex,
+		Parent:     kernel.Parent(link),
+		XDP:        attrs.Xdp != nil && attrs.Xdp.Attached,
+	}
+	copy(i.MAC[:], attrs.HardwareAddr)
+	if i.isKind("veth", "netkit") && attrs.NetNsID < 0 {
+		i.Peer = attrs.ParentIndex
+	}
+	bond, isBond := link.(*netlink.Bond)
+	if isBond {
+		i.BondMode = bond.Mode.String()
+	}
+	return i
 }
 
 // RouteOut returns the index of the interface that the host would send by to reach an address, or zero.
@@ -108,19 +168,22 @@ func RouteOut(addr netip.Addr) int {
 	return routes[0].LinkIndex
 }
 
-func (all Interfaces) readSpeeds(names []string) error {
+func (all Interfaces) readDetails(wanted Interfaces, qdiscs []netlink.Qdisc) error {
 	tool, err := ethtool.NewEthtool()
 	if err != nil {
 		return fmt.Errorf("read the speeds of the interfaces: %w", err)
 	}
 	defer tool.Close()
-	for i := range all {
-		if !slices.Contains(names, all[i].Name) {
+	for n, i := range all {
+		_, isWanted := wanted.numbered(i.Index)
+		if !isWanted {
 			continue
 		}
-		// Many virtual cards do not know their speed.
-		if megabits, err := tool.CmdGet(&ethtool.EthtoolCmd{}, all[i].Name); err == nil && megabits != math.MaxUint32 {
-			all[i].Speed = fabric.Rate(megabits) * fabric.Mbit
+		all[n].Queueing = readQueueing(i.Index, qdiscs)
+		// Many virtual NICs do not know their speed.
+		megabits, err := tool.CmdGet(&ethtool.EthtoolCmd{}, i.Name)
+		if err == nil && megabits != math.MaxUint32 {
+			all[n].Speed = fabric.Rate(megabits) * fabric.Mbit
 		}
 	}
 	return nil

@@ -4,41 +4,62 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
-// Watcher tells when links, addresses, routes or filters may have changed.
+// Watcher tells when links, addresses, routes, filters or IPsec policies may have changed.
 type Watcher struct {
 	// Changed holds at most one notice, however much has happened.
 	Changed chan struct{}
-	socket  *os.File
-	done    chan struct{}
+	sockets []*os.File
+	readers sync.WaitGroup
 }
 
 // Watch starts listening to the kernel.
 func Watch() (*Watcher, error) {
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
+	const (
+		routeGroups = unix.RTMGRP_LINK | unix.RTMGRP_TC |
+			unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE
+		nftablesGroup    = 1 << (unix.NFNLGRP_NFTABLES - 1)
+		ipsecPolicyGroup = 8
+	)
+	w := &Watcher{Changed: make(chan struct{}, 1)}
+	for protocol, groups := range map[int]uint32{
+		unix.NETLINK_ROUTE: routeGroups, unix.NETLINK_NETFILTER: nftablesGroup, unix.NETLINK_XFRM: ipsecPolicyGroup,
+	} {
+		err := w.listen(protocol, groups)
+		// A kernel may be built without nftables or IPsec.
+		if err != nil && !errors.Is(err, unix.EPROTONOSUPPORT) {
+			w.Close()
+			return nil, fmt.Errorf("watch the interfaces: %w", err)
+		}
+	}
+	return w, nil
+}
+
+func (w *Watcher) listen(protocol int, groups uint32) error {
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, protocol)
 	if err != nil {
-		return nil, fmt.Errorf("watch the interfaces: %w", err)
+		return err
 	}
-	w := &Watcher{Changed: make(chan struct{}, 1), socket: os.NewFile(uintptr(fd), "netlink"), done: make(chan struct{})}
-	const groups = unix.RTMGRP_LINK | unix.RTMGRP_TC |
-		unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE
+	socket := os.NewFile(uintptr(fd), "netlink")
+	w.sockets = append(w.sockets, socket)
 	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}); err != nil {
-		return nil, errors.Join(fmt.Errorf("watch the interfaces: %w", err), w.socket.Close())
+		return err
 	}
-	go func() {
-		defer close(w.done)
+	w.readers.Go(func() {
 		// What a message says does not matter, and an overflow is news too.
 		for {
-			if _, err := w.socket.Read(make([]byte, 1)); errors.Is(err, os.ErrClosed) {
+			_, err := socket.Read(make([]byte, 1))
+			if errors.Is(err, os.ErrClosed) {
 				return
 			}
 			w.Notify()
 		}
-	}()
-	return w, nil
+	})
+	return nil
 }
 
 // Notify adds a notice from outside.
@@ -51,6 +72,8 @@ func (w *Watcher) Notify() {
 
 // Close stops listening.
 func (w *Watcher) Close() {
-	_ = w.socket.Close()
-	<-w.done
+	for _, socket := range w.sockets {
+		_ = socket.Close()
+	}
+	w.readers.Wait()
 }

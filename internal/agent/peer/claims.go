@@ -20,10 +20,8 @@ type Owner struct {
 // claims is what the proven peers say of themselves, and where that clashes.
 type claims struct {
 	// greetings holds the newest of each peer.
-	greetings map[wire.Instance]wire.Greeting
-	owners    map[netip.Prefix]Owner
-	// refused lists each peer's prefixes that it does not own here.
-	refused           map[wire.Instance][]netip.Prefix
+	greetings         map[wire.Instance]wire.Greeting
+	owners            map[netip.Prefix]Owner
 	contestedNames    map[string]bool
 	contestedPrefixes map[netip.Prefix][]string
 }
@@ -31,18 +29,11 @@ type claims struct {
 // Owners says whose each of the peers' prefixes is, as of the last Advance.
 func (t *Table) Owners() map[netip.Prefix]Owner { return t.claims.owners }
 
-// Shun names peers' prefixes to take no data from, whoever claims them.
-func (t *Table) Shun(prefixes []netip.Prefix) {
-	if !slices.Equal(prefixes, t.shunned) {
-		t.shunned, t.out.Changed = prefixes, true
-	}
-}
-
 // settleClaims gives each prefix to its only claimant. A peer that has gone silent keeps its
 // prefixes but contests nothing, so that an address can fail over.
 func (t *Table) settleClaims() claims {
 	c := claims{
-		greetings: map[wire.Instance]wire.Greeting{}, owners: map[netip.Prefix]Owner{}, refused: map[wire.Instance][]netip.Prefix{},
+		greetings: map[wire.Instance]wire.Greeting{}, owners: map[netip.Prefix]Owner{},
 		contestedNames: map[string]bool{}, contestedPrefixes: map[netip.Prefix][]string{},
 	}
 	answering := map[wire.Instance]bool{t.config.Instance: true}
@@ -77,7 +68,6 @@ func (t *Table) award(c *claims, prefix netip.Prefix, claimants []Owner, answeri
 	live := slices.DeleteFunc(slices.Clone(claimants), func(o Owner) bool { return !answering[o.Peer] })
 	var winner Owner
 	switch {
-	case slices.Contains(t.shunned, prefix):
 	case len(claimants) == 1:
 		winner = claimants[0]
 	case len(live) == 1:
@@ -90,10 +80,5 @@ func (t *Table) award(c *claims, prefix netip.Prefix, claimants []Owner, answeri
 	}
 	if winner.Peer != t.config.Instance {
 		c.owners[prefix] = winner
-	}
-	for _, claimant := range claimants {
-		if claimant.Peer != winner.Peer && len(c.refused[claimant.Peer]) < wire.MaxPrefixes {
-			c.refused[claimant.Peer] = append(c.refused[claimant.Peer], prefix)
-		}
 	}
 }

@@ -56,6 +56,13 @@ func (t *Table) noteAnswer(p *path, now time.Time, asked question, received uint
 	if asked.size == 0 {
 		return
 	}
+	if p.late && p.prober.skipped() >= lossLimit && !p.congested(now) {
+		t.interrupt(p, now, health.Silent)
+	}
+	p.late = false
+	if !p.loaded && !p.remote.Loaded && now.Sub(p.carried) > harmTime {
+		p.prober.noteIdle()
+	}
 	// What went unanswered during an outage, or before the path existed, is no news about it now.
 	if p.outage != "" || !asked.sent.After(p.released.Add(silenceTime)) || p.prober.outcomes == 1 {
 		p.prober.forgive()
@@ -116,10 +123,14 @@ func (t *Table) judge(p *path, now time.Time) bool {
 
 func (t *Table) noteOutage(p *path, now time.Time) {
 	outage := health.Silent
-	if !p.proven() {
+	switch {
+	case !p.proven():
 		outage = health.NoAnswer
-	} else if p.prober.smallOnesPass() {
+	case p.prober.smallOnesPass():
 		outage = health.FullSizeLost
+	case p.outage == "" && !p.prober.givenUp(now):
+		p.late = true
+		return
 	}
 	if outage != p.outage {
 		t.interrupt(p, now, outage)

@@ -58,3 +58,6 @@ func (l *ledger) check(asked time.Time, sent, received, sentNow uint64) finding 
 	l.checked, l.sent, l.received = asked, sent, received
 	return result
 }
+
+// doubtful says that the next check may find a loss, and so should come soon.
+func (l *ledger) doubtful() bool { return !l.stuck.IsZero() }

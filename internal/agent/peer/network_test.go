@@ -40,7 +40,10 @@ type simulatedHost struct {
 	// sending makes the host put data on its paths while they have a lease.
 	sending bool
 	// paused is a host whose elephant is on the path, but sends nothing.
-	paused bool
+	paused    bool
+	heldUntil time.Time
+	// unsent is the share of its own probes that find no room in the NIC.
+	unsent float64
 }
 
 type delivery struct {
@@ -77,7 +80,7 @@ func (n *network) run(duration time.Duration, check func()) {
 	}
 	for end := n.now.Add(duration); n.now.Before(end); n.now = n.now.Add(time.Millisecond) {
 		n.flight = slices.DeleteFunc(n.flight, func(d delivery) bool {
-			if d.at.After(n.now) {
+			if d.at.After(n.now) || n.hosts[d.to].heldUntil.After(n.now) {
 				return false
 			}
 			n.hosts[d.to].Receive(n.now, "eth1", d.frame)
@@ -85,7 +88,7 @@ func (n *network) run(duration time.Duration, check func()) {
 			return true
 		})
 		for _, h := range n.hosts {
-			if !n.now.Before(h.next) {
+			if !n.now.Before(h.next) && !n.now.Before(h.heldUntil) {
 				n.advance(h)
 			}
 			if h.sending && h.leased(n.now) {
@@ -120,6 +123,10 @@ func (n *network) advance(h *simulatedHost) {
 		h.leases[lease.Path] = lease.Until
 	}
 	for _, frame := range out.Frames {
+		if h.unsent > 0 && frame.Probe != nil && frame.Probe.Echo == 0 && n.random.Float64() < h.unsent {
+			h.Unsent(frame)
+			continue
+		}
 		for to := range n.hosts {
 			for again := to != h.number && n.passes(h, frame.PadTo); again; again = n.random.Float64() < n.repeat {
 				n.flight = append(n.flight, delivery{n.now.Add(n.delay + time.Duration(n.random.Int64N(int64(n.jitter)+1))), to, frame.Frame})

@@ -1,8 +1,6 @@
 package peer
 
 import (
-	"net/netip"
-	"slices"
 	"time"
 
 	"lightpath/internal/fabric"
@@ -37,13 +35,6 @@ type Path struct {
 	Delay time.Duration
 	// MTU is the size of the packets that have been proven.
 	MTU int
-	// Accepted are those of our prefixes that the peer takes data from.
-	Accepted []netip.Prefix
-}
-
-func (p Path) equal(other Path) bool {
-	return p.ID == other.ID && p.Port == other.Port && p.PeerPort == other.PeerPort && p.State == other.State &&
-		p.ByPeer == other.ByPeer && p.Speed == other.Speed && p.Delay == other.Delay && p.MTU == other.MTU && slices.Equal(p.Accepted, other.Accepted)
 }
 
 // Quality is what has been measured of a path.
@@ -70,7 +61,6 @@ type path struct {
 	remote, told wire.Probe
 	replays      replayWindow
 	sequence     uint64
-	accepted     []netip.Prefix
 	// echoes are the probes that await our answer.
 	echoes []echo
 
@@ -83,6 +73,8 @@ type path struct {
 	inquiry int
 	// stall is when data was found lost, while none has been sent since. warySince is when either end's became known here.
 	stall, warySince time.Time
+	// late says that answers are overdue, and it is not yet known whether they were lost.
+	late bool
 	// outage is why probes go unanswered now, if they do.
 	outage health.Code
 
@@ -169,7 +161,7 @@ func (t *Table) publish(p *path, now time.Time) {
 		ID: p.id, Port: p.port.Port, Peer: p.greeting.From, PeerMAC: p.mac,
 		PeerPort: fabric.HostPort{Host: p.greeting.Name, Port: p.greeting.Port},
 		State:    t.objectionTo(p, now), Speed: fabric.Slower(p.port.Speed, p.greeting.PortSpeed),
-		MTU: min(p.prober.newest.size, t.fullSize(p)), Accepted: p.accepted, Delay: p.prober.delay(),
+		MTU: min(p.prober.newest.size, t.fullSize(p)), Delay: p.prober.delay(),
 	}
 	if view.State == Up && p.peerObjects() {
 		view.State, view.ByPeer = State(p.remote.Objection), true
@@ -183,7 +175,7 @@ func (t *Table) publish(p *path, now time.Time) {
 	if view.State == Up {
 		lease = p.leaseEnd()
 	}
-	changed := !view.equal(p.published)
+	changed := view != p.published
 	if changed || !lease.Equal(p.lease) {
 		t.out.Leases = append(t.out.Leases, Lease{p.id, lease})
 	}

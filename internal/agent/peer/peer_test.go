@@ -224,3 +224,40 @@ func TestTheReplayWindowAdmitsNothingTwice(t *testing.T) {
 		}
 	})
 }
+
+// held keeps a host from running, as a busy processor would. What is sent to it waits.
+func (n *network) hold(h *simulatedHost, duration time.Duration, check func()) {
+	h.heldUntil = n.now.Add(duration)
+	n.run(duration+time.Second, check)
+}
+
+func TestAHostThatIsHeldUpIsNoBadCable(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		n, sender := loadedPair(1)
+		n.run(time.Duration(rapid.IntRange(0, 24).Draw(t, "offset"))*time.Millisecond, nil)
+		held := n.hosts[rapid.IntRange(0, 1).Draw(t, "host")]
+		n.hold(held, time.Duration(rapid.IntRange(50, 550).Draw(t, "ms"))*time.Millisecond, func() {
+			wantStates(t, n.hosts[0], Up)
+			wantStates(t, n.hosts[1], Up)
+			if n.now.Sub(held.heldUntil) > 30*time.Millisecond && !sender.leased(n.now) {
+				t.Fatal("the path is not in use again")
+			}
+		})
+	})
+}
+
+func TestAProbeThatNeverLeftIsNotLost(t *testing.T) {
+	n, sender := loadedPair(1)
+	sender.unsent = 0.2
+	n.run(10*time.Second, func() { wantStates(t, sender, Up) })
+}
+
+func TestAPathThatBecomesLongerIsMeasuredAgain(t *testing.T) {
+	n := newNetwork(1, 2)
+	n.run(2*time.Second, nil)
+	n.delay = 10 * time.Millisecond
+	n.run(20*time.Second, nil)
+	if delay := n.hosts[0].Paths()[0].Delay; delay < 20*time.Millisecond || delay > 22*time.Millisecond {
+		t.Errorf("the delay is %v", delay)
+	}
+}

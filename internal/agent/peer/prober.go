@@ -11,6 +11,8 @@ type prober struct {
 	asked   uint64
 	// newest is the latest full-size probe that was answered.
 	newest question
+	// newestSmall is when the latest small probe that was answered was sent.
+	newestSmall time.Time
 	// answered is when any probe, of either size, last was.
 	answered time.Time
 
@@ -28,6 +30,9 @@ type prober struct {
 	fastest       [2]time.Duration
 	answers       int
 	least, latest time.Duration
+	// idleLeast is the least of the last idleAnswers round trips that no data was in the way of.
+	idleLeast   time.Duration
+	idleAnswers int
 	// queued is when an answer last took clearly longer than the least.
 	queued time.Time
 }
@@ -58,6 +63,11 @@ func (p *prober) countRound(sent time.Time) {
 	p.lastRound = sent
 }
 
+// takeBack forgets a probe that never left, so that it is not counted as lost.
+func (p *prober) takeBack(nonce uint64) {
+	p.pending = slices.DeleteFunc(p.pending, func(q question) bool { return q.nonce == nonce })
+}
+
 // answer matches an echo with its probe. Each nonce matches once.
 func (p *prober) answer(now time.Time, nonce uint64) (question, bool) {
 	i := slices.IndexFunc(p.pending, func(q question) bool { return q.nonce == nonce })
@@ -71,6 +81,9 @@ func (p *prober) answer(now time.Time, nonce uint64) (question, bool) {
 		p.queued = now
 	}
 	if asked.size == 0 {
+		if asked.sent.After(p.newestSmall) {
+			p.newestSmall = asked.sent
+		}
 		return asked, true
 	}
 	p.outcomes++
@@ -95,6 +108,22 @@ func (p *prober) noteRoundTrip(took time.Duration) {
 	}
 	p.answers, p.latest = p.answers+1, took
 	p.fastest[0], p.least = min(p.fastest[0], took), min(p.least, took)
+}
+
+// noteIdle takes the latest round trip as one of the empty path. Those alone can show that the path has become longer.
+func (p *prober) noteIdle() {
+	if p.idleAnswers == 0 || p.latest < p.idleLeast {
+		p.idleLeast = p.latest
+	}
+	p.idleAnswers++
+	if p.idleAnswers < delayProbes {
+		return
+	}
+	p.idleAnswers = 0
+	if p.idleLeast > p.least+queueDelay {
+		p.least = p.idleLeast
+		p.answers = delayProbes // A busy host could be the cause, so it is measured as on a new path.
+	}
 }
 
 func (p *prober) roundTrip() time.Duration { return min(p.fastest[0], p.fastest[1]) }
@@ -146,8 +175,22 @@ func (p *prober) overdue(now time.Time) bool {
 	return p.rounds >= silenceRounds && now.Sub(p.firstRound) >= silenceTime+p.lag()
 }
 
-// smallOnesPass reports whether answers still come while the full-size probes are overdue.
+// givenUp says that the answers are too late even for a peer that is held up.
+func (p *prober) givenUp(now time.Time) bool {
+	return p.overdue(now.Add(-lateTime)) && p.rounds >= 2*silenceRounds
+}
+
+// skipped counts the full-size probes that a later one has overtaken.
+func (p *prober) skipped() (count int) {
+	for _, q := range p.pending {
+		if q.size > 0 && q.number < p.newest.number {
+			count++
+		}
+	}
+	return count
+}
+
+// smallOnesPass reports whether small probes are answered that went well after the overdue full-size ones.
 func (p *prober) smallOnesPass() bool {
-	return p.answered.After(p.firstRound) && p.lastRound.Sub(p.answered) < 2*silentInterval &&
-		p.answered.Sub(p.firstRound) > silenceTime/2
+	return p.newestSmall.Sub(p.firstRound) > silenceTime/2 && p.lastRound.Sub(p.newestSmall) < 2*silentInterval+p.lag()
 }

@@ -1,7 +1,6 @@
 package peer
 
 import (
-	"net/netip"
 	"slices"
 	"time"
 
@@ -81,7 +80,6 @@ func (t *Table) receiveProbe(now time.Time, p *path, frame wire.Frame) {
 	}
 	if probe.Sequence > p.remote.Sequence {
 		p.remote = probe
-		t.noteAccepted(p)
 	}
 	asked, ok := p.prober.answer(now, probe.Echo)
 	if !ok {
@@ -94,20 +92,6 @@ func (t *Table) receiveProbe(now time.Time, p *path, frame wire.Frame) {
 	if p.proven() {
 		t.noteAnswer(p, now, asked, probe.ReceivedPackets)
 	}
-}
-
-func (t *Table) noteAccepted(p *path) {
-	var accepted []netip.Prefix
-	switch p.remote.Accepted {
-	case 0:
-	case t.revision:
-		for _, primary := range t.primaries {
-			accepted = append(accepted, primary.Prefixes...)
-		}
-	default:
-		accepted = slices.Clone(p.accepted)
-	}
-	p.accepted = slices.DeleteFunc(accepted, func(prefix netip.Prefix) bool { return slices.Contains(p.remote.Refused, prefix) })
 }
 
 // prove makes a candidate a peer, in place of its former self: the agent before a restart, or the port before a new address.

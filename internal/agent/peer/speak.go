@@ -23,9 +23,9 @@ func (t *Table) greet(port *port, now time.Time) {
 
 func (t *Table) sendGreeting(port *port, to fabric.MAC) {
 	t.out.Frames = append(t.out.Frames, Frame{port.Name, wire.Frame{
-		Dst: to, Src: port.MAC, Version: wire.Spoken.Min,
+		Dst: to, Src: port.MAC, Version: wire.SpokenOnPorts.Min,
 		Greeting: &wire.Greeting{
-			Versions: wire.Spoken, From: t.config.Instance, Revision: t.revision, Name: t.config.Name,
+			Versions: wire.SpokenOnPorts, From: t.config.Instance, Revision: t.revision, Name: t.config.Name,
 			Port: port.Name, PortMTU: port.MTU, PortSpeed: port.Speed, Primaries: t.primaries,
 		},
 	}})
@@ -33,7 +33,7 @@ func (t *Table) sendGreeting(port *port, to fabric.MAC) {
 
 // speak answers a path's probes, and sends its own when they are due or when there is news for the peer.
 func (t *Table) speak(p *path, now time.Time) {
-	version, compatible := wire.Spoken.Shared(p.greeting.Versions)
+	version, compatible := wire.SpokenOnPorts.Shared(p.greeting.Versions)
 	if !compatible {
 		p.echoes = nil
 		return
@@ -96,14 +96,14 @@ func (t *Table) statement(p *path, now time.Time) wire.Probe {
 		probe.Objection = string(objection)
 	}
 	if p.proven() {
-		probe.Accepted, probe.Refused = t.claims.greetings[probe.To].Revision, t.claims.refused[probe.To]
+		probe.Accepted = t.claims.greetings[probe.To].Revision
 	}
 	return probe
 }
 
 func sameNews(a, b wire.Probe) bool {
 	return a.Revision == b.Revision && a.Accepted == b.Accepted && a.Objection == b.Objection &&
-		a.Loaded == b.Loaded && a.Stalled == b.Stalled && slices.Equal(a.Refused, b.Refused)
+		a.Loaded == b.Loaded && a.Stalled == b.Stalled
 }
 
 // pace says how often a path is probed, and with how many full-size probes.
@@ -119,8 +119,10 @@ func (p *path) pace(now time.Time) (interval time.Duration, count int) {
 		return inquiryInterval, 1
 	case p.proven() && p.record.onProbation(now):
 		return loadedInterval, 2
-	case p.loaded || p.remote.Loaded || p.inDoubt() || p.prober.waiting() || p.prober.measuring() || now.Sub(p.carried) < leaseTime:
+	case p.inDoubt() || p.prober.waiting() || p.prober.measuring() || p.ledger.doubtful():
 		return loadedInterval, 1
+	case p.loaded || p.remote.Loaded || now.Sub(p.carried) < leaseTime:
+		return steadyInterval, 1
 	}
 	return idleInterval, 1
 }

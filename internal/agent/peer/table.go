@@ -4,7 +4,6 @@ package peer
 
 import (
 	"maps"
-	"net/netip"
 	"reflect"
 	"slices"
 	"time"
@@ -34,6 +33,8 @@ type Port struct {
 	Speed fabric.Rate
 	// Tunnel says that probes wait in the same queues as data, and are dropped with it.
 	Tunnel bool
+	// Paced says that it paces sockets as the host's uplinks do.
+	Paced bool
 }
 
 // Output is work for the caller, to be done in this order.
@@ -67,7 +68,6 @@ type Table struct {
 	primaries []fabric.Primary
 	revision  uint32
 	objection State
-	shunned   []netip.Prefix
 
 	ports   []*port
 	paths   []*path
@@ -191,6 +191,32 @@ func (t *Table) Advance(now time.Time) Output {
 	out := t.out
 	t.out = Output{}
 	return out
+}
+
+// FrameTo addresses a frame to a peer, over the path that answered last.
+func (t *Table) FrameTo(peer wire.Instance) (Frame, bool) {
+	var best *path
+	for _, p := range t.paths {
+		if p.proven() && p.greeting.From == peer && (best == nil || p.prober.answered.After(best.prober.answered)) {
+			best = p
+		}
+	}
+	if best == nil {
+		return Frame{}, false
+	}
+	version, _ := wire.SpokenOnPorts.Shared(best.greeting.Versions)
+	return Frame{best.port.Name, wire.Frame{Dst: best.mac, Src: best.port.MAC, Version: version}}, true
+}
+
+// Unsent takes back a frame that this host had no room to send. That says nothing about the path.
+func (t *Table) Unsent(frame Frame) {
+	if frame.Probe == nil {
+		return
+	}
+	p := t.find(t.port(frame.Port), frame.Dst, frame.Probe.To)
+	if p != nil {
+		p.prober.takeBack(frame.Probe.Nonce)
+	}
 }
 
 // Drained reports whether no data is on its way over any path, in either direction.

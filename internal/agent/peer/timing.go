@@ -10,7 +10,13 @@ const (
 	// Counting rounds keeps an agent that was itself held up from blaming the path.
 	silenceTime   = 120 * time.Millisecond
 	silenceRounds = 5
+	// A peer that is only held up answers every probe in the end, and a broken cable none. The lease runs out
+	// either way, so the verdict can wait this much longer.
+	lateTime = 500 * time.Millisecond
 
+	// A path under load is probed at steadyInterval while its answers come at once, and otherwise at loadedInterval.
+	// Each round wakes both agents, which a host whose processor is the limit pays for.
+	steadyInterval = 60 * time.Millisecond
 	loadedInterval = 25 * time.Millisecond
 	silentInterval = 250 * time.Millisecond
 	idleInterval   = time.Second
@@ -36,7 +42,7 @@ const (
 	stallTime  = 300 * time.Millisecond
 	stallLease = 20 * time.Millisecond
 	// stallNotice is how long after a gap the stall shows, since that takes two answers.
-	stallNotice = 3 * loadedInterval
+	stallNotice = 2*steadyInterval + loadedInterval
 
 	// A path that failed under traffic is kept off for firstBackoff, doubling with each failure. In the
 	// last probationTime of that, it must answer probationProbes in a row.

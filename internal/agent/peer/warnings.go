@@ -25,10 +25,11 @@ func (t *Table) Warnings() []health.Warning {
 }
 
 func (t *Table) trouble(p *path) (code health.Code, detail string) {
-	if _, compatible := wire.Spoken.Shared(p.greeting.Versions); !compatible {
-		return health.VersionMismatch, ""
-	}
 	switch {
+	case p.greeting.Versions.Max < wire.SpokenOnPorts.Min:
+		return health.VersionMismatch, p.greeting.Name
+	case p.greeting.Versions.Min > wire.SpokenOnPorts.Max:
+		return health.VersionMismatch, t.config.Name
 	case !p.proven():
 		return p.outage, ""
 	case t.claims.contestedNames[p.greeting.Name]:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"lightpath/internal/agent/peer"
+	"lightpath/internal/agent/reach"
 	"lightpath/internal/fabric"
 )
 
@@ -39,7 +40,7 @@ type option struct {
 	fabric.Link
 	// delay is its round trip, or zero if that is unknown.
 	delay time.Duration
-	// capacity is its speed, unless it was measured to deliver less.
+	// capacity is what all its flows can get together.
 	capacity fabric.Rate
 }
 
@@ -51,18 +52,40 @@ func (o option) longerThan(other option) bool {
 // assign gives every elephant its links.
 func (t *Table) assign(now time.Time) {
 	b := balancer{loads: map[int]*load{}}
+	t.requests = t.requests[:0]
 	for _, e := range t.ordered {
+		e.Unstriped = ""
+		e.watch = nil
 		paths, reason := t.candidates(e)
-		if e.Unstriped, e.watch = "", nil; len(paths) > 0 && e.retired.IsZero() {
-			t.use(&b, e, paths, now)
+		if len(paths) == 0 || !e.retired.IsZero() {
+			t.stay(&b, e, e.doWithout(reason, now))
 			continue
 		}
-		t.stay(&b, e, e.doWithout(reason, now))
+		t.request(e, paths)
+		e.reach = t.reach(now, e.Flow)
+		if e.reach == reach.Confirmed || e.reach == reach.Checking {
+			t.use(&b, e, paths, now)
+		} else {
+			e.audit = nil
+			e.declined.decline(Reason(e.reach), now)
+			t.stay(&b, e, Reason(e.reach))
+		}
 	}
 	for _, flow := range b.balance(now) {
 		t.move(flow.Elephant, []fabric.Link{flow.options[flow.at].Link}, now)
 	}
 }
+
+func (t *Table) request(e *Elephant, paths []peer.Path) {
+	request := reach.Request{Sample: e.Sample, Peer: paths[0].Peer}
+	for _, path := range paths {
+		request.Delay = max(request.Delay, path.Delay)
+	}
+	t.requests = append(t.requests, request)
+}
+
+// Requests lists the elephants that had a path at the last Place, and so need checks.
+func (t *Table) Requests() []reach.Request { return t.requests }
 
 // doWithout says why a flow has no path. The circuit that it has declined goes away, and the finding stays for a while.
 func (e *Elephant) doWithout(reason Reason, now time.Time) Reason {
@@ -101,23 +124,30 @@ func (t *Table) stay(b *balancer, e *Elephant, reason Reason) {
 }
 
 func (t *Table) primaryOption(e *Elephant) option {
-	speed := fabric.Slower(fabric.Rate(float64(t.view.primaries[e.Primary].Speed)*float64(1-t.settings.Headroom)), e.peerSpeed)
-	return option{Link: fabric.Link{Path: fabric.OnPrimary, Interface: e.Primary, Speed: speed}, delay: e.RoundTrip}
+	uplink := t.view.uplinks[e.Header.Interface]
+	capacity := fabric.Rate(float64(uplink.Capacity) * float64(1-t.settings.Headroom))
+	capacity = fabric.Slower(capacity, max(e.far.Speed, e.far.Capacity))
+	speed := fabric.Slower(fabric.Slower(uplink.Speed, e.far.Speed), capacity)
+	link := fabric.Link{Path: fabric.OnPrimary, Interface: e.Header.Interface, Speed: speed}
+	return option{Link: link, delay: e.RoundTrip, capacity: capacity}
 }
 
 // options lists a flow's links, the best first: the fastest, then the shortest, and a port before the primary.
 func (t *Table) options(e *Elephant, paths []peer.Path) []option {
 	options := make([]option, 0, len(paths)+1)
+	var together fabric.Rate
 	for _, path := range paths {
-		options = append(options, option{Link: fabric.Link{Path: path.ID, Interface: path.Port.Index, Speed: path.Speed}, delay: path.Delay})
+		link := fabric.Link{Path: path.ID, Interface: path.Port.Index, Speed: t.Speed(path.Speed)}
+		options = append(options, option{Link: link, delay: path.Delay, capacity: link.Speed})
+		together += link.Speed
 	}
+	primary := t.primaryOption(e)
+	primary.Speed = t.Speed(primary.Speed)
+	primary.capacity = max(primary.capacity, primary.Speed)
 	// A rule that says always means a port.
-	if t.settings.Mode != Offload && t.verdict(e) != fabric.MoveAlways {
-		options = append(options, t.primaryOption(e))
-	}
-	for i := range options {
-		options[i].Speed = t.Speed(options[i].Speed)
-		options[i].capacity = options[i].Speed
+	mayStay := t.verdict(e) != fabric.MoveAlways
+	if mayStay && t.settings.Mode != Offload {
+		options = append(options, primary)
 	}
 	slices.SortStableFunc(options, func(a, b option) int {
 		if a.Speed == b.Speed && (a.longerThan(b) || b.longerThan(a)) {
@@ -125,6 +155,10 @@ func (t *Table) options(e *Elephant, paths []peer.Path) []option {
 		}
 		return cmp.Compare(b.Speed, a.Speed)
 	})
+	// Many flows could get more from a bond than from the ports, so even offload must leave some of them there.
+	if mayStay && t.settings.Mode == Offload && primary.capacity > max(primary.Speed, together) {
+		options = append(options, primary)
+	}
 	return options
 }
 
@@ -136,6 +170,8 @@ func (t *Table) move(e *Elephant, links []fabric.Link, now time.Time) {
 	switch {
 	case len(links) == 1 && links[0].Path == fabric.OnPrimary:
 		e.Reason = Balanced
+	case e.reach == reach.Checking:
+		e.Links, e.Reason = []fabric.Link{t.primaryOption(e).Link}, Checking
 	case t.settings.Observe:
 		e.Links, e.Reason = []fabric.Link{t.primaryOption(e).Link}, WouldMove
 	case len(links) > 1:

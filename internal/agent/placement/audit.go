@@ -45,7 +45,7 @@ func (t *Table) vet(e *Elephant, now time.Time) Reason {
 	if t.settings.Observe || t.verdict(e) == fabric.MoveAlways {
 		return ""
 	}
-	key := auditKey{e.Peer, e.Primary}
+	key := auditKey{e.Peer, e.Header.Interface}
 	if t.audits[key] == nil {
 		t.audits[key] = &audit{}
 	}

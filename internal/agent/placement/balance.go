@@ -100,7 +100,7 @@ func (b *balancer) improve(s *seat) {
 	from := b.loadOf(on)
 	best, share := b.roomiest(s)
 	switch {
-	case s.greedy && share > worthwhileGain*from.share(on.capacity, 0):
+	case s.greedy && share > worthwhileGain*min(from.share(on.capacity, 0), float64(on.Speed)):
 		from.greedy--
 	case !s.greedy && from.greedy > 0 && b.loadOf(s.options[best]).flows == 0 && share > worthwhileGain*float64(on.capacity)/float64(from.flows):
 		from.modest -= s.Rate
@@ -114,7 +114,7 @@ func (b *balancer) improve(s *seat) {
 // roomiest finds the option, other than its own, on which a flow would get most. The first of equals wins.
 func (b *balancer) roomiest(s *seat) (best int, most float64) {
 	for i, o := range s.options {
-		if share := b.loadOf(o).share(o.capacity, 1); i != s.at && share > most {
+		if share := min(b.loadOf(o).share(o.capacity, 1), float64(o.Speed)); i != s.at && share > most {
 			best, most = i, share
 		}
 	}

@@ -25,6 +25,11 @@ func (d *declined) note(reason Reason, now time.Time) {
 	}
 }
 
+func (d *declined) decline(reason Reason, now time.Time) {
+	d.why = reason
+	d.when = now
+}
+
 // age lets a finding lapse, since it may have rested on late probes, or on flows that have ended.
 func (d *declined) age(now time.Time) {
 	if d.why != "" && now.Sub(d.when) > fabric.Backoff(d.lapses+1, firstRest, longestRest) {
@@ -43,7 +48,7 @@ func (t *Table) Demand(now time.Time) []wire.Demand {
 		if !e.retired.IsZero() || t.obstacle(e) != "" || e.declined.why != "" {
 			continue
 		}
-		key := destination{e.Flow.Dst.Addr(), e.NextHop}
+		key := destination{e.Flow.Dst.Addr(), e.Header.Dst}
 		if t.settings.Routed {
 			key.nextHop = fabric.MAC{}
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/gaissmai/bart"
 
 	"lightpath/internal/agent/peer"
+	"lightpath/internal/agent/reach"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/wire"
@@ -33,7 +34,12 @@ const (
 	ForeignSource   Reason = "foreign_source"
 	Multicast       Reason = "multicast"
 	NoPath          Reason = "no_path"
-	SourceRefused   Reason = "source_refused"
+	Checking               = Reason(reach.Checking)
+	Blocked                = Reason(reach.Blocked)
+	Stalled                = Reason(reach.Stalled)
+	SourceRefused          = Reason(reach.SourceRefused)
+	PeerFull               = Reason(reach.PeerFull)
+	PortUnpaced            = Reason(health.PortUnpaced)
 	Contested              = Reason(health.AddressConflict)
 	BehindRouter           = Reason(health.BehindRouter)
 	PortMTU                = Reason(health.PortMTU)
@@ -42,17 +48,28 @@ const (
 
 // Host is what placement must know of this host and its peers.
 type Host struct {
-	// Primaries are keyed by interface index.
-	Primaries map[int]fabric.Primary
-	Paths     []peer.Path
-	Owners    map[netip.Prefix]peer.Owner
+	Primaries []fabric.Primary
+	// Uplinks are keyed by interface index.
+	Uplinks map[int]Uplink
+	Paths   []peer.Path
+	Owners  map[netip.Prefix]peer.Owner
+}
+
+// Uplink is an interface that flows leave by.
+type Uplink struct {
+	// Speed is the most that one flow can get, and Capacity what all can get together.
+	Speed, Capacity fabric.Rate
+	// Paced says that it has fq, which sockets rely on.
+	Paced bool
+	// Policy, if any, keeps all its flows from moving.
+	Policy health.Code
 }
 
 type view struct {
-	primaries map[int]fabric.Primary
-	paths     map[wire.Instance][]peer.Path
-	fastest   fabric.Rate
-	owners    *bart.Table[claim]
+	uplinks map[int]Uplink
+	paths   map[wire.Instance][]peer.Path
+	fastest fabric.Rate
+	owners  *bart.Table[claim]
 }
 
 // claim is whose a prefix is: a peer's, ours, or if it is contested, nobody's.
@@ -63,7 +80,7 @@ type claim struct {
 
 // SetHost replaces the view of the host. Place acts on it.
 func (t *Table) SetHost(host Host) {
-	t.view = view{primaries: host.Primaries, paths: map[wire.Instance][]peer.Path{}, owners: &bart.Table[claim]{}}
+	t.view = view{uplinks: host.Uplinks, paths: map[wire.Instance][]peer.Path{}, owners: &bart.Table[claim]{}}
 	for _, path := range host.Paths {
 		t.view.paths[path.Peer] = append(t.view.paths[path.Peer], path)
 		t.view.fastest = max(t.view.fastest, path.Speed)
@@ -71,7 +88,7 @@ func (t *Table) SetHost(host Host) {
 	for _, primary := range host.Primaries {
 		t.view.fastest = max(t.view.fastest, primary.Speed)
 		for _, prefix := range primary.Prefixes {
-			t.view.owners.Insert(prefix, claim{ours: true})
+			t.view.owners.Insert(prefix, claim{Owner: peer.Owner{Primary: primary}, ours: true})
 		}
 	}
 	for prefix, owner := range host.Owners {
@@ -88,7 +105,7 @@ func (t *Table) Speed(known fabric.Rate) fabric.Rate {
 func (t *Table) SetRules(rules []fabric.Rule) {
 	t.rules = rules
 	for _, e := range t.ordered {
-		e.Rule = 1 + slices.IndexFunc(rules, func(r fabric.Rule) bool { return r.Match.Covers(e.Flow) })
+		e.Rule = 1 + slices.IndexFunc(rules, func(r fabric.Rule) bool { return r.Match.Covers(e.Flow, e.Template.DSCP) })
 	}
 }
 
@@ -104,36 +121,41 @@ func (t *Table) verdict(e *Elephant) fabric.Move { return t.RuleOf(e).Verdict() 
 
 // obstacle is what keeps a flow on the primary whatever paths there are, if anything does.
 func (t *Table) obstacle(e *Elephant) Reason {
+	source, owned := t.view.owners.Lookup(e.Flow.Src.Addr())
+	policy := t.view.uplinks[e.Header.Interface].Policy
 	switch {
 	case t.verdict(e) == fabric.MoveNever:
 		return ForbiddenByRule
-	case e.NextHop[0]&1 != 0:
+	case e.Header.Dst[0]&1 != 0:
 		return Multicast
-	// Replies are handed to the primary that owns their address. If that is not the one the flow
-	// leaves by, a reverse-path filter would drop them.
-	case !fabric.Covers(t.view.primaries[e.Primary].Prefixes, e.Flow.Src.Addr()):
+	case policy != "":
+		return Reason(policy)
+	case owned && !source.ours && source.Peer == 0:
+		return Contested
+	case !source.ours:
 		return ForeignSource
 	}
 	return ""
 }
 
-// candidates lists the paths that may carry a flow. With none, it gives the reason.
+// candidates lists the paths that may carry a flow once it is confirmed. With none, it gives the reason.
 func (t *Table) candidates(e *Elephant) (paths []peer.Path, reason Reason) {
 	owner, owned := t.view.owners.Lookup(e.Flow.Dst.Addr())
-	e.Peer, e.peerSpeed = owner.Name, owner.Primary.Speed
-	switch obstacle := t.obstacle(e); {
+	e.Peer = owner.Name
+	e.far = owner.Primary
+	obstacle := t.obstacle(e)
+	switch {
 	case obstacle != "":
 		return nil, obstacle
 	case !owned || owner.ours:
 		return nil, NoPath
 	case owner.Peer == 0:
 		return nil, Contested
-	case !t.settings.Routed && e.NextHop != owner.Primary.MAC:
-		return nil, BehindRouter
 	}
 	reason = NoPath
 	for _, path := range t.view.paths[owner.Peer] {
-		if refusal := t.refusal(e, path, owner.Owner); refusal != "" {
+		refusal := t.refusal(e, path)
+		if refusal != "" {
 			reason = refusal
 		} else {
 			paths = append(paths, path)
@@ -142,7 +164,7 @@ func (t *Table) candidates(e *Elephant) (paths []peer.Path, reason Reason) {
 	return paths, reason
 }
 
-func (t *Table) refusal(e *Elephant, path peer.Path, owner peer.Owner) Reason {
+func (t *Table) refusal(e *Elephant, path peer.Path) Reason {
 	switch {
 	case path.State == peer.State(health.Observing) && t.settings.Observe:
 	case path.State != peer.Up && path.ByPeer:
@@ -150,17 +172,18 @@ func (t *Table) refusal(e *Elephant, path peer.Path, owner peer.Owner) Reason {
 	case path.State != peer.Up:
 		return Reason(path.State)
 	}
-	// The peer, too, goes by the longest prefix.
-	if source, _ := t.view.owners.Lookup(e.Flow.Src.Addr()); !source.ours || !fabric.Covers(path.Accepted, e.Flow.Src.Addr()) {
-		return SourceRefused
+	uplink := t.view.uplinks[e.Header.Interface]
+	if uplink.Paced && !path.Port.Paced && !t.settings.Observe {
+		return PortUnpaced
 	}
-	ours := t.view.primaries[e.Primary]
 	// A connection whose buffers just suit the packet network would slow down on a much longer path.
-	if t.settings.Mode == Offload && t.verdict(e) != fabric.MoveAlways && e.RoundTrip != 0 && path.Delay > 2*e.RoundTrip+muchLonger &&
-		path.Speed <= fabric.Slower(ours.Speed, owner.Primary.Speed) {
+	longer := e.RoundTrip != 0 && path.Delay > 2*e.RoundTrip+muchLonger
+	noFaster := path.Speed <= fabric.Slower(uplink.Speed, e.far.Speed)
+	if t.settings.Mode == Offload && t.verdict(e) != fabric.MoveAlways && longer && noFaster {
 		return PathLonger
 	}
-	return t.Unfit(path, ours, owner.Primary)
+	source, _ := t.view.owners.Lookup(e.Flow.Src.Addr())
+	return t.Unfit(path, fabric.Primary{MTU: source.Primary.MTU, Speed: uplink.Speed}, e.far)
 }
 
 // Unfit says why a path is worse than the packet network between two primaries, if it is.

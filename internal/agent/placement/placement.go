@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"lightpath/internal/agent/reach"
 	"lightpath/internal/fabric"
 )
 
@@ -45,7 +46,9 @@ type Elephant struct {
 	watch           *watch
 	audit           *audit
 	declined        declined
-	peerSpeed       fabric.Rate
+	reach           reach.Verdict
+	// far is the peer's primary that has the destination.
+	far fabric.Primary
 }
 
 // Moved says that a port is among its links.
@@ -64,6 +67,9 @@ type Table struct {
 	watches map[watchKey]*watch
 	audits  map[auditKey]*audit
 	sampled time.Time
+	// reach gives the verdict on a flow that requests has named.
+	reach    func(time.Time, fabric.Flow) reach.Verdict
+	requests []reach.Request
 }
 
 // Settings are the user's choices.
@@ -78,19 +84,24 @@ type Settings struct {
 }
 
 // NewTable returns a table that knows no host and no path yet.
-func NewTable(settings Settings) *Table {
-	t := &Table{settings: settings, elephants: map[fabric.Flow]*Elephant{}, watches: map[watchKey]*watch{}, audits: map[auditKey]*audit{}}
+func NewTable(settings Settings, verdict func(time.Time, fabric.Flow) reach.Verdict) *Table {
+	t := &Table{settings: settings, reach: verdict, elephants: map[fabric.Flow]*Elephant{}, watches: map[watchKey]*watch{}, audits: map[auditKey]*audit{}}
 	t.SetHost(Host{})
 	return t
 }
 
 // Detected takes a flow that the kernel has announced.
 func (t *Table) Detected(now time.Time, sample fabric.Sample) {
-	if known := t.elephants[sample.Flow]; known != nil {
+	fresh := Elephant{Sample: sample, Rate: sample.FirstRate, sampled: now, sampledBytes: sample.Bytes}
+	known := t.elephants[sample.Flow]
+	switch {
+	case known != nil && known.Generation != sample.Generation:
+		*known = fresh
+	case known != nil:
 		known.steered = nil // The kernel only announces flows that it has no placement for.
-	} else if !t.Full() {
-		e := &Elephant{Sample: sample, Rate: sample.FirstRate, sampled: now, sampledBytes: sample.Bytes}
-		t.elephants[sample.Flow], t.ordered = e, append(t.ordered, e)
+	case !t.Full():
+		t.elephants[sample.Flow] = &fresh
+		t.ordered = append(t.ordered, &fresh)
 	}
 }
 
@@ -104,19 +115,11 @@ func (t *Table) Len() int { return len(t.ordered) }
 func (t *Table) Sample(now time.Time, read func(fabric.Flow) (fabric.Sample, bool)) {
 	for _, e := range t.ordered {
 		sample, found := read(e.Flow)
-		if !found {
-			e.Rate, e.sampled = 0, now
+		// Its entry has made way for a new connection, or for other flows. If it goes on, it is announced anew.
+		if !found || sample.Generation != e.Generation {
+			e.Rate = 0
+			e.Closed = true
 			continue
-		}
-		// The kernel's entry may have been evicted and made anew, with less history.
-		if sample.Bytes < e.sampledBytes {
-			e.sampledBytes = 0
-		}
-		if sample.Seen.IsZero() {
-			sample.Seen, sample.Primary, sample.NextHop = e.Seen, e.Primary, e.NextHop
-		}
-		if sample.Bulk.Before(e.Bulk) {
-			sample.Bulk = e.Bulk
 		}
 		sample.Started, sample.RoundTrip = e.Started, cmp.Or(e.RoundTrip, sample.RoundTrip)
 		e.credit(sample)
@@ -145,8 +148,8 @@ func (e *Elephant) credit(sample fabric.Sample) {
 
 // Place decides where every elephant runs, and returns the flows whose links have changed.
 // No links means that the flow is an elephant no more.
-func (t *Table) Place(now time.Time) map[fabric.Flow][]fabric.Link {
-	changes := map[fabric.Flow][]fabric.Link{}
+func (t *Table) Place(now time.Time) map[fabric.Flow]fabric.Steering {
+	changes := map[fabric.Flow]fabric.Steering{}
 	t.ordered = slices.DeleteFunc(t.ordered, func(e *Elephant) bool {
 		if !t.ended(e, now) {
 			e.retired = time.Time{}
@@ -156,14 +159,15 @@ func (t *Table) Place(now time.Time) map[fabric.Flow][]fabric.Link {
 		over := !e.retired.IsZero() && (e.Closed || now.Sub(e.retired) >= retireTime)
 		if over {
 			delete(t.elephants, e.Flow)
-			changes[e.Flow] = nil
+			changes[e.Flow] = fabric.Steering{}
 		}
 		return over
 	})
 	t.assign(now)
 	for _, e := range t.ordered {
 		if !slices.Equal(e.Links, e.steered) {
-			changes[e.Flow], e.steered = e.Links, e.Links
+			changes[e.Flow] = fabric.Steering{Generation: e.Generation, Links: e.Links}
+			e.steered = e.Links
 		}
 	}
 	return changes
@@ -177,7 +181,12 @@ func (t *Table) ended(e *Elephant, now time.Time) bool {
 func (t *Table) Loaded() map[fabric.PathID]bool {
 	loaded := map[fabric.PathID]bool{}
 	for _, e := range t.ordered {
-		for _, link := range e.Links {
+		links := e.Links
+		// The lease is got while the check is on its way.
+		if e.Reason == Checking && !t.settings.Observe {
+			links = e.Wanted
+		}
+		for _, link := range links {
 			loaded[link.Path] = true
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"lightpath/internal/agent/peer"
+	"lightpath/internal/agent/reach"
 	"lightpath/internal/fabric"
 	"lightpath/internal/wire"
 )
@@ -22,11 +23,13 @@ var (
 // rig is a table, and a kernel in which flows share the links that they were steered to.
 type rig struct {
 	*Table
-	now      time.Time
-	speeds   []fabric.Rate
-	flows    map[fabric.Flow]*fabric.Sample
-	steered  map[fabric.Flow][]fabric.Link
-	moves    int
+	now     time.Time
+	speeds  []fabric.Rate
+	flows   map[fabric.Flow]*fabric.Sample
+	steered map[fabric.Flow][]fabric.Link
+	moves   int
+	// members makes the primary a bond.
+	members  fabric.Rate
 	queueing time.Duration
 	// deliver turns what the links would give a flow into what it gets.
 	deliver func(links []fabric.Link, rate fabric.Rate) fabric.Rate
@@ -35,21 +38,23 @@ type rig struct {
 // newRig takes the primary's speed, and then those of the ports.
 func newRig(mode Mode, speeds ...fabric.Rate) *rig {
 	r := &rig{
-		Table: NewTable(Settings{Detection: fabric.DefaultDetection, Mode: mode}), now: time.Unix(1e9, 0), speeds: speeds,
+		now: time.Unix(1e9, 0), speeds: speeds,
 		flows: map[fabric.Flow]*fabric.Sample{}, steered: map[fabric.Flow][]fabric.Link{},
 		deliver: func(_ []fabric.Link, rate fabric.Rate) fabric.Rate { return rate },
 	}
+	r.Table = NewTable(Settings{Detection: fabric.DefaultDetection, Mode: mode}, func(time.Time, fabric.Flow) reach.Verdict { return reach.Confirmed })
 	r.setPaths(func(*peer.Path) {})
 	return r
 }
 
 func (r *rig) setPaths(change func(*peer.Path)) {
 	host := Host{
-		Primaries: map[int]fabric.Primary{1: {Speed: r.speeds[0], Prefixes: []netip.Prefix{here}}},
+		Primaries: []fabric.Primary{{Speed: r.speeds[0], Prefixes: []netip.Prefix{here}}},
+		Uplinks:   map[int]Uplink{1: {Speed: r.speeds[0], Capacity: r.speeds[0] * max(1, r.members)}},
 		Owners:    map[netip.Prefix]peer.Owner{there: {Peer: 7, Name: "b", Primary: fabric.Primary{MAC: peerMAC}}},
 	}
 	for i := 1; i < len(r.speeds); i++ {
-		path := peer.Path{ID: fabric.PathID(i), Port: peer.Port{Index: 1 + i}, Peer: 7, State: peer.Up, Speed: r.speeds[i], Accepted: []netip.Prefix{here}}
+		path := peer.Path{ID: fabric.PathID(i), Port: peer.Port{Index: 1 + i}, Peer: 7, State: peer.Up, Speed: r.speeds[i]}
 		change(&path)
 		host.Paths = append(host.Paths, path)
 	}
@@ -58,15 +63,15 @@ func (r *rig) setPaths(change func(*peer.Path)) {
 
 func (r *rig) start(protocol fabric.Protocol, port int) fabric.Flow {
 	flow := fabric.Flow{Protocol: protocol, Src: netip.AddrPortFrom(here.Addr(), uint16(port)), Dst: netip.AddrPortFrom(there.Addr(), 9)}
-	r.flows[flow] = &fabric.Sample{Flow: flow, FirstRate: fabric.Gbit, Seen: r.now, Bulk: r.now, Primary: 1, NextHop: peerMAC, RoundTrip: 50 * time.Microsecond}
+	r.flows[flow] = &fabric.Sample{Flow: flow, FirstRate: fabric.Gbit, Seen: r.now, Bulk: r.now, Header: fabric.LinkHeader{Interface: 1, Dst: peerMAC}, RoundTrip: 50 * time.Microsecond}
 	r.Detected(r.now, *r.flows[flow])
 	r.place()
 	return flow
 }
 
 func (r *rig) place() {
-	for flow, links := range r.Place(r.now) {
-		if r.steered[flow] = links; links == nil {
+	for flow, steering := range r.Place(r.now) {
+		if r.steered[flow] = steering.Links; steering.Links == nil {
 			delete(r.steered, flow)
 		}
 		r.moves++
@@ -332,4 +337,25 @@ func TestAFlowThatDeclinedAPathAsksAgainLessAndLessOften(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestOneFlowGetsOneMemberOfABond(t *testing.T) {
+	r := newRig(Offload, fabric.Gbit, fabric.Gbit)
+	r.members = 2
+	r.setPaths(func(*peer.Path) {})
+	r.wantOn(t, r.start(fabric.TCP, 1), 1)
+	for port := 2; port <= 6; port++ {
+		r.start(fabric.TCP, port)
+	}
+	if sharers := r.sharers(); sharers[1] != 2 || sharers[fabric.OnPrimary] != 4 {
+		t.Errorf("six flows share a port and a bond of two as %v", sharers)
+	}
+}
+
+func TestAReloadMatchesRulesByDSCPToo(t *testing.T) {
+	r := newRig(Offload, fabric.Gbit, fabric.Gbit)
+	flow := r.start(fabric.TCP, 1)
+	r.SetRules([]fabric.Rule{{Match: fabric.Match{DSCP: new(fabric.DSCP(46))}, Move: fabric.MoveAlways}, {Move: fabric.MoveNever}})
+	r.place()
+	r.wantOn(t, flow, fabric.OnPrimary)
 }

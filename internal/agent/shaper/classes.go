@@ -7,17 +7,19 @@ import (
 	"lightpath/internal/fabric"
 )
 
+// A packet's priority names its class. VLANs and DCB read its low four bits as an 802.1p priority, so those are zero.
 const (
 	// Handle is that of the qdisc.
 	Handle = 0x4c50 << 16
 	// BulkPriority is the class of elephants.
-	BulkPriority = Handle | 1
+	BulkPriority = Handle | 0x10
 	// ScavengerPriority is the class of what yields.
-	ScavengerPriority = Handle | 2
+	ScavengerPriority = Handle | 0x20
 	// NormalPriority is the class of all else.
-	NormalPriority   = Handle | 3
+	NormalPriority   = Handle | 0x30
 	linkClass        = Handle | 0xffff
 	firstReservation = Handle | 0x100
+	classStep        = 0x10
 	// restoredHandle is that of the queue which a rate limit is left with.
 	restoredHandle = Handle + 1<<16
 
@@ -27,10 +29,16 @@ const (
 
 // PriorityOf is the class of the packets that match the rule with some index, or zero.
 func PriorityOf(rule fabric.Rule, index int) uint32 {
-	return map[fabric.Class]uint32{fabric.Scavenge: ScavengerPriority, fabric.Reserve: firstReservation + uint32(index)}[rule.Class]
+	switch rule.Class {
+	case fabric.Scavenge:
+		return ScavengerPriority
+	case fabric.Reserve:
+		return firstReservation + classStep*uint32(index)
+	}
+	return 0
 }
 
-// Policy is how each primary is shared out.
+// Policy is how each uplink is shared out.
 type Policy struct {
 	Headroom fabric.Share
 	// Shape enforces the Rules' classes. Floor is the part that scavengers keep.

@@ -1,4 +1,4 @@
-// Package shaper shares a primary out, with an HTB qdisc. The egress program puts packets into its classes by their priority.
+// Package shaper shares an uplink out, with an HTB qdisc. The egress program puts packets into its classes by their priority.
 // Packets without a class skip the shaper, so a shaper that a crash has left limits nothing.
 package shaper
 
@@ -18,7 +18,7 @@ import (
 	"lightpath/internal/kernel"
 )
 
-// place is where the shaper goes on an interface: in place of the kernel's default, or beneath a plain rate limit.
+// place is where a qdisc of ours goes on an interface: in place of the kernel's default, or beneath a plain rate limit.
 type place struct {
 	index   int
 	parent  uint32
@@ -27,26 +27,37 @@ type place struct {
 	limit *netlink.Tbf
 	// occupant is a qdisc of the administrator's that is in the way.
 	occupant string
+	// queues counts those beneath an mq in this place.
+	queues int
 }
 
-func findPlace(index int) (place, error) {
+func findPlace(index int, handle uint32) (place, error) {
 	qdiscs, err := kernel.Dump(func() ([]netlink.Qdisc, error) { return netlink.QdiscList(linkOf(index)) })
 	p := place{index: index, parent: netlink.HANDLE_ROOT}
 	for {
-		// The kernel's defaults have no handle.
-		i := slices.IndexFunc(qdiscs, func(q netlink.Qdisc) bool { return q.Attrs().Parent == p.parent && q.Attrs().Handle != 0 })
+		i := slices.IndexFunc(qdiscs, func(q netlink.Qdisc) bool { return q.Attrs().Parent == p.parent })
 		if i < 0 {
 			return p, err
 		}
 		found := qdiscs[i]
-		if limit, isLimit := found.(*netlink.Tbf); isLimit && p.limit == nil {
-			p.limit, p.parent = limit, limit.Handle|1
+		limit, isLimit := found.(*netlink.Tbf)
+		if isLimit && p.limit == nil {
+			p.limit = limit
+			p.parent = limit.Handle | 1
 			continue
 		}
-		if p.present = found.Attrs().Handle == Handle; !p.present && found.Attrs().Handle != restoredHandle {
+		// The kernel's defaults have no handle.
+		has := found.Attrs().Handle
+		p.present = has == handle
+		if !p.present && has != 0 && has != restoredHandle {
 			p.occupant = found.Type()
 		}
-		return p, nil
+		for _, q := range qdiscs {
+			if found.Type() == "mq" && q.Attrs().Parent&0xffff0000 == has {
+				p.queues++
+			}
+		}
+		return p, err
 	}
 }
 
@@ -78,7 +89,7 @@ func (p place) obstacle(speed fabric.Rate, policy Policy) error {
 
 // Check says why Keep would fail, and changes nothing.
 func Check(index int, speed fabric.Rate, policy Policy) error {
-	p, err := findPlace(index)
+	p, err := findPlace(index, Handle)
 	if err != nil {
 		return err
 	}
@@ -90,7 +101,7 @@ func Keep(index int, speed fabric.Rate, policy Policy) error {
 	if !policy.needsShaper() {
 		return Remove(index)
 	}
-	p, err := findPlace(index)
+	p, err := findPlace(index, Handle)
 	if err != nil {
 		return err
 	} else if err := p.obstacle(speed, policy); err != nil {
@@ -165,13 +176,15 @@ func (p place) setQueue(parent, handle, limit uint32) error {
 }
 
 // Remove takes the shaper off an interface, if it is there.
-func Remove(index int) error {
-	p, err := findPlace(index)
+func Remove(index int) error { return remove(index, Handle) }
+
+func remove(index int, handle uint32) error {
+	p, err := findPlace(index, handle)
 	switch {
 	case err != nil || !p.present:
 		return err
 	case p.limit == nil:
-		return netlink.QdiscDel(netlink.NewHtb(p.attrs(Handle)))
+		return netlink.QdiscDel(&netlink.GenericQdisc{QdiscAttrs: p.attrs(handle)})
 	}
 	// A rate limit whose child is deleted drops everything. A bfifo is what it had, unseen, before.
 	return p.setQueue(p.parent, restoredHandle, p.limit.Limit)

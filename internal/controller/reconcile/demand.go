@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"lightpath/internal/fabric"
@@ -88,7 +89,7 @@ func (f *Fabric) destination(from string, demand wire.Demand) (host string, obst
 		return "", Reason(health.AddressConflict)
 	case len(claims) == 0 || claims[0].host == from:
 		return "", UnknownDestination
-	case demand.NextHop != (fabric.MAC{}) && demand.NextHop != claims[0].mac:
+	case demand.NextHop != (fabric.MAC{}) && !slices.Contains(claims[0].macs, demand.NextHop):
 		return claims[0].host, Reason(health.BehindRouter)
 	default:
 		return claims[0].host, ""

@@ -36,7 +36,7 @@ type hosts struct {
 
 type claim struct {
 	host string
-	mac  fabric.MAC
+	macs []fabric.MAC
 }
 
 func newHosts() hosts {
@@ -83,7 +83,7 @@ func (f *Fabric) Heard(id SessionID, message wire.Message) (urgent bool) {
 }
 
 func sameClaims(x, y fabric.Primary) bool {
-	return x.MAC == y.MAC && slices.Equal(x.Prefixes, y.Prefixes)
+	return x.MAC == y.MAC && slices.Equal(x.MemberMACs, y.MemberMACs) && slices.Equal(x.Prefixes, y.Prefixes)
 }
 
 func sameState(x, y wire.PortReport) bool {
@@ -148,7 +148,7 @@ func (h *hosts) rebuildClaims(now time.Time) {
 		for _, primary := range s.report.Primaries {
 			for _, prefix := range primary.Prefixes {
 				others, _ := h.claims.Get(prefix)
-				h.claims.Insert(prefix, append(others, claim{name, primary.MAC}))
+				h.claims.Insert(prefix, append(others, claim{name, append([]fabric.MAC{primary.MAC}, primary.MemberMACs...)}))
 			}
 		}
 	}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Gives a packet its mark, and its class in the primary's shaper.
+// Gives a packet its mark, and its class in the uplink's shaper.
 #pragma once
 
 #include "packet.h"
@@ -10,7 +10,7 @@
 // The DSCP lies in the first two bytes of either header. The ECN bits beside it stay.
 static __always_inline void set_dscp(struct __sk_buff *skb, const struct packet *packet, __u8 dscp)
 {
-	bool ipv4 = packet->ethernet.h_proto == bpf_htons(ETH_P_IP);
+	bool ipv4 = !packet->ipv6;
 	__u32 shift = ipv4 ? 2 : 6;
 	__be16 old, new;
 
@@ -26,10 +26,11 @@ static __always_inline void set_dscp(struct __sk_buff *skb, const struct packet 
 static __always_inline void classify(struct __sk_buff *skb, const struct packet *packet, const struct verdict *verdict, bool on_primary, bool bulk)
 {
 	__u32 priority = verdict->priority;
+	__u8 dscp = packet->template.dscp;
 
-	if (verdict->marks && verdict->dscp != packet->dscp)
+	if (verdict->marks && verdict->dscp != dscp)
 		set_dscp(skb, packet, verdict->dscp);
-	if (!priority && (packet->dscp == DSCP_CS1 || packet->dscp == DSCP_LE))
+	if (!priority && (dscp == DSCP_CS1 || dscp == DSCP_LE))
 		priority = scavenger_priority;
 	if (!priority && bulk && verdict->move != MOVE_NEVER)
 		priority = settings.bulk_priority;

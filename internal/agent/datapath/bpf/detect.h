@@ -46,7 +46,10 @@ static __always_inline struct flow *find_flow(const struct flow_key *key, bool c
 	if (flow || !create)
 		return flow;
 	bpf_map_update_elem(&flows, key, &blank_flow, BPF_NOEXIST);
-	return bpf_map_lookup_elem(&flows, key);
+	flow = bpf_map_lookup_elem(&flows, key);
+	if (flow && !flow->born_ns)
+		flow->born_ns = bpf_ktime_get_ns();
+	return flow;
 }
 
 // slide_window drops the slices that have become older than the window.
@@ -75,20 +78,29 @@ static __always_inline void refresh_placement(struct flow *flow, const struct pa
 {
 	__u32 current = epoch;
 	struct steering *placed = bpf_map_lookup_elem(&steering, &packet->key);
+	struct permit *permit = bpf_map_lookup_elem(&permits, &packet->key);
 
+	if (placed && placed->born_ns != flow->born_ns)
+		placed = NULL;
 	flow->steering = placed ? *placed : (struct steering){};
+	flow->permit = permit ? *permit : (struct permit){};
 	flow->verdict = match_rules(packet, placed);
 	flow->epoch = current;
+}
+
+static __always_inline struct bpf_tcp_sock *tcp_socket_of(struct __sk_buff *skb)
+{
+	struct bpf_sock *socket = skb->sk;
+
+	socket = socket ? bpf_sk_fullsock(socket) : NULL;
+	return socket ? bpf_tcp_sock(socket) : NULL;
 }
 
 // Only a flow from a socket of this host has a round trip. The least is that of the primary, so it stays once the flow is placed.
 static __always_inline void note_round_trip(struct __sk_buff *skb, struct flow *flow)
 {
-	struct bpf_sock *socket = skb->sk;
-	struct bpf_tcp_sock *tcp;
+	struct bpf_tcp_sock *tcp = tcp_socket_of(skb);
 
-	socket = socket ? bpf_sk_fullsock(socket) : NULL;
-	tcp = socket ? bpf_tcp_sock(socket) : NULL;
 	if (!tcp || tcp->rtt_min == ~0U)
 		return;
 	flow->smoothed_us = tcp->srtt_us >> 3;
@@ -98,14 +110,14 @@ static __always_inline void note_round_trip(struct __sk_buff *skb, struct flow *
 
 static __always_inline void count_resent(struct flow *flow, struct packet *packet, __u32 payload)
 {
-	__u32 behind = flow->next_sequence - packet->sequence;
+	__u32 behind = flow->next_sequence - packet->template.sequence;
 
 	// No window is larger than a gigabyte, so anything further back is of another connection.
 	packet->resent = flow->bytes && behind >= payload && behind < 1U << 30;
 	if (packet->resent)
 		flow->resent_bytes += payload;
 	else
-		flow->next_sequence = packet->sequence + payload;
+		flow->next_sequence = packet->template.sequence + payload;
 }
 
 // report wakes the agent. It is repeated until the agent places the flow, so a full ring loses nothing.
@@ -125,18 +137,16 @@ static __always_inline void report(struct flow *flow, const struct packet *packe
 	bpf_ringbuf_submit(report, 0);
 }
 
-// account counts a packet that leaves by a primary. Only payload counts, so acknowledgements are never bulk.
+// account counts a packet that leaves by an uplink. Only payload counts, so acknowledgements are never bulk.
 static __always_inline void account(struct __sk_buff *skb, struct flow *flow, struct packet *packet, __u64 now)
 {
-	__u32 payload = payload_bytes(skb, packet->headers);
+	__u32 payload = packet->payload;
 	__u64 recent;
 
 	if (flow->epoch != epoch)
 		refresh_placement(flow, packet);
-	if (packet->tcp_flags & (TCP_SYN | TCP_FIN | TCP_RST))
-		flow->closed = !(packet->tcp_flags & TCP_SYN);
-	if (packet->tcp_flags & TCP_SYN)
-		flow->next_sequence = packet->sequence + 1;
+	if (packet->tcp_flags & (TCP_FIN | TCP_RST))
+		flow->closed = true;
 	if (!payload)
 		return;
 
@@ -146,8 +156,11 @@ static __always_inline void account(struct __sk_buff *skb, struct flow *flow, st
 		count_resent(flow, packet, payload);
 	flow->bytes += payload;
 	flow->seen_ns = now;
-	flow->primary = skb->ifindex;
-	__builtin_memcpy(flow->next_hop, packet->ethernet.h_dest, ETH_ALEN);
+	flow->header = packet->header;
+	// A check repeats the last packet that the LAN has seen, which any firewall there still knows.
+	if (!flow->moved_ns)
+		flow->template = packet->template;
+	flow->template.dscp = packet->template.dscp;
 	recent = flow->earlier_bytes + (flow->slices[flow->slice % SLICES] += payload);
 
 	if (recent >= settings.threshold_bytes || flow->verdict.move == MOVE_ALWAYS) {

@@ -15,6 +15,8 @@
 #define IP6_OFFSET 0xfff8
 #define MAX_EXTENSION_HEADERS 6
 #define UDP_HEADER 8
+#define JUMBO_HEADER 8
+#define VLAN_ID_MASK 0x0fff
 
 #define TCP_FIN 0x01
 #define TCP_SYN 0x02
@@ -25,6 +27,7 @@ struct transport {
 	__u16 src_port, dst_port;
 	__u32 sequence, acknowledged;
 	__u8 offset, flags;
+	__u16 window;
 };
 
 struct extension {
@@ -37,21 +40,42 @@ enum fragment { WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT };
 
 struct packet {
 	struct flow_key key; // Its protocol is zero unless the ports are known.
-	struct ethhdr ethernet;
-	__u8 dscp;
+	struct link_header header;
+	struct template template;
+	bool ipv6;
+	__u8 ip_protocol;
 	__u8 tcp_flags;
 	bool resent;
-	__u32 sequence;
 	__u32 fragment;
 	__u32 fragment_id;
-	__u32 headers; // The bytes before the payload.
+	__u32 headers; // The bytes before the payload, as they are on the wire.
+	__u32 payload; // Without the padding of a short frame.
 };
 
-static __always_inline __u32 payload_bytes(struct __sk_buff *skb, __u32 headers)
+static __always_inline __u32 bytes_after(__u32 headers, __u32 length)
 {
-	int payload = skb->len - headers;
+	int payload = length - headers;
 
 	return payload > 0 ? payload : 0;
+}
+
+static __always_inline __u16 vlan_of(const struct link_header *header)
+{
+	return header->vlan_tci & VLAN_ID_MASK;
+}
+
+// The priority bits may differ from packet to packet, and a tag with VLAN 0 holds nothing else.
+static __always_inline bool same_segment(const struct link_header *a, const struct link_header *b)
+{
+	return a->ifindex == b->ifindex && vlan_of(a) == vlan_of(b) && (!vlan_of(a) || a->vlan_proto == b->vlan_proto);
+}
+
+static __always_inline bool same_header(const struct link_header *a, const struct link_header *b)
+{
+	typedef __u32 __attribute__((may_alias)) word;
+	const word *ours = (const word *)a->macs, *theirs = (const word *)b->macs;
+
+	return same_segment(a, b) && ours[0] == theirs[0] && ours[1] == theirs[1] && ours[2] == theirs[2];
 }
 
 // The number of packets on the wire, which segmentation and receive offloads do not change.
@@ -59,7 +83,7 @@ static __always_inline __u32 wire_packets(struct __sk_buff *skb, const struct pa
 {
 	__u32 segment = skb->gso_size;
 
-	return segment ? (payload_bytes(skb, packet->headers) + segment - 1) / segment : 1;
+	return segment ? (packet->payload + segment - 1) / segment : 1;
 }
 
 // The two ports lie side by side, in a header as in a key.
@@ -82,11 +106,20 @@ static __always_inline __u32 gate_of(const struct flow_key *key)
 	return gate_index(key->src[3], key->dst[3], ports_of(&key->src_port));
 }
 
-enum glance { NOT_A_FLOW, PLAIN, UNUSUAL };
+static __always_inline struct flow_key reverse_of(const struct flow_key *key)
+{
+	struct flow_key reverse = { .src_port = key->dst_port, .dst_port = key->src_port, .protocol = key->protocol };
 
-// glance finds the gate and the payload of a plain TCP or UDP packet, in place and without a call.
+	__builtin_memcpy(reverse.src, key->dst, sizeof(reverse.src));
+	__builtin_memcpy(reverse.dst, key->src, sizeof(reverse.dst));
+	return reverse;
+}
+
+enum shape { NOT_A_FLOW, PLAIN, UNUSUAL };
+
+// peek finds the gate and the payload of a plain TCP or UDP packet other than a SYN, in place and without a call.
 // It is all the parsing that a small flow pays for.
-static __always_inline enum glance glance(struct __sk_buff *skb, __u32 *gate, __u32 *payload)
+static __always_inline enum shape peek(struct __sk_buff *skb, __u32 *gate, __u32 *payload)
 {
 	void *data = (void *)(long)skb->data, *end = (void *)(long)skb->data_end;
 	struct transport *transport;
@@ -119,16 +152,17 @@ static __always_inline enum glance glance(struct __sk_buff *skb, __u32 *gate, __
 
 	if (protocol == IPPROTO_UDP)
 		headers += UDP_HEADER;
-	else if (protocol == IPPROTO_TCP && (void *)(transport + 1) <= end)
+	else if (protocol == IPPROTO_TCP && (void *)(transport + 1) <= end && !(transport->flags & TCP_SYN))
 		headers += (transport->offset >> 4) * 4;
 	else
 		return UNUSUAL;
 	*gate = gate_index(src, dst, ports_of(&transport->src_port));
-	*payload = payload_bytes(skb, headers);
+	*payload = bytes_after(headers, skb->len);
 	return PLAIN;
 }
 
-// The two parsers below return the protocol that follows the IP headers, or -1.
+// The two parsers below return the protocol that follows the IP headers, or -1. They leave the length of the
+// frame in payload. BIG TCP's packets are too long for the length in their header, which then is zero.
 
 static __always_inline int parse_ipv4(struct __sk_buff *skb, struct packet *packet)
 {
@@ -139,7 +173,9 @@ static __always_inline int parse_ipv4(struct __sk_buff *skb, struct packet *pack
 	packet->key.src[2] = packet->key.dst[2] = bpf_htonl(0xffff);
 	packet->key.src[3] = ip.saddr;
 	packet->key.dst[3] = ip.daddr;
-	packet->dscp = ip.tos >> 2;
+	packet->template.dscp = ip.tos >> 2;
+	packet->template.ttl = ip.ttl;
+	packet->payload = ip.tot_len ? ETH_HLEN + bpf_ntohs(ip.tot_len) : skb->len;
 	packet->headers = ETH_HLEN + ip.ihl * 4;
 	packet->fragment_id = ((__u32)ip.protocol << 16) | ip.id;
 	if (ip.frag_off & bpf_htons(IP_OFFSET))
@@ -149,7 +185,7 @@ static __always_inline int parse_ipv4(struct __sk_buff *skb, struct packet *pack
 	return ip.protocol;
 }
 
-static __always_inline int parse_ipv6(struct __sk_buff *skb, struct packet *packet)
+static __always_inline int parse_ipv6(struct __sk_buff *skb, struct packet *packet, bool *jumbo)
 {
 	struct ipv6hdr ip;
 	struct extension extension;
@@ -159,7 +195,11 @@ static __always_inline int parse_ipv6(struct __sk_buff *skb, struct packet *pack
 		return -1;
 	__builtin_memcpy(packet->key.src, &ip.saddr, sizeof(ip.saddr));
 	__builtin_memcpy(packet->key.dst, &ip.daddr, sizeof(ip.daddr));
-	packet->dscp = (ip.priority << 2) | (ip.flow_lbl[0] >> 6);
+	packet->ipv6 = true;
+	packet->template.dscp = (ip.priority << 2) | (ip.flow_lbl[0] >> 6);
+	packet->template.ttl = ip.hop_limit;
+	packet->payload = ip.payload_len ? ETH_HLEN + sizeof(ip) + bpf_ntohs(ip.payload_len) : skb->len;
+	*jumbo = !ip.payload_len && ip.nexthdr == IPPROTO_HOPOPTS && skb->gso_size;
 	packet->headers = ETH_HLEN + sizeof(ip);
 
 	next = ip.nexthdr;
@@ -180,33 +220,54 @@ static __always_inline int parse_ipv6(struct __sk_buff *skb, struct packet *pack
 	return next;
 }
 
-// parse reads an untagged IP packet into a zeroed struct.
-static __always_inline bool parse(struct __sk_buff *skb, struct packet *packet)
+static __always_inline void parse_transport(struct __sk_buff *skb, struct packet *packet)
 {
 	struct transport transport = {};
-	int protocol = -1;
 
-	if (skb->vlan_present || bpf_skb_load_bytes(skb, 0, &packet->ethernet, ETH_HLEN))
-		return false;
-	if (packet->ethernet.h_proto == bpf_htons(ETH_P_IP))
-		protocol = parse_ipv4(skb, packet);
-	else if (packet->ethernet.h_proto == bpf_htons(ETH_P_IPV6))
-		protocol = parse_ipv6(skb, packet);
-	if (protocol < 0)
-		return false;
-	if (packet->fragment == LATER_FRAGMENT)
-		return true;
-
-	if (protocol == IPPROTO_TCP && !bpf_skb_load_bytes(skb, packet->headers, &transport, 14))
+	if (packet->ip_protocol == IPPROTO_TCP && !bpf_skb_load_bytes(skb, packet->headers, &transport, sizeof(transport)))
 		packet->headers += (transport.offset >> 4) * 4;
-	else if (protocol == IPPROTO_UDP && !bpf_skb_load_bytes(skb, packet->headers, &transport, 4))
+	else if (packet->ip_protocol == IPPROTO_UDP && !bpf_skb_load_bytes(skb, packet->headers, &transport, 4))
 		packet->headers += UDP_HEADER;
 	else
-		return true;
-	packet->key.protocol = protocol;
+		return;
+	packet->key.protocol = packet->ip_protocol;
 	packet->key.src_port = transport.src_port;
 	packet->key.dst_port = transport.dst_port;
 	packet->tcp_flags = transport.flags;
-	packet->sequence = bpf_ntohl(transport.sequence);
+	packet->template.sequence = bpf_ntohl(transport.sequence);
+	packet->template.acknowledged = bpf_ntohl(transport.acknowledged);
+	packet->template.window = bpf_ntohs(transport.window);
+}
+
+// parse reads an IP packet into a zeroed struct. The kernel keeps one VLAN tag beside the frame; with two, it is no IP.
+static __always_inline bool parse(struct __sk_buff *skb, struct packet *packet)
+{
+	struct ethhdr ethernet __attribute__((aligned(4)));
+	bool jumbo = false;
+	int protocol = -1;
+
+	if (bpf_skb_load_bytes(skb, 0, &ethernet, ETH_HLEN))
+		return false;
+	packet->header.ifindex = skb->ifindex;
+	__builtin_memcpy(packet->header.macs, &ethernet, sizeof(packet->header.macs));
+	if (skb->vlan_present) {
+		packet->header.vlan_proto = bpf_ntohs(skb->vlan_proto);
+		packet->header.vlan_tci = skb->vlan_tci;
+	}
+
+	if (ethernet.h_proto == bpf_htons(ETH_P_IP))
+		protocol = parse_ipv4(skb, packet);
+	else if (ethernet.h_proto == bpf_htons(ETH_P_IPV6))
+		protocol = parse_ipv6(skb, packet, &jumbo);
+	if (protocol < 0)
+		return false;
+	packet->ip_protocol = protocol;
+	if (packet->fragment != LATER_FRAGMENT)
+		parse_transport(skb, packet);
+
+	packet->payload = bytes_after(packet->headers, packet->payload < skb->len ? packet->payload : skb->len);
+	// BIG TCP's own header goes when the packet is cut into segments.
+	if (jumbo)
+		packet->headers -= JUMBO_HEADER;
 	return true;
 }

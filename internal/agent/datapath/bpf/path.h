@@ -9,9 +9,10 @@ static __always_inline struct path *path_of(__u32 link)
 	return link == ON_PRIMARY ? NULL : bpf_map_lookup_elem(&paths, &link);
 }
 
-static __always_inline bool can_carry(const struct path *path, struct __sk_buff *skb, const struct packet *packet, __u64 now)
+static __always_inline bool can_carry(const struct path *path, struct __sk_buff *skb, const struct flow *flow,
+				      const struct packet *packet, __u64 now)
 {
 	__u32 frame = skb->gso_size ? packet->headers + skb->gso_size : skb->len;
 
-	return path && now < path->expires_ns && frame <= path->mtu + ETH_HLEN;
+	return path && path->peer == flow->permit.peer && now < path->expires_ns && frame <= path->mtu + ETH_HLEN;
 }

@@ -21,9 +21,9 @@ static long try_rule(__u32 index, struct search *search)
 
 	if (!rule)
 		return 1;
-	if ((rule->only_ipv6 && packet->ethernet.h_proto != bpf_htons(ETH_P_IPV6)) || (rule->only_elephants && !search->elephant))
+	if ((rule->only_ipv6 && !packet->ipv6) || (rule->only_elephants && !search->elephant))
 		return 0;
-	differs = (packet->dscp ^ rule->dscp) & rule->dscp_mask;
+	differs = (packet->template.dscp ^ rule->dscp) & rule->dscp_mask;
 	for (int i = 0; i < 4; i++)
 		differs |= ((key->src[i] ^ rule->src[i]) & rule->src_mask[i]) |
 			   ((key->dst[i] ^ rule->dst[i]) & rule->dst_mask[i]);

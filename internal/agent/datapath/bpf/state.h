@@ -11,16 +11,18 @@
 
 // Older headers lack the TCX names. The values are fixed by the kernel's ABI.
 #define TCX_NEXT -1
+#define TCX_DROP 2
 
 #define MAX_PATHS 1024
 #define MAX_LINKS 7
 #define MAX_RULES 256
-#define MAX_PORTS 16
+#define MAX_TUNNEL_PORTS 32
 #define GATE_BITS 14
 #define SLICES 8
 #define LANES 256
 #define LANE_SEGMENTS 32
-#define RATIONS 64
+#define STRANGER_BUCKETS 64
+#define TOKEN_SIZE 40
 #define ON_PRIMARY 0
 
 // Times are CLOCK_MONOTONIC in nanoseconds. Addresses are IPv6 or IPv4-mapped.
@@ -30,26 +32,31 @@ struct settings {
 	__u64 window_ns;
 	__u64 slice_ns;	 // The window's step: window_ns / SLICES.
 	__u64 follow_ns; // How long replies follow the last data that came over a path.
+	__u32 token_start[3]; // How a check that is meant for this agent begins.
 	__u32 window_jiffies, follow_jiffies;
 	__u32 hold_jiffies; // How long an elephant may pause, and a window more.
 	__u32 gate_bytes;
-	__u32 probe_mark;
+	__u32 own_mark;	     // That of Lightpath's own frames.
 	__u32 bulk_priority; // Given to elephants on the primary, for the shaper. Zero leaves them as they are.
 	bool striping;	     // Whether the lanes are kept.
 };
 
 const volatile struct settings settings;
 
-// The agent raises epoch when it has changed steering or rules, which flows cache.
+// The agent raises epoch when it has changed steering, permits or rules, which flows cache.
 volatile __u32 epoch = 1;
 // The slot of the first rule in the upper half, and their number in the lower, so that one write replaces all.
 volatile __u32 rule_span;
-// Whether small flows, too, need more than a glance.
+// Whether small flows, too, need a full parse.
 volatile bool every_packet;
 // The shaper's classes for what its program has marked and for all else, or zero.
 volatile __u32 scavenger_priority, normal_priority;
 // The UDP ports of tunnels that are ports. A zero ends the list.
-volatile __u16 tunnel_ports[MAX_PORTS];
+volatile __u16 tunnel_ports[MAX_TUNNEL_PORTS];
+// Whether any arrival waits for a datagram to come the usual way.
+volatile bool awaiting_data;
+// Whether seen_by_hook is kept. That is only needed while someone else's program runs before ours.
+volatile bool counting_packets;
 
 enum move { MOVE_AUTO, MOVE_NEVER, MOVE_ALWAYS };
 
@@ -70,6 +77,46 @@ struct flow_key {
 	__u32 protocol;
 };
 
+// Where a frame is, and all that it has below IP.
+struct link_header {
+	__u32 ifindex;
+	__u8 macs[2 * ETH_ALEN]; // Destination, then source.
+	__u16 vlan_proto;	 // Zero is untagged.
+	__u16 vlan_tci;
+};
+
+// The proof that a flow reaches a peer the usual way. It holds only for frames with this header.
+struct permit {
+	__u64 peer;
+	struct link_header header;
+};
+
+// The fields of a flow's packets that its checks copy.
+struct template {
+	__u32 sequence, acknowledged;
+	__u16 window;
+	__u8 dscp, ttl;
+};
+
+// A flow that a peer may send over a path, and the header that its packets get back.
+struct arrival {
+	__u64 peer;
+	struct link_header header;
+	bool awaited; // The agent wants to hear when a datagram comes the usual way.
+	__u16 path;
+	__u64 arrived_ns;
+	__u64 packets;
+};
+
+// A check, or an awaited datagram, that has come the usual way.
+struct sighting {
+	struct flow_key key;
+	struct link_header header;
+	struct template template;
+	bool is_check;
+	__u8 token[TOKEN_SIZE] __attribute__((aligned(4)));
+};
+
 // Where a link's packets are booked, and how long it takes over 1,024 bytes.
 struct pace {
 	__u32 lane;
@@ -78,6 +125,7 @@ struct pace {
 
 // The links that a flow uses. With a count of zero, the agent has not placed the flow.
 struct steering {
+	__u64 born_ns; // That of the flow. A later connection with the same ports is not meant.
 	__u16 count;
 	__u16 links[MAX_LINKS];
 	struct pace primary;
@@ -93,6 +141,7 @@ struct lane {
 };
 
 struct flow {
+	__u64 born_ns;	  // When the entry was made.
 	__u64 bytes;	  // Payload, since the entry was made.
 	__u64 resent_bytes;
 	__u64 started_ns; // When the flow began to send, after a silent window.
@@ -107,14 +156,22 @@ struct flow {
 
 	__u32 epoch;
 	struct steering steering;
+	struct permit permit;
 	struct verdict verdict;
 	__u8 closed;
 
 	__u32 next_sequence; // Just past the highest that TCP has sent.
 	__u32 round_trip_us; // The least that TCP had measured when the flow was reported.
 	__u32 smoothed_us;   // TCP's latest estimate.
-	__u32 primary;
-	__u8 next_hop[ETH_ALEN];
+	struct link_header header;
+	struct template template;
+
+	__u64 moved_packets;
+	__u64 moved_ns; // When payload last took a path. Zero if later payload has not.
+	__u64 timeout_ns;
+	__u64 held_until_ns;
+	__u32 replied_at_timeout; // The packets of the opposite flow that had come over paths by then.
+	__u32 stalls;
 	// The path on which the opposite flow last brought data, and when.
 	__u16 followed_path;
 	__u64 followed_ns;
@@ -140,7 +197,8 @@ struct path {
 	__u32 mtu;
 	__u8 macs[2 * ETH_ALEN]; // Destination, then source.
 	struct pace pace;
-	__u8 pad[20];		 // Keeps what is only read apart from the counters' cache line.
+	__u32 delay_us;
+	__u8 pad[16]; // Keeps what is only read apart from the counters' cache line.
 
 	__u64 sent_packets;
 	__u64 sent_bytes;
@@ -156,27 +214,26 @@ struct sender {
 };
 
 // The frames that a group of strangers has sent in the current period.
-struct ration {
+struct stranger_bucket {
 	__u32 period;
 	__u32 frames;
 };
 
-struct prefix {
-	__u32 bits;
-	__u32 addr[4];
+struct hook {
+	__u32 ifindex;
+	__u32 egress;
 };
 
-// The interface that carries a prefix: a peer's primary, or ours.
-struct owner {
-	__u64 peer;
-	__u32 primary;
-	__u8 mac[ETH_ALEN];
+struct hook_count {
+	__u64 packets, bytes;
 };
 
 struct datagram_key {
 	__u32 src[4];
 	__u32 dst[4];
 	__u32 id;
+	__u32 ifindex;
+	__u32 vlan;
 };
 
 // What the first fragment to be seen has decided for the rest.
@@ -214,15 +271,18 @@ static struct gate gates[1 << GATE_BITS]; // A variable needs no lookup.
 MAP(flows, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct flow, 32768, 0);
 MAP(datagrams, BPF_MAP_TYPE_LRU_HASH, struct datagram_key, struct datagram, 4096, 0);
 MAP(lanes, BPF_MAP_TYPE_ARRAY, __u32, struct lane, LANES, 0);
-MAP(rations, BPF_MAP_TYPE_ARRAY, __u32, struct ration, RATIONS, 0);
+MAP(strangers, BPF_MAP_TYPE_ARRAY, __u32, struct stranger_bucket, STRANGER_BUCKETS, 0);
+MAP(seen_by_hook, BPF_MAP_TYPE_LRU_PERCPU_HASH, struct hook, struct hook_count, 256, 0);
+// Bytes that are no TCP or UDP: by IP protocol, and in the last entry all that is not IP.
+__u64 unmovable_bytes[257];
 
 // Written by the agent. It maps paths into memory, to renew a lease without touching the counters.
 MAP(steering, BPF_MAP_TYPE_HASH, struct flow_key, struct steering, 16384, BPF_F_NO_PREALLOC);
 MAP(paths, BPF_MAP_TYPE_ARRAY, __u32, struct path, MAX_PATHS, BPF_F_MMAPABLE);
 MAP(senders, BPF_MAP_TYPE_HASH, struct sender, __u32, MAX_PATHS, BPF_F_NO_PREALLOC);
-MAP(peer_prefixes, BPF_MAP_TYPE_LPM_TRIE, struct prefix, struct owner, 65536, BPF_F_NO_PREALLOC);
-MAP(own_prefixes, BPF_MAP_TYPE_LPM_TRIE, struct prefix, struct owner, 1024, BPF_F_NO_PREALLOC);
-MAP(primaries, BPF_MAP_TYPE_HASH, __u32, struct pace, 64, BPF_F_NO_PREALLOC);
+MAP(permits, BPF_MAP_TYPE_HASH, struct flow_key, struct permit, 49152, BPF_F_NO_PREALLOC);
+MAP(arrivals, BPF_MAP_TYPE_HASH, struct flow_key, struct arrival, 32768, BPF_F_NO_PREALLOC);
+MAP(uplinks, BPF_MAP_TYPE_HASH, __u32, struct pace, 64, BPF_F_NO_PREALLOC);
 MAP(rules, BPF_MAP_TYPE_ARRAY, __u32, struct rule, 2 * MAX_RULES, 0);
 
 struct {
@@ -230,3 +290,9 @@ struct {
 	__uint(max_entries, 1 << 18);
 	__type(value, struct report);
 } reports SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 18);
+	__type(value, struct sighting);
+} sightings SEC(".maps");

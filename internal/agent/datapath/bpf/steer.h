@@ -2,61 +2,48 @@
 // Chooses the link for a packet, and sends it there.
 #pragma once
 
+#include "stall.h"
 #include "stripe.h"
 
-// The fragments of one datagram leave within microseconds. An older record is of another datagram.
-#define DATAGRAM_NS 20000000ULL
-
 // The agent's placement comes first. Without one, a flow follows the data that it answers.
-static __always_inline __u32 choose_link(struct __sk_buff *skb, const struct flow *flow, const struct packet *packet, __u64 now)
+static __always_inline __u32 placed_link(const struct flow *flow, __u64 now)
 {
+	if (flow->steering.count)
+		return flow->steering.links[0];
+	if (flow->verdict.move != MOVE_NEVER && now < flow->followed_ns + settings.follow_ns)
+		return flow->followed_path;
+	return ON_PRIMARY;
+}
+
+static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flow, const struct packet *packet,
+					 __u64 now)
+{
+	bool may_move = now >= flow->held_until_ns && same_header(&flow->permit.header, &packet->header);
+	bool striped = settings.striping && may_move && flow->steering.count && packet->payload;
 	__u32 link = ON_PRIMARY;
 	struct path *path;
 
-	if (settings.striping && flow->steering.count && payload_bytes(skb, packet->headers))
-		return stripe(skb, &flow->steering, packet);
-	if (flow->steering.count)
-		link = flow->steering.links[0];
-	else if (flow->verdict.move != MOVE_NEVER && now < flow->followed_ns + settings.follow_ns)
-		link = flow->followed_path;
+	if (striped)
+		link = stripe(skb, flow, packet);
+	else if (may_move)
+		link = placed_link(flow, now);
 	path = path_of(link);
-	if (!can_carry(path, skb, packet, now))
+	if (!can_carry(path, skb, flow, packet, now))
 		path = NULL;
-	if (settings.striping)
+	if (path && packet->resent && note_timeout(skb, flow, packet, path))
+		path = NULL;
+	if (settings.striping && !striped)
 		book(skb, path, packet);
-	return path ? link : ON_PRIMARY;
+
+	if (packet->payload)
+		flow->moved_ns = path ? now : 0;
+	if (!path)
+		return ON_PRIMARY;
+	flow->moved_packets++;
+	return link;
 }
 
-static __always_inline struct datagram_key datagram_key_of(const struct packet *packet)
-{
-	struct datagram_key key = { .id = packet->fragment_id };
-
-	__builtin_memcpy(key.src, packet->key.src, sizeof(key.src));
-	__builtin_memcpy(key.dst, packet->key.dst, sizeof(key.dst));
-	return key;
-}
-
-static __always_inline struct datagram *find_datagram(const struct packet *packet, __u64 now)
-{
-	struct datagram_key key = datagram_key_of(packet);
-	struct datagram *datagram = bpf_map_lookup_elem(&datagrams, &key);
-
-	return datagram && now < datagram->decided_ns + DATAGRAM_NS ? datagram : NULL;
-}
-
-static __always_inline bool record_datagram(const struct packet *packet, __u32 link, __u64 now)
-{
-	struct datagram_key key = datagram_key_of(packet);
-	struct datagram datagram = {};
-
-	datagram.decided_ns = now;
-	datagram.protocol = packet->key.protocol;
-	datagram.src_port = packet->key.src_port;
-	datagram.dst_port = packet->key.dst_port;
-	datagram.link = link;
-	return !bpf_map_update_elem(&datagrams, &key, &datagram, BPF_ANY);
-}
-
+// The frame crosses the path untagged, with the ports' addresses. The peer puts its own header back.
 // Headers are written through the helper: a direct write would make the kernel copy the
 // headers of every TCP packet before the program starts, moved or not.
 static __always_inline int send_on(__u32 link, struct __sk_buff *skb, const struct packet *packet)
@@ -65,6 +52,8 @@ static __always_inline int send_on(__u32 link, struct __sk_buff *skb, const stru
 
 	if (!path || bpf_skb_store_bytes(skb, 0, path->macs, sizeof(path->macs), 0))
 		return TCX_NEXT;
+	if (packet->header.vlan_proto)
+		bpf_skb_vlan_pop(skb); // It only clears the tag beside the frame, which cannot fail.
 	__sync_fetch_and_add(&path->sent_packets, wire_packets(skb, packet));
 	__sync_fetch_and_add(&path->sent_bytes, skb->len);
 	return bpf_redirect(path->port, 0);

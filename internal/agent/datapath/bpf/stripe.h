@@ -25,14 +25,14 @@ static __always_inline const struct pace *pace_of(const struct steering *steerin
 
 static __always_inline __u64 wire_bytes(struct __sk_buff *skb, const struct packet *packet)
 {
-	return payload_bytes(skb, packet->headers) + (__u64)wire_packets(skb, packet) * (packet->headers + ETHERNET_FRAMING);
+	return packet->payload + (__u64)wire_packets(skb, packet) * (packet->headers + ETHERNET_FRAMING);
 }
 
 // book counts a packet that had no choice of link.
 static __noinline void book(struct __sk_buff *skb, const struct path *path, const struct packet *packet)
 {
 	__u32 index = skb->ifindex;
-	const struct pace *pace = path ? &path->pace : bpf_map_lookup_elem(&primaries, &index);
+	const struct pace *pace = path ? &path->pace : bpf_map_lookup_elem(&uplinks, &index);
 	struct lane *lane = pace ? lane_of(pace) : NULL;
 	__u64 now = bpf_ktime_get_ns();
 
@@ -68,8 +68,9 @@ static __noinline void forgive_backlog(const struct steering *steering, __u64 no
 }
 
 // stripe picks the link that would deliver a packet first, and books the packet on its lane.
-static __noinline __u32 stripe(struct __sk_buff *skb, const struct steering *steering, const struct packet *packet)
+static __noinline __u32 stripe(struct __sk_buff *skb, const struct flow *flow, const struct packet *packet)
 {
+	const struct steering *steering = &flow->steering;
 	__u64 bytes = wire_bytes(skb, packet), now = bpf_ktime_get_ns(), earliest = ~0ULL;
 	__u32 chosen = ON_PRIMARY, slot;
 	struct lane *lane;
@@ -79,10 +80,10 @@ static __noinline __u32 stripe(struct __sk_buff *skb, const struct steering *ste
 		const struct pace *pace = pace_of(steering, link);
 		__u64 finish;
 
-		if (link != ON_PRIMARY && !can_carry(path_of(link), skb, packet, now))
+		if (link != ON_PRIMARY && !can_carry(path_of(link), skb, flow, packet, now))
 			continue;
 		if (packet->resent)
-			blame_if_it_had(pace, packet->sequence);
+			blame_if_it_had(pace, packet->template.sequence);
 		lane = lane_of(pace);
 		if (!lane)
 			continue;
@@ -95,8 +96,8 @@ static __noinline __u32 stripe(struct __sk_buff *skb, const struct steering *ste
 		return ON_PRIMARY;
 	lane->busy_until_ns = earliest;
 	slot = ++lane->newest % LANE_SEGMENTS;
-	lane->segments[slot].sequence = packet->sequence;
-	lane->segments[slot].bytes = steering->count > 1 && !packet->resent ? payload_bytes(skb, packet->headers) : 0;
+	lane->segments[slot].sequence = packet->template.sequence;
+	lane->segments[slot].bytes = steering->count > 1 && !packet->resent ? packet->payload : 0;
 	if (earliest > now + LONGEST_BACKLOG_NS)
 		forgive_backlog(steering, now);
 	return chosen;

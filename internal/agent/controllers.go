@@ -24,8 +24,8 @@ const (
 	termTime = 15 * time.Second
 )
 
-// uplink is the agent's connection to a controller, as the main loop sees it.
-type uplink struct {
+// controllerLink is the agent's connection to a controller, as the main loop sees it.
+type controllerLink struct {
 	address config.Address
 	// outbox is nil while there is no connection, and failure says why.
 	outbox  chan wire.Message
@@ -35,9 +35,9 @@ type uplink struct {
 	hangUp  func()
 }
 
-// uplinks are the connections to all controllers. The agent follows one of them.
-type uplinks struct {
-	all []uplink
+// controllerLinks are the connections to all controllers. The agent follows one of them.
+type controllerLinks struct {
+	all []controllerLink
 	// term is the highest that has led, and heard when its leader was last connected.
 	term  int64
 	heard time.Time
@@ -48,10 +48,10 @@ var (
 	errOlderTerm = errors.New("it is a former leader")
 )
 
-func (u *uplink) leads() bool { return u.outbox != nil && !u.standby }
+func (u *controllerLink) leads() bool { return u.outbox != nil && !u.standby }
 
 // post never waits. A report that finds no room is sent anew, and the controller does not wait long for anything else.
-func (u *uplink) post(message wire.Message) bool {
+func (u *controllerLink) post(message wire.Message) bool {
 	select {
 	case u.outbox <- message:
 		return true
@@ -79,8 +79,8 @@ func (a *agent) checkControllers(ctx context.Context) (*wire.Conn, error) {
 	return conn, nil
 }
 
-// keepUplink stays connected to one of the controllers. It starts with conn, unless that is nil.
-func (a *agent) keepUplink(ctx context.Context, index int, conn *wire.Conn) {
+// keepConnected stays connected to one of the controllers. It starts with conn, unless that is nil.
+func (a *agent) keepConnected(ctx context.Context, index int, conn *wire.Conn) {
 	address := a.config.Controllers[index]
 	for failures := 1; ctx.Err() == nil; conn, failures = nil, failures+1 {
 		var err error
@@ -93,7 +93,7 @@ func (a *agent) keepUplink(ctx context.Context, index int, conn *wire.Conn) {
 				failures = 1
 			}
 		}
-		a.calls.Post(ctx, func() { a.setUplink(index, uplink{address: address, failure: err}) })
+		a.calls.Post(ctx, func() { a.setController(index, controllerLink{address: address, failure: err}) })
 		daemon.Sleep(ctx, fabric.Backoff(failures, firstRedial, lastRedial))
 	}
 }
@@ -101,15 +101,15 @@ func (a *agent) keepUplink(ctx context.Context, index int, conn *wire.Conn) {
 func (a *agent) converse(ctx context.Context, index int, conn *wire.Conn) error {
 	talking, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	link := uplink{
+	link := controllerLink{
 		address: a.config.Controllers[index], outbox: make(chan wire.Message, 32), term: conn.Peer.Term, standby: conn.Peer.Standby,
 		hangUp: func() { end(errOlderTerm) },
 	}
-	a.calls.Post(ctx, func() { a.setUplink(index, link) })
+	a.calls.Post(ctx, func() { a.setController(index, link) })
 	err := conn.Exchange(talking, link.outbox, func(message wire.Message) {
 		if message.Expect != nil || message.Leave != nil {
 			a.calls.Post(ctx, func() {
-				if a.uplink.outbox == link.outbox {
+				if a.controller.outbox == link.outbox {
 					a.obey(message)
 				}
 			})
@@ -118,18 +118,18 @@ func (a *agent) converse(ctx context.Context, index int, conn *wire.Conn) error 
 	return cmp.Or(context.Cause(talking), err)
 }
 
-func (a *agent) setUplink(index int, link uplink) {
-	followed := a.uplinks.follow(time.Now(), index, link, a.uplink)
-	if followed.outbox != nil && followed.outbox != a.uplink.outbox {
+func (a *agent) setController(index int, link controllerLink) {
+	followed := a.controllers.follow(time.Now(), index, link, a.controller)
+	if followed.outbox != nil && followed.outbox != a.controller.outbox {
 		a.log.Info("connected to the controller", "address", followed.address)
 		a.reported, a.reportDue = nil, true
 	}
-	a.uplink = followed
+	a.controller = followed
 }
 
 // follow takes news of one connection, and returns the one to follow, or a failure that stands for all.
 // Among equals it keeps to the present one. It hangs up on former leaders.
-func (u *uplinks) follow(now time.Time, index int, link, present uplink) uplink {
+func (u *controllerLinks) follow(now time.Time, index int, link, present controllerLink) controllerLink {
 	if present.leads() {
 		u.heard = now
 	} else if now.Sub(u.heard) > termTime {
@@ -141,16 +141,16 @@ func (u *uplinks) follow(now time.Time, index int, link, present uplink) uplink 
 	for i, other := range u.all {
 		if other.leads() && other.term < u.term {
 			other.hangUp()
-			u.all[i] = uplink{address: other.address, failure: errOlderTerm}
+			u.all[i] = controllerLink{address: other.address, failure: errOlderTerm}
 		}
 	}
-	var best uplink
+	var best controllerLink
 	for _, other := range slices.Backward(u.all) {
 		switch {
 		case other.leads() && (!best.leads() || best.outbox != present.outbox):
 			best = other
 		case !best.leads() && other.standby:
-			best = uplink{address: other.address, failure: errStandby}
+			best = controllerLink{address: other.address, failure: errStandby}
 		case !best.leads() && !errors.Is(best.failure, errStandby):
 			best = other
 		}
@@ -167,7 +167,7 @@ func (a *agent) obey(message wire.Message) {
 }
 
 // describeFailure leaves out the local port, which differs at each attempt.
-func describeFailure(link uplink) string {
+func describeFailure(link controllerLink) string {
 	cause := link.failure
 	if network, ok := errors.AsType[*net.OpError](cause); ok {
 		cause = network.Err

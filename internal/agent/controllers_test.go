@@ -9,8 +9,8 @@ import (
 )
 
 func TestTheAgentFollowsTheNewestLeader(t *testing.T) {
-	u, now, hungUp := uplinks{all: make([]uplink, 2)}, time.Unix(1e9, 0), 0
-	var present uplink
+	u, now, hungUp := controllerLinks{all: make([]controllerLink, 2)}, time.Unix(1e9, 0), 0
+	var present controllerLink
 	const gone, standby = -1, -2
 	for i, step := range []struct {
 		after       time.Duration
@@ -21,7 +21,7 @@ func TestTheAgentFollowsTheNewestLeader(t *testing.T) {
 		{0, 0, standby, -1, 0}, {0, 1, 5, 1, 0}, {0, 0, 5, 1, 0}, {time.Hour, 0, 7, 0, 1}, {0, 1, 5, 0, 2},
 		{time.Hour, 0, gone, -1, 2}, {time.Second, 1, 5, -1, 3}, {termTime, 1, 5, 1, 3},
 	} {
-		link := uplink{term: step.term, standby: step.term == standby, hangUp: func() { hungUp++ }}
+		link := controllerLink{term: step.term, standby: step.term == standby, hangUp: func() { hungUp++ }}
 		if now = now.Add(step.after); step.term != gone {
 			link.outbox = make(chan wire.Message)
 		}

@@ -1,0 +1,318 @@
+package e2e
+
+import (
+	"encoding/hex"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/link"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/lab"
+)
+
+const onBridge = "ip link add br0 type bridge; ip link set eth0 master br0"
+
+func bridgedHosts(t *testing.T) *testbed {
+	b := up(t, cable, idle("a", "b"))
+	for _, host := range b.HostNames() {
+		b.moveAddresses(host, "br0", onBridge)
+		b.start(host)
+	}
+	return b
+}
+
+func (b *testbed) datagramsTo(port uint16) *datagramStream {
+	return b.datagrams(netip.AddrPortFrom(b.Addr("b"), port), 1400, nil)
+}
+
+// wantNoneArrive lets a stream send two megabytes more, and fails if any of them arrives.
+func (s *datagramStream) wantNoneArrive() {
+	s.b.t.Helper()
+	sent, received := s.sent.Load(), s.received.Load()
+	s.b.await(func() error { return complaint(s.sent.Load() < sent+1500, "the stream is slow") })
+	if more := s.received.Load() - received; more > 0 {
+		s.b.t.Errorf("%d forbidden datagrams arrived", more)
+	}
+}
+
+// wantPolicyHolds takes a policy that drops UDP port 9999. Port 9998 is allowed, and nothing answers it.
+func (b *testbed) wantPolicyHolds(inTheNetwork bool) {
+	b.t.Helper()
+	port := b.capture(lab.Switch, "a-eth1", 64)
+	forbidden := b.datagramsTo(9999)
+	b.datagramsTo(9998)
+	b.await(func() error { return complaint(port.count(toUDPPort(9998)) < 500, "the allowed stream does not move") })
+	if inTheNetwork {
+		b.awaitWarning("a", health.FlowBlocked)
+		b.awaitPrinted("a", "flows", "does not reach b the usual way")
+	}
+	forbidden.wantNoneArrive()
+	if arrived := forbidden.received.Load(); arrived > 0 {
+		b.t.Errorf("%d forbidden datagrams arrived", arrived)
+	}
+}
+
+func TestWhatTheUsualWayDropsIsNotDelivered(t *testing.T) {
+	for name, test := range map[string]struct{ node, family, hook, match string }{
+		"a switch's ACL":              {lab.Network, "bridge", "forward", ""},
+		"a switch's ACL, by size":     {lab.Network, "bridge", "forward", "udp length > 1000"},
+		"the sender's bridge rule":    {"a", "bridge", "postrouting", ""},
+		"the sender's netdev rule":    {"a", "netdev", "egress device eth0", ""},
+		"the receiver's bridge rule":  {"b", "bridge", "input", "iifname eth0"},
+		"the receiver's netdev rule":  {"b", "netdev", "ingress device eth0", ""},
+		"the receiver's rule, by MAC": {"b", "bridge", "input", "ether saddr MAC"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := bridgedHosts(t)
+			match := strings.ReplaceAll(test.match, "MAC", b.status("a").Primaries[0].MAC.String())
+			b.nft(test.node, fmt.Sprintf("table %s t { chain c { type filter hook %s priority 0; udp dport 9999 %s drop; } }", test.family, test.hook, match))
+			b.wantPolicyHolds(test.node == lab.Network)
+		})
+	}
+}
+
+func TestAnACLThatComesLaterHoldsToo(t *testing.T) {
+	b := up(t, cable)
+	stream := b.datagramsTo(9999)
+	b.awaitMoved("a")
+	b.nft(lab.Network, "table bridge t { chain c { type filter hook forward priority 0; udp dport 9999 drop; } }")
+	b.awaitWarning("a", health.FlowBlocked)
+	stream.wantNoneArrive()
+	b.sh(lab.Network, "nft flush ruleset")
+	b.awaitMoved("a")
+	b.awaitHealthy("a")
+}
+
+func (b *testbed) loadProgram(name string, kind ebpf.ProgramType, verdict int32) *ebpf.Program {
+	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: name, Type: kind, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, verdict), asm.Return()}})
+	must(b.t, err)
+	b.t.Cleanup(func() { program.Close() })
+	return program
+}
+
+func (b *testbed) attachTo(node, name string, attach func(index int) (link.Link, error)) (hook link.Link) {
+	b.t.Helper()
+	must(b.t, b.Do(node, func() error {
+		device, err := net.InterfaceByName(name)
+		if err == nil {
+			hook, err = attach(device.Index)
+		}
+		return err
+	}))
+	b.t.Cleanup(func() { hook.Close() })
+	return hook
+}
+
+func TestXDPOnTheUplinkKeepsItsTrafficThere(t *testing.T) {
+	const pass = 2
+	b := up(t, cable)
+	b.send("a", "b")
+	b.awaitMoved("a")
+	program := b.loadProgram("firewall", ebpf.XDP, pass)
+	hook := b.attachTo("b", "eth0", func(index int) (link.Link, error) {
+		return link.AttachXDP(link.XDPOptions{Program: program, Interface: index})
+	})
+	b.awaitWarning("b", health.XDPProgram)
+	b.awaitReason("a", string(health.PeerObjects))
+	b.wantUnmoved("a")
+	must(t, hook.Close())
+	b.awaitMoved("a")
+}
+
+func TestAProgramThatEndsTheChainIsNamedAndStaysFirst(t *testing.T) {
+	const ok = 0
+	for name, direction := range map[string]ebpf.AttachType{"eth0": ebpf.AttachTCXEgress, "eth1": ebpf.AttachTCXIngress} {
+		t.Run(name, func(t *testing.T) {
+			b := up(t, cable, idle("a"))
+			program := b.loadProgram("cil_to_netdev", ebpf.SchedCLS, ok)
+			hook := b.attachTo("a", name, func(index int) (link.Link, error) {
+				return link.AttachTCX(link.TCXOptions{Program: program, Interface: index, Attach: direction})
+			})
+			b.start("a")
+			b.send("a", "b")
+			b.awaitWarning("a", health.ProgramInTheWay)
+			b.awaitPrinted("a", "status", "cil_to_netdev")
+			b.wantUnmoved("a")
+			must(t, hook.Close())
+			b.awaitMoved("a")
+			b.awaitHealthy("a")
+		})
+	}
+}
+
+// wantAtMost fails if a transfer gets clearly more than a limit. A slow machine can only make it get less.
+func (b *testbed) wantAtMost(limit fabric.Rate, transfer *lab.Transfer) {
+	b.t.Helper()
+	if rate := transfer.Rate(); rate > limit*11/10 {
+		b.t.Errorf("the transfer got %v, past a limit of %v", rate, limit)
+	}
+}
+
+func TestAShaperAboveTheUplinkHoldsForMovedFlows(t *testing.T) {
+	b := bridgedHosts(t)
+	b.sh("a", "tc qdisc add dev br0 root handle 1: htb default 1; tc class add dev br0 parent 1: classid 1:1 htb rate 20mbit")
+	transfer, _ := b.transfer(lab.Route{From: "a", To: "b"})
+	b.awaitMoved("a")
+	b.wantAtMost(20*fabric.Mbit, transfer)
+}
+
+func TestAPlainLimitIsTheLinksSpeedAndClassesArePolicy(t *testing.T) {
+	b := up(t, cable, idle("a"))
+	b.sh("a", "tc qdisc replace dev eth0 root handle 7: htb default 1; tc class add dev eth0 parent 7: classid 7:1 htb rate 50mbit")
+	must(t, b.StartDaemonAs(bounded(t), "a", []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1"}))
+	b.send("a", "b")
+	b.awaitMoved("a")
+	if speed := b.status("a").Primaries[0].Speed; speed != 50*fabric.Mbit {
+		t.Errorf("the primary's speed is %v", speed)
+	}
+	b.sh("a", "tc class add dev eth0 parent 7: classid 7:2 htb rate 1mbit")
+	b.awaitWarning("a", health.TrafficClasses)
+	b.awaitReason("a", string(health.TrafficClasses))
+	b.wantUnmoved("a")
+}
+
+// Probes and another flow pass meanwhile, so only the flow itself can show that it gets nowhere.
+func TestAFlowThatMakesNoProgressComesBack(t *testing.T) {
+	for name, match := range map[string]string{"data": "tcp dport 7000", "acknowledgements": "tcp sport 7000", "datagrams": "udp dport 7000"} {
+		t.Run(name, func(t *testing.T) {
+			b := up(t, secondSwitch)
+			b.datagramsTo(7001)
+			b.transfer(lab.Route{From: "b", To: "a", Pacing: 20 * fabric.Mbit})
+			var progress func() uint64
+			if name == "datagrams" {
+				stream := b.datagramsTo(7000)
+				progress = func() uint64 { return 1400 * uint64(stream.received.Load()) }
+			} else {
+				transfer, _ := b.transfer(lab.Route{From: "a", To: "b", Port: 7000})
+				progress = transfer.Received
+			}
+			b.awaitMoved("a")
+			b.nft(lab.Switch, "table bridge t { chain c { type filter hook forward priority 0; "+match+" drop; } }")
+			b.awaitWarning("a", health.FlowStalled)
+			b.awaitPrinted("a", "flows", "made no progress on the path to b")
+			before := progress()
+			b.await(func() error { return complaint(progress() < before+2<<20, "the flow is stuck") })
+			b.sh(lab.Switch, "nft flush ruleset")
+			b.awaitMoved("a")
+		})
+	}
+}
+
+// Host c stands for a guest of a. Forwarding is off.
+func TestAnAdvertisedGuestMoves(t *testing.T) {
+	for name, commands := range map[string]string{
+		"macvlan": "ip link add guest link eth0 type macvlan mode bridge",
+		"bridged": onBridge + "; ip link add guest type veth peer name outer; ip link set outer master br0 up",
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := up(t, secondSwitch, idle("a", "c"))
+			b.moveAddresses("a", map[string]string{"macvlan": "eth0", "bridged": "br0"}[name], commands)
+			b.sh("a", "ip link set guest netns %s", b.Namespace("c"))
+			b.moveAddresses("c", "guest", "ip link set eth0 down")
+			b.start("a", "--advertise", b.Addr("c").String())
+			for _, route := range [][3]string{{"c", "b", "a"}, {"b", "c", "b"}} {
+				finish := b.send(route[0], route[1])
+				b.awaitMoved(route[2])
+				finish()
+			}
+			b.awaitHealthy("a")
+		})
+	}
+}
+
+func TestAnAdvertisedAddressOfOurOwnNeedsNoForwarding(t *testing.T) {
+	b := up(t, cable, idle("a"))
+	own := netip.MustParseAddr("198.19.0.1")
+	b.sh("a", "ip address add %v dev lo", own)
+	b.sh("b", "ip route add %v via %v", own, b.Addr("a"))
+	b.start("a", "--advertise", own.String())
+	b.transfer(lab.Route{From: "b", To: "a", Addr: own})
+	b.awaitMoved("b")
+	b.awaitHealthy("a")
+}
+
+// All NICs are on one switch, and b's port has won the race to answer ARP.
+func TestAPortThatAnswersARPIsNoRouter(t *testing.T) {
+	b := up(t, secondSwitch, idle("c"))
+	b.sh(lab.Switch, "ip link add trunk master bridgeeth1 up type veth peer name trunk netns %s", b.Namespace(lab.Network))
+	b.sh(lab.Network, "ip link set trunk master bridge up")
+	b.sh("b", "sysctl -w net.ipv4.conf.all.rp_filter=0 net.ipv4.conf.eth1.rp_filter=0")
+	b.sh("a", "ip neighbour replace %v dev eth0 lladdr %v", b.Addr("b"), b.status("b").Ports[0].MAC)
+	b.send("a", "b")
+	b.awaitMoved("a")
+	b.awaitHealthy("a")
+	b.awaitWarning("b", health.ARPFlux)
+}
+
+func TestAConnectionThatReusesAnElephantsPortsStartsOnThePrimary(t *testing.T) {
+	b := up(t, cable)
+	port := b.capture(lab.Switch, "a-eth1", 64)
+	var listener net.Listener
+	must(t, b.Do("b", func() (err error) { listener, err = net.Listen("tcp", ":7000"); return err }))
+	defer listener.Close()
+	for range 2 {
+		var sender net.Conn
+		must(t, b.Do("a", func() (err error) {
+			sender, err = (&net.Dialer{LocalAddr: &net.TCPAddr{Port: 7001}}).Dial("tcp", b.Addr("b").String()+":7000")
+			return err
+		}))
+		receiver, err := listener.Accept()
+		must(t, err)
+		before := port.count(toTCPPort(7000))
+		b.await(func() error {
+			must(t, relay(sender, receiver, make([]byte, 32<<10)))
+			return complaint(port.count(toTCPPort(7000)) < before+50, "the connection does not move")
+		})
+		// A reset frees the ports at once.
+		must(t, sender.(*net.TCPConn).SetLinger(0))
+		sender.Close()
+		_, _ = receiver.Read(make([]byte, 1))
+		receiver.Close()
+	}
+	const syn = 2
+	if moved := port.count(func(frame []byte) bool { return toTCPPort(7000)(frame) && frame[47]&syn != 0 }); moved > 0 {
+		t.Errorf("%d SYNs took the port", moved)
+	}
+}
+
+func TestAPauseOutlastsAReboot(t *testing.T) {
+	b := up(t, cable, idle("a"))
+	must(t, os.Mkdir(b.Path("lib"), 0o700))
+	must(t, os.Mkdir(b.Path("a"), 0o700))
+	// Each start gets the default state directory, and finds it empty.
+	boot := func() {
+		must(t, b.StopDaemon("a"))
+		b.sh("a", "rm -rf %s/*", b.Path("a"))
+		script := fmt.Sprintf("mkdir -p /run/lightpath; mount --bind %s /run/lightpath; mount --bind %s /var/lib; exec %s --state-dir /run/lightpath",
+			b.Path("a"), b.Path("lib"), strings.Join(b.DaemonArgs("a"), " "))
+		must(t, b.StartDaemonAs(bounded(t), "a", []string{"sh", "-ec", script}))
+	}
+	for _, command := range []string{"pause", "resume"} {
+		boot()
+		b.try("a", "lightpath", command).wantSuccess(t)
+		if boot(); b.status("a").Paused != (command == "pause") {
+			t.Errorf("`%s` did not last", command)
+		}
+	}
+}
+
+func TestAHostOfTheFirstReleaseIsNamedForUpgrade(t *testing.T) {
+	b, s := up(t, cable, idle("a", "b")), firstRelease(t)
+	b.start("b", "--key-file", s.path("fabric.key"))
+	b.sh("a", "ip link set eth1 up")
+	greeting, err := hex.DecodeString(strings.Fields(s.text("frames.hex"))[0])
+	must(t, err)
+	player := b.rawSocket("a", "eth1", 0, nil)
+	b.repeat(100*time.Millisecond, func() { _, _ = player.WriteTo(greeting, anywhere) })
+	b.awaitWarning("b", health.VersionMismatch)
+	b.awaitPrinted("b", "status", "upgrade Lightpath on a")
+}

@@ -1,0 +1,209 @@
+package agent
+
+import (
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/vishvananda/netlink"
+
+	"lightpath/internal/agent/host"
+	"lightpath/internal/agent/shaper"
+	"lightpath/internal/kernel"
+)
+
+// target is a port or an uplink.
+type target struct {
+	name   string
+	index  int
+	isPort bool
+}
+
+// attachment is all that the agent has put on a target.
+type attachment struct {
+	claim io.Closer
+	// The first of the hooks is the one that comes last in its chain: on a port's way in, or an uplink's way out.
+	hooks     []*kernel.Hook
+	socket    *frameSocket
+	raised    bool
+	displaced time.Time
+	// sizesBefore are those that a port had, if the agent has changed them.
+	sizesBefore *host.PacketSizes
+
+	// passed and seen are what the interface and the first hook had counted at the last poll, if counted is set.
+	counted      bool
+	passed, seen traffic
+	// hiddenBy names the programs that keep packets from that hook.
+	hiddenBy string
+}
+
+type traffic struct{ packets, bytes uint64 }
+
+func (t traffic) since(before traffic) traffic {
+	return traffic{t.packets - min(before.packets, t.packets), t.bytes - min(before.bytes, t.bytes)}
+}
+
+func wantedAttachments(found host.Host) []target {
+	var targets []target
+	for _, port := range found.Ports {
+		if port.Present() {
+			targets = append(targets, target{port.Name, port.Index, true})
+		}
+	}
+	for _, uplink := range found.Uplinks {
+		targets = append(targets, target{uplink.Name, uplink.Index, false})
+	}
+	return targets
+}
+
+func (w *hostWatcher) attach(target target, found host.Host) (*attachment, error) {
+	if w.attached[target] != nil {
+		return w.attached[target], nil
+	}
+	claim, err := kernel.ClaimInterface(target.name, target.index)
+	if err != nil {
+		return nil, err
+	}
+	a := &attachment{claim: claim}
+	w.attached[target] = a
+	if target.isPort {
+		isDown := slices.ContainsFunc(found.Ports, func(p host.Port) bool { return p.Index == target.index && !p.Up })
+		err = w.attachPort(a, target, isDown)
+	} else {
+		err = w.attachUplink(a, target)
+	}
+	if err != nil {
+		w.detach(target)
+	}
+	return a, err
+}
+
+// A port is brought up when it appears. If someone sets it down later, they mean it.
+func (w *hostWatcher) attachPort(a *attachment, port target, isDown bool) error {
+	hook, err := w.datapath.AttachPort(port.index)
+	if err != nil {
+		return err
+	}
+	a.hooks = []*kernel.Hook{hook}
+	a.socket, err = openFrameSocket(port.name, port.index, func(frame []byte) { w.receive(port.name, frame) })
+	if err != nil || !isDown {
+		return err
+	}
+	err = netlink.LinkSetUp(linkOf(port))
+	a.raised = err == nil
+	return err
+}
+
+func (w *hostWatcher) attachUplink(a *attachment, uplink target) error {
+	egress, ingress, err := w.datapath.AttachUplink(uplink.index)
+	if err != nil {
+		return err
+	}
+	a.hooks = []*kernel.Hook{egress, ingress}
+	a.socket, err = openFrameSocket(uplink.name, uplink.index, nil)
+	return err
+}
+
+func (w *hostWatcher) repairHooks() {
+	for target, a := range w.attached {
+		for _, hook := range a.hooks {
+			repaired, err := hook.Repair()
+			if err != nil {
+				w.detach(target)
+				w.changes.Notify()
+				break
+			}
+			if repaired {
+				a.displaced = time.Now()
+				w.changes.Notify()
+			}
+		}
+	}
+}
+
+// findHiddenHooks compares what passes each interface with what our program sees there, wherever another runs first.
+// It reports whether a finding has changed. Going ahead of that program would get round its policy.
+func (w *hostWatcher) findHiddenHooks() (changed bool) {
+	counting := false
+	for target, a := range w.attached {
+		before := a.hiddenBy
+		if len(a.hooks[0].Ahead()) > 0 {
+			counting = true
+			w.compareCounts(target, a)
+		} else {
+			a.counted = false
+			a.hiddenBy = ""
+		}
+		changed = changed || a.hiddenBy != before
+	}
+	if err := w.datapath.SetCounting(counting); err != nil {
+		w.log.Warn("cannot count the packets that reach the programs", "error", err)
+	}
+	return changed
+}
+
+func (w *hostWatcher) compareCounts(target target, a *attachment) {
+	const somePackets, bulkBytes = 4, 1 << 20
+	var passedNow, seenNow traffic
+	passedNow.packets, passedNow.bytes = host.CountOneWay(target.index, !target.isPort)
+	seenNow.packets, seenNow.bytes = w.datapath.Seen(target.index, !target.isPort)
+	passed, seen := passedNow.since(a.passed), seenNow.since(a.seen)
+	switch {
+	case !a.counted:
+	case seen.packets > 0 && seen.bytes >= passed.bytes/2:
+		a.hiddenBy = ""
+	case passed.bytes >= bulkBytes || (seen.packets == 0 && passed.packets >= somePackets):
+		var names []string
+		for _, id := range a.hooks[0].Ahead() {
+			names = append(names, kernel.ProgramName(id))
+		}
+		a.hiddenBy = strings.Join(names, " or ")
+	case seen.packets == 0:
+		return // Too little has passed to tell, so the counts go on adding up.
+	}
+	a.counted = true
+	a.passed, a.seen = passedNow, seenNow
+}
+
+func (w *hostWatcher) detach(target target) {
+	a := w.attached[target]
+	delete(w.attached, target)
+	// These only fail for an interface that has gone, and taken everything with it.
+	if a.socket != nil {
+		_ = a.socket.Close()
+	}
+	for _, hook := range a.hooks {
+		_ = hook.Close()
+	}
+	if a.sizesBefore != nil {
+		_ = host.SetSizes(target.index, *a.sizesBefore)
+	}
+	removeQdisc := shaper.Remove
+	if target.isPort {
+		removeQdisc = shaper.RemovePacer
+	}
+	if err := removeQdisc(target.index); err != nil {
+		w.log.Warn("cannot remove Lightpath's qdisc", "interface", target.name, "error", err)
+	}
+	_ = a.claim.Close()
+}
+
+// restore leaves the interfaces as they were found. A port that has since been given a use of its own stays up.
+func (w *hostWatcher) restore() {
+	_, all, _ := host.Survey(w.choices)
+	for target, a := range w.attached {
+		w.detach(target)
+		now, present := all.Named(target.name)
+		if !a.raised || !present || len(now.Addresses) > 0 || now.Master != 0 {
+			continue
+		}
+		if err := netlink.LinkSetDown(linkOf(target)); err != nil {
+			w.log.Warn("cannot set the port down again", "port", target.name, "error", err)
+		}
+	}
+}
+
+func linkOf(target target) netlink.Link {
+	return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: target.index}}
+}

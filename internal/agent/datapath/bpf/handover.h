@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Gives a packet that came over a path to the uplink, as the frame that it would have been.
+#pragma once
+
+#include "detect.h"
+#include "fragment.h"
+#include "path.h"
+
+// Only payload leads. If acknowledgements did, two hosts could follow each other for ever.
+static __always_inline void lead_replies(const struct packet *packet, __u32 link, __u64 now)
+{
+	struct flow_key key = reverse_of(&packet->key);
+	struct flow *replies = find_flow(&key, true);
+
+	if (!replies)
+		return;
+	replies->followed_path = link;
+	replies->followed_ns = now;
+	hold_gate_open(&key, settings.follow_jiffies);
+}
+
+static __always_inline bool restore_header(struct __sk_buff *skb, const struct link_header *header)
+{
+	// A card that does DCB adds a tag with VLAN 0.
+	if (skb->vlan_present && bpf_skb_vlan_pop(skb))
+		return false;
+	if (bpf_skb_store_bytes(skb, 0, header->macs, sizeof(header->macs), 0))
+		return false;
+	return !header->vlan_proto || !bpf_skb_vlan_push(skb, bpf_htons(header->vlan_proto), header->vlan_tci);
+}
+
+// A packet of a flow that the peer has not checked is the port's own traffic.
+static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
+{
+	__u64 now = bpf_ktime_get_coarse_ns();
+	struct path *path = path_of(link);
+	struct packet packet = {};
+	struct arrival *arrival;
+
+	if (!path || !parse(skb, &packet))
+		return TCX_NEXT;
+	name_arriving_fragment(&packet, now);
+	arrival = bpf_map_lookup_elem(&arrivals, &packet.key);
+	if (!arrival || arrival->peer != path->peer)
+		return TCX_NEXT;
+
+	__sync_fetch_and_add(&path->received_packets, wire_packets(skb, &packet));
+	__sync_fetch_and_add(&path->received_bytes, skb->len);
+	if (!restore_header(skb, &arrival->header))
+		return TCX_DROP;
+	arrival->packets++;
+	if (packet.payload && arrival->arrived_ns != now) {
+		arrival->arrived_ns = now;
+		arrival->path = link;
+		if (packet.key.protocol == IPPROTO_TCP)
+			lead_replies(&packet, link, now);
+	}
+	return bpf_redirect(arrival->header.ifindex, BPF_F_INGRESS);
+}

@@ -1,0 +1,293 @@
+package reach
+
+import (
+	"slices"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/wire"
+)
+
+// Verdict says whether a flow may move: Confirmed, or why not. A peer's refusal has the code that it gave.
+type Verdict string
+
+// A flow starts as Checking. An answer makes it Confirmed, BehindRouter or refused. Lost checks make it Checking
+// again, and then Blocked. A Confirmed flow is Stalled for a while after it has made no progress on a path.
+const (
+	Checking      Verdict = "checking"
+	Confirmed     Verdict = "confirmed"
+	Blocked               = Verdict(health.FlowBlocked)
+	Stalled               = Verdict(health.FlowStalled)
+	BehindRouter          = Verdict(health.BehindRouter)
+	SourceRefused Verdict = "source_refused"
+	PeerFull      Verdict = "peer_full"
+)
+
+// Request names an elephant that has a path.
+type Request struct {
+	fabric.Sample
+	Peer wire.Instance
+	// Delay is the longest round trip of its paths.
+	Delay time.Duration
+}
+
+// outgoing is a flow that this host checks: an elephant, or the replies to a peer's.
+type outgoing struct {
+	Request
+	reply   bool
+	verdict Verdict
+	permit  fabric.Permit
+
+	// checkDue says that a check should go as soon as it may, which is not before quietUntil.
+	checkDue   bool
+	quietUntil time.Time
+	lastCheck  time.Time
+	// unanswered counts the checks since the last answer, of which the first went at firstUnanswered.
+	unanswered      int
+	firstUnanswered time.Time
+	// Answers to checks before firstSerial are stale.
+	firstSerial uint64
+	answerDelay time.Duration
+
+	progress progress
+}
+
+type sentCheck struct {
+	flow         fabric.Flow
+	at           time.Time
+	movedPackets uint64
+}
+
+// Verdict says whether one of the wanted flows may move.
+func (t *Table) Verdict(now time.Time, flow fabric.Flow) Verdict {
+	o := t.outgoing[flow]
+	switch {
+	case o == nil || o.reply:
+		return Checking
+	case o.verdict == Confirmed && o.progress.held(now):
+		return Stalled
+	}
+	return o.verdict
+}
+
+// KeepsStalling reports whether a flow has stalled on each of its last tries.
+func (t *Table) KeepsStalling(flow fabric.Flow) bool {
+	o := t.outgoing[flow]
+	return o != nil && o.progress.strikes > 1
+}
+
+// SetWanted replaces the elephants to check. Call it after each sample, since it also paces the checks.
+func (t *Table) SetWanted(now time.Time, requests []Request) {
+	wanted := make(map[fabric.Flow]bool, len(requests))
+	counts := map[fabric.Protocol]int{}
+	for _, request := range requests {
+		wanted[request.Flow] = true
+		counts[request.Flow.Protocol]++
+	}
+	t.forgetOutgoing(func(o *outgoing) bool { return !o.reply && !wanted[o.Flow] })
+
+	for _, request := range requests {
+		o := t.track(now, request, false)
+		interval := checkInterval(request.Flow.Protocol, counts[request.Flow.Protocol])
+		// A flow that pauses is checked only so that the peer remembers it.
+		if o.Seen.Before(o.lastCheck) && o.verdict == Confirmed {
+			interval = longestInterval
+		}
+		if o.unanswered == 0 && !o.Closed && now.Sub(o.lastCheck) >= interval {
+			o.checkDue = true
+		}
+		if o.checkDue {
+			t.wakeAt(now)
+		}
+	}
+}
+
+func checkInterval(protocol fabric.Protocol, flows int) time.Duration {
+	shortest, perFlow := shortestIntervalTCP, intervalPerTCP
+	if protocol == fabric.UDP {
+		shortest, perFlow = shortestInterval, intervalPerUDP
+	}
+	return min(max(shortest, time.Duration(flows)*perFlow-burstGap), longestInterval)
+}
+
+// track brings a flow up to date, and starts afresh if its proof no longer fits.
+func (t *Table) track(now time.Time, request Request, reply bool) *outgoing {
+	o := t.outgoing[request.Flow]
+	if o == nil {
+		o = &outgoing{}
+		t.outgoing[request.Flow] = o
+		t.ordered = append(t.ordered, o)
+	}
+	sameWay := o.Peer == request.Peer && o.Header.SameWay(request.Header)
+	if o.reply != reply || o.Generation != request.Generation {
+		o.progress = progress{moved: request.MovedPackets}
+		o.checkDue = true
+	} else if request.Stalls > o.Stalls {
+		o.progress.strike(now)
+		t.out.Changed = true
+	}
+	if o.reply != reply {
+		// The permit stays meanwhile, but replies are not asked whether they pass a router.
+		o.verdict = Checking
+	}
+	o.Request = request
+	o.reply = reply
+	if !sameWay {
+		if o.permit.Peer != 0 {
+			o.quietUntil = now.Add(drainTime)
+		}
+		o.firstSerial = t.serial + 1
+		o.unanswered = 0
+		o.checkDue = true
+		t.judge(o, Checking)
+	}
+	return o
+}
+
+// judge gives a flow its verdict, and the permit that goes with that.
+func (t *Table) judge(o *outgoing, verdict Verdict) {
+	if verdict != o.verdict && !o.reply {
+		t.out.Changed = true
+	}
+	o.verdict = verdict
+	var permit fabric.Permit
+	if verdict == Confirmed {
+		permit = fabric.Permit{Peer: uint64(o.Peer), Header: o.Header}
+	}
+	if permit != o.permit {
+		o.permit = permit
+		put(&t.out.Permits, o.Flow, permit)
+	}
+}
+
+func (t *Table) forgetOutgoing(gone func(*outgoing) bool) {
+	t.ordered = slices.DeleteFunc(t.ordered, func(o *outgoing) bool {
+		if !gone(o) {
+			return false
+		}
+		if o.permit.Peer != 0 {
+			put(&t.out.Permits, o.Flow, fabric.Permit{})
+		}
+		delete(t.outgoing, o.Flow)
+		return true
+	})
+}
+
+// Answered takes answers whose signature has been checked.
+func (t *Table) Answered(now time.Time, answers wire.Answers) {
+	if answers.To != t.config.Instance {
+		return
+	}
+	for _, answer := range answers.List {
+		check, pending := t.pending[answer.Serial]
+		o := t.outgoing[check.flow]
+		if !pending || o == nil || o.Peer != answers.From || answer.Serial < o.firstSerial {
+			continue
+		}
+		delete(t.pending, answer.Serial)
+		o.firstSerial = answer.Serial + 1
+		o.unanswered = 0
+		o.answerDelay = now.Sub(check.at)
+		switch {
+		case answer.Refusal != "":
+			t.judge(o, Verdict(answer.Refusal))
+		case answer.Routed && !t.config.Routed && !o.reply:
+			t.judge(o, BehindRouter)
+		default:
+			t.judge(o, Confirmed)
+		}
+		recheck, stalled := o.progress.note(check, answer.Received, o.deliveryTime())
+		if stalled {
+			o.progress.strike(now)
+			t.out.Changed = true
+		} else if !recheck.IsZero() && recheck.Sub(now) < shortestInterval {
+			o.checkDue = true
+			o.quietUntil = recheck
+			t.wakeAt(recheck)
+		}
+	}
+}
+
+func (t *Table) advanceOutgoing(now time.Time) {
+	t.due = time.Time{}
+	for _, o := range t.ordered {
+		t.noteLostChecks(now, o)
+		when, wanted := o.nextCheck()
+		switch {
+		case !wanted:
+		case now.Before(when):
+			t.wakeAt(when)
+		case len(t.out.Checks) == burstChecks:
+			t.wakeAt(now.Add(burstGap))
+		default:
+			t.check(now, o)
+			t.wakeAt(now.Add(o.retryTime()))
+		}
+	}
+}
+
+func (t *Table) noteLostChecks(now time.Time, o *outgoing) {
+	if o.unanswered < lostChecks {
+		return
+	}
+	waited := now.Sub(o.firstUnanswered) - 2*o.roundTrip()
+	// The peer answers for UDP only once it has seen a datagram, so a flow that sends none proves nothing.
+	sending := o.Flow.Protocol == fabric.TCP || o.Seen.Sub(o.firstUnanswered) > withdrawTime
+	switch {
+	case waited >= blockedTime && sending:
+		t.judge(o, Blocked)
+	case waited >= withdrawTime:
+		t.judge(o, Checking)
+	default:
+		t.wakeAt(now.Add(withdrawTime - waited))
+	}
+}
+
+func (o *outgoing) nextCheck() (when time.Time, wanted bool) {
+	switch {
+	case o.checkDue:
+		return o.quietUntil, true
+	case o.unanswered == 0 || o.Closed:
+		return time.Time{}, false
+	case o.reply && o.unanswered >= lostChecks:
+		// The peer's next check of its own flow starts another.
+		return time.Time{}, false
+	}
+	return o.lastCheck.Add(o.retryTime()), true
+}
+
+func (o *outgoing) roundTrip() time.Duration { return max(o.Delay, o.RoundTrip) }
+
+func (o *outgoing) deliveryTime() time.Duration {
+	if o.Flow.Protocol == fabric.TCP {
+		return deliveryTimeTCP + o.Delay
+	}
+	return deliveryTime + o.Delay
+}
+
+func (o *outgoing) retryTime() time.Duration {
+	lag := max(o.roundTrip(), min(o.answerDelay, withdrawTime/8))
+	return fabric.Backoff(o.unanswered, firstRetry+2*lag, lastRetry)
+}
+
+func (t *Table) check(now time.Time, o *outgoing) {
+	t.serial++
+	t.pending[t.serial] = sentCheck{flow: o.Flow, at: now, movedPackets: o.MovedPackets}
+	if o.unanswered == 0 {
+		o.firstUnanswered = now
+	}
+	o.unanswered++
+	o.lastCheck = now
+	o.checkDue = false
+
+	// Old numbers make a check harmless where no agent takes it: TCP ignores it, and any reset that it draws.
+	template := o.Template
+	template.Sequence--
+	template.Acknowledged -= 1000
+	token := wire.Token{
+		To: o.Peer, From: t.config.Instance, Serial: t.serial, TTL: template.TTL,
+		First: o.permit.Peer == 0, Reply: o.reply,
+	}
+	t.out.Checks = append(t.out.Checks, wire.Check{Token: token, Flow: o.Flow, Header: o.Header, Template: template})
+}

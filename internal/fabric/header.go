@@ -1,0 +1,49 @@
+package fabric
+
+// LinkHeader says where a frame is, and holds all that it has below IP.
+type LinkHeader struct {
+	// Interface is the index of the uplink.
+	Interface int
+	Dst, Src  MAC
+	// VLANType is the Ethernet type of the tag, or zero for none. VLANTag holds its priority and its VLAN.
+	VLANType, VLANTag uint16
+}
+
+// VLAN is zero for a frame that is untagged, or whose tag holds only a priority.
+func (h LinkHeader) VLAN() uint16 { return h.VLANTag & 0x0fff }
+
+// SameWay reports whether two frames go the same way, whatever their priorities.
+func (h LinkHeader) SameWay(other LinkHeader) bool {
+	sameSegment := h.Interface == other.Interface && h.VLAN() == other.VLAN()
+	sameTag := h.VLAN() == 0 || h.VLANType == other.VLANType
+	return sameSegment && sameTag && h.Dst == other.Dst && h.Src == other.Src
+}
+
+// Reverse is the header of a reply.
+func (h LinkHeader) Reverse() LinkHeader {
+	h.Dst, h.Src = h.Src, h.Dst
+	return h
+}
+
+// Template holds the fields of a flow's packets that its checks copy, so that the network treats both alike.
+type Template struct {
+	Sequence, Acknowledged uint32
+	Window                 uint16
+	DSCP                   DSCP
+	TTL                    uint8
+}
+
+// Permit lets the frames of a flow that have one header take the paths to one peer. The zero Permit lets none.
+type Permit struct {
+	Peer   uint64
+	Header LinkHeader
+}
+
+// Arrival lets a peer send a flow over a path, and gives the header that its packets get back.
+// The zero Arrival lets nobody.
+type Arrival struct {
+	Peer   uint64
+	Header LinkHeader
+	// Awaited asks for a sighting when a datagram of the flow comes the usual way.
+	Awaited bool
+}

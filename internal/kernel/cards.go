@@ -1,0 +1,48 @@
+package kernel
+
+import (
+	"slices"
+
+	"github.com/vishvananda/netlink"
+)
+
+// Parent is the index of the interface that a VLAN or the like is stacked on, or zero.
+// For other kinds the kernel's link is a peer. In another namespace, its index means nothing here.
+func Parent(link netlink.Link) int {
+	stacked := []string{"vlan", "macvlan", "macvtap", "ipvlan", "ipvtap", "macsec"}
+	if !slices.Contains(stacked, link.Type()) || link.Attrs().NetNsID >= 0 {
+		return 0
+	}
+	return link.Attrs().ParentIndex
+}
+
+// Cards lists the NICs beneath an interface, through any VLANs, bridges and bonds. With none, it stands for itself.
+func Cards(link netlink.Link) []netlink.Link {
+	if link.Type() == "device" || link.Type() == "veth" {
+		return []netlink.Link{link}
+	}
+	all, _ := Dump(netlink.LinkList)
+	cards := cardsBeneath(link, all)
+	if len(cards) == 0 {
+		return []netlink.Link{link}
+	}
+	return cards
+}
+
+func cardsBeneath(upper netlink.Link, all []netlink.Link) (cards []netlink.Link) {
+	if upper.Type() == "device" {
+		return []netlink.Link{upper}
+	}
+	for _, link := range all {
+		isMember := link.Attrs().MasterIndex == upper.Attrs().Index
+		// Open vSwitch makes the members of all its bridges those of one hidden interface.
+		inOpenVSwitch := upper.Type() == "openvswitch" && link.Attrs().MasterIndex != 0 &&
+			slices.ContainsFunc(all, func(master netlink.Link) bool {
+				return master.Attrs().Index == link.Attrs().MasterIndex && master.Type() == "openvswitch"
+			})
+		if isMember || inOpenVSwitch || link.Attrs().Index == Parent(upper) {
+			cards = append(cards, cardsBeneath(link, all)...)
+		}
+	}
+	return cards
+}

@@ -1,0 +1,176 @@
+// Package stock boots Debian's own kernel under QEMU, with emulated NICs and this machine's files. It has the
+// drivers, bonds, VLANs and qdiscs that a development kernel may lack. The guest has no way out.
+package stock
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// Emulator is the program that Run needs.
+const Emulator = "qemu-system-x86_64"
+
+// KernelVariable names the directory that tools/stock-kernel.sh has filled.
+const KernelVariable = "LIGHTPATH_STOCK_KERNEL"
+
+const (
+	guestVariable = "LIGHTPATH_STOCK_GUEST"
+	exitLine      = "lightpath-stock-exit "
+)
+
+// Drivers are those of the emulated NICs. The Accelerator itself came with an e1000.
+var Drivers = []string{"e1000", "virtio_net", "vmxnet3"}
+
+// InGuest reports whether this process runs under the stock kernel.
+func InGuest() bool { return os.Getenv(guestVariable) != "" }
+
+// Job is a program to run in a guest, as root.
+type Job struct {
+	// Program is copied in, and Files beside it. The rest of the machine's files are there to read.
+	Program string
+	Args    []string
+	Files   []string
+	Env     []string
+	// Drivers each get two cables, which Cables names.
+	Drivers []string
+	Output  io.Writer
+}
+
+// Cables names the NICs at the ends of a driver's two cables.
+func Cables(driver string) (first, second [2]string) {
+	return [2]string{driver + "-0", driver + "-1"}, [2]string{driver + "-2", driver + "-3"}
+}
+
+// Path is where a guest finds one of its job's files.
+func Path(file string) string { return filepath.Join("/run/job", filepath.Base(file)) }
+
+// Run boots a guest for a job, and fails if the job does.
+func Run(ctx context.Context, job Job) error {
+	kernel := os.Getenv(KernelVariable)
+	if _, err := os.Stat(filepath.Join(kernel, "vmlinuz")); err != nil {
+		return fmt.Errorf("%s names no kernel; `make test` and `make bench` unpack one", KernelVariable)
+	}
+	dir, err := os.MkdirTemp("", "lightpath-stock")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if err := job.prepare(dir, kernel); err != nil {
+		return err
+	}
+
+	qemu := exec.CommandContext(ctx, Emulator, job.machine(dir, kernel)...)
+	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	console, err := qemu.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	qemu.Stderr = qemu.Stdout
+	if err := qemu.Start(); err != nil {
+		return err
+	}
+	status := copyConsole(job.Output, console)
+	if err := qemu.Wait(); err != nil {
+		return errors.Join(fmt.Errorf("%s: %w", Emulator, err), ctx.Err())
+	}
+	if status != "0" {
+		return fmt.Errorf("the guest ended with the status %q", status)
+	}
+	return nil
+}
+
+// copyConsole returns the job's exit status, or nothing if the guest ended without one.
+func copyConsole(output io.Writer, console io.Reader) (status string) {
+	lines := bufio.NewReader(console)
+	for {
+		line, err := lines.ReadString('\n')
+		if err != nil {
+			return status
+		}
+		line = strings.TrimRight(line, "\r\n")
+		_, rest, isExit := strings.Cut(line, exitLine)
+		if isExit {
+			status = rest
+		} else if !strings.Contains(line, "is not connected to host network") && status == "" {
+			fmt.Fprintln(output, line)
+		}
+	}
+}
+
+func (job Job) machine(dir, kernel string) []string {
+	const share = "local,security_model=none,readonly=on,multidevs=remap"
+	args := []string{
+		"-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "2G", "-nodefaults", "-no-reboot",
+		"-display", "none", "-serial", "stdio",
+		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", filepath.Join(kernel, "initrd.img"),
+		"-append", "console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off net.ifnames=0 tsc=reliable",
+		"-virtfs", share + ",mount_tag=machine,path=/",
+		"-virtfs", share + ",mount_tag=job,path=" + dir,
+	}
+	for number, nic := range job.nics() {
+		model := strings.Replace(nic.driver, "virtio_net", "virtio-net-pci", 1)
+		args = append(args,
+			"-netdev", fmt.Sprintf("hubport,id=n%d,hubid=%d", number, number/2),
+			"-device", fmt.Sprintf("%s,netdev=n%d,mac=%s,romfile=", model, number, nic.mac))
+	}
+	return args
+}
+
+type nic struct{ driver, name, mac string }
+
+func (job Job) nics() (nics []nic) {
+	for _, driver := range job.Drivers {
+		first, second := Cables(driver)
+		for _, name := range append(first[:], second[:]...) {
+			nics = append(nics, nic{driver, name, fmt.Sprintf("52:54:00:00:00:%02x", len(nics)+1)})
+		}
+	}
+	return nics
+}
+
+// prepare fills the directory that the guest sees as /run/job. Its file `run` becomes the guest's first process.
+func (job Job) prepare(dir, kernel string) error {
+	for _, file := range append([]string{job.Program}, job.Files...) {
+		data, err := os.ReadFile(file)
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(dir, filepath.Base(file)), data, 0o755); err != nil {
+			return err
+		}
+	}
+	modprobe := "#!/bin/sh\nexec /sbin/modprobe -d /run/kernel \"$@\"\n"
+	script := []string{
+		"export PATH=/usr/sbin:/usr/bin:/sbin:/bin " + guestVariable + "=1",
+		"mkdir /run/kernel",
+		"mount --bind " + quote(filepath.Join(kernel, "root")) + " /run/kernel",
+		"mount -t tmpfs tmpfs /tmp",
+		"echo /run/job/modprobe >/proc/sys/kernel/modprobe",
+		"ip link set lo up",
+	}
+	for _, driver := range job.Drivers {
+		script = append(script, "/run/job/modprobe "+driver)
+	}
+	for _, nic := range job.nics() {
+		const rename = "ip link set $(grep -l %s /sys/class/net/*/address | cut -d/ -f5) name %s"
+		script = append(script, fmt.Sprintf(rename, nic.mac, nic.name))
+	}
+	command := "env"
+	for _, word := range append(append(job.Env, Path(job.Program)), job.Args...) {
+		command += " " + quote(word)
+	}
+	script = append(script, command, "echo "+exitLine+"$?", "echo b >/proc/sysrq-trigger", "sleep 60")
+	return errors.Join(
+		os.WriteFile(filepath.Join(dir, "modprobe"), []byte(modprobe), 0o755),
+		os.WriteFile(filepath.Join(dir, "run"), []byte(strings.Join(script, "\n")+"\n"), 0o755))
+}
+
+func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
