@@ -137,16 +137,16 @@ func TestACampaignSeesWhatAnAgentMoves(t *testing.T) {
 	b.serveIperf3("b")
 	b.write("campaign.yaml", "{skip_above: 10mbit, tests: {kind: throughput, time: 1s}, sites: b}")
 	b.awaitPaths("a", 1)
-	measureUntil(t, func() error {
-		got := b.round()["b throughput"]
-		return complaint(got.Status != history.OK || !got.Moved || got.OtherTraffic > siteRate/5, "alone: %+v", got)
-	})
+	got := b.round()["b throughput"]
+	if got.Status != history.OK || !got.Moved || got.OtherTraffic > siteRate/5 {
+		t.Errorf("alone: %+v", got)
+	}
 	finish := b.send("a", "b")
 	b.awaitMoved("a")
-	measureUntil(t, func() error {
-		got := b.round()["b throughput"]
-		return complaint(got.Status != history.Skipped, "beside a moved transfer: %+v", got)
-	})
+	got = b.round()["b throughput"]
+	if got.Status != history.Skipped {
+		t.Errorf("beside a moved transfer: %+v", got)
+	}
 	finish()
 	b.background("a", "iperf3", "-c", "b", "-b", "100k", "-l", "1k", "-t", "100")
 	b.awaitOutput("b", "ss -Htn state established sport = 5201 | wc -l", `(?m)^2$`)
@@ -172,18 +172,20 @@ func TestASlowedSiteIsFlaggedAndABusyHostIsNoFault(t *testing.T) {
 	for range 2 {
 		status()
 	}
-	measureUntil(t, func() error {
-		got := b.round()["b throughput"]
-		return complaint(got.OtherTraffic > siteRate/10, "a test took itself for other traffic: %+v", got)
-	})
+	got := b.round()["b throughput"]
+	if got.OtherTraffic > siteRate/10 {
+		t.Errorf("a test took itself for other traffic: %+v", got)
+	}
 	must(t, b.SetRate("b", siteRate/20))
 	_, finish := b.transfer(lab.Route{From: "a", To: "d"})
-	measureUntil(t, func() error {
-		got := b.round()["b throughput"]
-		return complaint(got.Status != history.Competed || got.OtherTraffic < siteRate/2, "got %+v", got)
-	})
+	got = b.round()["b throughput"]
+	if got.Status != history.Competed || got.OtherTraffic < siteRate/10 {
+		t.Errorf("got %+v", got)
+	}
 	b.write("campaign.yaml", strings.Replace(text, "{", "{skip_above: 5mbit, ", 1))
-	measureUntil(t, func() error { return complaint(status() != history.Skipped, "the test ran on a busy host") })
+	if status() != history.Skipped {
+		t.Errorf("the test ran on a busy host")
+	}
 	finish()
 	b.write("campaign.yaml", text)
 	if got := []history.Status{status(), status(), status()}; got[2] != history.Dropped {

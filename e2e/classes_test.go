@@ -197,14 +197,14 @@ func TestARateLimitKeepsItsQueue(t *testing.T) {
 func TestTheScavengerAndWANDemos(t *testing.T) {
 	testenv.NeedRoot(t)
 	quiet := func(string, string) {}
-	measureUntil(t, func() error {
-		got, err := demo.PerformScavenger(bounded(t), program, quiet)
-		must(t, err)
-		return complaint(got.Senders[0].After == 0 || got.Senders[0].After > got.Senders[1].After/2, "got %+v", got)
-	})
-	measureUntil(t, func() error {
-		got, err := demo.PerformWAN(bounded(t), program, quiet)
-		must(t, err)
-		return complaint(got.Senders[0].After <= got.Senders[0].Before || got.Assumption == "", "got %+v", got)
-	})
+	got, err := demo.PerformScavenger(bounded(t), program, quiet)
+	must(t, err)
+	if got.Senders[0].After == 0 || got.Senders[0].After > got.Senders[1].After/2 {
+		t.Errorf("got %+v", got)
+	}
+	got, err = demo.PerformWAN(bounded(t), program, quiet)
+	must(t, err)
+	if got.Senders[0].After <= got.Senders[0].Before || got.Assumption == "" {
+		t.Errorf("got %+v", got)
+	}
 }

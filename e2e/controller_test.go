@@ -19,14 +19,10 @@ import (
 
 func (b *testbed) connectionsMade() int { return strings.Count(b.Log(lab.Switch), `msg="connected`) }
 
-// wantMade counts the circuits so far. An agent that a stalling machine has led to find its path worse gives that up, and asks for another.
+// wantMade counts the circuits so far.
 func (b *testbed) wantMade(want int) {
 	b.t.Helper()
-	declined := 0
-	for _, host := range b.HostNames() {
-		declined += strings.Count(b.Log(host), "code="+string(health.PathWorse))
-	}
-	if made := b.connectionsMade(); made < want || made > want+declined {
+	if made := b.connectionsMade(); made != want {
 		b.t.Errorf("%d circuits were made, want %d", made, want)
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 // datagramStream sends numbered datagrams from a at about 12 Mb/s: an elephant, but too slow to keep a circuit busy.
 type datagramStream struct {
+	sender         *net.UDPConn
 	b              *testbed
 	stop           chan struct{}
 	sent, received atomic.Int64
@@ -29,9 +30,10 @@ func (b *testbed) datagrams(to netip.AddrPort, size int, prepare func(fd int) er
 	sender, err := b.Dial(bounded(b.t), "a", "udp", to.String())
 	must(b.t, err)
 	b.t.Cleanup(func() { sender.Close(); receiver.Close() })
+	s.sender = sender.(*net.UDPConn)
 	setOption(b.t, receiver, forceLargeReceiveBuffer)
 	if prepare != nil {
-		setOption(b.t, sender.(*net.UDPConn), prepare)
+		setOption(b.t, s.sender, prepare)
 	}
 	go s.receive(receiver, size)
 	go func() {

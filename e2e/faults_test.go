@@ -42,6 +42,30 @@ func TestCableFaults(t *testing.T) {
 	}
 }
 
+// A frozen agent changes nothing in the kernel, so only the end of the lease can bring the transfer back.
+func TestALeaseRunsOutWithNoHelpFromTheAgent(t *testing.T) {
+	b := up(t, cable)
+	transfer, _ := b.transfer(lab.Route{From: "a", To: "b"})
+	b.awaitMoved("a")
+	b.fault("freeze", "a")
+	b.fault("freeze", "b")
+	b.fault("silent", "a")
+	b.awaitUnmoved("a")
+	before := transfer.Received()
+	for _, host := range b.HostNames() {
+		// A host whose lease still ran would send its data, or its replies, out of the port.
+		sent := b.sentBy(host, []string{"eth1"}, func() { b.wantUnmoved("a") })
+		if sent[0] > 1000 {
+			t.Errorf("%s sent %d bytes into the silent cable", host, sent[0])
+		}
+	}
+	if transfer.Received() < before+16<<20 {
+		t.Error("what left by the primary did not arrive")
+	}
+	must(t, b.Mend())
+	b.awaitMoved("a")
+}
+
 func TestAFlappingCarrier(t *testing.T) {
 	b := up(t, cable)
 	b.send("a", "b")

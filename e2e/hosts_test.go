@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/lab"
 	"lightpath/internal/testenv"
@@ -123,14 +124,22 @@ func TestMTUsChangeWhileRunning(t *testing.T) {
 }
 
 func TestAPortKeepsItsOwnTraffic(t *testing.T) {
-	b := up(t, cable)
+	b := up(t, cable, rates(testRate/2, testRate))
 	b.sh("a", "ip address add 198.19.0.1/24 dev eth1")
 	b.sh("b", "ip address add 198.19.0.2/24 dev eth1")
-	own, _ := b.transfer(lab.Route{From: "a", To: "b", Addr: netip.MustParseAddr("198.19.0.2")})
+	own, _ := b.transfer(lab.Route{From: "a", To: "b", Addr: netip.MustParseAddr("198.19.0.2"), Pacing: 20 * fabric.Mbit})
 	b.send("a", "b")
 	b.awaitMoved("a")
 	b.await(func() error { return complaint(own.Received() < 8<<20, "the port's own transfer is stuck") })
 	b.sh("a", "ping -c 1 -w 30 198.19.0.2")
+
+	// Once its own traffic could fill it, the moved transfer makes way, and comes back afterwards.
+	_, finish := b.transfer(lab.Route{From: "a", To: "b", Addr: netip.MustParseAddr("198.19.0.2")})
+	b.awaitReason("a", "port_full")
+	before := b.traffic("a", "eth0").SentBytes
+	b.await(func() error { return complaint(b.traffic("a", "eth0").SentBytes < before+8<<20, "the primary is idle") })
+	finish()
+	b.awaitMoved("a")
 }
 
 func TestARouteOverThePortIsLeftAlone(t *testing.T) {

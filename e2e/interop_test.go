@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,10 +34,6 @@ func modeArgs(mode string) []string {
 // wantCounted checks the bytes that a test says arrived, to b and from it, against a's interface.
 func (b *testbed) wantCounted(mode string, run func() (to, from float64)) {
 	b.t.Helper()
-	measureUntil(b.t, func() error { return b.count(mode, run) })
-}
-
-func (b *testbed) count(mode string, run func() (to, from float64)) error {
 	before := b.traffic("a", "eth0")
 	to, from := run()
 	after := b.traffic("a", "eth0")
@@ -50,10 +45,9 @@ func (b *testbed) count(mode string, run func() (to, from float64)) error {
 		// A test does not count its warm-up, nor what is still in the sender's buffer at its end, which is much of a short one.
 		least := map[bool]float64{false: 0.6, true: 0.2}[slices.ContainsFunc(strings.Fields(mode), regexp.MustCompile(`^-[OFnk]$`).MatchString)]
 		if way.wanted && (way.said < least*way.onTheWire || way.said > way.onTheWire || way.said < 100_000) || !way.wanted && way.said > 0 {
-			return fmt.Errorf("%q, direction %d: %.0f bytes are said to have arrived, and the interface counted %.0f", mode, i, way.said, way.onTheWire)
+			b.t.Errorf("%q, direction %d: %.0f bytes are said to have arrived, and the interface counted %.0f", mode, i, way.said, way.onTheWire)
 		}
 	}
-	return nil
 }
 
 func TestStockClientsAgainstOurServer(t *testing.T) {

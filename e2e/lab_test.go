@@ -60,11 +60,11 @@ func TestTwoLabsSideBySide(t *testing.T) {
 		t.Errorf("the machine's interfaces have changed to %v", during)
 	}
 
-	measureUntil(t, func() error {
-		first("exec", "a", "--", "iperf3", "-c", "b", "-n", "50M").wantSuccess(t, "receiver")
-		sent, _ := strconv.Atoi(strings.TrimSpace(first("exec", "a", "--", "cat", "/sys/class/net/eth1/statistics/tx_bytes").stdout))
-		return complaint(sent < 10<<20, "%d bytes left by the port", sent)
-	})
+	first("exec", "a", "--", "iperf3", "-c", "b", "-n", "50M").wantSuccess(t, "receiver")
+	sent, _ := strconv.Atoi(strings.TrimSpace(first("exec", "a", "--", "cat", "/sys/class/net/eth1/statistics/tx_bytes").stdout))
+	if sent < 10<<20 {
+		t.Errorf("%d bytes left by the port", sent)
+	}
 	second("exec", "a", "--", "lightpath", "status").wantSuccess(t, "Agent a", "observing")
 	if routes := first("exec", "a", "--", "ip", "route", "show", "default"); routes.stdout != "" {
 		t.Errorf("a lab has a way out: %v", routes)

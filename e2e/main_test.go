@@ -67,20 +67,6 @@ func bounded(t testing.TB) context.Context {
 	return ctx
 }
 
-// measureUntil repeats a reading that a stall of the whole machine can spoil. What must hold in every reading fails the test at once instead.
-func measureUntil(t testing.TB, reading func() error) {
-	t.Helper()
-	var errs []error
-	for range 6 {
-		err := reading()
-		if err == nil {
-			return
-		}
-		errs = append(errs, err)
-	}
-	t.Error(errors.Join(errs...))
-}
-
 type outcome struct {
 	stdout, stderr string
 	status         int

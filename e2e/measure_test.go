@@ -59,10 +59,10 @@ func TestASlowLinkNeverReadsFasterThanItIs(t *testing.T) {
 func TestAskingForALinksRateIsLimitedByTheLink(t *testing.T) {
 	b := servedAlone(t, lab.Link{Rate: 20 * fabric.Mbit, Delay: 100 * time.Millisecond})
 	for rate, want := range map[string]diagnose.Cause{"10M": diagnose.Pacing, "20M": diagnose.Link} {
-		measureUntil(t, func() error {
-			got := b.measure("throughput", "-c", "b", "-u", "-t", "2", "-b", rate).Limit
-			return complaint(got.Cause != want, "%s: %+v", rate, got)
-		})
+		got := b.measure("throughput", "-c", "b", "-u", "-t", "2", "-b", rate).Limit
+		if got.Cause != want {
+			t.Errorf("%s: %+v", rate, got)
+		}
 	}
 }
 
@@ -90,11 +90,10 @@ func TestUDPLossIsPlaced(t *testing.T) {
 	b := served(t, lab.Link{Rate: 20 * fabric.Mbit})
 	check := func(place func(*throughput.Datagrams) *int64, args ...string) {
 		t.Helper()
-		measureUntil(t, func() error {
-			d := b.measure(append([]string{"throughput", "b", "-u", "-t", "1"}, args...)...).Transfers[0].UDP
-			return complaint(d.Lost == 0 || float64(*place(d)) < 0.8*float64(d.Lost),
-				"%v: of %d, %d were lost in the sender, %d on the way and %d in the receiver", args, d.Lost, *d.LostInSender, *d.LostOnTheWay, *d.LostInReceiver)
-		})
+		d := b.measure(append([]string{"throughput", "b", "-u", "-t", "1"}, args...)...).Transfers[0].UDP
+		if d.Lost == 0 || float64(*place(d)) < 0.8*float64(d.Lost) {
+			t.Errorf("%v: of %d, %d were lost in the sender, %d on the way and %d in the receiver", args, d.Lost, *d.LostInSender, *d.LostOnTheWay, *d.LostInReceiver)
+		}
 	}
 	check(func(d *throughput.Datagrams) *int64 { return d.LostInSender }, "-b", "60M", "-w", "1M")
 	b.sh("b", "tc qdisc del dev eth0 root")
@@ -145,10 +144,10 @@ func TestTheServersLimits(t *testing.T) {
 		b.tryMeasure("throughput "+args).wantRefusal(t, 1, want)
 	}
 	for _, args := range [][]string{{"-R"}, {"-w", "64K"}} {
-		measureUntil(t, func() error {
-			got := *b.measure(append([]string{"throughput", "b", "-t", "2"}, args...)...).Goodput
-			return complaint(got > 23*fabric.Mbit, "%v: %v", args, got)
-		})
+		got := *b.measure(append([]string{"throughput", "b", "-t", "2"}, args...)...).Goodput
+		if got > 23*fabric.Mbit {
+			t.Errorf("%v: %v", args, got)
+		}
 	}
 	b.background("a", "lightpath", "measure", "throughput", "b", "-t", "20")
 	b.shareOn("a", "eth0", "eth1")
@@ -200,10 +199,10 @@ func TestRequests(t *testing.T) {
 func TestASweepFindsTheWindowThatAPathNeeds(t *testing.T) {
 	b := served(t, lab.Link{Rate: 20 * fabric.Mbit, Delay: 20 * time.Millisecond})
 	var result sweep.Result
-	measureUntil(t, func() error {
-		must(t, b.RunJSON(bounded(t), "a", &result, "measure", "sweep", "b", "-w", "8K,512K", "-P", "1,2", "-t", "1", "-O", "0"))
-		return complaint(len(result.Cells) != 4 || result.Worst.Flags() != "-w 8K -P 1 -l 128K" || result.Cheapest.Window != 512*fabric.KiB, "got %+v", result)
-	})
+	must(t, b.RunJSON(bounded(t), "a", &result, "measure", "sweep", "b", "-w", "8K,512K", "-P", "1,2", "-t", "1", "-O", "0"))
+	if len(result.Cells) != 4 || result.Worst.Flags() != "-w 8K -P 1 -l 128K" || result.Cheapest.Window != 512*fabric.KiB {
+		t.Errorf("got %+v", result)
+	}
 	must(t, b.RunJSON(bounded(t), "a", &result, "measure", "sweep", "b", "--preset", "oakland", "--request", "-k", "1"))
 	if len(result.Cells) != 36 || result.Cells[35].Requests.Count != 1 || result.Cells[35].Length != 65535 {
 		t.Errorf("got %+v", result)
@@ -216,10 +215,10 @@ func TestLatencySeesDelayLossAndLoad(t *testing.T) {
 		must(t, b.RunJSON(bounded(t), "a", &result, append([]string{"measure", "latency"}, strings.Fields(args)...)...))
 		return result
 	}
-	measureUntil(t, func() error {
-		steps := ping("b --load -t 0.5 -C cubic").Load
-		return complaint(len(steps) != 7 || *steps[6].P50 < *steps[0].Min+0.005 || *steps[6].Offered < *steps[6].Goodput, "got %+v", steps)
-	})
+	steps := ping("b --load -t 0.5 -C cubic").Load
+	if len(steps) != 7 || *steps[6].P50 < *steps[0].Min+0.005 || *steps[6].Offered < *steps[6].Goodput {
+		t.Errorf("got %+v", steps)
+	}
 	b.nft("b", "table inet t { chain c { type filter hook input priority 0; icmp sequence & 3 == 0 drop; icmpv6 type echo-request icmpv6 sequence & 3 == 0 drop; }; }")
 	for _, groups := range []string{"1 0", "0 0"} {
 		must(t, b.SetSysctl("a", "net.ipv4.ping_group_range", groups))
@@ -262,13 +261,12 @@ func (b *testbed) trace(to string) (result route.Result) {
 
 func TestPathNamesTheLossyHop(t *testing.T) {
 	b := chain(t)
-	b.nft("c", "table inet t { chain c { type filter hook prerouting priority 0; iif near ip protocol icmp numgen random mod 100 < 30 drop; }; }")
-	// The loss is random, and a place is ruled out at odds of 90 to 1.
-	measureUntil(t, func() error {
-		got := b.trace("10.0.4.2")
-		return complaint(got.Loss.Hop == nil || *got.Loss.Hop != 2 || math.Abs(got.Loss.Share-0.3) > 0.15 || got.MTU.Hop != nil || !got.Hops[0].RateLimited,
-			"got %+v and %+v of %+v", got.Loss, got.MTU, got)
-	})
+	// The loss looks random, and is the same in each run.
+	b.nft("c", "table inet t { chain c { type filter hook prerouting priority 0; iif near jhash icmp sequence mod 100 seed 1 < 30 drop; }; }")
+	got := b.trace("10.0.4.2")
+	if got.Loss.Hop == nil || *got.Loss.Hop != 2 || math.Abs(got.Loss.Share-0.3) > 0.15 || got.MTU.Hop != nil || !got.Hops[0].RateLimited {
+		t.Errorf("got %+v and %+v of %+v", got.Loss, got.MTU, got)
+	}
 }
 
 func TestPathNamesTheNarrowHop(t *testing.T) {

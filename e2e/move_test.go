@@ -14,7 +14,7 @@ import (
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
-	"lightpath/internal/agent"
+	"lightpath/internal/agent/core"
 	"lightpath/internal/fabric"
 	"lightpath/internal/lab"
 )
@@ -154,13 +154,12 @@ func TestACableNeedsOnlyAKeyAndAPort(t *testing.T) {
 					Received struct{ Bytes uint64 } `json:"sum_received"`
 				}
 			}
-			measureUntil(t, func() error {
-				sent := b.sentBy("a", []string{"eth1", "eth0"}, func() {
-					must(t, json.Unmarshal([]byte(b.sh("a", "iperf3 -J -n 40M %s", args)), &report))
-				})
-				return complaint(sent[0] < 30<<20 || sent[1] > 10<<20 || report.End.Received.Bytes < 30<<20,
-					"of 40 MiB, %d bytes left by the port, %d by the primary, and %d arrived", sent[0], sent[1], report.End.Received.Bytes)
+			sent := b.sentBy("a", []string{"eth1", "eth0"}, func() {
+				must(t, json.Unmarshal([]byte(b.sh("a", "iperf3 -J -n 40M %s", args)), &report))
 			})
+			if sent[0] < 30<<20 || sent[1] > 10<<20 || report.End.Received.Bytes < 30<<20 {
+				t.Errorf("of 40 MiB, %d bytes left by the port, %d by the primary, and %d arrived", sent[0], sent[1], report.End.Received.Bytes)
+			}
 			b.awaitHealthy("a")
 		})
 	}
@@ -189,7 +188,7 @@ func TestSixtyFourStreamsAllMove(t *testing.T) {
 	b.serveIperf3("b")
 	b.background("a", "iperf3", "-c", "b", "-P", "64", "-t", "80")
 	b.await(func() error {
-		moved := slices.DeleteFunc(b.status("a").Elephants, func(e agent.ElephantStatus) bool { return !e.Moved })
+		moved := slices.DeleteFunc(b.status("a").Elephants, func(e core.ElephantStatus) bool { return !e.Moved })
 		if share := b.shareOn("a", "eth1", "eth0"); len(moved) != 64 || share < 0.995 {
 			return fmt.Errorf("%d streams and %.1f%% of the bytes are moved", len(moved), 100*share)
 		}
@@ -204,6 +203,32 @@ func TestSeveralPeersOnASecondSwitch(t *testing.T) {
 	b.send("c", "b")
 	b.awaitMoved("a")
 	b.awaitMoved("c")
+}
+
+func TestTwoPortsOnOneSwitchAimAtDifferentPorts(t *testing.T) {
+	b := up(t, secondSwitch, twoPorts, func(o *lab.Options) { o.Hosts = 2 })
+	b.awaitPaths("a", 4)
+	b.send("a", "b")
+	b.send("a", "b")
+	b.awaitOn("a", "eth1", "eth0")
+	b.awaitOn("a", "eth2", "eth0")
+	if share := b.shareOn(lab.Switch, "b-eth1", "b-eth2"); share < 0.2 || share > 0.8 {
+		t.Errorf("%.0f%% arrives at one of b's ports", 100*share)
+	}
+}
+
+func TestAPortThatIsTheNarrowPlaceTakesOneSender(t *testing.T) {
+	b := up(t, secondSwitch, rates(testRate/4, testRate/4), func(o *lab.Options) {
+		o.Primaries = map[string]lab.Link{"c": {Rate: testRate}}
+	})
+	b.restart("c", "--mode", "balance")
+	b.awaitPaths("c", 2)
+	b.send("a", "c")
+	b.awaitMoved("a")
+	b.send("b", "c")
+	b.awaitReason("b", "port_full")
+	b.wantUnmoved("b")
+	b.awaitMoved("a")
 }
 
 func TestFlowsShareSeveralPortsAndOutliveOne(t *testing.T) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"net"
@@ -13,6 +14,7 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
@@ -53,7 +55,7 @@ func (b *testbed) wantPolicyHolds(inTheNetwork bool) {
 	b.await(func() error { return complaint(port.count(toUDPPort(9998)) < 500, "the allowed stream does not move") })
 	if inTheNetwork {
 		b.awaitWarning("a", health.FlowBlocked)
-		b.awaitPrinted("a", "flows", "does not reach b the usual way")
+		b.awaitPrinted("a", "flows", "is not seen to reach b the usual way")
 	}
 	forbidden.wantNoneArrive()
 	if arrived := forbidden.received.Load(); arrived > 0 {
@@ -90,6 +92,77 @@ func TestAnACLThatComesLaterHoldsToo(t *testing.T) {
 	b.sh(lab.Network, "nft flush ruleset")
 	b.awaitMoved("a")
 	b.awaitHealthy("a")
+}
+
+// One flow has packets of two kinds, and the switch drops one kind.
+func TestAnACLHoldsForSomeOfAFlowsPackets(t *testing.T) {
+	const small, large, marked = 600, 1400, 601
+	for match, forbidden := range map[string]int{"udp length > 1000": large, "ip dscp cs1": marked} {
+		t.Run(match, func(t *testing.T) {
+			b := up(t, cable)
+			b.nft(lab.Network, "table bridge t { chain c { type filter hook forward priority 0; "+match+" drop; } }")
+			port := b.capture(lab.Switch, "a-eth1", 64)
+			stream := b.datagrams(netip.AddrPortFrom(b.Addr("b"), 9999), small, nil)
+			b.await(func() error { return complaint(port.count(toUDPPort(9999)) < 500, "the allowed kind does not move") })
+			var control []byte
+			if forbidden == marked {
+				control = typeOfService(0x20)
+			}
+			for range 200 {
+				_, _, _ = stream.sender.WriteMsgUDP(make([]byte, forbidden), control, nil)
+				time.Sleep(5 * time.Millisecond)
+			}
+			if arrived := stream.damaged.Load(); arrived > 0 {
+				t.Errorf("%d forbidden datagrams arrived", arrived)
+			}
+		})
+	}
+}
+
+// typeOfService is the control message that sets that of one datagram.
+func typeOfService(value byte) []byte {
+	header := unix.Cmsghdr{Level: unix.IPPROTO_IP, Type: unix.IP_TOS}
+	header.SetLen(unix.CmsgLen(1))
+	message, _ := binary.Append(nil, binary.NativeEndian, header)
+	return append(message, value, 0, 0, 0, 0, 0, 0, 0)
+}
+
+// It lowers no TTL, so only the checks' sequence numbers can show it.
+func TestABridgingFirewallKeepsItsConnections(t *testing.T) {
+	b := up(t, cable)
+	b.sh(lab.Network, "sysctl -w net.bridge.bridge-nf-call-iptables=1")
+	b.nft(lab.Network, "table ip t { chain c { type filter hook forward priority 0; ct state invalid drop; } }")
+	b.send("a", "b")
+	b.awaitWarning("a", health.StatefulFirewall)
+	b.wantUnmoved("a")
+	b.sh(lab.Network, "sysctl -w net.netfilter.nf_conntrack_tcp_be_liberal=1")
+	b.awaitMoved("a")
+}
+
+// A cluster that shares an address has its frames sent to a group, so that all members get them.
+func TestFramesForAGroupStay(t *testing.T) {
+	b := up(t, cable)
+	b.sh("a", "ip neighbour replace %v dev eth0 lladdr 03:bf:c6:12:00:02", b.Addr("b"))
+	port := b.capture(lab.Switch, "a-eth1", 64)
+	stream := b.datagramsTo(9999)
+	b.awaitReason("a", "multicast")
+	before := stream.received.Load()
+	b.await(func() error { return complaint(stream.received.Load() < before+1000, "the stream does not arrive") })
+	if moved := port.count(toUDPPort(9999)); moved > 0 {
+		t.Errorf("%d frames took the port", moved)
+	}
+}
+
+// A switch that has forgotten an address floods its frames, checks included, to the host that the guest has left.
+func TestAHostThatAGuestHasLeftGetsNoneOfItsTraffic(t *testing.T) {
+	b := up(t, secondSwitch, idle("b", "c"))
+	b.moveAddresses("b", "br0", onBridge)
+	b.start("b", "--advertise", b.Addr("c").String())
+	b.awaitPaths("a", 1)
+	b.sh(lab.Network, "bridge link set dev c-eth0 learning off; ip link set bridge type bridge fdb_flush")
+	b.send("a", "c")
+	b.awaitWarning("a", health.FlowBlocked)
+	b.wantUnmoved("a")
 }
 
 func (b *testbed) loadProgram(name string, kind ebpf.ProgramType, verdict int32) *ebpf.Program {
@@ -243,7 +316,7 @@ func TestAnAdvertisedAddressOfOurOwnNeedsNoForwarding(t *testing.T) {
 // All NICs are on one switch, and b's port has won the race to answer ARP.
 func TestAPortThatAnswersARPIsNoRouter(t *testing.T) {
 	b := up(t, secondSwitch, idle("c"))
-	b.sh(lab.Switch, "ip link add trunk master bridgeeth1 up type veth peer name trunk netns %s", b.Namespace(lab.Network))
+	b.sh(lab.Switch, "ip link add trunk master bridge up type veth peer name trunk netns %s", b.Namespace(lab.Network))
 	b.sh(lab.Network, "ip link set trunk master bridge up")
 	b.sh("b", "sysctl -w net.ipv4.conf.all.rp_filter=0 net.ipv4.conf.eth1.rp_filter=0")
 	b.sh("a", "ip neighbour replace %v dev eth0 lladdr %v", b.Addr("b"), b.status("b").Ports[0].MAC)

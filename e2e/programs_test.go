@@ -15,11 +15,11 @@ func TestRealProgramsAreMoved(t *testing.T) {
 			const size = 64 << 20
 			run, err := job.Prepare(bounded(t), b.Lab, size)
 			must(t, err)
-			measureUntil(t, func() error {
-				sent := b.sentBy("a", []string{"eth1", "eth0"}, func() { _, err = run(bounded(t)) })
-				must(t, err)
-				return complaint(sent[0] < size*3/4 || sent[1] > size/4, "%d bytes left by the port, and %d by the primary", sent[0], sent[1])
-			})
+			sent := b.sentBy("a", []string{"eth1", "eth0"}, func() { _, err = run(bounded(t)) })
+			must(t, err)
+			if sent[0] < size*3/4 || sent[1] > size/4 {
+				t.Errorf("%d bytes left by the port, and %d by the primary", sent[0], sent[1])
+			}
 		})
 	}
 }

@@ -149,7 +149,8 @@ func witnessOf(b *testbed) string {
 
 // Memory is measured by the benchmarks. Here, an elephant must still be found and stay moved.
 func TestFloodsHideNoElephant(t *testing.T) {
-	b := upAlone(t, secondSwitch, idle("c"))
+	// The flood leaves such a port room for the transfer.
+	b := upAlone(t, secondSwitch, idle("c"), rates(testRate, fabric.Gbit))
 	b.sh("c", "ip link set eth1 up")
 	b.repeat(time.Millisecond, func() { _ = b.BadFrames(t.Context(), "c", 50) })
 	must(t, b.SmallFlows(bounded(t), "a", "b", 500_000))

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"lightpath/internal/agent"
+	"lightpath/internal/agent/core"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/lab"
@@ -292,7 +293,7 @@ func (b *testbed) awaitReason(host string, reason string) {
 	b.t.Helper()
 	b.await(func() error {
 		elephants := b.status(host).Elephants
-		if !slices.ContainsFunc(elephants, func(e agent.ElephantStatus) bool { return string(e.Reason) == reason && e.Why != "" }) {
+		if !slices.ContainsFunc(elephants, func(e core.ElephantStatus) bool { return string(e.Reason) == reason && e.Why != "" }) {
 			return fmt.Errorf("want an elephant with the reason %s, got %+v", reason, elephants)
 		}
 		return nil

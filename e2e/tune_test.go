@@ -76,22 +76,23 @@ func TestTuneSkipsWhatAContainerMayNotChange(t *testing.T) {
 func TestTuneMeasuresThePath(t *testing.T) {
 	b := servedAlone(t, lab.Link{Rate: testRate, Delay: 30 * time.Millisecond})
 	must(t, b.SetCeilings("a", 131072, 174760))
-	b.await(func() error {
-		var plan tune.Plan
-		must(t, b.RunJSON(bounded(t), "a", &plan, "tune", "b"))
-		if plan.Rate > testRate || plan.RoundTrip < 0.03 || plan.Interface != "eth0" {
-			t.Fatalf("got %+v", plan)
-		}
-		return complaint(plan.Rate < testRate/2 || plan.Changes[0].To[2] < int64(fabric.MiB), "a busy machine reads less, but always: %+v", plan)
-	})
+	var plan tune.Plan
+	must(t, b.RunJSON(bounded(t), "a", &plan, "tune", "b"))
+	// The ceilings alone would allow 35 Mb/s.
+	if plan.Rate < 40*fabric.Mbit || plan.Rate > testRate || plan.RoundTrip < 0.03 || plan.Interface != "eth0" {
+		t.Fatalf("got %+v", plan)
+	}
+	if inFlight := float64(plan.Rate) / 8 * plan.RoundTrip; float64(plan.Changes[0].To[2]) < inFlight {
+		t.Errorf("%.0f bytes are in flight, and the plan is %+v", inFlight, plan)
+	}
 }
 
 func TestTheTuningDemo(t *testing.T) {
 	testenv.NeedRoot(t)
-	measureUntil(t, func() error {
-		result, err := demo.PerformTuning(bounded(t), program, func(string, string) {})
-		must(t, err)
-		buffers := []diagnose.Cause{diagnose.SendBuffer, diagnose.ReceiveBuffer}
-		return complaint(!slices.Contains(buffers, result.Before.Limit.Cause) || *result.After.SendBuffer.Granted <= *result.Before.SendBuffer.Granted, "got %+v", result)
-	})
+	result, err := demo.PerformTuning(bounded(t), program, func(string, string) {})
+	must(t, err)
+	buffers := []diagnose.Cause{diagnose.SendBuffer, diagnose.ReceiveBuffer}
+	if !slices.Contains(buffers, result.Before.Limit.Cause) || *result.After.SendBuffer.Granted <= *result.Before.SendBuffer.Granted {
+		t.Errorf("got %+v", result)
+	}
 }

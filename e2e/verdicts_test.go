@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"math/rand/v2"
+	"sync/atomic"
 	"testing"
 
 	"lightpath/internal/lab/slow"
@@ -9,10 +10,16 @@ import (
 	"lightpath/internal/testenv"
 )
 
-// The cases run one at a time, since a busy machine would be a second limit.
+// Each case is judged once. A busy machine may leave a few without a verdict, and none with a wrong one.
 func TestEachCauseGetsItsVerdict(t *testing.T) {
 	testenv.NeedRoot(t)
 	testenv.NeedPrograms(t, "ip", "tc")
+	var unknown atomic.Int64
+	t.Cleanup(func() {
+		if unknown.Load() > 3 {
+			t.Errorf("%d cases got no verdict", unknown.Load())
+		}
+	})
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, congestion := range []string{"cubic", "bbr"} {
 		for _, c := range slow.Cases(random, congestion) {
@@ -20,18 +27,14 @@ func TestEachCauseGetsItsVerdict(t *testing.T) {
 				if c.Truth != diagnose.CPU {
 					t.Parallel() // Only with the other cases, which mostly wait.
 				}
-				// A busy machine is a cause of its own, so the right verdicts must outnumber the wrong. The benchmark says how often one is wrong.
-				var others []diagnose.Limit
-				for lead := 0; lead < 1; {
-					limit, err := c.Verdict(bounded(t), uniqueName(), program)
-					must(t, err)
-					if limit.Cause == c.Truth && limit.SetBy == c.SetBy && limit.Evidence != "" && limit.Remedy != "" {
-						lead++
-					} else if others = append(others, limit); len(others) == 5 {
-						t.Fatalf("%v: got %+v", c, others)
-					} else if limit.Cause != diagnose.Unknown {
-						lead--
-					}
+				limit, err := c.Verdict(bounded(t), uniqueName(), program)
+				must(t, err)
+				switch {
+				case limit.Cause == diagnose.Unknown:
+					unknown.Add(1)
+					t.Logf("%v: got %+v", c, limit)
+				case limit.Cause != c.Truth || limit.SetBy != c.SetBy || limit.Evidence == "" || limit.Remedy == "":
+					t.Errorf("%v: got %+v", c, limit)
 				}
 			})
 		}

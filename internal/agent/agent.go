@@ -1,5 +1,5 @@
-// Package agent runs on each host. It is the shell around the packages that decide (peer, reach and
-// placement): it feeds them frames, elephants and time, and carries out what they return.
+// Package agent runs on each host. It is the shell around package core: it feeds that frames, elephants
+// and time, makes the kernel match what it returns, and answers commands.
 package agent
 
 import (
@@ -8,7 +8,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"log/slog"
-	"net"
 	"os"
 	"runtime"
 	"strconv"
@@ -18,64 +17,35 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"lightpath/internal/agent/core"
 	"lightpath/internal/agent/datapath"
+	"lightpath/internal/agent/forwarding"
 	"lightpath/internal/agent/host"
-	"lightpath/internal/agent/peer"
-	"lightpath/internal/agent/placement"
-	"lightpath/internal/agent/reach"
 	"lightpath/internal/config"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
-	"lightpath/internal/health"
 	"lightpath/internal/metrics"
 	"lightpath/internal/wire"
 )
 
-// agent's fields below calls belong to the main loop.
+// agent is the shell. Its fields from core on belong to the main loop.
 type agent struct {
 	config      Config
 	log         *slog.Logger
 	instance    wire.Instance
-	started     time.Time
 	keys        atomic.Pointer[wire.Keys]
 	datapath    *datapath.Datapath
 	hostWatcher *hostWatcher
-	// scrapes is nil unless metrics are served over the network.
-	scrapes net.Listener
+	inbox       inbox
+	calls       daemon.Calls
 
-	frames    chan receivedFrame
-	detected  chan fabric.Sample
-	sightings chan datapath.Sighting
-	snapshots chan snapshot
-	calls     daemon.Calls
-
-	peers       *peer.Table
-	reach       *reach.Table
-	elephants   *placement.Table
+	core        *core.Core
 	host        snapshot
-	paths       []peer.Path
-	meters      map[fabric.PathID]meter
-	unmovable   unmovableMeter
 	controllers controllerLinks
-	// controller is the one that the agent follows.
-	controller controllerLink
-	// portMeters and carried, the totals of moved flows, are by the ports' names.
-	carried    map[string]*fabric.Counters
-	portMeters map[string]*portMeter
-	reported   *wire.Report
-	// named are the elephants that reports list, as of namedAt.
-	named     []wire.Elephant
-	namedAt   time.Time
-	strangers map[string]stranger
-	warned    health.Log
+	journal     journal
 	// rules are those in force, and reloadFailure why the file's are not.
 	rules         []fabric.Rule
 	reloadFailure error
-
-	paused, stopping                 bool
-	hostChanged, placeDue, reportDue bool
-	// placeAfter holds placement back while it would take more than its share of the loop.
-	placeAfter, sampled time.Time
 }
 
 // Run moves elephants until the context ends, and then leaves the host as it found it.
@@ -98,33 +68,36 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	conn, err := a.checkControllers(ctx)
 	if err != nil {
 		return err
-	} else if conn != nil {
+	}
+	if conn != nil {
 		defer conn.Close()
 	}
-	if a.datapath, err = datapath.Load(settings.datapath(a.instance)); err != nil {
+	a.datapath, err = datapath.Load(settings.datapath(a.instance))
+	if err != nil {
 		return err
 	}
 	defer a.datapath.Close()
-	watcher, err := host.Watch()
+	changes, err := host.Watch()
 	if err != nil {
 		return err
 	}
-	defer watcher.Close()
-	listener, err := daemon.Listen(daemon.Agent, settings.StateDir)
+	defer changes.Close()
+	listeners, err := settings.listen()
 	if err != nil {
 		return err
 	}
-	defer listener.Release()
-	if settings.Metrics != "" {
-		if a.scrapes, err = settings.Metrics.Listen(); err != nil {
-			return settings.origin.Errorf("metrics", "%w", err)
-		}
-		defer a.scrapes.Close()
-	}
+	defer listeners.close()
 
+	a.core = core.New(time.Now(), settings.core(a.instance, a.datapath))
+	a.core.SetPaused(a.wasPaused())
+	a.core.SetController(core.Controller{Configured: len(settings.Controllers) > 0})
 	a.hostWatcher = &hostWatcher{
-		choices: settings.choices(), datapath: a.datapath, changes: watcher,
-		receive: a.receive, log: log, attached: map[target]*attachment{},
+		choices:  settings.choices(),
+		datapath: a.datapath,
+		changes:  changes,
+		receive:  a.receive,
+		log:      log,
+		attached: map[target]*attachment{},
 	}
 	if err := a.adopt(settings.policy(), settings.Rules); err != nil {
 		return err
@@ -134,73 +107,92 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	if err != nil {
 		return err
 	}
-	a.paused = a.wasPaused()
-	a.setHost(time.Now(), first)
+	a.setHost(first)
 	raisePriority()
 	// The agent mostly waits. Waking a second thread for each frame would cost more than the frame.
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	log.Info("agent started", "name", settings.Name, "primaries", a.primaryNames(), "ports", settings.Ports)
+	log.Info("agent started", "name", settings.Name, "primaries", first.primaryNames(), "ports", settings.Ports)
 	daemon.Ready()
-	return a.serve(ctx, listener, conn, reload)
+	return a.serve(ctx, listeners, conn, reload)
 }
 
 func newAgent(settings Config, log *slog.Logger) *agent {
-	a := &agent{
-		config: settings, log: log, instance: wire.Instance(nonce()), started: time.Now(),
-		frames: make(chan receivedFrame, 1024), detected: make(chan fabric.Sample, 256),
-		sightings: make(chan datapath.Sighting, 1024),
-		snapshots: make(chan snapshot), calls: make(daemon.Calls),
-		strangers: map[string]stranger{}, portMeters: map[string]*portMeter{}, carried: map[string]*fabric.Counters{},
+	return &agent{
+		config:   settings,
+		log:      log,
+		instance: wire.Instance(nonce()),
+		calls:    make(daemon.Calls),
+		journal:  journal{log: log},
+		inbox: inbox{
+			frames:    make(chan receivedFrame, 1024),
+			detected:  make(chan fabric.Sample, 256),
+			sightings: make(chan forwarding.Sighting, 1024),
+			snapshots: make(chan snapshot),
+		},
 	}
-	for _, port := range settings.Ports {
-		a.portMeters[port], a.carried[port] = &portMeter{}, &fabric.Counters{}
-	}
-	a.peers = peer.NewTable(peer.Config{
-		Instance: a.instance, Name: settings.Name, MaxBackoff: settings.MaxBackoff, Nonce: nonce,
-		Counters: func(id fabric.PathID) fabric.Counters { return a.datapath.Counters(id) },
-	})
-	a.unmovable = unmovableMeter{read: a.started, bulk: map[string]time.Time{}}
-	a.reach = reach.NewTable(reach.Config{
-		Instance: a.instance, Routed: settings.Routed,
-		Received: func(flow fabric.Flow) uint64 { return a.datapath.Received(flow) },
-	})
-	a.elephants = placement.NewTable(placement.Settings{
-		Detection: settings.detection(), Routed: settings.Routed, Observe: settings.Observe,
-		Mode: settings.Mode, Headroom: settings.Headroom,
-	}, a.reach.Verdict)
-	return a
 }
 
 // serve runs the main loop and the goroutines that feed it. They outlast ctx, since a clean stop still needs them.
-func (a *agent) serve(ctx context.Context, listener *daemon.Listener, conn *wire.Conn, reload <-chan os.Signal) error {
+func (a *agent) serve(ctx context.Context, listeners listeners, conn *wire.Conn, reload <-chan os.Signal) error {
 	feeding, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var feeders sync.WaitGroup
 	defer feeders.Wait()
 	defer a.datapath.StopReports()
 	defer stop()
 
-	feeders.Go(func() { a.hostWatcher.run(feeding, a.snapshots) })
-	feeders.Go(func() { feed(feeding, a.detected, a.datapath.NextElephant) })
-	feeders.Go(func() { feed(feeding, a.sightings, a.datapath.NextSighting) })
+	feeders.Go(func() { a.hostWatcher.run(feeding, a.inbox.snapshots, func() { a.readCounters(feeding) }) })
+	feeders.Go(func() { feed(feeding, a.inbox.detected, a.datapath.NextElephant) })
+	feeders.Go(func() { feed(feeding, a.inbox.sightings, a.sightingsForUs()) })
 	feeders.Go(func() {
-		if err := daemon.Serve(feeding, listener, a.routes()); err != nil {
+		if err := daemon.Serve(feeding, listeners.commands, a.routes()); err != nil {
 			a.log.Error("status can no longer be asked", "error", err)
 		}
 	})
-	if a.scrapes != nil {
-		feeders.Go(func() { metrics.Serve(feeding, a.scrapes, a.fillMetrics) })
+	if listeners.scrapes != nil {
+		feeders.Go(func() { metrics.Serve(feeding, listeners.scrapes, a.fillMetrics) })
 	}
 	feeders.Go(func() { config.OnSignal(feeding, reload, func() { a.reload(feeding) }) })
 	for i, address := range a.config.Controllers {
-		a.controllers.all = append(a.controllers.all, controllerLink{address: address, failure: errors.New("not connected yet")})
+		link := controllerLink{address: address, failure: errors.New("not connected yet")}
+		a.controllers.all = append(a.controllers.all, link)
+		a.controllers.followed = a.controllers.all[0]
 		first := conn
+		conn = nil
 		feeders.Go(func() { a.keepConnected(feeding, i, first) })
-		a.controller, conn = a.controllers.all[0], nil
-	}
-	if len(a.config.Controllers) > 0 {
-		feeders.Go(func() { a.watchCounters(feeding) })
 	}
 	return a.loop(ctx)
+}
+
+// sightingsForUs leaves out the checks that a switch has flooded, and whose destination lives elsewhere.
+// Finding that out may wait for the kernel's lock, so it is not for the main loop.
+func (a *agent) sightingsForUs() func() (forwarding.Sighting, error) {
+	var stations host.Stations
+	return func() (forwarding.Sighting, error) {
+		for {
+			sighting, err := a.datapath.NextSighting()
+			if err != nil || stations.Behind(time.Now(), sighting.Header) {
+				return sighting, err
+			}
+		}
+	}
+}
+
+// readCounters runs outside the main loop, since netlink may wait for a lock that others hold for long.
+func (a *agent) readCounters(ctx context.Context) {
+	counts := make([][2]uint64, len(a.config.Ports))
+	for i, port := range a.config.Ports {
+		counts[i][0], counts[i][1] = host.CountBytes(port)
+	}
+	unmovable, err := a.datapath.Unmovable()
+	now := time.Now()
+	a.calls.Post(ctx, func() {
+		for i, port := range a.config.Ports {
+			a.core.PortCounted(now, port, counts[i][0], counts[i][1])
+		}
+		if err == nil {
+			a.core.UnmovableCounted(now, unmovable)
+		}
+	})
 }
 
 func feed[T any](ctx context.Context, channel chan<- T, next func() (T, error)) {
@@ -225,7 +217,8 @@ func raisePriority() {
 	const niceness = -15
 	threads, _ := os.ReadDir("/proc/self/task")
 	for _, thread := range threads {
-		if id, err := strconv.Atoi(thread.Name()); err == nil {
+		id, err := strconv.Atoi(thread.Name())
+		if err == nil {
 			_ = unix.Setpriority(unix.PRIO_PROCESS, id, niceness)
 		}
 	}

@@ -9,7 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"lightpath/internal/agent/core"
 	"lightpath/internal/agent/datapath"
+	"lightpath/internal/agent/forwarding"
 	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/agent/shaper"
@@ -203,6 +205,23 @@ func (c Config) checkRules() error {
 
 func (c Config) detection() fabric.Detection {
 	return fabric.Detection{Bytes: c.ElephantSize, Window: c.ElephantWindow, Hold: c.ElephantHold}
+}
+
+func (c Config) core(instance wire.Instance, kernel forwarding.Counters) core.Config {
+	return core.Config{
+		Settings: placement.Settings{
+			Detection: c.detection(),
+			Mode:      c.Mode,
+			Headroom:  c.Headroom,
+			Routed:    c.Routed,
+			Observe:   c.Observe,
+		},
+		Instance:   instance,
+		Name:       c.Name,
+		MaxBackoff: c.MaxBackoff,
+		Nonce:      nonce,
+		Kernel:     kernel,
+	}
 }
 
 func (c Config) datapath(instance wire.Instance) datapath.Settings {

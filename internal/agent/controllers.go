@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"reflect"
 	"slices"
 	"time"
 
+	"lightpath/internal/agent/core"
 	"lightpath/internal/config"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
@@ -37,7 +39,10 @@ type controllerLink struct {
 
 // controllerLinks are the connections to all controllers. The agent follows one of them.
 type controllerLinks struct {
-	all []controllerLink
+	all      []controllerLink
+	followed controllerLink
+	// reported is the last report that the followed one was sent.
+	reported *wire.Report
 	// term is the highest that has led, and heard when its leader was last connected.
 	term  int64
 	heard time.Time
@@ -89,7 +94,8 @@ func (a *agent) keepConnected(ctx context.Context, index int, conn *wire.Conn) {
 		}
 		if err == nil {
 			connected := time.Now()
-			if err = a.converse(ctx, index, conn); time.Since(connected) > lastRedial {
+			err = a.converse(ctx, index, conn)
+			if time.Since(connected) > lastRedial {
 				failures = 1
 			}
 		}
@@ -109,7 +115,7 @@ func (a *agent) converse(ctx context.Context, index int, conn *wire.Conn) error 
 	err := conn.Exchange(talking, link.outbox, func(message wire.Message) {
 		if message.Expect != nil || message.Leave != nil {
 			a.calls.Post(ctx, func() {
-				if a.controller.outbox == link.outbox {
+				if a.controllers.followed.outbox == link.outbox {
 					a.obey(message)
 				}
 			})
@@ -119,12 +125,26 @@ func (a *agent) converse(ctx context.Context, index int, conn *wire.Conn) error 
 }
 
 func (a *agent) setController(index int, link controllerLink) {
-	followed := a.controllers.follow(time.Now(), index, link, a.controller)
-	if followed.outbox != nil && followed.outbox != a.controller.outbox {
+	before := a.controllers.followed
+	followed := a.controllers.follow(time.Now(), index, link, before)
+	a.controllers.followed = followed
+	a.core.SetController(core.Controller{Configured: true, Connected: followed.outbox != nil})
+	if followed.outbox != nil && followed.outbox != before.outbox {
 		a.log.Info("connected to the controller", "address", followed.address)
-		a.reported, a.reportDue = nil, true
+		a.controllers.reported = nil
 	}
-	a.controller = followed
+}
+
+// report tells the controller what has changed, if anything has.
+func (a *agent) report(now time.Time) {
+	followed := &a.controllers.followed
+	if followed.outbox == nil {
+		return
+	}
+	report := a.core.Report(now)
+	if !reflect.DeepEqual(report, a.controllers.reported) && followed.post(wire.Message{Report: report}) {
+		a.controllers.reported = report
+	}
 }
 
 // follow takes news of one connection, and returns the one to follow, or a failure that stands for all.
@@ -135,7 +155,8 @@ func (u *controllerLinks) follow(now time.Time, index int, link, present control
 	} else if now.Sub(u.heard) > termTime {
 		u.term = 0
 	}
-	if u.all[index] = link; link.leads() {
+	u.all[index] = link
+	if link.leads() {
 		u.term = max(u.term, link.term)
 	}
 	for i, other := range u.all {
@@ -160,16 +181,17 @@ func (u *controllerLinks) follow(now time.Time, index int, link, present control
 
 func (a *agent) obey(message wire.Message) {
 	if message.Leave != nil {
-		a.peers.Leave(time.Now(), message.Leave.Port)
+		a.core.Leave(time.Now(), message.Leave.Port)
 	} else {
-		a.peers.Expect(time.Now(), message.Expect.Port)
+		a.core.Expect(time.Now(), message.Expect.Port)
 	}
 }
 
 // describeFailure leaves out the local port, which differs at each attempt.
 func describeFailure(link controllerLink) string {
 	cause := link.failure
-	if network, ok := errors.AsType[*net.OpError](cause); ok {
+	network, ofNetwork := errors.AsType[*net.OpError](cause)
+	if ofNetwork {
 		cause = network.Err
 	} else if errors.Is(cause, io.EOF) {
 		cause = errors.New("it closed the connection")

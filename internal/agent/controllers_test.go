@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"lightpath/internal/fabric"
 	"lightpath/internal/wire"
 )
 
@@ -29,18 +28,5 @@ func TestTheAgentFollowsTheNewestLeader(t *testing.T) {
 		if hungUp != step.hangs || (step.want < 0) != (present.outbox == nil) || (step.want >= 0 && present.outbox != u.all[step.want].outbox) {
 			t.Fatalf("step %d: it follows %+v, and has hung up %d times", i, present, hungUp)
 		}
-	}
-}
-
-func TestMovedFlowsAndProbesAreNoOtherTraffic(t *testing.T) {
-	var m portMeter
-	now := time.Unix(1e9, 0)
-	m.update(now, 5e12, 0)
-	if m.moved, m.own = 9e8, 1e6; m.update(now.Add(time.Second), 5e12+105e7, 1e8) {
-		t.Errorf("got %v", m.other)
-	}
-	m.update(now.Add(2*time.Second), 5e12+105e7, 0)
-	if !m.update(now.Add(3*time.Second), 5e12+205e7, 0) || m.other != 8*fabric.Gbit {
-		t.Errorf("got %v", m.other)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"lightpath/internal/agent/core"
 	"lightpath/internal/agent/datapath"
 	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/shaper"
@@ -18,6 +19,8 @@ import (
 const (
 	// repairInterval is how long another program can stay behind ours, since the kernel announces no attachment.
 	repairInterval = 250 * time.Millisecond
+	// counterInterval is how soon other traffic on a port is noticed.
+	counterInterval = 500 * time.Millisecond
 	// pollInterval is for the other things that it does not announce: XDP, programs on a bond's members, and counters.
 	pollInterval = time.Second
 	// surveyInterval catches all else, such as a change of speed.
@@ -46,11 +49,17 @@ type hostWatcher struct {
 
 // snapshot is the host as the watcher last left it.
 type snapshot struct {
-	host.Host
-	// sockets are those of the ports and uplinks that are attached, by index.
-	sockets map[int]*frameSocket
-	// routedOverPorts are peers' prefixes that a route already sends out of a port.
-	routedOverPorts []netip.Prefix
+	core.Host
+	// The sockets of those that are attached: ports by name, and uplinks by index.
+	ports   map[string]*frameSocket
+	uplinks map[int]*frameSocket
+}
+
+func (s *snapshot) primaryNames() (names []string) {
+	for _, primary := range s.Primaries {
+		names = append(names, primary.Name)
+	}
+	return names
 }
 
 func (s *snapshot) warn(code health.Code, name, detail string) {
@@ -58,8 +67,8 @@ func (s *snapshot) warn(code health.Code, name, detail string) {
 }
 
 // run sends a snapshot after each change, until the context ends.
-func (w *hostWatcher) run(ctx context.Context, snapshots chan<- snapshot) {
-	// One ticker wakes the process less often than three would.
+func (w *hostWatcher) run(ctx context.Context, snapshots chan<- snapshot, readCounters func()) {
+	// One ticker wakes the process less often than several would.
 	ticker := time.NewTicker(repairInterval)
 	defer ticker.Stop()
 	var elapsed time.Duration
@@ -69,6 +78,9 @@ func (w *hostWatcher) run(ctx context.Context, snapshots chan<- snapshot) {
 		case <-ticker.C:
 			elapsed += repairInterval
 			w.repairHooks()
+			if elapsed%counterInterval == 0 {
+				readCounters()
+			}
 			if elapsed%pollInterval == 0 {
 				w.poll()
 			}
@@ -113,7 +125,11 @@ func (w *hostWatcher) reconcile() (snapshot, error) {
 			w.detach(target)
 		}
 	}
-	current := snapshot{Host: found, sockets: map[int]*frameSocket{}}
+	current := snapshot{
+		Host:    core.Host{Host: found, Attached: map[int]bool{}},
+		ports:   map[string]*frameSocket{},
+		uplinks: map[int]*frameSocket{},
+	}
 	for _, target := range wanted {
 		known := w.attached[target] != nil
 		a, err := w.attach(target, found)
@@ -130,7 +146,12 @@ func (w *hostWatcher) reconcile() (snapshot, error) {
 		if a.hiddenBy != "" {
 			current.warn(health.ProgramInTheWay, target.name, a.hiddenBy)
 		}
-		current.sockets[target.index] = a.socket
+		current.Attached[target.index] = true
+		if target.isPort {
+			current.ports[target.name] = a.socket
+		} else {
+			current.uplinks[target.index] = a.socket
+		}
 	}
 	w.findRoutesOverPorts(&current)
 	w.keepShapers(&current)
@@ -142,7 +163,7 @@ func (w *hostWatcher) reconcile() (snapshot, error) {
 // With nothing to shape, this removes the shaper of an agent that crashed.
 func (w *hostWatcher) keepShapers(current *snapshot) {
 	for _, uplink := range current.Uplinks {
-		if current.sockets[uplink.Index] == nil {
+		if !current.Attached[uplink.Index] {
 			continue
 		}
 		if err := shaper.Keep(uplink.Index, uplink.Capacity, *w.policy.Load()); err != nil {
@@ -156,8 +177,9 @@ func (w *hostWatcher) keepPacers(current *snapshot) {
 	needed := current.Pacing()
 	for _, port := range current.Ports {
 		var err error
-		switch has := port.Queueing.Pacing; {
-		case current.sockets[port.Index] == nil || !port.Up || w.choices.Observe:
+		has := port.Queueing.Pacing
+		switch {
+		case !current.Attached[port.Index] || !port.Up || w.choices.Observe:
 		case !needed.On && has.On:
 			err = shaper.RemovePacer(port.Index)
 		case !has.Covers(needed) || (port.Queueing.OwnPacer && has != needed):
@@ -185,6 +207,14 @@ func (w *hostWatcher) keepPacketSizes(found host.Host) {
 	}
 }
 
+// setPeerPrefixes is safe on any goroutine.
+func (w *hostWatcher) setPeerPrefixes(prefixes []netip.Prefix) {
+	old := w.peerPrefixes.Swap(&prefixes)
+	if len(prefixes) > 0 && (old == nil || !slices.Equal(*old, prefixes)) {
+		w.changes.Notify()
+	}
+}
+
 // Traffic that a route sends over a port must not be handed to an uplink, where a reverse-path filter would drop it.
 func (w *hostWatcher) findRoutesOverPorts(current *snapshot) {
 	prefixes := w.peerPrefixes.Load()
@@ -195,7 +225,7 @@ func (w *hostWatcher) findRoutesOverPorts(current *snapshot) {
 		out := host.RouteOut(prefix.Addr())
 		i := slices.IndexFunc(current.Ports, func(p host.Port) bool { return out != 0 && p.Index == out })
 		if i >= 0 {
-			current.routedOverPorts = append(current.routedOverPorts, prefix)
+			current.RoutedOverPorts = append(current.RoutedOverPorts, prefix)
 			current.warn(health.RoutedOverPort, current.Ports[i].Name, prefix.Addr().String())
 		}
 	}

@@ -16,34 +16,50 @@ func (a *agent) fillMetrics(ctx context.Context, set *metrics.Set) (err error) {
 }
 
 func (a *agent) measure() (set metrics.Set) {
-	set.Warnings(a.warnings(time.Now()))
-	set.Flag("agent_paused", "Whether the agent has been paused.", a.paused, nil)
-	if a.controller.address != "" {
-		set.Flag("agent_controller_connected", "Whether the agent follows a controller.", a.controller.outbox != nil, nil)
+	status := a.status(time.Now())
+	set.Warnings(status.Warnings)
+	set.Flag("agent_paused", "Whether the agent has been paused.", status.Paused, nil)
+	if status.Controller != nil {
+		set.Flag("agent_controller_connected", "Whether the agent follows a controller.", status.Controller.Connected, nil)
 	}
-	for name, total := range a.carried {
-		set.Counter("agent_port_sent_bytes", "Bytes of moved flows that left by a port.", total.SentBytes, metrics.Labels{"port": name})
-		set.Counter("agent_port_received_bytes", "Bytes of moved flows that arrived by a port.", total.ReceivedBytes, metrics.Labels{"port": name})
-		paths := map[string]float64{"up": 0, "down": 0}
-		for _, path := range a.paths {
-			if path.Port.Name == name && path.State == peer.Up {
-				paths["up"]++
-			} else if path.Port.Name == name {
-				paths["down"]++
-			}
-		}
-		for state, count := range paths {
-			set.Gauge("agent_paths", "Paths to proven peers.", count, metrics.Labels{"port": name, "state": state})
-		}
+	for _, port := range a.config.Ports {
+		a.measurePort(&set, port)
 	}
-	counts, rates := map[string]float64{"port": 0, "primary": 0}, map[string]fabric.Rate{}
-	for _, e := range a.elephants.Elephants() {
-		on := map[bool]string{true: "port", false: "primary"}[e.Moved()]
-		counts[on], rates[on] = counts[on]+1, rates[on]+e.Rate
+
+	counts := map[string]float64{"port": 0, "primary": 0}
+	rates := map[string]fabric.Rate{}
+	for _, e := range status.Elephants {
+		on := "primary"
+		if e.Moved {
+			on = "port"
+		}
+		counts[on]++
+		rates[on] += e.Rate
 	}
 	for on, count := range counts {
-		set.Gauge("agent_elephants", "Elephants that leave this host. A striped one counts as on a port.", count, metrics.Labels{"on": on})
-		set.Rate("agent_elephant", "What those elephants send.", rates[on], metrics.Labels{"on": on})
+		labels := metrics.Labels{"on": on}
+		set.Gauge("agent_elephants", "Elephants that leave this host. A striped one counts as on a port.", count, labels)
+		set.Rate("agent_elephant", "What those elephants send.", rates[on], labels)
 	}
 	return set
+}
+
+func (a *agent) measurePort(set *metrics.Set, port string) {
+	moved := a.core.Moved(port)
+	labels := metrics.Labels{"port": port}
+	set.Counter("agent_port_sent_bytes", "Bytes of moved flows that left by a port.", moved.SentBytes, labels)
+	set.Counter("agent_port_received_bytes", "Bytes of moved flows that arrived by a port.", moved.ReceivedBytes, labels)
+	paths := map[string]float64{"up": 0, "down": 0}
+	for _, path := range a.core.Paths() {
+		switch {
+		case path.Port.Name != port:
+		case path.State == peer.Up:
+			paths["up"]++
+		default:
+			paths["down"]++
+		}
+	}
+	for state, count := range paths {
+		set.Gauge("agent_paths", "Paths to proven peers.", count, metrics.Labels{"port": port, "state": state})
+	}
 }

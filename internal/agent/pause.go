@@ -50,10 +50,7 @@ func (a *agent) setPaused(ctx context.Context, paused bool) (Status, error) {
 	if err := a.storePause(paused); err != nil {
 		return Status{}, err
 	}
-	a.calls.Post(ctx, func() {
-		a.paused = paused
-		a.reportDue = true
-	})
+	a.calls.Post(ctx, func() { a.core.SetPaused(paused) })
 	deadline := time.Now().Add(5 * time.Second)
 	for drained := !paused; !drained; {
 		if time.Now().After(deadline) {
@@ -62,7 +59,7 @@ func (a *agent) setPaused(ctx context.Context, paused bool) (Status, error) {
 		}
 		daemon.Sleep(ctx, 10*time.Millisecond)
 		var err error
-		drained, err = daemon.Ask(ctx, a.calls, func() bool { return a.peers.Drained(time.Now()) })
+		drained, err = daemon.Ask(ctx, a.calls, func() bool { return a.core.Drained(time.Now()) })
 		if err != nil {
 			return Status{}, err
 		}

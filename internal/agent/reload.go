@@ -28,14 +28,15 @@ func (a *agent) reload(ctx context.Context) {
 		if err == nil {
 			err = a.adopt(next.policy(), next.Rules)
 		}
-		if a.reloadFailure = err; err != nil {
+		a.reloadFailure = err
+		if err != nil {
 			a.log.Error("keeping the old rules", "error", err)
 		} else {
 			a.log.Info("rules reloaded", "rules", len(next.Rules), "shape", next.Shape)
 		}
 	})
-	if keys := next.needRestart; len(keys) > 0 {
-		a.log.Warn("these settings have changed, and need a restart", "keys", keys)
+	if len(next.needRestart) > 0 {
+		a.log.Warn("these settings have changed, and need a restart", "keys", next.needRestart)
 	}
 }
 
@@ -69,8 +70,8 @@ func (a *agent) adopt(policy shaper.Policy, rules []fabric.Rule) error {
 	if err := a.datapath.SetRules(policy.Rules, policy.Shape); err != nil {
 		return err
 	}
-	a.rules, a.placeDue = rules, true
-	a.elephants.SetRules(rules)
+	a.rules = rules
+	a.core.SetRules(rules)
 	a.hostWatcher.policy.Store(&policy)
 	a.hostWatcher.changes.Notify()
 	return nil

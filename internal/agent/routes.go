@@ -2,21 +2,51 @@ package agent
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"time"
 
+	"lightpath/internal/agent/core"
 	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/shaper"
 	"lightpath/internal/daemon"
 	"lightpath/internal/metrics"
 )
 
+// listeners are where the agent is asked. Scrapes is nil unless metrics are served over the network.
+type listeners struct {
+	commands *daemon.Listener
+	scrapes  net.Listener
+}
+
+func (c Config) listen() (l listeners, err error) {
+	l.commands, err = daemon.Listen(daemon.Agent, c.StateDir)
+	if err != nil || c.Metrics == "" {
+		return l, err
+	}
+	l.scrapes, err = c.Metrics.Listen()
+	if err != nil {
+		l.commands.Release()
+		return l, c.origin.Errorf("metrics", "%w", err)
+	}
+	return l, nil
+}
+
+func (l listeners) close() {
+	l.commands.Release()
+	if l.scrapes != nil {
+		_ = l.scrapes.Close()
+	}
+}
+
 func (a *agent) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET "+daemon.StatusRoute, daemon.Reply(a.askStatus))
 	mux.Handle("GET "+daemon.FlowsRoute, daemon.Reply(a.askFlows))
-	mux.Handle("POST "+daemon.PauseRoute, daemon.Reply(func(ctx context.Context) (Status, error) { return a.setPaused(ctx, true) }))
-	mux.Handle("POST "+daemon.ResumeRoute, daemon.Reply(func(ctx context.Context) (Status, error) { return a.setPaused(ctx, false) }))
+	for route, paused := range map[string]bool{daemon.PauseRoute: true, daemon.ResumeRoute: false} {
+		set := func(ctx context.Context) (Status, error) { return a.setPaused(ctx, paused) }
+		mux.Handle("POST "+route, daemon.Reply(set))
+	}
 	mux.Handle(metrics.Route, metrics.Handler(a.fillMetrics))
 	return mux
 }
@@ -34,10 +64,10 @@ func (a *agent) askStatus(ctx context.Context) (Status, error) {
 	return got.Status, err
 }
 
-func (a *agent) askFlows(ctx context.Context) (Flows, error) {
+func (a *agent) askFlows(ctx context.Context) (core.Flows, error) {
 	arriving, err := a.datapath.Arriving(time.Now())
 	if err != nil {
-		return Flows{}, err
+		return core.Flows{}, err
 	}
-	return daemon.Ask(ctx, a.calls, func() Flows { return Flows{a.elephantStatus(time.Now()), a.arrivingStatus(arriving)} })
+	return daemon.Ask(ctx, a.calls, func() core.Flows { return a.core.Flows(time.Now(), arriving) })
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"lightpath/internal/agent"
+	"lightpath/internal/agent/core"
 	"lightpath/internal/controller/api"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/daemon"
@@ -54,18 +54,18 @@ func recordFlows(cmd *cobra.Command, client *daemon.Client, path string, length 
 	})
 }
 
-func describeFlows(p *page, flows agent.Flows) {
+func describeFlows(p *page, flows core.Flows) {
 	describeElephants(p, flows.Elephants)
-	table(p, "ARRIVING\tFROM\tON", flows.Arriving, func(flow agent.ArrivingStatus) []any {
+	table(p, "ARRIVING\tFROM\tON", flows.Arriving, func(flow core.ArrivingStatus) []any {
 		return []any{flow.FlowName, flow.Peer, flow.Port}
 	})
 }
 
-func describeElephants(p *page, elephants []agent.ElephantStatus) {
+func describeElephants(p *page, elephants []core.ElephantStatus) {
 	if len(elephants) == 0 {
 		p.text("No elephants leave this host.")
 	}
-	table(p, "ELEPHANT\tRATE\tSENT\tAGE\tON\tWHY", elephants, func(e agent.ElephantStatus) []any {
+	table(p, "ELEPHANT\tRATE\tSENT\tAGE\tON\tWHY", elephants, func(e core.ElephantStatus) []any {
 		return []any{e.FlowName, e.Rate, fabric.Size(e.Bytes), seconds(e.Age), strings.Join(e.Links, "+") + yesOr(e.Class == "", "", " ("+string(e.Class)+")"), e.Why}
 	})
 }

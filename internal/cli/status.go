@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"lightpath/internal/agent"
+	"lightpath/internal/agent/core"
 	"lightpath/internal/agent/shaper"
 	"lightpath/internal/controller/api"
 	"lightpath/internal/controller/driver"
@@ -45,7 +46,7 @@ func describeAgent(p *page, status agent.Status) {
 	table(p, "PRIMARY\tUPLINK\tSPEED\tMTU\tADDRESSES", status.Primaries, func(primary fabric.Primary) []any {
 		return []any{primary.Name, primary.Uplinks, primary.Speed, primary.MTU, primary.Prefixes}
 	})
-	table(p, "PORT\tSPEED\tMTU\tSTATE", status.Ports, func(port agent.PortStatus) []any {
+	table(p, "PORT\tSPEED\tMTU\tSTATE", status.Ports, func(port core.PortStatus) []any {
 		return []any{port.Name, port.Speed, port.MTU, port.State}
 	})
 	table(p, "CLASS\tON\tRATE\tCEIL\tSENT\tDROPPED", status.Classes, func(c shaper.Usage) []any {
@@ -54,8 +55,8 @@ func describeAgent(p *page, status agent.Status) {
 	if len(status.Peers) == 0 && len(status.Ports) > 0 {
 		p.text("No peers%s.", yesOr(status.Controller != nil, ", until there is a circuit", ""))
 	}
-	table(p, "PEER\tADDRESSES", status.Peers, func(peer agent.PeerStatus) []any { return []any{peer.Name, peer.Prefixes} })
-	table(p, "PATH\tSTATE\tRTT\tSENDING\tRECEIVING\tSENT\tRECEIVED", status.Paths, func(path agent.PathStatus) []any {
+	table(p, "PEER\tADDRESSES", status.Peers, func(peer core.PeerStatus) []any { return []any{peer.Name, peer.Prefixes} })
+	table(p, "PATH\tSTATE\tRTT\tSENDING\tRECEIVING\tSENT\tRECEIVED", status.Paths, func(path core.PathStatus) []any {
 		state := string(path.State) + yesOr(path.ByPeer, " (says "+path.Peer+")", "")
 		if path.HeldFor > 0 {
 			state += fmt.Sprintf(", held %.0f s", path.HeldFor+0.5)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"lightpath/internal/agent"
+	"lightpath/internal/agent/core"
 	"lightpath/internal/controller/api"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/daemon"
@@ -130,7 +131,7 @@ func briefWarnings(p *page, warnings []health.Warning) {
 func describeHostLive(p *page, status agent.Status) {
 	p.text("Agent %s, in %s mode, up %v. Paths up: %d. Elephants: %d.", status.Name, status.Mode, seconds(status.Uptime), status.PathsUp(), len(status.Elephants))
 	briefWarnings(p, status.Warnings)
-	table(p, "PATH\tSTATE\tSENDING\tRECEIVING", status.Paths, func(path agent.PathStatus) []any {
+	table(p, "PATH\tSTATE\tSENDING\tRECEIVING", status.Paths, func(path core.PathStatus) []any {
 		return []any{path.Port + " > " + path.Peer, path.State, loadBar(path.SendRate, path.Speed), loadBar(path.ReceiveRate, path.Speed)}
 	})
 	describeElephants(p, status.Elephants)

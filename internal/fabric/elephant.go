@@ -39,6 +39,8 @@ type Sample struct {
 	// Header is that of its latest packet, on the uplink.
 	Header   LinkHeader
 	Template Template
+	// Largest is the payload of its largest recent packet on the wire. Fragments count as AnySize.
+	Largest uint16
 	// MovedPackets were sent over paths. Stalls counts the times that TCP timed out twice in a row there.
 	MovedPackets uint64
 	Stalls       int
@@ -55,4 +57,22 @@ type Steering struct {
 // Counters are the data that a path has carried, without probes.
 type Counters struct {
 	SentPackets, SentBytes, ReceivedPackets, ReceivedBytes uint64
+}
+
+// Plus adds two counts.
+func (c Counters) Plus(other Counters) Counters {
+	c.SentPackets += other.SentPackets
+	c.SentBytes += other.SentBytes
+	c.ReceivedPackets += other.ReceivedPackets
+	c.ReceivedBytes += other.ReceivedBytes
+	return c
+}
+
+// Minus is what has been counted since an earlier reading.
+func (c Counters) Minus(earlier Counters) Counters {
+	c.SentPackets -= earlier.SentPackets
+	c.SentBytes -= earlier.SentBytes
+	c.ReceivedPackets -= earlier.ReceivedPackets
+	c.ReceivedBytes -= earlier.ReceivedBytes
+	return c
 }

@@ -1,5 +1,26 @@
 package fabric
 
+import (
+	"bytes"
+	"cmp"
+	"net/netip"
+)
+
+// MaxEndpoints is the number that a host may have.
+const MaxEndpoints = 4096
+
+// Endpoint is an address or a network that lives behind a host's uplink, with the VLAN and MAC that lead to it.
+type Endpoint struct {
+	VLAN   uint16
+	MAC    MAC
+	Prefix netip.Prefix
+}
+
+// Compare orders endpoints by their prefixes first.
+func (e Endpoint) Compare(other Endpoint) int {
+	return cmp.Or(e.Prefix.Compare(other.Prefix), cmp.Compare(e.VLAN, other.VLAN), bytes.Compare(e.MAC[:], other.MAC[:]))
+}
+
 // LinkHeader says where a frame is, and holds all that it has below IP.
 type LinkHeader struct {
 	// Interface is the index of the uplink.
@@ -33,10 +54,16 @@ type Template struct {
 	TTL                    uint8
 }
 
-// Permit lets the frames of a flow that have one header take the paths to one peer. The zero Permit lets none.
+// AnySize is larger than any packet.
+const AnySize = 0xffff
+
+// Permit lets those frames of a flow take the paths to a peer that are like the ones which have reached it:
+// with the same header and DSCP, and no more payload than Size. The zero Permit lets none.
 type Permit struct {
 	Peer   uint64
 	Header LinkHeader
+	DSCP   DSCP
+	Size   uint16
 }
 
 // Arrival lets a peer send a flow over a path, and gives the header that its packets get back.
@@ -44,6 +71,6 @@ type Permit struct {
 type Arrival struct {
 	Peer   uint64
 	Header LinkHeader
-	// Awaited asks for a sighting when a datagram of the flow comes the usual way.
-	Awaited bool
+	// Awaited, unless zero, asks for a sighting when a datagram of at least that size comes the usual way.
+	Awaited uint16
 }

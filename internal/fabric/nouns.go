@@ -92,10 +92,16 @@ type Primary struct {
 	// Speed is the most that one flow can get. On a bond, several together can get up to Capacity.
 	Speed    Rate           `json:"speed_bps" cbor:"4,keyasint"`
 	Capacity Rate           `json:"capacity_bps,omitempty" cbor:"6,keyasint,omitempty"`
-	Prefixes []netip.Prefix `json:"prefixes" cbor:"5,keyasint"`
+	Prefixes []netip.Prefix `json:"prefixes" cbor:"-"`
+	VLAN     uint16         `json:"vlan,omitempty" cbor:"7,keyasint,omitempty"`
 	// Uplinks are the NICs or bonds beneath it. MemberMACs are those of a bond's members, which may answer ARP for it.
 	Uplinks    []string `json:"uplinks,omitempty" cbor:"-"`
 	MemberMACs []MAC    `json:"member_macs,omitempty" cbor:"-"`
+}
+
+// Endpoint is a prefix behind the primary.
+func (p Primary) Endpoint(prefix netip.Prefix) Endpoint {
+	return Endpoint{VLAN: p.VLAN, MAC: p.MAC, Prefix: prefix}
 }
 
 // Covers reports whether one of the prefixes contains the address.

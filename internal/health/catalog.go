@@ -43,21 +43,22 @@ const (
 
 // Trouble with a path.
 const (
-	NoAnswer        Code = "no_answer"
-	Silent          Code = "path_silent"
-	Lossy           Code = "path_lossy"
-	FullSizeLost    Code = "full_size_lost"
-	DataLost        Code = "data_lost"
-	PathWorse       Code = "path_worse"
-	FlowBlocked     Code = "flow_blocked"
-	FlowStalled     Code = "flow_stalled"
-	PeerObjects     Code = "peer_objects"
-	BehindRouter    Code = "behind_router"
-	RoutedOverPort  Code = "routed_over_port"
-	StripeStopped   Code = "stripe_stopped"
-	NameConflict    Code = "name_conflict"
-	AddressConflict Code = "address_conflict"
-	VersionMismatch Code = "version_mismatch"
+	NoAnswer         Code = "no_answer"
+	Silent           Code = "path_silent"
+	Lossy            Code = "path_lossy"
+	FullSizeLost     Code = "full_size_lost"
+	DataLost         Code = "data_lost"
+	PathWorse        Code = "path_worse"
+	FlowBlocked      Code = "flow_blocked"
+	StatefulFirewall Code = "stateful_firewall"
+	FlowStalled      Code = "flow_stalled"
+	PeerObjects      Code = "peer_objects"
+	BehindRouter     Code = "behind_router"
+	RoutedOverPort   Code = "routed_over_port"
+	StripeStopped    Code = "stripe_stopped"
+	NameConflict     Code = "name_conflict"
+	AddressConflict  Code = "address_conflict"
+	VersionMismatch  Code = "version_mismatch"
 )
 
 // Trouble with the controller and its switches.
@@ -116,9 +117,9 @@ var catalog = map[Code]texts{
 		"`ip link show {interface}` names the program; if bulk may skip it, set --bypass-filters"},
 	EncryptedUplink: {
 		"{interface} carries {detail}, and a port would not encrypt, so its transfers stay",
-		"to move encrypted transfers, use WireGuard or TLS, whose packets move as they are"},
+		"to move encrypted transfers, use WireGuard or TLS, whose packets move as they are; for Wi-Fi, --bypass-filters moves them in clear"},
 	NotTCPOrUDP: {
-		"this host sends bulk as {detail}, which stays on the primary since only TCP and UDP move",
+		"this host sends bulk to a peer as {detail}, which stays on the primary since only TCP and UDP move",
 		"a tunnel in UDP, such as WireGuard, VXLAN or IPsec with UDP encapsulation, does move"},
 	ProgramInTheWay: {
 		"packets on {interface} do not reach Lightpath, because the TCX program {detail} runs first and ends the chain",
@@ -201,8 +202,11 @@ var catalog = map[Code]texts{
 		"transfers to {peer} stay on the primary for now: {detail}",
 		"check the ports' errors with `ip -s link`, and what lies between them; a `move: always` rule overrides this"},
 	FlowBlocked: {
-		"{detail} does not reach {peer} over {interface}, so it is not moved; a firewall or a switch drops or rewrites it",
+		"{detail} is not seen to reach {peer} over {interface}, so it is not moved; something drops or rewrites its packets or Lightpath's checks, or its destination has left {peer}",
 		"if it should get through, follow it with `tcpdump` on both hosts; if not, stop its sender"},
+	StatefulFirewall: {
+		"connections to {peer} stay on {interface}, because a firewall between follows their sequence numbers and would stop them when they come back",
+		"let that firewall accept packets outside TCP's window, as nf_conntrack_tcp_be_liberal=1 does"},
 	FlowStalled: {
 		"{detail} makes no progress on the path to {peer}, so it is back on {interface}",
 		"look for a filter on the ports or between them, with `tc filter show` and `nft list ruleset`"},

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"lightpath/internal/agent"
+	"lightpath/internal/agent/core"
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/controller/api"
 	"lightpath/internal/controller/reconcile"
@@ -215,11 +216,11 @@ func (l *Lab) AwaitFabric(ctx context.Context) error {
 		}
 		want := len(l.Ports)
 		if l.Wiring == SecondSwitch {
-			want *= l.Hosts - 1
+			want *= len(l.Ports) * (l.Hosts - 1)
 		}
 		for _, host := range hosts {
 			status, err := l.AgentStatus(ctx, host)
-			proven := slices.DeleteFunc(status.Paths, func(path agent.PathStatus) bool { return path.State == peer.Probing })
+			proven := slices.DeleteFunc(status.Paths, func(path core.PathStatus) bool { return path.State == peer.Probing })
 			if err != nil || len(proven) < want {
 				return errors.Join(fmt.Errorf("%s has %d of %d paths", host, len(proven), want), err)
 			}

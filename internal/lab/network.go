@@ -70,7 +70,7 @@ func (l *Lab) buildNetwork() error {
 	for _, end := range l.portEnds() {
 		c := &cable{Link: l.Ports[end.port-1], near: end.HostPort, farNode: Switch}
 		if l.Wiring == SecondSwitch {
-			c.bridge = bridgeName + end.Port
+			c.bridge = bridgeName
 		}
 		if err := l.plug(c); err != nil {
 			return err

@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"lightpath/internal/agent"
+	"lightpath/internal/agent/core"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
@@ -56,7 +56,7 @@ func Record(ctx context.Context, client *daemon.Client, path string, tell func(s
 
 func readFlows(ctx context.Context, client *daemon.Client) (readings []Reading, _ error) {
 	var flows struct {
-		agent.Flows
+		core.Flows
 		Demand []reconcile.DemandStatus
 	}
 	err := client.Get(ctx, daemon.FlowsRoute, &flows)

@@ -10,17 +10,16 @@ import (
 
 // A check is a packet with all the headers of a flow, sent the usual way. In place of data it has a token:
 //
-//	0xfe 40 "LP" | to (8) | from (8) | flags (1) | TTL (1) | serial (6) | tag (12)
+//	0xfe 40 "LP" | to (8) | from (8) | flags (1) | TTL (1) | serial (6) | awaited (2) | tag (10)
 //
 // The tag covers the flow and all before it. In TCP the token is an experimental option (RFC 6994).
 const (
 	// TokenSize is all the room that TCP has for options.
 	TokenSize    = 40
-	tokenTagSize = 12
+	tokenTagSize = 10
 	signedSize   = TokenSize - tokenTagSize
 
-	flagFirst = 1
-	flagReply = 2
+	flagReply = 1
 )
 
 // MaxAnswers is the number of answers that fit one frame.
@@ -33,8 +32,10 @@ type Token struct {
 	Serial uint64
 	// TTL is what the check was sent with. A lower one on arrival shows a router.
 	TTL uint8
-	// First says that the flow has no permit yet, and Reply that it only follows the opposite one.
-	First, Reply bool
+	// Awaited, unless zero, asks for no answer until a datagram of at least that size has come too.
+	Awaited uint16
+	// Reply says that the flow only follows the opposite one.
+	Reply bool
 }
 
 // Check asks a peer whether a flow reaches it the usual way.
@@ -75,14 +76,12 @@ func TokenStart(to Instance) []byte {
 // SealCheck returns the frame of a check.
 func (k *Keys) SealCheck(check Check) []byte {
 	var flags uint64
-	if check.First {
-		flags |= flagFirst
-	}
 	if check.Reply {
 		flags |= flagReply
 	}
 	token := binary.BigEndian.AppendUint64(TokenStart(check.To), uint64(check.From))
 	token = binary.BigEndian.AppendUint64(token, flags<<56|uint64(check.TTL)<<48|check.Serial)
+	token = binary.BigEndian.AppendUint16(token, check.Awaited)
 	token = append(token, sign(k.frame[0], signedPart(check.Flow, token))[:tokenTagSize]...)
 	return checkFrame(check, token)
 }
@@ -93,12 +92,12 @@ func (k *Keys) OpenToken(flow fabric.Flow, token [TokenSize]byte) (Token, error)
 		return Token{}, ErrWrongKey
 	}
 	return Token{
-		To:     Instance(binary.BigEndian.Uint64(token[4:])),
-		From:   Instance(binary.BigEndian.Uint64(token[12:])),
-		First:  token[20]&flagFirst != 0,
-		Reply:  token[20]&flagReply != 0,
-		TTL:    token[21],
-		Serial: binary.BigEndian.Uint64(token[20:]) & (1<<48 - 1),
+		To:      Instance(binary.BigEndian.Uint64(token[4:])),
+		From:    Instance(binary.BigEndian.Uint64(token[12:])),
+		Awaited: binary.BigEndian.Uint16(token[28:]),
+		Reply:   token[20]&flagReply != 0,
+		TTL:     token[21],
+		Serial:  binary.BigEndian.Uint64(token[20:]) & (1<<48 - 1),
 	}, nil
 }
 

@@ -31,6 +31,8 @@ const (
 	kindGreeting = 1
 	kindProbe    = 2
 	kindAnswers  = 3
+	kindPull     = 4
+	kindPage     = 5
 
 	// maxBody lets every frame pass a link with an MTU of 1,500.
 	maxBody = 1500 - (headerSize - ethernetSize) - tagSize
@@ -38,16 +40,13 @@ const (
 	MaxFrame = ethernetSize + 65535
 )
 
-// Limits under which any greeting fits one frame.
-const (
-	MaxPrimaries = 8
-	MaxPrefixes  = 48
-)
+// MaxPrimaries lets any greeting fit one frame.
+const MaxPrimaries = 8
 
 // Instance is a random number that names one run of an agent.
 type Instance uint64
 
-// Frame carries a greeting, a probe, or answers to checks.
+// Frame carries one of its five messages.
 type Frame struct {
 	Dst, Src fabric.MAC
 	Version  uint8
@@ -56,6 +55,8 @@ type Frame struct {
 	Greeting *Greeting
 	Probe    *Probe
 	Answers  *Answers
+	Pull     *Pull
+	Page     *Page
 }
 
 // Greeting introduces an agent on a port. It may be a recording, so it proves nothing.
@@ -93,6 +94,9 @@ type Probe struct {
 	ReceivedPackets uint64 `cbor:"12,keyasint,omitempty"`
 	// Stalled says that the sender's data has stopped after a loss, so that replies too should be wary of the path.
 	Stalled bool `cbor:"13,keyasint,omitempty"`
+	// EndpointsVersion is that of the sender's latest change to its endpoints.
+	EndpointsVersion uint64 `cbor:"14,keyasint,omitempty"`
+	Load             Load   `cbor:"15,keyasint,omitzero"`
 }
 
 // The ways in which Open fails.
@@ -104,14 +108,23 @@ var (
 
 var objectionPattern = regexp.MustCompile(`^[a-z0-9_]{0,40}$`)
 
+func (f Frame) message() (kind byte, message any) {
+	switch {
+	case f.Greeting != nil:
+		return kindGreeting, f.Greeting
+	case f.Answers != nil:
+		return kindAnswers, f.Answers
+	case f.Pull != nil:
+		return kindPull, f.Pull
+	case f.Page != nil:
+		return kindPage, f.Page
+	}
+	return kindProbe, f.Probe
+}
+
 // Seal encodes and signs a frame.
 func (k *Keys) Seal(frame Frame) ([]byte, error) {
-	kind, message := byte(kindProbe), any(frame.Probe)
-	if frame.Greeting != nil {
-		kind, message = kindGreeting, frame.Greeting
-	} else if frame.Answers != nil {
-		kind, message = kindAnswers, frame.Answers
-	}
+	kind, message := frame.message()
 	body, err := cbor.Marshal(message)
 	if err != nil {
 		return nil, err
@@ -157,6 +170,12 @@ func (k *Keys) Open(data []byte) (Frame, error) {
 	case kindAnswers:
 		frame.Answers = &Answers{}
 		valid = cbor.Unmarshal(body, frame.Answers) == nil && frame.Answers.valid()
+	case kindPull:
+		frame.Pull = &Pull{}
+		valid = cbor.Unmarshal(body, frame.Pull) == nil
+	case kindPage:
+		frame.Page = &Page{}
+		valid = cbor.Unmarshal(body, frame.Page) == nil && frame.Page.valid()
 	}
 	if !valid {
 		return Frame{}, ErrMalformed
@@ -170,7 +189,7 @@ func (g *Greeting) valid() bool {
 }
 
 func (p *Probe) valid() bool {
-	return objectionPattern.MatchString(p.Objection)
+	return objectionPattern.MatchString(p.Objection) && p.Load.valid()
 }
 
 func validPrimaries(primaries []fabric.Primary) bool {

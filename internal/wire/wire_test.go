@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,8 +39,7 @@ func keysOf(t testing.TB, lines ...string) *Keys {
 func sampleGreeting() Frame {
 	return Frame{Dst: fabric.Broadcast, Src: fabric.MAC{2, 0, 0, 0, 0, 1}, Version: 1, Greeting: &Greeting{
 		Versions: SpokenOnPorts, From: 7, Revision: 1, Name: "a", Port: "eth1", PortMTU: 1500, PortSpeed: fabric.Gbit,
-		Primaries: []fabric.Primary{{Name: "eth0", MAC: fabric.MAC{2, 1}, MTU: 1500, Speed: fabric.Gbit,
-			Prefixes: []netip.Prefix{netip.MustParsePrefix("198.18.0.1/32"), netip.MustParsePrefix("2001:2::1/128")}}},
+		Primaries: []fabric.Primary{{Name: "eth0", MAC: fabric.MAC{2, 1}, MTU: 1500, Speed: fabric.Gbit}},
 	}}
 }
 
@@ -114,13 +114,25 @@ func TestTheLargestGreetingFitsAFrame(t *testing.T) {
 		Name: strings.Repeat("x", 64), Port: long, PortMTU: 65535, PortSpeed: 800 * fabric.Gbit}
 	for range MaxPrimaries {
 		primary := fabric.Primary{Name: long, MTU: 65535, Speed: 800 * fabric.Gbit}
-		for range MaxPrefixes / MaxPrimaries {
-			primary.Prefixes = append(primary.Prefixes, netip.MustParsePrefix("2001:2::1/128"))
-		}
 		greeting.Primaries = append(greeting.Primaries, primary)
 	}
 	if data := seal(t, keysOf(t, oldKey), Frame{Greeting: greeting}); len(data) > 1514 {
 		t.Errorf("%d bytes", len(data))
+	}
+}
+
+func TestTheLargestPageAndAnswersFitAFrame(t *testing.T) {
+	const most = math.MaxUint64
+	change := Change{VLAN: 4095, MAC: fabric.Broadcast, Prefix: netip.MustParsePrefix("2001:2::1/128"), Removed: true}
+	answer := Answer{Serial: most, Refusal: strings.Repeat("x", 40), Routed: true, Received: most}
+	for _, frame := range []Frame{
+		{Page: &Page{From: most, To: most, Serial: most, Restart: true, Through: most, Latest: most, Changes: slices.Repeat([]Change{change}, PageSize)}},
+		{Answers: &Answers{From: most, To: most, List: slices.Repeat([]Answer{answer}, MaxAnswers)}},
+	} {
+		keys := keysOf(t, oldKey)
+		if got, err := keys.Open(seal(t, keys, frame)); err != nil || !reflect.DeepEqual(got, frame) {
+			t.Errorf("got %+v, %v", got, err)
+		}
 	}
 }
 

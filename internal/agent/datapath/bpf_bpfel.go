@@ -17,8 +17,7 @@ type bpfArrival struct {
 	_         structs.HostLayout
 	Peer      uint64
 	Header    bpfLinkHeader
-	Awaited   bool
-	_         [1]byte
+	Awaited   uint16
 	Path      uint16
 	ArrivedNs uint64
 	Packets   uint64
@@ -75,7 +74,8 @@ type bpfFlow struct {
 	SmoothedUs       uint32
 	Header           bpfLinkHeader
 	Template         bpfTemplate
-	_                [4]byte
+	Largest          uint16
+	LargestBefore    uint16
 	MovedPackets     uint64
 	MovedNs          uint64
 	TimeoutNs        uint64
@@ -128,6 +128,11 @@ type bpfLinkHeader struct {
 	VlanTci   uint16
 }
 
+type bpfMac struct {
+	_     structs.HostLayout
+	Bytes [6]uint8
+}
+
 type bpfPace struct {
 	_          structs.HostLayout
 	Lane       uint32
@@ -155,7 +160,9 @@ type bpfPermit struct {
 	_      structs.HostLayout
 	Peer   uint64
 	Header bpfLinkHeader
-	_      [4]byte
+	Size   uint16
+	Dscp   uint8
+	_      [1]byte
 }
 
 type bpfReport struct {
@@ -258,6 +265,7 @@ const (
 	bpfMapFlows             = "flows"
 	bpfMapLanes             = "lanes"
 	bpfMapPaths             = "paths"
+	bpfMapPeerMacs          = "peer_macs"
 	bpfMapPermits           = "permits"
 	bpfMapReports           = "reports"
 	bpfMapRules             = "rules"
@@ -338,6 +346,7 @@ type bpfMapSpecs struct {
 	Flows      *ebpf.MapSpec `ebpf:"flows"`
 	Lanes      *ebpf.MapSpec `ebpf:"lanes"`
 	Paths      *ebpf.MapSpec `ebpf:"paths"`
+	PeerMacs   *ebpf.MapSpec `ebpf:"peer_macs"`
 	Permits    *ebpf.MapSpec `ebpf:"permits"`
 	Reports    *ebpf.MapSpec `ebpf:"reports"`
 	Rules      *ebpf.MapSpec `ebpf:"rules"`
@@ -390,6 +399,7 @@ type bpfMaps struct {
 	Flows      *ebpf.Map `ebpf:"flows"`
 	Lanes      *ebpf.Map `ebpf:"lanes"`
 	Paths      *ebpf.Map `ebpf:"paths"`
+	PeerMacs   *ebpf.Map `ebpf:"peer_macs"`
 	Permits    *ebpf.Map `ebpf:"permits"`
 	Reports    *ebpf.Map `ebpf:"reports"`
 	Rules      *ebpf.Map `ebpf:"rules"`
@@ -408,6 +418,7 @@ func (m *bpfMaps) Close() error {
 		m.Flows,
 		m.Lanes,
 		m.Paths,
+		m.PeerMacs,
 		m.Permits,
 		m.Reports,
 		m.Rules,

@@ -8,27 +8,18 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"lightpath/internal/agent/forwarding"
 	"lightpath/internal/fabric"
 	"lightpath/internal/wire"
 )
 
-// Sighting is a check, or an awaited datagram, that has come the usual way.
-type Sighting struct {
-	Flow     fabric.Flow
-	Header   fabric.LinkHeader
-	Template fabric.Template
-	// Token is that of a check, and has not been verified.
-	IsCheck bool
-	Token   [wire.TokenSize]byte
-}
-
 // NextSighting waits for one. It fails only after StopReports or Close.
-func (d *Datapath) NextSighting() (Sighting, error) {
+func (d *Datapath) NextSighting() (forwarding.Sighting, error) {
 	seen, err := d.sightings.next()
 	if err != nil {
-		return Sighting{}, err
+		return forwarding.Sighting{}, err
 	}
-	return Sighting{
+	return forwarding.Sighting{
 		Flow:     flowOf(seen.Key),
 		Header:   headerOf(seen.Header),
 		Template: templateOf(seen.Template),
@@ -37,21 +28,21 @@ func (d *Datapath) NextSighting() (Sighting, error) {
 	}, nil
 }
 
-// SetPermits gives or withdraws those of some flows.
-func (d *Datapath) SetPermits(changes map[fabric.Flow]fabric.Permit) error {
+// setPermits gives or withdraws those of some flows.
+func (d *Datapath) setPermits(changes map[fabric.Flow]fabric.Permit) error {
 	if len(changes) == 0 {
 		return nil
 	}
 	var errs []error
 	for flow, permit := range changes {
-		value := bpfPermit{Peer: permit.Peer, Header: kernelHeader(permit.Header)}
+		value := bpfPermit{Peer: permit.Peer, Header: kernelHeader(permit.Header), Size: permit.Size, Dscp: uint8(permit.DSCP)}
 		errs = append(errs, putOrDelete(d.objects.Permits, flow, &value, permit.Peer != 0))
 	}
 	return errors.Join(append(errs, d.refreshFlows())...)
 }
 
-// SetArrivals adds, replaces or removes those of some flows. Awaiting says whether any at all is awaited.
-func (d *Datapath) SetArrivals(changes map[fabric.Flow]fabric.Arrival, awaiting bool) error {
+// setArrivals adds, replaces or removes those of some flows. Awaiting says whether any at all is awaited.
+func (d *Datapath) setArrivals(changes map[fabric.Flow]fabric.Arrival, awaiting bool) error {
 	var errs []error
 	for flow, arrival := range changes {
 		value := bpfArrival{Peer: arrival.Peer, Header: kernelHeader(arrival.Header), Awaited: arrival.Awaited}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"lightpath/internal/agent/forwarding"
 	"lightpath/internal/fabric"
 	"lightpath/internal/kernel"
 	"lightpath/internal/wire"
@@ -83,7 +84,11 @@ func Load(settings Settings) (*Datapath, error) {
 		threshold: uint64(detection.Bytes),
 		epoch:     1,
 		lanes:     map[int]uint32{},
-		installed: installed{uplinks: map[uint32]bpfPace{}, senders: map[bpfSender]uint32{}},
+		installed: installed{
+			uplinks:  map[uint32]bpfPace{},
+			senders:  map[bpfSender]uint32{},
+			peerMACs: map[fabric.MAC]bool{},
+		},
 	}
 	if err := kernel.LoadPrograms(spec, &d.objects); err != nil {
 		return nil, err
@@ -105,10 +110,24 @@ func Load(settings Settings) (*Datapath, error) {
 	return d, nil
 }
 
+// Apply makes the kernel match a wanted state.
+func (d *Datapath) Apply(wanted forwarding.State) error {
+	if wanted.Topology != nil {
+		if err := d.install(*wanted.Topology); err != nil {
+			return err
+		}
+	}
+	for id, until := range wanted.Leases {
+		d.lease(id, until)
+	}
+	return errors.Join(d.steer(wanted.Steering), d.setPermits(wanted.Permits), d.setArrivals(wanted.Arrivals, wanted.Awaiting))
+}
+
 // Close releases everything but the hooks.
 func (d *Datapath) Close() error {
 	var errs []error
-	d.StopReports()
+	d.reports.close()
+	d.sightings.close()
 	if d.pathMemory != nil {
 		errs = append(errs, unix.Munmap(d.pathMemory))
 		d.pathMemory, d.paths = nil, nil
@@ -134,7 +153,8 @@ func newClock() clock {
 		var monotonic unix.Timespec
 		before := time.Now()
 		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &monotonic) // It cannot fail for this clock.
-		if took := time.Since(before); took < spread {
+		took := time.Since(before)
+		if took < spread {
 			best, spread = clock{before.Add(-time.Duration(monotonic.Nano()))}, took
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/cilium/ebpf"
 	"pgregory.net/rapid"
 
+	"lightpath/internal/agent/forwarding"
 	"lightpath/internal/fabric"
 	"lightpath/internal/testenv"
 	"lightpath/internal/wire"
@@ -39,11 +40,11 @@ func load(t testing.TB, settings Settings) *Datapath {
 	check(t, err)
 	t.Cleanup(func() { d.Close() })
 	// A test run takes place on the interface with index 1.
-	check(t, d.Install(Topology{
-		Paths:   map[fabric.PathID]Path{1: {Peer: 7, Port: 1, PortMAC: portMAC, PeerMAC: peerMAC, MTU: 1500, Speed: 3 * fabric.Mbit}},
+	check(t, d.install(forwarding.Topology{
+		Paths:   map[fabric.PathID]forwarding.Path{1: {Peer: 7, Port: 1, PortMAC: portMAC, PeerMAC: peerMAC, MTU: 1500, Speed: 3 * fabric.Mbit}},
 		Uplinks: map[int]fabric.Rate{2: fabric.Mbit},
 	}))
-	d.Lease(1, time.Now().Add(time.Hour))
+	d.lease(1, time.Now().Add(time.Hour))
 	return d
 }
 
@@ -53,8 +54,8 @@ func (d *Datapath) move(t rapid.TB, links []fabric.Link, flows ...fabric.Flow) {
 	for _, flow := range flows {
 		d.send(t, flow, 1024, 80)
 		sample, _ := d.Sample(flow)
-		check(t, d.SetPermits(map[fabric.Flow]fabric.Permit{flow: {Peer: 7, Header: sample.Header}}))
-		check(t, d.Steer(map[fabric.Flow]fabric.Steering{flow: {Generation: sample.Generation, Links: links}}))
+		check(t, d.setPermits(map[fabric.Flow]fabric.Permit{flow: {Peer: 7, Header: sample.Header, Size: fabric.AnySize}}))
+		check(t, d.steer(map[fabric.Flow]fabric.Steering{flow: {Generation: sample.Generation, Links: links}}))
 	}
 }
 
@@ -106,64 +107,9 @@ func (d *Datapath) send(t rapid.TB, flow fabric.Flow, payload, count int) (moved
 	return moved
 }
 
-func TestOnlyPayloadMakesAnElephantAndOnlyALeaseMovesIt(t *testing.T) {
-	d, flow := load(t, Settings{}), flowTo(fabric.TCP, 9)
-	d.send(t, flow, 1024, 60)
-	d.send(t, flow, 0, 3000)
-	if d.reports.reader.AvailableBytes() > 0 {
-		t.Fatal("60 KiB and some acknowledgements were reported")
-	}
-	d.send(t, flow, 1024, 9)
-	check(t, d.reports.file.SetDeadline(time.Now().Add(time.Minute)))
-	if sample, err := d.NextElephant(); err != nil || sample.Flow != flow {
-		t.Fatalf("got %+v, %v", sample, err)
-	}
-	d.move(t, overPath, flow)
-	if fitting, tooLarge, other := d.send(t, flow, 1460, 1), d.send(t, flow, 1461, 1), d.send(t, flowTo(fabric.UDP, 9), 100, 1); fitting != 1 || tooLarge+other > 0 {
-		t.Errorf("moved %d that fit, %d that do not, and %d of another flow", fitting, tooLarge, other)
-	}
-	if d.Lease(1, time.Now().Add(-time.Second)); d.send(t, flow, 100, 1) > 0 {
-		t.Error("moved after the lease")
-	}
-}
-
-func TestAPermitHoldsForOneHeaderAndOnePeer(t *testing.T) {
-	d, flow := load(t, Settings{}), flowTo(fabric.UDP, 9)
-	d.move(t, overPath, flow)
-	for at := range 12 {
-		packet := packetOf(flow, 0, 100)
-		packet[at] = 2
-		if redirects(t, d.objects.LightpathOut, packet) {
-			t.Errorf("a frame moved whose byte %d differs", at)
-		}
-	}
-	for permit, want := range map[fabric.Permit]int{
-		{Peer: 7, Header: fabric.LinkHeader{Interface: 1}}:                               1,
-		{Peer: 8, Header: fabric.LinkHeader{Interface: 1}}:                               0,
-		{Peer: 7, Header: fabric.LinkHeader{Interface: 2}}:                               0,
-		{Peer: 7, Header: fabric.LinkHeader{Interface: 1, VLANType: 0x8100, VLANTag: 7}}: 0,
-		{}: 0,
-	} {
-		check(t, d.SetPermits(map[fabric.Flow]fabric.Permit{flow: permit}))
-		if got := d.send(t, flow, 100, 1); got != want {
-			t.Errorf("%d moved with %+v", got, permit)
-		}
-	}
-}
-
-func TestANewConnectionInheritsNothing(t *testing.T) {
-	d, flow := load(t, Settings{}), flowTo(fabric.TCP, 9)
-	d.move(t, overPath, flow)
-	syn := packetOf(flow, 0, 0)
-	syn[47] = 2
-	if d.send(t, flow, 100, 1) != 1 || redirects(t, d.objects.LightpathOut, syn) || d.send(t, flow, 100, 10) > 0 {
-		t.Error("the old connection did not move, or the new one did")
-	}
-}
-
 func TestPaddingIsNoPayload(t *testing.T) {
 	d, flow := load(t, Settings{}), flowTo(fabric.TCP, 9)
-	check(t, d.SetArrivals(map[fabric.Flow]fabric.Arrival{flow: {Peer: 7, Header: fabric.LinkHeader{Interface: 1}}}, false))
+	check(t, d.setArrivals(map[fabric.Flow]fabric.Arrival{flow: {Peer: 7, Header: fabric.LinkHeader{Interface: 1}}}, false))
 	for _, payload := range []int{0, 6} {
 		packet := packetOf(flow, 0, 6)
 		copy(packet[6:], peerMAC[:])
@@ -171,28 +117,6 @@ func TestPaddingIsNoPayload(t *testing.T) {
 		redirects(t, d.objects.LightpathIn, packet)
 		if _, leads := d.Sample(flow.Reverse()); leads != (payload > 0) {
 			t.Errorf("a frame of 60 bytes with %d of payload: replies follow it: %v", payload, leads)
-		}
-	}
-}
-
-func TestOnlyCheckedFlowsAreHandedOverAndGetTheirHeaderBack(t *testing.T) {
-	d := load(t, Settings{})
-	checked, ofAnother, unchecked := flowTo(fabric.UDP, 1), flowTo(fabric.UDP, 2), flowTo(fabric.UDP, 3)
-	header := fabric.LinkHeader{Interface: 1, Dst: fabric.MAC{2, 3}, Src: fabric.MAC{2, 4}}
-	check(t, d.SetArrivals(map[fabric.Flow]fabric.Arrival{checked: {Peer: 7, Header: header}, ofAnother: {Peer: 8, Header: header}}, false))
-	for _, test := range []struct {
-		from fabric.MAC
-		flow fabric.Flow
-		want bool
-	}{{peerMAC, checked, true}, {portMAC, checked, false}, {peerMAC, ofAnother, false}, {peerMAC, unchecked, false}} {
-		packet := packetOf(test.flow, 0, 10)
-		copy(packet[6:], test.from[:])
-		options := ebpf.RunOptions{Data: packet, DataOut: make([]byte, len(packet))}
-		verdict, err := d.objects.LightpathIn.Run(&options)
-		check(t, err)
-		restored := bytes.Equal(options.DataOut, slices.Concat(header.Dst[:], header.Src[:], packet[12:]))
-		if (verdict == redirected) != test.want || restored != test.want {
-			t.Errorf("wrong for %+v", test)
 		}
 	}
 }
@@ -205,7 +129,7 @@ func TestOnlyChecksForThisAgentAreTaken(t *testing.T) {
 	for _, ends := range [][2]string{{"192.0.2.1:1", "192.0.2.2:2"}, {"[2001:db8::1]:1", "[2001:db8::2]:2"}} {
 		for _, protocol := range []fabric.Protocol{fabric.TCP, fabric.UDP} {
 			sent := wire.Check{
-				Token:    wire.Token{To: 9, From: 7, Serial: 1<<48 - 1, TTL: 33, First: true},
+				Token:    wire.Token{To: 9, From: 7, Serial: 1<<48 - 1, TTL: 33, Awaited: 1400},
 				Flow:     fabric.Flow{Protocol: protocol, Src: netip.MustParseAddrPort(ends[0]), Dst: netip.MustParseAddrPort(ends[1])},
 				Header:   fabric.LinkHeader{Interface: 1, Dst: portMAC, Src: peerMAC},
 				Template: fabric.Template{DSCP: 46, TTL: 33},
@@ -232,7 +156,7 @@ func TestOnlyChecksForThisAgentAreTaken(t *testing.T) {
 func TestLanesOutlastAnyNumberOfReplugs(t *testing.T) {
 	d := load(t, Settings{})
 	for port := 10; port < 1000; port++ {
-		check(t, d.Install(Topology{Paths: map[fabric.PathID]Path{1: {Port: port}}, Uplinks: map[int]fabric.Rate{2: 0}}))
+		check(t, d.install(forwarding.Topology{Paths: map[fabric.PathID]forwarding.Path{1: {Port: port}}, Uplinks: map[int]fabric.Rate{2: 0}}))
 		if lane := d.paths[1].Pace.Lane; lane == d.lanes[2] || lane >= d.objects.Lanes.MaxEntries() {
 			t.Fatalf("port %d has the lane %d", port, lane)
 		}
@@ -245,7 +169,7 @@ func TestStripingSharesBySpeed(t *testing.T) {
 	if moved := d.send(t, flow, 1400, 400); moved < 285 || moved > 315 {
 		t.Errorf("a link with three quarters of the speed got %d of 400 packets", moved)
 	}
-	if d.Lease(1, time.Time{}); d.send(t, flow, 1400, 10) > 0 {
+	if d.lease(1, time.Time{}); d.send(t, flow, 1400, 10) > 0 {
 		t.Error("striped after the lease")
 	}
 }

@@ -22,7 +22,8 @@ func (d *Datapath) NextElephant() (fabric.Sample, error) {
 	}
 	flow := &report.Flow
 	sample := d.sample(flowOf(report.Key), flow)
-	if recent := flow.EarlierBytes + flow.Slices[int(flow.Slice)%len(flow.Slices)]; recent >= d.threshold {
+	recent := flow.EarlierBytes + flow.Slices[int(flow.Slice)%len(flow.Slices)]
+	if recent >= d.threshold {
 		sample.FirstRate = fabric.RateOf(recent, min(d.window, time.Duration(report.NowNs-flow.StartedNs)))
 	}
 	return sample, nil
@@ -71,12 +72,16 @@ func (d *Datapath) sample(flow fabric.Flow, value *bpfFlow) fabric.Sample {
 		Closed:            value.Closed != 0,
 		Header:            headerOf(value.Header),
 		Template:          templateOf(value.Template),
+		Largest:           max(value.Largest, value.LargestBefore),
 		Rule:              int(value.Verdict.Rule),
 	}
 }
 
-// Steer gives each flow its set of links. An empty set makes it an ordinary flow again.
-func (d *Datapath) Steer(changes map[fabric.Flow]fabric.Steering) error {
+// steer gives each flow its set of links. An empty set makes it an ordinary flow again.
+func (d *Datapath) steer(changes map[fabric.Flow]fabric.Steering) error {
+	if len(changes) == 0 {
+		return nil
+	}
 	var errs []error
 	for flow, steering := range changes {
 		value := bpfSteering{BornNs: steering.Generation}

@@ -44,7 +44,7 @@ func (d *Datapath) Seen(index int, egress bool) (packets, bytes uint64) {
 	return packets, bytes
 }
 
-// Unmovable counts the bytes that uplinks have sent and that are neither TCP nor UDP, by the name of their protocol.
+// Unmovable counts the bytes that uplinks have sent to peers and that are neither TCP nor UDP, by the name of their protocol.
 func (d *Datapath) Unmovable() (map[string]uint64, error) {
 	const notIP = 256
 	names := map[int]string{

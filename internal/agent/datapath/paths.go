@@ -9,47 +9,24 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"lightpath/internal/agent/forwarding"
 	"lightpath/internal/fabric"
 )
 
-// Topology is all that the kernel must know to send over paths and to receive from them.
-type Topology struct {
-	Paths map[fabric.PathID]Path
-	// Uplinks holds their speeds, by index.
-	Uplinks map[int]fabric.Rate
-}
-
-// Path is a port and a proven peer on it.
-type Path struct {
-	Peer             uint64
-	Port             int
-	PortMAC, PeerMAC fabric.MAC
-	// MTU is the size that probes have proven. Larger packets stay on the primary.
-	MTU   int
-	Speed fabric.Rate
-	Delay time.Duration
-}
-
-// sameWire says that packets which are on their way over one would be right on the other.
-func (p Path) sameWire(other Path) bool {
-	p.Speed = other.Speed
-	p.Delay = other.Delay
-	return p == other
-}
-
 // installed mirrors the maps, so that only differences are written.
 type installed struct {
-	paths    map[fabric.PathID]Path
+	paths    map[fabric.PathID]forwarding.Path
 	uplinks  map[uint32]bpfPace
 	senders  map[bpfSender]uint32
+	peerMACs map[fabric.MAC]bool
 	awaiting bool
 }
 
-// Install makes the kernel's topology the given one. A new path carries nothing until it has a lease.
-func (d *Datapath) Install(topology Topology) error {
+// install makes the kernel's topology the given one. A new path carries nothing until it has a lease.
+func (d *Datapath) install(topology forwarding.Topology) error {
 	for id, old := range d.installed.paths {
-		if !old.sameWire(topology.Paths[id]) {
-			d.Lease(id, time.Time{})
+		if !old.SameWire(topology.Paths[id]) {
+			d.lease(id, time.Time{})
 		}
 	}
 	d.assignLanes(topology)
@@ -73,13 +50,14 @@ func (d *Datapath) Install(topology Topology) error {
 		uplinks[uint32(index)] = d.pace(index, speed)
 	}
 	return errors.Join(
+		reconcile(d.objects.PeerMacs, d.installed.peerMACs, topology.PeerMACs),
 		reconcile(d.objects.Uplinks, d.installed.uplinks, uplinks),
 		reconcile(d.objects.Senders, d.installed.senders, senders))
 }
 
 // assignLanes gives each port and uplink a lane of its own, and takes back those of interfaces that have gone.
 // Lane 0 is left for a flow whose uplink has gone.
-func (d *Datapath) assignLanes(topology Topology) {
+func (d *Datapath) assignLanes(topology forwarding.Topology) {
 	inUse := slices.Collect(maps.Keys(topology.Uplinks))
 	for _, path := range topology.Paths {
 		inUse = append(inUse, path.Port)
@@ -102,23 +80,26 @@ func (d *Datapath) pace(index int, speed fabric.Rate) bpfPace {
 	return bpfPace{Lane: d.lanes[index], KibibyteNs: uint32(1024 * 8 * 1e9 / max(speed, fabric.Mbit))}
 }
 
-// Lease lets a path carry packets until the given time. After that they stay on the primary.
-func (d *Datapath) Lease(id fabric.PathID, until time.Time) {
+// lease lets a path carry packets until the given time. After that they stay on the primary.
+func (d *Datapath) lease(id fabric.PathID, until time.Time) {
 	atomic.StoreUint64(&d.paths[id].ExpiresNs, d.clock.nanoseconds(until))
 }
 
-// Counters reads what a path has carried. They do not start at zero when an ID is used again.
-func (d *Datapath) Counters(id fabric.PathID) fabric.Counters {
+// Carried reads what a path has carried.
+func (d *Datapath) Carried(id fabric.PathID) fabric.Counters {
 	path := &d.paths[id]
 	return fabric.Counters{
-		SentPackets: atomic.LoadUint64(&path.SentPackets), SentBytes: atomic.LoadUint64(&path.SentBytes),
-		ReceivedPackets: atomic.LoadUint64(&path.ReceivedPackets), ReceivedBytes: atomic.LoadUint64(&path.ReceivedBytes),
+		SentPackets:     atomic.LoadUint64(&path.SentPackets),
+		SentBytes:       atomic.LoadUint64(&path.SentBytes),
+		ReceivedPackets: atomic.LoadUint64(&path.ReceivedPackets),
+		ReceivedBytes:   atomic.LoadUint64(&path.ReceivedBytes),
 	}
 }
 
 func reconcile[K, V comparable](table *ebpf.Map, have, want map[K]V) error {
 	for key := range have {
-		if _, wanted := want[key]; !wanted {
+		_, wanted := want[key]
+		if !wanted {
 			if err := table.Delete(&key); err != nil {
 				return err
 			}
@@ -126,7 +107,8 @@ func reconcile[K, V comparable](table *ebpf.Map, have, want map[K]V) error {
 		}
 	}
 	for key, value := range want {
-		if old, present := have[key]; !present || old != value {
+		old, present := have[key]
+		if !present || old != value {
 			if err := table.Put(&key, &value); err != nil {
 				return err
 			}

@@ -47,10 +47,13 @@ func (r *ring[T]) next() (value T, err error) {
 	return value, err
 }
 
-// stop ends a waiting next. The file goes first, and waits until nobody looks at the reader's memory.
-func (r *ring[T]) stop() {
+// stop ends a waiting next.
+func (r *ring[T]) stop() { _ = r.file.Close() }
+
+// close is for when nobody calls next any more.
+func (r *ring[T]) close() {
 	if r != nil {
-		_ = r.file.Close()
+		r.stop()
 		_ = r.reader.Close()
 	}
 }

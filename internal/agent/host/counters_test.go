@@ -11,7 +11,8 @@ func TestRDMAIsCountedOnItsOwnPortInWords(t *testing.T) {
 		"eth2/dev_port": {Data: []byte("1\n")}, ports + "1/counters/port_xmit_data": {Data: []byte("999\n")},
 		ports + "2/counters/port_xmit_data": {Data: []byte("10\n")}, ports + "2/counters/port_rcv_data": {Data: []byte("5\n")},
 	}
-	if got, plain := countRDMA(interfaces, "eth2"), countRDMA(interfaces, "eth1"); got != 60 || plain != 0 {
-		t.Errorf("got %d and %d", got, plain)
+	sent, received := countRDMA(interfaces, "eth2")
+	if plain, _ := countRDMA(interfaces, "eth1"); sent != 40 || received != 20 || plain != 0 {
+		t.Errorf("got %d, %d and %d", sent, received, plain)
 	}
 }

@@ -35,8 +35,10 @@ type Choices struct {
 type Host struct {
 	Primaries []fabric.Primary
 	Uplinks   []Uplink
-	Ports     []Port
-	Warnings  []health.Warning
+	// Addresses and Advertised are the endpoints behind the primaries, by their source.
+	Addresses, Advertised []fabric.Endpoint
+	Ports                 []Port
+	Warnings              []health.Warning
 }
 
 // Uplink is a NIC or bond at the bottom of a primary. Packets are taken and handed over there.
@@ -93,10 +95,13 @@ func (h Host) Policy() health.Code {
 	return h.Uplinks[0].Policy
 }
 
-// Pacing is what a port must do in place of the uplinks' qdiscs.
+// Pacing is what a port must do in place of the uplinks' qdiscs. One uplink's limit must not slow the others' flows.
 func (h Host) Pacing() (pacing Pacing) {
 	for _, uplink := range h.Uplinks {
 		pacing = pacing.and(uplink.Pacing)
+	}
+	if slices.ContainsFunc(h.Uplinks, func(u Uplink) bool { return u.Pacing.FlowLimit != pacing.FlowLimit }) {
+		pacing.FlowLimit = 0
 	}
 	return pacing
 }
@@ -136,17 +141,23 @@ func (all Interfaces) primaries(choices Choices) Interfaces {
 func (all Interfaces) Assign(choices Choices) Host {
 	primaries := all.primaries(choices)
 	host := Host{Uplinks: all.uplinks(primaries, choices)}
-	room := wire.MaxPrefixes - len(choices.Advertised)
+	room := fabric.MaxEndpoints - len(choices.Advertised)
 	for _, i := range primaries {
 		primary := all.describePrimary(i, host.Uplinks)
 		for _, addr := range i.Addresses {
 			room--
 			if room >= 0 {
-				primary.Prefixes = append(primary.Prefixes, netip.PrefixFrom(addr, addr.BitLen()))
+				prefix := netip.PrefixFrom(addr, addr.BitLen())
+				primary.Prefixes = append(primary.Prefixes, prefix)
+				host.Addresses = append(host.Addresses, primary.Endpoint(prefix))
 			}
 		}
 		for _, prefix := range choices.Advertised {
-			if len(host.Primaries) == 0 && !slices.Contains(primary.Prefixes, prefix) {
+			if len(host.Primaries) > 0 {
+				break
+			}
+			host.Advertised = append(host.Advertised, primary.Endpoint(prefix))
+			if !slices.Contains(primary.Prefixes, prefix) {
 				primary.Prefixes = append(primary.Prefixes, prefix)
 			}
 		}
@@ -157,7 +168,7 @@ func (all Interfaces) Assign(choices Choices) Host {
 			health.NoUplink, health.About{Interface: i.Name})
 	}
 	host.warnIf(len(primaries) == 0, health.NoPrimary, health.About{})
-	host.warnIf(room < 0, health.TooManyAddresses, health.About{Detail: strconv.Itoa(wire.MaxPrefixes)})
+	host.warnIf(room < 0, health.TooManyAddresses, health.About{Detail: strconv.Itoa(fabric.MaxEndpoints)})
 	for _, name := range choices.Ports {
 		host.Ports = append(host.Ports, all.describePort(name, primaries, host, choices))
 	}
@@ -198,6 +209,11 @@ func (all Interfaces) uplinks(primaries Interfaces, choices Choices) []Uplink {
 func (all Interfaces) describePrimary(i Interface, uplinks []Uplink) fabric.Primary {
 	primary := fabric.Primary{Name: i.Name, MAC: i.MAC, MTU: i.MTU, Prefixes: []netip.Prefix{}}
 	stacks := all.stacks(i)
+	for _, s := range stacks {
+		for _, lower := range s {
+			primary.VLAN = cmp.Or(primary.VLAN, lower.VLAN)
+		}
+	}
 	for _, uplink := range uplinks {
 		if !slices.ContainsFunc(stacks, func(s stack) bool { return s.uplink().Index == uplink.Index }) {
 			continue

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -45,6 +46,12 @@ func (h *Host) findPolicies(all Interfaces, qdiscs []netlink.Qdisc, bypass bool)
 		if i.XDP {
 			found(health.XDPProgram, i.Name)
 		}
+		if isWireless(i) {
+			found(health.EncryptedUplink, "Wi-Fi")
+		}
+		if uplink.Pacing.FlowLimit != h.Pacing().FlowLimit {
+			found(health.TrafficClasses, "fq")
+		}
 		found(health.TrafficClasses, i.Queueing.Classes)
 		for _, member := range uplink.Members {
 			found(health.MemberRules, memberRules(member, qdiscs))
@@ -67,6 +74,11 @@ func (all Interfaces) encryption(cards Interfaces, ipsecOffloaders []int) string
 		}
 	}
 	return ""
+}
+
+func isWireless(i Interface) bool {
+	_, err := os.Stat("/sys/class/net/" + i.Name + "/phy80211")
+	return err == nil
 }
 
 func memberRules(member Interface, qdiscs []netlink.Qdisc) string {

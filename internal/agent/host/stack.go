@@ -20,6 +20,8 @@ type Interface struct {
 	// Master is the bridge or bond that it belongs to, and Parent the interface that it is stacked on.
 	// Peer is the other end of a veth, if that is on this host too.
 	Master, Parent, Peer int
+	// VLAN is the tag that it adds, if it adds one.
+	VLAN uint16
 	// BondMode is as `ip -d link` shows it.
 	BondMode string
 	// Addresses are the global ones.

@@ -96,11 +96,13 @@ func readInterfaces(choices Choices) (Interfaces, error) {
 		return cmp.Compare(a.Flags&unix.IFA_F_DEPRECATED, b.Flags&unix.IFA_F_DEPRECATED)
 	})
 	global := map[int][]netip.Addr{}
+	listed := map[netip.Addr]int{}
 	for _, address := range addresses {
 		addr, _ := netip.AddrFromSlice(address.IP)
 		addr = addr.Unmap()
-		if addr.IsGlobalUnicast() && address.Scope < unix.RT_SCOPE_LINK && address.Flags&unix.IFA_F_DADFAILED == 0 &&
-			!slices.Contains(global[address.LinkIndex], addr) {
+		usable := addr.IsGlobalUnicast() && address.Scope < unix.RT_SCOPE_LINK && address.Flags&unix.IFA_F_DADFAILED == 0
+		if usable && listed[addr] != address.LinkIndex {
+			listed[addr] = address.LinkIndex
 			global[address.LinkIndex] = append(global[address.LinkIndex], addr)
 		}
 	}
@@ -151,6 +153,10 @@ func interfaceOf(link netlink.Link) Interface {
 	copy(i.MAC[:], attrs.HardwareAddr)
 	if i.isKind("veth", "netkit") && attrs.NetNsID < 0 {
 		i.Peer = attrs.ParentIndex
+	}
+	vlan, isVLAN := link.(*netlink.Vlan)
+	if isVLAN {
+		i.VLAN = uint16(vlan.VlanId)
 	}
 	bond, isBond := link.(*netlink.Bond)
 	if isBond {

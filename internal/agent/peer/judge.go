@@ -25,14 +25,10 @@ type recordKey struct {
 	peer fabric.HostPort
 }
 
-func (r *record) onProbation(now time.Time) bool {
-	return r.fault != "" && !now.Before(r.heldUntil.Add(-probationTime))
-}
-
 // strike keeps a path off, for longer each time.
 func (t *Table) strike(p *path, now time.Time, fault health.Code) {
 	r := p.record
-	if r.fault == "" && now.Sub(r.recovered) > pardonTime {
+	if r.fault == "" && now.Sub(r.recovered) > backoffResetTime {
 		r.strikes = 0
 	}
 	r.strikes++
@@ -44,7 +40,7 @@ func (t *Table) strike(p *path, now time.Time, fault health.Code) {
 
 // interrupt notes that a path has stopped working. That counts against it only if traffic or a probation suffered.
 func (t *Table) interrupt(p *path, now time.Time, fault health.Code) {
-	if !p.proven() || p.inDoubt() || p.outage != "" {
+	if !p.proven() || p.inDoubt() || !p.liveness.works() {
 		return
 	}
 	if p.record.streak > 0 || (p.record.fault == "" && now.Sub(p.carried) < harmTime) {
@@ -56,27 +52,28 @@ func (t *Table) noteAnswer(p *path, now time.Time, asked question, received uint
 	if asked.size == 0 {
 		return
 	}
-	if p.late && p.prober.skipped() >= lossLimit && !p.congested(now) {
+	if p.liveness == late && p.prober.skipped() >= lossLimit && !p.congested(now) {
 		t.interrupt(p, now, health.Silent)
 	}
-	p.late = false
 	if !p.loaded && !p.remote.Loaded && now.Sub(p.carried) > harmTime {
 		p.prober.noteIdle()
 	}
 	// What went unanswered during an outage, or before the path existed, is no news about it now.
-	if p.outage != "" || !asked.sent.After(p.released.Add(silenceTime)) || p.prober.outcomes == 1 {
+	if !p.liveness.works() || !asked.sent.After(p.released.Add(silenceTime)) || p.prober.outcomes == 1 {
 		p.prober.forgive()
 	}
-	if p.outage != "" {
-		p.outage, t.out.Changed = "", true
-	}
-	if r := p.record; r.onProbation(asked.sent) {
-		if r.streak++; r.streak >= probationProbes && !now.Before(r.heldUntil) {
+	t.out.Changed = t.out.Changed || !p.liveness.works()
+	p.liveness = alive
+	r := p.record
+	if r.standing(asked.sent) == onProbation {
+		r.streak++
+		if r.streak >= probationProbes && !now.Before(r.heldUntil) {
 			r.fault, r.streak, r.recovered = "", 0, now
 			p.prober.forgive()
 		}
 	}
-	switch found := p.ledger.check(asked.sent, asked.sentPackets, received, t.config.Counters(p.id).SentPackets); {
+	found := p.lossCounters.check(asked.sent, asked.sentPackets, received, t.config.Counters(p.id).SentPackets)
+	switch {
 	case p.inDoubt() || p.record.fault != "":
 	case found == noneArrives:
 		t.strike(p, now, health.DataLost)
@@ -96,14 +93,15 @@ func (t *Table) judge(p *path, now time.Time) bool {
 		if p.inDoubt() {
 			return false
 		}
-		t.noteOutage(p, now)
+		t.noteOverdue(p, now)
 	}
 	lost := p.prober.expire(now)
 	if !p.proven() {
 		return now.Sub(p.created) < forgetTime
 	}
 	p.record.used = now
-	if p.stalled() && (t.config.Counters(p.id).SentPackets != p.ledger.settledSent || now.Sub(p.stall) >= stallTime+p.prober.lag()) {
+	sendsAgain := t.config.Counters(p.id).SentPackets != p.lossCounters.settledSent
+	if p.stalled() && (sendsAgain || now.Sub(p.stall) >= stallTime+p.prober.lag()) {
 		p.stall = time.Time{}
 	}
 	switch {
@@ -121,20 +119,21 @@ func (t *Table) judge(p *path, now time.Time) bool {
 	return now.Sub(p.prober.answered) < forgetTime
 }
 
-func (t *Table) noteOutage(p *path, now time.Time) {
-	outage := health.Silent
+// noteOverdue takes a path whose full-size probes are overdue.
+func (t *Table) noteOverdue(p *path, now time.Time) {
+	next := silent
 	switch {
 	case !p.proven():
-		outage = health.NoAnswer
+		next = unanswered
 	case p.prober.smallOnesPass():
-		outage = health.FullSizeLost
-	case p.outage == "" && !p.prober.givenUp(now):
-		p.late = true
-		return
+		next = smallOnly
+	case p.liveness.works() && !p.prober.givenUp(now):
+		next = late
 	}
-	if outage != p.outage {
-		t.interrupt(p, now, outage)
-		p.outage, p.inquiry = outage, 0
+	if next != p.liveness && !next.works() {
+		t.interrupt(p, now, next.outage())
+		p.inquiry = 0
 		t.out.Changed = t.out.Changed || p.proven()
 	}
+	p.liveness = next
 }

@@ -8,17 +8,6 @@ import (
 	"lightpath/internal/wire"
 )
 
-// State is Up, or the reason why a path is not: one of those below, or a health.Code.
-type State string
-
-// The states that are no trouble.
-const (
-	Up       State = "up"
-	Probing  State = "probing"
-	Leaving  State = "leaving"
-	Stopping State = "stopping"
-)
-
 // Path is what the rest of the agent knows of a path.
 type Path struct {
 	ID       fabric.PathID
@@ -29,13 +18,16 @@ type Path struct {
 	State    State
 	// ByPeer says that State is the peer's objection, not ours.
 	ByPeer bool
-	// Speed is that of the slower port.
-	Speed fabric.Rate
+	// PeerSpeed is that of the peer's port.
+	PeerSpeed fabric.Rate
 	// Delay is the least round trip, or zero while that is unknown.
 	Delay time.Duration
 	// MTU is the size of the packets that have been proven.
 	MTU int
 }
+
+// Speed is that of the slower port.
+func (p Path) Speed() fabric.Rate { return fabric.Slower(p.Port.Speed, p.PeerSpeed) }
 
 // Quality is what has been measured of a path.
 type Quality struct {
@@ -64,21 +56,19 @@ type path struct {
 	// echoes are the probes that await our answer.
 	echoes []echo
 
-	prober   prober
-	ledger   ledger
-	created  time.Time
-	probed   time.Time
-	probeNow bool
+	prober       prober
+	lossCounters lossCounters
+	created      time.Time
+	probed       time.Time
+	probeNow     bool
 	// inquiry counts the rounds of extra probes that are still to go.
 	inquiry int
 	// stall is when data was found lost, while none has been sent since. warySince is when either end's became known here.
 	stall, warySince time.Time
-	// late says that answers are overdue, and it is not yet known whether they were lost.
-	late bool
-	// outage is why probes go unanswered now, if they do.
-	outage health.Code
+	liveness         liveness
 
 	loaded bool
+	load   wire.Load
 	// carried is when the counters last moved.
 	carried         time.Time
 	counters, first fabric.Counters
@@ -97,7 +87,7 @@ type echo struct {
 }
 
 func (p *path) proven() bool    { return p.record != nil }
-func (p *path) answering() bool { return p.proven() && p.outage != health.Silent }
+func (p *path) answering() bool { return p.proven() && p.liveness != silent }
 func (p *path) inDoubt() bool   { return !p.released.IsZero() && !p.prober.newest.sent.After(p.released) }
 
 // congested says that losses are explained by the tunnel's own load. If they harm a flow, placement notices that.
@@ -142,10 +132,10 @@ func (t *Table) objectionTo(p *path, now time.Time) State {
 		return t.objection
 	case now.Before(p.leaveUntil):
 		return Leaving
-	case t.claims.contestedNames[p.greeting.Name]:
+	case t.nameContested(p):
 		return State(health.NameConflict)
-	case p.outage != "":
-		return State(p.outage)
+	case !p.liveness.works():
+		return State(p.liveness.outage())
 	case p.proven() && p.record.fault != "":
 		return State(p.record.fault)
 	}
@@ -160,7 +150,7 @@ func (t *Table) publish(p *path, now time.Time) {
 	view := Path{
 		ID: p.id, Port: p.port.Port, Peer: p.greeting.From, PeerMAC: p.mac,
 		PeerPort: fabric.HostPort{Host: p.greeting.Name, Port: p.greeting.Port},
-		State:    t.objectionTo(p, now), Speed: fabric.Slower(p.port.Speed, p.greeting.PortSpeed),
+		State:    t.objectionTo(p, now), PeerSpeed: p.greeting.PortSpeed,
 		MTU: min(p.prober.newest.size, t.fullSize(p)), Delay: p.prober.delay(),
 	}
 	if view.State == Up && p.peerObjects() {
@@ -168,7 +158,8 @@ func (t *Table) publish(p *path, now time.Time) {
 	} else if view.State == Up && (view.MTU == 0 || p.remote.Accepted == 0 || p.inDoubt()) {
 		view.State = Probing
 	}
-	if p.warySince = fabric.Earliest(p.warySince, now); !p.wary() {
+	p.warySince = fabric.Earliest(p.warySince, now)
+	if !p.wary() {
 		p.warySince = time.Time{}
 	}
 	var lease time.Time
@@ -210,13 +201,11 @@ func (t *Table) Quality(id fabric.PathID) Quality {
 		if p.id != id || !p.proven() {
 			continue
 		}
-		total := t.config.Counters(id)
 		return Quality{
-			RoundTrip: p.prober.roundTrip(), HeldUntil: p.record.heldUntil, DeliveredPackets: p.ledger.delivered,
-			Counters: fabric.Counters{
-				SentPackets: total.SentPackets - p.first.SentPackets, SentBytes: total.SentBytes - p.first.SentBytes,
-				ReceivedPackets: total.ReceivedPackets - p.first.ReceivedPackets, ReceivedBytes: total.ReceivedBytes - p.first.ReceivedBytes,
-			},
+			RoundTrip:        p.prober.roundTrip(),
+			HeldUntil:        p.record.heldUntil,
+			DeliveredPackets: p.lossCounters.delivered,
+			Counters:         t.config.Counters(id).Minus(p.first),
 		}
 	}
 	return Quality{}

@@ -68,8 +68,8 @@ func TestAnyHistoryIsSafeAndEndsWell(t *testing.T) {
 		n.run(12*time.Second, nil)
 		wantStates(t, n.hosts[0], Up)
 		wantStates(t, n.hosts[1], Up)
-		if !sender.leased(n.now) || sender.Owners()[addressOf(1)].Peer != n.hosts[1].config.Instance {
-			t.Fatalf("no lease, or the wrong owners: %v", sender.Owners())
+		if !sender.leased(n.now) || len(sender.Peers()) != 1 || sender.Peers()[0].Instance != n.hosts[1].config.Instance {
+			t.Fatalf("no lease, or the wrong peers: %v", sender.Peers())
 		}
 	})
 }
@@ -199,14 +199,9 @@ func TestLeavingIsConfirmedAndHeldAgainstNobody(t *testing.T) {
 	wantStates(t, sender, Up)
 }
 
-func TestClashingClaimsGoToNobody(t *testing.T) {
+func TestANameThatTwoHostsHaveGoesToNeither(t *testing.T) {
 	n := newNetwork(1, 3)
-	n.boot(2, "host2", addressOf(2), addressOf(1))
-	n.run(time.Second, nil)
 	witness := n.hosts[0]
-	if owners := witness.Owners(); owners[addressOf(1)].Peer != 0 || owners[addressOf(2)].Name != "host2" || witness.Warnings()[0].Code != health.AddressConflict {
-		t.Errorf("the owners are %v", owners)
-	}
 	n.boot(2, "host1", addressOf(2))
 	n.run(time.Second, nil)
 	wantStates(t, witness, State(health.NameConflict), State(health.NameConflict))

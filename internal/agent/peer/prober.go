@@ -77,7 +77,8 @@ func (p *prober) answer(now time.Time, nonce uint64) (question, bool) {
 	asked := p.pending[i]
 	p.pending = slices.Delete(p.pending, i, i+1)
 	p.answered = now
-	if p.noteRoundTrip(now.Sub(asked.sent)); p.latest > p.least+queueDelay {
+	p.noteRoundTrip(now.Sub(asked.sent))
+	if p.latest > p.least+queueDelay {
 		p.queued = now
 	}
 	if asked.size == 0 {

@@ -16,7 +16,8 @@ func (t *Table) Receive(now time.Time, portName string, frame wire.Frame) {
 	case frame.Greeting != nil && frame.Greeting.From != t.config.Instance:
 		t.receiveGreeting(now, port, frame)
 	case frame.Probe != nil && frame.Probe.To == t.config.Instance:
-		if p := t.find(port, frame.Src, frame.Probe.From); p != nil {
+		p := t.find(port, frame.Src, frame.Probe.From)
+		if p != nil {
 			t.receiveProbe(now, p, frame)
 		}
 	}
@@ -41,7 +42,7 @@ func (t *Table) receiveGreeting(now time.Time, port *port, frame wire.Frame) {
 		}
 		p = &path{id: id, port: port, mac: frame.Src, sequence: t.probesSent, created: now, probeNow: true}
 		p.first = t.config.Counters(id)
-		p.counters, p.ledger.settledSent = p.first, p.first.SentPackets
+		p.counters, p.lossCounters.settledSent = p.first, p.first.SentPackets
 		t.paths = append(t.paths, p)
 	}
 	if greeting.Revision > p.greeting.Revision {
@@ -65,7 +66,8 @@ func (t *Table) freeID() (fabric.PathID, bool) {
 		taken[p.id] = true
 	}
 	for {
-		if t.lastID = t.lastID%(fabric.MaxPaths-1) + 1; !taken[t.lastID] {
+		t.lastID = t.lastID%(fabric.MaxPaths-1) + 1
+		if !taken[t.lastID] {
 			return t.lastID, true
 		}
 	}
@@ -79,6 +81,8 @@ func (t *Table) receiveProbe(now time.Time, p *path, frame wire.Frame) {
 		p.probeNow = p.probeNow || (!p.answering() && now.Sub(p.probed) >= loadedInterval)
 	}
 	if probe.Sequence > p.remote.Sequence {
+		t.out.Changed = t.out.Changed || probe.EndpointsVersion != p.remote.EndpointsVersion
+		t.out.LoadChanged = t.out.LoadChanged || probe.Load != p.remote.Load
 		p.remote = probe
 	}
 	asked, ok := p.prober.answer(now, probe.Echo)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"lightpath/internal/fabric"
-	"lightpath/internal/health"
 	"lightpath/internal/wire"
 )
 
@@ -58,11 +57,11 @@ func (t *Table) speak(p *path, now time.Time) {
 
 	interval, count := p.pace(now)
 	// Asking early, along with an answer, brings the two ends into step, and each then wakes less often.
-	if len(p.echoes) > 0 && p.outage == "" {
+	if len(p.echoes) > 0 && p.liveness.works() {
 		interval /= 2
 	}
 	due := p.probeNow || !sameNews(statement, p.told) || now.Sub(p.probed) >= interval
-	if due && (p.remote.Accepted != t.revision || p.outage != "") {
+	if due && (p.remote.Accepted != t.revision || !p.liveness.works()) {
 		t.sendGreeting(p.port, p.mac)
 	}
 	if due {
@@ -91,35 +90,45 @@ func (t *Table) statement(p *path, now time.Time) wire.Probe {
 	probe := wire.Probe{
 		From: t.config.Instance, To: p.greeting.From, Revision: t.revision, Loaded: p.loaded, Stalled: p.stalled(),
 		SentPackets: counters.SentPackets, ReceivedPackets: counters.ReceivedPackets,
+		EndpointsVersion: t.endpointsVersion, Load: p.load,
 	}
-	if objection := t.objectionTo(p, now); objection != Up {
+	objection := t.objectionTo(p, now)
+	if objection != Up {
 		probe.Objection = string(objection)
 	}
 	if p.proven() {
-		probe.Accepted = t.claims.greetings[probe.To].Revision
+		probe.Accepted = t.revisions[probe.To]
 	}
 	return probe
 }
 
 func sameNews(a, b wire.Probe) bool {
 	return a.Revision == b.Revision && a.Accepted == b.Accepted && a.Objection == b.Objection &&
-		a.Loaded == b.Loaded && a.Stalled == b.Stalled
+		a.Loaded == b.Loaded && a.Stalled == b.Stalled && a.EndpointsVersion == b.EndpointsVersion
+}
+
+// hasLoadToTell leaves out an offer that the peer has no use for. It hears of that with the next probe.
+func (p *path) hasLoadToTell() bool {
+	wanted := p.remote.Load.Claim.Flows > 0
+	return p.load.Claim != p.told.Load.Claim || (wanted && p.load.Offer != p.told.Load.Offer)
 }
 
 // pace says how often a path is probed, and with how many full-size probes.
 func (p *path) pace(now time.Time) (interval time.Duration, count int) {
 	switch {
-	case p.outage == health.NoAnswer:
+	case p.liveness == unanswered:
 		return idleInterval, 1
-	case p.outage != "":
+	case !p.liveness.works():
 		return silentInterval, 1
 	case p.inquiry > 0:
 		return inquiryInterval, inquiryProbes
+	case p.hasLoadToTell():
+		return newsInterval, 1
 	case p.wary():
 		return inquiryInterval, 1
-	case p.proven() && p.record.onProbation(now):
+	case p.proven() && p.record.standing(now) == onProbation:
 		return loadedInterval, 2
-	case p.inDoubt() || p.prober.waiting() || p.prober.measuring() || p.ledger.doubtful():
+	case p.inDoubt() || p.prober.waiting() || p.prober.measuring() || p.lossCounters.doubtful():
 		return loadedInterval, 1
 	case p.loaded || p.remote.Loaded || now.Sub(p.carried) < leaseTime:
 		return steadyInterval, 1

@@ -39,11 +39,13 @@ type Port struct {
 
 // Output is work for the caller, to be done in this order.
 type Output struct {
-	// Changed says that Paths or Owners differ from before. The kernel must learn of that
+	// Changed says that Paths or Peers differ from before. The kernel must learn of that
 	// before the frames go out, since they tell peers what it accepts.
 	Changed bool
-	Leases  []Lease
-	Frames  []Frame
+	// LoadChanged says that Heard does.
+	LoadChanged bool
+	Leases      []Lease
+	Frames      []Frame
 	// Left names ports, from Leave, whose last packet has arrived.
 	Left []string
 	// Next is when to call Advance if nothing happens before.
@@ -64,16 +66,20 @@ type Frame struct {
 
 // Table holds the ports, peers and paths of one agent.
 type Table struct {
-	config    Config
-	primaries []fabric.Primary
-	revision  uint32
-	objection State
+	config           Config
+	primaries        []fabric.Primary
+	revision         uint32
+	objection        State
+	endpointsVersion uint64
 
 	ports   []*port
 	paths   []*path
 	lastID  fabric.PathID
 	records map[recordKey]*record
-	claims  claims
+	// These follow from the paths: the peers, their newest greetings, and how many hosts have each name.
+	peers      []Peer
+	revisions  map[wire.Instance]uint32
+	hostsNamed map[string]int
 	// probesSent is where a new path's sequence starts, above all that went before.
 	probesSent uint64
 	leaving    map[string]bool
@@ -134,6 +140,32 @@ func (t *Table) SetLoaded(loaded map[fabric.PathID]bool) {
 	}
 }
 
+// SetEndpointsVersion gives the version that probes announce.
+func (t *Table) SetEndpointsVersion(version uint64) { t.endpointsVersion = version }
+
+// SetLoads gives what each path's probes say of capacity, and reports whether a peer must hear of that soon.
+func (t *Table) SetLoads(loads map[fabric.PathID]wire.Load) (news bool) {
+	for _, p := range t.paths {
+		p.load = loads[p.id]
+		news = news || p.hasLoadToTell()
+	}
+	return news
+}
+
+// Heard is what the peer on each path last said of capacity.
+func (t *Table) Heard() map[fabric.PathID]wire.Load {
+	heard := make(map[fabric.PathID]wire.Load, len(t.paths))
+	for _, p := range t.paths {
+		heard[p.id] = p.remote.Load
+	}
+	return heard
+}
+
+// Hears reports whether any agent is heard on a port, proven or not.
+func (t *Table) Hears(port string) bool {
+	return slices.ContainsFunc(t.paths, func(p *path) bool { return p.port.Name == port })
+}
+
 // Seek greets soon on all ports, because a peer would be useful now.
 func (t *Table) Seek(now time.Time) {
 	for _, port := range t.ports {
@@ -146,7 +178,8 @@ func (t *Table) Seek(now time.Time) {
 // Expect says that a circuit has just been made on a port.
 func (t *Table) Expect(now time.Time, name string) {
 	delete(t.leaving, name)
-	if port := t.port(name); port != nil {
+	port := t.port(name)
+	if port != nil {
 		port.hopeful, port.greeted = now, time.Time{}
 	}
 	for _, p := range t.paths {
@@ -171,7 +204,7 @@ func (t *Table) Leave(now time.Time, name string) {
 func (t *Table) Advance(now time.Time) Output {
 	t.forget(func(p *path) bool { return !t.judge(p, now) })
 	if t.out.Changed {
-		t.claims = t.settleClaims()
+		t.collectPeers()
 	}
 	t.out.Next = now.Add(idleInterval)
 	for _, name := range slices.Sorted(maps.Keys(t.leaving)) {
@@ -193,8 +226,8 @@ func (t *Table) Advance(now time.Time) Output {
 	return out
 }
 
-// FrameTo addresses a frame to a peer, over the path that answered last.
-func (t *Table) FrameTo(peer wire.Instance) (Frame, bool) {
+// Address makes a frame of a message to a peer, over the path that answered last.
+func (t *Table) Address(peer wire.Instance, message wire.Frame) (Frame, bool) {
 	var best *path
 	for _, p := range t.paths {
 		if p.proven() && p.greeting.From == peer && (best == nil || p.prober.answered.After(best.prober.answered)) {
@@ -204,8 +237,10 @@ func (t *Table) FrameTo(peer wire.Instance) (Frame, bool) {
 	if best == nil {
 		return Frame{}, false
 	}
-	version, _ := wire.SpokenOnPorts.Shared(best.greeting.Versions)
-	return Frame{best.port.Name, wire.Frame{Dst: best.mac, Src: best.port.MAC, Version: version}}, true
+	message.Version, _ = wire.SpokenOnPorts.Shared(best.greeting.Versions)
+	message.Dst = best.mac
+	message.Src = best.port.MAC
+	return Frame{best.port.Name, message}, true
 }
 
 // Unsent takes back a frame that this host had no room to send. That says nothing about the path.
@@ -227,14 +262,16 @@ func (t *Table) Drained(now time.Time) bool {
 }
 
 func (t *Table) drained(p *path, now time.Time) bool {
-	return !p.answering() || (!p.lease.After(now) && p.ledger.settledSent == t.config.Counters(p.id).SentPackets)
+	allAccounted := p.lossCounters.settledSent == t.config.Counters(p.id).SentPackets
+	return !p.answering() || (!p.lease.After(now) && allAccounted)
 }
 
 func (t *Table) port(name string) *port {
-	if i := slices.IndexFunc(t.ports, func(p *port) bool { return p.Name == name }); i >= 0 {
-		return t.ports[i]
+	i := slices.IndexFunc(t.ports, func(p *port) bool { return p.Name == name })
+	if i < 0 {
+		return nil
 	}
-	return nil
+	return t.ports[i]
 }
 
 func (t *Table) forget(gone func(*path) bool) {

@@ -20,6 +20,8 @@ const (
 	loadedInterval = 25 * time.Millisecond
 	silentInterval = 250 * time.Millisecond
 	idleInterval   = time.Second
+	// newsInterval is the fastest that changes of load are told.
+	newsInterval = 2 * time.Millisecond
 	// seekInterval limits the greetings that new elephants cause.
 	seekInterval = 100 * time.Millisecond
 	// firstGreetingInterval is the fastest that a port greets while it waits for a circuit to come up.
@@ -49,8 +51,8 @@ const (
 	firstBackoff    = time.Second
 	probationTime   = time.Second
 	probationProbes = 90
-	// pardonTime of good service clears a path's past failures.
-	pardonTime = 30 * time.Second
+	// backoffResetTime of good service clears a path's past failures.
+	backoffResetTime = 30 * time.Second
 	// harmTime is how lately a path must have carried data for an outage to count against it.
 	harmTime = time.Second
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"lightpath/internal/agent/mesh"
 	"lightpath/internal/fabric"
 )
 
@@ -11,119 +12,174 @@ const (
 	// Each move reorders a few packets, so a flow that has a link moves only for a clear gain, and then stays a while.
 	worthwhileGain = 1.2
 	dwellTime      = 2 * SampleInterval
+	// overbooking lets a port take all the flows of an equally fast uplink, in spite of rounding.
+	overbooking = 1.02
 )
 
-// load is what runs on one interface. A flow that takes far less than its share is held back by
-// something else, and counts with its rate. Each of the others would take all that it can get.
+// load is what runs through one interface, ours or a peer's, in one direction.
 type load struct {
-	flows, greedy int
-	modest        fabric.Rate
+	// capacity is what others leave of its speed, and reserved the sum of our flows' baselines.
+	capacity, reserved fabric.Rate
+	speed              fabric.Rate
+	// Each greedy flow would take all that it can get. The others count with their rate, in modest.
+	flows, greedy, others int
+	modest                fabric.Rate
 }
 
 // share is what each greedy flow would get, with some more of them.
-func (l *load) share(capacity fabric.Rate, more int) float64 {
-	greedy := float64(max(1, l.greedy+more))
-	return max(float64(capacity-l.modest)/greedy, float64(capacity)/float64(max(1, l.flows+more)))
+func (l *load) share(more int) float64 {
+	if l.others > 0 {
+		return float64(l.speed) / float64(max(1, l.greedy+more)+l.others)
+	}
+	afterModest := float64(l.capacity-l.modest) / float64(max(1, l.greedy+more))
+	equal := float64(l.capacity) / float64(max(1, l.flows+more))
+	return max(afterModest, equal)
+}
+
+// option is a link that a flow may use.
+type option struct {
+	fabric.Link
+	// delay is its round trip, or zero if that is unknown.
+	delay time.Duration
+	// ends are the interfaces that it leaves and arrives by.
+	ends [2]*load
+}
+
+func (o option) isPrimary() bool { return o.Path == fabric.OnPrimary }
+
+// longerThan allows for a millisecond, by which the agents' probes and TCP's own measure can differ.
+func (o option) longerThan(other option) bool {
+	return other.delay != 0 && o.delay > other.delay+other.delay/10+time.Millisecond
+}
+
+// share is what each of its greedy flows would get, with some more of them.
+func (o option) share(more int) float64 {
+	return min(float64(o.Speed), o.ends[0].share(more), o.ends[1].share(more))
+}
+
+// hasRoom reports whether it can give a flow some rate, beside all that it owes to others.
+func (o option) hasRoom(rate fabric.Rate) bool {
+	return o.isPrimary() || rate == 0 || !slices.ContainsFunc(o.ends[:], func(end *load) bool {
+		return float64(end.reserved+rate) > overbooking*float64(end.capacity)
+	})
+}
+
+// carry counts a flow in, or with a sign of -1 out again.
+func (o option) carry(e *Elephant, reserved fabric.Rate, sign int) {
+	if e.baseline == 0 {
+		return
+	}
+	for _, end := range o.ends {
+		end.flows += sign
+		end.reserved += fabric.Rate(sign) * reserved
+		if e.modest {
+			end.modest += fabric.Rate(sign) * e.Rate
+		} else {
+			end.greedy += sign
+		}
+	}
 }
 
 // balancer gives flows one link each, so that every link gets its part by capacity.
 type balancer struct {
-	loads           map[int]*load
-	pinned, offered []*seat
+	loads map[loadKey]*load
+	seats []*seat
 }
 
+// loadKey names a port, a peer's primary, or by its index an uplink.
+type loadKey struct {
+	name   fabric.HostPort
+	uplink int
+}
+
+// seat is a flow that may take any of some options.
 type seat struct {
 	*Elephant
 	options []option
-	// at is the option that the flow has, or -1.
-	at     int
-	greedy bool
-	// settled says that it sends, on the link that it had before.
-	settled bool
+	// forced says that it takes one of them even if none has room.
+	forced bool
+	// on is the one that it has, if seated is set.
+	on     option
+	seated bool
 }
 
-func (b *balancer) loadOf(o option) *load {
-	if b.loads[o.Interface] == nil {
-		b.loads[o.Interface] = &load{}
+func (b *balancer) loadOf(key loadKey, end mesh.End) *load {
+	if b.loads[key] == nil {
+		b.loads[key] = &load{speed: end.Speed, capacity: max(0, end.Speed-end.Taken), others: end.OtherFlows}
 	}
-	return b.loads[o.Interface]
+	return b.loads[key]
 }
 
-// pin counts a flow whose links are settled.
-func (b *balancer) pin(e *Elephant, links []fabric.Link) {
-	for _, link := range links {
-		b.pinned = append(b.pinned, &seat{Elephant: e, options: []option{{Link: link, capacity: link.Speed}}})
-	}
-}
-
-// offer adds a flow that may take any of the options. It starts on the one that it had.
-func (b *balancer) offer(e *Elephant, options []option) {
-	at := slices.IndexFunc(options, func(o option) bool { return len(e.Wanted) == 1 && e.Wanted[0].Path == o.Path })
-	b.offered = append(b.offered, &seat{Elephant: e, options: options, at: at})
-}
-
-// balance returns the offered flows, each with its link.
-func (b *balancer) balance(now time.Time) []*seat {
-	seated := slices.DeleteFunc(slices.Concat(b.pinned, b.offered), func(s *seat) bool { return s.at < 0 })
-	for _, s := range seated {
-		if s.Rate > 0 {
-			b.loadOf(s.options[s.at]).flows++
+// balance seats the flows. Those that have a link come first, and keep it while it has room.
+func (b *balancer) balance(now time.Time) {
+	for _, s := range b.seats {
+		i := slices.IndexFunc(s.options, func(o option) bool { return len(s.Wanted) == 1 && s.Wanted[0].Path == o.Path })
+		if i >= 0 && s.fits(s.options[i]) {
+			s.sit(s.options[i])
 		}
 	}
-	for _, s := range seated {
-		on := s.options[s.at]
-		l := b.loadOf(on)
-		s.settled = !s.Closed && s.Rate > 0
-		if s.greedy = s.settled && (now.Sub(s.placed) < dwellTime || s.Rate*fabric.Rate(4*l.flows) > on.capacity); s.greedy {
-			l.greedy++
-		} else if !s.Closed {
-			l.modest += s.Rate
+	for _, s := range b.seats {
+		if s.seated {
+			continue
+		}
+		best, _, found := s.roomiest()
+		if found {
+			s.sit(best)
 		}
 	}
-	for _, s := range b.offered {
-		if s.at < 0 {
-			best, _ := b.roomiest(s)
-			b.sit(s, best)
+	for _, s := range b.seats {
+		if s.seated && s.baseline > 0 && now.Sub(s.placed) >= dwellTime {
+			s.improve()
 		}
 	}
-	for _, s := range b.offered {
-		if s.settled && now.Sub(s.placed) >= dwellTime {
-			b.improve(s)
-		}
-	}
-	return b.offered
 }
 
-// improve moves a flow that would clearly gain. One that seems modest may only be starved by a greedy one, which an empty link shows.
-func (b *balancer) improve(s *seat) {
-	on := s.options[s.at]
-	from := b.loadOf(on)
-	best, share := b.roomiest(s)
-	switch {
-	case s.greedy && share > worthwhileGain*min(from.share(on.capacity, 0), float64(on.Speed)):
-		from.greedy--
-	case !s.greedy && from.greedy > 0 && b.loadOf(s.options[best]).flows == 0 && share > worthwhileGain*float64(on.capacity)/float64(from.flows):
-		from.modest -= s.Rate
-	default:
-		return
+func (s *seat) fits(o option) bool { return s.forced || o.hasRoom(s.baseline) }
+
+func (s *seat) sit(o option) {
+	if s.seated {
+		s.on.carry(s.Elephant, s.baseline, -1)
 	}
-	from.flows--
-	b.sit(s, best)
+	s.on = o
+	s.seated = true
+	o.carry(s.Elephant, s.baseline, 1)
 }
 
 // roomiest finds the option, other than its own, on which a flow would get most. The first of equals wins.
-func (b *balancer) roomiest(s *seat) (best int, most float64) {
-	for i, o := range s.options {
-		if share := min(b.loadOf(o).share(o.capacity, 1), float64(o.Speed)); i != s.at && share > most {
-			best, most = i, share
+func (s *seat) roomiest() (best option, most float64, found bool) {
+	// Its own reservation must not keep it from a route that shares an end with the present one.
+	if s.seated {
+		s.on.carry(s.Elephant, s.baseline, -1)
+		defer s.on.carry(s.Elephant, s.baseline, 1)
+	}
+	for _, o := range s.options {
+		if (s.seated && o.Path == s.on.Path) || !s.fits(o) {
+			continue
+		}
+		share := o.share(1)
+		if !found || share > most {
+			best, most, found = o, share, true
 		}
 	}
-	return best, most
+	return best, most, found
 }
 
-func (b *balancer) sit(s *seat, at int) {
-	l := b.loadOf(s.options[at])
-	l.flows++
-	l.greedy++
-	s.at = at
+// improve moves a flow that would clearly gain. One that seems modest may only be starved by a greedy one,
+// which an empty link shows.
+func (s *seat) improve() {
+	best, share, found := s.roomiest()
+	if !found {
+		return
+	}
+	has := s.on.share(0)
+	if s.modest {
+		from := s.on.ends[0]
+		if from.greedy == 0 || best.ends[0].flows > 0 {
+			return
+		}
+		has = float64(from.capacity) / float64(from.flows)
+	}
+	if share > worthwhileGain*has {
+		s.sit(best)
+	}
 }

@@ -2,14 +2,11 @@ package placement
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 	"time"
 
-	"github.com/gaissmai/bart"
-
+	"lightpath/internal/agent/mesh"
 	"lightpath/internal/agent/peer"
-	"lightpath/internal/agent/reach"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/wire"
@@ -17,42 +14,12 @@ import (
 
 const muchLonger = 5 * time.Millisecond
 
-// Reason says why an elephant runs where it does: one of those below, or the state of its path.
-type Reason string
-
-// The reasons that placement itself gives.
-const (
-	Moved           Reason = "moved"
-	MovedByRule     Reason = "moved_by_rule"
-	Balanced        Reason = "balanced"
-	Striped         Reason = "striped"
-	PathLonger      Reason = "path_longer"
-	Comparing       Reason = "comparing"
-	PathWorse              = Reason(health.PathWorse)
-	WouldMove       Reason = "would_move"
-	ForbiddenByRule Reason = "forbidden_by_rule"
-	ForeignSource   Reason = "foreign_source"
-	Multicast       Reason = "multicast"
-	NoPath          Reason = "no_path"
-	Checking               = Reason(reach.Checking)
-	Blocked                = Reason(reach.Blocked)
-	Stalled                = Reason(reach.Stalled)
-	SourceRefused          = Reason(reach.SourceRefused)
-	PeerFull               = Reason(reach.PeerFull)
-	PortUnpaced            = Reason(health.PortUnpaced)
-	Contested              = Reason(health.AddressConflict)
-	BehindRouter           = Reason(health.BehindRouter)
-	PortMTU                = Reason(health.PortMTU)
-	PortSlower             = Reason(health.PortSlower)
-)
-
 // Host is what placement must know of this host and its peers.
 type Host struct {
-	Primaries []fabric.Primary
 	// Uplinks are keyed by interface index.
 	Uplinks map[int]Uplink
-	Paths   []peer.Path
-	Owners  map[netip.Prefix]peer.Owner
+	Routes  []mesh.Route
+	Owners  mesh.Owners
 }
 
 // Uplink is an interface that flows leave by.
@@ -66,33 +33,20 @@ type Uplink struct {
 }
 
 type view struct {
-	uplinks map[int]Uplink
-	paths   map[wire.Instance][]peer.Path
-	fastest fabric.Rate
-	owners  *bart.Table[claim]
-}
-
-// claim is whose a prefix is: a peer's, ours, or if it is contested, nobody's.
-type claim struct {
-	peer.Owner
-	ours bool
+	Host
+	routesTo map[wire.Instance][]mesh.Route
+	fastest  fabric.Rate
 }
 
 // SetHost replaces the view of the host. Place acts on it.
 func (t *Table) SetHost(host Host) {
-	t.view = view{uplinks: host.Uplinks, paths: map[wire.Instance][]peer.Path{}, owners: &bart.Table[claim]{}}
-	for _, path := range host.Paths {
-		t.view.paths[path.Peer] = append(t.view.paths[path.Peer], path)
-		t.view.fastest = max(t.view.fastest, path.Speed)
+	t.view = view{Host: host, routesTo: map[wire.Instance][]mesh.Route{}}
+	for _, route := range host.Routes {
+		t.view.routesTo[route.Peer] = append(t.view.routesTo[route.Peer], route)
+		t.view.fastest = max(t.view.fastest, route.Speed)
 	}
-	for _, primary := range host.Primaries {
-		t.view.fastest = max(t.view.fastest, primary.Speed)
-		for _, prefix := range primary.Prefixes {
-			t.view.owners.Insert(prefix, claim{Owner: peer.Owner{Primary: primary}, ours: true})
-		}
-	}
-	for prefix, owner := range host.Owners {
-		t.view.owners.Insert(prefix, claim{Owner: owner})
+	for _, uplink := range host.Uplinks {
+		t.view.fastest = max(t.view.fastest, uplink.Speed)
 	}
 }
 
@@ -117,81 +71,86 @@ func (t *Table) RuleOf(e *Elephant) fabric.Rule {
 	return t.rules[e.Rule-1]
 }
 
-func (t *Table) verdict(e *Elephant) fabric.Move { return t.RuleOf(e).Verdict() }
+// always says that a rule wants the flow on a port, whatever it gains.
+func (t *Table) always(e *Elephant) bool { return t.RuleOf(e).Verdict() == fabric.MoveAlways }
 
-// obstacle is what keeps a flow on the primary whatever paths there are, if anything does.
-func (t *Table) obstacle(e *Elephant) Reason {
-	source, owned := t.view.owners.Lookup(e.Flow.Src.Addr())
-	policy := t.view.uplinks[e.Header.Interface].Policy
+func (t *Table) sourceOf(e *Elephant) mesh.Owner {
+	return t.view.Owners.Of(e.Flow.Src.Addr(), e.Header.VLAN())
+}
+
+// obstacle is what keeps a flow on the primary whatever routes there are, if anything does.
+func (t *Table) obstacle(e *Elephant, source mesh.Owner) Reason {
+	policy := t.view.Uplinks[e.Header.Interface].Policy
 	switch {
-	case t.verdict(e) == fabric.MoveNever:
+	case t.RuleOf(e).Verdict() == fabric.MoveNever:
 		return ForbiddenByRule
 	case e.Header.Dst[0]&1 != 0:
 		return Multicast
 	case policy != "":
 		return Reason(policy)
-	case owned && !source.ours && source.Peer == 0:
+	case source.Contested:
 		return Contested
-	case !source.ours:
+	case !source.Ours:
 		return ForeignSource
 	}
 	return ""
 }
 
-// candidates lists the paths that may carry a flow once it is confirmed. With none, it gives the reason.
-func (t *Table) candidates(e *Elephant) (paths []peer.Path, reason Reason) {
-	owner, owned := t.view.owners.Lookup(e.Flow.Dst.Addr())
-	e.Peer = owner.Name
-	e.far = owner.Primary
-	obstacle := t.obstacle(e)
+// findRoutes lists those that may carry a flow once it is confirmed. With none, it gives the reason.
+func (t *Table) findRoutes(e *Elephant) Reason {
+	e.routes = e.routes[:0]
+	e.Peer = t.view.Owners.Of(e.Flow.Dst.Addr(), e.Header.VLAN())
+	if e.Peer.Ours {
+		e.Peer = mesh.Owner{}
+	}
+	source := t.sourceOf(e)
+	obstacle := t.obstacle(e, source)
 	switch {
 	case obstacle != "":
-		return nil, obstacle
-	case !owned || owner.ours:
-		return nil, NoPath
-	case owner.Peer == 0:
-		return nil, Contested
+		return obstacle
+	case e.Peer.Contested:
+		return Contested
+	case e.State == Retiring:
+		return NoPath
 	}
-	reason = NoPath
-	for _, path := range t.view.paths[owner.Peer] {
-		refusal := t.refusal(e, path)
-		if refusal != "" {
-			reason = refusal
+	reason := NoPath
+	for _, route := range t.view.routesTo[e.Peer.Instance] {
+		unusable := t.unusable(e, source, route)
+		if unusable != "" {
+			reason = unusable
 		} else {
-			paths = append(paths, path)
+			e.routes = append(e.routes, route)
 		}
 	}
-	return paths, reason
+	return reason
 }
 
-func (t *Table) refusal(e *Elephant, path peer.Path) Reason {
+func (t *Table) unusable(e *Elephant, source mesh.Owner, route mesh.Route) Reason {
+	uplink := t.view.Uplinks[e.Header.Interface]
+	// An agent that only observes asks what would happen if it did not.
+	works := route.State == peer.Up || (t.settings.Observe && route.State == peer.State(health.Observing))
+	// A connection whose buffers just suit the packet network would slow down on a much longer route.
+	longer := e.RoundTrip != 0 && route.Delay > 2*e.RoundTrip+muchLonger
+	noFaster := route.Speed <= fabric.Slower(uplink.Speed, e.Peer.Primary.Speed)
 	switch {
-	case path.State == peer.State(health.Observing) && t.settings.Observe:
-	case path.State != peer.Up && path.ByPeer:
-		return Reason(health.PeerObjects)
-	case path.State != peer.Up:
-		return Reason(path.State)
-	}
-	uplink := t.view.uplinks[e.Header.Interface]
-	if uplink.Paced && !path.Port.Paced && !t.settings.Observe {
+	case !works && route.ByPeer:
+		return PeerObjects
+	case !works:
+		return Reason(route.State)
+	case uplink.Paced && !route.Paced && !t.settings.Observe:
 		return PortUnpaced
-	}
-	// A connection whose buffers just suit the packet network would slow down on a much longer path.
-	longer := e.RoundTrip != 0 && path.Delay > 2*e.RoundTrip+muchLonger
-	noFaster := path.Speed <= fabric.Slower(uplink.Speed, e.far.Speed)
-	if t.settings.Mode == Offload && t.verdict(e) != fabric.MoveAlways && longer && noFaster {
+	case t.settings.Mode == Offload && !t.always(e) && longer && noFaster:
 		return PathLonger
 	}
-	source, _ := t.view.owners.Lookup(e.Flow.Src.Addr())
-	return t.Unfit(path, fabric.Primary{MTU: source.Primary.MTU, Speed: uplink.Speed}, e.far)
+	return t.Unfit(route.MTU, route.Speed, fabric.Primary{MTU: source.Primary.MTU, Speed: uplink.Speed}, e.Peer.Primary)
 }
 
-// Unfit says why a path is worse than the packet network between two primaries, if it is.
-func (t *Table) Unfit(path peer.Path, ours, theirs fabric.Primary) Reason {
+// Unfit says why a route with some MTU and speed is worse than the packet network between two primaries, if it is.
+func (t *Table) Unfit(mtu int, speed fabric.Rate, ours, theirs fabric.Primary) Reason {
 	switch {
-	case path.MTU < min(ours.MTU, theirs.MTU):
+	case mtu < min(ours.MTU, theirs.MTU):
 		return PortMTU
-	case t.settings.Mode == Offload && path.Speed != 0 && path.Speed < fabric.Slower(ours.Speed, theirs.Speed):
+	case t.settings.Mode == Offload && speed != 0 && speed < fabric.Slower(ours.Speed, theirs.Speed):
 		return PortSlower
 	}
 	return ""

@@ -10,6 +10,7 @@ import (
 
 	"lightpath/internal/agent/reach"
 	"lightpath/internal/fabric"
+	"lightpath/internal/wire"
 )
 
 const (
@@ -17,60 +18,7 @@ const (
 	MaxElephants = 16384
 	// SampleInterval is how often the caller should call Sample.
 	SampleInterval = 200 * time.Millisecond
-	// closeTime is how long a closed connection stays placed after its last data, for what is sent again.
-	closeTime = time.Second
-	// retireTime is how long a former elephant is held on the primary. Its replies stop following it
-	// in that time. Otherwise it would follow them in turn, and neither would ever leave the path.
-	retireTime = 2 * fabric.FollowTime
 )
-
-// Elephant is a flow worth moving, and where it runs.
-type Elephant struct {
-	fabric.Sample
-	Rate fabric.Rate
-	// Links is never empty once the flow has been placed.
-	Links  []fabric.Link
-	Reason Reason
-	// Unstriped is why the flow keeps to one link in stripe mode, if it does.
-	Unstriped string
-	// Peer is the name of the host that owns the destination, if it is a peer.
-	Peer string
-	// Wanted is where the flow would run if the agent did not only observe.
-	Wanted []fabric.Link
-
-	// sampled is when the rate was last worked out, from sampledBytes.
-	sampled         time.Time
-	sampledBytes    uint64
-	placed, retired time.Time
-	steered         []fabric.Link
-	watch           *watch
-	audit           *audit
-	declined        declined
-	reach           reach.Verdict
-	// far is the peer's primary that has the destination.
-	far fabric.Primary
-}
-
-// Moved says that a port is among its links.
-func (e *Elephant) Moved() bool {
-	return slices.ContainsFunc(e.Links, func(link fabric.Link) bool { return link.Path != fabric.OnPrimary })
-}
-
-// Table holds the elephants of one agent.
-type Table struct {
-	settings  Settings
-	rules     []fabric.Rule
-	view      view
-	elephants map[fabric.Flow]*Elephant
-	// ordered holds the same elephants, oldest first, which makes every decision repeatable.
-	ordered []*Elephant
-	watches map[watchKey]*watch
-	audits  map[auditKey]*audit
-	sampled time.Time
-	// reach gives the verdict on a flow that requests has named.
-	reach    func(time.Time, fabric.Flow) reach.Verdict
-	requests []reach.Request
-}
 
 // Settings are the user's choices.
 type Settings struct {
@@ -78,21 +26,51 @@ type Settings struct {
 	Mode      Mode
 	// Headroom is the part of a primary that elephants leave free.
 	Headroom fabric.Share
-	// Routed lets flows move whose next hop is not the peer itself.
+	// Routed lets flows move that pass a router.
 	Routed  bool
 	Observe bool
 }
 
-// NewTable returns a table that knows no host and no path yet.
+// Table holds the elephants of one agent.
+type Table struct {
+	settings Settings
+	// reach gives the verdict on a flow that an earlier Plan has asked checks for.
+	reach func(time.Time, fabric.Flow) reach.Verdict
+	rules []fabric.Rule
+	view  view
+
+	elephants map[fabric.Flow]*Elephant
+	// ordered holds the same elephants, oldest first, which makes every decision repeatable.
+	ordered     []*Elephant
+	comparisons map[comparisonKey]*comparison
+	sampled     time.Time
+}
+
+// Result is what Place has decided.
+type Result struct {
+	// Steering holds the flows whose links have changed. No links means that one is an elephant no more.
+	Steering map[fabric.Flow]fabric.Steering
+	// Checks are wanted for these elephants.
+	Checks []reach.Request
+	// Loaded names the paths that need a lease.
+	Loaded map[fabric.PathID]bool
+	// Claims tell peers what is sent to them, by the first path of each route.
+	Claims map[fabric.PathID]wire.Claim
+}
+
+// NewTable returns a table that knows no host and no route yet.
 func NewTable(settings Settings, verdict func(time.Time, fabric.Flow) reach.Verdict) *Table {
-	t := &Table{settings: settings, reach: verdict, elephants: map[fabric.Flow]*Elephant{}, watches: map[watchKey]*watch{}, audits: map[auditKey]*audit{}}
-	t.SetHost(Host{})
-	return t
+	return &Table{
+		settings:    settings,
+		reach:       verdict,
+		elephants:   map[fabric.Flow]*Elephant{},
+		comparisons: map[comparisonKey]*comparison{},
+	}
 }
 
 // Detected takes a flow that the kernel has announced.
 func (t *Table) Detected(now time.Time, sample fabric.Sample) {
-	fresh := Elephant{Sample: sample, Rate: sample.FirstRate, sampled: now, sampledBytes: sample.Bytes}
+	fresh := Elephant{Sample: sample, Rate: sample.FirstRate, sampled: now, sampledBytes: sample.Bytes, placed: now}
 	known := t.elephants[sample.Flow]
 	switch {
 	case known != nil && known.Generation != sample.Generation:
@@ -115,101 +93,71 @@ func (t *Table) Len() int { return len(t.ordered) }
 func (t *Table) Sample(now time.Time, read func(fabric.Flow) (fabric.Sample, bool)) {
 	for _, e := range t.ordered {
 		sample, found := read(e.Flow)
-		// Its entry has made way for a new connection, or for other flows. If it goes on, it is announced anew.
-		if !found || sample.Generation != e.Generation {
-			e.Rate = 0
-			e.Closed = true
+		if found && sample.Generation == e.Generation {
+			e.update(now, sample)
 			continue
 		}
-		sample.Started, sample.RoundTrip = e.Started, cmp.Or(e.RoundTrip, sample.RoundTrip)
-		e.credit(sample)
-		e.Sample = sample
-		if elapsed := now.Sub(e.sampled); elapsed >= SampleInterval/2 {
-			e.Rate = fabric.RateOf(sample.Bytes-e.sampledBytes, elapsed)
-			e.sampled, e.sampledBytes = now, sample.Bytes
-		}
+		// Its entry has made way for a new connection, or for other flows. If it goes on, it is announced anew.
+		e.Rate = 0
+		e.Closed = true
 	}
-	maps.DeleteFunc(t.watches, func(_ watchKey, w *watch) bool { return !w.advance(now, now.Sub(t.sampled)) })
-	maps.DeleteFunc(t.audits, func(_ auditKey, a *audit) bool { return !a.advance(now, now.Sub(t.sampled)) })
+	elapsed := now.Sub(t.sampled)
 	t.sampled = now
+	maps.DeleteFunc(t.comparisons, func(_ comparisonKey, c *comparison) bool { return !c.advance(now, elapsed) })
 }
 
-// credit passes what a flow has delivered since its last sample to whoever judges its links.
-func (e *Elephant) credit(sample fabric.Sample) {
-	before := e.Bytes - e.ResentBytes
-	fresh := max(before, sample.Bytes-sample.ResentBytes) - before
-	if e.watch != nil {
-		e.watch.delivered += fresh
-	} else if a := e.audit; a != nil && e.Flow.Protocol == fabric.TCP {
-		a.delivered += fresh
-		a.strained = a.strained || (fresh > 0 && e.Links[0].Path != fabric.OnPrimary && strain(e.Sample, sample))
-	}
-}
-
-// Place decides where every elephant runs, and returns the flows whose links have changed.
-// No links means that the flow is an elephant no more.
-func (t *Table) Place(now time.Time) map[fabric.Flow]fabric.Steering {
-	changes := map[fabric.Flow]fabric.Steering{}
+// Place decides where every elephant runs.
+func (t *Table) Place(now time.Time) Result {
+	result := Result{Steering: map[fabric.Flow]fabric.Steering{}, Loaded: map[fabric.PathID]bool{}}
 	t.ordered = slices.DeleteFunc(t.ordered, func(e *Elephant) bool {
-		if !t.ended(e, now) {
-			e.retired = time.Time{}
-		} else if e.retired.IsZero() {
-			e.retired = now
-		}
-		over := !e.retired.IsZero() && (e.Closed || now.Sub(e.retired) >= retireTime)
-		if over {
+		gone := e.age(now, t.settings.Detection.Lifetime())
+		if gone {
 			delete(t.elephants, e.Flow)
-			changes[e.Flow] = fabric.Steering{}
+			result.Steering[e.Flow] = fabric.Steering{}
 		}
-		return over
+		return gone
 	})
-	t.assign(now)
+	result.Claims = t.assign(now)
+
 	for _, e := range t.ordered {
 		if !slices.Equal(e.Links, e.steered) {
-			changes[e.Flow] = fabric.Steering{Generation: e.Generation, Links: e.Links}
+			result.Steering[e.Flow] = fabric.Steering{Generation: e.Generation, Links: e.Links}
 			e.steered = e.Links
 		}
-	}
-	return changes
-}
-
-func (t *Table) ended(e *Elephant, now time.Time) bool {
-	return now.Sub(e.Bulk) > t.settings.Detection.Lifetime() || (e.Closed && now.Sub(e.Seen) > closeTime)
-}
-
-// Loaded names the paths that elephants are placed on.
-func (t *Table) Loaded() map[fabric.PathID]bool {
-	loaded := map[fabric.PathID]bool{}
-	for _, e := range t.ordered {
-		links := e.Links
-		// The lease is got while the check is on its way.
-		if e.Reason == Checking && !t.settings.Observe {
-			links = e.Wanted
+		if len(e.routes) > 0 {
+			result.Checks = append(result.Checks, e.request())
 		}
-		for _, link := range links {
-			loaded[link.Path] = true
+		// A flow's lease is got while its check is on the way.
+		for _, link := range e.Wanted {
+			result.Loaded[link.Path] = !t.settings.Observe
 		}
 	}
-	return loaded
+	return result
+}
+
+func (e *Elephant) request() reach.Request {
+	request := reach.Request{Sample: e.Sample, Peer: e.Peer.Instance}
+	for _, route := range e.routes {
+		request.Delay = max(request.Delay, route.Delay)
+	}
+	return request
 }
 
 // Elephants lists the current elephants, fastest first.
-func (t *Table) Elephants() []Elephant {
-	var list []Elephant
-	for _, e := range t.ordered {
-		if e.retired.IsZero() {
-			list = append(list, *e)
-		}
-	}
-	slices.SortStableFunc(list, func(a, b Elephant) int { return cmp.Compare(b.Rate, a.Rate) })
+func (t *Table) Elephants() []*Elephant {
+	list := t.where(func(*Elephant) bool { return true })
+	slices.SortStableFunc(list, func(a, b *Elephant) int { return cmp.Compare(b.Rate, a.Rate) })
 	return list
 }
 
 // Because lists the current elephants that run where they do for the given reason.
 func (t *Table) Because(reason Reason) []*Elephant {
-	var list []*Elephant
+	return t.where(func(e *Elephant) bool { return e.Reason == reason })
+}
+
+func (t *Table) where(match func(*Elephant) bool) (list []*Elephant) {
 	for _, e := range t.ordered {
-		if e.Reason == reason && e.retired.IsZero() {
+		if e.State != Retiring && match(e) {
 			list = append(list, e)
 		}
 	}

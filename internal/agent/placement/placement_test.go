@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"lightpath/internal/agent/mesh"
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/agent/reach"
 	"lightpath/internal/fabric"
@@ -31,6 +33,8 @@ type rig struct {
 	// members makes the primary a bond.
 	members  fabric.Rate
 	queueing time.Duration
+	// resent is the share of the bytes that TCP sends again.
+	resent float64
 	// deliver turns what the links would give a flow into what it gets.
 	deliver func(links []fabric.Link, rate fabric.Rate) fabric.Rate
 }
@@ -43,20 +47,26 @@ func newRig(mode Mode, speeds ...fabric.Rate) *rig {
 		deliver: func(_ []fabric.Link, rate fabric.Rate) fabric.Rate { return rate },
 	}
 	r.Table = NewTable(Settings{Detection: fabric.DefaultDetection, Mode: mode}, func(time.Time, fabric.Flow) reach.Verdict { return reach.Confirmed })
-	r.setPaths(func(*peer.Path) {})
+	r.setPaths(func(*mesh.Route) {})
 	return r
 }
 
-func (r *rig) setPaths(change func(*peer.Path)) {
-	host := Host{
-		Primaries: []fabric.Primary{{Speed: r.speeds[0], Prefixes: []netip.Prefix{here}}},
-		Uplinks:   map[int]Uplink{1: {Speed: r.speeds[0], Capacity: r.speeds[0] * max(1, r.members)}},
-		Owners:    map[netip.Prefix]peer.Owner{there: {Peer: 7, Name: "b", Primary: fabric.Primary{MAC: peerMAC}}},
-	}
+func (r *rig) setPaths(change func(*mesh.Route)) {
+	capacity := r.speeds[0] * max(1, r.members)
+	view := mesh.NewTable(1, "a")
+	view.SetEndpoints(mesh.Addresses, []fabric.Endpoint{{Prefix: here}})
+	view.SetPeers([]peer.Peer{{Instance: 7, Name: "b", Answering: true, EndpointsVersion: 1}}, nil)
+	view.Paged(wire.Page{From: 7, To: 1, Serial: view.Advance(r.now).Pulls[0].Serial, Through: 1, Latest: 1, Changes: []wire.Change{{Prefix: there}}})
+	view.Advance(r.now)
+	host := Host{Uplinks: map[int]Uplink{1: {Speed: r.speeds[0], Capacity: capacity}}, Owners: view.Owners()}
 	for i := 1; i < len(r.speeds); i++ {
-		path := peer.Path{ID: fabric.PathID(i), Port: peer.Port{Index: 1 + i}, Peer: 7, State: peer.Up, Speed: r.speeds[i]}
-		change(&path)
-		host.Paths = append(host.Paths, path)
+		port := fmt.Sprint("eth", i)
+		route := mesh.Route{
+			First: fabric.PathID(i), Port: 1 + i, Peer: 7, State: peer.Up, Speed: r.speeds[i],
+			Near: mesh.End{Name: fabric.HostPort{Port: port}}, Far: mesh.End{Name: fabric.HostPort{Host: "b", Port: port}},
+		}
+		change(&route)
+		host.Routes = append(host.Routes, route)
 	}
 	r.SetHost(host)
 }
@@ -70,7 +80,7 @@ func (r *rig) start(protocol fabric.Protocol, port int) fabric.Flow {
 }
 
 func (r *rig) place() {
-	for flow, steering := range r.Place(r.now) {
+	for flow, steering := range r.Place(r.now).Steering {
 		if r.steered[flow] = steering.Links; steering.Links == nil {
 			delete(r.steered, flow)
 		}
@@ -102,7 +112,9 @@ func (r *rig) run(duration time.Duration) {
 			for _, link := range r.steered[flow] {
 				rate += r.speeds[link.Path] * 95 / 100 / fabric.Rate(sharers[link.Path])
 			}
-			sample.Bytes += uint64(float64(r.deliver(r.steered[flow], rate)) / 8 * SampleInterval.Seconds())
+			bytes := float64(r.deliver(r.steered[flow], rate)) / 8 * SampleInterval.Seconds()
+			sample.Bytes += uint64(bytes)
+			sample.ResentBytes += uint64(bytes * r.resent)
 			sample.Seen, sample.Bulk, sample.SmoothedRoundTrip = r.now, r.now, r.queueing
 		}
 		r.Sample(r.now, func(flow fabric.Flow) (fabric.Sample, bool) { return *r.flows[flow], true })
@@ -165,14 +177,14 @@ func TestAModestFlowDoesNotCountAsAWholeOne(t *testing.T) {
 
 func TestAStarvedFlowTakesAnEmptyLinkOnce(t *testing.T) {
 	r := newRig(Offload, fabric.Gbit, fabric.Gbit, fabric.Gbit)
-	r.setPaths(func(path *peer.Path) { path.Peer += wire.Instance(path.ID - 1) })
+	r.setPaths(func(path *mesh.Route) { path.Peer += wire.Instance(path.First - 1) })
 	r.start(fabric.TCP, 1)
 	starved := r.start(fabric.TCP, 2)
 	r.deliver = func(links []fabric.Link, _ fabric.Rate) fabric.Rate {
 		return map[bool]fabric.Rate{true: 20 * fabric.Mbit, false: 930 * fabric.Mbit}[&links[0] == &r.steered[starved][0]]
 	}
 	r.run(2 * time.Second)
-	r.setPaths(func(*peer.Path) {})
+	r.setPaths(func(*mesh.Route) {})
 	moves := r.moves
 	r.run(10 * time.Second)
 	if r.wantOn(t, starved, 2); r.moves != moves+1 {
@@ -216,10 +228,10 @@ func TestWhichLinksAFlowGets(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(test.mode, g, test.speed)
-			r.setPaths(func(path *peer.Path) { path.Delay = test.delay })
+			r.setPaths(func(path *mesh.Route) { path.Delay = test.delay })
 			flow := r.start(test.protocol, 1)
 			r.wantOn(t, flow, test.want...)
-			r.setPaths(func(path *peer.Path) { path.State = peer.Leaving })
+			r.setPaths(func(path *mesh.Route) { path.State = peer.Leaving })
 			r.place()
 			r.wantOn(t, flow, primary)
 		})
@@ -247,7 +259,7 @@ func TestStripingStopsForALossyLinkAndReturns(t *testing.T) {
 		flow := r.start(fabric.TCP, 1)
 		r.run(4 * time.Second)
 		r.wantOn(t, flow, sound)
-		if warnings := r.Warnings(r.now); len(warnings) != 1 || !strings.Contains(warnings[0].Cause, "300 Mb/s together") {
+		if warnings := r.Warnings(); len(warnings) != 1 || !strings.Contains(warnings[0].Cause, "300 Mb/s together") {
 			t.Errorf("the warnings are %v", warnings)
 		}
 		r.deliver = undamaged
@@ -261,8 +273,8 @@ func TestASlowSenderIsKeptInOrderUntilItSpeedsUp(t *testing.T) {
 	limit := 400 * fabric.Mbit
 	r.deliver = func(_ []fabric.Link, rate fabric.Rate) fabric.Rate { return min(rate, limit) }
 	flow := r.start(fabric.TCP, 1)
-	if r.run(4 * time.Second); len(r.steered[flow]) != 1 || len(r.Warnings(r.now)) > 0 {
-		t.Fatalf("on %v, with %v", r.steered[flow], r.Warnings(r.now))
+	if r.run(4 * time.Second); len(r.steered[flow]) != 1 || len(r.Warnings()) > 0 {
+		t.Fatalf("on %v, with %v", r.steered[flow], r.Warnings())
 	}
 	limit = 10 * fabric.Gbit
 	r.run(2 * SampleInterval)
@@ -279,11 +291,11 @@ func TestAMoveThatDoesHarmIsUndoneForAWhile(t *testing.T) {
 		flow := r.start(fabric.TCP, 1)
 		r.run(2 * time.Second)
 		r.wantOn(t, flow, fabric.OnPrimary)
-		if len(r.Warnings(r.now)) != 1 || len(r.Demand(r.now)) > 0 {
-			t.Errorf("the warnings are %v, and the demand %v", r.Warnings(r.now), r.Demand(r.now))
+		if len(r.Warnings()) != 1 || len(r.Demand(r.now)) > 0 {
+			t.Errorf("the warnings are %v, and the demand %v", r.Warnings(), r.Demand(r.now))
 		}
 		// The idle circuit goes, and is asked for again after the rest.
-		r.setPaths(func(path *peer.Path) { path.Peer = 8 })
+		r.setPaths(func(path *mesh.Route) { path.Peer = 8 })
 		if r.run(time.Second); len(r.Demand(r.now)) > 0 {
 			t.Error("the circuit is asked for again at once")
 		}
@@ -291,20 +303,20 @@ func TestAMoveThatDoesHarmIsUndoneForAWhile(t *testing.T) {
 		if r.run(firstRest); len(r.Demand(r.now)) != 1 {
 			t.Error("the circuit is never asked for again")
 		}
-		r.setPaths(func(*peer.Path) {})
+		r.setPaths(func(*mesh.Route) {})
 		r.run(2 * time.Second)
 		r.wantOn(t, flow, 1)
 	}
 }
 
 func TestASlowSenderStaysOnItsPort(t *testing.T) {
-	for queueing, mostMoves := range map[time.Duration]int{time.Millisecond: 1, 20 * time.Millisecond: 7} {
+	for queueing, mostMoves := range map[time.Duration]int{time.Millisecond: 1, 20 * time.Millisecond: 3} {
 		r := newRig(Offload, fabric.Gbit, fabric.Gbit)
 		r.queueing, r.deliver = queueing, func([]fabric.Link, fabric.Rate) fabric.Rate { return 100 * fabric.Mbit }
 		flow := r.start(fabric.TCP, 1)
 		r.run(time.Minute)
-		if r.wantOn(t, flow, 1); r.moves > mostMoves || len(r.Warnings(r.now)) > 0 {
-			t.Errorf("%d moves, and %v", r.moves, r.Warnings(r.now))
+		if r.wantOn(t, flow, 1); r.moves > mostMoves || len(r.Warnings()) > 0 {
+			t.Errorf("%d moves, and %v", r.moves, r.Warnings())
 		}
 	}
 }
@@ -312,7 +324,7 @@ func TestASlowSenderStaysOnItsPort(t *testing.T) {
 func TestAFlowThatIsBetterOffOnThePrimaryAsksForNoCircuit(t *testing.T) {
 	r := newRig(Balance, 2500*fabric.Mbit, fabric.Gbit)
 	r.start(fabric.TCP, 1)
-	r.setPaths(func(path *peer.Path) { path.Peer = 8 })
+	r.setPaths(func(path *mesh.Route) { path.Peer = 8 })
 	if r.run(time.Second); len(r.Demand(r.now)) > 0 {
 		t.Error("the first flow asks again")
 	}
@@ -326,9 +338,9 @@ func TestAFlowThatDeclinedAPathAsksAgainLessAndLessOften(t *testing.T) {
 	for reason, r := range map[Reason]*rig{PathLonger: newRig(Offload, fabric.Gbit, fabric.Gbit), Balanced: newRig(Balance, 2500*fabric.Mbit, fabric.Gbit)} {
 		r.start(fabric.TCP, 1)
 		for _, rest := range []time.Duration{firstRest, 2 * firstRest} {
-			r.setPaths(func(path *peer.Path) { path.Delay = 10 * time.Millisecond })
+			r.setPaths(func(path *mesh.Route) { path.Delay = 10 * time.Millisecond })
 			r.run(2 * time.Second)
-			r.setPaths(func(path *peer.Path) { path.Peer = 8 })
+			r.setPaths(func(path *mesh.Route) { path.Peer = 8 })
 			if r.run(rest - time.Second); len(r.Demand(r.now)) > 0 || len(r.Because(reason)) != 1 {
 				t.Errorf("%s: the demand is %v, and the reason %s", reason, r.Demand(r.now), r.Elephants()[0].Reason)
 			}
@@ -342,12 +354,12 @@ func TestAFlowThatDeclinedAPathAsksAgainLessAndLessOften(t *testing.T) {
 func TestOneFlowGetsOneMemberOfABond(t *testing.T) {
 	r := newRig(Offload, fabric.Gbit, fabric.Gbit)
 	r.members = 2
-	r.setPaths(func(*peer.Path) {})
+	r.setPaths(func(*mesh.Route) {})
 	r.wantOn(t, r.start(fabric.TCP, 1), 1)
 	for port := 2; port <= 6; port++ {
 		r.start(fabric.TCP, port)
 	}
-	if sharers := r.sharers(); sharers[1] != 2 || sharers[fabric.OnPrimary] != 4 {
+	if sharers := r.sharers(); sharers[1] != 3 || sharers[fabric.OnPrimary] != 3 {
 		t.Errorf("six flows share a port and a bond of two as %v", sharers)
 	}
 }
@@ -358,4 +370,18 @@ func TestAReloadMatchesRulesByDSCPToo(t *testing.T) {
 	r.SetRules([]fabric.Rule{{Match: fabric.Match{DSCP: new(fabric.DSCP(46))}, Move: fabric.MoveAlways}, {Move: fabric.MoveNever}})
 	r.place()
 	r.wantOn(t, flow, fabric.OnPrimary)
+}
+
+// A host that sends 25 Gb/s drops a few packets all the time.
+func TestAFlowThatItsSenderLimitsIsNotBouncedOnFastLinks(t *testing.T) {
+	for _, speed := range []fabric.Rate{40 * fabric.Gbit, 100 * fabric.Gbit} {
+		r := newRig(Offload, speed, speed)
+		r.resent, r.queueing = 0.0002, 300*time.Microsecond
+		r.deliver = func([]fabric.Link, fabric.Rate) fabric.Rate { return 18 * fabric.Gbit }
+		flow := r.start(fabric.TCP, 1)
+		r.run(10 * time.Minute)
+		if r.wantOn(t, flow, 1); r.moves != 1 {
+			t.Errorf("%v: %d moves", speed, r.moves)
+		}
+	}
 }

@@ -1,87 +1,79 @@
 package placement
 
 import (
-	"fmt"
+	"slices"
 	"time"
 
 	"lightpath/internal/fabric"
-	"lightpath/internal/health"
 )
 
 // A link with less than this part of the best one's speed would add too little to be worth any reordering.
 const leastStripeShare = 8
 
-// watchKey has the peer's name, and so outlasts its restarts.
-type watchKey struct {
-	peer  string
-	links [fabric.MaxLinks]int
-}
+const unequalDelays = "the delays of the links differ by "
 
-// stripe returns the links that a flow is to use at once. With none, the flow is balanced like any other.
-func (t *Table) stripe(e *Elephant, options []option, now time.Time) []fabric.Link {
+// stripes returns the links that a flow could use at once, the best first. With fewer than two, it says why.
+func (t *Table) stripes(e *Elephant, options []option) []option {
 	if t.settings.Mode != Stripe || len(options) < 2 {
 		return nil
-	} else if e.Flow.Protocol != fabric.TCP {
+	}
+	if e.Flow.Protocol != fabric.TCP {
 		e.Unstriped = "UDP would arrive out of order"
 		return nil
 	}
-
-	best, links, apart := options[0], []fabric.Link{options[0].Link}, time.Duration(0)
+	best := options[0]
+	stripes := []option{best}
+	var why string
 	for _, other := range options[1:] {
+		sharesAnEnd := slices.ContainsFunc(stripes, func(o option) bool {
+			return o.ends[0] == other.ends[0] || o.ends[1] == other.ends[1]
+		})
 		switch {
+		case sharesAnEnd:
 		case other.Speed*leastStripeShare < best.Speed:
-			e.Unstriped = "the other links would add too little"
+			why = "the other links would add too little"
 		case other.longerThan(best) || best.longerThan(other):
-			apart = (other.delay - best.delay).Abs()
-		case len(links) < fabric.MaxLinks:
-			links = append(links, other.Link)
+			why = unequalDelays + fabric.FormatSeconds((other.delay - best.delay).Abs().Seconds())
+		case len(stripes) < fabric.MaxLinks:
+			stripes = append(stripes, other)
 		}
 	}
-	key := watchKey{peer: e.Peer}
-	for i, link := range links {
-		key.links[i] = link.Interface
+	// The kernel gives each link its part by speed, so the fullest one sets the pace of all.
+	for len(stripes) > 1 && !t.always(e) {
+		full := slices.IndexFunc(stripes, func(o option) bool { return !o.hasRoom(partOf(e, o, stripes)) })
+		if full < 0 {
+			break
+		}
+		stripes = slices.Delete(stripes, full, full+1)
+		why = "a port is full"
 	}
-	if t.watches[key] == nil {
-		t.watches[key] = &watch{}
-	}
-	w := t.watches[key]
-	w.used = now
-	if w.unequal = ""; len(links) == 1 && apart > 0 {
-		w.unequal = fmt.Sprintf("the delays of the links differ by %s", fabric.FormatSeconds(apart.Seconds()))
-		e.Unstriped = w.unequal
-	}
-	if len(links) == 1 {
+	if len(stripes) < 2 {
+		e.Unstriped = why
 		return nil
-	} else if t.settings.Observe {
-		return links
 	}
-	e.watch = w
-	links, e.Unstriped = w.choose(links)
-	for i := range options {
-		if measured, tried := w.measured[options[i].Path]; tried && w.harm != "" {
-			options[i].capacity = measured
-		} else if w.harm != "" {
-			// The trials ended at a sound link, so the fault lies with one of the rest.
-			options[i].capacity = min(options[i].Speed, w.striped)
-		}
-	}
-	return links
+	return stripes
 }
 
-// Warnings names the peers for which striping, or any move, was found to do harm.
-func (t *Table) Warnings(now time.Time) []health.Warning {
-	var warnings []health.Warning
-	for key, a := range t.audits {
-		if a.harm != "" {
-			warnings = append(warnings, health.PathWorse.Warn(health.About{Peer: key.peer, Detail: a.harm}))
-		}
+// partOf is how much of a flow's baseline falls to one of its stripes.
+func partOf(e *Elephant, one option, stripes []option) fabric.Rate {
+	var sum fabric.Rate
+	for _, o := range stripes {
+		sum += o.Speed
 	}
-	for key, w := range t.watches {
-		if w.harm != "" {
-			warnings = append(warnings, health.StripeStopped.Warn(health.About{Peer: key.peer, Detail: w.harm}))
-		} else if w.unequal != "" && now.Sub(w.used) < firstRest {
-			warnings = append(warnings, health.StripeStopped.Warn(health.About{Peer: key.peer, Detail: w.unequal}))
-		}
+	return fabric.Rate(float64(e.baseline) * float64(one.Speed) / float64(sum))
+}
+
+func (t *Table) stripe(now time.Time, b *balancer, e *Elephant, stripes []option) {
+	for _, o := range stripes {
+		o.carry(e, partOf(e, o, stripes), 1)
 	}
-	return warnings
+	t.move(now, b, e, linksOf(stripes))
+}
+
+func linksOf(options []option) []fabric.Link {
+	links := make([]fabric.Link, len(options))
+	for i, o := range options {
+		links[i] = o.Link
+	}
+	return links
 }

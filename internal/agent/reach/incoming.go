@@ -39,20 +39,19 @@ func (t *Table) Checked(now time.Time, check wire.Check) {
 		t.incoming[check.Flow] = known
 	}
 	arrival := fabric.Arrival{
-		Peer:   uint64(check.From),
-		Header: t.headerToRestore(check.Header),
-		// A TCP connection has got through already, or it would have no data to send.
-		Awaited: check.First && check.Flow.Protocol == fabric.UDP,
+		Peer:    uint64(check.From),
+		Header:  t.headerToRestore(check.Header),
+		Awaited: check.Awaited,
 	}
-	// The sighting of a datagram can be lost, so each first check asks anew.
-	if arrival != known.Arrival || arrival.Awaited {
+	// The sighting of a datagram can be lost, so each check asks anew.
+	if arrival != known.Arrival || arrival.Awaited > 0 {
 		put(&t.out.Arrivals, check.Flow, arrival)
 	}
 	t.setArrival(known, arrival)
 	answer.Received = t.config.Received(check.Flow)
 	known.answer = answer
 	known.checked = now
-	if !arrival.Awaited {
+	if arrival.Awaited == 0 {
 		t.send(check.From, answer)
 	}
 	if check.Flow.Protocol == fabric.TCP && !check.Reply {
@@ -105,7 +104,7 @@ func (t *Table) checkReplies(now time.Time, check wire.Check, header fabric.Link
 // DatagramSeen takes the news that an awaited datagram has come the usual way.
 func (t *Table) DatagramSeen(flow fabric.Flow) {
 	known := t.incoming[flow]
-	if known == nil || !known.Awaited {
+	if known == nil || known.Awaited == 0 {
 		return
 	}
 	t.setArrival(known, fabric.Arrival{Peer: known.Peer, Header: known.Header})
@@ -116,10 +115,10 @@ func (t *Table) DatagramSeen(flow fabric.Flow) {
 func (t *Table) ArriveOn(index int) bool { return t.arriveOn[index] }
 
 func (t *Table) setArrival(known *incoming, arrival fabric.Arrival) {
-	if known.Awaited {
+	if known.Awaited > 0 {
 		t.awaited--
 	}
-	if arrival.Awaited {
+	if arrival.Awaited > 0 {
 		t.awaited++
 	}
 	known.Arrival = arrival

@@ -12,7 +12,7 @@ import (
 // Verdict says whether a flow may move: Confirmed, or why not. A peer's refusal has the code that it gave.
 type Verdict string
 
-// A flow starts as Checking. An answer makes it Confirmed, BehindRouter or refused. Lost checks make it Checking
+// A flow starts as Checking. An answer makes it Confirmed, or says why not. Lost checks make it Checking
 // again, and then Blocked. A Confirmed flow is Stalled for a while after it has made no progress on a path.
 const (
 	Checking      Verdict = "checking"
@@ -20,9 +20,13 @@ const (
 	Blocked               = Verdict(health.FlowBlocked)
 	Stalled               = Verdict(health.FlowStalled)
 	BehindRouter          = Verdict(health.BehindRouter)
+	Firewalled            = Verdict(health.StatefulFirewall)
 	SourceRefused Verdict = "source_refused"
 	PeerFull      Verdict = "peer_full"
 )
+
+// farBeyondWindow is more than TCP's largest window, and less than what counts as behind.
+const farBeyondWindow = 3 << 29
 
 // Request names an elephant that has a path.
 type Request struct {
@@ -57,6 +61,10 @@ type sentCheck struct {
 	flow         fabric.Flow
 	at           time.Time
 	movedPackets uint64
+	// permit is what an answer earns.
+	permit fabric.Permit
+	// inWindow says that it was the kind of first check that a stateful firewall lets pass.
+	inWindow bool
 }
 
 // Verdict says whether one of the wanted flows may move.
@@ -94,7 +102,8 @@ func (t *Table) SetWanted(now time.Time, requests []Request) {
 		if o.Seen.Before(o.lastCheck) && o.verdict == Confirmed {
 			interval = longestInterval
 		}
-		if o.unanswered == 0 && !o.Closed && now.Sub(o.lastCheck) >= interval {
+		outgrown := o.verdict == Confirmed && o.earns() != o.permit
+		if o.unanswered == 0 && !o.Closed && (outgrown || now.Sub(o.lastCheck) >= interval) {
 			o.checkDue = true
 		}
 		if o.checkDue {
@@ -145,16 +154,24 @@ func (t *Table) track(now time.Time, request Request, reply bool) *outgoing {
 	return o
 }
 
-// judge gives a flow its verdict, and the permit that goes with that.
-func (t *Table) judge(o *outgoing, verdict Verdict) {
+// earns is the permit that a check would get for the flow as it is now.
+func (o *outgoing) earns() fabric.Permit {
+	// TCP's packets of full size have got through already, or it would have no bulk to send.
+	size := uint16(fabric.AnySize)
+	if o.Flow.Protocol == fabric.UDP {
+		size = max(1, o.Largest, o.permit.Size)
+	}
+	return fabric.Permit{Peer: uint64(o.Peer), Header: o.Header, DSCP: o.Template.DSCP, Size: size}
+}
+
+// judge gives a flow a verdict that leaves it no permit.
+func (t *Table) judge(o *outgoing, verdict Verdict) { t.grant(o, verdict, fabric.Permit{}) }
+
+func (t *Table) grant(o *outgoing, verdict Verdict, permit fabric.Permit) {
 	if verdict != o.verdict && !o.reply {
 		t.out.Changed = true
 	}
 	o.verdict = verdict
-	var permit fabric.Permit
-	if verdict == Confirmed {
-		permit = fabric.Permit{Peer: uint64(o.Peer), Header: o.Header}
-	}
 	if permit != o.permit {
 		o.permit = permit
 		put(&t.out.Permits, o.Flow, permit)
@@ -194,8 +211,10 @@ func (t *Table) Answered(now time.Time, answers wire.Answers) {
 			t.judge(o, Verdict(answer.Refusal))
 		case answer.Routed && !t.config.Routed && !o.reply:
 			t.judge(o, BehindRouter)
+		case check.inWindow:
+			t.judge(o, Firewalled)
 		default:
-			t.judge(o, Confirmed)
+			t.grant(o, Confirmed, check.permit)
 		}
 		recheck, stalled := o.progress.note(check, answer.Received, o.deliveryTime())
 		if stalled {
@@ -273,21 +292,33 @@ func (o *outgoing) retryTime() time.Duration {
 
 func (t *Table) check(now time.Time, o *outgoing) {
 	t.serial++
-	t.pending[t.serial] = sentCheck{flow: o.Flow, at: now, movedPackets: o.MovedPackets}
+	sent := sentCheck{flow: o.Flow, at: now, movedPackets: o.MovedPackets, permit: o.earns()}
+	check := wire.Check{Flow: o.Flow, Header: o.Header, Template: o.Template}
+	check.Token = wire.Token{To: o.Peer, From: t.config.Instance, Serial: t.serial, TTL: o.Template.TTL, Reply: o.reply}
+	// Old numbers make a check harmless where no agent takes it: TCP ignores it, and any reset that it draws.
+	check.Template.Sequence--
+	check.Template.Acknowledged -= 1000
+
+	switch {
+	case o.Flow.Protocol == fabric.UDP && sent.permit.Size > o.permit.Size:
+		// A filter may pass a check, and drop the real datagrams for their size or content.
+		check.Awaited = sent.permit.Size
+	case o.Flow.Protocol == fabric.UDP || o.permit.Peer != 0 || o.reply || t.config.Routed:
+	case o.unanswered%lostChecks == lostChecks-1:
+		// If only this one arrives, the others met a firewall.
+		sent.inWindow = true
+	default:
+		// A flow comes back from a path far beyond where the LAN last saw it. A firewall that
+		// follows sequence numbers would then stop it for good, so the first check is from there.
+		check.Template.Sequence += farBeyondWindow
+	}
+	t.pending[t.serial] = sent
+	t.out.Checks = append(t.out.Checks, check)
+
 	if o.unanswered == 0 {
 		o.firstUnanswered = now
 	}
 	o.unanswered++
 	o.lastCheck = now
 	o.checkDue = false
-
-	// Old numbers make a check harmless where no agent takes it: TCP ignores it, and any reset that it draws.
-	template := o.Template
-	template.Sequence--
-	template.Acknowledged -= 1000
-	token := wire.Token{
-		To: o.Peer, From: t.config.Instance, Serial: t.serial, TTL: template.TTL,
-		First: o.permit.Peer == 0, Reply: o.reply,
-	}
-	t.out.Checks = append(t.out.Checks, wire.Check{Token: token, Flow: o.Flow, Header: o.Header, Template: template})
 }

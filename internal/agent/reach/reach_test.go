@@ -23,13 +23,16 @@ type pair struct {
 	arrivals [2]map[fabric.Flow]fabric.Arrival
 	request  Request
 	received uint64
+	// largestAllowed is the size of the datagrams that the LAN passes.
+	largestAllowed uint16
+	firewall       bool
 
 	dropsChecks, dropsDatagrams, routed bool
 	pathDropsAnswers, pathDropsData     bool
 }
 
 func newPair(protocol fabric.Protocol) *pair {
-	p := &pair{now: time.Unix(1e9, 0)}
+	p := &pair{now: time.Unix(1e9, 0), largestAllowed: 1000}
 	for i := range p.tables {
 		p.tables[i] = NewTable(Config{Instance: wire.Instance(1 + i), Received: func(fabric.Flow) uint64 { return p.received }})
 		p.tables[i].SetHost(p.now, Host{Uplinks: map[int]Uplink{1: {}}, Peers: map[wire.Instance]bool{wire.Instance(2 - i): true}})
@@ -37,7 +40,7 @@ func newPair(protocol fabric.Protocol) *pair {
 	}
 	p.request = Request{Peer: 2, Sample: fabric.Sample{
 		Flow:   fabric.Flow{Protocol: protocol, Src: netip.MustParseAddrPort("192.0.2.1:1"), Dst: netip.MustParseAddrPort("192.0.2.2:2")},
-		Header: fabric.LinkHeader{Interface: 1, Dst: fabric.MAC{2, 2}, Src: fabric.MAC{2, 1}}, Template: fabric.Template{TTL: 64},
+		Header: fabric.LinkHeader{Interface: 1, Dst: fabric.MAC{2, 2}, Src: fabric.MAC{2, 1}}, Template: fabric.Template{TTL: 64, Sequence: 7}, Largest: 500,
 	}}
 	return p
 }
@@ -57,7 +60,7 @@ func (p *pair) run(duration time.Duration, each func()) {
 			if p.request.MovedPackets++; !p.pathDropsData {
 				p.received++
 			}
-		} else if !p.dropsChecks && !p.dropsDatagrams && p.arrivals[1][p.request.Flow].Awaited {
+		} else if !p.dropsChecks && !p.dropsDatagrams && p.arrivals[1][p.request.Flow].Awaited > 0 && p.arrivals[1][p.request.Flow].Awaited <= p.largestAllowed {
 			p.tables[1].DatagramSeen(p.request.Flow)
 		}
 		if p.now.UnixMilli()%200 == 0 {
@@ -79,7 +82,7 @@ func (p *pair) advance(i int) {
 		if p.routed {
 			check.Template.TTL--
 		}
-		if !p.dropsChecks {
+		if !p.dropsChecks && (!p.firewall || check.Template.Sequence < 1<<20) {
 			other.Checked(p.now, check)
 		}
 	}
@@ -161,7 +164,7 @@ func TestDatagramsThatDoNotArriveAreBackWithin500ms(t *testing.T) {
 
 func TestOnlyTCPsRepliesGetAPermitAndLoseItWithTheFlow(t *testing.T) {
 	for protocol, want := range map[fabric.Protocol]fabric.Permit{
-		fabric.UDP: {}, fabric.TCP: {Peer: 1, Header: fabric.LinkHeader{Interface: 1, Dst: fabric.MAC{2, 1}, Src: fabric.MAC{2, 2}}},
+		fabric.UDP: {}, fabric.TCP: {Peer: 1, Size: fabric.AnySize, Header: fabric.LinkHeader{Interface: 1, Dst: fabric.MAC{2, 1}, Src: fabric.MAC{2, 2}}},
 	} {
 		p := newPair(protocol)
 		if p.run(time.Second, nil); p.permits[1][p.request.Flow.Reverse()] != want {
@@ -185,5 +188,33 @@ func TestARecordedCheckChangesNothing(t *testing.T) {
 	p.tables[1].Checked(p.now, wire.Check{Token: wire.Token{To: 2, From: 1, Serial: 1}, Flow: p.request.Flow, Header: elsewhere})
 	if out := p.tables[1].Advance(p.now); len(out.Arrivals)+len(out.Answers) > 0 {
 		t.Errorf("got %+v", out)
+	}
+}
+
+func TestAPermitGrowsOnlyToTheSizesThatArrive(t *testing.T) {
+	p := newPair(fabric.UDP)
+	for _, size := range []uint16{100, 900, 1400} {
+		p.request.Largest = size
+		p.run(3*time.Second, func() {
+			if permitted := p.permits[0][p.request.Flow].Size; permitted > p.largestAllowed {
+				t.Fatalf("datagrams of %d bytes may move", permitted)
+			}
+		})
+		if moves := p.permits[0][p.request.Flow].Size == size; moves != (size <= p.largestAllowed) {
+			t.Errorf("with %d bytes, the permit is %+v", size, p.permits[0][p.request.Flow])
+		}
+	}
+}
+
+func TestAConnectionThroughAStatefulFirewallNeverMoves(t *testing.T) {
+	p := newPair(fabric.TCP)
+	p.firewall = true
+	p.run(5*time.Second, func() {
+		if p.moved() {
+			t.Fatal("it moves")
+		}
+	})
+	if p.verdict() != Firewalled {
+		t.Errorf("the flow is %s", p.verdict())
 	}
 }

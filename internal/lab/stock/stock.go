@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 )
@@ -67,6 +68,9 @@ func Run(ctx context.Context, job Job) error {
 		return err
 	}
 
+	// The signal comes when the thread that started it ends, and labs end threads all the time.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	qemu := exec.CommandContext(ctx, Emulator, job.machine(dir, kernel)...)
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	console, err := qemu.StdoutPipe()

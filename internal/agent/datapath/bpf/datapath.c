@@ -39,9 +39,18 @@ static __always_inline bool is_tunnel(const struct flow_key *key)
 	return false;
 }
 
+// What goes to other hosts would not move anyway.
+static __noinline void count_unmovable(struct __sk_buff *skb, __u32 protocol)
+{
+	struct mac to;
+
+	if (protocol <= NOT_IP && !bpf_skb_load_bytes(skb, 0, &to, sizeof(to)) && bpf_map_lookup_elem(&peer_macs, &to))
+		unmovable_bytes[protocol] += skb->len;
+}
+
 static __always_inline int pass_other_than_ip(struct __sk_buff *skb)
 {
-	unmovable_bytes[NOT_IP] += skb->len;
+	count_unmovable(skb, NOT_IP);
 	return pass_as_normal(skb);
 }
 
@@ -49,7 +58,7 @@ static __always_inline int pass_other_than_ip(struct __sk_buff *skb)
 static __always_inline bool is_flow(struct __sk_buff *skb, const struct packet *packet)
 {
 	if (packet->ip_protocol != IPPROTO_TCP && packet->ip_protocol != IPPROTO_UDP)
-		unmovable_bytes[packet->ip_protocol] += skb->len;
+		count_unmovable(skb, packet->ip_protocol);
 	// A new connection inherits nothing from an earlier one with the same ports.
 	if (packet->tcp_flags & TCP_SYN) {
 		if (find_flow(&packet->key, false))

@@ -66,6 +66,8 @@ static __noinline void slide_window(struct flow *flow, __u64 now)
 			*bytes = 0;
 		earlier += *bytes;
 	}
+	flow->largest_before = flow->largest;
+	flow->largest = 0;
 	flow->slice = slice + steps;
 	flow->earlier_bytes = earlier;
 	if (!earlier) {
@@ -157,6 +159,8 @@ static __always_inline void account(struct __sk_buff *skb, struct flow *flow, st
 	flow->bytes += payload;
 	flow->seen_ns = now;
 	flow->header = packet->header;
+	if (size_of(skb, packet) > flow->largest)
+		flow->largest = size_of(skb, packet);
 	// A check repeats the last packet that the LAN has seen, which any firewall there still knows.
 	if (!flow->moved_ns)
 		flow->template = packet->template;

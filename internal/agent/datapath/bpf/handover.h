@@ -44,8 +44,10 @@ static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
 	if (!arrival || arrival->peer != path->peer)
 		return TCX_NEXT;
 
-	__sync_fetch_and_add(&path->received_packets, wire_packets(skb, &packet));
-	__sync_fetch_and_add(&path->received_bytes, skb->len);
+	__u32 packets = wire_packets(skb, &packet);
+
+	__sync_fetch_and_add(&path->received_packets, packets);
+	__sync_fetch_and_add(&path->received_bytes, frame_bytes(skb, &packet, packets));
 	if (!restore_header(skb, &arrival->header))
 		return TCX_DROP;
 	arrival->packets++;

@@ -16,6 +16,7 @@
 #define MAX_EXTENSION_HEADERS 6
 #define UDP_HEADER 8
 #define JUMBO_HEADER 8
+#define LARGEST_SIZE 0xffff
 #define VLAN_ID_MASK 0x0fff
 
 #define TCP_FIN 0x01
@@ -64,7 +65,7 @@ static __always_inline __u16 vlan_of(const struct link_header *header)
 	return header->vlan_tci & VLAN_ID_MASK;
 }
 
-// The priority bits may differ from packet to packet, and a tag with VLAN 0 holds nothing else.
+// A tag with VLAN 0 holds only a priority.
 static __always_inline bool same_segment(const struct link_header *a, const struct link_header *b)
 {
 	return a->ifindex == b->ifindex && vlan_of(a) == vlan_of(b) && (!vlan_of(a) || a->vlan_proto == b->vlan_proto);
@@ -73,9 +74,20 @@ static __always_inline bool same_segment(const struct link_header *a, const stru
 static __always_inline bool same_header(const struct link_header *a, const struct link_header *b)
 {
 	typedef __u32 __attribute__((may_alias)) word;
-	const word *ours = (const word *)a->macs, *theirs = (const word *)b->macs;
+	const word *ours = (const word *)a, *theirs = (const word *)b;
+	__u32 differs = 0;
 
-	return same_segment(a, b) && ours[0] == theirs[0] && ours[1] == theirs[1] && ours[2] == theirs[2];
+	for (__u32 i = 0; i < sizeof(*a) / sizeof(word); i++)
+		differs |= ours[i] ^ theirs[i];
+	return !differs;
+}
+
+// size_of is the payload of one packet on the wire. A filter may drop fragments as such, so they count as the largest.
+static __always_inline __u32 size_of(struct __sk_buff *skb, const struct packet *packet)
+{
+	if (packet->fragment != WHOLE)
+		return LARGEST_SIZE;
+	return skb->gso_size ? skb->gso_size : packet->payload;
 }
 
 // The number of packets on the wire, which segmentation and receive offloads do not change.
@@ -84,6 +96,12 @@ static __always_inline __u32 wire_packets(struct __sk_buff *skb, const struct pa
 	__u32 segment = skb->gso_size;
 
 	return segment ? (packet->payload + segment - 1) / segment : 1;
+}
+
+// The bytes of those packets, as a NIC counts them: each has the headers again.
+static __always_inline __u32 frame_bytes(struct __sk_buff *skb, const struct packet *packet, __u32 packets)
+{
+	return packets > 1 ? packet->payload + packets * packet->headers : skb->len;
 }
 
 // The two ports lie side by side, in a header as in a key.

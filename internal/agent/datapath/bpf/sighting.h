@@ -5,6 +5,7 @@
 #include "fragment.h"
 
 #define TCP_HEADER 20
+#define INNER_HEADERS 128
 
 // A check has one of four lengths, so few packets need a second look.
 static __always_inline bool has_length_of_check(struct __sk_buff *skb)
@@ -48,8 +49,10 @@ static __always_inline bool take_check(struct __sk_buff *skb, const struct packe
 }
 
 // A filter may pass a check and drop the real datagrams, for their size, their content or their being in fragments.
-static __always_inline void note_awaited(struct packet *packet)
+static __always_inline void note_awaited(struct __sk_buff *skb, struct packet *packet)
 {
+	// When a tunnel's packets are merged, their size leaves out the headers inside.
+	__u32 size = size_of(skb, packet) + (skb->gso_size ? INNER_HEADERS : 0);
 	struct sighting *sighting;
 	struct arrival *arrival;
 
@@ -59,11 +62,11 @@ static __always_inline void note_awaited(struct packet *packet)
 	if (packet->fragment == FIRST_FRAGMENT)
 		return;
 	arrival = bpf_map_lookup_elem(&arrivals, &packet->key);
-	if (!arrival || !arrival->awaited || !same_segment(&arrival->header, &packet->header))
+	if (!arrival || !arrival->awaited || size < arrival->awaited || !same_segment(&arrival->header, &packet->header))
 		return;
 	sighting = begin_sighting(packet, false);
 	if (sighting) {
-		arrival->awaited = false;
+		arrival->awaited = 0;
 		bpf_ringbuf_submit(sighting, 0);
 	}
 }
@@ -77,7 +80,7 @@ static __noinline int look_closer(struct __sk_buff *skb)
 	if (has_length_of_check(skb) && take_check(skb, &packet))
 		return TCX_DROP;
 	if (awaiting_data)
-		note_awaited(&packet);
+		note_awaited(skb, &packet);
 	return TCX_NEXT;
 }
 

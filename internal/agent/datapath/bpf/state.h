@@ -85,10 +85,12 @@ struct link_header {
 	__u16 vlan_tci;
 };
 
-// The proof that a flow reaches a peer the usual way. It holds only for frames with this header.
+// The proof that a flow reaches a peer the usual way. It holds only for frames like those that did.
 struct permit {
 	__u64 peer;
 	struct link_header header;
+	__u16 size; // The largest.
+	__u8 dscp;
 };
 
 // The fields of a flow's packets that its checks copy.
@@ -102,7 +104,7 @@ struct template {
 struct arrival {
 	__u64 peer;
 	struct link_header header;
-	bool awaited; // The agent wants to hear when a datagram comes the usual way.
+	__u16 awaited; // Unless zero, the agent wants to hear when a datagram of this size comes the usual way.
 	__u16 path;
 	__u64 arrived_ns;
 	__u64 packets;
@@ -165,6 +167,7 @@ struct flow {
 	__u32 smoothed_us;   // TCP's latest estimate.
 	struct link_header header;
 	struct template template;
+	__u16 largest, largest_before; // The sizes of its packets in this slice and the last.
 
 	__u64 moved_packets;
 	__u64 moved_ns; // When payload last took a path. Zero if later payload has not.
@@ -217,6 +220,10 @@ struct sender {
 struct stranger_bucket {
 	__u32 period;
 	__u32 frames;
+};
+
+struct mac {
+	__u8 bytes[ETH_ALEN];
 };
 
 struct hook {
@@ -273,7 +280,7 @@ MAP(datagrams, BPF_MAP_TYPE_LRU_HASH, struct datagram_key, struct datagram, 4096
 MAP(lanes, BPF_MAP_TYPE_ARRAY, __u32, struct lane, LANES, 0);
 MAP(strangers, BPF_MAP_TYPE_ARRAY, __u32, struct stranger_bucket, STRANGER_BUCKETS, 0);
 MAP(seen_by_hook, BPF_MAP_TYPE_LRU_PERCPU_HASH, struct hook, struct hook_count, 256, 0);
-// Bytes that are no TCP or UDP: by IP protocol, and in the last entry all that is not IP.
+// Bytes to peers that are no TCP or UDP: by IP protocol, and in the last entry all that is not IP.
 __u64 unmovable_bytes[257];
 
 // Written by the agent. It maps paths into memory, to renew a lease without touching the counters.
@@ -282,6 +289,7 @@ MAP(paths, BPF_MAP_TYPE_ARRAY, __u32, struct path, MAX_PATHS, BPF_F_MMAPABLE);
 MAP(senders, BPF_MAP_TYPE_HASH, struct sender, __u32, MAX_PATHS, BPF_F_NO_PREALLOC);
 MAP(permits, BPF_MAP_TYPE_HASH, struct flow_key, struct permit, 49152, BPF_F_NO_PREALLOC);
 MAP(arrivals, BPF_MAP_TYPE_HASH, struct flow_key, struct arrival, 32768, BPF_F_NO_PREALLOC);
+MAP(peer_macs, BPF_MAP_TYPE_HASH, struct mac, bool, 8 * MAX_PATHS, BPF_F_NO_PREALLOC);
 MAP(uplinks, BPF_MAP_TYPE_HASH, __u32, struct pace, 64, BPF_F_NO_PREALLOC);
 MAP(rules, BPF_MAP_TYPE_ARRAY, __u32, struct rule, 2 * MAX_RULES, 0);
 

@@ -15,10 +15,16 @@ static __always_inline __u32 placed_link(const struct flow *flow, __u64 now)
 	return ON_PRIMARY;
 }
 
+static __always_inline bool is_permitted(struct __sk_buff *skb, const struct permit *permit, const struct packet *packet)
+{
+	return same_header(&permit->header, &packet->header) && permit->dscp == packet->template.dscp &&
+	       size_of(skb, packet) <= permit->size;
+}
+
 static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flow, const struct packet *packet,
 					 __u64 now)
 {
-	bool may_move = now >= flow->held_until_ns && same_header(&flow->permit.header, &packet->header);
+	bool may_move = now >= flow->held_until_ns && is_permitted(skb, &flow->permit, packet);
 	bool striped = settings.striping && may_move && flow->steering.count && packet->payload;
 	__u32 link = ON_PRIMARY;
 	struct path *path;
@@ -54,7 +60,10 @@ static __always_inline int send_on(__u32 link, struct __sk_buff *skb, const stru
 		return TCX_NEXT;
 	if (packet->header.vlan_proto)
 		bpf_skb_vlan_pop(skb); // It only clears the tag beside the frame, which cannot fail.
-	__sync_fetch_and_add(&path->sent_packets, wire_packets(skb, packet));
-	__sync_fetch_and_add(&path->sent_bytes, skb->len);
+
+	__u32 packets = wire_packets(skb, packet);
+
+	__sync_fetch_and_add(&path->sent_packets, packets);
+	__sync_fetch_and_add(&path->sent_bytes, frame_bytes(skb, packet, packets));
 	return bpf_redirect(path->port, 0);
 }

@@ -1,4 +1,4 @@
-package agent
+package core
 
 import (
 	"time"
@@ -15,7 +15,10 @@ type unmovableMeter struct {
 	bulk map[string]time.Time
 }
 
-func (m *unmovableMeter) update(now time.Time, counts map[string]uint64, detection fabric.Detection) {
+// UnmovableCounted takes the bytes that have been sent so far, by protocol.
+func (c *Core) UnmovableCounted(now time.Time, counts map[string]uint64) {
+	m := &c.meters.unmovable
+	detection := c.config.Detection
 	threshold := fabric.RateOf(uint64(detection.Bytes), detection.Window)
 	for protocol, count := range counts {
 		if fabric.RateOf(count-m.counts[protocol], now.Sub(m.read)) >= threshold {

@@ -2,10 +2,10 @@ package peer
 
 import "time"
 
-// ledger compares the data packets that we sent on a path with those that the peer received.
+// lossCounters compares the data packets that we sent on a path with those that the peer received.
 // Probes overtake the port's queue, so under load the difference is mostly queue. It is exact only
 // when neither count moves, which is just when TCP has stalled on a loss.
-type ledger struct {
+type lossCounters struct {
 	checked        time.Time
 	sent, received uint64
 	// delivered is the peer's count since the first check.
@@ -29,7 +29,7 @@ const (
 
 // check takes our count when a probe was sent, the peer's in its answer, and ours now. The peer's may
 // include what was sent after the probe, so only what is sent from now on is known to be still owed.
-func (l *ledger) check(asked time.Time, sent, received, sentNow uint64) finding {
+func (l *lossCounters) check(asked time.Time, sent, received, sentNow uint64) finding {
 	const fewestStuck = 3 // One or two may be the tail of an overflowing queue.
 	if asked.Sub(l.checked) < loadedInterval*3/4 {
 		return inOrder
@@ -60,4 +60,4 @@ func (l *ledger) check(asked time.Time, sent, received, sentNow uint64) finding 
 }
 
 // doubtful says that the next check may find a loss, and so should come soon.
-func (l *ledger) doubtful() bool { return !l.stuck.IsZero() }
+func (l *lossCounters) doubtful() bool { return !l.stuck.IsZero() }

@@ -1,0 +1,278 @@
+// Package core is the agent without its I/O. It joins the paths, the mesh, the checks and placement:
+// feed a Core events, then call Advance, make the kernel match what it returns, and send its frames.
+package core
+
+import (
+	"net/netip"
+	"time"
+
+	"lightpath/internal/agent/forwarding"
+	"lightpath/internal/agent/mesh"
+	"lightpath/internal/agent/peer"
+	"lightpath/internal/agent/placement"
+	"lightpath/internal/agent/reach"
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/wire"
+)
+
+// placeTimePerElephant spaces placements out, each of which looks at every elephant.
+const placeTimePerElephant = 10 * time.Microsecond
+
+// Config is the user's settings, and what a Core needs of its surroundings.
+type Config struct {
+	placement.Settings
+	Instance   wire.Instance
+	Name       string
+	MaxBackoff time.Duration
+	// Nonce returns a number that nobody can predict, never zero.
+	Nonce  func() uint64
+	Kernel forwarding.Counters
+}
+
+// Output is work for the caller, to be done in this order. The frames tell peers what the kernel accepts.
+type Output struct {
+	Kernel forwarding.State
+	Frames []peer.Frame
+	Checks []wire.Check
+	// Left names ports, from Leave, whose last packet has arrived.
+	Left []string
+	// Next is when to call Advance if nothing happens before.
+	Next time.Time
+
+	// Sampled says that rates and warnings are new, and Placed that a report to the controller may differ.
+	Sampled, Placed bool
+	// OwnersChanged says that PeerPrefixes may differ.
+	OwnersChanged bool
+}
+
+// Core holds all the state of one agent. It is for one goroutine.
+type Core struct {
+	config  Config
+	started time.Time
+	host    Host
+	// paused and stopping keep this host from moving anything.
+	paused, stopping bool
+	controller       Controller
+	strangers        map[string]stranger
+
+	paths     *peer.Table
+	mesh      *mesh.Table
+	checks    *reach.Table
+	elephants *placement.Table
+	meters    meters
+	// claims are those of the last placement.
+	claims map[fabric.PathID]wire.Claim
+	named  namedElephants
+
+	due due
+}
+
+// due is the work that events have made necessary.
+type due struct {
+	// topology follows a change of the host or its paths, and routes one of their load too.
+	topology, routes, placement bool
+	// placeAfter holds placement back while it would take more than its share of the time.
+	placeAfter time.Time
+}
+
+// Controller is what the core must know of the connection to one.
+type Controller struct{ Configured, Connected bool }
+
+// New returns the core of an agent that knows no interface yet.
+func New(now time.Time, config Config) *Core {
+	c := &Core{config: config, started: now, strangers: map[string]stranger{}, meters: newMeters(now)}
+	c.paths = peer.NewTable(peer.Config{
+		Instance:   config.Instance,
+		Name:       config.Name,
+		MaxBackoff: config.MaxBackoff,
+		Nonce:      config.Nonce,
+		Counters:   config.Kernel.Carried,
+	})
+	c.mesh = mesh.NewTable(config.Instance, config.Name)
+	c.checks = reach.NewTable(reach.Config{Instance: config.Instance, Routed: config.Routed, Received: config.Kernel.Received})
+	c.elephants = placement.NewTable(config.Settings, c.checks.Verdict)
+	return c
+}
+
+// objection is the reason, if there is one, why this host moves nothing at all.
+func (c *Core) objection() peer.State {
+	switch {
+	case c.stopping:
+		return peer.Stopping
+	case c.paused:
+		return peer.State(health.Paused)
+	case c.host.Policy() != "":
+		return peer.State(c.host.Policy())
+	case c.config.Observe:
+		return peer.State(health.Observing)
+	}
+	return peer.Up
+}
+
+// Advance does all that is due. Events that are already there must come first, or a path is judged without its answers.
+func (c *Core) Advance(now time.Time) Output {
+	var out Output
+	c.paths.SetObjection(c.objection())
+	if !now.Before(c.nextSample()) {
+		c.sample(now)
+		out.Sampled = true
+	}
+	c.advanceParts(now, &out)
+	if c.due.placement && !now.Before(c.due.placeAfter) {
+		c.place(now, &out)
+		// A flow that has just got a route needs a check at once, and the path a probe for its lease.
+		c.advanceParts(now, &out)
+	}
+	if c.due.placement {
+		out.Next = fabric.Earliest(out.Next, c.due.placeAfter)
+	}
+	out.Next = fabric.Earliest(out.Next, c.nextSample())
+	return out
+}
+
+func (c *Core) advanceParts(now time.Time, out *Output) {
+	paths := c.paths.Advance(now)
+	out.Frames = append(out.Frames, paths.Frames...)
+	out.Left = append(out.Left, paths.Left...)
+	for _, lease := range paths.Leases {
+		put(&out.Kernel.Leases, lease.Path, lease.Until)
+	}
+	topologyChanged := paths.Changed || c.due.topology
+	if topologyChanged {
+		c.meters.setPaths(c.paths, c.config.Kernel)
+		c.mesh.SetPeers(c.paths.Peers(), c.meters.paths)
+		c.checks.SetHost(now, c.reachHost())
+	}
+
+	endpoints := c.mesh.Advance(now)
+	for _, pull := range endpoints.Pulls {
+		c.send(out, pull.To, wire.Frame{Pull: &pull})
+	}
+	for _, page := range endpoints.Pages {
+		c.send(out, page.To, wire.Frame{Page: &page})
+	}
+	out.OwnersChanged = out.OwnersChanged || endpoints.Changed
+	out.Next = fabric.Earliest(paths.Next, endpoints.Next)
+	if topologyChanged || endpoints.Changed || paths.LoadChanged || c.due.routes {
+		c.updateRoutes()
+		if c.tellLoads(now) {
+			out.Next = now
+		}
+	}
+	if topologyChanged {
+		out.Kernel.Topology = c.topology()
+	}
+	c.due.topology = false
+	c.advanceChecks(now, out)
+}
+
+func (c *Core) updateRoutes() {
+	view := placement.Host{
+		Uplinks: map[int]placement.Uplink{},
+		Routes:  c.mesh.Routes(c.paths.Heard(), c.meters.otherTraffic()),
+		Owners:  c.mesh.Owners(),
+	}
+	for _, uplink := range c.host.Uplinks {
+		view.Uplinks[uplink.Index] = placement.Uplink{
+			Speed:    uplink.Speed,
+			Capacity: uplink.Capacity,
+			Paced:    uplink.Pacing.On,
+			Policy:   uplink.Policy,
+		}
+	}
+	c.elephants.SetHost(view)
+	c.due.routes = false
+	c.due.placement = true
+}
+
+// tellLoads gives each path what its probes are to say of capacity, and reports whether that has changed.
+func (c *Core) tellLoads(now time.Time) bool {
+	var capacity fabric.Rate
+	for _, uplink := range c.host.Uplinks {
+		capacity += c.elephants.Speed(uplink.Capacity)
+	}
+	loads := map[fabric.PathID]wire.Load{}
+	for id, offer := range c.mesh.Offers(now, c.paths.Heard(), c.meters.otherTraffic(), capacity) {
+		loads[id] = wire.Load{Claim: c.claims[id], Offer: offer}
+	}
+	return c.paths.SetLoads(loads)
+}
+
+func (c *Core) place(now time.Time, out *Output) {
+	result := c.elephants.Place(now)
+	c.due.placement = false
+	c.due.placeAfter = now.Add(time.Duration(c.elephants.Len()) * placeTimePerElephant)
+	c.claims = result.Claims
+	c.tellLoads(now)
+	c.paths.SetLoaded(result.Loaded)
+	c.checks.SetWanted(now, result.Checks)
+	if len(result.Steering) > 0 && len(c.elephants.Because(placement.NoPath)) > 0 {
+		c.paths.Seek(now) // A circuit may have been made by hand since the last greeting.
+	}
+	out.Kernel.Steering = result.Steering
+	out.Placed = true
+}
+
+func (c *Core) topology() *forwarding.Topology {
+	topology := &forwarding.Topology{
+		Paths:    map[fabric.PathID]forwarding.Path{},
+		Uplinks:  map[int]fabric.Rate{},
+		PeerMACs: map[fabric.MAC]bool{},
+	}
+	for _, peer := range c.paths.Peers() {
+		for _, primary := range peer.Primaries {
+			topology.PeerMACs[primary.MAC] = true
+		}
+	}
+	for _, path := range c.Paths() {
+		topology.Paths[path.ID] = forwarding.Path{
+			Peer:    uint64(path.Peer),
+			Port:    path.Port.Index,
+			PortMAC: path.Port.MAC,
+			PeerMAC: path.PeerMAC,
+			MTU:     path.MTU,
+			Speed:   c.elephants.Speed(path.Speed()),
+			Delay:   path.Delay,
+		}
+	}
+	for _, uplink := range c.host.Uplinks {
+		topology.Uplinks[uplink.Index] = c.elephants.Speed(uplink.Speed)
+	}
+	return topology
+}
+
+// Paths lists those to proven peers, as of the last Advance.
+func (c *Core) Paths() []peer.Path { return c.meters.paths }
+
+// PeerPrefixes lists each peer's first few, to be held against the host's routes.
+func (c *Core) PeerPrefixes() (prefixes []netip.Prefix) {
+	const few = 48
+	for _, peer := range c.paths.Peers() {
+		all := c.mesh.Owners().Prefixes(peer.Instance)
+		prefixes = append(prefixes, all[:min(len(all), few)]...)
+	}
+	return prefixes
+}
+
+// Uptime is the time since New.
+func (c *Core) Uptime(now time.Time) time.Duration { return now.Sub(c.started) }
+
+// Drained reports whether no data is on its way over any path, in either direction.
+func (c *Core) Drained(now time.Time) bool { return c.paths.Drained(now) }
+
+// send addresses a message to a peer. With no path to it, the message is lost like any other.
+func (c *Core) send(out *Output, to wire.Instance, message wire.Frame) {
+	frame, reachable := c.paths.Address(to, message)
+	if reachable {
+		out.Frames = append(out.Frames, frame)
+	}
+}
+
+// put adds to a map that is only made when it is needed, since most calls of Advance have no work.
+func put[K comparable, V any](changes *map[K]V, key K, value V) {
+	if *changes == nil {
+		*changes = map[K]V{}
+	}
+	(*changes)[key] = value
+}

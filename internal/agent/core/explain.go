@@ -1,0 +1,100 @@
+package core
+
+import (
+	"fmt"
+	"strings"
+
+	"lightpath/internal/agent/peer"
+	"lightpath/internal/agent/placement"
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+)
+
+// explain says in words why an elephant runs where it does.
+func (c *Core) explain(e *placement.Elephant) string {
+	switch e.Reason {
+	case placement.Moved:
+		return "moved onto the path to " + e.Peer.Name
+	case placement.Balanced:
+		return "the primary has the most room for it"
+	case placement.Striped:
+		return "striped over the links to " + e.Peer.Name
+	case placement.PathLonger:
+		return "the path is no faster than the primary, and has much more delay"
+	case placement.PortFull:
+		return "the ports to " + e.Peer.Name + " have no room to give it as much as the primary does"
+	case placement.Comparing:
+		return "slow on its path, so the primary is being tried for a moment"
+	case placement.PathWorse:
+		return "it was slower on the path; see the warnings in status"
+	case placement.MovedByRule:
+		return fmt.Sprintf("moved by rule %d", e.Rule)
+	case placement.WouldMove:
+		return "would move to " + strings.Join(c.linkNames(e, e.Wanted), "+") + ", but the agent only observes"
+	case placement.ForbiddenByRule:
+		if c.elephants.RuleOf(e).Class == fabric.Reserve {
+			return fmt.Sprintf("rule %d reserves a rate for it here", e.Rule)
+		}
+		return fmt.Sprintf("rule %d says never", e.Rule)
+	case placement.ForeignSource:
+		return "its source is neither an address of a primary nor advertised; see --advertise"
+	case placement.Multicast:
+		return "it goes to a group, and not to one host"
+	case placement.NoPath:
+		return c.explainNoPath()
+	case placement.SourceRefused:
+		return e.Peer.Name + " takes no data from this source address; its status says why"
+	case placement.Unconfirmed:
+		return "checking that it reaches " + e.Peer.Name + " the usual way"
+	case placement.Blocked:
+		return "it is not seen to reach " + e.Peer.Name + " the usual way; see the warnings in status"
+	case placement.Firewalled:
+		return "a stateful firewall lies between this host and " + e.Peer.Name + ", and would stop it on its way back"
+	case placement.Stalled:
+		return "it made no progress on the path to " + e.Peer.Name + ", and tries again later"
+	case placement.PeerFull:
+		return e.Peer.Name + " receives as many moved flows as it can"
+	case placement.PortUnpaced:
+		return "the port cannot pace it as fq does on the primary; see the warnings in status"
+	case placement.Contested:
+		return "more than one host claims the destination"
+	case placement.BehindRouter:
+		return "a router lies between this host and " + e.Peer.Name + "; see --routed"
+	case placement.PortMTU:
+		return "the path's MTU is smaller than the primary's"
+	case placement.PortSlower:
+		return "the path is slower than the primary"
+	case placement.PeerObjects:
+		return e.Peer.Name + " takes no data over the path; see the warnings in status"
+	}
+	policy, isPolicy := policyNames[health.Code(e.Reason)]
+	if isPolicy {
+		return "moving it would skip " + policy + "; `lightpath doctor` on both hosts says where"
+	}
+	return fmt.Sprintf("the path to %s is not in use: %s", e.Peer.Name, e.Reason)
+}
+
+var policyNames = map[health.Code]string{
+	health.EgressFilters:   "tc egress filters",
+	health.TrafficClasses:  "the limits of a qdisc",
+	health.MemberRules:     "the rules on a bond's member",
+	health.XDPProgram:      "an XDP program",
+	health.EncryptedUplink: "encryption",
+}
+
+func (c *Core) explainNoPath() string {
+	objection := c.objection()
+	switch {
+	case len(c.host.Ports) == 0:
+		return "this host has no port"
+	case objection == peer.State(health.Observing) && c.controller.Configured:
+		return "would ask for a circuit, but the agent only observes"
+	case objection != peer.Up:
+		return fmt.Sprintf("this host moves nothing: %s", objection)
+	case c.controller.Connected:
+		return "no circuit; `lightpath flows` on the controller says why"
+	case c.controller.Configured:
+		return "no circuit, and the controller is out of reach"
+	}
+	return "no peer on any port owns the destination"
+}

@@ -1,0 +1,125 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"lightpath/internal/agent/peer"
+	"lightpath/internal/agent/placement"
+	"lightpath/internal/fabric"
+)
+
+// Flows is what `lightpath flows` shows of a host.
+type Flows struct {
+	Elephants []ElephantStatus `json:"elephants"`
+	// Arriving are peers' flows that come in over a path, and whose replies go back over it.
+	Arriving []ArrivingStatus `json:"arriving"`
+}
+
+// FlowName identifies a flow.
+type FlowName struct {
+	Protocol string         `json:"proto"`
+	Src      netip.AddrPort `json:"src"`
+	Dst      netip.AddrPort `json:"dst"`
+}
+
+func (f FlowName) String() string { return fmt.Sprintf("%s %v > %v", f.Protocol, f.Src, f.Dst) }
+
+// ElephantStatus says where an elephant runs, and why.
+type ElephantStatus struct {
+	FlowName
+	Peer  string      `json:"peer"`
+	Rate  fabric.Rate `json:"rate_bps"`
+	Bytes uint64      `json:"sent_bytes"`
+	// ResentBytes are the part of Bytes that TCP sent again.
+	ResentBytes uint64  `json:"resent_bytes"`
+	Age         float64 `json:"age_s"`
+	// Links are the interfaces that it leaves by, and Moved says that a port is among them.
+	Links  []string         `json:"links"`
+	Moved  bool             `json:"moved"`
+	Reason placement.Reason `json:"reason"`
+	Why    string           `json:"why"`
+	// Class is that of the first rule that matches, if it has one.
+	Class fabric.Class `json:"class"`
+}
+
+// ArrivingStatus names a peer's flow and the port that it comes in by.
+type ArrivingStatus struct {
+	FlowName
+	Peer string `json:"peer"`
+	Port string `json:"port"`
+}
+
+func nameOf(flow fabric.Flow) FlowName { return FlowName{flow.Protocol.String(), flow.Src, flow.Dst} }
+
+// Flows lists the elephants, and the flows that the kernel has found arriving over paths.
+func (c *Core) Flows(now time.Time, arriving map[fabric.Flow]fabric.PathID) Flows {
+	flows := Flows{Elephants: c.elephantStatus(now), Arriving: []ArrivingStatus{}}
+	for flow, id := range arriving {
+		path, known := c.path(id)
+		if known {
+			flows.Arriving = append(flows.Arriving, ArrivingStatus{nameOf(flow), path.PeerPort.Host, path.Port.Name})
+		}
+	}
+	slices.SortFunc(flows.Arriving, func(x, y ArrivingStatus) int {
+		return cmp.Or(x.Src.Compare(y.Src), x.Dst.Compare(y.Dst))
+	})
+	return flows
+}
+
+func (c *Core) elephantStatus(now time.Time) []ElephantStatus {
+	list := []ElephantStatus{}
+	for _, e := range c.elephants.Elephants() {
+		why := c.explain(e)
+		if e.Unstriped != "" {
+			why += "; not striped: " + e.Unstriped
+		}
+		list = append(list, ElephantStatus{
+			FlowName:    nameOf(e.Flow),
+			Peer:        e.Peer.Name,
+			Rate:        e.Rate,
+			Bytes:       e.Bytes,
+			ResentBytes: e.ResentBytes,
+			Age:         now.Sub(e.Started).Seconds(),
+			Links:       c.linkNames(e, e.Links),
+			Moved:       e.Moved(),
+			Reason:      e.Reason,
+			Why:         why,
+			Class:       c.elephants.RuleOf(e).Class,
+		})
+	}
+	return list
+}
+
+func (c *Core) path(id fabric.PathID) (peer.Path, bool) {
+	i := slices.IndexFunc(c.Paths(), func(p peer.Path) bool { return p.ID == id })
+	if i < 0 {
+		return peer.Path{}, false
+	}
+	return c.Paths()[i], true
+}
+
+func (c *Core) uplinkName(index int) string {
+	for _, uplink := range c.host.Uplinks {
+		if uplink.Index == index {
+			return uplink.Name
+		}
+	}
+	return "the primary"
+}
+
+func (c *Core) linkNames(e *placement.Elephant, links []fabric.Link) []string {
+	var names []string
+	for _, link := range links {
+		path, known := c.path(link.Path)
+		if known {
+			names = append(names, path.Port.Name)
+		} else {
+			names = append(names, c.uplinkName(e.Header.Interface))
+		}
+	}
+	return names
+}

@@ -1,0 +1,297 @@
+package core_test
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"lightpath/internal/agent/core"
+	"lightpath/internal/agent/datapath/fake"
+	"lightpath/internal/agent/host"
+	"lightpath/internal/agent/placement"
+	"lightpath/internal/fabric"
+	"lightpath/internal/wire"
+)
+
+// The network here joins whole agents, each a core on a fake data path. Their frames are signed, sent and opened
+// one by one. Data is a fluid, which flows share as TCP would if it were perfectly fair.
+
+const (
+	wireDelay     = 100 * time.Microsecond
+	tickTime      = 10 * time.Millisecond
+	countInterval = 500 * time.Millisecond
+	uplinkIndex   = 2
+	mtu           = 1500
+)
+
+var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+type failer interface {
+	Fatalf(format string, args ...any)
+}
+
+type network struct {
+	t      failer
+	now    time.Time
+	random *rand.Rand
+	keys   *wire.Keys
+	nodes  []*node
+	flows  []*transfer
+	// started counts all transfers so far.
+	started uint16
+	// cut names the segments that pass nothing, and denied the ports that the LAN's ACL drops.
+	cut    map[string]bool
+	denied map[uint16]bool
+
+	inFlight []delivery
+	nextTick time.Time
+	// observe is called after each thing that happens.
+	observe func()
+}
+
+type delivery struct {
+	at     time.Time
+	to     *node
+	arrive func()
+}
+
+type node struct {
+	name     string
+	number   byte
+	uplink   *nic
+	ports    []*nic
+	guests   []netip.Prefix
+	instance wire.Instance
+	// versions, if set, are what its greetings are made to say.
+	versions *wire.Versions
+
+	// core is nil on a host without an agent.
+	core   *core.Core
+	kernel *fake.Datapath
+	leases map[fabric.PathID]time.Time
+	next   time.Time
+	frozen bool
+}
+
+// nic is plugged into a segment: a cable, or a switch.
+type nic struct {
+	node    *node
+	name    string
+	index   int
+	segment string
+	out, in queue
+}
+
+// queue is one direction of a NIC.
+type queue struct {
+	speed fabric.Rate
+	bytes float64
+}
+
+func newNetwork(t failer) *network {
+	keys, err := wire.ParseKeys("key", []byte(wire.NewKey()))
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	return &network{
+		t: t, now: epoch, nextTick: epoch, random: rand.New(rand.NewPCG(1, 2)), keys: keys,
+		cut: map[string]bool{}, denied: map[uint16]bool{}, observe: func() {},
+	}
+}
+
+func (n *network) addNode(name string, speed fabric.Rate) *node {
+	h := &node{name: name, number: byte(len(n.nodes) + 1), kernel: fake.New(fabric.DefaultDetection)}
+	h.uplink = &nic{node: h, name: "eth0", index: uplinkIndex, out: queue{speed: speed}, in: queue{speed: speed}}
+	n.nodes = append(n.nodes, h)
+	return h
+}
+
+func (h *node) addPort(speed fabric.Rate, segment string) *nic {
+	port := &nic{node: h, segment: segment, out: queue{speed: speed}, in: queue{speed: speed}}
+	h.ports = append(h.ports, port)
+	port.name = "eth" + string(rune('0'+len(h.ports)))
+	port.index = uplinkIndex + len(h.ports)
+	return port
+}
+
+func (c *nic) mac() fabric.MAC { return fabric.MAC{2, 0, 0, 0, c.node.number, byte(c.index)} }
+
+func (h *node) addr() netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, h.number}) }
+
+func (h *node) port(name string) *nic {
+	return h.ports[slices.IndexFunc(h.ports, func(port *nic) bool { return port.name == name })]
+}
+
+func (n *network) startAgent(h *node, mode placement.Mode) {
+	h.instance = wire.Instance(n.random.Uint64() | 1)
+	h.leases = map[fabric.PathID]time.Time{}
+	h.core = core.New(n.now, core.Config{
+		Settings:   placement.Settings{Detection: fabric.DefaultDetection, Mode: mode},
+		Instance:   h.instance,
+		Name:       h.name,
+		MaxBackoff: time.Minute,
+		Nonce:      func() uint64 { return n.random.Uint64() | 1 },
+		Kernel:     h.kernel,
+	})
+	n.survey(h)
+}
+
+// survey tells an agent of its interfaces, as its shell would.
+func (n *network) survey(h *node) {
+	describe := func(c *nic) host.Interface {
+		return host.Interface{
+			Name: c.name, Index: c.index, MAC: c.mac(), Speed: c.out.speed,
+			Kind: "device", Ethernet: true, MTU: mtu, Up: true, Carrier: true,
+		}
+	}
+	all := host.Interfaces{describe(h.uplink)}
+	all[0].Addresses = []netip.Addr{h.addr()}
+	choices := host.Choices{Advertised: h.guests}
+	attached := map[int]bool{uplinkIndex: true}
+	for _, port := range h.ports {
+		all = append(all, describe(port))
+		choices.Ports = append(choices.Ports, port.name)
+		attached[port.index] = true
+	}
+	h.core.SetHost(n.now, core.Host{Host: all.Assign(choices), Attached: attached})
+	h.next = n.now
+}
+
+func (h *node) running() bool { return h.core != nil && !h.frozen }
+
+func (n *network) run(duration time.Duration) {
+	end := n.now.Add(duration)
+	for {
+		next := n.nextTick
+		if len(n.inFlight) > 0 {
+			next = fabric.Earliest(next, n.inFlight[0].at)
+		}
+		for _, h := range n.nodes {
+			if h.running() {
+				next = fabric.Earliest(next, h.next)
+			}
+		}
+		if next.After(end) {
+			n.now = end
+			return
+		}
+		// Nothing takes no time at all.
+		n.now = slices.MaxFunc([]time.Time{next, n.now.Add(time.Microsecond)}, time.Time.Compare)
+		n.step()
+		n.observe()
+	}
+}
+
+func (n *network) step() {
+	if !n.now.Before(n.nextTick) {
+		n.pour()
+		if n.nextTick.Sub(epoch)%countInterval == 0 {
+			n.countPorts()
+		}
+		n.nextTick = n.nextTick.Add(tickTime)
+	}
+	for len(n.inFlight) > 0 && !n.inFlight[0].at.After(n.now) {
+		arrived := n.inFlight[0]
+		n.inFlight = n.inFlight[1:]
+		if arrived.to.running() {
+			arrived.arrive()
+			arrived.to.next = n.now
+		}
+	}
+	for _, h := range n.nodes {
+		woken := len(h.kernel.Elephants)+len(h.kernel.Seen) > 0
+		if h.running() && (woken || !h.next.After(n.now)) {
+			n.advance(h)
+		}
+	}
+}
+
+func (n *network) countPorts() {
+	for _, h := range n.nodes {
+		for _, port := range h.ports {
+			if h.running() {
+				h.core.PortCounted(n.now, port.name, uint64(port.out.bytes), uint64(port.in.bytes))
+				h.next = n.now
+			}
+		}
+	}
+}
+
+// advance does what the agent's loop does.
+func (n *network) advance(h *node) {
+	for _, sample := range h.kernel.Elephants {
+		h.core.Detected(n.now, sample)
+	}
+	for _, flow := range h.kernel.Seen {
+		h.core.DatagramSeen(flow)
+	}
+	h.kernel.Elephants = nil
+	h.kernel.Seen = nil
+
+	out := h.core.Advance(n.now)
+	h.next = out.Next
+	err := h.kernel.Apply(out.Kernel)
+	if err != nil {
+		n.t.Fatalf("%v", err)
+	}
+	for id, until := range out.Kernel.Leases {
+		h.leases[id] = until
+	}
+	for _, frame := range out.Frames {
+		n.sendFrame(h.port(frame.Port), frame.Frame)
+	}
+	for _, check := range out.Checks {
+		n.sendCheck(check)
+	}
+}
+
+func (n *network) deliver(to *node, arrive func()) {
+	n.inFlight = append(n.inFlight, delivery{n.now.Add(wireDelay), to, arrive})
+}
+
+// neighbours lists the ports that a frame from one port reaches.
+func (n *network) neighbours(from *nic, dst fabric.MAC) (ports []*nic) {
+	for _, h := range n.nodes {
+		for _, port := range h.ports {
+			if port != from && port.segment == from.segment && (dst[0]&1 != 0 || dst == port.mac()) {
+				ports = append(ports, port)
+			}
+		}
+	}
+	return ports
+}
+
+func (n *network) sendFrame(from *nic, frame wire.Frame) {
+	if frame.Greeting != nil {
+		greeting := *frame.Greeting
+		greeting.Versions = *cmp.Or(from.node.versions, &greeting.Versions)
+		frame.Greeting = &greeting
+	}
+	data, err := n.keys.Seal(frame)
+	if err != nil {
+		n.t.Fatalf("%v", err)
+	}
+	from.out.bytes += float64(len(data))
+	from.node.core.Sent(from.name, len(data))
+	if n.cut[from.segment] {
+		return
+	}
+	for _, port := range n.neighbours(from, frame.Dst) {
+		opened, err := n.keys.Open(data)
+		if err != nil {
+			n.t.Fatalf("%v", err)
+		}
+		port.in.bytes += float64(len(data))
+		n.deliver(port.node, func() { port.node.core.Hear(n.now, port.name, opened) })
+	}
+}
+
+func (n *network) sendCheck(check wire.Check) {
+	for _, h := range n.nodes {
+		if h.uplink.mac() == check.Header.Dst && h.instance == check.To && !n.denied[check.Flow.Dst.Port()] {
+			n.deliver(h, func() { h.core.Checked(n.now, check) })
+		}
+	}
+}

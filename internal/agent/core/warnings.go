@@ -1,0 +1,137 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"lightpath/internal/agent/host"
+	"lightpath/internal/agent/peer"
+	"lightpath/internal/agent/placement"
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+)
+
+const (
+	// SettleTime is how long after the start a missing peer or controller is no news.
+	SettleTime = 2 * time.Second
+	// strangerTime is how long frames with a wrong key are shown as a warning. Agents greet every second.
+	strangerTime = 3 * time.Second
+)
+
+// aboutMoves mean nothing to an agent that has no port.
+var aboutMoves = []health.Code{
+	health.EgressFilters, health.TrafficClasses, health.MemberRules, health.XDPProgram, health.EncryptedUplink,
+	health.NotTCPOrUDP, health.NoAddress, health.TooManyAddresses,
+}
+
+// stranger is a recent sender, on a port, of a frame with a wrong key.
+type stranger struct {
+	mac          fabric.MAC
+	named, heard time.Time
+}
+
+// Warnings lists all that is wrong, in no order.
+func (c *Core) Warnings(now time.Time) []health.Warning {
+	warnings := slices.Concat(
+		c.host.Warnings, c.paths.Warnings(), c.mesh.Owners().Warnings(), c.elephants.Warnings(),
+		c.flowWarnings(), c.meters.unmovable.warnings(now, c.config.Detection))
+	for _, port := range c.host.Ports {
+		warnings = append(warnings, c.portWarnings(now, port)...)
+	}
+	if len(c.host.Ports) == 0 {
+		warnings = slices.DeleteFunc(warnings, func(w health.Warning) bool { return slices.Contains(aboutMoves, w.Code) })
+	}
+	if c.paused {
+		warnings = append(warnings, health.Paused.Warn(health.About{}))
+	}
+	if c.config.Observe {
+		warnings = append(warnings, health.Observing.Warn(health.About{}))
+	}
+	if c.elephants.Full() {
+		about := health.About{Detail: strconv.Itoa(placement.MaxElephants)}
+		warnings = append(warnings, health.TooManyElephants.Warn(about))
+	}
+	return warnings
+}
+
+// flowWarnings names one flow for each peer and kind of trouble. `flows` lists the others.
+func (c *Core) flowWarnings() (warnings []health.Warning) {
+	codes := []health.Code{health.BehindRouter, health.StatefulFirewall, health.FlowBlocked, health.FlowStalled}
+	for _, code := range codes {
+		named := map[string]bool{}
+		for _, e := range c.elephants.Because(placement.Reason(code)) {
+			// One stall can happen on any full link.
+			if named[e.Peer.Name] || (code == health.FlowStalled && !c.checks.KeepsStalling(e.Flow)) {
+				continue
+			}
+			named[e.Peer.Name] = true
+			about := health.About{Interface: c.uplinkName(e.Header.Interface), Peer: e.Peer.Name, Detail: e.Flow.String()}
+			warnings = append(warnings, code.Warn(about))
+		}
+	}
+	return warnings
+}
+
+// portProblem is why a port carries nothing, whoever is at its other end.
+func (c *Core) portProblem(port host.Port) (problem health.Code, detail string) {
+	if port.Present() && !c.host.Attached[port.Index] {
+		return health.AttachFailed, ""
+	}
+	return c.host.Trouble(port)
+}
+
+func (c *Core) portWarnings(now time.Time, port host.Port) (warnings []health.Warning) {
+	warn := func(code health.Code, peer, detail string) {
+		warnings = append(warnings, code.Warn(health.About{Interface: port.Name, Peer: peer, Detail: detail}))
+	}
+	// With a controller, a port is dark and alone for as long as it has no circuit.
+	expectsPeers := !c.controller.Configured && now.Sub(c.started) > SettleTime
+	problem, detail := c.portProblem(port)
+	if problem != "" && problem != health.AttachFailed && (problem != health.NoCarrier || expectsPeers) {
+		warn(problem, "", detail)
+	}
+	if c.checks.ArriveOn(port.Index) {
+		warn(health.ARPFlux, "", "")
+	}
+	stranger := c.strangers[port.Name]
+	heardStranger := now.Sub(stranger.heard) < strangerTime
+	if heardStranger {
+		warn(health.WrongKey, stranger.mac.String(), "")
+	}
+	for _, path := range c.Paths() {
+		if path.Port.Name != port.Name || problem != "" || path.State != peer.Up {
+			continue
+		}
+		code, detail := c.unfit(path)
+		if code != "" {
+			warn(code, path.PeerPort.Host, detail)
+		}
+	}
+	if expectsPeers && problem == "" && !heardStranger && !c.paths.Hears(port.Name) {
+		warn(health.NoPeer, "", "")
+	}
+	return warnings
+}
+
+// unfit is why a sound path is worse than the packet network, between any of our primaries and any of the peer's.
+func (c *Core) unfit(path peer.Path) (problem health.Code, detail string) {
+	peers := c.paths.Peers()
+	far := peers[slices.IndexFunc(peers, func(p peer.Peer) bool { return p.Instance == path.Peer })]
+	for _, theirs := range far.Primaries {
+		for _, ours := range c.host.Primaries {
+			switch c.elephants.Unfit(path.MTU, path.Speed(), ours, theirs) {
+			case placement.PortMTU:
+				problem = health.PortMTU
+				detail = fmt.Sprintf("the path to %s has an MTU of %d, less than the primary's", far.Name, path.MTU)
+			case placement.PortSlower:
+				problem = health.PortSlower
+				detail = fmt.Sprintf("the path to %s runs at %v, slower than the primary", far.Name, path.Speed())
+			default:
+				return "", ""
+			}
+		}
+	}
+	return problem, detail
+}

@@ -1,0 +1,72 @@
+// Package forwarding describes what the agent wants of the kernel, and what it can read there.
+// The core speaks these terms, and both the real data path and its fake follow them.
+package forwarding
+
+import (
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/wire"
+)
+
+// State is the wanted state of the kernel, in the order in which to apply it. What it leaves out stays as it is.
+type State struct {
+	// Topology is whole, and the data path writes the difference. A new path carries nothing until it has a lease.
+	Topology *Topology
+	// Leases let paths carry packets until a time. The zero time ends one.
+	Leases map[fabric.PathID]time.Time
+
+	// There can be many flows, so these hold only those whose entry is to change. A zero value removes one.
+	Steering map[fabric.Flow]fabric.Steering
+	Permits  map[fabric.Flow]fabric.Permit
+	Arrivals map[fabric.Flow]fabric.Arrival
+	// Awaiting says that some arrival waits for a datagram.
+	Awaiting bool
+}
+
+// Topology is all that the kernel must know to send over paths and to receive from them.
+type Topology struct {
+	Paths map[fabric.PathID]Path
+	// Uplinks holds their speeds, by index.
+	Uplinks map[int]fabric.Rate
+	// PeerMACs are those of the peers' primaries. Bulk that goes there and cannot move is counted.
+	PeerMACs map[fabric.MAC]bool
+}
+
+// Path is a port and a proven peer on it.
+type Path struct {
+	Peer             uint64
+	Port             int
+	PortMAC, PeerMAC fabric.MAC
+	// MTU is the size that probes have proven. Larger packets stay on the primary.
+	MTU   int
+	Speed fabric.Rate
+	Delay time.Duration
+}
+
+// SameWire says that a lease for one holds for the other.
+func (p Path) SameWire(other Path) bool {
+	p.Speed = other.Speed
+	p.Delay = other.Delay
+	return p == other
+}
+
+// Sighting is a check, or an awaited datagram, that has come the usual way.
+type Sighting struct {
+	Flow     fabric.Flow
+	Header   fabric.LinkHeader
+	Template fabric.Template
+	// Token is that of a check, and has not been verified.
+	IsCheck bool
+	Token   [wire.TokenSize]byte
+}
+
+// Counters reads what the kernel has counted. None of its methods waits or changes anything.
+type Counters interface {
+	// Sample reads a flow. The kernel forgets those that it saw least recently.
+	Sample(fabric.Flow) (sample fabric.Sample, found bool)
+	// Received counts the packets of a peer's flow that have come over paths.
+	Received(fabric.Flow) uint64
+	// Carried is what a path has carried. It does not start at zero when an ID is used again.
+	Carried(fabric.PathID) fabric.Counters
+}

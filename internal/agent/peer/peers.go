@@ -1,0 +1,57 @@
+package peer
+
+import (
+	"slices"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/wire"
+)
+
+// Peer is an agent that at least one path has proven.
+type Peer struct {
+	Instance wire.Instance
+	// Name and Primaries are from its newest greeting, which has the given revision.
+	Name      string
+	Primaries []fabric.Primary
+	revision  uint32
+	// EndpointsVersion is the newest that it has announced.
+	EndpointsVersion uint64
+	// Answering says that not all of its paths are silent.
+	Answering bool
+}
+
+// Peers lists them, as of the last Advance.
+func (t *Table) Peers() []Peer { return t.peers }
+
+// collectPeers also finds the names that several hosts have. A peer that has gone silent contests none.
+func (t *Table) collectPeers() {
+	t.peers = nil
+	for _, p := range t.paths {
+		if !p.proven() {
+			continue
+		}
+		i := slices.IndexFunc(t.peers, func(known Peer) bool { return known.Instance == p.greeting.From })
+		if i < 0 {
+			i = len(t.peers)
+			t.peers = append(t.peers, Peer{Instance: p.greeting.From})
+		}
+		peer := &t.peers[i]
+		peer.Answering = peer.Answering || p.answering()
+		peer.EndpointsVersion = max(peer.EndpointsVersion, p.remote.EndpointsVersion)
+		if p.greeting.Revision > peer.revision {
+			peer.Name = p.greeting.Name
+			peer.Primaries = p.greeting.Primaries
+			peer.revision = p.greeting.Revision
+		}
+	}
+	t.hostsNamed = map[string]int{t.config.Name: 1}
+	t.revisions = map[wire.Instance]uint32{}
+	for _, peer := range t.peers {
+		t.revisions[peer.Instance] = peer.revision
+		if peer.Answering {
+			t.hostsNamed[peer.Name]++
+		}
+	}
+}
+
+func (t *Table) nameContested(p *path) bool { return t.hostsNamed[p.greeting.Name] > 1 }

@@ -1,0 +1,103 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"lightpath/internal/agent/mesh"
+	"lightpath/internal/fabric"
+)
+
+const (
+	// closeTime is how long a closed connection stays placed after its last data, for what is sent again.
+	closeTime = time.Second
+	// retireTime is how long a former elephant is held on the primary. Its replies stop following it
+	// in that time. Otherwise it would follow them in turn, and neither would ever leave the path.
+	retireTime = 2 * fabric.FollowTime
+)
+
+// State is where an elephant is in its life. Place alone changes it:
+//
+//	any                 -> Staying   something keeps it on the primary; its Reason says what
+//	Staying, Placed     -> Checking  it has a route, and its check has no answer yet
+//	Staying, Checking   -> Placed    it is confirmed, and has the links that suit it best
+//	any                 -> Retiring  it has closed, or sent no bulk for its hold; new bulk brings it back
+//	Retiring            -> gone      after retireTime, or at once if it has closed
+type State int
+
+// The states of an elephant.
+const (
+	Staying State = iota
+	Checking
+	Placed
+	Retiring
+)
+
+// Elephant is a flow worth moving, and where it runs.
+type Elephant struct {
+	fabric.Sample
+	Rate   fabric.Rate
+	State  State
+	Reason Reason
+	// Links is never empty once Place has seen the flow. Wanted is where it would run, were it confirmed and not only observed.
+	Links, Wanted []fabric.Link
+	// Unstriped is why the flow keeps to one link in stripe mode, if it does.
+	Unstriped string
+	// Peer is the host that owns the destination, if there is one.
+	Peer mesh.Owner
+
+	// sampled is when the rate was last worked out, from sampledBytes.
+	sampled      time.Time
+	sampledBytes uint64
+	// placed is when it got its present links, and steered what the kernel was last told.
+	placed, retired time.Time
+	steered         []fabric.Link
+
+	// These are worked out anew at each Place.
+	routes     []mesh.Route
+	baseline   fabric.Rate
+	modest     bool
+	comparison *comparison
+
+	refusal refusal
+}
+
+// Moved says that a port is among its links.
+func (e *Elephant) Moved() bool {
+	return slices.ContainsFunc(e.Links, func(link fabric.Link) bool { return link.Path != fabric.OnPrimary })
+}
+
+// busy says that it takes capacity. One that a rule has made an elephant has no rate until it is sampled.
+func (e *Elephant) busy(now time.Time) bool {
+	return !e.Closed && e.State != Retiring && (e.Rate > 0 || now.Sub(e.Seen) < SampleInterval)
+}
+
+// update takes a sample of the kernel's counters.
+func (e *Elephant) update(now time.Time, sample fabric.Sample) {
+	sample.Started = e.Started
+	sample.RoundTrip = cmp.Or(e.RoundTrip, sample.RoundTrip)
+	if e.comparison != nil {
+		e.comparison.credit(e, sample)
+	}
+	e.Sample = sample
+	elapsed := now.Sub(e.sampled)
+	if elapsed >= SampleInterval/2 {
+		e.Rate = fabric.RateOf(sample.Bytes-e.sampledBytes, elapsed)
+		e.sampled = now
+		e.sampledBytes = sample.Bytes
+	}
+}
+
+// age retires an elephant that has ended, and reports whether it is gone.
+func (e *Elephant) age(now time.Time, lifetime time.Duration) (gone bool) {
+	ended := now.Sub(e.Bulk) > lifetime || (e.Closed && now.Sub(e.Seen) > closeTime)
+	switch {
+	case ended && e.State != Retiring:
+		e.State = Retiring
+		e.retired = now
+	case !ended && e.State == Retiring:
+		e.State = Staying
+	}
+	return e.State == Retiring && (e.Closed || now.Sub(e.retired) >= retireTime)
+}
