@@ -3,12 +3,16 @@ run:
   timeout: 10m
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, depguard, durationcheck, errorlint, gocritic, misspell, nolintlint, revive, rowserrcheck, unconvert, unparam, usestdlibvars, wastedassign]
+  enable: [bodyclose, copyloopvar, depguard, durationcheck, errorlint, gocritic, lll, misspell, nolintlint, revive, rowserrcheck, unconvert, unparam, usestdlibvars, wastedassign]
   exclusions:
     presets: [std-error-handling]
     # A test helper names the host that it looks at, even while all its callers name the same.
-    rules: [{path: _test\.go, linters: [unparam], text: always receives}]
+    rules:
+      - {path: _test\.go, linters: [unparam], text: always receives}
+      # A package joins these when it is next reworked. tools/plain.sh has the same list.
+      - {path-except: ^internal/(agent|wire)/, linters: [lll]}
   settings:
+    lll: {line-length: 120}
     revive:
       rules: [{name: exported}, {name: package-comments}, {name: var-naming}, {name: receiver-naming}, {name: unused-parameter}, {name: redefines-builtin-id}]
     depguard:
@@ -33,7 +37,7 @@ linters:
           files: ["**/internal/{campaign,database,measure,metrics,simulate,tune,schedule,wire,config,daemon,kernel,health,fabric}/**"]
           deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/controller}, {pkg: lightpath/internal/softswitch}]
         pure:
-          files: ["**/internal/{agent/peer,agent/placement,agent/reach,controller/reconcile,controller/booking,controller/survey,schedule}/**", "!$test"]
+          files: ["**/internal/{agent/core,agent/forwarding,agent/mesh,agent/peer,agent/placement,agent/reach,controller/reconcile,controller/booking,controller/survey,schedule}/**", "!$test"]
           list-mode: strict
           allow:
             - cmp
@@ -41,14 +45,20 @@ linters:
             - fmt
             - maps
             - math$
+            - math/bits
             - math/rand/v2
             - net/netip
             - reflect
             - slices
+            - strconv
             - strings
             - time
             - github.com/gaissmai/bart
+            - lightpath/internal/agent/forwarding
+            - lightpath/internal/agent/host
+            - lightpath/internal/agent/mesh
             - lightpath/internal/agent/peer
+            - lightpath/internal/agent/placement
             - lightpath/internal/agent/reach
             - lightpath/internal/controller/booking
             - lightpath/internal/controller/driver$

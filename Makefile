@@ -12,7 +12,7 @@ SEED ?= 1
 AS_ROOT := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1 LIGHTPATH_STOCK_KERNEL="$(CURDIR)/$(STOCK_KERNEL)" RAPID_SEED=$(SEED)
 FUZZ_TIME ?= 30s
 # The tests of these only compute, and the race detector would make them ten times as slow.
-ARITHMETIC := $(addprefix lightpath/internal/,agent/peer controller/reconcile measure/latency schedule)
+ARITHMETIC := $(addprefix lightpath/internal/,agent/core agent/peer controller/reconcile measure/latency schedule)
 NFPM_VERSION := v2.48.0
 NFPM := .tools/nfpm-$(NFPM_VERSION)
 # The commit's time makes a later package an upgrade.
@@ -23,13 +23,17 @@ TARGET := $(DESTDIR)$(PREFIX)
 ON_SYSTEM := $(filter /usr /usr/local,$(TARGET))
 INSTALL_SUDO = $(shell mkdir -p '$(TARGET)' 2>/dev/null && test -w '$(TARGET)' || echo $(SUDO))
 
-.PHONY: build demo test debian lint generate bench soak fuzz prerequisites manuals install uninstall package
+.PHONY: build demo quick test debian lint generate bench soak fuzz prerequisites manuals install uninstall package
 
 build:
 	$(BUILD) -o bin/lightpath ./cmd/lightpath
 
 demo: build
 	$(SUDO) bin/lightpath demo
+
+# Tests that need root skip themselves. Go's cache spares those of packages that have not changed.
+quick: lint
+	LIGHTPATH_TEST_QUICK=1 RAPID_SEED=$(SEED) go test ./...
 
 test: build lint package
 	packaging/test.sh $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin"
@@ -51,6 +55,8 @@ lint: prerequisites $(LINTER) $(WEB_TOOLS)
 	cd internal/controller/web && "$(CURDIR)/.tools/node_modules/.bin/biome" ci --error-on-warnings --colors=off
 	go mod tidy -diff
 	tools/generate.sh --check
+	tools/plain.sh
+	tools/dependencies.sh --check
 
 manuals:
 	rm -rf dist/manuals
@@ -75,6 +81,7 @@ package: manuals $(NFPM)
 
 generate: prerequisites
 	tools/generate.sh
+	tools/dependencies.sh
 
 # BENCH names some of the suites; `make bench BENCH=-h` lists them.
 bench: build prerequisites $(STOCK_KERNEL)

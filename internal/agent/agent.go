@@ -59,10 +59,12 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 		}
 		a.keys.Store(keys)
 	}
-	if err := Privileges(); err != nil {
+	err := Privileges()
+	if err != nil {
 		return err
 	}
-	if err := settings.awaitInterfaces(ctx); err != nil {
+	err = settings.awaitInterfaces(ctx)
+	if err != nil {
 		return err
 	}
 	conn, err := a.checkControllers(ctx)
@@ -99,7 +101,8 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 		log:      log,
 		attached: map[target]*attachment{},
 	}
-	if err := a.adopt(settings.policy(), settings.Rules); err != nil {
+	err = a.adopt(settings.policy(), settings.Rules)
+	if err != nil {
 		return err
 	}
 	defer a.hostWatcher.restore()
@@ -144,7 +147,8 @@ func (a *agent) serve(ctx context.Context, listeners listeners, conn *wire.Conn,
 	feeders.Go(func() { feed(feeding, a.inbox.detected, a.datapath.NextElephant) })
 	feeders.Go(func() { feed(feeding, a.inbox.sightings, a.sightingsForUs()) })
 	feeders.Go(func() {
-		if err := daemon.Serve(feeding, listeners.commands, a.routes()); err != nil {
+		err := daemon.Serve(feeding, listeners.commands, a.routes())
+		if err != nil {
 			a.log.Error("status can no longer be asked", "error", err)
 		}
 	})

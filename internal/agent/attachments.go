@@ -137,7 +137,8 @@ func (w *hostWatcher) findHiddenHooks() (changed bool) {
 		}
 		changed = changed || a.hiddenBy != before
 	}
-	if err := w.datapath.SetCounting(counting); err != nil {
+	err := w.datapath.SetCounting(counting)
+	if err != nil {
 		w.log.Warn("cannot count the packets that reach the programs", "error", err)
 	}
 	return changed
@@ -183,7 +184,8 @@ func (w *hostWatcher) detach(target target) {
 	if target.isPort {
 		removeQdisc = shaper.RemovePacer
 	}
-	if err := removeQdisc(target.index); err != nil {
+	err := removeQdisc(target.index)
+	if err != nil {
 		w.log.Warn("cannot remove Lightpath's qdisc", "interface", target.name, "error", err)
 	}
 	_ = a.claim.Close()
@@ -198,7 +200,8 @@ func (w *hostWatcher) restore() {
 		if !a.raised || !present || len(now.Addresses) > 0 || now.Master != 0 {
 			continue
 		}
-		if err := netlink.LinkSetDown(linkOf(target)); err != nil {
+		err := netlink.LinkSetDown(linkOf(target))
+		if err != nil {
 			w.log.Warn("cannot set the port down again", "port", target.name, "error", err)
 		}
 	}

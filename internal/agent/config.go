@@ -96,8 +96,12 @@ func (*Speeds) Type() string { return "iface=rate" }
 func LoadConfig(path string, flags Config, given []string) (Config, error) {
 	c, err := loadConfig(path, flags, given)
 	// A file without a key is there for its rules, which a reload may add.
-	if err == nil && len(c.Ports) == 0 && len(c.Rules) == 0 && !c.Shape && !c.Observe && (path == "" || c.KeyFile != "" || c.file.Empty()) {
-		err = c.origin.Errorf("port", "no port is given; name the spare interface, which `ip link` lists, or give --config with rules")
+	if err == nil && len(c.Ports) == 0 && len(c.Rules) == 0 && !c.Shape && !c.Observe &&
+		(path == "" || c.KeyFile != "" || c.file.Empty()) {
+		err = c.origin.Errorf(
+			"port",
+			"no port is given; name the spare interface, which `ip link` lists, or give --config with rules",
+		)
 	}
 	return c, err
 }
@@ -107,7 +111,8 @@ func loadConfig(path string, flags Config, given []string) (Config, error) {
 	if path != "" {
 		c.again = func() (Config, error) { return loadConfig(path, flags, given) }
 		var err error
-		if c.file, err = config.Load(path, &c); err != nil {
+		c.file, err = config.Load(path, &c)
+		if err != nil {
 			return Config{}, err
 		}
 		c.KeyFile, c.StateDir = c.file.Resolve(c.KeyFile), c.file.Resolve(c.StateDir)
@@ -124,7 +129,8 @@ func loadConfig(path string, flags Config, given []string) (Config, error) {
 
 // defaultName is the host's name without its domain. Namespaces that share it go by their own names.
 func defaultName() string {
-	if guest, sharesHostName := kernel.GuestNamespace(); sharesHostName {
+	guest, sharesHostName := kernel.GuestNamespace()
+	if sharesHostName {
 		return guest
 	}
 	name, _ := os.Hostname()
@@ -142,9 +148,16 @@ func (c Config) check() error {
 	case len(c.Advertised) > maxAdvertised:
 		return blame("advertise", "more than %d prefixes; join some into shorter ones", maxAdvertised)
 	case slices.ContainsFunc(c.Advertised, coversIPv4):
-		return blame("advertise", "an IPv6 prefix takes in the IPv4-mapped addresses; write IPv4 as such, and 2000::/3 for all of IPv6")
+		return blame(
+			"advertise",
+			"an IPv6 prefix takes in the IPv4-mapped addresses; write IPv4 as such, and 2000::/3 for all of IPv6",
+		)
 	case c.ScavengerFloor > 0.5 || c.ScavengerFloor == 0:
-		return blame("scavenger_floor", "%v is out of range; give more than 0%%, at which TCP would time out, and up to 50%%", c.ScavengerFloor)
+		return blame(
+			"scavenger_floor",
+			"%v is out of range; give more than 0%%, at which TCP would time out, and up to 50%%",
+			c.ScavengerFloor,
+		)
 	case len(c.Ports) > fabric.MaxPorts:
 		return blame("port", "more than %d ports; give fewer", fabric.MaxPorts)
 	case fabric.CheckName(c.Name) != nil:
@@ -160,7 +173,8 @@ func (c Config) check() error {
 	case c.MaxBackoff < time.Second || c.MaxBackoff > time.Hour:
 		return blame("max_backoff", "%v is out of range; give 1s to 1h", c.MaxBackoff)
 	}
-	if err := c.checkInterfaces(); err != nil {
+	err := c.checkInterfaces()
+	if err != nil {
 		return err
 	}
 	return c.checkRules()
@@ -171,9 +185,11 @@ func coversIPv4(prefix fabric.Prefix) bool {
 }
 
 func (c Config) checkInterfaces() error {
-	for key, names := range map[string][]string{"port": c.Ports, "primary": c.Primaries, "speed": slices.Collect(maps.Keys(c.Speeds))} {
+	named := map[string][]string{"port": c.Ports, "primary": c.Primaries, "speed": slices.Collect(maps.Keys(c.Speeds))}
+	for key, names := range named {
 		for i, name := range names {
-			if err := fabric.CheckInterfaceName(name); err != nil {
+			err := fabric.CheckInterfaceName(name)
+			if err != nil {
 				return c.origin.Errorf(key, "%w", err)
 			}
 			if slices.Contains(names[:i], name) {
@@ -194,10 +210,16 @@ func (c Config) checkRules() error {
 		return c.origin.Errorf("rules", "more than %d rules; join some, with prefixes and port ranges", fabric.MaxRules)
 	}
 	for i, rule := range c.Rules {
-		if err := rule.Check(); err != nil {
+		err := rule.Check()
+		if err != nil {
 			return c.origin.Errorf(fmt.Sprintf("rules[%d]", i), "%w", err)
-		} else if key := fmt.Sprintf("rules[%d].match.elephant", i); c.file.Has(key) && !rule.Match.Elephant {
-			return c.origin.Errorf(key, "false could mean all flows or the small ones; remove it, or put a rule with `elephant: true` before this one")
+		}
+		key := fmt.Sprintf("rules[%d].match.elephant", i)
+		if c.file.Has(key) && !rule.Match.Elephant {
+			return c.origin.Errorf(
+				key,
+				"false could mean all flows or the small ones; remove it, or put a rule with `elephant: true` before this one",
+			)
 		}
 	}
 	return nil
@@ -245,7 +267,13 @@ func (c Config) policy() shaper.Policy {
 }
 
 func (c Config) choices() host.Choices {
-	choices := host.Choices{Ports: c.Ports, Primaries: c.Primaries, Speeds: c.Speeds, BypassFilters: c.BypassFilters, Observe: c.Observe}
+	choices := host.Choices{
+		Ports:         c.Ports,
+		Primaries:     c.Primaries,
+		Speeds:        c.Speeds,
+		BypassFilters: c.BypassFilters,
+		Observe:       c.Observe,
+	}
 	for _, prefix := range c.Advertised {
 		choices.Advertised = append(choices.Advertised, prefix.Prefix)
 	}

@@ -66,7 +66,12 @@ func (u *controllerLink) post(message wire.Message) bool {
 }
 
 func (a *agent) dial(ctx context.Context, address config.Address) (*wire.Conn, error) {
-	return wire.Dial(ctx, string(address), a.keys.Load(), wire.Hello{Versions: wire.Spoken, Name: a.config.Name, Instance: a.instance})
+	return wire.Dial(
+		ctx,
+		string(address),
+		a.keys.Load(),
+		wire.Hello{Versions: wire.Spoken, Name: a.config.Name, Instance: a.instance},
+	)
 }
 
 // checkControllers stops the start if a controller is there but has another key. One that is away may come later.
@@ -79,7 +84,11 @@ func (a *agent) checkControllers(ctx context.Context) (*wire.Conn, error) {
 	defer cancel()
 	conn, err := a.dial(ctx, a.config.Controllers[0])
 	if errors.Is(err, wire.ErrWrongKey) {
-		return nil, fmt.Errorf("the controller at %s has another key than %s; copy its key file to this host", a.config.Controllers[0], a.config.KeyFile)
+		return nil, fmt.Errorf(
+			"the controller at %s has another key than %s; copy its key file to this host",
+			a.config.Controllers[0],
+			a.config.KeyFile,
+		)
 	}
 	return conn, nil
 }
@@ -108,8 +117,11 @@ func (a *agent) converse(ctx context.Context, index int, conn *wire.Conn) error 
 	talking, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	link := controllerLink{
-		address: a.config.Controllers[index], outbox: make(chan wire.Message, 32), term: conn.Peer.Term, standby: conn.Peer.Standby,
-		hangUp: func() { end(errOlderTerm) },
+		address: a.config.Controllers[index],
+		outbox:  make(chan wire.Message, 32),
+		term:    conn.Peer.Term,
+		standby: conn.Peer.Standby,
+		hangUp:  func() { end(errOlderTerm) },
 	}
 	a.calls.Post(ctx, func() { a.setController(index, link) })
 	err := conn.Exchange(talking, link.outbox, func(message wire.Message) {

@@ -21,11 +21,13 @@ func TestTheAgentFollowsTheNewestLeader(t *testing.T) {
 		{time.Hour, 0, gone, -1, 2}, {time.Second, 1, 5, -1, 3}, {termTime, 1, 5, 1, 3},
 	} {
 		link := controllerLink{term: step.term, standby: step.term == standby, hangUp: func() { hungUp++ }}
-		if now = now.Add(step.after); step.term != gone {
+		now = now.Add(step.after)
+		if step.term != gone {
 			link.outbox = make(chan wire.Message)
 		}
 		present = u.follow(now, step.index, link, present)
-		if hungUp != step.hangs || (step.want < 0) != (present.outbox == nil) || (step.want >= 0 && present.outbox != u.all[step.want].outbox) {
+		if hungUp != step.hangs || (step.want < 0) != (present.outbox == nil) ||
+			(step.want >= 0 && present.outbox != u.all[step.want].outbox) {
 			t.Fatalf("step %d: it follows %+v, and has hung up %d times", i, present, hungUp)
 		}
 	}

@@ -13,12 +13,14 @@ func Examine(ports, primaries []string) ([]health.Warning, error) {
 		return nil, err
 	}
 	warnings := found.Warnings
-	if err := Privileges(); err != nil {
+	err = Privileges()
+	if err != nil {
 		warnings = append(warnings, health.NoTCX.Warn(health.About{Detail: err.Error()}))
 	}
 	for _, port := range found.Ports {
 		// The agent would bring a port up by itself.
-		if problem, detail := found.Trouble(port); problem != "" && problem != health.PortDown {
+		problem, detail := found.Trouble(port)
+		if problem != "" && problem != health.PortDown {
 			warnings = append(warnings, problem.Warn(health.About{Interface: port.Name, Detail: detail}))
 		}
 	}

@@ -115,7 +115,8 @@ func (w *hostWatcher) reconcile() (snapshot, error) {
 	if err != nil {
 		return snapshot{}, err
 	}
-	if err := w.datapath.SetTunnels(found.TunnelPorts()); err != nil {
+	err = w.datapath.SetTunnels(found.TunnelPorts())
+	if err != nil {
 		return snapshot{}, err
 	}
 	w.uplinks = found.Uplinks
@@ -166,7 +167,8 @@ func (w *hostWatcher) keepShapers(current *snapshot) {
 		if !current.Attached[uplink.Index] {
 			continue
 		}
-		if err := shaper.Keep(uplink.Index, uplink.Capacity, *w.policy.Load()); err != nil {
+		err := shaper.Keep(uplink.Index, uplink.Capacity, *w.policy.Load())
+		if err != nil {
 			current.warn(health.NotShaped, uplink.Name, err.Error())
 		}
 	}
@@ -201,7 +203,8 @@ func (w *hostWatcher) keepPacketSizes(found host.Host) {
 		if a.sizesBefore == nil {
 			a.sizesBefore = &port.Sizes
 		}
-		if err := host.SetSizes(port.Index, wanted); err != nil {
+		err := host.SetSizes(port.Index, wanted)
+		if err != nil {
 			w.log.Warn("cannot give the port the primary's BIG TCP", "port", port.Name, "error", err)
 		}
 	}

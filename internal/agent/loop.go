@@ -74,7 +74,8 @@ func (a *agent) loop(ctx context.Context) error {
 
 		now := time.Now()
 		work := a.core.Advance(now)
-		if err := a.carryOut(now, work); err != nil {
+		err := a.carryOut(now, work)
+		if err != nil {
 			return err
 		}
 		if stop == nil && (a.core.Drained(now) || now.After(stopBy)) {
@@ -124,10 +125,12 @@ func (a *agent) setHost(current snapshot) {
 }
 
 func (a *agent) carryOut(now time.Time, work core.Output) error {
-	if err := a.datapath.Apply(work.Kernel); err != nil {
+	err := a.datapath.Apply(work.Kernel)
+	if err != nil {
 		return fmt.Errorf("update the kernel: %w", err)
 	}
-	if err := a.sendFrames(work); err != nil {
+	err = a.sendFrames(work)
+	if err != nil {
 		return err
 	}
 	for _, port := range work.Left {

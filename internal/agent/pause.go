@@ -47,7 +47,8 @@ func (a *agent) storePause(paused bool) error {
 
 // setPaused returns, for a pause, once the ports are quiet and can be unplugged.
 func (a *agent) setPaused(ctx context.Context, paused bool) (Status, error) {
-	if err := a.storePause(paused); err != nil {
+	err := a.storePause(paused)
+	if err != nil {
 		return Status{}, err
 	}
 	a.calls.Post(ctx, func() { a.core.SetPaused(paused) })

@@ -18,7 +18,8 @@ import (
 
 // Privileges fails unless an agent could run in this process, on this kernel.
 func Privileges() error {
-	if err := kernel.Require("the agent", kernel.BPF, kernel.Perfmon, kernel.NetAdmin, kernel.NetRaw); err != nil {
+	err := kernel.Require("the agent", kernel.BPF, kernel.Perfmon, kernel.NetAdmin, kernel.NetRaw)
+	if err != nil {
 		return err
 	}
 	return kernel.CheckTCX()
@@ -32,7 +33,8 @@ func (c Config) awaitInterfaces(ctx context.Context) error {
 	deadline := time.Now().Add(c.InterfaceWait)
 	for {
 		err := c.checkHost()
-		if _, passing := errors.AsType[errNotYet](err); !passing || time.Now().After(deadline) {
+		_, passing := errors.AsType[errNotYet](err)
+		if !passing || time.Now().After(deadline) {
 			return err
 		}
 		select {
@@ -50,7 +52,10 @@ func (c Config) checkHost() error {
 	}
 	for _, port := range found.Ports {
 		if port.Problem == health.PortUnfit {
-			return c.origin.Blame("port", fmt.Errorf("%s cannot be a port: %s; name a spare Ethernet interface", port.Name, port.Detail))
+			return c.origin.Blame(
+				"port",
+				fmt.Errorf("%s cannot be a port: %s; name a spare Ethernet interface", port.Name, port.Detail),
+			)
 		}
 	}
 	for _, setting := range []struct {
@@ -58,17 +63,26 @@ func (c Config) checkHost() error {
 		names []string
 	}{{"port", c.Ports}, {"primary", c.Primaries}, {"speed", slices.Sorted(maps.Keys(c.Speeds))}} {
 		for _, name := range setting.names {
-			if i, present := all.Named(name); !present {
-				return errNotYet{c.origin.Blame(setting.key, fmt.Errorf("there is no interface %s; choose from %s", name, ethernetNames(all)))}
+			i, present := all.Named(name)
+			if !present {
+				return errNotYet{
+					c.origin.Blame(setting.key, fmt.Errorf("there is no interface %s; choose from %s", name, ethernetNames(all))),
+				}
 			} else if !i.Ethernet {
-				return c.origin.Blame(setting.key, fmt.Errorf("%s is not an Ethernet interface; choose from %s", name, ethernetNames(all)))
+				return c.origin.Blame(
+					setting.key,
+					fmt.Errorf("%s is not an Ethernet interface; choose from %s", name, ethernetNames(all)),
+				)
 			}
 		}
 	}
 	if len(found.Primaries) == 0 {
-		return errNotYet{errors.New("no Ethernet interface but the ports is up with an address; name the primary with --primary")}
+		return errNotYet{
+			errors.New("no Ethernet interface but the ports is up with an address; name the primary with --primary"),
+		}
 	}
-	if err := c.checkPolicy(found); err != nil {
+	err = c.checkPolicy(found)
+	if err != nil {
 		return err
 	}
 	return checkUnclaimed(found)
@@ -82,7 +96,8 @@ func (c Config) checkPolicy(found host.Host) error {
 		key = "headroom"
 	}
 	for _, uplink := range found.Uplinks {
-		if err := shaper.Check(uplink.Index, uplink.Capacity, c.policy()); err != nil {
+		err := shaper.Check(uplink.Index, uplink.Capacity, c.policy())
+		if err != nil {
 			return c.origin.Blame(key, fmt.Errorf("%s: %w", uplink.Name, err))
 		}
 	}

@@ -52,9 +52,14 @@ func (c Config) reloaded() (reloadedConfig, error) {
 		return reloadedConfig{}, err
 	}
 	next := reloadedConfig{Config: c}
-	next.Rules, next.Shape, next.ScavengerFloor, next.origin, next.file = fresh.Rules, fresh.Shape, fresh.ScavengerFloor, fresh.origin, fresh.file
+	next.Rules = fresh.Rules
+	next.Shape = fresh.Shape
+	next.ScavengerFloor = fresh.ScavengerFloor
+	next.origin = fresh.origin
+	next.file = fresh.file
 	for field, value := range reflect.ValueOf(fresh).Fields() {
-		if field.IsExported() && !reflect.DeepEqual(value.Interface(), reflect.ValueOf(next.Config).FieldByIndex(field.Index).Interface()) {
+		if field.IsExported() &&
+			!reflect.DeepEqual(value.Interface(), reflect.ValueOf(next.Config).FieldByIndex(field.Index).Interface()) {
 			next.needRestart = append(next.needRestart, field.Tag.Get("yaml"))
 		}
 	}
@@ -67,7 +72,8 @@ func (c Config) reloaded() (reloadedConfig, error) {
 
 // adopt puts rules into force. Packets whose class the host watcher has yet to make are normal ones meanwhile.
 func (a *agent) adopt(policy shaper.Policy, rules []fabric.Rule) error {
-	if err := a.datapath.SetRules(policy.Rules, policy.Shape); err != nil {
+	err := a.datapath.SetRules(policy.Rules, policy.Shape)
+	if err != nil {
 		return err
 	}
 	a.rules = rules
@@ -78,5 +84,6 @@ func (a *agent) adopt(policy shaper.Policy, rules []fabric.Rule) error {
 }
 
 func (a *agent) reservesInVain() bool {
-	return !a.hostWatcher.policy.Load().Shape && !a.config.Observe && slices.ContainsFunc(a.rules, func(r fabric.Rule) bool { return r.Class == fabric.Reserve })
+	return !a.hostWatcher.policy.Load().Shape && !a.config.Observe &&
+		slices.ContainsFunc(a.rules, func(r fabric.Rule) bool { return r.Class == fabric.Reserve })
 }

@@ -24,7 +24,8 @@ var skipped = struct {
 // NeedRoot is for tests that load eBPF programs or make namespaces.
 func NeedRoot(t testing.TB) {
 	t.Helper()
-	if kernel.Require("this test", kernel.SysAdmin, kernel.NetAdmin) != nil {
+	// `make quick` is to be quick for root too.
+	if os.Getenv("LIGHTPATH_TEST_QUICK") != "" || kernel.Require("this test", kernel.SysAdmin, kernel.NetAdmin) != nil {
 		lack(t, "root")
 	} else if kernel.CheckTCX() != nil {
 		lack(t, "a kernel with TCX")

@@ -88,7 +88,8 @@ func open(ctx context.Context, raw, secure net.Conn, hello Hello) (*Conn, error)
 	default:
 		var shared bool
 		conn.Peer = *first.Hello
-		if conn.Version, shared = hello.Versions.Shared(conn.Peer.Versions); shared {
+		conn.Version, shared = hello.Versions.Shared(conn.Peer.Versions)
+		if shared {
 			return conn, nil
 		}
 		err = ErrNoSharedVersion
@@ -126,7 +127,8 @@ func (c *Conn) Exchange(ctx context.Context, outbox <-chan Message, deliver func
 			case <-ctx.Done():
 				return ctx.Err()
 			}
-			if err := c.send(message); err != nil {
+			err := c.send(message)
+			if err != nil {
 				return err
 			}
 		}
@@ -138,14 +140,16 @@ func (c *Conn) Exchange(ctx context.Context, outbox <-chan Message, deliver func
 func (c *Conn) Close() { _ = c.raw.Close() }
 
 func (c *Conn) send(message Message) error {
-	if err := c.secure.SetWriteDeadline(time.Now().Add(patience)); err != nil {
+	err := c.secure.SetWriteDeadline(time.Now().Add(patience))
+	if err != nil {
 		return err
 	}
 	return json.NewEncoder(c.secure).Encode(message)
 }
 
 func (c *Conn) receive() (Message, error) {
-	if err := c.secure.SetReadDeadline(time.Now().Add(patience)); err != nil {
+	err := c.secure.SetReadDeadline(time.Now().Add(patience))
+	if err != nil {
 		return Message{}, err
 	}
 	if !c.lines.Scan() {
@@ -156,7 +160,8 @@ func (c *Conn) receive() (Message, error) {
 
 func decodeMessage(line []byte) (Message, error) {
 	var message Message
-	if err := json.Unmarshal(line, &message); err != nil {
+	err := json.Unmarshal(line, &message)
+	if err != nil {
 		return Message{}, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
 	if !message.valid() {

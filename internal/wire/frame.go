@@ -160,7 +160,8 @@ func (k *Keys) Open(data []byte) (Frame, error) {
 		return Frame{Src: frame.Src}, ErrWrongKey
 	}
 	var valid bool
-	switch body := data[headerSize:end]; kind {
+	body := data[headerSize:end]
+	switch kind {
 	case kindGreeting:
 		frame.Greeting = &Greeting{}
 		valid = cbor.Unmarshal(body, frame.Greeting) == nil && frame.Greeting.valid()
@@ -194,7 +195,8 @@ func (p *Probe) valid() bool {
 
 func validPrimaries(primaries []fabric.Primary) bool {
 	for _, primary := range primaries {
-		if fabric.CheckInterfaceName(primary.Name) != nil || primary.Speed < 0 || primary.Capacity < 0 || !validPrefixes(primary.Prefixes) {
+		if fabric.CheckInterfaceName(primary.Name) != nil || primary.Speed < 0 || primary.Capacity < 0 ||
+			!validPrefixes(primary.Prefixes) {
 			return false
 		}
 	}

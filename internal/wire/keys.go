@@ -43,7 +43,8 @@ func WriteNewFile(path, text string) error {
 		return fmt.Errorf("%w; choose a directory that exists and that you can write to", err)
 	}
 	_, err = file.WriteString(text)
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil
@@ -56,7 +57,8 @@ func ParseKeys(name string, text []byte) (*Keys, error) {
 	keys := &Keys{}
 	for i, line := range strings.Split(string(text), "\n") {
 		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		secret, err := base64.StdEncoding.DecodeString(line)

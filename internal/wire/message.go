@@ -111,7 +111,8 @@ func (m *Message) valid() bool {
 
 func (r *Report) valid() bool {
 	for _, port := range r.Ports {
-		if fabric.CheckInterfaceName(port.Name) != nil || !objectionPattern.MatchString(port.Problem) || port.Speed < 0 || port.Other < 0 ||
+		if fabric.CheckInterfaceName(port.Name) != nil || !objectionPattern.MatchString(port.Problem) || port.Speed < 0 ||
+			port.Other < 0 ||
 			slices.ContainsFunc(port.Paths, func(path PathReport) bool { return path.Peer.Host == "" || path.Rate < 0 }) {
 			return false
 		}
@@ -123,7 +124,8 @@ func (r *Report) valid() bool {
 	}
 	for _, e := range r.Elephants {
 		// These texts reach terminals.
-		if text := e.Protocol + e.Why + e.Src.Addr().Zone() + e.Dst.Addr().Zone(); e.Rate < 0 || len(text) > 1000 || strings.ContainsFunc(text, unicode.IsControl) {
+		text := e.Protocol + e.Why + e.Src.Addr().Zone() + e.Dst.Addr().Zone()
+		if e.Rate < 0 || len(text) > 1000 || strings.ContainsFunc(text, unicode.IsControl) {
 			return false
 		}
 	}

@@ -63,17 +63,20 @@ func TestKeyFileErrorsNameTheLineButNotTheText(t *testing.T) {
 	if err == nil || !strings.HasPrefix(err.Error(), "k:3:") || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)
 	}
-	if _, err := ParseKeys("k", []byte("\n# none\n")); err == nil {
+	_, err = ParseKeys("k", []byte("\n# none\n"))
+	if err == nil {
 		t.Error("a file without keys was accepted")
 	}
 }
 
 func TestFirstKeySignsAndAllVerify(t *testing.T) {
 	data := seal(t, keysOf(t, newKey, oldKey), sampleGreeting())
-	if got, err := keysOf(t, oldKey, newKey).Open(data); err != nil || !reflect.DeepEqual(got, sampleGreeting()) {
+	got, err := keysOf(t, oldKey, newKey).Open(data)
+	if err != nil || !reflect.DeepEqual(got, sampleGreeting()) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if _, err := keysOf(t, oldKey).Open(data); !errors.Is(err, ErrWrongKey) {
+	_, err = keysOf(t, oldKey).Open(data)
+	if !errors.Is(err, ErrWrongKey) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -83,7 +86,8 @@ func TestAnyChangeToAFrameIsNoticed(t *testing.T) {
 	data := seal(t, keys, sampleGreeting())
 	for bit := range len(data) * 8 {
 		data[bit/8] ^= 1 << (bit % 8)
-		if _, err := keys.Open(data); err == nil {
+		_, err := keys.Open(data)
+		if err == nil {
 			t.Fatalf("bit %d can be flipped", bit)
 		}
 		data[bit/8] ^= 1 << (bit % 8)
@@ -99,10 +103,12 @@ func TestProbesSurviveTheTripButNotTruncation(t *testing.T) {
 			Loaded: rapid.Bool().Draw(r, "loaded"), ReceivedPackets: number("received"),
 		}}
 		data := seal(t, keys, want)
-		if got, err := keys.Open(data); err != nil || !reflect.DeepEqual(got, want) || len(data) < 14+want.PadTo {
+		got, err := keys.Open(data)
+		if err != nil || !reflect.DeepEqual(got, want) || len(data) < 14+want.PadTo {
 			r.Fatalf("got %+v, %v", got, err)
 		}
-		if _, err := keys.Open(data[:rapid.IntRange(0, len(data)-1).Draw(r, "cut")]); err == nil {
+		_, err = keys.Open(data[:rapid.IntRange(0, len(data)-1).Draw(r, "cut")])
+		if err == nil {
 			r.Fatal("a truncated frame was accepted")
 		}
 	})
@@ -116,7 +122,8 @@ func TestTheLargestGreetingFitsAFrame(t *testing.T) {
 		primary := fabric.Primary{Name: long, MTU: 65535, Speed: 800 * fabric.Gbit}
 		greeting.Primaries = append(greeting.Primaries, primary)
 	}
-	if data := seal(t, keysOf(t, oldKey), Frame{Greeting: greeting}); len(data) > 1514 {
+	data := seal(t, keysOf(t, oldKey), Frame{Greeting: greeting})
+	if len(data) > 1514 {
 		t.Errorf("%d bytes", len(data))
 	}
 }
@@ -126,11 +133,15 @@ func TestTheLargestPageAndAnswersFitAFrame(t *testing.T) {
 	change := Change{VLAN: 4095, MAC: fabric.Broadcast, Prefix: netip.MustParsePrefix("2001:2::1/128"), Removed: true}
 	answer := Answer{Serial: most, Refusal: strings.Repeat("x", 40), Routed: true, Received: most}
 	for _, frame := range []Frame{
-		{Page: &Page{From: most, To: most, Serial: most, Restart: true, Through: most, Latest: most, Changes: slices.Repeat([]Change{change}, PageSize)}},
+		{Page: &Page{
+			From: most, To: most, Serial: most, Restart: true, Through: most, Latest: most,
+			Changes: slices.Repeat([]Change{change}, PageSize),
+		}},
 		{Answers: &Answers{From: most, To: most, List: slices.Repeat([]Answer{answer}, MaxAnswers)}},
 	} {
 		keys := keysOf(t, oldKey)
-		if got, err := keys.Open(seal(t, keys, frame)); err != nil || !reflect.DeepEqual(got, frame) {
+		got, err := keys.Open(seal(t, keys, frame))
+		if err != nil || !reflect.DeepEqual(got, frame) {
 			t.Errorf("got %+v, %v", got, err)
 		}
 	}
@@ -139,15 +150,21 @@ func TestTheLargestPageAndAnswersFitAFrame(t *testing.T) {
 func TestUnknownFieldsAreIgnored(t *testing.T) {
 	keys := keysOf(t, oldKey)
 	body, _ := cbor.Marshal(map[int]any{1: 5, 4: 9, 99: []string{"later"}})
-	if got, err := keys.Open(signedBody(keys, kindProbe, body)); err != nil || got.Probe.Nonce != 9 {
+	got, err := keys.Open(signedBody(keys, kindProbe, body))
+	if err != nil || got.Probe.Nonce != 9 {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if got, err := decodeMessage([]byte(`{"leave":{"port":"eth1","why":"later"},"later":1}`)); err != nil || got.Leave.Port != "eth1" {
-		t.Errorf("got %+v, %v", got, err)
+	message, err := decodeMessage([]byte(`{"leave":{"port":"eth1","why":"later"},"later":1}`))
+	if err != nil || message.Leave.Port != "eth1" {
+		t.Errorf("got %+v, %v", message, err)
 	}
 }
 
-func connect(t *testing.T, agentKeys, controllerKeys *Keys, versions Versions) (agent, controller *Conn, agentErr, controllerErr error) {
+func connect(
+	t *testing.T,
+	agentKeys, controllerKeys *Keys,
+	versions Versions,
+) (agent, controller *Conn, agentErr, controllerErr error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -157,11 +174,17 @@ func connect(t *testing.T, agentKeys, controllerKeys *Keys, versions Versions) (
 	go func() {
 		defer close(done)
 		var raw net.Conn
-		if raw, controllerErr = listener.Accept(); controllerErr == nil {
+		raw, controllerErr = listener.Accept()
+		if controllerErr == nil {
 			controller, controllerErr = Accept(context.Background(), raw, controllerKeys, Hello{Versions: Spoken})
 		}
 	}()
-	agent, agentErr = Dial(t.Context(), listener.Addr().String(), agentKeys, Hello{Versions: versions, Name: "a", Instance: 7})
+	agent, agentErr = Dial(
+		t.Context(),
+		listener.Addr().String(),
+		agentKeys,
+		Hello{Versions: versions, Name: "a", Instance: 7},
+	)
 	<-done
 	for _, conn := range []*Conn{agent, controller} {
 		if conn != nil {
@@ -216,8 +239,10 @@ func FuzzOpen(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := keys.Seal(frame); err == nil {
-			if _, err := keys.Open(again); err != nil {
+		again, err := keys.Seal(frame)
+		if err == nil {
+			_, err := keys.Open(again)
+			if err != nil {
 				t.Errorf("%+v does not open again: %v", frame, err)
 			}
 		}
@@ -226,11 +251,18 @@ func FuzzOpen(f *testing.F) {
 
 func FuzzMessage(f *testing.F) {
 	f.Add([]byte(`{"hello":{"versions":{"min":1,"max":1},"name":"a","instance":"7"}}`))
-	f.Add([]byte(`{"report":{"ports":[{"name":"eth1","paths":[{"peer":"b/eth1"}]}],"demand":[{"dst":"::1","next_hop":"02:00:00:00:00:01"}]}}`))
+	f.Add(
+		[]byte(
+			`{"report":{"ports":[{"name":"eth1","paths":[{"peer":"b/eth1"}]}],` +
+				`"demand":[{"dst":"::1","next_hop":"02:00:00:00:00:01"}]}}`,
+		),
+	)
 	f.Fuzz(func(t *testing.T, line []byte) {
-		if message, err := decodeMessage(line); err == nil {
+		message, err := decodeMessage(line)
+		if err == nil {
 			again, _ := json.Marshal(message)
-			if _, err := decodeMessage(again); err != nil {
+			_, err := decodeMessage(again)
+			if err != nil {
 				t.Errorf("%s does not decode again: %v", again, err)
 			}
 		}

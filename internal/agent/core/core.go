@@ -90,7 +90,9 @@ func New(now time.Time, config Config) *Core {
 		Counters:   config.Kernel.Carried,
 	})
 	c.mesh = mesh.NewTable(config.Instance, config.Name)
-	c.checks = reach.NewTable(reach.Config{Instance: config.Instance, Routed: config.Routed, Received: config.Kernel.Received})
+	c.checks = reach.NewTable(
+		reach.Config{Instance: config.Instance, Routed: config.Routed, Received: config.Kernel.Received},
+	)
 	c.elephants = placement.NewTable(config.Settings, c.checks.Verdict)
 	return c
 }

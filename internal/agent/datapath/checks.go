@@ -35,7 +35,12 @@ func (d *Datapath) setPermits(changes map[fabric.Flow]fabric.Permit) error {
 	}
 	var errs []error
 	for flow, permit := range changes {
-		value := bpfPermit{Peer: permit.Peer, Header: kernelHeader(permit.Header), Size: permit.Size, Dscp: uint8(permit.DSCP)}
+		value := bpfPermit{
+			Peer:   permit.Peer,
+			Header: kernelHeader(permit.Header),
+			Size:   permit.Size,
+			Dscp:   uint8(permit.DSCP),
+		}
 		errs = append(errs, putOrDelete(d.objects.Permits, flow, &value, permit.Peer != 0))
 	}
 	return errors.Join(append(errs, d.refreshFlows())...)

@@ -30,7 +30,8 @@ type fakePlane struct{ *fake.Datapath }
 
 func (p fakePlane) leave(packet fake.Packet) bool {
 	path := fabric.OnPrimary
-	if links := p.Links(time.Now(), packet); len(links) > 0 {
+	links := p.Links(time.Now(), packet)
+	if len(links) > 0 {
 		path = links[0].Path
 	}
 	p.Send(time.Now(), packet, path)
@@ -74,7 +75,8 @@ func (p kernelPlane) arriveOnPort(from fabric.MAC, packet fake.Packet) (fabric.L
 	packet.Header = fabric.LinkHeader{Src: from}
 	options := ebpf.RunOptions{Data: frameOf(packet), DataOut: frameOf(packet)}
 	verdict, err := p.objects.LightpathIn.Run(&options)
-	if check(p.t, err); verdict != redirected {
+	check(p.t, err)
+	if verdict != redirected {
 		return fabric.LinkHeader{}, false
 	}
 	return fabric.LinkHeader{Interface: 1, Dst: fabric.MAC(options.DataOut), Src: fabric.MAC(options.DataOut[6:])}, true
@@ -102,7 +104,9 @@ func (p kernelPlane) news() (elephants []fabric.Sample, seen []fabric.Flow) {
 var usualHeader = fabric.LinkHeader{Interface: 1, Dst: fabric.MAC{2, 3}, Src: fabric.MAC{2, 4}}
 
 func topologyWith(far fabric.MAC) *forwarding.Topology {
-	return &forwarding.Topology{Paths: map[fabric.PathID]forwarding.Path{1: {Peer: 7, Port: 1, PortMAC: portMAC, PeerMAC: far, MTU: 1500}}}
+	return &forwarding.Topology{
+		Paths: map[fabric.PathID]forwarding.Path{1: {Peer: 7, Port: 1, PortMAC: portMAC, PeerMAC: far, MTU: 1500}},
+	}
 }
 
 func leased(length time.Duration) forwarding.State {
@@ -121,7 +125,8 @@ func TestTheFakeAndTheKernelKeepOneContract(t *testing.T) {
 			return kernelPlane{d, t}
 		},
 	} {
-		for direction, test := range map[string]func(*testing.T, plane){"sending": sendingContract, "receiving": receivingContract} {
+		contracts := map[string]func(*testing.T, plane){"sending": sendingContract, "receiving": receivingContract}
+		for direction, test := range contracts {
 			t.Run(name+"/"+direction, func(t *testing.T) {
 				p := open(t)
 				check(t, p.Apply(forwarding.State{Topology: topologyWith(peerMAC)}))
@@ -147,17 +152,26 @@ func sendingContract(t *testing.T, p plane) {
 
 	p.leave(with(func(p *fake.Packet) { p.Count = 60 }))
 	p.leave(with(func(p *fake.Packet) { p.Payload, p.Count = 0, 3000 }))
-	if elephants, _ := p.news(); len(elephants) > 0 {
+	elephants, _ := p.news()
+	if len(elephants) > 0 {
 		t.Fatal("60 kB and some acknowledgements were reported")
 	}
 	p.leave(with(func(p *fake.Packet) { p.Count = 12 }))
-	elephants, _ := p.news()
-	if len(elephants) == 0 || elephants[0].Flow != flow || elephants[0].Header != usualHeader || elephants[0].Largest != 1000 {
+	elephants, _ = p.news()
+	if len(elephants) == 0 || elephants[0].Flow != flow || elephants[0].Header != usualHeader ||
+		elephants[0].Largest != 1000 {
 		t.Fatalf("the elephants are %+v", elephants)
 	}
 
 	check(t, p.Apply(leased(time.Hour)))
-	check(t, p.Apply(forwarding.State{Steering: map[fabric.Flow]fabric.Steering{flow: {Generation: elephants[0].Generation, Links: overPath}}}))
+	check(
+		t,
+		p.Apply(
+			forwarding.State{
+				Steering: map[fabric.Flow]fabric.Steering{flow: {Generation: elephants[0].Generation, Links: overPath}},
+			},
+		),
+	)
 	want(false, usual, "without a permit")
 	permit(fabric.Permit{Peer: 8, Header: usualHeader, Size: fabric.AnySize})
 	want(false, usual, "with a permit for another peer")
@@ -175,7 +189,8 @@ func sendingContract(t *testing.T, p plane) {
 	want(false, with(func(p *fake.Packet) { p.Header.Src[5]++ }), "from another MAC")
 	want(false, with(func(p *fake.Packet) { p.DSCP = 46 }), "with another DSCP")
 	want(false, with(func(p *fake.Packet) { p.Flow.Protocol = fabric.UDP }), "for another flow")
-	if sample, _ := p.Sample(flow); sample.MovedPackets != 1 || p.Carried(1) != (fabric.Counters{SentPackets: 1, SentBytes: 1514}) {
+	sample, _ := p.Sample(flow)
+	if sample.MovedPackets != 1 || p.Carried(1) != (fabric.Counters{SentPackets: 1, SentBytes: 1514}) {
 		t.Errorf("%d packets are counted for the flow, and %+v for the path", sample.MovedPackets, p.Carried(1))
 	}
 
@@ -197,7 +212,8 @@ func receivingContract(t *testing.T, p plane) {
 	}}))
 	for i, size := range []int{499, 500, 500} {
 		p.arriveOnUplink(fake.Packet{Flow: checked, Header: usualHeader, Payload: size, Count: 1})
-		if _, seen := p.news(); (len(seen) > 0) != (i == 1) {
+		_, seen := p.news()
+		if (len(seen) > 0) != (i == 1) {
 			t.Errorf("datagram %d: the sightings are %v", i, seen)
 		}
 	}
@@ -215,7 +231,8 @@ func receivingContract(t *testing.T, p plane) {
 		t.Errorf("%d packets are counted for the flow, and %+v for the path", p.Received(checked), p.Carried(1))
 	}
 	check(t, p.Apply(forwarding.State{Arrivals: map[fabric.Flow]fabric.Arrival{checked: {}}}))
-	if _, handed := p.arriveOnPort(peerMAC, fake.Packet{Flow: checked, Payload: 100, Count: 1}); handed {
+	_, handed := p.arriveOnPort(peerMAC, fake.Packet{Flow: checked, Payload: 100, Count: 1})
+	if handed {
 		t.Error("handed over after its arrival was removed")
 	}
 }

@@ -90,7 +90,8 @@ func Load(settings Settings) (*Datapath, error) {
 			peerMACs: map[fabric.MAC]bool{},
 		},
 	}
-	if err := kernel.LoadPrograms(spec, &d.objects); err != nil {
+	err = kernel.LoadPrograms(spec, &d.objects)
+	if err != nil {
 		return nil, err
 	}
 	d.reports, err = openRing[bpfReport](d.objects.Reports)
@@ -113,14 +114,19 @@ func Load(settings Settings) (*Datapath, error) {
 // Apply makes the kernel match a wanted state.
 func (d *Datapath) Apply(wanted forwarding.State) error {
 	if wanted.Topology != nil {
-		if err := d.install(*wanted.Topology); err != nil {
+		err := d.install(*wanted.Topology)
+		if err != nil {
 			return err
 		}
 	}
 	for id, until := range wanted.Leases {
 		d.lease(id, until)
 	}
-	return errors.Join(d.steer(wanted.Steering), d.setPermits(wanted.Permits), d.setArrivals(wanted.Arrivals, wanted.Awaiting))
+	return errors.Join(
+		d.steer(wanted.Steering),
+		d.setPermits(wanted.Permits),
+		d.setArrivals(wanted.Arrivals, wanted.Awaiting),
+	)
 }
 
 // Close releases everything but the hooks.

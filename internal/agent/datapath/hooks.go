@@ -44,7 +44,8 @@ func (d *Datapath) Seen(index int, egress bool) (packets, bytes uint64) {
 	return packets, bytes
 }
 
-// Unmovable counts the bytes that uplinks have sent to peers and that are neither TCP nor UDP, by the name of their protocol.
+// Unmovable counts the bytes that uplinks have sent to peers and that are neither TCP nor
+// UDP, by the name of their protocol.
 func (d *Datapath) Unmovable() (map[string]uint64, error) {
 	const notIP = 256
 	names := map[int]string{
@@ -52,7 +53,8 @@ func (d *Datapath) Unmovable() (map[string]uint64, error) {
 		notIP: "frames that are not plain IP, such as MACsec, MPLS or double VLAN tags",
 	}
 	var byProtocol [notIP + 1]uint64
-	if err := d.objects.UnmovableBytes.Get(&byProtocol); err != nil {
+	err := d.objects.UnmovableBytes.Get(&byProtocol)
+	if err != nil {
 		return nil, err
 	}
 	counts := map[string]uint64{}

@@ -100,7 +100,8 @@ func reconcile[K, V comparable](table *ebpf.Map, have, want map[K]V) error {
 	for key := range have {
 		_, wanted := want[key]
 		if !wanted {
-			if err := table.Delete(&key); err != nil {
+			err := table.Delete(&key)
+			if err != nil {
 				return err
 			}
 			delete(have, key)
@@ -109,7 +110,8 @@ func reconcile[K, V comparable](table *ebpf.Map, have, want map[K]V) error {
 	for key, value := range want {
 		old, present := have[key]
 		if !present || old != value {
-			if err := table.Put(&key, &value); err != nil {
+			err := table.Put(&key, &value)
+			if err != nil {
 				return err
 			}
 			have[key] = value

@@ -39,7 +39,8 @@ func (r *ring[T]) next() (value T, err error) {
 	if err != nil {
 		return value, err
 	}
-	if err := raw.Read(func(uintptr) bool { return r.reader.AvailableBytes() > 0 }); err != nil {
+	err = raw.Read(func(uintptr) bool { return r.reader.AvailableBytes() > 0 })
+	if err != nil {
 		return value, err
 	}
 	err = r.reader.ReadInto(&r.record)

@@ -28,7 +28,8 @@ func (d *Datapath) SetRules(rules []fabric.Rule, shaped bool) error {
 			entry.Verdict.Priority = shaper.PriorityOf(rule, i)
 		}
 		everyPacket = everyPacket || rule.Move == fabric.MoveAlways || (entry.Verdict.Marks && !rule.Match.Elephant)
-		if err := d.objects.Rules.Put(first+uint32(i), &entry); err != nil {
+		err := d.objects.Rules.Put(first+uint32(i), &entry)
+		if err != nil {
 			return err
 		}
 	}
@@ -38,7 +39,11 @@ func (d *Datapath) SetRules(rules []fabric.Rule, shaped bool) error {
 }
 
 func entryOf(match fabric.Match) bpfRule {
-	entry := bpfRule{Protocol: uint8(match.Protocol), OnlyIpv6: match.Src.Addr().Is6() || match.Dst.Addr().Is6(), OnlyElephants: match.Elephant}
+	entry := bpfRule{
+		Protocol:      uint8(match.Protocol),
+		OnlyIpv6:      match.Src.Addr().Is6() || match.Dst.Addr().Is6(),
+		OnlyElephants: match.Elephant,
+	}
 	entry.Src, entry.SrcMask = maskOf(match.Src.Prefix)
 	entry.Dst, entry.DstMask = maskOf(match.Dst.Prefix)
 	entry.SrcPortMin, entry.SrcPortMax = match.SrcPort.Bounds()
@@ -57,7 +62,8 @@ func maskOf(prefix netip.Prefix) (addr, mask [4]uint32) {
 	return wordsOf(prefix.Addr().As16()), wordsOf([16]byte(net.CIDRMask(mappedBits, 128)))
 }
 
-// SetTunnels names the UDP ports of the tunnels that serve as ports. Their own packets are never flows, or they could be moved into themselves.
+// SetTunnels names the UDP ports of the tunnels that serve as ports.
+// Their own packets are never flows, or they could be moved into themselves.
 func (d *Datapath) SetTunnels(ports []uint16) error {
 	var swapped [2 * fabric.MaxPorts]uint16
 	for i, port := range ports {

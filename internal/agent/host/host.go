@@ -193,7 +193,14 @@ func (all Interfaces) uplinks(primaries Interfaces, choices Choices) []Uplink {
 	}
 	var uplinks []Uplink
 	for _, i := range found {
-		uplink := Uplink{Name: i.Name, Index: i.Index, MAC: i.MAC, Members: all.beneath(i), Pacing: i.Queueing.Pacing, Sizes: i.Sizes}
+		uplink := Uplink{
+			Name:    i.Name,
+			Index:   i.Index,
+			MAC:     i.MAC,
+			Members: all.beneath(i),
+			Pacing:  i.Queueing.Pacing,
+			Sizes:   i.Sizes,
+		}
 		uplink.Speed, uplink.Capacity = all.speeds(i, choices.Speeds)
 		if givenAbove[i.Index] > 0 && choices.Speeds[i.Name] == 0 {
 			uplink.Speed, uplink.Capacity = withCapacity(uplink.Speed, uplink.Capacity, givenAbove[i.Index])

@@ -30,15 +30,21 @@ func Survey(choices Choices) (Host, Interfaces, error) {
 	if err != nil {
 		return Host{}, nil, fmt.Errorf("list the qdiscs: %w", err)
 	}
-	if err := all.readDetails(all.inUse(choices), qdiscs); err != nil {
+	err = all.readDetails(all.inUse(choices), qdiscs)
+	if err != nil {
 		return Host{}, nil, err
 	}
 	host := all.Assign(choices)
-	if err := host.findPolicies(all, qdiscs, choices.BypassFilters); err != nil {
+	err = host.findPolicies(all, qdiscs, choices.BypassFilters)
+	if err != nil {
 		return Host{}, nil, err
 	}
 	for _, prefix := range choices.Advertised {
-		host.warnIf(lacksForwarding(prefix) && !all.onSegment(prefix, host), health.NotForwarding, health.About{Detail: prefix.String()})
+		host.warnIf(
+			lacksForwarding(prefix) && !all.onSegment(prefix, host),
+			health.NotForwarding,
+			health.About{Detail: prefix.String()},
+		)
 	}
 	return host, all, nil
 }

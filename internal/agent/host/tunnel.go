@@ -83,7 +83,13 @@ func (t Tunnel) tooNarrow(primaries []fabric.Primary) string {
 	if needed <= t.MTU {
 		return ""
 	}
-	return fmt.Sprintf("its route over %s has an MTU of %d, and the packets of %s need %d", t.Under, t.MTU, least.Name, needed)
+	return fmt.Sprintf(
+		"its route over %s has an MTU of %d, and the packets of %s need %d",
+		t.Under,
+		t.MTU,
+		least.Name,
+		needed,
+	)
 }
 
 // TunnelPorts lists the UDP ports that may carry the frames of the host's ports.

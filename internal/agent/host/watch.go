@@ -46,7 +46,8 @@ func (w *Watcher) listen(protocol int, groups uint32) error {
 	}
 	socket := os.NewFile(uintptr(fd), "netlink")
 	w.sockets = append(w.sockets, socket)
-	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}); err != nil {
+	err = unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups})
+	if err != nil {
 		return err
 	}
 	w.readers.Go(func() {

@@ -15,7 +15,9 @@ import (
 )
 
 func endpoint(number int) fabric.Endpoint {
-	return fabric.Endpoint{Prefix: netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, byte(number >> 8), byte(number)}), 32)}
+	return fabric.Endpoint{
+		Prefix: netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, byte(number >> 8), byte(number)}), 32),
+	}
 }
 
 func endpoints(first, count int) (list []fabric.Endpoint) {
@@ -36,7 +38,12 @@ type link struct {
 }
 
 func newLink(seed uint64) *link {
-	l := &link{owner: NewTable(1, "a"), reader: NewTable(2, "b"), now: time.Unix(1e9, 0), random: rand.New(rand.NewPCG(seed, 0))}
+	l := &link{
+		owner:  NewTable(1, "a"),
+		reader: NewTable(2, "b"),
+		now:    time.Unix(1e9, 0),
+		random: rand.New(rand.NewPCG(seed, 0)),
+	}
 	l.owner.SetPeers([]peer.Peer{{Instance: 2, Name: "b", Answering: true}}, nil)
 	return l
 }
@@ -44,7 +51,10 @@ func newLink(seed uint64) *link {
 func (l *link) run(rounds int) {
 	for range rounds {
 		l.now = l.now.Add(lastPullRetry)
-		l.reader.SetPeers([]peer.Peer{{Instance: 1, Name: "a", Answering: true, EndpointsVersion: l.owner.EndpointsVersion()}}, nil)
+		l.reader.SetPeers(
+			[]peer.Peer{{Instance: 1, Name: "a", Answering: true, EndpointsVersion: l.owner.EndpointsVersion()}},
+			nil,
+		)
 		for _, pull := range l.reader.Advance(l.now).Pulls {
 			l.owner.Pulled(pull)
 		}
@@ -66,7 +76,10 @@ func TestACopyEndsEqualWhateverIsLostOrReplayed(t *testing.T) {
 		wanted := map[Source][]fabric.Endpoint{}
 		for range rapid.IntRange(1, 6).Draw(t, "changes") {
 			source := rapid.SampledFrom([]Source{Addresses, Advertised}).Draw(t, "source")
-			wanted[source] = endpoints(rapid.SampledFrom([]int{0, 1, 20, 2000}).Draw(t, "first"), rapid.SampledFrom([]int{0, 1, 40, 1100}).Draw(t, "count"))
+			wanted[source] = endpoints(
+				rapid.SampledFrom([]int{0, 1, 20, 2000}).Draw(t, "first"),
+				rapid.SampledFrom([]int{0, 1, 40, 1100}).Draw(t, "count"),
+			)
 			l.owner.SetEndpoints(source, wanted[source])
 			l.run(rapid.SampledFrom([]int{0, 1, 5, 40}).Draw(t, "rounds"))
 		}
@@ -76,7 +89,8 @@ func TestACopyEndsEqualWhateverIsLostOrReplayed(t *testing.T) {
 		for _, e := range append(wanted[Addresses], wanted[Advertised]...) {
 			want[e] = true
 		}
-		if got := l.reader.remotes[1].endpoints; !maps.Equal(got, want) || len(l.reader.Owners().Prefixes(1)) != len(want) {
+		got := l.reader.remotes[1].endpoints
+		if !maps.Equal(got, want) || len(l.reader.Owners().Prefixes(1)) != len(want) {
 			t.Fatalf("the copy has %d endpoints, want %d", len(got), len(want))
 		}
 	})
@@ -87,13 +101,15 @@ func TestAFullTableComesInPagesAndAChangeInOne(t *testing.T) {
 	l.owner.SetEndpoints(Addresses, endpoints(0, fabric.MaxEndpoints))
 	l.run(200)
 	last := endpoint(fabric.MaxEndpoints - 1).Prefix.Addr()
-	if owner := l.reader.Owners().Of(last, 0); owner.Name != "a" || l.frames != fabric.MaxEndpoints/wire.PageSize {
+	owner := l.reader.Owners().Of(last, 0)
+	if owner.Name != "a" || l.frames != fabric.MaxEndpoints/wire.PageSize {
 		t.Fatalf("after %d pages, the owner is %+v", l.frames, owner)
 	}
 	l.frames = 0
 	l.owner.SetEndpoints(Addresses, endpoints(0, fabric.MaxEndpoints-1))
 	l.run(5)
-	if owner := l.reader.Owners().Of(last, 0); owner.Name != "" || l.frames != 1 {
+	owner = l.reader.Owners().Of(last, 0)
+	if owner.Name != "" || l.frames != 1 {
 		t.Errorf("after %d pages, the owner is %+v", l.frames, owner)
 	}
 }
@@ -107,7 +123,8 @@ func TestAnAddressIsContestedOnlyWithinAVLAN(t *testing.T) {
 		l.run(3)
 		owners := l.reader.Owners()
 		theirs, ours := owners.Of(shared.Prefix.Addr(), vlan), owners.Of(shared.Prefix.Addr(), 0)
-		if theirs.Contested != contested || (len(owners.Warnings()) > 0) != contested || (!contested && (theirs.Name != "a" || !ours.Ours)) {
+		if theirs.Contested != contested || (len(owners.Warnings()) > 0) != contested ||
+			(!contested && (theirs.Name != "a" || !ours.Ours)) {
 			t.Errorf("VLAN %d: the owners are %+v and %+v, with %v", vlan, theirs, ours, owners.Warnings())
 		}
 	}
@@ -118,7 +135,10 @@ func TestFairSharesAreMaxMin(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		demands := map[int]Demand{}
 		for i := range rapid.IntRange(1, 5).Draw(t, "groups") {
-			demands[i] = Demand{rapid.IntRange(1, 4).Draw(t, "flows"), rapid.SampledFrom([]fabric.Rate{0, 50, 300, 900}).Draw(t, "limit") * fabric.Mbit}
+			demands[i] = Demand{
+				rapid.IntRange(1, 4).Draw(t, "flows"),
+				rapid.SampledFrom([]fabric.Rate{0, 50, 300, 900}).Draw(t, "limit") * fabric.Mbit,
+			}
 		}
 		for key, share := range FairShares(fabric.Gbit, demands) {
 			var level, total fabric.Rate
@@ -131,7 +151,8 @@ func TestFairSharesAreMaxMin(t *testing.T) {
 					total += fabric.Slower(level*fabric.Rate(demand.Flows), demand.Rate)
 				}
 			}
-			if want := level * fabric.Rate(demands[key].Flows); share > want+fabric.Mbit || share < want-2*fabric.Mbit {
+			want := level * fabric.Rate(demands[key].Flows)
+			if share > want+fabric.Mbit || share < want-2*fabric.Mbit {
 				t.Fatalf("group %d of %v gets %v, want %v", key, demands, share, want)
 			}
 		}

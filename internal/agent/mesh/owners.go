@@ -117,7 +117,9 @@ func conflict(prefix netip.Prefix, rivals []claim) health.Warning {
 		names = append(names, rival.host.Name+"/"+rival.primary().Name)
 	}
 	slices.Sort(names)
-	return health.AddressConflict.Warn(health.About{Peer: strings.Join(names, " and "), Detail: fabric.FormatPrefix(prefix)})
+	return health.AddressConflict.Warn(
+		health.About{Peer: strings.Join(names, " and "), Detail: fabric.FormatPrefix(prefix)},
+	)
 }
 
 // Prefixes lists those that a host claims, in order.

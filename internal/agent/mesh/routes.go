@@ -35,6 +35,7 @@ type Route struct {
 // End is a port, as one direction of traffic sees it.
 type End struct {
 	Name  fabric.HostPort
+	MAC   fabric.MAC
 	Speed fabric.Rate
 	// Taken is the part that is not ours to use, and OtherFlows the elephants that other hosts send through it.
 	Taken      fabric.Rate
@@ -57,8 +58,8 @@ func routesOf(paths []peer.Path) []Route {
 			MTU:    path.MTU,
 			Port:   path.Port.Index,
 			Paced:  path.Port.Paced,
-			Near:   End{Name: fabric.HostPort{Port: path.Port.Name}, Speed: path.Port.Speed},
-			Far:    End{Name: path.PeerPort, Speed: path.PeerSpeed},
+			Near:   End{Name: fabric.HostPort{Port: path.Port.Name}, MAC: path.Port.MAC, Speed: path.Port.Speed},
+			Far:    End{Name: path.PeerPort, MAC: path.PeerMAC, Speed: path.PeerSpeed},
 		})
 	}
 	return routes

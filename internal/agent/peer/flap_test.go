@@ -15,10 +15,12 @@ func flapUnderTCP(period, phase, offset time.Duration) (lostAgain bool) {
 	n.run(offset, nil)
 	began, passed := n.now.Add(-phase), n.now
 	n.run(time.Second, func() {
-		if n.loss = 0; n.now.Sub(began)/period%2 == 0 {
+		n.loss = 0
+		if n.now.Sub(began)/period%2 == 0 {
 			n.loss = 1
 		}
-		switch silence := n.now.Sub(passed); {
+		silence := n.now.Sub(passed)
+		switch {
 		case silence == timeout:
 			lostAgain = lostAgain || (n.loss == 1 && (sender.leased(n.now) || n.hosts[1].leased(n.now)))
 			sender.sending, passed = true, n.now
@@ -34,7 +36,9 @@ func flapUnderTCP(period, phase, offset time.Duration) (lostAgain bool) {
 // Near 190 ms, a first gap can fall between two probes while the second begins just before the retransmission.
 func TestTheFirstRetransmissionMissesTheNextGap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		period := time.Duration(rapid.SampledFrom([]int{20, 50, 70, 100, 100, 130, 150, 250}).Draw(t, "period")) * time.Millisecond
+		period := time.Duration(
+			rapid.SampledFrom([]int{20, 50, 70, 100, 100, 130, 150, 250}).Draw(t, "period"),
+		) * time.Millisecond
 		phase := period * time.Duration(rapid.IntRange(0, 99).Draw(t, "phase")) / 100
 		if flapUnderTCP(period, phase, time.Duration(rapid.IntRange(0, 24).Draw(t, "offset"))*time.Millisecond) {
 			t.Fatal("it is lost too")

@@ -66,10 +66,17 @@ func addressOf(i int) netip.Prefix { return netip.MustParsePrefix(fmt.Sprintf("1
 func (n *network) boot(i int, name string, prefixes ...netip.Prefix) {
 	h := &simulatedHost{number: i, next: n.now, leases: map[fabric.PathID]time.Time{}}
 	h.Table = NewTable(Config{
-		Instance: wire.Instance(n.random.Uint64() | 1), Name: name, MaxBackoff: 8 * time.Second,
-		Nonce: func() uint64 { return n.random.Uint64() | 1 }, Counters: func(fabric.PathID) fabric.Counters { return h.counted },
+		Instance:   wire.Instance(n.random.Uint64() | 1),
+		Name:       name,
+		MaxBackoff: 8 * time.Second,
+		Nonce:      func() uint64 { return n.random.Uint64() | 1 },
+		Counters:   func(fabric.PathID) fabric.Counters { return h.counted },
 	})
-	h.SetHost(n.now, []fabric.Primary{{Name: "eth0", MTU: 1500, Prefixes: prefixes}}, []Port{{Name: "eth1", Index: 3, MAC: fabric.MAC{2, byte(i)}, MTU: 1500}})
+	h.SetHost(
+		n.now,
+		[]fabric.Primary{{Name: "eth0", MTU: 1500, Prefixes: prefixes}},
+		[]Port{{Name: "eth1", Index: 3, MAC: fabric.MAC{2, byte(i)}, MTU: 1500}},
+	)
 	n.hosts[i] = h
 }
 
@@ -129,7 +136,10 @@ func (n *network) advance(h *simulatedHost) {
 		}
 		for to := range n.hosts {
 			for again := to != h.number && n.passes(h, frame.PadTo); again; again = n.random.Float64() < n.repeat {
-				n.flight = append(n.flight, delivery{n.now.Add(n.delay + time.Duration(n.random.Int64N(int64(n.jitter)+1))), to, frame.Frame})
+				n.flight = append(
+					n.flight,
+					delivery{n.now.Add(n.delay + time.Duration(n.random.Int64N(int64(n.jitter)+1))), to, frame.Frame},
+				)
 			}
 		}
 	}

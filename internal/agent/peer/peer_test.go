@@ -19,7 +19,8 @@ func loadedPair(seed uint64) (n *network, sender *simulatedHost) {
 
 func wantStates(t rapid.TB, h *simulatedHost, want ...State) {
 	t.Helper()
-	if got := h.states(); !slices.Equal(got, want) {
+	got := h.states()
+	if !slices.Equal(got, want) {
 		t.Fatalf("host %d has the paths %v, want %v", h.number, got, want)
 	}
 }
@@ -100,7 +101,8 @@ func TestALoadedPathIsLeftWithin150ms(t *testing.T) {
 			n, sender := loadedPair(1)
 			n.run(time.Duration(phase)*time.Millisecond, nil)
 			n.weather = test.weather
-			if n.run(150*time.Millisecond, nil); sender.leased(n.now) {
+			n.run(150*time.Millisecond, nil)
+			if sender.leased(n.now) {
 				t.Fatalf("%s: the path still has its lease", name)
 			}
 			n.run(time.Second, nil)
@@ -120,7 +122,8 @@ func TestALossyPathIsKeptOff(t *testing.T) {
 				used++
 			}
 		})
-		if record := sender.paths[0].record; used > 0 || max(record.strikes, n.hosts[1].paths[0].record.strikes) < 3 {
+		record := sender.paths[0].record
+		if used > 0 || max(record.strikes, n.hosts[1].paths[0].record.strikes) < 3 {
 			t.Errorf("seed %d: used for %d ms, with %+v", seed, used, record)
 		}
 	}
@@ -147,7 +150,8 @@ func TestAnIdlePathCostsThreeFramesASecond(t *testing.T) {
 	n.run(2*time.Second, nil)
 	before := n.hosts[0].frames
 	n.run(10*time.Second, nil)
-	if frames := n.hosts[0].frames - before; frames < 20 || frames > 33 {
+	frames := n.hosts[0].frames - before
+	if frames < 20 || frames > 33 {
 		t.Errorf("%d frames in 10 s", frames)
 	}
 	wantStates(t, n.hosts[0], Up)
@@ -159,7 +163,8 @@ func TestAQueueAtTheStartIsNotTakenForALongPath(t *testing.T) {
 	n.run(500*time.Millisecond, nil)
 	n.delay = 100 * time.Microsecond
 	n.run(100*time.Millisecond, nil)
-	if delay := n.hosts[0].Paths()[0].Delay; delay == 0 || delay > 2*time.Millisecond {
+	delay := n.hosts[0].Paths()[0].Delay
+	if delay == 0 || delay > 2*time.Millisecond {
 		t.Errorf("the delay is %v", delay)
 	}
 }
@@ -168,7 +173,8 @@ func TestAnObjectionThatWasJustWithdrawnIsNotWarnedOf(t *testing.T) {
 	n := newNetwork(1, 2)
 	n.hosts[1].SetObjection("paused")
 	n.run(time.Second, nil)
-	if warnings := n.hosts[0].Warnings(); len(warnings) != 1 {
+	warnings := n.hosts[0].Warnings()
+	if len(warnings) != 1 {
 		t.Fatalf("while it holds, the warnings are %v", warnings)
 	}
 	n.hosts[1].SetObjection(Up)
@@ -176,7 +182,8 @@ func TestAnObjectionThatWasJustWithdrawnIsNotWarnedOf(t *testing.T) {
 	for _, d := range n.flight {
 		n.hosts[d.to].Receive(n.now, "eth1", d.frame)
 	}
-	if warnings := n.hosts[0].Warnings(); len(warnings) > 0 {
+	warnings = n.hosts[0].Warnings()
+	if len(warnings) > 0 {
 		t.Errorf("the warnings are %v", warnings)
 	}
 }
@@ -184,10 +191,12 @@ func TestAnObjectionThatWasJustWithdrawnIsNotWarnedOf(t *testing.T) {
 func TestLeavingIsConfirmedAndHeldAgainstNobody(t *testing.T) {
 	n, sender := loadedPair(1)
 	sender.Leave(n.now, "eth1")
-	if n.run(time.Millisecond, nil); sender.leased(n.now) || len(sender.left) > 0 {
+	n.run(time.Millisecond, nil)
+	if sender.leased(n.now) || len(sender.left) > 0 {
 		t.Fatalf("the lease holds, or the port was left before the peer's count came: %v", sender.left)
 	}
-	if n.run(100*time.Millisecond, nil); !slices.Equal(sender.left, []string{"eth1"}) {
+	n.run(100*time.Millisecond, nil)
+	if !slices.Equal(sender.left, []string{"eth1"}) {
 		t.Fatalf("left %v", sender.left)
 	}
 	n.loss = 1
@@ -212,7 +221,8 @@ func TestTheReplayWindowAdmitsNothingTwice(t *testing.T) {
 		var window replayWindow
 		seen, newest := map[uint64]bool{}, uint64(0)
 		for _, sequence := range rapid.SliceOf(rapid.Uint64Range(1, 200)).Draw(t, "sequences") {
-			if want := !seen[sequence] && sequence+64 > newest; window.admit(sequence) != want {
+			want := !seen[sequence] && sequence+64 > newest
+			if window.admit(sequence) != want {
 				t.Fatalf("admit(%d) is not %v", sequence, want)
 			}
 			seen[sequence], newest = true, max(newest, sequence)
@@ -252,7 +262,8 @@ func TestAPathThatBecomesLongerIsMeasuredAgain(t *testing.T) {
 	n.run(2*time.Second, nil)
 	n.delay = 10 * time.Millisecond
 	n.run(20*time.Second, nil)
-	if delay := n.hosts[0].Paths()[0].Delay; delay < 20*time.Millisecond || delay > 22*time.Millisecond {
+	delay := n.hosts[0].Paths()[0].Delay
+	if delay < 20*time.Millisecond || delay > 22*time.Millisecond {
 		t.Errorf("the delay is %v", delay)
 	}
 }

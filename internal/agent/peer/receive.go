@@ -98,7 +98,8 @@ func (t *Table) receiveProbe(now time.Time, p *path, frame wire.Frame) {
 	}
 }
 
-// prove makes a candidate a peer, in place of its former self: the agent before a restart, or the port before a new address.
+// prove makes a candidate a peer, in place of its former self: the agent before a restart,
+// or the port before a new address.
 func (t *Table) prove(p *path, now time.Time) {
 	var restarted wire.Instance
 	for _, other := range t.paths {

@@ -43,7 +43,10 @@ func (t *Table) speak(p *path, now time.Time) {
 		p.sequence++
 		t.probesSent++
 		probe.Sequence, probe.Nonce, probe.Echo = p.sequence, nonce, echoed
-		t.out.Frames = append(t.out.Frames, Frame{p.port.Name, wire.Frame{Dst: p.mac, Src: p.port.MAC, Version: version, PadTo: size, Probe: &probe}})
+		t.out.Frames = append(
+			t.out.Frames,
+			Frame{p.port.Name, wire.Frame{Dst: p.mac, Src: p.port.MAC, Version: version, PadTo: size, Probe: &probe}},
+		)
 	}
 	// A question takes along an answer of its own size.
 	ask := func(size int) {

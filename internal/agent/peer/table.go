@@ -104,7 +104,10 @@ func (t *Table) SetHost(now time.Time, primaries []fabric.Primary, ports []Port)
 	old := t.ports
 	t.ports = nil
 	for _, current := range ports {
-		i := slices.IndexFunc(old, func(p *port) bool { return p.Name == current.Name && p.Index == current.Index && p.MAC == current.MAC })
+		i := slices.IndexFunc(
+			old,
+			func(p *port) bool { return p.Name == current.Name && p.Index == current.Index && p.MAC == current.MAC },
+		)
 		kept := &port{hopeful: now}
 		if i >= 0 {
 			kept = old[i]

@@ -27,7 +27,8 @@ func (t *Table) assign(now time.Time) map[fabric.PathID]wire.Claim {
 			t.stay(b, e, e.refusal.without(now, reasons[i]))
 			continue
 		}
-		switch verdict := t.reach(now, e.Flow); verdict {
+		verdict := t.reach(now, e.Flow)
+		switch verdict {
 		case reach.Checking:
 			e.State = Checking
 			t.offer(now, b, e)
@@ -123,14 +124,20 @@ func (t *Table) primaryOption(b *balancer, e *Elephant) option {
 	}
 }
 
-func (t *Table) routeOption(b *balancer, route mesh.Route) option {
+func (t *Table) routeOption(b *balancer, e *Elephant, route mesh.Route) option {
 	o := option{
 		Link:  fabric.Link{Path: route.First, Interface: route.Port, Speed: t.Speed(route.Speed)},
 		delay: route.Delay,
 	}
 	for i, end := range []mesh.End{route.Near, route.Far} {
 		end.Speed = cmp.Or(end.Speed, o.Speed)
-		o.ends[i] = b.loadOf(loadKey{name: end.Name}, end)
+		key := loadKey{name: end.Name}
+		// With ARP flux a flow arrives by that port anyway, and is itself the other traffic there.
+		if end.MAC == e.Header.Dst {
+			key.uplink = e.Header.Interface
+			end.Taken = 0
+		}
+		o.ends[i] = b.loadOf(key, end)
 	}
 	return o
 }
@@ -139,7 +146,7 @@ func (t *Table) routeOption(b *balancer, route mesh.Route) option {
 func (t *Table) options(b *balancer, e *Elephant) []option {
 	options := make([]option, 0, len(e.routes)+1)
 	for _, route := range e.routes {
-		options = append(options, t.routeOption(b, route))
+		options = append(options, t.routeOption(b, e, route))
 	}
 	// A rule that says always means a port.
 	if t.settings.Mode != Offload && !t.always(e) {

@@ -10,7 +10,8 @@ import (
 	"lightpath/internal/wire"
 )
 
-// refusal remembers why a flow had a route and did not take it. Its circuit then goes, and it asks for no other for a while.
+// refusal remembers why a flow had a route and did not take it.
+// Its circuit then goes, and it asks for no other for a while.
 type refusal struct {
 	why  Reason
 	when time.Time

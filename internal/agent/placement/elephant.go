@@ -40,7 +40,8 @@ type Elephant struct {
 	Rate   fabric.Rate
 	State  State
 	Reason Reason
-	// Links is never empty once Place has seen the flow. Wanted is where it would run, were it confirmed and not only observed.
+	// Links is never empty once Place has seen the flow.
+	// Wanted is where it would run, were it confirmed and not only observed.
 	Links, Wanted []fabric.Link
 	// Unstriped is why the flow keeps to one link in stripe mode, if it does.
 	Unstriped string

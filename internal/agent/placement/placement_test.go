@@ -46,7 +46,10 @@ func newRig(mode Mode, speeds ...fabric.Rate) *rig {
 		flows: map[fabric.Flow]*fabric.Sample{}, steered: map[fabric.Flow][]fabric.Link{},
 		deliver: func(_ []fabric.Link, rate fabric.Rate) fabric.Rate { return rate },
 	}
-	r.Table = NewTable(Settings{Detection: fabric.DefaultDetection, Mode: mode}, func(time.Time, fabric.Flow) reach.Verdict { return reach.Confirmed })
+	r.Table = NewTable(
+		Settings{Detection: fabric.DefaultDetection, Mode: mode},
+		func(time.Time, fabric.Flow) reach.Verdict { return reach.Confirmed },
+	)
 	r.setPaths(func(*mesh.Route) {})
 	return r
 }
@@ -56,7 +59,16 @@ func (r *rig) setPaths(change func(*mesh.Route)) {
 	view := mesh.NewTable(1, "a")
 	view.SetEndpoints(mesh.Addresses, []fabric.Endpoint{{Prefix: here}})
 	view.SetPeers([]peer.Peer{{Instance: 7, Name: "b", Answering: true, EndpointsVersion: 1}}, nil)
-	view.Paged(wire.Page{From: 7, To: 1, Serial: view.Advance(r.now).Pulls[0].Serial, Through: 1, Latest: 1, Changes: []wire.Change{{Prefix: there}}})
+	view.Paged(
+		wire.Page{
+			From:    7,
+			To:      1,
+			Serial:  view.Advance(r.now).Pulls[0].Serial,
+			Through: 1,
+			Latest:  1,
+			Changes: []wire.Change{{Prefix: there}},
+		},
+	)
 	view.Advance(r.now)
 	host := Host{Uplinks: map[int]Uplink{1: {Speed: r.speeds[0], Capacity: capacity}}, Owners: view.Owners()}
 	for i := 1; i < len(r.speeds); i++ {
@@ -72,8 +84,19 @@ func (r *rig) setPaths(change func(*mesh.Route)) {
 }
 
 func (r *rig) start(protocol fabric.Protocol, port int) fabric.Flow {
-	flow := fabric.Flow{Protocol: protocol, Src: netip.AddrPortFrom(here.Addr(), uint16(port)), Dst: netip.AddrPortFrom(there.Addr(), 9)}
-	r.flows[flow] = &fabric.Sample{Flow: flow, FirstRate: fabric.Gbit, Seen: r.now, Bulk: r.now, Header: fabric.LinkHeader{Interface: 1, Dst: peerMAC}, RoundTrip: 50 * time.Microsecond}
+	flow := fabric.Flow{
+		Protocol: protocol,
+		Src:      netip.AddrPortFrom(here.Addr(), uint16(port)),
+		Dst:      netip.AddrPortFrom(there.Addr(), 9),
+	}
+	r.flows[flow] = &fabric.Sample{
+		Flow:      flow,
+		FirstRate: fabric.Gbit,
+		Seen:      r.now,
+		Bulk:      r.now,
+		Header:    fabric.LinkHeader{Interface: 1, Dst: peerMAC},
+		RoundTrip: 50 * time.Microsecond,
+	}
 	r.Detected(r.now, *r.flows[flow])
 	r.place()
 	return flow
@@ -81,7 +104,8 @@ func (r *rig) start(protocol fabric.Protocol, port int) fabric.Flow {
 
 func (r *rig) place() {
 	for flow, steering := range r.Place(r.now).Steering {
-		if r.steered[flow] = steering.Links; steering.Links == nil {
+		r.steered[flow] = steering.Links
+		if steering.Links == nil {
 			delete(r.steered, flow)
 		}
 		r.moves++
@@ -124,7 +148,8 @@ func (r *rig) run(duration time.Duration) {
 
 func (r *rig) wantOn(t *testing.T, flow fabric.Flow, want ...fabric.PathID) {
 	t.Helper()
-	if got := r.steered[flow]; !slices.EqualFunc(got, want, func(l fabric.Link, id fabric.PathID) bool { return l.Path == id }) {
+	got := r.steered[flow]
+	if !slices.EqualFunc(got, want, func(l fabric.Link, id fabric.PathID) bool { return l.Path == id }) {
 		t.Fatalf("the flow is on %v, want %v: %+v", got, want, r.Elephants())
 	}
 }
@@ -132,7 +157,8 @@ func (r *rig) wantOn(t *testing.T, flow fabric.Flow, want ...fabric.PathID) {
 // After any comings and goings, no flow would gain much by another link, and then nothing moves.
 func TestBalanceSettles(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		speeds := rapid.SliceOfN(rapid.SampledFrom([]fabric.Rate{fabric.Gbit, 2500 * fabric.Mbit, 10 * fabric.Gbit}), 2, 4).Draw(t, "speeds")
+		speeds := rapid.SliceOfN(rapid.SampledFrom([]fabric.Rate{fabric.Gbit, 2500 * fabric.Mbit, 10 * fabric.Gbit}), 2, 4).
+			Draw(t, "speeds")
 		r := newRig(Balance, speeds...)
 		var open []fabric.Flow
 		for i := range rapid.IntRange(1, 40).Draw(t, "events") {
@@ -149,12 +175,14 @@ func TestBalanceSettles(t *testing.T) {
 		sharers, moves := r.sharers(), r.moves
 		for from, count := range sharers {
 			for to, speed := range speeds {
-				if has, would := float64(speeds[from])/float64(count), float64(speed)/float64(sharers[fabric.PathID(to)]+1); would > worthwhileGain*has {
+				has, would := float64(speeds[from])/float64(count), float64(speed)/float64(sharers[fabric.PathID(to)]+1)
+				if would > worthwhileGain*has {
 					t.Fatalf("a flow should move from %d to %d: %v", from, to, sharers)
 				}
 			}
 		}
-		if r.run(3 * time.Second); r.moves != moves || len(r.steered) != len(open) {
+		r.run(3 * time.Second)
+		if r.moves != moves || len(r.steered) != len(open) {
 			t.Fatalf("%d more moves, and %d of %d flows are steered", r.moves-moves, len(r.steered), len(open))
 		}
 	})
@@ -170,7 +198,8 @@ func TestAModestFlowDoesNotCountAsAWholeOne(t *testing.T) {
 		}
 		return rate
 	}
-	if r.run(2 * time.Second); slices.Equal(r.steered[first], r.steered[second]) {
+	r.run(2 * time.Second)
+	if slices.Equal(r.steered[first], r.steered[second]) {
 		t.Errorf("the two large flows share %v", r.steered[first])
 	}
 }
@@ -187,7 +216,8 @@ func TestAStarvedFlowTakesAnEmptyLinkOnce(t *testing.T) {
 	r.setPaths(func(*mesh.Route) {})
 	moves := r.moves
 	r.run(10 * time.Second)
-	if r.wantOn(t, starved, 2); r.moves != moves+1 {
+	r.wantOn(t, starved, 2)
+	if r.moves != moves+1 {
 		t.Errorf("%d moves", r.moves-moves)
 	}
 }
@@ -241,7 +271,8 @@ func TestWhichLinksAFlowGets(t *testing.T) {
 func TestStripingThatPaysIsNeverInterrupted(t *testing.T) {
 	r := newRig(Stripe, fabric.Gbit, fabric.Gbit)
 	r.start(fabric.TCP, 1)
-	if r.run(time.Minute); r.moves != 1 {
+	r.run(time.Minute)
+	if r.moves != 1 {
 		t.Errorf("%d moves", r.moves)
 	}
 }
@@ -259,7 +290,8 @@ func TestStripingStopsForALossyLinkAndReturns(t *testing.T) {
 		flow := r.start(fabric.TCP, 1)
 		r.run(4 * time.Second)
 		r.wantOn(t, flow, sound)
-		if warnings := r.Warnings(); len(warnings) != 1 || !strings.Contains(warnings[0].Cause, "300 Mb/s together") {
+		warnings := r.Warnings()
+		if len(warnings) != 1 || !strings.Contains(warnings[0].Cause, "300 Mb/s together") {
 			t.Errorf("the warnings are %v", warnings)
 		}
 		r.deliver = undamaged
@@ -273,7 +305,8 @@ func TestASlowSenderIsKeptInOrderUntilItSpeedsUp(t *testing.T) {
 	limit := 400 * fabric.Mbit
 	r.deliver = func(_ []fabric.Link, rate fabric.Rate) fabric.Rate { return min(rate, limit) }
 	flow := r.start(fabric.TCP, 1)
-	if r.run(4 * time.Second); len(r.steered[flow]) != 1 || len(r.Warnings()) > 0 {
+	r.run(4 * time.Second)
+	if len(r.steered[flow]) != 1 || len(r.Warnings()) > 0 {
 		t.Fatalf("on %v, with %v", r.steered[flow], r.Warnings())
 	}
 	limit = 10 * fabric.Gbit
@@ -296,11 +329,13 @@ func TestAMoveThatDoesHarmIsUndoneForAWhile(t *testing.T) {
 		}
 		// The idle circuit goes, and is asked for again after the rest.
 		r.setPaths(func(path *mesh.Route) { path.Peer = 8 })
-		if r.run(time.Second); len(r.Demand(r.now)) > 0 {
+		r.run(time.Second)
+		if len(r.Demand(r.now)) > 0 {
 			t.Error("the circuit is asked for again at once")
 		}
 		r.deliver = undamaged
-		if r.run(firstRest); len(r.Demand(r.now)) != 1 {
+		r.run(firstRest)
+		if len(r.Demand(r.now)) != 1 {
 			t.Error("the circuit is never asked for again")
 		}
 		r.setPaths(func(*mesh.Route) {})
@@ -315,7 +350,8 @@ func TestASlowSenderStaysOnItsPort(t *testing.T) {
 		r.queueing, r.deliver = queueing, func([]fabric.Link, fabric.Rate) fabric.Rate { return 100 * fabric.Mbit }
 		flow := r.start(fabric.TCP, 1)
 		r.run(time.Minute)
-		if r.wantOn(t, flow, 1); r.moves > mostMoves || len(r.Warnings()) > 0 {
+		r.wantOn(t, flow, 1)
+		if r.moves > mostMoves || len(r.Warnings()) > 0 {
 			t.Errorf("%d moves, and %v", r.moves, r.Warnings())
 		}
 	}
@@ -325,26 +361,33 @@ func TestAFlowThatIsBetterOffOnThePrimaryAsksForNoCircuit(t *testing.T) {
 	r := newRig(Balance, 2500*fabric.Mbit, fabric.Gbit)
 	r.start(fabric.TCP, 1)
 	r.setPaths(func(path *mesh.Route) { path.Peer = 8 })
-	if r.run(time.Second); len(r.Demand(r.now)) > 0 {
+	r.run(time.Second)
+	if len(r.Demand(r.now)) > 0 {
 		t.Error("the first flow asks again")
 	}
-	if r.start(fabric.TCP, 2); len(r.Demand(r.now)) != 1 {
+	r.start(fabric.TCP, 2)
+	if len(r.Demand(r.now)) != 1 {
 		t.Error("a second flow does not ask")
 	}
 }
 
 // The finding may have rested on a few late probes, or on flows that have ended since.
 func TestAFlowThatDeclinedAPathAsksAgainLessAndLessOften(t *testing.T) {
-	for reason, r := range map[Reason]*rig{PathLonger: newRig(Offload, fabric.Gbit, fabric.Gbit), Balanced: newRig(Balance, 2500*fabric.Mbit, fabric.Gbit)} {
+	for reason, r := range map[Reason]*rig{
+		PathLonger: newRig(Offload, fabric.Gbit, fabric.Gbit),
+		Balanced:   newRig(Balance, 2500*fabric.Mbit, fabric.Gbit),
+	} {
 		r.start(fabric.TCP, 1)
 		for _, rest := range []time.Duration{firstRest, 2 * firstRest} {
 			r.setPaths(func(path *mesh.Route) { path.Delay = 10 * time.Millisecond })
 			r.run(2 * time.Second)
 			r.setPaths(func(path *mesh.Route) { path.Peer = 8 })
-			if r.run(rest - time.Second); len(r.Demand(r.now)) > 0 || len(r.Because(reason)) != 1 {
+			r.run(rest - time.Second)
+			if len(r.Demand(r.now)) > 0 || len(r.Because(reason)) != 1 {
 				t.Errorf("%s: the demand is %v, and the reason %s", reason, r.Demand(r.now), r.Elephants()[0].Reason)
 			}
-			if r.run(2 * time.Second); len(r.Demand(r.now)) != 1 {
+			r.run(2 * time.Second)
+			if len(r.Demand(r.now)) != 1 {
 				t.Errorf("%s: the flow does not ask again after %v", reason, rest)
 			}
 		}
@@ -359,7 +402,8 @@ func TestOneFlowGetsOneMemberOfABond(t *testing.T) {
 	for port := 2; port <= 6; port++ {
 		r.start(fabric.TCP, port)
 	}
-	if sharers := r.sharers(); sharers[1] != 3 || sharers[fabric.OnPrimary] != 3 {
+	sharers := r.sharers()
+	if sharers[1] != 3 || sharers[fabric.OnPrimary] != 3 {
 		t.Errorf("six flows share a port and a bond of two as %v", sharers)
 	}
 }
@@ -367,7 +411,9 @@ func TestOneFlowGetsOneMemberOfABond(t *testing.T) {
 func TestAReloadMatchesRulesByDSCPToo(t *testing.T) {
 	r := newRig(Offload, fabric.Gbit, fabric.Gbit)
 	flow := r.start(fabric.TCP, 1)
-	r.SetRules([]fabric.Rule{{Match: fabric.Match{DSCP: new(fabric.DSCP(46))}, Move: fabric.MoveAlways}, {Move: fabric.MoveNever}})
+	r.SetRules(
+		[]fabric.Rule{{Match: fabric.Match{DSCP: new(fabric.DSCP(46))}, Move: fabric.MoveAlways}, {Move: fabric.MoveNever}},
+	)
 	r.place()
 	r.wantOn(t, flow, fabric.OnPrimary)
 }
@@ -380,7 +426,8 @@ func TestAFlowThatItsSenderLimitsIsNotBouncedOnFastLinks(t *testing.T) {
 		r.deliver = func([]fabric.Link, fabric.Rate) fabric.Rate { return 18 * fabric.Gbit }
 		flow := r.start(fabric.TCP, 1)
 		r.run(10 * time.Minute)
-		if r.wantOn(t, flow, 1); r.moves != 1 {
+		r.wantOn(t, flow, 1)
+		if r.moves != 1 {
 			t.Errorf("%v: %d moves", speed, r.moves)
 		}
 	}

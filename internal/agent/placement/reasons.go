@@ -46,7 +46,8 @@ const (
 // Mode says which links elephants may use.
 type Mode string
 
-// The modes. Offload keeps elephants off the primary, Balance gives each one link of all, and Stripe gives TCP all at once.
+// The modes.
+// Offload keeps elephants off the primary, Balance gives each one link of all, and Stripe gives TCP all at once.
 const (
 	Offload Mode = "offload"
 	Balance Mode = "balance"

@@ -34,13 +34,28 @@ type pair struct {
 func newPair(protocol fabric.Protocol) *pair {
 	p := &pair{now: time.Unix(1e9, 0), largestAllowed: 1000}
 	for i := range p.tables {
-		p.tables[i] = NewTable(Config{Instance: wire.Instance(1 + i), Received: func(fabric.Flow) uint64 { return p.received }})
-		p.tables[i].SetHost(p.now, Host{Uplinks: map[int]Uplink{1: {}}, Peers: map[wire.Instance]bool{wire.Instance(2 - i): true}})
+		p.tables[i] = NewTable(
+			Config{Instance: wire.Instance(1 + i), Received: func(fabric.Flow) uint64 { return p.received }},
+		)
+		p.tables[i].SetHost(
+			p.now,
+			Host{Uplinks: map[int]Uplink{1: {}}, Peers: map[wire.Instance]bool{wire.Instance(2 - i): true}},
+		)
 		p.permits[i], p.arrivals[i] = map[fabric.Flow]fabric.Permit{}, map[fabric.Flow]fabric.Arrival{}
 	}
 	p.request = Request{Peer: 2, Sample: fabric.Sample{
-		Flow:   fabric.Flow{Protocol: protocol, Src: netip.MustParseAddrPort("192.0.2.1:1"), Dst: netip.MustParseAddrPort("192.0.2.2:2")},
-		Header: fabric.LinkHeader{Interface: 1, Dst: fabric.MAC{2, 2}, Src: fabric.MAC{2, 1}}, Template: fabric.Template{TTL: 64, Sequence: 7}, Largest: 500,
+		Flow: fabric.Flow{
+			Protocol: protocol,
+			Src:      netip.MustParseAddrPort("192.0.2.1:1"),
+			Dst:      netip.MustParseAddrPort("192.0.2.2:2"),
+		},
+		Header: fabric.LinkHeader{
+			Interface: 1,
+			Dst:       fabric.MAC{2, 2},
+			Src:       fabric.MAC{2, 1},
+		},
+		Template: fabric.Template{TTL: 64, Sequence: 7},
+		Largest:  500,
 	}}
 	return p
 }
@@ -57,10 +72,12 @@ func (p *pair) run(duration time.Duration, each func()) {
 		p.now = p.now.Add(step)
 		p.request.Seen = p.now
 		if p.moved() {
-			if p.request.MovedPackets++; !p.pathDropsData {
+			p.request.MovedPackets++
+			if !p.pathDropsData {
 				p.received++
 			}
-		} else if !p.dropsChecks && !p.dropsDatagrams && p.arrivals[1][p.request.Flow].Awaited > 0 && p.arrivals[1][p.request.Flow].Awaited <= p.largestAllowed {
+		} else if !p.dropsChecks && !p.dropsDatagrams && p.arrivals[1][p.request.Flow].Awaited > 0 &&
+			p.arrivals[1][p.request.Flow].Awaited <= p.largestAllowed {
 			p.tables[1].DatagramSeen(p.request.Flow)
 		}
 		if p.now.UnixMilli()%200 == 0 {
@@ -118,7 +135,8 @@ func TestAnyHistoryMovesOnlyWhatLatelyGotThroughAndEndsWell(t *testing.T) {
 			})
 		}
 		p.dropsChecks, p.pathDropsAnswers, p.routed = false, false, false
-		if p.run(3*time.Second, nil); !p.moved() {
+		p.run(3*time.Second, nil)
+		if !p.moved() {
 			t.Fatalf("the flow is %s", p.verdict())
 		}
 	})
@@ -136,7 +154,8 @@ func TestVerdicts(t *testing.T) {
 	} {
 		p := newPair(fabric.UDP)
 		change(p)
-		if p.run(3*time.Second, nil); p.verdict() != want || p.moved() != (want == Confirmed) {
+		p.run(3*time.Second, nil)
+		if p.verdict() != want || p.moved() != (want == Confirmed) {
 			t.Errorf("want %s, got %s", want, p.verdict())
 		}
 	}
@@ -147,7 +166,8 @@ func TestDatagramsThatDoNotArriveAreBackWithin500ms(t *testing.T) {
 		p := newPair(fabric.UDP)
 		p.run(time.Second+offset, nil)
 		p.pathDropsData = true
-		if p.run(500*time.Millisecond, nil); p.verdict() != Stalled {
+		p.run(500*time.Millisecond, nil)
+		if p.verdict() != Stalled {
 			t.Fatalf("the flow is %s", p.verdict())
 		}
 		var lost time.Duration
@@ -164,16 +184,22 @@ func TestDatagramsThatDoNotArriveAreBackWithin500ms(t *testing.T) {
 
 func TestOnlyTCPsRepliesGetAPermitAndLoseItWithTheFlow(t *testing.T) {
 	for protocol, want := range map[fabric.Protocol]fabric.Permit{
-		fabric.UDP: {}, fabric.TCP: {Peer: 1, Size: fabric.AnySize, Header: fabric.LinkHeader{Interface: 1, Dst: fabric.MAC{2, 1}, Src: fabric.MAC{2, 2}}},
+		fabric.UDP: {},
+		fabric.TCP: {
+			Peer: 1, Size: fabric.AnySize,
+			Header: fabric.LinkHeader{Interface: 1, Dst: fabric.MAC{2, 1}, Src: fabric.MAC{2, 2}},
+		},
 	} {
 		p := newPair(protocol)
-		if p.run(time.Second, nil); p.permits[1][p.request.Flow.Reverse()] != want {
+		p.run(time.Second, nil)
+		if p.permits[1][p.request.Flow.Reverse()] != want {
 			t.Errorf("%v: the receiver has %v", protocol, p.permits[1])
 		}
 		p.tables[0].SetWanted(p.now, nil)
 		p.now = p.now.Add(time.Minute)
 		for i, table := range p.tables {
-			if p.advance(i); len(table.outgoing)+len(table.incoming)+len(table.pending) > 0 {
+			p.advance(i)
+			if len(table.outgoing)+len(table.incoming)+len(table.pending) > 0 {
 				t.Errorf("%v: host %d still has %+v", protocol, i, table)
 			}
 		}
@@ -185,8 +211,12 @@ func TestARecordedCheckChangesNothing(t *testing.T) {
 	p.run(time.Second, nil)
 	elsewhere := p.request.Header
 	elsewhere.VLANType, elsewhere.VLANTag = 0x8100, 9
-	p.tables[1].Checked(p.now, wire.Check{Token: wire.Token{To: 2, From: 1, Serial: 1}, Flow: p.request.Flow, Header: elsewhere})
-	if out := p.tables[1].Advance(p.now); len(out.Arrivals)+len(out.Answers) > 0 {
+	p.tables[1].Checked(
+		p.now,
+		wire.Check{Token: wire.Token{To: 2, From: 1, Serial: 1}, Flow: p.request.Flow, Header: elsewhere},
+	)
+	out := p.tables[1].Advance(p.now)
+	if len(out.Arrivals)+len(out.Answers) > 0 {
 		t.Errorf("got %+v", out)
 	}
 }
@@ -196,11 +226,13 @@ func TestAPermitGrowsOnlyToTheSizesThatArrive(t *testing.T) {
 	for _, size := range []uint16{100, 900, 1400} {
 		p.request.Largest = size
 		p.run(3*time.Second, func() {
-			if permitted := p.permits[0][p.request.Flow].Size; permitted > p.largestAllowed {
+			permitted := p.permits[0][p.request.Flow].Size
+			if permitted > p.largestAllowed {
 				t.Fatalf("datagrams of %d bytes may move", permitted)
 			}
 		})
-		if moves := p.permits[0][p.request.Flow].Size == size; moves != (size <= p.largestAllowed) {
+		moves := p.permits[0][p.request.Flow].Size == size
+		if moves != (size <= p.largestAllowed) {
 			t.Errorf("with %d bytes, the permit is %+v", size, p.permits[0][p.request.Flow])
 		}
 	}

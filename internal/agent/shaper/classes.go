@@ -56,14 +56,21 @@ func (p Policy) checkReservations(speed fabric.Rate) error {
 	}
 	// ssh and the controller's connection are normal traffic.
 	const normalFloor = 0.01
-	if room := part(speed, 1-p.Floor-normalFloor); speed > 0 && sum > room {
-		return fmt.Errorf("the reservations add up to %v, and its %v has room for %v beside the floors of scavengers and normal traffic; lower them, or correct its --speed",
-			sum, speed, room)
+	room := part(speed, 1-p.Floor-normalFloor)
+	if speed > 0 && sum > room {
+		return fmt.Errorf(
+			"the reservations add up to %v, and its %v has room for %v "+
+				"beside the floors of scavengers and normal traffic; lower them, or correct its --speed",
+			sum,
+			speed,
+			room,
+		)
 	}
 	return nil
 }
 
-// class is one of HTB's. Each gets its rate before any gets more, and what is left goes to the lowest rank that wants it.
+// class is one of HTB's.
+// Each gets its rate before any gets more, and what is left goes to the lowest rank that wants it.
 type class struct {
 	id, parent uint32
 	rate, ceil fabric.Rate
@@ -92,7 +99,8 @@ func (p Policy) classes(speed fabric.Rate) []class {
 	if !p.Shape {
 		return []class{{id: BulkPriority, parent: Handle, rate: bulk, ceil: bulk}}
 	}
-	// Normal traffic lives by its rank. A rate of its own could starve the floor on a card that is a little slower than it says.
+	// Normal traffic lives by its rank.
+	// A rate of its own could starve the floor on a card that is a little slower than it says.
 	token, floor := part(speed, 0.001), part(speed, p.Floor)
 	classes := []class{
 		{id: linkClass, parent: Handle, rate: speed, ceil: speed},

@@ -40,7 +40,8 @@ func AddPacer(index int, flowLimit fabric.Rate) error {
 		if flowLimit > 0 {
 			fq.FlowMaxRate = uint32(flowLimit / 8)
 		}
-		if err := netlink.QdiscReplace(fq); err != nil {
+		err := netlink.QdiscReplace(fq)
+		if err != nil {
 			return fmt.Errorf("add an fq qdisc: %w", err)
 		}
 	}

@@ -1,4 +1,5 @@
-// Package shaper shares an uplink out, with an HTB qdisc. The egress program puts packets into its classes by their priority.
+// Package shaper shares an uplink out, with an HTB qdisc.
+// The egress program puts packets into its classes by their priority.
 // Packets without a class skip the shaper, so a shaper that a crash has left limits nothing.
 package shaper
 
@@ -80,7 +81,10 @@ func (p place) speed(card fabric.Rate) fabric.Rate {
 func (p place) obstacle(speed fabric.Rate, policy Policy) error {
 	switch {
 	case policy.needsShaper() && p.occupant != "":
-		return fmt.Errorf("its %s qdisc was set up by someone else; remove that, or do without shape and headroom", p.occupant)
+		return fmt.Errorf(
+			"its %s qdisc was set up by someone else; remove that, or do without shape and headroom",
+			p.occupant,
+		)
 	case policy.needsShaper() && p.speed(speed) == 0:
 		return errors.New("its speed is unknown; give it with --speed")
 	}
@@ -104,11 +108,14 @@ func Keep(index int, speed fabric.Rate, policy Policy) error {
 	p, err := findPlace(index, Handle)
 	if err != nil {
 		return err
-	} else if err := p.obstacle(speed, policy); err != nil {
+	}
+	err = p.obstacle(speed, policy)
+	if err != nil {
 		return err
 	}
 	if !p.present {
-		if err := netlink.QdiscReplace(netlink.NewHtb(p.attrs(Handle))); err != nil {
+		err := netlink.QdiscReplace(netlink.NewHtb(p.attrs(Handle)))
+		if err != nil {
 			return fmt.Errorf("add an HTB qdisc: %w", err)
 		}
 	}
@@ -118,7 +125,8 @@ func Keep(index int, speed fabric.Rate, policy Policy) error {
 func listClasses(index int) (classes []*netlink.HtbClass, err error) {
 	all, err := kernel.Dump(func() ([]netlink.Class, error) { return netlink.ClassList(linkOf(index), Handle) })
 	for _, c := range all {
-		if htb, isHTB := c.(*netlink.HtbClass); isHTB {
+		htb, isHTB := c.(*netlink.HtbClass)
+		if isHTB {
 			classes = append(classes, htb)
 		}
 	}
@@ -150,15 +158,27 @@ func (p place) keepClasses(wanted []class) error {
 func (p place) setClass(c class) error {
 	// A late timer must not cost a class its tokens. What is sent at once is also how far a constant rate is from smooth.
 	burst := func(rate fabric.Rate) uint32 { return max(4096, bytesIn(rate, 2*time.Millisecond)) }
-	attrs := netlink.HtbClassAttrs{Rate: uint64(c.rate), Ceil: uint64(c.ceil), Buffer: burst(c.rate), Cbuffer: burst(c.ceil), Prio: c.rank, Quantum: segment}
+	attrs := netlink.HtbClassAttrs{
+		Rate:    uint64(c.rate),
+		Ceil:    uint64(c.ceil),
+		Buffer:  burst(c.rate),
+		Cbuffer: burst(c.ceil),
+		Prio:    c.rank,
+		Quantum: segment,
+	}
 	if c.id == BulkPriority {
-		// Headroom is there for latency, so only what makes no queue may go at once: a segment, or what a rate limit lets through.
-		if attrs.Cbuffer = max(segment, bytesIn(c.ceil, 100*time.Microsecond)); p.limit != nil {
+		// Headroom is there for latency, so only what makes no queue may go at once: a segment, or
+		// what a rate limit lets through.
+		attrs.Cbuffer = max(segment, bytesIn(c.ceil, 100*time.Microsecond))
+		if p.limit != nil {
 			attrs.Cbuffer = max(attrs.Cbuffer, netlink.Xmitsize(uint64(c.ceil/8), p.limit.Buffer))
 		}
 		attrs.Buffer = min(attrs.Cbuffer, max(segment, attrs.Buffer))
 	}
-	if err := netlink.ClassReplace(netlink.NewHtbClass(netlink.ClassAttrs{LinkIndex: p.index, Handle: c.id, Parent: c.parent}, attrs)); err != nil || c.queue == 0 {
+	err := netlink.ClassReplace(
+		netlink.NewHtbClass(netlink.ClassAttrs{LinkIndex: p.index, Handle: c.id, Parent: c.parent}, attrs),
+	)
+	if err != nil || c.queue == 0 {
 		return err
 	}
 	// The kernel's own queue counts packets, of which each may be a whole segment.

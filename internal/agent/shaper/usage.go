@@ -18,7 +18,13 @@ type Usage struct {
 func Read(name string, index int) (usage []Usage) {
 	classes, _ := listClasses(index)
 	for _, c := range classes {
-		u := Usage{Interface: name, Rate: fabric.Rate(8 * c.Rate), Ceil: fabric.Rate(8 * c.Ceil), Sent: c.Statistics.Basic.Bytes, Dropped: c.Statistics.Queue.Drops}
+		u := Usage{
+			Interface: name,
+			Rate:      fabric.Rate(8 * c.Rate),
+			Ceil:      fabric.Rate(8 * c.Ceil),
+			Sent:      c.Statistics.Basic.Bytes,
+			Dropped:   c.Statistics.Queue.Drops,
+		}
 		switch c.Handle {
 		case linkClass:
 			continue

@@ -143,7 +143,9 @@ func (d *Datapath) Send(now time.Time, packet Packet, path fabric.PathID) {
 	f := d.flows[packet.Flow]
 	if path != fabric.OnPrimary {
 		f.MovedPackets += uint64(packet.Count)
-		d.carried[path] = d.carried[path].Plus(fabric.Counters{SentPackets: uint64(packet.Count), SentBytes: packet.frameBytes()})
+		d.carried[path] = d.carried[path].Plus(
+			fabric.Counters{SentPackets: uint64(packet.Count), SentBytes: packet.frameBytes()},
+		)
 	}
 	d.account(now, f, packet)
 }
