@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"lightpath/internal/demo"
+	"lightpath/internal/fabric"
 	"lightpath/internal/lab"
 )
 
@@ -38,7 +39,41 @@ func faults(b *bench) error {
 		}
 	}
 	b.atMost(500, longest, "The longest of all, ms")
-	return cmp.Or(b.closeLabs(), b.plannedTeardown())
+	return cmp.Or(b.closeLabs(), b.filteredFlow(), b.closeLabs(), b.plannedTeardown())
+}
+
+// filteredFlow drops one flow between the ports while probes and another flow pass, so that only its stall can show it.
+func (b *bench) filteredFlow() error {
+	l, err := b.build(func(o *lab.Options) { o.Hosts, o.Wiring = 2, lab.SecondSwitch })
+	if err != nil {
+		return err
+	}
+	other, err := l.StartTransfer(b.ctx, lab.Route{From: "a", To: "b", Pacing: 20 * fabric.Mbit})
+	if err != nil {
+		return err
+	}
+	gaps, longest := b.table("Longest wait between two reads, ms", 0), 0.0
+	for run := range b.runs {
+		port := 7000 + run
+		transfer, err := l.StartTransfer(b.ctx, lab.Route{From: "a", To: "b", Port: uint16(port)})
+		if err != nil {
+			return errors.Join(err, other.Finish())
+		}
+		err = b.awaitMoved(l)
+		transfer.LongestGap()
+		const filter = "nft 'table bridge t { chain c { type filter hook forward priority 0; tcp dport %d drop; }; }'"
+		err = cmp.Or(err, b.sh(l, lab.Switch, filter, port))
+		b.sleep(faultTime)
+		gap := milliseconds(transfer.LongestGap())
+		err = cmp.Or(err, transfer.Finish())
+		if err != nil {
+			return errors.Join(err, other.Finish())
+		}
+		gaps.add("A filter between the ports drops one flow", ours, gap)
+		longest = max(longest, gap)
+	}
+	b.atMost(500, longest, "The longest under that filter, ms")
+	return other.Finish()
 }
 
 // singleFaults repeats those of the cable, whose effect depends on the moment.

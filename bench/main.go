@@ -27,6 +27,7 @@ var suites = []suite{
 	{"accelerator", "the Accelerator's experiment, and the time to reach a new circuit", accelerator},
 	{"links", "one peer over two links, beside no help, a static route and MPTCP", links},
 	{"nics", "moved against unmoved transfers on emulated NICs, under Debian's kernel", nics},
+	{"capacity", "ports that several flows, hosts or other traffic share", capacity},
 	{"duplex", "both directions at once", duplex},
 	{"latency", "pings beside bulk, in each mode and with headroom", smallFlows},
 	{"programs", "rsync, curl and MPI", programs},

@@ -18,6 +18,7 @@ import (
 	"lightpath/internal/controller/api"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/daemon"
+	"lightpath/internal/fabric"
 )
 
 const startTime = time.Minute
@@ -55,7 +56,8 @@ func (l *Lab) DaemonArgs(node string) []string {
 		return args
 	}
 	args := []string{"lightpath", "agent", "--key-file", l.Path("fabric.key")}
-	for i, link := range append([]Link{l.Primary}, l.Ports...) {
+	primary := l.cables[fabric.HostPort{Host: node, Port: Primary}].Link
+	for i, link := range append([]Link{primary}, l.Ports...) {
 		if i > 0 {
 			args = append(args, "--port", portName(i))
 		}
