@@ -205,6 +205,22 @@ func TestSeveralPeersOnASecondSwitch(t *testing.T) {
 	b.awaitMoved("c")
 }
 
+func TestAFullQueueInTheSwitchIsNoBadCable(t *testing.T) {
+	b := up(t, secondSwitch, rates(testRate/4, testRate/2))
+	for _, host := range []string{"a", "c"} {
+		b.transfer(lab.Route{From: host, To: "b", Congestion: "cubic"})
+		b.awaitMoved(host)
+	}
+	before := b.traffic("b", "eth1").ReceivedBytes
+	b.await(func() error { return complaint(b.traffic("b", "eth1").ReceivedBytes < before+48<<20, "little has moved") })
+	if strings.Contains(b.sh(lab.Switch, "tc -s qdisc show dev b-eth1"), "dropped 0,") {
+		t.Error("the switch's queue was never full")
+	}
+	if strings.Contains(b.Log("a")+b.Log("b")+b.Log("c"), "path_lossy") {
+		t.Error("a healthy path was found lossy")
+	}
+}
+
 func TestTwoPortsOnOneSwitchAimAtDifferentPorts(t *testing.T) {
 	b := up(t, secondSwitch, twoPorts, func(o *lab.Options) { o.Hosts = 2 })
 	b.awaitPaths("a", 4)

@@ -60,9 +60,13 @@ func TestDebianDrivers(t *testing.T) {
 		t.Run(driver, func(t *testing.T) {
 			b := upAlone(t, noAgents)
 			must(t, b.UseNICs(stock.Cables(driver)))
+			// Each driver has its own way to put a VLAN's tag on and take it off.
+			for i, host := range b.HostNames() {
+				b.sh(host, "ip link add v link eth0 up type vlan id 7; ip address add fd07::%d/64 dev v nodad", 1+i)
+			}
 			b.startPlain("a", "b")
 			b.awaitPaths("a", 1)
-			_, finish := b.transfer(lab.Route{From: "b", To: "a", Addr: b.Addr6("a")})
+			_, finish := b.transfer(lab.Route{From: "b", To: "a", Addr: netip.MustParseAddr("fd07::1")})
 			b.awaitMoved("b")
 			finish()
 			for range 4 {

@@ -47,7 +47,11 @@ func describeAgent(p *page, status agent.Status) {
 		return []any{primary.Name, primary.Uplinks, primary.Speed, primary.MTU, primary.Prefixes}
 	})
 	table(p, "PORT\tSPEED\tMTU\tSTATE", status.Ports, func(port core.PortStatus) []any {
-		return []any{port.Name, port.Speed, port.MTU, port.State}
+		state := port.State
+		if port.OtherSend+port.OtherReceive > 0 {
+			state += fmt.Sprintf("; other traffic sends %v and receives %v", port.OtherSend, port.OtherReceive)
+		}
+		return []any{port.Name, port.Speed, port.MTU, state}
 	})
 	table(p, "CLASS\tON\tRATE\tCEIL\tSENT\tDROPPED", status.Classes, func(c shaper.Usage) []any {
 		return []any{c.Class + yesOr(c.Rule > 0, fmt.Sprintf(" (rule %d)", c.Rule), ""), c.Interface, c.Rate, c.Ceil, fabric.Size(c.Sent), c.Dropped}

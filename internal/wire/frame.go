@@ -97,6 +97,8 @@ type Probe struct {
 	// EndpointsVersion is that of the sender's latest change to its endpoints.
 	EndpointsVersion uint64 `cbor:"14,keyasint,omitempty"`
 	Load             Load   `cbor:"15,keyasint,omitzero"`
+	// Crowded says that more can be sent to the sender's port than it takes, so that a switch may drop probes.
+	Crowded bool `cbor:"16,keyasint,omitempty"`
 }
 
 // The ways in which Open fails.

@@ -64,6 +64,8 @@ type Offer struct {
 	// Taken is the part of its port on this path that is not the peer's to use. OtherFlows arrive there from others.
 	Taken      fabric.Rate `cbor:"2,keyasint,omitempty"`
 	OtherFlows int         `cbor:"3,keyasint,omitempty"`
+	// Floor is the most that any one flow needs of what is Taken.
+	Floor fabric.Rate `cbor:"4,keyasint,omitempty"`
 }
 
 // Load is what the two ends of a path tell each other of their capacity.
@@ -74,5 +76,5 @@ type Load struct {
 
 func (l Load) valid() bool {
 	return min(l.Claim.Flows, l.Claim.PortFlows, l.Offer.OtherFlows) >= 0 &&
-		min(l.Claim.Demand, l.Claim.Reserved, l.Offer.Share, l.Offer.Taken) >= 0
+		min(l.Claim.Demand, l.Claim.Reserved, l.Offer.Share, l.Offer.Taken, l.Offer.Floor) >= 0
 }

@@ -8,6 +8,7 @@ import (
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
+	"lightpath/internal/wire"
 )
 
 // explain says in words why an elephant runs where it does.
@@ -22,7 +23,7 @@ func (c *Core) explain(e *placement.Elephant) string {
 	case placement.PathLonger:
 		return "the path is no faster than the primary, and has much more delay"
 	case placement.PortFull:
-		return "the ports to " + e.Peer.Name + " have no room to give it as much as the primary does"
+		return c.explainPortFull(e)
 	case placement.Comparing:
 		return "slow on its path, so the primary is being tried for a moment"
 	case placement.PathWorse:
@@ -51,6 +52,9 @@ func (c *Core) explain(e *placement.Elephant) string {
 	case placement.Firewalled:
 		return "a stateful firewall lies between this host and " + e.Peer.Name + ", and would stop it on its way back"
 	case placement.Stalled:
+		if c.fills(e.Peer.Instance) {
+			return "it made no progress on the path to " + e.Peer.Name + ", which is full, and tries again later"
+		}
 		return "it made no progress on the path to " + e.Peer.Name + ", and tries again later"
 	case placement.PeerFull:
 		return e.Peer.Name + " receives as many moved flows as it can"
@@ -80,6 +84,31 @@ var policyNames = map[health.Code]string{
 	health.MemberRules:     "the rules on a bond's member",
 	health.XDPProgram:      "an XDP program",
 	health.EncryptedUplink: "encryption",
+}
+
+func (c *Core) explainPortFull(e *placement.Elephant) string {
+	why := fmt.Sprintf("the primary can give it %v, and no port to %s has that much to spare", e.Baseline(), e.Peer.Name)
+	var taken fabric.Rate
+	for _, route := range c.mesh.Routes(c.paths.Heard(), c.meters.otherTraffic()) {
+		if route.Peer == e.Peer.Instance {
+			taken = max(taken, route.Near.Taken, route.Far.Taken)
+		}
+	}
+	if taken == 0 {
+		return why
+	}
+	return fmt.Sprintf("%s; other traffic and other hosts have %v", why, taken)
+}
+
+// fills reports whether moved flows fill a path to a peer. A flow can starve there with nothing wrong.
+func (c *Core) fills(peer wire.Instance) bool {
+	for _, path := range c.Paths() {
+		full := float64(c.meters.byPath[path.ID].send) >= fullShare*float64(c.elephants.Speed(path.Speed()))
+		if path.Peer == peer && full {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *Core) explainNoPath() string {

@@ -12,6 +12,8 @@ const (
 	// Other traffic has grown if it takes growthShare of the speed more than is known, in growthReadings in a row.
 	growthShare    = 0.02
 	growthReadings = 2
+	// It has shrunk if it takes less than half of what is known, in shrinkReadings in a row.
+	shrinkReadings = 10
 )
 
 // portMeter tells the traffic on a port that is none of the agent's, such as RDMA.
@@ -31,9 +33,9 @@ type direction struct {
 	credit uint64
 	// other is what the other traffic wants. alone is what it took when moved flows were last not in its way.
 	other, alone fabric.Rate
-	// took is what it took in the last reading, and growth counts the readings in which it has grown.
-	took   fabric.Rate
-	growth int
+	// took is what it took in the last reading. growth and shrinking count readings in a row.
+	took              fabric.Rate
+	growth, shrinking int
 }
 
 // PortCounted takes all the bytes that a port has sent and received so far.
@@ -66,13 +68,15 @@ func (c *Core) PortCounted(now time.Time, name string, sent, received uint64) {
 // read returns the rate since the last reading, and the part of it that moved flows and own frames do not explain.
 func (d *direction) read(elapsed time.Duration, counted, explained, own uint64) (all, other fabric.Rate) {
 	const noise = fabric.Mbit
+	// Zero is a reading that failed, and says nothing about the next.
+	valid := elapsed > 0 && d.counted > 0
 	passed := counted - min(d.counted, counted)
 	moved := explained - d.explained
 	allowed := moved + own + d.credit
 	d.credit = min(allowed-min(passed, allowed), moved/8)
 	d.counted = counted
 	d.explained = explained
-	if elapsed <= 0 {
+	if !valid {
 		return 0, 0
 	}
 	return fabric.RateOf(passed, elapsed), fabric.RateOf(passed-min(passed, allowed), elapsed) / noise * noise
@@ -86,7 +90,16 @@ func (d *direction) judge(speed, all, other fabric.Rate) {
 	grown := crowded && other > d.alone+margin
 	// A reading in which it rose may have caught only its start.
 	settled := other <= d.took+margin || d.growth >= growthReadings
+	// On a full port, one reading may be off because the counters were not read at one moment.
+	lasting := min(other, d.took)
 	d.took = other
+	d.shrinking++
+	if 2*other >= d.alone {
+		d.shrinking = 0
+	}
+	if d.shrinking >= shrinkReadings {
+		d.alone = 0
+	}
 	if grown {
 		d.growth++
 	} else {
@@ -95,8 +108,8 @@ func (d *direction) judge(speed, all, other fabric.Rate) {
 	switch {
 	case d.growth == growthReadings:
 		d.other = speed
-	case crowded && other > 0:
-		d.other = max(other, d.alone)
+	case crowded && lasting > 0:
+		d.other = max(lasting, d.alone)
 	case crowded:
 		d.other = 0
 	case settled:

@@ -14,12 +14,14 @@ func TestMovedBytesThatWaitedInTheQueueAreNoOtherTraffic(t *testing.T) {
 		counted, moved uint64
 		want           fabric.Rate
 	}{
+		{million, million, 0},
 		{90 * million, 100 * million, 0},
 		{200 * million, 200 * million, 0},
 		{305 * million, 300 * million, 40 * fabric.Mbit},
-		// The NIC has been reset.
+		// A reading fails.
 		{0, 300 * million, 0},
-		{million, 300 * million, 8 * fabric.Mbit},
+		{306 * million, 300 * million, 0},
+		{307 * million, 300 * million, 8 * fabric.Mbit},
 	} {
 		_, other := d.read(time.Second, reading.counted, reading.moved, 0)
 		if other != reading.want {
@@ -32,7 +34,7 @@ func TestOtherTrafficOnAFullPortGetsOneReadingToShowWhatItWants(t *testing.T) {
 	var d direction
 	for i, reading := range []struct{ all, other, want fabric.Rate }{
 		{1000, 0, 0},
-		{1000, 200, 200},
+		{1000, 200, 0},
 		{1000, 200, 1000},
 		{300, 300, 300},
 		// The moved flows are back, and squeeze it again.

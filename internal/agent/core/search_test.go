@@ -69,6 +69,13 @@ func (n *network) withoutAgents() (sum fabric.Rate) {
 	return sum
 }
 
+func (n *network) moves() (sum int) {
+	for _, f := range n.flows {
+		sum += f.moves
+	}
+	return sum
+}
+
 func TestTheHostsTogetherAreNeverSlower(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		p := &player{network: newNetwork(t)}
@@ -88,13 +95,15 @@ func TestTheHostsTogetherAreNeverSlower(t *testing.T) {
 		}
 		run(5 * time.Second)
 
+		moves := p.moves()
 		var mean fabric.Rate
 		const readings = 30
 		for range readings {
 			p.runAloud(100 * time.Millisecond)
 			mean += p.total() / readings
 		}
-		if float64(mean) < 0.97*float64(p.withoutAgents()) {
+		// A late flow may still find its place, but none goes to and fro.
+		if float64(mean) < 0.97*float64(p.withoutAgents()) || p.moves() > moves+1 {
 			p.printFlows()
 			t.Fatalf("%v with agents and %v without:\n%s", mean, p.withoutAgents(), &p.printed)
 		}

@@ -42,6 +42,9 @@ type PortStatus struct {
 	MAC   fabric.MAC  `json:"mac"`
 	MTU   int         `json:"mtu_bytes"`
 	Speed fabric.Rate `json:"speed_bps"`
+	// OtherSend and OtherReceive are what is set aside for traffic that Lightpath has not moved there.
+	OtherSend    fabric.Rate `json:"other_send_bps"`
+	OtherReceive fabric.Rate `json:"other_receive_bps"`
 }
 
 // PeerStatus describes a proven peer.
@@ -88,7 +91,9 @@ func (c *Core) Status(now time.Time) Status {
 	for _, port := range c.host.Ports {
 		problem, _ := c.portProblem(port)
 		state := cmp.Or(string(problem), "up")
-		status.Ports = append(status.Ports, PortStatus{port.Name, state, port.MAC, port.MTU, port.Speed})
+		other := c.meters.otherTraffic()[port.Name]
+		status.Ports = append(status.Ports,
+			PortStatus{port.Name, state, port.MAC, port.MTU, port.Speed, other.Sent, other.Received})
 	}
 	for _, peer := range c.paths.Peers() {
 		prefixes := append([]netip.Prefix{}, c.mesh.Owners().Prefixes(peer.Instance)...)

@@ -62,8 +62,9 @@ func (c *Core) flowWarnings() (warnings []health.Warning) {
 	for _, code := range codes {
 		named := map[string]bool{}
 		for _, e := range c.elephants.Because(placement.Reason(code)) {
-			// One stall can happen on any full link.
-			if named[e.Peer.Name] || (code == health.FlowStalled && !c.checks.KeepsStalling(e.Flow)) {
+			// One stall can happen on any link, and more on one that is full.
+			starved := code == health.FlowStalled && (!c.checks.KeepsStalling(e.Flow) || c.fills(e.Peer.Instance))
+			if named[e.Peer.Name] || starved {
 				continue
 			}
 			named[e.Peer.Name] = true

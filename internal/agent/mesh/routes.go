@@ -40,6 +40,8 @@ type End struct {
 	// Taken is the part that is not ours to use, and OtherFlows the elephants that other hosts send through it.
 	Taken      fabric.Rate
 	OtherFlows int
+	// Floor is the most that any one flow needs of what is Taken. Other traffic counts as one flow.
+	Floor fabric.Rate
 }
 
 // Traffic is what a port carries that is none of Lightpath's.
@@ -73,7 +75,9 @@ func (t *Table) Routes(heard map[fabric.PathID]wire.Load, other map[string]Traff
 		offer := heard[route.First].Offer
 		route.Share = offer.Share
 		route.Near.Taken = other[route.Near.Name.Port].Sent
+		route.Near.Floor = route.Near.Taken
 		route.Far.Taken = offer.Taken
+		route.Far.Floor = offer.Floor
 		route.Far.OtherFlows = offer.OtherFlows
 	}
 	return routes
@@ -107,6 +111,7 @@ func (t *Table) Offers(
 	offers := make(map[fabric.PathID]wire.Offer, len(t.routes))
 	for _, route := range t.routes {
 		offer := wire.Offer{Share: shares[route.Peer], Taken: other[route.Near.Name.Port].Received}
+		offer.Floor = offer.Taken
 		senior := true
 		for _, r := range ranked[route.Port] {
 			if r.peer == route.Peer {
@@ -117,6 +122,7 @@ func (t *Table) Offers(
 			// Were each to yield to all others, peers that come at once would all leave again.
 			if senior {
 				offer.Taken += claims[r].Reserved
+				offer.Floor = max(offer.Floor, claims[r].Reserved/fabric.Rate(max(1, claims[r].PortFlows)))
 			}
 		}
 		offers[route.First] = offer

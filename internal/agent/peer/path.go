@@ -90,9 +90,11 @@ func (p *path) proven() bool    { return p.record != nil }
 func (p *path) answering() bool { return p.proven() && p.liveness != silent }
 func (p *path) inDoubt() bool   { return !p.released.IsZero() && !p.prober.newest.sent.After(p.released) }
 
-// congested says that losses are explained by the tunnel's own load. If they harm a flow, placement notices that.
+// congested says that losses are explained by a full queue on the way, in a switch or beneath a tunnel.
+// If they harm a flow, placement notices that.
 func (p *path) congested(now time.Time) bool {
-	return p.port.Tunnel && now.Sub(p.carried) < harmTime && now.Sub(p.prober.queued) < harmTime
+	inTunnel := p.port.Tunnel && now.Sub(p.carried) < harmTime && now.Sub(p.prober.queued) < harmTime
+	return inTunnel || p.port.crowded(now) || p.remote.Crowded
 }
 
 func (p *path) stalled() bool { return !p.stall.IsZero() }

@@ -93,7 +93,7 @@ func (t *Table) statement(p *path, now time.Time) wire.Probe {
 	probe := wire.Probe{
 		From: t.config.Instance, To: p.greeting.From, Revision: t.revision, Loaded: p.loaded, Stalled: p.stalled(),
 		SentPackets: counters.SentPackets, ReceivedPackets: counters.ReceivedPackets,
-		EndpointsVersion: t.endpointsVersion, Load: p.load,
+		EndpointsVersion: t.endpointsVersion, Load: p.load, Crowded: p.port.crowded(now),
 	}
 	objection := t.objectionTo(p, now)
 	if objection != Up {

@@ -90,6 +90,26 @@ type port struct {
 	Port
 	// Greetings go out fast after a reason to expect a peer, and slow down as that reason ages.
 	hopeful, greeted time.Time
+	// overrun is when peers could last send it more than it takes.
+	overrun time.Time
+}
+
+func (p *port) crowded(now time.Time) bool { return now.Sub(p.overrun) < harmTime }
+
+// findCrowds notes the ports that several paths load, or one from a faster port.
+func (t *Table) findCrowds(now time.Time) {
+	for _, port := range t.ports {
+		loaded := 0
+		for _, p := range t.paths {
+			if p.port != port || !p.remote.Loaded || !p.answering() {
+				continue
+			}
+			loaded++
+			if loaded > 1 || (port.Speed > 0 && p.greeting.PortSpeed > port.Speed) {
+				port.overrun = now
+			}
+		}
+	}
 }
 
 // NewTable returns a table without ports.
@@ -205,6 +225,7 @@ func (t *Table) Leave(now time.Time, name string) {
 
 // Advance judges every path at the given time, and returns the work that is due.
 func (t *Table) Advance(now time.Time) Output {
+	t.findCrowds(now)
 	t.forget(func(p *path) bool { return !t.judge(p, now) })
 	if t.out.Changed {
 		t.collectPeers()

@@ -44,9 +44,12 @@ func (t *Table) assign(now time.Time) map[fabric.PathID]wire.Claim {
 	for _, s := range b.seats {
 		if s.seated {
 			t.move(now, b, s.Elephant, []fabric.Link{s.on.Link})
-		} else {
-			t.stay(b, s.Elephant, PortFull)
+			continue
 		}
+		if s.Moved() {
+			s.evict(now)
+		}
+		t.stay(b, s.Elephant, PortFull)
 	}
 	return t.claims(b, demands)
 }
@@ -67,7 +70,11 @@ func (t *Table) offer(now time.Time, b *balancer, e *Elephant) {
 		t.stay(b, e, plan.reason)
 		return
 	}
-	b.seats = append(b.seats, &seat{Elephant: e, options: options, forced: t.always(e) || plan.only != nil})
+	forced := t.always(e) || plan.only != nil
+	if !forced && now.Before(e.restUntil) {
+		options = slices.DeleteFunc(options, func(o option) bool { return !o.isPrimary() })
+	}
+	b.seats = append(b.seats, &seat{Elephant: e, options: options, forced: forced})
 }
 
 func (t *Table) stay(b *balancer, e *Elephant, reason Reason) {
@@ -136,6 +143,7 @@ func (t *Table) routeOption(b *balancer, e *Elephant, route mesh.Route) option {
 		if end.MAC == e.Header.Dst {
 			key.uplink = e.Header.Interface
 			end.Taken = 0
+			end.Floor = 0
 		}
 		o.ends[i] = b.loadOf(key, end)
 	}

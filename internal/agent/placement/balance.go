@@ -20,7 +20,8 @@ const (
 type load struct {
 	// capacity is what others leave of its speed, and reserved the sum of our flows' baselines.
 	capacity, reserved fabric.Rate
-	speed              fabric.Rate
+	// floor is the most that any one flow of those others needs.
+	speed, floor fabric.Rate
 	// Each greedy flow would take all that it can get. The others count with their rate, in modest.
 	flows, greedy, others int
 	modest                fabric.Rate
@@ -58,10 +59,24 @@ func (o option) share(more int) float64 {
 }
 
 // hasRoom reports whether it can give a flow some rate, beside all that it owes to others.
-func (o option) hasRoom(rate fabric.Rate) bool {
-	return o.isPrimary() || rate == 0 || !slices.ContainsFunc(o.ends[:], func(end *load) bool {
-		return float64(end.reserved+rate) > overbooking*float64(end.capacity)
-	})
+func (o option) hasRoom(e *Elephant, rate fabric.Rate) bool {
+	return o.isPrimary() || rate == 0 || (o.ends[0].hasRoom(e, rate) && o.ends[1].hasRoom(e, rate))
+}
+
+func (l *load) hasRoom(e *Elephant, rate fabric.Rate) bool {
+	if float64(l.reserved+rate) > overbooking*float64(l.capacity) {
+		return false
+	}
+	if e.modest || l.floor == 0 {
+		return true
+	}
+	// Nothing holds a greedy flow to its baseline. It takes an equal share, which must be enough for those who came first.
+	equal := float64(l.speed) / float64(l.greedy+1+max(1, l.others))
+	needed := l.floor
+	if l.others > 0 {
+		needed = max(needed, rate)
+	}
+	return float64(needed) <= overbooking*equal
 }
 
 // carry counts a flow in, or with a sign of -1 out again.
@@ -105,7 +120,12 @@ type seat struct {
 
 func (b *balancer) loadOf(key loadKey, end mesh.End) *load {
 	if b.loads[key] == nil {
-		b.loads[key] = &load{speed: end.Speed, capacity: max(0, end.Speed-end.Taken), others: end.OtherFlows}
+		b.loads[key] = &load{
+			speed:    end.Speed,
+			capacity: max(0, end.Speed-end.Taken),
+			floor:    end.Floor,
+			others:   end.OtherFlows,
+		}
 	}
 	return b.loads[key]
 }
@@ -134,7 +154,7 @@ func (b *balancer) balance(now time.Time) {
 	}
 }
 
-func (s *seat) fits(o option) bool { return s.forced || o.hasRoom(s.baseline) }
+func (s *seat) fits(o option) bool { return s.forced || o.hasRoom(s.Elephant, s.baseline) }
 
 func (s *seat) sit(o option) {
 	if s.seated {

@@ -18,7 +18,6 @@ func (t *Table) estimateBaselines(now time.Time) map[wire.Instance]mesh.Demand {
 	flowsTo := map[wire.Instance]int{}
 	for _, e := range t.ordered {
 		e.baseline = 0
-		e.modest = true
 		if !e.busy(now) {
 			continue
 		}
@@ -39,10 +38,14 @@ func (t *Table) estimateBaselines(now time.Time) map[wire.Instance]mesh.Demand {
 		}
 		// The first round finds the flows that want less than their share, and the second gives the rest to the others.
 		var shares map[wire.Instance]fabric.Rate
-		for range 2 {
+		for round := range 2 {
 			shares = mesh.FairShares(t.Speed(uplink.Capacity), demands)
 			for peer, flows := range byPeer {
-				wanted := divide(now, min(shares[peer], demands[peer].Rate), flows)
+				total := min(shares[peer], demands[peer].Rate)
+				if round == 0 {
+					findModest(now, total, flows)
+				}
+				wanted := divide(total, flows)
 				if wanted > 0 {
 					demands[peer] = mesh.Demand{Flows: len(flows), Rate: wanted}
 					shares[peer] = wanted
@@ -72,12 +75,22 @@ func (t *Table) farLimit(uplink Uplink, flows []*Elephant, allToPeer int) fabric
 	return limit
 }
 
+// findModest marks the flows that take far less than their share. Something other than the network holds them back.
+func findModest(now time.Time, total fabric.Rate, flows []*Elephant) {
+	for _, e := range flows {
+		// One that is modest stays so for longer, or a rate near the bound would move it to and fro.
+		bound := total / fabric.Rate(4*len(flows))
+		if e.modest {
+			bound *= 2
+		}
+		e.modest = now.Sub(e.Started) >= dwellTime && e.Rate < bound
+	}
+}
+
 // divide shares a rate out among flows. If all of them are modest, it returns what they want together.
-// A modest flow takes far less than its share, so something other than the network holds it back.
-func divide(now time.Time, total fabric.Rate, flows []*Elephant) (wanted fabric.Rate) {
+func divide(total fabric.Rate, flows []*Elephant) (wanted fabric.Rate) {
 	greedy := 0
 	for _, e := range flows {
-		e.modest = now.Sub(e.placed) >= dwellTime && 4*e.Rate < total/fabric.Rate(len(flows))
 		if !e.modest {
 			greedy++
 			continue
@@ -91,7 +104,7 @@ func divide(now time.Time, total fabric.Rate, flows []*Elephant) (wanted fabric.
 	}
 	for _, e := range flows {
 		if !e.modest {
-			e.baseline = (total - wanted) / fabric.Rate(greedy)
+			e.baseline = max(total-wanted, total/4) / fabric.Rate(greedy)
 		}
 	}
 	return 0

@@ -15,6 +15,9 @@ const (
 	// retireTime is how long a former elephant is held on the primary. Its replies stop following it
 	// in that time. Otherwise it would follow them in turn, and neither would ever leave the path.
 	retireTime = 2 * fabric.FollowTime
+
+	firstEviction   = 500 * time.Millisecond
+	longestEviction = 30 * time.Second
 )
 
 // State is where an elephant is in its life. Place alone changes it:
@@ -62,11 +65,26 @@ type Elephant struct {
 	comparison *comparison
 
 	refusal refusal
+	// It has had to leave a full port evictions times, and asks for none until restUntil.
+	evictions int
+	restUntil time.Time
 }
 
 // Moved says that a port is among its links.
 func (e *Elephant) Moved() bool {
 	return slices.ContainsFunc(e.Links, func(link fabric.Link) bool { return link.Path != fabric.OnPrimary })
+}
+
+// Baseline is what it would get if no host moved anything.
+func (e *Elephant) Baseline() fabric.Rate { return e.baseline }
+
+// evict keeps a flow off the ports, for longer each time, so that traffic which comes and goes does not bounce it.
+func (e *Elephant) evict(now time.Time) {
+	if now.Sub(e.placed) > longestEviction {
+		e.evictions = 0
+	}
+	e.evictions++
+	e.restUntil = now.Add(fabric.Backoff(e.evictions, firstEviction, longestEviction))
 }
 
 // busy says that it takes capacity. One that a rule has made an elephant has no rate until it is sampled.

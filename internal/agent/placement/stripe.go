@@ -40,7 +40,7 @@ func (t *Table) stripes(e *Elephant, options []option) []option {
 	}
 	// The kernel gives each link its part by speed, so the fullest one sets the pace of all.
 	for len(stripes) > 1 && !t.always(e) {
-		full := slices.IndexFunc(stripes, func(o option) bool { return !o.hasRoom(partOf(e, o, stripes)) })
+		full := slices.IndexFunc(stripes, func(o option) bool { return !o.hasRoom(e, partOf(e, o, stripes)) })
 		if full < 0 {
 			break
 		}
