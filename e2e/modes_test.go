@@ -44,9 +44,10 @@ func TestBalanceUsesEveryLinkAndFollowsTheFlows(t *testing.T) {
 		b.shareOn("a", "eth1", "eth0")
 		for i := range before {
 			moved, stayed := port.count(toTCPPort(uint16(7000+i)))-before[i][0], primary.count(toTCPPort(uint16(7000+i)))-before[i][1]
-			if (moved > 0) == (stayed > 0) {
+			// A moved flow's checks still take the primary.
+			if 10*min(moved, stayed) >= max(moved, stayed) {
 				return complaint(true, "flow %d sent %d packets by the port and %d by the primary", i, moved, stayed)
-			} else if stayed > 0 {
+			} else if stayed > moved {
 				onPrimary = append(onPrimary, i)
 			}
 		}

@@ -212,7 +212,9 @@ func TestAFullQueueInTheSwitchIsNoBadCable(t *testing.T) {
 		b.awaitMoved(host)
 	}
 	before := b.traffic("b", "eth1").ReceivedBytes
-	b.await(func() error { return complaint(b.traffic("b", "eth1").ReceivedBytes < before+48<<20, "little has moved") })
+	b.await(func() error {
+		return complaint(b.traffic("b", "eth1").ReceivedBytes < before+48<<20, "little has moved")
+	})
 	if strings.Contains(b.sh(lab.Switch, "tc -s qdisc show dev b-eth1"), "dropped 0,") {
 		t.Error("the switch's queue was never full")
 	}
