@@ -39,7 +39,7 @@ test: build lint package
 	packaging/test.sh $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin"
 	go test -count=1 -exec '$(AS_ROOT)' $(ARITHMETIC)
 	go test -race -count=1 -exec '$(AS_ROOT)' $(filter-out $(ARITHMETIC) lightpath/e2e,$(shell go list ./...))
-	go test -race -count=1 -parallel 3 -timeout 60m -skip '^TestDebian' -exec '$(AS_ROOT)' ./e2e
+	go test -race -count=1 -parallel 5 -timeout 60m -skip '^TestDebian' -exec '$(AS_ROOT)' ./e2e
 	$(MAKE) debian
 
 # Emulation is too slow for the race detector. RUN names some of the tests.

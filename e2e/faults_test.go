@@ -15,6 +15,7 @@ import (
 // Each fault strikes a checksummed transfer that is on its path, and the transfer must return there by itself.
 
 func TestCableFaults(t *testing.T) {
+	t.Parallel()
 	for fault, codes := range map[string][]health.Code{
 		"cut a":        {health.NoCarrier},
 		"cut b":        {health.Silent},
@@ -110,6 +111,7 @@ func TestAnIdlePathIsProbedSlowly(t *testing.T) {
 }
 
 func TestSwitchFaults(t *testing.T) {
+	t.Parallel()
 	for fault, code := range map[string]health.Code{"connect-nothing": health.CircuitUnproven, "connect-wrong": health.Miswired} {
 		t.Run(fault, func(t *testing.T) {
 			b := up(t, func(o *lab.Options) { o.LinkUpTimeout = 2 * time.Second })
@@ -131,6 +133,7 @@ func TestSwitchFaults(t *testing.T) {
 }
 
 func TestALostCircuitIsMadeAgain(t *testing.T) {
+	t.Parallel()
 	for _, fault := range []string{"remove-circuits", "restart switch", "slow-link-up"} {
 		t.Run(fault, func(t *testing.T) {
 			b := up(t)
@@ -145,6 +148,7 @@ func TestALostCircuitIsMadeAgain(t *testing.T) {
 }
 
 func TestStandingCircuitsNeedNeitherControllerNorConsole(t *testing.T) {
+	t.Parallel()
 	for fault, witness := range map[string]struct {
 		node string
 		code health.Code
@@ -174,6 +178,7 @@ func TestStandingCircuitsNeedNeitherControllerNorConsole(t *testing.T) {
 }
 
 func TestAgentFaults(t *testing.T) {
+	t.Parallel()
 	for _, fault := range []string{"kill a", "kill b", "freeze a", "freeze b", "stop a", "stop b"} {
 		t.Run(fault, func(t *testing.T) {
 			b := up(t)

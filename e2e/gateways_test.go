@@ -17,6 +17,7 @@ func sites(t *testing.T) *testbed {
 }
 
 func TestGatewaysMoveTheFlowsOfHostsThatRunNothing(t *testing.T) {
+	t.Parallel()
 	for family, name := range []string{"IPv4", "IPv6"} {
 		t.Run(name, func(t *testing.T) {
 			b := sites(t)

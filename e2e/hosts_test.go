@@ -171,6 +171,7 @@ func TestAnyOffloadSetting(t *testing.T) {
 }
 
 func TestUnusualPacketsArriveIntact(t *testing.T) {
+	t.Parallel()
 	option := func(level, name int, value string) func(int) error {
 		return func(fd int) error { return unix.SetsockoptString(fd, level, name, value) }
 	}

@@ -90,6 +90,7 @@ func (b *testbed) measure(args ...string) (result throughput.Result) {
 }
 
 func TestOurClientAgainstBothServers(t *testing.T) {
+	t.Parallel()
 	for _, server := range []string{"iperf3", "lightpath"} {
 		t.Run(server, func(t *testing.T) {
 			b := up(t, noAgents)

@@ -155,6 +155,7 @@ func TestTheServersLimits(t *testing.T) {
 }
 
 func TestAVanishedClientIsFreedAndADeadServerGivesAPartialResult(t *testing.T) {
+	t.Parallel()
 	for name, flags := range map[string]string{"TCP": "", "UDP from the server": "-u -b 50M -R"} {
 		t.Run(name, func(t *testing.T) {
 			b := served(t, lab.Link{Rate: testRate}, "--max-clients", "1")

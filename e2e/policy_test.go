@@ -64,6 +64,7 @@ func (b *testbed) wantPolicyHolds(inTheNetwork bool) {
 }
 
 func TestWhatTheUsualWayDropsIsNotDelivered(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct{ node, family, hook, match string }{
 		"a switch's ACL":              {lab.Network, "bridge", "forward", ""},
 		"a switch's ACL, by size":     {lab.Network, "bridge", "forward", "udp length > 1000"},
@@ -96,6 +97,7 @@ func TestAnACLThatComesLaterHoldsToo(t *testing.T) {
 
 // One flow has packets of two kinds, and the switch drops one kind.
 func TestAnACLHoldsForSomeOfAFlowsPackets(t *testing.T) {
+	t.Parallel()
 	const small, large, marked = 600, 1400, 601
 	for match, forbidden := range map[string]int{"udp length > 1000": large, "ip dscp cs1": marked} {
 		t.Run(match, func(t *testing.T) {
@@ -202,6 +204,7 @@ func TestXDPOnTheUplinkKeepsItsTrafficThere(t *testing.T) {
 }
 
 func TestAProgramThatEndsTheChainIsNamedAndStaysFirst(t *testing.T) {
+	t.Parallel()
 	const ok = 0
 	for name, direction := range map[string]ebpf.AttachType{"eth0": ebpf.AttachTCXEgress, "eth1": ebpf.AttachTCXIngress} {
 		t.Run(name, func(t *testing.T) {
@@ -255,6 +258,7 @@ func TestAPlainLimitIsTheLinksSpeedAndClassesArePolicy(t *testing.T) {
 
 // Probes and another flow pass meanwhile, so only the flow itself can show that it gets nowhere.
 func TestAFlowThatMakesNoProgressComesBack(t *testing.T) {
+	t.Parallel()
 	for name, match := range map[string]string{"data": "tcp dport 7000", "acknowledgements": "tcp sport 7000", "datagrams": "udp dport 7000"} {
 		t.Run(name, func(t *testing.T) {
 			b := up(t, secondSwitch)
@@ -282,6 +286,7 @@ func TestAFlowThatMakesNoProgressComesBack(t *testing.T) {
 
 // Host c stands for a guest of a. Forwarding is off.
 func TestAnAdvertisedGuestMoves(t *testing.T) {
+	t.Parallel()
 	for name, commands := range map[string]string{
 		"macvlan": "ip link add guest link eth0 type macvlan mode bridge",
 		"bridged": onBridge + "; ip link add guest type veth peer name outer; ip link set outer master br0 up",

@@ -10,6 +10,7 @@ import (
 )
 
 func TestRecordedFlowsCanBeSimulated(t *testing.T) {
+	t.Parallel()
 	for _, node := range []string{"a", lab.Controller} {
 		t.Run(node, func(t *testing.T) {
 			b := up(t, idle(map[string]string{"a": "a"}[node]))

@@ -41,6 +41,7 @@ func (b *testbed) onLeader(args string) (leader string, result outcome) {
 }
 
 func TestTheStandbyTakesOver(t *testing.T) {
+	t.Parallel()
 	for _, fault := range []string{"kill", "isolate", "freeze"} {
 		t.Run(fault, func(t *testing.T) {
 			b := up(t, standby(t), findCabling, rates(testRate/2, testRate/2), controllerConfig("min_rate: 20mbit"))

@@ -111,6 +111,7 @@ func TestTheKeyChangesWithoutAnOutage(t *testing.T) {
 }
 
 func TestTwoHostsClaimOneName(t *testing.T) {
+	t.Parallel()
 	for name, wiring := range map[string]option{"on a switch": secondSwitch, "at the controller": func(*lab.Options) {}} {
 		t.Run(name, func(t *testing.T) {
 			b := up(t, wiring, idle("c"))
@@ -125,6 +126,7 @@ func TestTwoHostsClaimOneName(t *testing.T) {
 }
 
 func TestTwoHostsClaimOneAddress(t *testing.T) {
+	t.Parallel()
 	for name, wiring := range map[string]option{"on a switch": secondSwitch, "at the controller": func(*lab.Options) {}} {
 		t.Run(name, func(t *testing.T) {
 			b := up(t, wiring)

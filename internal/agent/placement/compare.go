@@ -216,7 +216,8 @@ func (c *comparison) endRound(now time.Time, samples []fabric.Rate) {
 		c.usual = max(c.usual, usual)
 		next = settled
 	case settled:
-		if c.void(mean) {
+		// The round in which a transfer starts or ends has a poor mean, and says nothing new.
+		if c.void(usual) {
 			next = watching
 		}
 	}

@@ -432,3 +432,22 @@ func TestAFlowThatItsSenderLimitsIsNotBouncedOnFastLinks(t *testing.T) {
 		}
 	}
 }
+
+func TestASenderThatItsProcessorLimitsIsTriedOnce(t *testing.T) {
+	r := newRig(Offload, fabric.Gbit, fabric.Gbit)
+	r.queueing = 20 * time.Millisecond
+	start := r.now
+	r.deliver = func([]fabric.Link, fabric.Rate) fabric.Rate {
+		// Now and then one transfer ends, and the next begins.
+		if r.now.Sub(start)%(17*SampleInterval) == 0 {
+			return fabric.Mbit
+		}
+		return 200 * fabric.Mbit
+	}
+	flow := r.start(fabric.TCP, 1)
+	r.run(4 * time.Minute)
+	r.wantOn(t, flow, 1)
+	if r.moves != 3 {
+		t.Errorf("%d moves", r.moves)
+	}
+}
