@@ -9,7 +9,7 @@ STOCK_KERNEL := .tools/stock-kernel
 # SEED=0 gives the property tests new inputs on each run.
 SEED ?= 1
 # Tests are compiled as you and run as root. There, a missing prerequisite fails instead of skipping.
-AS_ROOT := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1 LIGHTPATH_STOCK_KERNEL="$(CURDIR)/$(STOCK_KERNEL)" RAPID_SEED=$(SEED)
+AS_ROOT := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1 "LIGHTPATH_STOCK_KERNEL=$(CURDIR)/$(STOCK_KERNEL)" RAPID_SEED=$(SEED)
 FUZZ_TIME ?= 30s
 # The tests of these only compute, and the race detector would make them ten times as slow.
 ARITHMETIC := $(addprefix lightpath/internal/,agent/core agent/peer controller/reconcile measure/latency schedule)
