@@ -82,7 +82,7 @@ func TestDebianDrivers(t *testing.T) {
 			}
 			b.sh("a", `ip link add bond0 up type bond; ip link add spare link eth1 type vlan id 3; ip link set spare master bond0
 				ip link add br0 type bridge; ip link set bond0 master br0; ethtool -K eth1 gro off`)
-			b.try("a", "lightpath", "tune", "--interface", "br0", "--rate", "1gbit", "--rtt", "1ms").wantSuccess(t, "ethtool -K eth1 gro on")
+			b.try("a", "lightpath", "tune", "--interface", "br0", "--rate", "1gbit", "--rtt", "1ms").wantSuccess(t, "ethtool -K eth1 ", "gro on")
 		})
 	}
 }
