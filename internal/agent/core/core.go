@@ -61,7 +61,8 @@ type Core struct {
 	checks    *reach.Table
 	elephants *placement.Table
 	meters    meters
-	// claims are those of the last placement.
+	// routes are those that placement was last given, and claims those of the last placement.
+	routes []mesh.Route
 	claims map[fabric.PathID]wire.Claim
 	named  namedElephants
 
@@ -170,9 +171,10 @@ func (c *Core) advanceParts(now time.Time, out *Output) {
 }
 
 func (c *Core) updateRoutes() {
+	c.routes = c.mesh.Routes(c.paths.Heard(), c.meters.otherTraffic())
 	view := placement.Host{
 		Uplinks: map[int]placement.Uplink{},
-		Routes:  c.mesh.Routes(c.paths.Heard(), c.meters.otherTraffic()),
+		Routes:  c.routes,
 		Owners:  c.mesh.Owners(),
 	}
 	for _, uplink := range c.host.Uplinks {

@@ -89,7 +89,7 @@ var policyNames = map[health.Code]string{
 func (c *Core) explainPortFull(e *placement.Elephant) string {
 	why := fmt.Sprintf("the primary can give it %v, and no port to %s has that much to spare", e.Baseline(), e.Peer.Name)
 	var taken fabric.Rate
-	for _, route := range c.mesh.Routes(c.paths.Heard(), c.meters.otherTraffic()) {
+	for _, route := range c.routes {
 		if route.Peer == e.Peer.Instance {
 			taken = max(taken, route.Near.Taken, route.Far.Taken)
 		}

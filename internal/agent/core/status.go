@@ -88,10 +88,11 @@ func (c *Core) Status(now time.Time) Status {
 		Paths:     []PathStatus{},
 		Elephants: c.elephantStatus(now),
 	}
+	traffic := c.meters.otherTraffic()
 	for _, port := range c.host.Ports {
 		problem, _ := c.portProblem(port)
 		state := cmp.Or(string(problem), "up")
-		other := c.meters.otherTraffic()[port.Name]
+		other := traffic[port.Name]
 		status.Ports = append(status.Ports,
 			PortStatus{port.Name, state, port.MAC, port.MTU, port.Speed, other.Sent, other.Received})
 	}

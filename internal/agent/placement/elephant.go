@@ -58,7 +58,7 @@ type Elephant struct {
 	placed, retired time.Time
 	steered         []fabric.Link
 
-	// These are worked out anew at each Place.
+	// Each Place brings these up to date.
 	routes     []mesh.Route
 	baseline   fabric.Rate
 	modest     bool
