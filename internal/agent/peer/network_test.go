@@ -17,6 +17,8 @@ type network struct {
 	random *rand.Rand
 	hosts  []*simulatedHost
 	flight []delivery
+	// speed is that of the ports of hosts that boot.
+	speed fabric.Rate
 	weather
 }
 
@@ -70,12 +72,12 @@ func (n *network) boot(i int, name string, prefixes ...netip.Prefix) {
 		Name:       name,
 		MaxBackoff: 8 * time.Second,
 		Nonce:      func() uint64 { return n.random.Uint64() | 1 },
-		Counters:   func(fabric.PathID) fabric.Counters { return h.counted },
+		Counters:   h.counters,
 	})
 	h.SetHost(
 		n.now,
 		[]fabric.Primary{{Name: "eth0", MTU: 1500, Prefixes: prefixes}},
-		[]Port{{Name: "eth1", Index: 3, MAC: fabric.MAC{2, byte(i)}, MTU: 1500}},
+		[]Port{{Name: "eth1", Index: 3, MAC: fabric.MAC{2, byte(i)}, MTU: 1500, Speed: n.speed}},
 	)
 	n.hosts[i] = h
 }
@@ -102,6 +104,7 @@ func (n *network) run(duration time.Duration, check func()) {
 				h.counted.SentPackets++
 				if n.passes(h, 1500) {
 					n.hosts[1-h.number].counted.ReceivedPackets++
+					n.hosts[1-h.number].counted.ReceivedBytes += 1500
 				}
 			}
 		}
@@ -118,7 +121,7 @@ func (n *network) passes(from *simulatedHost, size int) bool {
 func (n *network) advance(h *simulatedHost) {
 	loaded := map[fabric.PathID]bool{}
 	for _, path := range h.Paths() {
-		loaded[path.ID] = (h.sending || h.paused) && path.State == Up
+		loaded[path.ID] = (h.sending || h.paused) && path.State == Up && path.PeerMAC[1] < 2
 	}
 	h.SetLoaded(loaded)
 	out := h.Advance(n.now)
@@ -159,4 +162,12 @@ func (h *simulatedHost) states() (states []State) {
 		states = append(states, path.State)
 	}
 	return states
+}
+
+// counters are those of a path. Only the first two hosts exchange data.
+func (h *simulatedHost) counters(id fabric.PathID) fabric.Counters {
+	if slices.ContainsFunc(h.paths, func(p *path) bool { return p.id == id && p.mac[1] >= 2 }) {
+		return fabric.Counters{}
+	}
+	return h.counted
 }

@@ -1,12 +1,14 @@
 package peer
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
 
+	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 )
 
@@ -125,6 +127,28 @@ func TestALossyPathIsKeptOff(t *testing.T) {
 		record := sender.paths[0].record
 		if used > 0 || max(record.strikes, n.hosts[1].paths[0].record.strikes) < 3 {
 			t.Errorf("seed %d: used for %d ms, with %+v", seed, used, record)
+		}
+	}
+}
+
+func TestLossBeforeASwitchsPortIsExcusedOnlyWhileThePortIsFull(t *testing.T) {
+	const sent = 12 * fabric.Mbit
+	for speed, blamed := range map[fabric.Rate]bool{sent: false, 2 * sent: true} {
+		n := newNetwork(1, 3)
+		n.speed = speed
+		for i := range n.hosts {
+			n.boot(i, fmt.Sprint("host", i), addressOf(i))
+		}
+		n.hosts[0].sending = true
+		n.run(2*time.Second, nil)
+		n.loss = 0.05
+		n.run(10*time.Second, nil)
+		strikes := 0
+		for _, p := range n.hosts[1].paths {
+			strikes += p.record.strikes
+		}
+		if (strikes > 0) != blamed {
+			t.Errorf("a port of %v gave its paths %d strikes", speed, strikes)
 		}
 	}
 }

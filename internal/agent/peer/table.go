@@ -92,24 +92,9 @@ type port struct {
 	hopeful, greeted time.Time
 	// overrun is when peers could last send it more than it takes.
 	overrun time.Time
-}
-
-func (p *port) crowded(now time.Time) bool { return now.Sub(p.overrun) < harmTime }
-
-// findCrowds notes the ports that several paths load, or one from a faster port.
-func (t *Table) findCrowds(now time.Time) {
-	for _, port := range t.ports {
-		loaded := 0
-		for _, p := range t.paths {
-			if p.port != port || !p.remote.Loaded || !p.answering() {
-				continue
-			}
-			loaded++
-			if loaded > 1 || (port.Speed > 0 && p.greeting.PortSpeed > port.Speed) {
-				port.overrun = now
-			}
-		}
-	}
+	// received is what its paths had brought when it was last metered.
+	received uint64
+	metered  time.Time
 }
 
 // NewTable returns a table without ports.

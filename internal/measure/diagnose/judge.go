@@ -133,16 +133,20 @@ func delayedAck(c Connection) (Limit, bool) {
 		s.BehindOne > 0.25 && s.PeakQueueing > leastWait && s.Resent == 0
 }
 
-// standingQueue reports whether the transfer keeps a queue filled. A wait that holds only a few of its packets is jitter, or others' doing.
-func (c Connection) standingQueue() bool {
+// fillsQueue reports whether a wait is more than some part of the round trip, and the transfer's own doing.
+// One that holds only a few of its packets is jitter, or others' doing.
+func (c Connection) fillsQueue(queueing, part float64) bool {
 	const leastPackets = 10
 	s := c.Sender
-	fills := func(queueing, part float64) bool {
-		waiting := ratio(float64(c.Total)/8*queueing, float64(s.Segment))
-		return queueing > 0.0005+part*s.RoundTrip && (waiting > leastPackets || queueing > 0.02+s.RoundTrip)
-	}
+	waiting := ratio(float64(c.Total)/8*queueing, float64(s.Segment))
+	return queueing > 0.0005+part*s.RoundTrip && (waiting > leastPackets || queueing > 0.02+s.RoundTrip)
+}
+
+// standingQueue reports whether the transfer keeps a queue filled.
+func (c Connection) standingQueue() bool {
+	s := c.Sender
 	// A window that is cut at each overflow fills a short queue only now and then. Packets that overtake make the least round trip too low.
-	return (fills(s.Queueing, 0.15) || (s.Resent > 0 && fills(s.PeakQueueing, 0.25))) && !s.oftenReordered()
+	return (c.fillsQueue(s.Queueing, 0.15) || (s.Resent > 0 && c.fillsQueue(s.PeakQueueing, 0.25))) && !s.oftenReordered()
 }
 
 func (s *Sender) oftenReordered() bool { return 20*s.Reordered > s.Packets }
@@ -235,7 +239,9 @@ func loss(c Connection) (Limit, bool) {
 		"%d of %d packets (%s) were sent again, with no queue to explain it", s.Resent, s.Packets, percent(share))
 	if s.ignoresLoss() {
 		limit.Remedy = "find the hop with `lightpath measure path`"
-		return limit, share > heavyLoss && !c.standingQueue()
+		// BBR itself overflows a queue that is short beside the round trip, and the link is full all the same.
+		const shallow = 0.03
+		return limit, share > heavyLoss && !c.standingQueue() && !c.fillsQueue(s.PeakQueueing, shallow)
 	} else if s.Resent == 0 {
 		limit.Evidence = fmt.Sprintf("the congestion window has not recovered from the loss of %d packets, and the path has no queue", s.EverResent)
 	}

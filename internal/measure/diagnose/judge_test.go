@@ -18,6 +18,7 @@ func TestLookAlikes(t *testing.T) {
 		"BBR, steady":                   {func(*Sender) {}, Link},
 		"BBR with some loss":            {func(s *Sender) { s.Resent = 300 }, Unknown},
 		"BBR with heavy loss":           {func(s *Sender) { s.Resent, s.Buffer.Size, s.InFlight = 1000, s.Buffer.Ceiling, 0.9 }, Loss},
+		"BBR overflows a shallow queue": {func(s *Sender) { s.Resent, s.RoundTrip, s.PeakQueueing, s.Unsteadiness = 540, 0.1, 0.01, 0.03 }, Link},
 		"a sender that is its one core": {func(s *Sender) { s.CPU, s.Fill, s.Empty = 1, 0, 1 }, CPU},
 		"another thread takes a core":   {func(s *Sender) { s.CPU, s.AnyThread, s.Fill, s.Empty = 1, true, 0, 1 }, Application},
 		"spinning behind a full queue":  {func(s *Sender) { s.CPU, s.RoundTrip, s.Queueing = 1, 0.0001, 0.01 }, Link},
