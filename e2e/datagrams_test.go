@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// datagramStream sends numbered datagrams from a at about 12 Mb/s: an elephant, but too slow to keep a circuit busy.
+// datagramStream sends numbered datagrams at about 12 Mb/s: an elephant, but too slow to keep a circuit busy.
 type datagramStream struct {
 	sender         *net.UDPConn
 	b              *testbed
@@ -24,10 +24,15 @@ type datagramStream struct {
 
 func (b *testbed) datagrams(to netip.AddrPort, size int, prepare func(fd int) error) *datagramStream {
 	b.t.Helper()
+	return b.datagramsBetween("a", "b", to, size, prepare)
+}
+
+func (b *testbed) datagramsBetween(fromNode, toNode string, to netip.AddrPort, size int, prepare func(fd int) error) *datagramStream {
+	b.t.Helper()
 	s := &datagramStream{b: b, stop: make(chan struct{})}
 	var receiver *net.UDPConn
-	must(b.t, b.Do("b", func() (err error) { receiver, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(to)); return err }))
-	sender, err := b.Dial(bounded(b.t), "a", "udp", to.String())
+	must(b.t, b.Do(toNode, func() (err error) { receiver, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(to)); return err }))
+	sender, err := b.Dial(bounded(b.t), fromNode, "udp", to.String())
 	must(b.t, err)
 	b.t.Cleanup(func() { sender.Close(); receiver.Close() })
 	s.sender = sender.(*net.UDPConn)

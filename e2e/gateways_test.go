@@ -39,20 +39,12 @@ func TestGatewaysMoveTheFlowsOfHostsThatRunNothing(t *testing.T) {
 	}
 }
 
-func TestOnlyWhatIsAdvertisedMovesAndTheLongestPrefixWins(t *testing.T) {
+func TestAGatewayThatIsTheNextHopNeedsNoSettings(t *testing.T) {
 	b := sites(t)
 	b.start("a")
-	b.start("b", "--advertise", "198.19.0.0/16", "--primary", "eth0")
+	b.start("b")
 	b.transfer(lab.Route{From: "c", To: "d", Addr: lab.Sites[1].Addr(0)})
-	b.awaitReason("a", "foreign_source")
-	b.wantUnmoved("a")
-	// The sender lies in b's prefix too, and the receiver in a's.
-	b.restart("a", "--advertise", "198.19.1.0/24", "--advertise", "198.0.0.0/8", "--primary", "eth0")
 	b.awaitMoved("a")
-	b.restart("a", "--advertise", "198.19.1.0/24", "--advertise", "198.19.2.0/25", "--primary", "eth0")
-	b.awaitPaths("a", 1)
-	b.awaitReason("a", "no_path")
-	b.wantUnmoved("a")
 	must(t, b.SetSysctl("d", "net.ipv4.ip_forward", "0"))
 	b.start("d", "--advertise", "192.0.2.0/24")
 	b.awaitWarning("d", health.NotForwarding)

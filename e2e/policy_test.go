@@ -284,29 +284,6 @@ func TestAFlowThatMakesNoProgressComesBack(t *testing.T) {
 	}
 }
 
-// Host c stands for a guest of a. Forwarding is off.
-func TestAnAdvertisedGuestMoves(t *testing.T) {
-	t.Parallel()
-	for name, commands := range map[string]string{
-		"macvlan": "ip link add guest link eth0 type macvlan mode bridge",
-		"bridged": onBridge + "; ip link add guest type veth peer name outer; ip link set outer master br0 up",
-	} {
-		t.Run(name, func(t *testing.T) {
-			b := up(t, secondSwitch, idle("a", "c"))
-			b.moveAddresses("a", map[string]string{"macvlan": "eth0", "bridged": "br0"}[name], commands)
-			b.sh("a", "ip link set guest netns %s", b.Namespace("c"))
-			b.moveAddresses("c", "guest", "ip link set eth0 down")
-			b.start("a", "--advertise", b.Addr("c").String())
-			for _, route := range [][3]string{{"c", "b", "a"}, {"b", "c", "b"}} {
-				finish := b.send(route[0], route[1])
-				b.awaitMoved(route[2])
-				finish()
-			}
-			b.awaitHealthy("a")
-		})
-	}
-}
-
 func TestAnAdvertisedAddressOfOurOwnNeedsNoForwarding(t *testing.T) {
 	b := up(t, cable, idle("a"))
 	own := netip.MustParseAddr("198.19.0.1")

@@ -135,9 +135,12 @@ func TestTwoHostsClaimOneAddress(t *testing.T) {
 			b.sh("c", "ip address add %v/32 dev eth0", b.Addr("b"))
 			b.awaitWarning(witnessOf(b), health.AddressConflict)
 			b.send("a", "b")
-			b.wantUnmoved("a")
-			b.sh("c", "ip address del %v/32 dev eth0", b.Addr("b"))
 			b.awaitMoved("a")
+			if stolen := b.traffic("c", "eth1").ReceivedBytes; stolen > 1<<20 {
+				t.Errorf("the impostor's port got %d bytes", stolen)
+			}
+			b.sh("c", "ip address del %v/32 dev eth0", b.Addr("b"))
+			b.awaitHealthy(witnessOf(b))
 		})
 	}
 }

@@ -29,6 +29,8 @@ mptcpize mptcpize
 openvswitch-switch ovs-vswitchd
 netconfd netconfd
 dnsmasq-base dnsmasq
+keepalived keepalived
+containernetworking-plugins /usr/lib/cni/ptp
 jq jq
 etcd-server etcd
 npm npm

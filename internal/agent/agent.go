@@ -114,7 +114,7 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	raisePriority()
 	// The agent mostly waits. Waking a second thread for each frame would cost more than the frame.
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	log.Info("agent started", "name", settings.Name, "primaries", first.primaryNames(), "ports", settings.Ports)
+	log.Info("agent started", "name", settings.Name, "primaries", first.primaryNames(), "ports", first.portNames())
 	daemon.Ready()
 	return a.serve(ctx, listeners, conn, reload)
 }
@@ -143,9 +143,12 @@ func (a *agent) serve(ctx context.Context, listeners listeners, conn *wire.Conn,
 	defer a.datapath.StopReports()
 	defer stop()
 
-	feeders.Go(func() { a.hostWatcher.run(feeding, a.inbox.snapshots, func() { a.readCounters(feeding) }) })
+	feeders.Go(func() {
+		a.hostWatcher.run(feeding, a.inbox.snapshots, func(ports []host.Port) { a.readCounters(feeding, ports) })
+	})
 	feeders.Go(func() { feed(feeding, a.inbox.detected, a.datapath.NextElephant) })
-	feeders.Go(func() { feed(feeding, a.inbox.sightings, a.sightingsForUs()) })
+	feeders.Go(func() { feed(feeding, a.inbox.sightings, a.datapath.NextSighting) })
+	feeders.Go(func() { a.feedStations(feeding) })
 	feeders.Go(func() {
 		err := daemon.Serve(feeding, listeners.commands, a.routes())
 		if err != nil {
@@ -167,31 +170,35 @@ func (a *agent) serve(ctx context.Context, listeners listeners, conn *wire.Conn,
 	return a.loop(ctx)
 }
 
-// sightingsForUs leaves out the checks that a switch has flooded, and whose destination lives elsewhere.
-// Finding that out may wait for the kernel's lock, so it is not for the main loop.
-func (a *agent) sightingsForUs() func() (forwarding.Sighting, error) {
-	var stations host.Stations
-	return func() (forwarding.Sighting, error) {
-		for {
-			sighting, err := a.datapath.NextSighting()
-			if err != nil || stations.Behind(time.Now(), sighting.Header) {
-				return sighting, err
-			}
+// feedStations passes news of stations on in batches. However many guests come and go, peers are told only so often.
+func (a *agent) feedStations(ctx context.Context) {
+	const batchTime = 50 * time.Millisecond
+	for {
+		all, err := a.datapath.NextStations()
+		if err != nil {
+			return
 		}
+		a.calls.Post(ctx, func() {
+			now := time.Now()
+			for _, news := range all {
+				a.core.StationSeen(now, news)
+			}
+		})
+		daemon.Sleep(ctx, batchTime)
 	}
 }
 
 // readCounters runs outside the main loop, since netlink may wait for a lock that others hold for long.
-func (a *agent) readCounters(ctx context.Context) {
-	counts := make([][2]uint64, len(a.config.Ports))
-	for i, port := range a.config.Ports {
+func (a *agent) readCounters(ctx context.Context, ports []host.Port) {
+	counts := make([][2]uint64, len(ports))
+	for i, port := range ports {
 		counts[i][0], counts[i][1] = host.CountBytes(port)
 	}
 	unmovable, err := a.datapath.Unmovable()
 	now := time.Now()
 	a.calls.Post(ctx, func() {
-		for i, port := range a.config.Ports {
-			a.core.PortCounted(now, port, counts[i][0], counts[i][1])
+		for i, port := range ports {
+			a.core.PortCounted(now, port.Name, counts[i][0], counts[i][1])
 		}
 		if err == nil {
 			a.core.UnmovableCounted(now, unmovable)

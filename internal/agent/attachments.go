@@ -30,18 +30,13 @@ type attachment struct {
 	displaced time.Time
 	// sizesBefore are those that a port had, if the agent has changed them.
 	sizesBefore *host.PacketSizes
+	hadLRO      bool
 
 	// passed and seen are what the interface and the first hook had counted at the last poll, if counted is set.
 	counted      bool
-	passed, seen traffic
+	passed, seen host.Count
 	// hiddenBy names the programs that keep packets from that hook.
 	hiddenBy string
-}
-
-type traffic struct{ packets, bytes uint64 }
-
-func (t traffic) since(before traffic) traffic {
-	return traffic{t.packets - min(before.packets, t.packets), t.bytes - min(before.bytes, t.bytes)}
 }
 
 func wantedAttachments(found host.Host) []target {
@@ -146,21 +141,24 @@ func (w *hostWatcher) findHiddenHooks() (changed bool) {
 
 func (w *hostWatcher) compareCounts(target target, a *attachment) {
 	const somePackets, bulkBytes = 4, 1 << 20
-	var passedNow, seenNow traffic
-	passedNow.packets, passedNow.bytes = host.CountOneWay(target.index, !target.isPort)
-	seenNow.packets, seenNow.bytes = w.datapath.Seen(target.index, !target.isPort)
-	passed, seen := passedNow.since(a.passed), seenNow.since(a.seen)
+	passedNow, received := host.Counts(target.index)
+	if target.isPort {
+		passedNow = received
+	}
+	var seenNow host.Count
+	seenNow.Packets, seenNow.Bytes = w.datapath.Seen(target.index, !target.isPort)
+	passed, seen := passedNow.Since(a.passed), seenNow.Since(a.seen)
 	switch {
 	case !a.counted:
-	case seen.packets > 0 && seen.bytes >= passed.bytes/2:
+	case seen.Packets > 0 && seen.Bytes >= passed.Bytes/2:
 		a.hiddenBy = ""
-	case passed.bytes >= bulkBytes || (seen.packets == 0 && passed.packets >= somePackets):
+	case passed.Bytes >= bulkBytes || (seen.Packets == 0 && passed.Packets >= somePackets):
 		var names []string
 		for _, id := range a.hooks[0].Ahead() {
 			names = append(names, kernel.ProgramName(id))
 		}
 		a.hiddenBy = strings.Join(names, " or ")
-	case seen.packets == 0:
+	case seen.Packets == 0:
 		return // Too little has passed to tell, so the counts go on adding up.
 	}
 	a.counted = true
@@ -180,6 +178,9 @@ func (w *hostWatcher) detach(target target) {
 	if a.sizesBefore != nil {
 		_ = host.SetSizes(target.index, *a.sizesBefore)
 	}
+	if a.hadLRO {
+		_ = host.SetLRO(target.name, true)
+	}
 	removeQdisc := shaper.Remove
 	if target.isPort {
 		removeQdisc = shaper.RemovePacer
@@ -191,19 +192,27 @@ func (w *hostWatcher) detach(target target) {
 	_ = a.claim.Close()
 }
 
-// restore leaves the interfaces as they were found. A port that has since been given a use of its own stays up.
+// restore leaves the interfaces as they were found.
 func (w *hostWatcher) restore() {
 	_, all, _ := host.Survey(w.choices)
-	for target, a := range w.attached {
-		w.detach(target)
-		now, present := all.Named(target.name)
-		if !a.raised || !present || len(now.Addresses) > 0 || now.Master != 0 {
-			continue
-		}
-		err := netlink.LinkSetDown(linkOf(target))
-		if err != nil {
-			w.log.Warn("cannot set the port down again", "port", target.name, "error", err)
-		}
+	for target := range w.attached {
+		w.release(target, all)
+	}
+}
+
+// release detaches, and sets a port down again if the agent has brought it up. One that has since been given a use
+// of its own stays up. An address from a router's advertisement is none, since it came only because the port was up.
+func (w *hostWatcher) release(target target, all host.Interfaces) {
+	raised := w.attached[target].raised
+	w.detach(target)
+	now, present := all.Named(target.name)
+	if !raised || !present || now.Index != target.index || all.HasOwnUse(now) {
+		return
+	}
+	w.choices.Declined[now.Index] = true
+	err := netlink.LinkSetDown(linkOf(target))
+	if err != nil {
+		w.log.Warn("cannot set the port down again", "port", target.name, "error", err)
 	}
 }
 

@@ -100,7 +100,7 @@ func LoadConfig(path string, flags Config, given []string) (Config, error) {
 		(path == "" || c.KeyFile != "" || c.file.Empty()) {
 		err = c.origin.Errorf(
 			"port",
-			"no port is given; name the spare interface, which `ip link` lists, or give --config with rules",
+			"no port is given; name the spare interface or give auto, or give --config with rules",
 		)
 	}
 	return c, err
@@ -144,7 +144,7 @@ func (c Config) check() error {
 	case c.KeyFile == "" && len(c.Ports) > 0:
 		return blame("key_file", "no key file is given; make one with `lightpath keygen FILE`, and give it to every host")
 	case len(c.Ports) == 0 && len(c.Controllers)+len(c.Advertised) > 0:
-		return blame("port", "no port is given; name the spare interface, which `ip link` lists")
+		return blame("port", "no port is given; name the spare interface, or give auto")
 	case len(c.Advertised) > maxAdvertised:
 		return blame("advertise", "more than %d prefixes; join some into shorter ones", maxAdvertised)
 	case slices.ContainsFunc(c.Advertised, coversIPv4):
@@ -269,6 +269,7 @@ func (c Config) policy() shaper.Policy {
 func (c Config) choices() host.Choices {
 	choices := host.Choices{
 		Ports:         c.Ports,
+		Declined:      map[int]bool{},
 		Primaries:     c.Primaries,
 		Speeds:        c.Speeds,
 		BypassFilters: c.BypassFilters,

@@ -43,6 +43,9 @@ type controllerLinks struct {
 	followed controllerLink
 	// reported is the last report that the followed one was sent.
 	reported *wire.Report
+	// stationsDue says that it lacks the present stations, which it was last sent at stationsSent.
+	stationsDue  bool
+	stationsSent time.Time
 	// term is the highest that has led, and heard when its leader was last connected.
 	term  int64
 	heard time.Time
@@ -144,6 +147,7 @@ func (a *agent) setController(index int, link controllerLink) {
 	if followed.outbox != nil && followed.outbox != before.outbox {
 		a.log.Info("connected to the controller", "address", followed.address)
 		a.controllers.reported = nil
+		a.controllers.stationsDue = true
 	}
 }
 
@@ -157,6 +161,17 @@ func (a *agent) report(now time.Time) {
 	if !reflect.DeepEqual(report, a.controllers.reported) && followed.post(wire.Message{Report: report}) {
 		a.controllers.reported = report
 	}
+}
+
+// reportStations sends the whole list, and so does it seldom.
+func (a *agent) reportStations(now time.Time) {
+	const interval = 500 * time.Millisecond
+	links := &a.controllers
+	if links.followed.outbox == nil || !links.stationsDue || now.Sub(links.stationsSent) < interval {
+		return
+	}
+	links.stationsSent = now
+	links.stationsDue = !links.followed.post(wire.Message{Stations: &wire.Stations{List: a.core.Stations()}})
 }
 
 // follow takes news of one connection, and returns the one to follow, or a failure that stands for all.

@@ -20,7 +20,8 @@ func Examine(ports, primaries []string) ([]health.Warning, error) {
 	for _, port := range found.Ports {
 		// The agent would bring a port up by itself.
 		problem, detail := found.Trouble(port)
-		if problem != "" && problem != health.PortDown {
+		unplugged := port.Found && problem == health.NoCarrier
+		if problem != "" && problem != health.PortDown && !unplugged {
 			warnings = append(warnings, problem.Warn(health.About{Interface: port.Name, Detail: detail}))
 		}
 	}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/netip"
 	"slices"
@@ -43,7 +44,7 @@ type hostWatcher struct {
 	peerPrefixes atomic.Pointer[[]netip.Prefix]
 
 	attached    map[target]*attachment
-	uplinks     []host.Uplink
+	found       host.Host
 	unannounced string
 }
 
@@ -62,12 +63,19 @@ func (s *snapshot) primaryNames() (names []string) {
 	return names
 }
 
+func (s *snapshot) portNames() (names []string) {
+	for _, port := range s.Ports {
+		names = append(names, port.Name)
+	}
+	return names
+}
+
 func (s *snapshot) warn(code health.Code, name, detail string) {
 	s.Warnings = append(s.Warnings, code.Warn(health.About{Interface: name, Detail: detail}))
 }
 
 // run sends a snapshot after each change, until the context ends.
-func (w *hostWatcher) run(ctx context.Context, snapshots chan<- snapshot, readCounters func()) {
+func (w *hostWatcher) run(ctx context.Context, snapshots chan<- snapshot, readCounters func([]host.Port)) {
 	// One ticker wakes the process less often than several would.
 	ticker := time.NewTicker(repairInterval)
 	defer ticker.Stop()
@@ -79,7 +87,7 @@ func (w *hostWatcher) run(ctx context.Context, snapshots chan<- snapshot, readCo
 			elapsed += repairInterval
 			w.repairHooks()
 			if elapsed%counterInterval == 0 {
-				readCounters()
+				readCounters(w.found.Ports)
 			}
 			if elapsed%pollInterval == 0 {
 				w.poll()
@@ -102,7 +110,7 @@ func (w *hostWatcher) run(ctx context.Context, snapshots chan<- snapshot, readCo
 }
 
 func (w *hostWatcher) poll() {
-	unannounced := host.Unannounced(w.uplinks)
+	unannounced := host.Unannounced(w.found.Uplinks)
 	changed := w.findHiddenHooks()
 	if changed || unannounced != w.unannounced {
 		w.unannounced = unannounced
@@ -111,19 +119,20 @@ func (w *hostWatcher) poll() {
 }
 
 func (w *hostWatcher) reconcile() (snapshot, error) {
-	found, _, err := host.Survey(w.choices)
+	found, all, err := host.Survey(w.choices)
 	if err != nil {
 		return snapshot{}, err
 	}
-	err = w.datapath.SetTunnels(found.TunnelPorts())
+	w.changes.Surveyed(w.choices, found, all)
+	err = errors.Join(w.datapath.SetTunnels(found.TunnelPorts()), w.datapath.SetOverlays(found.Overlays))
 	if err != nil {
 		return snapshot{}, err
 	}
-	w.uplinks = found.Uplinks
+	w.found = found
 	wanted := wantedAttachments(found)
 	for target := range w.attached {
 		if !slices.Contains(wanted, target) {
-			w.detach(target)
+			w.release(target, all)
 		}
 	}
 	current := snapshot{
@@ -158,13 +167,14 @@ func (w *hostWatcher) reconcile() (snapshot, error) {
 	w.keepShapers(&current)
 	w.keepPacers(&current)
 	w.keepPacketSizes(found)
+	w.keepLROOff(&current)
 	return current, nil
 }
 
 // With nothing to shape, this removes the shaper of an agent that crashed.
 func (w *hostWatcher) keepShapers(current *snapshot) {
 	for _, uplink := range current.Uplinks {
-		if !current.Attached[uplink.Index] {
+		if !current.Attached[uplink.Index] || uplink.GuestsOnly {
 			continue
 		}
 		err := shaper.Keep(uplink.Index, uplink.Capacity, *w.policy.Load())
@@ -207,6 +217,20 @@ func (w *hostWatcher) keepPacketSizes(found host.Host) {
 		if err != nil {
 			w.log.Warn("cannot give the port the primary's BIG TCP", "port", port.Name, "error", err)
 		}
+	}
+}
+
+func (w *hostWatcher) keepLROOff(current *snapshot) {
+	for _, port := range current.Ports {
+		a := w.attached[target{port.Name, port.Index, true}]
+		if a == nil || !current.WantsLROOff(port) || w.choices.Observe {
+			continue
+		}
+		err := host.SetLRO(port.Name, false)
+		if err != nil {
+			w.log.Warn("cannot turn the port's LRO off", "port", port.Name, "error", err)
+		}
+		a.hadLRO = true
 	}
 }
 

@@ -3,16 +3,19 @@ package agent
 import (
 	"log/slog"
 
+	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 )
 
-// journal logs each change of a path, and each warning, once.
+// journal logs each change of a path or a spare card, and each warning, once.
 type journal struct {
 	log      *slog.Logger
 	logged   []peer.Path
 	warnings health.Log
+	// uses holds why `--port auto` has not taken each card, and nothing for those that it has.
+	uses map[string]string
 }
 
 func (j *journal) paths(paths []peer.Path) {
@@ -30,5 +33,23 @@ func (j *journal) paths(paths []peer.Path) {
 	}
 	for _, path := range before {
 		j.log.Info("path", "port", path.Port.Name, "peer", path.PeerPort, "state", "gone")
+	}
+}
+
+func (j *journal) cards(found host.Host) {
+	before := j.uses
+	j.uses = map[string]string{}
+	for _, port := range found.Ports {
+		why, known := before[port.Name]
+		if port.Found && (!known || why != "") {
+			j.log.Info("card taken as a port", "card", port.Name)
+		}
+		j.uses[port.Name] = ""
+	}
+	for _, card := range found.Passed {
+		if before[card.Name] != card.Why {
+			j.log.Info("card not taken", "card", card.Name, "why", card.Why)
+		}
+		j.uses[card.Name] = card.Why
 	}
 }

@@ -66,6 +66,8 @@ func (a *agent) loop(ctx context.Context) error {
 			a.see(sighting)
 		case current := <-a.inbox.snapshots:
 			a.setHost(current)
+		case indexes := <-a.hostWatcher.changes.GuestsLeft:
+			a.core.GuestsLeft(indexes)
 		case call := <-a.calls:
 			call()
 		case <-timer.C:
@@ -121,6 +123,7 @@ func (a *agent) see(sighting forwarding.Sighting) {
 
 func (a *agent) setHost(current snapshot) {
 	a.host = current
+	a.journal.cards(current.Host.Host)
 	a.core.SetHost(time.Now(), current.Host)
 }
 
@@ -136,6 +139,8 @@ func (a *agent) carryOut(now time.Time, work core.Output) error {
 	for _, port := range work.Left {
 		a.controllers.followed.post(wire.Message{Left: &wire.PortNotice{Port: port}})
 	}
+	a.controllers.stationsDue = a.controllers.stationsDue || work.StationsChanged
+	a.reportStations(now)
 	if work.Placed || a.controllers.reported == nil {
 		a.report(now)
 	}

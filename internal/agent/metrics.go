@@ -22,7 +22,7 @@ func (a *agent) measure() (set metrics.Set) {
 	if status.Controller != nil {
 		set.Flag("agent_controller_connected", "Whether the agent follows a controller.", status.Controller.Connected, nil)
 	}
-	for _, port := range a.config.Ports {
+	for _, port := range a.host.portNames() {
 		a.measurePort(&set, port)
 	}
 

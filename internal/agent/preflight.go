@@ -64,6 +64,9 @@ func (c Config) checkHost() error {
 	}{{"port", c.Ports}, {"primary", c.Primaries}, {"speed", slices.Sorted(maps.Keys(c.Speeds))}} {
 		for _, name := range setting.names {
 			i, present := all.Named(name)
+			if setting.key == "port" && name == host.Auto {
+				continue
+			}
 			if !present {
 				return errNotYet{
 					c.origin.Blame(setting.key, fmt.Errorf("there is no interface %s; choose from %s", name, ethernetNames(all))),
@@ -96,6 +99,9 @@ func (c Config) checkPolicy(found host.Host) error {
 		key = "headroom"
 	}
 	for _, uplink := range found.Uplinks {
+		if uplink.GuestsOnly {
+			continue
+		}
 		err := shaper.Check(uplink.Index, uplink.Capacity, c.policy())
 		if err != nil {
 			return c.origin.Blame(key, fmt.Errorf("%s: %w", uplink.Name, err))

@@ -61,6 +61,7 @@ func (a *agent) askStatus(ctx context.Context) (Status, error) {
 	for _, uplink := range got.uplinks {
 		got.Classes = append(got.Classes, shaper.Read(uplink.Name, uplink.Index)...)
 	}
+	nameGuestsInStatus(&got.Status.Status)
 	return got.Status, err
 }
 
@@ -69,5 +70,7 @@ func (a *agent) askFlows(ctx context.Context) (core.Flows, error) {
 	if err != nil {
 		return core.Flows{}, err
 	}
-	return daemon.Ask(ctx, a.calls, func() core.Flows { return a.core.Flows(time.Now(), arriving) })
+	flows, err := daemon.Ask(ctx, a.calls, func() core.Flows { return a.core.Flows(time.Now(), arriving) })
+	nameGuestsInFlows(&flows)
+	return flows, err
 }

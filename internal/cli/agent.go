@@ -40,7 +40,7 @@ func agentFlags(flags *pflag.FlagSet) func() (agent.Config, error) {
 	c := agent.DefaultConfig()
 	flags.SortFlags = false
 	flags.StringVar(&c.KeyFile, "key-file", "", "the fabric's key `FILE`, from lightpath keygen")
-	flags.StringSliceVar(&c.Ports, "port", nil, "a spare `IFACE` to move elephants onto (repeatable)")
+	flags.StringSliceVar(&c.Ports, "port", nil, "a spare `IFACE` to move elephants onto, or auto for every card that has no other use (repeatable)")
 	flags.StringSliceVar(&c.Primaries, "primary", nil, "an `IFACE` that carries the host's addresses (repeatable; default: found out)")
 	flags.Var((*addresses)(&c.Controllers), "controller", "a controller to ask for circuits (repeatable)")
 	flags.StringVar(&c.Name, "name", "", "this host's `NAME` in the fabric (default: its host name)")

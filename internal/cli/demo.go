@@ -95,4 +95,5 @@ func describeDemo(p *page, result demo.Result) {
 	p.text("First byte to first byte on the circuit: %v (the Accelerator: %v)\n"+
 		"Ping from a to b: %v idle, %v beside a transfer, %v once that has been moved",
 		seconds(result.MoveTime), seconds(result.PublishedMoveTime), seconds(result.PingIdle), seconds(result.PingShared), seconds(result.PingMoved))
+	p.text("A guest on a's bridge to one on b's, with no settings: %v, and %.0f%% of it over the circuit", result.GuestRate, 100*result.GuestShare)
 }

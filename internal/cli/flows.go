@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,18 +57,41 @@ func recordFlows(cmd *cobra.Command, client *daemon.Client, path string, length 
 
 func describeFlows(p *page, flows core.Flows) {
 	describeElephants(p, flows.Elephants)
-	table(p, "ARRIVING\tFROM\tON", flows.Arriving, func(flow core.ArrivingStatus) []any {
-		return []any{flow.FlowName, flow.Peer, flow.Port}
+	named := slices.ContainsFunc(flows.Arriving, func(flow core.ArrivingStatus) bool { return !flow.Guest.IsZero() })
+	table(p, "ARRIVING\tFROM\tON"+yesOr(named, "\tGUEST", ""), flows.Arriving, func(flow core.ArrivingStatus) []any {
+		row := []any{flow.FlowName, flow.Peer, flow.Port}
+		if named {
+			row = append(row, flow.Guest.String())
+		}
+		return row
 	})
 }
 
+// describeElephants has a column for guests only if there are any.
 func describeElephants(p *page, elephants []core.ElephantStatus) {
 	if len(elephants) == 0 {
 		p.text("No elephants leave this host.")
 	}
-	table(p, "ELEPHANT\tRATE\tSENT\tAGE\tON\tWHY", elephants, func(e core.ElephantStatus) []any {
-		return []any{e.FlowName, e.Rate, fabric.Size(e.Bytes), seconds(e.Age), strings.Join(e.Links, "+") + yesOr(e.Class == "", "", " ("+string(e.Class)+")"), e.Why}
+	named := slices.ContainsFunc(elephants, func(e core.ElephantStatus) bool { return !e.Guest.IsZero() })
+	table(p, "ELEPHANT\t"+yesOr(named, "GUEST\t", "")+"RATE\tSENT\tAGE\tON\tWHY", elephants, func(e core.ElephantStatus) []any {
+		row := []any{elephantName(e)}
+		if named {
+			row = append(row, e.Guest.String())
+		}
+		on := strings.Join(e.Links, "+") + yesOr(e.Class == "", "", " ("+string(e.Class)+")")
+		return append(row, e.Rate, fabric.Size(e.Bytes), seconds(e.Age), on, e.Why)
 	})
+}
+
+func elephantName(e core.ElephantStatus) string {
+	name := e.FlowName.String()
+	if e.Inner.Protocol != "" {
+		name = fmt.Sprintf("%v in a tunnel to %v", e.Inner, e.Dst)
+	}
+	if e.VLAN != 0 {
+		name += fmt.Sprintf(" (VLAN %d)", e.VLAN)
+	}
+	return name
 }
 
 func describeDemand(p *page, flows api.Flows) {

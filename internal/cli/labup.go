@@ -49,6 +49,8 @@ func labUpCommand(name *string) *cobra.Command {
 	flags.IntVar(&options.Hosts, "hosts", options.Hosts, "the number of hosts, named a, b, c and so on; with cables, 2 unless given")
 	flags.Var(&options.Wiring, "wiring", "what the ports plug into: circuits, cables (a to b, c to d) or switch")
 	flags.IntVar(&ports, "ports", ports, "the number of ports on each host")
+	flags.IntVar(&options.Guests, "guests", 0, "the number of guests on each host, named a-1, a-2 and so on")
+	flags.Var(&options.GuestKind, "guest-kind", "how they are joined to it: bridged, macvlan or routed")
 	flags.Var(&options.Primary.Rate, "primary-rate", "the speed of the packet network; 0 is unshaped")
 	flags.Var(&port.Rate, "port-rate", "the speed of the ports; 0 is unshaped")
 	flags.Var(durationFlag(&options.Primary.Delay), "primary-delay", "what the packet network adds to a round trip between hosts")

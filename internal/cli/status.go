@@ -7,6 +7,7 @@ import (
 
 	"lightpath/internal/agent"
 	"lightpath/internal/agent/core"
+	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/shaper"
 	"lightpath/internal/controller/api"
 	"lightpath/internal/controller/driver"
@@ -53,6 +54,8 @@ func describeAgent(p *page, status agent.Status) {
 		}
 		return []any{port.Name, port.Speed, port.MTU, state}
 	})
+	table(p, "CARD\tNOT TAKEN, SINCE", status.Passed, func(card host.Passed) []any { return []any{card.Name, card.Why} })
+	describeGuests(p, status.Guests)
 	table(p, "CLASS\tON\tRATE\tCEIL\tSENT\tDROPPED", status.Classes, func(c shaper.Usage) []any {
 		return []any{c.Class + yesOr(c.Rule > 0, fmt.Sprintf(" (rule %d)", c.Rule), ""), c.Interface, c.Rate, c.Ceil, fabric.Size(c.Sent), c.Dropped}
 	})
@@ -77,6 +80,16 @@ func describeAgent(p *page, status agent.Status) {
 	p.warnings(status.Warnings)
 }
 
+func describeGuests(p *page, guests []core.GuestStatus) {
+	const most = 10
+	table(p, "GUEST\tINTERFACE\tMAC\tVLAN\tUPLINK", guests[:min(len(guests), most)], func(guest core.GuestStatus) []any {
+		return []any{guest.Name, guest.Interface, guest.MAC, yesOr(guest.VLAN == 0, "", fmt.Sprint(guest.VLAN)), guest.Uplink}
+	})
+	if len(guests) > most {
+		p.text("`lightpath status --json` lists %d more guests.", len(guests)-most)
+	}
+}
+
 func describeController(p *page, status api.Status) {
 	if !status.Leads {
 		p.text("Controller on %s, up %v, standing by%s", status.Listen, seconds(status.Uptime), yesOr(status.Leader == "", "", "; the leader is "+status.Leader))
@@ -85,8 +98,8 @@ func describeController(p *page, status api.Status) {
 	}
 	p.text("Controller on %s, up %v%s", status.Listen, seconds(status.Uptime), yesOr(status.Term == 0, "", fmt.Sprint(", leading in term ", status.Term)))
 	p.otherVersion(status.Version)
-	table(p, "HOST\tAGENT\tPORTS\tDEMAND\tADDRESSES", status.Hosts, func(host reconcile.HostStatus) []any {
-		return []any{host.Name, yesOr(host.Connected, "connected", yesOr(host.NoAgent, "none", "absent")), host.Ports, host.Demand, host.Prefixes}
+	table(p, "HOST\tAGENT\tPORTS\tDEMAND\tADDRESSES", status.Hosts, func(h reconcile.HostStatus) []any {
+		return []any{h.Name, yesOr(h.Connected, "connected", yesOr(h.NoAgent, "none", "absent")), h.Ports, h.Demand, h.Prefixes}
 	})
 	table(p, "SWITCH\tSTATE\tPORTS\tSET-UP", status.Switches, func(sw reconcile.SwitchStatus) []any {
 		return []any{sw.Name, yesOr(sw.Reachable, "reachable", "out of reach"), sw.Ports, seconds(sw.SetUp)}

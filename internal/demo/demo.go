@@ -30,6 +30,9 @@ type Result struct {
 	PingIdle   float64 `json:"ping_idle_s"`
 	PingShared float64 `json:"ping_shared_s"`
 	PingMoved  float64 `json:"ping_moved_s"`
+	// GuestRate is that of a transfer between two guests, and GuestShare the part of it that took the circuit.
+	GuestRate  fabric.Rate  `json:"guest_bps"`
+	GuestShare fabric.Share `json:"guest_share"`
 }
 
 // Row is one case, beside the paper's.
@@ -78,8 +81,28 @@ func Perform(ctx context.Context, binary string, progress Progress) (result Resu
 		result.Rows = append(result.Rows, Row{c, run.Rates, Published[c]})
 		result.MoveTime, result.PublishedMoveTime = run.MoveTime.Seconds(), PublishedMoveTime.Seconds()
 	}
-	result.PingMoved, err = pingBeside(ctx, l, "Ping beside a moved transfer", progress)
+	if result.PingMoved, err = pingBeside(ctx, l, "Ping beside a moved transfer", progress); err != nil {
+		return result, err
+	}
+	result.GuestRate, result.GuestShare, err = betweenGuests(ctx, l, progress)
 	return result, err
+}
+
+// betweenGuests gives the running hosts a bridge and a guest each. Their agents are told nothing.
+func betweenGuests(ctx context.Context, l *lab.Lab, progress Progress) (rate fabric.Rate, moved fabric.Share, err error) {
+	const step = "Guest to guest"
+	progress(step, "starting a guest on each host")
+	if err := l.AddGuests(1, lab.Bridged); err != nil {
+		return 0, 0, err
+	}
+	transfer, err := l.StartTransfer(ctx, lab.Route{From: "a-1", To: "b-1"})
+	if err != nil {
+		return 0, 0, err
+	}
+	daemon.Sleep(ctx, time.Second) // The agents find the bridges meanwhile.
+	moved, err = l.ShareMoved("a", func() { rate = lab.Rates(ctx, time.Second, transfer)[0] })
+	progress(step, rate.String())
+	return rate, moved, cmp.Or(transfer.Finish(), err)
 }
 
 func ping(ctx context.Context, l *lab.Lab, step string, progress Progress) (seconds float64, err error) {

@@ -39,6 +39,10 @@ type Sample struct {
 	// Header is that of its latest packet, on the uplink.
 	Header   LinkHeader
 	Template Template
+	// CameInBy is the interface that brought that packet into this host. It is zero for the host's own.
+	CameInBy int
+	// Inner is the flow that it carries, if it is one of VXLAN or Geneve.
+	Inner Flow
 	// Largest is the payload of its largest recent packet on the wire. Fragments count as AnySize.
 	Largest uint16
 	// MovedPackets were sent over paths. Stalls counts the times that TCP timed out twice in a row there.

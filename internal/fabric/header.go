@@ -9,12 +9,17 @@ import (
 // MaxEndpoints is the number that a host may have.
 const MaxEndpoints = 4096
 
-// Endpoint is an address or a network that lives behind a host's uplink, with the VLAN and MAC that lead to it.
+// Endpoint is an address, a network or a station that lives behind a host's uplink, with the VLAN and MAC that lead to it.
 type Endpoint struct {
-	VLAN   uint16
-	MAC    MAC
-	Prefix netip.Prefix
+	VLAN uint16
+	MAC  MAC
+	// Prefix is zero for a station. Primary is then the position of the primary whose speed and MTU are its own.
+	Prefix  netip.Prefix
+	Primary uint8
 }
+
+// Station is the endpoint without its prefix.
+func (e Endpoint) Station() Station { return Station{e.VLAN, e.MAC} }
 
 // Compare orders endpoints by their prefixes first.
 func (e Endpoint) Compare(other Endpoint) int {
@@ -73,4 +78,13 @@ type Arrival struct {
 	Header LinkHeader
 	// Awaited, unless zero, asks for a sighting when a datagram of at least that size comes the usual way.
 	Awaited uint16
+}
+
+// MaxOverlays is the number of UDP ports on which a host looks for inner flows.
+const MaxOverlays = 16
+
+// Overlay is a UDP port of VXLAN, or of Geneve.
+type Overlay struct {
+	Port   uint16
+	Geneve bool
 }

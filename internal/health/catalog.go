@@ -8,6 +8,7 @@ const (
 	NoUplink         Code = "no_uplink"
 	NoAddress        Code = "no_address"
 	TooManyAddresses Code = "too_many_addresses"
+	TooManyGuests    Code = "too_many_guests"
 	TooManyElephants Code = "too_many_elephants"
 	EgressFilters    Code = "egress_filters"
 	TrafficClasses   Code = "traffic_classes"
@@ -37,6 +38,7 @@ const (
 	PortSlower  Code = "port_slower"
 	PortUnpaced Code = "port_unpaced"
 	ARPFlux     Code = "arp_flux"
+	NoSpareCard Code = "no_spare_card"
 	NoPeer      Code = "no_peer"
 	WrongKey    Code = "wrong_key"
 )
@@ -97,6 +99,9 @@ var catalog = map[Code]texts{
 	NoAddress: {
 		"the primary {interface} has no global address, so nothing is moved from it",
 		"check `ip address show {interface}`"},
+	TooManyGuests: {
+		"more than {detail} MAC addresses send through this host's uplinks, and flows of the later ones are not moved",
+		"`lightpath status --json` lists them; look for a guest that makes addresses up"},
 	TooManyAddresses: {
 		"this host has more than {detail} addresses, and flows of the later ones are not moved",
 		"name only the primaries that carry bulk, with --primary"},
@@ -176,6 +181,9 @@ var catalog = map[Code]texts{
 	ARPFlux: {
 		"the port {interface} is on the primary's LAN and answers ARP for it, so peers send to the port in place of the primary",
 		"run `sysctl -w net.ipv4.conf.{interface}.arp_ignore=1`, or give the ports a VLAN of their own on the switch"},
+	NoSpareCard: {
+		"--port auto finds no card that is free",
+		"`lightpath status` says what each is used for; name one with --port to use it all the same"},
 	NoPeer: {
 		"no peer is heard on {interface}",
 		"check the cable, and run `lightpath status` on the host at its other end"},
@@ -226,7 +234,7 @@ var catalog = map[Code]texts{
 		"more than one host is named {peer}, so nothing is moved to any of them",
 		"give each host its own name, with --name or `hostnamectl set-hostname`"},
 	AddressConflict: {
-		"{detail} is claimed by {peer}, so its flows are not moved",
+		"{detail} is claimed by {peer}, so flows to it move only where their frames show which host is meant",
 		"find it with `ip address` or in --advertise, and remove it from all hosts but one, or leave its interface out with --primary"},
 	VersionMismatch: {
 		"{peer} on {interface} runs a release that this agent cannot talk to, so their transfers stay on the primary",

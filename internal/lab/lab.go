@@ -106,6 +106,9 @@ func (l *Lab) writeFiles() error {
 	for _, node := range l.addressedNodes() {
 		hosts += fmt.Sprintf("%v %s\n%v %[2]s6\n", l.Addr(node), node, l.Addr6(node))
 	}
+	for _, guest := range l.GuestNames() {
+		hosts += fmt.Sprintf("%v %s\n", l.Addr(guest), guest)
+	}
 	for _, node := range l.Controllers() {
 		if err := os.WriteFile(l.Path(node+".yaml"), []byte(l.controllerConfig(node)), 0o600); err != nil {
 			return err

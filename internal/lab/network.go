@@ -46,11 +46,8 @@ func (l *Lab) buildNetwork() error {
 		nodes = append(nodes, Switch)
 	}
 	for _, node := range nodes {
-		if err := l.site.create(node); err != nil {
+		if err := l.AddNode(node); err != nil {
 			return err
-		}
-		if err := l.Do(node, func() error { return l.prepareNode(node) }); err != nil {
-			return fmt.Errorf("set up %s: %w", node, err)
 		}
 	}
 	for _, node := range l.addressedNodes() {
@@ -63,7 +60,7 @@ func (l *Lab) buildNetwork() error {
 		if err := l.plug(c); err != nil {
 			return err
 		}
-		if err := l.Do(node, func() error { return l.address(node) }); err != nil {
+		if err := l.Do(node, func() error { return l.address(node, Primary) }); err != nil {
 			return fmt.Errorf("give %s its addresses: %w", node, err)
 		}
 	}
@@ -73,6 +70,11 @@ func (l *Lab) buildNetwork() error {
 			c.bridge = bridgeName
 		}
 		if err := l.plug(c); err != nil {
+			return err
+		}
+	}
+	if l.Guests > 0 {
+		if err := l.AddGuests(l.Guests, l.GuestKind); err != nil {
 			return err
 		}
 	}
@@ -86,11 +88,15 @@ func (l *Lab) prepareNode(node string) error {
 		settings["ipv6/conf/default/disable_ipv6"] = "1" // A switch sends nothing of its own.
 	}
 	for name, value := range settings {
-		if err := os.WriteFile("/proc/sys/net/"+name, []byte(value), 0); err != nil {
+		if err := writeSysctl(name, value); err != nil {
 			return err
 		}
 	}
 	return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}})
+}
+
+func writeSysctl(name, value string) error {
+	return os.WriteFile("/proc/sys/net/"+name, []byte(value), 0)
 }
 
 // plug makes a cable. The host's end of a port is left down, as a spare card would be.
@@ -184,12 +190,12 @@ func shape(name string, rate fabric.Rate) error {
 	})
 }
 
-func (l *Lab) address(node string) error {
-	err := addAddress(Primary, l.Addr(node), netip.PrefixFrom(l.Addr(node), 24))
+func (l *Lab) address(node, name string) error {
+	err := addAddress(name, l.Addr(node), netip.PrefixFrom(l.Addr(node), 24))
 	if node != Switch {
-		err = cmp.Or(err, addAddress(Primary, l.Addr6(node), netip.PrefixFrom(l.Addr6(node), 64)))
+		err = cmp.Or(err, addAddress(name, l.Addr6(node), netip.PrefixFrom(l.Addr6(node), 64)))
 	}
-	return cmp.Or(err, netlink.LinkSetUp(named(Primary)))
+	return cmp.Or(err, netlink.LinkSetUp(named(name)))
 }
 
 func addAddress(name string, addr netip.Addr, network netip.Prefix) error {

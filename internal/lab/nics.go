@@ -13,7 +13,7 @@ func (l *Lab) UseNICs(primaries, ports [2]string) error {
 	for i, host := range []string{"a", "b"} {
 		err := cmp.Or(l.replace(host, Primary, primaries[i]), l.replace(host, portName(1), ports[i]))
 		if err == nil {
-			err = l.Do(host, func() error { return l.address(host) })
+			err = l.Do(host, func() error { return l.address(host, Primary) })
 		}
 		if err != nil {
 			return fmt.Errorf("give %s its NICs: %w", host, err)

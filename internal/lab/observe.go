@@ -14,6 +14,8 @@ import (
 	"golang.org/x/net/icmp"
 	"golang.org/x/net/ipv4"
 	"golang.org/x/sys/unix"
+
+	"lightpath/internal/fabric"
 )
 
 // Tripwire notes when the first IPv4 packet arrives on an interface, as tcpdump would.
@@ -130,4 +132,18 @@ func echo(conn net.PacketConn, to net.Addr, sequence int) (time.Duration, error)
 			}
 		}
 	}
+}
+
+// ShareMoved is the part of what a host sends, while something happens, that leaves by its first port.
+func (l *Lab) ShareMoved(host string, during func()) (fabric.Share, error) {
+	read := func() (primary, port uint64, err error) {
+		first, firstErr := l.Traffic(host, Primary)
+		second, secondErr := l.Traffic(host, portName(1))
+		return first.SentBytes, second.SentBytes, errors.Join(firstErr, secondErr)
+	}
+	primaryBefore, portBefore, err := read()
+	during()
+	primary, port, laterErr := read()
+	primary, port = primary-primaryBefore, port-portBefore
+	return fabric.Share(port) / fabric.Share(max(1, primary+port)), errors.Join(err, laterErr)
 }

@@ -75,6 +75,9 @@ type Options struct {
 	Wiring  Wiring
 	Primary Link
 	Ports   []Link
+	// Guests is the number that each host has, all of one kind.
+	Guests    int
+	GuestKind GuestKind
 	// Primaries gives some hosts another link than Primary.
 	Primaries map[string]Link
 	// SwitchDelay and LinkUp are those of the software switch.
@@ -96,7 +99,7 @@ type Options struct {
 func DefaultOptions() Options {
 	return Options{
 		Name: DefaultName, Hosts: 3, Wiring: Circuits, Primary: Link{Rate: fabric.Gbit}, Ports: []Link{{Rate: fabric.Gbit}},
-		LinkUpTimeout: 10 * time.Second,
+		LinkUpTimeout: 10 * time.Second, GuestKind: Bridged,
 	}
 }
 
@@ -109,6 +112,8 @@ func (o Options) Check() error {
 		return fmt.Errorf("cables join hosts in pairs, and %d is odd; give --hosts 2", o.Hosts)
 	case len(o.Ports) < 1 || len(o.Ports) > maxPorts:
 		return fmt.Errorf("a host cannot have %d ports; give 1 to %d", len(o.Ports), maxPorts)
+	case o.Guests < 0 || o.Guests > maxGuests:
+		return fmt.Errorf("a host cannot have %d guests; give 0 to %d", o.Guests, maxGuests)
 	case o.Wiring != Circuits && (o.FindCabling || o.Standby):
 		return errors.New("only a circuit switch has controllers; give --wiring circuits")
 	case o.SwitchDelay < 0 || o.LinkUp < 0:
@@ -153,11 +158,17 @@ func (o Options) hostNumber(node string) byte {
 
 // Addr is a node's IPv4 address, from the range set aside for benchmarks.
 func (o Options) Addr(node string) netip.Addr {
+	if host, guest := splitGuest(node); guest > 0 {
+		return netip.AddrFrom4([4]byte{198, 18, o.hostNumber(host), guest})
+	}
 	return netip.AddrFrom4([4]byte{198, 18, 0, o.hostNumber(node)})
 }
 
 // Addr6 is a node's IPv6 address, from the range set aside for benchmarks.
 func (o Options) Addr6(node string) netip.Addr {
+	if host, guest := splitGuest(node); guest > 0 {
+		return netip.MustParseAddr(fmt.Sprintf("2001:2::%d:%d", o.hostNumber(host), guest))
+	}
 	return netip.MustParseAddr(fmt.Sprintf("2001:2::%d", o.hostNumber(node)))
 }
 

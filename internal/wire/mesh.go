@@ -36,15 +36,19 @@ type Page struct {
 
 // Change adds an endpoint, or removes one.
 type Change struct {
-	_       struct{} `cbor:",toarray"`
-	VLAN    uint16
-	MAC     fabric.MAC
+	_    struct{} `cbor:",toarray"`
+	VLAN uint16
+	MAC  fabric.MAC
+	// Prefix is zero for a station, which has a Primary instead.
 	Prefix  netip.Prefix
+	Primary uint8
 	Removed bool
 }
 
 func (p *Page) valid() bool {
-	return !slices.ContainsFunc(p.Changes, func(c Change) bool { return !validPrefixes([]netip.Prefix{c.Prefix}) })
+	return !slices.ContainsFunc(p.Changes, func(c Change) bool {
+		return c.Prefix != netip.Prefix{} && !validPrefixes([]netip.Prefix{c.Prefix})
+	})
 }
 
 // Claim is what an agent sends to a peer.

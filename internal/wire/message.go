@@ -16,6 +16,8 @@ type Message struct {
 	Hello *Hello `json:"hello,omitempty"`
 	// Report goes to the controller at each change.
 	Report *Report `json:"report,omitempty"`
+	// Stations goes there too, when they have changed. There can be many, so they are no part of each report.
+	Stations *Stations `json:"stations,omitempty"`
 	// Expect tells an agent that a circuit has been made on a port, so that it probes at once.
 	Expect *PortNotice `json:"expect,omitempty"`
 	// Leave asks an agent to take its traffic off a port for the next few seconds.
@@ -46,6 +48,11 @@ type Report struct {
 	Ports     []PortReport     `json:"ports"`
 	Demand    []Demand         `json:"demand"`
 	Elephants []Elephant       `json:"elephants,omitempty"`
+}
+
+// Stations are all of a host's. They replace those before.
+type Stations struct {
+	List []fabric.Station `json:"list"`
 }
 
 // Elephant is one of a host's fastest, movable or not. It is only shown; decisions go by Demand.
@@ -86,10 +93,12 @@ type PathReport struct {
 type Demand struct {
 	Dst netip.Addr `json:"dst"`
 	// NextHop is set if the elephants may only move to the host that has this Ethernet address.
-	NextHop fabric.MAC  `json:"next_hop,omitzero"`
-	Bytes   uint64      `json:"sent_bytes"`
-	Rate    fabric.Rate `json:"rate_bps"`
-	Age     float64     `json:"age_s"`
+	NextHop fabric.MAC `json:"next_hop,omitzero"`
+	// Receiver is the station that their frames are for.
+	Receiver fabric.Station `json:"receiver,omitzero"`
+	Bytes    uint64         `json:"sent_bytes"`
+	Rate     fabric.Rate    `json:"rate_bps"`
+	Age      float64        `json:"age_s"`
 	// Streams is the number of links that the elephants could use at once.
 	Streams int `json:"streams,omitempty"`
 }
@@ -105,6 +114,9 @@ func (m *Message) valid() bool {
 		if notice != nil && fabric.CheckInterfaceName(notice.Port) != nil {
 			return false
 		}
+	}
+	if m.Stations != nil && len(m.Stations.List) > fabric.MaxStations {
+		return false
 	}
 	return m.Report == nil || m.Report.valid()
 }

@@ -42,8 +42,8 @@ type Output struct {
 
 	// Sampled says that rates and warnings are new, and Placed that a report to the controller may differ.
 	Sampled, Placed bool
-	// OwnersChanged says that PeerPrefixes may differ.
-	OwnersChanged bool
+	// OwnersChanged says that PeerPrefixes may differ, and StationsChanged that Stations may.
+	OwnersChanged, StationsChanged bool
 }
 
 // Core holds all the state of one agent. It is for one goroutine.
@@ -135,6 +135,7 @@ func (c *Core) Advance(now time.Time) Output {
 }
 
 func (c *Core) advanceParts(now time.Time, out *Output) {
+	c.paths.SetEndpointsVersion(c.mesh.EndpointsVersion())
 	paths := c.paths.Advance(now)
 	out.Frames = append(out.Frames, paths.Frames...)
 	out.Left = append(out.Left, paths.Left...)
@@ -156,6 +157,8 @@ func (c *Core) advanceParts(now time.Time, out *Output) {
 		c.send(out, page.To, wire.Frame{Page: &page})
 	}
 	out.OwnersChanged = out.OwnersChanged || endpoints.Changed
+	out.StationsChanged = out.StationsChanged || endpoints.StationsChanged
+	c.due.placement = c.due.placement || endpoints.StationsChanged
 	out.Next = fabric.Earliest(paths.Next, endpoints.Next)
 	if topologyChanged || endpoints.Changed || paths.LoadChanged || c.due.routes {
 		c.updateRoutes()
@@ -173,14 +176,16 @@ func (c *Core) advanceParts(now time.Time, out *Output) {
 func (c *Core) updateRoutes() {
 	c.routes = c.mesh.Routes(c.paths.Heard(), c.meters.otherTraffic())
 	view := placement.Host{
-		Uplinks: map[int]placement.Uplink{},
-		Routes:  c.routes,
-		Owners:  c.mesh.Owners(),
+		Uplinks:  map[int]placement.Uplink{},
+		Routes:   c.routes,
+		Owners:   c.mesh.Owners(),
+		Stations: placement.Stations{OwnerOf: c.mesh.OwnerOf, Here: c.livesHere},
 	}
 	for _, uplink := range c.host.Uplinks {
 		view.Uplinks[uplink.Index] = placement.Uplink{
 			Speed:    uplink.Speed,
 			Capacity: uplink.Capacity,
+			MTU:      uplink.MTU,
 			Paced:    uplink.Pacing.On,
 			Policy:   uplink.Policy,
 		}

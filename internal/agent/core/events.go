@@ -42,7 +42,7 @@ func (c *Core) SetHost(now time.Time, current Host) {
 	c.mesh.SetPrimaries(current.Primaries)
 	c.mesh.SetEndpoints(mesh.Addresses, current.Addresses)
 	c.mesh.SetEndpoints(mesh.Advertised, current.Advertised)
-	c.paths.SetEndpointsVersion(c.mesh.EndpointsVersion())
+	c.mesh.Forget(func(l mesh.Local) bool { return !current.IsUplink(l.Uplink) })
 	c.due.topology = true
 }
 
@@ -86,7 +86,12 @@ func (c *Core) Detected(now time.Time, sample fabric.Sample) {
 }
 
 // Checked takes a check that has come the usual way, and whose token has been verified.
-func (c *Core) Checked(now time.Time, check wire.Check) { c.checks.Checked(now, check) }
+// A switch floods some frames to every host, so that one arrives here does not prove that it is for this host.
+func (c *Core) Checked(now time.Time, check wire.Check) {
+	if c.livesHere(check.Header.Receiver()) {
+		c.checks.Checked(now, check)
+	}
+}
 
 // DatagramSeen takes the news that an awaited datagram has come the usual way.
 func (c *Core) DatagramSeen(flow fabric.Flow) { c.checks.DatagramSeen(flow) }

@@ -38,7 +38,7 @@ func (c *Core) explain(e *placement.Elephant) string {
 		}
 		return fmt.Sprintf("rule %d says never", e.Rule)
 	case placement.ForeignSource:
-		return "its source is neither an address of a primary nor advertised; see --advertise"
+		return "its sender does not live behind this host: it has left, or is only bridged through"
 	case placement.Multicast:
 		return "it goes to a group, and not to one host"
 	case placement.NoPath:
@@ -125,5 +125,5 @@ func (c *Core) explainNoPath() string {
 	case c.controller.Configured:
 		return "no circuit, and the controller is out of reach"
 	}
-	return "no peer on any port owns the destination"
+	return "the destination is no peer on any port, and no guest of one"
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"lightpath/internal/agent/guests"
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/fabric"
@@ -31,9 +32,14 @@ func (f FlowName) String() string { return fmt.Sprintf("%s %v > %v", f.Protocol,
 // ElephantStatus says where an elephant runs, and why.
 type ElephantStatus struct {
 	FlowName
-	Peer  string      `json:"peer"`
-	Rate  fabric.Rate `json:"rate_bps"`
-	Bytes uint64      `json:"sent_bytes"`
+	// Inner is the flow inside, if this is one of VXLAN or Geneve.
+	Inner FlowName `json:"inner,omitzero"`
+	VLAN  uint16   `json:"vlan,omitzero"`
+	// Guest is the sender, unless that is the host itself.
+	Guest guests.Guest `json:"guest,omitzero"`
+	Peer  string       `json:"peer"`
+	Rate  fabric.Rate  `json:"rate_bps"`
+	Bytes uint64       `json:"sent_bytes"`
 	// ResentBytes are the part of Bytes that TCP sent again.
 	ResentBytes uint64  `json:"resent_bytes"`
 	Age         float64 `json:"age_s"`
@@ -49,11 +55,18 @@ type ElephantStatus struct {
 // ArrivingStatus names a peer's flow and the port that it comes in by.
 type ArrivingStatus struct {
 	FlowName
-	Peer string `json:"peer"`
-	Port string `json:"port"`
+	// Guest is the receiver, unless that is the host itself.
+	Guest guests.Guest `json:"guest,omitzero"`
+	Peer  string       `json:"peer"`
+	Port  string       `json:"port"`
 }
 
-func nameOf(flow fabric.Flow) FlowName { return FlowName{flow.Protocol.String(), flow.Src, flow.Dst} }
+func nameOf(flow fabric.Flow) FlowName {
+	if flow == (fabric.Flow{}) {
+		return FlowName{}
+	}
+	return FlowName{flow.Protocol.String(), flow.Src, flow.Dst}
+}
 
 // Flows lists the elephants, and the flows that the kernel has found arriving over paths.
 func (c *Core) Flows(now time.Time, arriving map[fabric.Flow]fabric.PathID) Flows {
@@ -61,7 +74,8 @@ func (c *Core) Flows(now time.Time, arriving map[fabric.Flow]fabric.PathID) Flow
 	for flow, id := range arriving {
 		path, known := c.path(id)
 		if known {
-			flows.Arriving = append(flows.Arriving, ArrivingStatus{nameOf(flow), path.PeerPort.Host, path.Port.Name})
+			guest := c.guestAt(c.checks.HeaderOf(flow).Receiver(), flow.Dst.Addr())
+			flows.Arriving = append(flows.Arriving, ArrivingStatus{nameOf(flow), guest, path.PeerPort.Host, path.Port.Name})
 		}
 	}
 	slices.SortFunc(flows.Arriving, func(x, y ArrivingStatus) int {
@@ -79,6 +93,9 @@ func (c *Core) elephantStatus(now time.Time) []ElephantStatus {
 		}
 		list = append(list, ElephantStatus{
 			FlowName:    nameOf(e.Flow),
+			Inner:       nameOf(e.Inner),
+			VLAN:        e.Header.VLAN(),
+			Guest:       c.senderOf(e),
 			Peer:        e.Peer.Name,
 			Rate:        e.Rate,
 			Bytes:       e.Bytes,

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/fabric"
@@ -20,6 +21,9 @@ type Status struct {
 	Observing bool             `json:"observing"`
 	Primaries []fabric.Primary `json:"primaries"`
 	Ports     []PortStatus     `json:"ports"`
+	// Passed are the cards that `--port auto` has not taken.
+	Passed    []host.Passed    `json:"cards_not_taken,omitempty"`
+	Guests    []GuestStatus    `json:"guests"`
 	Peers     []PeerStatus     `json:"peers"`
 	Paths     []PathStatus     `json:"paths"`
 	Elephants []ElephantStatus `json:"elephants"`
@@ -84,6 +88,8 @@ func (c *Core) Status(now time.Time) Status {
 		Observing: c.config.Observe,
 		Primaries: c.primaries(),
 		Ports:     []PortStatus{},
+		Passed:    c.host.Passed,
+		Guests:    c.guestStatus(),
 		Peers:     []PeerStatus{},
 		Paths:     []PathStatus{},
 		Elephants: c.elephantStatus(now),

@@ -37,8 +37,13 @@ func (c *Core) Warnings(now time.Time) []health.Warning {
 	warnings := slices.Concat(
 		c.host.Warnings, c.paths.Warnings(), c.mesh.Owners().Warnings(), c.elephants.Warnings(),
 		c.flowWarnings(), c.meters.unmovable.warnings(now, c.config.Detection))
+	anyHeard := slices.ContainsFunc(c.host.Ports, func(port host.Port) bool { return c.paths.Hears(port.Name) })
 	for _, port := range c.host.Ports {
-		warnings = append(warnings, c.portWarnings(now, port)...)
+		// A card that was taken in case it had a cable need not have one, as long as another has.
+		stranger := now.Sub(c.strangers[port.Name].heard) < strangerTime
+		if !port.Found || !anyHeard || stranger || c.paths.Hears(port.Name) {
+			warnings = append(warnings, c.portWarnings(now, port)...)
+		}
 	}
 	if len(c.host.Ports) == 0 {
 		warnings = slices.DeleteFunc(warnings, func(w health.Warning) bool { return slices.Contains(aboutMoves, w.Code) })
@@ -48,6 +53,9 @@ func (c *Core) Warnings(now time.Time) []health.Warning {
 	}
 	if c.config.Observe {
 		warnings = append(warnings, health.Observing.Warn(health.About{}))
+	}
+	if c.mesh.StationsFull() {
+		warnings = append(warnings, health.TooManyGuests.Warn(health.About{Detail: strconv.Itoa(fabric.MaxStations)}))
 	}
 	if c.elephants.Full() {
 		about := health.About{Detail: strconv.Itoa(placement.MaxElephants)}

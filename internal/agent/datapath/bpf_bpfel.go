@@ -73,6 +73,10 @@ type bpfFlow struct {
 	RoundTripUs      uint32
 	SmoothedUs       uint32
 	Header           bpfLinkHeader
+	CameInBy         uint32
+	Inner            bpfFlowKey
+	_                [4]byte
+	ForbiddenUntilNs uint64
 	Template         bpfTemplate
 	Largest          uint16
 	LargestBefore    uint16
@@ -131,6 +135,13 @@ type bpfLinkHeader struct {
 type bpfMac struct {
 	_     structs.HostLayout
 	Bytes [6]uint8
+}
+
+type bpfOverlay struct {
+	_      structs.HostLayout
+	Port   uint16
+	Geneve bool
+	_      [1]byte
 }
 
 type bpfPace struct {
@@ -233,6 +244,20 @@ type bpfSighting struct {
 	Token    [40]uint8
 }
 
+type bpfStation struct {
+	_       structs.HostLayout
+	Ifindex uint32
+	Vlan    uint16
+	Mac     [6]uint8
+}
+
+type bpfStationNews struct {
+	_        structs.HostLayout
+	Station  bpfStation
+	CameInBy uint32
+	Gone     uint32
+}
+
 type bpfSteering struct {
 	_       structs.HostLayout
 	BornNs  uint64
@@ -272,6 +297,8 @@ const (
 	bpfMapSeenByHook        = "seen_by_hook"
 	bpfMapSenders           = "senders"
 	bpfMapSightings         = "sightings"
+	bpfMapStationReports    = "station_reports"
+	bpfMapStations          = "stations"
 	bpfMapSteering          = "steering"
 	bpfMapStrangers         = "strangers"
 	bpfMapUplinks           = "uplinks"
@@ -283,6 +310,7 @@ const (
 	bpfVarEpoch             = "epoch"
 	bpfVarEveryPacket       = "every_packet"
 	bpfVarNormalPriority    = "normal_priority"
+	bpfVarOverlays          = "overlays"
 	bpfVarRuleSpan          = "rule_span"
 	bpfVarScavengerPriority = "scavenger_priority"
 	bpfVarSettings          = "settings"
@@ -341,21 +369,23 @@ type bpfProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
-	Arrivals   *ebpf.MapSpec `ebpf:"arrivals"`
-	Datagrams  *ebpf.MapSpec `ebpf:"datagrams"`
-	Flows      *ebpf.MapSpec `ebpf:"flows"`
-	Lanes      *ebpf.MapSpec `ebpf:"lanes"`
-	Paths      *ebpf.MapSpec `ebpf:"paths"`
-	PeerMacs   *ebpf.MapSpec `ebpf:"peer_macs"`
-	Permits    *ebpf.MapSpec `ebpf:"permits"`
-	Reports    *ebpf.MapSpec `ebpf:"reports"`
-	Rules      *ebpf.MapSpec `ebpf:"rules"`
-	SeenByHook *ebpf.MapSpec `ebpf:"seen_by_hook"`
-	Senders    *ebpf.MapSpec `ebpf:"senders"`
-	Sightings  *ebpf.MapSpec `ebpf:"sightings"`
-	Steering   *ebpf.MapSpec `ebpf:"steering"`
-	Strangers  *ebpf.MapSpec `ebpf:"strangers"`
-	Uplinks    *ebpf.MapSpec `ebpf:"uplinks"`
+	Arrivals       *ebpf.MapSpec `ebpf:"arrivals"`
+	Datagrams      *ebpf.MapSpec `ebpf:"datagrams"`
+	Flows          *ebpf.MapSpec `ebpf:"flows"`
+	Lanes          *ebpf.MapSpec `ebpf:"lanes"`
+	Paths          *ebpf.MapSpec `ebpf:"paths"`
+	PeerMacs       *ebpf.MapSpec `ebpf:"peer_macs"`
+	Permits        *ebpf.MapSpec `ebpf:"permits"`
+	Reports        *ebpf.MapSpec `ebpf:"reports"`
+	Rules          *ebpf.MapSpec `ebpf:"rules"`
+	SeenByHook     *ebpf.MapSpec `ebpf:"seen_by_hook"`
+	Senders        *ebpf.MapSpec `ebpf:"senders"`
+	Sightings      *ebpf.MapSpec `ebpf:"sightings"`
+	StationReports *ebpf.MapSpec `ebpf:"station_reports"`
+	Stations       *ebpf.MapSpec `ebpf:"stations"`
+	Steering       *ebpf.MapSpec `ebpf:"steering"`
+	Strangers      *ebpf.MapSpec `ebpf:"strangers"`
+	Uplinks        *ebpf.MapSpec `ebpf:"uplinks"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
@@ -367,6 +397,7 @@ type bpfVariableSpecs struct {
 	Epoch             *ebpf.VariableSpec `ebpf:"epoch"`
 	EveryPacket       *ebpf.VariableSpec `ebpf:"every_packet"`
 	NormalPriority    *ebpf.VariableSpec `ebpf:"normal_priority"`
+	Overlays          *ebpf.VariableSpec `ebpf:"overlays"`
 	RuleSpan          *ebpf.VariableSpec `ebpf:"rule_span"`
 	ScavengerPriority *ebpf.VariableSpec `ebpf:"scavenger_priority"`
 	Settings          *ebpf.VariableSpec `ebpf:"settings"`
@@ -394,21 +425,23 @@ func (o *bpfObjects) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
-	Arrivals   *ebpf.Map `ebpf:"arrivals"`
-	Datagrams  *ebpf.Map `ebpf:"datagrams"`
-	Flows      *ebpf.Map `ebpf:"flows"`
-	Lanes      *ebpf.Map `ebpf:"lanes"`
-	Paths      *ebpf.Map `ebpf:"paths"`
-	PeerMacs   *ebpf.Map `ebpf:"peer_macs"`
-	Permits    *ebpf.Map `ebpf:"permits"`
-	Reports    *ebpf.Map `ebpf:"reports"`
-	Rules      *ebpf.Map `ebpf:"rules"`
-	SeenByHook *ebpf.Map `ebpf:"seen_by_hook"`
-	Senders    *ebpf.Map `ebpf:"senders"`
-	Sightings  *ebpf.Map `ebpf:"sightings"`
-	Steering   *ebpf.Map `ebpf:"steering"`
-	Strangers  *ebpf.Map `ebpf:"strangers"`
-	Uplinks    *ebpf.Map `ebpf:"uplinks"`
+	Arrivals       *ebpf.Map `ebpf:"arrivals"`
+	Datagrams      *ebpf.Map `ebpf:"datagrams"`
+	Flows          *ebpf.Map `ebpf:"flows"`
+	Lanes          *ebpf.Map `ebpf:"lanes"`
+	Paths          *ebpf.Map `ebpf:"paths"`
+	PeerMacs       *ebpf.Map `ebpf:"peer_macs"`
+	Permits        *ebpf.Map `ebpf:"permits"`
+	Reports        *ebpf.Map `ebpf:"reports"`
+	Rules          *ebpf.Map `ebpf:"rules"`
+	SeenByHook     *ebpf.Map `ebpf:"seen_by_hook"`
+	Senders        *ebpf.Map `ebpf:"senders"`
+	Sightings      *ebpf.Map `ebpf:"sightings"`
+	StationReports *ebpf.Map `ebpf:"station_reports"`
+	Stations       *ebpf.Map `ebpf:"stations"`
+	Steering       *ebpf.Map `ebpf:"steering"`
+	Strangers      *ebpf.Map `ebpf:"strangers"`
+	Uplinks        *ebpf.Map `ebpf:"uplinks"`
 }
 
 func (m *bpfMaps) Close() error {
@@ -425,6 +458,8 @@ func (m *bpfMaps) Close() error {
 		m.SeenByHook,
 		m.Senders,
 		m.Sightings,
+		m.StationReports,
+		m.Stations,
 		m.Steering,
 		m.Strangers,
 		m.Uplinks,
@@ -440,6 +475,7 @@ type bpfVariables struct {
 	Epoch             *ebpf.Variable `ebpf:"epoch"`
 	EveryPacket       *ebpf.Variable `ebpf:"every_packet"`
 	NormalPriority    *ebpf.Variable `ebpf:"normal_priority"`
+	Overlays          *ebpf.Variable `ebpf:"overlays"`
 	RuleSpan          *ebpf.Variable `ebpf:"rule_span"`
 	ScavengerPriority *ebpf.Variable `ebpf:"scavenger_priority"`
 	Settings          *ebpf.Variable `ebpf:"settings"`

@@ -27,14 +27,15 @@ const gateShare = 16
 
 // Datapath is the loaded programs and their maps.
 type Datapath struct {
-	objects   bpfObjects
-	reports   *ring[bpfReport]
-	sightings *ring[bpfSighting]
-	clock     clock
-	window    time.Duration
-	threshold uint64
-	epoch     uint32
-	firstRule uint32
+	objects     bpfObjects
+	reports     *ring[bpfReport]
+	sightings   *ring[bpfSighting]
+	stationNews *ring[bpfStationNews]
+	clock       clock
+	window      time.Duration
+	threshold   uint64
+	epoch       uint32
+	firstRule   uint32
 
 	pathMemory []byte
 	paths      []bpfPath
@@ -102,6 +103,10 @@ func Load(settings Settings) (*Datapath, error) {
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
+	d.stationNews, err = openRing[bpfStationNews](d.objects.StationReports)
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
 	d.pathMemory, err = unix.Mmap(d.objects.Paths.FD(), 0, fabric.MaxPaths*int(unsafe.Sizeof(bpfPath{})),
 		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
@@ -134,6 +139,7 @@ func (d *Datapath) Close() error {
 	var errs []error
 	d.reports.close()
 	d.sightings.close()
+	d.stationNews.close()
 	if d.pathMemory != nil {
 		errs = append(errs, unix.Munmap(d.pathMemory))
 		d.pathMemory, d.paths = nil, nil

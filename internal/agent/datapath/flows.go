@@ -29,10 +29,11 @@ func (d *Datapath) NextElephant() (fabric.Sample, error) {
 	return sample, nil
 }
 
-// StopReports ends a waiting NextElephant or NextSighting.
+// StopReports ends a waiting NextElephant, NextSighting or NextStations.
 func (d *Datapath) StopReports() {
 	d.reports.stop()
 	d.sightings.stop()
+	d.stationNews.stop()
 }
 
 // Sample reads a flow's counters. The kernel forgets the flows that it saw least recently.
@@ -57,8 +58,14 @@ func lookup[V any](table *ebpf.Map, key bpfFlowKey, value *V) (found bool) {
 }
 
 func (d *Datapath) sample(flow fabric.Flow, value *bpfFlow) fabric.Sample {
+	var inner fabric.Flow
+	if value.Inner != (bpfFlowKey{}) {
+		inner = flowOf(value.Inner)
+	}
 	return fabric.Sample{
 		Flow:              flow,
+		Inner:             inner,
+		CameInBy:          int(value.CameInBy),
 		Generation:        value.BornNs,
 		Bytes:             value.Bytes,
 		ResentBytes:       value.ResentBytes,

@@ -71,3 +71,12 @@ func (d *Datapath) SetTunnels(ports []uint16) error {
 	}
 	return d.objects.TunnelPorts.Set(swapped)
 }
+
+// SetOverlays names the UDP ports whose packets have a flow inside that rules are to see.
+func (d *Datapath) SetOverlays(overlays []fabric.Overlay) error {
+	var entries [fabric.MaxOverlays]bpfOverlay
+	for i, overlay := range overlays {
+		entries[i] = bpfOverlay{Port: swapPort(overlay.Port), Geneve: overlay.Geneve}
+	}
+	return d.objects.Overlays.Set(entries)
+}

@@ -61,6 +61,14 @@ type Sighting struct {
 	Token   [wire.TokenSize]byte
 }
 
+// StationNews says that a MAC address has sent a frame by an uplink. If it is Gone, one has come from it instead.
+type StationNews struct {
+	fabric.Station
+	// Uplink and CameInBy are interfaces. The second brought the frame into this host, or is zero.
+	Uplink, CameInBy int
+	Gone             bool
+}
+
 // Counters reads what the kernel has counted. None of its methods waits or changes anything.
 type Counters interface {
 	// Sample reads a flow. The kernel forgets those that it saw least recently.

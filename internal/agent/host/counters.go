@@ -10,14 +10,29 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// CountBytes is all that an interface has sent and received, RDMA included. It is zero for one that is missing.
-func CountBytes(name string) (sent, received uint64) {
-	link, err := netlink.LinkByName(name)
+// Count is what an interface has carried in one direction.
+type Count struct{ Packets, Bytes uint64 }
+
+// Since is the part that has come after an earlier count.
+func (c Count) Since(before Count) Count {
+	return Count{c.Packets - min(before.Packets, c.Packets), c.Bytes - min(before.Bytes, c.Bytes)}
+}
+
+// Counts are those of the kernel's stack. They are zero for an interface that is missing.
+func Counts(index int) (sent, received Count) {
+	link, err := netlink.LinkByIndex(index)
 	if err != nil || link.Attrs().Statistics == nil {
-		return 0, 0
+		return sent, received
 	}
-	sent, received = countRDMA(os.DirFS("/sys/class/net"), name)
-	return sent + link.Attrs().Statistics.TxBytes, received + link.Attrs().Statistics.RxBytes
+	counted := link.Attrs().Statistics
+	return Count{counted.TxPackets, counted.TxBytes}, Count{counted.RxPackets, counted.RxBytes}
+}
+
+// CountBytes is all that a port has sent and received, RDMA included.
+func CountBytes(port Port) (sent, received uint64) {
+	out, in := Counts(port.Index)
+	sent, received = countRDMA(os.DirFS("/sys/class/net"), port.Name)
+	return sent + out.Bytes, received + in.Bytes
 }
 
 // countRDMA reads what bypasses the interface's own counters.
@@ -36,17 +51,4 @@ func countRDMA(interfaces fs.FS, name string) (sent, received uint64) {
 		received += 4 * number(counters+"/port_rcv_data")
 	}
 	return sent, received
-}
-
-// CountOneWay is what an interface has sent, or else what it has received. It is zero for one that is missing.
-func CountOneWay(index int, sent bool) (packets, bytes uint64) {
-	link, err := netlink.LinkByIndex(index)
-	if err != nil || link.Attrs().Statistics == nil {
-		return 0, 0
-	}
-	counted := link.Attrs().Statistics
-	if sent {
-		return counted.TxPackets, counted.TxBytes
-	}
-	return counted.RxPackets, counted.RxBytes
 }

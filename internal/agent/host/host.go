@@ -19,7 +19,9 @@ const maxUplinks = 32
 
 // Choices are the user's settings about interfaces.
 type Choices struct {
-	Ports []string
+	// Ports may have Auto among them. Declined are cards that it must not take, by index.
+	Ports    []string
+	Declined map[int]bool
 	// Primaries are found out if there are none.
 	Primaries []string
 	Speeds    map[string]fabric.Rate
@@ -38,6 +40,8 @@ type Host struct {
 	// Addresses and Advertised are the endpoints behind the primaries, by their source.
 	Addresses, Advertised []fabric.Endpoint
 	Ports                 []Port
+	Passed                []Passed
+	Overlays              []fabric.Overlay
 	Warnings              []health.Warning
 }
 
@@ -52,6 +56,11 @@ type Uplink struct {
 	Speed, Capacity fabric.Rate
 	Pacing          Pacing
 	Sizes           PacketSizes
+	LRO             bool
+	// MTU is the largest of its primaries'.
+	MTU int
+	// GuestsOnly says that they are all bridges without an address, which the user has not named.
+	GuestsOnly bool
 	// Policy, if any, is one that would not hold for moved packets, so that none may move.
 	Policy health.Code
 }
@@ -66,9 +75,10 @@ func (u Uplink) MemberMACs() (macs []fabric.MAC) {
 	return macs
 }
 
-// Port is one of the ports that the user named.
+// Port is one of the ports that the user named, or that Auto has Found.
 type Port struct {
 	Interface
+	Found bool
 	// Problem is why it cannot be used now, and Detail says more.
 	Problem health.Code
 	Detail  string
@@ -108,6 +118,7 @@ func (h Host) Pacing() (pacing Pacing) {
 
 // primaries picks the named interfaces, or else every Ethernet interface with a global address and an uplink.
 // Those that only face guests or an advertised network, as docker0 does, count only if there is nothing else.
+// A bridge that only guests use needs no address.
 func (all Interfaces) primaries(choices Choices) Interfaces {
 	var outward, inward Interfaces
 	for _, i := range all {
@@ -122,15 +133,20 @@ func (all Interfaces) primaries(choices Choices) Interfaces {
 			inward = append(inward, i)
 		case i.DefaultRoute:
 			outward = slices.Insert(outward, 0, i)
-		case i.isBridge() && !reachesHardware(all.stacks(i)):
+		case i.leadsToPod() || (i.isBridge() && !leadOut(all.stacks(i))):
 			inward = append(inward, i)
 		default:
 			outward = append(outward, i)
 		}
 	}
-	if len(outward) == 0 {
+	var bridges Interfaces
+	if len(choices.Primaries) == 0 {
+		bridges = all.guestBridges(outward)
+	}
+	if len(outward) == 0 && len(bridges) == 0 {
 		outward = inward
 	}
+	outward = append(outward, bridges...)
 	slices.SortStableFunc(outward, func(a, b Interface) int {
 		return slices.Index(choices.Primaries, a.Name) - slices.Index(choices.Primaries, b.Name)
 	})
@@ -140,7 +156,7 @@ func (all Interfaces) primaries(choices Choices) Interfaces {
 // Assign gives the interfaces their roles.
 func (all Interfaces) Assign(choices Choices) Host {
 	primaries := all.primaries(choices)
-	host := Host{Uplinks: all.uplinks(primaries, choices)}
+	host := Host{Uplinks: all.uplinks(primaries, choices), Overlays: all.overlays()}
 	room := fabric.MaxEndpoints - len(choices.Advertised)
 	for _, i := range primaries {
 		primary := all.describePrimary(i, host.Uplinks)
@@ -162,7 +178,7 @@ func (all Interfaces) Assign(choices Choices) Host {
 			}
 		}
 		host.Primaries = append(host.Primaries, primary)
-		host.warnIf(len(primary.Prefixes) == 0, health.NoAddress, health.About{Interface: i.Name})
+		host.warnIf(len(primary.Prefixes) == 0 && !i.isBridge(), health.NoAddress, health.About{Interface: i.Name})
 		// A bridge gets its NIC a moment after its address, and docker0 never has one.
 		host.warnIf(len(primary.Uplinks) == 0 && (len(host.Uplinks) == 0 || !i.isBridge()),
 			health.NoUplink, health.About{Interface: i.Name})
@@ -179,11 +195,17 @@ func (all Interfaces) Assign(choices Choices) Host {
 func (all Interfaces) uplinks(primaries Interfaces, choices Choices) []Uplink {
 	var found Interfaces
 	givenAbove := map[int]fabric.Rate{}
+	mtus := map[int]int{}
+	usedByHost := map[int]bool{}
 	for _, primary := range primaries {
 		for _, s := range all.stacks(primary) {
 			uplink := s.uplink()
 			for _, i := range s[:len(s)-1] {
 				givenAbove[uplink.Index] = max(givenAbove[uplink.Index], choices.Speeds[i.Name])
+			}
+			mtus[uplink.Index] = max(mtus[uplink.Index], primary.MTU)
+			if len(primary.Addresses) > 0 || len(choices.Primaries) > 0 {
+				usedByHost[uplink.Index] = true
 			}
 			_, listed := found.numbered(uplink.Index)
 			if !listed && len(found) < maxUplinks {
@@ -194,12 +216,15 @@ func (all Interfaces) uplinks(primaries Interfaces, choices Choices) []Uplink {
 	var uplinks []Uplink
 	for _, i := range found {
 		uplink := Uplink{
-			Name:    i.Name,
-			Index:   i.Index,
-			MAC:     i.MAC,
-			Members: all.beneath(i),
-			Pacing:  i.Queueing.Pacing,
-			Sizes:   i.Sizes,
+			Name:       i.Name,
+			Index:      i.Index,
+			MAC:        i.MAC,
+			Members:    all.beneath(i),
+			Pacing:     i.Queueing.Pacing,
+			Sizes:      i.Sizes,
+			LRO:        i.LRO,
+			MTU:        mtus[i.Index],
+			GuestsOnly: !usedByHost[i.Index],
 		}
 		uplink.Speed, uplink.Capacity = all.speeds(i, choices.Speeds)
 		if givenAbove[i.Index] > 0 && choices.Speeds[i.Name] == 0 {

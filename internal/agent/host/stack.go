@@ -25,9 +25,16 @@ type Interface struct {
 	// BondMode is as `ip -d link` shows it.
 	BondMode string
 	// Addresses are the global ones.
-	Addresses    []netip.Addr
-	DefaultRoute bool
-	XDP          bool
+	Addresses []netip.Addr
+	// NoSubnet says that all of them are single addresses. Configured says that someone has given it one of any
+	// scope, as against the kernel or a router's advertisement.
+	NoSubnet, Configured bool
+	DefaultRoute         bool
+	// Switched says that it is a veth whose other end is in a bridge. It is only read where that matters.
+	Switched bool
+	// Overlay is set for VXLAN and Geneve.
+	Overlay fabric.Overlay
+	XDP     bool
 	// LargestTSO bounds the Sizes for sending.
 	Sizes      PacketSizes
 	LargestTSO uint32
@@ -38,6 +45,7 @@ type Interface struct {
 	// These are read only for uplinks, ports, and what lies beneath them. Speed is what the NIC reports.
 	Speed    fabric.Rate
 	Queueing Queueing
+	LRO      bool
 }
 
 // Interfaces is all of a host's interfaces.
@@ -49,7 +57,13 @@ func (all Interfaces) Named(name string) (Interface, bool) {
 }
 
 func (all Interfaces) numbered(index int) (Interface, bool) {
-	return all.find(func(i Interface) bool { return i.Index == index })
+	// This runs for each guest, so it copies nothing.
+	for n := 0; index != 0 && n < len(all); n++ {
+		if all[n].Index == index {
+			return all[n], true
+		}
+	}
+	return Interface{}, false
 }
 
 func (all Interfaces) find(match func(Interface) bool) (Interface, bool) {
@@ -145,20 +159,13 @@ func (i Interface) endsHere() bool {
 	return i.isHardware() || (i.isKind("veth", "netkit", "vlan", "macvlan", "ipvlan") && i.Parent == 0 && i.Peer == 0)
 }
 
-// descendBridge tells the ways to other hosts from the guests: they are the NICs, if there are any.
+// descendBridge leaves out the guests.
 func (all Interfaces) descendBridge(way stack, visited map[int]bool) []stack {
 	var found []stack
 	for _, member := range all.members(way.uplink()) {
 		found = append(found, all.descend(way, member, visited)...)
 	}
-	if !reachesHardware(found) {
-		return found
-	}
-	return slices.DeleteFunc(found, func(s stack) bool { return !s.uplink().isHardware() })
-}
-
-func reachesHardware(stacks []stack) bool {
-	return slices.ContainsFunc(stacks, func(s stack) bool { return s.uplink().isHardware() })
+	return surestOf(found)
 }
 
 // speeds are what one flow can get from an interface, and what all can get together.

@@ -30,11 +30,24 @@ func Survey(choices Choices) (Host, Interfaces, error) {
 	if err != nil {
 		return Host{}, nil, fmt.Errorf("list the qdiscs: %w", err)
 	}
+	named := choices.Ports
+	var passed []Passed
+	if slices.Contains(named, Auto) {
+		choices.Ports, passed, err = all.findSpares(choices, qdiscs)
+	}
+	if err != nil {
+		return Host{}, nil, fmt.Errorf("look for spare cards: %w", err)
+	}
 	err = all.readDetails(all.inUse(choices), qdiscs)
 	if err != nil {
 		return Host{}, nil, err
 	}
 	host := all.Assign(choices)
+	host.Passed = passed
+	for i, port := range host.Ports {
+		host.Ports[i].Found = !slices.Contains(named, port.Name)
+	}
+	host.warnIf(len(named) > 0 && len(host.Ports) == 0, health.NoSpareCard, health.About{})
 	err = host.findPolicies(all, qdiscs, choices.BypassFilters)
 	if err != nil {
 		return Host{}, nil, err
@@ -93,24 +106,10 @@ func readInterfaces(choices Choices) (Interfaces, error) {
 	if err != nil {
 		return nil, err
 	}
-	addresses, err := kernel.Dump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
+	links = slices.DeleteFunc(links, func(link netlink.Link) bool { return guestFirewallName.MatchString(link.Attrs().Name) })
+	addresses, err := readAddresses()
 	if err != nil {
 		return nil, err
-	}
-	// Addresses that are being phased out come last, where the limit on their number cuts.
-	slices.SortStableFunc(addresses, func(a, b netlink.Addr) int {
-		return cmp.Compare(a.Flags&unix.IFA_F_DEPRECATED, b.Flags&unix.IFA_F_DEPRECATED)
-	})
-	global := map[int][]netip.Addr{}
-	listed := map[netip.Addr]int{}
-	for _, address := range addresses {
-		addr, _ := netip.AddrFromSlice(address.IP)
-		addr = addr.Unmap()
-		usable := addr.IsGlobalUnicast() && address.Scope < unix.RT_SCOPE_LINK && address.Flags&unix.IFA_F_DADFAILED == 0
-		if usable && listed[addr] != address.LinkIndex {
-			listed[addr] = address.LinkIndex
-			global[address.LinkIndex] = append(global[address.LinkIndex], addr)
-		}
 	}
 	defaults := []int{RouteOut(elsewhere[0]), RouteOut(elsewhere[1])}
 
@@ -122,11 +121,14 @@ func readInterfaces(choices Choices) (Interfaces, error) {
 	var all Interfaces
 	for _, link := range links {
 		i := interfaceOf(link)
-		i.Addresses = global[i.Index]
+		i.Addresses = addresses[i.Index].global
+		i.NoSubnet = !addresses[i.Index].onSubnet
+		i.Configured = addresses[i.Index].configured
 		i.DefaultRoute = slices.Contains(defaults, i.Index)
 		i.Inner = slices.Contains(inner, i.Index) && !i.DefaultRoute
 		all = append(all, i)
 	}
+	all.readFarEnds(links)
 	for _, name := range choices.Ports {
 		port, _ := all.Named(name)
 		for _, i := range append(all.beneath(port), port) {
@@ -137,6 +139,37 @@ func readInterfaces(choices Choices) (Interfaces, error) {
 		}
 	}
 	return all, nil
+}
+
+// addressing is that of one interface.
+type addressing struct {
+	global               []netip.Addr
+	onSubnet, configured bool
+}
+
+func readAddresses() (map[int]addressing, error) {
+	addresses, err := kernel.Dump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
+	// Addresses that are being phased out come last, where the limit on their number cuts.
+	slices.SortStableFunc(addresses, func(a, b netlink.Addr) int {
+		return cmp.Compare(a.Flags&unix.IFA_F_DEPRECATED, b.Flags&unix.IFA_F_DEPRECATED)
+	})
+	byIndex := map[int]addressing{}
+	listed := map[netip.Addr]int{}
+	for _, address := range addresses {
+		addr, _ := netip.AddrFromSlice(address.IP)
+		addr = addr.Unmap()
+		found := byIndex[address.LinkIndex]
+		usable := addr.IsGlobalUnicast() && address.Scope < unix.RT_SCOPE_LINK && address.Flags&unix.IFA_F_DADFAILED == 0
+		if usable && listed[addr] != address.LinkIndex {
+			listed[addr] = address.LinkIndex
+			length, _ := address.Mask.Size()
+			found.global = append(found.global, addr)
+			found.onSubnet = found.onSubnet || length < addr.BitLen() || address.Peer != nil
+		}
+		found.configured = found.configured || addr.Is4() || (usable && address.Flags&unix.IFA_F_PERMANENT != 0)
+		byIndex[address.LinkIndex] = found
+	}
+	return byIndex, err
 }
 
 func interfaceOf(link netlink.Link) Interface {
@@ -160,13 +193,15 @@ func interfaceOf(link netlink.Link) Interface {
 	if i.isKind("veth", "netkit") && attrs.NetNsID < 0 {
 		i.Peer = attrs.ParentIndex
 	}
-	vlan, isVLAN := link.(*netlink.Vlan)
-	if isVLAN {
-		i.VLAN = uint16(vlan.VlanId)
-	}
-	bond, isBond := link.(*netlink.Bond)
-	if isBond {
-		i.BondMode = bond.Mode.String()
+	switch link := link.(type) {
+	case *netlink.Vlan:
+		i.VLAN = uint16(link.VlanId)
+	case *netlink.Bond:
+		i.BondMode = link.Mode.String()
+	case *netlink.Vxlan:
+		i.Overlay = fabric.Overlay{Port: uint16(link.Port)}
+	case *netlink.Geneve:
+		i.Overlay = fabric.Overlay{Port: link.Dport, Geneve: true}
 	}
 	return i
 }
@@ -192,6 +227,8 @@ func (all Interfaces) readDetails(wanted Interfaces, qdiscs []netlink.Qdisc) err
 			continue
 		}
 		all[n].Queueing = readQueueing(i.Index, qdiscs)
+		features, _ := tool.Features(i.Name) // An interface that has just gone has none.
+		all[n].LRO = features[lroFeature]
 		// Many virtual NICs do not know their speed.
 		megabits, err := tool.CmdGet(&ethtool.EthtoolCmd{}, i.Name)
 		if err == nil && megabits != math.MaxUint32 {

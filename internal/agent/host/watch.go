@@ -4,17 +4,42 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
+)
+
+const (
+	// On a host with up to fewInterfaces a survey costs little, so notices about guests cause one too.
+	fewInterfaces = 32
+	// While only guests come and go, their notices are read in batches, at this interval.
+	batchTime = 50 * time.Millisecond
+	// noticeBuffer holds those of a few hundred guests.
+	noticeBuffer = 4 << 20
 )
 
 // Watcher tells when links, addresses, routes, filters or IPsec policies may have changed.
 type Watcher struct {
 	// Changed holds at most one notice, however much has happened.
 	Changed chan struct{}
-	sockets []*os.File
+	// GuestsLeft has the indexes of guests' interfaces that have gone, or gone down.
+	GuestsLeft chan []int
+
+	surveyed atomic.Pointer[surveyed]
+	// stop is a pipe, whose closing ends the readers.
+	stop    [2]int
+	sockets []int
 	readers sync.WaitGroup
+}
+
+// surveyed is what the readers must know of the last survey.
+type surveyed struct {
+	inUse map[string]bool
+	few   bool
 }
 
 // Watch starts listening to the kernel.
@@ -25,42 +50,113 @@ func Watch() (*Watcher, error) {
 		nftablesGroup    = 1 << (unix.NFNLGRP_NFTABLES - 1)
 		ipsecPolicyGroup = 8
 	)
-	w := &Watcher{Changed: make(chan struct{}, 1)}
-	for protocol, groups := range map[int]uint32{
-		unix.NETLINK_ROUTE: routeGroups, unix.NETLINK_NETFILTER: nftablesGroup, unix.NETLINK_XFRM: ipsecPolicyGroup,
+	w := &Watcher{Changed: make(chan struct{}, 1), GuestsLeft: make(chan []int, 64)}
+	w.surveyed.Store(&surveyed{few: true})
+	err := unix.Pipe2(w.stop[:], unix.O_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	guests := &guestFilter{up: map[int]bool{}}
+	for _, source := range []struct {
+		protocol int
+		groups   uint32
+		matters  func([]syscall.NetlinkMessage) bool
+	}{
+		{unix.NETLINK_ROUTE, routeGroups, func(all []syscall.NetlinkMessage) bool { return w.sift(guests, all) }},
+		{unix.NETLINK_NETFILTER, nftablesGroup, func(all []syscall.NetlinkMessage) bool {
+			return slices.ContainsFunc(all, mayHookInterface)
+		}},
+		{unix.NETLINK_XFRM, ipsecPolicyGroup, func([]syscall.NetlinkMessage) bool { return true }},
 	} {
-		err := w.listen(protocol, groups)
+		socket, err := w.open(source.protocol, source.groups)
 		// A kernel may be built without nftables or IPsec.
-		if err != nil && !errors.Is(err, unix.EPROTONOSUPPORT) {
+		if errors.Is(err, unix.EPROTONOSUPPORT) {
+			continue
+		}
+		if err != nil {
 			w.Close()
 			return nil, fmt.Errorf("watch the interfaces: %w", err)
 		}
+		w.readers.Go(func() { w.listen(socket, source.matters) })
 	}
 	return w, nil
 }
 
-func (w *Watcher) listen(protocol int, groups uint32) error {
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, protocol)
+func (w *Watcher) open(protocol int, groups uint32) (int, error) {
+	socket, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, protocol)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	socket := os.NewFile(uintptr(fd), "netlink")
 	w.sockets = append(w.sockets, socket)
-	err = unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups})
-	if err != nil {
-		return err
-	}
-	w.readers.Go(func() {
-		// What a message says does not matter, and an overflow is news too.
+	// In a user namespace this is refused. The usual buffer then overflows sooner, which costs a survey.
+	_ = unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, noticeBuffer)
+	return socket, unix.Bind(socket, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups})
+}
+
+// listen waits in a thread of its own, since Go's poller would wake the process for each notice even between batches.
+func (w *Watcher) listen(socket int, matters func([]syscall.NetlinkMessage) bool) {
+	buffer := make([]byte, 16*os.Getpagesize())
+	for w.await(socket) {
+		changed := false
 		for {
-			_, err := socket.Read(make([]byte, 1))
-			if errors.Is(err, os.ErrClosed) {
-				return
+			size, err := unix.Read(socket, buffer)
+			if errors.Is(err, unix.EAGAIN) {
+				break
 			}
-			w.Notify()
+			notices, malformed := syscall.ParseNetlinkMessage(buffer[:max(0, size)])
+			// An overflow is news too.
+			changed = matters(notices) || changed || err != nil || malformed != nil
 		}
-	})
-	return nil
+		if changed {
+			w.Notify()
+		} else {
+			time.Sleep(batchTime)
+		}
+	}
+}
+
+// await returns false once the watcher is closed.
+func (w *Watcher) await(socket int) bool {
+	both := []unix.PollFd{{Fd: int32(socket), Events: unix.POLLIN}, {Fd: int32(w.stop[0]), Events: unix.POLLIN}}
+	_, _ = unix.Poll(both, -1) // After a signal, the caller finds nothing to read and comes back.
+	return both[1].Revents == 0
+}
+
+// sift reports whether any of some notices calls for a survey, and passes on the guests that have left.
+func (w *Watcher) sift(guests *guestFilter, notices []syscall.NetlinkMessage) (matters bool) {
+	last := w.surveyed.Load()
+	for _, notice := range notices {
+		matters = !guests.aboutGuest(notice, last.inUse) || last.few || matters
+	}
+	if len(guests.left) > 0 {
+		select {
+		case w.GuestsLeft <- guests.left:
+			guests.left = nil
+		default:
+		}
+	}
+	return matters
+}
+
+// Surveyed tells the watcher which interfaces matter now. It is safe on any goroutine.
+func (w *Watcher) Surveyed(choices Choices, found Host, all Interfaces) {
+	inUse := map[string]bool{}
+	for _, name := range slices.Concat(choices.Ports, choices.Primaries) {
+		inUse[name] = true
+	}
+	for _, port := range found.Ports {
+		inUse[port.Name] = true
+	}
+	for _, primary := range found.Primaries {
+		top, _ := all.Named(primary.Name)
+		inUse[primary.Name] = true
+		for _, s := range all.stacks(top) {
+			for _, i := range slices.Concat(Interfaces(s), all.beneath(s.uplink())) {
+				inUse[i.Name] = true
+			}
+		}
+	}
+	w.surveyed.Store(&surveyed{inUse: inUse, few: len(all) <= fewInterfaces})
 }
 
 // Notify adds a notice from outside.
@@ -73,8 +169,9 @@ func (w *Watcher) Notify() {
 
 // Close stops listening.
 func (w *Watcher) Close() {
-	for _, socket := range w.sockets {
-		_ = socket.Close()
-	}
+	_ = unix.Close(w.stop[1])
 	w.readers.Wait()
+	for _, socket := range append(w.sockets, w.stop[0]) {
+		_ = unix.Close(socket)
+	}
 }

@@ -32,10 +32,14 @@ const (
 // ownEndpoints are this host's.
 type ownEndpoints struct {
 	bySource map[Source][]fabric.Endpoint
-	present  map[fabric.Endpoint]bool
+	// present holds what the sources give. Stations come and go one by one, and are only in the log.
+	present map[fabric.Endpoint]bool
 	// log holds the latest change to each endpoint, oldest first. Removals up to the version forgotten have left it.
 	log                []logEntry
 	version, forgotten uint64
+	// versions finds each endpoint's entry, and removals counts those of endpoints that have gone.
+	versions map[fabric.Endpoint]uint64
+	removals int
 }
 
 type logEntry struct {
@@ -45,7 +49,7 @@ type logEntry struct {
 }
 
 func newOwnEndpoints() ownEndpoints {
-	return ownEndpoints{bySource: map[Source][]fabric.Endpoint{}, present: map[fabric.Endpoint]bool{}}
+	return ownEndpoints{bySource: map[Source][]fabric.Endpoint{}, versions: map[fabric.Endpoint]uint64{}}
 }
 
 // SetEndpoints replaces those that one source gives.
@@ -63,36 +67,55 @@ func (t *Table) EndpointsVersion() uint64 { return t.own.version }
 
 func (o *ownEndpoints) update() {
 	wanted := map[fabric.Endpoint]bool{}
-	var changed []fabric.Endpoint
 	for _, source := range slices.Sorted(maps.Keys(o.bySource)) {
 		for _, endpoint := range o.bySource[source] {
 			if !wanted[endpoint] && !o.present[endpoint] {
-				changed = append(changed, endpoint)
+				o.record(endpoint, false)
 			}
 			wanted[endpoint] = true
 		}
 	}
-	for _, entry := range o.log {
-		if !entry.removed && !wanted[entry.Endpoint] {
-			changed = append(changed, entry.Endpoint)
+	for _, endpoint := range slices.SortedFunc(maps.Keys(o.present), fabric.Endpoint.Compare) {
+		if !wanted[endpoint] {
+			o.record(endpoint, true)
 		}
-	}
-	o.log = slices.DeleteFunc(o.log, func(e logEntry) bool { return wanted[e.Endpoint] != o.present[e.Endpoint] })
-	for _, endpoint := range changed {
-		o.version++
-		o.log = append(o.log, logEntry{Endpoint: endpoint, removed: !wanted[endpoint], version: o.version})
 	}
 	o.present = wanted
+}
 
-	surplus := len(o.log) - len(wanted) - keptRemovals
-	o.log = slices.DeleteFunc(o.log, func(e logEntry) bool {
-		if !e.removed || surplus <= 0 {
-			return false
-		}
-		surplus--
-		o.forgotten = e.version
-		return true
+// record gives a change the next version, in place of the endpoint's last.
+func (o *ownEndpoints) record(endpoint fabric.Endpoint, removed bool) {
+	last, logged := o.versions[endpoint]
+	if logged {
+		o.drop(o.position(last))
+	}
+	o.version++
+	o.versions[endpoint] = o.version
+	o.log = append(o.log, logEntry{Endpoint: endpoint, removed: removed, version: o.version})
+	if removed {
+		o.removals++
+	}
+	if o.removals > keptRemovals {
+		oldest := slices.IndexFunc(o.log, func(e logEntry) bool { return e.removed })
+		o.forgotten = o.log[oldest].version
+		o.drop(oldest)
+	}
+}
+
+func (o *ownEndpoints) drop(position int) {
+	if o.log[position].removed {
+		o.removals--
+	}
+	delete(o.versions, o.log[position].Endpoint)
+	o.log = slices.Delete(o.log, position, position+1)
+}
+
+// position is that of the first entry in the log with at least some version.
+func (o *ownEndpoints) position(version uint64) int {
+	position, _ := slices.BinarySearchFunc(o.log, version, func(e logEntry, version uint64) int {
+		return cmp.Compare(e.version, version)
 	})
+	return position
 }
 
 // Pulled takes a pull whose signature has been checked.
@@ -106,16 +129,14 @@ func (t *Table) Pulled(pull wire.Pull) {
 	if page.Restart {
 		pull.After = 0
 	}
-	first, _ := slices.BinarySearchFunc(t.own.log, pull.After+1, func(e logEntry, version uint64) int {
-		return cmp.Compare(e.version, version)
-	})
-	entries := t.own.log[first:]
+	entries := t.own.log[t.own.position(pull.After+1):]
 	if len(entries) > wire.PageSize {
 		entries = entries[:wire.PageSize]
 		page.Through = entries[len(entries)-1].version
 	}
 	for _, e := range entries {
-		page.Changes = append(page.Changes, wire.Change{VLAN: e.VLAN, MAC: e.MAC, Prefix: e.Prefix, Removed: e.removed})
+		change := wire.Change{VLAN: e.VLAN, MAC: e.MAC, Prefix: e.Prefix, Primary: e.Primary, Removed: e.removed}
+		page.Changes = append(page.Changes, change)
 	}
 	t.out.Pages = append(t.out.Pages, page)
 }
@@ -123,7 +144,9 @@ func (t *Table) Pulled(pull wire.Pull) {
 // remote is a peer, and our copy of its endpoints.
 type remote struct {
 	Host
-	endpoints map[fabric.Endpoint]bool
+	// endpoints have prefixes, and stations have none. stale says that the first have changed since Owners was made.
+	endpoints, stations map[fabric.Endpoint]bool
+	stale               bool
 	// The copy has all changes up to version, and was begun at base. The peer has announced latest.
 	version, base, latest uint64
 
@@ -161,20 +184,50 @@ func (t *Table) Paged(page wire.Page) {
 		return
 	}
 	if page.Restart {
-		clear(r.endpoints)
+		t.clear(r)
 		r.base = page.Latest
 	}
 	for _, change := range page.Changes {
-		endpoint := fabric.Endpoint{VLAN: change.VLAN, MAC: change.MAC, Prefix: change.Prefix}
-		// While a copy catches up, it can hold what has gone beside what has come.
-		if change.Removed {
-			delete(r.endpoints, endpoint)
-		} else if len(r.endpoints) < 3*fabric.MaxEndpoints {
-			r.endpoints[endpoint] = true
-		}
+		endpoint := fabric.Endpoint{VLAN: change.VLAN, MAC: change.MAC, Prefix: change.Prefix, Primary: change.Primary}
+		t.change(r, endpoint, change.Removed)
 	}
 	r.unanswered = 0
 	r.version = page.Through
 	r.latest = max(r.latest, page.Latest)
-	t.out.Changed = t.out.Changed || page.Through == page.Latest
+	if r.stale && page.Through == page.Latest {
+		r.stale = false
+		t.out.Changed = true
+	}
+}
+
+func (t *Table) change(r *remote, endpoint fabric.Endpoint, removed bool) {
+	// While a copy catches up, it can hold what has gone beside what has come.
+	const most = 3 * (fabric.MaxEndpoints + fabric.MaxStations)
+	if !removed && len(r.endpoints)+len(r.stations) >= most {
+		return
+	}
+	isStation := !endpoint.Prefix.IsValid()
+	owner := stationOwner{r, endpoint.Primary}
+	switch {
+	case isStation && removed:
+		delete(r.stations, endpoint)
+		t.stations.Remove(endpoint.Station(), owner)
+	case isStation:
+		r.stations[endpoint] = true
+		t.stations.Add(endpoint.Station(), owner)
+	case removed:
+		delete(r.endpoints, endpoint)
+	default:
+		r.endpoints[endpoint] = true
+	}
+	r.stale = r.stale || !isStation
+	t.out.StationsChanged = t.out.StationsChanged || isStation
+}
+
+func (t *Table) clear(r *remote) {
+	clear(r.endpoints)
+	r.stale = true
+	for station := range r.stations {
+		t.change(r, station, true)
+	}
 }

@@ -20,6 +20,11 @@ type Table struct {
 	order  []wire.Instance
 	serial uint64
 
+	// locals are this host's stations, last aged at swept. stations are the peers'.
+	locals   map[fabric.Station]Local
+	swept    time.Time
+	stations fabric.StationTable[stationOwner]
+
 	owners Owners
 	routes []Route
 	// reservedSince ranks the peers that share a port: the first to reserve it keeps its part.
@@ -40,8 +45,8 @@ type Host struct {
 type Output struct {
 	Pulls []wire.Pull
 	Pages []wire.Page
-	// Changed says that Owners differs from before.
-	Changed bool
+	// Changed says that Owners differs from before, and StationsChanged that OwnerOf or Local may.
+	Changed, StationsChanged bool
 	// Next is when to call Advance if nothing happens before. Zero is never.
 	Next time.Time
 }
@@ -54,6 +59,8 @@ func NewTable(instance wire.Instance, name string) *Table {
 		own:           newOwnEndpoints(),
 		remotes:       map[wire.Instance]*remote{},
 		reservedSince: map[reserver]time.Time{},
+		locals:        map[fabric.Station]Local{},
+		stations:      fabric.StationTable[stationOwner]{},
 	}
 }
 
@@ -70,7 +77,7 @@ func (t *Table) SetPeers(peers []peer.Peer, paths []peer.Path) {
 	for _, p := range peers {
 		r := t.remotes[p.Instance]
 		if r == nil {
-			r = &remote{endpoints: map[fabric.Endpoint]bool{}}
+			r = &remote{endpoints: map[fabric.Endpoint]bool{}, stations: map[fabric.Endpoint]bool{}}
 		}
 		host := Host{Instance: p.Instance, Name: p.Name, Primaries: p.Primaries, Silent: !p.Answering}
 		same := r.Instance == host.Instance && r.Silent == host.Silent && samePrimaries(r.Primaries, host.Primaries)
@@ -80,13 +87,19 @@ func (t *Table) SetPeers(peers []peer.Peer, paths []peer.Path) {
 		remotes[p.Instance] = r
 		t.order = append(t.order, p.Instance)
 	}
-	t.out.Changed = t.out.Changed || len(remotes) != len(t.remotes)
+	for instance, r := range t.remotes {
+		if remotes[instance] == nil {
+			t.clear(r)
+			t.out.Changed = true
+		}
+	}
 	t.remotes = remotes
 	t.routes = routesOf(paths)
 }
 
 // Advance returns the work that is due.
 func (t *Table) Advance(now time.Time) Output {
+	t.ageStations(now)
 	for _, instance := range t.order {
 		t.pull(now, t.remotes[instance])
 	}

@@ -30,9 +30,11 @@ type claim struct {
 
 // Owners says whose each address is. It does not change once made.
 type Owners struct {
-	self      wire.Instance
-	claims    *bart.Table[[]claim]
-	prefixes  map[wire.Instance][]netip.Prefix
+	self     wire.Instance
+	claims   *bart.Table[[]claim]
+	prefixes map[wire.Instance][]netip.Prefix
+	// primaries holds the peers' own MAC addresses.
+	primaries map[fabric.MAC][]claim
 	conflicts []health.Warning
 }
 
@@ -40,7 +42,12 @@ type Owners struct {
 func (t *Table) Owners() Owners { return t.owners }
 
 func (t *Table) findOwners() Owners {
-	owners := Owners{self: t.instance, claims: &bart.Table[[]claim]{}, prefixes: map[wire.Instance][]netip.Prefix{}}
+	owners := Owners{
+		self:      t.instance,
+		claims:    &bart.Table[[]claim]{},
+		prefixes:  map[wire.Instance][]netip.Prefix{},
+		primaries: map[fabric.MAC][]claim{},
+	}
 	add := func(host Host, endpoints map[fabric.Endpoint]bool) {
 		for _, endpoint := range slices.SortedFunc(maps.Keys(endpoints), fabric.Endpoint.Compare) {
 			others, _ := owners.claims.Get(endpoint.Prefix)
@@ -50,7 +57,12 @@ func (t *Table) findOwners() Owners {
 	}
 	add(t.self, t.own.present)
 	for _, instance := range t.order {
-		add(t.remotes[instance].Host, t.remotes[instance].endpoints)
+		host := t.remotes[instance].Host
+		add(host, t.remotes[instance].endpoints)
+		for _, primary := range host.Primaries {
+			own := claim{fabric.Endpoint{VLAN: primary.VLAN, MAC: primary.MAC}, &host}
+			owners.primaries[primary.MAC] = append(owners.primaries[primary.MAC], own)
+		}
 	}
 	for prefix, claims := range owners.claims.All() {
 		for _, c := range claims {
@@ -73,6 +85,10 @@ func (o Owners) Of(addr netip.Addr, vlan uint16) Owner {
 	if !found {
 		return Owner{}
 	}
+	return o.choose(claims, vlan)
+}
+
+func (o Owners) choose(claims []claim, vlan uint16) Owner {
 	claims = strongest(claims, vlan)
 	if contested(claims) {
 		return Owner{Contested: true}

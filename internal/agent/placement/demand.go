@@ -47,23 +47,24 @@ func (r *refusal) without(now time.Time, reason Reason) Reason {
 // Demand sums up, by destination, the elephants that a circuit could carry. The fastest come first.
 func (t *Table) Demand(now time.Time) []wire.Demand {
 	type destination struct {
-		addr    netip.Addr
-		nextHop fabric.MAC
+		addr     netip.Addr
+		receiver fabric.Station
 	}
 	demand := []wire.Demand{}
 	places := map[destination]int{}
 	for _, e := range t.ordered {
-		if e.State == Retiring || t.obstacle(e, t.sourceOf(e)) != "" || e.refusal.why != "" {
+		if e.State == Retiring || t.obstacle(e) != "" || e.refusal.why != "" {
 			continue
 		}
-		key := destination{e.Flow.Dst.Addr(), e.Header.Dst}
-		if t.settings.Routed {
-			key.nextHop = fabric.MAC{}
-		}
+		key := destination{e.Flow.Dst.Addr(), e.Header.Receiver()}
 		_, listed := places[key]
 		if !listed {
 			places[key] = len(demand)
-			demand = append(demand, wire.Demand{Dst: key.addr, NextHop: key.nextHop})
+			fresh := wire.Demand{Dst: key.addr, Receiver: key.receiver}
+			if !t.settings.Routed {
+				fresh.NextHop = key.receiver.MAC
+			}
+			demand = append(demand, fresh)
 		}
 		sum := &demand[places[key]]
 		sum.Bytes += e.Bytes

@@ -20,12 +20,24 @@ type Host struct {
 	Uplinks map[int]Uplink
 	Routes  []mesh.Route
 	Owners  mesh.Owners
+	// Stations change too often to be copied.
+	Stations Stations
+}
+
+// Stations says where MAC addresses live.
+type Stations struct {
+	// OwnerOf finds the peer that a frame is for.
+	OwnerOf func(fabric.Station) mesh.Owner
+	// Here reports whether one is this host's, or that of one of its guests.
+	Here func(fabric.Station) bool
 }
 
 // Uplink is an interface that flows leave by.
 type Uplink struct {
 	// Speed is the most that one flow can get, and Capacity what all can get together.
 	Speed, Capacity fabric.Rate
+	// MTU is the largest of its primaries'.
+	MTU int
 	// Paced says that it has fq, which sockets rely on.
 	Paced bool
 	// Policy, if any, keeps all its flows from moving.
@@ -59,7 +71,10 @@ func (t *Table) Speed(known fabric.Rate) fabric.Rate {
 func (t *Table) SetRules(rules []fabric.Rule) {
 	t.rules = rules
 	for _, e := range t.ordered {
-		e.Rule = 1 + slices.IndexFunc(rules, func(r fabric.Rule) bool { return r.Match.Covers(e.Flow, e.Template.DSCP) })
+		e.Rule = 1 + slices.IndexFunc(rules, func(r fabric.Rule) bool {
+			coversInner := e.Inner.Src.IsValid() && r.Match.Covers(e.Inner, e.Template.DSCP)
+			return coversInner || r.Match.Covers(e.Flow, e.Template.DSCP)
+		})
 	}
 }
 
@@ -74,12 +89,34 @@ func (t *Table) RuleOf(e *Elephant) fabric.Rule {
 // always says that a rule wants the flow on a port, whatever it gains.
 func (t *Table) always(e *Elephant) bool { return t.RuleOf(e).Verdict() == fabric.MoveAlways }
 
-func (t *Table) sourceOf(e *Elephant) mesh.Owner {
-	return t.view.Owners.Of(e.Flow.Src.Addr(), e.Header.VLAN())
+// peerOf finds the host that a flow's frames are for. Failing that, it finds the owner of the destination address,
+// which lies behind a router. With Routed, a flow is meant to skip that router even if it is a peer.
+func (t *Table) peerOf(e *Elephant) mesh.Owner {
+	byMAC := t.view.Stations.OwnerOf(e.Header.Receiver())
+	if byMAC.Instance != 0 && !t.settings.Routed {
+		return byMAC
+	}
+	byAddress := t.view.Owners.Of(e.Flow.Dst.Addr(), e.Header.VLAN())
+	switch {
+	case byAddress.Instance != 0 && !byAddress.Ours:
+		return byAddress
+	case byAddress.Contested && byMAC.Instance == 0:
+		return byAddress
+	}
+	return byMAC
+}
+
+// mtuOf is that of the primary that a flow comes from. A guest may use any that its uplink allows.
+func (t *Table) mtuOf(e *Elephant) int {
+	source := t.view.Owners.Of(e.Flow.Src.Addr(), e.Header.VLAN())
+	if source.Ours {
+		return source.Primary.MTU
+	}
+	return t.view.Uplinks[e.Header.Interface].MTU
 }
 
 // obstacle is what keeps a flow on the primary whatever routes there are, if anything does.
-func (t *Table) obstacle(e *Elephant, source mesh.Owner) Reason {
+func (t *Table) obstacle(e *Elephant) Reason {
 	policy := t.view.Uplinks[e.Header.Interface].Policy
 	switch {
 	case t.RuleOf(e).Verdict() == fabric.MoveNever:
@@ -88,9 +125,8 @@ func (t *Table) obstacle(e *Elephant, source mesh.Owner) Reason {
 		return Multicast
 	case policy != "":
 		return Reason(policy)
-	case source.Contested:
-		return Contested
-	case !source.Ours:
+	case !t.view.Stations.Here(e.Header.Sender()):
+		// A check in its name would tell the switch that it lives here.
 		return ForeignSource
 	}
 	return ""
@@ -99,12 +135,8 @@ func (t *Table) obstacle(e *Elephant, source mesh.Owner) Reason {
 // findRoutes lists those that may carry a flow once it is confirmed. With none, it gives the reason.
 func (t *Table) findRoutes(e *Elephant) Reason {
 	e.routes = e.routes[:0]
-	e.Peer = t.view.Owners.Of(e.Flow.Dst.Addr(), e.Header.VLAN())
-	if e.Peer.Ours {
-		e.Peer = mesh.Owner{}
-	}
-	source := t.sourceOf(e)
-	obstacle := t.obstacle(e, source)
+	e.Peer = t.peerOf(e)
+	obstacle := t.obstacle(e)
 	switch {
 	case obstacle != "":
 		return obstacle
@@ -115,7 +147,7 @@ func (t *Table) findRoutes(e *Elephant) Reason {
 	}
 	reason := NoPath
 	for _, route := range t.view.routesTo[e.Peer.Instance] {
-		unusable := t.unusable(e, source, route)
+		unusable := t.unusable(e, route)
 		if unusable != "" {
 			reason = unusable
 		} else {
@@ -125,7 +157,7 @@ func (t *Table) findRoutes(e *Elephant) Reason {
 	return reason
 }
 
-func (t *Table) unusable(e *Elephant, source mesh.Owner, route mesh.Route) Reason {
+func (t *Table) unusable(e *Elephant, route mesh.Route) Reason {
 	uplink := t.view.Uplinks[e.Header.Interface]
 	// An agent that only observes asks what would happen if it did not.
 	works := route.State == peer.Up || (t.settings.Observe && route.State == peer.State(health.Observing))
@@ -142,7 +174,7 @@ func (t *Table) unusable(e *Elephant, source mesh.Owner, route mesh.Route) Reaso
 	case t.settings.Mode == Offload && !t.always(e) && longer && noFaster:
 		return PathLonger
 	}
-	return t.Unfit(route.MTU, route.Speed, fabric.Primary{MTU: source.Primary.MTU, Speed: uplink.Speed}, e.Peer.Primary)
+	return t.Unfit(route.MTU, route.Speed, fabric.Primary{MTU: t.mtuOf(e), Speed: uplink.Speed}, e.Peer.Primary)
 }
 
 // Unfit says why a route with some MTU and speed is worse than the packet network between two primaries, if it is.

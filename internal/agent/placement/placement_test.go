@@ -71,6 +71,7 @@ func (r *rig) setPaths(change func(*mesh.Route)) {
 	)
 	view.Advance(r.now)
 	host := Host{Uplinks: map[int]Uplink{1: {Speed: r.speeds[0], Capacity: capacity}}, Owners: view.Owners()}
+	host.Stations = Stations{OwnerOf: view.OwnerOf, Here: func(fabric.Station) bool { return true }}
 	for i := 1; i < len(r.speeds); i++ {
 		port := fmt.Sprint("eth", i)
 		route := mesh.Route{

@@ -111,6 +111,15 @@ func (t *Table) DatagramSeen(flow fabric.Flow) {
 	t.send(wire.Instance(known.Peer), known.answer)
 }
 
+// HeaderOf is the one that a peer's flow is handed over with.
+func (t *Table) HeaderOf(flow fabric.Flow) fabric.LinkHeader {
+	known := t.incoming[flow]
+	if known == nil {
+		return fabric.LinkHeader{}
+	}
+	return known.Header
+}
+
 // ArriveOn reports whether peers' flows have lately come to an interface the usual way.
 func (t *Table) ArriveOn(index int) bool { return t.arriveOn[index] }
 

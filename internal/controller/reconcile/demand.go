@@ -84,7 +84,13 @@ const (
 
 // destination finds the host that some demand is for. If no circuit could take it, it gives the reason.
 func (f *Fabric) destination(from string, demand wire.Demand) (host string, obstacle Reason) {
-	switch claims := f.hosts.claimants(demand.Dst); {
+	claims := f.hosts.claimants(demand.Dst)
+	// As on the agents, the frame decides, unless the flow may skip its router and the address has an owner.
+	skipsRouter := demand.NextHop == fabric.MAC{} && len(claims) == 1 && claims[0].host != from
+	byMAC := f.hosts.behind(demand.Receiver)
+	switch {
+	case byMAC != "" && byMAC != from && !skipsRouter:
+		return byMAC, ""
 	case len(claims) > 1:
 		return "", Reason(health.AddressConflict)
 	case len(claims) == 0 || claims[0].host == from:

@@ -48,7 +48,9 @@ func (f *Fabric) Elephants(now time.Time) []ElephantStatus {
 		for i := 0; s != nil && i < len(s.report.Elephants); i++ {
 			e := s.report.Elephants[i]
 			d, status := demand[destination{name, e.Dst.Addr()}], describeElephant(name, e)
-			if status.Peer, _ = f.destination(name, wire.Demand{Dst: e.Dst.Addr()}); e.WantsPath && d.Why != "" {
+			byAddress, _ := f.destination(name, wire.Demand{Dst: e.Dst.Addr()})
+			status.Peer = cmp.Or(d.Peer, byAddress)
+			if e.WantsPath && d.Why != "" {
 				status.Waiting, status.Why = d.Reason.Waits(), d.Why
 			}
 			list, named[destination{name, e.Dst.Addr()}] = append(list, status), true

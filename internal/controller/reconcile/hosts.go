@@ -15,10 +15,11 @@ import (
 type SessionID uint64
 
 type session struct {
-	id      SessionID
-	hello   wire.Hello
-	address string
-	report  wire.Report
+	id       SessionID
+	hello    wire.Hello
+	address  string
+	report   wire.Report
+	stations map[fabric.Station]bool
 	// wants is its part in the pairs' sums.
 	wants []want
 }
@@ -32,6 +33,9 @@ type hosts struct {
 	claims  *bart.Table[[]claim]
 	stale   bool
 	rebuilt time.Time
+	// byMAC holds the hosts' own MAC addresses, and is rebuilt with the claims. Their guests' are in stations.
+	byMAC    map[fabric.MAC][]string
+	stations fabric.StationTable[*session]
 }
 
 type claim struct {
@@ -40,7 +44,7 @@ type claim struct {
 }
 
 func newHosts() hosts {
-	return hosts{sessions: map[SessionID]*session{}, byName: map[string]*session{}, claims: &bart.Table[[]claim]{}}
+	return hosts{sessions: map[SessionID]*session{}, byName: map[string]*session{}, claims: &bart.Table[[]claim]{}, stations: fabric.StationTable[*session]{}}
 }
 
 // Connected takes a new connection of an agent.
@@ -54,6 +58,7 @@ func (f *Fabric) Disconnected(id SessionID) {
 	if gone := f.hosts.sessions[id]; gone != nil {
 		delete(f.hosts.sessions, id)
 		f.hosts.elect(gone.hello.Name)
+		f.hosts.setStations(gone, nil)
 		for _, w := range gone.wants {
 			w.count(-1)
 		}
@@ -71,6 +76,9 @@ func (f *Fabric) Heard(id SessionID, message wire.Message) (urgent bool) {
 		urgent = claimed || !slices.EqualFunc(report.Ports, s.report.Ports, sameState)
 		s.report, f.hosts.stale = *report, f.hosts.stale || claimed
 		urgent = f.resolve(s) || urgent
+	}
+	if message.Stations != nil {
+		f.hosts.setStations(s, message.Stations.List)
 	}
 	if message.Left != nil {
 		for _, c := range f.circuits {
@@ -141,14 +149,19 @@ func (f *Fabric) reviewClaims(now time.Time) {
 
 func (h *hosts) rebuildClaims(now time.Time) {
 	h.claims, h.stale, h.rebuilt = &bart.Table[[]claim]{}, false, now
+	h.byMAC = map[fabric.MAC][]string{}
 	for name, s := range h.byName {
 		if s == nil {
 			continue
 		}
 		for _, primary := range s.report.Primaries {
+			macs := append([]fabric.MAC{primary.MAC}, primary.MemberMACs...)
+			for _, mac := range macs {
+				h.byMAC[mac] = slices.Compact(append(h.byMAC[mac], name))
+			}
 			for _, prefix := range primary.Prefixes {
 				others, _ := h.claims.Get(prefix)
-				h.claims.Insert(prefix, append(others, claim{name, append([]fabric.MAC{primary.MAC}, primary.MemberMACs...)}))
+				h.claims.Insert(prefix, append(others, claim{name, macs}))
 			}
 		}
 	}
@@ -158,4 +171,37 @@ func (h *hosts) rebuildClaims(now time.Time) {
 func (h *hosts) claimants(addr netip.Addr) []claim {
 	claims, _ := h.claims.Lookup(addr)
 	return claims
+}
+
+// setStations replaces those of a session. Demand for them is resolved with the next report, which a flow soon causes.
+func (h *hosts) setStations(s *session, list []fabric.Station) {
+	before := s.stations
+	s.stations = make(map[fabric.Station]bool, len(list))
+	for _, station := range list {
+		s.stations[station] = true
+		if !before[station] {
+			h.stations.Add(station, s)
+		}
+	}
+	for station := range before {
+		if !s.stations[station] {
+			h.stations.Remove(station, s)
+		}
+	}
+}
+
+// behind finds the host that has a MAC address, or a guest with it. It returns nothing unless that is one host.
+func (h *hosts) behind(station fabric.Station) string {
+	if station == (fabric.Station{}) {
+		return ""
+	}
+	named := h.byMAC[station.MAC]
+	if len(named) == 1 {
+		return named[0]
+	}
+	s, found := h.stations.Find(station)
+	if len(named) > 1 || !found || h.byName[s.hello.Name] == nil {
+		return ""
+	}
+	return s.hello.Name
 }

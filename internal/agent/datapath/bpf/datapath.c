@@ -6,7 +6,9 @@
 
 #include "class.h"
 #include "handover.h"
+#include "overlay.h"
 #include "sighting.h"
+#include "station.h"
 #include "steer.h"
 
 #define ETH_P_LIGHTPATH 0x88b5
@@ -50,6 +52,7 @@ static __noinline void count_unmovable(struct __sk_buff *skb, __u32 protocol)
 
 static __always_inline int pass_other_than_ip(struct __sk_buff *skb)
 {
+	learn_station(skb);
 	count_unmovable(skb, NOT_IP);
 	return pass_as_normal(skb);
 }
@@ -72,6 +75,7 @@ static __noinline int steer(struct __sk_buff *skb, enum shape shape, bool admitt
 {
 	__u64 now = bpf_ktime_get_coarse_ns();
 	struct packet packet = {};
+	struct inner inner = {};
 	struct datagram *datagram = NULL;
 	struct flow *flow = NULL;
 	struct verdict verdict = {};
@@ -82,22 +86,26 @@ static __noinline int steer(struct __sk_buff *skb, enum shape shape, bool admitt
 		return pass_other_than_ip(skb);
 	if (packet.fragment != WHOLE)
 		datagram = find_datagram(&packet, now, LEAVING_NS);
+	if (packet.key.protocol == IPPROTO_UDP)
+		parse_inner(skb, &packet, &inner);
 
 	tracked = is_flow(skb, &packet);
 	if (tracked && shape == UNUSUAL)
-		admitted = passes_gate(gate_of(&packet.key), packet.payload);
+		admitted = pass_gate(gate_of(&packet.key), packet.payload) == OPEN;
 	if (tracked && admitted)
-		flow = find_flow(&packet.key, packet.payload > 0);
+		flow = flow_of(&packet, now);
 	// A flow that has an entry keeps its verdict there.
 	if (!flow && every_packet) {
-		verdict = match_rules(&packet, false);
+		verdict = match_rules(&packet, &inner, false);
 		if (tracked && verdict.move == MOVE_ALWAYS)
-			flow = find_flow(&packet.key, packet.payload > 0);
+			flow = flow_of(&packet, now);
 	}
+	if (!flow || flow->seen_ns != now)
+		learn_station(skb);
 	if (flow) {
+		verdict = verdict_for(flow, &packet, &inner, now);
 		account(skb, flow, &packet, now);
-		verdict = flow->verdict;
-		link = choose_link(skb, flow, &packet, now);
+		link = choose_link(skb, flow, &packet, verdict.move, now);
 	}
 
 	// A receiver's firewall may not reassemble what arrives over two links.
@@ -114,24 +122,30 @@ SEC("tcx/egress")
 int lightpath_out(struct __sk_buff *skb)
 {
 	__u32 gate = 0, payload = 0;
+	enum gate_state state = SHUT;
 	enum shape shape;
-	bool admitted;
 
 	if (counting_packets)
 		count_seen(skb, true);
+	// A check in the name of a guest that has left would make the switch send that guest's traffic here.
+	if (skb->mark == settings.own_mark && has_length_of_check(skb) && !is_from_station(skb))
+		return TCX_DROP;
 	shape = peek(skb, &gate, &payload);
 	if (shape == NOT_A_FLOW)
 		return pass_other_than_ip(skb);
-	admitted = shape == PLAIN && passes_gate(gate, payload);
-	if (shape == PLAIN && !admitted && !every_packet)
+	if (shape == PLAIN)
+		state = pass_gate(gate, payload);
+	if (shape == PLAIN && state == SHUT && !every_packet)
 		return TCX_NEXT;
-	return steer(skb, shape, admitted);
+	return steer(skb, shape, state == OPEN);
 }
 
 // Runs first on what an uplink receives. It takes checks, and leaves all else as it is.
 SEC("tcx/ingress")
 int lightpath_watch(struct __sk_buff *skb)
 {
+	if (skb->pkt_type == PACKET_BROADCAST || skb->pkt_type == PACKET_MULTICAST)
+		forget_station(skb);
 	return watch_usual_way(skb);
 }
 

@@ -7,25 +7,32 @@
 #include "rules.h"
 
 #define REPORT_AGAIN_NS 100000000ULL
+// Two segments may have flows with the same addresses and ports. The one that has sent within this time keeps the entry.
+#define TWIN_NS 200000000ULL
+
+// A shut gate is AFRESH for the first packet of each window. That one gets a full look, which shows who has sent it.
+enum gate_state { SHUT, AFRESH, OPEN };
 
 // A packet may be handled on two CPUs at once. A count that is lost so only delays detection.
-static __always_inline bool passes_gate(__u32 index, __u32 payload)
+static __always_inline enum gate_state pass_gate(__u32 index, __u32 payload)
 {
 	struct gate *gate = &gates[index];
+	enum gate_state state = SHUT;
 	__u64 now = bpf_jiffies64();
 
 	if (now < gate->open_until)
-		return true;
+		return OPEN;
 	if ((__u32)now - gate->since > settings.window_jiffies) {
 		gate->since = now;
 		gate->bytes = 0;
+		state = AFRESH;
 	}
 	gate->bytes += payload;
 	if (gate->bytes < settings.gate_bytes)
-		return false;
+		return state;
 	gate->bytes = 0;
 	gate->open_until = now + settings.window_jiffies;
-	return true;
+	return OPEN;
 }
 
 static __always_inline void hold_gate_open(const struct flow_key *key, __u32 jiffies)
@@ -49,6 +56,16 @@ static __always_inline struct flow *find_flow(const struct flow_key *key, bool c
 	flow = bpf_map_lookup_elem(&flows, key);
 	if (flow && !flow->born_ns)
 		flow->born_ns = bpf_ktime_get_ns();
+	return flow;
+}
+
+// flow_of finds the entry of a packet that leaves. A twin of the flow that has the entry gets none, and so stays.
+static __always_inline struct flow *flow_of(const struct packet *packet, __u64 now)
+{
+	struct flow *flow = find_flow(&packet->key, packet->payload > 0);
+
+	if (flow && now < flow->seen_ns + TWIN_NS && !same_sender(&flow->header, &packet->header))
+		return NULL;
 	return flow;
 }
 
@@ -76,7 +93,7 @@ static __noinline void slide_window(struct flow *flow, __u64 now)
 	}
 }
 
-static __always_inline void refresh_placement(struct flow *flow, const struct packet *packet)
+static __always_inline void refresh_placement(struct flow *flow, const struct packet *packet, const struct inner *inner)
 {
 	__u32 current = epoch;
 	struct steering *placed = bpf_map_lookup_elem(&steering, &packet->key);
@@ -86,8 +103,41 @@ static __always_inline void refresh_placement(struct flow *flow, const struct pa
 		placed = NULL;
 	flow->steering = placed ? *placed : (struct steering){};
 	flow->permit = permit ? *permit : (struct permit){};
-	flow->verdict = match_rules(packet, placed);
+	flow->verdict = match_rules(packet, inner, placed);
+	flow->forbidden_until_ns = 0;
 	flow->epoch = current;
+}
+
+static __always_inline bool same_addresses(const struct flow_key *a, const struct flow_key *b)
+{
+	__u32 differs = 0;
+
+	for (int i = 0; i < 4; i++)
+		differs |= (a->src[i] ^ b->src[i]) | (a->dst[i] ^ b->dst[i]);
+	return !differs;
+}
+
+// verdict_for gives the rules' word on a packet that has an entry. Inner flows may share an outer one, so each
+// of their packets is judged. The entry shows the latest of them, or one that must never move.
+static __always_inline struct verdict verdict_for(struct flow *flow, const struct packet *packet, struct inner *inner,
+						  __u64 now)
+{
+	struct verdict verdict;
+
+	if (flow->epoch != epoch)
+		refresh_placement(flow, packet, inner);
+	if (!inner->found)
+		return flow->verdict;
+	if (inner->later_fragment && same_addresses(&inner->key, &flow->inner))
+		inner->key = flow->inner;
+	verdict = match_rules(packet, inner, flow->steering.count);
+	if (verdict.move == MOVE_NEVER)
+		flow->forbidden_until_ns = now + settings.window_ns;
+	else if (now < flow->forbidden_until_ns)
+		return verdict;
+	flow->inner = inner->key;
+	flow->verdict = verdict;
+	return verdict;
 }
 
 static __always_inline struct bpf_tcp_sock *tcp_socket_of(struct __sk_buff *skb)
@@ -145,8 +195,6 @@ static __always_inline void account(struct __sk_buff *skb, struct flow *flow, st
 	__u32 payload = packet->payload;
 	__u64 recent;
 
-	if (flow->epoch != epoch)
-		refresh_placement(flow, packet);
 	if (packet->tcp_flags & (TCP_FIN | TCP_RST))
 		flow->closed = true;
 	if (!payload)
@@ -159,6 +207,7 @@ static __always_inline void account(struct __sk_buff *skb, struct flow *flow, st
 	flow->bytes += payload;
 	flow->seen_ns = now;
 	flow->header = packet->header;
+	flow->came_in_by = skb->ingress_ifindex;
 	if (size_of(skb, packet) > flow->largest)
 		flow->largest = size_of(skb, packet);
 	// A check repeats the last packet that the LAN has seen, which any firewall there still knows.

@@ -15,6 +15,7 @@
 #define IP6_OFFSET 0xfff8
 #define MAX_EXTENSION_HEADERS 6
 #define UDP_HEADER 8
+#define VLAN_TAG 4
 #define JUMBO_HEADER 8
 #define LARGEST_SIZE 0xffff
 #define VLAN_ID_MASK 0x0fff
@@ -69,6 +70,15 @@ static __always_inline __u16 vlan_of(const struct link_header *header)
 static __always_inline bool same_segment(const struct link_header *a, const struct link_header *b)
 {
 	return a->ifindex == b->ifindex && vlan_of(a) == vlan_of(b) && (!vlan_of(a) || a->vlan_proto == b->vlan_proto);
+}
+
+static __always_inline bool same_sender(const struct link_header *a, const struct link_header *b)
+{
+	__u8 differs = 0;
+
+	for (int i = ETH_ALEN; i < 2 * ETH_ALEN; i++)
+		differs |= a->macs[i] ^ b->macs[i];
+	return !differs && same_segment(a, b);
 }
 
 static __always_inline bool same_header(const struct link_header *a, const struct link_header *b)
@@ -182,19 +192,19 @@ static __always_inline enum shape peek(struct __sk_buff *skb, __u32 *gate, __u32
 // The two parsers below return the protocol that follows the IP headers, or -1. They leave the length of the
 // frame in payload. BIG TCP's packets are too long for the length in their header, which then is zero.
 
-static __always_inline int parse_ipv4(struct __sk_buff *skb, struct packet *packet)
+static __always_inline int parse_ipv4(struct __sk_buff *skb, struct packet *packet, __u32 offset)
 {
 	struct iphdr ip;
 
-	if (bpf_skb_load_bytes(skb, ETH_HLEN, &ip, sizeof(ip)) || ip.ihl < 5)
+	if (bpf_skb_load_bytes(skb, offset, &ip, sizeof(ip)) || ip.ihl < 5)
 		return -1;
 	packet->key.src[2] = packet->key.dst[2] = bpf_htonl(0xffff);
 	packet->key.src[3] = ip.saddr;
 	packet->key.dst[3] = ip.daddr;
 	packet->template.dscp = ip.tos >> 2;
 	packet->template.ttl = ip.ttl;
-	packet->payload = ip.tot_len ? ETH_HLEN + bpf_ntohs(ip.tot_len) : skb->len;
-	packet->headers = ETH_HLEN + ip.ihl * 4;
+	packet->payload = ip.tot_len ? offset + bpf_ntohs(ip.tot_len) : skb->len;
+	packet->headers = offset + ip.ihl * 4;
 	packet->fragment_id = ((__u32)ip.protocol << 16) | ip.id;
 	if (ip.frag_off & bpf_htons(IP_OFFSET))
 		packet->fragment = LATER_FRAGMENT;
@@ -203,22 +213,22 @@ static __always_inline int parse_ipv4(struct __sk_buff *skb, struct packet *pack
 	return ip.protocol;
 }
 
-static __always_inline int parse_ipv6(struct __sk_buff *skb, struct packet *packet, bool *jumbo)
+static __always_inline int parse_ipv6(struct __sk_buff *skb, struct packet *packet, __u32 offset, bool *jumbo)
 {
 	struct ipv6hdr ip;
 	struct extension extension;
 	__u8 next;
 
-	if (bpf_skb_load_bytes(skb, ETH_HLEN, &ip, sizeof(ip)))
+	if (bpf_skb_load_bytes(skb, offset, &ip, sizeof(ip)))
 		return -1;
 	__builtin_memcpy(packet->key.src, &ip.saddr, sizeof(ip.saddr));
 	__builtin_memcpy(packet->key.dst, &ip.daddr, sizeof(ip.daddr));
 	packet->ipv6 = true;
 	packet->template.dscp = (ip.priority << 2) | (ip.flow_lbl[0] >> 6);
 	packet->template.ttl = ip.hop_limit;
-	packet->payload = ip.payload_len ? ETH_HLEN + sizeof(ip) + bpf_ntohs(ip.payload_len) : skb->len;
+	packet->payload = ip.payload_len ? offset + sizeof(ip) + bpf_ntohs(ip.payload_len) : skb->len;
 	*jumbo = !ip.payload_len && ip.nexthdr == IPPROTO_HOPOPTS && skb->gso_size;
-	packet->headers = ETH_HLEN + sizeof(ip);
+	packet->headers = offset + sizeof(ip);
 
 	next = ip.nexthdr;
 	for (int i = 0; i < MAX_EXTENSION_HEADERS && packet->fragment != LATER_FRAGMENT; i++) {
@@ -257,26 +267,16 @@ static __always_inline void parse_transport(struct __sk_buff *skb, struct packet
 	packet->template.window = bpf_ntohs(transport.window);
 }
 
-// parse reads an IP packet into a zeroed struct. The kernel keeps one VLAN tag beside the frame; with two, it is no IP.
-static __always_inline bool parse(struct __sk_buff *skb, struct packet *packet)
+// parse_ip reads what has the given Ethernet type and starts at an offset.
+static __always_inline bool parse_ip(struct __sk_buff *skb, struct packet *packet, __be16 type, __u32 offset)
 {
-	struct ethhdr ethernet __attribute__((aligned(4)));
 	bool jumbo = false;
 	int protocol = -1;
 
-	if (bpf_skb_load_bytes(skb, 0, &ethernet, ETH_HLEN))
-		return false;
-	packet->header.ifindex = skb->ifindex;
-	__builtin_memcpy(packet->header.macs, &ethernet, sizeof(packet->header.macs));
-	if (skb->vlan_present) {
-		packet->header.vlan_proto = bpf_ntohs(skb->vlan_proto);
-		packet->header.vlan_tci = skb->vlan_tci;
-	}
-
-	if (ethernet.h_proto == bpf_htons(ETH_P_IP))
-		protocol = parse_ipv4(skb, packet);
-	else if (ethernet.h_proto == bpf_htons(ETH_P_IPV6))
-		protocol = parse_ipv6(skb, packet, &jumbo);
+	if (type == bpf_htons(ETH_P_IP))
+		protocol = parse_ipv4(skb, packet, offset);
+	else if (type == bpf_htons(ETH_P_IPV6))
+		protocol = parse_ipv6(skb, packet, offset, &jumbo);
 	if (protocol < 0)
 		return false;
 	packet->ip_protocol = protocol;
@@ -288,4 +288,20 @@ static __always_inline bool parse(struct __sk_buff *skb, struct packet *packet)
 	if (jumbo)
 		packet->headers -= JUMBO_HEADER;
 	return true;
+}
+
+// parse reads an IP packet into a zeroed struct. The kernel keeps one VLAN tag beside the frame; with two, it is no IP.
+static __always_inline bool parse(struct __sk_buff *skb, struct packet *packet)
+{
+	struct ethhdr ethernet __attribute__((aligned(4)));
+
+	if (bpf_skb_load_bytes(skb, 0, &ethernet, ETH_HLEN))
+		return false;
+	packet->header.ifindex = skb->ifindex;
+	__builtin_memcpy(packet->header.macs, &ethernet, sizeof(packet->header.macs));
+	if (skb->vlan_present) {
+		packet->header.vlan_proto = bpf_ntohs(skb->vlan_proto);
+		packet->header.vlan_tci = skb->vlan_tci;
+	}
+	return parse_ip(skb, packet, ethernet.h_proto, ETH_HLEN);
 }

@@ -17,6 +17,7 @@
 #define MAX_LINKS 7
 #define MAX_RULES 256
 #define MAX_TUNNEL_PORTS 32
+#define MAX_OVERLAYS 16
 #define GATE_BITS 14
 #define SLICES 8
 #define LANES 256
@@ -43,6 +44,11 @@ struct settings {
 
 const volatile struct settings settings;
 
+struct overlay {
+	__u16 port;
+	bool geneve;
+};
+
 // The agent raises epoch when it has changed steering, permits or rules, which flows cache.
 volatile __u32 epoch = 1;
 // The slot of the first rule in the upper half, and their number in the lower, so that one write replaces all.
@@ -53,6 +59,8 @@ volatile bool every_packet;
 volatile __u32 scavenger_priority, normal_priority;
 // The UDP ports of tunnels that are ports. A zero ends the list.
 volatile __u16 tunnel_ports[MAX_TUNNEL_PORTS];
+// The UDP ports of VXLAN and Geneve. A zero ends the list.
+volatile struct overlay overlays[MAX_OVERLAYS];
 // Whether any arrival waits for a datagram to come the usual way.
 volatile bool awaiting_data;
 // Whether seen_by_hook is kept. That is only needed while someone else's program runs before ours.
@@ -75,6 +83,26 @@ struct flow_key {
 	__u16 src_port;
 	__u16 dst_port;
 	__u32 protocol;
+};
+
+// The packet inside an overlay's.
+struct inner {
+	struct flow_key key;
+	bool found, ipv6, later_fragment;
+	__u8 dscp;
+};
+
+// A MAC address whose frames leave by an uplink.
+struct station {
+	__u32 ifindex;
+	__u16 vlan;
+	__u8 mac[ETH_ALEN];
+};
+
+struct station_news {
+	struct station station;
+	__u32 came_in_by; // The interface that brought its frame into this host, or zero.
+	__u32 gone;
 };
 
 // Where a frame is, and all that it has below IP.
@@ -166,6 +194,9 @@ struct flow {
 	__u32 round_trip_us; // The least that TCP had measured when the flow was reported.
 	__u32 smoothed_us;   // TCP's latest estimate.
 	struct link_header header;
+	__u32 came_in_by;
+	struct flow_key inner; // What an overlay's flow carries.
+	__u64 forbidden_until_ns; // Until then it is known by an inner flow that must never move.
 	struct template template;
 	__u16 largest, largest_before; // The sizes of its packets in this slice and the last.
 
@@ -277,6 +308,7 @@ struct rule {
 static struct gate gates[1 << GATE_BITS]; // A variable needs no lookup.
 MAP(flows, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct flow, 32768, 0);
 MAP(datagrams, BPF_MAP_TYPE_LRU_HASH, struct datagram_key, struct datagram, 4096, 0);
+MAP(stations, BPF_MAP_TYPE_LRU_HASH, struct station, __u64, 8192, 0); // When each was last reported.
 MAP(lanes, BPF_MAP_TYPE_ARRAY, __u32, struct lane, LANES, 0);
 MAP(strangers, BPF_MAP_TYPE_ARRAY, __u32, struct stranger_bucket, STRANGER_BUCKETS, 0);
 MAP(seen_by_hook, BPF_MAP_TYPE_LRU_PERCPU_HASH, struct hook, struct hook_count, 256, 0);
@@ -304,3 +336,9 @@ struct {
 	__uint(max_entries, 1 << 18);
 	__type(value, struct sighting);
 } sightings SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 15);
+	__type(value, struct station_news);
+} station_reports SEC(".maps");

@@ -10,7 +10,7 @@ static __always_inline __u32 placed_link(const struct flow *flow, __u64 now)
 {
 	if (flow->steering.count)
 		return flow->steering.links[0];
-	if (flow->verdict.move != MOVE_NEVER && now < flow->followed_ns + settings.follow_ns)
+	if (now < flow->followed_ns + settings.follow_ns)
 		return flow->followed_path;
 	return ON_PRIMARY;
 }
@@ -22,9 +22,9 @@ static __always_inline bool is_permitted(struct __sk_buff *skb, const struct per
 }
 
 static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flow, const struct packet *packet,
-					 __u64 now)
+					 enum move move, __u64 now)
 {
-	bool may_move = now >= flow->held_until_ns && is_permitted(skb, &flow->permit, packet);
+	bool may_move = move != MOVE_NEVER && now >= flow->held_until_ns && is_permitted(skb, &flow->permit, packet);
 	bool striped = settings.striping && may_move && flow->steering.count && packet->payload;
 	__u32 link = ON_PRIMARY;
 	struct path *path;

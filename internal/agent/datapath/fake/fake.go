@@ -33,9 +33,12 @@ type Datapath struct {
 
 	flows       map[fabric.Flow]*flow
 	generations uint64
-	// Elephants and Seen hold what the kernel would wake the agent for. The caller empties them.
+	// stations holds when each was last reported.
+	stations map[forwarding.StationNews]time.Time
+	// Elephants, Seen and Stations hold what the kernel would wake the agent for. The caller empties them.
 	Elephants []fabric.Sample
 	Seen      []fabric.Flow
+	Stations  []forwarding.StationNews
 }
 
 type flow struct {
@@ -57,6 +60,7 @@ func New(detection fabric.Detection) *Datapath {
 		arrivals:  map[fabric.Flow]fabric.Arrival{},
 		received:  map[fabric.Flow]uint64{},
 		flows:     map[fabric.Flow]*flow{},
+		stations:  map[forwarding.StationNews]time.Time{},
 	}
 }
 
@@ -132,6 +136,7 @@ func (p Packet) frameBytes() uint64 { return uint64(p.Count * (14 + p.size())) }
 
 // Send counts packets that leave by one of their Links.
 func (d *Datapath) Send(now time.Time, packet Packet, path fabric.PathID) {
+	d.Learn(now, packet.Header)
 	if packet.SYN {
 		delete(d.flows, packet.Flow)
 		return
@@ -141,6 +146,10 @@ func (d *Datapath) Send(now time.Time, packet Packet, path fabric.PathID) {
 		d.flows[packet.Flow] = &flow{Sample: fabric.Sample{Flow: packet.Flow, Generation: d.generations, Started: now}}
 	}
 	f := d.flows[packet.Flow]
+	const twinTime = 200 * time.Millisecond
+	if now.Sub(f.Seen) < twinTime && f.Header.Sender() != packet.Header.Sender() {
+		return
+	}
 	if path != fabric.OnPrimary {
 		f.MovedPackets += uint64(packet.Count)
 		d.carried[path] = d.carried[path].Plus(
@@ -201,5 +210,24 @@ func (d *Datapath) ArriveOnUplink(packet Packet) {
 		arrival.Awaited = 0
 		d.arrivals[packet.Flow] = arrival
 		d.Seen = append(d.Seen, packet.Flow)
+	}
+}
+
+// Learn takes any frame that leaves by an uplink.
+func (d *Datapath) Learn(now time.Time, header fabric.LinkHeader) {
+	news := forwarding.StationNews{Station: header.Sender(), Uplink: header.Interface}
+	if now.Sub(d.stations[news]) >= time.Second {
+		d.stations[news] = now
+		d.Stations = append(d.Stations, news)
+	}
+}
+
+// ArriveBroadcast takes one that has come to an uplink.
+func (d *Datapath) ArriveBroadcast(header fabric.LinkHeader) {
+	news := forwarding.StationNews{Station: header.Sender(), Uplink: header.Interface}
+	if !d.stations[news].IsZero() {
+		delete(d.stations, news)
+		news.Gone = true
+		d.Stations = append(d.Stations, news)
 	}
 }

@@ -1,0 +1,91 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"lightpath/internal/health"
+	"lightpath/internal/lab"
+	"lightpath/internal/testenv"
+)
+
+func (b *testbed) startAuto(host string) {
+	b.t.Helper()
+	must(b.t, b.StartDaemonAs(bounded(b.t), host, []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "auto"}))
+}
+
+// awaitCards takes what is said of each: "port", or a part of why it is none.
+func (b *testbed) awaitCards(host string, want map[string]string) {
+	b.t.Helper()
+	b.await(func() error {
+		status, got := b.status(host), map[string]string{}
+		for _, port := range status.Ports {
+			got[port.Name] = "port"
+		}
+		for _, card := range status.Passed {
+			got[card.Name] = card.Why
+		}
+		return complaint(!maps.EqualFunc(got, want, strings.Contains), "the cards are %v, want %v", got, want)
+	})
+}
+
+func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
+	b := up(t, noAgents)
+	elsewhere, container := b.addNode("elsewhere"), b.addNode("container")
+	card := func(name, commands string) {
+		b.sh("a", "ip link add %s type veth peer name %[1]s netns %s; C=%[1]s; %[3]s", name, elsewhere, commands)
+	}
+	card("unplugged", "")
+	card("addressed", "ip address add 169.254.1.1/16 dev $C")
+	card("bridged", "ip link add br9 type bridge; ip link set $C master br9")
+	card("stacked", "ip link add upper link $C type macvlan")
+	card("routed", "ip link set $C up; ip route add 192.0.2.0/24 dev $C table 9")
+	card("lent", fmt.Sprintf("ip link set $C up; ip link add m link $C netns %s type macvlan; ip -n %[1]s link set m up", container))
+	want := map[string]string{
+		"eth0": "an address", "eth1": "port", "unplugged": "port", "addressed": "an address", "bridged": "member of br9",
+		"stacked": "carries upper", "routed": "a route", "lent": "macvlan",
+	}
+	const show = "ip -br link | grep -v eth2; tc qdisc"
+	before := b.sh("a", show)
+	b.startAuto("a")
+	b.startAuto("b")
+	b.awaitCards("a", want)
+	b.wantMoved("a", lab.Route{From: "a", To: "b"})
+	b.awaitHealthy("a")
+	b.awaitPrinted("a", "status", "it carries upper")
+	if log := b.Log("a"); !containsAll(log, []string{`taken as a port" card=eth1`, `card=routed why="a route uses it"`}) {
+		t.Errorf("the log is %s", log)
+	}
+
+	card("eth2", "")
+	want["eth2"] = "port"
+	b.awaitCards("a", want)
+	b.sh("a", "ip address add 192.0.2.9/32 dev eth2")
+	want["eth2"] = "an address"
+	b.awaitCards("a", want)
+	if flags := b.sh("a", "ip link show eth2"); !strings.Contains(flags, ",UP") {
+		t.Errorf("a card that was given a use is left as %s", flags)
+	}
+	b.sh("a", "ip link del eth2")
+	delete(want, "eth2")
+	b.awaitCards("a", want)
+	must(t, b.StopDaemon("a"))
+	if after := b.sh("a", show); after != before {
+		t.Errorf("the host was\n%s\nand is left as\n%s", before, after)
+	}
+}
+
+func TestPortAutoSetsACardDownAgainThatARouterConfigures(t *testing.T) {
+	b := up(t, noAgents)
+	testenv.NeedPrograms(t, "dnsmasq")
+	b.sh("b", "ip link set eth1 up; ip address add 2001:2:0:9::1/64 dev eth1 nodad")
+	b.background("b", "dnsmasq", "-k", "-C", "/dev/null", "--pid-file=", "--leasefile-ro", "--port=0", "--enable-ra", "--dhcp-range=2001:2:0:9::,ra-only")
+	b.startAuto("a")
+	b.awaitCards("a", map[string]string{"eth0": "an address", "eth1": "set down again"})
+	b.awaitWarning("a", health.NoSpareCard)
+	if left := b.sh("a", "ip -6 route; ip -6 address"); strings.Contains(left, "eth1") {
+		t.Errorf("the host is left with %s", left)
+	}
+}

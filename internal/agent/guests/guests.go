@@ -1,0 +1,97 @@
+// Package guests names virtual machines, containers and pods, from what their managers leave on the host.
+// It asks no daemon, and a name that it cannot find is left out.
+package guests
+
+import (
+	"cmp"
+	"io/fs"
+	"net/netip"
+	"regexp"
+	"strings"
+	"sync"
+	"unicode"
+
+	"lightpath/internal/fabric"
+)
+
+// Guest is one end of a flow that is not the host itself.
+type Guest struct {
+	// Interface is its end on this host, and Name is such as "VM 100", "web1" or "pod default/db-0".
+	Interface string `json:"interface,omitempty"`
+	Name      string `json:"name,omitempty"`
+	// MAC is zero for one that the host routes for.
+	MAC fabric.MAC `json:"mac,omitzero"`
+
+	// Index is that of the interface that its packets came in by, and Addr is its address. Either may be unknown.
+	Index int        `json:"-"`
+	Addr  netip.Addr `json:"-"`
+}
+
+// IsZero says that nothing is known of a guest, so that there is probably none.
+func (g Guest) IsZero() bool { return g.Interface == "" && g.Name == "" && g.MAC == fabric.MAC{} }
+
+func (g Guest) String() string {
+	switch {
+	case g.IsZero():
+		return ""
+	case g.Name != "" && g.Interface != "":
+		return g.Name + " (" + g.Interface + ")"
+	}
+	return cmp.Or(g.Name, g.Interface, g.MAC.String())
+}
+
+// Directory looks names up. It reads each source once, so it is for one request.
+type Directory struct {
+	interfaceName func(index int) string
+	interfaces    map[int]string
+	domains       func() map[string]string
+	pods          func() pods
+}
+
+// NewDirectory takes the host's files, from the root on, and a way to name an interface.
+func NewDirectory(files fs.FS, interfaceName func(index int) string) *Directory {
+	return &Directory{
+		interfaceName: interfaceName,
+		interfaces:    map[int]string{0: ""},
+		domains:       sync.OnceValue(func() map[string]string { return readDomains(files) }),
+		pods:          sync.OnceValue(func() pods { return readPods(files) }),
+	}
+}
+
+// Describe fills in the names of a guest.
+func (d *Directory) Describe(g *Guest) {
+	_, known := d.interfaces[g.Index]
+	if !known {
+		d.interfaces[g.Index] = d.interfaceName(g.Index)
+	}
+	g.Interface = d.interfaces[g.Index]
+	pod := cmp.Or(d.pods().byAddr[g.Addr], d.pods().byMAC[g.MAC], d.pods().byInterface[g.Interface])
+	if pod.Name != "" {
+		g.Interface = cmp.Or(pod.Interface, g.Interface)
+	}
+	g.Name = cmp.Or(d.domains()[g.Interface], proxmoxName(g.Interface), pod.Name)
+	g.Name = printable(g.Name)
+	g.Interface = printable(g.Interface)
+}
+
+// Proxmox gives a virtual machine a tap and a container a veth. With its firewall, either is behind an fwpr.
+var proxmoxInterface = regexp.MustCompile(`^(tap|veth|fwpr)([1-9][0-9]{2,8})[ip][0-9]+$`)
+
+func proxmoxName(name string) string {
+	parts := proxmoxInterface.FindStringSubmatch(name)
+	if parts == nil {
+		return ""
+	}
+	kinds := map[string]string{"tap": "VM", "veth": "CT", "fwpr": "guest"}
+	return kinds[parts[1]] + " " + parts[2]
+}
+
+// printable keeps others' text from acting on a terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return '?'
+	}, text)
+}

@@ -1,0 +1,157 @@
+package host
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+
+	"lightpath/internal/fabric"
+)
+
+// A bridge's members are guests, and ways out. On a real host the ways out are NICs. In a container they are veths,
+// as the guests are, and must be told apart by their names or by their far ends.
+
+var (
+	cardName = regexp.MustCompile(`^(eth[0-9]|en[a-z][0-9a-z]|net[0-9])`)
+	// Proxmox puts these between a guest and its bridge. They lead nowhere else.
+	guestFirewallName = regexp.MustCompile(`^fw(br|pr|ln)[0-9]+[ip][0-9]+$`)
+)
+
+// leadsElsewhere says that it is a veth whose other end is in another namespace.
+func (i Interface) leadsElsewhere() bool { return i.isKind("veth", "netkit") && i.Peer == 0 }
+
+// waysOut are the signs of one, the surest first.
+var waysOut = []func(Interface) bool{
+	Interface.isHardware,
+	func(i Interface) bool { return cardName.MatchString(i.Name) },
+	func(i Interface) bool { return i.Switched },
+}
+
+func (i Interface) isWayOut() bool {
+	return slices.ContainsFunc(waysOut, func(sign func(Interface) bool) bool { return sign(i) })
+}
+
+// leadsToPod says that it is the host's end of a routed container, with only a gateway's address.
+func (i Interface) leadsToPod() bool { return i.leadsElsewhere() && i.NoSubnet && !i.isWayOut() }
+
+// surestOf narrows the stacks beneath a bridge down to those with the surest sign. With no sign, any may be the way out.
+func surestOf(stacks []stack) []stack {
+	for _, sign := range waysOut {
+		signed := slices.DeleteFunc(slices.Clone(stacks), func(s stack) bool { return !sign(s.uplink()) })
+		if len(signed) > 0 {
+			return signed
+		}
+	}
+	return stacks
+}
+
+func leadOut(stacks []stack) bool {
+	return slices.ContainsFunc(stacks, func(s stack) bool { return s.uplink().isWayOut() })
+}
+
+func (all Interfaces) hasHardware() bool {
+	return slices.ContainsFunc(all, func(i Interface) bool { return i.Ethernet && i.Kind == "device" })
+}
+
+// readFarEnds looks at those of the members of each bridge that has no surer way out.
+func (all Interfaces) readFarEnds(links []netlink.Link) {
+	if all.hasHardware() {
+		return
+	}
+	for _, bridge := range all.where(Interface.isBridge) {
+		members := all.members(bridge)
+		if slices.ContainsFunc(members, Interface.isWayOut) {
+			continue
+		}
+		asked := 0
+		for n := range all {
+			if all[n].Master == bridge.Index && all[n].leadsElsewhere() && asked < maxUplinks {
+				all[n].Switched = farEndHasMaster(links[n].Attrs())
+				asked++
+			}
+		}
+	}
+}
+
+// farEndHasMaster is false where the agent may not look, as from inside a user namespace.
+func farEndHasMaster(veth *netlink.LinkAttrs) bool {
+	request := nl.NewNetlinkRequest(unix.RTM_GETLINK, 0)
+	header := nl.NewIfInfomsg(unix.AF_UNSPEC)
+	header.Index = int32(veth.ParentIndex)
+	request.AddData(header)
+	request.AddData(nl.NewRtAttr(unix.IFLA_TARGET_NETNSID, nl.Uint32Attr(uint32(veth.NetNsID))))
+	links, _ := request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWLINK)
+	return len(links) == 1 && attribute(links[0][unix.SizeofIfInfomsg:], unix.IFLA_MASTER) != nil
+}
+
+// guestBridges lists the bridges without an address that have a way out which none of the primaries has.
+func (all Interfaces) guestBridges(primaries Interfaces) (bridges Interfaces) {
+	covered := map[int]bool{}
+	cover := func(stacks []stack) (added bool) {
+		for _, s := range stacks {
+			added = added || !covered[s.uplink().Index]
+			covered[s.uplink().Index] = true
+		}
+		return added
+	}
+	for _, primary := range primaries {
+		cover(all.stacks(primary))
+	}
+	for _, bridge := range all.where(func(i Interface) bool { return i.isBridge() && i.Up && len(i.Addresses) == 0 }) {
+		stacks := all.stacks(bridge)
+		if leadOut(stacks) && cover(stacks) {
+			bridges = append(bridges, bridge)
+		}
+	}
+	return bridges
+}
+
+// IsUplink reports whether an interface is one.
+func (h Host) IsUplink(index int) bool {
+	return slices.ContainsFunc(h.Uplinks, func(u Uplink) bool { return u.Index == index })
+}
+
+// HasMAC reports whether an address is one that peers know as this host's.
+func (h Host) HasMAC(mac fabric.MAC) bool {
+	for _, primary := range h.Primaries {
+		if primary.MAC == mac || slices.Contains(primary.MemberMACs, mac) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(h.Ports, func(port Port) bool { return port.MAC == mac })
+}
+
+// PrimaryOn returns the position of the primary that a guest shares an uplink with, and if it can, a VLAN too.
+func (h Host) PrimaryOn(uplink int, vlan uint16) (position int, found bool) {
+	n := slices.IndexFunc(h.Uplinks, func(u Uplink) bool { return u.Index == uplink })
+	for i, primary := range h.Primaries {
+		if n >= 0 && slices.Contains(primary.Uplinks, h.Uplinks[n].Name) && (!found || primary.VLAN == vlan) {
+			position = i
+			found = true
+		}
+	}
+	return position, found
+}
+
+// overlays lists the usual ports of VXLAN and Geneve, which guests may use too, and those of this host's own tunnels.
+func (all Interfaces) overlays() []fabric.Overlay {
+	var list []fabric.Overlay
+	add := func(overlay fabric.Overlay) {
+		listed := slices.ContainsFunc(list, func(o fabric.Overlay) bool { return o.Port == overlay.Port })
+		if overlay.Port != 0 && !listed {
+			list = append(list, overlay)
+		}
+	}
+	for _, i := range all {
+		add(i.Overlay)
+	}
+	usual := []fabric.Overlay{{Port: 4789}, {Port: 8472}, {Port: 6081, Geneve: true}}
+	list = list[:min(len(list), fabric.MaxOverlays-len(usual))]
+	for _, overlay := range usual {
+		add(overlay)
+	}
+	return list
+}
