@@ -156,7 +156,7 @@ func (a *agent) serve(ctx context.Context, listeners listeners, conn *wire.Conn,
 		}
 	})
 	if listeners.scrapes != nil {
-		feeders.Go(func() { metrics.Serve(feeding, listeners.scrapes, a.fillMetrics) })
+		feeders.Go(func() { metrics.Serve(feeding, listeners.scrapes, a.metricsSource()) })
 	}
 	feeders.Go(func() { config.OnSignal(feeding, reload, func() { a.reload(feeding) }) })
 	for i, address := range a.config.Controllers {

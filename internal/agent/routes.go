@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/http"
 	"time"
@@ -47,8 +48,31 @@ func (a *agent) routes() http.Handler {
 		set := func(ctx context.Context) (Status, error) { return a.setPaused(ctx, paused) }
 		mux.Handle("POST "+route, daemon.Reply(set))
 	}
-	mux.Handle(metrics.Route, metrics.Handler(a.fillMetrics))
+	a.metricsSource().Register(mux)
 	return mux
+}
+
+func (a *agent) metricsSource() metrics.Source {
+	return metrics.Source{Fill: a.fillMetrics, Healthy: a.askHealthy, Ready: a.askReady}
+}
+
+func (a *agent) askHealthy(ctx context.Context) error {
+	_, err := daemon.Ask(ctx, a.calls, func() bool { return true })
+	return err
+}
+
+// askReady looks at no port, peer or carrier. A rolling update would hang on a host whose neighbour is down.
+func (a *agent) askReady(ctx context.Context) error {
+	current, err := daemon.Ask(ctx, a.calls, func() snapshot { return a.host })
+	if err != nil {
+		return err
+	}
+	for _, uplink := range current.Uplinks {
+		if !current.Attached[uplink.Index] {
+			return fmt.Errorf("the agent has not attached to %s; `lightpath doctor` says why", uplink.Name)
+		}
+	}
+	return nil
 }
 
 func (a *agent) askStatus(ctx context.Context) (Status, error) {

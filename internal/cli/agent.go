@@ -58,7 +58,7 @@ func agentFlags(flags *pflag.FlagSet) func() (agent.Config, error) {
 	flags.Var(durationFlag(&c.ElephantHold), "elephant-hold", "the longest pause through which it stays one")
 	flags.Var(durationFlag(&c.MaxBackoff), "max-backoff", "the longest that a failing path is kept off between trials")
 	flags.Var(durationFlag(&c.InterfaceWait), "interface-wait", "how long the start waits for a missing interface")
-	flags.Var(&c.Metrics, "metrics", "serve /metrics for Prometheus there, to anyone who can reach it")
+	flags.Var(&c.Metrics, "metrics", "serve /metrics, /healthz and /readyz there, to anyone who can reach it")
 	flags.StringVar(&c.StateDir, "state-dir", "", "the `DIR` through which commands reach this agent (default /run/lightpath)")
 	path := flags.String("config", "", "a YAML `FILE` with these settings, and rules; flags override it")
 	return func() (agent.Config, error) {

@@ -58,7 +58,8 @@ func campaignRunCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("--metrics: %w", err)
 			}
-			go metrics.Serve(cmd.Context(), listener, func(ctx context.Context, set *metrics.Set) error { return report.FillMetrics(ctx, p, set) })
+			fill := func(ctx context.Context, set *metrics.Set) error { return report.FillMetrics(ctx, p, set) }
+			go metrics.Serve(cmd.Context(), listener, metrics.Source{Fill: fill})
 		}
 		return stoppedCleanly(campaign.Run(cmd.Context(), p, newLog(), daemon.Ready))
 	})

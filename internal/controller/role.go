@@ -161,6 +161,24 @@ func (c *controller) Edit(ctx context.Context, author string, plan api.Plan) (ch
 	return change, err
 }
 
+// Healthy implements api.Controller. A standby has no main loop, and a restart would not help one that lacks etcd.
+func (c *controller) Healthy(ctx context.Context) error {
+	r := c.role.Load()
+	err := c.Read(ctx, func(*reconcile.Fabric, time.Time) {})
+	if r.leader == nil || r.ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// Ready implements api.Controller. A standby that knows the leader is ready, or a rolling update would hang on it.
+func (c *controller) Ready(ctx context.Context) error {
+	if c.role.Load().other != "" {
+		return nil
+	}
+	return c.Read(ctx, func(*reconcile.Fabric, time.Time) {})
+}
+
 // Status implements api.Controller.
 func (c *controller) Status(ctx context.Context) (api.Status, error) {
 	r := c.role.Load()

@@ -1,24 +1,13 @@
-// Package metrics serves a daemon's state to Prometheus. All values are read at the moment of the scrape.
+// Package metrics serves a daemon's state to Prometheus and to probes. All values are read at the moment of the scrape.
 // Labels name only what a config lists, and no host, peer or flow, so the number of series does not grow with the fabric.
 package metrics
 
 import (
-	"context"
-	"net"
-	"net/http"
-
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/net/netutil"
 
-	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 )
-
-// Route is where daemons serve them.
-const Route = "GET /metrics"
 
 // Set is the values of one scrape.
 type Set []prometheus.Metric
@@ -65,30 +54,4 @@ func (s *Set) Warnings(warnings []health.Warning) {
 
 func (s *Set) add(kind prometheus.ValueType, name, help string, value float64, labels Labels) {
 	*s = append(*s, prometheus.MustNewConstMetric(prometheus.NewDesc("lightpath_"+name, help, nil, labels), kind, value))
-}
-
-// Serve answers scrapes, and nothing else, until the context ends.
-func Serve(ctx context.Context, listener net.Listener, fill func(context.Context, *Set) error) {
-	const mostScrapers = 8
-	mux := http.NewServeMux()
-	mux.Handle(Route, Handler(fill))
-	_ = daemon.Serve(ctx, netutil.LimitListener(listener, mostScrapers), mux)
-}
-
-// Handler serves what fill adds, and the usual figures of a process.
-func Handler(fill func(context.Context, *Set) error) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var set Set
-		if err := fill(r.Context(), &set); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		registry := prometheus.NewRegistry()
-		registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-			for _, metric := range set {
-				out <- metric
-			}
-		}))
-		promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r)
-	})
 }

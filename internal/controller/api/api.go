@@ -34,6 +34,9 @@ type Controller interface {
 	Read(ctx context.Context, look func(*reconcile.Fabric, time.Time)) error
 	// Edit works a change out, stores it, and has the fabric take it.
 	Edit(ctx context.Context, author string, change Plan) (record.Change, error)
+	// Healthy and Ready answer the probes of those names.
+	Healthy(ctx context.Context) error
+	Ready(ctx context.Context) error
 }
 
 // Plan works a change out, and makes none.
@@ -96,7 +99,7 @@ func Routes(controller Controller, journal *Journal, campaign *plan.Plan) *http.
 	r.addEvents()
 	r.addSites()
 	register(r, http.MethodGet, OverviewRoute, "get-overview", "All that the web page shows, in one reply", r.overview)
-	mux.Handle(metrics.Route, metrics.Handler(r.fillMetrics))
+	metrics.Source{Fill: r.fillMetrics, Healthy: controller.Healthy, Ready: controller.Ready}.Register(mux)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		refuse(w, http.StatusNotFound, "there is no such route, or it takes another method; /openapi.json lists them")
 	})
