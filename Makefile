@@ -79,6 +79,19 @@ package: manuals $(NFPM)
 	for arch in amd64 arm64; do \
 		GOARCH=$$arch $(BUILD) -o dist/$$arch/lightpath ./cmd/lightpath && packaging/package.sh "$(CURDIR)/$(NFPM)" $(VERSION) $$arch || exit 1; done
 
+IMAGE := dist/lightpath-image.tar
+AS_ROOT += "LIGHTPATH_IMAGE=$(CURDIR)/$(IMAGE)"
+.PHONY: image chart
+test: image
+
+image:
+	for arch in amd64 arm64; do GOARCH=$$arch $(BUILD) -o dist/$$arch/lightpath ./cmd/lightpath || exit 1; done
+	packaging/image.sh $(IMAGE) $(VERSION) dist amd64 arm64
+
+# This needs helm and Kubernetes' API server, which Debian lacks, so it is no part of `test`.
+chart: prerequisites
+	tools/chart.sh
+
 generate: prerequisites
 	tools/generate.sh
 	tools/dependencies.sh

@@ -47,6 +47,10 @@ qemu-system-x86 qemu-system-x86_64
 kmod depmod
 xz-utils unxz
 wireguard-tools wg
+umoci umoci
+skopeo skopeo
+crun crun
+openssl openssl
 LIST
 [ -n "$missing" ] || exit 0
 
