@@ -36,6 +36,7 @@ var suites = []suite{
 	{"cost", "the egress program's time, and the agent's CPU and memory", cost},
 	{"classes", "scavengers and reservations on a shared link", classes},
 	{"gateways", "two sites through two gateways", gateways},
+	{"guests", "guests, containers and pods: their rates, their migration, and many that come and go", guests},
 	{"drivers", "the controller's own share of a set-up, and large batches, with each network driver", drivers},
 	{"scheduler", "the time and the quality of one decision", scheduler},
 	{"crowd", "a controller with 1,000 scripted agents, and one with 50 real ones", crowd},

@@ -24,18 +24,22 @@ type datagramStream struct {
 
 func (b *testbed) datagrams(to netip.AddrPort, size int, prepare func(fd int) error) *datagramStream {
 	b.t.Helper()
-	return b.datagramsBetween("a", "b", to, size, prepare)
+	return b.datagramsBetween("a", "b", 0, to, size, prepare)
 }
 
-func (b *testbed) datagramsBetween(fromNode, toNode string, to netip.AddrPort, size int, prepare func(fd int) error) *datagramStream {
+// datagramsBetween takes a fromPort of zero for any.
+func (b *testbed) datagramsBetween(fromNode, toNode string, fromPort int, to netip.AddrPort, size int, prepare func(fd int) error) *datagramStream {
 	b.t.Helper()
 	s := &datagramStream{b: b, stop: make(chan struct{})}
 	var receiver *net.UDPConn
 	must(b.t, b.Do(toNode, func() (err error) { receiver, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(to)); return err }))
-	sender, err := b.Dial(bounded(b.t), fromNode, "udp", to.String())
-	must(b.t, err)
+	var sender *net.UDPConn
+	must(b.t, b.Do(fromNode, func() (err error) {
+		sender, err = net.DialUDP("udp", &net.UDPAddr{Port: fromPort}, net.UDPAddrFromAddrPort(to))
+		return err
+	}))
 	b.t.Cleanup(func() { sender.Close(); receiver.Close() })
-	s.sender = sender.(*net.UDPConn)
+	s.sender = sender
 	setOption(b.t, receiver, forceLargeReceiveBuffer)
 	if prepare != nil {
 		setOption(b.t, s.sender, prepare)

@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
+	"lightpath/internal/agent/core"
 	"lightpath/internal/fabric"
 	"lightpath/internal/lab"
 	"lightpath/internal/testenv"
@@ -96,8 +98,8 @@ func TestAGuestsFirewallAndRateLimitHold(t *testing.T) {
 	finish()
 
 	port := b.capture(lab.Switch, "a-eth1", 64)
-	forbidden := b.datagramsBetween("a-1", "b-1", netip.AddrPortFrom(b.Addr("b-1"), 9999), 1400, nil)
-	allowed := b.datagramsBetween("a-1", "b-1", netip.AddrPortFrom(b.Addr("b-1"), 9998), 1400, nil)
+	forbidden := b.datagramsBetween("a-1", "b-1", 0, netip.AddrPortFrom(b.Addr("b-1"), 9999), 1400, nil)
+	allowed := b.datagramsBetween("a-1", "b-1", 0, netip.AddrPortFrom(b.Addr("b-1"), 9998), 1400, nil)
 	b.await(func() error { return complaint(port.count(toUDPPort(9998)) < 500, "the allowed stream does not move") })
 	if forbidden.received.Load() > 0 || allowed.received.Load() < 400 {
 		t.Errorf("%d forbidden datagrams arrived, and %d allowed ones", forbidden.received.Load(), allowed.received.Load())
@@ -150,13 +152,16 @@ func TestAGuestMigratesInMidTransfer(t *testing.T) {
 func TestAMigratedGuestIsForgottenEvenIfItsInterfaceStays(t *testing.T) {
 	b := up(t, secondSwitch, guests(lab.Bridged), idle("c"))
 	mac := b.macOf("b-1")
-	b.datagramsBetween("a-1", "b-1", netip.AddrPortFrom(b.Addr("b-1"), 9999), 1400, nil)
-	b.awaitMoved("a")
+	b.datagramsBetween("a-1", "b-1", 0, netip.AddrPortFrom(b.Addr("b-1"), 9999), 1400, nil)
+	b.awaitReason("a", "moved")
 	// As with QEMU, the old guest is only frozen, and the new one announces itself.
 	b.sh("b-1", "tc qdisc add dev eth0 root pfifo limit 0")
 	b.sh("c-1", "ip link set eth0 address %s; ip address add %v/32 dev eth0; ping -c 1 -W 0.1 198.18.9.9 || true", mac, b.Addr("b-1"))
 	b.awaitReason("a", "no_path")
-	b.wantUnmoved("a")
+	arriving := b.capture("c-1", "eth0", 64)
+	b.await(func() error {
+		return complaint(arriving.count(toUDPPort(9999)) < 100, "the stream does not reach the guest")
+	})
 	if guests := b.status("b").Guests; len(guests) > 0 {
 		t.Errorf("b still has %+v", guests)
 	}
@@ -195,28 +200,16 @@ func wantInnerFlowsSeen(b *testbed, tunnel string, inner int) {
 // Host a sends to d by way of a router's floating address, which b and c share.
 func TestAFloatingAddressFailsOverInMidTransfer(t *testing.T) {
 	t.Parallel()
-	for name, virtualMAC := range map[string]string{"with the host's MAC": "", "with a virtual MAC": "use_vmac"} {
+	for name, virtualMAC := range map[string]bool{"with the host's MAC": false, "with a virtual MAC": true} {
 		t.Run(name, func(t *testing.T) {
 			b := up(t, secondSwitch)
 			testenv.NeedPrograms(t, "keepalived")
-			must(t, b.AddNode("d"))
-			b.sh("d", "ip link add lan up type bridge; ip address add 198.19.0.1/24 dev lan; ip route add 198.18.0.0/24 via 198.19.0.2")
-			routers := map[string]*lab.Process{}
-			for i, host := range []string{"b", "c"} {
-				b.sh(host, `sysctl -w net.ipv4.ip_forward=1 net.ipv4.conf.all.rp_filter=0; ip link add lan up type veth peer name to-%s netns %s
-					ip address add 198.19.0.%d/24 dev lan`, host, b.Namespace("d"), 2+i)
-				b.sh("d", "ip link set to-%s master lan up", host)
-				config := b.write(host+".keepalived", fmt.Sprintf(keepalivedConfig, 200-100*i, virtualMAC))
-				routers[host] = b.background(host, "keepalived", "-n", "-P", "-f", config, "-p", config+".pid", "-r", config+".vrrp")
-				b.await(func() error {
-					return complaint(!strings.Contains(b.sh("b", "ip address"), "198.18.0.100"), "b is not the master")
-				})
-			}
-			b.sh("a", "ip route add 198.19.0.0/24 via 198.18.0.100")
-			b.transfer(lab.Route{From: "a", To: "d", Addr: netip.MustParseAddr("198.19.0.1")})
+			failOver, err := b.FloatingRouter(bounded(t), virtualMAC)
+			must(t, err)
+			b.transfer(lab.BehindRouters)
 			b.awaitMoved("a")
 			b.awaitOn(lab.Switch, "b-eth1", "c-eth1")
-			routers["b"].Signal(syscall.SIGTERM)
+			failOver()
 			b.awaitOn(lab.Switch, "c-eth1", "b-eth1")
 			b.awaitMoved("a")
 			b.awaitHealthy("a")
@@ -224,17 +217,34 @@ func TestAFloatingAddressFailsOverInMidTransfer(t *testing.T) {
 	}
 }
 
-const keepalivedConfig = `global_defs {
-	vrrp_version 3
+// With this many interfaces, notices about guests cause no survey.
+func TestAmongManyGuestsThoseThatGoAreForgottenAndPoliciesAreStillNoticed(t *testing.T) {
+	const count = 40
+	b := up(t, cable, guests(lab.Bridged))
+	crowd, err := b.AddCrowd("a", "b", count)
+	must(t, err)
+	b.send("a-1", "b-1")
+	ctx, stop := context.WithCancel(t.Context())
+	churned := make(chan error)
+	go func() { _, err := crowd.Churn(ctx, 10); churned <- err }()
+	b.awaitPrinted("a", "status --json", "veth10050")
+	stop()
+	must(t, <-churned)
+	b.await(func() error {
+		known := b.status("a").Guests
+		return complaint(len(known) > count+1 || slices.ContainsFunc(known, func(g core.GuestStatus) bool { return g.Interface == "" }), "a knows %+v", known)
+	})
+	b.awaitMoved("a")
+	b.sh("a", "tc qdisc replace dev eth0 root handle 2: htb; tc class add dev eth0 parent 2: classid 2:1 htb rate 1mbit")
+	b.awaitReason("a", "traffic_classes")
 }
-vrrp_instance router {
-	interface eth0
-	virtual_router_id 7
-	advert_int 0.5
-	priority %d
-	%s
-	virtual_ipaddress {
-		198.18.0.100/32
-	}
+
+func TestAHostWithAllTheAddressesThatItCanHave(t *testing.T) {
+	b := up(t, cable)
+	b.sh("b", "for i in $(seq 4094); do echo address add 10.0.$((i/256)).$((i%%256))/32 dev eth0; done | ip -batch -")
+	b.await(func() error {
+		peers := b.status("a").Peers
+		return complaint(len(peers) == 0 || len(peers[0].Prefixes) != fabric.MaxEndpoints, "a does not know them all")
+	})
+	b.awaitHealthy("b")
 }
-`

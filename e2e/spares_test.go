@@ -42,12 +42,12 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 	card("bridged", "ip link add br9 type bridge; ip link set $C master br9")
 	card("stacked", "ip link add upper link $C type macvlan")
 	card("routed", "ip link set $C up; ip route add 192.0.2.0/24 dev $C table 9")
-	card("lent", fmt.Sprintf("ip link set $C up; ip link add m link $C netns %s type macvlan; ip -n %[1]s link set m up", container))
+	card("lent", fmt.Sprintf("ip link set $C up; ip link add name inner link $C netns %s type macvlan; ip -n %[1]s link set dev inner up", container))
 	want := map[string]string{
 		"eth0": "an address", "eth1": "port", "unplugged": "port", "addressed": "an address", "bridged": "member of br9",
 		"stacked": "carries upper", "routed": "a route", "lent": "macvlan",
 	}
-	const show = "ip -br link | grep -v eth2; tc qdisc"
+	const show = "ip -br link; tc qdisc | grep -v noqueue"
 	before := b.sh("a", show)
 	b.startAuto("a")
 	b.startAuto("b")

@@ -7,15 +7,18 @@ import (
 	"encoding/binary"
 	"flag"
 	"fmt"
+	"net"
 	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
+	"lightpath/internal/kernel"
 	"lightpath/internal/lab"
 	"lightpath/internal/lab/stock"
 	"lightpath/internal/testenv"
@@ -35,7 +38,7 @@ func inStockKernel(t *testing.T, drivers ...string) bool {
 	defer cancel()
 	err := stock.Run(ctx, stock.Job{
 		Program: program, Args: []string{"-test.v", "-test.parallel=2", "-test.run=^" + t.Name() + "$/" + subtests},
-		Env: []string{"LIGHTPATH_TEST_STRICT=1"}, Drivers: drivers, Output: &output,
+		Env: []string{"LIGHTPATH_TEST_STRICT=1"}, Files: []string{"../docs/proxmox.md"}, Drivers: drivers, Output: &output,
 	})
 	t.Log(output.String())
 	must(t, err)
@@ -80,10 +83,24 @@ func TestDebianDrivers(t *testing.T) {
 					t.Errorf("a healthy path was found %s", fault)
 				}
 			}
+			if driver == "vmxnet3" {
+				b.wantLROOffOnARouter()
+			}
 			b.sh("a", `ip link add bond0 up type bond; ip link add spare link eth1 type vlan id 3; ip link set spare master bond0
 				ip link add br0 type bridge; ip link set bond0 master br0; ethtool -K eth1 gro off`)
 			b.try("a", "lightpath", "tune", "--interface", "br0", "--rate", "1gbit", "--rtt", "1ms").wantSuccess(t, "ethtool -K eth1 ", "gro on")
 		})
+	}
+}
+
+func (b *testbed) wantLROOffOnARouter() {
+	lro := func() string { return b.sh("b", "ethtool -k eth1 | grep large-receive") }
+	before := lro()
+	b.sh("b", "sysctl -w net.ipv4.conf.eth0.forwarding=1")
+	b.await(func() error { return complaint(!strings.Contains(lro(), "off"), "the port has LRO") })
+	must(b.t, b.StopDaemon("b"))
+	if after := lro(); after != before || !strings.Contains(before, "on") {
+		b.t.Errorf("the port had %s, and is left with %s", before, after)
 	}
 }
 
@@ -215,6 +232,15 @@ func vrfAndOpenVSwitch(t *testing.T) {
 		finish := b.send("a", "b")
 		b.awaitMoved("a")
 		finish()
+		for _, host := range b.HostNames() {
+			guest := host + "-1"
+			b.sh(host, `ip link add vnet0 up type veth peer name eth0 netns %s; OVS_RUNDIR=%s ovs-vsctl add-port ovs0 vnet0 tag=7`, b.addNode(guest), b.Path("ovs-"+host))
+			b.sh(guest, "ip address add %v/16 dev eth0; ip link set eth0 up", b.Addr(guest))
+		}
+		_, finish = b.transfer(lab.Route{From: "a-1", To: "b-1"})
+		b.awaitMoved("a")
+		b.awaitPrinted("a", "flows", "(VLAN 7)", "vnet0")
+		finish()
 		b.sh("b", "OVS_RUNDIR=%s ovs-ofctl add-flow ovs0 priority=9,udp,tp_dst=9999,actions=drop", b.Path("ovs-b"))
 		b.wantPolicyHolds(false)
 	})
@@ -270,13 +296,38 @@ func TestDebianEncryptionAndQdiscs(t *testing.T) {
 			}
 		}},
 		"fq, and another qdisc on the port": {hosts: fq + "; tc qdisc replace dev eth1 root handle 2: fq_codel", stays: health.PortUnpaced},
+		// Striping takes the most of the verifier, which gives up at a million instructions. Older ones need more.
 		"cake": {hosts: "tc qdisc replace dev eth0 root handle 2: cake bandwidth 30mbit", more: func(b *testbed, _ *lab.Transfer) {
 			b.awaitPrinted("a", "status", "30 Mb/s")
+			b.restart("a", "--mode", "stripe")
+			if verified := b.verifiedInstructions("a"); verified > 200_000 {
+				b.t.Errorf("the egress program takes %d instructions to verify", verified)
+			}
 		}},
 	})
 	if stock.InGuest() {
 		t.Run("BIG TCP", wantBigTCPMovedWhole)
 	}
+}
+
+func (b *testbed) verifiedInstructions(host string) (count uint32) {
+	must(b.t, b.Do(host, func() error {
+		uplink, err := net.InterfaceByName(lab.Primary)
+		if err != nil {
+			return err
+		}
+		program, err := ebpf.NewProgramFromID(kernel.Programs(uplink.Index)[1])
+		if err != nil {
+			return err
+		}
+		defer program.Close()
+		info, err := program.Info()
+		if err == nil {
+			count, _ = info.VerifiedInstructions()
+		}
+		return err
+	}))
+	return count
 }
 
 // Debian's kernel puts a header of its own into IPv6 packets above 64 KiB, which is not there on the wire.

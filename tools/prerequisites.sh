@@ -45,6 +45,7 @@ man-db man
 git git
 qemu-system-x86 qemu-system-x86_64
 kmod depmod
+python3 /usr/bin/python3
 xz-utils unxz
 wireguard-tools wg
 umoci umoci

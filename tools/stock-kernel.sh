@@ -27,7 +27,11 @@ if [ -z "$image" ]; then
 	exit 1
 fi
 echo "Unpacking $image into $1"
-private apt-get -qq download "$image" busybox-static
+private apt-get -qq download "$image" busybox-static ifupdown2
+# Proxmox builds its bridges with ifupdown2. Installed, it would take over this machine's own network.
+dpkg-deb --extract ./ifupdown2_*.deb ifupdown2
+rm ./ifupdown2_*.deb
+/usr/bin/python3 -m compileall -q -s ifupdown2 -p / ifupdown2/usr/share/ifupdown2
 for package in ./*.deb; do
 	dpkg-deb --extract "$package" root
 done
@@ -38,7 +42,7 @@ depmod -b root "$release"
 
 # Emulation makes unpacking slow, so the modules that scenarios load are unpacked here.
 find root/lib/modules/ -name '*.ko.xz' \( -path '*/kernel/net/*' -o -path '*/kernel/crypto/*' -o -path '*/kernel/lib/*' -o -path '*/kernel/fs/9p/*' \
-	-o -path '*/kernel/fs/netfs/*' -o -path '*/drivers/virtio/*' -o -name 'e1000.*' -o -name 'vmxnet3.*' -o -name 'bonding.*' \) -exec unxz {} +
+	-o -path '*/kernel/fs/netfs/*' -o -path '*/drivers/virtio/*' -o -name 'e1000.*' -o -name 'vmxnet3.*' -o -name 'bonding.*' -o -name 'ipvlan.*' -o -name 'geneve.*' \) -exec unxz {} +
 depmod -b root "$release"
 
 cp "$(find root -path '*bin/busybox')" initrd/bin/

@@ -170,9 +170,9 @@ func (a *agent) serve(ctx context.Context, listeners listeners, conn *wire.Conn,
 	return a.loop(ctx)
 }
 
-// feedStations passes news of stations on in batches. However many guests come and go, peers are told only so often.
+// feedStations passes news of stations on in batches, so that many guests wake the main loop no more often than few.
 func (a *agent) feedStations(ctx context.Context) {
-	const batchTime = 50 * time.Millisecond
+	const batchTime = 100 * time.Millisecond
 	for {
 		all, err := a.datapath.NextStations()
 		if err != nil {

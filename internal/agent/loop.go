@@ -139,11 +139,11 @@ func (a *agent) carryOut(now time.Time, work core.Output) error {
 	for _, port := range work.Left {
 		a.controllers.followed.post(wire.Message{Left: &wire.PortNotice{Port: port}})
 	}
-	a.controllers.stationsDue = a.controllers.stationsDue || work.StationsChanged
-	a.reportStations(now)
 	if work.Placed || a.controllers.reported == nil {
 		a.report(now)
 	}
+	a.controllers.stationsDue = a.controllers.stationsDue || work.StationsChanged
+	a.reportStations(now)
 	if work.Kernel.Topology != nil {
 		a.journal.paths(a.core.Paths())
 	}

@@ -39,7 +39,7 @@ func (l *leader) hear(ctx context.Context, conn *wire.Conn, address string) {
 	id, outbox := reconcile.SessionID(lastSession.Add(1)), make(chan wire.Message, 64)
 	arrived := false
 	err := conn.Exchange(ctx, outbox, func(message wire.Message) {
-		if message.Report == nil && message.Left == nil {
+		if message == (wire.Message{}) {
 			return
 		}
 		if !arrived {

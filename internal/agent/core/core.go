@@ -65,6 +65,10 @@ type Core struct {
 	routes []mesh.Route
 	claims map[fabric.PathID]wire.Claim
 	named  namedElephants
+	// announced is the version of the endpoints that peers are told of.
+	announced uint64
+	// earlyNews came from a new uplink before the survey that has it.
+	earlyNews []forwarding.StationNews
 
 	due due
 }
@@ -75,6 +79,8 @@ type due struct {
 	topology, routes, placement bool
 	// placeAfter holds placement back while it would take more than its share of the time.
 	placeAfter time.Time
+	// announceAfter does the same for news of endpoints.
+	announceAfter time.Time
 }
 
 // Controller is what the core must know of the connection to one.
@@ -135,7 +141,7 @@ func (c *Core) Advance(now time.Time) Output {
 }
 
 func (c *Core) advanceParts(now time.Time, out *Output) {
-	c.paths.SetEndpointsVersion(c.mesh.EndpointsVersion())
+	announce := c.announceEndpoints(now)
 	paths := c.paths.Advance(now)
 	out.Frames = append(out.Frames, paths.Frames...)
 	out.Left = append(out.Left, paths.Left...)
@@ -157,9 +163,9 @@ func (c *Core) advanceParts(now time.Time, out *Output) {
 		c.send(out, page.To, wire.Frame{Page: &page})
 	}
 	out.OwnersChanged = out.OwnersChanged || endpoints.Changed
-	out.StationsChanged = out.StationsChanged || endpoints.StationsChanged
+	out.StationsChanged = out.StationsChanged || endpoints.LocalsChanged
 	c.due.placement = c.due.placement || endpoints.StationsChanged
-	out.Next = fabric.Earliest(paths.Next, endpoints.Next)
+	out.Next = fabric.Earliest(announce, fabric.Earliest(paths.Next, endpoints.Next))
 	if topologyChanged || endpoints.Changed || paths.LoadChanged || c.due.routes {
 		c.updateRoutes()
 		if c.tellLoads(now) {

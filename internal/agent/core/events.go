@@ -42,7 +42,7 @@ func (c *Core) SetHost(now time.Time, current Host) {
 	c.mesh.SetPrimaries(current.Primaries)
 	c.mesh.SetEndpoints(mesh.Addresses, current.Addresses)
 	c.mesh.SetEndpoints(mesh.Advertised, current.Advertised)
-	c.mesh.Forget(func(l mesh.Local) bool { return !current.IsUplink(l.Uplink) })
+	c.reviewStations(now)
 	c.due.topology = true
 }
 

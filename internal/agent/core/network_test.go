@@ -44,6 +44,8 @@ type network struct {
 	// cut names the segments that pass nothing, and denied the ports that the LAN's ACL drops.
 	cut    map[string]bool
 	denied map[uint16]bool
+	// guests is where the LAN's switch has last seen each.
+	guests map[fabric.MAC]*node
 
 	inFlight []delivery
 	nextTick time.Time
@@ -97,7 +99,8 @@ func newNetwork(t failer) *network {
 	}
 	return &network{
 		t: t, now: epoch, nextTick: epoch, random: rand.New(rand.NewPCG(1, 2)), keys: keys,
-		cut: map[string]bool{}, denied: map[uint16]bool{}, observe: func() {},
+		cut: map[string]bool{}, denied: map[uint16]bool{}, guests: map[fabric.MAC]*node{},
+		observe: func() {},
 	}
 }
 
@@ -201,7 +204,7 @@ func (n *network) step() {
 		}
 	}
 	for _, h := range n.nodes {
-		woken := len(h.kernel.Elephants)+len(h.kernel.Seen) > 0
+		woken := len(h.kernel.Elephants)+len(h.kernel.Seen)+len(h.kernel.Stations) > 0
 		if h.running() && (woken || !h.next.After(n.now)) {
 			n.advance(h)
 		}
@@ -227,6 +230,10 @@ func (n *network) advance(h *node) {
 	for _, flow := range h.kernel.Seen {
 		h.core.DatagramSeen(flow)
 	}
+	for _, news := range h.kernel.Stations {
+		h.core.StationSeen(n.now, news)
+	}
+	h.kernel.Stations = nil
 	h.kernel.Elephants = nil
 	h.kernel.Seen = nil
 
@@ -290,8 +297,26 @@ func (n *network) sendFrame(from *nic, frame wire.Frame) {
 
 func (n *network) sendCheck(check wire.Check) {
 	for _, h := range n.nodes {
-		if h.uplink.mac() == check.Header.Dst && h.instance == check.To && !n.denied[check.Flow.Dst.Port()] {
+		reached := h.uplink.mac() == check.Header.Dst || n.guests[check.Header.Dst] == h
+		if reached && h.instance == check.To && !n.denied[check.Flow.Dst.Port()] {
 			n.deliver(h, func() { h.core.Checked(n.now, check) })
+		}
+	}
+}
+
+// announce sends a guest's broadcast over the LAN.
+func (n *network) announce(from *node, mac fabric.MAC) {
+	header := fabric.LinkHeader{Interface: uplinkIndex, Src: mac, Dst: fabric.Broadcast}
+	n.guests[mac] = from
+	from.kernel.Learn(n.now, header)
+	for _, h := range n.nodes {
+		if h != from {
+			h.kernel.ArriveBroadcast(header)
+		}
+	}
+	for _, f := range n.flows {
+		if f.packet.Header.Dst == mac {
+			f.to = from.uplink
 		}
 	}
 }

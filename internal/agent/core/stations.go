@@ -12,10 +12,13 @@ import (
 // StationSeen takes the kernel's news of a MAC address behind an uplink.
 func (c *Core) StationSeen(now time.Time, news forwarding.StationNews) {
 	if news.Gone {
-		c.mesh.Forget(func(l mesh.Local) bool { return l.Station == news.Station && l.Uplink == news.Uplink })
+		c.forget(func(l mesh.Local) bool { return l.Station == news.Station && l.Uplink == news.Uplink })
 		return
 	}
 	primary, known := c.host.PrimaryOn(news.Uplink, news.VLAN)
+	if !known && len(c.earlyNews) < fabric.MaxStations {
+		c.earlyNews = append(c.earlyNews, news)
+	}
 	// What this host only bridges from one uplink to another lives elsewhere.
 	passesThrough := news.CameInBy != news.Uplink && c.host.IsUplink(news.CameInBy)
 	if !known || passesThrough || c.host.HasMAC(news.MAC) {
@@ -29,9 +32,46 @@ func (c *Core) StationSeen(now time.Time, news forwarding.StationNews) {
 	})
 }
 
+// reviewStations follows a change of the uplinks.
+func (c *Core) reviewStations(now time.Time) {
+	c.forget(func(l mesh.Local) bool { return !c.host.IsUplink(l.Uplink) })
+	for _, news := range slices.Clone(c.earlyNews) {
+		c.StationSeen(now, news)
+	}
+	c.earlyNews = nil
+}
+
 // GuestsLeft takes guests' interfaces that have gone, or gone down.
 func (c *Core) GuestsLeft(indexes []int) {
-	c.mesh.Forget(func(l mesh.Local) bool { return slices.Contains(indexes, l.CameInBy) })
+	c.forget(func(l mesh.Local) bool { return slices.Contains(indexes, l.CameInBy) })
+}
+
+// forget acts at once if a station that has left has flows that are moved.
+func (c *Core) forget(gone func(mesh.Local) bool) {
+	left := map[fabric.MAC]bool{}
+	for _, station := range c.mesh.Forget(gone) {
+		left[station.MAC] = true
+	}
+	if len(left) > 0 && c.checks.Involve(left) {
+		c.due.placement = true
+		c.due.announceAfter = time.Time{}
+	}
+}
+
+// announceEndpoints lets probes tell of a change. Further ones wait, since each costs all peers an exchange.
+func (c *Core) announceEndpoints(now time.Time) (next time.Time) {
+	const interval = 250 * time.Millisecond
+	version := c.mesh.EndpointsVersion()
+	if version == c.announced {
+		return time.Time{}
+	}
+	if now.Before(c.due.announceAfter) {
+		return c.due.announceAfter
+	}
+	c.announced = version
+	c.due.announceAfter = now.Add(interval)
+	c.paths.SetEndpointsVersion(version)
+	return time.Time{}
 }
 
 // Stations lists those of this host.

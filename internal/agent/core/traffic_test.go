@@ -128,7 +128,7 @@ func (n *network) carry(s *strand, packet fake.Packet) bool {
 		return false
 	}
 	header, handed := s.to.node.kernel.ArriveOnPort(s.to.index, s.from.mac(), packet)
-	return handed && header == packet.Header
+	return handed && header == packet.Header && s.to.node == s.transfer.to.node
 }
 
 // shareFairly raises all rates together. Each stops when it meets its limit or one of its queues is full.

@@ -23,6 +23,7 @@ import (
 //	host NAME SPEED [SPEED@SEGMENT]...   a host with an uplink, and ports from eth1 on
 //	agent HOST [mode=MODE] [speaks=VERSION]
 //	guests HOST COUNT                    it advertises that many addresses, from 10.0.0.0 on
+//	guest HOST MAC                       a guest there sends a broadcast, and gets the transfers to its MAC
 //	tcp|udp NAME FROM TO [limit=RATE] [port=N] [address=IP] [mac=MAC]
 //	                                     a transfer between hosts, or between ports such as a/eth1
 //	end NAME                             the transfer stops
@@ -79,6 +80,8 @@ func (p *player) do(words []string) {
 		p.startAgent(p.node(args[0]), placement.Mode(options["mode"]))
 	case "guests":
 		p.setGuests(p.node(args[0]), parse(p, strconv.Atoi, args[1]))
+	case "guest":
+		p.announce(p.node(args[0]), parse(p, parseMAC, args[1]))
 	case "tcp":
 		p.send(fabric.TCP, args, options)
 	case "udp":
@@ -132,11 +135,13 @@ func (p *player) send(protocol fabric.Protocol, args []string, options map[strin
 		f.packet.Flow.Dst = netip.AddrPortFrom(parse(p, netip.ParseAddr, options["address"]), port)
 	}
 	if options["mac"] != "" {
-		err := f.packet.Header.Dst.UnmarshalText([]byte(options["mac"]))
-		if err != nil {
-			p.t.Fatalf("%v", err)
-		}
+		f.packet.Header.Dst = parse(p, parseMAC, options["mac"])
 	}
+}
+
+func parseMAC(text string) (mac fabric.MAC, err error) {
+	err = mac.UnmarshalText([]byte(text))
+	return mac, err
 }
 
 func (p *player) runAloud(duration time.Duration) {

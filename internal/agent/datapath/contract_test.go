@@ -24,6 +24,7 @@ type plane interface {
 	arriveOnUplink(fake.Packet)
 	// news takes what the agent would have been woken for.
 	news() (elephants []fabric.Sample, seen []fabric.Flow)
+	stations() []forwarding.StationNews
 }
 
 type fakePlane struct{ *fake.Datapath }
@@ -42,7 +43,17 @@ func (p fakePlane) arriveOnPort(from fabric.MAC, packet fake.Packet) (fabric.Lin
 	return p.ArriveOnPort(1, from, packet)
 }
 
-func (p fakePlane) arriveOnUplink(packet fake.Packet) { p.ArriveOnUplink(packet) }
+func (p fakePlane) arriveOnUplink(packet fake.Packet) {
+	if packet.Header.Dst == fabric.Broadcast {
+		p.ArriveBroadcast(packet.Header)
+	}
+	p.ArriveOnUplink(packet)
+}
+
+func (p fakePlane) stations() (news []forwarding.StationNews) {
+	news, p.Stations = p.Stations, nil
+	return news
+}
 
 func (p fakePlane) news() (elephants []fabric.Sample, seen []fabric.Flow) {
 	elephants, seen, p.Elephants, p.Seen = p.Elephants, p.Seen, nil, nil
@@ -100,6 +111,15 @@ func (p kernelPlane) news() (elephants []fabric.Sample, seen []fabric.Flow) {
 	return elephants, seen
 }
 
+func (p kernelPlane) stations() (news []forwarding.StationNews) {
+	if p.stationNews.reader.AvailableBytes() == 0 {
+		return nil
+	}
+	news, err := p.NextStations()
+	check(p.t, err)
+	return news
+}
+
 // A test run takes place on the interface with index 1.
 var usualHeader = fabric.LinkHeader{Interface: 1, Dst: fabric.MAC{2, 3}, Src: fabric.MAC{2, 4}}
 
@@ -125,7 +145,9 @@ func TestTheFakeAndTheKernelKeepOneContract(t *testing.T) {
 			return kernelPlane{d, t}
 		},
 	} {
-		contracts := map[string]func(*testing.T, plane){"sending": sendingContract, "receiving": receivingContract}
+		contracts := map[string]func(*testing.T, plane){
+			"sending": sendingContract, "receiving": receivingContract, "learning": learningContract,
+		}
 		for direction, test := range contracts {
 			t.Run(name+"/"+direction, func(t *testing.T) {
 				p := open(t)
@@ -235,4 +257,28 @@ func receivingContract(t *testing.T, p plane) {
 	if handed {
 		t.Error("handed over after its arrival was removed")
 	}
+}
+
+func learningContract(t *testing.T, p plane) {
+	packet := fake.Packet{Flow: flowTo(fabric.TCP, 9), Header: usualHeader, SYN: true, Count: 1}
+	here := forwarding.StationNews{Station: usualHeader.Sender(), Uplink: 1}
+	gone := here
+	gone.Gone = true
+	want := func(when string, news ...forwarding.StationNews) {
+		t.Helper()
+		got := p.stations()
+		if !slices.Equal(got, news) {
+			t.Errorf("%s, the news is %+v", when, got)
+		}
+	}
+	p.leave(packet)
+	want("after its first frame", here)
+	p.arriveOnUplink(packet)
+	want("after a frame in its name to one host")
+	packet.Header.Dst = fabric.Broadcast
+	p.arriveOnUplink(packet)
+	p.arriveOnUplink(packet)
+	want("after two broadcasts from elsewhere", gone)
+	p.leave(fake.Packet{Flow: flowTo(fabric.TCP, 10), Header: usualHeader, Count: 1})
+	want("after a mere acknowledgement from here", here)
 }

@@ -3,22 +3,68 @@ package host
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/kernel"
 )
 
 // A bridge's members are guests, and ways out. On a real host the ways out are NICs. In a container they are veths,
 // as the guests are, and must be told apart by their names or by their far ends.
 
+// On a host with up to fewInterfaces, a survey costs little with the guests in it.
+const fewInterfaces = 32
+
 var (
 	cardName = regexp.MustCompile(`^(eth[0-9]|en[a-z][0-9a-z]|net[0-9])`)
 	// Proxmox puts these between a guest and its bridge. They lead nowhere else.
 	guestFirewallName = regexp.MustCompile(`^fw(br|pr|ln)[0-9]+[ip][0-9]+$`)
+	// These are the names that Proxmox, libvirt, Docker and CNI plugins give a guest's interface.
+	guestPrefixes = []string{"veth", "tap", "vnet", "cali", "lxc"}
 )
+
+func hasGuestsName(name string) bool {
+	return slices.ContainsFunc(guestPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// readLinks leaves out the guests' if there are many, since a survey would then spend most of its time on them.
+func readLinks(choices Choices) (links []netlink.Link, err error) {
+	const skipStatistics = 1 << 3
+	messages, err := kernel.Dump(func() ([][]byte, error) {
+		request := nl.NewNetlinkRequest(unix.RTM_GETLINK, unix.NLM_F_DUMP)
+		request.AddData(nl.NewIfInfomsg(unix.AF_UNSPEC))
+		request.AddData(nl.NewRtAttr(unix.IFLA_EXT_MASK, nl.Uint32Attr(skipStatistics)))
+		return request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWLINK)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, message := range messages {
+		name, kind := nameAndKind(message)
+		chosen := slices.Contains(choices.Ports, name) || slices.Contains(choices.Primaries, name)
+		oneOfMany := len(messages) > fewInterfaces && isOfGuest(name, kind)
+		if !chosen && (oneOfMany || guestFirewallName.MatchString(name)) {
+			continue
+		}
+		link, err := netlink.LinkDeserialize(nil, message)
+		if err != nil {
+			return nil, err
+		}
+		links = append(links, link)
+	}
+	return links, nil
+}
+
+// nameAndKind reads the kernel's message about a link.
+func nameAndKind(message []byte) (name, kind string) {
+	attributes := message[unix.SizeofIfInfomsg:]
+	name = cString(attribute(attributes, unix.IFLA_IFNAME))
+	return name, cString(attribute(attributes, unix.IFLA_LINKINFO, unix.IFLA_INFO_KIND))
+}
 
 // leadsElsewhere says that it is a veth whose other end is in another namespace.
 func (i Interface) leadsElsewhere() bool { return i.isKind("veth", "netkit") && i.Peer == 0 }

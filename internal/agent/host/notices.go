@@ -2,6 +2,7 @@ package host
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 	"slices"
 	"syscall"
@@ -13,10 +14,16 @@ import (
 // guestFilter reads the kernel's notices of links, addresses, routes and qdiscs, and tells those that are only about
 // guests. A host may start and stop dozens a second, and a survey for each would take a core.
 type guestFilter struct {
-	// up holds the guests' interfaces that notices have named.
-	up map[int]bool
-	// left lists those that have gone down since it was last emptied.
+	// links holds what the notices have last said of each.
+	links map[int]linkState
+	// left lists the interfaces that have gone down since it was last emptied.
 	left []int
+}
+
+type linkState struct {
+	isGuest, isUp bool
+	// outline is all that a survey takes from a bridge.
+	outline string
 }
 
 // aboutGuest takes a notice. An interface that the agent works with is never a guest's.
@@ -43,41 +50,45 @@ func (f *guestFilter) aboutGuest(notice syscall.NetlinkMessage, inUse map[string
 	if len(index) != 4 {
 		return false
 	}
-	_, isGuest := f.up[int(binary.NativeEndian.Uint32(index))]
-	return isGuest
+	return f.links[int(binary.NativeEndian.Uint32(index))].isGuest
 }
 
 func (f *guestFilter) noteLink(notice syscall.NetlinkMessage, inUse map[string]bool) (aboutGuest bool) {
 	header := nl.DeserializeIfInfomsg(notice.Data)
-	attributes := notice.Data[unix.SizeofIfInfomsg:]
 	index := int(header.Index)
-	name := cString(attribute(attributes, unix.IFLA_IFNAME))
-	wasUp, known := f.up[index]
-	// A bridge's own notices of a member do not say its kind.
+	name, kind := nameAndKind(notice.Data)
+	// A bridge sends notices of its own about its members, which the usual ones repeat.
 	if header.Family != unix.AF_UNSPEC {
-		return !inUse[name]
+		return true
 	}
-	kind := cString(attribute(attributes, unix.IFLA_LINKINFO, unix.IFLA_INFO_KIND))
-	if inUse[name] || !isOfGuest(name, kind) {
-		delete(f.up, index)
-		return false
-	}
+	before, known := f.links[index]
 	deleted := notice.Header.Type == unix.RTM_DELLINK
-	isUp := !deleted && header.Flags&unix.IFF_LOWER_UP != 0
+	state := linkState{
+		isGuest: !inUse[name] && isOfGuest(name, kind),
+		isUp:    !deleted && header.Flags&unix.IFF_LOWER_UP != 0,
+	}
 	isNew := !deleted && header.Change == math.MaxUint32
-	if !isUp && !isNew && (wasUp || !known || deleted) {
+	if deleted || (!state.isUp && !isNew && (before.isUp || !known)) {
 		f.left = append(f.left, index)
 	}
-	f.up[index] = isUp
 	if deleted {
-		delete(f.up, index)
+		delete(f.links, index)
+		return state.isGuest
 	}
-	return true
+	// A bridge is announced anew for each member that comes or goes.
+	if kind == "bridge" {
+		state.outline = fmt.Sprint(name, header.Flags)
+		for _, part := range []uint16{unix.IFLA_MTU, unix.IFLA_ADDRESS, unix.IFLA_MASTER} {
+			state.outline += string(attribute(notice.Data[unix.SizeofIfInfomsg:], part))
+		}
+	}
+	f.links[index] = state
+	return state.isGuest || (kind == "bridge" && state == before)
 }
 
 func isOfGuest(name, kind string) bool {
 	kinds := []string{"veth", "netkit", "tun", "macvlan", "macvtap", "ipvlan", "ipvtap"}
-	return guestFirewallName.MatchString(name) || (slices.Contains(kinds, kind) && !cardName.MatchString(name))
+	return guestFirewallName.MatchString(name) || (slices.Contains(kinds, kind) && hasGuestsName(name))
 }
 
 // mayHookInterface reports whether a notice of nftables could be about a chain on a bond's member.

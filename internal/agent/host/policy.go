@@ -1,7 +1,6 @@
 package host
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -145,8 +144,6 @@ func hasNetdevChain(name string) bool {
 	}
 	return false
 }
-
-func cString(data []byte) string { return string(bytes.TrimRight(data, "\x00")) }
 
 // ipsecOffloaders lists the interfaces that IPsec policies are offloaded to. Such a NIC gets plain packets,
 // and picks by itself which to encrypt. Crypto offload is no danger: the kernel takes over on another NIC.

@@ -135,20 +135,6 @@ func cakeBandwidth(attrs *netlink.QdiscAttrs) fabric.Rate {
 	return 0
 }
 
-// attribute follows a path of nested netlink attributes. It returns nil for one that is missing.
-func attribute(data []byte, path ...uint16) []byte {
-	for _, kind := range path {
-		attributes, _ := nl.ParseRouteAttr(data)
-		data = nil
-		for _, found := range attributes {
-			if found.Attr.Type&nl.NLA_TYPE_MASK == kind {
-				data = found.Value
-			}
-		}
-	}
-	return data
-}
-
 func linkOf(index int) netlink.Link {
 	return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: index}}
 }

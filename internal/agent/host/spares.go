@@ -42,12 +42,8 @@ func (all Interfaces) cards() Interfaces {
 	if all.hasHardware() {
 		return all.where(func(i Interface) bool { return i.Ethernet && i.isKind("device", "dsa") })
 	}
-	// These are the names that a guest's veth has from the start, before it gets a master or a route.
-	ofGuest := func(i Interface) bool {
-		prefixes := []string{"veth", "cali", "lxc"}
-		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(i.Name, prefix) })
-	}
-	return all.where(func(i Interface) bool { return i.Ethernet && i.leadsElsewhere() && !ofGuest(i) })
+	// A guest's veth has its name from the start, before it gets a master or a route.
+	return all.where(func(i Interface) bool { return i.Ethernet && i.leadsElsewhere() && !hasGuestsName(i.Name) })
 }
 
 // findSpares puts the spare cards in the place of Auto.

@@ -102,11 +102,10 @@ func (all Interfaces) onSegment(prefix netip.Prefix, host Host) bool {
 }
 
 func readInterfaces(choices Choices) (Interfaces, error) {
-	links, err := kernel.Dump(netlink.LinkList)
+	links, err := readLinks(choices)
 	if err != nil {
 		return nil, err
 	}
-	links = slices.DeleteFunc(links, func(link netlink.Link) bool { return guestFirewallName.MatchString(link.Attrs().Name) })
 	addresses, err := readAddresses()
 	if err != nil {
 		return nil, err
@@ -227,8 +226,7 @@ func (all Interfaces) readDetails(wanted Interfaces, qdiscs []netlink.Qdisc) err
 			continue
 		}
 		all[n].Queueing = readQueueing(i.Index, qdiscs)
-		features, _ := tool.Features(i.Name) // An interface that has just gone has none.
-		all[n].LRO = features[lroFeature]
+		all[n].LRO = hasLRO(i.Name)
 		// Many virtual NICs do not know their speed.
 		megabits, err := tool.CmdGet(&ethtool.EthtoolCmd{}, i.Name)
 		if err == nil && megabits != math.MaxUint32 {

@@ -14,10 +14,8 @@ import (
 )
 
 const (
-	// On a host with up to fewInterfaces a survey costs little, so notices about guests cause one too.
-	fewInterfaces = 32
 	// While only guests come and go, their notices are read in batches, at this interval.
-	batchTime = 50 * time.Millisecond
+	batchTime = 100 * time.Millisecond
 	// noticeBuffer holds those of a few hundred guests.
 	noticeBuffer = 4 << 20
 )
@@ -26,20 +24,25 @@ const (
 type Watcher struct {
 	// Changed holds at most one notice, however much has happened.
 	Changed chan struct{}
-	// GuestsLeft has the indexes of guests' interfaces that have gone, or gone down.
+	// GuestsLeft has the indexes of interfaces that have gone, or gone down.
 	GuestsLeft chan []int
 
-	surveyed atomic.Pointer[surveyed]
+	// inUse names the interfaces that the agent works with.
+	inUse atomic.Pointer[map[string]bool]
+	// guests belongs to the reader of the notices about links.
+	guests guestFilter
 	// stop is a pipe, whose closing ends the readers.
 	stop    [2]int
 	sockets []int
 	readers sync.WaitGroup
 }
 
-// surveyed is what the readers must know of the last survey.
-type surveyed struct {
-	inUse map[string]bool
-	few   bool
+// source is one kind of notices.
+type source struct {
+	protocol int
+	groups   uint32
+	matters  func([]syscall.NetlinkMessage) bool
+	endBatch func()
 }
 
 // Watch starts listening to the kernel.
@@ -51,22 +54,17 @@ func Watch() (*Watcher, error) {
 		ipsecPolicyGroup = 8
 	)
 	w := &Watcher{Changed: make(chan struct{}, 1), GuestsLeft: make(chan []int, 64)}
-	w.surveyed.Store(&surveyed{few: true})
+	w.inUse.Store(new(map[string]bool))
 	err := unix.Pipe2(w.stop[:], unix.O_CLOEXEC)
 	if err != nil {
 		return nil, err
 	}
-	guests := &guestFilter{up: map[int]bool{}}
-	for _, source := range []struct {
-		protocol int
-		groups   uint32
-		matters  func([]syscall.NetlinkMessage) bool
-	}{
-		{unix.NETLINK_ROUTE, routeGroups, func(all []syscall.NetlinkMessage) bool { return w.sift(guests, all) }},
-		{unix.NETLINK_NETFILTER, nftablesGroup, func(all []syscall.NetlinkMessage) bool {
-			return slices.ContainsFunc(all, mayHookInterface)
-		}},
-		{unix.NETLINK_XFRM, ipsecPolicyGroup, func([]syscall.NetlinkMessage) bool { return true }},
+	w.guests.links = map[int]linkState{}
+	anyHooks := func(all []syscall.NetlinkMessage) bool { return slices.ContainsFunc(all, mayHookInterface) }
+	for _, source := range []source{
+		{unix.NETLINK_ROUTE, routeGroups, w.sift, w.passOnLeft},
+		{unix.NETLINK_NETFILTER, nftablesGroup, anyHooks, func() {}},
+		{unix.NETLINK_XFRM, ipsecPolicyGroup, func([]syscall.NetlinkMessage) bool { return true }, func() {}},
 	} {
 		socket, err := w.open(source.protocol, source.groups)
 		// A kernel may be built without nftables or IPsec.
@@ -77,7 +75,7 @@ func Watch() (*Watcher, error) {
 			w.Close()
 			return nil, fmt.Errorf("watch the interfaces: %w", err)
 		}
-		w.readers.Go(func() { w.listen(socket, source.matters) })
+		w.readers.Go(func() { w.listen(socket, source) })
 	}
 	return w, nil
 }
@@ -94,7 +92,7 @@ func (w *Watcher) open(protocol int, groups uint32) (int, error) {
 }
 
 // listen waits in a thread of its own, since Go's poller would wake the process for each notice even between batches.
-func (w *Watcher) listen(socket int, matters func([]syscall.NetlinkMessage) bool) {
+func (w *Watcher) listen(socket int, from source) {
 	buffer := make([]byte, 16*os.Getpagesize())
 	for w.await(socket) {
 		changed := false
@@ -105,8 +103,9 @@ func (w *Watcher) listen(socket int, matters func([]syscall.NetlinkMessage) bool
 			}
 			notices, malformed := syscall.ParseNetlinkMessage(buffer[:max(0, size)])
 			// An overflow is news too.
-			changed = matters(notices) || changed || err != nil || malformed != nil
+			changed = from.matters(notices) || changed || err != nil || malformed != nil
 		}
+		from.endBatch()
 		if changed {
 			w.Notify()
 		} else {
@@ -122,20 +121,26 @@ func (w *Watcher) await(socket int) bool {
 	return both[1].Revents == 0
 }
 
-// sift reports whether any of some notices calls for a survey, and passes on the guests that have left.
-func (w *Watcher) sift(guests *guestFilter, notices []syscall.NetlinkMessage) (matters bool) {
-	last := w.surveyed.Load()
+// sift reports whether any of some notices calls for a survey.
+func (w *Watcher) sift(notices []syscall.NetlinkMessage) (matters bool) {
+	inUse := *w.inUse.Load()
 	for _, notice := range notices {
-		matters = !guests.aboutGuest(notice, last.inUse) || last.few || matters
-	}
-	if len(guests.left) > 0 {
-		select {
-		case w.GuestsLeft <- guests.left:
-			guests.left = nil
-		default:
-		}
+		aboutGuest := w.guests.aboutGuest(notice, inUse)
+		matters = matters || !aboutGuest
 	}
 	return matters
+}
+
+// passOnLeft keeps what the channel has no room for until the next batch.
+func (w *Watcher) passOnLeft() {
+	if len(w.guests.left) == 0 {
+		return
+	}
+	select {
+	case w.GuestsLeft <- w.guests.left:
+		w.guests.left = nil
+	default:
+	}
 }
 
 // Surveyed tells the watcher which interfaces matter now. It is safe on any goroutine.
@@ -156,7 +161,7 @@ func (w *Watcher) Surveyed(choices Choices, found Host, all Interfaces) {
 			}
 		}
 	}
-	w.surveyed.Store(&surveyed{inUse: inUse, few: len(all) <= fewInterfaces})
+	w.inUse.Store(&inUse)
 }
 
 // Notify adds a notice from outside.

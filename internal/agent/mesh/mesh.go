@@ -45,8 +45,8 @@ type Host struct {
 type Output struct {
 	Pulls []wire.Pull
 	Pages []wire.Page
-	// Changed says that Owners differs from before, and StationsChanged that OwnerOf or Local may.
-	Changed, StationsChanged bool
+	// Changed says that Owners differs from before, StationsChanged that OwnerOf may, and LocalsChanged that Locals does.
+	Changed, StationsChanged, LocalsChanged bool
 	// Next is when to call Advance if nothing happens before. Zero is never.
 	Next time.Time
 }

@@ -46,12 +46,11 @@ func (t *Table) Learn(now time.Time, station Local) {
 		t.own.record(before.endpoint(), true)
 	}
 	t.own.record(station.endpoint(), false)
-	t.out.StationsChanged = true
+	t.out.LocalsChanged = true
 }
 
-// Forget drops the stations that have left.
-func (t *Table) Forget(gone func(Local) bool) {
-	var left []Local
+// Forget drops the stations that have left, and returns them.
+func (t *Table) Forget(gone func(Local) bool) (left []Local) {
 	for _, station := range t.locals {
 		if gone(station) {
 			left = append(left, station)
@@ -61,8 +60,9 @@ func (t *Table) Forget(gone func(Local) bool) {
 	for _, station := range left {
 		delete(t.locals, station.Station)
 		t.own.record(station.endpoint(), true)
-		t.out.StationsChanged = true
+		t.out.LocalsChanged = true
 	}
+	return left
 }
 
 func (t *Table) ageStations(now time.Time) {

@@ -9,6 +9,7 @@ package reach
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"lightpath/internal/fabric"
@@ -107,6 +108,16 @@ func (t *Table) Advance(now time.Time) Output {
 	out.Awaiting = t.awaited > 0
 	out.Next = t.due
 	return out
+}
+
+// Involve reports whether any checked flow comes from, or goes to, one of some MAC addresses on this host.
+func (t *Table) Involve(macs map[fabric.MAC]bool) bool {
+	for _, known := range t.incoming {
+		if macs[known.Header.Dst] {
+			return true
+		}
+	}
+	return slices.ContainsFunc(t.ordered, func(o *outgoing) bool { return macs[o.Header.Src] })
 }
 
 func (t *Table) wakeAt(when time.Time) { t.due = fabric.Earliest(t.due, when) }

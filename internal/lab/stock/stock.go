@@ -22,6 +22,9 @@ const Emulator = "qemu-system-x86_64"
 // KernelVariable names the directory that tools/stock-kernel.sh has filled.
 const KernelVariable = "LIGHTPATH_STOCK_KERNEL"
 
+// Ifupdown2 is where a guest finds the files of that package, from the root on.
+const Ifupdown2 = "/run/ifupdown2"
+
 const (
 	guestVariable = "LIGHTPATH_STOCK_GUEST"
 	exitLine      = "lightpath-stock-exit "
@@ -42,7 +45,9 @@ type Job struct {
 	Env     []string
 	// Drivers each get two cables, which Cables names.
 	Drivers []string
-	Output  io.Writer
+	// Tap, if set, is one in the caller's namespace. The guest's eth0 is plugged into it, with virtio and its offloads.
+	Tap    string
+	Output io.Writer
 }
 
 // Cables names the NICs at the ends of a driver's two cables.
@@ -125,6 +130,10 @@ func (job Job) machine(dir, kernel string) []string {
 			"-netdev", fmt.Sprintf("hubport,id=n%d,hubid=%d", number, number/2),
 			"-device", fmt.Sprintf("%s,netdev=n%d,mac=%s,romfile=", model, number, nic.mac))
 	}
+	if job.Tap != "" {
+		args = append(args, "-netdev", "tap,id=tap,script=no,downscript=no,vnet_hdr=on,ifname="+job.Tap,
+			"-device", "virtio-net-pci,netdev=tap,romfile=")
+	}
 	return args
 }
 
@@ -156,12 +165,17 @@ func (job Job) prepare(dir, kernel string) error {
 		"export PATH=/usr/sbin:/usr/bin:/sbin:/bin " + guestVariable + "=1",
 		"mkdir /run/kernel",
 		"mount --bind " + quote(filepath.Join(kernel, "root")) + " /run/kernel",
+		"mkdir " + Ifupdown2,
+		"mount --bind " + quote(filepath.Join(kernel, "ifupdown2")) + " " + Ifupdown2,
 		"mount -t tmpfs tmpfs /tmp",
 		"echo /run/job/modprobe >/proc/sys/kernel/modprobe",
 		"ip link set lo up",
 	}
 	for _, driver := range job.Drivers {
 		script = append(script, "/run/job/modprobe "+driver)
+	}
+	if job.Tap != "" {
+		script = append(script, "/run/job/modprobe virtio_net")
 	}
 	for _, nic := range job.nics() {
 		const rename = "ip link set $(grep -l %s /sys/class/net/*/address | cut -d/ -f5) name %s"

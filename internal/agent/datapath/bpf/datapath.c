@@ -96,7 +96,7 @@ static __noinline int steer(struct __sk_buff *skb, enum shape shape, bool admitt
 		flow = flow_of(&packet, now);
 	// A flow that has an entry keeps its verdict there.
 	if (!flow && every_packet) {
-		verdict = match_rules(&packet, &inner, false);
+		match_rules(&packet, &inner, false, &verdict);
 		if (tracked && verdict.move == MOVE_ALWAYS)
 			flow = flow_of(&packet, now);
 	}

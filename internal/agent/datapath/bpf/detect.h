@@ -103,7 +103,7 @@ static __always_inline void refresh_placement(struct flow *flow, const struct pa
 		placed = NULL;
 	flow->steering = placed ? *placed : (struct steering){};
 	flow->permit = permit ? *permit : (struct permit){};
-	flow->verdict = match_rules(packet, inner, placed);
+	match_rules(packet, inner, placed != NULL, &flow->verdict);
 	flow->forbidden_until_ns = 0;
 	flow->epoch = current;
 }
@@ -122,7 +122,7 @@ static __always_inline bool same_addresses(const struct flow_key *a, const struc
 static __always_inline struct verdict verdict_for(struct flow *flow, const struct packet *packet, struct inner *inner,
 						  __u64 now)
 {
-	struct verdict verdict;
+	struct verdict verdict = {};
 
 	if (flow->epoch != epoch)
 		refresh_placement(flow, packet, inner);
@@ -130,7 +130,7 @@ static __always_inline struct verdict verdict_for(struct flow *flow, const struc
 		return flow->verdict;
 	if (inner->later_fragment && same_addresses(&inner->key, &flow->inner))
 		inner->key = flow->inner;
-	verdict = match_rules(packet, inner, flow->steering.count);
+	match_rules(packet, inner, flow->steering.count > 0, &verdict);
 	if (verdict.move == MOVE_NEVER)
 		flow->forbidden_until_ns = now + settings.window_ns;
 	else if (now < flow->forbidden_until_ns)
@@ -190,15 +190,18 @@ static __always_inline void report(struct flow *flow, const struct packet *packe
 }
 
 // account counts a packet that leaves by an uplink. Only payload counts, so acknowledgements are never bulk.
-static __always_inline void account(struct __sk_buff *skb, struct flow *flow, struct packet *packet, __u64 now)
+VERIFIED_ONCE int account(struct __sk_buff *skb, struct flow *flow, struct packet *packet, __u64 now)
 {
-	__u32 payload = packet->payload;
+	__u32 payload;
 	__u64 recent;
 
+	if (!flow || !packet)
+		return 0;
+	payload = packet->payload;
 	if (packet->tcp_flags & (TCP_FIN | TCP_RST))
 		flow->closed = true;
 	if (!payload)
-		return;
+		return 0;
 
 	if (now >= flow->slice_end_ns)
 		slide_window(flow, now);
@@ -227,4 +230,5 @@ static __always_inline void account(struct __sk_buff *skb, struct flow *flow, st
 	} else if (recent >= settings.gate_bytes) {
 		hold_gate_open(&packet->key, settings.window_jiffies);
 	}
+	return 0;
 }

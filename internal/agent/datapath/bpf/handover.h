@@ -4,6 +4,7 @@
 
 #include "detect.h"
 #include "fragment.h"
+#include "overlay.h"
 #include "path.h"
 
 // Only payload leads. If acknowledgements did, two hosts could follow each other for ever.
@@ -35,6 +36,7 @@ static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
 	__u64 now = bpf_ktime_get_coarse_ns();
 	struct path *path = path_of(link);
 	struct packet packet = {};
+	struct inner inner = {};
 	struct arrival *arrival;
 
 	if (!path || !parse(skb, &packet))
@@ -43,6 +45,9 @@ static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
 	arrival = bpf_map_lookup_elem(&arrivals, &packet.key);
 	if (!arrival || arrival->peer != path->peer)
 		return TCX_NEXT;
+	// Only the count of bytes needs this.
+	if (skb->gso_size && packet.key.protocol == IPPROTO_UDP)
+		parse_inner(skb, &packet, &inner);
 
 	__u32 packets = wire_packets(skb, &packet);
 

@@ -38,19 +38,20 @@ static __always_inline __be16 skip_ethernet(struct __sk_buff *skb, __u32 *offset
 	return words[2];
 }
 
-// parse_inner takes a UDP packet, and leaves a zeroed struct as it is unless that is an overlay's with IP inside.
-static __noinline void parse_inner(struct __sk_buff *skb, const struct packet *outer, struct inner *inner)
+// parse_inner takes a UDP packet, and reports whether that is an overlay's with IP inside.
+VERIFIED_ONCE int parse_inner(struct __sk_buff *skb, struct packet *outer, struct inner *inner)
 {
 	struct overlay_header header;
 	struct packet packet = {};
-	__u32 offset = outer->headers + sizeof(header);
 	__be16 type = bpf_htons(ETH_P_TEB);
+	__u32 offset;
 	bool geneve;
 
-	if (outer->fragment == LATER_FRAGMENT || !find_overlay(&outer->key, &geneve))
-		return;
+	if (!outer || !inner || outer->fragment == LATER_FRAGMENT || !find_overlay(&outer->key, &geneve))
+		return false;
 	if (bpf_skb_load_bytes(skb, outer->headers, &header, sizeof(header)))
-		return;
+		return false;
+	offset = outer->headers + sizeof(header);
 	if (geneve) {
 		offset += 4 * (header.option_words & GENEVE_OPTION_WORDS);
 		type = header.protocol;
@@ -58,10 +59,13 @@ static __noinline void parse_inner(struct __sk_buff *skb, const struct packet *o
 	if (type == bpf_htons(ETH_P_TEB))
 		type = skip_ethernet(skb, &offset);
 	if (!parse_ip(skb, &packet, type, offset))
-		return;
+		return false;
+	if (packet.headers - outer->headers < outer->payload)
+		outer->inner_headers = packet.headers - outer->headers;
 	inner->key = packet.key;
 	inner->dscp = packet.template.dscp;
 	inner->ipv6 = packet.ipv6;
 	inner->later_fragment = packet.fragment == LATER_FRAGMENT;
 	inner->found = true;
+	return true;
 }

@@ -51,6 +51,7 @@ struct packet {
 	__u32 fragment;
 	__u32 fragment_id;
 	__u32 headers; // The bytes before the payload, as they are on the wire.
+	__u32 inner_headers; // Those of an overlay. They are part of the payload, yet each segment has them again.
 	__u32 payload; // Without the padding of a short frame.
 };
 
@@ -105,13 +106,13 @@ static __always_inline __u32 wire_packets(struct __sk_buff *skb, const struct pa
 {
 	__u32 segment = skb->gso_size;
 
-	return segment ? (packet->payload + segment - 1) / segment : 1;
+	return segment ? (packet->payload - packet->inner_headers + segment - 1) / segment : 1;
 }
 
 // The bytes of those packets, as a NIC counts them: each has the headers again.
 static __always_inline __u32 frame_bytes(struct __sk_buff *skb, const struct packet *packet, __u32 packets)
 {
-	return packets > 1 ? packet->payload + packets * packet->headers : skb->len;
+	return packets > 1 ? packet->payload + packets * packet->headers + (packets - 1) * packet->inner_headers : skb->len;
 }
 
 // The two ports lie side by side, in a header as in a key.
@@ -291,11 +292,11 @@ static __always_inline bool parse_ip(struct __sk_buff *skb, struct packet *packe
 }
 
 // parse reads an IP packet into a zeroed struct. The kernel keeps one VLAN tag beside the frame; with two, it is no IP.
-static __always_inline bool parse(struct __sk_buff *skb, struct packet *packet)
+VERIFIED_ONCE int parse(struct __sk_buff *skb, struct packet *packet)
 {
 	struct ethhdr ethernet __attribute__((aligned(4)));
 
-	if (bpf_skb_load_bytes(skb, 0, &ethernet, ETH_HLEN))
+	if (!packet || bpf_skb_load_bytes(skb, 0, &ethernet, ETH_HLEN))
 		return false;
 	packet->header.ifindex = skb->ifindex;
 	__builtin_memcpy(packet->header.macs, &ethernet, sizeof(packet->header.macs));

@@ -12,7 +12,7 @@ static __always_inline struct path *path_of(__u32 link)
 static __always_inline bool can_carry(const struct path *path, struct __sk_buff *skb, const struct flow *flow,
 				      const struct packet *packet, __u64 now)
 {
-	__u32 frame = skb->gso_size ? packet->headers + skb->gso_size : skb->len;
+	__u32 frame = skb->gso_size ? packet->headers + packet->inner_headers + skb->gso_size : skb->len;
 
 	return path && path->peer == flow->permit.peer && now < path->expires_ns && frame <= path->mtu + ETH_HLEN;
 }

@@ -35,7 +35,7 @@ static long try_rule(__u32 index, struct search *search)
 	__u32 slot = search->first + index;
 	const struct rule *rule = bpf_map_lookup_elem(&rules, &slot);
 
-	if (!rule)
+	if (!rule || !packet || !inner)
 		return 1;
 	if (rule->only_elephants && !search->elephant)
 		return 0;
@@ -46,11 +46,15 @@ static long try_rule(__u32 index, struct search *search)
 	return 1;
 }
 
-static __always_inline struct verdict match_rules(const struct packet *packet, const struct inner *inner, bool elephant)
+// match_rules leaves the verdict empty if no rule matches.
+VERIFIED_ONCE int match_rules(const struct packet *packet, const struct inner *inner, int elephant, struct verdict *verdict)
 {
 	__u32 span = rule_span;
 	struct search search = { .packet = packet, .inner = inner, .first = span >> 16, .elephant = elephant };
 
+	if (!packet || !inner || !verdict)
+		return 0;
 	bpf_loop(span & 0xffff, try_rule, &search, 0);
-	return search.verdict;
+	*verdict = search.verdict;
+	return 0;
 }

@@ -13,6 +13,10 @@
 #define TCX_NEXT -1
 #define TCX_DROP 2
 
+// The verifier looks at such a function once, and not again for each way that leads to it. Older kernels would
+// otherwise take seconds, or give up. In return it must return a number, and test its pointers.
+#define VERIFIED_ONCE __noinline
+
 #define MAX_PATHS 1024
 #define MAX_LINKS 7
 #define MAX_RULES 256

@@ -68,8 +68,11 @@ static __noinline void forgive_backlog(const struct steering *steering, __u64 no
 }
 
 // stripe picks the link that would deliver a packet first, and books the packet on its lane.
-static __noinline __u32 stripe(struct __sk_buff *skb, const struct flow *flow, const struct packet *packet)
+VERIFIED_ONCE __u32 stripe(struct __sk_buff *skb, const struct flow *flow, const struct packet *packet)
 {
+	if (!flow || !packet)
+		return ON_PRIMARY;
+
 	const struct steering *steering = &flow->steering;
 	__u64 bytes = wire_bytes(skb, packet), now = bpf_ktime_get_ns(), earliest = ~0ULL;
 	__u32 chosen = ON_PRIMARY, slot;
