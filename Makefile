@@ -6,13 +6,18 @@ TYPESCRIPT_VERSION := 7.1.2
 BIOME_VERSION := 2.6.11
 WEB_TOOLS := .tools/web-$(TYPESCRIPT_VERSION)-$(BIOME_VERSION)
 STOCK_KERNEL := .tools/stock-kernel
+IMAGE := dist/lightpath-image.tar
 # SEED=0 gives the property tests new inputs on each run.
 SEED ?= 1
 # Tests are compiled as you and run as root. There, a missing prerequisite fails instead of skipping.
-AS_ROOT := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1 "LIGHTPATH_STOCK_KERNEL=$(CURDIR)/$(STOCK_KERNEL)" RAPID_SEED=$(SEED)
+AS_ROOT := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1 "LIGHTPATH_STOCK_KERNEL=$(CURDIR)/$(STOCK_KERNEL)" RAPID_SEED=$(SEED) \
+	"LIGHTPATH_IMAGE=$(CURDIR)/$(IMAGE)"
 FUZZ_TIME ?= 30s
 # The tests of these only compute, and the race detector would make them ten times as slow.
 ARITHMETIC := $(addprefix lightpath/internal/,agent/core agent/peer controller/reconcile measure/latency schedule)
+# These lab tests keep each daemon's goroutines the busiest, and so run under the race detector. `make race` runs all there.
+RACED := ^Test(SoakRandomFaults|AgentFaults|PauseAndResume|TheKeyChanges|ClassesAreEnforced|AmongManyGuests|PortAutoTakes
+RACED := $(RACED)|TheStandbyTakesOver|TheAPIDescribesItself|ATopologyIsApplied|SeveralHostsAndClients|SitesAtOnce)
 NFPM_VERSION := v2.48.0
 NFPM := .tools/nfpm-$(NFPM_VERSION)
 # The commit's time makes a later package an upgrade.
@@ -23,7 +28,7 @@ TARGET := $(DESTDIR)$(PREFIX)
 ON_SYSTEM := $(filter /usr /usr/local,$(TARGET))
 INSTALL_SUDO = $(shell mkdir -p '$(TARGET)' 2>/dev/null && test -w '$(TARGET)' || echo $(SUDO))
 
-.PHONY: build demo quick test debian lint generate bench soak fuzz prerequisites manuals install uninstall package
+.PHONY: build demo quick test debian lint generate bench soak fuzz prerequisites manuals install uninstall package image chart race
 
 build:
 	$(BUILD) -o bin/lightpath ./cmd/lightpath
@@ -35,12 +40,16 @@ demo: build
 quick: lint
 	LIGHTPATH_TEST_QUICK=1 RAPID_SEED=$(SEED) go test ./...
 
-test: build lint package
+test: build lint package image
 	packaging/test.sh $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin"
 	go test -count=1 -exec '$(AS_ROOT)' $(ARITHMETIC)
 	go test -race -count=1 -exec '$(AS_ROOT)' $(filter-out $(ARITHMETIC) lightpath/e2e,$(shell go list ./...))
-	go test -race -count=1 -parallel 5 -timeout 60m -skip '^TestDebian' -exec '$(AS_ROOT)' ./e2e
+	go test -race -count=1 -parallel 5 -timeout 60m -run '$(RACED)' -exec '$(AS_ROOT)' ./e2e
+	go test -count=1 -parallel 8 -timeout 60m -skip '$(RACED)|^TestDebian' -exec '$(AS_ROOT)' ./e2e
 	$(MAKE) debian
+
+race: prerequisites image
+	go test -race -count=1 -parallel 5 -timeout 60m -skip '^TestDebian' -exec '$(AS_ROOT)' ./e2e
 
 # Emulation is too slow for the race detector. RUN names some of the tests.
 debian: prerequisites $(STOCK_KERNEL)
@@ -78,11 +87,6 @@ uninstall:
 package: manuals $(NFPM)
 	for arch in amd64 arm64; do \
 		GOARCH=$$arch $(BUILD) -o dist/$$arch/lightpath ./cmd/lightpath && packaging/package.sh "$(CURDIR)/$(NFPM)" $(VERSION) $$arch || exit 1; done
-
-IMAGE := dist/lightpath-image.tar
-AS_ROOT += "LIGHTPATH_IMAGE=$(CURDIR)/$(IMAGE)"
-.PHONY: image chart
-test: image
 
 image:
 	for arch in amd64 arm64; do GOARCH=$$arch $(BUILD) -o dist/$$arch/lightpath ./cmd/lightpath || exit 1; done

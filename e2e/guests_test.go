@@ -182,13 +182,13 @@ func wantInnerFlowsSeen(b *testbed, tunnel string, inner int) {
 	}
 	far := netip.MustParseAddr("198.19.0.2")
 	port := b.capture(lab.Switch, "a-eth1", 128)
-	b.transfer(lab.Route{From: "a", To: "b", Addr: far, Port: 7000, Pacing: 20 * fabric.Mbit})
+	b.transfer(lab.Route{From: "a", To: "b", Addr: far, Port: 7000, Pacing: 15 * fabric.Mbit})
 	b.awaitMoved("a")
 	b.awaitPrinted("a", "flows", "> 198.19.0.2:7000 in a tunnel to 198.18.0.2")
 
 	forbidden, _ := b.transfer(lab.Route{From: "a", To: "b", Addr: far, Port: 7001})
 	b.awaitPrinted("a", "flows", "> 198.19.0.2:7001 in a tunnel", "rule 1 says never")
-	b.await(func() error { return complaint(forbidden.Received() < 4<<20, "the transfer is stuck") })
+	b.await(func() error { return complaint(forbidden.Received() < 2<<20, "the transfer is stuck") })
 	inside := func(number uint16) int {
 		return port.count(func(frame []byte) bool { return len(frame) > inner && toTCPPort(number)(frame[inner:]) })
 	}

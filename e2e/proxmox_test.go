@@ -57,7 +57,7 @@ iface vmbr0v20 inet manual
 func (b *testbed) ifup(host, interfaces string) error {
 	script := `for dir in /etc /usr/share /var/lib; do [ ! -d $0$dir ] || mount -t overlay -o lowerdir=$0$dir:$dir overlay $dir; done
 		mount -t tmpfs tmpfs /var/tmp; mkdir -p /run/network; mount -t tmpfs tmpfs /run/network
-		ip address flush dev eth0; $0/sbin/ifup -a -i $1`
+		ip address flush dev eth0; /usr/bin/python3 $0/sbin/ifup -a -i $1`
 	_, err := b.Run(bounded(b.t), host, "sh", "-ec", script, stock.Ifupdown2, b.write(host+".interfaces", interfaces))
 	return err
 }
@@ -89,7 +89,7 @@ func proxmoxShapes(t *testing.T) {
 		})
 	}
 	both.Wait()
-	b.sh("a", "tc qdisc add dev eth9 root tbf rate 50mbit burst 16k latency 20ms")
+	b.sh("a", "tc qdisc add dev eth9 root tbf rate 25mbit burst 16k latency 20ms")
 	b.startAuto("a")
 	b.startAuto("b")
 	far := b.Addr("b-1")
@@ -118,15 +118,12 @@ func proxmoxShapes(t *testing.T) {
 	}
 }
 
-func TestDebianGuests(t *testing.T) {
-	if !inStockKernel(t) {
-		return
-	}
+func debianGuests(t *testing.T) {
 	t.Run("Proxmox", proxmoxShapes)
 	t.Run("ipvlan", func(t *testing.T) {
 		b := up(t, noAgents, rates(stockRate, stockRate))
 		for _, host := range b.HostNames() {
-			b.sh(host, "ip link add name inner link eth0 netns %s type ipvlan", b.addNode(host+"-1"))
+			b.sh(host, "ip link add name inner link eth0 netns %s type ipvlan mode l2", b.addNode(host+"-1"))
 			b.sh(host+"-1", "ip address add %v/16 dev inner; ip link set dev inner up", b.Addr(host+"-1"))
 		}
 		b.startPlain("a", "b")
@@ -156,7 +153,7 @@ func TestDebianAsAGuestOnATap(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		returned <- body
 	})}
-	go server.Serve(listener)
+	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
 
 	port := b.capture(lab.Switch, "a-eth1", 64)

@@ -46,7 +46,7 @@ func inStockKernel(t *testing.T, drivers ...string) bool {
 }
 
 // stockRate is one that emulation can keep up with.
-const stockRate = 50 * fabric.Mbit
+const stockRate = 25 * fabric.Mbit
 
 // startPlain starts the agents with only a key and a port.
 func (b *testbed) startPlain(hosts ...string) {
@@ -77,7 +77,7 @@ func TestDebianDrivers(t *testing.T) {
 			}
 			b.awaitMoved("a")
 			before := b.traffic("a", "eth1").SentBytes
-			b.await(func() error { return complaint(b.traffic("a", "eth1").SentBytes < before+64<<20, "little has moved") })
+			b.await(func() error { return complaint(b.traffic("a", "eth1").SentBytes < before+32<<20, "little has moved") })
 			for _, fault := range []health.Code{health.Silent, health.Lossy, health.FullSizeLost, health.DataLost} {
 				if strings.Contains(b.Log("a")+b.Log("b"), string(fault)) {
 					t.Errorf("a healthy path was found %s", fault)
@@ -94,14 +94,17 @@ func TestDebianDrivers(t *testing.T) {
 }
 
 func (b *testbed) wantLROOffOnARouter() {
-	lro := func() string { return b.sh("b", "ethtool -k eth1 | grep large-receive") }
-	before := lro()
-	b.sh("b", "sysctl -w net.ipv4.conf.eth0.forwarding=1")
-	b.await(func() error { return complaint(!strings.Contains(lro(), "off"), "the port has LRO") })
-	must(b.t, b.StopDaemon("b"))
-	if after := lro(); after != before || !strings.Contains(before, "on") {
-		b.t.Errorf("the port had %s, and is left with %s", before, after)
+	want := func(state string) {
+		b.t.Helper()
+		b.await(func() error {
+			features := b.sh("b", "ethtool -k eth1")
+			return complaint(!strings.Contains(features, "large-receive-offload: "+state), "the port's LRO is not %s", state)
+		})
 	}
+	b.sh("b", "sysctl -w net.ipv4.conf.eth0.forwarding=1")
+	want("off")
+	must(b.t, b.StopDaemon("b"))
+	want("on")
 }
 
 // scenario is a host's set-up. Its transfer goes from a to b's address $NET.2, and must arrive whole.
@@ -127,11 +130,14 @@ func (s scenario) run(t *testing.T) {
 		}
 	}
 	b.startPlain("a", "b")
-	port := b.capture(lab.Switch, "a-eth1", 64)
-	transfer, _ := b.transfer(lab.Route{From: "a", To: "b", Addr: netip.MustParseAddr("198.19.0.2"), Port: 7000})
+	route := lab.Route{From: "a", To: "b", Addr: netip.MustParseAddr("198.19.0.2"), Port: 7000}
+	var transfer *lab.Transfer
 	if s.stays == "" {
+		transfer, _ = b.transfer(route)
 		b.awaitOn("a", "eth1", uplink)
 	} else {
+		port := b.capture(lab.Switch, "a-eth1", 64)
+		transfer, _ = b.transfer(route)
 		b.awaitWarning("a", s.stays)
 		before := transfer.Received()
 		b.await(func() error { return complaint(transfer.Received() < before+2<<20, "the transfer is stuck") })
@@ -145,16 +151,23 @@ func (s scenario) run(t *testing.T) {
 }
 
 func runScenarios(t *testing.T, scenarios map[string]scenario) {
+	for name, s := range scenarios {
+		t.Run(name, s.run)
+	}
+}
+
+// All that needs no NIC shares one boot.
+func TestDebianHosts(t *testing.T) {
 	if inStockKernel(t) {
-		for name, s := range scenarios {
-			t.Run(name, s.run)
-		}
+		debianStacks(t)
+		debianEncryptionAndQdiscs(t)
+		debianGuests(t)
 	}
 }
 
 // bond gives each host a second cable to the switch, and bonds the two.
 func bond(options string) string {
-	return `ip link add eth9 type veth peer name $HOST-eth9 netns $LAN; tc qdisc add dev eth9 root tbf rate 50mbit burst 16k latency 20ms
+	return `ip link add eth9 type veth peer name $HOST-eth9 netns $LAN; tc qdisc add dev eth9 root tbf rate 25mbit burst 16k latency 20ms
 		ip address flush dev eth0; ip link set eth0 down; ip link add bond0 type bond miimon 100 ` + options + `
 		ip link set eth0 master bond0; ip link set eth9 master bond0; ip link set bond0 up;`
 }
@@ -165,7 +178,7 @@ const (
 		ip link set $HOST-eth0 master $HOST-lag; ip link set $HOST-eth9 master $HOST-lag; ip link set $HOST-lag master bridge up`
 )
 
-func TestDebianStacks(t *testing.T) {
+func debianStacks(t *testing.T) {
 	runScenarios(t, map[string]scenario{
 		"VLAN": {hosts: "ip link add v link eth0 type vlan id 7", primary: "v", more: func(b *testbed, _ *lab.Transfer) {
 			// The tag is off on the cable, where a second switch might refuse it.
@@ -203,9 +216,7 @@ func TestDebianStacks(t *testing.T) {
 			},
 		},
 	})
-	if stock.InGuest() {
-		vrfAndOpenVSwitch(t)
-	}
+	vrfAndOpenVSwitch(t)
 }
 
 func vrfAndOpenVSwitch(t *testing.T) {
@@ -226,7 +237,7 @@ func vrfAndOpenVSwitch(t *testing.T) {
 			b.moveAddresses(host, "ovs0", fmt.Sprintf(`export OVS_RUNDIR=%s OVS_DBDIR=%[1]s OVS_LOGDIR=%[1]s; mkdir $OVS_RUNDIR; modprobe=$(cat /proc/sys/kernel/modprobe)
 				$modprobe openvswitch; ovsdb-tool create; ovsdb-server --remote=punix:db.sock --detach --no-chdir >/dev/null 2>&1
 				ovs-vswitchd --pidfile --detach >/dev/null 2>&1; ovs-vsctl add-br ovs0 -- add-port ovs0 eth0
-				tc qdisc replace dev eth0 root tbf rate 50mbit burst 16k latency 20ms`, b.Path("ovs-"+host)))
+				tc qdisc replace dev eth0 root tbf rate 25mbit burst 16k latency 20ms`, b.Path("ovs-"+host)))
 		}
 		b.startPlain("a", "b")
 		finish := b.send("a", "b")
@@ -261,7 +272,7 @@ func wantOnlyCiphertextMoved(b *testbed, _ *lab.Transfer) {
 	}
 }
 
-func TestDebianEncryptionAndQdiscs(t *testing.T) {
+func debianEncryptionAndQdiscs(t *testing.T) {
 	const fq = "tc qdisc replace dev eth0 parent 1:1 fq"
 	runScenarios(t, map[string]scenario{
 		"MACsec": {
@@ -297,17 +308,15 @@ func TestDebianEncryptionAndQdiscs(t *testing.T) {
 		}},
 		"fq, and another qdisc on the port": {hosts: fq + "; tc qdisc replace dev eth1 root handle 2: fq_codel", stays: health.PortUnpaced},
 		// Striping takes the most of the verifier, which gives up at a million instructions. Older ones need more.
-		"cake": {hosts: "tc qdisc replace dev eth0 root handle 2: cake bandwidth 30mbit", more: func(b *testbed, _ *lab.Transfer) {
-			b.awaitPrinted("a", "status", "30 Mb/s")
+		"cake": {hosts: "tc qdisc replace dev eth0 root handle 2: cake bandwidth 20mbit", more: func(b *testbed, _ *lab.Transfer) {
+			b.awaitPrinted("a", "status", "20 Mb/s")
 			b.restart("a", "--mode", "stripe")
 			if verified := b.verifiedInstructions("a"); verified > 200_000 {
 				b.t.Errorf("the egress program takes %d instructions to verify", verified)
 			}
 		}},
 	})
-	if stock.InGuest() {
-		t.Run("BIG TCP", wantBigTCPMovedWhole)
-	}
+	t.Run("BIG TCP", wantBigTCPMovedWhole)
 }
 
 func (b *testbed) verifiedInstructions(host string) (count uint32) {

@@ -21,6 +21,7 @@ import (
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/lab"
+	"lightpath/internal/lab/stock"
 	"lightpath/internal/testenv"
 )
 
@@ -211,10 +212,14 @@ func (b *testbed) sentBy(node string, names []string, during func()) []uint64 {
 func (b *testbed) shareOn(node, name, other string) float64 {
 	b.t.Helper()
 	var total [2]uint64
+	enough, step := uint64(4<<20), 50*time.Millisecond
+	if stock.InGuest() {
+		enough, step = 1<<20, 200*time.Millisecond
+	}
 	b.await(func() error {
-		sent := b.sentBy(node, []string{name, other}, func() { time.Sleep(50 * time.Millisecond) })
+		sent := b.sentBy(node, []string{name, other}, func() { time.Sleep(step) })
 		total[0], total[1] = total[0]+sent[0], total[1]+sent[1]
-		if total[0]+total[1] < 4<<20 {
+		if total[0]+total[1] < enough {
 			return fmt.Errorf("%s sends next to nothing", node)
 		}
 		return nil

@@ -84,7 +84,7 @@ func describeElephants(p *page, elephants []core.ElephantStatus) {
 }
 
 func elephantName(e core.ElephantStatus) string {
-	name := e.FlowName.String()
+	name := e.String()
 	if e.Inner.Protocol != "" {
 		name = fmt.Sprintf("%v in a tunnel to %v", e.Inner, e.Dst)
 	}

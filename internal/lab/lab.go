@@ -20,6 +20,7 @@ import (
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/lab/impair"
+	"lightpath/internal/lab/stock"
 	"lightpath/internal/softswitch/crossbar"
 	"lightpath/internal/wire"
 )
@@ -181,7 +182,11 @@ func (l *Lab) isHost(node string) bool { return slices.Contains(l.HostNames(), n
 
 // Await polls a condition until it holds or the context ends. The error is then the condition's last complaint.
 func Await(ctx context.Context, condition func() error) error {
-	for wait := time.Millisecond; ; wait = min(2*wait, 20*time.Millisecond) {
+	longest := 20 * time.Millisecond
+	if stock.InGuest() {
+		longest *= 10 // Under emulation, looking costs more than what is waited for.
+	}
+	for wait := longest / 20; ; wait = min(2*wait, longest) {
 		err := condition()
 		if err == nil {
 			return nil

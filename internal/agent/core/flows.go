@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"lightpath/internal/agent/guests"
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/fabric"
@@ -36,7 +35,7 @@ type ElephantStatus struct {
 	Inner FlowName `json:"inner,omitzero"`
 	VLAN  uint16   `json:"vlan,omitzero"`
 	// Guest is the sender, unless that is the host itself.
-	Guest guests.Guest `json:"guest,omitzero"`
+	Guest fabric.Guest `json:"guest,omitzero"`
 	Peer  string       `json:"peer"`
 	Rate  fabric.Rate  `json:"rate_bps"`
 	Bytes uint64       `json:"sent_bytes"`
@@ -56,7 +55,7 @@ type ElephantStatus struct {
 type ArrivingStatus struct {
 	FlowName
 	// Guest is the receiver, unless that is the host itself.
-	Guest guests.Guest `json:"guest,omitzero"`
+	Guest fabric.Guest `json:"guest,omitzero"`
 	Peer  string       `json:"peer"`
 	Port  string       `json:"port"`
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/netip"
 
-	"lightpath/internal/agent/guests"
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/fabric"
 )
@@ -13,7 +12,7 @@ import (
 
 // GuestStatus describes a station behind one of this host's uplinks.
 type GuestStatus struct {
-	guests.Guest
+	fabric.Guest
 	VLAN   uint16 `json:"vlan"`
 	Uplink string `json:"uplink"`
 }
@@ -27,9 +26,9 @@ func (c *Core) guestStatus() []GuestStatus {
 }
 
 // guestAt describes whoever has a MAC address and an IP address here. That may be the host itself.
-func (c *Core) guestAt(station fabric.Station, addr netip.Addr) guests.Guest {
+func (c *Core) guestAt(station fabric.Station, addr netip.Addr) fabric.Guest {
 	local, _ := c.mesh.Local(station)
-	guest := guests.Guest{MAC: local.MAC, Addr: addr}
+	guest := fabric.Guest{MAC: local.MAC, Addr: addr}
 	if !c.host.IsUplink(local.CameInBy) {
 		guest.Index = local.CameInBy
 	}
@@ -37,7 +36,7 @@ func (c *Core) guestAt(station fabric.Station, addr netip.Addr) guests.Guest {
 }
 
 // senderOf also knows the interface of a guest that the host routes for.
-func (c *Core) senderOf(e *placement.Elephant) guests.Guest {
+func (c *Core) senderOf(e *placement.Elephant) fabric.Guest {
 	guest := c.guestAt(e.Header.Sender(), cmp.Or(e.Inner.Src.Addr(), e.Flow.Src.Addr()))
 	if !c.host.IsUplink(e.CameInBy) {
 		guest.Index = cmp.Or(e.CameInBy, guest.Index)

@@ -18,13 +18,13 @@ type cachedResult struct {
 }
 
 type pods struct {
-	byAddr      map[netip.Addr]Guest
-	byMAC       map[fabric.MAC]Guest
-	byInterface map[string]Guest
+	byAddr      map[netip.Addr]fabric.Guest
+	byMAC       map[fabric.MAC]fabric.Guest
+	byInterface map[string]fabric.Guest
 }
 
 func readPods(files fs.FS) pods {
-	found := pods{map[netip.Addr]Guest{}, map[fabric.MAC]Guest{}, map[string]Guest{}}
+	found := pods{map[netip.Addr]fabric.Guest{}, map[fabric.MAC]fabric.Guest{}, map[string]fabric.Guest{}}
 	for _, data := range readAll(files, "var/lib/cni/results/*") {
 		var cached cachedResult
 		if json.Unmarshal(data, &cached) == nil {
@@ -42,7 +42,7 @@ func (p pods) add(cached cachedResult) {
 	if args["K8S_POD_NAME"] == "" {
 		return
 	}
-	pod := Guest{Name: "pod " + args["K8S_POD_NAMESPACE"] + "/" + args["K8S_POD_NAME"]}
+	pod := fabric.Guest{Name: "pod " + args["K8S_POD_NAMESPACE"] + "/" + args["K8S_POD_NAME"]}
 	for _, i := range cached.Result.Interfaces {
 		if i.Sandbox != "" {
 			_ = pod.MAC.UnmarshalText([]byte(i.MAC)) // Some plugins give none.

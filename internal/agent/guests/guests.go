@@ -5,7 +5,6 @@ package guests
 import (
 	"cmp"
 	"io/fs"
-	"net/netip"
 	"regexp"
 	"strings"
 	"sync"
@@ -13,32 +12,6 @@ import (
 
 	"lightpath/internal/fabric"
 )
-
-// Guest is one end of a flow that is not the host itself.
-type Guest struct {
-	// Interface is its end on this host, and Name is such as "VM 100", "web1" or "pod default/db-0".
-	Interface string `json:"interface,omitempty"`
-	Name      string `json:"name,omitempty"`
-	// MAC is zero for one that the host routes for.
-	MAC fabric.MAC `json:"mac,omitzero"`
-
-	// Index is that of the interface that its packets came in by, and Addr is its address. Either may be unknown.
-	Index int        `json:"-"`
-	Addr  netip.Addr `json:"-"`
-}
-
-// IsZero says that nothing is known of a guest, so that there is probably none.
-func (g Guest) IsZero() bool { return g.Interface == "" && g.Name == "" && g.MAC == fabric.MAC{} }
-
-func (g Guest) String() string {
-	switch {
-	case g.IsZero():
-		return ""
-	case g.Name != "" && g.Interface != "":
-		return g.Name + " (" + g.Interface + ")"
-	}
-	return cmp.Or(g.Name, g.Interface, g.MAC.String())
-}
 
 // Directory looks names up. It reads each source once, so it is for one request.
 type Directory struct {
@@ -59,7 +32,7 @@ func NewDirectory(files fs.FS, interfaceName func(index int) string) *Directory 
 }
 
 // Describe fills in the names of a guest.
-func (d *Directory) Describe(g *Guest) {
+func (d *Directory) Describe(g *fabric.Guest) {
 	_, known := d.interfaces[g.Index]
 	if !known {
 		d.interfaces[g.Index] = d.interfaceName(g.Index)

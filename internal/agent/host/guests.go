@@ -83,7 +83,7 @@ func (i Interface) isWayOut() bool {
 // leadsToPod says that it is the host's end of a routed container, with only a gateway's address.
 func (i Interface) leadsToPod() bool { return i.leadsElsewhere() && i.NoSubnet && !i.isWayOut() }
 
-// surestOf narrows the stacks beneath a bridge down to those with the surest sign. With no sign, any may be the way out.
+// surestOf narrows the stacks beneath a bridge down to those with the surest sign. With none, any may be the way out.
 func surestOf(stacks []stack) []stack {
 	for _, sign := range waysOut {
 		signed := slices.DeleteFunc(slices.Clone(stacks), func(s stack) bool { return !sign(s.uplink()) })

@@ -58,8 +58,21 @@ func Cables(driver string) (first, second [2]string) {
 // Path is where a guest finds one of its job's files.
 func Path(file string) string { return filepath.Join("/run/job", filepath.Base(file)) }
 
-// Run boots a guest for a job, and fails if the job does.
+// errStaleCode is a fault of QEMU before 8.1. While the kernel patches its own code, it sets a breakpoint there, and
+// the other processor can meet that after it has been removed.
+var errStaleCode = errors.New("the emulator ran code that the kernel had replaced")
+
+// Run boots a guest for a job, and fails if the job does. If the emulator itself fails, it boots once more.
 func Run(ctx context.Context, job Job) error {
+	err := boot(ctx, job)
+	if !errors.Is(err, errStaleCode) {
+		return err
+	}
+	fmt.Fprintf(job.Output, "%v; booting again\n", err)
+	return boot(ctx, job)
+}
+
+func boot(ctx context.Context, job Job) error {
 	kernel := os.Getenv(KernelVariable)
 	if _, err := os.Stat(filepath.Join(kernel, "vmlinuz")); err != nil {
 		return fmt.Errorf("%s names no kernel; `make test` and `make bench` unpack one", KernelVariable)
@@ -86,9 +99,12 @@ func Run(ctx context.Context, job Job) error {
 	if err := qemu.Start(); err != nil {
 		return err
 	}
-	status := copyConsole(job.Output, console)
+	status, staleCode := copyConsole(job.Output, console)
 	if err := qemu.Wait(); err != nil {
 		return errors.Join(fmt.Errorf("%s: %w", Emulator, err), ctx.Err())
+	}
+	if staleCode {
+		return errStaleCode
 	}
 	if status != "0" {
 		return fmt.Errorf("the guest ended with the status %q", status)
@@ -97,14 +113,15 @@ func Run(ctx context.Context, job Job) error {
 }
 
 // copyConsole returns the job's exit status, or nothing if the guest ended without one.
-func copyConsole(output io.Writer, console io.Reader) (status string) {
+func copyConsole(output io.Writer, console io.Reader) (status string, staleCode bool) {
 	lines := bufio.NewReader(console)
 	for {
 		line, err := lines.ReadString('\n')
 		if err != nil {
-			return status
+			return status, staleCode
 		}
 		line = strings.TrimRight(line, "\r\n")
+		staleCode = staleCode || strings.Contains(line, "Oops: int3:")
 		_, rest, isExit := strings.Cut(line, exitLine)
 		if isExit {
 			status = rest
@@ -117,10 +134,10 @@ func copyConsole(output io.Writer, console io.Reader) (status string) {
 func (job Job) machine(dir, kernel string) []string {
 	const share = "local,security_model=none,readonly=on,multidevs=remap"
 	args := []string{
-		"-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "2G", "-nodefaults", "-no-reboot",
+		"-accel", "tcg", "-cpu", "max,la57=off", "-smp", "2", "-m", "2G", "-nodefaults", "-no-reboot",
 		"-display", "none", "-serial", "stdio",
 		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", filepath.Join(kernel, "initrd.img"),
-		"-append", "console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off net.ifnames=0 tsc=reliable",
+		"-append", "console=ttyS0 quiet loglevel=3 panic=-1 oops=panic mitigations=off net.ifnames=0 tsc=reliable",
 		"-virtfs", share + ",mount_tag=machine,path=/",
 		"-virtfs", share + ",mount_tag=job,path=" + dir,
 	}
