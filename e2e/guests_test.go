@@ -149,6 +149,58 @@ func TestAGuestMigratesInMidTransfer(t *testing.T) {
 	}
 }
 
+// Nothing tells the old host: a macvlan has no interface there, and this one sends no broadcast.
+func TestAGuestThatLeavesWithoutAWordIsLeftAloneAndFoundWhenItReturns(t *testing.T) {
+	b := up(t, secondSwitch, guests(lab.Macvlan), agentArgs("--elephant-hold", "1m"))
+	mac, far := b.macOf("b-1"), netip.AddrPortFrom(b.Addr("a-1"), 9999)
+	stream := b.datagramsBetween("b-1", "a-1", 0, far, 1400, nil)
+	b.awaitReason("b", "moved")
+	b.sh("b-1", "tc qdisc add dev eth0 root pfifo limit 0")
+	b.sh("c-1", "sysctl -w net.ipv6.conf.eth0.disable_ipv6=1; ip link set eth0 address %s; ip neighbour add %v dev eth0 lladdr %s", mac, far.Addr(), b.macOf("a-1"))
+	b.nft(lab.Network, fmt.Sprintf("table bridge t { chain c { type filter hook prerouting priority 0; iifname b-eth0 ether saddr %s counter; } }", mac))
+	b.sh("c-1", "ping -c 1 -W 0.1 %v || true", far.Addr())
+	b.awaitPrinted("c", "status", mac)
+	b.awaitReason("b", "checking")
+	if rules := b.sh(lab.Network, "nft list ruleset"); !strings.Contains(rules, "packets 0 ") {
+		t.Errorf("the old host still sends for the guest: %s", rules)
+	}
+
+	b.sh("c-1", "ip link set eth0 down")
+	b.sh("b-1", "tc qdisc del dev eth0 root")
+	b.awaitReason("b", "moved")
+	stream.stop <- struct{}{}
+	b.wantMoved("a", lab.Route{From: "a-1", To: "b-1"})
+}
+
+// The host's own interface has the usual MTU, and says nothing of the guests'.
+func TestJumboGuestsMoveOnceThePortCanCarryThem(t *testing.T) {
+	b := up(t, noAgents, guests(lab.Bridged))
+	for _, host := range b.HostNames() {
+		b.sh(lab.Network, "ip link set %s-eth0 mtu 9000", host)
+		b.sh(lab.Switch, "ip link set %s-eth1 mtu 9000", host)
+		b.sh(host, `ip link set eth0 mtu 9000; ip link set veth-%s-1 mtu 9000; ip address flush dev br0 scope global
+			ip link add own link br0 mtu 1500 up type macvlan; ip address add %v/24 dev own`, host, b.Addr(host))
+		b.sh(host+"-1", "ip link set eth0 mtu 9000")
+	}
+	b.startPlain("a", "b")
+	b.send("a-1", "b-1")
+	b.awaitReason("a", "port_mtu")
+	for _, host := range b.HostNames() {
+		b.sh(host, "ip link set eth1 mtu 9000")
+	}
+	b.awaitMoved("a")
+}
+
+func TestAPrimaryWithAGuestsNameOutlastsManyGuests(t *testing.T) {
+	b := up(t, noAgents)
+	b.sh("a", "ip link set eth0 name veth0")
+	b.startPlain("a", "b")
+	b.sh("a", "for i in $(seq 40); do echo tuntap add tap$i mode tap; done | ip -batch -; ip address add 192.0.2.1/24 dev veth0")
+	b.awaitPrinted("b", "status", "192.0.2.1")
+	b.send("a", "b")
+	b.awaitOn("a", "eth1", "veth0")
+}
+
 func TestAMigratedGuestIsForgottenEvenIfItsInterfaceStays(t *testing.T) {
 	b := up(t, secondSwitch, guests(lab.Bridged), idle("c"))
 	mac := b.macOf("b-1")

@@ -39,12 +39,13 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 	}
 	card("unplugged", "")
 	card("addressed", "ip address add 169.254.1.1/16 dev $C")
+	card("linklocal", "ip address add fe80::1/64 dev $C")
 	card("bridged", "ip link add br9 type bridge; ip link set $C master br9")
 	card("stacked", "ip link add upper link $C type macvlan")
 	card("routed", "ip link set $C up; ip route add 192.0.2.0/24 dev $C table 9")
 	card("lent", fmt.Sprintf("ip link set $C up; ip link add name inner link $C netns %s type macvlan; ip -n %[1]s link set dev inner up", container))
 	want := map[string]string{
-		"eth0": "an address", "eth1": "port", "unplugged": "port", "addressed": "an address", "bridged": "member of br9",
+		"eth0": "an address", "eth1": "port", "unplugged": "port", "addressed": "an address", "linklocal": "an address", "bridged": "member of br9",
 		"stacked": "carries upper", "routed": "a route", "lent": "macvlan",
 	}
 	const show = "ip -br link; tc qdisc | grep -v noqueue"
@@ -62,7 +63,7 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 	card("eth2", "")
 	want["eth2"] = "port"
 	b.awaitCards("a", want)
-	b.sh("a", "ip address add 192.0.2.9/32 dev eth2")
+	b.sh("a", "ip address add 2001:2:0:9::9/128 dev eth2 valid_lft 600 preferred_lft 600")
 	want["eth2"] = "an address"
 	b.awaitCards("a", want)
 	if flags := b.sh("a", "ip link show eth2"); !strings.Contains(flags, ",UP") {

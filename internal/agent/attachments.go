@@ -28,6 +28,8 @@ type attachment struct {
 	socket    *frameSocket
 	raised    bool
 	displaced time.Time
+	// carrierSince is zero while a port has none.
+	carrierSince time.Time
 	// sizesBefore are those that a port had, if the agent has changed them.
 	sizesBefore *host.PacketSizes
 	hadLRO      bool
@@ -201,18 +203,37 @@ func (w *hostWatcher) restore() {
 }
 
 // release detaches, and sets a port down again if the agent has brought it up. One that has since been given a use
-// of its own stays up. An address from a router's advertisement is none, since it came only because the port was up.
+// stays up. A router's advertisement at once after the carrier is none: it came only because the port was up.
 func (w *hostWatcher) release(target target, all host.Interfaces) {
-	raised := w.attached[target].raised
+	const solicitationTime = 15 * time.Second
+	a := w.attached[target]
 	w.detach(target)
 	now, present := all.Named(target.name)
-	if !raised || !present || now.Index != target.index || all.HasOwnUse(now) {
+	if !a.raised || !present || now.Index != target.index {
 		return
 	}
-	w.choices.Declined[now.Index] = true
+	used, byRouter := all.UseOf(now)
+	unasked := byRouter && (a.carrierSince.IsZero() || time.Since(a.carrierSince) < solicitationTime)
+	if used && !unasked {
+		return
+	}
+	w.choices.Declined[now.Index] = unasked
 	err := netlink.LinkSetDown(linkOf(target))
 	if err != nil {
 		w.log.Warn("cannot set the port down again", "port", target.name, "error", err)
+	}
+}
+
+func (w *hostWatcher) noteCarriers(found host.Host) {
+	for _, port := range found.Ports {
+		a := w.attached[target{port.Name, port.Index, true}]
+		switch {
+		case a == nil:
+		case !port.Carrier:
+			a.carrierSince = time.Time{}
+		case a.carrierSince.IsZero():
+			a.carrierSince = time.Now()
+		}
 	}
 }
 

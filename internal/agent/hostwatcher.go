@@ -123,7 +123,8 @@ func (w *hostWatcher) reconcile() (snapshot, error) {
 	if err != nil {
 		return snapshot{}, err
 	}
-	w.changes.Surveyed(w.choices, found, all)
+	w.choices.InUse = found.InUse
+	w.changes.SetInUse(found.InUse)
 	err = errors.Join(w.datapath.SetTunnels(found.TunnelPorts()), w.datapath.SetOverlays(found.Overlays))
 	if err != nil {
 		return snapshot{}, err
@@ -168,6 +169,7 @@ func (w *hostWatcher) reconcile() (snapshot, error) {
 	w.keepPacers(&current)
 	w.keepPacketSizes(found)
 	w.keepLROOff(&current)
+	w.noteCarriers(found)
 	return current, nil
 }
 

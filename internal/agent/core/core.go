@@ -97,9 +97,15 @@ func New(now time.Time, config Config) *Core {
 		Counters:   config.Kernel.Carried,
 	})
 	c.mesh = mesh.NewTable(config.Instance, config.Name)
-	c.checks = reach.NewTable(
-		reach.Config{Instance: config.Instance, Routed: config.Routed, Received: config.Kernel.Received},
-	)
+	c.checks = reach.NewTable(reach.Config{
+		Instance: config.Instance,
+		Routed:   config.Routed,
+		Received: config.Kernel.Received,
+		LastSent: func(flow fabric.Flow) time.Time {
+			sample, _ := config.Kernel.Sample(flow)
+			return sample.Seen
+		},
+	})
 	c.elephants = placement.NewTable(config.Settings, c.checks.Verdict)
 	return c
 }
@@ -191,7 +197,6 @@ func (c *Core) updateRoutes() {
 		view.Uplinks[uplink.Index] = placement.Uplink{
 			Speed:    uplink.Speed,
 			Capacity: uplink.Capacity,
-			MTU:      uplink.MTU,
 			Paced:    uplink.Pacing.On,
 			Policy:   uplink.Policy,
 		}
@@ -221,6 +226,9 @@ func (c *Core) place(now time.Time, out *Output) {
 	c.claims = result.Claims
 	c.tellLoads(now)
 	c.paths.SetLoaded(result.Loaded)
+	for i, request := range result.Checks {
+		result.Checks[i].OfGuest = !c.host.HasMAC(request.Header.Src)
+	}
 	c.checks.SetWanted(now, result.Checks)
 	if len(result.Steering) > 0 && len(c.elephants.Because(placement.NoPath)) > 0 {
 		c.paths.Seek(now) // A circuit may have been made by hand since the last greeting.

@@ -61,7 +61,7 @@ type ArrivingStatus struct {
 }
 
 func nameOf(flow fabric.Flow) FlowName {
-	if flow == (fabric.Flow{}) {
+	if flow.Protocol == 0 {
 		return FlowName{}
 	}
 	return FlowName{flow.Protocol.String(), flow.Src, flow.Dst}

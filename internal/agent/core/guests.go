@@ -3,7 +3,9 @@ package core
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 
+	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/fabric"
 )
@@ -20,6 +22,10 @@ type GuestStatus struct {
 func (c *Core) guestStatus() []GuestStatus {
 	list := []GuestStatus{}
 	for _, local := range c.mesh.Locals() {
+		// A NIC beneath a bridge sends a few frames under its own address.
+		if slices.ContainsFunc(c.host.Uplinks, func(u host.Uplink) bool { return u.MAC == local.MAC }) {
+			continue
+		}
 		list = append(list, GuestStatus{c.guestAt(local.Station, netip.Addr{}), local.VLAN, c.uplinkName(local.Uplink)})
 	}
 	return list

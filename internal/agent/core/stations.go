@@ -11,13 +11,13 @@ import (
 
 // StationSeen takes the kernel's news of a MAC address behind an uplink.
 func (c *Core) StationSeen(now time.Time, news forwarding.StationNews) {
-	if news.Gone {
-		c.forget(func(l mesh.Local) bool { return l.Station == news.Station && l.Uplink == news.Uplink })
-		return
-	}
 	primary, known := c.host.PrimaryOn(news.Uplink, news.VLAN)
 	if !known && len(c.earlyNews) < fabric.MaxStations {
 		c.earlyNews = append(c.earlyNews, news)
+	}
+	if news.Gone {
+		c.forget(func(l mesh.Local) bool { return l.Station == news.Station && l.Uplink == news.Uplink })
+		return
 	}
 	// What this host only bridges from one uplink to another lives elsewhere.
 	passesThrough := news.CameInBy != news.Uplink && c.host.IsUplink(news.CameInBy)

@@ -32,7 +32,7 @@ func hasGuestsName(name string) bool {
 }
 
 // readLinks leaves out the guests' if there are many, since a survey would then spend most of its time on them.
-func readLinks(choices Choices) (links []netlink.Link, err error) {
+func readLinks(choices Choices, addresses map[int]addressing) (links []netlink.Link, err error) {
 	const skipStatistics = 1 << 3
 	messages, err := kernel.Dump(func() ([][]byte, error) {
 		request := nl.NewNetlinkRequest(unix.RTM_GETLINK, unix.NLM_F_DUMP)
@@ -46,8 +46,9 @@ func readLinks(choices Choices) (links []netlink.Link, err error) {
 	for _, message := range messages {
 		name, kind := nameAndKind(message)
 		chosen := slices.Contains(choices.Ports, name) || slices.Contains(choices.Primaries, name)
+		onSubnet := addresses[int(nl.DeserializeIfInfomsg(message).Index)].onSubnet
 		oneOfMany := len(messages) > fewInterfaces && isOfGuest(name, kind)
-		if !chosen && (oneOfMany || guestFirewallName.MatchString(name)) {
+		if !chosen && !onSubnet && !choices.InUse[name] && (oneOfMany || guestFirewallName.MatchString(name)) {
 			continue
 		}
 		link, err := netlink.LinkDeserialize(nil, message)
@@ -80,8 +81,13 @@ func (i Interface) isWayOut() bool {
 	return slices.ContainsFunc(waysOut, func(sign func(Interface) bool) bool { return sign(i) })
 }
 
-// leadsToPod says that it is the host's end of a routed container, with only a gateway's address.
-func (i Interface) leadsToPod() bool { return i.leadsElsewhere() && i.NoSubnet && !i.isWayOut() }
+// leadsToGuest says that an interface with an address is the host's end of a routed container.
+func (all Interfaces) leadsToGuest(i Interface) bool {
+	if !i.leadsElsewhere() {
+		return false
+	}
+	return all.hasHardware() || (!i.isWayOut() && (i.NoSubnet || hasGuestsName(i.Name)))
+}
 
 // surestOf narrows the stacks beneath a bridge down to those with the surest sign. With none, any may be the way out.
 func surestOf(stacks []stack) []stack {
@@ -133,13 +139,15 @@ func farEndHasMaster(veth *netlink.LinkAttrs) bool {
 	return len(links) == 1 && attribute(links[0][unix.SizeofIfInfomsg:], unix.IFLA_MASTER) != nil
 }
 
-// guestBridges lists the bridges without an address that have a way out which none of the primaries has.
+// guestBridges lists the bridges without an address that have a way out which none of the primaries has,
+// or none with so large an MTU.
 func (all Interfaces) guestBridges(primaries Interfaces) (bridges Interfaces) {
-	covered := map[int]bool{}
+	mtus := map[int]int{}
 	cover := func(stacks []stack) (added bool) {
 		for _, s := range stacks {
-			added = added || !covered[s.uplink().Index]
-			covered[s.uplink().Index] = true
+			mtu, covered := mtus[s.uplink().Index]
+			added = added || !covered || s[0].MTU > mtu
+			mtus[s.uplink().Index] = max(mtu, s[0].MTU)
 		}
 		return added
 	}
@@ -153,6 +161,23 @@ func (all Interfaces) guestBridges(primaries Interfaces) (bridges Interfaces) {
 		}
 	}
 	return bridges
+}
+
+func (all Interfaces) namesInUse(found Host, choices Choices) map[string]bool {
+	inUse := map[string]bool{}
+	for _, name := range slices.Concat(choices.Ports, choices.Primaries) {
+		inUse[name] = true
+	}
+	for _, primary := range found.Primaries {
+		top, _ := all.Named(primary.Name)
+		inUse[primary.Name] = true
+		for _, s := range all.stacks(top) {
+			for _, i := range slices.Concat(Interfaces(s), all.beneath(s.uplink())) {
+				inUse[i.Name] = true
+			}
+		}
+	}
+	return inUse
 }
 
 // IsUplink reports whether an interface is one.

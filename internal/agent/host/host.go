@@ -22,6 +22,8 @@ type Choices struct {
 	// Ports may have Auto among them. Declined are cards that it must not take, by index.
 	Ports    []string
 	Declined map[int]bool
+	// InUse is that of the last survey. None of these is taken for a guest's interface, whatever its name.
+	InUse map[string]bool
 	// Primaries are found out if there are none.
 	Primaries []string
 	Speeds    map[string]fabric.Rate
@@ -41,8 +43,10 @@ type Host struct {
 	Addresses, Advertised []fabric.Endpoint
 	Ports                 []Port
 	Passed                []Passed
-	Overlays              []fabric.Overlay
-	Warnings              []health.Warning
+	// InUse names the primaries, the ports, and what lies between a primary and its NICs.
+	InUse    map[string]bool
+	Overlays []fabric.Overlay
+	Warnings []health.Warning
 }
 
 // Uplink is a NIC or bond at the bottom of a primary. Packets are taken and handed over there.
@@ -57,8 +61,6 @@ type Uplink struct {
 	Pacing          Pacing
 	Sizes           PacketSizes
 	LRO             bool
-	// MTU is the largest of its primaries'.
-	MTU int
 	// GuestsOnly says that they are all bridges without an address, which the user has not named.
 	GuestsOnly bool
 	// Policy, if any, is one that would not hold for moved packets, so that none may move.
@@ -133,7 +135,7 @@ func (all Interfaces) primaries(choices Choices) Interfaces {
 			inward = append(inward, i)
 		case i.DefaultRoute:
 			outward = slices.Insert(outward, 0, i)
-		case i.leadsToPod() || (i.isBridge() && !leadOut(all.stacks(i))):
+		case all.leadsToGuest(i) || (i.isBridge() && !leadOut(all.stacks(i))):
 			inward = append(inward, i)
 		default:
 			outward = append(outward, i)
@@ -195,7 +197,6 @@ func (all Interfaces) Assign(choices Choices) Host {
 func (all Interfaces) uplinks(primaries Interfaces, choices Choices) []Uplink {
 	var found Interfaces
 	givenAbove := map[int]fabric.Rate{}
-	mtus := map[int]int{}
 	usedByHost := map[int]bool{}
 	for _, primary := range primaries {
 		for _, s := range all.stacks(primary) {
@@ -203,7 +204,6 @@ func (all Interfaces) uplinks(primaries Interfaces, choices Choices) []Uplink {
 			for _, i := range s[:len(s)-1] {
 				givenAbove[uplink.Index] = max(givenAbove[uplink.Index], choices.Speeds[i.Name])
 			}
-			mtus[uplink.Index] = max(mtus[uplink.Index], primary.MTU)
 			if len(primary.Addresses) > 0 || len(choices.Primaries) > 0 {
 				usedByHost[uplink.Index] = true
 			}
@@ -223,7 +223,6 @@ func (all Interfaces) uplinks(primaries Interfaces, choices Choices) []Uplink {
 			Pacing:     i.Queueing.Pacing,
 			Sizes:      i.Sizes,
 			LRO:        i.LRO,
-			MTU:        mtus[i.Index],
 			GuestsOnly: !usedByHost[i.Index],
 		}
 		uplink.Speed, uplink.Capacity = all.speeds(i, choices.Speeds)

@@ -60,14 +60,18 @@ func TestRoles(t *testing.T) {
 	const port, members = "port device;", "eno1 device master=bond0; eno2 device master=bond0;"
 	for _, test := range []struct{ interfaces, speed, want string }{
 		{port + "eno1 device addressed; docker0 bridge addressed", "", "eno1 on [eno1] 1 Gb/s of 1 Gb/s;"},
-		{port + "eno1 device addressed; pod veth addressed single", "", "eno1 on [eno1] 1 Gb/s of 1 Gb/s;"},
+		{port + "eno1 device addressed; pod veth addressed", "", "eno1 on [eno1] 1 Gb/s of 1 Gb/s;"},
 		{
 			port + "eno1 device addressed; eno2 device master=vmbr1; vmbr1 bridge; v vlan on=eno2 master=v5; v5 bridge",
 			"", "eno1 on [eno1] 1 Gb/s of 1 Gb/s;vmbr1 on [eno2] 1 Gb/s of 1 Gb/s;",
 		},
 		{
-			port + "guest veth master=br; eth0 veth master=br; br bridge addressed; c veth master=d0; d0 bridge addressed",
+			"port veth; guest veth master=br; eth0 veth master=br; br bridge addressed; c veth master=d0; d0 bridge addressed",
 			"", "br on [eth0] 1 Gb/s of 1 Gb/s;",
+		},
+		{
+			"port veth; eth0 veth addressed; pod veth addressed single; veth0 veth addressed",
+			"", "eth0 on [eth0] 1 Gb/s of 1 Gb/s;",
 		},
 		{port + "eno1 device addressed limit=300mbit", "", "eno1 on [eno1] 300 Mb/s of 300 Mb/s;"},
 		{port + "eno1 device; v vlan on=eno1 addressed", "v", "v on [eno1] 4 Gb/s of 4 Gb/s;"},

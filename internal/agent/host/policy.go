@@ -75,8 +75,10 @@ func (all Interfaces) encryption(cards Interfaces, ipsecOffloaders []int) string
 	return ""
 }
 
-func isWireless(i Interface) bool {
-	_, err := os.Stat("/sys/class/net/" + i.Name + "/phy80211")
+func isWireless(i Interface) bool { return hasInSysfs(i, "phy80211") }
+
+func hasInSysfs(i Interface, file string) bool {
+	_, err := os.Stat("/sys/class/net/" + i.Name + "/" + file)
 	return err == nil
 }
 

@@ -27,14 +27,11 @@ type Passed struct {
 // advertised is the use of a card that is on a LAN with IPv6, and that nobody may have meant.
 const advertised = "a router has given it an address or a route"
 
-// HasOwnUse reports whether someone has given a former port a use.
-func (all Interfaces) HasOwnUse(port Interface) bool {
-	why := all.useOf(port, Choices{})
-	if why == "" || why == advertised {
-		qdiscs, _ := kernel.Dump(func() ([]netlink.Qdisc, error) { return netlink.QdiscList(nil) })
-		why, _ = hiddenUseOf(port, qdiscs)
-	}
-	return why != "" && why != advertised
+// UseOf reports whether a former port has a use now, and whether that comes only from a router's advertisement.
+func (all Interfaces) UseOf(port Interface) (used, byRouter bool) {
+	qdiscs, _ := kernel.Dump(func() ([]netlink.Qdisc, error) { return netlink.QdiscList(nil) })
+	why, err := all.useOf(port, Choices{}, qdiscs)
+	return why != "" || err != nil, why == advertised
 }
 
 // cards lists the NICs. A container has none, and there the veths that it was given stand in.
@@ -53,10 +50,7 @@ func (all Interfaces) findSpares(choices Choices, qdiscs []netlink.Qdisc) (ports
 		if slices.Contains(ports, card.Name) {
 			continue
 		}
-		why := all.useOf(card, choices)
-		if why == "" {
-			why, err = hiddenUseOf(card, qdiscs)
-		}
+		why, err := all.useOf(card, choices, qdiscs)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -72,8 +66,20 @@ func (all Interfaces) findSpares(choices Choices, qdiscs []netlink.Qdisc) (ports
 	return ports, passed, nil
 }
 
-// useOf says what a card is used for, as far as the list of interfaces shows.
-func (all Interfaces) useOf(card Interface, choices Choices) string {
+// useOf says what a card is used for, if anything.
+func (all Interfaces) useOf(card Interface, choices Choices, qdiscs []netlink.Qdisc) (string, error) {
+	why := all.plainUseOf(card, choices)
+	if why == "" {
+		why = hiddenUseOf(card, qdiscs)
+	}
+	if why != "" {
+		return why, nil
+	}
+	return addressingOf(card)
+}
+
+// plainUseOf goes by the list of interfaces.
+func (all Interfaces) plainUseOf(card Interface, choices Choices) string {
 	master, isMember := all.numbered(card.Master)
 	upper, isBeneath := all.find(func(i Interface) bool { return i.Parent == card.Index })
 	switch {
@@ -85,38 +91,52 @@ func (all Interfaces) useOf(card Interface, choices Choices) string {
 		return "it is a member of another interface"
 	case isBeneath:
 		return "it carries " + upper.Name
-	case card.Configured:
-		return "it has an address"
 	case card.XDP:
 		return "it has an XDP program"
 	case choices.Declined[card.Index] && !card.Up:
 		return "a router gave it an address or a route when it came up, so it was set down again"
-	case len(card.Addresses) > 0:
-		return advertised
 	}
 	return ""
 }
 
-// hiddenUseOf asks the kernel for the other uses.
-func hiddenUseOf(card Interface, qdiscs []netlink.Qdisc) (string, error) {
+// hiddenUseOf asks the kernel.
+func hiddenUseOf(card Interface, qdiscs []netlink.Qdisc) string {
 	sessions, _ := os.ReadFile("/proc/thread-self/net/pppoe") // It is there only while PPPoE is loaded.
-	_, notVirtual := os.Stat("/sys/class/net/" + card.Name + "/device/physfn")
 	switch {
 	case isWireless(card):
-		return "it is wireless", nil
-	case notVirtual == nil:
-		return "it is a virtual function, which a guest may be given", nil
+		return "it is wireless"
+	case hasInSysfs(card, "device/physfn"):
+		return "it is a virtual function, which a guest may be given"
 	case slices.Contains(strings.Fields(string(sessions)), card.Name):
-		return "it carries PPPoE", nil
+		return "it carries PPPoE"
 	case hasFilters(card, qdiscs, true):
-		return "it has tc filters", nil
+		return "it has tc filters"
 	case carriesMacvlan(card):
-		return "it carries a guest's macvlan", nil
+		return "it carries a guest's macvlan"
 	}
-	routes, err := routesBy(card)
-	why := ""
+	return ""
+}
+
+// addressingOf leaves out the addresses and routes that the kernel gives any interface that is up.
+func addressingOf(card Interface) (why string, err error) {
+	// The attribute that says where an address is from, and its values.
+	const origin, fromRouter, ownLinkLocal = 11, "\x02", "\x03"
+	addresses, err := dumpFor(unix.RTM_GETADDR, &nl.IfAddrmsg{IfAddrmsg: unix.IfAddrmsg{Index: uint32(card.Index)}})
+	if err != nil {
+		return "", err
+	}
+	for _, address := range addresses {
+		header := nl.DeserializeIfAddrmsg(address)
+		from := string(attribute(address[unix.SizeofIfAddrmsg:], origin))
+		switch {
+		case from == fromRouter || (header.Family == unix.AF_INET6 && header.Flags&unix.IFA_F_TEMPORARY != 0):
+			why = advertised
+		case from != ownLinkLocal:
+			return "it has an address", nil
+		}
+	}
+	routes, err := dumpFor(unix.RTM_GETROUTE, &nl.RtMsg{}, nl.NewRtAttr(unix.RTA_OIF, nl.Uint32Attr(uint32(card.Index))))
 	for _, route := range routes {
-		// The kernel gives any interface that is up some routes of its own.
 		switch nl.DeserializeRtMsg(route).Protocol {
 		case unix.RTPROT_KERNEL:
 		case unix.RTPROT_RA:
@@ -137,11 +157,8 @@ func carriesMacvlan(card Interface) bool {
 	})
 }
 
-// routesBy lists those of all tables. The kernel filters them, where the library would read a router's full table.
-func routesBy(card Interface) ([][]byte, error) {
-	if !card.Up {
-		return nil, nil
-	}
+// dumpFor has the kernel pick what concerns one interface. The library would read a router's full table.
+func dumpFor(kind int, filter ...nl.NetlinkRequestData) ([][]byte, error) {
 	socket, err := nl.Subscribe(unix.NETLINK_ROUTE)
 	if err != nil {
 		return nil, err
@@ -151,16 +168,14 @@ func routesBy(card Interface) ([][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	sockets := map[int]*nl.SocketHandle{unix.NETLINK_ROUTE: {Socket: socket}}
-	routes, err := kernel.Dump(func() ([][]byte, error) {
-		request := nl.NewNetlinkRequest(unix.RTM_GETROUTE, unix.NLM_F_DUMP)
-		request.Sockets = sockets
-		request.AddData(&nl.RtMsg{})
-		request.AddData(nl.NewRtAttr(unix.RTA_OIF, nl.Uint32Attr(uint32(card.Index))))
-		return request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWROUTE)
+	found, err := kernel.Dump(func() ([][]byte, error) {
+		request := nl.NewNetlinkRequest(kind, unix.NLM_F_DUMP)
+		request.Sockets = map[int]*nl.SocketHandle{unix.NETLINK_ROUTE: {Socket: socket}}
+		request.Data = filter
+		return request.Execute(unix.NETLINK_ROUTE, 0)
 	})
 	if errors.Is(err, unix.ENODEV) {
 		return nil, nil
 	}
-	return routes, err
+	return found, err
 }

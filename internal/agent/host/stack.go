@@ -26,10 +26,9 @@ type Interface struct {
 	BondMode string
 	// Addresses are the global ones.
 	Addresses []netip.Addr
-	// NoSubnet says that all of them are single addresses. Configured says that someone has given it one of any
-	// scope, as against the kernel or a router's advertisement.
-	NoSubnet, Configured bool
-	DefaultRoute         bool
+	// NoSubnet says that all of them are single addresses.
+	NoSubnet     bool
+	DefaultRoute bool
 	// Switched says that it is a veth whose other end is in a bridge. It is only read where that matters.
 	Switched bool
 	// Overlay is set for VXLAN and Geneve.

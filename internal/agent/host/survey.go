@@ -44,6 +44,7 @@ func Survey(choices Choices) (Host, Interfaces, error) {
 	}
 	host := all.Assign(choices)
 	host.Passed = passed
+	host.InUse = all.namesInUse(host, choices)
 	for i, port := range host.Ports {
 		host.Ports[i].Found = !slices.Contains(named, port.Name)
 	}
@@ -102,11 +103,11 @@ func (all Interfaces) onSegment(prefix netip.Prefix, host Host) bool {
 }
 
 func readInterfaces(choices Choices) (Interfaces, error) {
-	links, err := readLinks(choices)
+	addresses, err := readAddresses()
 	if err != nil {
 		return nil, err
 	}
-	addresses, err := readAddresses()
+	links, err := readLinks(choices, addresses)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +123,6 @@ func readInterfaces(choices Choices) (Interfaces, error) {
 		i := interfaceOf(link)
 		i.Addresses = addresses[i.Index].global
 		i.NoSubnet = !addresses[i.Index].onSubnet
-		i.Configured = addresses[i.Index].configured
 		i.DefaultRoute = slices.Contains(defaults, i.Index)
 		i.Inner = slices.Contains(inner, i.Index) && !i.DefaultRoute
 		all = append(all, i)
@@ -142,8 +142,8 @@ func readInterfaces(choices Choices) (Interfaces, error) {
 
 // addressing is that of one interface.
 type addressing struct {
-	global               []netip.Addr
-	onSubnet, configured bool
+	global   []netip.Addr
+	onSubnet bool
 }
 
 func readAddresses() (map[int]addressing, error) {
@@ -165,7 +165,6 @@ func readAddresses() (map[int]addressing, error) {
 			found.global = append(found.global, addr)
 			found.onSubnet = found.onSubnet || length < addr.BitLen() || address.Peer != nil
 		}
-		found.configured = found.configured || addr.Is4() || (usable && address.Flags&unix.IFA_F_PERMANENT != 0)
 		byIndex[address.LinkIndex] = found
 	}
 	return byIndex, err

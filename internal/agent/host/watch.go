@@ -143,26 +143,8 @@ func (w *Watcher) passOnLeft() {
 	}
 }
 
-// Surveyed tells the watcher which interfaces matter now. It is safe on any goroutine.
-func (w *Watcher) Surveyed(choices Choices, found Host, all Interfaces) {
-	inUse := map[string]bool{}
-	for _, name := range slices.Concat(choices.Ports, choices.Primaries) {
-		inUse[name] = true
-	}
-	for _, port := range found.Ports {
-		inUse[port.Name] = true
-	}
-	for _, primary := range found.Primaries {
-		top, _ := all.Named(primary.Name)
-		inUse[primary.Name] = true
-		for _, s := range all.stacks(top) {
-			for _, i := range slices.Concat(Interfaces(s), all.beneath(s.uplink())) {
-				inUse[i.Name] = true
-			}
-		}
-	}
-	w.inUse.Store(&inUse)
-}
+// SetInUse takes that of the last survey. It is safe on any goroutine.
+func (w *Watcher) SetInUse(names map[string]bool) { w.inUse.Store(&names) }
 
 // Notify adds a notice from outside.
 func (w *Watcher) Notify() {

@@ -215,6 +215,7 @@ func (t *Table) change(r *remote, endpoint fabric.Endpoint, removed bool) {
 	case isStation:
 		r.stations[endpoint] = true
 		t.stations.Add(endpoint.Station(), owner)
+		t.challenge(endpoint.Station())
 	case removed:
 		delete(r.endpoints, endpoint)
 	default:

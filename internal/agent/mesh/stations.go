@@ -25,6 +25,8 @@ type Local struct {
 	Uplink, CameInBy int
 	Primary          uint8
 	seen             time.Time
+	// challenged says that a peer has claimed it since. If it sends here again, it is claimed anew.
+	challenged bool
 }
 
 func (l Local) endpoint() fabric.Endpoint {
@@ -39,14 +41,22 @@ func (t *Table) Learn(now time.Time, station Local) {
 	}
 	station.seen = now
 	t.locals[station.Station] = station
-	if known && before.Primary == station.Primary {
+	if known && before.Primary == station.Primary && !before.challenged {
 		return
 	}
-	if known {
+	if known && before.Primary != station.Primary {
 		t.own.record(before.endpoint(), true)
 	}
 	t.own.record(station.endpoint(), false)
 	t.out.LocalsChanged = true
+}
+
+func (t *Table) challenge(station fabric.Station) {
+	local, known := t.locals[station]
+	if known {
+		local.challenged = true
+		t.locals[station] = local
+	}
 }
 
 // Forget drops the stations that have left, and returns them.

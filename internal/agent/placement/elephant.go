@@ -78,6 +78,15 @@ func (e *Elephant) Moved() bool {
 // Baseline is what it would get if no host moved anything.
 func (e *Elephant) Baseline() fabric.Rate { return e.baseline }
 
+// packetSize is about that of its largest recent packet. It is zero for fragments, which are not measured.
+func (e *Elephant) packetSize() int {
+	const leastHeaders = 28
+	if e.Largest == fabric.AnySize {
+		return 0
+	}
+	return leastHeaders + int(e.Largest)
+}
+
 // evict keeps a flow off the ports, for longer each time, so that traffic which comes and goes does not bounce it.
 func (e *Elephant) evict(now time.Time) {
 	if now.Sub(e.placed) > longestEviction {

@@ -36,8 +36,6 @@ type Stations struct {
 type Uplink struct {
 	// Speed is the most that one flow can get, and Capacity what all can get together.
 	Speed, Capacity fabric.Rate
-	// MTU is the largest of its primaries'.
-	MTU int
 	// Paced says that it has fq, which sockets rely on.
 	Paced bool
 	// Policy, if any, keeps all its flows from moving.
@@ -106,15 +104,6 @@ func (t *Table) peerOf(e *Elephant) mesh.Owner {
 	return byMAC
 }
 
-// mtuOf is that of the primary that a flow comes from. A guest may use any that its uplink allows.
-func (t *Table) mtuOf(e *Elephant) int {
-	source := t.view.Owners.Of(e.Flow.Src.Addr(), e.Header.VLAN())
-	if source.Ours {
-		return source.Primary.MTU
-	}
-	return t.view.Uplinks[e.Header.Interface].MTU
-}
-
 // obstacle is what keeps a flow on the primary whatever routes there are, if anything does.
 func (t *Table) obstacle(e *Elephant) Reason {
 	policy := t.view.Uplinks[e.Header.Interface].Policy
@@ -174,7 +163,15 @@ func (t *Table) unusable(e *Elephant, route mesh.Route) Reason {
 	case t.settings.Mode == Offload && !t.always(e) && longer && noFaster:
 		return PathLonger
 	}
-	return t.Unfit(route.MTU, route.Speed, fabric.Primary{MTU: t.mtuOf(e), Speed: uplink.Speed}, e.Peer.Primary)
+	// A guest has an MTU of its own, which only its packets show.
+	ours := fabric.Primary{Speed: uplink.Speed}
+	source := t.view.Owners.Of(e.Flow.Src.Addr(), e.Header.VLAN())
+	if source.Ours {
+		ours.MTU = source.Primary.MTU
+	} else if e.packetSize() > route.MTU {
+		return PortMTU
+	}
+	return t.Unfit(route.MTU, route.Speed, ours, e.Peer.Primary)
 }
 
 // Unfit says why a route with some MTU and speed is worse than the packet network between two primaries, if it is.

@@ -34,6 +34,8 @@ type Request struct {
 	Peer wire.Instance
 	// Delay is the longest round trip of its paths.
 	Delay time.Duration
+	// OfGuest says that its source MAC address is not the host's own, and so may move to another host.
+	OfGuest bool
 }
 
 // outgoing is a flow that this host checks: an elephant, or the replies to a peer's.
@@ -99,7 +101,7 @@ func (t *Table) SetWanted(now time.Time, requests []Request) {
 		o := t.track(now, request, false)
 		interval := checkInterval(request.Flow.Protocol, counts[request.Flow.Protocol])
 		// A flow that pauses is checked only so that the peer remembers it.
-		if o.Seen.Before(o.lastCheck) && o.verdict == Confirmed {
+		if o.Seen.Before(o.lastCheck) && o.verdict == Confirmed && !o.OfGuest {
 			interval = longestInterval
 		}
 		outgrown := o.verdict == Confirmed && o.earns() != o.permit
@@ -239,11 +241,22 @@ func (t *Table) advanceOutgoing(now time.Time) {
 			t.wakeAt(when)
 		case len(t.out.Checks) == burstChecks:
 			t.wakeAt(now.Add(burstGap))
+		case o.OfGuest && now.Sub(t.config.LastSent(o.Flow)) > presentTime:
+			t.awaitGuest(now, o)
 		default:
 			t.check(now, o)
 			t.wakeAt(now.Add(o.retryTime()))
 		}
 	}
+}
+
+// awaitGuest puts a check off until its guest sends again. The guest may have left without a word, and a frame
+// in its name would then make the switch send all of its traffic here.
+func (t *Table) awaitGuest(now time.Time, o *outgoing) {
+	if o.verdict == Confirmed && now.Sub(o.lastCheck) >= uncheckedTime {
+		t.judge(o, Checking)
+	}
+	t.wakeAt(now.Add(max(presentTime/2, time.Duration(len(t.ordered))*lookPerFlow)))
 }
 
 func (t *Table) noteLostChecks(now time.Time, o *outgoing) {

@@ -23,6 +23,8 @@ type Config struct {
 	Routed bool
 	// Received counts the packets of a peer's flow that have come over paths.
 	Received func(fabric.Flow) uint64
+	// LastSent is when one of this host's flows last sent data.
+	LastSent func(fabric.Flow) time.Time
 }
 
 // Host is what a Table must know of this host.

@@ -26,6 +26,14 @@ const (
 	// answerTime is how long a check can be answered.
 	answerTime = 5 * time.Second
 
+	// A guest's flow is checked only within presentTime of its last packet, which no migration is as quick as.
+	// If that puts a check off until uncheckedTime after the last, the permit goes. That is before
+	// the peer lets another host claim the flow.
+	presentTime   = 40 * time.Millisecond
+	uncheckedTime = ownerTime * 3 / 4
+	// lookPerFlow spaces the looks at such flows out, when there are many.
+	lookPerFlow = 100 * time.Microsecond
+
 	// drainTime lets packets that have left with one header arrive, before the peer learns another.
 	drainTime = 200 * time.Millisecond
 
