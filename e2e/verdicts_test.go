@@ -39,10 +39,9 @@ func TestEachCauseGetsItsVerdict(t *testing.T) {
 				limit, err := c.Verdict(bounded(t), uniqueName(), program)
 				must(t, err)
 				spare := idle()
-				t.Logf("SPARE %.2f", spare)
 				switch {
 				case limit.Cause == c.Truth && limit.SetBy == c.SetBy && limit.Evidence != "" && limit.Remedy != "":
-				case limit.Cause == diagnose.Unknown || spare < 0.5:
+				case limit.Cause == diagnose.Unknown || (spare < 0.5 && c.Truth != diagnose.CPU):
 					without.Add(1)
 					t.Logf("%v, with %.1f cores idle: got %+v", c, spare, limit)
 				default:
