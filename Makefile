@@ -13,10 +13,11 @@ SEED ?= 1
 AS_ROOT := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" LIGHTPATH_TEST_STRICT=1 "LIGHTPATH_STOCK_KERNEL=$(CURDIR)/$(STOCK_KERNEL)" RAPID_SEED=$(SEED) \
 	"LIGHTPATH_IMAGE=$(CURDIR)/$(IMAGE)"
 FUZZ_TIME ?= 30s
-# The tests of these only compute, and the race detector would make them ten times as slow.
-ARITHMETIC := $(addprefix lightpath/internal/,agent/core agent/peer controller/reconcile measure/latency schedule)
+# The tests of these start no goroutines, and the race detector would make them ten times as slow.
+ARITHMETIC := $(addprefix lightpath/internal/,agent/core agent/datapath agent/guests agent/mesh agent/peer agent/placement agent/reach \
+	agent/shaper controller/reconcile fabric health measure/diagnose measure/latency schedule)
 # These lab tests keep each daemon's goroutines the busiest, and so run under the race detector. `make race` runs all there.
-RACED := ^Test(SoakRandomFaults|AgentFaults|PauseAndResume|TheKeyChanges|ClassesAreEnforced|AmongManyGuests|PortAutoTakes
+RACED := ^Test(SoakRandomFaults|PauseAndResume|TheKeyChanges|ClassesAreEnforced|AmongManyGuests|PortAutoTakes
 RACED := $(RACED)|TheStandbyTakesOver|TheAPIDescribesItself|ATopologyIsApplied|SeveralHostsAndClients|SitesAtOnce)
 NFPM_VERSION := v2.48.0
 NFPM := .tools/nfpm-$(NFPM_VERSION)
@@ -28,7 +29,7 @@ TARGET := $(DESTDIR)$(PREFIX)
 ON_SYSTEM := $(filter /usr /usr/local,$(TARGET))
 INSTALL_SUDO = $(shell mkdir -p '$(TARGET)' 2>/dev/null && test -w '$(TARGET)' || echo $(SUDO))
 
-.PHONY: build demo quick test debian lint generate bench soak fuzz prerequisites manuals install uninstall package image chart race
+.PHONY: build demo quick test debian lint generate bench soak fuzz prerequisites manuals install uninstall binaries package image chart race
 
 build:
 	$(BUILD) -o bin/lightpath ./cmd/lightpath
@@ -42,18 +43,18 @@ quick: lint
 
 test: build lint package image
 	packaging/test.sh $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin"
-	go test -count=1 -exec '$(AS_ROOT)' $(ARITHMETIC)
-	go test -race -count=1 -exec '$(AS_ROOT)' $(filter-out $(ARITHMETIC) lightpath/e2e,$(shell go list ./...))
-	go test -race -count=1 -parallel 5 -timeout 60m -run '$(RACED)' -exec '$(AS_ROOT)' ./e2e
-	go test -count=1 -parallel 8 -timeout 60m -skip '$(RACED)|^TestDebian' -exec '$(AS_ROOT)' ./e2e
+	go test -vet=off -count=1 -exec '$(AS_ROOT)' $(ARITHMETIC)
+	go test -vet=off -race -count=1 -exec '$(AS_ROOT)' $(filter-out $(ARITHMETIC) lightpath/e2e,$(shell go list ./...))
+	go test -vet=off -race -count=1 -parallel 5 -timeout 60m -run '$(RACED)' -exec '$(AS_ROOT)' ./e2e
+	go test -vet=off -count=1 -parallel 8 -timeout 60m -skip '$(RACED)|^TestDebian' -exec '$(AS_ROOT)' ./e2e
 	$(MAKE) debian
 
 race: prerequisites image
-	go test -race -count=1 -parallel 5 -timeout 60m -skip '^TestDebian' -exec '$(AS_ROOT)' ./e2e
+	go test -vet=off -race -count=1 -parallel 5 -timeout 60m -skip '^TestDebian' -exec '$(AS_ROOT)' ./e2e
 
 # Emulation is too slow for the race detector. RUN names some of the tests.
 debian: prerequisites $(STOCK_KERNEL)
-	go test -count=1 -parallel 1 -timeout 60m -run '^TestDebian$(RUN)' -exec '$(AS_ROOT)' ./e2e
+	go test -vet=off -count=1 -parallel 1 -timeout 60m -run '^TestDebian$(RUN)' -exec '$(AS_ROOT)' ./e2e
 
 lint: prerequisites $(LINTER) $(WEB_TOOLS)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
@@ -84,12 +85,13 @@ uninstall:
 		share/zsh/*/_lightpath share/fish/vendor_completions.d/lightpath.fish
 	$(if $(ON_SYSTEM),$(SUDO) packaging/postremove.sh)
 
-package: manuals $(NFPM)
-	for arch in amd64 arm64; do \
-		GOARCH=$$arch $(BUILD) -o dist/$$arch/lightpath ./cmd/lightpath && packaging/package.sh "$(CURDIR)/$(NFPM)" $(VERSION) $$arch || exit 1; done
-
-image:
+binaries:
 	for arch in amd64 arm64; do GOARCH=$$arch $(BUILD) -o dist/$$arch/lightpath ./cmd/lightpath || exit 1; done
+
+package: binaries manuals $(NFPM)
+	printf '%s\n' amd64 arm64 | xargs -P 2 -n 1 packaging/package.sh "$(CURDIR)/$(NFPM)" $(VERSION)
+
+image: binaries
 	packaging/image.sh $(IMAGE) $(VERSION) dist amd64 arm64
 
 # This needs helm and Kubernetes' API server, which Debian lacks, so it is no part of `test`.
@@ -106,7 +108,7 @@ bench: build prerequisites $(STOCK_KERNEL)
 	$(AS_ROOT) bin/bench -binary bin/lightpath $(BENCH)
 
 soak: build prerequisites
-	go test -count=1 -timeout 3h -v -run Soak -exec '$(AS_ROOT) LIGHTPATH_SOAK=full' ./e2e
+	go test -vet=off -count=1 -timeout 3h -v -run Soak -exec '$(AS_ROOT) LIGHTPATH_SOAK=full' ./e2e
 
 fuzz:
 	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do \

@@ -194,15 +194,21 @@ func TestARateLimitKeepsItsQueue(t *testing.T) {
 	b.try("a", "lightpath", "agent", "--config", b.Path("a.yaml")).wantRefusal(t, 1, "someone else")
 }
 
-func TestTheScavengerAndWANDemos(t *testing.T) {
+func quiet(string, string) {}
+
+func TestTheScavengerDemo(t *testing.T) {
 	testenv.NeedRoot(t)
-	quiet := func(string, string) {}
+	t.Parallel()
 	got, err := demo.PerformScavenger(bounded(t), program, quiet)
 	must(t, err)
 	if got.Senders[0].After == 0 || got.Senders[0].After > got.Senders[1].After/2 {
 		t.Errorf("got %+v", got)
 	}
-	got, err = demo.PerformWAN(bounded(t), program, quiet)
+}
+
+func TestTheWANDemo(t *testing.T) {
+	testenv.NeedRoot(t)
+	got, err := demo.PerformWAN(bounded(t), program, quiet)
 	must(t, err)
 	if got.Senders[0].After <= got.Senders[0].Before || got.Assumption == "" {
 		t.Errorf("got %+v", got)

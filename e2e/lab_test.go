@@ -135,6 +135,9 @@ func TestDemo(t *testing.T) {
 	if result.MoveTime <= 0 || result.PingIdle <= 0 || result.PingShared <= 0 || result.PingMoved <= 0 {
 		t.Errorf("got %+v", result)
 	}
+	if result.GuestRate == 0 || result.GuestShare < 0.5 {
+		t.Errorf("of the guests' %v, %v moved", result.GuestRate, result.GuestShare)
+	}
 	if left := remains("demo-*"); len(left) > len(before) {
 		t.Errorf("left behind: %v", left)
 	}

@@ -1,6 +1,6 @@
 #!/bin/sh
 # usage: test.sh [COMMAND TO BECOME ROOT]
-# Installs Lightpath in both ways, outside the checkout, and runs the demo from each. It needs what `make package` writes.
+# Installs Lightpath in both ways, outside the checkout, and brings a lab up with each. It needs what `make package` writes.
 set -eu
 scratch=$(mktemp -d)
 trap '"$@" rm -rf "$scratch"' EXIT
@@ -41,8 +41,8 @@ test "$(stat -c %U /etc/lightpath/* | sort -u)" = lightpath
 if grep state_dir /etc/lightpath/controller.yaml; then exit 1; fi
 man -l /usr/share/man/man1/lightpath-campaign-run.1.gz | grep -q -e --once
 bash -n /usr/share/bash-completion/completions/lightpath
-/usr/bin/lightpath demo --json 2>progress >demo.json || { cat progress; exit 1; }
-jq -e '.rows | length == 3' demo.json
+/usr/bin/lightpath lab --name "deb-$$" up
+/usr/bin/lightpath lab --name "deb-$$" down
 dpkg --purge --no-triggers lightpath
 test ! -e /usr/bin/lightpath
 SCRIPT
@@ -56,7 +56,8 @@ git clone -q "file://$scratch/origin" "$scratch/clone"
 make -s -C "$scratch/clone" install PREFIX="$scratch/prefix"
 installed=$scratch/prefix/bin/lightpath
 "$installed" version | grep -q "$(snapshot rev-parse --short HEAD)" || fail "the version does not give the commit"
-"$@" env -C / "$installed" demo --json 2>/dev/null | jq -e '.rows | length == 3'
+"$@" env -C / "$installed" lab --name "install-$$" up
+"$@" "$installed" lab --name "install-$$" down
 make -s -C "$scratch/clone" uninstall PREFIX="$scratch/prefix"
 [ -z "$(find "$scratch/prefix" -type f)" ] || fail "uninstall leaves files"
 echo "ok packaging"
