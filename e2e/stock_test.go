@@ -84,7 +84,7 @@ func TestDebianDrivers(t *testing.T) {
 				}
 			}
 			if driver == "vmxnet3" {
-				b.wantLROOffOnARouter()
+				b.wantLROAsOnTheUplink()
 			}
 			b.sh("a", `ip link add bond0 up type bond; ip link add spare link eth1 type vlan id 3; ip link set spare master bond0
 				ip link add br0 type bridge; ip link set bond0 master br0; ethtool -K eth1 gro off`)
@@ -93,7 +93,8 @@ func TestDebianDrivers(t *testing.T) {
 	}
 }
 
-func (b *testbed) wantLROOffOnARouter() {
+// The kernel has turned the uplink's off, for its VLAN.
+func (b *testbed) wantLROAsOnTheUplink() {
 	want := func(state string) {
 		b.t.Helper()
 		b.await(func() error {
@@ -101,7 +102,6 @@ func (b *testbed) wantLROOffOnARouter() {
 			return complaint(!strings.Contains(features, "large-receive-offload: "+state), "the port's LRO is not %s", state)
 		})
 	}
-	b.sh("b", "sysctl -w net.ipv4.conf.eth0.forwarding=1")
 	want("off")
 	must(b.t, b.StopDaemon("b"))
 	want("on")

@@ -75,8 +75,10 @@ type comparison struct {
 	// trial is the single link on trial, or the one that has won.
 	trial int
 	won   bool
-	rests int
-	until time.Time
+	// doubted says that the last round has spoken against the result.
+	doubted bool
+	rests   int
+	until   time.Time
 
 	// Since the last sample: the payload without retransmissions, and whether the network held a moved flow back.
 	delivered uint64
@@ -216,10 +218,12 @@ func (c *comparison) endRound(now time.Time, samples []fabric.Rate) {
 		c.usual = max(c.usual, usual)
 		next = settled
 	case settled:
-		// The round in which a transfer starts or ends has a poor mean, and says nothing new.
-		if c.void(usual) {
+		// One poor round may be a transfer's start or end, and is not worth another trial of the primary.
+		void := c.void(usual)
+		if void && (c.doubted || c.won || c.striped) {
 			next = watching
 		}
+		c.doubted = void
 	}
 	if next == settled && c.phase != settled {
 		c.settle(now)
@@ -257,6 +261,7 @@ func (c *comparison) endTrial(rate fabric.Rate) phase {
 
 func (c *comparison) settle(now time.Time) {
 	c.won = c.beats(c.single, c.usual)
+	c.doubted = false
 	c.rests++
 	c.until = now.Add(fabric.Backoff(c.rests, firstRest, longestRest))
 	// The sender is the limit. Asking again would only bounce its flows between the links.

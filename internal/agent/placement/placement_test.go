@@ -439,8 +439,8 @@ func TestASenderThatItsProcessorLimitsIsTriedOnce(t *testing.T) {
 	r.queueing = 20 * time.Millisecond
 	start := r.now
 	r.deliver = func([]fabric.Link, fabric.Rate) fabric.Rate {
-		// Now and then one transfer ends, and the next begins.
-		if r.now.Sub(start)%(17*SampleInterval) == 0 {
+		// Now and then one transfer ends, and the next takes a while to begin.
+		if r.now.Sub(start)%(17*SampleInterval) >= 14*SampleInterval {
 			return fabric.Mbit
 		}
 		return 200 * fabric.Mbit
