@@ -76,7 +76,7 @@ func Keep(ctx context.Context, options Options, extras Extras, ready func(Descri
 
 func (l *Lab) describe() Description {
 	description := Description{Name: l.Name, Wiring: l.Wiring, Dir: l.Path()}
-	for _, name := range l.addressedNodes() {
+	for _, name := range append(l.addressedNodes(), l.GuestNames()...) {
 		node := NodeDescription{Name: name, Addresses: []netip.Addr{l.Addr(name)}, Ports: []string{}}
 		if l.isHost(name) {
 			node.Addresses = append(node.Addresses, l.Addr6(name))
