@@ -37,7 +37,7 @@ linters:
           files: ["**/internal/{campaign,database,measure,metrics,simulate,tune,schedule,wire,config,daemon,kernel,health,fabric}/**"]
           deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/controller}, {pkg: lightpath/internal/softswitch}]
         pure:
-          files: ["**/internal/{agent/core,agent/forwarding,agent/mesh,agent/peer,agent/placement,agent/reach,controller/reconcile,controller/booking,controller/survey,schedule}/**", "!$test"]
+          files: ["**/internal/{agent/core,agent/forwarding,agent/mesh,agent/graph,agent/relay,agent/peer,agent/placement,agent/reach,controller/reconcile,controller/booking,controller/survey,schedule}/**", "!$test"]
           list-mode: strict
           allow:
             - cmp
@@ -55,7 +55,9 @@ linters:
             - time
             - github.com/gaissmai/bart
             - lightpath/internal/agent/forwarding
+            - lightpath/internal/agent/graph
             - lightpath/internal/agent/host
+            - lightpath/internal/agent/relay
             - lightpath/internal/agent/mesh
             - lightpath/internal/agent/peer
             - lightpath/internal/agent/placement

@@ -95,6 +95,7 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	a.core.SetController(core.Controller{Configured: len(settings.Controllers) > 0})
 	a.hostWatcher = &hostWatcher{
 		choices:  settings.choices(),
+		relays:   !settings.NoRelay,
 		datapath: a.datapath,
 		changes:  changes,
 		receive:  a.receive,

@@ -36,6 +36,7 @@ type Config struct {
 	Speeds        Speeds           `yaml:"speed"`
 	Advertised    []fabric.Prefix  `yaml:"advertise"`
 	Routed        bool             `yaml:"routed"`
+	NoRelay       bool             `yaml:"no_relay"`
 	Observe       bool             `yaml:"observe"`
 	BypassFilters bool             `yaml:"bypass_filters"`
 	Metrics       config.Address   `yaml:"metrics"`
@@ -240,6 +241,7 @@ func (c Config) core(instance wire.Instance, kernel forwarding.Counters) core.Co
 		},
 		Instance:   instance,
 		Name:       c.Name,
+		NoRelay:    c.NoRelay,
 		MaxBackoff: c.MaxBackoff,
 		Nonce:      nonce,
 		Kernel:     kernel,

@@ -34,6 +34,7 @@ const (
 // goroutine because all of that waits for the kernel's RTNL lock, which probes must never do.
 type hostWatcher struct {
 	choices  host.Choices
+	relays   bool
 	datapath *datapath.Datapath
 	changes  *host.Watcher
 	receive  func(port string, frame []byte)
@@ -225,7 +226,7 @@ func (w *hostWatcher) keepPacketSizes(found host.Host) {
 func (w *hostWatcher) keepLROOff(current *snapshot) {
 	for _, port := range current.Ports {
 		a := w.attached[target{port.Name, port.Index, true}]
-		if a == nil || !current.WantsLROOff(port) || w.choices.Observe {
+		if a == nil || !current.WantsLROOff(port, w.relays) || w.choices.Observe {
 			continue
 		}
 		err := host.SetLRO(port.Name, false)

@@ -44,6 +44,7 @@ func (a *agent) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET "+daemon.StatusRoute, daemon.Reply(a.askStatus))
 	mux.Handle("GET "+daemon.FlowsRoute, daemon.Reply(a.askFlows))
+	mux.Handle("GET "+daemon.MeshRoute, daemon.Reply(a.askMesh))
 	for route, paused := range map[string]bool{daemon.PauseRoute: true, daemon.ResumeRoute: false} {
 		set := func(ctx context.Context) (Status, error) { return a.setPaused(ctx, paused) }
 		mux.Handle("POST "+route, daemon.Reply(set))
@@ -97,4 +98,12 @@ func (a *agent) askFlows(ctx context.Context) (core.Flows, error) {
 	flows, err := daemon.Ask(ctx, a.calls, func() core.Flows { return a.core.Flows(time.Now(), arriving) })
 	nameGuestsInFlows(&flows)
 	return flows, err
+}
+
+func (a *agent) askMesh(ctx context.Context) (core.Mesh, error) {
+	describe, err := daemon.Ask(ctx, a.calls, a.core.Mesh)
+	if err != nil {
+		return core.Mesh{}, err
+	}
+	return describe(), nil
 }

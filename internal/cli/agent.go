@@ -51,6 +51,7 @@ func agentFlags(flags *pflag.FlagSet) func() (agent.Config, error) {
 	flags.BoolVar(&c.Shape, "shape", false, "enforce the rules' classes, and make marked scavengers yield; adds a qdisc to each primary")
 	flags.Var(&c.ScavengerFloor, "scavenger-floor", "the part of a shaped primary that scavengers keep")
 	flags.BoolVar(&c.Routed, "routed", false, "also move flows whose next hop is a router; a stateful firewall there can stall them")
+	flags.BoolVar(&c.NoRelay, "no-relay", false, "carry no other host's traffic from port to port")
 	flags.BoolVar(&c.Observe, "observe", false, "report what would move, and move nothing")
 	flags.BoolVar(&c.BypassFilters, "bypass-filters", false, "move flows although classic egress filters on a primary will not see them")
 	flags.Var(&c.ElephantSize, "elephant-size", "what a flow sends within the window to be an elephant")

@@ -58,8 +58,8 @@ func recordFlows(cmd *cobra.Command, client *daemon.Client, path string, length 
 func describeFlows(p *page, flows core.Flows) {
 	describeElephants(p, flows.Elephants)
 	named := slices.ContainsFunc(flows.Arriving, func(flow core.ArrivingStatus) bool { return !flow.Guest.IsZero() })
-	table(p, "ARRIVING\tFROM\tON"+yesOr(named, "\tGUEST", ""), flows.Arriving, func(flow core.ArrivingStatus) []any {
-		row := []any{flow.FlowName, flow.Peer, flow.Port}
+	table(p, "ARRIVING\tROUTE\tON"+yesOr(named, "\tGUEST", ""), flows.Arriving, func(flow core.ArrivingStatus) []any {
+		row := []any{flow.FlowName, strings.Join(flow.Route, " > "), flow.Port}
 		if named {
 			row = append(row, flow.Guest.String())
 		}

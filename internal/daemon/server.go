@@ -132,6 +132,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 const (
 	StatusRoute = "/api/v1/status"
 	FlowsRoute  = "/api/v1/flows"
+	MeshRoute   = "/api/v1/mesh"
 	PauseRoute  = "/api/v1/pause"
 	ResumeRoute = "/api/v1/resume"
 )

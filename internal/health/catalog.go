@@ -9,6 +9,8 @@ const (
 	NoAddress        Code = "no_address"
 	TooManyAddresses Code = "too_many_addresses"
 	TooManyGuests    Code = "too_many_guests"
+	TooManyHosts     Code = "too_many_hosts"
+	RouteFailed      Code = "route_failed"
 	TooManyElephants Code = "too_many_elephants"
 	EgressFilters    Code = "egress_filters"
 	TrafficClasses   Code = "traffic_classes"
@@ -102,6 +104,12 @@ var catalog = map[Code]texts{
 	TooManyGuests: {
 		"more than {detail} MAC addresses send through this host's uplinks, and flows of the later ones are not moved",
 		"`lightpath status --json` lists them; look for a guest that makes addresses up"},
+	TooManyHosts: {
+		"the mesh has more than {detail} hosts, and flows to the later ones are not moved",
+		"split it into meshes with different keys"},
+	RouteFailed: {
+		"the route {detail} loses its frames, although each of its paths works",
+		"relayed frames have a label as their source MAC address; let every switch and NIC on the way pass those"},
 	TooManyAddresses: {
 		"this host has more than {detail} addresses, and flows of the later ones are not moved",
 		"name only the primaries that carry bulk, with --primary"},

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -21,7 +22,7 @@ const EtherType = 0x88b5
 //
 //	"LP" | version (1) | kind (1) | body length (2) | padded length (2) | CBOR body | tag (16) | padding
 //
-// The tag covers all before it, both Ethernet addresses included.
+// The tag covers all before it, both Ethernet addresses included, except what relays change in a relayed frame.
 const (
 	ethernetSize = 14
 	headerSize   = ethernetSize + 8
@@ -31,8 +32,10 @@ const (
 	kindGreeting = 1
 	kindProbe    = 2
 	kindAnswers  = 3
-	kindPull     = 4
-	kindPage     = 5
+	kindUpdate   = 4
+	kindReceipt  = 5
+	kindSetup    = 6
+	flagRelayed  = 0x80
 
 	// maxBody lets every frame pass a link with an MTU of 1,500.
 	maxBody = 1500 - (headerSize - ethernetSize) - tagSize
@@ -46,17 +49,20 @@ const MaxPrimaries = 8
 // Instance is a random number that names one run of an agent.
 type Instance uint64
 
-// Frame carries one of its five messages.
+// Frame carries one of its six messages.
 type Frame struct {
 	Dst, Src fabric.MAC
 	Version  uint8
+	// Relayed says that it takes a route, whose label is in Src.
+	Relayed bool
 	// PadTo is the length to reach after the Ethernet header: the MTU that the frame tests.
 	PadTo    int
 	Greeting *Greeting
 	Probe    *Probe
 	Answers  *Answers
-	Pull     *Pull
-	Page     *Page
+	Update   *Update
+	Receipt  *Receipt
+	Setup    *Setup
 }
 
 // Greeting introduces an agent on a port. It may be a recording, so it proves nothing.
@@ -94,9 +100,7 @@ type Probe struct {
 	ReceivedPackets uint64 `cbor:"12,keyasint,omitempty"`
 	// Stalled says that the sender's data has stopped after a loss, so that replies too should be wary of the path.
 	Stalled bool `cbor:"13,keyasint,omitempty"`
-	// EndpointsVersion is that of the sender's latest change to its endpoints.
-	EndpointsVersion uint64 `cbor:"14,keyasint,omitempty"`
-	Load             Load   `cbor:"15,keyasint,omitzero"`
+	Load    Load `cbor:"15,keyasint,omitzero"`
 	// Crowded says that more can be sent to the sender's port than it takes, so that a switch may drop probes.
 	Crowded bool `cbor:"16,keyasint,omitempty"`
 }
@@ -116,10 +120,12 @@ func (f Frame) message() (kind byte, message any) {
 		return kindGreeting, f.Greeting
 	case f.Answers != nil:
 		return kindAnswers, f.Answers
-	case f.Pull != nil:
-		return kindPull, f.Pull
-	case f.Page != nil:
-		return kindPage, f.Page
+	case f.Update != nil:
+		return kindUpdate, f.Update
+	case f.Receipt != nil:
+		return kindReceipt, f.Receipt
+	case f.Setup != nil:
+		return kindSetup, f.Setup
 	}
 	return kindProbe, f.Probe
 }
@@ -134,6 +140,9 @@ func (k *Keys) Seal(frame Frame) ([]byte, error) {
 	if len(body) > maxBody || ethernetSize+frame.PadTo > MaxFrame {
 		return nil, fmt.Errorf("a body of %d bytes padded to %d does not fit a frame", len(body), frame.PadTo)
 	}
+	if frame.Relayed {
+		kind |= flagRelayed
+	}
 	size := max(headerSize+len(body)+tagSize, ethernetSize+frame.PadTo)
 	data := append(append(make([]byte, 0, size), frame.Dst[:]...), frame.Src[:]...)
 	data = binary.BigEndian.AppendUint16(data, EtherType)
@@ -141,7 +150,16 @@ func (k *Keys) Seal(frame Frame) ([]byte, error) {
 	data = binary.BigEndian.AppendUint16(data, uint16(len(body)))
 	data = binary.BigEndian.AppendUint16(data, uint16(frame.PadTo))
 	data = append(data, body...)
-	return append(data, sign(k.frame[0], data)...)[:size], nil
+	return append(data, sign(k.frame[0], frame.signed(data))...)[:size], nil
+}
+
+// signed returns what the tag covers of the frame's bytes.
+func (f Frame) signed(data []byte) []byte {
+	if !f.Relayed {
+		return data
+	}
+	label := f.Src.WithoutHop()
+	return slices.Concat(make([]byte, len(f.Dst)), label[:], data[len(f.Dst)+len(f.Src):])
 }
 
 // Open checks and decodes a frame. Nothing is parsed before the tag has been verified.
@@ -152,13 +170,13 @@ func (k *Keys) Open(data []byte) (Frame, error) {
 	}
 	frame := Frame{
 		Dst: fabric.MAC(data[0:6]), Src: fabric.MAC(data[6:12]),
-		Version: data[16], PadTo: int(binary.BigEndian.Uint16(data[20:])),
+		Version: data[16], Relayed: data[17]&flagRelayed != 0, PadTo: int(binary.BigEndian.Uint16(data[20:])),
 	}
-	kind, end := data[17], headerSize+int(binary.BigEndian.Uint16(data[18:]))
+	kind, end := data[17]&^flagRelayed, headerSize+int(binary.BigEndian.Uint16(data[18:]))
 	if end > headerSize+maxBody || len(data) < max(end+tagSize, ethernetSize+frame.PadTo) {
 		return Frame{}, ErrMalformed
 	}
-	if !k.verify(data[:end], data[end:end+tagSize]) {
+	if !k.verify(frame.signed(data[:end]), data[end:end+tagSize]) {
 		return Frame{Src: frame.Src}, ErrWrongKey
 	}
 	var valid bool
@@ -173,12 +191,15 @@ func (k *Keys) Open(data []byte) (Frame, error) {
 	case kindAnswers:
 		frame.Answers = &Answers{}
 		valid = cbor.Unmarshal(body, frame.Answers) == nil && frame.Answers.valid()
-	case kindPull:
-		frame.Pull = &Pull{}
-		valid = cbor.Unmarshal(body, frame.Pull) == nil
-	case kindPage:
-		frame.Page = &Page{}
-		valid = cbor.Unmarshal(body, frame.Page) == nil && frame.Page.valid()
+	case kindUpdate:
+		frame.Update = &Update{}
+		valid = cbor.Unmarshal(body, frame.Update) == nil && frame.Update.valid()
+	case kindReceipt:
+		frame.Receipt = &Receipt{}
+		valid = cbor.Unmarshal(body, frame.Receipt) == nil
+	case kindSetup:
+		frame.Setup = &Setup{}
+		valid = cbor.Unmarshal(body, frame.Setup) == nil && frame.Setup.valid()
 	}
 	if !valid {
 		return Frame{}, ErrMalformed

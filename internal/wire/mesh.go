@@ -7,78 +7,122 @@ import (
 	"lightpath/internal/fabric"
 )
 
-// PageSize is the number of changes that fit one frame.
-const PageSize = 32
+// Each host keeps a record of itself: its name, its paths and its endpoints. Every change to it has the next
+// version. Neighbours pass the changes on, so a whole record and a single change travel in the same way.
 
-// Pull asks a peer for the changes to its endpoints.
-type Pull struct {
+// Update gives a neighbour the changes that it lacks.
+type Update struct {
 	From Instance `cbor:"1,keyasint"`
 	To   Instance `cbor:"2,keyasint"`
-	// Serial rises with each pull, and comes back in the page.
-	Serial uint64 `cbor:"3,keyasint"`
-	// After is the version up to which the sender has all changes. Base is the one at which it began with none.
-	After uint64 `cbor:"4,keyasint,omitempty"`
-	Base  uint64 `cbor:"5,keyasint,omitempty"`
+	// Serial rises with each update, and comes back in the receipt.
+	Serial uint64  `cbor:"3,keyasint"`
+	Deltas []Delta `cbor:"4,keyasint"`
 }
 
-// Page answers a Pull with the oldest changes that it lacks.
-type Page struct {
-	From   Instance `cbor:"1,keyasint"`
-	To     Instance `cbor:"2,keyasint"`
-	Serial uint64   `cbor:"3,keyasint"`
-	// Restart says that the page is the first of the whole table, and that all before it is void.
-	Restart bool `cbor:"4,keyasint,omitempty"`
-	// Through is the version that the page reaches, and Latest that of the table.
-	Through uint64   `cbor:"5,keyasint"`
-	Latest  uint64   `cbor:"6,keyasint"`
-	Changes []Change `cbor:"7,keyasint,omitempty"`
+// Delta holds the changes to one host's record between two versions. With none, it only asks for a receipt.
+type Delta struct {
+	_              struct{} `cbor:",toarray"`
+	Host           Instance
+	After, Through uint64
+	// Latest is the version of the sender's copy. It has forgotten the removals up to Forgotten.
+	Latest, Forgotten uint64
+	Changes           []Change
 }
 
-// Change adds an endpoint, or removes one.
+// Receipt says which version its sender now has of each host in an update.
+type Receipt struct {
+	From     Instance `cbor:"1,keyasint"`
+	To       Instance `cbor:"2,keyasint"`
+	Serial   uint64   `cbor:"3,keyasint"`
+	Versions []uint64 `cbor:"4,keyasint"`
+}
+
+// Change adds, replaces or removes one of three things.
 type Change struct {
-	_    struct{} `cbor:",toarray"`
-	VLAN uint16
-	MAC  fabric.MAC
-	// Prefix is zero for a station, which has a Primary instead.
+	Version  uint64    `cbor:"1,keyasint"`
+	Removed  bool      `cbor:"2,keyasint,omitempty"`
+	Host     *Host     `cbor:"3,keyasint,omitempty"`
+	Link     *Link     `cbor:"4,keyasint,omitempty"`
+	Endpoint *Endpoint `cbor:"5,keyasint,omitempty"`
+}
+
+// Host is what a record says of its host.
+type Host struct {
+	Name      string           `cbor:"1,keyasint"`
+	Primaries []fabric.Primary `cbor:"2,keyasint"`
+	NoRelay   bool             `cbor:"3,keyasint,omitempty"`
+}
+
+// Link is a host's end of a path that answers.
+type Link struct {
+	_        struct{} `cbor:",toarray"`
+	Port     string
+	Peer     Instance
+	PeerPort string
+	// Objection, if any, is the code of the reason why it carries no data.
+	Objection string
+	// MTU and Speed are the port's. Load is roughly what the host sends over the path.
+	MTU         uint16
+	Speed, Load fabric.Rate
+}
+
+// Endpoint is a prefix, or without one a station, which has a Primary instead.
+type Endpoint struct {
+	_       struct{} `cbor:",toarray"`
+	VLAN    uint16
+	MAC     fabric.MAC
 	Prefix  netip.Prefix
 	Primary uint8
-	Removed bool
 }
 
-func (p *Page) valid() bool {
-	return !slices.ContainsFunc(p.Changes, func(c Change) bool {
-		return c.Prefix != netip.Prefix{} && !validPrefixes([]netip.Prefix{c.Prefix})
-	})
+const (
+	// UpdateRoom is what a frame has for deltas. It leaves room for a tunnel's headers.
+	UpdateRoom = 1200
+	// DeltaSize is the most that one takes without its changes.
+	DeltaSize = 49
+)
+
+// Size is the most that a change takes of a frame.
+func (c Change) Size() int {
+	switch {
+	case c.Host != nil:
+		return 24 + len(c.Host.Name) + 64*len(c.Host.Primaries)
+	case c.Link != nil:
+		return 50 + len(c.Link.Port) + len(c.Link.PeerPort) + len(c.Link.Objection)
+	}
+	return 45
 }
 
-// Claim is what an agent sends to a peer.
-type Claim struct {
-	// Flows counts its busy elephants to the peer, moved or not. Demand is what its own uplinks would give them.
-	Flows  int         `cbor:"1,keyasint,omitempty"`
-	Demand fabric.Rate `cbor:"2,keyasint,omitempty"`
-	// PortFlows of them go to the peer's port on this path. Reserved is what those would get if nothing moved.
-	PortFlows int         `cbor:"3,keyasint,omitempty"`
-	Reserved  fabric.Rate `cbor:"4,keyasint,omitempty"`
+func (u *Update) valid() bool {
+	for _, delta := range u.Deltas {
+		version := delta.After
+		for _, change := range delta.Changes {
+			if change.Version <= version || !change.valid() {
+				return false
+			}
+			version = change.Version
+		}
+		if delta.Host == 0 || delta.Through < version || delta.Latest < delta.Through {
+			return false
+		}
+	}
+	return true
 }
 
-// Offer is what an agent can receive from a peer, given all else that it receives.
-type Offer struct {
-	// Share is what the peer's elephants would get together from its uplinks if nothing moved. Zero is unknown.
-	Share fabric.Rate `cbor:"1,keyasint,omitempty"`
-	// Taken is the part of its port on this path that is not the peer's to use. OtherFlows arrive there from others.
-	Taken      fabric.Rate `cbor:"2,keyasint,omitempty"`
-	OtherFlows int         `cbor:"3,keyasint,omitempty"`
-	// Floor is the most that any one flow needs of what is Taken.
-	Floor fabric.Rate `cbor:"4,keyasint,omitempty"`
+func (c Change) valid() bool {
+	switch {
+	case c.Host != nil:
+		fits := len(c.Host.Primaries) <= MaxPrimaries && validPrimaries(c.Host.Primaries)
+		return c.Link == nil && c.Endpoint == nil && !c.Removed && fits && fabric.CheckName(c.Host.Name) == nil
+	case c.Link != nil:
+		named := validPorts(c.Link.Port, c.Link.PeerPort) && objectionPattern.MatchString(c.Link.Objection)
+		return c.Endpoint == nil && named && min(c.Link.Speed, c.Link.Load) >= 0
+	case c.Endpoint != nil:
+		return c.Endpoint.Prefix == netip.Prefix{} || validPrefixes([]netip.Prefix{c.Endpoint.Prefix})
+	}
+	return false
 }
 
-// Load is what the two ends of a path tell each other of their capacity.
-type Load struct {
-	Claim Claim `cbor:"1,keyasint,omitzero"`
-	Offer Offer `cbor:"2,keyasint,omitzero"`
-}
-
-func (l Load) valid() bool {
-	return min(l.Claim.Flows, l.Claim.PortFlows, l.Offer.OtherFlows) >= 0 &&
-		min(l.Claim.Demand, l.Claim.Reserved, l.Offer.Share, l.Offer.Taken, l.Offer.Floor) >= 0
+func validPorts(names ...string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool { return fabric.CheckInterfaceName(name) != nil })
 }

@@ -128,21 +128,79 @@ func TestTheLargestGreetingFitsAFrame(t *testing.T) {
 	}
 }
 
-func TestTheLargestPageAndAnswersFitAFrame(t *testing.T) {
+func TestTheLargestMessagesFitAFrame(t *testing.T) {
 	const most = math.MaxUint64
-	change := Change{VLAN: 4095, MAC: fabric.Broadcast, Prefix: netip.MustParsePrefix("2001:2::1/128"), Removed: true}
 	answer := Answer{Serial: most, Refusal: strings.Repeat("x", 40), Routed: true, Received: most}
+	setup := &Setup{Serial: most, MTU: math.MaxUint16, Loaded: true}
+	for i := range fabric.MaxHops + 1 {
+		setup.Stops = append(setup.Stops, Stop{Host: Instance(most - uint64(i)), In: longPort, Out: longPort})
+	}
+	setup.Stops[0].In = ""
+	setup.Stops[fabric.MaxHops].Out = ""
+	setup.Others = slices.Repeat([]Others{{Taken: math.MaxInt64, Flows: 1 << 30, Floor: math.MaxInt64}}, 2*(fabric.MaxHops-1))
 	for _, frame := range []Frame{
-		{Page: &Page{
-			From: most, To: most, Serial: most, Restart: true, Through: most, Latest: most,
-			Changes: slices.Repeat([]Change{change}, PageSize),
-		}},
+		{Setup: setup},
 		{Answers: &Answers{From: most, To: most, List: slices.Repeat([]Answer{answer}, MaxAnswers)}},
 	} {
 		keys := keysOf(t, oldKey)
 		got, err := keys.Open(seal(t, keys, frame))
 		if err != nil || !reflect.DeepEqual(got, frame) {
 			t.Errorf("got %+v, %v", got, err)
+		}
+	}
+}
+
+var longPort = strings.Repeat("x", 15)
+
+func TestNoChangeIsLargerThanItsSize(t *testing.T) {
+	const most, fastest = math.MaxUint64, math.MaxInt64
+	primary := fabric.Primary{Name: longPort, MTU: 1 << 20, Speed: fastest, Capacity: fastest, VLAN: 4095}
+	prefix := netip.MustParsePrefix("2001:2::1/128")
+	for _, change := range []Change{
+		{Host: &Host{Name: strings.Repeat("x", 64), Primaries: slices.Repeat([]fabric.Primary{primary}, MaxPrimaries)}},
+		{Host: &Host{Name: strings.Repeat("x", 64), NoRelay: true}},
+		{Removed: true, Endpoint: &Endpoint{VLAN: 4095, Prefix: prefix, Primary: 255}},
+		{Removed: true, Link: &Link{
+			Port: longPort, Peer: most, PeerPort: longPort, Objection: strings.Repeat("x", 40),
+			MTU: math.MaxUint16, Speed: fastest, Load: fastest,
+		}},
+	} {
+		change.Version = most
+		delta := Delta{Host: most, After: most - 1, Through: most, Latest: most, Forgotten: most, Changes: []Change{change}}
+		encodedChange, _ := cbor.Marshal(change)
+		encodedDelta, _ := cbor.Marshal(delta)
+		size := DeltaSize + change.Size()
+		if len(encodedChange) > change.Size() || len(encodedDelta) > size || size > UpdateRoom {
+			t.Errorf("%+v takes %d bytes, and its size is %d", change, len(encodedChange), change.Size())
+		}
+		keys, frame := keysOf(t, oldKey), Frame{Update: &Update{Deltas: []Delta{delta}}}
+		got, err := keys.Open(seal(t, keys, frame))
+		if err != nil || !reflect.DeepEqual(got, frame) {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	}
+}
+
+func TestRelaysMayChangeOnlyTheHopAndTheDestination(t *testing.T) {
+	keys := keysOf(t, oldKey)
+	sealed := seal(t, keys, Frame{Src: fabric.Label(7).MAC(false, 1), Relayed: true, Probe: &Probe{Nonce: 1}})
+	for bit := range 8 * len(sealed) {
+		data := slices.Clone(sealed)
+		data[bit/8] ^= 1 << (bit % 8)
+		_, err := keys.Open(data)
+		if (err == nil) != (bit < 6*8 || (bit/8 == 11 && bit%8 < 4)) {
+			t.Errorf("with bit %d changed: %v", bit, err)
+		}
+	}
+}
+
+func TestASetupForALoopIsRefused(t *testing.T) {
+	keys := keysOf(t, oldKey)
+	for third, want := range map[Instance]error{3: nil, 1: ErrMalformed} {
+		stops := Stops{{Host: 1, Out: "p"}, {Host: 2, In: "p", Out: "q"}, {Host: third, In: "q"}}
+		_, err := keys.Open(seal(t, keys, Frame{Setup: &Setup{Stops: stops, MTU: 1500, Uses: make([]Use, 2)}}))
+		if !errors.Is(err, want) {
+			t.Errorf("%v: %v", stops, err)
 		}
 	}
 }

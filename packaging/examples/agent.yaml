@@ -4,6 +4,7 @@ port: [eth1]
 
 # mode: offload                    # or balance, or stripe
 # routed: false
+# no_relay: false
 # observe: false
 
 # With a circuit switch, add a line such as:

@@ -1,4 +1,4 @@
-// Package core is the agent without its I/O. It joins the paths, the mesh, the checks and placement:
+// Package core is the agent without its I/O. It joins the paths, the mesh, the relays, the checks and placement:
 // feed a Core events, then call Advance, make the kernel match what it returns, and send its frames.
 package core
 
@@ -11,6 +11,7 @@ import (
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/agent/reach"
+	"lightpath/internal/agent/relay"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/wire"
@@ -24,6 +25,7 @@ type Config struct {
 	placement.Settings
 	Instance   wire.Instance
 	Name       string
+	NoRelay    bool
 	MaxBackoff time.Duration
 	// Nonce returns a number that nobody can predict, never zero.
 	Nonce  func() uint64
@@ -56,17 +58,20 @@ type Core struct {
 	controller       Controller
 	strangers        map[string]stranger
 
-	paths     *peer.Table
-	mesh      *mesh.Table
-	checks    *reach.Table
-	elephants *placement.Table
-	meters    meters
-	// routes are those that placement was last given, and claims those of the last placement.
+	paths        *peer.Table
+	mesh         *mesh.Table
+	relays       *relay.Table
+	ports        mesh.Ports
+	checks       *reach.Table
+	elephants    *placement.Table
+	meters       meters
+	destinations map[wire.Instance]*destination
+	// openRoutes end at this host, whichever end has opened them.
+	openRoutes []peer.Path
+	// routes are those that placement was last given, and placed is what it last decided.
 	routes []mesh.Route
-	claims map[fabric.PathID]wire.Claim
+	placed placement.Result
 	named  namedElephants
-	// announced is the version of the endpoints that peers are told of.
-	announced uint64
 	// earlyNews came from a new uplink before the survey that has it.
 	earlyNews []forwarding.StationNews
 
@@ -77,10 +82,10 @@ type Core struct {
 type due struct {
 	// topology follows a change of the host or its paths, and routes one of their load too.
 	topology, routes, placement bool
+	// plans follows a change of the mesh, or of the peers that elephants go to.
+	plans bool
 	// placeAfter holds placement back while it would take more than its share of the time.
 	placeAfter time.Time
-	// announceAfter does the same for news of endpoints.
-	announceAfter time.Time
 }
 
 // Controller is what the core must know of the connection to one.
@@ -96,7 +101,9 @@ func New(now time.Time, config Config) *Core {
 		Nonce:      config.Nonce,
 		Counters:   config.Kernel.Carried,
 	})
-	c.mesh = mesh.NewTable(config.Instance, config.Name)
+	c.mesh = mesh.NewTable(mesh.Host{Instance: config.Instance, Name: config.Name, NoRelay: config.NoRelay})
+	c.relays = relay.NewTable(relay.Config{Instance: config.Instance, NoRelay: config.NoRelay, Others: c.ports.Others})
+	c.destinations = map[wire.Instance]*destination{}
 	c.checks = reach.NewTable(reach.Config{
 		Instance: config.Instance,
 		Routed:   config.Routed,
@@ -147,34 +154,32 @@ func (c *Core) Advance(now time.Time) Output {
 }
 
 func (c *Core) advanceParts(now time.Time, out *Output) {
-	announce := c.announceEndpoints(now)
+	if c.due.plans {
+		c.replan(now)
+	}
+	routesChanged := c.advanceRelays(now, out)
 	paths := c.paths.Advance(now)
 	out.Frames = append(out.Frames, paths.Frames...)
 	out.Left = append(out.Left, paths.Left...)
 	for _, lease := range paths.Leases {
 		put(&out.Kernel.Leases, lease.Path, lease.Until)
 	}
-	topologyChanged := paths.Changed || c.due.topology
+	out.Next = paths.Next
+	topologyChanged := paths.Changed || routesChanged || c.due.topology
 	if topologyChanged {
 		c.meters.setPaths(c.paths, c.config.Kernel)
-		c.mesh.SetPeers(c.paths.Peers(), c.meters.paths)
+		c.openRoutes = c.paths.Routes()
+		c.mesh.SetPaths(c.Paths())
+		c.relays.SetPaths(c.Paths())
 		c.checks.SetHost(now, c.reachHost())
+		// A new peer's prefixes are to be held against the host's routes.
+		out.OwnersChanged = true
 	}
 
-	endpoints := c.mesh.Advance(now)
-	for _, pull := range endpoints.Pulls {
-		c.send(out, pull.To, wire.Frame{Pull: &pull})
-	}
-	for _, page := range endpoints.Pages {
-		c.send(out, page.To, wire.Frame{Page: &page})
-	}
-	out.OwnersChanged = out.OwnersChanged || endpoints.Changed
-	out.StationsChanged = out.StationsChanged || endpoints.LocalsChanged
-	c.due.placement = c.due.placement || endpoints.StationsChanged
-	out.Next = fabric.Earliest(announce, fabric.Earliest(paths.Next, endpoints.Next))
-	if topologyChanged || endpoints.Changed || paths.LoadChanged || c.due.routes {
-		c.updateRoutes()
-		if c.tellLoads(now) {
+	c.advanceMesh(now, out)
+	if topologyChanged || paths.LoadChanged || c.due.routes {
+		c.updateRoutes(now)
+		if c.tellLoads() {
 			out.Next = now
 		}
 	}
@@ -183,49 +188,35 @@ func (c *Core) advanceParts(now time.Time, out *Output) {
 	}
 	c.due.topology = false
 	c.advanceChecks(now, out)
+	out.Next = fabric.Earliest(out.Next, c.relays.Next(now))
 }
 
-func (c *Core) updateRoutes() {
-	c.routes = c.mesh.Routes(c.paths.Heard(), c.meters.otherTraffic())
-	view := placement.Host{
-		Uplinks:  map[int]placement.Uplink{},
-		Routes:   c.routes,
-		Owners:   c.mesh.Owners(),
-		Stations: placement.Stations{OwnerOf: c.mesh.OwnerOf, Here: c.livesHere},
+func (c *Core) advanceMesh(now time.Time, out *Output) {
+	work := c.mesh.Advance(now)
+	for _, receipt := range work.Receipts {
+		c.send(out, receipt.To, wire.Frame{Receipt: &receipt})
 	}
-	for _, uplink := range c.host.Uplinks {
-		view.Uplinks[uplink.Index] = placement.Uplink{
-			Speed:    uplink.Speed,
-			Capacity: uplink.Capacity,
-			Paced:    uplink.Pacing.On,
-			Policy:   uplink.Policy,
-		}
+	for _, update := range work.Updates {
+		c.send(out, update.To, wire.Frame{Update: &update})
 	}
-	c.elephants.SetHost(view)
-	c.due.routes = false
-	c.due.placement = true
-}
-
-// tellLoads gives each path what its probes are to say of capacity, and reports whether that has changed.
-func (c *Core) tellLoads(now time.Time) bool {
-	var capacity fabric.Rate
-	for _, uplink := range c.host.Uplinks {
-		capacity += c.elephants.Speed(uplink.Capacity)
+	out.OwnersChanged = out.OwnersChanged || work.Changed
+	out.StationsChanged = out.StationsChanged || work.LocalsChanged
+	out.Next = fabric.Earliest(out.Next, work.Next)
+	c.due.placement = c.due.placement || work.Changed || work.StationsChanged
+	if work.GraphChanged && len(c.destinations) > 0 {
+		c.replan(now)
 	}
-	loads := map[fabric.PathID]wire.Load{}
-	for id, offer := range c.mesh.Offers(now, c.paths.Heard(), c.meters.otherTraffic(), capacity) {
-		loads[id] = wire.Load{Claim: c.claims[id], Offer: offer}
-	}
-	return c.paths.SetLoads(loads)
 }
 
 func (c *Core) place(now time.Time, out *Output) {
 	result := c.elephants.Place(now)
 	c.due.placement = false
 	c.due.placeAfter = now.Add(time.Duration(c.elephants.Len()) * placeTimePerElephant)
-	c.claims = result.Claims
-	c.tellLoads(now)
-	c.paths.SetLoaded(result.Loaded)
+	c.placed = result
+	c.shareOutPorts(now)
+	c.tellLoads()
+	c.setDestinations(now, result.Peers)
+	c.wantRoutes(now)
 	for i, request := range result.Checks {
 		result.Checks[i].OfGuest = !c.host.HasMAC(request.Header.Src)
 	}
@@ -240,6 +231,7 @@ func (c *Core) place(now time.Time, out *Output) {
 func (c *Core) topology() *forwarding.Topology {
 	topology := &forwarding.Topology{
 		Paths:    map[fabric.PathID]forwarding.Path{},
+		Relays:   c.relays.Relays(),
 		Uplinks:  map[int]fabric.Rate{},
 		PeerMACs: map[fabric.MAC]bool{},
 	}
@@ -248,8 +240,8 @@ func (c *Core) topology() *forwarding.Topology {
 			topology.PeerMACs[primary.MAC] = true
 		}
 	}
-	for _, path := range c.Paths() {
-		topology.Paths[path.ID] = forwarding.Path{
+	for _, path := range c.ways() {
+		entry := forwarding.Path{
 			Peer:    uint64(path.Peer),
 			Port:    path.Port.Index,
 			PortMAC: path.Port.MAC,
@@ -258,6 +250,16 @@ func (c *Core) topology() *forwarding.Topology {
 			Speed:   c.elephants.Speed(path.Speed()),
 			Delay:   path.Delay,
 		}
+		route, planned := c.routeWith(path.Route.Label)
+		if path.Route.Label != 0 {
+			entry.First = path.Route.First
+			entry.PortMAC = path.Route.Out
+			entry.LabelBack = path.Route.Back
+		}
+		if path.Route.Label != 0 && planned {
+			entry.Speed = c.elephants.Speed(route.Speed)
+		}
+		topology.Paths[path.ID] = entry
 	}
 	for _, uplink := range c.host.Uplinks {
 		topology.Uplinks[uplink.Index] = c.elephants.Speed(uplink.Speed)
@@ -265,14 +267,14 @@ func (c *Core) topology() *forwarding.Topology {
 	return topology
 }
 
-// Paths lists those to proven peers, as of the last Advance.
+// Paths lists those to proven neighbours, as of the last Advance.
 func (c *Core) Paths() []peer.Path { return c.meters.paths }
 
 // PeerPrefixes lists each peer's first few, to be held against the host's routes.
 func (c *Core) PeerPrefixes() (prefixes []netip.Prefix) {
 	const few = 48
 	for _, peer := range c.paths.Peers() {
-		all := c.mesh.Owners().Prefixes(peer.Instance)
+		all := c.mesh.Prefixes(peer.Instance)
 		prefixes = append(prefixes, all[:min(len(all), few)]...)
 	}
 	return prefixes
@@ -281,8 +283,11 @@ func (c *Core) PeerPrefixes() (prefixes []netip.Prefix) {
 // Uptime is the time since New.
 func (c *Core) Uptime(now time.Time) time.Duration { return now.Sub(c.started) }
 
-// Drained reports whether no data is on its way over any path, in either direction.
-func (c *Core) Drained(now time.Time) bool { return c.paths.Drained(now) }
+// Drained reports whether no data is on its way over any path, in either direction, and no host will send more.
+func (c *Core) Drained(now time.Time) bool {
+	_, relaying := c.relays.Load()
+	return len(relaying) == 0 && c.paths.Drained(now)
+}
 
 // send addresses a message to a peer. With no path to it, the message is lost like any other.
 func (c *Core) send(out *Output, to wire.Instance, message wire.Frame) {

@@ -51,10 +51,16 @@ func (c *Core) Hear(now time.Time, port string, frame wire.Frame) {
 	switch {
 	case frame.Answers != nil:
 		c.checks.Answered(now, *frame.Answers)
-	case frame.Pull != nil:
-		c.mesh.Pulled(*frame.Pull)
-	case frame.Page != nil:
-		c.mesh.Paged(*frame.Page)
+	case frame.Update != nil:
+		c.mesh.Updated(now, *frame.Update)
+	case frame.Receipt != nil:
+		c.mesh.Receipted(*frame.Receipt)
+	case frame.Setup != nil:
+		c.relays.Receive(now, port, *frame.Setup)
+		// The far end's first probe follows right behind the setup that it sends back.
+		if frame.Relayed {
+			c.paths.SetRoutes(now, c.relays.Ending())
+		}
 	default:
 		c.paths.Receive(now, port, frame)
 	}

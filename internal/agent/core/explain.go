@@ -2,8 +2,10 @@ package core
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"lightpath/internal/agent/mesh"
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/fabric"
@@ -13,6 +15,10 @@ import (
 
 // explain says in words why an elephant runs where it does.
 func (c *Core) explain(e *placement.Elephant) string {
+	relayed := slices.ContainsFunc(c.routesOf(e), func(route mesh.Route) bool { return route.Hops() > 1 })
+	if relayed {
+		return c.explainRelayed(e)
+	}
 	switch e.Reason {
 	case placement.Moved:
 		return "moved onto the path to " + e.Peer.Name
@@ -42,7 +48,7 @@ func (c *Core) explain(e *placement.Elephant) string {
 	case placement.Multicast:
 		return "it goes to a group, and not to one host"
 	case placement.NoPath:
-		return c.explainNoPath()
+		return c.explainNoPath(e)
 	case placement.SourceRefused:
 		return e.Peer.Name + " takes no data from this source address; its status says why"
 	case placement.Unconfirmed:
@@ -78,6 +84,23 @@ func (c *Core) explain(e *placement.Elephant) string {
 	return fmt.Sprintf("the path to %s is not in use: %s", e.Peer.Name, e.Reason)
 }
 
+func (c *Core) explainRelayed(e *placement.Elephant) string {
+	var names []string
+	for _, route := range c.routesOf(e) {
+		names = append(names, c.routeName(route))
+	}
+	if len(names) < len(e.Links) {
+		names = append(names, "the primary")
+	}
+	switch e.Reason {
+	case placement.Striped:
+		return "striped over " + strings.Join(names, ", ")
+	case placement.MovedByRule:
+		return fmt.Sprintf("moved by rule %d onto the route %s", e.Rule, names[0])
+	}
+	return "moved onto the route " + names[0]
+}
+
 var policyNames = map[health.Code]string{
 	health.EgressFilters:   "tc egress filters",
 	health.TrafficClasses:  "the limits of a qdisc",
@@ -91,7 +114,7 @@ func (c *Core) explainPortFull(e *placement.Elephant) string {
 	var taken fabric.Rate
 	for _, route := range c.routes {
 		if route.Peer == e.Peer.Instance {
-			taken = max(taken, route.Near.Taken, route.Far.Taken)
+			taken = max(taken, route.MostTaken())
 		}
 	}
 	if taken == 0 {
@@ -100,7 +123,7 @@ func (c *Core) explainPortFull(e *placement.Elephant) string {
 	return fmt.Sprintf("%s; other traffic and other hosts have %v", why, taken)
 }
 
-// fills reports whether moved flows fill a path to a peer. A flow can starve there with nothing wrong.
+// fills reports whether moved flows fill a path to a peer, or share a route to it. A flow can starve there with nothing wrong.
 func (c *Core) fills(peer wire.Instance) bool {
 	for _, path := range c.Paths() {
 		full := float64(c.meters.byPath[path.ID].send) >= fullShare*float64(c.elephants.Speed(path.Speed()))
@@ -108,10 +131,12 @@ func (c *Core) fills(peer wire.Instance) bool {
 			return true
 		}
 	}
-	return false
+	return slices.ContainsFunc(c.routes, func(route mesh.Route) bool {
+		return route.Peer == peer && route.Hops() > 1 && route.Shared()
+	})
 }
 
-func (c *Core) explainNoPath() string {
+func (c *Core) explainNoPath(e *placement.Elephant) string {
 	objection := c.objection()
 	switch {
 	case len(c.host.Ports) == 0:
@@ -125,5 +150,9 @@ func (c *Core) explainNoPath() string {
 	case c.controller.Configured:
 		return "no circuit, and the controller is out of reach"
 	}
-	return "the destination is no peer on any port, and no guest of one"
+	if c.mesh.Name(e.Peer.Instance) != "" {
+		return fmt.Sprintf("no route to %s within %d hops has only paths that are up and hosts that relay; see `lightpath mesh`",
+			e.Peer.Name, fabric.MaxHops)
+	}
+	return "the destination is no host of the mesh, and no guest of one"
 }

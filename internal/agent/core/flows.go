@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
+	"lightpath/internal/agent/mesh"
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/fabric"
@@ -47,6 +49,8 @@ type ElephantStatus struct {
 	Moved  bool             `json:"moved"`
 	Reason placement.Reason `json:"reason"`
 	Why    string           `json:"why"`
+	// Routes names the hosts on each route that it takes, from this one to the peer.
+	Routes [][]string `json:"routes"`
 	// Class is that of the first rule that matches, if it has one.
 	Class fabric.Class `json:"class"`
 }
@@ -58,6 +62,8 @@ type ArrivingStatus struct {
 	Guest fabric.Guest `json:"guest,omitzero"`
 	Peer  string       `json:"peer"`
 	Port  string       `json:"port"`
+	// Route names the hosts on its way, from the peer to this one.
+	Route []string `json:"route"`
 }
 
 func nameOf(flow fabric.Flow) FlowName {
@@ -74,7 +80,8 @@ func (c *Core) Flows(now time.Time, arriving map[fabric.Flow]fabric.PathID) Flow
 		path, known := c.path(id)
 		if known {
 			guest := c.guestAt(c.checks.HeaderOf(flow).Receiver(), flow.Dst.Addr())
-			flows.Arriving = append(flows.Arriving, ArrivingStatus{nameOf(flow), guest, path.PeerPort.Host, path.Port.Name})
+			arrival := ArrivingStatus{nameOf(flow), guest, path.PeerPort.Host, path.Port.Name, c.hostsFrom(path)}
+			flows.Arriving = append(flows.Arriving, arrival)
 		}
 	}
 	slices.SortFunc(flows.Arriving, func(x, y ArrivingStatus) int {
@@ -101,6 +108,7 @@ func (c *Core) elephantStatus(now time.Time) []ElephantStatus {
 			ResentBytes: e.ResentBytes,
 			Age:         now.Sub(e.Started).Seconds(),
 			Links:       c.linkNames(e, e.Links),
+			Routes:      c.hostsOn(e),
 			Moved:       e.Moved(),
 			Reason:      e.Reason,
 			Why:         why,
@@ -111,11 +119,45 @@ func (c *Core) elephantStatus(now time.Time) []ElephantStatus {
 }
 
 func (c *Core) path(id fabric.PathID) (peer.Path, bool) {
-	i := slices.IndexFunc(c.Paths(), func(p peer.Path) bool { return p.ID == id })
-	if i < 0 {
-		return peer.Path{}, false
+	for _, paths := range [][]peer.Path{c.Paths(), c.openRoutes} {
+		i := slices.IndexFunc(paths, func(p peer.Path) bool { return p.ID == id })
+		if i >= 0 && id != fabric.OnPrimary {
+			return paths[i], true
+		}
 	}
-	return c.Paths()[i], true
+	return peer.Path{}, false
+}
+
+// hostsFrom names those on a path or an open route, from its far end.
+func (c *Core) hostsFrom(path peer.Path) []string {
+	hosts := []string{path.PeerPort.Host}
+	stops := c.relays.StopsOf(path.Route.Label)
+	for i := len(stops) - 2; i > 0; i-- {
+		hosts = append(hosts, c.mesh.Name(stops[i].Host))
+	}
+	return append(hosts, c.config.Name)
+}
+
+// routesOf lists those that an elephant takes.
+func (c *Core) routesOf(e *placement.Elephant) (routes []mesh.Route) {
+	for _, route := range c.routes {
+		if route.ID != 0 && slices.ContainsFunc(e.Links, func(link fabric.Link) bool { return link.Path == route.ID }) {
+			routes = append(routes, route)
+		}
+	}
+	return routes
+}
+
+func (c *Core) hostsOn(e *placement.Elephant) [][]string {
+	hosts := [][]string{}
+	for _, route := range c.routesOf(e) {
+		hosts = append(hosts, route.Hosts(c.config.Name))
+	}
+	return hosts
+}
+
+func (c *Core) routeName(route mesh.Route) string {
+	return strings.Join(route.Hosts(c.config.Name), " > ")
 }
 
 func (c *Core) uplinkName(index int) string {

@@ -94,6 +94,7 @@ func (c *Core) sample(now time.Time) {
 		meter.receive = fabric.RateOf(carried.ReceivedBytes, elapsed)
 		meter.atSample = meter.collected
 	}
+	c.mesh.SetLoads(now, func(id fabric.PathID) fabric.Rate { return c.meters.byPath[id].send })
 	c.meters.sampled = now
 	c.due.placement = true
 }

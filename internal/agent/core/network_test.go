@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"sort"
 	"time"
 
 	"lightpath/internal/agent/core"
@@ -47,6 +48,9 @@ type network struct {
 	// guests is where the LAN's switch has last seen each.
 	guests map[fabric.MAC]*node
 
+	// weather is the share of frames that is lost, that comes late, and that comes again much later.
+	weather float64
+
 	inFlight []delivery
 	nextTick time.Time
 	// observe is called after each thing that happens.
@@ -70,11 +74,12 @@ type node struct {
 	versions *wire.Versions
 
 	// core is nil on a host without an agent.
-	core   *core.Core
-	kernel *fake.Datapath
-	leases map[fabric.PathID]time.Time
-	next   time.Time
-	frozen bool
+	core    *core.Core
+	kernel  *fake.Datapath
+	leases  map[fabric.PathID]time.Time
+	next    time.Time
+	frozen  bool
+	noRelay bool
 }
 
 // nic is plugged into a segment: a cable, or a switch.
@@ -130,11 +135,13 @@ func (h *node) port(name string) *nic {
 func (n *network) startAgent(h *node, mode placement.Mode) {
 	h.instance = wire.Instance(n.random.Uint64() | 1)
 	h.leases = map[fabric.PathID]time.Time{}
+	h.kernel = fake.New(fabric.DefaultDetection)
 	h.core = core.New(n.now, core.Config{
 		Settings:   placement.Settings{Detection: fabric.DefaultDetection, Mode: mode},
 		Instance:   h.instance,
 		Name:       h.name,
-		MaxBackoff: time.Minute,
+		NoRelay:    h.noRelay,
+		MaxBackoff: 4 * time.Second,
 		Nonce:      func() uint64 { return n.random.Uint64() | 1 },
 		Kernel:     h.kernel,
 	})
@@ -160,6 +167,14 @@ func (n *network) survey(h *node) {
 	}
 	h.core.SetHost(n.now, core.Host{Host: all.Assign(choices), Attached: attached})
 	h.next = n.now
+}
+
+func (h *node) portWith(index int) *nic { return h.ports[index-uplinkIndex-1] }
+
+// kill ends an agent, and with it all that it has put into the kernel.
+func (h *node) kill() {
+	h.core = nil
+	h.kernel = fake.New(fabric.DefaultDetection)
 }
 
 func (h *node) running() bool { return h.core != nil && !h.frozen }
@@ -254,8 +269,23 @@ func (n *network) advance(h *node) {
 	}
 }
 
-func (n *network) deliver(to *node, arrive func()) {
-	n.inFlight = append(n.inFlight, delivery{n.now.Add(wireDelay), to, arrive})
+func (n *network) deliver(to *node, delay time.Duration, arrive func()) {
+	at := n.now.Add(delay)
+	position := sort.Search(len(n.inFlight), func(i int) bool { return n.inFlight[i].at.After(at) })
+	n.inFlight = slices.Insert(n.inFlight, position, delivery{at, to, arrive})
+}
+
+// delays says when a frame arrives: once, never or twice.
+func (n *network) delays() []time.Duration {
+	switch chance := n.random.Float64(); {
+	case chance < n.weather:
+		return nil
+	case chance < 2*n.weather:
+		return []time.Duration{time.Duration(n.random.Int64N(int64(100 * time.Millisecond)))}
+	case chance < 3*n.weather:
+		return []time.Duration{wireDelay, time.Duration(n.random.Int64N(int64(8 * time.Second)))}
+	}
+	return []time.Duration{wireDelay}
 }
 
 // neighbours lists the ports that a frame from one port reaches.
@@ -280,18 +310,29 @@ func (n *network) sendFrame(from *nic, frame wire.Frame) {
 	if err != nil {
 		n.t.Fatalf("%v", err)
 	}
-	from.out.bytes += float64(len(data))
 	from.node.core.Sent(from.name, len(data))
+	n.transmit(from, data)
+}
+
+func (n *network) transmit(from *nic, data []byte) {
+	from.out.bytes += float64(len(data))
 	if n.cut[from.segment] {
 		return
 	}
-	for _, port := range n.neighbours(from, frame.Dst) {
+	for _, port := range n.neighbours(from, fabric.MAC(data)) {
+		port.in.bytes += float64(len(data))
+		next, relayed := port.node.kernel.Relay(port.index, fabric.MAC(data[6:]), fake.Packet{})
+		if relayed {
+			n.transmit(port.node.portWith(next.Port), slices.Concat(next.Dst[:], next.Src[:], data[12:]))
+			continue
+		}
 		opened, err := n.keys.Open(data)
 		if err != nil {
 			n.t.Fatalf("%v", err)
 		}
-		port.in.bytes += float64(len(data))
-		n.deliver(port.node, func() { port.node.core.Hear(n.now, port.name, opened) })
+		for _, delay := range n.delays() {
+			n.deliver(port.node, delay, func() { port.node.core.Hear(n.now, port.name, opened) })
+		}
 	}
 }
 
@@ -299,7 +340,7 @@ func (n *network) sendCheck(check wire.Check) {
 	for _, h := range n.nodes {
 		reached := h.uplink.mac() == check.Header.Dst || n.guests[check.Header.Dst] == h
 		if reached && h.instance == check.To && !n.denied[check.Flow.Dst.Port()] {
-			n.deliver(h, func() { h.core.Checked(n.now, check) })
+			n.deliver(h, wireDelay, func() { h.core.Checked(n.now, check) })
 		}
 	}
 }

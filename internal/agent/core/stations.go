@@ -1,6 +1,7 @@
 package core
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -54,24 +55,8 @@ func (c *Core) forget(gone func(mesh.Local) bool) {
 	}
 	if len(left) > 0 && c.checks.Involve(left) {
 		c.due.placement = true
-		c.due.announceAfter = time.Time{}
+		c.mesh.Hurry()
 	}
-}
-
-// announceEndpoints lets probes tell of a change. Further ones wait, since each costs all peers an exchange.
-func (c *Core) announceEndpoints(now time.Time) (next time.Time) {
-	const interval = 250 * time.Millisecond
-	version := c.mesh.EndpointsVersion()
-	if version == c.announced {
-		return time.Time{}
-	}
-	if now.Before(c.due.announceAfter) {
-		return c.due.announceAfter
-	}
-	c.announced = version
-	c.due.announceAfter = now.Add(interval)
-	c.paths.SetEndpointsVersion(version)
-	return time.Time{}
 }
 
 // Stations lists those of this host.
@@ -80,6 +65,10 @@ func (c *Core) Stations() (stations []fabric.Station) {
 		stations = append(stations, local.Station)
 	}
 	return stations
+}
+
+func (c *Core) ownerOfAddress(addr netip.Addr, vlan uint16) mesh.Owner {
+	return c.mesh.Owners().Of(addr, vlan)
 }
 
 // livesHere reports whether a MAC address is this host's, or a guest's behind one of its uplinks.

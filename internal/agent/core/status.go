@@ -103,7 +103,7 @@ func (c *Core) Status(now time.Time) Status {
 			PortStatus{port.Name, state, port.MAC, port.MTU, port.Speed, other.Sent, other.Received})
 	}
 	for _, peer := range c.paths.Peers() {
-		prefixes := append([]netip.Prefix{}, c.mesh.Owners().Prefixes(peer.Instance)...)
+		prefixes := append([]netip.Prefix{}, c.mesh.Prefixes(peer.Instance)...)
 		status.Peers = append(status.Peers, PeerStatus{peer.Name, slices.Compact(prefixes)})
 	}
 	for _, path := range c.Paths() {

@@ -51,14 +51,60 @@ func (n *network) start(name string, protocol fabric.Protocol, from, to *nic, po
 // strand is the part of a transfer that takes one link.
 type strand struct {
 	*transfer
-	path     fabric.PathID
+	path fabric.PathID
+	// hops are those that it crosses. If it is lost, the last leads nowhere.
+	hops  []hop
+	lost  bool
+	limit float64
+	rate  float64
+}
+
+type hop struct {
 	from, to *nic
-	limit    float64
-	rate     float64
+	// src is the source address of its frames there.
+	src fabric.MAC
+}
+
+func (s *strand) queues() (queues []*queue) {
+	for _, hop := range s.hops {
+		queues = append(queues, &hop.from.out, &hop.to.in)
+	}
+	return queues
+}
+
+// follow finds the way that the kernels would send a strand.
+func (n *network) follow(s *strand) {
+	h := s.from.node
+	path := h.kernel.Path(s.path)
+	s.hops = nil
+	next := fake.Hop{Port: path.Port, Dst: path.PeerMAC, Src: path.PortMAC}
+	for relayed := true; relayed; {
+		from := h.portWith(next.Port)
+		to := n.neighbours(from, next.Dst)[0]
+		if slices.ContainsFunc(s.hops, func(earlier hop) bool { return earlier.from.node == to.node }) {
+			n.t.Fatalf("%s loops at %s", s.name, to.node.name)
+		}
+		s.hops = append(s.hops, hop{from, to, next.Src})
+		s.lost = n.cut[from.segment]
+		if s.lost {
+			return
+		}
+		h = to.node
+		next, relayed = h.kernel.Relay(to.index, next.Src, fake.Packet{})
+	}
+}
+
+// way names its first interface, and its relays.
+func (s *strand) way() string {
+	way := s.hops[0].from.name
+	for _, hop := range s.hops[1:] {
+		way += ">" + hop.from.node.name
+	}
+	return way
 }
 
 func (f *transfer) unmoved() *strand {
-	return &strand{transfer: f, from: f.from, to: f.to, limit: cmp.Or(float64(f.limit), math.Inf(1))}
+	return &strand{transfer: f, hops: []hop{{from: f.from, to: f.to}}, limit: cmp.Or(float64(f.limit), math.Inf(1))}
 }
 
 func (n *network) strands(f *transfer) (strands []*strand) {
@@ -72,12 +118,10 @@ func (n *network) strands(f *transfer) (strands []*strand) {
 		s.path = link.Path
 		s.limit /= float64(len(links))
 		if link.Path != fabric.OnPrimary {
-			path := f.from.node.kernel.Path(link.Path)
-			s.from = f.from.node.ports[path.Port-uplinkIndex-1]
-			s.to = n.neighbours(s.from, path.PeerMAC)[0]
+			n.follow(s)
 		}
 		strands = append(strands, s)
-		names = append(names, s.from.name)
+		names = append(names, s.way())
 	}
 	if !slices.Equal(names, f.links) {
 		f.moves++
@@ -102,17 +146,21 @@ func (n *network) pour() {
 		packet.Count = int(s.owed)
 		s.owed -= float64(packet.Count)
 		s.sent += fabric.Rate(s.rate)
-		s.from.out.bytes += bytes
+		queues := s.queues()
 		if n.carry(s, packet) {
 			s.arrived += fabric.Rate(s.rate)
-			s.to.in.bytes += bytes
+		} else {
+			queues = queues[:len(queues)-1]
+		}
+		for _, q := range queues {
+			q.bytes += bytes
 		}
 	}
 }
 
 // carry takes packets through both data paths, and reports whether they reach the far program.
 func (n *network) carry(s *strand, packet fake.Packet) bool {
-	if s.transfer.from.index != uplinkIndex {
+	if s.from.index != uplinkIndex {
 		return !n.cut[s.from.segment]
 	}
 	if packet.Count > 0 {
@@ -124,27 +172,34 @@ func (n *network) carry(s *strand, packet fake.Packet) bool {
 	case s.path == fabric.OnPrimary:
 		s.to.node.kernel.ArriveOnUplink(packet)
 		return true
-	case n.cut[s.from.segment]:
+	}
+	last := s.hops[len(s.hops)-1]
+	for _, hop := range s.hops[:len(s.hops)-1] {
+		hop.to.node.kernel.Relay(hop.to.index, hop.src, packet)
+	}
+	if s.lost {
 		return false
 	}
-	header, handed := s.to.node.kernel.ArriveOnPort(s.to.index, s.from.mac(), packet)
-	return handed && header == packet.Header && s.to.node == s.transfer.to.node
+	header, handed := last.to.node.kernel.ArriveOnPort(last.to.index, last.src, packet)
+	return handed && header == packet.Header && last.to.node == s.to.node
 }
 
 // shareFairly raises all rates together. Each stops when it meets its limit or one of its queues is full.
 func shareFairly(strands []*strand) {
 	left := map[*queue]float64{}
 	for _, s := range strands {
-		left[&s.from.out] = float64(s.from.out.speed)
-		left[&s.to.in] = float64(s.to.in.speed)
+		for _, q := range s.queues() {
+			left[q] = float64(q.speed)
+		}
 	}
 	rising := slices.Clone(strands)
 	for len(rising) > 0 {
 		users := map[*queue]float64{}
 		rise := math.Inf(1)
 		for _, s := range rising {
-			users[&s.from.out]++
-			users[&s.to.in]++
+			for _, q := range s.queues() {
+				users[q]++
+			}
 			rise = min(rise, s.limit-s.rate)
 		}
 		for q, count := range users {
@@ -152,11 +207,12 @@ func shareFairly(strands []*strand) {
 		}
 		for _, s := range rising {
 			s.rate += rise
-			left[&s.from.out] -= rise
-			left[&s.to.in] -= rise
+			for _, q := range s.queues() {
+				left[q] -= rise
+			}
 		}
 		rising = slices.DeleteFunc(rising, func(s *strand) bool {
-			return min(s.limit-s.rate, left[&s.from.out], left[&s.to.in]) < 1
+			return s.limit-s.rate < 1 || slices.ContainsFunc(s.queues(), func(q *queue) bool { return left[q] < 1 })
 		})
 	}
 }

@@ -21,15 +21,17 @@ import (
 // Each block is `do`, then lines of these commands, then what they print:
 //
 //	host NAME SPEED [SPEED@SEGMENT]...   a host with an uplink, and ports from eth1 on
-//	agent HOST [mode=MODE] [speaks=VERSION]
+//	ring COUNT SPEED PORT-SPEED [mode=MODE]  hosts from a on, with agents; the cable ab leaves a by eth1
+//	agent HOST [mode=MODE] [speaks=VERSION] [relay=no]
 //	guests HOST COUNT                    it advertises that many addresses, from 10.0.0.0 on
 //	guest HOST MAC                       a guest there sends a broadcast, and gets the transfers to its MAC
 //	tcp|udp NAME FROM TO [limit=RATE] [port=N] [address=IP] [mac=MAC]
 //	                                     a transfer between hosts, or between ports such as a/eth1
 //	end NAME                             the transfer stops
-//	cut|mend SEGMENT, deny|allow PORT, freeze|thaw HOST
+//	cut|mend SEGMENT, deny|allow PORT, freeze|thaw|kill|pause|resume HOST
 //	run TIME                             prints each change of a transfer's links, with the time into the run
 //	flows, paths, peers, warnings        print what is so now
+//	mesh|demand HOST                     print a host's view, or what it asks a controller for
 func TestTranscripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		p := &player{network: newNetwork(t)}
@@ -77,7 +79,19 @@ func (p *player) do(words []string) {
 			version := uint8(parse(p, strconv.Atoi, options["speaks"]))
 			p.node(args[0]).versions = &wire.Versions{Min: version, Max: version}
 		}
+		p.node(args[0]).noRelay = options["relay"] == "no"
 		p.startAgent(p.node(args[0]), placement.Mode(options["mode"]))
+	case "ring":
+		p.addRing(parse(p, strconv.Atoi, args[0]), args[1], args[2], options["mode"])
+	case "kill":
+		p.node(args[0]).kill()
+	case "pause", "resume":
+		p.node(args[0]).core.SetPaused(command == "pause")
+		p.node(args[0]).next = p.now
+	case "mesh":
+		p.printMesh(p.node(args[0]))
+	case "demand":
+		p.printf("%s asks for %d circuits", args[0], len(p.node(args[0]).core.Report(p.now).Demand))
 	case "guests":
 		p.setGuests(p.node(args[0]), parse(p, strconv.Atoi, args[1]))
 	case "guest":
@@ -102,6 +116,27 @@ func (p *player) do(words []string) {
 		p.printAgents(command)
 	default:
 		p.t.Fatalf("%q is no command", command)
+	}
+}
+
+func (p *player) addRing(count int, uplink, port, mode string) {
+	name := func(i int) string { return string(rune('a' + (i+count)%count)) }
+	for i := range count {
+		p.do([]string{"host", name(i), uplink, port + "@" + name(i) + name(i+1), port + "@" + name(i-1) + name(i)})
+		p.do([]string{"agent", name(i), "mode=" + mode})
+	}
+}
+
+func (p *player) printMesh(h *node) {
+	mesh := h.core.Mesh()()
+	for _, path := range mesh.Paths {
+		p.printf("%v to %v: %s, %v there and %v back", path.From, path.To, path.State, path.SendRate, path.ReceiveRate)
+	}
+	for _, route := range mesh.Routes {
+		p.printf("%s: %s at %v, with %d", strings.Join(route.Hosts, " > "), route.State, route.Speed, route.Elephants)
+	}
+	if mesh.NewCable != nil {
+		p.printf("new cable: %+v", *mesh.NewCable)
 	}
 }
 

@@ -35,8 +35,8 @@ type stranger struct {
 // Warnings lists all that is wrong, in no order.
 func (c *Core) Warnings(now time.Time) []health.Warning {
 	warnings := slices.Concat(
-		c.host.Warnings, c.paths.Warnings(), c.mesh.Owners().Warnings(), c.elephants.Warnings(),
-		c.flowWarnings(), c.meters.unmovable.warnings(now, c.config.Detection))
+		c.host.Warnings, c.paths.Warnings(), c.mesh.Warnings(now), c.elephants.Warnings(),
+		c.flowWarnings(), c.routeWarnings(), c.meters.unmovable.warnings(now, c.config.Detection))
 	anyHeard := slices.ContainsFunc(c.host.Ports, func(port host.Port) bool { return c.paths.Hears(port.Name) })
 	for _, port := range c.host.Ports {
 		// A card that was taken in case it had a cable need not have one, as long as another has.
@@ -78,6 +78,18 @@ func (c *Core) flowWarnings() (warnings []health.Warning) {
 			named[e.Peer.Name] = true
 			about := health.About{Interface: c.uplinkName(e.Header.Interface), Peer: e.Peer.Name, Detail: e.Flow.String()}
 			warnings = append(warnings, code.Warn(about))
+		}
+	}
+	return warnings
+}
+
+// routeWarnings names the routes that fail although each of their paths works.
+func (c *Core) routeWarnings() (warnings []health.Warning) {
+	failures := []health.Code{health.NoAnswer, health.Silent, health.FullSizeLost, health.DataLost}
+	for _, route := range c.routes {
+		if route.Hops() > 1 && slices.Contains(failures, health.Code(route.State)) {
+			about := health.About{Peer: route.Far().Host, Detail: c.routeName(route)}
+			warnings = append(warnings, health.RouteFailed.Warn(about))
 		}
 	}
 	return warnings

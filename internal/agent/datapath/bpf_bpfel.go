@@ -159,7 +159,8 @@ type bpfPath struct {
 	Macs            [12]uint8
 	Pace            bpfPace
 	DelayUs         uint32
-	Pad             [16]uint8
+	First           uint16
+	Pad             [14]uint8
 	SentPackets     uint64
 	SentBytes       uint64
 	ReceivedPackets uint64
@@ -242,6 +243,12 @@ type bpfSighting struct {
 	IsCheck  bool
 	_        [3]byte
 	Token    [40]uint8
+}
+
+type bpfSource struct {
+	_      structs.HostLayout
+	Link   uint16
+	Onward uint16
 }
 
 type bpfStation struct {

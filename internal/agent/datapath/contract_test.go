@@ -21,6 +21,7 @@ type plane interface {
 	// leave reports whether the packets took a path.
 	leave(fake.Packet) bool
 	arriveOnPort(from fabric.MAC, packet fake.Packet) (header fabric.LinkHeader, handed bool)
+	relay(from fabric.MAC, packet fake.Packet) (next fake.Hop, relayed bool)
 	arriveOnUplink(fake.Packet)
 	// news takes what the agent would have been woken for.
 	news() (elephants []fabric.Sample, seen []fabric.Flow)
@@ -41,6 +42,10 @@ func (p fakePlane) leave(packet fake.Packet) bool {
 
 func (p fakePlane) arriveOnPort(from fabric.MAC, packet fake.Packet) (fabric.LinkHeader, bool) {
 	return p.ArriveOnPort(1, from, packet)
+}
+
+func (p fakePlane) relay(from fabric.MAC, packet fake.Packet) (fake.Hop, bool) {
+	return p.Relay(1, from, packet)
 }
 
 func (p fakePlane) arriveOnUplink(packet fake.Packet) {
@@ -91,6 +96,11 @@ func (p kernelPlane) arriveOnPort(from fabric.MAC, packet fake.Packet) (fabric.L
 		return fabric.LinkHeader{}, false
 	}
 	return fabric.LinkHeader{Interface: 1, Dst: fabric.MAC(options.DataOut), Src: fabric.MAC(options.DataOut[6:])}, true
+}
+
+func (p kernelPlane) relay(from fabric.MAC, packet fake.Packet) (fake.Hop, bool) {
+	header, sent := p.arriveOnPort(from, packet)
+	return fake.Hop{Port: header.Interface, Dst: header.Dst, Src: header.Src}, sent
 }
 
 func (p kernelPlane) arriveOnUplink(packet fake.Packet) {
@@ -147,6 +157,7 @@ func TestTheFakeAndTheKernelKeepOneContract(t *testing.T) {
 	} {
 		contracts := map[string]func(*testing.T, plane){
 			"sending": sendingContract, "receiving": receivingContract, "learning": learningContract,
+			"relaying": relayingContract,
 		}
 		for direction, test := range contracts {
 			t.Run(name+"/"+direction, func(t *testing.T) {
@@ -281,4 +292,47 @@ func learningContract(t *testing.T, p plane) {
 	want("after two broadcasts from elsewhere", gone)
 	p.leave(fake.Packet{Flow: flowTo(fabric.TCP, 10), Header: usualHeader, Count: 1})
 	want("after a mere acknowledgement from here", here)
+}
+
+func relayingContract(t *testing.T, p plane) {
+	const carried, ending, unknown fabric.Label = 1, 2, 3
+	nextMAC := fabric.MAC{2, 9}
+	topology := topologyWith(peerMAC)
+	topology.Paths[2] = forwarding.Path{Peer: 9, Port: 1, PortMAC: portMAC, PeerMAC: nextMAC, MTU: 1500}
+	topology.Paths[3] = forwarding.Path{
+		Peer: 11, Port: 1, PeerMAC: peerMAC, MTU: 1500,
+		First: 1, PortMAC: ending.MAC(false, 1), LabelBack: ending.MAC(true, 2),
+	}
+	topology.Relays = map[forwarding.Labelled]fabric.PathID{
+		{Path: 1, Label: carried.MAC(false, 1)}:              2,
+		{Path: 1, Label: carried.MAC(false, fabric.MaxHops)}: 2,
+	}
+	packet := fake.Packet{Flow: flowTo(fabric.UDP, 1), Payload: 100, Count: 1}
+	check(t, p.Apply(forwarding.State{Topology: topology}))
+	next, relayed := p.relay(carried.MAC(false, 1), packet)
+	if !relayed || next != (fake.Hop{Port: 1, Dst: nextMAC, Src: carried.MAC(false, 2)}) {
+		t.Errorf("relayed is %v, to %+v", relayed, next)
+	}
+	for _, from := range []fabric.MAC{carried.MAC(false, fabric.MaxHops), carried.MAC(true, 1), unknown.MAC(false, 1)} {
+		_, relayed = p.relay(from, packet)
+		if relayed {
+			t.Errorf("a frame from %v was relayed", from)
+		}
+	}
+
+	arrivals := map[fabric.Flow]fabric.Arrival{packet.Flow: {Peer: 11, Header: usualHeader}}
+	check(t, p.Apply(forwarding.State{Arrivals: arrivals}))
+	for from, want := range map[fabric.MAC]bool{ending.MAC(true, 2): true, peerMAC: false} {
+		_, handed := p.arriveOnPort(from, packet)
+		if handed != want {
+			t.Errorf("from %v, handed over is %v", from, handed)
+		}
+	}
+	got := [3]fabric.Counters{p.Carried(1), p.Carried(2), p.Carried(3)}
+	want := [3]fabric.Counters{
+		{ReceivedPackets: 2, ReceivedBytes: 284}, {SentPackets: 1, SentBytes: 142}, {ReceivedPackets: 1, ReceivedBytes: 142},
+	}
+	if got != want {
+		t.Errorf("the paths and the route have counted %+v", got)
+	}
 }

@@ -87,7 +87,7 @@ func Load(settings Settings) (*Datapath, error) {
 		lanes:     map[int]uint32{},
 		installed: installed{
 			uplinks:  map[uint32]bpfPace{},
-			senders:  map[bpfSender]uint32{},
+			senders:  map[bpfSender]bpfSource{},
 			peerMACs: map[fabric.MAC]bool{},
 		},
 	}

@@ -17,7 +17,7 @@ import (
 type installed struct {
 	paths    map[fabric.PathID]forwarding.Path
 	uplinks  map[uint32]bpfPace
-	senders  map[bpfSender]uint32
+	senders  map[bpfSender]bpfSource
 	peerMACs map[fabric.MAC]bool
 	awaiting bool
 }
@@ -30,15 +30,20 @@ func (d *Datapath) install(topology forwarding.Topology) error {
 		}
 	}
 	d.assignLanes(topology)
-	senders := map[bpfSender]uint32{}
+	senders := map[bpfSender]bpfSource{}
+	for from, onward := range topology.Relays {
+		sender := bpfSender{Port: uint32(topology.Paths[from.Path].Port), Mac: from.Label}
+		senders[sender] = bpfSource{Link: uint16(from.Path), Onward: uint16(onward)}
+	}
 	for id, path := range topology.Paths {
-		senders[bpfSender{Port: uint32(path.Port), Mac: path.PeerMAC}] = uint32(id)
+		senders[bpfSender{Port: uint32(path.Port), Mac: path.Sender()}] = bpfSource{Link: uint16(id)}
 		if d.installed.paths[id] == path {
 			continue
 		}
 		entry := &d.paths[id]
 		entry.Peer = path.Peer
 		entry.Port = uint32(path.Port)
+		entry.First = uint16(path.First)
 		entry.Mtu = uint32(path.MTU)
 		entry.DelayUs = uint32(path.Delay.Microseconds())
 		entry.Pace = d.pace(path.Port, path.Speed)

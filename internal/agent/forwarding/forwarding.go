@@ -3,6 +3,7 @@
 package forwarding
 
 import (
+	"cmp"
 	"time"
 
 	"lightpath/internal/fabric"
@@ -27,22 +28,37 @@ type State struct {
 // Topology is all that the kernel must know to send over paths and to receive from them.
 type Topology struct {
 	Paths map[fabric.PathID]Path
+	// Relays holds the onward path for the frames of other hosts' routes.
+	Relays map[Labelled]fabric.PathID
 	// Uplinks holds their speeds, by index.
 	Uplinks map[int]fabric.Rate
 	// PeerMACs are those of the peers' primaries. Bulk that goes there and cannot move is counted.
 	PeerMACs map[fabric.MAC]bool
 }
 
-// Path is a port and a proven peer on it.
+// Labelled is the frames that come over a path with a label as their source address.
+type Labelled struct {
+	Path  fabric.PathID
+	Label fabric.MAC
+}
+
+// Path is a port and a proven peer on it, or a proven route through relays.
 type Path struct {
-	Peer             uint64
-	Port             int
+	Peer uint64
+	Port int
+	// PortMAC and PeerMAC are the addresses that frames leave with. On a route, those are its label and its first relay.
 	PortMAC, PeerMAC fabric.MAC
+	// A route also has the path to that relay, which counts its packets too, and the label that frames come back with.
+	First     fabric.PathID
+	LabelBack fabric.MAC
 	// MTU is the size that probes have proven. Larger packets stay on the primary.
 	MTU   int
 	Speed fabric.Rate
 	Delay time.Duration
 }
+
+// Sender is the source address of the frames that arrive over it.
+func (p Path) Sender() fabric.MAC { return cmp.Or(p.LabelBack, p.PeerMAC) }
 
 // SameWire says that a lease for one holds for the other.
 func (p Path) SameWire(other Path) bool {

@@ -10,10 +10,11 @@ import (
 
 const lroFeature = "rx-lro"
 
-// WantsLROOff reports whether a port merges packets in a way that an uplink may not. The kernel turns LRO off
-// beneath a bridge and on a router, which would drop such packets when they are handed over.
-func (h Host) WantsLROOff(port Port) bool {
-	return port.LRO && slices.ContainsFunc(h.Uplinks, func(u Uplink) bool { return !u.LRO })
+// WantsLROOff reports whether a port merges packets in a way that cannot be undone, where they may be forwarded:
+// by this host as a relay, or beyond an uplink. The kernel turns LRO off beneath a bridge and on a router.
+func (h Host) WantsLROOff(port Port, relays bool) bool {
+	mayRelay := relays && len(h.Ports) > 1
+	return port.LRO && (mayRelay || slices.ContainsFunc(h.Uplinks, func(u Uplink) bool { return !u.LRO }))
 }
 
 // hasLRO asks for the one flag. The library would fetch the names of all features, which takes milliseconds.

@@ -1,35 +1,50 @@
-// Package mesh knows who lives where, and how to get there: every host's endpoints, the routes to peers,
-// and how much of their capacity is free. It knows no flows, does no I/O and reads no clock.
+// Package mesh knows who lives where, and what joins them: every host's paths and endpoints, and how much of
+// a port is free. It knows no flows, does no I/O and reads no clock.
 package mesh
 
 import (
+	"strconv"
 	"time"
 
+	"lightpath/internal/agent/graph"
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/fabric"
+	"lightpath/internal/health"
 	"lightpath/internal/wire"
 )
 
 // Table is one agent's view of the mesh.
 type Table struct {
-	instance wire.Instance
-	self     Host
-	own      ownEndpoints
-	remotes  map[wire.Instance]*remote
-	// order lists the remotes as they were given, which makes every decision repeatable.
-	order  []wire.Instance
-	serial uint64
+	self    *record
+	records map[wire.Instance]*record
+	// ordered lists the same records, this host's first, which makes every decision repeatable.
+	ordered []*record
+	// overflowed is when there was last no room for one.
+	overflowed time.Time
+
+	bySource map[Source][]fabric.Endpoint
+	paths    []peer.Path
+	// announced is the version of our record that neighbours are told of.
+	announced                uint64
+	announceAfter, loadsTold time.Time
+
+	neighbours []*neighbour
+	serial     uint64
+	refreshed  time.Time
 
 	// locals are this host's stations, last aged at swept. stations are the peers'.
 	locals   map[fabric.Station]Local
 	swept    time.Time
 	stations fabric.StationTable[stationOwner]
 
-	owners Owners
-	routes []Route
-	// reservedSince ranks the peers that share a port: the first to reserve it keeps its part.
-	reservedSince map[reserver]time.Time
-	out           Output
+	// These follow from the records. The first two are nil until they are needed.
+	owners             *Owners
+	graph              *graph.Graph
+	hostCount, pathsUp int
+	surveyDue          bool
+	surveyAfter        time.Time
+
+	out Output
 }
 
 // Host is this one, or a peer.
@@ -37,76 +52,72 @@ type Host struct {
 	Instance  wire.Instance
 	Name      string
 	Primaries []fabric.Primary
-	// Silent says that it has stopped answering. It keeps its endpoints but contests none, so that they can fail over.
+	NoRelay   bool
+	// Silent says that no path leads to it. It keeps its endpoints but contests none, so that they can fail over.
 	Silent bool
 }
 
 // Output is work for the caller.
 type Output struct {
-	Pulls []wire.Pull
-	Pages []wire.Page
-	// Changed says that Owners differs from before, StationsChanged that OwnerOf may, and LocalsChanged that Locals does.
+	Receipts []wire.Receipt
+	Updates  []wire.Update
+	// Changed says that Owners may differ from before, StationsChanged that OwnerOf may, and LocalsChanged that Locals does.
 	Changed, StationsChanged, LocalsChanged bool
+	// GraphChanged says that Graph may.
+	GraphChanged bool
 	// Next is when to call Advance if nothing happens before. Zero is never.
 	Next time.Time
 }
 
-// NewTable returns a table that knows only its own host's name.
-func NewTable(instance wire.Instance, name string) *Table {
-	return &Table{
-		instance:      instance,
-		self:          Host{Instance: instance, Name: name},
-		own:           newOwnEndpoints(),
-		remotes:       map[wire.Instance]*remote{},
-		reservedSince: map[reserver]time.Time{},
-		locals:        map[fabric.Station]Local{},
-		stations:      fabric.StationTable[stationOwner]{},
+// NewTable returns a table that knows only its own host.
+func NewTable(self Host) *Table {
+	own := &record{Host: self}
+	t := &Table{
+		self:     own,
+		records:  map[wire.Instance]*record{self.Instance: own},
+		ordered:  []*record{own},
+		bySource: map[Source][]fabric.Endpoint{},
+		locals:   map[fabric.Station]Local{},
+		stations: fabric.StationTable[stationOwner]{},
 	}
+	t.sayHost(self.Primaries)
+	return t
 }
 
 // SetPrimaries gives this host's.
 func (t *Table) SetPrimaries(primaries []fabric.Primary) {
-	t.out.Changed = t.out.Changed || !samePrimaries(t.self.Primaries, primaries)
-	t.self.Primaries = primaries
+	if !samePrimaries(t.self.Primaries, primaries) {
+		t.sayHost(primaries)
+	}
 }
 
-// SetPeers gives the proven peers, and the paths to them.
-func (t *Table) SetPeers(peers []peer.Peer, paths []peer.Path) {
-	remotes := make(map[wire.Instance]*remote, len(peers))
-	t.order = t.order[:0]
-	for _, p := range peers {
-		r := t.remotes[p.Instance]
-		if r == nil {
-			r = &remote{endpoints: map[fabric.Endpoint]bool{}, stations: map[fabric.Endpoint]bool{}}
-		}
-		host := Host{Instance: p.Instance, Name: p.Name, Primaries: p.Primaries, Silent: !p.Answering}
-		same := r.Instance == host.Instance && r.Silent == host.Silent && samePrimaries(r.Primaries, host.Primaries)
-		t.out.Changed = t.out.Changed || !same
-		r.Host = host
-		r.latest = max(r.latest, p.EndpointsVersion)
-		remotes[p.Instance] = r
-		t.order = append(t.order, p.Instance)
-	}
-	for instance, r := range t.remotes {
-		if remotes[instance] == nil {
-			t.clear(r)
-			t.out.Changed = true
-		}
-	}
-	t.remotes = remotes
-	t.routes = routesOf(paths)
+func (t *Table) sayHost(primaries []fabric.Primary) {
+	t.say(wire.Change{Host: &wire.Host{Name: t.self.Name, Primaries: primaries, NoRelay: t.self.NoRelay}})
+	t.Hurry()
 }
 
 // Advance returns the work that is due.
 func (t *Table) Advance(now time.Time) Output {
-	t.ageStations(now)
-	for _, instance := range t.order {
-		t.pull(now, t.remotes[instance])
+	t.survey(now)
+	if now.Sub(t.swept) >= sweepInterval {
+		t.swept = now
+		t.ageStations(now)
+		t.forgetLostHosts(now)
 	}
-	if t.out.Changed {
-		t.owners = t.findOwners()
-	}
+	t.announce(now)
+	t.flood(now)
 	out := t.out
 	t.out = Output{}
 	return out
 }
+
+// Warnings lists what is wrong with the mesh.
+func (t *Table) Warnings(now time.Time) []health.Warning {
+	warnings := t.Owners().conflicts
+	if now.Sub(t.overflowed) < 2*refreshInterval {
+		return append([]health.Warning{health.TooManyHosts.Warn(health.About{Detail: strconv.Itoa(fabric.MaxHosts)})}, warnings...)
+	}
+	return warnings
+}
+
+func (t *Table) wakeAt(when time.Time) { t.out.Next = fabric.Earliest(t.out.Next, when) }

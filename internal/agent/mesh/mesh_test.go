@@ -1,9 +1,9 @@
 package mesh
 
 import (
-	"maps"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -27,105 +27,137 @@ func endpoints(first, count int) (list []fabric.Endpoint) {
 	return list
 }
 
-// link joins an owner and a reader. It may lose a frame, or deliver one again much later.
-type link struct {
+// chain joins tables in a row, or in a ring. It may lose a frame, or deliver one again much later.
+type chain struct {
+	tables []*Table
+	// The owner is at one end, and the reader as far away as can be.
 	owner, reader *Table
 	now           time.Time
 	random        *rand.Rand
 	loss          float64
-	recorded      []wire.Page
-	frames        int
+	recorded      []func()
+	updates       int
 }
 
-func newLink(seed uint64) *link {
-	l := &link{
-		owner:  NewTable(1, "a"),
-		reader: NewTable(2, "b"),
-		now:    time.Unix(1e9, 0),
-		random: rand.New(rand.NewPCG(seed, 0)),
+func newChain(seed uint64, hosts int, ring bool) *chain {
+	c := &chain{now: time.Unix(1e9, 0), random: rand.New(rand.NewPCG(seed, 0))}
+	paths := make([][]peer.Path, hosts)
+	join := func(from, to int, port, farPort string) {
+		paths[from] = append(paths[from], peer.Path{
+			Port: peer.Port{Name: port}, Peer: wire.Instance(to + 1), PeerPort: fabric.HostPort{Port: farPort}, State: peer.Up,
+		})
 	}
-	l.owner.SetPeers([]peer.Peer{{Instance: 2, Name: "b", Answering: true}}, nil)
-	return l
+	for i := range hosts {
+		c.tables = append(c.tables, NewTable(Host{Instance: wire.Instance(i + 1), Name: string(rune('a' + i))}))
+		if ring || i+1 < hosts {
+			join(i, (i+1)%hosts, "eth1", "eth2")
+			join((i+1)%hosts, i, "eth2", "eth1")
+		}
+	}
+	for i, table := range c.tables {
+		table.SetPaths(paths[i])
+	}
+	c.owner, c.reader = c.tables[0], c.tables[hosts-1]
+	if ring {
+		c.reader = c.tables[hosts/2]
+	}
+	return c
 }
 
-func (l *link) run(rounds int) {
+func drawChain(t *rapid.T) *chain {
+	hosts := rapid.IntRange(2, 4).Draw(t, "hosts")
+	c := newChain(rapid.Uint64().Draw(t, "seed"), hosts, hosts == 4)
+	c.loss = rapid.SampledFrom([]float64{0, 0.3}).Draw(t, "loss")
+	return c
+}
+
+func (c *chain) run(rounds int) {
 	for range rounds {
-		l.now = l.now.Add(lastPullRetry)
-		l.reader.SetPeers(
-			[]peer.Peer{{Instance: 1, Name: "a", Answering: true, EndpointsVersion: l.owner.EndpointsVersion()}},
-			nil,
-		)
-		for _, pull := range l.reader.Advance(l.now).Pulls {
-			l.owner.Pulled(pull)
+		c.now = c.now.Add(firstRetry / 3)
+		if c.loss > 0 {
+			c.now = c.now.Add(firstRetry)
 		}
-		pages := l.owner.out.Pages
-		l.owner.out.Pages, l.recorded, l.frames = nil, append(l.recorded, pages...), l.frames+len(pages)
-		if len(l.recorded) > 0 && l.random.Float64() < l.loss {
-			pages = []wire.Page{l.recorded[l.random.IntN(len(l.recorded))]}
-		}
-		for _, page := range pages {
-			l.reader.Paged(page)
+		for _, table := range c.tables {
+			out := table.Advance(c.now)
+			for _, receipt := range out.Receipts {
+				c.deliver(func() { c.tables[receipt.To-1].Receipted(receipt) })
+			}
+			for _, update := range out.Updates {
+				c.updates++
+				c.deliver(func() { c.tables[update.To-1].Updated(c.now, update) })
+			}
 		}
 	}
+}
+
+func (c *chain) deliver(arrive func()) {
+	c.recorded = append(c.recorded, arrive)
+	if c.random.Float64() < c.loss {
+		arrive = c.recorded[c.random.IntN(len(c.recorded))]
+	}
+	arrive()
+}
+
+func (c *chain) settle() {
+	c.loss = 0
+	c.run(1000)
 }
 
 func TestACopyEndsEqualWhateverIsLostOrReplayed(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		l := newLink(rapid.Uint64().Draw(t, "seed"))
-		l.loss = rapid.SampledFrom([]float64{0, 0.3}).Draw(t, "loss")
+		c := drawChain(t)
 		wanted := map[Source][]fabric.Endpoint{}
-		for range rapid.IntRange(1, 6).Draw(t, "changes") {
+		for range rapid.IntRange(1, 5).Draw(t, "changes") {
 			source := rapid.SampledFrom([]Source{Addresses, Advertised}).Draw(t, "source")
 			wanted[source] = endpoints(
 				rapid.SampledFrom([]int{0, 1, 20, 2000}).Draw(t, "first"),
 				rapid.SampledFrom([]int{0, 1, 40, 1100}).Draw(t, "count"),
 			)
-			l.owner.SetEndpoints(source, wanted[source])
-			l.run(rapid.SampledFrom([]int{0, 1, 5, 40}).Draw(t, "rounds"))
+			c.owner.SetEndpoints(source, wanted[source])
+			c.owner.Hurry()
+			c.run(rapid.SampledFrom([]int{0, 1, 10, 100}).Draw(t, "rounds"))
 		}
-		l.loss = 0
-		l.run(110)
-		want := map[fabric.Endpoint]bool{}
-		for _, e := range append(wanted[Addresses], wanted[Advertised]...) {
-			want[e] = true
-		}
-		got := l.reader.remotes[1].endpoints
-		if !maps.Equal(got, want) || len(l.reader.Owners().Prefixes(1)) != len(want) {
-			t.Fatalf("the copy has %d endpoints, want %d", len(got), len(want))
+		c.settle()
+		want := slices.Concat(wanted[Addresses], wanted[Advertised])
+		slices.SortFunc(want, fabric.Endpoint.Compare)
+		want = slices.Compact(want)
+		got := c.reader.records[1].prefixes()
+		if !slices.Equal(got, want) || c.reader.Name(1) != "a" {
+			t.Fatalf("the copy of %q has %d endpoints, want %d", c.reader.Name(1), len(got), len(want))
 		}
 	})
 }
 
-func TestAFullTableComesInPagesAndAChangeInOne(t *testing.T) {
-	l := newLink(1)
-	l.owner.SetEndpoints(Addresses, endpoints(0, fabric.MaxEndpoints))
-	l.run(200)
+func TestAFullTableComesInFullFramesAndAChangeInOne(t *testing.T) {
+	c := newChain(1, 2, false)
+	c.owner.SetEndpoints(Addresses, endpoints(0, fabric.MaxEndpoints))
+	c.settle()
 	last := endpoint(fabric.MaxEndpoints - 1).Prefix.Addr()
-	owner := l.reader.Owners().Of(last, 0)
-	if owner.Name != "a" || l.frames != fabric.MaxEndpoints/wire.PageSize {
-		t.Fatalf("after %d pages, the owner is %+v", l.frames, owner)
+	owner := c.reader.Owners().Of(last, 0)
+	if owner.Name != "a" || c.updates > fabric.MaxEndpoints/20 {
+		t.Fatalf("after %d updates, the owner is %+v", c.updates, owner)
 	}
-	l.frames = 0
-	l.owner.SetEndpoints(Addresses, endpoints(0, fabric.MaxEndpoints-1))
-	l.run(5)
-	owner = l.reader.Owners().Of(last, 0)
-	if owner.Name != "" || l.frames != 1 {
-		t.Errorf("after %d pages, the owner is %+v", l.frames, owner)
+	c.updates = 0
+	c.owner.SetEndpoints(Addresses, endpoints(0, fabric.MaxEndpoints-1))
+	c.run(5)
+	owner = c.reader.Owners().Of(last, 0)
+	if owner.Name != "" || c.updates != 1 {
+		t.Errorf("after %d updates, the owner is %+v", c.updates, owner)
 	}
 }
 
 func TestAnAddressIsContestedOnlyWithinAVLAN(t *testing.T) {
 	shared := endpoint(1)
 	for vlan, contested := range map[uint16]bool{0: true, 7: false} {
-		l := newLink(1)
-		l.owner.SetEndpoints(Addresses, []fabric.Endpoint{{VLAN: vlan, Prefix: shared.Prefix}})
-		l.reader.SetEndpoints(Addresses, []fabric.Endpoint{shared})
-		l.run(3)
-		owners := l.reader.Owners()
+		c := newChain(1, 3, false)
+		c.owner.SetEndpoints(Addresses, []fabric.Endpoint{{VLAN: vlan, Prefix: shared.Prefix}})
+		c.reader.SetEndpoints(Addresses, []fabric.Endpoint{shared})
+		c.settle()
+		owners, warnings := c.reader.Owners(), c.reader.Warnings(c.now)
 		theirs, ours := owners.Of(shared.Prefix.Addr(), vlan), owners.Of(shared.Prefix.Addr(), 0)
-		if theirs.Contested != contested || (len(owners.Warnings()) > 0) != contested ||
+		if theirs.Contested != contested || (len(warnings) > 0) != contested ||
 			(!contested && (theirs.Name != "a" || !ours.Ours)) {
-			t.Errorf("VLAN %d: the owners are %+v and %+v, with %v", vlan, theirs, ours, owners.Warnings())
+			t.Errorf("VLAN %d: the owners are %+v and %+v, with %v", vlan, theirs, ours, warnings)
 		}
 	}
 }

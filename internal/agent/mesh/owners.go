@@ -1,7 +1,6 @@
 package mesh
 
 import (
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -30,38 +29,43 @@ type claim struct {
 
 // Owners says whose each address is. It does not change once made.
 type Owners struct {
-	self     wire.Instance
-	claims   *bart.Table[[]claim]
-	prefixes map[wire.Instance][]netip.Prefix
+	self   wire.Instance
+	claims *bart.Table[[]claim]
 	// primaries holds the peers' own MAC addresses.
 	primaries map[fabric.MAC][]claim
 	conflicts []health.Warning
 }
 
-// Owners is as of the last Advance.
-func (t *Table) Owners() Owners { return t.owners }
+// Owners is only worked out when it is needed, since a large mesh changes far more often.
+func (t *Table) Owners() *Owners {
+	if t.owners == nil {
+		t.owners = t.findOwners()
+	}
+	return t.owners
+}
 
-func (t *Table) findOwners() Owners {
-	owners := Owners{
-		self:      t.instance,
+func (t *Table) ownersChanged() {
+	t.owners = nil
+	t.out.Changed = true
+}
+
+func (t *Table) findOwners() *Owners {
+	owners := &Owners{
+		self:      t.self.Instance,
 		claims:    &bart.Table[[]claim]{},
-		prefixes:  map[wire.Instance][]netip.Prefix{},
 		primaries: map[fabric.MAC][]claim{},
 	}
-	add := func(host Host, endpoints map[fabric.Endpoint]bool) {
-		for _, endpoint := range slices.SortedFunc(maps.Keys(endpoints), fabric.Endpoint.Compare) {
+	for _, r := range t.ordered {
+		host := r.Host
+		for _, endpoint := range r.prefixes() {
 			others, _ := owners.claims.Get(endpoint.Prefix)
 			owners.claims.Insert(endpoint.Prefix, append(others, claim{endpoint, &host}))
-			owners.prefixes[host.Instance] = append(owners.prefixes[host.Instance], endpoint.Prefix)
 		}
-	}
-	add(t.self, t.own.present)
-	for _, instance := range t.order {
-		host := t.remotes[instance].Host
-		add(host, t.remotes[instance].endpoints)
 		for _, primary := range host.Primaries {
 			own := claim{fabric.Endpoint{VLAN: primary.VLAN, MAC: primary.MAC}, &host}
-			owners.primaries[primary.MAC] = append(owners.primaries[primary.MAC], own)
+			if r != t.self {
+				owners.primaries[primary.MAC] = append(owners.primaries[primary.MAC], own)
+			}
 		}
 	}
 	for prefix, claims := range owners.claims.All() {
@@ -77,10 +81,7 @@ func (t *Table) findOwners() Owners {
 }
 
 // Of finds the owner of an address, for a frame on a VLAN. The longest prefix wins.
-func (o Owners) Of(addr netip.Addr, vlan uint16) Owner {
-	if o.claims == nil {
-		return Owner{}
-	}
+func (o *Owners) Of(addr netip.Addr, vlan uint16) Owner {
 	claims, found := o.claims.Lookup(addr)
 	if !found {
 		return Owner{}
@@ -88,7 +89,7 @@ func (o Owners) Of(addr netip.Addr, vlan uint16) Owner {
 	return o.choose(claims, vlan)
 }
 
-func (o Owners) choose(claims []claim, vlan uint16) Owner {
+func (o *Owners) choose(claims []claim, vlan uint16) Owner {
 	claims = strongest(claims, vlan)
 	if contested(claims) {
 		return Owner{Contested: true}
@@ -139,10 +140,15 @@ func conflict(prefix netip.Prefix, rivals []claim) health.Warning {
 }
 
 // Prefixes lists those that a host claims, in order.
-func (o Owners) Prefixes(host wire.Instance) []netip.Prefix { return o.prefixes[host] }
-
-// Warnings names the prefixes that several hosts claim.
-func (o Owners) Warnings() []health.Warning { return o.conflicts }
+func (t *Table) Prefixes(host wire.Instance) (prefixes []netip.Prefix) {
+	if t.records[host] == nil {
+		return nil
+	}
+	for _, endpoint := range t.records[host].prefixes() {
+		prefixes = append(prefixes, endpoint.Prefix)
+	}
+	return prefixes
+}
 
 func samePrimaries(a, b []fabric.Primary) bool {
 	return slices.EqualFunc(a, b, func(x, y fabric.Primary) bool {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/wire"
 )
 
 const (
@@ -45,13 +46,22 @@ func (t *Table) Learn(now time.Time, station Local) {
 		return
 	}
 	if known && before.Primary != station.Primary {
-		t.own.record(before.endpoint(), true)
+		t.sayEndpoint(before.endpoint(), true)
 	}
-	t.own.record(station.endpoint(), false)
+	t.sayEndpoint(station.endpoint(), false)
 	t.out.LocalsChanged = true
 }
 
-func (t *Table) challenge(station fabric.Station) {
+// noteStation takes a change to a peer's.
+func (t *Table) noteStation(r *record, change wire.Change) {
+	station := fromWire(change.Endpoint).Station()
+	owner := stationOwner{r, change.Endpoint.Primary}
+	t.out.StationsChanged = true
+	if change.Removed {
+		t.stations.Remove(station, owner)
+		return
+	}
+	t.stations.Add(station, owner)
 	local, known := t.locals[station]
 	if known {
 		local.challenged = true
@@ -69,17 +79,13 @@ func (t *Table) Forget(gone func(Local) bool) (left []Local) {
 	slices.SortFunc(left, compareLocals)
 	for _, station := range left {
 		delete(t.locals, station.Station)
-		t.own.record(station.endpoint(), true)
+		t.sayEndpoint(station.endpoint(), true)
 		t.out.LocalsChanged = true
 	}
 	return left
 }
 
 func (t *Table) ageStations(now time.Time) {
-	if now.Sub(t.swept) < sweepInterval {
-		return
-	}
-	t.swept = now
 	lifetime := stationTime
 	if t.StationsFull() {
 		lifetime = crowdedTime
@@ -103,16 +109,16 @@ func compareLocals(a, b Local) int { return a.Compare(b.Station) }
 
 // stationOwner is a peer, and the position of one of its primaries.
 type stationOwner struct {
-	*remote
+	*record
 	primary uint8
 }
 
 // OwnerOf finds the peer that a frame is for, by its VLAN and destination. A host's own MAC address goes before
 // a guest's, so no guest can stand in for a host.
 func (t *Table) OwnerOf(station fabric.Station) Owner {
-	claims := t.owners.primaries[station.MAC]
+	claims := t.Owners().primaries[station.MAC]
 	if len(claims) > 0 {
-		return t.owners.choose(claims, station.VLAN)
+		return t.Owners().choose(claims, station.VLAN)
 	}
 	found, known := t.stations.Find(station)
 	if !known || int(found.primary) >= len(found.Primaries) {

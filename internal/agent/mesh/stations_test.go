@@ -16,8 +16,7 @@ func station(number int) fabric.Station {
 func TestAPeerEndsWithTheSameStationsWhateverIsLost(t *testing.T) {
 	const numbers = 3000
 	rapid.Check(t, func(t *rapid.T) {
-		l := newLink(rapid.Uint64().Draw(t, "seed"))
-		l.loss = 0.3
+		l := drawChain(t)
 		for range rapid.IntRange(1, 4).Draw(t, "changes") {
 			first := rapid.IntRange(0, numbers/2).Draw(t, "first")
 			count := rapid.SampledFrom([]int{1, 40, numbers / 2}).Draw(t, "count")
@@ -28,8 +27,7 @@ func TestAPeerEndsWithTheSameStationsWhateverIsLost(t *testing.T) {
 			below := rapid.IntRange(0, numbers).Draw(t, "gone below")
 			l.owner.Forget(func(local Local) bool { return local.CameInBy < below })
 		}
-		l.loss = 0
-		l.run(150)
+		l.settle()
 		for number := range numbers {
 			_, here := l.owner.Local(station(number))
 			_, known := l.reader.stations.Find(station(number))
@@ -37,7 +35,9 @@ func TestAPeerEndsWithTheSameStationsWhateverIsLost(t *testing.T) {
 				t.Fatalf("station %d: here is %v, and known %v", number, here, known)
 			}
 		}
-		l.reader.SetPeers(nil, nil)
+		l.reader.SetPaths(nil)
+		l.reader.Advance(l.now.Add(time.Second))
+		l.reader.Advance(l.now.Add(time.Second + forgetTime))
 		if len(l.reader.stations) > 0 {
 			t.Fatalf("%d stations outlast their host", len(l.reader.stations))
 		}
@@ -45,7 +45,7 @@ func TestAPeerEndsWithTheSameStationsWhateverIsLost(t *testing.T) {
 }
 
 func TestAFloodOfAddressesPushesOutNoGuestThatSends(t *testing.T) {
-	table := NewTable(1, "a")
+	table := NewTable(Host{Instance: 1, Name: "a"})
 	now := time.Unix(1e9, 0)
 	learn := func(number int) bool {
 		table.Learn(now, Local{Station: station(number)})

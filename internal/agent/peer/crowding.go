@@ -22,7 +22,7 @@ func (t *Table) findCrowds(now time.Time) {
 		var answering, loaded int
 		var fromFaster bool
 		for _, p := range t.paths {
-			if p.port != port || !p.answering() {
+			if p.port != port || !p.answering() || p.relayed() {
 				continue
 			}
 			answering++
@@ -46,7 +46,7 @@ func (t *Table) isFull(now time.Time, port *port) bool {
 	}
 	var received uint64
 	for _, p := range t.paths {
-		if p.port == port {
+		if p.port == port && !p.relayed() {
 			received += t.config.Counters(p.id).Minus(p.first).ReceivedBytes
 		}
 	}

@@ -21,8 +21,9 @@ type record struct {
 }
 
 type recordKey struct {
-	port string
-	peer fabric.HostPort
+	port  string
+	peer  fabric.HostPort
+	route fabric.Label
 }
 
 // strike keeps a path off, for longer each time.
@@ -39,8 +40,9 @@ func (t *Table) strike(p *path, now time.Time, fault health.Code) {
 }
 
 // interrupt notes that a path has stopped working. That counts against it only if traffic or a probation suffered.
+// A route stops because one of its paths has, which is held against that path.
 func (t *Table) interrupt(p *path, now time.Time, fault health.Code) {
-	if !p.proven() || p.inDoubt() || !p.liveness.works() {
+	if !p.proven() || p.relayed() || p.inDoubt() || !p.liveness.works() {
 		return
 	}
 	if p.record.streak > 0 || (p.record.fault == "" && now.Sub(p.carried) < harmTime) {
@@ -82,7 +84,7 @@ func (t *Table) noteAnswer(p *path, now time.Time, asked question, received uint
 	}
 }
 
-// judge applies the passing of time to a path, and reports whether it is worth keeping.
+// judge applies the passing of time to a path, and reports whether it is worth keeping. A route is, while it is open.
 func (t *Table) judge(p *path, now time.Time) bool {
 	if now.Before(p.leaveUntil) || p.peerLeaving() {
 		p.released = now
@@ -90,14 +92,14 @@ func (t *Table) judge(p *path, now time.Time) bool {
 		p.probeNow = true
 	}
 	if p.prober.overdue(now) {
-		if p.inDoubt() {
+		if p.inDoubt() && !p.relayed() {
 			return false
 		}
 		t.noteOverdue(p, now)
 	}
 	lost := p.prober.expire(now)
 	if !p.proven() {
-		return now.Sub(p.created) < forgetTime
+		return p.relayed() || now.Sub(p.created) < forgetTime
 	}
 	p.record.used = now
 	sendsAgain := t.config.Counters(p.id).SentPackets != p.lossCounters.settledSent
@@ -116,7 +118,7 @@ func (t *Table) judge(p *path, now time.Time) bool {
 	case p.record.fault == "":
 		p.inquiry = inquiryRounds
 	}
-	return now.Sub(p.prober.answered) < forgetTime
+	return p.relayed() || now.Sub(p.prober.answered) < forgetTime
 }
 
 // noteOverdue takes a path whose full-size probes are overdue.
@@ -133,7 +135,7 @@ func (t *Table) noteOverdue(p *path, now time.Time) {
 	if next != p.liveness && !next.works() {
 		t.interrupt(p, now, next.outage())
 		p.inquiry = 0
-		t.out.Changed = t.out.Changed || p.proven()
+		t.out.Changed = t.out.Changed || p.proven() || p.relayed()
 	}
 	p.liveness = next
 }

@@ -8,7 +8,7 @@ import (
 	"lightpath/internal/wire"
 )
 
-// Path is what the rest of the agent knows of a path.
+// Path is what the rest of the agent knows of a path, or of a route through relays.
 type Path struct {
 	ID       fabric.PathID
 	Port     Port
@@ -18,6 +18,12 @@ type Path struct {
 	State    State
 	// ByPeer says that State is the peer's objection, not ours.
 	ByPeer bool
+	// Late says that it is still Up, but has no lease since its answers are overdue.
+	Late bool
+	// Silent says that it has stopped answering.
+	Silent bool
+	// Route is zero for a path to a neighbour.
+	Route Route
 	// PeerSpeed is that of the peer's port.
 	PeerSpeed fabric.Rate
 	// Delay is the least round trip, or zero while that is unknown.
@@ -45,6 +51,7 @@ type path struct {
 	id       fabric.PathID
 	port     *port
 	mac      fabric.MAC
+	route    Route
 	greeting wire.Greeting
 	// record is nil for a candidate.
 	record *record
@@ -90,11 +97,11 @@ func (p *path) proven() bool    { return p.record != nil }
 func (p *path) answering() bool { return p.proven() && p.liveness != silent }
 func (p *path) inDoubt() bool   { return !p.released.IsZero() && !p.prober.newest.sent.After(p.released) }
 
-// congested says that losses are explained by a full queue on the way, in a switch or beneath a tunnel.
-// If they harm a flow, placement notices that.
+// congested says that losses are explained by a full queue on the way: in a switch, beneath a tunnel, or in a relay.
+// If they harm a flow, placement notices that. A route's bad cable is found by the hosts at its ends.
 func (p *path) congested(now time.Time) bool {
 	inTunnel := p.port.Tunnel && now.Sub(p.carried) < harmTime && now.Sub(p.prober.queued) < harmTime
-	return inTunnel || p.port.crowded(now) || p.remote.Crowded
+	return p.relayed() || inTunnel || p.port.crowded(now) || p.remote.Crowded
 }
 
 func (p *path) stalled() bool { return !p.stall.IsZero() }
@@ -154,6 +161,7 @@ func (t *Table) publish(p *path, now time.Time) {
 		PeerPort: fabric.HostPort{Host: p.greeting.Name, Port: p.greeting.Port},
 		State:    t.objectionTo(p, now), PeerSpeed: p.greeting.PortSpeed,
 		MTU: min(p.prober.newest.size, t.fullSize(p)), Delay: p.prober.delay(),
+		Late: p.liveness == late, Silent: !p.answering(), Route: p.route,
 	}
 	if view.State == Up && p.peerObjects() {
 		view.State, view.ByPeer = State(p.remote.Objection), true
@@ -183,14 +191,17 @@ func (t *Table) fullSize(p *path) int {
 	for _, primary := range t.primaries {
 		largest = max(largest, primary.MTU)
 	}
+	if p.relayed() {
+		largest = min(largest, p.route.MTU)
+	}
 	return max(1, min(largest, p.port.MTU, p.greeting.PortMTU, largestMTU))
 }
 
-// Paths lists the paths to proven peers, as of the last Advance.
+// Paths lists those to proven neighbours, as of the last Advance.
 func (t *Table) Paths() []Path {
 	var paths []Path
 	for _, p := range t.paths {
-		if p.proven() {
+		if p.proven() && !p.relayed() {
 			paths = append(paths, p.published)
 		}
 	}

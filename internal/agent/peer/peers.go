@@ -7,15 +7,13 @@ import (
 	"lightpath/internal/wire"
 )
 
-// Peer is an agent that at least one path has proven.
+// Peer is an agent that at least one path or route has proven.
 type Peer struct {
 	Instance wire.Instance
 	// Name and Primaries are from its newest greeting, which has the given revision.
 	Name      string
 	Primaries []fabric.Primary
 	revision  uint32
-	// EndpointsVersion is the newest that it has announced.
-	EndpointsVersion uint64
 	// Answering says that not all of its paths are silent.
 	Answering bool
 }
@@ -37,7 +35,6 @@ func (t *Table) collectPeers() {
 		}
 		peer := &t.peers[i]
 		peer.Answering = peer.Answering || p.answering()
-		peer.EndpointsVersion = max(peer.EndpointsVersion, p.remote.EndpointsVersion)
 		if p.greeting.Revision > peer.revision {
 			peer.Name = p.greeting.Name
 			peer.Primaries = p.greeting.Primaries

@@ -7,6 +7,9 @@ import (
 
 // prober keeps the account of one path's probes: which were answered, how fast, and which were lost.
 type prober struct {
+	// queuesOnTheWay says that probes wait behind data in relays.
+	queuesOnTheWay bool
+
 	pending []question
 	asked   uint64
 	// newest is the latest full-size probe that was answered.
@@ -131,7 +134,13 @@ func (p *prober) roundTrip() time.Duration { return min(p.fastest[0], p.fastest[
 
 // lag is how long an answer may be on its way. It follows the queues of a long path, in which a tunnel's probes wait
 // with the data, as TCP's timer does. On a short path such a wait is a busy host's, and no guide.
-func (p *prober) lag() time.Duration { return min(max(p.latest, p.roundTrip()), 3*p.roundTrip()) }
+func (p *prober) lag() time.Duration {
+	longest := 3 * p.roundTrip()
+	if p.queuesOnTheWay {
+		longest += relayQueues
+	}
+	return min(max(p.latest, p.roundTrip()), longest)
+}
 
 // delay is the round trip of the empty path, to a tenth of a millisecond. It is zero until enough probes agree.
 func (p *prober) delay() time.Duration {

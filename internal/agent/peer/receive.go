@@ -25,7 +25,7 @@ func (t *Table) Receive(now time.Time, portName string, frame wire.Frame) {
 
 func (t *Table) find(port *port, mac fabric.MAC, peer wire.Instance) *path {
 	for _, p := range t.paths {
-		if p.port == port && p.mac == mac && p.greeting.From == peer {
+		if p.port == port && p.sender() == mac && p.greeting.From == peer {
 			return p
 		}
 	}
@@ -35,20 +35,30 @@ func (t *Table) find(port *port, mac fabric.MAC, peer wire.Instance) *path {
 func (t *Table) receiveGreeting(now time.Time, port *port, frame wire.Frame) {
 	greeting := *frame.Greeting
 	p := t.find(port, frame.Src, greeting.From)
+	if p == nil && !frame.Relayed {
+		p = t.add(now, port, frame.Src)
+	}
 	if p == nil {
-		id, free := t.freeID()
-		if !free {
-			return
-		}
-		p = &path{id: id, port: port, mac: frame.Src, sequence: t.probesSent, created: now, probeNow: true}
-		p.first = t.config.Counters(id)
-		p.counters, p.lossCounters.settledSent = p.first, p.first.SentPackets
-		t.paths = append(t.paths, p)
+		return
 	}
 	if greeting.Revision > p.greeting.Revision {
 		p.greeting = greeting
 		t.out.Changed = t.out.Changed || p.proven()
 	}
+}
+
+// add makes a candidate, unless there is no room for one.
+func (t *Table) add(now time.Time, port *port, mac fabric.MAC) *path {
+	id, free := t.freeID()
+	if !free {
+		return nil
+	}
+	p := &path{id: id, port: port, mac: mac, sequence: t.probesSent, created: now, probeNow: true}
+	p.first = t.config.Counters(id)
+	p.counters = p.first
+	p.lossCounters.settledSent = p.first.SentPackets
+	t.paths = append(t.paths, p)
+	return p
 }
 
 // freeID goes round all numbers before it reuses one, since flows in the kernel may still name an old path.
@@ -81,7 +91,6 @@ func (t *Table) receiveProbe(now time.Time, p *path, frame wire.Frame) {
 		p.probeNow = p.probeNow || (!p.answering() && now.Sub(p.probed) >= loadedInterval)
 	}
 	if probe.Sequence > p.remote.Sequence {
-		t.out.Changed = t.out.Changed || probe.EndpointsVersion != p.remote.EndpointsVersion
 		t.out.LoadChanged = t.out.LoadChanged || probe.Load != p.remote.Load
 		p.remote = probe
 	}
@@ -103,15 +112,15 @@ func (t *Table) receiveProbe(now time.Time, p *path, frame wire.Frame) {
 func (t *Table) prove(p *path, now time.Time) {
 	var restarted wire.Instance
 	for _, other := range t.paths {
-		if other.proven() && other.port == p.port && other.mac == p.mac {
+		if other.proven() && other.port == p.port && other.sender() == p.sender() {
 			restarted = other.greeting.From
 		}
 	}
 	t.forget(func(other *path) bool {
 		sameEnds := other.port == p.port && other.greeting.From == p.greeting.From && other.greeting.Port == p.greeting.Port
-		return other.proven() && (other.greeting.From == restarted || sameEnds)
+		return other.proven() && (other.greeting.From == restarted || (sameEnds && other.route == p.route))
 	})
-	key := recordKey{p.port.Name, fabric.HostPort{Host: p.greeting.Name, Port: p.greeting.Port}}
+	key := recordKey{p.port.Name, fabric.HostPort{Host: p.greeting.Name, Port: p.greeting.Port}, p.route.Label}
 	if t.records[key] == nil {
 		t.records[key] = &record{used: now}
 	}

@@ -15,24 +15,22 @@ func (t *Table) greet(port *port, now time.Time) {
 	}
 	if now.Sub(port.greeted) >= interval {
 		port.greeted = now
-		t.sendGreeting(port, fabric.Broadcast)
+		frame := wire.Frame{Dst: fabric.Broadcast, Src: port.MAC, Version: wire.SpokenOnPorts.Min, Greeting: t.greeting(port)}
+		t.out.Frames = append(t.out.Frames, Frame{Port: port.Name, Frame: frame})
 	}
 	t.wakeAt(port.greeted.Add(interval))
 }
 
-func (t *Table) sendGreeting(port *port, to fabric.MAC) {
-	t.out.Frames = append(t.out.Frames, Frame{port.Name, wire.Frame{
-		Dst: to, Src: port.MAC, Version: wire.SpokenOnPorts.Min,
-		Greeting: &wire.Greeting{
-			Versions: wire.SpokenOnPorts, From: t.config.Instance, Revision: t.revision, Name: t.config.Name,
-			Port: port.Name, PortMTU: port.MTU, PortSpeed: port.Speed, Primaries: t.primaries,
-		},
-	}})
+func (t *Table) greeting(port *port) *wire.Greeting {
+	return &wire.Greeting{
+		Versions: wire.SpokenOnPorts, From: t.config.Instance, Revision: t.revision, Name: t.config.Name,
+		Port: port.Name, PortMTU: port.MTU, PortSpeed: port.Speed, Primaries: t.primaries,
+	}
 }
 
 // speak answers a path's probes, and sends its own when they are due or when there is news for the peer.
 func (t *Table) speak(p *path, now time.Time) {
-	version, compatible := wire.SpokenOnPorts.Shared(p.greeting.Versions)
+	_, compatible := wire.SpokenOnPorts.Shared(p.greeting.Versions)
 	if !compatible {
 		p.echoes = nil
 		return
@@ -43,10 +41,7 @@ func (t *Table) speak(p *path, now time.Time) {
 		p.sequence++
 		t.probesSent++
 		probe.Sequence, probe.Nonce, probe.Echo = p.sequence, nonce, echoed
-		t.out.Frames = append(
-			t.out.Frames,
-			Frame{p.port.Name, wire.Frame{Dst: p.mac, Src: p.port.MAC, Version: version, PadTo: size, Probe: &probe}},
-		)
+		t.out.Frames = append(t.out.Frames, p.address(wire.Frame{PadTo: size, Probe: &probe}))
 	}
 	// A question takes along an answer of its own size.
 	ask := func(size int) {
@@ -65,7 +60,7 @@ func (t *Table) speak(p *path, now time.Time) {
 	}
 	due := p.probeNow || !sameNews(statement, p.told) || now.Sub(p.probed) >= interval
 	if due && (p.remote.Accepted != t.revision || !p.liveness.works()) {
-		t.sendGreeting(p.port, p.mac)
+		t.out.Frames = append(t.out.Frames, p.address(wire.Frame{Greeting: t.greeting(p.port)}))
 	}
 	if due {
 		// A small probe beside the full one tells a link that drops large frames from a dead one.
@@ -93,7 +88,7 @@ func (t *Table) statement(p *path, now time.Time) wire.Probe {
 	probe := wire.Probe{
 		From: t.config.Instance, To: p.greeting.From, Revision: t.revision, Loaded: p.loaded, Stalled: p.stalled(),
 		SentPackets: counters.SentPackets, ReceivedPackets: counters.ReceivedPackets,
-		EndpointsVersion: t.endpointsVersion, Load: p.load, Crowded: p.port.crowded(now),
+		Load: p.load, Crowded: p.port.crowded(now),
 	}
 	objection := t.objectionTo(p, now)
 	if objection != Up {
@@ -107,7 +102,7 @@ func (t *Table) statement(p *path, now time.Time) wire.Probe {
 
 func sameNews(a, b wire.Probe) bool {
 	return a.Revision == b.Revision && a.Accepted == b.Accepted && a.Objection == b.Objection &&
-		a.Loaded == b.Loaded && a.Stalled == b.Stalled && a.EndpointsVersion == b.EndpointsVersion
+		a.Loaded == b.Loaded && a.Stalled == b.Stalled
 }
 
 // hasLoadToTell leaves out an offer that the peer has no use for. It hears of that with the next probe.

@@ -62,15 +62,15 @@ type Lease struct {
 type Frame struct {
 	Port string
 	wire.Frame
+	path fabric.PathID
 }
 
 // Table holds the ports, peers and paths of one agent.
 type Table struct {
-	config           Config
-	primaries        []fabric.Primary
-	revision         uint32
-	objection        State
-	endpointsVersion uint64
+	config    Config
+	primaries []fabric.Primary
+	revision  uint32
+	objection State
 
 	ports   []*port
 	paths   []*path
@@ -148,9 +148,6 @@ func (t *Table) SetLoaded(loaded map[fabric.PathID]bool) {
 	}
 }
 
-// SetEndpointsVersion gives the version that probes announce.
-func (t *Table) SetEndpointsVersion(version uint64) { t.endpointsVersion = version }
-
 // SetLoads gives what each path's probes say of capacity, and reports whether a peer must hear of that soon.
 func (t *Table) SetLoads(loads map[fabric.PathID]wire.Load) (news bool) {
 	for _, p := range t.paths {
@@ -171,7 +168,7 @@ func (t *Table) Heard() map[fabric.PathID]wire.Load {
 
 // Hears reports whether any agent is heard on a port, proven or not.
 func (t *Table) Hears(port string) bool {
-	return slices.ContainsFunc(t.paths, func(p *path) bool { return p.port.Name == port })
+	return slices.ContainsFunc(t.paths, func(p *path) bool { return p.port.Name == port && !p.relayed() })
 }
 
 // Seek greets soon on all ports, because a peer would be useful now.
@@ -235,7 +232,7 @@ func (t *Table) Advance(now time.Time) Output {
 	return out
 }
 
-// Address makes a frame of a message to a peer, over the path that answered last.
+// Address makes a frame of a message to a peer, over the path or route that answered last.
 func (t *Table) Address(peer wire.Instance, message wire.Frame) (Frame, bool) {
 	var best *path
 	for _, p := range t.paths {
@@ -246,10 +243,7 @@ func (t *Table) Address(peer wire.Instance, message wire.Frame) (Frame, bool) {
 	if best == nil {
 		return Frame{}, false
 	}
-	message.Version, _ = wire.SpokenOnPorts.Shared(best.greeting.Versions)
-	message.Dst = best.mac
-	message.Src = best.port.MAC
-	return Frame{best.port.Name, message}, true
+	return best.address(message), true
 }
 
 // Unsent takes back a frame that this host had no room to send. That says nothing about the path.
@@ -257,7 +251,7 @@ func (t *Table) Unsent(frame Frame) {
 	if frame.Probe == nil {
 		return
 	}
-	p := t.find(t.port(frame.Port), frame.Dst, frame.Probe.To)
+	p := t.byID(frame.path)
 	if p != nil {
 		p.prober.takeBack(frame.Probe.Nonce)
 	}

@@ -14,6 +14,9 @@ const (
 	// either way, so the verdict can wait this much longer.
 	lateTime = 500 * time.Millisecond
 
+	// relayQueues is the longest that a route's lease allows for its probes to wait in relays.
+	relayQueues = 200 * time.Millisecond
+
 	// A path under load is probed at steadyInterval while its answers come at once, and otherwise at loadedInterval.
 	// Each round wakes both agents, which a host whose processor is the limit pays for.
 	steadyInterval = 60 * time.Millisecond

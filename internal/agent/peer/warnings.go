@@ -7,12 +7,12 @@ import (
 	"lightpath/internal/wire"
 )
 
-// Warnings lists what is wrong with the peers and paths.
+// Warnings lists what is wrong with the neighbours and the paths to them.
 func (t *Table) Warnings() []health.Warning {
 	var warnings []health.Warning
 	for _, p := range t.paths {
 		code, detail := t.trouble(p)
-		if code != "" {
+		if code != "" && !p.relayed() {
 			about := health.About{Interface: p.port.Name, Peer: p.greeting.Name, Detail: detail}
 			warnings = append(warnings, code.Warn(about))
 		}

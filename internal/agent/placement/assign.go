@@ -12,7 +12,7 @@ import (
 )
 
 // assign gives every elephant its state and its links, and returns what to tell the peers.
-func (t *Table) assign(now time.Time) map[fabric.PathID]wire.Claim {
+func (t *Table) assign(now time.Time) (map[fabric.PathID]wire.Claim, map[mesh.Way]wire.Use) {
 	reasons := make([]Reason, len(t.ordered))
 	for i, e := range t.ordered {
 		reasons[i] = t.findRoutes(e)
@@ -51,13 +51,14 @@ func (t *Table) assign(now time.Time) map[fabric.PathID]wire.Claim {
 		}
 		t.stay(b, s.Elephant, PortFull)
 	}
-	return t.claims(b, demands)
+	uses := t.uses(b)
+	return t.claims(uses, demands), uses
 }
 
 // offer lets a flow that has routes follow its peer's present plan.
 func (t *Table) offer(now time.Time, b *balancer, e *Elephant) {
 	options := t.options(b, e)
-	stripes := t.stripes(e, options)
+	stripes := t.stripes(now, e, options)
 	plan := t.compare(now, b, e, stripes)
 	switch {
 	case plan.only == nil && !plan.unstriped && len(stripes) > 1:
@@ -120,11 +121,11 @@ func (t *Table) primaryOption(b *balancer, e *Elephant) option {
 	far := e.Peer.Primary
 	capacity := fabric.Rate(float64(t.Speed(uplink.Capacity)) * float64(1-t.settings.Headroom))
 	speed := min(fabric.Slower(t.Speed(uplink.Speed), far.Speed), capacity)
-	farKey := loadKey{name: fabric.HostPort{Host: e.Peer.Name, Port: far.Name}, uplink: e.Header.Interface}
+	farKey := loadKey{way: mesh.Way{HostPort: fabric.HostPort{Host: e.Peer.Name, Port: far.Name}}, uplink: e.Header.Interface}
 	return option{
 		Link:  fabric.Link{Path: fabric.OnPrimary, Interface: e.Header.Interface, Speed: speed},
 		delay: e.RoundTrip,
-		ends: [2]*load{
+		ends: []*load{
 			b.loadOf(loadKey{uplink: e.Header.Interface}, mesh.End{Speed: capacity}),
 			b.loadOf(farKey, mesh.End{Speed: cmp.Or(far.Capacity, far.Speed, capacity)}),
 		},
@@ -133,24 +134,26 @@ func (t *Table) primaryOption(b *balancer, e *Elephant) option {
 
 func (t *Table) routeOption(b *balancer, e *Elephant, route mesh.Route) option {
 	o := option{
-		Link:  fabric.Link{Path: route.First, Interface: route.Port, Speed: t.Speed(route.Speed)},
+		Link:  fabric.Link{Path: route.ID, Interface: route.Port, Speed: t.Speed(route.Speed)},
 		delay: route.Delay,
+		ends:  make([]*load, len(route.Ends)),
+		own:   b.loadOf(loadKey{route: route.ID}, mesh.End{}),
 	}
-	for i, end := range []mesh.End{route.Near, route.Far} {
+	for i, end := range route.Ends {
 		end.Speed = cmp.Or(end.Speed, o.Speed)
-		key := loadKey{name: end.Name}
+		key := loadKey{way: end.Way}
 		// With ARP flux a flow arrives by that port anyway, and is itself the other traffic there.
 		if end.MAC == e.Header.Dst {
 			key.uplink = e.Header.Interface
-			end.Taken = 0
-			end.Floor = 0
+			end.Others.Taken = 0
+			end.Others.Floor = 0
 		}
 		o.ends[i] = b.loadOf(key, end)
 	}
 	return o
 }
 
-// options lists a flow's links, the best first: the fastest, then the shortest, and a port before the primary.
+// options lists a flow's links, the best first: the fastest, then the shortest, and a path before the primary.
 func (t *Table) options(b *balancer, e *Elephant) []option {
 	options := make([]option, 0, len(e.routes)+1)
 	for _, route := range e.routes {
@@ -164,23 +167,27 @@ func (t *Table) options(b *balancer, e *Elephant) []option {
 		if a.Speed == b.Speed && (a.longerThan(b) || b.longerThan(a)) {
 			return cmp.Compare(a.delay, b.delay)
 		}
-		return cmp.Compare(b.Speed, a.Speed)
+		return cmp.Or(cmp.Compare(b.Speed, a.Speed), cmp.Compare(a.relays(), b.relays()))
 	})
 	return options
 }
 
+func (t *Table) uses(b *balancer) map[mesh.Way]wire.Use {
+	uses := map[mesh.Way]wire.Use{}
+	for key, load := range b.loads {
+		if key == (loadKey{way: key.way}) && load.flows > 0 && !t.settings.Observe {
+			uses[key.way] = wire.Use{Flows: load.greedy, Reserved: load.reserved}
+		}
+	}
+	return uses
+}
+
 // claims tells each peer what is sent to it, so that it can share out its uplinks and its ports.
-func (t *Table) claims(b *balancer, demands map[wire.Instance]mesh.Demand) map[fabric.PathID]wire.Claim {
+func (t *Table) claims(uses map[mesh.Way]wire.Use, demands map[wire.Instance]mesh.Demand) map[fabric.PathID]wire.Claim {
 	claims := map[fabric.PathID]wire.Claim{}
 	for peer, demand := range demands {
 		for _, route := range t.view.routesTo[peer] {
-			claim := wire.Claim{Flows: demand.Flows, Demand: demand.Rate}
-			far := b.loads[loadKey{name: route.Far.Name}]
-			if far != nil && !t.settings.Observe {
-				claim.PortFlows = far.greedy
-				claim.Reserved = far.reserved
-			}
-			claims[route.First] = claim
+			claims[route.ID] = wire.Claim{Flows: demand.Flows, Demand: demand.Rate, Port: uses[route.Far().Way]}
 		}
 	}
 	return claims

@@ -42,8 +42,29 @@ type option struct {
 	fabric.Link
 	// delay is its round trip, or zero if that is unknown.
 	delay time.Duration
-	// ends are the interfaces that it leaves and arrives by.
-	ends [2]*load
+	// ends are the interfaces that it passes, two for each hop. own counts the flows on this very route.
+	ends []*load
+	own  *load
+}
+
+func (o option) relays() int { return len(o.ends)/2 - 1 }
+
+// sharedHops counts those on which it meets flows that take another route.
+func (o option) sharedHops() (count int) {
+	for hop := range slices.Chunk(o.ends, 2) {
+		if slices.ContainsFunc(hop, func(end *load) bool { return end.others > 0 || end.greedy > o.own.greedy }) {
+			count++
+		}
+	}
+	return count
+}
+
+// worth is its share, less for a route that takes it from others on several hops. So under load, short routes win.
+func (o option) worth(more int) float64 {
+	if o.relays() == 0 {
+		return o.share(more)
+	}
+	return o.share(more) / float64(max(1, o.sharedHops()))
 }
 
 func (o option) isPrimary() bool { return o.Path == fabric.OnPrimary }
@@ -55,12 +76,16 @@ func (o option) longerThan(other option) bool {
 
 // share is what each of its greedy flows would get, with some more of them.
 func (o option) share(more int) float64 {
-	return min(float64(o.Speed), o.ends[0].share(more), o.ends[1].share(more))
+	share := float64(o.Speed)
+	for _, end := range o.ends {
+		share = min(share, end.share(more))
+	}
+	return share
 }
 
 // hasRoom reports whether it can give a flow some rate, beside all that it owes to others.
 func (o option) hasRoom(e *Elephant, rate fabric.Rate) bool {
-	return o.isPrimary() || rate == 0 || (o.ends[0].hasRoom(e, rate) && o.ends[1].hasRoom(e, rate))
+	return o.isPrimary() || rate == 0 || !slices.ContainsFunc(o.ends, func(end *load) bool { return !end.hasRoom(e, rate) })
 }
 
 func (l *load) hasRoom(e *Elephant, rate fabric.Rate) bool {
@@ -84,6 +109,9 @@ func (o option) carry(e *Elephant, reserved fabric.Rate, sign int) {
 	if e.baseline == 0 {
 		return
 	}
+	if o.own != nil && !e.modest {
+		o.own.greedy += sign
+	}
 	for _, end := range o.ends {
 		end.flows += sign
 		end.reserved += fabric.Rate(sign) * reserved
@@ -101,10 +129,11 @@ type balancer struct {
 	seats []*seat
 }
 
-// loadKey names a port, a peer's primary, or by its index an uplink.
+// loadKey names one direction of a port, a peer's primary, by its index an uplink, or a whole route.
 type loadKey struct {
-	name   fabric.HostPort
+	way    mesh.Way
 	uplink int
+	route  fabric.PathID
 }
 
 // seat is a flow that may take any of some options.
@@ -122,9 +151,9 @@ func (b *balancer) loadOf(key loadKey, end mesh.End) *load {
 	if b.loads[key] == nil {
 		b.loads[key] = &load{
 			speed:    end.Speed,
-			capacity: max(0, end.Speed-end.Taken),
-			floor:    end.Floor,
-			others:   end.OtherFlows,
+			capacity: max(0, end.Speed-end.Others.Taken),
+			floor:    end.Others.Floor,
+			others:   end.Others.Flows,
 		}
 	}
 	return b.loads[key]
@@ -149,9 +178,20 @@ func (b *balancer) balance(now time.Time) {
 	}
 	for _, s := range b.seats {
 		if s.seated && s.baseline > 0 && now.Sub(s.placed) >= dwellTime {
-			s.improve()
+			s.improve(now)
 		}
 	}
+}
+
+// dwell is longer before a move to a shared route through relays, since news of their load takes a while.
+// It differs between flows, or hosts that saw the same room would all go there and back together.
+func (s *seat) dwell(next option) time.Duration {
+	if next.relays() == 0 || next.sharedHops() == 0 {
+		return dwellTime
+	}
+	const steps = 4
+	mixed := (uint64(s.placed.UnixNano()) + uint64(s.Flow.Src.Port()) + uint64(s.Peer.Instance)) * 0x9e3779b97f4a7c15
+	return dwellTime + dwellTime*time.Duration(mixed>>32%steps)
 }
 
 func (s *seat) fits(o option) bool { return s.forced || o.hasRoom(s.Elephant, s.baseline) }
@@ -176,9 +216,9 @@ func (s *seat) roomiest() (best option, most float64, found bool) {
 		if (s.seated && o.Path == s.on.Path) || !s.fits(o) {
 			continue
 		}
-		share := o.share(1)
-		if !found || share > most {
-			best, most, found = o, share, true
+		worth := o.worth(1)
+		if !found || worth > most {
+			best, most, found = o, worth, true
 		}
 	}
 	return best, most, found
@@ -186,12 +226,16 @@ func (s *seat) roomiest() (best option, most float64, found bool) {
 
 // improve moves a flow that would clearly gain. One that seems modest may only be starved by a greedy one,
 // which an empty link shows.
-func (s *seat) improve() {
-	best, share, found := s.roomiest()
-	if !found {
+func (s *seat) improve(now time.Time) {
+	best, worth, found := s.roomiest()
+	if !found || now.Sub(s.placed) < s.dwell(best) {
 		return
 	}
-	has := s.on.share(0)
+	has := s.on.worth(0)
+	if best.relays() < s.on.relays() && !best.isPrimary() && worth >= has {
+		s.sit(best) // A cable that was cut is back.
+		return
+	}
 	if s.modest {
 		from := s.on.ends[0]
 		if from.greedy == 0 || best.ends[0].flows > 0 {
@@ -199,7 +243,7 @@ func (s *seat) improve() {
 		}
 		has = float64(from.capacity) / float64(from.flows)
 	}
-	if share > worthwhileGain*has {
+	if worth > worthwhileGain*has {
 		s.sit(best)
 	}
 }

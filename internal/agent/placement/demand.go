@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"lightpath/internal/agent/mesh"
+	"lightpath/internal/agent/peer"
 	"lightpath/internal/fabric"
 	"lightpath/internal/wire"
 )
@@ -44,6 +46,20 @@ func (r *refusal) without(now time.Time, reason Reason) Reason {
 	return reason
 }
 
+// servedByRelays reports whether a flow has a route through relays that is as fast as a circuit could be, and
+// that no other host uses. One that is still being opened counts, or the circuit would be ordered meanwhile.
+func (t *Table) servedByRelays(e *Elephant) bool {
+	routes := t.view.routesTo[e.Peer.Instance]
+	// A circuit that exists is kept by its demand.
+	if slices.ContainsFunc(routes, func(route mesh.Route) bool { return route.Hops() == 1 }) {
+		return false
+	}
+	return slices.ContainsFunc(routes, func(route mesh.Route) bool {
+		usable := route.State == peer.Probing || t.unusable(e, route) == ""
+		return usable && !route.Shared() && t.Speed(route.Speed) >= t.Speed(t.view.FastestPort)
+	})
+}
+
 // Demand sums up, by destination, the elephants that a circuit could carry. The fastest come first.
 func (t *Table) Demand(now time.Time) []wire.Demand {
 	type destination struct {
@@ -53,7 +69,7 @@ func (t *Table) Demand(now time.Time) []wire.Demand {
 	demand := []wire.Demand{}
 	places := map[destination]int{}
 	for _, e := range t.ordered {
-		if e.State == Retiring || t.obstacle(e) != "" || e.refusal.why != "" {
+		if e.State == Retiring || t.obstacle(e) != "" || e.refusal.why != "" || t.servedByRelays(e) {
 			continue
 		}
 		key := destination{e.Flow.Dst.Addr(), e.Header.Receiver()}

@@ -68,6 +68,9 @@ type Elephant struct {
 	// It has had to leave a full port evictions times, and asks for none until restUntil.
 	evictions int
 	restUntil time.Time
+	// The same holds for a longer route that it was striped over.
+	detours     int
+	detourAfter time.Time
 }
 
 // Moved says that a port is among its links.

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -19,16 +20,17 @@ type Host struct {
 	// Uplinks are keyed by interface index.
 	Uplinks map[int]Uplink
 	Routes  []mesh.Route
-	Owners  mesh.Owners
-	// Stations change too often to be copied.
-	Stations Stations
+	Owners  Owners
+	// FastestPort is the most that a circuit could give.
+	FastestPort fabric.Rate
 }
 
-// Stations says where MAC addresses live.
-type Stations struct {
-	// OwnerOf finds the peer that a frame is for.
-	OwnerOf func(fabric.Station) mesh.Owner
-	// Here reports whether one is this host's, or that of one of its guests.
+// Owners says where addresses live. That changes too often to be copied.
+type Owners struct {
+	// OfAddress finds the host that has an IP address, and OfStation the peer that a frame is for.
+	OfAddress func(addr netip.Addr, vlan uint16) mesh.Owner
+	OfStation func(fabric.Station) mesh.Owner
+	// Here reports whether a MAC address is this host's, or that of one of its guests.
 	Here func(fabric.Station) bool
 }
 
@@ -90,11 +92,11 @@ func (t *Table) always(e *Elephant) bool { return t.RuleOf(e).Verdict() == fabri
 // peerOf finds the host that a flow's frames are for. Failing that, it finds the owner of the destination address,
 // which lies behind a router. With Routed, a flow is meant to skip that router even if it is a peer.
 func (t *Table) peerOf(e *Elephant) mesh.Owner {
-	byMAC := t.view.Stations.OwnerOf(e.Header.Receiver())
+	byMAC := t.view.Owners.OfStation(e.Header.Receiver())
 	if byMAC.Instance != 0 && !t.settings.Routed {
 		return byMAC
 	}
-	byAddress := t.view.Owners.Of(e.Flow.Dst.Addr(), e.Header.VLAN())
+	byAddress := t.view.Owners.OfAddress(e.Flow.Dst.Addr(), e.Header.VLAN())
 	switch {
 	case byAddress.Instance != 0 && !byAddress.Ours:
 		return byAddress
@@ -114,7 +116,7 @@ func (t *Table) obstacle(e *Elephant) Reason {
 		return Multicast
 	case policy != "":
 		return Reason(policy)
-	case !t.view.Stations.Here(e.Header.Sender()):
+	case !t.view.Owners.Here(e.Header.Sender()):
 		// A check in its name would tell the switch that it lives here.
 		return ForeignSource
 	}
@@ -137,11 +139,16 @@ func (t *Table) findRoutes(e *Elephant) Reason {
 	reason := NoPath
 	for _, route := range t.view.routesTo[e.Peer.Instance] {
 		unusable := t.unusable(e, route)
-		if unusable != "" {
-			reason = unusable
-		} else {
+		switch {
+		case unusable == "":
 			e.routes = append(e.routes, route)
+		case reason == NoPath || route.Hops() == 1:
+			reason = unusable
 		}
+	}
+	// A silent cut makes a route late long before it is given up. With no other, the peer may only be held up.
+	if slices.ContainsFunc(e.routes, func(route mesh.Route) bool { return !route.Late }) {
+		e.routes = slices.DeleteFunc(e.routes, func(route mesh.Route) bool { return route.Late })
 	}
 	return reason
 }
@@ -165,7 +172,7 @@ func (t *Table) unusable(e *Elephant, route mesh.Route) Reason {
 	}
 	// A guest has an MTU of its own, which only its packets show.
 	ours := fabric.Primary{Speed: uplink.Speed}
-	source := t.view.Owners.Of(e.Flow.Src.Addr(), e.Header.VLAN())
+	source := t.view.Owners.OfAddress(e.Flow.Src.Addr(), e.Header.VLAN())
 	if source.Ours {
 		ours.MTU = source.Primary.MTU
 	} else if e.packetSize() > route.MTU {

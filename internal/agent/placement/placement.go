@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"lightpath/internal/agent/mesh"
 	"lightpath/internal/agent/reach"
 	"lightpath/internal/fabric"
 	"lightpath/internal/wire"
@@ -54,8 +55,11 @@ type Result struct {
 	Checks []reach.Request
 	// Loaded names the paths that need a lease.
 	Loaded map[fabric.PathID]bool
-	// Claims tell peers what is sent to them, by the first path of each route.
+	// Claims tell peers what is sent to them, by route. Uses is what this host sends through each port, its own or not.
 	Claims map[fabric.PathID]wire.Claim
+	Uses   map[mesh.Way]wire.Use
+	// Peers are those that routes are wanted to.
+	Peers map[wire.Instance]bool
 }
 
 // NewTable returns a table that knows no host and no route yet.
@@ -108,7 +112,11 @@ func (t *Table) Sample(now time.Time, read func(fabric.Flow) (fabric.Sample, boo
 
 // Place decides where every elephant runs.
 func (t *Table) Place(now time.Time) Result {
-	result := Result{Steering: map[fabric.Flow]fabric.Steering{}, Loaded: map[fabric.PathID]bool{}}
+	result := Result{
+		Steering: map[fabric.Flow]fabric.Steering{},
+		Loaded:   map[fabric.PathID]bool{},
+		Peers:    map[wire.Instance]bool{},
+	}
 	t.ordered = slices.DeleteFunc(t.ordered, func(e *Elephant) bool {
 		gone := e.age(now, t.settings.Detection.Lifetime())
 		if gone {
@@ -117,12 +125,15 @@ func (t *Table) Place(now time.Time) Result {
 		}
 		return gone
 	})
-	result.Claims = t.assign(now)
+	result.Claims, result.Uses = t.assign(now)
 
 	for _, e := range t.ordered {
 		if !slices.Equal(e.Links, e.steered) {
 			result.Steering[e.Flow] = fabric.Steering{Generation: e.Generation, Links: e.Links}
 			e.steered = e.Links
+		}
+		if e.Peer.Instance != 0 && e.State != Retiring && t.obstacle(e) == "" {
+			result.Peers[e.Peer.Instance] = true
 		}
 		if len(e.routes) > 0 {
 			result.Checks = append(result.Checks, e.request())

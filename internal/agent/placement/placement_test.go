@@ -56,28 +56,24 @@ func newRig(mode Mode, speeds ...fabric.Rate) *rig {
 
 func (r *rig) setPaths(change func(*mesh.Route)) {
 	capacity := r.speeds[0] * max(1, r.members)
-	view := mesh.NewTable(1, "a")
-	view.SetEndpoints(mesh.Addresses, []fabric.Endpoint{{Prefix: here}})
-	view.SetPeers([]peer.Peer{{Instance: 7, Name: "b", Answering: true, EndpointsVersion: 1}}, nil)
-	view.Paged(
-		wire.Page{
-			From:    7,
-			To:      1,
-			Serial:  view.Advance(r.now).Pulls[0].Serial,
-			Through: 1,
-			Latest:  1,
-			Changes: []wire.Change{{Prefix: there}},
+	host := Host{Uplinks: map[int]Uplink{1: {Speed: r.speeds[0], Capacity: capacity}}}
+	host.Owners = Owners{
+		OfAddress: func(addr netip.Addr, _ uint16) mesh.Owner {
+			return map[netip.Addr]mesh.Owner{
+				here.Addr():  {Instance: 1, Name: "a", Ours: true},
+				there.Addr(): {Instance: 7, Name: "b"},
+			}[addr]
 		},
-	)
-	view.Advance(r.now)
-	host := Host{Uplinks: map[int]Uplink{1: {Speed: r.speeds[0], Capacity: capacity}}, Owners: view.Owners()}
-	host.Stations = Stations{OwnerOf: view.OwnerOf, Here: func(fabric.Station) bool { return true }}
+		OfStation: func(fabric.Station) mesh.Owner { return mesh.Owner{} },
+		Here:      func(fabric.Station) bool { return true },
+	}
 	for i := 1; i < len(r.speeds); i++ {
 		port := fmt.Sprint("eth", i)
-		route := mesh.Route{
-			First: fabric.PathID(i), Port: 1 + i, Peer: 7, State: peer.Up, Speed: r.speeds[i],
-			Near: mesh.End{Name: fabric.HostPort{Port: port}}, Far: mesh.End{Name: fabric.HostPort{Host: "b", Port: port}},
-		}
+		route := mesh.Direct(peer.Path{
+			ID: fabric.PathID(i), Port: peer.Port{Name: port, Index: 1 + i}, Peer: 7, State: peer.Up,
+			PeerPort: fabric.HostPort{Host: "b", Port: port},
+		})
+		route.Speed = r.speeds[i]
 		change(&route)
 		host.Routes = append(host.Routes, route)
 	}
@@ -207,7 +203,7 @@ func TestAModestFlowDoesNotCountAsAWholeOne(t *testing.T) {
 
 func TestAStarvedFlowTakesAnEmptyLinkOnce(t *testing.T) {
 	r := newRig(Offload, fabric.Gbit, fabric.Gbit, fabric.Gbit)
-	r.setPaths(func(path *mesh.Route) { path.Peer += wire.Instance(path.First - 1) })
+	r.setPaths(func(path *mesh.Route) { path.Peer += wire.Instance(path.ID - 1) })
 	r.start(fabric.TCP, 1)
 	starved := r.start(fabric.TCP, 2)
 	r.deliver = func(links []fabric.Link, _ fabric.Rate) fabric.Rate {

@@ -13,7 +13,7 @@ const leastStripeShare = 8
 const unequalDelays = "the delays of the links differ by "
 
 // stripes returns the links that a flow could use at once, the best first. With fewer than two, it says why.
-func (t *Table) stripes(e *Elephant, options []option) []option {
+func (t *Table) stripes(now time.Time, e *Elephant, options []option) []option {
 	if t.settings.Mode != Stripe || len(options) < 2 {
 		return nil
 	}
@@ -26,10 +26,12 @@ func (t *Table) stripes(e *Elephant, options []option) []option {
 	var why string
 	for _, other := range options[1:] {
 		sharesAnEnd := slices.ContainsFunc(stripes, func(o option) bool {
-			return o.ends[0] == other.ends[0] || o.ends[1] == other.ends[1]
+			return slices.ContainsFunc(o.ends, func(end *load) bool { return slices.Contains(other.ends, end) })
 		})
 		switch {
 		case sharesAnEnd:
+		case other.relays() > best.relays() && !e.mayDetour(now, other):
+			why = "the longer routes are busy"
 		case other.Speed*leastStripeShare < best.Speed:
 			why = "the other links would add too little"
 		case other.longerThan(best) || best.longerThan(other):
@@ -52,6 +54,17 @@ func (t *Table) stripes(e *Elephant, options []option) []option {
 		return nil
 	}
 	return stripes
+}
+
+// mayDetour reports whether a flow may add a longer route to its stripes. It leaves one that others use, and for
+// longer each time, since they may be on a detour themselves and have left at the same moment.
+func (e *Elephant) mayDetour(now time.Time, o option) bool {
+	busy := slices.ContainsFunc(o.ends, func(end *load) bool { return end.others > 0 })
+	if busy && slices.Contains(e.Wanted, o.Link) {
+		e.detours++
+		e.detourAfter = now.Add(fabric.Backoff(e.detours, firstEviction, longestEviction))
+	}
+	return !busy && !now.Before(e.detourAfter)
 }
 
 // partOf is how much of a flow's baseline falls to one of its stripes.

@@ -7,11 +7,11 @@
 #include "class.h"
 #include "handover.h"
 #include "overlay.h"
+#include "relay.h"
 #include "sighting.h"
 #include "station.h"
 #include "steer.h"
 
-#define ETH_P_LIGHTPATH 0x88b5
 #define STRANGER_FRAMES 48
 #define STRANGER_PERIOD_SHIFT 27 // 134 ms
 #define NOT_IP 256
@@ -168,7 +168,7 @@ SEC("tcx/ingress")
 int lightpath_in(struct __sk_buff *skb)
 {
 	struct sender sender = { .port = skb->ifindex };
-	__u32 *link;
+	struct source *source;
 
 	if (counting_packets)
 		count_seen(skb, false);
@@ -176,16 +176,23 @@ int lightpath_in(struct __sk_buff *skb)
 		return TCX_NEXT;
 	if (bpf_skb_load_bytes(skb, ETH_ALEN, sender.mac, ETH_ALEN))
 		return TCX_NEXT;
-	link = bpf_map_lookup_elem(&senders, &sender);
+	source = bpf_map_lookup_elem(&senders, &sender);
+	if (source && source->onward)
+		return skb->pkt_type == PACKET_HOST ? relay(skb, &sender, source) : TCX_DROP;
 
 	// The agent hears only frames that get the mark here, so it answers no probe while this program does not run.
 	if (skb->protocol == bpf_htons(ETH_P_LIGHTPATH)) {
-		if (link || admit_stranger(&sender))
+		if (source || admit_stranger(&sender))
 			skb->mark = settings.own_mark;
 		return TCX_NEXT;
 	}
 	if (skb->pkt_type != PACKET_HOST)
 		return TCX_NEXT;
+	if (source)
+		return hand_over(skb, source->link);
+	// What is left of a closed route is not for this host's stack, which might forward it.
+	if (is_label(sender.mac))
+		return TCX_DROP;
 	// A port that is on the LAN too may have answered ARP, and so become the usual way.
-	return link ? hand_over(skb, *link) : watch_usual_way(skb);
+	return watch_usual_way(skb);
 }

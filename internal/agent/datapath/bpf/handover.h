@@ -30,7 +30,7 @@ static __always_inline bool restore_header(struct __sk_buff *skb, const struct l
 	return !header->vlan_proto || !bpf_skb_vlan_push(skb, bpf_htons(header->vlan_proto), header->vlan_tci);
 }
 
-// A packet of a flow that the peer has not checked is the port's own traffic.
+// A packet of a flow that the peer has not checked is the port's own traffic, unless it has come through relays.
 static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
 {
 	__u64 now = bpf_ktime_get_coarse_ns();
@@ -39,20 +39,23 @@ static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
 	struct inner inner = {};
 	struct arrival *arrival;
 
-	if (!path || !parse(skb, &packet))
+	if (!path)
 		return TCX_NEXT;
+	if (!parse(skb, &packet))
+		return path->first ? TCX_DROP : TCX_NEXT;
 	name_arriving_fragment(&packet, now);
-	arrival = bpf_map_lookup_elem(&arrivals, &packet.key);
-	if (!arrival || arrival->peer != path->peer)
-		return TCX_NEXT;
 	// Only the count of bytes needs this.
 	if (skb->gso_size && packet.key.protocol == IPPROTO_UDP)
 		parse_inner(skb, &packet, &inner);
 
 	__u32 packets = wire_packets(skb, &packet);
+	__u32 bytes = frame_bytes(skb, &packet, packets);
 
-	__sync_fetch_and_add(&path->received_packets, packets);
-	__sync_fetch_and_add(&path->received_bytes, frame_bytes(skb, &packet, packets));
+	count_received(path_of(path->first), packets, bytes);
+	arrival = bpf_map_lookup_elem(&arrivals, &packet.key);
+	if (!arrival || arrival->peer != path->peer)
+		return path->first ? TCX_DROP : TCX_NEXT;
+	count_received(path, packets, bytes);
 	if (!restore_header(skb, &arrival->header))
 		return TCX_DROP;
 	arrival->packets++;

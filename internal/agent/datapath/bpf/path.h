@@ -16,3 +16,19 @@ static __always_inline bool can_carry(const struct path *path, struct __sk_buff 
 
 	return path && path->peer == flow->permit.peer && now < path->expires_ns && frame <= path->mtu + ETH_HLEN;
 }
+
+static __always_inline void count_sent(struct path *path, __u32 packets, __u32 bytes)
+{
+	if (!path)
+		return;
+	__sync_fetch_and_add(&path->sent_packets, packets);
+	__sync_fetch_and_add(&path->sent_bytes, bytes);
+}
+
+static __always_inline void count_received(struct path *path, __u32 packets, __u32 bytes)
+{
+	if (!path)
+		return;
+	__sync_fetch_and_add(&path->received_packets, packets);
+	__sync_fetch_and_add(&path->received_bytes, bytes);
+}

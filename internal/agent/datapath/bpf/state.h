@@ -18,6 +18,7 @@
 #define VERIFIED_ONCE __noinline
 
 #define MAX_PATHS 1024
+#define MAX_CARRIED 16384
 #define MAX_LINKS 7
 #define MAX_RULES 256
 #define MAX_TUNNEL_PORTS 32
@@ -29,6 +30,8 @@
 #define STRANGER_BUCKETS 64
 #define TOKEN_SIZE 40
 #define ON_PRIMARY 0
+#define ETH_P_LIGHTPATH 0x88b5
+#define CONTROL_PRIORITY 7
 
 // Times are CLOCK_MONOTONIC in nanoseconds. Addresses are IPv6 or IPv4-mapped.
 
@@ -236,7 +239,8 @@ struct path {
 	__u8 macs[2 * ETH_ALEN]; // Destination, then source.
 	struct pace pace;
 	__u32 delay_us;
-	__u8 pad[16]; // Keeps what is only read apart from the counters' cache line.
+	__u16 first;  // A route through relays is a path too. This is the one to its first relay, and otherwise zero.
+	__u8 pad[14]; // Keeps what is only read apart from the counters' cache line.
 
 	__u64 sent_packets;
 	__u64 sent_bytes;
@@ -249,6 +253,12 @@ struct sender {
 	__u32 port;
 	__u8 mac[ETH_ALEN];
 	__u16 pad;
+};
+
+// What to do with a sender's frames. One with a label has an entry for each hop of its route.
+struct source {
+	__u16 link;   // The path or the route that they come by.
+	__u16 onward; // The path on which this host relays them, or zero.
 };
 
 // The frames that a group of strangers has sent in the current period.
@@ -322,7 +332,7 @@ __u64 unmovable_bytes[257];
 // Written by the agent. It maps paths into memory, to renew a lease without touching the counters.
 MAP(steering, BPF_MAP_TYPE_HASH, struct flow_key, struct steering, 16384, BPF_F_NO_PREALLOC);
 MAP(paths, BPF_MAP_TYPE_ARRAY, __u32, struct path, MAX_PATHS, BPF_F_MMAPABLE);
-MAP(senders, BPF_MAP_TYPE_HASH, struct sender, __u32, MAX_PATHS, BPF_F_NO_PREALLOC);
+MAP(senders, BPF_MAP_TYPE_HASH, struct sender, struct source, MAX_PATHS + 2 * MAX_CARRIED, BPF_F_NO_PREALLOC);
 MAP(permits, BPF_MAP_TYPE_HASH, struct flow_key, struct permit, 49152, BPF_F_NO_PREALLOC);
 MAP(arrivals, BPF_MAP_TYPE_HASH, struct flow_key, struct arrival, 32768, BPF_F_NO_PREALLOC);
 MAP(peer_macs, BPF_MAP_TYPE_HASH, struct mac, bool, 8 * MAX_PATHS, BPF_F_NO_PREALLOC);

@@ -49,7 +49,7 @@ static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flo
 	return link;
 }
 
-// The frame crosses the path untagged, with the ports' addresses. The peer puts its own header back.
+// The frame crosses the path untagged, with the ports' addresses or a route's label. The peer puts its own header back.
 // Headers are written through the helper: a direct write would make the kernel copy the
 // headers of every TCP packet before the program starts, moved or not.
 static __always_inline int send_on(__u32 link, struct __sk_buff *skb, const struct packet *packet)
@@ -62,8 +62,9 @@ static __always_inline int send_on(__u32 link, struct __sk_buff *skb, const stru
 		bpf_skb_vlan_pop(skb); // It only clears the tag beside the frame, which cannot fail.
 
 	__u32 packets = wire_packets(skb, packet);
+	__u32 bytes = frame_bytes(skb, packet, packets);
 
-	__sync_fetch_and_add(&path->sent_packets, packets);
-	__sync_fetch_and_add(&path->sent_bytes, frame_bytes(skb, packet, packets));
+	count_sent(path, packets, bytes);
+	count_sent(path_of(path->first), packets, bytes);
 	return bpf_redirect(path->port, 0);
 }

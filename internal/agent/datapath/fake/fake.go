@@ -134,6 +134,20 @@ func (p Packet) size() int {
 
 func (p Packet) frameBytes() uint64 { return uint64(p.Count * (14 + p.size())) }
 
+func (p Packet) sent() fabric.Counters {
+	return fabric.Counters{SentPackets: uint64(p.Count), SentBytes: p.frameBytes()}
+}
+
+func (p Packet) received() fabric.Counters {
+	return fabric.Counters{ReceivedPackets: uint64(p.Count), ReceivedBytes: p.frameBytes()}
+}
+
+func (d *Datapath) count(path fabric.PathID, counters fabric.Counters) {
+	if path != fabric.OnPrimary {
+		d.carried[path] = d.carried[path].Plus(counters)
+	}
+}
+
 // Send counts packets that leave by one of their Links.
 func (d *Datapath) Send(now time.Time, packet Packet, path fabric.PathID) {
 	d.Learn(now, packet.Header)
@@ -152,9 +166,8 @@ func (d *Datapath) Send(now time.Time, packet Packet, path fabric.PathID) {
 	}
 	if path != fabric.OnPrimary {
 		f.MovedPackets += uint64(packet.Count)
-		d.carried[path] = d.carried[path].Plus(
-			fabric.Counters{SentPackets: uint64(packet.Count), SentBytes: packet.frameBytes()},
-		)
+		d.count(path, packet.sent())
+		d.count(d.topology.Paths[path].First, packet.sent())
 	}
 	d.account(now, f, packet)
 }
@@ -192,14 +205,38 @@ func (d *Datapath) account(now time.Time, f *flow, packet Packet) {
 func (d *Datapath) ArriveOnPort(port int, from fabric.MAC, packet Packet) (header fabric.LinkHeader, handed bool) {
 	arrival := d.arrivals[packet.Flow]
 	for id, path := range d.topology.Paths {
-		if path.Port == port && path.PeerMAC == from && path.Peer == arrival.Peer {
-			count := uint64(packet.Count)
-			d.received[packet.Flow] += count
-			d.carried[id] = d.carried[id].Plus(fabric.Counters{ReceivedPackets: count, ReceivedBytes: packet.frameBytes()})
+		if path.Port != port || path.Sender() != from {
+			continue
+		}
+		d.count(path.First, packet.received())
+		if path.Peer == arrival.Peer {
+			d.received[packet.Flow] += uint64(packet.Count)
+			d.count(id, packet.received())
 			return arrival.Header, true
 		}
 	}
 	return header, false
+}
+
+// Hop is where a relay sends frames: out of a port, with new addresses.
+type Hop struct {
+	Port     int
+	Dst, Src fabric.MAC
+}
+
+// Relay takes packets from a port, and says where they go if this host relays them. With no count, it takes a probe.
+func (d *Datapath) Relay(port int, from fabric.MAC, packet Packet) (next Hop, relayed bool) {
+	for source, onward := range d.topology.Relays {
+		lastHop := from[5]&fabric.MaxHops == fabric.MaxHops
+		if source.Label != from || d.topology.Paths[source.Path].Port != port || lastHop {
+			continue
+		}
+		d.count(source.Path, packet.received())
+		d.count(onward, packet.sent())
+		from[5]++
+		return Hop{Port: d.topology.Paths[onward].Port, Dst: d.topology.Paths[onward].PeerMAC, Src: from}, true
+	}
+	return Hop{}, false
 }
 
 // ArriveOnUplink takes packets that have come the usual way.
