@@ -7,11 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
+	"lightpath/internal/agent/peer"
 	"lightpath/internal/demo"
 	"lightpath/internal/lab"
 	"lightpath/internal/testenv"
@@ -55,7 +57,7 @@ func TestTwoLabsSideBySide(t *testing.T) {
 	before, err := net.Interfaces()
 	must(t, err)
 	name, first := labUp(t, "--primary-rate", "200mbit", "--port-rate", "200mbit")
-	_, second := labUp(t, "--wiring", "cables", "--", "--observe")
+	_, second := labUp(t, "--wiring", "a-b", "--", "--observe")
 	if during, _ := net.Interfaces(); !reflect.DeepEqual(before, during) {
 		t.Errorf("the machine's interfaces have changed to %v", during)
 	}
@@ -87,6 +89,36 @@ func TestTwoLabsSideBySide(t *testing.T) {
 		t.Errorf("left behind: %v", left)
 	}
 	second("exec", "a", "--", "ping", "-c", "1", "b6").wantSuccess(t, "1 received")
+}
+
+func TestARingOutlivesUnpluggedCards(t *testing.T) {
+	b := up(t, func(o *lab.Options) { o.Wiring = lab.Ring })
+	wantRing := func() error {
+		for _, host := range b.HostNames() {
+			var ends []string
+			for _, path := range b.status(host).Paths {
+				if path.State == peer.Up {
+					ends = append(ends, path.Port+" "+path.Peer+"/"+path.PeerPort)
+				}
+			}
+			slices.Sort(ends)
+			want := map[string]string{
+				"a": "[eth1 b/eth2 eth2 c/eth1]", "b": "[eth1 c/eth2 eth2 a/eth1]", "c": "[eth1 a/eth2 eth2 b/eth1]",
+			}
+			if fmt.Sprint(ends) != want[host] {
+				return fmt.Errorf("%s has the paths %v", host, ends)
+			}
+		}
+		return nil
+	}
+	b.await(wantRing)
+	// Both ends of one cable, and one end of another.
+	for _, port := range []string{"a/eth1", "b/eth2", "c/eth1"} {
+		b.fault("unplug", port)
+	}
+	b.await(func() error { return complaint(wantRing() == nil, "the ring is still whole") })
+	must(t, b.Mend())
+	b.await(wantRing)
 }
 
 func TestTheNextStartCleansUpAfterACrash(t *testing.T) {

@@ -18,6 +18,7 @@ func labUpCommand(name *string) *cobra.Command {
 		Use:   "up [-- AGENT-FLAGS...]",
 		Short: "Build a lab, and leave it running",
 		Example: "  lightpath lab up\n  lightpath lab up --hosts 2 --wiring cables --port-rate 10gbit\n" +
+			"  lightpath lab up --wiring ring\n  lightpath lab up --wiring a-b,b-c,b-c,c-d@100mbit\n" +
 			"  lightpath lab --name slow up --delay 25ms --link-up 2s -- --elephant-size 10MiB",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() == 0 {
@@ -27,8 +28,8 @@ func labUpCommand(name *string) *cobra.Command {
 		},
 		RunE: action(func(cmd *cobra.Command, args []string) (err error) {
 			options.Name, options.AgentArgs, options.Ports = *name, args, slices.Repeat([]lab.Link{port}, max(0, min(ports, 100)))
-			if options.Wiring == lab.Cables && !cmd.Flags().Changed("hosts") {
-				options.Hosts = 2
+			if !cmd.Flags().Changed("hosts") {
+				options.Hosts = options.Wiring.DefaultHosts()
 			}
 			if err := options.Check(); err != nil {
 				return usageError{err}
@@ -46,9 +47,11 @@ func labUpCommand(name *string) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.IntVar(&options.Hosts, "hosts", options.Hosts, "the number of hosts, named a, b, c and so on; with cables, 2 unless given")
-	flags.Var(&options.Wiring, "wiring", "what the ports plug into: circuits, cables (a to b, c to d) or switch")
-	flags.IntVar(&ports, "ports", ports, "the number of ports on each host")
+	flags.IntVar(&options.Hosts, "hosts", options.Hosts,
+		"the number of hosts, named a, b, c and so on; unless given, 2 with cables, 4 on a ring, or those of a list")
+	flags.Var(&options.Wiring, "wiring",
+		"circuits, cables (a to b, c to d), switch, ring, chain, mesh, or a list of cables like a-b,b-c@100mbit")
+	flags.IntVar(&ports, "ports", ports, "the number of ports on each host, with circuits, cables or switch")
 	flags.IntVar(&options.Guests, "guests", 0, "the number of guests on each host, named a-1, a-2 and so on")
 	flags.Var(&options.GuestKind, "guest-kind", "how they are joined to it: bridged, macvlan or routed")
 	flags.Var(&options.Primary.Rate, "primary-rate", "the speed of the packet network; 0 is unshaped")
@@ -80,11 +83,22 @@ func detachLab(cmd *cobra.Command, binary string, own, forAgents []string) error
 func describeLab(p *page, d lab.Description) {
 	p.text("The lab %q is up. Its logs and configs are in %s.", d.Name, d.Dir)
 	table(p, "NODE\tPORTS\tADDRESSES", d.Nodes, func(node lab.NodeDescription) []any {
-		return []any{node.Name, node.Ports, strings.Trim(fmt.Sprint(node.Addresses), "[]")}
+		return []any{node.Name, describeLabPorts(node), strings.Trim(fmt.Sprint(node.Addresses), "[]")}
 	})
 	first := yesOr(d.Iperf3, "iperf3 -c b       # each host runs a server", "ping b")
 	p.text("Try:\n  %[1]s exec a -- %[2]s\n  %[1]s exec a -- lightpath status\n  %[1]s fault silent a --for 3s\n  %[1]s down", lab.Command(d.Name), first)
 	if d.Page != "" {
 		p.text("Watch it in a browser on this machine:\n  %s", d.Page)
 	}
+}
+
+func describeLabPorts(node lab.NodeDescription) string {
+	ports := slices.Clone(node.Ports)
+	for i, port := range ports {
+		far, direct := node.LeadsTo[port]
+		if direct {
+			ports[i] = fmt.Sprintf("%s to %v", port, far)
+		}
+	}
+	return strings.Join(ports, ", ")
 }

@@ -57,12 +57,12 @@ func (l *Lab) DaemonArgs(node string) []string {
 	}
 	args := []string{"lightpath", "agent", "--key-file", l.Path("fabric.key")}
 	primary := l.cables[fabric.HostPort{Host: node, Port: Primary}].Link
-	for i, link := range append([]Link{primary}, l.Ports...) {
+	for i, port := range append([]Port{{Name: Primary, Link: primary}}, l.PortsOf(node)...) {
 		if i > 0 {
-			args = append(args, "--port", portName(i))
+			args = append(args, "--port", port.Name)
 		}
-		if link.Rate != 0 {
-			args = append(args, "--speed", fmt.Sprintf("%s=%dbit", portName(i), link.Rate))
+		if port.Rate != 0 {
+			args = append(args, "--speed", fmt.Sprintf("%s=%dbit", port.Name, port.Rate))
 		}
 	}
 	for _, controller := range l.Controllers() {
@@ -216,11 +216,11 @@ func (l *Lab) AwaitFabric(ctx context.Context) error {
 		if l.Wiring == Circuits || len(hosts) < l.Hosts {
 			return nil
 		}
-		want := len(l.Ports)
-		if l.Wiring == SecondSwitch {
-			want *= len(l.Ports) * (l.Hosts - 1)
-		}
 		for _, host := range hosts {
+			want := len(l.PortsOf(host))
+			if l.Wiring == SecondSwitch {
+				want *= len(l.Ports) * (l.Hosts - 1)
+			}
 			status, err := l.AgentStatus(ctx, host)
 			proven := slices.DeleteFunc(status.Paths, func(path core.PathStatus) bool { return path.State == peer.Probing })
 			if err != nil || len(proven) < want {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"lightpath/internal/daemon"
+	"lightpath/internal/fabric"
 )
 
 const (
@@ -46,6 +47,8 @@ type NodeDescription struct {
 	Name      string       `json:"name"`
 	Addresses []netip.Addr `json:"addresses"`
 	Ports     []string     `json:"ports"`
+	// LeadsTo gives the other end of each port that has a direct cable.
+	LeadsTo map[string]fabric.HostPort `json:"leads_to,omitempty"`
 }
 
 // Keep builds a lab and serves it to other processes until the context ends. It calls ready once it does.
@@ -80,8 +83,12 @@ func (l *Lab) describe() Description {
 		node := NodeDescription{Name: name, Addresses: []netip.Addr{l.Addr(name)}, Ports: []string{}}
 		if l.isHost(name) {
 			node.Addresses = append(node.Addresses, l.Addr6(name))
-			for i := range l.Ports {
-				node.Ports = append(node.Ports, portName(i+1))
+			node.LeadsTo = map[string]fabric.HostPort{}
+			for _, port := range l.PortsOf(name) {
+				node.Ports = append(node.Ports, port.Name)
+				if port.To.Host != "" {
+					node.LeadsTo[port.Name] = port.To
+				}
 			}
 		}
 		description.Nodes = append(description.Nodes, node)

@@ -164,17 +164,20 @@ func (l *Lab) ConsoleAddress() string { return l.Addr(Switch).String() + ":7423"
 
 type portEnd struct {
 	fabric.HostPort
-	// port counts on the host, and number on the switch.
-	port, number int
+	link Link
+	// number is the port's on the circuit switch.
+	number int
 }
 
+// portEnds lists all hosts' ports, in the order of their numbers.
 func (l *Lab) portEnds() []portEnd {
 	var ends []portEnd
-	for i := range l.Ports {
-		for _, host := range l.HostNames() {
-			ends = append(ends, portEnd{fabric.HostPort{Host: host, Port: portName(i + 1)}, i + 1, l.SwitchPort(host, i+1)})
+	for _, host := range l.HostNames() {
+		for i, port := range l.PortsOf(host) {
+			ends = append(ends, portEnd{hostPort(host, i+1), port.Link, l.SwitchPort(host, i+1)})
 		}
 	}
+	slices.SortFunc(ends, func(a, b portEnd) int { return cmp.Compare(a.number, b.number) })
 	return ends
 }
 

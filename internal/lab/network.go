@@ -65,7 +65,7 @@ func (l *Lab) buildNetwork() error {
 		}
 	}
 	for _, end := range l.portEnds() {
-		c := &cable{Link: l.Ports[end.port-1], near: end.HostPort, farNode: Switch}
+		c := &cable{Link: end.link, near: end.HostPort, farNode: Switch}
 		if l.Wiring == SecondSwitch {
 			c.bridge = bridgeName
 		}
@@ -204,7 +204,8 @@ func addAddress(name string, addr netip.Addr, network netip.Prefix) error {
 
 // patchCables joins the far ends of direct cables. They exist so that a fault can be put there, outside both hosts.
 func (l *Lab) patchCables() (err error) {
-	if l.Wiring != Cables {
+	direct := l.DirectCables()
+	if len(direct) == 0 {
 		return nil
 	}
 	if l.patches == nil {
@@ -214,8 +215,11 @@ func (l *Lab) patchCables() (err error) {
 		}
 	}
 	return l.Do(Switch, func() error {
-		for ends := l.portEnds(); len(ends) > 0; ends = ends[2:] {
-			a, b := l.cables[ends[0].HostPort].index, l.cables[ends[1].HostPort].index
+		for _, c := range direct {
+			a, b := l.cables[c.A].index, l.cables[c.B].index
+			if a == 0 || b == 0 {
+				continue // One end is still unplugged.
+			}
 			if err := cmp.Or(l.patches.Add(a), l.patches.Add(b), l.patches.Join(a, b)); err != nil {
 				return err
 			}

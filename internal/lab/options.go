@@ -30,29 +30,6 @@ const (
 	Primary = "eth0"
 )
 
-// Wiring is what the hosts' ports are plugged into.
-type Wiring string
-
-// The wirings. Only Circuits has a controller. Cables joins a with b, c with d, and so on.
-const (
-	Circuits     Wiring = "circuits"
-	Cables       Wiring = "cables"
-	SecondSwitch Wiring = "switch"
-)
-
-// Set parses a flag.
-func (w *Wiring) Set(text string) error {
-	if *w = Wiring(text); !slices.Contains([]Wiring{Circuits, Cables, SecondSwitch}, *w) {
-		return fmt.Errorf("%q is not a wiring; choose circuits, cables or switch", text)
-	}
-	return nil
-}
-
-func (w Wiring) String() string { return string(w) }
-
-// Type names the value in help texts.
-func (*Wiring) Type() string { return "wiring" }
-
 // Link describes one cable of each host.
 type Link struct {
 	// Rate is what the host can send. Zero leaves the cable unshaped.
@@ -119,7 +96,15 @@ func (o Options) Check() error {
 	case o.SwitchDelay < 0 || o.LinkUp < 0:
 		return errors.New("the delays of a switch cannot be negative; give one like 25ms")
 	}
-	for _, link := range append([]Link{o.Primary}, o.Ports...) {
+	err := o.checkWiring()
+	if err != nil {
+		return err
+	}
+	links := append([]Link{o.Primary}, o.Ports...)
+	for _, c := range o.DirectCables() {
+		links = append(links, c.Link)
+	}
+	for _, link := range links {
 		if link.Rate != 0 && link.Rate < fabric.Mbit {
 			return fmt.Errorf("a link of %v is too slow for a lab; give at least 1mbit, or 0 for no limit", link.Rate)
 		} else if link.Delay < 0 || link.Delay > time.Second {
