@@ -69,6 +69,8 @@ type Permit struct {
 	Header LinkHeader
 	DSCP   DSCP
 	Size   uint16
+	// Routed says that a router lies on the usual way, or may.
+	Routed bool
 }
 
 // Arrival lets a peer send a flow over a path, and gives the header that its packets get back.

@@ -14,13 +14,16 @@ import (
 )
 
 type bpfArrival struct {
-	_         structs.HostLayout
-	Peer      uint64
-	Header    bpfLinkHeader
-	Awaited   uint16
-	Path      uint16
-	ArrivedNs uint64
-	Packets   uint64
+	_            structs.HostLayout
+	Peer         uint64
+	Header       bpfLinkHeader
+	Awaited      uint16
+	Path         uint16
+	ArrivedNs    uint64
+	Packets      uint64
+	HeardNs      uint64
+	Acknowledged uint32
+	_            [4]byte
 }
 
 type bpfDatagram struct {
@@ -86,6 +89,10 @@ type bpfFlow struct {
 	HeldUntilNs      uint64
 	RepliedAtTimeout uint32
 	Stalls           uint32
+	Rescues          uint32
+	_                [4]byte
+	RescuedNs        uint64
+	DoubtedLease     uint64
 	FollowedPath     uint16
 	_                [6]byte
 	FollowedNs       uint64
@@ -174,7 +181,7 @@ type bpfPermit struct {
 	Header bpfLinkHeader
 	Size   uint16
 	Dscp   uint8
-	_      [1]byte
+	Routed bool
 }
 
 type bpfReport struct {
@@ -224,6 +231,7 @@ type bpfSettings struct {
 	WindowNs       uint64
 	SliceNs        uint64
 	FollowNs       uint64
+	PromptNs       uint64
 	TokenStart     [3]uint32
 	WindowJiffies  uint32
 	FollowJiffies  uint32

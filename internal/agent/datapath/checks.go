@@ -40,6 +40,7 @@ func (d *Datapath) setPermits(changes map[fabric.Flow]fabric.Permit) error {
 			Header: kernelHeader(permit.Header),
 			Size:   permit.Size,
 			Dscp:   uint8(permit.DSCP),
+			Routed: permit.Routed,
 		}
 		errs = append(errs, putOrDelete(d.objects.Permits, flow, &value, permit.Peer != 0))
 	}

@@ -70,6 +70,7 @@ func Load(settings Settings) (*Datapath, error) {
 		HoldJiffies:    jiffies(detection.Lifetime()),
 		FollowJiffies:  jiffies(fabric.FollowTime),
 		FollowNs:       uint64(fabric.FollowTime),
+		PromptNs:       uint64(promptTime()),
 		GateBytes:      uint32(detection.Bytes / gateShare),
 		OwnMark:        OwnMark,
 		TokenStart:     tokenStart(settings.Instance),
@@ -147,11 +148,20 @@ func (d *Datapath) Close() error {
 	return errors.Join(append(errs, d.objects.Close())...)
 }
 
-// jiffies rounds a time up to ticks of the kernel, which are the steps of its coarse clock.
-func jiffies(duration time.Duration) uint32 {
-	var tick unix.Timespec
-	_ = unix.ClockGetres(unix.CLOCK_MONOTONIC_COARSE, &tick) // It cannot fail for this clock.
-	return uint32(duration.Nanoseconds()/tick.Nano() + 1)
+// tick is the step of the kernel's coarse clock.
+func tick() time.Duration {
+	var step unix.Timespec
+	_ = unix.ClockGetres(unix.CLOCK_MONOTONIC_COARSE, &step) // It cannot fail for this clock.
+	return time.Duration(step.Nano())
+}
+
+// jiffies rounds a time up to ticks.
+func jiffies(duration time.Duration) uint32 { return uint32(duration/tick() + 1) }
+
+// promptTime ends between two ticks. Linux waits 2 ms, in whole ticks and one more, before a tail-loss probe.
+func promptTime() time.Duration {
+	const leastProbeTimeout = 2 * time.Millisecond
+	return (leastProbeTimeout+tick()-1)/tick()*tick() + tick()/2
 }
 
 // clock converts between Go's times and the kernel's. Both run on CLOCK_MONOTONIC.

@@ -163,7 +163,7 @@ func (o *outgoing) earns() fabric.Permit {
 	if o.Flow.Protocol == fabric.UDP {
 		size = max(1, o.Largest, o.permit.Size)
 	}
-	return fabric.Permit{Peer: uint64(o.Peer), Header: o.Header, DSCP: o.Template.DSCP, Size: size}
+	return fabric.Permit{Peer: uint64(o.Peer), Header: o.Header, DSCP: o.Template.DSCP, Size: size, Routed: o.permit.Routed}
 }
 
 // judge gives a flow a verdict that leaves it no permit.
@@ -216,6 +216,7 @@ func (t *Table) Answered(now time.Time, answers wire.Answers) {
 		case check.inWindow:
 			t.judge(o, Firewalled)
 		default:
+			check.permit.Routed = answer.Routed || t.config.Routed
 			t.grant(o, Confirmed, check.permit)
 		}
 		recheck, stalled := o.progress.note(check, answer.Received, o.deliveryTime())

@@ -59,6 +59,8 @@ static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
 	if (!restore_header(skb, &arrival->header))
 		return TCX_DROP;
 	arrival->packets++;
+	arrival->heard_ns = now;
+	arrival->acknowledged = packet.template.acknowledged;
 	if (packet.payload && arrival->arrived_ns != now) {
 		arrival->arrived_ns = now;
 		arrival->path = link;

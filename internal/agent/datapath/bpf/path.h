@@ -14,7 +14,8 @@ static __always_inline bool can_carry(const struct path *path, struct __sk_buff 
 {
 	__u32 frame = skb->gso_size ? packet->headers + packet->inner_headers + skb->gso_size : skb->len;
 
-	return path && path->peer == flow->permit.peer && now < path->expires_ns && frame <= path->mtu + ETH_HLEN;
+	return path && path->peer == flow->permit.peer && now < path->expires_ns &&
+	       path->expires_ns != flow->doubted_lease && frame <= path->mtu + ETH_HLEN;
 }
 
 static __always_inline void count_sent(struct path *path, __u32 packets, __u32 bytes)

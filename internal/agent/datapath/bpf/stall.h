@@ -11,6 +11,12 @@
 // Long enough for the agent to notice a stall, and to take over.
 #define STALL_HOLD_NS 500000000ULL
 
+static __always_inline void note_stall(struct flow *flow, __u64 now)
+{
+	flow->stalls++;
+	flow->held_until_ns = now + STALL_HOLD_NS;
+}
+
 // note_timeout takes a retransmission, and reports whether TCP's timer has sent it. Such a one takes the primary.
 static __noinline bool note_timeout(struct __sk_buff *skb, struct flow *flow, const struct packet *packet,
 				    const struct path *path)
@@ -27,10 +33,8 @@ static __noinline bool note_timeout(struct __sk_buff *skb, struct flow *flow, co
 		return false;
 	replies = bpf_map_lookup_elem(&arrivals, &key);
 	replied = replies ? replies->packets : 0;
-	if (replied == flow->replied_at_timeout && now < flow->timeout_ns + NEXT_TIMEOUT_NS) {
-		flow->stalls++;
-		flow->held_until_ns = now + STALL_HOLD_NS;
-	}
+	if (replied == flow->replied_at_timeout && now < flow->timeout_ns + NEXT_TIMEOUT_NS)
+		note_stall(flow, now);
 	flow->timeout_ns = now;
 	flow->replied_at_timeout = replied;
 	return true;

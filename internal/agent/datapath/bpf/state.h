@@ -40,6 +40,7 @@ struct settings {
 	__u64 window_ns;
 	__u64 slice_ns;	 // The window's step: window_ns / SLICES.
 	__u64 follow_ns; // How long replies follow the last data that came over a path.
+	__u64 prompt_ns; // Less than TCP waits before a tail-loss probe, and more than a tick.
 	__u32 token_start[3]; // How a check that is meant for this agent begins.
 	__u32 window_jiffies, follow_jiffies;
 	__u32 hold_jiffies; // How long an elephant may pause, and a window more.
@@ -126,6 +127,7 @@ struct permit {
 	struct link_header header;
 	__u16 size; // The largest.
 	__u8 dscp;
+	bool routed; // A firewall on the way may drop the odd packet that takes the primary.
 };
 
 // The fields of a flow's packets that its checks copy.
@@ -141,8 +143,11 @@ struct arrival {
 	struct link_header header;
 	__u16 awaited; // Unless zero, the agent wants to hear when a datagram of this size comes the usual way.
 	__u16 path;
-	__u64 arrived_ns;
+	__u64 arrived_ns; // When payload last came over a path.
 	__u64 packets;
+	// When anything did, and what that acknowledged.
+	__u64 heard_ns;
+	__u32 acknowledged;
 };
 
 // A check, or an awaited datagram, that has come the usual way.
@@ -213,6 +218,10 @@ struct flow {
 	__u64 held_until_ns;
 	__u32 replied_at_timeout; // The packets of the opposite flow that had come over paths by then.
 	__u32 stalls;
+	// The packets that have been rescued since a reply came over a path, and when the first was.
+	__u32 rescues;
+	__u64 rescued_ns;
+	__u64 doubted_lease; // The flow keeps off a path for as long as its lease ends then.
 	// The path on which the opposite flow last brought data, and when.
 	__u16 followed_path;
 	__u64 followed_ns;

@@ -2,7 +2,7 @@
 // Chooses the link for a packet, and sends it there.
 #pragma once
 
-#include "stall.h"
+#include "rescue.h"
 #include "stripe.h"
 
 // The agent's placement comes first. Without one, a flow follows the data that it answers.
@@ -26,12 +26,14 @@ static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flo
 {
 	bool may_move = move != MOVE_NEVER && now >= flow->held_until_ns && is_permitted(skb, &flow->permit, packet);
 	bool striped = settings.striping && may_move && flow->steering.count && packet->payload;
+	bool may_rescue = packet->key.protocol == IPPROTO_TCP && !flow->permit.routed;
+	bool late_acknowledgement = may_rescue && !packet->payload && !is_prompt(flow->followed_ns, now);
 	__u32 link = ON_PRIMARY;
 	struct path *path;
 
 	if (striped)
 		link = stripe(skb, flow, packet);
-	else if (may_move)
+	else if (may_move && !late_acknowledgement)
 		link = placed_link(flow, now);
 	path = path_of(link);
 	if (!can_carry(path, skb, flow, packet, now))
@@ -41,9 +43,13 @@ static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flo
 	if (settings.striping && !striped)
 		book(skb, path, packet);
 
+	// Of several links, it is not known which has lost a packet.
+	may_rescue = may_rescue && path && packet->payload && flow->steering.count < 2;
+	bool rescued = may_rescue && (packet->resent || !is_prompt(flow->moved_ns, now)) && rescue(skb, flow, packet, path);
+
 	if (packet->payload)
 		flow->moved_ns = path ? now : 0;
-	if (!path)
+	if (!path || rescued)
 		return ON_PRIMARY;
 	flow->moved_packets++;
 	return link;
