@@ -66,7 +66,7 @@ func TestAGuestsTransferGoesRoundEachFaultOfARing(t *testing.T) {
 }
 
 func TestARelayLeavesWithoutLossAndItsStackSeesNothing(t *testing.T) {
-	b := up(t, wired(lab.Chain))
+	b := up(t, wired(lab.Chain), rates(testRate, testRate))
 	// With forwarding on, whatever reached b's stack would leave by its primary.
 	b.sh("b", "cd /proc/sys/net/ipv4; echo 1 >ip_forward; echo 0 >conf/all/rp_filter")
 	received := func() string { return b.sh("b", "awk '/^Ip: [0-9]/ {print $4}' /proc/net/snmp") }
@@ -82,6 +82,12 @@ func TestARelayLeavesWithoutLossAndItsStackSeesNothing(t *testing.T) {
 	b.restart("b", "--no-relay")
 	b.awaitPrinted("a", "flows", "no route to c")
 	stream.wantAllArrived()
+
+	b.restart("b")
+	b.datagramsBetween("a", "c", 0, netip.AddrPortFrom(b.Addr("c"), 9001), 1400, nil)
+	b.awaitMoved("a")
+	b.fault("kill", "b")
+	b.awaitPrinted("a", "flows", "eth0")
 	if after := received(); after != before {
 		t.Errorf("b's stack had received %s packets, and now %s", before, after)
 	}
@@ -100,13 +106,29 @@ func TestOneConnectionIsStripedBothWaysRound(t *testing.T) {
 func TestARouteWhoseLabelsAreDroppedIsNotUsed(t *testing.T) {
 	b := up(t, wired(lab.Chain))
 	// As a switch with port security would.
-	b.sh("b", `nft 'add table netdev t; add chain netdev t c { type filter hook egress device eth2 priority 0; }
-		add rule netdev t c ether saddr & ff:ff:00:00:00:00 == 4e:50:00:00:00:00 drop'`)
+	b.sh(lab.Switch, `tc qdisc add dev c-eth1 clsact
+		tc filter add dev c-eth1 egress protocol all u32 match u16 0x4e50 0xffff at -8 action mirred egress redirect dev lo`)
 	b.send("a", "c")
 	b.awaitWarning("a", health.RouteFailed)
 	b.wantUnmoved("a")
-	b.sh("b", "nft delete table netdev t")
+	b.sh(lab.Switch, "tc qdisc del dev c-eth1 clsact")
 	b.awaitMoved("a")
+}
+
+// a and b are on a second switch, with d, and only b has a cable to c.
+func TestASwitchOnARouteFloodsNothing(t *testing.T) {
+	b := up(t, secondSwitch, twoPorts, idle("a", "b", "c", "d"), func(o *lab.Options) { o.Hosts = 4 })
+	b.sh(lab.Switch, `ip link add other up type bridge; ip link set b-eth2 master other; ip link set c-eth1 master other
+		for host in a c d; do ip link set $host-eth2 down; done`)
+	for _, host := range b.HostNames() {
+		b.start(host)
+	}
+	b.send("a", "c")
+	b.awaitMoved("a")
+	b.awaitMoved("a")
+	if flooded := b.traffic("d", "eth1").ReceivedBytes; flooded > 1<<20 {
+		t.Errorf("d has received %d bytes", flooded)
+	}
 }
 
 func TestNoCircuitIsOrderedWhereARouteIsAsFast(t *testing.T) {

@@ -59,6 +59,7 @@ func TestDebianDrivers(t *testing.T) {
 	if !inStockKernel(t, stock.Drivers...) {
 		return
 	}
+	t.Run("relay", relayBetweenDrivers)
 	for _, driver := range stock.Drivers {
 		t.Run(driver, func(t *testing.T) {
 			b := upAlone(t, noAgents)
@@ -78,11 +79,7 @@ func TestDebianDrivers(t *testing.T) {
 			b.awaitMoved("a")
 			before := b.traffic("a", "eth1").SentBytes
 			b.await(func() error { return complaint(b.traffic("a", "eth1").SentBytes < before+32<<20, "little has moved") })
-			for _, fault := range []health.Code{health.Silent, health.Lossy, health.FullSizeLost, health.DataLost} {
-				if strings.Contains(b.Log("a")+b.Log("b"), string(fault)) {
-					t.Errorf("a healthy path was found %s", fault)
-				}
-			}
+			b.wantNoPathBlamed()
 			if driver == "vmxnet3" {
 				b.wantLROAsOnTheUplink()
 			}
@@ -90,6 +87,35 @@ func TestDebianDrivers(t *testing.T) {
 				ip link add br0 type bridge; ip link set bond0 master br0; ethtool -K eth1 gro off`)
 			b.try("a", "lightpath", "tune", "--interface", "br0", "--rate", "1gbit", "--rtt", "1ms").wantSuccess(t, "ethtool -K eth1 ", "gro on")
 		})
+	}
+}
+
+// One driver merges what it receives, by LRO unless that is turned off, and the other cuts it up again.
+func relayBetweenDrivers(t *testing.T) {
+	b := upAlone(t, wired(lab.Chain), rates(stockRate, 0), idle("a", "b", "c"))
+	for i, driver := range []string{"vmxnet3", "e1000"} {
+		nics, _ := stock.Cables(driver)
+		must(t, b.UseCable(b.DirectCables()[i], nics))
+		t.Cleanup(func() { must(t, b.ReturnCable(b.DirectCables()[i], nics)) })
+	}
+	for _, host := range b.HostNames() {
+		b.start(host)
+	}
+	b.send("a", "c")
+	b.awaitMoved("a")
+	b.await(func() error {
+		return complaint(b.traffic("c", "eth1").ReceivedBytes < 8<<20, "little has been relayed")
+	})
+	b.wantNoPathBlamed()
+}
+
+func (b *testbed) wantNoPathBlamed() {
+	for _, host := range b.HostNames() {
+		for _, fault := range []health.Code{health.Silent, health.Lossy, health.FullSizeLost, health.DataLost} {
+			if strings.Contains(b.Log(host), string(fault)) {
+				b.t.Errorf("%s found a healthy path %s", host, fault)
+			}
+		}
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"lightpath/internal/agent/datapath"
+	"lightpath/internal/fabric"
 	"lightpath/internal/wire"
 )
 
@@ -105,6 +106,17 @@ func (s *frameSocket) read(receive func([]byte)) {
 			return
 		}
 	}
+}
+
+// accept makes the NIC pass up frames for one more address, for as long as the socket is open.
+func (s *frameSocket) accept(index int, mac fabric.MAC) error {
+	request := unix.PacketMreq{Ifindex: int32(index), Type: unix.PACKET_MR_UNICAST, Alen: uint16(len(mac))}
+	copy(request.Address[:], mac[:])
+	var err error
+	controlErr := s.directRaw.Control(func(fd uintptr) {
+		err = unix.SetsockoptPacketMreq(int(fd), unix.SOL_PACKET, unix.PACKET_ADD_MEMBERSHIP, &request)
+	})
+	return errors.Join(controlErr, os.NewSyscallError("setsockopt", err))
 }
 
 // send never waits, and reports whether the frame has gone or is queued.

@@ -109,7 +109,7 @@ var catalog = map[Code]texts{
 		"split it into meshes with different keys"},
 	RouteFailed: {
 		"the route {detail} loses its frames, although each of its paths works",
-		"relayed frames have a label as their source MAC address; let every switch and NIC on the way pass those"},
+		"relayed frames have MAC addresses that begin with 4e:50 and 4e:51; let every switch and NIC on the way pass those"},
 	TooManyAddresses: {
 		"this host has more than {detail} addresses, and flows of the later ones are not moved",
 		"name only the primaries that carry bulk, with --primary"},

@@ -35,6 +35,7 @@ const (
 	kindUpdate   = 4
 	kindReceipt  = 5
 	kindSetup    = 6
+	kindBeacon   = 7
 	flagRelayed  = 0x80
 
 	// maxBody lets every frame pass a link with an MTU of 1,500.
@@ -49,7 +50,7 @@ const MaxPrimaries = 8
 // Instance is a random number that names one run of an agent.
 type Instance uint64
 
-// Frame carries one of its six messages.
+// Frame carries one of its seven messages.
 type Frame struct {
 	Dst, Src fabric.MAC
 	Version  uint8
@@ -63,6 +64,8 @@ type Frame struct {
 	Update   *Update
 	Receipt  *Receipt
 	Setup    *Setup
+	// Beacon says nothing. It shows a switch where its source address is.
+	Beacon bool
 }
 
 // Greeting introduces an agent on a port. It may be a recording, so it proves nothing.
@@ -126,6 +129,8 @@ func (f Frame) message() (kind byte, message any) {
 		return kindReceipt, f.Receipt
 	case f.Setup != nil:
 		return kindSetup, f.Setup
+	case f.Beacon:
+		return kindBeacon, struct{}{}
 	}
 	return kindProbe, f.Probe
 }
@@ -197,6 +202,9 @@ func (k *Keys) Open(data []byte) (Frame, error) {
 	case kindReceipt:
 		frame.Receipt = &Receipt{}
 		valid = cbor.Unmarshal(body, frame.Receipt) == nil
+	case kindBeacon:
+		frame.Beacon = true
+		valid = true
 	case kindSetup:
 		frame.Setup = &Setup{}
 		valid = cbor.Unmarshal(body, frame.Setup) == nil && frame.Setup.valid()

@@ -33,6 +33,14 @@ type Setup struct {
 	Others []Others `cbor:"5,keyasint,omitempty"`
 }
 
+// RelayedMAC is the address that a port receives relayed frames under. It is not the port's own, so the host's
+// stack takes none of them, not even when the agent has been killed.
+func RelayedMAC(host Instance, port string) fabric.MAC {
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(strconv.FormatUint(uint64(host), 16) + "/" + port))
+	return fabric.MAC(hash.Sum([]byte{0x4e, 0x51}))
+}
+
 // Last is the far end.
 func (s Stops) Last() Stop { return s[len(s)-1] }
 

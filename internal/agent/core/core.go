@@ -251,7 +251,9 @@ func (c *Core) topology() *forwarding.Topology {
 			Delay:   path.Delay,
 		}
 		route, planned := c.routeWith(path.Route.Label)
-		if path.Route.Label != 0 {
+		if path.Route.Label == 0 {
+			entry.RelayedMAC = wire.RelayedMAC(path.Peer, path.PeerPort.Port)
+		} else {
 			entry.First = path.Route.First
 			entry.PortMAC = path.Route.Out
 			entry.LabelBack = path.Route.Back

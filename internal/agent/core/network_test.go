@@ -126,6 +126,8 @@ func (h *node) addPort(speed fabric.Rate, segment string) *nic {
 
 func (c *nic) mac() fabric.MAC { return fabric.MAC{2, 0, 0, 0, c.node.number, byte(c.index)} }
 
+func (c *nic) relayedMAC() fabric.MAC { return wire.RelayedMAC(c.node.instance, c.name) }
+
 func (h *node) addr() netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, h.number}) }
 
 func (h *node) port(name string) *nic {
@@ -292,7 +294,7 @@ func (n *network) delays() []time.Duration {
 func (n *network) neighbours(from *nic, dst fabric.MAC) (ports []*nic) {
 	for _, h := range n.nodes {
 		for _, port := range h.ports {
-			if port != from && port.segment == from.segment && (dst[0]&1 != 0 || dst == port.mac()) {
+			if port != from && port.segment == from.segment && (dst[0]&1 != 0 || dst == port.mac() || dst == port.relayedMAC()) {
 				ports = append(ports, port)
 			}
 		}

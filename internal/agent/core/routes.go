@@ -113,6 +113,7 @@ func (c *Core) advanceRelays(now time.Time, out *Output) (changed bool) {
 	work := c.relays.Advance(now)
 	if work.Changed {
 		c.paths.SetRoutes(now, c.relays.Ending())
+		c.paths.SetOnRoutes(c.relays.Ports())
 	}
 	for _, message := range work.Setups {
 		frame, sendable := c.paths.AddressOver(message.Path, wire.Frame{Setup: &message.Setup})

@@ -80,7 +80,14 @@ func (n *network) follow(s *strand) {
 	next := fake.Hop{Port: path.Port, Dst: path.PeerMAC, Src: path.PortMAC}
 	for relayed := true; relayed; {
 		from := h.portWith(next.Port)
-		to := n.neighbours(from, next.Dst)[0]
+		receivers := n.neighbours(from, next.Dst)
+		// An agent that has started again has another address.
+		if len(receivers) == 0 {
+			s.hops = append(s.hops, hop{from, n.neighbours(from, fabric.Broadcast)[0], next.Src})
+			s.lost = true
+			return
+		}
+		to := receivers[0]
 		if slices.ContainsFunc(s.hops, func(earlier hop) bool { return earlier.from.node == to.node }) {
 			n.t.Fatalf("%s loops at %s", s.name, to.node.name)
 		}

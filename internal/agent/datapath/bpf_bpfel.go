@@ -167,7 +167,8 @@ type bpfPath struct {
 	Pace            bpfPace
 	DelayUs         uint32
 	First           uint16
-	Pad             [14]uint8
+	RelayedMac      [6]uint8
+	Pad             [8]uint8
 	SentPackets     uint64
 	SentBytes       uint64
 	ReceivedPackets uint64

@@ -44,6 +44,7 @@ func (d *Datapath) install(topology forwarding.Topology) error {
 		entry.Peer = path.Peer
 		entry.Port = uint32(path.Port)
 		entry.First = uint16(path.First)
+		entry.RelayedMac = path.RelayedMAC
 		entry.Mtu = uint32(path.MTU)
 		entry.DelayUs = uint32(path.Delay.Microseconds())
 		entry.Pace = d.pace(path.Port, path.Speed)

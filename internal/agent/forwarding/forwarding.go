@@ -46,9 +46,11 @@ type Labelled struct {
 type Path struct {
 	Peer uint64
 	Port int
-	// PortMAC and PeerMAC are the addresses that frames leave with. On a route, those are its label and its first relay.
+	// PortMAC and PeerMAC are the addresses that frames leave with. On a route, the first is its label.
 	PortMAC, PeerMAC fabric.MAC
-	// A route also has the path to that relay, which counts its packets too, and the label that frames come back with.
+	// RelayedMAC takes the place of PeerMAC in the frames that are relayed onto a path.
+	RelayedMAC fabric.MAC
+	// A route also has the path to its first relay, which counts its packets too, and the label that frames come back with.
 	First     fabric.PathID
 	LabelBack fabric.MAC
 	// MTU is the size that probes have proven. Larger packets stay on the primary.

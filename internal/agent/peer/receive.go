@@ -12,7 +12,7 @@ import (
 func (t *Table) Receive(now time.Time, portName string, frame wire.Frame) {
 	port := t.port(portName)
 	switch {
-	case port == nil || (frame.Dst != port.MAC && frame.Dst != fabric.Broadcast):
+	case port == nil || (frame.Dst != port.MAC && frame.Dst != fabric.Broadcast && !frame.Relayed):
 	case frame.Greeting != nil && frame.Greeting.From != t.config.Instance:
 		t.receiveGreeting(now, port, frame)
 	case frame.Probe != nil && frame.Probe.To == t.config.Instance:

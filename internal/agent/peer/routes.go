@@ -60,13 +60,30 @@ func (t *Table) SetRoutes(now time.Time, routes []Route) {
 		if !missing[route] || first == nil {
 			continue
 		}
-		p := t.add(now, first.port, first.mac)
+		p := t.add(now, first.port, wire.RelayedMAC(first.greeting.From, first.greeting.Port))
 		if p != nil {
 			p.route = route
 			p.greeting = wire.Greeting{Versions: wire.SpokenOnPorts, From: route.Peer, PortMTU: route.MTU}
 			p.prober.queuesOnTheWay = true
 		}
 	}
+}
+
+// SetOnRoutes names the ports that receive relayed frames.
+func (t *Table) SetOnRoutes(ports map[string]bool) {
+	for _, port := range t.ports {
+		if ports[port.Name] && !port.onRoutes {
+			port.greeted = time.Time{}
+		}
+		port.onRoutes = ports[port.Name]
+	}
+}
+
+// sendBeacon keeps a switch from flooding those frames to all of its ports.
+func (t *Table) sendBeacon(port *port) {
+	source := wire.RelayedMAC(t.config.Instance, port.Name)
+	frame := wire.Frame{Dst: port.MAC, Src: source, Version: wire.SpokenOnPorts.Min, Beacon: true}
+	t.out.Frames = append(t.out.Frames, Frame{Port: port.Name, Frame: frame})
 }
 
 // Routes lists the open ones, as of the last Advance. One that is not proven has no ID.

@@ -17,6 +17,9 @@ func (t *Table) greet(port *port, now time.Time) {
 		port.greeted = now
 		frame := wire.Frame{Dst: fabric.Broadcast, Src: port.MAC, Version: wire.SpokenOnPorts.Min, Greeting: t.greeting(port)}
 		t.out.Frames = append(t.out.Frames, Frame{Port: port.Name, Frame: frame})
+		if port.onRoutes {
+			t.sendBeacon(port)
+		}
 	}
 	t.wakeAt(port.greeted.Add(interval))
 }

@@ -90,6 +90,7 @@ type port struct {
 	Port
 	// Greetings go out fast after a reason to expect a peer, and slow down as that reason ages.
 	hopeful, greeted time.Time
+	onRoutes         bool
 	// overrun is when peers could last send it more than it takes.
 	overrun time.Time
 	// received is what its paths had brought when it was last metered.

@@ -177,6 +177,16 @@ func (t *Table) Ending() (routes []peer.Route) {
 	return routes
 }
 
+// Ports names those that open routes pass.
+func (t *Table) Ports() map[string]bool {
+	ports := map[string]bool{}
+	for _, o := range t.ordered {
+		ports[o.stops[o.position].In] = true
+		ports[o.stops[o.position].Out] = true
+	}
+	return ports
+}
+
 // StopsOf lists those of a route that ends at this host, from here.
 func (t *Table) StopsOf(label fabric.Label) wire.Stops {
 	o := t.open[label]

@@ -178,7 +178,7 @@ int lightpath_in(struct __sk_buff *skb)
 		return TCX_NEXT;
 	source = bpf_map_lookup_elem(&senders, &sender);
 	if (source && source->onward)
-		return skb->pkt_type == PACKET_HOST ? relay(skb, &sender, source) : TCX_DROP;
+		return relay(skb, &sender, source);
 
 	// The agent hears only frames that get the mark here, so it answers no probe while this program does not run.
 	if (skb->protocol == bpf_htons(ETH_P_LIGHTPATH)) {
@@ -186,13 +186,8 @@ int lightpath_in(struct __sk_buff *skb)
 			skb->mark = settings.own_mark;
 		return TCX_NEXT;
 	}
-	if (skb->pkt_type != PACKET_HOST)
-		return TCX_NEXT;
 	if (source)
 		return hand_over(skb, source->link);
-	// What is left of a closed route is not for this host's stack, which might forward it.
-	if (is_label(sender.mac))
-		return TCX_DROP;
 	// A port that is on the LAN too may have answered ARP, and so become the usual way.
-	return watch_usual_way(skb);
+	return skb->pkt_type == PACKET_HOST ? watch_usual_way(skb) : TCX_NEXT;
 }

@@ -2,6 +2,8 @@
 // Gives a packet that came over a path to the uplink, as the frame that it would have been.
 #pragma once
 
+#include <linux/if_packet.h>
+
 #include "detect.h"
 #include "fragment.h"
 #include "overlay.h"
@@ -39,7 +41,8 @@ static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
 	struct inner inner = {};
 	struct arrival *arrival;
 
-	if (!path)
+	// A route's frames have another address than the port's.
+	if (!path || (!path->first && skb->pkt_type != PACKET_HOST))
 		return TCX_NEXT;
 	if (!parse(skb, &packet))
 		return path->first ? TCX_DROP : TCX_NEXT;

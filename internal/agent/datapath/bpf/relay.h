@@ -7,11 +7,6 @@
 
 #define LAST_HOP 0x0f
 
-static __always_inline bool is_label(const __u8 *mac)
-{
-	return mac[0] == 0x4e && mac[1] == 0x50 && (mac[5] & LAST_HOP);
-}
-
 // Both ends of a path compare their counts, so merged packets are counted as their sender counted them.
 static __noinline void count_merged(struct __sk_buff *skb, struct path *from, struct path *onward)
 {
@@ -38,7 +33,7 @@ static __always_inline int relay(struct __sk_buff *skb, const struct sender *sen
 
 	if (!onward || (sender->mac[5] & LAST_HOP) == LAST_HOP)
 		return TCX_DROP;
-	__builtin_memcpy(macs, onward->macs, ETH_ALEN);
+	__builtin_memcpy(macs, onward->relayed_mac, ETH_ALEN);
 	__builtin_memcpy(macs + ETH_ALEN, sender->mac, ETH_ALEN);
 	macs[sizeof(macs) - 1]++;
 	if ((skb->vlan_present && bpf_skb_vlan_pop(skb)) || bpf_skb_store_bytes(skb, 0, macs, sizeof(macs), 0))

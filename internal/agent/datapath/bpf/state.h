@@ -249,7 +249,8 @@ struct path {
 	struct pace pace;
 	__u32 delay_us;
 	__u16 first;  // A route through relays is a path too. This is the one to its first relay, and otherwise zero.
-	__u8 pad[14]; // Keeps what is only read apart from the counters' cache line.
+	__u8 relayed_mac[ETH_ALEN]; // The destination of the frames that are relayed onto it.
+	__u8 pad[8]; // Keeps what is only read apart from the counters' cache line.
 
 	__u64 sent_packets;
 	__u64 sent_bytes;

@@ -234,7 +234,7 @@ func (d *Datapath) Relay(port int, from fabric.MAC, packet Packet) (next Hop, re
 		d.count(source.Path, packet.received())
 		d.count(onward, packet.sent())
 		from[5]++
-		return Hop{Port: d.topology.Paths[onward].Port, Dst: d.topology.Paths[onward].PeerMAC, Src: from}, true
+		return Hop{Port: d.topology.Paths[onward].Port, Dst: d.topology.Paths[onward].RelayedMAC, Src: from}, true
 	}
 	return Hop{}, false
 }
