@@ -104,6 +104,7 @@ generate: prerequisites
 
 # BENCH names some of the suites; `make bench BENCH=-h` lists them.
 bench: build prerequisites $(STOCK_KERNEL)
+	@$(SUDO) tools/prerequisites.sh bench
 	go build -o bin/bench ./bench
 	$(AS_ROOT) bin/bench -binary bin/lightpath $(BENCH)
 

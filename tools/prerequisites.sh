@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs the Debian or Ubuntu packages that the tests and benchmarks lack. Starts and enables no service.
+# Installs the Debian or Ubuntu packages that the tests lack. Starts and enables no service.
+# With the argument `bench`, it adds those that only the benchmarks need.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -53,6 +54,9 @@ skopeo skopeo
 crun crun
 openssl openssl
 LIST
+if [ "${1:-}" = bench ] && [ ! -e /usr/lib/frr/ospfd ]; then
+	missing="$missing frr"
+fi
 [ -n "$missing" ] || exit 0
 
 if ! command -v apt-get >/dev/null; then
@@ -63,6 +67,7 @@ echo "Installing what the tests need:$missing"
 
 enabled_units() {
 	find /etc/systemd/system -type l \( -path '*.wants/*' -o -path '*.requires/*' \) 2>/dev/null || true
+	find /etc/rc[2-5].d -type l -name 'S*' 2>/dev/null || true
 }
 enabled_before=$(enabled_units)
 # Package scripts ask this file before they start a service.
