@@ -31,6 +31,7 @@ var suites = []suite{
 	{"ring", "rings of four and eight, beside FRR and the optimum", ring},
 	{"relay", "what a relay forwards for each core, beside the kernel's IP forwarding", relay},
 	{"detour", "going round a cut or a dead relay, and using a new cable, beside FRR", detour},
+	{"scale", "meshes of up to 64 real agents and 1,000 simulated ones", scale},
 	{"duplex", "both directions at once", duplex},
 	{"latency", "pings beside bulk, in each mode and with headroom", smallFlows},
 	{"programs", "rsync, curl and MPI", programs},

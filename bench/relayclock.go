@@ -93,7 +93,8 @@ func (r *relayClock) attach(name string, spec *ebpf.ProgramSpec, hook ebpf.Attac
 		return err
 	}
 	defer program.Close()
-	attached, err := link.AttachTCX(link.TCXOptions{Interface: port.Index, Program: program, Attach: hook, Anchor: place})
+	options := link.TCXOptions{Interface: port.Index, Program: program, Attach: hook, Anchor: place}
+	attached, err := link.AttachTCX(options)
 	if err != nil {
 		return err
 	}

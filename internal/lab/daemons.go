@@ -183,6 +183,12 @@ func (l *Lab) AgentStatus(ctx context.Context, host string) (status agent.Status
 	return status, err
 }
 
+// Mesh asks a host's agent for its view of the mesh.
+func (l *Lab) Mesh(ctx context.Context, host string) (mesh core.Mesh, err error) {
+	err = l.ask(ctx, host, daemon.MeshRoute, &mesh)
+	return mesh, err
+}
+
 // ControllerStatus asks the controller that leads.
 func (l *Lab) ControllerStatus(ctx context.Context) (api.Status, error) {
 	_, status, err := l.Leader(ctx)
