@@ -15,6 +15,8 @@ type realAgents struct {
 	*bench
 	lab   *lab.Lab
 	shape chordedRing
+	// answering is the CPU time that they have spent on our questions.
+	answering time.Duration
 }
 
 // startRealAgents starts them with their cables cut, so that starting one after another is no part of agreeing.
@@ -28,22 +30,20 @@ func (b *bench) startRealAgents(shape chordedRing) (agents, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, cable := range l.DirectCables() {
-		err = cmp.Or(err, l.Fault(b.ctx, "cut", cable.A.String()), l.Fault(b.ctx, "cut", cable.B.String()))
-	}
+	err = l.SetCarriers(false)
 	for _, host := range names {
 		if err == nil {
 			err = l.StartDaemon(b.ctx, host)
 		}
 	}
 	b.sleep(time.Second)
-	return realAgents{b, l, shape}, err
+	return &realAgents{bench: b, lab: l, shape: shape}, err
 }
 
-// agree asks one agent at a time, since answering costs them CPU time too.
-func (r realAgents) agree() (time.Duration, error) {
+// agree asks one agent at a time, to leave the cores to the others.
+func (r *realAgents) agree() (time.Duration, error) {
 	started := time.Now()
-	err := r.lab.Mend()
+	err := r.lab.SetCarriers(true)
 	for _, host := range r.lab.HostNames() {
 		if err == nil {
 			err = r.await(func() error { return r.checkHost(host) })
@@ -52,23 +52,29 @@ func (r realAgents) agree() (time.Duration, error) {
 	return time.Since(started), err
 }
 
-func (r realAgents) idle(duration time.Duration) error {
+func (r *realAgents) idle(duration time.Duration) error {
 	r.sleep(duration)
 	return r.ctx.Err()
 }
 
-func (r realAgents) check() (err error) {
+func (r *realAgents) check() (err error) {
 	for _, host := range r.lab.HostNames() {
 		err = cmp.Or(err, r.checkHost(host))
 	}
 	return err
 }
 
-func (r realAgents) checkHost(host string) error {
+func (r *realAgents) checkHost(host string) error {
+	pid, err := r.pid(host)
+	if err != nil {
+		return err
+	}
+	before := cpuTime(pid)
 	mesh, err := r.lab.Mesh(r.ctx, host)
 	if err != nil {
 		return err
 	}
+	r.answering += cpuTime(pid) - before
 	up := 0
 	for _, path := range mesh.Paths {
 		if path.State == peer.Up {
@@ -78,14 +84,14 @@ func (r realAgents) checkHost(host string) error {
 	return r.shape.checkView(host, len(mesh.Hosts), up)
 }
 
-func (r realAgents) usage() (sum meshUsage, err error) {
+func (r *realAgents) usage() (sum meshUsage, err error) {
 	for _, host := range r.lab.HostNames() {
-		process := r.lab.Daemon(host)
-		if process == nil {
-			return sum, fmt.Errorf("the agent of %s has ended: %s", host, r.lab.Log(host))
+		pid, err := r.pid(host)
+		if err != nil {
+			return sum, err
 		}
-		sum.cpu += cpuTime(process.PID())
-		sum.memory += residentBytes(process.PID())
+		sum.cpu += cpuTime(pid)
+		sum.memory += residentBytes(pid)
 		for _, port := range r.lab.PortsOf(host) {
 			traffic, err := r.lab.Traffic(host, port.Name)
 			if err != nil {
@@ -94,5 +100,14 @@ func (r realAgents) usage() (sum meshUsage, err error) {
 			sum.sent += float64(traffic.SentBytes)
 		}
 	}
+	sum.cpu -= r.answering
 	return sum, nil
+}
+
+func (r *realAgents) pid(host string) (int, error) {
+	process := r.lab.Daemon(host)
+	if process == nil {
+		return 0, fmt.Errorf("the agent of %s has ended: %s", host, r.lab.Log(host))
+	}
+	return process.PID(), nil
 }

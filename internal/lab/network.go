@@ -228,6 +228,20 @@ func (l *Lab) patchCables() (err error) {
 	})
 }
 
+// SetCarriers gives all ports their carrier, or takes it away, in far less time than a fault for each would.
+func (l *Lab) SetCarriers(on bool) error {
+	change := netlink.LinkSetDown
+	if on {
+		change = netlink.LinkSetUp
+	}
+	return l.Do(Switch, func() (err error) {
+		for _, end := range l.portEnds() {
+			err = cmp.Or(err, change(named(l.cables[end.HostPort].farName())))
+		}
+		return err
+	})
+}
+
 // Traffic is an interface's counters, as the kernel keeps them.
 type Traffic struct{ SentBytes, SentPackets, ReceivedBytes, ReceivedPackets uint64 }
 
