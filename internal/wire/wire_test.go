@@ -137,7 +137,8 @@ func TestTheLargestMessagesFitAFrame(t *testing.T) {
 	}
 	setup.Stops[0].In = ""
 	setup.Stops[fabric.MaxHops].Out = ""
-	setup.Others = slices.Repeat([]Others{{Taken: math.MaxInt64, Flows: 1 << 30, Floor: math.MaxInt64}}, 2*(fabric.MaxHops-1))
+	others := Others{Taken: math.MaxInt64, Flows: 1 << 30, Floor: math.MaxInt64}
+	setup.Others = slices.Repeat([]Others{others}, 2*(fabric.MaxHops-1))
 	for _, frame := range []Frame{
 		{Setup: setup},
 		{Answers: &Answers{From: most, To: most, List: slices.Repeat([]Answer{answer}, MaxAnswers)}},

@@ -1,4 +1,4 @@
-# For each node of a storage cluster of three, with a cable between each two. Copy to /etc/lightpath/agent.yaml.
+# For each node of a storage cluster that is cabled as a ring. Copy to /etc/lightpath/agent.yaml.
 key_file: fabric.key
 port: [eth1, eth2]
 rules:

@@ -123,7 +123,8 @@ func (c *Core) explainPortFull(e *placement.Elephant) string {
 	return fmt.Sprintf("%s; other traffic and other hosts have %v", why, taken)
 }
 
-// fills reports whether moved flows fill a path to a peer, or share a route to it. A flow can starve there with nothing wrong.
+// fills reports whether moved flows fill a path to a peer, or share a route to it.
+// A flow can starve there with nothing wrong.
 func (c *Core) fills(peer wire.Instance) bool {
 	for _, path := range c.Paths() {
 		full := float64(c.meters.byPath[path.ID].send) >= fullShare*float64(c.elephants.Speed(path.Speed()))
@@ -151,8 +152,8 @@ func (c *Core) explainNoPath(e *placement.Elephant) string {
 		return "no circuit, and the controller is out of reach"
 	}
 	if c.mesh.Name(e.Peer.Instance) != "" {
-		return fmt.Sprintf("no route to %s within %d hops has only paths that are up and hosts that relay; see `lightpath mesh`",
-			e.Peer.Name, fabric.MaxHops)
+		return fmt.Sprintf("no route to %s: a path is not up, a host does not relay, or it is over %d hops away; "+
+			"see `lightpath mesh`", e.Peer.Name, fabric.MaxHops)
 	}
 	return "the destination is no host of the mesh, and no guest of one"
 }

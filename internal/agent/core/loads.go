@@ -28,7 +28,8 @@ func (c *Core) shareOutPorts(now time.Time) {
 	}
 	for way, use := range c.placed.Uses {
 		if way.Host == "" {
-			reservations = append(reservations, mesh.Reservation{Port: way.Port, Outbound: true, Host: c.config.Instance, Use: use})
+			own := mesh.Reservation{Port: way.Port, Outbound: true, Host: c.config.Instance, Use: use}
+			reservations = append(reservations, own)
 		}
 	}
 	c.ports.Set(now, reservations, c.meters.otherTraffic())

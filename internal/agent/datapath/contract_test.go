@@ -298,7 +298,7 @@ func relayingContract(t *testing.T, p plane) {
 	const carried, ending, unknown fabric.Label = 1, 2, 3
 	nextMAC := fabric.MAC{2, 9}
 	topology := topologyWith(peerMAC)
-	topology.Paths[2] = forwarding.Path{Peer: 9, Port: 1, PortMAC: portMAC, PeerMAC: fabric.MAC{2, 8}, RelayedMAC: nextMAC, MTU: 1500}
+	topology.Paths[2] = forwarding.Path{Peer: 9, Port: 1, PeerMAC: fabric.MAC{2, 8}, RelayedMAC: nextMAC, MTU: 1500}
 	topology.Paths[3] = forwarding.Path{
 		Peer: 11, Port: 1, PeerMAC: peerMAC, MTU: 1500,
 		First: 1, PortMAC: ending.MAC(false, 1), LabelBack: ending.MAC(true, 2),

@@ -161,7 +161,7 @@ func jiffies(duration time.Duration) uint32 { return uint32(duration/tick() + 1)
 // promptTime ends between two ticks. Linux waits 2 ms, in whole ticks and one more, before a tail-loss probe.
 func promptTime() time.Duration {
 	const leastProbeTimeout = 2 * time.Millisecond
-	return (leastProbeTimeout+tick()-1)/tick()*tick() + tick()/2
+	return (leastProbeTimeout + tick() - 1).Truncate(tick()) + tick()/2
 }
 
 // clock converts between Go's times and the kernel's. Both run on CLOCK_MONOTONIC.

@@ -50,7 +50,8 @@ type Path struct {
 	PortMAC, PeerMAC fabric.MAC
 	// RelayedMAC takes the place of PeerMAC in the frames that are relayed onto a path.
 	RelayedMAC fabric.MAC
-	// A route also has the path to its first relay, which counts its packets too, and the label that frames come back with.
+	// A route also has the path to its first relay, which counts its packets too,
+	// and the label that frames come back with.
 	First     fabric.PathID
 	LabelBack fabric.MAC
 	// MTU is the size that probes have proven. Larger packets stay on the primary.

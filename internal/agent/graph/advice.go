@@ -41,7 +41,8 @@ func (g *Graph) BestNewCable() (best Advice, found bool) {
 		return Advice{}, false
 	}
 	pairs := len(g.hosts) * (len(g.hosts) - 1) / 2
-	slices.SortStableFunc(candidates, func(x, y [2]int) int { return cmp.Compare(distances[y[0]][y[1]], distances[x[0]][x[1]]) })
+	distance := func(ends [2]int) uint8 { return distances[ends[0]][ends[1]] }
+	slices.SortStableFunc(candidates, func(x, y [2]int) int { return cmp.Compare(distance(y), distance(x)) })
 	tried := candidates[:min(len(candidates), mostSteps/pairs)]
 	for _, ends := range tried {
 		advice := g.withCable(distances, ends[0], ends[1])

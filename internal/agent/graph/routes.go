@@ -105,7 +105,7 @@ type arrival struct {
 	before, hops int
 }
 
-// shortest searches breadth first, from port to port, since a relay never sends a frame back by the port that it came in.
+// shortest searches breadth first, from port to port, since a relay never sends a frame back where it came in.
 func (s *search) shortest(fits func(port) bool) []int {
 	const none = -1
 	closed := slices.Clone(s.taken)

@@ -53,7 +53,8 @@ func (t *Table) neighbour(instance wire.Instance) *neighbour {
 }
 
 func (t *Table) setNeighbours(instances []wire.Instance) {
-	t.neighbours = slices.DeleteFunc(t.neighbours, func(n *neighbour) bool { return !slices.Contains(instances, n.instance) })
+	gone := func(n *neighbour) bool { return !slices.Contains(instances, n.instance) }
+	t.neighbours = slices.DeleteFunc(t.neighbours, gone)
 	for _, instance := range instances {
 		if t.neighbour(instance) != nil {
 			continue

@@ -61,7 +61,7 @@ type Host struct {
 type Output struct {
 	Receipts []wire.Receipt
 	Updates  []wire.Update
-	// Changed says that Owners may differ from before, StationsChanged that OwnerOf may, and LocalsChanged that Locals does.
+	// Changed says that Owners may differ, StationsChanged that OwnerOf may, and LocalsChanged that Locals does.
 	Changed, StationsChanged, LocalsChanged bool
 	// GraphChanged says that Graph may.
 	GraphChanged bool
@@ -115,7 +115,8 @@ func (t *Table) Advance(now time.Time) Output {
 func (t *Table) Warnings(now time.Time) []health.Warning {
 	warnings := t.Owners().conflicts
 	if now.Sub(t.overflowed) < 2*refreshInterval {
-		return append([]health.Warning{health.TooManyHosts.Warn(health.About{Detail: strconv.Itoa(fabric.MaxHosts)})}, warnings...)
+		about := health.About{Detail: strconv.Itoa(fabric.MaxHosts)}
+		return append([]health.Warning{health.TooManyHosts.Warn(about)}, warnings...)
 	}
 	return warnings
 }

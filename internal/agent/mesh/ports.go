@@ -12,7 +12,7 @@ import (
 // Traffic is what a port carries that is none of Lightpath's.
 type Traffic struct{ Sent, Received fabric.Rate }
 
-// Reservation is a host's use of one of this host's ports. That host may be this one, a sender to it, or one it relays for.
+// Reservation is the use of one of this host's ports: by itself, a sender to it, or a host that it relays for.
 type Reservation struct {
 	Port     string
 	Outbound bool

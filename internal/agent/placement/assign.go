@@ -121,7 +121,8 @@ func (t *Table) primaryOption(b *balancer, e *Elephant) option {
 	far := e.Peer.Primary
 	capacity := fabric.Rate(float64(t.Speed(uplink.Capacity)) * float64(1-t.settings.Headroom))
 	speed := min(fabric.Slower(t.Speed(uplink.Speed), far.Speed), capacity)
-	farKey := loadKey{way: mesh.Way{HostPort: fabric.HostPort{Host: e.Peer.Name, Port: far.Name}}, uplink: e.Header.Interface}
+	farWay := mesh.Way{HostPort: fabric.HostPort{Host: e.Peer.Name, Port: far.Name}}
+	farKey := loadKey{way: farWay, uplink: e.Header.Interface}
 	return option{
 		Link:  fabric.Link{Path: fabric.OnPrimary, Interface: e.Header.Interface, Speed: speed},
 		delay: e.RoundTrip,

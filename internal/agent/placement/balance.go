@@ -85,7 +85,8 @@ func (o option) share(more int) float64 {
 
 // hasRoom reports whether it can give a flow some rate, beside all that it owes to others.
 func (o option) hasRoom(e *Elephant, rate fabric.Rate) bool {
-	return o.isPrimary() || rate == 0 || !slices.ContainsFunc(o.ends, func(end *load) bool { return !end.hasRoom(e, rate) })
+	full := func(end *load) bool { return !end.hasRoom(e, rate) }
+	return o.isPrimary() || rate == 0 || !slices.ContainsFunc(o.ends, full)
 }
 
 func (l *load) hasRoom(e *Elephant, rate fabric.Rate) bool {

@@ -163,7 +163,9 @@ func (o *outgoing) earns() fabric.Permit {
 	if o.Flow.Protocol == fabric.UDP {
 		size = max(1, o.Largest, o.permit.Size)
 	}
-	return fabric.Permit{Peer: uint64(o.Peer), Header: o.Header, DSCP: o.Template.DSCP, Size: size, Routed: o.permit.Routed}
+	return fabric.Permit{
+		Peer: uint64(o.Peer), Header: o.Header, DSCP: o.Template.DSCP, Size: size, Routed: o.permit.Routed,
+	}
 }
 
 // judge gives a flow a verdict that leaves it no permit.

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// MaxEnding is the number of routes that may end at a host, and MaxCarried the number that it relays.
-	MaxEnding  = fabric.MaxPaths / 2
+	// MaxEnding is the number of routes that may end at a host.
+	MaxEnding = fabric.MaxPaths / 2
+	// MaxCarried is the number that it relays.
 	MaxCarried = 16384
 
 	// A setup is repeated at busyInterval while there are elephants for its peer, and otherwise at idleInterval.
