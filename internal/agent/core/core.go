@@ -20,6 +20,9 @@ import (
 // placeTimePerElephant spaces placements out, each of which looks at every elephant.
 const placeTimePerElephant = 10 * time.Microsecond
 
+// gatherTimePerRoute does the same for news of load, for each route through relays.
+const gatherTimePerRoute = 5 * time.Millisecond
+
 // Config is the user's settings, and what a Core needs of its surroundings.
 type Config struct {
 	placement.Settings
@@ -82,6 +85,9 @@ type Core struct {
 type due struct {
 	// topology follows a change of the host or its paths, and routes one of their load too.
 	topology, routes, placement bool
+	// loads follows news from other hosts. In a busy mesh there is much, so it gathers until loadsAfter.
+	loads      bool
+	loadsAfter time.Time
 	// plans follows a change of the mesh, or of the peers that elephants go to.
 	plans bool
 	// placeAfter holds placement back while it would take more than its share of the time.
@@ -177,11 +183,15 @@ func (c *Core) advanceParts(now time.Time, out *Output) {
 	}
 
 	c.advanceMesh(now, out)
-	if topologyChanged || paths.LoadChanged || c.due.routes {
+	c.due.loads = c.due.loads || paths.LoadChanged
+	if topologyChanged || c.due.routes || (c.due.loads && !now.Before(c.due.loadsAfter)) {
 		c.updateRoutes(now)
 		if c.tellLoads() {
 			out.Next = now
 		}
+	}
+	if c.due.loads {
+		out.Next = fabric.Earliest(out.Next, c.due.loadsAfter)
 	}
 	if topologyChanged {
 		out.Kernel.Topology = c.topology()

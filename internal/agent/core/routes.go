@@ -124,7 +124,7 @@ func (c *Core) advanceRelays(now time.Time, out *Output) (changed bool) {
 			out.Frames = append(out.Frames, frame)
 		}
 	}
-	c.due.routes = c.due.routes || work.LoadChanged
+	c.due.loads = c.due.loads || work.LoadChanged
 	return work.Changed
 }
 
@@ -162,6 +162,8 @@ func (c *Core) updateRoutes(now time.Time) {
 	}
 	c.elephants.SetHost(view)
 	c.due.routes = false
+	c.due.loads = false
+	c.due.loadsAfter = now.Add(min(time.Duration(len(c.openRoutes))*gatherTimePerRoute, placement.SampleInterval))
 	c.due.placement = true
 }
 

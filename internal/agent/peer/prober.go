@@ -181,6 +181,9 @@ func (p *prober) forgive() {
 func (p *prober) waiting() bool { return len(p.pending) > 0 }
 func (p *prober) lossy() bool   { return len(p.losses) >= lossLimit }
 
+// expected is when the oldest probe that is waiting should have had its answer.
+func (p *prober) expected() time.Time { return p.pending[0].sent.Add(p.lag() + loadedInterval) }
+
 func (p *prober) overdue(now time.Time) bool {
 	return p.rounds >= silenceRounds && now.Sub(p.firstRound) >= silenceTime+p.lag()
 }

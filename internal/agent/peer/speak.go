@@ -67,7 +67,7 @@ func (t *Table) speak(p *path, now time.Time) {
 	}
 	if due {
 		// A small probe beside the full one tells a link that drops large frames from a dead one.
-		if p.prober.rounds > 0 {
+		if p.prober.rounds > 0 && p.waiting(now) {
 			ask(0)
 		}
 		for range count {
@@ -81,6 +81,14 @@ func (t *Table) speak(p *path, now time.Time) {
 	p.echoes = nil
 	interval, _ = p.pace(now)
 	t.wakeAt(p.probed.Add(interval))
+	if p.relayed() && p.prober.waiting() && !p.waiting(now) {
+		t.wakeAt(p.prober.expected())
+	}
+}
+
+// waiting says that an answer is missing. On a route, it may only be in a relay's queue.
+func (p *path) waiting(now time.Time) bool {
+	return p.prober.waiting() && (!p.relayed() || !now.Before(p.prober.expected()))
 }
 
 func (t *Table) statement(p *path, now time.Time) wire.Probe {
@@ -114,6 +122,11 @@ func (p *path) hasLoadToTell() bool {
 	return p.load.Claim != p.told.Load.Claim || (wanted && p.load.Offer != p.told.Load.Offer)
 }
 
+// measuring leaves out the further probes of a long delay on a route, where queues are the usual cause.
+func (p *path) measuring() bool {
+	return p.prober.measuring() && (!p.relayed() || p.prober.delay() == 0)
+}
+
 // pace says how often a path is probed, and with how many full-size probes.
 func (p *path) pace(now time.Time) (interval time.Duration, count int) {
 	switch {
@@ -123,15 +136,15 @@ func (p *path) pace(now time.Time) (interval time.Duration, count int) {
 		return silentInterval, 1
 	case p.inquiry > 0:
 		return inquiryInterval, inquiryProbes
-	case p.hasLoadToTell():
+	case p.hasLoadToTell() && !p.relayed():
 		return newsInterval, 1
 	case p.wary():
 		return inquiryInterval, 1
 	case p.proven() && p.record.standing(now) == onProbation:
 		return loadedInterval, 2
-	case p.inDoubt() || p.prober.waiting() || p.prober.measuring() || p.lossCounters.doubtful():
+	case p.inDoubt() || p.waiting(now) || p.measuring() || p.lossCounters.doubtful():
 		return loadedInterval, 1
-	case p.loaded || p.remote.Loaded || now.Sub(p.carried) < leaseTime:
+	case p.loaded || p.remote.Loaded || p.hasLoadToTell() || now.Sub(p.carried) < leaseTime:
 		return steadyInterval, 1
 	}
 	return idleInterval, 1

@@ -153,7 +153,7 @@ func (t *Table) SetLoaded(loaded map[fabric.PathID]bool) {
 func (t *Table) SetLoads(loads map[fabric.PathID]wire.Load) (news bool) {
 	for _, p := range t.paths {
 		p.load = loads[p.id]
-		news = news || p.hasLoadToTell()
+		news = news || (p.hasLoadToTell() && !p.relayed())
 	}
 	return news
 }

@@ -25,8 +25,8 @@ const (
 	// A setup is repeated at busyInterval while there are elephants for its peer, and otherwise at idleInterval.
 	busyInterval = 400 * time.Millisecond
 	idleInterval = 2 * time.Second
-	// newsInterval is the fastest that changes of load are told.
-	newsInterval = 10 * time.Millisecond
+	// newsInterval is the fastest that changes of load are told. That a route is taken or left is told at once.
+	newsInterval = 200 * time.Millisecond
 	firstRetry   = 25 * time.Millisecond
 	// A route has failed when lostSetups in a row have not come back.
 	lostSetups = 7

@@ -50,9 +50,12 @@ func (t *Table) SetWanted(now time.Time, wants []Want) {
 		w := before[label]
 		delete(before, label)
 		if w == nil {
-			w = &wanted{label: label, news: true, answered: t.serial}
+			w = &wanted{label: label, answered: t.serial}
 		}
-		w.news = w.news || w.Loaded != want.Loaded || (want.Busy && !w.Busy) || !slices.Equal(w.Uses, want.Uses)
+		if w.Loaded != want.Loaded {
+			w.sent = time.Time{}
+		}
+		w.news = w.news || (want.Busy && !w.Busy) || !slices.Equal(w.Uses, want.Uses)
 		w.Want = want
 		t.wanted = append(t.wanted, w)
 		t.wakeAt(w.nextSetup(now))
