@@ -59,12 +59,13 @@ func (o option) sharedHops() (count int) {
 	return count
 }
 
-// worth is its share, less for a route that takes it from others on several hops. So under load, short routes win.
+// worth is its share, less for a route through relays that takes it from others. So under load, short routes win.
+// A flow that joins a hop halves the rate of one that had it alone.
 func (o option) worth(more int) float64 {
 	if o.relays() == 0 {
 		return o.share(more)
 	}
-	return o.share(more) / float64(max(1, o.sharedHops()))
+	return o.share(more) / float64(max(1, 2*o.sharedHops()))
 }
 
 func (o option) isPrimary() bool { return o.Path == fabric.OnPrimary }
