@@ -146,11 +146,24 @@ func (t *Table) findRoutes(e *Elephant) Reason {
 			reason = unusable
 		}
 	}
-	// A silent cut makes a route late long before it is given up. With no other, the peer may only be held up.
-	if slices.ContainsFunc(e.routes, func(route mesh.Route) bool { return !route.Late }) {
-		e.routes = slices.DeleteFunc(e.routes, func(route mesh.Route) bool { return route.Late })
-	}
+	e.routes = withoutLate(e.routes)
 	return reason
+}
+
+// withoutLate leaves out a route that is late, as it is long before a silent cut is certain, if another can take over.
+// It may only be overloaded, though, and a long way round that others use would then make all worse.
+func withoutLate(routes []mesh.Route) []mesh.Route {
+	i := slices.IndexFunc(routes, func(route mesh.Route) bool { return route.Late })
+	if i < 0 {
+		return routes
+	}
+	takesOver := func(other mesh.Route) bool {
+		return !other.Late && (other.Hops() <= routes[i].Hops() || !other.Shared())
+	}
+	if !slices.ContainsFunc(routes, takesOver) {
+		return routes
+	}
+	return slices.DeleteFunc(routes, func(route mesh.Route) bool { return route.Late })
 }
 
 func (t *Table) unusable(e *Elephant, route mesh.Route) Reason {

@@ -22,16 +22,18 @@ const (
 	// MaxCarried is the number that it relays.
 	MaxCarried = 16384
 
-	// A setup is repeated at busyInterval while there are elephants for its peer, and otherwise at idleInterval.
-	busyInterval = 400 * time.Millisecond
-	idleInterval = 2 * time.Second
+	// A setup is repeated at loadedInterval while its route has flows, at busyInterval while another to its peer has,
+	// and otherwise at idleInterval.
+	loadedInterval = 400 * time.Millisecond
+	busyInterval   = time.Second
+	idleInterval   = 2 * time.Second
 	// newsInterval is the fastest that changes of load are told. That a route is taken or left is told at once.
 	newsInterval = 200 * time.Millisecond
 	firstRetry   = 25 * time.Millisecond
 	// A route has failed when lostSetups in a row have not come back.
 	lostSetups = 7
 	// What a setup says of load holds for loadTime, and its route for openTime.
-	loadTime = 3 * busyInterval
+	loadTime = 3 * loadedInterval
 	openTime = 5 * time.Second
 )
 

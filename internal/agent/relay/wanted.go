@@ -76,6 +76,8 @@ func (w *wanted) nextSetup(now time.Time) time.Time {
 		return now
 	case w.news:
 		interval = newsInterval
+	case w.Loaded:
+		interval = loadedInterval
 	case w.Busy:
 		interval = busyInterval
 	}
@@ -83,7 +85,7 @@ func (w *wanted) nextSetup(now time.Time) time.Time {
 		// On an open route, the way back may only be waiting in a queue.
 		first := firstRetry
 		if w.heard != nil {
-			first = busyInterval / 2
+			first = loadedInterval
 		}
 		interval = min(interval, fabric.Backoff(w.unanswered, first, idleInterval))
 	}
