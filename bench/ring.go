@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"gonum.org/v1/gonum/floats"
@@ -120,8 +121,12 @@ func (b *bench) allToAll(cable float64) error {
 	slowest := b.table("All to all, the slowest flow, Mb/s", 0)
 	alarms := b.table("All to all, BFD sessions that went down", 0)
 	modes := []string{"offload", "balance"}
-	for _, hosts := range []int{4, 8} {
-		row := fmt.Sprintf("Ring of %d", hosts)
+	for _, load := range []struct {
+		hosts      int
+		congestion string
+	}{{4, "CUBIC"}, {4, "BBR"}, {8, "CUBIC"}, {8, "BBR"}} {
+		hosts := load.hosts
+		row := fmt.Sprintf("Ring of %d, %s", hosts, load.congestion)
 		if !b.only.MatchString(row) {
 			continue
 		}
@@ -141,7 +146,7 @@ func (b *bench) allToAll(cable float64) error {
 				if err != nil {
 					return err
 				}
-				each, err := b.settledRates(c, c.allPairs(), 3*time.Second)
+				each, err := b.settledRates(c, c.allPairs(load.congestion), 3*time.Second)
 				if err != nil {
 					return err
 				}
@@ -172,13 +177,16 @@ func (b *bench) allToAll(cable float64) error {
 	return nil
 }
 
-func (c cluster) allPairs() (routes []lab.Route) {
+func (c cluster) allPairs(congestion string) (routes []lab.Route) {
 	for _, from := range c.HostNames() {
 		for _, to := range c.HostNames() {
 			if from != to {
 				routes = append(routes, c.flows(1, from, to)...)
 			}
 		}
+	}
+	for i := range routes {
+		routes[i].Congestion = strings.ToLower(congestion)
 	}
 	return routes
 }
