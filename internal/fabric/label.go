@@ -33,3 +33,11 @@ func (m MAC) WithoutHop() MAC {
 	m[5] &^= MaxHops
 	return m
 }
+
+// RelayedMAC makes the destination address of relayed frames from a hash.
+func RelayedMAC(hash uint32) MAC {
+	return MAC{0x4e, 0x51, byte(hash >> 24), byte(hash >> 16), byte(hash >> 8), byte(hash)}
+}
+
+// IsRelayed reports whether it is such an address.
+func (m MAC) IsRelayed() bool { return m[0] == 0x4e && m[1] == 0x51 }

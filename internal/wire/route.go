@@ -38,7 +38,7 @@ type Setup struct {
 func RelayedMAC(host Instance, port string) fabric.MAC {
 	hash := fnv.New32a()
 	_, _ = hash.Write([]byte(strconv.FormatUint(uint64(host), 16) + "/" + port))
-	return fabric.MAC(hash.Sum([]byte{0x4e, 0x51}))
+	return fabric.RelayedMAC(hash.Sum32())
 }
 
 // Last is the far end.

@@ -22,7 +22,10 @@ type bpfArrival struct {
 	ArrivedNs    uint64
 	Packets      uint64
 	HeardNs      uint64
+	Sacked       bool
+	_            [3]byte
 	Acknowledged uint32
+	NextSequence uint32
 	_            [4]byte
 }
 
@@ -173,7 +176,8 @@ type bpfPath struct {
 	SentBytes       uint64
 	ReceivedPackets uint64
 	ReceivedBytes   uint64
-	Tail            [32]uint8
+	HeardNs         uint64
+	Tail            [24]uint8
 }
 
 type bpfPermit struct {

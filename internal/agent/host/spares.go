@@ -152,8 +152,11 @@ func addressingOf(card Interface) (why string, err error) {
 func carriesMacvlan(card Interface) bool {
 	entries, _ := kernel.Dump(func() ([]netlink.Neigh, error) { return netlink.NeighList(card.Index, unix.AF_BRIDGE) })
 	return slices.ContainsFunc(entries, func(entry netlink.Neigh) bool {
-		isUnicast := len(entry.HardwareAddr) == len(card.MAC) && entry.HardwareAddr[0]&1 == 0
-		return isUnicast && fabric.MAC(entry.HardwareAddr) != card.MAC
+		if len(entry.HardwareAddr) != len(card.MAC) {
+			return false
+		}
+		mac := fabric.MAC(entry.HardwareAddr)
+		return mac[0]&1 == 0 && mac != card.MAC && !mac.IsRelayed()
 	})
 }
 

@@ -62,8 +62,12 @@ static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
 	if (!restore_header(skb, &arrival->header))
 		return TCX_DROP;
 	arrival->packets++;
+	path->heard_ns = now;
 	arrival->heard_ns = now;
+	arrival->sacked = packet.tcp_header > HEADER_WITH_ONE_OPTION;
 	arrival->acknowledged = packet.template.acknowledged;
+	if (packet.payload && (!arrival->arrived_ns || (__s32)(packet.template.sequence - arrival->next_sequence) >= 0))
+		arrival->next_sequence = packet.template.sequence + packet.payload;
 	if (packet.payload && arrival->arrived_ns != now) {
 		arrival->arrived_ns = now;
 		arrival->path = link;

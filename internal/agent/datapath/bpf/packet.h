@@ -20,6 +20,7 @@
 #define LARGEST_SIZE 0xffff
 #define VLAN_ID_MASK 0x0fff
 
+#define HEADER_WITH_ONE_OPTION 32
 #define TCP_FIN 0x01
 #define TCP_SYN 0x02
 #define TCP_RST 0x04
@@ -46,7 +47,7 @@ struct packet {
 	struct template template;
 	bool ipv6;
 	__u8 ip_protocol;
-	__u8 tcp_flags;
+	__u8 tcp_flags, tcp_header;
 	bool resent;
 	__u32 fragment;
 	__u32 fragment_id;
@@ -263,6 +264,7 @@ static __always_inline void parse_transport(struct __sk_buff *skb, struct packet
 	packet->key.src_port = transport.src_port;
 	packet->key.dst_port = transport.dst_port;
 	packet->tcp_flags = transport.flags;
+	packet->tcp_header = (transport.offset >> 4) * 4;
 	packet->template.sequence = bpf_ntohl(transport.sequence);
 	packet->template.acknowledged = bpf_ntohl(transport.acknowledged);
 	packet->template.window = bpf_ntohs(transport.window);

@@ -1,20 +1,42 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Gets a connection off a path that has just gone silent, long before the lease runs out or TCP times out.
 //
-// Two round trips into a stall, TCP sends one tail-loss probe (RFC 8985). That takes the primary. So does its
-// acknowledgement, since those take a path only promptly after data came over one. TCP then sends again what
-// was lost, and the flow keeps off the path until that has earned a new lease.
+// Two round trips into a stall, TCP sends one tail-loss probe (RFC 8985). That takes the primary, and so does its
+// acknowledgement. TCP then sends again what was lost, and the flow keeps off the path until that has a new lease.
 #pragma once
 
+#include "path.h"
 #include "stall.h"
 
 // A flow that needs this many rescues in a row, for longer than any lease, is stalled although its path works.
 #define MANY_RESCUES 4
 #define LONG_RESCUE_NS 400000000ULL
 
+#define OPTION_LENGTH 10
+#define OPTION_SACK 5
+
 static __always_inline bool is_prompt(__u64 since, __u64 now)
 {
 	return now < since + settings.prompt_ns;
+}
+
+// answers_usual_way takes an acknowledgement that does not promptly follow data over a path. One for data that
+// came the usual way goes beyond what paths have brought, or has a SACK block. A delayed one does neither.
+VERIFIED_ONCE int answers_usual_way(struct __sk_buff *skb, const struct packet *packet)
+{
+	if (!packet)
+		return false;
+
+	struct flow_key key = reverse_of(&packet->key);
+	struct arrival *data = bpf_map_lookup_elem(&arrivals, &key);
+	__u8 kind = 0;
+
+	if (!data || !data->arrived_ns || (__s32)(packet->template.acknowledged - data->next_sequence) > 0)
+		return true;
+	// A timestamp and one SACK block are equally long, and each follows two bytes of padding.
+	if (packet->tcp_header == HEADER_WITH_ONE_OPTION)
+		bpf_skb_load_bytes(skb, packet->headers - OPTION_LENGTH, &kind, sizeof(kind));
+	return packet->tcp_header > HEADER_WITH_ONE_OPTION || kind == OPTION_SACK;
 }
 
 // A program that pauses leaves a silence too, but no more unacknowledged than a delayed acknowledgement explains.
@@ -29,7 +51,10 @@ static __always_inline bool is_tail_loss_probe(struct __sk_buff *skb, const stru
 	barrier_var(acknowledged); // Or the compiler makes one load of the two, which the verifier refuses.
 	if (socket)
 		acknowledged = socket->snd_una;
-	if (is_prompt(flow->moved_ns + round_trip_us * 1000, now) || is_prompt(replies->heard_ns, now))
+	if (is_prompt(flow->moved_ns + round_trip_us * 1000, now))
+		return false;
+	// The receiver has answered the last data. What it lacks was lost earlier, as to a guest's rate limit.
+	if (replies->sacked && replies->heard_ns >= flow->moved_ns)
 		return false;
 	// Replies that take the primary anyway say nothing about the path.
 	if (!socket && replies->heard_ns + settings.follow_ns < flow->moved_ns)
@@ -38,8 +63,10 @@ static __always_inline bool is_tail_loss_probe(struct __sk_buff *skb, const stru
 }
 
 // rescue takes TCP data that is sent again or follows a silence, and reports whether it is to take the primary.
-VERIFIED_ONCE int rescue(struct __sk_buff *skb, struct flow *flow, const struct packet *packet, const struct path *path)
+VERIFIED_ONCE int rescue(struct __sk_buff *skb, struct flow *flow, const struct packet *packet, __u32 link)
 {
+	struct path *path = path_of(link);
+
 	if (!flow || !packet || !path)
 		return false;
 
@@ -47,7 +74,8 @@ VERIFIED_ONCE int rescue(struct __sk_buff *skb, struct flow *flow, const struct 
 	struct flow_key key = reverse_of(&packet->key);
 	struct arrival *replies = bpf_map_lookup_elem(&arrivals, &key);
 
-	if (!replies)
+	// A path that brings replies to other flows is not silent. It may be full.
+	if (!replies || is_prompt(path->heard_ns, now))
 		return false;
 	if (replies->heard_ns >= flow->rescued_ns || now > flow->rescued_ns + 2 * LONG_RESCUE_NS)
 		flow->rescues = 0;

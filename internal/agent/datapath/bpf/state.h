@@ -145,9 +145,11 @@ struct arrival {
 	__u16 path;
 	__u64 arrived_ns; // When payload last came over a path.
 	__u64 packets;
-	// When anything did, and what that acknowledged.
+	// When anything did, what that acknowledged, and whether it told of a gap.
 	__u64 heard_ns;
+	bool sacked;
 	__u32 acknowledged;
+	__u32 next_sequence; // Just past the highest that has come over a path.
 };
 
 // A check, or an awaited datagram, that has come the usual way.
@@ -256,7 +258,8 @@ struct path {
 	__u64 sent_bytes;
 	__u64 received_packets;
 	__u64 received_bytes;
-	__u8 tail[32];
+	__u64 heard_ns; // When anything was last handed over from it.
+	__u8 tail[24];
 };
 
 struct sender {

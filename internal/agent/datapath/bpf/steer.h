@@ -27,13 +27,13 @@ static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flo
 	bool may_move = move != MOVE_NEVER && now >= flow->held_until_ns && is_permitted(skb, &flow->permit, packet);
 	bool striped = settings.striping && may_move && flow->steering.count && packet->payload;
 	bool may_rescue = packet->key.protocol == IPPROTO_TCP && !flow->permit.routed;
-	bool late_acknowledgement = may_rescue && !packet->payload && !is_prompt(flow->followed_ns, now);
+	bool late_reply = may_rescue && !packet->payload && !is_prompt(flow->followed_ns, now);
 	__u32 link = ON_PRIMARY;
 	struct path *path;
 
 	if (striped)
 		link = stripe(skb, flow, packet);
-	else if (may_move && !late_acknowledgement)
+	else if (may_move && !(late_reply && answers_usual_way(skb, packet)))
 		link = placed_link(flow, now);
 	path = path_of(link);
 	if (!can_carry(path, skb, flow, packet, now))
@@ -45,7 +45,8 @@ static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flo
 
 	// Of several links, it is not known which has lost a packet.
 	may_rescue = may_rescue && path && packet->payload && flow->steering.count < 2;
-	bool rescued = may_rescue && (packet->resent || !is_prompt(flow->moved_ns, now)) && rescue(skb, flow, packet, path);
+	may_rescue = may_rescue && (packet->resent || !is_prompt(flow->moved_ns, now));
+	bool rescued = may_rescue && rescue(skb, flow, packet, link);
 
 	if (packet->payload)
 		flow->moved_ns = path ? now : 0;

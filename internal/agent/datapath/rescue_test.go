@@ -1,0 +1,105 @@
+package datapath
+
+import (
+	"encoding/binary"
+	"slices"
+	"testing"
+	"time"
+
+	"lightpath/internal/fabric"
+)
+
+// connection is a guest's, whose two directions both have a permit for the path.
+type connection struct {
+	*Datapath
+	t    *testing.T
+	flow fabric.Flow
+}
+
+func newConnection(t *testing.T, routed bool) connection {
+	c := connection{load(t, Settings{}), t, flowTo(fabric.TCP, 9)}
+	c.move(t, overPath, c.flow)
+	sample, _ := c.Sample(c.flow)
+	permit := fabric.Permit{Peer: 7, Header: sample.Header, Size: fabric.AnySize, Routed: routed}
+	check(t, c.setPermits(map[fabric.Flow]fabric.Permit{c.flow: permit}))
+	arrival := fabric.Arrival{Peer: 7, Header: sample.Header}
+	check(t, c.setArrivals(map[fabric.Flow]fabric.Arrival{c.flow.Reverse(): arrival}, false))
+	return c
+}
+
+// segment counts in thousands of bytes.
+func segment(flow fabric.Flow, sequence, acknowledged uint32, payload int, options ...byte) []byte {
+	const tcp = 34
+	packet := slices.Insert(packetOf(flow, 0, 1000*payload), tcp+20, options...)
+	binary.BigEndian.PutUint32(packet[tcp+4:], 1000*sequence)
+	binary.BigEndian.PutUint32(packet[tcp+8:], 1000*acknowledged)
+	packet[tcp+12] = byte(20+len(options)) / 4 << 4
+	return packet
+}
+
+var (
+	timestamp = []byte{1, 1, 8, 10, 0, 0, 0, 0, 0, 0, 0, 0}
+	sack      = []byte{1, 1, 5, 10, 0, 0, 0, 0, 0, 0, 0, 0}
+)
+
+func (c connection) takesPath(packet []byte) bool {
+	return redirects(c.t, c.objects.LightpathOut, packet)
+}
+
+func (c connection) hear(packet []byte) {
+	copy(packet[6:], peerMAC[:])
+	redirects(c.t, c.objects.LightpathIn, packet)
+}
+
+func silence() { time.Sleep(promptTime() + 2*tick()) }
+
+func TestATailLossProbeTakesThePrimaryAndWhatFollowsWaitsForANewLease(t *testing.T) {
+	for name, test := range map[string]struct {
+		acknowledged    uint32
+		options         []byte
+		routed, rescued bool
+	}{
+		"much is unacknowledged":            {acknowledged: 100, rescued: true},
+		"the program has only paused":       {acknowledged: 111},
+		"an acknowledgement is delayed":     {acknowledged: 109},
+		"the receiver has told of a gap":    {acknowledged: 100, options: slices.Concat(timestamp, sack)},
+		"a firewall may lie on the primary": {acknowledged: 100, routed: true},
+	} {
+		c := newConnection(t, test.routed)
+		c.takesPath(segment(c.flow, 110, 0, 1))
+		c.hear(segment(c.flow.Reverse(), 0, test.acknowledged, 0, test.options...))
+		silence()
+		if c.takesPath(segment(c.flow, 111, 0, 1)) == test.rescued {
+			t.Errorf("%s: rescued is not %v", name, test.rescued)
+		}
+		if !test.rescued {
+			continue
+		}
+		if c.takesPath(segment(c.flow, 100, 0, 1)) || c.takesPath(segment(c.flow, 112, 0, 1)) {
+			t.Error("the flow has kept to the silent path")
+		}
+		c.lease(1, time.Now().Add(2*time.Hour))
+		if !c.takesPath(segment(c.flow, 113, 0, 1)) {
+			t.Error("the flow has not come back with the new lease")
+		}
+	}
+}
+
+func TestOnlyTheAnswerToDataFromThePrimaryTakesThePrimary(t *testing.T) {
+	c := newConnection(t, false)
+	c.hear(segment(c.flow.Reverse(), 50, 0, 1))
+	silence()
+	for name, test := range map[string]struct {
+		packet []byte
+		want   bool
+	}{
+		"a delayed one":           {segment(c.flow, 0, 51, 0, timestamp...), true},
+		"one for more":            {segment(c.flow, 0, 52, 0, timestamp...), false},
+		"one with a gap":          {segment(c.flow, 0, 51, 0, slices.Concat(timestamp, sack)...), false},
+		"one without a timestamp": {segment(c.flow, 0, 51, 0, sack...), false},
+	} {
+		if c.takesPath(test.packet) != test.want {
+			t.Errorf("%s: taking the path is not %v", name, test.want)
+		}
+	}
+}
