@@ -11,7 +11,6 @@ import (
 	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/shaper"
 	"lightpath/internal/kernel"
-	"lightpath/internal/wire"
 )
 
 // target is a port or an uplink.
@@ -85,15 +84,8 @@ func (w *hostWatcher) attachPort(a *attachment, port target, isDown bool) error 
 	}
 	a.hooks = []*kernel.Hook{hook}
 	a.socket, err = openFrameSocket(port.name, port.index, func(frame []byte) { w.receive(port.name, frame) })
-	if err != nil {
+	if err != nil || !isDown {
 		return err
-	}
-	err = a.socket.accept(port.index, wire.RelayedMAC(w.instance, port.name))
-	if err != nil {
-		w.log.Warn("the port cannot receive relayed frames", "port", port.name, "error", err)
-	}
-	if !isDown {
-		return nil
 	}
 	err = netlink.LinkSetUp(linkOf(port))
 	a.raised = err == nil

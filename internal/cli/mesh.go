@@ -41,8 +41,8 @@ func describeMesh(p *page, mesh core.Mesh) {
 	table(p, "HOST\tPORTS\tRELAYS", mesh.Hosts, func(host core.MeshHost) []any {
 		return []any{host.Name, host.Ports, yesOr(host.Relays, "yes", "no")}
 	})
-	table(p, "FROM\tTO\tSTATE\tSPEED\tLOAD THERE\tLOAD BACK", mesh.Paths, func(path core.MeshPath) []any {
-		return []any{path.From, path.To, path.State, path.Speed, path.SendRate, path.ReceiveRate}
+	table(p, "FROM\tTO\tSTATE\tSPEED\tMTU\tLOAD THERE\tLOAD BACK", mesh.Paths, func(path core.MeshPath) []any {
+		return []any{path.From, path.To, path.State, path.Speed, path.MTU, path.SendRate, path.ReceiveRate}
 	})
 	table(p, "ROUTE\tPORT\tSTATE\tSPEED\tELEPHANTS", mesh.Routes, func(route core.MeshRoute) []any {
 		return []any{strings.Join(route.Hosts, " > "), route.Port, route.State, route.Speed, route.Elephants}

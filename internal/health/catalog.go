@@ -239,7 +239,7 @@ var catalog = map[Code]texts{
 		"connections to {peer} are not striped: {detail}",
 		"compare the links with `ping` and `ip -s link`; if they differ for good, use --mode balance"},
 	NameConflict: {
-		"more than one host is named {peer}, so nothing is moved to any of them",
+		"more than one host is named {peer}, so transfers to them may stay on the primary",
 		"give each host its own name, with --name or `hostnamectl set-hostname`"},
 	AddressConflict: {
 		"{detail} is claimed by {peer}, so flows to it move only where their frames show which host is meant",

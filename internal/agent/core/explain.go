@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -71,9 +72,9 @@ func (c *Core) explain(e *placement.Elephant) string {
 	case placement.BehindRouter:
 		return "a router lies between this host and " + e.Peer.Name + "; see --routed"
 	case placement.PortMTU:
-		return "the path's MTU is smaller than the primary's"
+		return c.explainMTU(e)
 	case placement.PortSlower:
-		return "the path is slower than the primary"
+		return "the path or route is slower than the primary; see `lightpath mesh`"
 	case placement.PeerObjects:
 		return e.Peer.Name + " takes no data over the path; see the warnings in status"
 	}
@@ -107,6 +108,16 @@ var policyNames = map[health.Code]string{
 	health.MemberRules:     "the rules on a bond's member",
 	health.XDPProgram:      "an XDP program",
 	health.EncryptedUplink: "encryption",
+}
+
+func (c *Core) explainMTU(e *placement.Elephant) string {
+	i := slices.IndexFunc(c.routes, func(route mesh.Route) bool { return route.Peer == e.Peer.Instance })
+	if i < 0 || c.routes[i].Hops() == 1 {
+		return "the path's MTU is smaller than the primary's"
+	}
+	narrowest := slices.MinFunc(c.routes[i].Ends, func(a, b mesh.End) int { return cmp.Compare(a.MTU, b.MTU) })
+	return fmt.Sprintf("on the route %s, %s/%s has an MTU of %d, less than the primary's",
+		c.routeName(c.routes[i]), cmp.Or(narrowest.Host, c.config.Name), narrowest.Port, narrowest.MTU)
 }
 
 func (c *Core) explainPortFull(e *placement.Elephant) string {

@@ -42,6 +42,7 @@ type MeshPath struct {
 	To          fabric.HostPort `json:"to"`
 	State       peer.State      `json:"state"`
 	Speed       fabric.Rate     `json:"speed_bps"`
+	MTU         int             `json:"mtu_bytes"`
 	SendRate    fabric.Rate     `json:"send_bps"`
 	ReceiveRate fabric.Rate     `json:"receive_bps"`
 }
@@ -54,7 +55,7 @@ type MeshRoute struct {
 	Port  string      `json:"port"`
 	State peer.State  `json:"state"`
 	Speed fabric.Rate `json:"speed_bps"`
-	// Elephants counts those of this host that take it.
+	// Elephants counts those of this host that are sending over it.
 	Elephants int `json:"elephants"`
 }
 
@@ -81,7 +82,7 @@ func (c *Core) Mesh() func() Mesh {
 	}
 	for _, e := range c.elephants.Elephants() {
 		for _, link := range e.Links {
-			if link.Path != fabric.OnPrimary {
+			if link.Path != fabric.OnPrimary && e.Baseline() > 0 {
 				view.elephants[link.Path]++
 			}
 		}
@@ -121,7 +122,12 @@ func (v meshView) describe() Mesh {
 	slices.SortFunc(described.Routes, func(x, y MeshRoute) int {
 		return cmp.Or(cmp.Compare(x.Peer, y.Peer), cmp.Compare(len(x.Hosts), len(y.Hosts)), cmp.Compare(x.Port, y.Port))
 	})
-	advice, found := v.graph.BestNewCable()
+	// A cable that is paused or failing is there all the same.
+	var cables []graph.Cable
+	for _, ends := range v.paths {
+		cables = append(cables, graph.Cable{ends[0].End(), ends[1].End()})
+	}
+	advice, found := graph.New(slices.Clone(v.graph.Hosts()), cables).BestNewCable()
 	if found {
 		described.NewCable = &NewCable{advice.From.Name, advice.To.Name, advice.Shortened, advice.Pairs, advice.Exact}
 	}
@@ -137,6 +143,7 @@ func describePath(from, to mesh.PathEnd) MeshPath {
 		To:          fabric.HostPort{Host: to.Name, Port: to.Port},
 		State:       cmp.Or(peer.State(from.Objection), peer.State(to.Objection), peer.Up),
 		Speed:       fabric.Slower(from.Speed, to.Speed),
+		MTU:         int(min(from.MTU, to.MTU)),
 		SendRate:    from.Load,
 		ReceiveRate: to.Load,
 	}

@@ -65,6 +65,7 @@ type delivery struct {
 
 type node struct {
 	name     string
+	alias    string
 	number   byte
 	uplink   *nic
 	ports    []*nic
@@ -141,7 +142,7 @@ func (n *network) startAgent(h *node, mode placement.Mode) {
 	h.core = core.New(n.now, core.Config{
 		Settings:   placement.Settings{Detection: fabric.DefaultDetection, Mode: mode},
 		Instance:   h.instance,
-		Name:       h.name,
+		Name:       cmp.Or(h.alias, h.name),
 		NoRelay:    h.noRelay,
 		MaxBackoff: 4 * time.Second,
 		Nonce:      func() uint64 { return n.random.Uint64() | 1 },

@@ -71,6 +71,10 @@ func (c *Core) replan(now time.Time) {
 			stops := route.Stops()
 			d.routes = append(d.routes, plannedRoute{route, stops, stops.Label()})
 		}
+		// The two ends prefer different ones, so that neither's acknowledgements wait behind the other's data.
+		if c.config.Instance > instance {
+			slices.Reverse(d.routes)
+		}
 	}
 	c.wantRoutes(now)
 }

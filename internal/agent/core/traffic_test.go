@@ -101,11 +101,11 @@ func (n *network) follow(s *strand) {
 	}
 }
 
-// way names its first interface, and its relays.
+// way names its first interface, and its relays' ports.
 func (s *strand) way() string {
 	way := s.hops[0].from.name
 	for _, hop := range s.hops[1:] {
-		way += ">" + hop.from.node.name
+		way += ">" + hop.from.String()
 	}
 	return way
 }

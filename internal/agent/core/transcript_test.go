@@ -22,7 +22,7 @@ import (
 //
 //	host NAME SPEED [SPEED@SEGMENT]...   a host with an uplink, and ports from eth1 on
 //	ring COUNT SPEED PORT-SPEED [mode=MODE]  hosts from a on, with agents; the cable ab leaves a by eth1
-//	agent HOST [mode=MODE] [speaks=VERSION] [relay=no]
+//	agent HOST [mode=MODE] [speaks=VERSION] [relay=no] [name=NAME]
 //	guests HOST COUNT                    it advertises that many addresses, from 10.0.0.0 on
 //	guest HOST MAC                       a guest there sends a broadcast, and gets the transfers to its MAC
 //	tcp|udp NAME FROM TO [limit=RATE] [port=N] [address=IP] [mac=MAC]
@@ -79,6 +79,7 @@ func (p *player) do(words []string) {
 			version := uint8(parse(p, strconv.Atoi, options["speaks"]))
 			p.node(args[0]).versions = &wire.Versions{Min: version, Max: version}
 		}
+		p.node(args[0]).alias = options["name"]
 		p.node(args[0]).noRelay = options["relay"] == "no"
 		p.startAgent(p.node(args[0]), placement.Mode(options["mode"]))
 	case "ring":

@@ -68,7 +68,7 @@ func (m *mesh) hops(from, to wire.Instance) int {
 	return hops[to]
 }
 
-func TestRoutesAreShortDisjointAndTheSameFromBothEnds(t *testing.T) {
+func TestRoutesAreShortAndTheSameFromBothEnds(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := drawMesh(t)
 		routes, hops := m.graph().Routes(1, 2), m.hops(1, 2)
@@ -87,7 +87,8 @@ func TestRoutesAreShortDisjointAndTheSameFromBothEnds(t *testing.T) {
 				t.Fatalf("%v comes back as %v", route, back[i])
 			}
 			for j, end := range route {
-				if used[end] || (j > 0 && j < len(route)-1 && m.hosts[end.Host-1].NoRelay) {
+				needless := used[end] && len(route) > len(routes[0])
+				if needless || (j > 0 && j < len(route)-1 && m.hosts[end.Host-1].NoRelay) {
 					t.Fatalf("%v must not be in %v", end, routes)
 				}
 				used[end] = true
@@ -107,9 +108,24 @@ func TestAFastOrJumboRouteGoesBeforeAShortOne(t *testing.T) {
 		m.join(2, 3)
 		m.join(3, 4)
 		routes := m.graph().Routes(1, 4)
-		if len(routes) != 1 || routes[0].Stops().Hops() != 3 {
+		if len(routes) == 0 || routes[0].Stops().Hops() != 3 {
 			t.Errorf("%s: the routes are %v", name, routes)
 		}
+	}
+}
+
+func TestEachOfSomeParallelCablesHasARoute(t *testing.T) {
+	m := newMesh(3)
+	m.join(1, 2)
+	for range 3 {
+		m.join(2, 3)
+	}
+	farPorts := map[End]bool{}
+	for _, route := range m.graph().Routes(1, 3) {
+		farPorts[route[3]] = true
+	}
+	if len(farPorts) != 3 {
+		t.Errorf("the routes end at %v", farPorts)
 	}
 }
 

@@ -40,8 +40,8 @@ func (r Route) MTU() int {
 	return mtu
 }
 
-// Routes finds those through relays. No two share a port, with each other or with a cable between the two hosts,
-// since they would then add nothing. Faster ones are chosen first, and among those the shorter.
+// Routes finds those through relays. None shares a port with a cable between the two hosts. First come those that
+// share none with each other either: the faster, and among those the shorter. Then come variants of them.
 func (g *Graph) Routes(from, to wire.Instance) []Route {
 	// Both ends search in the same direction, and so find the same routes.
 	first, knowsFirst := g.index[min(from, to)]
@@ -50,10 +50,10 @@ func (g *Graph) Routes(from, to wire.Instance) []Route {
 		return nil
 	}
 	s := search{Graph: g, first: first, last: last, seed: int((from ^ to) >> 40)}
-	routes := s.disjoint(min(g.hosts[first].MTU, g.hosts[last].MTU))
+	routes := s.all(min(g.hosts[first].MTU, g.hosts[last].MTU))
 	if len(routes) == 0 {
 		// One with too small an MTU may still serve guests, or explain why a flow stays.
-		routes = s.disjoint(0)
+		routes = s.all(0)
 	}
 	if from > to {
 		for _, route := range routes {
@@ -67,35 +67,71 @@ type search struct {
 	*Graph
 	first, last int
 	// seed lets different pairs of hosts choose differently among equal routes.
-	seed  int
-	taken []bool
+	seed int
+	// direct marks the ports of the cables between the two, and taken all that the search must keep off.
+	direct, taken []bool
 }
 
-func (s *search) disjoint(mtu int) (routes []Route) {
-	s.taken = make([]bool, len(s.ports))
+func (s *search) all(mtu int) (routes []Route) {
+	s.direct = make([]bool, len(s.ports))
 	for _, near := range s.portsOf[s.first] {
 		for _, far := range s.ports[near].far {
 			if s.ports[far].host == s.last {
-				s.taken[near] = true
-				s.taken[far] = true
+				s.direct[near] = true
+				s.direct[far] = true
 			}
 		}
 	}
+	for _, ports := range s.withVariants(s.disjoint(mtu), mtu) {
+		var route Route
+		for _, port := range ports {
+			route = append(route, s.ports[port].End)
+		}
+		routes = append(routes, route)
+	}
+	return routes
+}
+
+func (s *search) take(ports []int) {
+	for _, port := range ports {
+		s.taken[port] = true
+	}
+}
+
+func (s *search) disjoint(mtu int) (found [][]int) {
+	s.taken = slices.Clone(s.direct)
 	for _, speed := range s.speeds {
-		for len(routes) < MaxRoutes {
+		for len(found) < MaxRoutes {
 			ports := s.shortest(func(p port) bool { return p.MTU >= mtu && (p.Speed == 0 || p.Speed >= speed) })
 			if ports == nil {
 				break
 			}
-			var route Route
-			for _, port := range ports {
-				s.taken[port] = true
-				route = append(route, s.ports[port].End)
-			}
-			routes = append(routes, route)
+			s.take(ports)
+			found = append(found, ports)
 		}
 	}
-	return routes
+	return found
+}
+
+// withVariants adds routes that are no longer than the first, and go round one of its hops. Parallel cables in the
+// middle would otherwise stay idle, behind a single port or beside one that another host fills.
+func (s *search) withVariants(found [][]int, mtu int) [][]int {
+	for hop := 0; len(found) > 0 && hop < len(found[0]); {
+		s.taken = slices.Clone(s.direct)
+		for _, ports := range found {
+			if hop < len(ports) {
+				s.take(ports[hop : hop+2])
+			}
+		}
+		ports := s.shortest(func(p port) bool { return p.MTU >= mtu })
+		known := slices.ContainsFunc(found, func(other []int) bool { return slices.Equal(other, ports) })
+		if ports == nil || known || len(ports) > len(found[0]) || len(found) == MaxRoutes {
+			hop += 2
+		} else {
+			found = append(found, ports)
+		}
+	}
+	return found
 }
 
 // arrival is a port that the search has reached, and how.

@@ -130,7 +130,13 @@ func (t *Table) survey(now time.Time) {
 	}
 	t.hostCount = len(reached)
 	t.pathsUp = ends / 2
+	t.sharedNames = nil
+	names := make(map[string]bool, len(reached))
 	for _, r := range t.ordered {
+		if reached[r] && names[r.Name] {
+			t.sharedNames = append(t.sharedNames, r.Name)
+		}
+		names[r.Name] = names[r.Name] || reached[r]
 		if r.Silent == reached[r] {
 			r.Silent = !reached[r]
 			r.lost = now
@@ -213,13 +219,14 @@ func (t *Table) Graph() *graph.Graph {
 	var cables []graph.Cable
 	for _, ends := range t.Paths() {
 		if ends[0].Objection+ends[1].Objection == "" {
-			cables = append(cables, graph.Cable{ends[0].graphEnd(), ends[1].graphEnd()})
+			cables = append(cables, graph.Cable{ends[0].End(), ends[1].End()})
 		}
 	}
 	t.graph = graph.New(hosts, cables)
 	return t.graph
 }
 
-func (e PathEnd) graphEnd() graph.End {
+// End is the same in a graph.
+func (e PathEnd) End() graph.End {
 	return graph.End{Host: e.Host, Port: e.Port, Speed: e.Speed, MTU: int(e.MTU)}
 }

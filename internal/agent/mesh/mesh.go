@@ -3,6 +3,7 @@
 package mesh
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -41,6 +42,7 @@ type Table struct {
 	owners             *Owners
 	graph              *graph.Graph
 	hostCount, pathsUp int
+	sharedNames        []string
 	surveyDue          bool
 	surveyAfter        time.Time
 
@@ -113,10 +115,12 @@ func (t *Table) Advance(now time.Time) Output {
 
 // Warnings lists what is wrong with the mesh.
 func (t *Table) Warnings(now time.Time) []health.Warning {
-	warnings := t.Owners().conflicts
+	warnings := slices.Clone(t.Owners().conflicts)
 	if now.Sub(t.overflowed) < 2*refreshInterval {
-		about := health.About{Detail: strconv.Itoa(fabric.MaxHosts)}
-		return append([]health.Warning{health.TooManyHosts.Warn(about)}, warnings...)
+		warnings = append(warnings, health.TooManyHosts.Warn(health.About{Detail: strconv.Itoa(fabric.MaxHosts)}))
+	}
+	for _, name := range t.sharedNames {
+		warnings = append(warnings, health.NameConflict.Warn(health.About{Peer: name}))
 	}
 	return warnings
 }

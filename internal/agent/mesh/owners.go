@@ -112,6 +112,10 @@ func strongest(claims []claim, vlan uint16) []claim {
 			claims = rest
 		}
 	}
+	// These may all be one host, that has stopped more than once.
+	if claims[0].host.Silent {
+		return claims[len(claims)-1:]
+	}
 	return claims
 }
 

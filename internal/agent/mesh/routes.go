@@ -44,8 +44,10 @@ type Way struct {
 type End struct {
 	Way
 	// MAC is only known at the two ends of a path from this host.
-	MAC    fabric.MAC
-	Speed  fabric.Rate
+	MAC   fabric.MAC
+	Speed fabric.Rate
+	// MTU is only given on a route through relays.
+	MTU    int
 	Others wire.Others
 }
 
@@ -99,7 +101,7 @@ func Relayed(g *graph.Graph, planned graph.Route, probed peer.Path) Route {
 	route.Speed = planned.Speed()
 	for i, end := range planned {
 		name := fabric.HostPort{Host: g.Name(end.Host), Port: end.Port}
-		route.Ends = append(route.Ends, End{Way: Way{name, i%2 == 0}, Speed: end.Speed})
+		route.Ends = append(route.Ends, End{Way: Way{name, i%2 == 0}, Speed: end.Speed, MTU: end.MTU})
 	}
 	route.Near().Host = ""
 	return route

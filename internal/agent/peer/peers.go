@@ -16,6 +16,8 @@ type Peer struct {
 	revision  uint32
 	// Answering says that not all of its paths are silent.
 	Answering bool
+	// neighbour says that one that answers has no relay.
+	neighbour bool
 }
 
 // Peers lists them, as of the last Advance.
@@ -35,6 +37,7 @@ func (t *Table) collectPeers() {
 		}
 		peer := &t.peers[i]
 		peer.Answering = peer.Answering || p.answering()
+		peer.neighbour = peer.neighbour || (p.answering() && !p.relayed())
 		if p.greeting.Revision > peer.revision {
 			peer.Name = p.greeting.Name
 			peer.Primaries = p.greeting.Primaries
@@ -42,13 +45,23 @@ func (t *Table) collectPeers() {
 		}
 	}
 	t.hostsNamed = map[string]int{t.config.Name: 1}
+	t.neighboursNamed = map[string]int{t.config.Name: 1}
 	t.revisions = map[wire.Instance]uint32{}
 	for _, peer := range t.peers {
 		t.revisions[peer.Instance] = peer.revision
 		if peer.Answering {
 			t.hostsNamed[peer.Name]++
 		}
+		if peer.neighbour {
+			t.neighboursNamed[peer.Name]++
+		}
 	}
 }
 
-func (t *Table) nameContested(p *path) bool { return t.hostsNamed[p.greeting.Name] > 1 }
+// nameContested lets no distant namesake take a neighbour's path down.
+func (t *Table) nameContested(p *path) bool {
+	if p.relayed() {
+		return t.hostsNamed[p.greeting.Name] > 1
+	}
+	return t.neighboursNamed[p.greeting.Name] > 1
+}

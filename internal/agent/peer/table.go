@@ -77,9 +77,9 @@ type Table struct {
 	lastID  fabric.PathID
 	records map[recordKey]*record
 	// These follow from the paths: the peers, their newest greetings, and how many hosts have each name.
-	peers      []Peer
-	revisions  map[wire.Instance]uint32
-	hostsNamed map[string]int
+	peers                       []Peer
+	revisions                   map[wire.Instance]uint32
+	hostsNamed, neighboursNamed map[string]int
 	// probesSent is where a new path's sequence starts, above all that went before.
 	probesSent uint64
 	leaving    map[string]bool

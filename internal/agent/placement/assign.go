@@ -138,7 +138,7 @@ func (t *Table) routeOption(b *balancer, e *Elephant, route mesh.Route) option {
 		Link:  fabric.Link{Path: route.ID, Interface: route.Port, Speed: t.Speed(route.Speed)},
 		delay: route.Delay,
 		ends:  make([]*load, len(route.Ends)),
-		own:   b.loadOf(loadKey{route: route.ID}, mesh.End{}),
+		peer:  route.Peer,
 	}
 	for i, end := range route.Ends {
 		end.Speed = cmp.Or(end.Speed, o.Speed)
@@ -176,7 +176,7 @@ func (t *Table) options(b *balancer, e *Elephant) []option {
 func (t *Table) uses(b *balancer) map[mesh.Way]wire.Use {
 	uses := map[mesh.Way]wire.Use{}
 	for key, load := range b.loads {
-		if key == (loadKey{way: key.way}) && load.flows > 0 && !t.settings.Observe {
+		if key.uplink == 0 && load.flows > 0 && !t.settings.Observe {
 			uses[key.way] = wire.Use{Flows: load.greedy, Reserved: load.reserved}
 		}
 	}

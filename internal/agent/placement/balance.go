@@ -6,6 +6,7 @@ import (
 
 	"lightpath/internal/agent/mesh"
 	"lightpath/internal/fabric"
+	"lightpath/internal/wire"
 )
 
 const (
@@ -25,6 +26,7 @@ type load struct {
 	// Each greedy flow would take all that it can get. The others count with their rate, in modest.
 	flows, greedy, others int
 	modest                fabric.Rate
+	greedyTo              map[wire.Instance]int
 }
 
 // share is what each greedy flow would get, with some more of them.
@@ -42,17 +44,17 @@ type option struct {
 	fabric.Link
 	// delay is its round trip, or zero if that is unknown.
 	delay time.Duration
-	// ends are the interfaces that it passes, two for each hop. own counts the flows on this very route.
+	// ends are the interfaces that it passes, two for each hop.
 	ends []*load
-	own  *load
+	peer wire.Instance
 }
 
 func (o option) relays() int { return len(o.ends)/2 - 1 }
 
-// sharedHops counts those on which it meets flows that take another route.
+// sharedHops counts those on which it meets flows of other hosts, or to other peers.
 func (o option) sharedHops() (count int) {
 	for hop := range slices.Chunk(o.ends, 2) {
-		if slices.ContainsFunc(hop, func(end *load) bool { return end.others > 0 || end.greedy > o.own.greedy }) {
+		if slices.ContainsFunc(hop, func(end *load) bool { return end.others > 0 || end.greedy > end.greedyTo[o.peer] }) {
 			count++
 		}
 	}
@@ -111,9 +113,6 @@ func (o option) carry(e *Elephant, reserved fabric.Rate, sign int) {
 	if e.baseline == 0 {
 		return
 	}
-	if o.own != nil && !e.modest {
-		o.own.greedy += sign
-	}
 	for _, end := range o.ends {
 		end.flows += sign
 		end.reserved += fabric.Rate(sign) * reserved
@@ -121,6 +120,7 @@ func (o option) carry(e *Elephant, reserved fabric.Rate, sign int) {
 			end.modest += fabric.Rate(sign) * e.Rate
 		} else {
 			end.greedy += sign
+			end.greedyTo[e.Peer.Instance] += sign
 		}
 	}
 }
@@ -131,11 +131,10 @@ type balancer struct {
 	seats []*seat
 }
 
-// loadKey names one direction of a port, a peer's primary, by its index an uplink, or a whole route.
+// loadKey names one direction of a port, a peer's primary, or by its index an uplink.
 type loadKey struct {
 	way    mesh.Way
 	uplink int
-	route  fabric.PathID
 }
 
 // seat is a flow that may take any of some options.
@@ -152,6 +151,7 @@ type seat struct {
 func (b *balancer) loadOf(key loadKey, end mesh.End) *load {
 	if b.loads[key] == nil {
 		b.loads[key] = &load{
+			greedyTo: map[wire.Instance]int{},
 			speed:    end.Speed,
 			capacity: max(0, end.Speed-end.Others.Taken),
 			floor:    end.Others.Floor,
@@ -185,10 +185,10 @@ func (b *balancer) balance(now time.Time) {
 	}
 }
 
-// dwell is longer before a move to a shared route through relays, since news of their load takes a while.
-// It differs between flows, or hosts that saw the same room would all go there and back together.
+// dwell is longer before a move to a route through relays while others are about, since news of their load
+// takes a while. It differs between flows, or hosts that saw the same room would all go there and back.
 func (s *seat) dwell(next option) time.Duration {
-	if next.relays() == 0 || next.sharedHops() == 0 {
+	if next.relays() == 0 || next.sharedHops()+s.on.sharedHops() == 0 {
 		return dwellTime
 	}
 	const steps = 4
