@@ -95,6 +95,7 @@ type bpfFlow struct {
 	Rescues          uint32
 	_                [4]byte
 	RescuedNs        uint64
+	RescuedLease     uint64
 	DoubtedLease     uint64
 	FollowedPath     uint16
 	_                [6]byte

@@ -82,6 +82,12 @@ func TestATailLossProbeTakesThePrimaryAndWhatFollowsWaitsForANewLease(t *testing
 		if !c.takesPath(segment(c.flow, 113, 0, 1)) {
 			t.Error("the flow has not come back with the new lease")
 		}
+		silence()
+		c.takesPath(segment(c.flow, 114, 0, 1))
+		sample, _ := c.Sample(c.flow)
+		if sample.Stalls != 1 {
+			t.Errorf("it gets no reply over a path that works, and has stalled %d times", sample.Stalls)
+		}
 	}
 }
 

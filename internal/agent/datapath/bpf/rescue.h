@@ -8,9 +8,10 @@
 #include "path.h"
 #include "stall.h"
 
-// A flow that needs this many rescues in a row, for longer than any lease, is stalled although its path works.
-#define MANY_RESCUES 4
-#define LONG_RESCUE_NS 400000000ULL
+// A flow that needs this many rescues in a row, while its path earns a new lease, is stalled although the path works.
+#define MANY_RESCUES 3
+#define LONG_RESCUE_NS 100000000ULL
+#define FORGET_RESCUE_NS 2000000000ULL
 
 #define OPTION_LENGTH 10
 #define OPTION_SACK 5
@@ -77,16 +78,18 @@ VERIFIED_ONCE int rescue(struct __sk_buff *skb, struct flow *flow, const struct 
 	// A path that brings replies to other flows is not silent. It may be full.
 	if (!replies || is_prompt(path->heard_ns, now))
 		return false;
-	if (replies->heard_ns >= flow->rescued_ns || now > flow->rescued_ns + 2 * LONG_RESCUE_NS)
+	if (replies->heard_ns >= flow->rescued_ns || now > flow->rescued_ns + FORGET_RESCUE_NS)
 		flow->rescues = 0;
 	if (flow->rescues && packet->resent) {
 		flow->doubted_lease = path->expires_ns;
 	} else if (!flow->moved_ns || !is_tail_loss_probe(skb, flow, packet, path, replies, now)) {
 		return false;
 	}
-	if (!flow->rescues++)
+	if (!flow->rescues++) {
 		flow->rescued_ns = now;
-	if (flow->rescues > MANY_RESCUES && now > flow->rescued_ns + LONG_RESCUE_NS) {
+		flow->rescued_lease = path->expires_ns;
+	}
+	if (flow->rescues >= MANY_RESCUES && path->expires_ns > flow->rescued_lease + LONG_RESCUE_NS) {
 		flow->rescues = 0;
 		note_stall(flow, now);
 	}

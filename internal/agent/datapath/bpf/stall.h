@@ -27,13 +27,19 @@ static __noinline bool note_timeout(struct __sk_buff *skb, struct flow *flow, co
 	bool timed_out = socket && socket->icsk_retransmits;
 	struct flow_key key = reverse_of(&packet->key);
 	struct arrival *replies;
+	__u64 earlier_ns = 0;
 	__u32 replied;
 
 	if (!flow->moved_ns || !(timed_out || now > flow->moved_ns + TIMEOUT_NS + path->delay_us * 1000ULL))
 		return false;
 	replies = bpf_map_lookup_elem(&arrivals, &key);
 	replied = replies ? replies->packets : 0;
-	if (replied == flow->replied_at_timeout && now < flow->timeout_ns + NEXT_TIMEOUT_NS)
+	if (replied == flow->replied_at_timeout)
+		earlier_ns = flow->timeout_ns;
+	// A rescue has only spared the flow a timeout.
+	if (flow->rescues && replies && replies->heard_ns < flow->rescued_ns)
+		earlier_ns = flow->rescued_ns;
+	if (earlier_ns && now < earlier_ns + NEXT_TIMEOUT_NS)
 		note_stall(flow, now);
 	flow->timeout_ns = now;
 	flow->replied_at_timeout = replied;

@@ -220,9 +220,9 @@ struct flow {
 	__u64 held_until_ns;
 	__u32 replied_at_timeout; // The packets of the opposite flow that had come over paths by then.
 	__u32 stalls;
-	// The packets that have been rescued since a reply came over a path, and when the first was.
+	// The packets that have been rescued since a reply came over a path, and the time and lease of the first.
 	__u32 rescues;
-	__u64 rescued_ns;
+	__u64 rescued_ns, rescued_lease;
 	__u64 doubted_lease; // The flow keeps off a path for as long as its lease ends then.
 	// The path on which the opposite flow last brought data, and when.
 	__u16 followed_path;
