@@ -280,7 +280,8 @@ func (n *network) deliver(to *node, delay time.Duration, arrive func()) {
 
 // delays says when a frame arrives: once, never or twice.
 func (n *network) delays() []time.Duration {
-	switch chance := n.random.Float64(); {
+	chance := n.random.Float64()
+	switch {
 	case chance < n.weather:
 		return nil
 	case chance < 2*n.weather:
