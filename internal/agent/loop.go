@@ -67,7 +67,7 @@ func (a *agent) loop(ctx context.Context) error {
 		case current := <-a.inbox.snapshots:
 			a.setHost(current)
 		case indexes := <-a.hostWatcher.changes.GuestsLeft:
-			a.core.GuestsLeft(indexes)
+			a.core.GuestsLeft(time.Now(), indexes)
 		case call := <-a.calls:
 			call()
 		case <-timer.C:

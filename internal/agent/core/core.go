@@ -77,6 +77,8 @@ type Core struct {
 	named  namedElephants
 	// earlyNews came from a new uplink before the survey that has it.
 	earlyNews []forwarding.StationNews
+	// left holds when guests' interfaces have lately gone, by index.
+	left map[int]time.Time
 
 	due due
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -9,6 +10,9 @@ import (
 	"lightpath/internal/agent/mesh"
 	"lightpath/internal/fabric"
 )
+
+// overtakeTime is how long after a guest has left the news of its last frames may still come. Both are read in batches.
+const overtakeTime = 400 * time.Millisecond
 
 // StationSeen takes the kernel's news of a MAC address behind an uplink.
 func (c *Core) StationSeen(now time.Time, news forwarding.StationNews) {
@@ -22,7 +26,8 @@ func (c *Core) StationSeen(now time.Time, news forwarding.StationNews) {
 	}
 	// What this host only bridges from one uplink to another lives elsewhere.
 	passesThrough := news.CameInBy != news.Uplink && c.host.IsUplink(news.CameInBy)
-	if !known || passesThrough || c.host.HasMAC(news.MAC) {
+	overtaken := now.Sub(c.left[news.CameInBy]) < overtakeTime
+	if !known || passesThrough || overtaken || c.host.HasMAC(news.MAC) {
 		return
 	}
 	c.mesh.Learn(now, mesh.Local{
@@ -43,7 +48,11 @@ func (c *Core) reviewStations(now time.Time) {
 }
 
 // GuestsLeft takes guests' interfaces that have gone, or gone down.
-func (c *Core) GuestsLeft(indexes []int) {
+func (c *Core) GuestsLeft(now time.Time, indexes []int) {
+	maps.DeleteFunc(c.left, func(_ int, at time.Time) bool { return now.Sub(at) >= overtakeTime })
+	for _, index := range indexes {
+		put(&c.left, index, now)
+	}
 	c.forget(func(l mesh.Local) bool { return slices.Contains(indexes, l.CameInBy) })
 }
 

@@ -92,8 +92,10 @@ type bpfFlow struct {
 	HeldUntilNs      uint64
 	RepliedAtTimeout uint32
 	Stalls           uint32
-	Rescues          uint32
-	_                [4]byte
+	Rescues          uint16
+	JustRescued      bool
+	_                [1]byte
+	RescuedSequence  uint32
 	RescuedNs        uint64
 	RescuedLease     uint64
 	DoubtedLease     uint64

@@ -82,11 +82,14 @@ func TestATailLossProbeTakesThePrimaryAndWhatFollowsWaitsForANewLease(t *testing
 		if !c.takesPath(segment(c.flow, 113, 0, 1)) {
 			t.Error("the flow has not come back with the new lease")
 		}
-		silence()
-		c.takesPath(segment(c.flow, 114, 0, 1))
-		sample, _ := c.Sample(c.flow)
-		if sample.Stalls != 1 {
-			t.Errorf("it gets no reply over a path that works, and has stalled %d times", sample.Stalls)
+		// Only the third probe in a row, over a path that works, is a stall.
+		for i := range 2 {
+			silence()
+			c.takesPath(segment(c.flow, uint32(114+i), 0, 1))
+			sample, _ := c.Sample(c.flow)
+			if sample.Stalls != i {
+				t.Errorf("after probe %d, it has stalled %d times", 2+i, sample.Stalls)
+			}
 		}
 	}
 }

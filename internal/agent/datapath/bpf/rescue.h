@@ -80,14 +80,18 @@ VERIFIED_ONCE int rescue(struct __sk_buff *skb, struct flow *flow, const struct 
 		return false;
 	if (replies->heard_ns >= flow->rescued_ns || now > flow->rescued_ns + FORGET_RESCUE_NS)
 		flow->rescues = 0;
-	if (flow->rescues && packet->resent) {
+	if (flow->rescues && flow->just_rescued && packet->resent) {
+		flow->just_rescued = false;
 		flow->doubted_lease = path->expires_ns;
-	} else if (!flow->moved_ns || !is_tail_loss_probe(skb, flow, packet, path, replies, now)) {
-		return false;
+		return true;
 	}
+	if (!flow->moved_ns || !is_tail_loss_probe(skb, flow, packet, path, replies, now))
+		return false;
+	flow->just_rescued = true;
 	if (!flow->rescues++) {
 		flow->rescued_ns = now;
 		flow->rescued_lease = path->expires_ns;
+		flow->rescued_sequence = packet->template.sequence;
 	}
 	if (flow->rescues >= MANY_RESCUES && path->expires_ns > flow->rescued_lease + LONG_RESCUE_NS) {
 		flow->rescues = 0;

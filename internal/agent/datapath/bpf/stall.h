@@ -36,8 +36,9 @@ static __noinline bool note_timeout(struct __sk_buff *skb, struct flow *flow, co
 	replied = replies ? replies->packets : 0;
 	if (replied == flow->replied_at_timeout)
 		earlier_ns = flow->timeout_ns;
-	// A rescue has only spared the flow a timeout.
-	if (flow->rescues && replies && replies->heard_ns < flow->rescued_ns)
+	// A rescue that was answered by the primary has only spared the flow a timeout.
+	if (flow->rescues && replies && replies->heard_ns < flow->rescued_ns &&
+	    (__s32)(packet->template.sequence - flow->rescued_sequence) > 0)
 		earlier_ns = flow->rescued_ns;
 	if (earlier_ns && now < earlier_ns + NEXT_TIMEOUT_NS)
 		note_stall(flow, now);

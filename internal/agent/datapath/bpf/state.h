@@ -220,8 +220,10 @@ struct flow {
 	__u64 held_until_ns;
 	__u32 replied_at_timeout; // The packets of the opposite flow that had come over paths by then.
 	__u32 stalls;
-	// The packets that have been rescued since a reply came over a path, and the time and lease of the first.
-	__u32 rescues;
+	// The probes that have been rescued since a reply came over a path, and the sequence, time and lease of the first.
+	__u16 rescues;
+	bool just_rescued; // Nothing has been sent again since the last.
+	__u32 rescued_sequence;
 	__u64 rescued_ns, rescued_lease;
 	__u64 doubted_lease; // The flow keeps off a path for as long as its lease ends then.
 	// The path on which the opposite flow last brought data, and when.
