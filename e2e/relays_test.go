@@ -131,8 +131,9 @@ func TestASwitchOnARouteFloodsNothing(t *testing.T) {
 	}
 }
 
+// On busy cores a route can fail for a moment, which rightly brings a circuit.
 func TestNoCircuitIsOrderedWhereARouteIsAsFast(t *testing.T) {
-	b := up(t, twoPorts)
+	b := upAlone(t, twoPorts)
 	b.sh(lab.Controller, "lightpath circuit add a/eth1 b/eth1; lightpath circuit add b/eth2 c/eth1")
 	b.awaitPrinted("a", "mesh", "a > b > c")
 	b.send("a", "c")

@@ -98,6 +98,7 @@ type bpfFlow struct {
 	RescuedSequence  uint32
 	RescuedNs        uint64
 	RescuedLease     uint64
+	MovedAtRescue    uint64
 	DoubtedLease     uint64
 	FollowedPath     uint16
 	_                [6]byte

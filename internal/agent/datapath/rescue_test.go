@@ -85,7 +85,11 @@ func TestATailLossProbeTakesThePrimaryAndWhatFollowsWaitsForANewLease(t *testing
 		// Only the third probe in a row, over a path that works, is a stall.
 		for i := range 2 {
 			silence()
-			c.takesPath(segment(c.flow, uint32(114+i), 0, 1))
+			c.takesPath(segment(c.flow, uint32(114+2*i), 0, 1))
+			silence()
+			if !c.takesPath(segment(c.flow, uint32(115+2*i), 0, 1)) && i == 0 {
+				t.Error("two packets in a row were rescued")
+			}
 			sample, _ := c.Sample(c.flow)
 			if sample.Stalls != i {
 				t.Errorf("after probe %d, it has stalled %d times", 2+i, sample.Stalls)

@@ -164,6 +164,7 @@ static __always_inline void count_resent(struct flow *flow, struct packet *packe
 {
 	__u32 behind = flow->next_sequence - packet->template.sequence;
 
+	packet->sent_before = flow->next_sequence;
 	// No window is larger than a gigabyte, so anything further back is of another connection.
 	packet->resent = flow->bytes && behind >= payload && behind < 1U << 30;
 	if (packet->resent)

@@ -49,6 +49,7 @@ struct packet {
 	__u8 ip_protocol;
 	__u8 tcp_flags, tcp_header;
 	bool resent;
+	__u32 sent_before; // Just past the highest sequence number that had left before it.
 	__u32 fragment;
 	__u32 fragment_id;
 	__u32 headers; // The bytes before the payload, as they are on the wire.

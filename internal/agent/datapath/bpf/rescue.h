@@ -60,7 +60,8 @@ static __always_inline bool is_tail_loss_probe(struct __sk_buff *skb, const stru
 	// Replies that take the primary anyway say nothing about the path.
 	if (!socket && replies->heard_ns + settings.follow_ns < flow->moved_ns)
 		return false;
-	return packet->resent || (__s32)(packet->template.sequence - acknowledged) > (__s32)(2 * path->mtu);
+	// What was dropped before it reached the uplink does not count.
+	return (__s32)(packet->sent_before - acknowledged) > (packet->resent ? 0 : (__s32)(2 * path->mtu));
 }
 
 // rescue takes TCP data that is sent again or follows a silence, and reports whether it is to take the primary.
@@ -85,9 +86,12 @@ VERIFIED_ONCE int rescue(struct __sk_buff *skb, struct flow *flow, const struct 
 		flow->doubted_lease = path->expires_ns;
 		return true;
 	}
-	if (!flow->moved_ns || !is_tail_loss_probe(skb, flow, packet, path, replies, now))
+	// The path must have had its chance since the last rescue, or a flow of single packets would never return to it.
+	if (!flow->moved_ns || flow->moved_packets == flow->moved_at_rescue ||
+	    !is_tail_loss_probe(skb, flow, packet, path, replies, now))
 		return false;
 	flow->just_rescued = true;
+	flow->moved_at_rescue = flow->moved_packets;
 	if (!flow->rescues++) {
 		flow->rescued_ns = now;
 		flow->rescued_lease = path->expires_ns;

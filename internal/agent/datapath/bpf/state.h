@@ -225,6 +225,7 @@ struct flow {
 	bool just_rescued; // Nothing has been sent again since the last.
 	__u32 rescued_sequence;
 	__u64 rescued_ns, rescued_lease;
+	__u64 moved_at_rescue; // moved_packets at the last.
 	__u64 doubted_lease; // The flow keeps off a path for as long as its lease ends then.
 	// The path on which the opposite flow last brought data, and when.
 	__u16 followed_path;
