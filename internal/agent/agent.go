@@ -94,6 +94,7 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	a.core.SetPaused(a.wasPaused())
 	a.core.SetController(core.Controller{Configured: len(settings.Controllers) > 0})
 	a.hostWatcher = &hostWatcher{
+		instance: a.instance,
 		choices:  settings.choices(),
 		relays:   !settings.NoRelay,
 		datapath: a.datapath,

@@ -11,6 +11,7 @@ import (
 	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/shaper"
 	"lightpath/internal/kernel"
+	"lightpath/internal/wire"
 )
 
 // target is a port or an uplink.
@@ -84,8 +85,16 @@ func (w *hostWatcher) attachPort(a *attachment, port target, isDown bool) error 
 	}
 	a.hooks = []*kernel.Hook{hook}
 	a.socket, err = openFrameSocket(port.name, port.index, func(frame []byte) { w.receive(port.name, frame) })
-	if err != nil || !isDown {
+	if err != nil {
 		return err
+	}
+	// Some NICs stop receiving for a moment when their filter changes, so this does not wait for the first route.
+	err = a.socket.accept(port.index, wire.RelayedMAC(w.instance, port.name))
+	if err != nil {
+		w.log.Warn("the port cannot receive relayed frames", "port", port.name, "error", err)
+	}
+	if !isDown {
+		return nil
 	}
 	err = netlink.LinkSetUp(linkOf(port))
 	a.raised = err == nil

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"sync"
 	"syscall"
 	"unsafe"
 
@@ -26,14 +25,12 @@ type frameSocket struct {
 	queued               *packet.Conn
 	directRaw, queuedRaw syscall.RawConn
 	done                 chan struct{}
-	index                int
-	accepting            sync.Once
 }
 
 // openFrameSocket calls receive, unless that is nil, with each frame until Close. The buffer is reused.
 func openFrameSocket(name string, index int, receive func([]byte)) (s *frameSocket, err error) {
 	const controlPriority = 7
-	s = &frameSocket{index: index, done: make(chan struct{})}
+	s = &frameSocket{done: make(chan struct{})}
 	device := &net.Interface{Index: index, Name: name}
 	etherType := 0
 	if receive != nil {
@@ -111,18 +108,15 @@ func (s *frameSocket) read(receive func([]byte)) {
 	}
 }
 
-// accept makes the NIC pass up frames for one more address, from the first call until the socket is closed.
-// That waits for the kernel's RTNL lock, so it happens in the background. If it fails, routes show as failed.
-func (s *frameSocket) accept(mac fabric.MAC) {
-	s.accepting.Do(func() {
-		request := unix.PacketMreq{Ifindex: int32(s.index), Type: unix.PACKET_MR_UNICAST, Alen: uint16(len(mac))}
-		copy(request.Address[:], mac[:])
-		go func() {
-			_ = s.directRaw.Control(func(fd uintptr) {
-				_ = unix.SetsockoptPacketMreq(int(fd), unix.SOL_PACKET, unix.PACKET_ADD_MEMBERSHIP, &request)
-			})
-		}()
+// accept makes the NIC pass up frames for one more address, for as long as the socket is open.
+func (s *frameSocket) accept(index int, mac fabric.MAC) error {
+	request := unix.PacketMreq{Ifindex: int32(index), Type: unix.PACKET_MR_UNICAST, Alen: uint16(len(mac))}
+	copy(request.Address[:], mac[:])
+	var err error
+	controlErr := s.directRaw.Control(func(fd uintptr) {
+		err = unix.SetsockoptPacketMreq(int(fd), unix.SOL_PACKET, unix.PACKET_ADD_MEMBERSHIP, &request)
 	})
+	return errors.Join(controlErr, os.NewSyscallError("setsockopt", err))
 }
 
 // send never waits, and reports whether the frame has gone or is queued.

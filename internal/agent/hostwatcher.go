@@ -15,6 +15,7 @@ import (
 	"lightpath/internal/agent/shaper"
 	"lightpath/internal/daemon"
 	"lightpath/internal/health"
+	"lightpath/internal/wire"
 )
 
 const (
@@ -33,6 +34,7 @@ const (
 // hostWatcher follows the host's interfaces, and keeps programs, sockets and qdiscs on them. It has its own
 // goroutine because all of that waits for the kernel's RTNL lock, which probes must never do.
 type hostWatcher struct {
+	instance wire.Instance
 	choices  host.Choices
 	relays   bool
 	datapath *datapath.Datapath

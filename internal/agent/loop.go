@@ -163,9 +163,6 @@ func (a *agent) sendFrames(work core.Output) error {
 		if err != nil {
 			return err
 		}
-		if frame.Beacon {
-			a.host.ports[frame.Port].accept(frame.Src)
-		}
 		if a.host.ports[frame.Port].send(data) {
 			a.core.Sent(frame.Port, len(data))
 		} else {
