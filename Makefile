@@ -45,7 +45,7 @@ test: build lint package image
 	packaging/test.sh $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin"
 	go test -vet=off -count=1 -exec '$(AS_ROOT)' $(ARITHMETIC)
 	go test -vet=off -race -count=1 -exec '$(AS_ROOT)' $(filter-out $(ARITHMETIC) lightpath/e2e,$(shell go list ./...))
-	go test -vet=off -race -count=1 -parallel 5 -timeout 60m -run '$(RACED)' -exec '$(AS_ROOT)' ./e2e
+	go test -vet=off -race -count=1 -parallel 3 -timeout 60m -run '$(RACED)' -exec '$(AS_ROOT)' ./e2e
 	go test -vet=off -count=1 -parallel 4 -timeout 60m -skip '$(RACED)|^TestDebian' -exec '$(AS_ROOT)' ./e2e
 	$(MAKE) debian
 
