@@ -122,6 +122,10 @@ type iperf3Report struct {
 	Sent     iperf3Sum `json:"sum_sent"`
 	Received iperf3Sum `json:"sum_received"`
 	Reverse  iperf3Sum `json:"sum_received_bidir_reverse"`
+	CPU      struct {
+		Sender   float64 `json:"host_total"`
+		Receiver float64 `json:"remote_total"`
+	} `json:"cpu_utilization_percent"`
 }
 
 func (r iperf3Report) megabits() float64 { return r.Received.Rate / 1e6 }

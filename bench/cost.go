@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -87,13 +88,15 @@ func field(path string, index int) int64 {
 	return fields[index]
 }
 
+const costWindow = 100 * time.Millisecond
+
 // programCost times the program of a running agent. Its threshold is raised, or the repeated packet would be an elephant.
 func (b *bench) programCost() error {
-	l, err := b.up(cable, agentArgs("--elephant-size", "16GiB"))
+	l, err := b.up(cable, agentArgs("--elephant-size", "16GiB", "--elephant-window", costWindow.String()))
 	if err != nil {
 		return err
 	}
-	egress, err := attachedEgress(l)
+	egress, err := attached(l, "a", lab.Primary, ebpf.AttachTCXEgress)
 	if err != nil {
 		return err
 	}
@@ -104,37 +107,53 @@ func (b *bench) programCost() error {
 	}
 	defer empty.Close()
 
-	packet := make([]byte, 64)
-	copy(packet[12:], []byte{0x08, 0x00, 0x45, 0, 0, 50, 0, 0, 0x40, 0, 64, 17, 0, 0, 198, 18, 0, 1, 198, 18, 0, 2, 0x30, 0x39, 0, 53, 0, 30})
-	const row = "A packet of a small flow"
 	times := b.table("ns, by BPF_PROG_TEST_RUN", 1)
-	turn := func(column string, program *ebpf.Program) func() error {
-		return func() error {
-			const repeat = 1_000_000
-			started := time.Now()
-			_, err := program.Run(&ebpf.RunOptions{Data: packet, Repeat: repeat})
-			times.add(row, column, float64(time.Since(started))/repeat)
-			return err
+	for _, size := range []int{64, 1514} {
+		row := fmt.Sprintf("%d bytes of a flow that stays", size)
+		turn := func(column string, program *ebpf.Program) func() error {
+			return func() error {
+				const repeat = 500_000
+				started := time.Now()
+				_, err := program.Run(&ebpf.RunOptions{Data: datagramOf(size), Repeat: repeat})
+				times.add(row, column, float64(time.Since(started))/repeat)
+				return err
+			}
 		}
-	}
-	if err := interleave(4*b.runs, turn("Empty program", empty), turn("Egress program", egress)); err != nil {
-		return err
-	}
-	b.atMost(1.3, times.median(row, "Egress program")/times.median(row, "Empty program"), "The egress program against an empty one")
-	return nil
-}
-
-func attachedEgress(l *lab.Lab) (program *ebpf.Program, err error) {
-	err = l.Do("a", func() error {
-		primary, err := net.InterfaceByName(lab.Primary)
+		err := interleave(4*b.runs, turn("Empty program", empty), turn("Egress program", egress), b.emptyGates)
 		if err != nil {
 			return err
 		}
-		attached, err := link.QueryPrograms(link.QueryOptions{Target: primary.Index, Attach: ebpf.AttachTCXEgress})
-		if err != nil || len(attached.Programs) != 1 {
+		b.atMost(15, times.median(row, "Egress program")-times.median(row, "Empty program"), "%s: ns added", row)
+	}
+	return nil
+}
+
+// emptyGates waits out the window. Otherwise the repeated packet would add up to a flow that is counted exactly.
+func (b *bench) emptyGates() error {
+	b.sleep(2 * costWindow)
+	return nil
+}
+
+func datagramOf(size int) []byte {
+	frame := make([]byte, size)
+	copy(frame[12:], []byte{0x08, 0x00, 0x45, 0, 0, 0, 0, 0, 0x40, 0, 64, 17, 0, 0, 198, 18, 0, 1, 198, 18, 0, 2})
+	binary.BigEndian.PutUint16(frame[16:], uint16(size-14))
+	binary.BigEndian.PutUint64(frame[34:], 12345<<48|53<<32|uint64(size-34)<<16)
+	return frame
+}
+
+// attached finds the agent's program on an interface.
+func attached(l *lab.Lab, node, name string, hook ebpf.AttachType) (program *ebpf.Program, err error) {
+	err = l.Do(node, func() error {
+		device, err := net.InterfaceByName(name)
+		if err != nil {
+			return err
+		}
+		found, err := link.QueryPrograms(link.QueryOptions{Target: device.Index, Attach: hook})
+		if err != nil || len(found.Programs) != 1 {
 			return cmp.Or(err, errors.New("the agent's program is not attached"))
 		}
-		program, err = ebpf.NewProgramFromID(attached.Programs[0].ID)
+		program, err = ebpf.NewProgramFromID(found.Programs[0].ID)
 		return err
 	})
 	return program, err

@@ -38,8 +38,42 @@ func faults(b *bench) error {
 			return err
 		}
 	}
-	b.atMost(500, longest, "The longest of all, ms")
-	return cmp.Or(b.closeLabs(), b.filteredFlow(), b.closeLabs(), b.plannedTeardown())
+	b.atMost(50, longest, "The longest of all, ms")
+	return cmp.Or(
+		b.closeLabs(), b.silentCut(), b.closeLabs(), b.filteredFlow(), b.closeLabs(), b.plannedTeardown(),
+	)
+}
+
+// silentCut takes the cable away from a moved transfer, and from one that MPTCP spreads over both links.
+func (b *bench) silentCut() error {
+	const row = "A silent cut of one cable"
+	gaps := b.table("Longest wait between two reads, ms", 0)
+	gigabit := lab.Link{Rate: fabric.Gbit}
+	for _, contender := range []string{multipath, ours} {
+		// Each cut gets a new lab, since both hold one against the cable for a while.
+		for range b.runs {
+			l, err := b.contender(contender, linkCase{mode: "offload", primary: gigabit, port: gigabit})
+			if err != nil {
+				return err
+			}
+			transfer, err := l.StartTransfer(b.ctx, lab.Route{From: "a", To: "b", Multipath: contender == multipath})
+			if err != nil {
+				return err
+			}
+			err = b.awaitMoved(l)
+			b.sleep(faultTime / 3)
+			transfer.LongestGap()
+			err = cmp.Or(err, l.Fault(b.ctx, "silent", "a"))
+			b.sleep(faultTime)
+			gaps.add(row, contender, milliseconds(transfer.LongestGap()))
+			err = cmp.Or(err, l.Mend(), transfer.Finish(), b.closeLabs())
+			if err != nil {
+				return fmt.Errorf("%s: %w", contender, err)
+			}
+		}
+	}
+	b.atMost(30, gaps.median(row, ours), "The pause on a silent cut, ms")
+	return nil
 }
 
 // filteredFlow drops one flow between the ports while probes and another flow pass, so that only its stall can show it.

@@ -26,6 +26,11 @@ type suite struct {
 var suites = []suite{
 	{"accelerator", "the Accelerator's experiment, and the time to reach a new circuit", accelerator},
 	{"links", "one peer over two links, beside no help, a static route and MPTCP", links},
+	{"objects", "short transfers, a connection each, beside no help and a static route", objects},
+	{"herd", "many modest flows to one peer, and pings beside them", herd},
+	{"processor", "links so fast that the processor is the limit, beside a static route", processor},
+	{"witnesses", "rsync of a tree and HTTP objects, beside no help and a static route", witnesses},
+	{"nfs", "NFS with nconnect under Debian's kernel, beside no help and a static route", nfs},
 	{"nics", "moved against unmoved transfers on emulated NICs, under Debian's kernel", nics},
 	{"capacity", "ports that several flows, hosts or other traffic share", capacity},
 	{"ring", "rings of four and eight, beside FRR and the optimum", ring},

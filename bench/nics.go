@@ -1,49 +1,18 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"os"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"lightpath/internal/lab"
 	"lightpath/internal/lab/stock"
 )
 
-const resultLine = "result: "
-
 var pathFault = regexp.MustCompile(`state=(path_silent|path_lossy|full_size_lost|data_lost) by_peer=false`)
 
-// nics runs this program again under the stock kernel, and takes its result from the console.
-func nics(b *bench) error {
-	if stock.InGuest() {
-		return b.nicsInGuest()
-	}
-	program, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	var console bytes.Buffer
-	err = stock.Run(b.ctx, stock.Job{
-		Program: program,
-		Args: []string{
-			"-binary", stock.Path(b.binary), "-runs", strconv.Itoa(b.runs), "-time", b.runTime.String(),
-			"-only", cmp.Or(b.only.String(), "."), "nics",
-		},
-		Files:   []string{b.binary},
-		Drivers: stock.Drivers,
-		Output:  &console,
-	})
-	_, result, found := strings.Cut(console.String(), resultLine)
-	if err != nil || !found {
-		return fmt.Errorf("%w\n%s", err, &console)
-	}
-	return json.NewDecoder(strings.NewReader(result)).Decode(b.result)
-}
+func nics(b *bench) error { return b.underStockKernel("nics", stock.Drivers, b.nicsInGuest) }
 
 func (b *bench) nicsInGuest() error {
 	rates := b.table("Mb/s", 0)
@@ -71,8 +40,7 @@ func (b *bench) nicsInGuest() error {
 		}
 	}
 	b.atMost(0, float64(faults), "Faults that were found in healthy paths")
-	fmt.Print(resultLine)
-	return json.NewEncoder(os.Stdout).Encode(b.result)
+	return nil
 }
 
 func (b *bench) nicLab(driver string) (*lab.Lab, error) {

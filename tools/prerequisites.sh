@@ -57,6 +57,9 @@ LIST
 if [ "${1:-}" = bench ] && [ ! -e /usr/lib/frr/ospfd ]; then
 	missing="$missing frr"
 fi
+if [ "${1:-}" = bench ] && ! command -v rpc.nfsd >/dev/null; then
+	missing="$missing nfs-kernel-server"
+fi
 [ -n "$missing" ] || exit 0
 
 if ! command -v apt-get >/dev/null; then

@@ -26,17 +26,21 @@ func nameGuestsInStatus(status *core.Status) {
 	for i := range status.Guests {
 		directory.Describe(&status.Guests[i].Guest)
 	}
-	for i := range status.Elephants {
-		directory.Describe(&status.Elephants[i].Guest)
-	}
+	nameSenders(directory, status.Elephants, status.Services)
 }
 
 func nameGuestsInFlows(flows *core.Flows) {
 	directory := newDirectory()
-	for i := range flows.Elephants {
-		directory.Describe(&flows.Elephants[i].Guest)
-	}
+	nameSenders(directory, flows.Elephants, flows.Services)
 	for i := range flows.Arriving {
 		directory.Describe(&flows.Arriving[i].Guest)
+	}
+}
+
+func nameSenders(directory *guests.Directory, lists ...[]core.ElephantStatus) {
+	for _, list := range lists {
+		for i := range list {
+			directory.Describe(&list[i].Guest)
+		}
 	}
 }

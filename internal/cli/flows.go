@@ -56,7 +56,7 @@ func recordFlows(cmd *cobra.Command, client *daemon.Client, path string, length 
 }
 
 func describeFlows(p *page, flows core.Flows) {
-	describeElephants(p, flows.Elephants)
+	describeElephants(p, flows.Elephants, flows.Services)
 	named := slices.ContainsFunc(flows.Arriving, func(flow core.ArrivingStatus) bool { return !flow.Guest.IsZero() })
 	table(p, "ARRIVING\tROUTE\tON"+yesOr(named, "\tGUEST", ""), flows.Arriving, func(flow core.ArrivingStatus) []any {
 		row := []any{flow.FlowName, strings.Join(flow.Route, " > "), flow.Port}
@@ -67,13 +67,18 @@ func describeFlows(p *page, flows core.Flows) {
 	})
 }
 
-// describeElephants has a column for guests only if there are any.
-func describeElephants(p *page, elephants []core.ElephantStatus) {
-	if len(elephants) == 0 {
+func describeElephants(p *page, elephants, services []core.ElephantStatus) {
+	if len(elephants)+len(services) == 0 {
 		p.text("No elephants leave this host.")
 	}
+	elephantTable(p, "ELEPHANT", elephants)
+	elephantTable(p, "SERVICE", services)
+}
+
+// elephantTable has a column for guests only if there are any.
+func elephantTable(p *page, title string, elephants []core.ElephantStatus) {
 	named := slices.ContainsFunc(elephants, func(e core.ElephantStatus) bool { return !e.Guest.IsZero() })
-	table(p, "ELEPHANT\t"+yesOr(named, "GUEST\t", "")+"RATE\tSENT\tAGE\tON\tWHY", elephants, func(e core.ElephantStatus) []any {
+	table(p, title+"\t"+yesOr(named, "GUEST\t", "")+"RATE\tSENT\tAGE\tON\tWHY", elephants, func(e core.ElephantStatus) []any {
 		row := []any{elephantName(e)}
 		if named {
 			row = append(row, e.Guest.String())

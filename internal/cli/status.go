@@ -73,8 +73,11 @@ func describeAgent(p *page, status agent.Status) {
 			path.SendRate, path.ReceiveRate, fabric.Size(path.SentBytes), fabric.Size(path.ReceivedBytes),
 		}
 	})
-	describeElephants(p, status.Elephants[:min(len(status.Elephants), mostElephants)])
-	if more := len(status.Elephants) - mostElephants; more > 0 {
+	elephants := status.Elephants[:min(len(status.Elephants), mostElephants)]
+	services := status.Services[:min(len(status.Services), mostElephants)]
+	describeElephants(p, elephants, services)
+	more := len(status.Elephants) + len(status.Services) - len(elephants) - len(services)
+	if more > 0 {
 		p.text("`lightpath flows` lists %d more.", more)
 	}
 	p.warnings(status.Warnings)

@@ -134,7 +134,7 @@ func describeHostLive(p *page, status agent.Status) {
 	table(p, "PATH\tSTATE\tSENDING\tRECEIVING", status.Paths, func(path core.PathStatus) []any {
 		return []any{path.Port + " > " + path.Peer, path.State, loadBar(path.SendRate, path.Speed), loadBar(path.ReceiveRate, path.Speed)}
 	})
-	describeElephants(p, status.Elephants)
+	describeElephants(p, status.Elephants, status.Services)
 }
 
 func describeFabricLive(p *page, overview api.Overview) {

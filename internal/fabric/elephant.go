@@ -2,7 +2,7 @@ package fabric
 
 import "time"
 
-// Detection defines an elephant: a flow that sends Bytes of payload within Window.
+// Detection defines an elephant: a flow that sends Bytes of payload within Window, alone or in Company.
 // It stays one through pauses of up to Hold.
 type Detection struct {
 	Bytes  Size
@@ -17,13 +17,36 @@ var DefaultDetection = Detection{Bytes: MiB, Window: time.Second, Hold: 10 * tim
 // the longest pause, and then one window in which to meet it again.
 func (d Detection) Lifetime() time.Duration { return d.Hold + d.Window }
 
+// MemberBytes is what a flow must send within the window to be an elephant with its herd.
+func (d Detection) MemberBytes() Size { return d.Bytes / 64 }
+
+// ServiceMemory is how long a service is remembered after its connections last met the threshold.
+func (d Detection) ServiceMemory() time.Duration { return 3 * d.Hold }
+
+// Company says with what else a flow has met the threshold.
+type Company string
+
+// A herd is the lasting, modest flows between two addresses. A service is the TCP connections between two
+// addresses that have one server port.
+const (
+	Alone       Company = ""
+	WithHerd    Company = "herd"
+	WithService Company = "service"
+)
+
+// BorrowTime is how long a new connection may use the links of its service.
+const BorrowTime = time.Second
+
 // FollowTime is how long replies keep to the path on which their flow last brought data. It is less than
 // TCP's shortest timeout, so that a retransmission over the primary is answered there.
 const FollowTime = 150 * time.Millisecond
 
-// Sample is what the kernel knows of a flow at one moment.
+// Sample is what the kernel knows of a flow or a service at one moment.
 type Sample struct {
-	Flow Flow
+	Flow    Flow
+	Company Company
+	// ClientPort is that of a service's latest connection.
+	ClientPort uint16
 	// Generation differs for a later connection with the same addresses and ports.
 	Generation uint64
 	// Bytes is the payload, of which ResentBytes were TCP's retransmissions.
@@ -56,6 +79,8 @@ type Sample struct {
 type Steering struct {
 	Generation uint64
 	Links      []Link
+	// Checking says that it is on the primary only until its check is answered.
+	Checking bool
 }
 
 // Counters are the data that a path has carried, without probes.

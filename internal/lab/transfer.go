@@ -60,6 +60,8 @@ type Route struct {
 	Congestion string
 	// Pacing, unless zero, is the sender's SO_MAX_PACING_RATE.
 	Pacing fabric.Rate
+	// Multipath asks for MPTCP.
+	Multipath bool
 	// Bytes, unless zero, ends the transfer by itself.
 	Bytes uint64
 }
@@ -76,7 +78,13 @@ func (l *Lab) StartTransfer(ctx context.Context, route Route) (*Transfer, error)
 		return nil, err
 	}
 	defer listener.Close()
-	if t.sender, err = l.Dial(ctx, route.From, "tcp", listener.Addr().String()); err != nil {
+	var dialer net.Dialer
+	dialer.SetMultipathTCP(route.Multipath)
+	err = l.Do(route.From, func() (err error) {
+		t.sender, err = dialer.DialContext(ctx, "tcp", listener.Addr().String())
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	if err = route.setOptions(t.sender.(*net.TCPConn)); err == nil {

@@ -19,7 +19,9 @@ const (
 	tokenTagSize = 10
 	signedSize   = TokenSize - tokenTagSize
 
+	// The flags hold the reply bit, and above it the side of a service.
 	flagReply = 1
+	sideShift = 1
 )
 
 // MaxAnswers is the number of answers that fit one frame.
@@ -36,6 +38,8 @@ type Token struct {
 	Awaited uint16
 	// Reply says that the flow only follows the opposite one.
 	Reply bool
+	// Service, unless Neither, says that the connection stands for its service, and which end sends.
+	Service fabric.Side
 }
 
 // Check asks a peer whether a flow reaches it the usual way.
@@ -45,6 +49,9 @@ type Check struct {
 	Header   fabric.LinkHeader
 	Template fabric.Template
 }
+
+// Subject is the flow or the service that is asked about.
+func (c Check) Subject() fabric.Flow { return c.Flow.Service(c.Service) }
 
 // Answers cross a path, and name the checks that have arrived.
 type Answers struct {
@@ -75,7 +82,7 @@ func TokenStart(to Instance) []byte {
 
 // SealCheck returns the frame of a check.
 func (k *Keys) SealCheck(check Check) []byte {
-	var flags uint64
+	flags := uint64(check.Service) << sideShift
 	if check.Reply {
 		flags |= flagReply
 	}
@@ -96,6 +103,7 @@ func (k *Keys) OpenToken(flow fabric.Flow, token [TokenSize]byte) (Token, error)
 		From:    Instance(binary.BigEndian.Uint64(token[12:])),
 		Awaited: binary.BigEndian.Uint16(token[28:]),
 		Reply:   token[20]&flagReply != 0,
+		Service: fabric.Side(token[20] >> sideShift),
 		TTL:     token[21],
 		Serial:  binary.BigEndian.Uint64(token[20:]) & (1<<48 - 1),
 	}, nil

@@ -28,6 +28,9 @@ func (c *Core) explain(e *placement.Elephant) string {
 	case placement.Striped:
 		return "striped over the links to " + e.Peer.Name
 	case placement.PathLonger:
+		if e.Company != fabric.Alone {
+			return "the path has more delay than the primary, which would slow short or modest transfers down"
+		}
 		return "the path is no faster than the primary, and has much more delay"
 	case placement.PortFull:
 		return c.explainPortFull(e)
@@ -55,6 +58,9 @@ func (c *Core) explain(e *placement.Elephant) string {
 	case placement.Unconfirmed:
 		return "checking that it reaches " + e.Peer.Name + " the usual way"
 	case placement.Blocked:
+		if e.Flow.IsService() {
+			return "its last connection is not seen to reach " + e.Peer.Name + " the usual way"
+		}
 		return "it is not seen to reach " + e.Peer.Name + " the usual way; see the warnings in status"
 	case placement.Firewalled:
 		return "a stateful firewall lies between this host and " + e.Peer.Name + ", and would stop it on its way back"
@@ -83,6 +89,21 @@ func (c *Core) explain(e *placement.Elephant) string {
 		return "moving it would skip " + policy + "; `lightpath doctor` on both hosts says where"
 	}
 	return fmt.Sprintf("the path to %s is not in use: %s", e.Peer.Name, e.Reason)
+}
+
+// companyNote says why something that is no elephant by itself counts as one.
+func companyNote(e *placement.Elephant) string {
+	switch {
+	case e.Flow.IsService() && e.Moved():
+		return "; each new connection moves once it has sent 4 KiB"
+	case e.Flow.IsService():
+		return ""
+	case e.Company == fabric.WithHerd:
+		return "; it is bulk together with the other flows to " + e.Flow.Dst.Addr().String()
+	case e.Company == fabric.WithService:
+		return "; it is bulk together with the other connections of its service"
+	}
+	return ""
 }
 
 func (c *Core) explainRelayed(e *placement.Elephant) string {

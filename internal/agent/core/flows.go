@@ -17,6 +17,8 @@ import (
 // Flows is what `lightpath flows` shows of a host.
 type Flows struct {
 	Elephants []ElephantStatus `json:"elephants"`
+	// Services are those whose new connections are bulk from their start. Their client's port is zero.
+	Services []ElephantStatus `json:"services"`
 	// Arriving are peers' flows that come in over a path, and whose replies go back over it.
 	Arriving []ArrivingStatus `json:"arriving"`
 }
@@ -28,7 +30,17 @@ type FlowName struct {
 	Dst      netip.AddrPort `json:"dst"`
 }
 
-func (f FlowName) String() string { return fmt.Sprintf("%s %v > %v", f.Protocol, f.Src, f.Dst) }
+func (f FlowName) String() string {
+	return fmt.Sprintf("%s %s > %s", f.Protocol, f.endName(f.Src), f.endName(f.Dst))
+}
+
+// endName has a star for the client's port of a service.
+func (f FlowName) endName(end netip.AddrPort) string {
+	if f.Protocol == fabric.TCP.String() && end.Port() == 0 {
+		return strings.TrimSuffix(end.String(), "0") + "*"
+	}
+	return end.String()
+}
 
 // ElephantStatus says where an elephant runs, and why.
 type ElephantStatus struct {
@@ -49,6 +61,8 @@ type ElephantStatus struct {
 	Moved  bool             `json:"moved"`
 	Reason placement.Reason `json:"reason"`
 	Why    string           `json:"why"`
+	// Company is what it has met the threshold with, unless it did so alone.
+	Company fabric.Company `json:"company,omitempty"`
 	// Routes names the hosts on each route that it takes, from this one to the peer.
 	Routes [][]string `json:"routes"`
 	// Class is that of the first rule that matches, if it has one.
@@ -75,7 +89,11 @@ func nameOf(flow fabric.Flow) FlowName {
 
 // Flows lists the elephants, and the flows that the kernel has found arriving over paths.
 func (c *Core) Flows(now time.Time, arriving map[fabric.Flow]fabric.PathID) Flows {
-	flows := Flows{Elephants: c.elephantStatus(now), Arriving: []ArrivingStatus{}}
+	flows := Flows{
+		Elephants: c.statusOf(now, c.elephants.Elephants()),
+		Services:  c.statusOf(now, c.elephants.Services()),
+		Arriving:  []ArrivingStatus{},
+	}
 	for flow, id := range arriving {
 		path, known := c.path(id)
 		if known {
@@ -90,10 +108,10 @@ func (c *Core) Flows(now time.Time, arriving map[fabric.Flow]fabric.PathID) Flow
 	return flows
 }
 
-func (c *Core) elephantStatus(now time.Time) []ElephantStatus {
+func (c *Core) statusOf(now time.Time, elephants []*placement.Elephant) []ElephantStatus {
 	list := []ElephantStatus{}
-	for _, e := range c.elephants.Elephants() {
-		why := c.explain(e)
+	for _, e := range elephants {
+		why := c.explain(e) + companyNote(e)
 		if e.Unstriped != "" {
 			why += "; not striped: " + e.Unstriped
 		}
@@ -112,6 +130,7 @@ func (c *Core) elephantStatus(now time.Time) []ElephantStatus {
 			Moved:       e.Moved(),
 			Reason:      e.Reason,
 			Why:         why,
+			Company:     e.Company,
 			Class:       c.elephants.RuleOf(e).Class,
 		})
 	}

@@ -27,6 +27,7 @@ type Status struct {
 	Peers     []PeerStatus     `json:"peers"`
 	Paths     []PathStatus     `json:"paths"`
 	Elephants []ElephantStatus `json:"elephants"`
+	Services  []ElephantStatus `json:"services"`
 }
 
 // PathsUp counts the paths that may carry data.
@@ -92,7 +93,8 @@ func (c *Core) Status(now time.Time) Status {
 		Guests:    c.guestStatus(),
 		Peers:     []PeerStatus{},
 		Paths:     []PathStatus{},
-		Elephants: c.elephantStatus(now),
+		Elephants: c.statusOf(now, c.elephants.Elephants()),
+		Services:  c.statusOf(now, c.elephants.Services()),
 	}
 	traffic := c.meters.otherTraffic()
 	for _, port := range c.host.Ports {

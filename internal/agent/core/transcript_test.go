@@ -93,6 +93,10 @@ func (p *player) do(words []string) {
 		p.printMesh(p.node(args[0]))
 	case "demand":
 		p.printf("%s asks for %d circuits", args[0], len(p.node(args[0]).core.Report(p.now).Demand))
+	case "services":
+		for _, service := range p.node(args[0]).core.Status(p.now).Services {
+			p.printf("%v: %s", service.FlowName, service.Why)
+		}
 	case "guests":
 		p.setGuests(p.node(args[0]), parse(p, strconv.Atoi, args[1]))
 	case "guest":
@@ -170,6 +174,9 @@ func (p *player) send(protocol fabric.Protocol, args []string, options map[strin
 	if options["address"] != "" {
 		f.packet.Flow.Dst = netip.AddrPortFrom(parse(p, netip.ParseAddr, options["address"]), port)
 	}
+	if options["as"] == "service" {
+		f.packet.Flow = f.packet.Flow.Service(fabric.Client)
+	}
 	if options["mac"] != "" {
 		f.packet.Header.Dst = parse(p, parseMAC, options["mac"])
 	}
@@ -202,7 +209,8 @@ func (p *player) printFlows() {
 	for _, f := range p.flows {
 		reason := "no elephant"
 		if f.from.node.core != nil {
-			for _, e := range f.from.node.core.Status(p.now).Elephants {
+			status := f.from.node.core.Status(p.now)
+			for _, e := range append(status.Elephants, status.Services...) {
 				if e.Src == f.packet.Flow.Src {
 					reason = string(e.Reason)
 				}

@@ -26,7 +26,15 @@ type bpfArrival struct {
 	_            [3]byte
 	Acknowledged uint32
 	NextSequence uint32
-	_            [4]byte
+	Side         uint8
+	_            [3]byte
+	AdmittedNs   uint64
+}
+
+type bpfBudget struct {
+	_      structs.HostLayout
+	Period uint32
+	Spent  uint32
 }
 
 type bpfDatagram struct {
@@ -49,22 +57,38 @@ type bpfDatagramKey struct {
 }
 
 type bpfFlow struct {
-	_            structs.HostLayout
-	BornNs       uint64
-	Bytes        uint64
-	ResentBytes  uint64
-	StartedNs    uint64
-	SeenNs       uint64
-	BulkNs       uint64
-	ReportedNs   uint64
-	SliceEndNs   uint64
-	EarlierBytes uint64
-	Slices       [8]uint64
-	Slice        uint32
-	Epoch        uint32
-	Steering     bpfSteering
-	Permit       bpfPermit
-	Verdict      struct {
+	_           structs.HostLayout
+	BornNs      uint64
+	Bytes       uint64
+	ResentBytes uint64
+	SeenNs      uint64
+	BulkNs      uint64
+	ReportedNs  uint64
+	Window      bpfWindow
+	Alone       bool
+	InHerd      bool
+	_           [6]byte
+	Opening     struct {
+		_           structs.HostLayout
+		AtNs        uint64
+		Fingerprint uint32
+		Side        uint8
+		MayBorrow   bool
+		_           [2]byte
+	}
+	HasJoined  bool
+	_          [3]byte
+	StallsTold uint32
+	HasSeveral bool
+	_          [1]byte
+	ClientPort uint16
+	Epoch      uint32
+	Placed     bool
+	Loan       uint8
+	_          [6]byte
+	Steering   bpfSteering
+	Permit     bpfPermit
+	Verdict    struct {
 		_        structs.HostLayout
 		Priority uint32
 		Rule     uint16
@@ -239,17 +263,21 @@ type bpfSettings struct {
 	ThresholdBytes uint64
 	WindowNs       uint64
 	SliceNs        uint64
+	MemberBytes    uint64
+	BorrowNs       uint64
+	ServiceNs      uint64
 	FollowNs       uint64
 	PromptNs       uint64
 	TokenStart     [3]uint32
 	WindowJiffies  uint32
 	FollowJiffies  uint32
+	BorrowJiffies  uint32
 	HoldJiffies    uint32
 	GateBytes      uint32
 	OwnMark        uint32
 	BulkPriority   uint32
 	Striping       bool
-	_              [3]byte
+	_              [7]byte
 }
 
 type bpfSighting struct {
@@ -283,17 +311,14 @@ type bpfStationNews struct {
 }
 
 type bpfSteering struct {
-	_       structs.HostLayout
-	BornNs  uint64
-	Count   uint16
-	Links   [7]uint16
-	Primary bpfPace
-}
-
-type bpfStrangerBucket struct {
-	_      structs.HostLayout
-	Period uint32
-	Frames uint32
+	_        structs.HostLayout
+	BornNs   uint64
+	Count    uint16
+	Links    [7]uint16
+	Checking bool
+	_        [3]byte
+	Primary  bpfPace
+	_        [4]byte
 }
 
 type bpfTemplate struct {
@@ -305,13 +330,25 @@ type bpfTemplate struct {
 	Ttl          uint8
 }
 
+type bpfWindow struct {
+	_            structs.HostLayout
+	StartedNs    uint64
+	SliceEndNs   uint64
+	EarlierBytes uint64
+	Slices       [8]uint64
+	Slice        uint32
+	_            [4]byte
+}
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	bpfMapAdmitted          = "admitted"
 	bpfMapArrivals          = "arrivals"
 	bpfMapDatagrams         = "datagrams"
 	bpfMapFlows             = "flows"
+	bpfMapHerds             = "herds"
 	bpfMapLanes             = "lanes"
 	bpfMapPaths             = "paths"
 	bpfMapPeerMacs          = "peer_macs"
@@ -329,6 +366,7 @@ const (
 	bpfProgLightpathIn      = "lightpath_in"
 	bpfProgLightpathOut     = "lightpath_out"
 	bpfProgLightpathWatch   = "lightpath_watch"
+	bpfVarAnyServices       = "any_services"
 	bpfVarAwaitingData      = "awaiting_data"
 	bpfVarCountingPackets   = "counting_packets"
 	bpfVarEpoch             = "epoch"
@@ -393,9 +431,11 @@ type bpfProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
+	Admitted       *ebpf.MapSpec `ebpf:"admitted"`
 	Arrivals       *ebpf.MapSpec `ebpf:"arrivals"`
 	Datagrams      *ebpf.MapSpec `ebpf:"datagrams"`
 	Flows          *ebpf.MapSpec `ebpf:"flows"`
+	Herds          *ebpf.MapSpec `ebpf:"herds"`
 	Lanes          *ebpf.MapSpec `ebpf:"lanes"`
 	Paths          *ebpf.MapSpec `ebpf:"paths"`
 	PeerMacs       *ebpf.MapSpec `ebpf:"peer_macs"`
@@ -416,6 +456,7 @@ type bpfMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
+	AnyServices       *ebpf.VariableSpec `ebpf:"any_services"`
 	AwaitingData      *ebpf.VariableSpec `ebpf:"awaiting_data"`
 	CountingPackets   *ebpf.VariableSpec `ebpf:"counting_packets"`
 	Epoch             *ebpf.VariableSpec `ebpf:"epoch"`
@@ -449,9 +490,11 @@ func (o *bpfObjects) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
+	Admitted       *ebpf.Map `ebpf:"admitted"`
 	Arrivals       *ebpf.Map `ebpf:"arrivals"`
 	Datagrams      *ebpf.Map `ebpf:"datagrams"`
 	Flows          *ebpf.Map `ebpf:"flows"`
+	Herds          *ebpf.Map `ebpf:"herds"`
 	Lanes          *ebpf.Map `ebpf:"lanes"`
 	Paths          *ebpf.Map `ebpf:"paths"`
 	PeerMacs       *ebpf.Map `ebpf:"peer_macs"`
@@ -470,9 +513,11 @@ type bpfMaps struct {
 
 func (m *bpfMaps) Close() error {
 	return _BpfClose(
+		m.Admitted,
 		m.Arrivals,
 		m.Datagrams,
 		m.Flows,
+		m.Herds,
 		m.Lanes,
 		m.Paths,
 		m.PeerMacs,
@@ -494,6 +539,7 @@ func (m *bpfMaps) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
+	AnyServices       *ebpf.Variable `ebpf:"any_services"`
 	AwaitingData      *ebpf.Variable `ebpf:"awaiting_data"`
 	CountingPackets   *ebpf.Variable `ebpf:"counting_packets"`
 	Epoch             *ebpf.Variable `ebpf:"epoch"`

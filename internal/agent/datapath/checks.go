@@ -50,9 +50,18 @@ func (d *Datapath) setPermits(changes map[fabric.Flow]fabric.Permit) error {
 // setArrivals adds, replaces or removes those of some flows. Awaiting says whether any at all is awaited.
 func (d *Datapath) setArrivals(changes map[fabric.Flow]fabric.Arrival, awaiting bool) error {
 	var errs []error
+	hadServices := len(d.services) > 0
 	for flow, arrival := range changes {
+		if flow.IsService() && arrival.Peer != 0 {
+			d.services[flow] = true
+		} else {
+			delete(d.services, flow)
+		}
 		value := bpfArrival{Peer: arrival.Peer, Header: kernelHeader(arrival.Header), Awaited: arrival.Awaited}
 		errs = append(errs, putOrDelete(d.objects.Arrivals, flow, &value, arrival.Peer != 0))
+	}
+	if hadServices != (len(d.services) > 0) {
+		errs = append(errs, d.objects.AnyServices.Set(!hadServices))
 	}
 	if awaiting != d.installed.awaiting {
 		d.installed.awaiting = awaiting

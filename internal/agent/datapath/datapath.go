@@ -42,6 +42,8 @@ type Datapath struct {
 	installed  installed
 	// lanes numbers the ports and uplinks that are in use.
 	lanes map[int]uint32
+	// services are those that have an arrival.
+	services map[fabric.Flow]bool
 }
 
 // Settings are fixed when the programs are loaded.
@@ -65,7 +67,11 @@ func Load(settings Settings) (*Datapath, error) {
 	err = spec.Variables["settings"].Set(bpfSettings{
 		ThresholdBytes: uint64(detection.Bytes),
 		WindowNs:       uint64(detection.Window),
-		SliceNs:        uint64(detection.Window) / uint64(len(bpfFlow{}.Slices)),
+		SliceNs:        uint64(detection.Window) / uint64(len(bpfFlow{}.Window.Slices)),
+		MemberBytes:    uint64(detection.MemberBytes()),
+		ServiceNs:      uint64(detection.ServiceMemory()),
+		BorrowNs:       uint64(fabric.BorrowTime),
+		BorrowJiffies:  jiffies(fabric.BorrowTime),
 		WindowJiffies:  jiffies(detection.Window),
 		HoldJiffies:    jiffies(detection.Lifetime()),
 		FollowJiffies:  jiffies(fabric.FollowTime),
@@ -86,6 +92,7 @@ func Load(settings Settings) (*Datapath, error) {
 		threshold: uint64(detection.Bytes),
 		epoch:     1,
 		lanes:     map[int]uint32{},
+		services:  map[fabric.Flow]bool{},
 		installed: installed{
 			uplinks:  map[uint32]bpfPace{},
 			senders:  map[bpfSender]bpfSource{},

@@ -13,18 +13,18 @@ import (
 	"lightpath/internal/fabric"
 )
 
-// NextElephant waits until a flow that has not been placed meets the threshold.
+// NextElephant waits until a flow or a service that has not been placed meets the threshold.
 // It fails only after StopReports or Close.
 func (d *Datapath) NextElephant() (fabric.Sample, error) {
 	report, err := d.reports.next()
 	if err != nil {
 		return fabric.Sample{}, err
 	}
-	flow := &report.Flow
-	sample := d.sample(flowOf(report.Key), flow)
-	recent := flow.EarlierBytes + flow.Slices[int(flow.Slice)%len(flow.Slices)]
+	sample := d.sample(flowOf(report.Key), &report.Flow)
+	window := &report.Flow.Window
+	recent := window.EarlierBytes + window.Slices[int(window.Slice)%len(window.Slices)]
 	if recent >= d.threshold {
-		sample.FirstRate = fabric.RateOf(recent, min(d.window, time.Duration(report.NowNs-flow.StartedNs)))
+		sample.FirstRate = fabric.RateOf(recent, min(d.window, time.Duration(report.NowNs-window.StartedNs)))
 	}
 	return sample, nil
 }
@@ -64,6 +64,8 @@ func (d *Datapath) sample(flow fabric.Flow, value *bpfFlow) fabric.Sample {
 	}
 	return fabric.Sample{
 		Flow:              flow,
+		Company:           companyOf(value),
+		ClientPort:        swapPort(value.ClientPort),
 		Inner:             inner,
 		CameInBy:          int(value.CameInBy),
 		Generation:        value.BornNs,
@@ -73,7 +75,7 @@ func (d *Datapath) sample(flow fabric.Flow, value *bpfFlow) fabric.Sample {
 		Stalls:            int(value.Stalls),
 		RoundTrip:         time.Duration(value.RoundTripUs) * time.Microsecond,
 		SmoothedRoundTrip: time.Duration(value.SmoothedUs) * time.Microsecond,
-		Started:           d.clock.time(value.StartedNs),
+		Started:           d.clock.time(value.Window.StartedNs),
 		Seen:              d.clock.time(value.SeenNs),
 		Bulk:              d.clock.time(value.BulkNs),
 		Closed:            value.Closed != 0,
@@ -84,6 +86,16 @@ func (d *Datapath) sample(flow fabric.Flow, value *bpfFlow) fabric.Sample {
 	}
 }
 
+func companyOf(flow *bpfFlow) fabric.Company {
+	switch {
+	case flow.Alone:
+		return fabric.Alone
+	case flow.InHerd:
+		return fabric.WithHerd
+	}
+	return fabric.WithService
+}
+
 // steer gives each flow its set of links. An empty set makes it an ordinary flow again.
 func (d *Datapath) steer(changes map[fabric.Flow]fabric.Steering) error {
 	if len(changes) == 0 {
@@ -91,7 +103,7 @@ func (d *Datapath) steer(changes map[fabric.Flow]fabric.Steering) error {
 	}
 	var errs []error
 	for flow, steering := range changes {
-		value := bpfSteering{BornNs: steering.Generation}
+		value := bpfSteering{BornNs: steering.Generation, Checking: steering.Checking}
 		for _, link := range steering.Links[:min(len(steering.Links), len(value.Links))] {
 			value.Links[value.Count] = uint16(link.Path)
 			value.Count++

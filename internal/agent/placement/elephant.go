@@ -37,7 +37,7 @@ const (
 	Retiring
 )
 
-// Elephant is a flow worth moving, and where it runs.
+// Elephant is a flow worth moving, and where it runs. It may be a service, whose links its new connections borrow.
 type Elephant struct {
 	fabric.Sample
 	Rate   fabric.Rate
@@ -54,9 +54,11 @@ type Elephant struct {
 	// sampled is when the rate was last worked out, from sampledBytes.
 	sampled      time.Time
 	sampledBytes uint64
+	// busySamples counts those in a row that had a rate.
+	busySamples int
 	// placed is when it got its present links, and steered what the kernel was last told.
 	placed, retired time.Time
-	steered         []fabric.Link
+	steered         fabric.Steering
 
 	// Each Place brings these up to date.
 	routes     []mesh.Route
@@ -100,7 +102,11 @@ func (e *Elephant) evict(now time.Time) {
 }
 
 // busy says that it takes capacity. One that a rule has made an elephant has no rate until it is sampled.
+// The first bytes of a service may be those of long transfers, which are counted as themselves from then on.
 func (e *Elephant) busy(now time.Time) bool {
+	if e.Flow.IsService() {
+		return e.State != Retiring && e.busySamples > 1
+	}
 	return !e.Closed && e.State != Retiring && (e.Rate > 0 || now.Sub(e.Seen) < SampleInterval)
 }
 
@@ -117,11 +123,19 @@ func (e *Elephant) update(now time.Time, sample fabric.Sample) {
 		e.Rate = fabric.RateOf(sample.Bytes-e.sampledBytes, elapsed)
 		e.sampled = now
 		e.sampledBytes = sample.Bytes
+		e.busySamples++
+	}
+	if e.Rate == 0 {
+		e.busySamples = 0
 	}
 }
 
 // age retires an elephant that has ended, and reports whether it is gone.
-func (e *Elephant) age(now time.Time, lifetime time.Duration) (gone bool) {
+func (e *Elephant) age(now time.Time, detection fabric.Detection) (gone bool) {
+	lifetime := detection.Lifetime()
+	if e.Flow.IsService() {
+		lifetime = detection.ServiceMemory()
+	}
 	ended := now.Sub(e.Bulk) > lifetime || (e.Closed && now.Sub(e.Seen) > closeTime)
 	switch {
 	case ended && e.State != Retiring:

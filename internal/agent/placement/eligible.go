@@ -13,7 +13,10 @@ import (
 	"lightpath/internal/wire"
 )
 
-const muchLonger = 5 * time.Millisecond
+const (
+	muchLonger = 5 * time.Millisecond
+	bitLonger  = time.Millisecond
+)
 
 // Host is what placement must know of this host and its peers.
 type Host struct {
@@ -173,6 +176,8 @@ func (t *Table) unusable(e *Elephant, route mesh.Route) Reason {
 	// A connection whose buffers just suit the packet network would slow down on a much longer route.
 	longer := e.RoundTrip != 0 && route.Delay > 2*e.RoundTrip+muchLonger
 	noFaster := route.Speed <= fabric.Slower(uplink.Speed, e.Peer.Primary.Speed)
+	// Short transfers and requests wait for round trips, which no speed makes up for.
+	waitsLonger := e.Company != fabric.Alone && route.Delay > 2*e.RoundTrip+bitLonger
 	switch {
 	case !works && route.ByPeer:
 		return PeerObjects
@@ -180,7 +185,7 @@ func (t *Table) unusable(e *Elephant, route mesh.Route) Reason {
 		return Reason(route.State)
 	case uplink.Paced && !route.Paced && !t.settings.Observe:
 		return PortUnpaced
-	case t.settings.Mode == Offload && !t.always(e) && longer && noFaster:
+	case t.settings.Mode == Offload && !t.always(e) && longer && noFaster, waitsLonger:
 		return PathLonger
 	}
 	// A guest has an MTU of its own, which only its packets show.

@@ -80,7 +80,10 @@ func (t *Table) Detected(now time.Time, sample fabric.Sample) {
 	case known != nil && known.Generation != sample.Generation:
 		*known = fresh
 	case known != nil:
-		known.steered = nil // The kernel only announces flows that it has no placement for.
+		// The kernel has no placement for it, or it has now met the threshold alone.
+		known.steered = fabric.Steering{}
+		known.Company = sample.Company
+		known.Rate = max(known.Rate, sample.FirstRate)
 	case !t.Full():
 		t.elephants[sample.Flow] = &fresh
 		t.ordered = append(t.ordered, &fresh)
@@ -118,7 +121,7 @@ func (t *Table) Place(now time.Time) Result {
 		Peers:    map[wire.Instance]bool{},
 	}
 	t.ordered = slices.DeleteFunc(t.ordered, func(e *Elephant) bool {
-		gone := e.age(now, t.settings.Detection.Lifetime())
+		gone := e.age(now, t.settings.Detection)
 		if gone {
 			delete(t.elephants, e.Flow)
 			result.Steering[e.Flow] = fabric.Steering{}
@@ -128,9 +131,10 @@ func (t *Table) Place(now time.Time) Result {
 	result.Claims, result.Uses = t.assign(now)
 
 	for _, e := range t.ordered {
-		if !slices.Equal(e.Links, e.steered) {
-			result.Steering[e.Flow] = fabric.Steering{Generation: e.Generation, Links: e.Links}
-			e.steered = e.Links
+		steering := fabric.Steering{Generation: e.Generation, Links: e.Links, Checking: e.State == Checking}
+		if !slices.Equal(steering.Links, e.steered.Links) || steering.Checking != e.steered.Checking {
+			result.Steering[e.Flow] = steering
+			e.steered = steering
 		}
 		if e.Peer.Instance != 0 && e.State != Retiring && t.obstacle(e) == "" {
 			result.Peers[e.Peer.Instance] = true
@@ -154,16 +158,25 @@ func (e *Elephant) request() reach.Request {
 	return request
 }
 
-// Elephants lists the current elephants, fastest first.
+// Elephants lists the current elephants other than services, fastest first.
 func (t *Table) Elephants() []*Elephant {
-	list := t.where(func(*Elephant) bool { return true })
+	return fastestFirst(t.where(func(e *Elephant) bool { return !e.Flow.IsService() }))
+}
+
+// Services lists those that are remembered, fastest first.
+func (t *Table) Services() []*Elephant {
+	return fastestFirst(t.where(func(e *Elephant) bool { return e.Flow.IsService() }))
+}
+
+func fastestFirst(list []*Elephant) []*Elephant {
 	slices.SortStableFunc(list, func(a, b *Elephant) int { return cmp.Compare(b.Rate, a.Rate) })
 	return list
 }
 
 // Because lists the current elephants that run where they do for the given reason.
+// It leaves out services: the connection that their checks copy may be long gone, so a lost check shows no fault.
 func (t *Table) Because(reason Reason) []*Elephant {
-	return t.where(func(e *Elephant) bool { return e.Reason == reason })
+	return t.where(func(e *Elephant) bool { return e.Reason == reason && !e.Flow.IsService() })
 }
 
 func (t *Table) where(match func(*Elephant) bool) (list []*Elephant) {

@@ -22,6 +22,8 @@ type incoming struct {
 
 // Checked takes a check whose token has been verified. Its header and template are as they arrived.
 func (t *Table) Checked(now time.Time, check wire.Check) {
+	clientPort := check.Flow.ClientPort(check.Service)
+	check.Flow = check.Subject()
 	known := t.incoming[check.Flow]
 	fromOwner := known != nil && known.Peer == uint64(check.From)
 	if !t.host.Peers[check.From] || (fromOwner && check.Serial <= known.answer.Serial) {
@@ -55,7 +57,7 @@ func (t *Table) Checked(now time.Time, check wire.Check) {
 		t.send(check.From, answer)
 	}
 	if check.Flow.Protocol == fabric.TCP && !check.Reply {
-		t.checkReplies(now, check, arrival.Header)
+		t.checkReplies(now, check, arrival.Header, clientPort)
 	}
 }
 
@@ -84,7 +86,7 @@ func (t *Table) headerToRestore(header fabric.LinkHeader) fabric.LinkHeader {
 }
 
 // checkReplies gets a connection's acknowledgements a permit of their own, so that they can follow its data.
-func (t *Table) checkReplies(now time.Time, check wire.Check, header fabric.LinkHeader) {
+func (t *Table) checkReplies(now time.Time, check wire.Check, header fabric.LinkHeader, clientPort uint16) {
 	const ttl = 64
 	flow := check.Flow.Reverse()
 	_, leavesByUplink := t.host.Uplinks[header.Interface]
@@ -96,7 +98,7 @@ func (t *Table) checkReplies(now time.Time, check wire.Check, header fabric.Link
 	template.Sequence = check.Template.Acknowledged
 	template.Acknowledged = check.Template.Sequence
 	template.TTL = ttl
-	sample := fabric.Sample{Flow: flow, Header: header.Reverse(), Template: template}
+	sample := fabric.Sample{Flow: flow, ClientPort: clientPort, Header: header.Reverse(), Template: template}
 	t.track(now, Request{Sample: sample, Peer: check.From}, true).checkDue = true
 	t.wakeAt(now)
 }

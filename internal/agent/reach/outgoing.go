@@ -108,7 +108,7 @@ func (t *Table) SetWanted(now time.Time, requests []Request) {
 		if o.unanswered == 0 && !o.Closed && (outgrown || now.Sub(o.lastCheck) >= interval) {
 			o.checkDue = true
 		}
-		if o.checkDue {
+		if o.checkDue || (o.unanswered > 0 && o.Flow.IsService()) {
 			t.wakeAt(now)
 		}
 	}
@@ -239,7 +239,7 @@ func (t *Table) advanceOutgoing(now time.Time) {
 		t.noteLostChecks(now, o)
 		when, wanted := o.nextCheck()
 		switch {
-		case !wanted:
+		case !wanted || o.lacksConnection(now):
 		case now.Before(when):
 			t.wakeAt(when)
 		case len(t.out.Checks) == burstChecks:
@@ -251,6 +251,12 @@ func (t *Table) advanceOutgoing(now time.Time) {
 			t.wakeAt(now.Add(o.retryTime()))
 		}
 	}
+}
+
+// lacksConnection keeps a service from earning its permit with a connection that a firewall may have forgotten.
+// Linux would let such a check pass whatever its sequence number, and then stop the real ones.
+func (o *outgoing) lacksConnection(now time.Time) bool {
+	return o.Flow.IsService() && !o.reply && o.permit.Peer == 0 && now.Sub(o.Seen) > recentTime
 }
 
 // awaitGuest puts a check off until its guest sends again. The guest may have left without a word, and a frame
@@ -309,17 +315,26 @@ func (o *outgoing) retryTime() time.Duration {
 func (t *Table) check(now time.Time, o *outgoing) {
 	t.serial++
 	sent := sentCheck{flow: o.Flow, at: now, movedPackets: o.MovedPackets, permit: o.earns()}
-	check := wire.Check{Flow: o.Flow, Header: o.Header, Template: o.Template}
-	check.Token = wire.Token{To: o.Peer, From: t.config.Instance, Serial: t.serial, TTL: o.Template.TTL, Reply: o.reply}
+	check := wire.Check{Flow: o.Flow.Connection(o.ClientPort), Header: o.Header, Template: o.Template}
+	check.Token = wire.Token{
+		To:      o.Peer,
+		From:    t.config.Instance,
+		Serial:  t.serial,
+		TTL:     o.Template.TTL,
+		Reply:   o.reply,
+		Service: o.Flow.Side(),
+	}
 	// Old numbers make a check harmless where no agent takes it: TCP ignores it, and any reset that it draws.
 	check.Template.Sequence--
 	check.Template.Acknowledged -= 1000
 
+	// A service's permit goes to connections that have not left the LAN yet, so each of its checks is like a first.
+	hasLeft := o.permit.Peer != 0 && !o.Flow.IsService()
 	switch {
 	case o.Flow.Protocol == fabric.UDP && sent.permit.Size > o.permit.Size:
 		// A filter may pass a check, and drop the real datagrams for their size or content.
 		check.Awaited = sent.permit.Size
-	case o.Flow.Protocol == fabric.UDP || o.permit.Peer != 0 || o.reply || t.config.Routed:
+	case o.Flow.Protocol == fabric.UDP || hasLeft || o.reply || t.config.Routed:
 	case o.unanswered%lostChecks == lostChecks-1:
 		// If only this one arrives, the others met a firewall.
 		sent.inWindow = true

@@ -250,3 +250,39 @@ func TestAConnectionThroughAStatefulFirewallNeverMoves(t *testing.T) {
 		t.Errorf("the flow is %s", p.verdict())
 	}
 }
+
+func newServicePair() *pair {
+	p := newPair(fabric.TCP)
+	p.request.Flow = p.request.Flow.Service(fabric.Client)
+	p.request.ClientPort = 40000
+	return p
+}
+
+func TestAServiceIsCheckedBothWaysAndNoticesALaterFirewall(t *testing.T) {
+	p := newServicePair()
+	p.run(time.Second, nil)
+	service, replies := p.request.Flow, p.request.Flow.Reverse()
+	if !p.moved() || p.arrivals[1][service].Peer != 1 || p.permits[1][replies].Peer != 1 || len(p.arrivals[1]) != 1 {
+		t.Fatalf("the permits are %v, and the arrivals %v", p.permits, p.arrivals)
+	}
+	p.firewall = true
+	p.run(2*time.Second, nil)
+	if p.moved() {
+		t.Error("the service keeps its permit")
+	}
+}
+
+func TestAServiceEarnsNoPermitWithAnOldConnection(t *testing.T) {
+	p := newServicePair()
+	p.request.Seen = p.now.Add(-2 * recentTime)
+	p.tables[0].SetWanted(p.now, []Request{p.request})
+	p.advance(0)
+	p.advance(1)
+	if p.verdict() != Checking {
+		t.Errorf("the verdict is %s", p.verdict())
+	}
+	p.run(time.Second, nil)
+	if !p.moved() {
+		t.Errorf("with a new connection, the verdict is %s", p.verdict())
+	}
+}

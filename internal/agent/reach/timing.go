@@ -34,6 +34,9 @@ const (
 	// lookPerFlow spaces the looks at such flows out, when there are many.
 	lookPerFlow = 100 * time.Microsecond
 
+	// A service without a permit is checked only within recentTime of its last packet.
+	recentTime = time.Second
+
 	// drainTime lets packets that have left with one header arrive, before the peer learns another.
 	drainTime = 200 * time.Millisecond
 

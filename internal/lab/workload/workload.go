@@ -29,7 +29,7 @@ type Job struct {
 	Prepare func(ctx context.Context, l *lab.Lab, size int) (Run, error)
 }
 
-// Jobs lists them all.
+// Jobs lists those that make one long transfer.
 var Jobs = []Job{
 	{"rsync", []string{"rsync"}, prepareRsync},
 	{"curl", []string{"curl"}, prepareCurl},
@@ -67,29 +67,47 @@ func copying(run Run, path string, want []byte) Run {
 
 func prepareRsync(ctx context.Context, l *lab.Lab, size int) (Run, error) {
 	data := randomBytes(size)
+	run := copying(timed(l, "a", "rsync", l.Path("original"), "b::lab/copy"), l.Path("copy"), data)
+	return run, errors.Join(os.WriteFile(l.Path("original"), data, 0o600), serveRsync(ctx, l))
+}
+
+// serveRsync lets a write to the lab's directory through b.
+func serveRsync(ctx context.Context, l *lab.Lab) error {
 	settings := fmt.Sprintf("[lab]\npath = %s\nread only = no\nuse chroot = no\nuid = 0\ngid = 0\n", l.Path())
-	err := errors.Join(os.WriteFile(l.Path("original"), data, 0o600), os.WriteFile(l.Path("rsyncd.conf"), []byte(settings), 0o600))
+	err := os.WriteFile(l.Path("rsyncd.conf"), []byte(settings), 0o600)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if _, err := l.Start("b", nil, nil, "rsync", "--daemon", "--no-detach", "--log-file", l.Path("rsyncd.log"), "--config", l.Path("rsyncd.conf")); err != nil {
-		return nil, err
+	_, err = l.Start("b", nil, nil, "rsync", "--daemon", "--no-detach",
+		"--log-file", l.Path("rsyncd.log"), "--config", l.Path("rsyncd.conf"))
+	if err != nil {
+		return err
 	}
-	return copying(timed(l, "a", "rsync", l.Path("original"), "b::lab/copy"), l.Path("copy"), data), l.AwaitListener(ctx, "b", 873)
+	return l.AwaitListener(ctx, "b", 873)
 }
 
 func prepareCurl(ctx context.Context, l *lab.Lab, size int) (Run, error) {
 	data := randomBytes(size)
+	run := timed(l, "b", "curl", "--noproxy", "*", "-fsS", "-o", l.Path("download"), "http://a:8080/")
+	return copying(run, l.Path("download"), data), serveHTTP(ctx, l, data)
+}
+
+// serveHTTP answers any request to port 8080 of a with the same data.
+func serveHTTP(ctx context.Context, l *lab.Lab, data []byte) error {
 	var listener net.Listener
-	if err := l.Do("a", func() (err error) { listener, err = net.Listen("tcp", ":8080"); return err }); err != nil {
-		return nil, err
+	err := l.Do("a", func() (err error) {
+		listener, err = net.Listen("tcp", ":8080")
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(data))
 	})}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	go func() { _ = server.Serve(listener) }()
-	return copying(timed(l, "b", "curl", "--noproxy", "*", "-fsS", "-o", l.Path("download"), "http://a:8080/"), l.Path("download"), data), nil
+	return nil
 }
 
 //go:embed mpi/send.c

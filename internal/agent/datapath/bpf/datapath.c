@@ -8,6 +8,7 @@
 #include "handover.h"
 #include "overlay.h"
 #include "relay.h"
+#include "service.h"
 #include "sighting.h"
 #include "station.h"
 #include "steer.h"
@@ -58,20 +59,23 @@ static __always_inline int pass_other_than_ip(struct __sk_buff *skb)
 }
 
 // is_flow says whether a packet may have an entry in the flow table.
-static __always_inline bool is_flow(struct __sk_buff *skb, const struct packet *packet)
+static __always_inline bool is_flow(struct __sk_buff *skb, const struct packet *packet, __u64 now)
 {
 	if (packet->ip_protocol != IPPROTO_TCP && packet->ip_protocol != IPPROTO_UDP)
 		count_unmovable(skb, packet->ip_protocol);
+	if (names_service(&packet->key))
+		return false;
 	// A new connection inherits nothing from an earlier one with the same ports.
 	if (packet->tcp_flags & TCP_SYN) {
 		if (find_flow(&packet->key, false))
 			bpf_map_delete_elem(&flows, &packet->key);
+		note_opening(packet, now);
 		return false;
 	}
 	return packet->key.protocol && !is_tunnel(&packet->key) && skb->mark != settings.own_mark;
 }
 
-static __noinline int steer(struct __sk_buff *skb, enum shape shape, bool admitted)
+static __noinline int steer(struct __sk_buff *skb, enum shape shape, bool gate_open)
 {
 	__u64 now = bpf_ktime_get_coarse_ns();
 	struct packet packet = {};
@@ -89,16 +93,19 @@ static __noinline int steer(struct __sk_buff *skb, enum shape shape, bool admitt
 	if (packet.key.protocol == IPPROTO_UDP)
 		parse_inner(skb, &packet, &inner);
 
-	tracked = is_flow(skb, &packet);
-	if (tracked && shape == UNUSUAL)
-		admitted = pass_gate(gate_of(&packet.key), packet.payload) == OPEN;
-	if (tracked && admitted)
-		flow = flow_of(&packet, now);
+	tracked = is_flow(skb, &packet, now);
+	if (tracked && shape == UNUSUAL) {
+		struct glance glance = glance_at(&packet.key, packet.payload);
+
+		gate_open = pass_gates(&glance) == OPEN;
+	}
+	if (tracked && gate_open)
+		flow = entry_for(&packet.key, &packet, now);
 	// A flow that has an entry keeps its verdict there.
 	if (!flow && every_packet) {
 		match_rules(&packet, &inner, false, &verdict);
 		if (tracked && verdict.move == MOVE_ALWAYS)
-			flow = flow_of(&packet, now);
+			flow = entry_for(&packet.key, &packet, now);
 	}
 	if (!flow || flow->seen_ns != now)
 		learn_station(skb);
@@ -106,6 +113,8 @@ static __noinline int steer(struct __sk_buff *skb, enum shape shape, bool admitt
 		verdict = verdict_for(flow, &packet, &inner, now);
 		account(skb, flow, &packet, now);
 		link = choose_link(skb, flow, &packet, verdict.move, now);
+		if (counts_for_service(flow, &packet))
+			count_for_service(skb, flow, &packet, now);
 	}
 
 	// A receiver's firewall may not reassemble what arrives over two links.
@@ -121,7 +130,7 @@ static __noinline int steer(struct __sk_buff *skb, enum shape shape, bool admitt
 SEC("tcx/egress")
 int lightpath_out(struct __sk_buff *skb)
 {
-	__u32 gate = 0, payload = 0;
+	struct glance glance = {};
 	enum gate_state state = SHUT;
 	enum shape shape;
 
@@ -130,17 +139,17 @@ int lightpath_out(struct __sk_buff *skb)
 	// A check in the name of a guest that has left would make the switch send that guest's traffic here.
 	if (skb->mark == settings.own_mark && has_length_of_check(skb) && !is_from_station(skb))
 		return TCX_DROP;
-	shape = peek(skb, &gate, &payload);
+	shape = peek(skb, &glance);
 	if (shape == NOT_A_FLOW)
 		return pass_other_than_ip(skb);
 	if (shape == PLAIN)
-		state = pass_gate(gate, payload);
+		state = pass_gates(&glance);
 	if (shape == PLAIN && state == SHUT && !every_packet)
 		return TCX_NEXT;
 	return steer(skb, shape, state == OPEN);
 }
 
-// Runs first on what an uplink receives. It takes checks, and leaves all else as it is.
+// Runs first on what an uplink receives. It takes checks, notes SYNs, and leaves all else as it is.
 SEC("tcx/ingress")
 int lightpath_watch(struct __sk_buff *skb)
 {
@@ -154,13 +163,13 @@ static __always_inline bool admit_stranger(const struct sender *sender)
 {
 	__u32 index = (sender->port + sender->mac[3] + sender->mac[4] + sender->mac[5]) % STRANGER_BUCKETS;
 	__u32 period = bpf_ktime_get_coarse_ns() >> STRANGER_PERIOD_SHIFT;
-	struct stranger_bucket *bucket = bpf_map_lookup_elem(&strangers, &index);
+	struct budget *bucket = bpf_map_lookup_elem(&strangers, &index);
 
 	if (!bucket)
 		return false;
 	if (bucket->period != period)
-		*bucket = (struct stranger_bucket){ .period = period };
-	return bucket->frames++ < STRANGER_FRAMES;
+		*bucket = (struct budget){ .period = period };
+	return bucket->spent++ < STRANGER_FRAMES;
 }
 
 // Runs last on what a port receives.

@@ -4,7 +4,8 @@
 
 #include <linux/if_packet.h>
 
-#include "detect.h"
+#include "admit.h"
+#include "flow.h"
 #include "fragment.h"
 #include "overlay.h"
 #include "path.h"
@@ -44,7 +45,7 @@ static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
 	// A route's frames have another address than the port's.
 	if (!path || (!path->first && skb->pkt_type != PACKET_HOST))
 		return TCX_NEXT;
-	if (!parse(skb, &packet))
+	if (!parse(skb, &packet) || names_service(&packet.key))
 		return path->first ? TCX_DROP : TCX_NEXT;
 	name_arriving_fragment(&packet, now);
 	// Only the count of bytes needs this.
@@ -56,6 +57,14 @@ static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
 
 	count_received(path_of(path->first), packets, bytes);
 	arrival = bpf_map_lookup_elem(&arrivals, &packet.key);
+	if (!arrival && any_services && packet.key.protocol == IPPROTO_TCP) {
+		arrival = admission_for(&packet, link, now);
+		// Its SYN has not come, so the port's own stack must not get it either.
+		if (!arrival && is_of_service(&packet.key)) {
+			count_received(path, packets, bytes);
+			return TCX_DROP;
+		}
+	}
 	if (!arrival || arrival->peer != path->peer)
 		return path->first ? TCX_DROP : TCX_NEXT;
 	count_received(path, packets, bytes);

@@ -24,6 +24,9 @@
 #define TCP_FIN 0x01
 #define TCP_SYN 0x02
 #define TCP_RST 0x04
+#define TCP_ACK 0x10
+
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
 // The start of a TCP header. UDP shares its ports.
 struct transport {
@@ -125,16 +128,26 @@ static __always_inline __u32 ports_of(const __u16 *src_port)
 	return *(const both *)src_port;
 }
 
-static __always_inline __u32 gate_index(__u32 src, __u32 dst, __u32 ports)
-{
-	__u64 ends = ((__u64)(src - dst) << 32) | ports;
+// What the gates need of a packet. Its addresses are folded into one number.
+struct glance {
+	__u32 addresses, ports, payload;
+};
 
-	return ends * 0x9e3779b97f4a7c15ULL >> (64 - GATE_BITS);
+static __always_inline struct glance glance_at(const struct flow_key *key, __u32 payload)
+{
+	return (struct glance){ key->src[3] - key->dst[3], ports_of(&key->src_port), payload };
+}
+
+static __always_inline __u32 gate_index(__u32 addresses, __u32 ports)
+{
+	return (((__u64)addresses << 32) | ports) * GOLDEN_RATIO >> (64 - GATE_BITS);
 }
 
 static __always_inline __u32 gate_of(const struct flow_key *key)
 {
-	return gate_index(key->src[3], key->dst[3], ports_of(&key->src_port));
+	struct glance glance = glance_at(key, 0);
+
+	return gate_index(glance.addresses, glance.ports);
 }
 
 static __always_inline struct flow_key reverse_of(const struct flow_key *key)
@@ -148,9 +161,9 @@ static __always_inline struct flow_key reverse_of(const struct flow_key *key)
 
 enum shape { NOT_A_FLOW, PLAIN, UNUSUAL };
 
-// peek finds the gate and the payload of a plain TCP or UDP packet other than a SYN, in place and without a call.
+// peek glances at a plain TCP or UDP packet other than a SYN, in place and without a call.
 // It is all the parsing that a small flow pays for.
-static __always_inline enum shape peek(struct __sk_buff *skb, __u32 *gate, __u32 *payload)
+static __always_inline enum shape peek(struct __sk_buff *skb, struct glance *glance)
 {
 	void *data = (void *)(long)skb->data, *end = (void *)(long)skb->data_end;
 	struct transport *transport;
@@ -187,8 +200,7 @@ static __always_inline enum shape peek(struct __sk_buff *skb, __u32 *gate, __u32
 		headers += (transport->offset >> 4) * 4;
 	else
 		return UNUSUAL;
-	*gate = gate_index(src, dst, ports_of(&transport->src_port));
-	*payload = bytes_after(headers, skb->len);
+	*glance = (struct glance){ src - dst, ports_of(&transport->src_port), bytes_after(headers, skb->len) };
 	return PLAIN;
 }
 

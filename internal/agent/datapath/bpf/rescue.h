@@ -29,7 +29,7 @@ VERIFIED_ONCE int answers_usual_way(struct __sk_buff *skb, const struct packet *
 		return false;
 
 	struct flow_key key = reverse_of(&packet->key);
-	struct arrival *data = bpf_map_lookup_elem(&arrivals, &key);
+	struct arrival *data = arrival_of(&key);
 	__u8 kind = 0;
 
 	if (!data || !data->arrived_ns || (__s32)(packet->template.acknowledged - data->next_sequence) > 0)
@@ -74,7 +74,7 @@ VERIFIED_ONCE int rescue(struct __sk_buff *skb, struct flow *flow, const struct 
 
 	__u64 now = bpf_ktime_get_coarse_ns();
 	struct flow_key key = reverse_of(&packet->key);
-	struct arrival *replies = bpf_map_lookup_elem(&arrivals, &key);
+	struct arrival *replies = arrival_of(&key);
 
 	// A path that brings replies to other flows is not silent. It may be full.
 	if (!replies || is_prompt(path->heard_ns, now))

@@ -2,6 +2,7 @@
 // Tells the agent which flows reach this host the usual way. docs/protocol.md describes checks.
 #pragma once
 
+#include "admit.h"
 #include "fragment.h"
 
 #define TCP_HEADER 20
@@ -81,10 +82,17 @@ static __noinline int look_closer(struct __sk_buff *skb)
 		return TCX_DROP;
 	if (awaiting_data)
 		note_awaited(skb, &packet);
+	if (packet.tcp_flags & TCP_SYN)
+		admit(&packet);
 	return TCX_NEXT;
 }
 
 static __always_inline int watch_usual_way(struct __sk_buff *skb)
 {
-	return awaiting_data || has_length_of_check(skb) ? look_closer(skb) : TCX_NEXT;
+	struct glance glance;
+
+	// A SYN is one of the unusual packets.
+	if (awaiting_data || has_length_of_check(skb) || (any_services && peek(skb, &glance) == UNUSUAL))
+		return look_closer(skb);
+	return TCX_NEXT;
 }

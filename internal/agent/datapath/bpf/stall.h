@@ -2,6 +2,7 @@
 // Notices a connection that gets nowhere on its path, whatever the cause.
 #pragma once
 
+#include "admit.h"
 #include "detect.h"
 
 // TCP's shortest timeout is 200 ms. A retransmission after nearly so long a silence shows that nothing got through.
@@ -32,7 +33,7 @@ static __noinline bool note_timeout(struct __sk_buff *skb, struct flow *flow, co
 
 	if (!flow->moved_ns || !(timed_out || now > flow->moved_ns + TIMEOUT_NS + path->delay_us * 1000ULL))
 		return false;
-	replies = bpf_map_lookup_elem(&arrivals, &key);
+	replies = arrival_of(&key);
 	replied = replies ? replies->packets : 0;
 	if (replied == flow->replied_at_timeout)
 		earlier_ns = flow->timeout_ns;

@@ -39,10 +39,13 @@ struct settings {
 	__u64 threshold_bytes; // What an elephant sends within the window.
 	__u64 window_ns;
 	__u64 slice_ns;	 // The window's step: window_ns / SLICES.
+	__u64 member_bytes; // What a flow sends within the window to be an elephant with its herd.
+	__u64 borrow_ns;    // How long a new connection may use the links of its service.
+	__u64 service_ns;   // How long a service is remembered.
 	__u64 follow_ns; // How long replies follow the last data that came over a path.
 	__u64 prompt_ns; // Less than TCP waits before a tail-loss probe, and more than a tick.
 	__u32 token_start[3]; // How a check that is meant for this agent begins.
-	__u32 window_jiffies, follow_jiffies;
+	__u32 window_jiffies, follow_jiffies, borrow_jiffies;
 	__u32 hold_jiffies; // How long an elephant may pause, and a window more.
 	__u32 gate_bytes;
 	__u32 own_mark;	     // That of Lightpath's own frames.
@@ -71,10 +74,18 @@ volatile __u16 tunnel_ports[MAX_TUNNEL_PORTS];
 volatile struct overlay overlays[MAX_OVERLAYS];
 // Whether any arrival waits for a datagram to come the usual way.
 volatile bool awaiting_data;
+// Whether any arrival is that of a service.
+volatile bool any_services;
 // Whether seen_by_hook is kept. That is only needed while someone else's program runs before ours.
 volatile bool counting_packets;
 
 enum move { MOVE_AUTO, MOVE_NEVER, MOVE_ALWAYS };
+
+// The end of a TCP connection that sends a flow.
+enum side { UNKNOWN_SIDE, CLIENT, SERVER };
+
+// What a connection has of its service.
+enum loan { NO_LOAN, PERMIT_ONLY, PERMIT_AND_LINKS };
 
 // What a rule says.
 struct verdict {
@@ -150,6 +161,9 @@ struct arrival {
 	bool sacked;
 	__u32 acknowledged;
 	__u32 next_sequence; // Just past the highest that has come over a path.
+	// An entry that a SYN has made has its time and its sender.
+	__u8 side;
+	__u64 admitted_ns;
 };
 
 // A check, or an awaited datagram, that has come the usual way.
@@ -172,6 +186,7 @@ struct steering {
 	__u64 born_ns; // That of the flow. A later connection with the same ports is not meant.
 	__u16 count;
 	__u16 links[MAX_LINKS];
+	bool checking; // It is on the primary only until its check is answered.
 	struct pace primary;
 };
 
@@ -184,21 +199,42 @@ struct lane {
 	} segments[LANE_SEGMENTS]; // The last that were striped onto it.
 };
 
-struct flow {
-	__u64 born_ns;	  // When the entry was made.
-	__u64 bytes;	  // Payload, since the entry was made.
-	__u64 resent_bytes;
-	__u64 started_ns; // When the flow began to send, after a silent window.
-	__u64 seen_ns;
-	__u64 bulk_ns; // When it last met the threshold.
-	__u64 reported_ns;
-
+struct window {
+	__u64 started_ns; // When bytes began to come, after a silent window.
 	__u64 slice_end_ns;
 	__u64 earlier_bytes; // The sum of all slices but the current one.
 	__u64 slices[SLICES];
 	__u32 slice;
+};
+
+// The last SYN of a connection.
+struct opening {
+	__u64 at_ns;
+	__u32 fingerprint;
+	__u8 side;
+	bool may_borrow;
+};
+
+// A flow, or a service.
+struct flow {
+	__u64 born_ns;	  // When the entry was made.
+	__u64 bytes;	  // Payload, since the entry was made.
+	__u64 resent_bytes;
+	__u64 seen_ns;
+	__u64 bulk_ns; // When it last met the threshold.
+	__u64 reported_ns;
+	struct window window;
+	bool alone, in_herd; // How it has met the threshold. With neither, its service has.
+
+	struct opening opening;
+	bool has_joined;   // Its service has counted it,
+	__u32 stalls_told; // and so many of its stalls.
+	bool has_several;  // A service has had more than one connection,
+	__u16 client_port; // and this is the latest.
 
 	__u32 epoch;
+	bool placed; // Whether the agent has placed it. If not, any links are borrowed.
+	__u8 loan;
 	struct steering steering;
 	struct permit permit;
 	struct verdict verdict;
@@ -277,10 +313,10 @@ struct source {
 	__u16 onward; // The path on which this host relays them, or zero.
 };
 
-// The frames that a group of strangers has sent in the current period.
-struct stranger_bucket {
+// How often something has happened in the current period.
+struct budget {
 	__u32 period;
-	__u32 frames;
+	__u32 spent;
 };
 
 struct mac {
@@ -337,10 +373,13 @@ struct rule {
 // Written by the programs.
 static struct gate gates[1 << GATE_BITS]; // A variable needs no lookup.
 MAP(flows, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct flow, 32768, 0);
+static struct opening openings[1 << GATE_BITS];
+MAP(herds, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct window, 4096, 0); // The keys have only addresses.
+MAP(admitted, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct arrival, 32768, 0);
 MAP(datagrams, BPF_MAP_TYPE_LRU_HASH, struct datagram_key, struct datagram, 4096, 0);
 MAP(stations, BPF_MAP_TYPE_LRU_HASH, struct station, __u64, 8192, 0); // When each was last reported.
 MAP(lanes, BPF_MAP_TYPE_ARRAY, __u32, struct lane, LANES, 0);
-MAP(strangers, BPF_MAP_TYPE_ARRAY, __u32, struct stranger_bucket, STRANGER_BUCKETS, 0);
+MAP(strangers, BPF_MAP_TYPE_ARRAY, __u32, struct budget, STRANGER_BUCKETS, 0);
 MAP(seen_by_hook, BPF_MAP_TYPE_LRU_PERCPU_HASH, struct hook, struct hook_count, 256, 0);
 // Bytes to peers that are no TCP or UDP: by IP protocol, and in the last entry all that is not IP.
 __u64 unmovable_bytes[257];

@@ -1,0 +1,213 @@
+package datapath
+
+import (
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/cilium/ebpf"
+
+	"lightpath/internal/fabric"
+)
+
+const (
+	synFlags, synAckFlags = 0x02, 0x12
+	full                  = 1400
+)
+
+// reported takes all that the agent has been woken for.
+func (d *Datapath) reported(t *testing.T) map[fabric.Flow]fabric.Sample {
+	samples := map[fabric.Flow]fabric.Sample{}
+	for d.reports.reader.AvailableBytes() > 0 {
+		sample, err := d.NextElephant()
+		check(t, err)
+		samples[sample.Flow] = sample
+	}
+	return samples
+}
+
+// connectionOf gives one of those to, or from, port 80.
+func connectionOf(sender fabric.Side, clientPort uint16) fabric.Flow {
+	server := fabric.Flow{Protocol: fabric.TCP, Src: netip.AddrPortFrom(here, 80), Dst: netip.AddrPortFrom(there, 80)}
+	return server.Service(sender).Connection(clientPort)
+}
+
+func synOf(flow fabric.Flow, sender fabric.Side) []byte {
+	packet := packetOf(flow, 0, 0)
+	packet[47] = map[fabric.Side]byte{fabric.Client: synFlags, fabric.Server: synAckFlags}[sender]
+	return packet
+}
+
+func (d *Datapath) open(t *testing.T, sender fabric.Side, clientPort uint16) fabric.Flow {
+	t.Helper()
+	flow := connectionOf(sender, clientPort)
+	if redirects(t, d.objects.LightpathOut, synOf(flow, sender)) {
+		t.Fatal("a SYN took the path")
+	}
+	return flow
+}
+
+// findService sends short transfers until their service is reported.
+func (d *Datapath) findService(t *testing.T, sender fabric.Side) fabric.Sample {
+	t.Helper()
+	for port := uint16(2000); port < 2010; port++ {
+		flow := d.open(t, sender, port)
+		d.send(t, flow, full, 15)
+		sample, found := d.reported(t)[flow.Service(sender)]
+		if found && (sample.ClientPort != port || sample.Company != fabric.WithService || port < 2003) {
+			t.Fatalf("at the client's port %d, the service is %+v", port, sample)
+		}
+		if found {
+			return sample
+		}
+	}
+	t.Fatal("no service was reported")
+	return fabric.Sample{}
+}
+
+func (d *Datapath) place(t *testing.T, sample fabric.Sample, routed bool) {
+	permit := fabric.Permit{Peer: 7, Header: sample.Header, Size: fabric.AnySize, Routed: routed}
+	check(t, d.setPermits(map[fabric.Flow]fabric.Permit{sample.Flow: permit}))
+	check(t, d.steer(map[fabric.Flow]fabric.Steering{sample.Flow: {Generation: sample.Generation, Links: overPath}}))
+}
+
+func TestANewConnectionBorrowsFromItsService(t *testing.T) {
+	for _, sender := range []fabric.Side{fabric.Client, fabric.Server} {
+		d := load(t, Settings{})
+		service := d.findService(t, sender)
+		early := d.open(t, sender, 3000)
+		d.place(t, service, false)
+		want := func(moved int, flow fabric.Flow, payload int, what string) {
+			t.Helper()
+			got := d.send(t, flow, payload, 10)
+			if got != moved {
+				t.Errorf("side %d, %s: %d of 10 packets moved, and not %d", sender, what, got, moved)
+			}
+		}
+		want(8, d.open(t, sender, 3001), full, "a burst")
+		want(0, d.open(t, sender, 3002), 100, "small talk")
+		want(0, early, full, "opened before the permit")
+		want(0, connectionOf(sender, 3003), full, "without a SYN")
+		want(0, service.Flow, full, "with a port of zero")
+		want(0, d.open(t, 3-sender, 3004), full, "from the other side")
+		after, _ := d.Sample(service.Flow)
+		if after.MovedPackets != 8 {
+			t.Errorf("%d packets are counted as moved for the service", after.MovedPackets)
+		}
+
+		check(t, d.SetRules([]fabric.Rule{{Move: fabric.MoveNever}}, false))
+		want(0, d.open(t, sender, 3005), full, "against a rule")
+		check(t, d.SetRules(nil, false))
+
+		late := d.open(t, sender, 3006)
+		time.Sleep(fabric.BorrowTime + 2*tick())
+		want(0, late, full, "after the time to borrow")
+		d.place(t, service, true)
+		want(0, d.open(t, sender, 3007), full, "through a router")
+	}
+}
+
+func TestAConnectionBorrowsUntilItsOwnCheckIsAnswered(t *testing.T) {
+	d := load(t, Settings{})
+	d.place(t, d.findService(t, fabric.Client), false)
+	flow := d.open(t, fabric.Client, 3000)
+	d.send(t, flow, full, 10)
+	sample, _ := d.Sample(flow)
+	for _, checking := range []bool{true, false} {
+		steering := fabric.Steering{Generation: sample.Generation, Links: []fabric.Link{{Interface: 2}}, Checking: checking}
+		check(t, d.steer(map[fabric.Flow]fabric.Steering{flow: steering}))
+		moved := d.send(t, flow, full, 1) == 1
+		if moved != checking {
+			t.Errorf("placed on the primary, with checking %v: moved is %v", checking, moved)
+		}
+	}
+}
+
+func TestOneLongTransferIsNoService(t *testing.T) {
+	d := load(t, Settings{})
+	first := d.open(t, fabric.Client, 2000)
+	d.send(t, first, full, 200)
+	reported := d.reported(t)
+	if len(reported) != 1 || reported[first].Flow != first || reported[first].Company != fabric.Alone {
+		t.Errorf("after one connection: %+v", reported)
+	}
+	second := d.open(t, fabric.Client, 2001)
+	d.send(t, second, full, 7)
+	reported = d.reported(t)
+	_, found := reported[second.Service(fabric.Client)]
+	if !found || reported[second].Company != fabric.WithService {
+		t.Errorf("after the start of a second: %+v", reported)
+	}
+}
+
+func TestAServiceTakesOnlyConnectionsWhoseSYNHasCome(t *testing.T) {
+	const passed, dropped = 1<<32 - 1, 2
+	for _, sender := range []fabric.Side{fabric.Client, fabric.Server} {
+		d := load(t, Settings{})
+		want := func(verdict uint32, flow fabric.Flow, what string) {
+			t.Helper()
+			packet := packetOf(flow, 0, full)
+			copy(packet[6:], peerMAC[:])
+			got, err := d.objects.LightpathIn.Run(&ebpf.RunOptions{Data: packet})
+			if got != verdict {
+				t.Errorf("side %d, %s: the verdict is %d: %v", sender, what, got, err)
+			}
+		}
+		setService := func(arrival fabric.Arrival) {
+			check(t, d.setArrivals(map[fabric.Flow]fabric.Arrival{connectionOf(sender, 0): arrival}, false))
+		}
+		arrive := func(clientPort uint16) fabric.Flow {
+			flow := connectionOf(sender, clientPort)
+			redirects(t, d.objects.LightpathWatch, synOf(flow, sender))
+			return flow
+		}
+		setService(fabric.Arrival{Peer: 7, Header: fabric.LinkHeader{Interface: 1, VLANType: 0x8100, VLANTag: 5}})
+		want(dropped, arrive(2000), "its SYN came in another VLAN")
+		setService(fabric.Arrival{Peer: 7, Header: usualHeader})
+		admitted := arrive(2001)
+		want(redirected, admitted, "its SYN has come")
+		want(dropped, connectionOf(sender, 2002), "none has")
+		want(passed, connectionOf(sender, 0), "with a port of zero")
+		if d.Received(connectionOf(sender, 0)) != 1 {
+			t.Errorf("%d packets are counted for the service", d.Received(connectionOf(sender, 0)))
+		}
+		setService(fabric.Arrival{Peer: 8, Header: usualHeader})
+		want(dropped, admitted, "the service is another peer's")
+		setService(fabric.Arrival{})
+		want(passed, admitted, "the service is gone")
+	}
+}
+
+func TestModestFlowsAreElephantsTogether(t *testing.T) {
+	detection := fabric.Detection{Bytes: fabric.MiB, Window: time.Minute, Hold: time.Minute}
+	d := load(t, Settings{Detection: detection})
+	var herd []fabric.Flow
+	for port := range uint16(20) {
+		herd = append(herd, flowTo(fabric.UDP, 1+port))
+	}
+	trickle, chatter, stranger := flowTo(fabric.UDP, 101), flowTo(fabric.UDP, 102), flowTo(fabric.UDP, 103)
+	stranger.Dst = netip.MustParseAddrPort("192.0.2.3:1")
+	round := func() {
+		for _, flow := range append(herd, stranger) {
+			d.send(t, flow, full, 15)
+		}
+		d.send(t, trickle, full, 1)
+		d.send(t, chatter, 1000, 30)
+	}
+	round()
+	round()
+	time.Sleep(120 * time.Millisecond)
+	round()
+	if len(d.reported(t)) > 0 {
+		t.Error("a herd is reported before its lasting flows have met the threshold")
+	}
+	for range 4 {
+		round()
+	}
+	reported := d.reported(t)
+	missing := slices.ContainsFunc(herd, func(flow fabric.Flow) bool { return reported[flow].Company != fabric.WithHerd })
+	if missing || len(reported) != len(herd) {
+		t.Errorf("%d flows are reported: %v", len(reported), reported)
+	}
+}
