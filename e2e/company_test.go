@@ -165,3 +165,14 @@ func TestModestFlowsMoveTogetherAndSmallTalkStays(t *testing.T) {
 		t.Errorf("%d heartbeats took the port", moved)
 	}
 }
+
+func TestModestFlowsLeaveAFullPrimary(t *testing.T) {
+	b := up(t, cable, rates(5*fabric.Mbit, testRate))
+	// Together they stay below the threshold.
+	routes := slices.Repeat([]lab.Route{{From: "a", To: "b", Congestion: "cubic", Pacing: 1500 * fabric.Kbit}}, 4)
+	_, finish, err := b.StartTransfers(bounded(t), routes...)
+	must(t, err)
+	defer func() { must(t, finish()) }()
+	b.await(func() error { return complaint(b.traffic("a", "eth1").SentBytes < 2<<20, "they stay") })
+	b.awaitPrinted("a", "flows", "on a full primary")
+}

@@ -146,7 +146,7 @@ func (a *agent) serve(ctx context.Context, listeners listeners, conn *wire.Conn,
 	defer stop()
 
 	feeders.Go(func() {
-		a.hostWatcher.run(feeding, a.inbox.snapshots, func(ports []host.Port) { a.readCounters(feeding, ports) })
+		a.hostWatcher.run(feeding, a.inbox.snapshots, func(found host.Host) { a.readCounters(feeding, found) })
 	})
 	feeders.Go(func() { feed(feeding, a.inbox.detected, a.datapath.NextElephant) })
 	feeders.Go(func() { feed(feeding, a.inbox.sightings, a.datapath.NextSighting) })
@@ -191,10 +191,16 @@ func (a *agent) feedStations(ctx context.Context) {
 }
 
 // readCounters runs outside the main loop, since netlink may wait for a lock that others hold for long.
-func (a *agent) readCounters(ctx context.Context, ports []host.Port) {
+func (a *agent) readCounters(ctx context.Context, found host.Host) {
+	ports := found.Ports
 	counts := make([][2]uint64, len(ports))
 	for i, port := range ports {
 		counts[i][0], counts[i][1] = host.CountBytes(port)
+	}
+	sent := map[int]uint64{}
+	for _, uplink := range found.Uplinks {
+		out, _ := host.Counts(uplink.Index)
+		sent[uplink.Index] = out.Bytes
 	}
 	unmovable, err := a.datapath.Unmovable()
 	now := time.Now()
@@ -202,6 +208,7 @@ func (a *agent) readCounters(ctx context.Context, ports []host.Port) {
 		for i, port := range ports {
 			a.core.PortCounted(now, port.Name, counts[i][0], counts[i][1])
 		}
+		a.core.UplinksCounted(now, sent)
 		if err == nil {
 			a.core.UnmovableCounted(now, unmovable)
 		}

@@ -78,7 +78,7 @@ func (s *snapshot) warn(code health.Code, name, detail string) {
 }
 
 // run sends a snapshot after each change, until the context ends.
-func (w *hostWatcher) run(ctx context.Context, snapshots chan<- snapshot, readCounters func([]host.Port)) {
+func (w *hostWatcher) run(ctx context.Context, snapshots chan<- snapshot, readCounters func(host.Host)) {
 	// One ticker wakes the process less often than several would.
 	ticker := time.NewTicker(repairInterval)
 	defer ticker.Stop()
@@ -90,7 +90,7 @@ func (w *hostWatcher) run(ctx context.Context, snapshots chan<- snapshot, readCo
 			elapsed += repairInterval
 			w.repairHooks()
 			if elapsed%counterInterval == 0 {
-				readCounters(w.found.Ports)
+				readCounters(w.found)
 			}
 			if elapsed%pollInterval == 0 {
 				w.poll()

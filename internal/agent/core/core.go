@@ -158,6 +158,7 @@ func (c *Core) Advance(now time.Time) Output {
 		out.Next = fabric.Earliest(out.Next, c.due.placeAfter)
 	}
 	out.Next = fabric.Earliest(out.Next, c.nextSample())
+	out.Kernel.FullUplinks = c.meters.uplinks.full
 	return out
 }
 

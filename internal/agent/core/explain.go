@@ -99,7 +99,7 @@ func companyNote(e *placement.Elephant) string {
 	case e.Flow.IsService():
 		return ""
 	case e.Company == fabric.WithHerd:
-		return "; it is bulk together with the other flows to " + e.Flow.Dst.Addr().String()
+		return "; it is bulk together with other flows to that address, or on a full primary"
 	case e.Company == fabric.WithService:
 		return "; it is bulk together with the other connections of its service"
 	}

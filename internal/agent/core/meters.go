@@ -18,6 +18,7 @@ type meters struct {
 	byPath    map[fabric.PathID]*pathMeter
 	byPort    map[string]*portMeter
 	unmovable unmovableMeter
+	uplinks   uplinkMeter
 	sampled   time.Time
 }
 

@@ -371,6 +371,7 @@ const (
 	bpfVarCountingPackets   = "counting_packets"
 	bpfVarEpoch             = "epoch"
 	bpfVarEveryPacket       = "every_packet"
+	bpfVarFullUplinks       = "full_uplinks"
 	bpfVarNormalPriority    = "normal_priority"
 	bpfVarOverlays          = "overlays"
 	bpfVarRuleSpan          = "rule_span"
@@ -461,6 +462,7 @@ type bpfVariableSpecs struct {
 	CountingPackets   *ebpf.VariableSpec `ebpf:"counting_packets"`
 	Epoch             *ebpf.VariableSpec `ebpf:"epoch"`
 	EveryPacket       *ebpf.VariableSpec `ebpf:"every_packet"`
+	FullUplinks       *ebpf.VariableSpec `ebpf:"full_uplinks"`
 	NormalPriority    *ebpf.VariableSpec `ebpf:"normal_priority"`
 	Overlays          *ebpf.VariableSpec `ebpf:"overlays"`
 	RuleSpan          *ebpf.VariableSpec `ebpf:"rule_span"`
@@ -544,6 +546,7 @@ type bpfVariables struct {
 	CountingPackets   *ebpf.Variable `ebpf:"counting_packets"`
 	Epoch             *ebpf.Variable `ebpf:"epoch"`
 	EveryPacket       *ebpf.Variable `ebpf:"every_packet"`
+	FullUplinks       *ebpf.Variable `ebpf:"full_uplinks"`
 	NormalPriority    *ebpf.Variable `ebpf:"normal_priority"`
 	Overlays          *ebpf.Variable `ebpf:"overlays"`
 	RuleSpan          *ebpf.Variable `ebpf:"rule_span"`

@@ -127,8 +127,11 @@ func TestAConnectionBorrowsUntilItsOwnCheckIsAnswered(t *testing.T) {
 func TestOneLongTransferIsNoService(t *testing.T) {
 	d := load(t, Settings{})
 	first := d.open(t, fabric.Client, 2000)
-	d.send(t, first, full, 200)
-	reported := d.reported(t)
+	var reported map[fabric.Flow]fabric.Sample
+	for i := 0; i < 100 && len(reported) == 0; i++ {
+		d.send(t, first, full, 1)
+		reported = d.reported(t)
+	}
 	if len(reported) != 1 || reported[first].Flow != first || reported[first].Company != fabric.Alone {
 		t.Errorf("after one connection: %+v", reported)
 	}
@@ -209,5 +212,33 @@ func TestModestFlowsAreElephantsTogether(t *testing.T) {
 	missing := slices.ContainsFunc(herd, func(flow fabric.Flow) bool { return reported[flow].Company != fabric.WithHerd })
 	if missing || len(reported) != len(herd) {
 		t.Errorf("%d flows are reported: %v", len(reported), reported)
+	}
+}
+
+func TestOnAFullUplinkOneModestFlowIsAnElephantAndStaysOne(t *testing.T) {
+	detection := fabric.Detection{Bytes: fabric.MiB, Window: time.Minute, Hold: time.Minute}
+	for index, isOurs := range map[int]bool{1: true, 2: false} {
+		d := load(t, Settings{Detection: detection})
+		check(t, d.setFullUplinks([]int{index}))
+		modest, chatter := flowTo(fabric.UDP, 1), flowTo(fabric.UDP, 2)
+		for range 2 {
+			d.send(t, modest, full, 10)
+			d.send(t, chatter, 1000, 20)
+			time.Sleep(120 * time.Millisecond)
+		}
+		reported := d.reported(t)
+		if (reported[modest].Company == fabric.WithHerd) != isOurs || len(reported) > 1 {
+			t.Fatalf("with the uplink %d full: %v", index, reported)
+		}
+		if !isOurs {
+			continue
+		}
+		d.place(t, reported[modest], false)
+		check(t, d.setFullUplinks(nil))
+		d.send(t, modest, full, 1)
+		later, _ := d.Sample(modest)
+		if !later.Bulk.Equal(later.Seen) {
+			t.Error("it is no longer bulk once the uplink has room")
+		}
 	}
 }

@@ -36,6 +36,7 @@ type Datapath struct {
 	threshold   uint64
 	epoch       uint32
 	firstRule   uint32
+	fullUplinks uint64
 
 	pathMemory []byte
 	paths      []bpfPath
@@ -139,7 +140,20 @@ func (d *Datapath) Apply(wanted forwarding.State) error {
 		d.steer(wanted.Steering),
 		d.setPermits(wanted.Permits),
 		d.setArrivals(wanted.Arrivals, wanted.Awaiting),
+		d.setFullUplinks(wanted.FullUplinks),
 	)
+}
+
+func (d *Datapath) setFullUplinks(indexes []int) error {
+	var bits uint64
+	for _, index := range indexes {
+		bits |= 1 << (index % 64)
+	}
+	if bits == d.fullUplinks {
+		return nil
+	}
+	d.fullUplinks = bits
+	return d.objects.FullUplinks.Set(bits)
 }
 
 // Close releases everything but the hooks.

@@ -23,6 +23,8 @@ type State struct {
 	Arrivals map[fabric.Flow]fabric.Arrival
 	// Awaiting says that some arrival waits for a datagram.
 	Awaiting bool
+	// FullUplinks is whole, and holds their indexes.
+	FullUplinks []int
 }
 
 // Topology is all that the kernel must know to send over paths and to receive from them.

@@ -97,7 +97,7 @@ static __noinline int steer(struct __sk_buff *skb, enum shape shape, bool gate_o
 	if (tracked && shape == UNUSUAL) {
 		struct glance glance = glance_at(&packet.key, packet.payload);
 
-		gate_open = pass_gates(&glance) == OPEN;
+		gate_open = pass_gates(skb, &glance) == OPEN;
 	}
 	if (tracked && gate_open)
 		flow = entry_for(&packet.key, &packet, now);
@@ -143,7 +143,7 @@ int lightpath_out(struct __sk_buff *skb)
 	if (shape == NOT_A_FLOW)
 		return pass_other_than_ip(skb);
 	if (shape == PLAIN)
-		state = pass_gates(&glance);
+		state = pass_gates(skb, &glance);
 	if (shape == PLAIN && state == SHUT && !every_packet)
 		return TCX_NEXT;
 	return steer(skb, shape, state == OPEN);

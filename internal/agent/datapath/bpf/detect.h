@@ -119,10 +119,22 @@ static __noinline bool count_for_herd(const struct packet *packet, __u64 now)
 	return count_in(herd, packet->payload, now) >= settings.threshold_bytes;
 }
 
+// On a full uplink, any lasting flow is worth moving. A member stays one while it sends enough, or its move
+// would end the reason for it.
+static __always_inline bool is_in_herd(struct __sk_buff *skb, const struct flow *flow, const struct packet *packet,
+				       __u64 recent, __u64 now)
+{
+	if (packet->payload < LARGE_PAYLOAD || now < flow->born_ns + HERD_AGE_NS || flow->verdict.move != MOVE_AUTO)
+		return false;
+
+	bool is_bulk = count_for_herd(packet, now) || is_uplink_full(skb) || (flow->in_herd && flow->placed);
+
+	return is_bulk && recent >= settings.member_bytes;
+}
+
 // account counts a packet that leaves by an uplink. Only payload counts, so acknowledgements are never bulk.
 VERIFIED_ONCE int account(struct __sk_buff *skb, struct flow *flow, struct packet *packet, __u64 now)
 {
-	bool may_herd;
 	__u64 recent;
 
 	if (!flow || !packet)
@@ -151,8 +163,7 @@ VERIFIED_ONCE int account(struct __sk_buff *skb, struct flow *flow, struct packe
 		note_bulk(skb, flow, packet, now);
 		return 0;
 	}
-	may_herd = packet->payload >= LARGE_PAYLOAD && now >= flow->born_ns + HERD_AGE_NS && flow->verdict.move == MOVE_AUTO;
-	if (may_herd && count_for_herd(packet, now) && recent >= settings.member_bytes) {
+	if (is_in_herd(skb, flow, packet, recent, now)) {
 		flow->in_herd = true;
 		note_bulk(skb, flow, packet, now);
 	} else if (recent >= settings.gate_bytes) {

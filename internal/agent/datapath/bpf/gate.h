@@ -7,6 +7,8 @@
 
 // Bulk fills its packets, on any MTU that IPv6 allows. Heartbeats and keystrokes do not.
 #define LARGE_PAYLOAD 1200
+// On a full uplink, even the least member of a herd must open its gate well within a window.
+#define FULL_UPLINK_WEIGHT 16
 
 // A shut gate is AFRESH for the first packet of each window. That one gets a full look, which shows who has sent it.
 enum gate_state { SHUT, AFRESH, OPEN };
@@ -33,14 +35,22 @@ static __always_inline enum gate_state pass_gate(__u32 index, __u32 payload)
 	return OPEN;
 }
 
+static __always_inline bool is_uplink_full(const struct __sk_buff *skb)
+{
+	return full_uplinks >> skb->ifindex % 64 & 1;
+}
+
 // Large packets also pass a gate for their two addresses, which many short or modest flows open together.
-static __always_inline enum gate_state pass_gates(const struct glance *glance)
+static __always_inline enum gate_state pass_gates(const struct __sk_buff *skb, const struct glance *glance)
 {
 	enum gate_state state = pass_gate(gate_index(glance->addresses, glance->ports), glance->payload);
 
 	if (state == OPEN || glance->payload < LARGE_PAYLOAD)
 		return state;
-	return pass_gate(gate_index(glance->addresses, 0), glance->payload) == OPEN ? OPEN : state;
+
+	__u32 weight = is_uplink_full(skb) ? FULL_UPLINK_WEIGHT : 1;
+
+	return pass_gate(gate_index(glance->addresses, 0), weight * glance->payload) == OPEN ? OPEN : state;
 }
 
 static __always_inline void hold_gate_open(const struct flow_key *key, __u32 jiffies)

@@ -53,7 +53,8 @@ VERIFIED_ONCE int count_for_service(struct __sk_buff *skb, struct flow *flow, co
 	if (service->seen_ns != now)
 		note_round_trip(skb, service);
 	copy_connection(service, flow, packet);
-	if (count_packet(skb, service, packet, now) >= settings.threshold_bytes)
+	// The service has missed the connection's first bytes, so that may meet the threshold before it.
+	if (count_packet(skb, service, packet, now) >= settings.threshold_bytes || flow->alone)
 		service->bulk_ns = now;
 	if (!service->has_several || !is_remembered(service->bulk_ns, now))
 		return 0;

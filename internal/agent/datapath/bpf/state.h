@@ -74,6 +74,8 @@ volatile __u16 tunnel_ports[MAX_TUNNEL_PORTS];
 volatile struct overlay overlays[MAX_OVERLAYS];
 // Whether any arrival waits for a datagram to come the usual way.
 volatile bool awaiting_data;
+// A bit for each uplink that is full, by its index modulo 64.
+volatile __u64 full_uplinks;
 // Whether any arrival is that of a service.
 volatile bool any_services;
 // Whether seen_by_hook is kept. That is only needed while someone else's program runs before ours.
