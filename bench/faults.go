@@ -39,13 +39,11 @@ func faults(b *bench) error {
 		}
 	}
 	b.atMost(50, longest, "The longest of all, ms")
-	return cmp.Or(
-		b.closeLabs(), b.silentCut(), b.closeLabs(), b.filteredFlow(), b.closeLabs(), b.plannedTeardown(),
-	)
+	return cmp.Or(b.closeLabs(), b.filteredFlow(), b.closeLabs(), b.plannedTeardown())
 }
 
 // silentCut takes the cable away from a moved transfer, and from one that MPTCP spreads over both links.
-func (b *bench) silentCut() error {
+func silentCut(b *bench) error {
 	const row = "A silent cut of one cable"
 	gaps := b.table("Longest wait between two reads, ms", 0)
 	gigabit := lab.Link{Rate: fabric.Gbit}

@@ -60,7 +60,7 @@ type Route struct {
 	Congestion string
 	// Pacing, unless zero, is the sender's SO_MAX_PACING_RATE.
 	Pacing fabric.Rate
-	// Multipath asks for MPTCP.
+	// Multipath asks for MPTCP. Its listener then stays until the context ends.
 	Multipath bool
 	// Bytes, unless zero, ends the transfer by itself.
 	Bytes uint64
@@ -69,19 +69,22 @@ type Route struct {
 // StartTransfer sends as fast as it can until Finish.
 func (l *Lab) StartTransfer(ctx context.Context, route Route) (*Transfer, error) {
 	t := &Transfer{}
-	var listener *net.TCPListener
-	err := l.Do(route.To, func() (err error) {
-		listener, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(cmp.Or(route.Addr, l.Addr(route.To)), route.Port)))
-		return err
-	})
+	addr := cmp.Or(route.Addr, l.Addr(route.To))
+	listener, err := l.listenFor(route, addr)
 	if err != nil {
 		return nil, err
 	}
-	defer listener.Close()
+	// Further subflows join through the listener.
+	if route.Multipath {
+		context.AfterFunc(ctx, func() { _ = listener.Close() })
+	} else {
+		defer listener.Close()
+	}
+	target := netip.AddrPortFrom(addr, listener.Addr().(*net.TCPAddr).AddrPort().Port())
 	var dialer net.Dialer
 	dialer.SetMultipathTCP(route.Multipath)
 	err = l.Do(route.From, func() (err error) {
-		t.sender, err = dialer.DialContext(ctx, "tcp", listener.Addr().String())
+		t.sender, err = dialer.DialContext(ctx, "tcp", target.String())
 		return err
 	})
 	if err != nil {
@@ -103,6 +106,17 @@ func (l *Lab) StartTransfer(ctx context.Context, route Route) (*Transfer, error)
 	t.running.Go(func() { t.send(pattern, cmp.Or(route.Bytes, math.MaxUint64)) })
 	t.running.Go(t.receive)
 	return t, nil
+}
+
+func (l *Lab) listenFor(route Route, addr netip.Addr) (listener *net.TCPListener, err error) {
+	if route.Multipath {
+		addr = netip.IPv4Unspecified()
+	}
+	err = l.Do(route.To, func() error {
+		listener, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, route.Port)))
+		return err
+	})
+	return listener, err
 }
 
 func (r Route) setOptions(sender *net.TCPConn) error {
