@@ -65,9 +65,9 @@ const (
 		trap 'rpc.nfsd 0; kill $!' TERM
 		rpc.mountd --foreground --no-nfs-version 3 --no-udp --no-tcp &
 		rpc.nfsd --no-nfs-version 3 --grace-time 10 8
-		echo Y >/proc/fs/nfsd/v4_end_grace
 		wait`
 	nfsClient = `mount -t nfs4 -o vers=4.2,nconnect=16 b:/ /mnt
+		touch /mnt/copy # This waits until the server's grace period is over.
 		started=$(date +%s%N)
 		dd if="$0" of=/mnt/copy bs=1M conv=fsync status=none
 		echo $(($(date +%s%N) - started))ns
