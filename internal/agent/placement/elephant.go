@@ -56,6 +56,8 @@ type Elephant struct {
 	sampledBytes uint64
 	// busySamples counts those in a row that had a rate.
 	busySamples int
+	// unmovedRoundTrip is TCP's last estimate before any packet took a path.
+	unmovedRoundTrip time.Duration
 	// placed is when it got its present links, and steered what the kernel was last told.
 	placed, retired time.Time
 	steered         fabric.Steering

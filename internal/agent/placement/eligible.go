@@ -130,6 +130,9 @@ func (t *Table) obstacle(e *Elephant) Reason {
 func (t *Table) findRoutes(e *Elephant) Reason {
 	e.routes = e.routes[:0]
 	e.Peer = t.peerOf(e)
+	if e.MovedPackets == 0 {
+		e.unmovedRoundTrip = e.SmoothedRoundTrip
+	}
 	obstacle := t.obstacle(e)
 	switch {
 	case obstacle != "":
@@ -176,8 +179,6 @@ func (t *Table) unusable(e *Elephant, route mesh.Route) Reason {
 	// A connection whose buffers just suit the packet network would slow down on a much longer route.
 	longer := e.RoundTrip != 0 && route.Delay > 2*e.RoundTrip+muchLonger
 	noFaster := route.Speed <= fabric.Slower(uplink.Speed, e.Peer.Primary.Speed)
-	// Short transfers and requests wait for round trips, which no speed makes up for.
-	waitsLonger := e.Company != fabric.Alone && route.Delay > 2*e.RoundTrip+bitLonger
 	switch {
 	case !works && route.ByPeer:
 		return PeerObjects
@@ -185,7 +186,7 @@ func (t *Table) unusable(e *Elephant, route mesh.Route) Reason {
 		return Reason(route.State)
 	case uplink.Paced && !route.Paced && !t.settings.Observe:
 		return PortUnpaced
-	case t.settings.Mode == Offload && !t.always(e) && longer && noFaster, waitsLonger:
+	case t.settings.Mode == Offload && !t.always(e) && longer && noFaster, e.waitsLongerOn(route):
 		return PathLonger
 	}
 	// A guest has an MTU of its own, which only its packets show.
@@ -197,6 +198,16 @@ func (t *Table) unusable(e *Elephant, route mesh.Route) Reason {
 		return PortMTU
 	}
 	return t.Unfit(route.MTU, route.Speed, ours, e.Peer.Primary)
+}
+
+// Short transfers and requests wait for round trips, which no speed makes up for.
+// A herd may be waiting longer still in the primary's queue.
+func (e *Elephant) waitsLongerOn(route mesh.Route) bool {
+	limit := 2*e.RoundTrip + bitLonger
+	if e.Company == fabric.WithHerd {
+		limit = max(limit, e.unmovedRoundTrip)
+	}
+	return e.Company != fabric.Alone && route.Delay > limit
 }
 
 // Unfit says why a route with some MTU and speed is worse than the packet network between two primaries, if it is.
