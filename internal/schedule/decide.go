@@ -34,6 +34,8 @@ type Standing struct {
 	Pause time.Duration
 	// Age is the time since its proof, and Idle how long it has carried next to nothing. Both are zero until the proof.
 	Age, Idle time.Duration
+	// Ended says that its pair's transfers are over, and do not merely pause. It is false until the proof.
+	Ended bool
 }
 
 // Demand is the wish of two hosts for one circuit.
@@ -131,7 +133,7 @@ func (r *round) weighStanding() {
 			r.Expired = append(r.Expired, i)
 		case e.u == e.v: // Recabling has joined a host to itself.
 			r.nodes.take(e)
-		case s.Idle >= patience(setUp, s.Pause):
+		case s.Idle >= patience(setUp, s.Pause, s.Ended):
 			idle = append(idle, e)
 		case s.Age < r.turn(setUp, max(r.crowd[a.Host], r.crowd[b.Host])):
 			r.nodes.take(e)

@@ -55,6 +55,10 @@ func TestWhatIsWorthAChange(t *testing.T) {
 	idle := func(idle, pause time.Duration) []Standing {
 		return []Standing{{Ports: [2]int{0, 1}, Rate: gbit, Age: long, Idle: idle, Pause: pause}}
 	}
+	ended := func(pause time.Duration) []Standing {
+		return []Standing{{Ports: [2]int{0, 1}, Rate: gbit, Age: time.Millisecond, Pause: pause, Ended: true}}
+	}
+	fresh, old := []Demand{{0, 2, gbit / 10, 0, 0}}, []Demand{{0, 2, gbit, long, 0}}
 	kept, changed := [][2]int{{0, 1}}, [][2]int{{0, 2}}
 	for name, test := range map[string]struct {
 		setUp    time.Duration
@@ -74,6 +78,12 @@ func TestWhatIsWorthAChange(t *testing.T) {
 		"an overdue pair gets its turn":  {0, []Standing{busy}, []Demand{{0, 2, gbit / 10, long, 29 * time.Second}}, changed},
 		"an idle circuit makes way":      {0, idle(time.Second, 0), []Demand{{0, 2, gbit / 10, 0, 0}}, changed},
 		"unless it is known to pause":    {0, idle(time.Second, time.Second), []Demand{{0, 2, gbit, long, 0}}, kept},
+		"but not for that long":          {0, idle(time.Second, 3*time.Second), fresh, changed},
+		"except on a slow switch":        {slow, idle(7*time.Second, 8*time.Second), old, kept},
+		"ended transfers yield at once":  {25 * time.Millisecond, ended(3 * time.Second), fresh, changed},
+		"not if the next comes too soon": {slow, ended(3 * time.Second), old, kept},
+		"nor to what may end too soon":   {slow, ended(0), fresh, kept},
+		"nor to nobody":                  {0, ended(0), nil, kept},
 		"idle for less than 2 s":         {0, idle(1900*time.Millisecond, 0), nil, kept},
 		"idle for 2 s":                   {0, idle(2*time.Second, 0), nil, nil},
 		"a slow switch holds on":         {time.Second, idle(19*time.Second, 0), nil, kept},
@@ -83,6 +93,26 @@ func TestWhatIsWorthAChange(t *testing.T) {
 		in.Standing, in.Demand = test.standing, test.demand
 		if got := after(t, in, scheduler.Decide(in)); !slices.Equal(got, test.want) {
 			t.Errorf("%s: got %v, want %v", name, got, test.want)
+		}
+	}
+}
+
+func TestAPairEarnsACircuitByItsRateOrByItsHostsFullPrimary(t *testing.T) {
+	const mbit = fabric.Mbit
+	for name, test := range map[string]struct {
+		rate, pathless, capacity fabric.Rate
+		want                     bool
+	}{
+		"fast enough alone":          {50 * mbit, 50 * mbit, fabric.Gbit, true},
+		"slow, with room":            {6 * mbit, 600 * mbit, fabric.Gbit, false},
+		"slow, on a full primary":    {6 * mbit, 900 * mbit, fabric.Gbit, true},
+		"a trickle, even there":      {mbit / 10, 900 * mbit, fabric.Gbit, false},
+		"all of them under min_rate": {6 * mbit, 10 * mbit, 10 * mbit, false},
+		"a primary of unknown speed": {6 * mbit, 900 * mbit, 0, false},
+	} {
+		got := DefaultPolicy.Earns(test.rate, DefaultPolicy.Crowded(test.pathless, test.capacity))
+		if got != test.want {
+			t.Errorf("%s: got %v", name, got)
 		}
 	}
 }
@@ -166,7 +196,7 @@ func TestAnyDecisionIsPossibleAndNoLoss(t *testing.T) {
 		for i := range rapid.IntRange(0, 14).Draw(t, "ports") {
 			port := Port{host.Draw(t, "host"), rapid.IntRange(0, 1).Draw(t, "switch"), rapid.IntRange(0, 5).Draw(t, "closed") == 5}
 			if in.Ports = append(in.Ports, port); unpaired[port.Switch] >= 0 && rapid.Bool().Draw(t, "standing") {
-				in.Standing = append(in.Standing, Standing{[2]int{unpaired[port.Switch], i}, fabric.Rate(rate.Draw(t, "rate")) * fabric.Gbit, 0, times.Draw(t, "age"), times.Draw(t, "idle")})
+				in.Standing = append(in.Standing, Standing{[2]int{unpaired[port.Switch], i}, fabric.Rate(rate.Draw(t, "rate")) * fabric.Gbit, 0, times.Draw(t, "age"), times.Draw(t, "idle"), false})
 				i = -1
 			}
 			unpaired[port.Switch] = i

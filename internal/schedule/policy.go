@@ -36,6 +36,18 @@ const (
 // BusyRate is the traffic at which a circuit is not idle. It is well below MinRate, so that a flow near that does not flap.
 func (p Policy) BusyRate() fabric.Rate { return max(1, p.MinRate/5) }
 
+// Crowded says whether a host's elephants that have no path fill its primary, and would earn a circuit together.
+// Their rates leave out headers and small flows, so they never reach all of its capacity.
+func (p Policy) Crowded(pathless, capacity fabric.Rate) bool {
+	return capacity > 0 && pathless >= max(p.MinRate, capacity/4*3)
+}
+
+// Earns says whether a pair's rate is worth a circuit. From a crowded host far less is,
+// since its rate then only tells how many share the primary.
+func (p Policy) Earns(rate fabric.Rate, crowded bool) bool {
+	return rate >= p.MinRate || (crowded && rate > p.MinRate/100)
+}
+
 // WaitLimit is MaxWait on a switch that takes some time to set a circuit up.
 func (p Policy) WaitLimit(setUp time.Duration) time.Duration { return max(p.MaxWait, 20*setUp) }
 
@@ -48,9 +60,20 @@ func (p Policy) expiry(setUp, pause time.Duration) time.Duration {
 	return max(p.IdleTimeout, 20*setUp, pause+pause/4)
 }
 
-// patience is how long a circuit may idle and still count as busy: longer than a TCP timeout, and than its pair's pauses.
-func patience(setUp, pause time.Duration) time.Duration {
-	return max(500*time.Millisecond, setUp, pause+pause/4)
+// patience is how long a circuit may idle and still count as busy. It sits out its pair's pauses only
+// if they are too short for another pair to gain by the port, which takes two set-ups to lend and get back.
+func patience(setUp, pause time.Duration, ended bool) time.Duration {
+	// An open connection may be waiting for TCP's timer.
+	least := max(500*time.Millisecond, setUp)
+	shortPause := max(fullTurn, 4*setUp)
+	if ended {
+		least = 0
+		shortPause = 2 * setUp
+	}
+	if pause > shortPause {
+		return least
+	}
+	return max(least, pause+pause/4)
 }
 
 // turn is how long a new circuit is left alone, while so many pairs wait at one of its hosts.

@@ -33,7 +33,7 @@ func play(t rapid.TB, hosts int, setUp, length time.Duration, talkers []*talker)
 			}
 			k.longestWait = max(k.longestWait, k.Waited())
 			if !k.proof.IsZero() {
-				standing, in.Standing = append(standing, k), append(in.Standing, Standing{[2]int{k.a, k.b}, k.Worth(), k.Pause, max(0, now.Sub(k.proof)), now.Sub(k.active)})
+				standing, in.Standing = append(standing, k), append(in.Standing, Standing{[2]int{k.a, k.b}, k.Worth(), k.Pause, max(0, now.Sub(k.proof)), now.Sub(k.active), false})
 			} else if rate > 0 {
 				waiting, in.Demand = append(waiting, k), append(in.Demand, k.Demand(k.a, k.b))
 			}
@@ -80,9 +80,18 @@ func TestBurstsDoNotThrash(t *testing.T) {
 		if made := play(t, 2, 0, 5*time.Minute, []*talker{{a: 0, b: 1, rate: burst(0)}}); made > 2 {
 			t.Errorf("one pair that bursts every %v got %d circuits", period, made)
 		}
-		// MaxWait alone asks for a dozen.
-		if made := play(t, 3, 0, 5*time.Minute, []*talker{{a: 0, b: 1, rate: burst(0)}, {a: 0, b: 2, rate: burst(period / 2)}}); made > 16 {
-			t.Errorf("two pairs that burst in turn every %v got %d circuits", period, made)
+		for _, setUp := range []time.Duration{0, 2 * time.Second} {
+			talkers := []*talker{{a: 0, b: 1, rate: burst(0)}, {a: 0, b: 2, rate: burst(period / 2)}}
+			made := play(t, 3, setUp, 5*time.Minute, talkers)
+			// MaxWait alone asks for a dozen. Long pauses on a fast switch are worth a circuit for each burst.
+			least, most := 1, 16
+			if setUp == 0 && period >= 3*time.Second {
+				most = 2 * int(5*time.Minute/period+1)
+				least = most - 4
+			}
+			if made < least || made > most {
+				t.Errorf("set-up %v: two pairs that burst in turn every %v got %d circuits", setUp, period, made)
+			}
 		}
 	}
 }
