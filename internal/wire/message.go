@@ -101,6 +101,8 @@ type Demand struct {
 	Age      float64        `json:"age_s"`
 	// Streams is the number of links that the elephants could use at once.
 	Streams int `json:"streams,omitempty"`
+	// Ended says that their connections have closed, rather than paused. Rate is then zero.
+	Ended bool `json:"ended,omitempty"`
 }
 
 // MaxDemand is the number of destinations in one report. An agent sends the fastest.

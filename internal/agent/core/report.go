@@ -20,6 +20,7 @@ type namedElephants struct {
 func (c *Core) Report(now time.Time) *wire.Report {
 	report := &wire.Report{Primaries: c.primaries(), Demand: []wire.Demand{}, Elephants: c.nameElephants(now)}
 	if c.objection() == peer.Up {
+		c.elephants.NoteEnds(now, c.config.Kernel.Sample)
 		report.Demand = c.elephants.Demand(now)
 	}
 	for _, port := range c.host.Ports {

@@ -60,19 +60,48 @@ func (t *Table) servedByRelays(e *Elephant) bool {
 	})
 }
 
+// destination is what demand is summed by.
+type destination struct {
+	addr     netip.Addr
+	receiver fabric.Station
+}
+
+func (e *Elephant) destination() destination {
+	return destination{e.Flow.Dst.Addr(), e.Header.Receiver()}
+}
+
+// goesOn says that more is to be expected of a flow's sender. A short connection may well be one of a series.
+func (e *Elephant) goesOn(now time.Time) bool {
+	return e.busy(now) || now.Sub(e.Started) < SampleInterval
+}
+
+// NoteEnds finds the moved flows that have closed since the last Sample, if others wait for a path.
+// Their circuit can then make way at once. One open flow settles a destination, so this reads few.
+func (t *Table) NoteEnds(now time.Time, read func(fabric.Flow) (fabric.Sample, bool)) {
+	if !slices.ContainsFunc(t.ordered, func(e *Elephant) bool { return e.Reason == NoPath && e.busy(now) }) {
+		return
+	}
+	open := map[destination]bool{}
+	for _, e := range t.ordered {
+		if !e.Moved() || !e.busy(now) || open[e.destination()] {
+			continue
+		}
+		sample, found := read(e.Flow)
+		e.Closed = !found || sample.Closed || sample.Generation != e.Generation
+		open[e.destination()] = !e.Closed
+	}
+}
+
 // Demand sums up, by destination, the elephants that a circuit could carry. The fastest come first.
 func (t *Table) Demand(now time.Time) []wire.Demand {
-	type destination struct {
-		addr     netip.Addr
-		receiver fabric.Station
-	}
 	demand := []wire.Demand{}
 	places := map[destination]int{}
+	goesOn := map[destination]bool{}
 	for _, e := range t.ordered {
 		if e.State == Retiring || t.obstacle(e) != "" || e.refusal.why != "" || t.servedByRelays(e) {
 			continue
 		}
-		key := destination{e.Flow.Dst.Addr(), e.Header.Receiver()}
+		key := e.destination()
 		_, listed := places[key]
 		if !listed {
 			places[key] = len(demand)
@@ -90,6 +119,14 @@ func (t *Table) Demand(now time.Time) []wire.Demand {
 			sum.Streams += fabric.MaxLinks
 		} else if e.Rate > 0 {
 			sum.Streams++
+		}
+		goesOn[key] = goesOn[key] || e.goesOn(now)
+		sum.Ended = (sum.Ended || e.Closed) && !goesOn[key]
+	}
+	for i := range demand {
+		if demand[i].Ended {
+			demand[i].Rate = 0
+			demand[i].Streams = 0
 		}
 	}
 	slices.SortStableFunc(demand, func(a, b wire.Demand) int { return cmp.Compare(b.Rate, a.Rate) })

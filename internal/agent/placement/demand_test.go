@@ -1,0 +1,64 @@
+package placement
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/wire"
+)
+
+// demandWithRival starts a flow that has no path, and returns what is then reported of the peer that has one.
+func (r *rig) demandWithRival(t *testing.T) wire.Demand {
+	t.Helper()
+	r.Detected(r.now, fabric.Sample{
+		Flow: fabric.Flow{
+			Protocol: fabric.TCP,
+			Src:      netip.AddrPortFrom(here.Addr(), 99),
+			Dst:      netip.MustParseAddrPort("192.0.2.3:9"),
+		},
+		FirstRate: fabric.Gbit,
+		Started:   r.now,
+		Seen:      r.now,
+		Bulk:      r.now,
+		Header:    fabric.LinkHeader{Interface: 1},
+	})
+	r.place()
+	r.NoteEnds(r.now, func(flow fabric.Flow) (fabric.Sample, bool) { return *r.flows[flow], true })
+	for _, demand := range r.Demand(r.now) {
+		if demand.Dst == there.Addr() {
+			return demand
+		}
+	}
+	t.Fatalf("the demand is %v", r.Demand(r.now))
+	return wire.Demand{}
+}
+
+func TestDemandEndsWithItsLastConnectionAndBeforeTheNextSample(t *testing.T) {
+	for closed := range 3 {
+		r := newRig(Offload, fabric.Gbit, 10*fabric.Gbit)
+		flows := []fabric.Flow{r.start(fabric.TCP, 1), r.start(fabric.TCP, 2)}
+		r.run(time.Second)
+		for _, flow := range flows[:closed] {
+			r.flows[flow].Closed = true
+		}
+		got := r.demandWithRival(t)
+		want := closed == len(flows)
+		if got.Ended != want || (got.Rate == 0) != want {
+			t.Errorf("with %d closed the demand is %+v", closed, got)
+		}
+	}
+}
+
+func TestAGapBetweenShortConnectionsIsNoEnd(t *testing.T) {
+	r := newRig(Offload, fabric.Gbit, 10*fabric.Gbit)
+	flow := r.start(fabric.TCP, 1)
+	r.elephants[flow].Started = r.now
+	r.now = r.now.Add(10 * time.Millisecond)
+	r.flows[flow].Closed = true
+	got := r.demandWithRival(t)
+	if got.Ended || got.Rate == 0 {
+		t.Errorf("the demand is %+v", got)
+	}
+}
