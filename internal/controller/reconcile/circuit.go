@@ -59,6 +59,8 @@ type circuit struct {
 	sampled time.Time
 	// active is when it was last busy or wanted, and zero until the path is proven.
 	active time.Time
+	// ended says that its pair's transfers are over, in both directions.
+	ended bool
 	// unused is since when it has been empty in spite of demand.
 	unused time.Time
 	// light is what the switch measured since the path was last up.

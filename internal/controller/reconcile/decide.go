@@ -60,9 +60,14 @@ func (f *Fabric) decide(now time.Time) {
 			why += ", which has waited " + fabric.FormatSeconds(demand.Waited.Seconds())
 		}
 		for _, old := range []*circuit{a.circuit, b.circuit} {
-			if old != nil {
-				old.dismiss(fmt.Sprintf("it makes way for %s and %s, with %s", a.end.Host, b.end.Host, why))
+			if old == nil {
+				continue
 			}
+			reason := fmt.Sprintf("it makes way for %s and %s, with %s", a.end.Host, b.end.Host, why)
+			if old.ended {
+				reason = "its transfers have ended, so " + reason
+			}
+			old.dismiss(reason)
 		}
 		f.enqueue(a, b, why)
 	}
@@ -98,7 +103,7 @@ func (f *Fabric) listDemand(list []schedule.Demand, now time.Time) []schedule.De
 	for _, p := range f.hot {
 		connected := p.circuits > 0 || (p.served > 0 && p.posted == 0)
 		policy.Observe(&p.Usage, now, p.seen()+p.posted, connected)
-		if p.Rate < policy.MinRate || now.Before(p.retry) || (connected && !p.wantsMore(now)) {
+		if !f.earns(p, p.Rate) || now.Before(p.retry) || (connected && !p.wantsMore(now)) {
 			continue
 		}
 		a, b := f.cabling.byHost[p.key[0]], f.cabling.byHost[p.key[1]]
@@ -147,6 +152,8 @@ func (f *Fabric) weigh(c *circuit, now time.Time) schedule.Standing {
 	}
 	if c.unseen >= f.settings.Policy.BusyRate() {
 		standing.Rate = unseenWorth
+	} else {
+		standing.Ended = c.state == Up && c.ended
 	}
 	return standing
 }

@@ -31,6 +31,8 @@ type pair struct {
 	schedule.Usage
 	// wants counts the entries of agents' reports that are for it, and served those that a path carries, whoever made it.
 	wants, served int
+	// ended counts the entries whose transfers are over, and crowded those from a host whose primary is full.
+	ended, crowded int
 	// reported and streams are their sums, by direction, and age the greatest of their ages.
 	reported [2]fabric.Rate
 	streams  [2]int
@@ -63,6 +65,8 @@ type want struct {
 	direction int
 	// wanted says that the pair had enough demand before this report.
 	served, wanted bool
+	// crowded says that its host's primary is full.
+	crowded bool
 }
 
 // Reason says why demand has or lacks a circuit: one of those below, or a health.Code.
@@ -125,35 +129,47 @@ func (f *Fabric) sweep(now time.Time) {
 		if now.Sub(p.retry) > failureTime {
 			p.failures = 0
 		}
-		if p.hot = p.circuits > 0 || p.posted > 0 || p.seen() >= f.settings.Policy.MinRate; p.hot {
+		if p.hot = p.circuits > 0 || p.posted > 0 || f.earns(p, p.seen()); p.hot {
 			f.hot = append(f.hot, p)
 			return false
 		}
 		p.tally = tally{}
 		f.settings.Policy.Observe(&p.Usage, now, p.seen(), p.served > 0)
-		return p.wants == 0 && p.failures == 0 && p.Forgotten()
+		return p.wants+p.ended == 0 && p.failures == 0 && p.Forgotten()
 	})
 }
 
 // resolve replaces a session's part in the pairs' sums. It reports whether a pair has come to want a circuit.
 func (f *Fabric) resolve(s *session) (news bool) {
 	wants := f.spareWants[:0]
+	var pathless fabric.Rate
 	for i := 0; f.hosts.byName[s.hello.Name] == s && i < len(s.report.Demand); i++ {
 		demand := &s.report.Demand[i]
-		if host, obstacle := f.destination(s.hello.Name, *demand); obstacle == "" && demand.Rate > 0 {
-			p := f.coldPair(pairOf(s.hello.Name, host))
-			w := want{Demand: demand, pair: p, served: f.hasPath(s, host, *demand), wanted: p.seen() >= f.settings.Policy.MinRate}
-			if host < s.hello.Name {
-				w.direction = 1
-			}
-			wants = append(wants, w)
+		host, obstacle := f.destination(s.hello.Name, *demand)
+		served := obstacle == "" && f.hasPath(s, host, *demand)
+		if !served {
+			pathless += demand.Rate
 		}
+		if obstacle != "" || (demand.Rate == 0 && !demand.Ended) {
+			continue
+		}
+		p := f.coldPair(pairOf(s.hello.Name, host))
+		w := want{Demand: demand, pair: p, served: served, wanted: f.earns(p, p.seen())}
+		if host < s.hello.Name {
+			w.direction = 1
+		}
+		wants = append(wants, w)
+	}
+	crowded := f.settings.Policy.Crowded(pathless, s.capacity())
+	for i := range wants {
+		wants[i].crowded = crowded
 	}
 	for _, w := range s.wants {
 		w.count(-1)
 	}
 	for _, w := range wants {
-		if w.count(+1); w.pair.seen() >= f.settings.Policy.MinRate {
+		w.count(+1)
+		if f.earns(w.pair, w.pair.seen()) {
 			news = news || !w.wanted
 			f.heat(w.pair)
 		}
@@ -164,6 +180,13 @@ func (f *Fabric) resolve(s *session) (news bool) {
 
 func (w want) count(sign int) {
 	p := w.pair
+	if w.Ended {
+		p.ended += sign
+		return
+	}
+	if w.crowded {
+		p.crowded += sign
+	}
 	p.wants += sign
 	p.reported[w.direction] += fabric.Rate(sign) * w.Rate
 	p.streams[w.direction] += sign * w.Streams
@@ -179,6 +202,18 @@ func (w want) count(sign int) {
 func (p *pair) lasts() time.Duration { return max(p.Age(), p.age, p.promised) }
 
 func (p *pair) seen() fabric.Rate { return p.reported[0] + p.reported[1] }
+
+func (f *Fabric) earns(p *pair, rate fabric.Rate) bool {
+	return f.settings.Policy.Earns(rate, p.crowded > 0)
+}
+
+// capacity is that of the host's fastest primary, or zero if none knows its speed.
+func (s *session) capacity() (most fabric.Rate) {
+	for _, primary := range s.report.Primaries {
+		most = max(most, primary.Speed, primary.Capacity)
+	}
+	return most
+}
 
 func (f *Fabric) hasPath(from *session, to string, demand wire.Demand) bool {
 	for _, port := range from.report.Ports {

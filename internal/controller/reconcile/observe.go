@@ -121,6 +121,7 @@ func (f *Fabric) measure(c *circuit, p *pair, said testimony, now time.Time) {
 func (f *Fabric) follow(c *circuit, p *pair, said testimony, now time.Time) {
 	if said.witnesses == 0 && !c.blind() {
 		// Agents that are cut off from the controller may well be using it.
+		c.ended = false
 		if c.since, c.timed = now, false; !c.active.IsZero() {
 			c.active = now
 		}
@@ -134,10 +135,12 @@ func (f *Fabric) follow(c *circuit, p *pair, said testimony, now time.Time) {
 	}
 
 	policy := f.settings.Policy
-	busy, wanted := c.rate >= policy.BusyRate(), p.seen()+p.posted >= policy.MinRate && p.busy == 0
+	busy, wanted := c.rate >= policy.BusyRate(), f.earns(p, p.seen()+p.posted) && p.busy == 0
 	if (busy || wanted) && !c.active.IsZero() {
 		c.active = now
 	}
+	// Agents soon forget closed connections, and until then their rates lag.
+	c.ended = p.wants == 0 && p.posted == 0 && (p.ended > 0 || (c.ended && !busy))
 	if !wanted || p.seen() < policy.MinRate || p.posted > 0 || c.state != Up || c.blind() {
 		c.unused = now
 	}

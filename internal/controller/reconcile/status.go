@@ -205,7 +205,7 @@ func (f *Fabric) explain(key pairKey, now time.Time) (Reason, string) {
 	switch {
 	case p != nil && p.served > 0:
 		return OnOtherPath, "on a path that the controller did not make"
-	case p == nil || p.seen()+p.posted < f.settings.Policy.MinRate:
+	case p == nil || !f.earns(p, p.seen()+p.posted):
 		return BelowMinRate, "the pair sends less than " + f.settings.Policy.MinRate.String()
 	case now.Before(p.retry):
 		return Reason(p.failure.Code), "the last circuit failed; next try in " + fabric.FormatSeconds(p.retry.Sub(now).Seconds())

@@ -47,6 +47,8 @@ type world struct {
 	linger map[[2]fabric.HostPort]time.Time
 	// arrivals holds when the agents connect that do not at once.
 	arrivals map[int]time.Time
+	// edit, unless nil, changes each report before it is sent.
+	edit func(host int, report *wire.Report)
 	// trouble says whether the next thing that can go wrong does.
 	trouble func(what string) bool
 }
@@ -154,6 +156,9 @@ func (w *world) run(duration time.Duration) {
 		for i, report := range w.reports() {
 			if w.now.Before(w.arrivals[i]) {
 				continue
+			}
+			if report != nil && w.edit != nil {
+				w.edit(i, report)
 			}
 			if report != nil && w.hosts.sessions[SessionID(i)] == nil {
 				w.Connected(SessionID(i), wire.Hello{Name: hostName(i), Instance: 1}, "")
