@@ -216,9 +216,10 @@ func (s *session) capacity() (most fabric.Rate) {
 }
 
 func (f *Fabric) hasPath(from *session, to string, demand wire.Demand) bool {
+	inUse := min(f.settings.Policy.BusyRate(), demand.Rate/2+1)
 	for _, port := range from.report.Ports {
 		for _, path := range port.Paths {
-			if path.Up && path.Peer.Host == to && (path.Rate >= f.settings.Policy.BusyRate() || demand.Age < newDemandAge.Seconds()) {
+			if path.Up && path.Peer.Host == to && (path.Rate >= inUse || demand.Age < newDemandAge.Seconds()) {
 				return true
 			}
 		}

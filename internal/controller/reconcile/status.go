@@ -235,6 +235,8 @@ func (f *Fabric) obstacle(p *pair, a, b *port, now time.Time) (Reason, string) {
 		return PortUnavailable, fmt.Sprintf("one of the hosts has no usable port; run `lightpath doctor` on %s and %s", a.end.Host, b.end.Host)
 	case !schedule.Outlasts(p.lasts(), sw.setUp()):
 		return TooBrief, fmt.Sprintf("%s takes %s to set a circuit up, and the demand has not lasted as long", sw.Name, fabric.FormatSeconds(sw.setUp().Seconds()))
+	case p.seen()+p.posted < f.settings.Policy.MinRate:
+		return WaitingForPort, "waiting for a port that is in another circuit"
 	default:
 		left := max(0, f.settings.Policy.WaitLimit(sw.setUp())-p.Waited())
 		return WaitingForPort, fmt.Sprintf("waiting for a port that is in another circuit, for at most %.0f s more", left.Seconds())
