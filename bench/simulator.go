@@ -117,7 +117,6 @@ func workloads(b *bench) error {
 	for _, w := range [][]string{
 		{"Web search", "websearch.csv"}, {"Data mining", "datamining.csv"}, {"Hadoop", "hadoop.csv"},
 		{"Web search, 3 peers", "websearch.csv", "--peers", "3"}, {"Facebook hour", "FB2010-1Hr-150-0.txt"},
-		{"Facebook hour, lower thresholds", "FB2010-1Hr-150-0.txt", "--elephant-window", "10s", "--min-rate", "5mbit"},
 	} {
 		for i, setUp := range []string{"25 ms", "6 s"} {
 			started := time.Now()
@@ -127,6 +126,9 @@ func workloads(b *bench) error {
 			} else if w[0] == "Facebook hour" {
 				b.atMost(120, time.Since(started).Seconds(), "The Facebook hour at %s: seconds to replay", setUp)
 				b.atMost(1000, memory, "The Facebook hour at %s: peak MB", setUp)
+			}
+			if w[0] == "Facebook hour" && i == 0 {
+				b.atMost(25, result.Policies.Lightpath.Mean, "The Facebook hour at %s: mean completion, s", setUp)
 			}
 			result.Policies.Lightpath.Name = "lightpath, " + setUp
 			result.Policies.PacketOnly.Name, result.Policies.Accelerator.Name, result.Policies.BestStatic.Name = "packet_only", "accelerator_2004", "best_static"

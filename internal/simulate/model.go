@@ -16,7 +16,8 @@ const (
 	grain      = 10e-6
 )
 
-var never = math.Inf(1)
+// unknown is before any time.
+var never, unknown = math.Inf(1), math.Inf(-1)
 
 // policy decides which flows may use circuits, and which circuits there are.
 type policy interface {
@@ -36,14 +37,20 @@ type lane struct {
 	// marks holds the values of served at which something happens to a flow.
 	marks             queue
 	elephants, listed bool
+	// way is its place in its pair's arrays, and sent all that its flows have.
+	way  int
+	sent float64
+	// oldest and youngest are when its first and its last flow started. oldest is unknown once that flow has left.
+	oldest, youngest float64
+	// bulk is when its elephants last met a rule, and announced when one last met the threshold alone.
+	bulk, announced float64
 }
 
 // pair is two hosts, the lower number first.
 type pair struct {
 	hosts           [2]int32
 	mice, elephants [2]lane
-	// sent is what its elephants have.
-	sent float64
+	services        [2]service
 	// A circuit carries its elephants from the time proof on.
 	ordered, connected bool
 	proof              float64
@@ -52,12 +59,16 @@ type pair struct {
 
 func (p *pair) elephantCount() int { return p.elephants[0].count + p.elephants[1].count }
 
+func (l *lane) totalRate() float64 { return float64(l.count) * l.rate }
+
 func (l *lane) onCircuit() bool { return l.elephants && l.pair.connected }
 
 // progress is a flow on its way. left is what it has to send after its next mark.
 type progress struct {
 	lane             *lane
 	mark, left, when float64
+	// expected says that it is of a remembered service, and that its next mark makes it an elephant.
+	expected bool
 }
 
 type model struct {
@@ -71,9 +82,13 @@ type model struct {
 	lanes     []*lane
 	// connecting are the pairs whose circuit is on its way, and promoted those that got an elephant since the last step.
 	connecting, promoted []*pair
-	stale                bool
-	sharer               sharer
-	scheduler            schedule.Scheduler
+	// announced are the lanes in which a flow has met the threshold alone since then.
+	announced []*lane
+	// uplinks is nil unless the agents' detection is at work.
+	uplinks   []uplink
+	stale     bool
+	sharer    sharer
+	scheduler schedule.Scheduler
 
 	took       []float64
 	onCircuits float64
@@ -96,6 +111,7 @@ func (m *model) run(ctx context.Context, p policy) error {
 		m.share()
 		next := p.step(m)
 		m.promoted = m.promoted[:0]
+		m.announced = m.announced[:0]
 		m.share()
 		m.advance(m.nextEvent(next))
 	}
@@ -108,8 +124,8 @@ func (m *model) pair(a, b int32) *pair {
 	if p == nil {
 		p = &pair{hosts: key}
 		for way := range 2 {
-			p.mice[way] = lane{src: key[way], dst: key[1-way], pair: p}
-			p.elephants[way] = lane{src: key[way], dst: key[1-way], pair: p, elephants: true}
+			p.mice[way] = lane{src: key[way], dst: key[1-way], pair: p, way: way}
+			p.elephants[way] = lane{src: key[way], dst: key[1-way], pair: p, way: way, elephants: true, oldest: unknown, announced: unknown}
 		}
 		m.pairs[key] = p
 	}
@@ -122,37 +138,82 @@ func (m *model) admit(id int32) {
 	if flow.Src > flow.Dst {
 		way = 1
 	}
-	if m.threshold == 0 {
-		m.enter(id, &p.elephants[way], flow.Bytes, 0)
-	} else {
-		m.enter(id, &p.mice[way], min(flow.Bytes, m.threshold), max(0, flow.Bytes-m.threshold))
+	switch {
+	case m.threshold == 0:
+		m.enter(id, &p.elephants[way], flow.Bytes, never)
+	case m.now < p.services[way].until:
+		m.enter(id, &p.mice[way], flow.Bytes, serviceBytes)
+		m.flows[id].expected = true
+	default:
+		m.enter(id, &p.mice[way], flow.Bytes, m.threshold)
 	}
 }
 
-func (m *model) enter(id int32, l *lane, toMark, left float64) {
+// enter puts a flow that has some bytes to send into a lane, with a mark after toMark of them or at its end.
+func (m *model) enter(id int32, l *lane, bytes, toMark float64) {
+	toMark = min(toMark, bytes)
 	if !l.listed {
 		l.listed, l.served, l.marks, m.lanes = true, 0, l.marks[:0], append(m.lanes, l)
 	}
+	l.oldest = min(l.oldest, m.Flows[id].Start)
 	l.count++
-	m.flows[id], m.stale = progress{l, l.served + toMark, left, m.now}, true
+	l.youngest = max(l.youngest, m.Flows[id].Start)
+	m.flows[id] = progress{lane: l, mark: l.served + toMark, left: bytes - toMark, when: m.now}
+	m.stale = true
 	l.marks.push(entry{l.served + toMark, id})
 }
 
 func (m *model) leave(id int32) {
-	m.flows[id].lane.count--
+	l := m.flows[id].lane
+	l.count--
+	if l.oldest == m.Flows[id].Start {
+		l.oldest = unknown
+	}
 	m.flows[id].lane, m.stale = nil, true
 }
 
-// promote makes an elephant of a flow that is on its way. Its old mark stays behind, to be skipped.
-func (m *model) promote(id int32) {
-	flow := m.flows[id]
-	from, to := flow.lane, &flow.lane.pair.elephants[0]
-	if to.src != from.src {
-		to = &from.pair.elephants[1]
-	}
+// unsent is what a flow that is on its way has left.
+func (m *model) unsent(id int32) float64 {
+	flow := &m.flows[id]
+	return flow.mark + flow.left - flow.lane.served
+}
+
+// move takes a flow to another lane. Its old mark stays behind, to be skipped.
+func (m *model) move(id int32, to *lane, toMark float64) {
+	bytes := m.unsent(id)
 	m.leave(id)
-	m.enter(id, to, flow.mark+flow.left-from.served, 0)
+	m.enter(id, to, bytes, toMark)
+}
+
+// current says that a mark is not one that has stayed behind.
+func (m *model) current(l *lane, mark entry) bool {
+	return m.flows[mark.id].lane == l && m.flows[mark.id].mark == mark.key
+}
+
+// promote makes an elephant of a flow that is on its way, and returns its lane.
+func (m *model) promote(id int32, toMark float64) *lane {
+	from := m.flows[id].lane
+	to := &from.pair.elephants[from.way]
+	m.move(id, to, toMark)
+	to.bulk = m.now
 	m.promoted = append(m.promoted, from.pair)
+	return to
+}
+
+// age is that of a lane's oldest flow.
+func (m *model) age(l *lane) float64 {
+	if l.count == 0 {
+		return 0
+	}
+	if l.oldest == unknown {
+		l.oldest = never
+		for _, mark := range l.marks {
+			if m.current(l, mark) {
+				l.oldest = min(l.oldest, m.Flows[mark.id].Start)
+			}
+		}
+	}
+	return m.now - l.oldest
 }
 
 func (m *model) order(p *pair, setUp float64) {
@@ -210,18 +271,19 @@ func (m *model) advance(until float64) {
 		l.served += l.rate * elapsed
 		sent := float64(l.count) * l.rate * elapsed
 		for len(l.marks) > 0 && l.marks[0].key <= l.served+l.rate*tolerance {
-			id := l.marks.pop().id
-			flow := &m.flows[id]
-			if flow.lane != l {
+			mark := l.marks.pop()
+			if !m.current(l, mark) {
 				continue
 			}
+			id := mark.id
+			flow := &m.flows[id]
 			beyond := l.served - flow.mark
 			passed := until - beyond/l.rate
 			switch {
 			case flow.left <= max(0, beyond):
 				sent, m.took = sent-(beyond-flow.left), append(m.took, max(0, passed+flow.left/l.rate-m.Flows[id].Start))
 				m.leave(id)
-			case passed-flow.when <= m.Detection.Window.Seconds():
+			case flow.expected || passed-flow.when <= m.Detection.Window.Seconds():
 				detected = append(detected, id)
 			default:
 				step := min(flow.left, m.threshold)
@@ -229,8 +291,9 @@ func (m *model) advance(until float64) {
 				l.marks.push(entry{flow.mark, id})
 			}
 		}
-		if l.elephants {
-			l.pair.sent += sent
+		l.sent += sent
+		if m.uplinks != nil {
+			m.count(l, sent, until)
 		}
 		if l.onCircuit() {
 			m.onCircuits += sent
@@ -238,6 +301,6 @@ func (m *model) advance(until float64) {
 	}
 	m.now = until
 	for _, id := range detected {
-		m.promote(id)
+		m.detected(id)
 	}
 }

@@ -58,7 +58,7 @@ func (a *accelerator) start(m *model) float64 {
 func (a *accelerator) step(m *model) float64 {
 	for ; a.examined < m.arrived && m.Flows[a.examined].Start+acceleratorDetect <= m.now; a.examined++ {
 		if m.flows[a.examined].lane != nil {
-			m.promote(int32(a.examined))
+			m.promote(int32(a.examined), never)
 		}
 	}
 	a.pairs = slices.DeleteFunc(track(a.pairs, m.promoted), func(p *pair) bool {
