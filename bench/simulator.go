@@ -119,6 +119,9 @@ func workloads(b *bench) error {
 		{"Web search, 3 peers", "websearch.csv", "--peers", "3"}, {"Facebook hour", "FB2010-1Hr-150-0.txt"},
 	} {
 		for i, setUp := range []string{"25 ms", "6 s"} {
+			if !b.only.MatchString(w[0] + ", " + setUp) {
+				continue
+			}
 			started := time.Now()
 			result, memory, err := b.simulate(append([]string{filepath.Join(b.workloads, w[1]), "--setup", setUp}, w[2:]...)...)
 			if err != nil {

@@ -196,7 +196,10 @@ func TestAnyDecisionIsPossibleAndNoLoss(t *testing.T) {
 		for i := range rapid.IntRange(0, 14).Draw(t, "ports") {
 			port := Port{host.Draw(t, "host"), rapid.IntRange(0, 1).Draw(t, "switch"), rapid.IntRange(0, 5).Draw(t, "closed") == 5}
 			if in.Ports = append(in.Ports, port); unpaired[port.Switch] >= 0 && rapid.Bool().Draw(t, "standing") {
-				in.Standing = append(in.Standing, Standing{[2]int{unpaired[port.Switch], i}, fabric.Rate(rate.Draw(t, "rate")) * fabric.Gbit, 0, times.Draw(t, "age"), times.Draw(t, "idle"), rapid.Bool().Draw(t, "ended")})
+				in.Standing = append(in.Standing, Standing{
+					Ports: [2]int{unpaired[port.Switch], i}, Rate: fabric.Rate(rate.Draw(t, "rate")) * fabric.Gbit,
+					Age: times.Draw(t, "age"), Idle: times.Draw(t, "idle"), Ended: rapid.Bool().Draw(t, "ended"),
+				})
 				i = -1
 			}
 			unpaired[port.Switch] = i

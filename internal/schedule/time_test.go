@@ -33,7 +33,11 @@ func play(t rapid.TB, hosts int, setUp, length time.Duration, talkers []*talker)
 			}
 			k.longestWait = max(k.longestWait, k.Waited())
 			if !k.proof.IsZero() {
-				standing, in.Standing = append(standing, k), append(in.Standing, Standing{[2]int{k.a, k.b}, k.Worth(), k.Pause, max(0, now.Sub(k.proof)), now.Sub(k.active), false})
+				standing = append(standing, k)
+				in.Standing = append(in.Standing, Standing{
+					Ports: [2]int{k.a, k.b}, Rate: k.Worth(), Pause: k.Pause,
+					Age: max(0, now.Sub(k.proof)), Idle: now.Sub(k.active),
+				})
 			} else if rate > 0 {
 				waiting, in.Demand = append(waiting, k), append(in.Demand, k.Demand(k.a, k.b))
 			}

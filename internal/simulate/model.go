@@ -124,8 +124,9 @@ func (m *model) pair(a, b int32) *pair {
 	if p == nil {
 		p = &pair{hosts: key}
 		for way := range 2 {
-			p.mice[way] = lane{src: key[way], dst: key[1-way], pair: p, way: way}
-			p.elephants[way] = lane{src: key[way], dst: key[1-way], pair: p, way: way, elephants: true, oldest: unknown, announced: unknown}
+			p.mice[way] = lane{src: key[way], dst: key[1-way], pair: p, way: way, oldest: unknown, announced: unknown}
+			p.elephants[way] = p.mice[way]
+			p.elephants[way].elephants = true
 		}
 		m.pairs[key] = p
 	}
