@@ -25,6 +25,7 @@ type suite struct {
 
 var suites = []suite{
 	{"accelerator", "the Accelerator's experiment, and the time to reach a new circuit", accelerator},
+	{"turns", "transfers to two peers in turn, through one port", turns},
 	{"links", "one peer over two links, beside no help, a static route and MPTCP", links},
 	{"objects", "short transfers, a connection each, beside no help and a static route", objects},
 	{"herd", "many modest flows to one peer, and pings beside them", herd},

@@ -12,6 +12,8 @@ type lossCounters struct {
 	delivered uint64
 
 	settledSent, settledDelivered uint64
+	// allArrived is our count when the peer's last matched it. Without a loss, that shows an empty queue at once.
+	allArrived uint64
 
 	// sentAtDelivery is our count when the peer's last moved, and stuck is since when more has been sent in vain.
 	sentAtDelivery uint64
@@ -31,6 +33,10 @@ const (
 // include what was sent after the probe, so only what is sent from now on is known to be still owed.
 func (l *lossCounters) check(asked time.Time, sent, received, sentNow uint64) finding {
 	const fewestStuck = 3 // One or two may be the tail of an overflowing queue.
+	counting := !l.checked.IsZero() && received >= l.received
+	if counting && sentNow-l.settledSent == l.delivered-l.settledDelivered+received-l.received {
+		l.allArrived = sentNow
+	}
 	if asked.Sub(l.checked) < loadedInterval*3/4 {
 		return inOrder
 	}

@@ -266,7 +266,8 @@ func (t *Table) Drained(now time.Time) bool {
 }
 
 func (t *Table) drained(p *path, now time.Time) bool {
-	allAccounted := p.lossCounters.settledSent == t.config.Counters(p.id).SentPackets
+	sent := t.config.Counters(p.id).SentPackets
+	allAccounted := p.lossCounters.settledSent == sent || p.lossCounters.allArrived == sent
 	return !p.answering() || (!p.lease.After(now) && allAccounted)
 }
 

@@ -101,6 +101,10 @@ func (t *Table) Demand(now time.Time) []wire.Demand {
 		if e.State == Retiring || t.obstacle(e) != "" || e.refusal.why != "" || t.servedByRelays(e) {
 			continue
 		}
+		// A service that is only remembered must hold no circuit.
+		if e.Flow.IsService() && !e.busy(now) {
+			continue
+		}
 		key := e.destination()
 		_, listed := places[key]
 		if !listed {

@@ -23,6 +23,16 @@ static __always_inline void lead_replies(const struct packet *packet, __u32 link
 	hold_gate_open(&key, settings.follow_jiffies);
 }
 
+// A connection that its receiver resets ends with no FIN from this host.
+static __always_inline void note_reset(const struct packet *packet)
+{
+	struct flow_key key = reverse_of(&packet->key);
+	struct flow *flow = find_flow(&key, false);
+
+	if (flow)
+		flow->closed = true;
+}
+
 static __always_inline bool restore_header(struct __sk_buff *skb, const struct link_header *header)
 {
 	// A card that does DCB adds a tag with VLAN 0.
@@ -70,6 +80,8 @@ static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
 	count_received(path, packets, bytes);
 	if (!restore_header(skb, &arrival->header))
 		return TCX_DROP;
+	if (packet.tcp_flags & TCP_RST)
+		note_reset(&packet);
 	arrival->packets++;
 	path->heard_ns = now;
 	arrival->heard_ns = now;

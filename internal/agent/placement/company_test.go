@@ -1,0 +1,43 @@
+package placement
+
+import (
+	"testing"
+	"time"
+
+	"lightpath/internal/agent/mesh"
+	"lightpath/internal/fabric"
+)
+
+func TestOnlyWhatIsBulkAloneOrQueuesLongerTakesALongerPath(t *testing.T) {
+	const ms = time.Millisecond
+	for _, test := range []struct {
+		company       fabric.Company
+		delay, queued time.Duration
+		moved         bool
+	}{
+		{fabric.Alone, 10 * ms, 0, true},
+		{fabric.WithService, ms, 0, true},
+		{fabric.WithService, 10 * ms, 20 * ms, false},
+		{fabric.WithHerd, 10 * ms, 5 * ms, false},
+		{fabric.WithHerd, 10 * ms, 20 * ms, true},
+	} {
+		r := newRig(Offload, fabric.Gbit, 10*fabric.Gbit)
+		r.setPaths(func(route *mesh.Route) { route.Delay = test.delay })
+		e := r.elephants[r.start(fabric.TCP, 1)]
+		e.Company = test.company
+		e.RoundTrip = ms / 10
+		e.SmoothedRoundTrip = test.queued
+		r.place()
+		if e.Moved() != test.moved {
+			t.Errorf("%+v: the reason is %s", test, e.Reason)
+		}
+
+		// The path has no queue, which must not send the flow back.
+		e.MovedPackets++
+		e.SmoothedRoundTrip = test.delay * 9 / 10
+		r.place()
+		if e.Moved() != test.moved {
+			t.Errorf("%+v: later, the reason is %s", test, e.Reason)
+		}
+	}
+}
