@@ -64,12 +64,13 @@ func (s *stream) sendTCP() error {
 }
 
 func (s *stream) receiveTCP() error {
-	block, pace, flags := make([]byte, s.Length), s.newPacer(s.ReadRate), 0
+	block, pace := make([]byte, s.Length), s.newPacer(s.ReadRate)
+	socket := batcher{fd: s.fd, allowed: s.Window == 0 && s.ReadRate == 0}
 	if s.SkipCopy {
-		flags = unix.MSG_TRUNC
+		socket.flags = unix.MSG_TRUNC
 	}
 	for !s.stopped.Load() {
-		size, err := receive(s.fd, block, flags)
+		size, err := socket.read(block)
 		switch {
 		case interrupted(err):
 		case err != nil:
