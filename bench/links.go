@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/lab"
@@ -29,13 +28,14 @@ type linkCase struct {
 	judge         func(b *bench, row string, rate map[string]float64)
 }
 
+func noWorse(b *bench, row string, rate map[string]float64) {
+	b.atLeast(0.97, rate[ours]/max(rate[noHelp], rate[staticRoute]), "%s: against the better link", row)
+}
+
 func linkCases() []linkCase {
-	gigabit, far := lab.Link{Rate: fabric.Gbit}, lab.Link{Rate: fabric.Gbit, Delay: 10 * time.Millisecond}
+	gigabit := lab.Link{Rate: fabric.Gbit}
 	twice := func(b *bench, row string, rate map[string]float64) {
 		b.atLeast(1.9, rate[ours]/rate[noHelp], "%s: against one link", row)
-	}
-	noWorse := func(b *bench, row string, rate map[string]float64) {
-		b.atLeast(0.97, rate[ours]/max(rate[noHelp], rate[staticRoute]), "%s: against the better link", row)
 	}
 	return []linkCase{
 		{"1 + 1 Gb/s", "stripe", 1, gigabit, gigabit, func(b *bench, row string, rate map[string]float64) {
@@ -47,8 +47,6 @@ func linkCases() []linkCase {
 			b.atLeast(0.9, rate[ours]/(rate[noHelp]+rate[staticRoute]), "%s: against the sum", row)
 		}},
 		{"1 + 10 Gb/s", "stripe", 1, gigabit, lab.Link{Rate: 10 * fabric.Gbit}, noWorse},
-		{"1 + 1 Gb/s, port 10 ms longer", "stripe", 1, gigabit, far, noWorse},
-		{"1 + 1 Gb/s, primary 10 ms longer", "stripe", 1, far, gigabit, noWorse},
 		{"1 + 1 Gb/s, 4 connections", "balance", 4, gigabit, gigabit, twice},
 		{"1 + 1 Gb/s, 64 connections", "balance", 64, gigabit, gigabit, twice},
 		{"1 + 10 Gb/s", "offload", 1, gigabit, lab.Link{Rate: 10 * fabric.Gbit}, func(b *bench, row string, rate map[string]float64) {
@@ -59,7 +57,7 @@ func linkCases() []linkCase {
 
 func links(b *bench) error {
 	rates, resent := b.table("Mb/s", 0), b.table("Sent again, %", 2)
-	for _, c := range linkCases() {
+	for _, c := range append(linkCases(), delayCases()...) {
 		name := c.name + ", " + c.mode
 		if !b.only.MatchString(name) {
 			continue
@@ -67,7 +65,11 @@ func links(b *bench) error {
 		contenders, labs := []string{noHelp, staticRoute, multipath, ours}, map[string]*lab.Lab{}
 		for _, contender := range contenders {
 			var err error
-			if labs[contender], err = b.contender(contender, c); err != nil {
+			labs[contender], err = b.contender(contender, c)
+			if err == nil && strings.HasSuffix(c.name, largeBuffers) {
+				err = enlargeBuffers(labs[contender])
+			}
+			if err != nil {
 				return fmt.Errorf("%s: %w", contender, err)
 			}
 		}
@@ -153,7 +155,7 @@ func duplex(b *bench) error {
 			if err != nil {
 				return err
 			}
-			b.atLeast(0.9, rates.median(row, slower)/rates.median(row, oneWay), "%s: the slower direction against one way", row)
+			b.atLeast(0.95, rates.median(row, slower)/rates.median(row, oneWay), "%s: the slower direction against one way", row)
 		}
 	}
 	return nil

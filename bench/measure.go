@@ -42,6 +42,9 @@ func measure(b *bench) error {
 		for _, length := range []string{"128K", "1500"} {
 			args := []string{"-t", "2", "-P", strconv.Itoa(streams), "-l", length}
 			row := "`" + strings.Join(args[2:], " ") + "`"
+			if !b.only.MatchString(row) {
+				continue
+			}
 			err := interleave(2*b.runs, func() error {
 				report, err := b.iperf3(l, append(args, "-p", "5202")...)
 				rates.add(row, "iperf3", report.megabits())
@@ -61,7 +64,11 @@ func measure(b *bench) error {
 }
 
 func (b *bench) accuracy() error {
-	readings := b.table("Readings on known links", 2)
+	const title = "Readings on known links"
+	if !b.only.MatchString(title) {
+		return nil
+	}
+	readings := b.table(title, 2)
 	var worstRate, worstDelay float64
 	for _, link := range []lab.Link{
 		{Rate: 5 * fabric.Mbit}, {Rate: 100 * fabric.Mbit, Delay: 20 * time.Millisecond}, {Rate: fabric.Gbit, Delay: 5 * time.Millisecond},
