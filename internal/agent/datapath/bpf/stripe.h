@@ -3,11 +3,17 @@
 // that models it. Lanes are not locked: a booking that is lost to another CPU costs a little order.
 #pragma once
 
+#include "detect.h"
 #include "path.h"
 
 #define ETHERNET_FRAMING 24 // Preamble, checksum and gap.
 #define BLAME_SHIFT 2
 #define LONGEST_BACKLOG_NS 100000000ULL
+// A shorter link is given up to so much more of a backlog. TCP leaves only about 1 ms of data in its host's queues.
+#define LONGEST_LEAD_NS 500000
+// By how much round trips may differ however short TCP's own is. The agent allows less.
+#define BEARABLE_US 2000
+#define TOO_LATE -1
 
 static __always_inline struct lane *lane_of(const struct pace *pace)
 {
@@ -67,6 +73,53 @@ static __noinline void forgive_backlog(const struct steering *steering, __u64 no
 	}
 }
 
+// The primary's round trip is the one that the flow had there. Zero is unknown.
+static __always_inline __u32 round_trip_of(const struct flow *flow, __u32 link)
+{
+	const struct path *path = path_of(link);
+
+	return path ? path->delay_us : flow->round_trip_us;
+}
+
+// shortest_round_trip is that of the links that can carry a packet, or zero.
+VERIFIED_ONCE __u32 shortest_round_trip(struct __sk_buff *skb, const struct flow *flow, const struct packet *packet,
+					__u64 now)
+{
+	__u32 shortest = 0;
+
+	for (__u32 i = 0; flow && packet && i < MAX_LINKS && i < flow->steering.count; i++) {
+		__u32 link = flow->steering.links[i];
+		__u32 round_trip = round_trip_of(flow, link);
+
+		if (link != ON_PRIMARY && !can_carry(path_of(link), skb, flow, packet, now))
+			continue;
+		if (!shortest || (round_trip && round_trip < shortest))
+			shortest = round_trip;
+	}
+	return shortest;
+}
+
+// handicap is the time in nanoseconds that counts against a link for being longer than the shortest.
+// It is TOO_LATE if TCP would take all its packets for lost, as after a reply that has come by a short path.
+VERIFIED_ONCE int handicap(struct __sk_buff *skb, const struct flow *flow, __u32 link, __u32 shortest_us)
+{
+	if (!flow || !shortest_us)
+		return 0;
+
+	__u32 round_trip_us = round_trip_of(flow, link);
+
+	if (round_trip_us <= shortest_us)
+		return 0;
+
+	struct bpf_tcp_sock *socket = tcp_socket_of(skb);
+	__u64 longer_us = round_trip_us - shortest_us;
+	__u64 later_ns = longer_us * 1000 / 2;
+
+	if (socket && longer_us > 3ULL * socket->rtt_min + shortest_us / 8 + BEARABLE_US)
+		return TOO_LATE;
+	return later_ns < LONGEST_LEAD_NS ? later_ns : LONGEST_LEAD_NS;
+}
+
 // stripe picks the link that would deliver a packet first, and books the packet on its lane.
 VERIFIED_ONCE __u32 stripe(struct __sk_buff *skb, const struct flow *flow, const struct packet *packet)
 {
@@ -75,24 +128,31 @@ VERIFIED_ONCE __u32 stripe(struct __sk_buff *skb, const struct flow *flow, const
 
 	const struct steering *steering = &flow->steering;
 	__u64 bytes = wire_bytes(skb, packet), now = bpf_ktime_get_ns(), earliest = ~0ULL;
+	__u32 shortest_us = steering->count > 1 ? shortest_round_trip(skb, flow, packet, now) : 0;
 	__u32 chosen = ON_PRIMARY, slot;
+	__u64 first_arrival = ~0ULL;
 	struct lane *lane;
 
 	for (__u32 i = 0; i < MAX_LINKS && i < steering->count; i++) {
 		__u32 link = steering->links[i];
 		const struct pace *pace = pace_of(steering, link);
 		__u64 finish;
+		int later;
 
 		if (link != ON_PRIMARY && !can_carry(path_of(link), skb, flow, packet, now))
 			continue;
 		if (packet->resent)
 			blame_if_it_had(pace, packet->template.sequence);
 		lane = lane_of(pace);
-		if (!lane)
+		later = handicap(skb, flow, link, shortest_us);
+		if (!lane || later == TOO_LATE)
 			continue;
 		finish = (lane->busy_until_ns > now ? lane->busy_until_ns : now) + (bytes * pace->kibibyte_ns >> 10);
-		if (finish < earliest)
-			earliest = finish, chosen = link;
+		if (finish + later < first_arrival) {
+			first_arrival = finish + later;
+			earliest = finish;
+			chosen = link;
+		}
 	}
 	lane = lane_of(pace_of(steering, chosen));
 	if (!lane || earliest == ~0ULL)

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Keeps TCP from taking the reordering of a striped flow for loss.
+//
+// TCP waits for a late packet for a multiple of the least round trip that it has seen (RFC 8985). On a LAN that is
+// microseconds, which is less than any two links differ by.
+#pragma once
+
+#include "rescue.h"
+#include "stripe.h"
+
+#define TCP_HEADER 20
+#define TCP_ACK 0x10
+#define LONGEST_ACKNOWLEDGEMENT (ETH_HLEN + 40 + 60) // With IPv6, and all of TCP's room for options.
+#define OPTION_TIMESTAMP 8
+#define TIMESTAMP_SPACE 12
+#define LONGEST_GAP_US 4000
+// TCP sends a tail-loss probe no sooner than two round trips and so long after an acknowledgement.
+#define EARLIEST_PROBE_US 2000
+// A primary counts as longer than a path if its round trip is so much more.
+#define LONGER_US 500
+// So many replies in a row to data from a path alone show that it is not striped.
+#define UNSTRIPED_REPLIES 256
+
+// The start of a timestamp or SACK option, as every common stack aligns it.
+struct option {
+	__u8 padding[2], kind, length;
+	__be32 first;
+};
+
+// tells_of_gap says whether an acknowledgement has a SACK block, other than one for a duplicate (RFC 2883).
+static __always_inline bool tells_of_gap(struct __sk_buff *skb, const struct packet *packet)
+{
+	__u32 offset = packet->headers - packet->tcp_header + TCP_HEADER;
+	struct option option = {};
+
+	if (bpf_skb_load_bytes(skb, offset, &option, sizeof(option)))
+		return false;
+	if (option.kind == OPTION_TIMESTAMP) {
+		offset += TIMESTAMP_SPACE;
+		if (bpf_skb_load_bytes(skb, offset, &option, sizeof(option)))
+			return false;
+	}
+	return offset < packet->headers && option.kind == OPTION_SACK &&
+	       (__s32)(bpf_ntohl(option.first) - packet->template.acknowledged) > 0;
+}
+
+// patience_ns is how long a gap may be mere reordering. For half a round trip after it, more data is sure to arrive.
+// Beside a path that is longer than the primary, gaps follow each other until TCP has used up its window.
+static __always_inline __u64 patience_ns(const struct flow *data)
+{
+	__u32 longest_us = data->round_trip_us;
+	__u64 patience_us;
+
+	for (__u32 i = 0; i < MAX_LINKS && i < data->steering.count; i++) {
+		__u32 round_trip_us = round_trip_of(data, data->steering.links[i]);
+
+		if (round_trip_us > longest_us)
+			longest_us = round_trip_us;
+	}
+	patience_us = data->smoothed_us / 2 + 3ULL * (longest_us - data->round_trip_us);
+	return 1000 * (patience_us < LONGEST_GAP_US ? patience_us : LONGEST_GAP_US);
+}
+
+// is_premature takes a packet that an uplink receives, and reports whether it only acknowledges a gap that another
+// link is probably about to fill. It may be dropped, since the next acknowledgement says all that it does.
+VERIFIED_ONCE int is_premature(struct __sk_buff *skb)
+{
+	struct packet packet = {};
+
+	if (skb->len > LONGEST_ACKNOWLEDGEMENT || !parse(skb, &packet) || packet.key.protocol != IPPROTO_TCP)
+		return false;
+
+	struct flow_key key = reverse_of(&packet.key);
+	struct flow *data = find_flow(&key, false);
+
+	if (!data || data->steering.count < 2)
+		return false;
+
+	__u64 now = bpf_ktime_get_ns();
+
+	if (!tells_of_gap(skb, &packet)) {
+		data->in_order_ns = now;
+		data->gap_ns = 0;
+		return false;
+	}
+	if (!data->gap_ns)
+		data->gap_ns = now;
+	// The answer to a tail-loss probe must pass, or TCP would time out.
+	if (now > data->in_order_ns + (data->smoothed_us * 3ULL / 2 + EARLIEST_PROBE_US) * 1000)
+		return false;
+	return !packet.payload && packet.tcp_flags == TCP_ACK && now < data->gap_ns + patience_ns(data);
+}
+
+// replies_take_primary reports whether a flow's replies keep to a primary that is longer than the path of its data.
+// A single one over that path would lower the sender's least round trip, and with it its patience, for minutes.
+VERIFIED_ONCE int replies_take_primary(struct __sk_buff *skb, struct flow *flow, const struct packet *packet)
+{
+	if (!flow || !packet || flow->steering.count || flow->unstriped_replies >= UNSTRIPED_REPLIES)
+		return false;
+
+	const struct path *path = path_of(flow->followed_path);
+	struct bpf_tcp_sock *socket = tcp_socket_of(skb);
+
+	if (!path || !socket || socket->rtt_min == ~0U || socket->rtt_min < path->delay_us + LONGER_US)
+		return false;
+	if (answers_usual_way(skb, packet))
+		flow->unstriped_replies = 0;
+	else
+		flow->unstriped_replies++;
+	return true;
+}
