@@ -93,18 +93,12 @@ func TestUDPIsNeverStriped(t *testing.T) {
 	b.awaitPrinted("a", "flows", "not striped: UDP")
 }
 
-func TestUnequalDelayStopsStriping(t *testing.T) {
-	for shorter, longer := range map[string]string{"eth0": "eth1", "eth1": "eth0"} {
-		t.Run(longer, func(t *testing.T) {
-			b := up(t, cable, mode("stripe"), func(o *lab.Options) {
-				map[string]*lab.Link{"eth0": &o.Primary, "eth1": &o.Ports[0]}[longer].Delay = 20 * time.Millisecond
-			})
-			b.send("a", "b")
-			b.awaitWarning("a", health.StripeStopped)
-			b.awaitOn("a", shorter, longer)
-			b.awaitPrinted("a", "status", "delays of the links differ")
-		})
-	}
+func TestAMuchLongerPortStopsStriping(t *testing.T) {
+	b := up(t, cable, mode("stripe"), func(o *lab.Options) { o.Ports[0].Delay = 20 * time.Millisecond })
+	b.send("a", "b")
+	b.awaitWarning("a", health.StripeStopped)
+	b.awaitUnmoved("a")
+	b.awaitPrinted("a", "status", "delays of the links differ")
 }
 
 func TestLossStopsStriping(t *testing.T) {

@@ -10,6 +10,9 @@ import (
 // A link with less than this part of the best one's speed would add too little to be worth any reordering.
 const leastStripeShare = 8
 
+// bearableDelay is by how much the round trips of two stripes may always differ. The data path evens that out.
+const bearableDelay = 1500 * time.Microsecond
+
 const unequalDelays = "the delays of the links differ by "
 
 // stripes returns the links that a flow could use at once, the best first. With fewer than two, it says why.
@@ -34,7 +37,7 @@ func (t *Table) stripes(now time.Time, e *Elephant, options []option) []option {
 			why = "the longer routes are busy"
 		case other.Speed*leastStripeShare < best.Speed:
 			why = "the other links would add too little"
-		case other.longerThan(best) || best.longerThan(other):
+		case !e.bearsDelays(best, other):
 			why = unequalDelays + fabric.FormatSeconds((other.delay - best.delay).Abs().Seconds())
 		case len(stripes) < fabric.MaxLinks:
 			stripes = append(stripes, other)
@@ -54,6 +57,21 @@ func (t *Table) stripes(now time.Time, e *Elephant, options []option) []option {
 		return nil
 	}
 	return stripes
+}
+
+// bearsDelays reports whether a flow's TCP would learn to wait for the longer of two links. It waits for a multiple
+// of the least round trip that it has seen, and it has seen the primary's.
+func (e *Elephant) bearsDelays(a, b option) bool {
+	shorter, longer := a, b
+	if a.delay > b.delay {
+		shorter, longer = b, a
+	}
+	// Replies keep to a longer primary, so no round trip is less than half of its own.
+	if shorter.delay == 0 || longer.isPrimary() {
+		return true
+	}
+	least := min(shorter.delay, e.RoundTrip)
+	return longer.delay-shorter.delay <= max(least, shorter.delay/10)+bearableDelay
 }
 
 // mayDetour reports whether a flow may add a longer route to its stripes. It leaves one that others use, and for
