@@ -127,6 +127,10 @@ type bpfFlow struct {
 	FollowedPath     uint16
 	_                [6]byte
 	FollowedNs       uint64
+	InOrderNs        uint64
+	GapNs            uint64
+	UnstripedReplies uint16
+	_                [6]byte
 }
 
 type bpfFlowKey struct {

@@ -149,12 +149,14 @@ int lightpath_out(struct __sk_buff *skb)
 	return steer(skb, shape, state == OPEN);
 }
 
-// Runs first on what an uplink receives. It takes checks, notes SYNs, and leaves all else as it is.
+// Runs first on what an uplink receives. It takes checks and premature acknowledgements, and notes SYNs.
 SEC("tcx/ingress")
 int lightpath_watch(struct __sk_buff *skb)
 {
 	if (skb->pkt_type == PACKET_BROADCAST || skb->pkt_type == PACKET_MULTICAST)
 		forget_station(skb);
+	if (settings.striping && is_premature(skb))
+		return TCX_DROP;
 	return watch_usual_way(skb);
 }
 

@@ -268,6 +268,9 @@ struct flow {
 	// The path on which the opposite flow last brought data, and when.
 	__u16 followed_path;
 	__u64 followed_ns;
+	// When an acknowledgement last told of no gap, and when the next one did, or zero.
+	__u64 in_order_ns, gap_ns;
+	__u16 unstriped_replies; // Those in a row that have answered data from a path alone.
 };
 
 struct report {

@@ -2,6 +2,7 @@
 // Chooses the link for a packet, and sends it there.
 #pragma once
 
+#include "reorder.h"
 #include "rescue.h"
 #include "stripe.h"
 
@@ -35,6 +36,8 @@ static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flo
 		link = stripe(skb, flow, packet);
 	else if (may_move && !(late_reply && answers_usual_way(skb, packet)))
 		link = placed_link(flow, now);
+	if (settings.striping && link != ON_PRIMARY && replies_take_primary(skb, flow, packet))
+		link = ON_PRIMARY;
 	path = path_of(link);
 	if (!can_carry(path, skb, flow, packet, now))
 		path = NULL;
