@@ -57,6 +57,8 @@ func prepareHTTPObjects(ctx context.Context, l *lab.Lab, size int) (Run, error) 
 }
 
 // Each program of a lab has mounts of its own, so the server and the client are one script each.
+//
+//nolint:misspell // exportfs is a program.
 const (
 	nfsServer = `mount -t tmpfs tmpfs /var/lib/nfs
 		touch /var/lib/nfs/etab
