@@ -141,6 +141,36 @@ func TestAnACLHoldsForOneConnectionOfAService(t *testing.T) {
 	}
 }
 
+func TestShortTransfersDoNotGetRoundAFilterOnSize(t *testing.T) {
+	b := up(t, cable)
+	b.nft(lab.Network, fmt.Sprintf("table bridge t { chain c { type filter hook forward priority 0; tcp dport %d meta length > 1000 drop; } }", objectPort))
+	port := b.capture(lab.Switch, "a-eth1", 64)
+	var listener net.Listener
+	must(t, b.Do("b", func() (err error) {
+		listener, err = net.Listen("tcp", fmt.Sprint(":", objectPort))
+		return err
+	}))
+	defer listener.Close()
+	b.repeat(2*time.Millisecond, func() {
+		conn, err := b.Dial(bounded(t), "a", "tcp", net.JoinHostPort(b.Addr("b").String(), fmt.Sprint(objectPort)))
+		if err != nil {
+			return
+		}
+		_ = conn.SetDeadline(time.Now().Add(time.Second))
+		_, _ = conn.Write(make([]byte, 14<<10))
+		_ = conn.Close()
+		accepted, err := listener.Accept()
+		if err == nil {
+			_ = accepted.Close()
+		}
+	})
+	b.await(func() error { return complaint(b.traffic("a", "eth0").SentBytes < 12<<20, "too little was tried") })
+	moved := port.count(toTCPPort(objectPort))
+	if moved > 0 {
+		t.Errorf("%d segments took the port", moved)
+	}
+}
+
 func TestModestFlowsMoveTogetherAndSmallTalkStays(t *testing.T) {
 	const heartbeatPort = 5405
 	b := up(t, cable)

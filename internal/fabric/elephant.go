@@ -37,6 +37,9 @@ const (
 // BorrowTime is how long a new connection may use the links of its service.
 const BorrowTime = time.Second
 
+// ArrivalMemory is the longest that a host takes a flow from a path after the flow's last check.
+const ArrivalMemory = 32 * time.Second
+
 // FollowTime is how long replies keep to the path on which their flow last brought data. It is less than
 // TCP's shortest timeout, so that a retransmission over the primary is answered there.
 const FollowTime = 150 * time.Millisecond

@@ -57,24 +57,28 @@ type bpfDatagramKey struct {
 }
 
 type bpfFlow struct {
-	_           structs.HostLayout
-	BornNs      uint64
-	Bytes       uint64
-	ResentBytes uint64
-	SeenNs      uint64
-	BulkNs      uint64
-	ReportedNs  uint64
-	Window      bpfWindow
-	Alone       bool
-	InHerd      bool
-	_           [6]byte
-	Opening     struct {
+	_             structs.HostLayout
+	BornNs        uint64
+	Bytes         uint64
+	ResentBytes   uint64
+	SeenNs        uint64
+	BulkNs        uint64
+	ReportedNs    uint64
+	Window        bpfWindow
+	Alone         bool
+	InHerd        bool
+	_             [6]byte
+	LargeBytes    uint64
+	FirstLargeEnd uint32
+	GetsThrough   bool
+	_             [3]byte
+	Opening       struct {
 		_           structs.HostLayout
 		AtNs        uint64
+		Lender      uint64
 		Fingerprint uint32
 		Side        uint8
-		MayBorrow   bool
-		_           [2]byte
+		_           [3]byte
 	}
 	HasJoined  bool
 	_          [3]byte
@@ -129,8 +133,10 @@ type bpfFlow struct {
 	FollowedNs       uint64
 	InOrderNs        uint64
 	GapNs            uint64
+	WillProbe        bool
+	_                [1]byte
 	UnstripedReplies uint16
-	_                [6]byte
+	_                [4]byte
 }
 
 type bpfFlowKey struct {
@@ -367,6 +373,7 @@ const (
 	bpfMapSteering          = "steering"
 	bpfMapStrangers         = "strangers"
 	bpfMapUplinks           = "uplinks"
+	bpfMapWithdrawn         = "withdrawn"
 	bpfProgLightpathIn      = "lightpath_in"
 	bpfProgLightpathOut     = "lightpath_out"
 	bpfProgLightpathWatch   = "lightpath_watch"
@@ -455,6 +462,7 @@ type bpfMapSpecs struct {
 	Steering       *ebpf.MapSpec `ebpf:"steering"`
 	Strangers      *ebpf.MapSpec `ebpf:"strangers"`
 	Uplinks        *ebpf.MapSpec `ebpf:"uplinks"`
+	Withdrawn      *ebpf.MapSpec `ebpf:"withdrawn"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
@@ -515,6 +523,7 @@ type bpfMaps struct {
 	Steering       *ebpf.Map `ebpf:"steering"`
 	Strangers      *ebpf.Map `ebpf:"strangers"`
 	Uplinks        *ebpf.Map `ebpf:"uplinks"`
+	Withdrawn      *ebpf.Map `ebpf:"withdrawn"`
 }
 
 func (m *bpfMaps) Close() error {
@@ -538,6 +547,7 @@ func (m *bpfMaps) Close() error {
 		m.Steering,
 		m.Strangers,
 		m.Uplinks,
+		m.Withdrawn,
 	)
 }
 

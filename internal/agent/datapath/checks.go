@@ -34,6 +34,7 @@ func (d *Datapath) setPermits(changes map[fabric.Flow]fabric.Permit) error {
 		return nil
 	}
 	var errs []error
+	forgotten := d.clock.nanoseconds(time.Now().Add(fabric.ArrivalMemory))
 	for flow, permit := range changes {
 		value := bpfPermit{
 			Peer:   permit.Peer,
@@ -41,6 +42,9 @@ func (d *Datapath) setPermits(changes map[fabric.Flow]fabric.Permit) error {
 			Size:   permit.Size,
 			Dscp:   uint8(permit.DSCP),
 			Routed: permit.Routed,
+		}
+		if permit.Peer == 0 && flow.Protocol == fabric.TCP {
+			errs = append(errs, putOrDelete(d.objects.Withdrawn, flow, forgotten, true))
 		}
 		errs = append(errs, putOrDelete(d.objects.Permits, flow, &value, permit.Peer != 0))
 	}

@@ -1,6 +1,8 @@
 package datapath
 
 import (
+	"encoding/binary"
+	"net"
 	"net/netip"
 	"slices"
 	"testing"
@@ -35,7 +37,7 @@ func connectionOf(sender fabric.Side, clientPort uint16) fabric.Flow {
 
 func synOf(flow fabric.Flow, sender fabric.Side) []byte {
 	packet := packetOf(flow, 0, 0)
-	packet[47] = map[fabric.Side]byte{fabric.Client: synFlags, fabric.Server: synAckFlags}[sender]
+	packet[len(packet)-7] = map[fabric.Side]byte{fabric.Client: synFlags, fabric.Server: synAckFlags}[sender]
 	return packet
 }
 
@@ -48,14 +50,30 @@ func (d *Datapath) open(t *testing.T, sender fabric.Side, clientPort uint16) fab
 	return flow
 }
 
+// stream sends new data, where send repeats the same.
+func (d *Datapath) stream(t *testing.T, flow fabric.Flow, payload, count int) (moved int) {
+	t.Helper()
+	const sequence = 38
+	for range count {
+		var entry bpfFlow
+		lookup(d.objects.Flows, keyOf(flow), &entry)
+		packet := packetOf(flow, 0, payload)
+		binary.BigEndian.PutUint32(packet[sequence:], entry.NextSequence)
+		if redirects(t, d.objects.LightpathOut, packet) {
+			moved++
+		}
+	}
+	return moved
+}
+
 // findService sends short transfers until their service is reported.
 func (d *Datapath) findService(t *testing.T, sender fabric.Side) fabric.Sample {
 	t.Helper()
 	for port := uint16(2000); port < 2010; port++ {
 		flow := d.open(t, sender, port)
-		d.send(t, flow, full, 15)
+		d.stream(t, flow, full, 40)
 		sample, found := d.reported(t)[flow.Service(sender)]
-		if found && (sample.ClientPort != port || sample.Company != fabric.WithService || port < 2003) {
+		if found && (sample.ClientPort != port || sample.Company != fabric.WithService || port < 2001) {
 			t.Fatalf("at the client's port %d, the service is %+v", port, sample)
 		}
 		if found {
@@ -80,13 +98,13 @@ func TestANewConnectionBorrowsFromItsService(t *testing.T) {
 		d.place(t, service, false)
 		want := func(moved int, flow fabric.Flow, payload int, what string) {
 			t.Helper()
-			got := d.send(t, flow, payload, 10)
+			got := d.stream(t, flow, payload, 10)
 			if got != moved {
 				t.Errorf("side %d, %s: %d of 10 packets moved, and not %d", sender, what, got, moved)
 			}
 		}
 		want(8, d.open(t, sender, 3001), full, "a burst")
-		want(0, d.open(t, sender, 3002), 100, "small talk")
+		want(0, d.open(t, sender, 3002), 1000, "small talk")
 		want(0, early, full, "opened before the permit")
 		want(0, connectionOf(sender, 3003), full, "without a SYN")
 		want(0, service.Flow, full, "with a port of zero")
@@ -100,6 +118,17 @@ func TestANewConnectionBorrowsFromItsService(t *testing.T) {
 		want(0, d.open(t, sender, 3005), full, "against a rule")
 		check(t, d.SetRules(nil, false))
 
+		check(t, d.setPermits(map[fabric.Flow]fabric.Permit{connectionOf(sender, 3008): {}}))
+		want(0, d.open(t, sender, 3008), full, "after it has lost a permit of its own")
+
+		forOldPeer := d.open(t, sender, 3009)
+		permit := fabric.Permit{Peer: 8, Header: service.Header, Size: fabric.AnySize}
+		check(t, d.setPermits(map[fabric.Flow]fabric.Permit{service.Flow: permit}))
+		d.paths[1].Peer = 8
+		want(0, forOldPeer, full, "when the service has gone to another peer")
+		d.paths[1].Peer = 7
+		d.place(t, service, false)
+
 		late := d.open(t, sender, 3006)
 		time.Sleep(fabric.BorrowTime + 2*tick())
 		want(0, late, full, "after the time to borrow")
@@ -112,7 +141,7 @@ func TestAConnectionBorrowsUntilItsOwnCheckIsAnswered(t *testing.T) {
 	d := load(t, Settings{})
 	d.place(t, d.findService(t, fabric.Client), false)
 	flow := d.open(t, fabric.Client, 3000)
-	d.send(t, flow, full, 10)
+	d.stream(t, flow, full, 10)
 	sample, _ := d.Sample(flow)
 	for _, checking := range []bool{true, false} {
 		steering := fabric.Steering{Generation: sample.Generation, Links: []fabric.Link{{Interface: 2}}, Checking: checking}
@@ -129,14 +158,14 @@ func TestOneLongTransferIsNoService(t *testing.T) {
 	first := d.open(t, fabric.Client, 2000)
 	var reported map[fabric.Flow]fabric.Sample
 	for i := 0; i < 100 && len(reported) == 0; i++ {
-		d.send(t, first, full, 1)
+		d.stream(t, first, full, 1)
 		reported = d.reported(t)
 	}
 	if len(reported) != 1 || reported[first].Flow != first || reported[first].Company != fabric.Alone {
 		t.Errorf("after one connection: %+v", reported)
 	}
 	second := d.open(t, fabric.Client, 2001)
-	d.send(t, second, full, 7)
+	d.stream(t, second, full, 7)
 	reported = d.reported(t)
 	_, found := reported[second.Service(fabric.Client)]
 	if !found || reported[second].Company != fabric.WithService {
@@ -179,6 +208,63 @@ func TestAServiceTakesOnlyConnectionsWhoseSYNHasCome(t *testing.T) {
 		want(dropped, admitted, "the service is another peer's")
 		setService(fabric.Arrival{})
 		want(passed, admitted, "the service is gone")
+	}
+}
+
+func TestAPortKeepsItsOwnConnectionsToAService(t *testing.T) {
+	const passed, dropped = 1<<32 - 1, 2
+	for _, address := range []string{"127.0.0.1:0", "[::1]:0"} {
+		d := load(t, Settings{})
+		listener, err := net.Listen("tcp", address)
+		check(t, err)
+		defer listener.Close()
+		conn, err := net.Dial("tcp", listener.Addr().String())
+		check(t, err)
+		defer conn.Close()
+		older := fabric.Flow{
+			Protocol: fabric.TCP,
+			Src:      netip.MustParseAddrPort(conn.LocalAddr().String()),
+			Dst:      netip.MustParseAddrPort(listener.Addr().String()),
+		}
+		service := older.Service(fabric.Client)
+		check(t, d.setArrivals(map[fabric.Flow]fabric.Arrival{service: {Peer: 7, Header: usualHeader}}, false))
+		want := func(verdict uint32, packet []byte, what string) {
+			t.Helper()
+			copy(packet[6:], peerMAC[:])
+			got, err := d.objects.LightpathIn.Run(&ebpf.RunOptions{Data: packet})
+			if got != verdict {
+				t.Errorf("%s, %s: the verdict is %d: %v", address, what, got, err)
+			}
+		}
+		newer := service.Connection(1)
+		want(passed, packetOf(older, 0, full), "older than the service")
+		want(dropped, packetOf(newer, 0, full), "with only a listener")
+		want(passed, synOf(newer, fabric.Client), "a SYN")
+		want(passed, packetOf(newer, 0, full), "opened by the port")
+	}
+}
+
+func TestConnectionsThatGetNowhereAreNoBulk(t *testing.T) {
+	detection := fabric.Detection{Bytes: fabric.MiB, Window: time.Minute, Hold: time.Minute}
+	d := load(t, Settings{Detection: detection})
+	var flows []fabric.Flow
+	for port := range uint16(100) {
+		flow := d.open(t, fabric.Client, 2000+port)
+		d.stream(t, flow, full, 11)
+		flows = append(flows, flow)
+	}
+	time.Sleep(120 * time.Millisecond)
+	for _, flow := range flows {
+		d.send(t, flow, full, 20)
+	}
+	reported := d.reported(t)
+	if len(reported) > 0 {
+		t.Errorf("%d are reported, though none has got beyond its first window", len(reported))
+	}
+	d.stream(t, flows[99], full, 30)
+	_, found := d.reported(t)[flows[0].Service(fabric.Client)]
+	if !found {
+		t.Error("the service is not reported once a connection gets on")
 	}
 }
 

@@ -18,14 +18,15 @@ func newConnectionInStripeMode(t *testing.T, links []fabric.Link) connection {
 	c := connection{load(t, Settings{Striping: true}), t, flowTo(fabric.TCP, 9)}
 	c.paths[1].DelayUs = 1000
 	c.move(t, links, c.flow)
-	c.send(t, c.flow, 1024, 1)
+	c.takesPath(segment(c.flow, 109, 0, 1))
 	return c
 }
 
-// sackFrom counts in thousands of bytes, as segment does.
+// sackFrom acknowledges one segment. It counts in thousands of bytes, as segment does.
 func sackFrom(start uint32) []byte {
 	option := slices.Clone(sack)
 	binary.BigEndian.PutUint32(option[4:], 1000*start)
+	binary.BigEndian.PutUint32(option[8:], 1000*(start+1))
 	return option
 }
 
@@ -47,6 +48,7 @@ func TestOnlyTheFirstNewsOfAGapInAStripedFlowIsDropped(t *testing.T) {
 	}{
 		"a gap":                   {links: overBoth, options: gap, dropped: true},
 		"a gap, but no timestamp": {links: overBoth, options: sackFrom(102), dropped: true},
+		"the last that was sent":  {links: overBoth, options: sackFrom(109)},
 		"no gap":                  {links: overBoth, options: timestamp},
 		"a duplicate":             {links: overBoth, options: slices.Concat(timestamp, sackFrom(99))},
 		"a gap, and data":         {links: overBoth, options: gap, payload: 1},

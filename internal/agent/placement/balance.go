@@ -196,7 +196,14 @@ func (s *seat) dwell(next option) time.Duration {
 	return dwellTime + dwellTime*time.Duration(mixed>>32%steps)
 }
 
-func (s *seat) fits(o option) bool { return s.forced || o.hasRoom(s.Elephant, s.baseline) }
+// An idle service has no baseline, but its next connections would take the link before anyone could object.
+func (s *seat) fits(o option) bool {
+	rate := s.baseline
+	if s.Flow.IsService() {
+		rate = max(rate, 1)
+	}
+	return s.forced || o.hasRoom(s.Elephant, rate)
+}
 
 func (s *seat) sit(o option) {
 	if s.seated {

@@ -6,6 +6,7 @@ import (
 
 	"lightpath/internal/agent/mesh"
 	"lightpath/internal/fabric"
+	"lightpath/internal/wire"
 )
 
 func TestOnlyWhatIsBulkAloneOrQueuesLongerTakesALongerPath(t *testing.T) {
@@ -39,5 +40,18 @@ func TestOnlyWhatIsBulkAloneOrQueuesLongerTakesALongerPath(t *testing.T) {
 		if e.Moved() != test.moved {
 			t.Errorf("%+v: later, the reason is %s", test, e.Reason)
 		}
+	}
+}
+
+func TestAnIdleServiceKeepsOffAPortThatOthersNeed(t *testing.T) {
+	r := newRig(Offload, fabric.Gbit, fabric.Gbit)
+	service := r.elephants[r.start(fabric.TCP, 0)]
+	if !service.Moved() || service.Baseline() != 0 {
+		t.Fatalf("on a free port, the reason is %s and the baseline %v", service.Reason, service.Baseline())
+	}
+	r.setPaths(func(route *mesh.Route) { route.Far().Others = wire.Others{Taken: fabric.Gbit, Floor: fabric.Gbit} })
+	r.place()
+	if service.Reason != PortFull {
+		t.Errorf("on a full port, the reason is %s", service.Reason)
 	}
 }

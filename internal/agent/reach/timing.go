@@ -1,6 +1,10 @@
 package reach
 
-import "time"
+import (
+	"time"
+
+	"lightpath/internal/fabric"
+)
 
 const (
 	// UDP is checked at each sample, since only checks show that its packets do not arrive, and TCP at every other.
@@ -51,7 +55,7 @@ const (
 	holdResetTime = time.Second
 
 	// A peer's flow is forgotten forgetTime after its last check. For ownerTime, no other peer can claim it.
-	forgetTime    = 3 * longestInterval
+	forgetTime    = fabric.ArrivalMemory - 2*sweepInterval
 	ownerTime     = 2 * time.Second
 	sweepInterval = time.Second
 )

@@ -43,7 +43,7 @@ static __always_inline struct arrival *admission_for(const struct packet *packet
 	struct arrival *admission = bpf_map_lookup_elem(&admitted, &packet->key);
 	struct arrival *service;
 
-	if (!admission || now >= admission->admitted_ns + ADMISSION_NS)
+	if (!admission || !admission->peer || now >= admission->admitted_ns + ADMISSION_NS)
 		return NULL;
 	service = arrival_of_service(&packet->key, admission->side);
 	if (!service || service->peer != admission->peer)
@@ -56,7 +56,43 @@ static __always_inline struct arrival *admission_for(const struct packet *packet
 	return admission;
 }
 
-static __always_inline bool is_of_service(const struct flow_key *key)
+static __always_inline bool is_connected(struct __sk_buff *skb, const struct flow_key *key)
 {
-	return arrival_of_service(key, CLIENT) || arrival_of_service(key, SERVER);
+	struct bpf_sock_tuple tuple = {};
+	__u32 size = sizeof(tuple.ipv6);
+
+	if (skb->protocol == bpf_htons(ETH_P_IP)) {
+		tuple.ipv4 = (typeof(tuple.ipv4)){ key->src[3], key->dst[3], key->src_port, key->dst_port };
+		size = sizeof(tuple.ipv4);
+	} else {
+		__builtin_memcpy(&tuple.ipv6, key, sizeof(tuple.ipv6));
+	}
+
+	struct bpf_sock *socket = bpf_skc_lookup_tcp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0);
+
+	if (!socket)
+		return false;
+
+	bool connected = socket->state != BPF_TCP_LISTEN && socket->state != BPF_TCP_SYN_SENT;
+
+	bpf_sk_release(socket);
+	return connected;
+}
+
+// lacks_admission takes a packet from a path that is neither checked nor admitted. If it may have been sent on loan,
+// the port's own stack must not get it either, unless the connection has opened by the port or is open already.
+VERIFIED_ONCE int lacks_admission(struct __sk_buff *skb, const struct packet *packet)
+{
+	static const struct arrival own;
+
+	if (!packet || !(arrival_of_service(&packet->key, CLIENT) || arrival_of_service(&packet->key, SERVER)))
+		return false;
+	if (packet->tcp_flags & TCP_SYN) {
+		bpf_map_update_elem(&admitted, &packet->key, &own, BPF_ANY);
+		return false;
+	}
+
+	struct arrival *admission = bpf_map_lookup_elem(&admitted, &packet->key);
+
+	return !(admission && !admission->peer) && !is_connected(skb, &packet->key);
 }

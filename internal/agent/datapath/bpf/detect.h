@@ -7,10 +7,12 @@
 #include "window.h"
 
 #define REPORT_AGAIN_NS 100000000ULL
-// A connection that borrows its links is not worth the agent's time unless it lasts.
+// A connection that borrows its links is not worth the agent's time unless it lasts. A modest one must last longer.
 #define BRIEF_NS 20000000ULL
 // A flow joins a herd only after this time. Shorter ones are left to their service.
 #define HERD_AGE_NS 100000000ULL
+// A guest's TCP sends fewer packets than this before it hears that one has arrived.
+#define FIRST_WINDOW_PACKETS 32
 // Flows that are elephants only in company can be many. About 500 a second are reported.
 #define COMPANY_REPORTS 64
 #define COMPANY_PERIOD_SHIFT 27 // 134 ms
@@ -48,6 +50,25 @@ static __always_inline void count_resent(struct flow *flow, struct packet *packe
 		flow->next_sequence = packet->template.sequence + payload;
 }
 
+// A LAN may pass checks and drop large packets. Many connections that get nowhere would still add up to the threshold.
+static __always_inline void note_progress(struct __sk_buff *skb, struct flow *flow, const struct packet *packet)
+{
+	if (packet->resent || packet->payload < LARGE_PAYLOAD)
+		return;
+	if (!flow->large_bytes)
+		flow->first_large_end = packet->template.sequence + packet->payload;
+	flow->large_bytes += packet->payload;
+	if (flow->gets_through)
+		return;
+
+	struct bpf_tcp_sock *socket = tcp_socket_of(skb);
+
+	if (socket)
+		flow->gets_through = (__s32)(socket->snd_una - flow->first_large_end) >= 0;
+	else
+		flow->gets_through = flow->large_bytes > FIRST_WINDOW_PACKETS * size_of(skb, packet);
+}
+
 static __always_inline bool within_budget(__u64 now)
 {
 	static struct budget budget;
@@ -82,7 +103,10 @@ static __always_inline void note_bulk(struct __sk_buff *skb, struct flow *flow, 
 		note_round_trip(skb, flow);
 	}
 	flow->bulk_ns = now;
-	if (!flow->placed && (!flow->steering.count || now >= flow->born_ns + BRIEF_NS))
+
+	__u64 brief_ns = flow->alone ? BRIEF_NS : settings.borrow_ns / 2;
+
+	if (!flow->placed && (!flow->steering.count || now >= flow->born_ns + brief_ns))
 		report(flow, &packet->key, now);
 }
 
@@ -126,6 +150,9 @@ static __always_inline bool is_in_herd(struct __sk_buff *skb, const struct flow 
 {
 	if (packet->payload < LARGE_PAYLOAD || now < flow->born_ns + HERD_AGE_NS || flow->verdict.move != MOVE_AUTO)
 		return false;
+	// The checks of UDP find out for themselves.
+	if (packet->key.protocol == IPPROTO_TCP && !flow->gets_through)
+		return false;
 
 	bool is_bulk = count_for_herd(packet, now) || is_uplink_full(skb) || (flow->in_herd && flow->placed);
 
@@ -144,8 +171,10 @@ VERIFIED_ONCE int account(struct __sk_buff *skb, struct flow *flow, struct packe
 	if (!packet->payload)
 		return 0;
 
-	if (packet->key.protocol == IPPROTO_TCP)
+	if (packet->key.protocol == IPPROTO_TCP) {
 		count_resent(flow, packet, packet->payload);
+		note_progress(skb, flow, packet);
+	}
 	// A check repeats the last packet that the LAN has seen, which any firewall there still knows.
 	if (!flow->moved_ns)
 		flow->template = packet->template;

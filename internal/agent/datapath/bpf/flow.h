@@ -57,7 +57,7 @@ static __noinline void borrow(struct flow *flow, const struct flow_key *key)
 	struct permit *permit = bpf_map_lookup_elem(&permits, &service);
 	struct steering *placed = bpf_map_lookup_elem(&steering, &service);
 
-	if (!permit || permit->routed)
+	if (!permit || permit->routed || permit->peer != flow->opening.lender)
 		return;
 	if (!flow->permit.peer)
 		flow->permit = *permit;

@@ -68,9 +68,10 @@ static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
 	count_received(path_of(path->first), packets, bytes);
 	arrival = bpf_map_lookup_elem(&arrivals, &packet.key);
 	if (!arrival && any_services && packet.key.protocol == IPPROTO_TCP) {
-		arrival = admission_for(&packet, link, now);
-		// Its SYN has not come, so the port's own stack must not get it either.
-		if (!arrival && is_of_service(&packet.key)) {
+		// A SYN is never moved.
+		if (!(packet.tcp_flags & TCP_SYN))
+			arrival = admission_for(&packet, link, now);
+		if (!arrival && lacks_admission(skb, &packet)) {
 			count_received(path, packets, bytes);
 			return TCX_DROP;
 		}

@@ -9,7 +9,7 @@
 
 #include "gate.h"
 
-// A login or a request is smaller than this, and so stays.
+// A login or a request has less than this in large packets, and so stays.
 #define BURST_BYTES 4096
 
 static __always_inline enum side side_of(const struct packet *syn)
@@ -44,6 +44,14 @@ static __always_inline __u32 fingerprint_of(const struct flow_key *key)
 	return mixed >> 32;
 }
 
+// A peer goes on taking a flow for a while after its own permit has gone, and would not wait for its SYN.
+static __always_inline bool was_checked(const struct flow_key *key, __u64 now)
+{
+	__u64 *until = bpf_map_lookup_elem(&withdrawn, key);
+
+	return until && now < *until;
+}
+
 // note_opening takes a SYN that leaves.
 static __noinline void note_opening(const struct packet *syn, __u64 now)
 {
@@ -54,10 +62,12 @@ static __noinline void note_opening(const struct packet *syn, __u64 now)
 	opening->fingerprint = fingerprint_of(&syn->key);
 	opening->at_ns = now;
 	opening->side = side_of(syn);
+	opening->lender = 0;
 	// A router's firewall would miss the data that took a path, and stop the connection when it came back.
-	opening->may_borrow = permit && !permit->routed && same_header(&permit->header, &syn->header);
-	if (opening->may_borrow)
-		hold_gate_open(&syn->key, settings.borrow_jiffies);
+	if (!permit || permit->routed || !same_header(&permit->header, &syn->header) || was_checked(&syn->key, now))
+		return;
+	opening->lender = permit->peer;
+	hold_gate_open(&syn->key, settings.borrow_jiffies);
 }
 
 static __always_inline void recall_opening(struct flow *flow, const struct flow_key *key)
@@ -77,7 +87,9 @@ static __always_inline bool is_young(const struct flow *flow, __u64 now)
 // loan_for says what a connection may borrow for a packet. With the permit alone, it can follow the data that it answers.
 static __always_inline enum loan loan_for(const struct flow *flow, const struct packet *packet, __u64 now)
 {
-	if (!flow->opening.may_borrow || !is_young(flow, now))
+	__u32 large = packet->payload >= LARGE_PAYLOAD ? packet->payload : 0;
+
+	if (!flow->opening.lender || !is_young(flow, now))
 		return NO_LOAN;
-	return flow->bytes + packet->payload < BURST_BYTES ? PERMIT_ONLY : PERMIT_AND_LINKS;
+	return flow->large_bytes + large < BURST_BYTES ? PERMIT_ONLY : PERMIT_AND_LINKS;
 }

@@ -23,11 +23,12 @@
 // The start of a timestamp or SACK option, as every common stack aligns it.
 struct option {
 	__u8 padding[2], kind, length;
-	__be32 first;
+	__be32 first, second;
 };
 
 // tells_of_gap says whether an acknowledgement has a SACK block, other than one for a duplicate (RFC 2883).
-static __always_inline bool tells_of_gap(struct __sk_buff *skb, const struct packet *packet)
+// It also gives the end of that block.
+static __always_inline bool tells_of_gap(struct __sk_buff *skb, const struct packet *packet, __u32 *end)
 {
 	__u32 offset = packet->headers - packet->tcp_header + TCP_HEADER;
 	struct option option = {};
@@ -39,6 +40,7 @@ static __always_inline bool tells_of_gap(struct __sk_buff *skb, const struct pac
 		if (bpf_skb_load_bytes(skb, offset, &option, sizeof(option)))
 			return false;
 	}
+	*end = bpf_ntohl(option.second);
 	return offset < packet->headers && option.kind == OPTION_SACK &&
 	       (__s32)(bpf_ntohl(option.first) - packet->template.acknowledged) > 0;
 }
@@ -60,6 +62,14 @@ static __always_inline __u64 patience_ns(const struct flow *data)
 	return 1000 * (patience_us < LONGEST_GAP_US ? patience_us : LONGEST_GAP_US);
 }
 
+// Linux sends no tail-loss probe once it knows of a gap. What a guest would do is unknown.
+static __always_inline void note_probing(struct __sk_buff *skb, struct flow *data)
+{
+	struct bpf_tcp_sock *socket = tcp_socket_of(skb);
+
+	data->will_probe = socket && !socket->sacked_out && !socket->lost_out && !socket->retrans_out;
+}
+
 // is_premature takes a packet that an uplink receives, and reports whether it only acknowledges a gap that another
 // link is probably about to fill. It may be dropped, since the next acknowledgement says all that it does.
 VERIFIED_ONCE int is_premature(struct __sk_buff *skb)
@@ -76,18 +86,25 @@ VERIFIED_ONCE int is_premature(struct __sk_buff *skb)
 		return false;
 
 	__u64 now = bpf_ktime_get_ns();
+	__u32 end = 0;
 
-	if (!tells_of_gap(skb, &packet)) {
+	if (!tells_of_gap(skb, &packet, &end)) {
 		data->in_order_ns = now;
 		data->gap_ns = 0;
 		return false;
 	}
 	if (!data->gap_ns)
 		data->gap_ns = now;
-	// The answer to a tail-loss probe must pass, or TCP would time out.
-	if (now > data->in_order_ns + (data->smoothed_us * 3ULL / 2 + EARLIEST_PROBE_US) * 1000)
-		return false;
-	return !packet.payload && packet.tcp_flags == TCP_ACK && now < data->gap_ns + patience_ns(data);
+
+	// Without the answer to a tail-loss probe, or the last answer of all, TCP would time out.
+	bool answers_probe = now > data->in_order_ns + (data->smoothed_us * 3ULL / 2 + EARLIEST_PROBE_US) * 1000;
+	bool is_last = !data->will_probe && (__s32)(end - data->next_sequence) >= 0;
+	bool says_more = packet.payload || packet.tcp_flags != TCP_ACK;
+
+	if (!answers_probe && !is_last && !says_more && now < data->gap_ns + patience_ns(data))
+		return true;
+	data->will_probe = false;
+	return false;
 }
 
 // replies_take_primary reports whether a flow's replies keep to a primary that is longer than the path of its data.

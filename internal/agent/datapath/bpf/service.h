@@ -6,7 +6,7 @@
 
 static __always_inline bool counts_for_service(const struct flow *flow, const struct packet *packet)
 {
-	return !flow->placed && flow->opening.side && packet->payload && flow->bytes >= BURST_BYTES &&
+	return !flow->placed && flow->opening.side && packet->payload && flow->large_bytes >= BURST_BYTES &&
 	       flow->verdict.move == MOVE_AUTO;
 }
 
@@ -49,14 +49,16 @@ VERIFIED_ONCE int count_for_service(struct __sk_buff *skb, struct flow *flow, co
 	if (!flow->has_joined) {
 		flow->has_joined = true;
 		service->has_several = is_remembered(service->seen_ns, now);
+		service->gets_through &= service->has_several;
 	}
+	service->gets_through |= flow->gets_through || flow->alone;
 	if (service->seen_ns != now)
 		note_round_trip(skb, service);
 	copy_connection(service, flow, packet);
 	// The service has missed the connection's first bytes, so that may meet the threshold before it.
 	if (count_packet(skb, service, packet, now) >= settings.threshold_bytes || flow->alone)
 		service->bulk_ns = now;
-	if (!service->has_several || !is_remembered(service->bulk_ns, now))
+	if (!service->has_several || !service->gets_through || !is_remembered(service->bulk_ns, now))
 		return 0;
 
 	if (!service->placed)

@@ -163,7 +163,7 @@ struct arrival {
 	bool sacked;
 	__u32 acknowledged;
 	__u32 next_sequence; // Just past the highest that has come over a path.
-	// An entry that a SYN has made has its time and its sender.
+	// An entry that a SYN has made has its time and its sender. Without a peer, it is the port's own connection.
 	__u8 side;
 	__u64 admitted_ns;
 };
@@ -212,9 +212,9 @@ struct window {
 // The last SYN of a connection.
 struct opening {
 	__u64 at_ns;
+	__u64 lender; // The peer of the permit that it may borrow, or zero.
 	__u32 fingerprint;
 	__u8 side;
-	bool may_borrow;
 };
 
 // A flow, or a service.
@@ -227,6 +227,11 @@ struct flow {
 	__u64 reported_ns;
 	struct window window;
 	bool alone, in_herd; // How it has met the threshold. With neither, its service has.
+
+	// What TCP has sent in large packets, not counting any twice, and where the first of those ends.
+	__u64 large_bytes;
+	__u32 first_large_end;
+	bool gets_through; // Such a packet has been acknowledged.
 
 	struct opening opening;
 	bool has_joined;   // Its service has counted it,
@@ -270,6 +275,7 @@ struct flow {
 	__u64 followed_ns;
 	// When an acknowledgement last told of no gap, and when the next one did, or zero.
 	__u64 in_order_ns, gap_ns;
+	bool will_probe; // TCP would send a tail-loss probe if it heard nothing more.
 	__u16 unstriped_replies; // Those in a row that have answered data from a path alone.
 };
 
@@ -394,6 +400,7 @@ MAP(steering, BPF_MAP_TYPE_HASH, struct flow_key, struct steering, 16384, BPF_F_
 MAP(paths, BPF_MAP_TYPE_ARRAY, __u32, struct path, MAX_PATHS, BPF_F_MMAPABLE);
 MAP(senders, BPF_MAP_TYPE_HASH, struct sender, struct source, MAX_PATHS + 2 * MAX_CARRIED, BPF_F_NO_PREALLOC);
 MAP(permits, BPF_MAP_TYPE_HASH, struct flow_key, struct permit, 49152, BPF_F_NO_PREALLOC);
+MAP(withdrawn, BPF_MAP_TYPE_LRU_HASH, struct flow_key, __u64, 32768, 0); // Until when a flow must not borrow.
 MAP(arrivals, BPF_MAP_TYPE_HASH, struct flow_key, struct arrival, 32768, BPF_F_NO_PREALLOC);
 MAP(peer_macs, BPF_MAP_TYPE_HASH, struct mac, bool, 8 * MAX_PATHS, BPF_F_NO_PREALLOC);
 MAP(uplinks, BPF_MAP_TYPE_HASH, __u32, struct pace, 64, BPF_F_NO_PREALLOC);

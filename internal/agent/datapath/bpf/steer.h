@@ -32,10 +32,12 @@ static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flo
 	__u32 link = ON_PRIMARY;
 	struct path *path;
 
-	if (striped)
+	if (striped) {
 		link = stripe(skb, flow, packet);
-	else if (may_move && !(late_reply && answers_usual_way(skb, packet)))
+		note_probing(skb, flow);
+	} else if (may_move && !(late_reply && answers_usual_way(skb, packet))) {
 		link = placed_link(flow, now);
+	}
 	if (settings.striping && link != ON_PRIMARY && replies_take_primary(skb, flow, packet))
 		link = ON_PRIMARY;
 	path = path_of(link);
