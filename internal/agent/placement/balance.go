@@ -27,6 +27,8 @@ type load struct {
 	flows, greedy, others int
 	modest                fabric.Rate
 	greedyTo              map[wire.Instance]int
+	// sending is the sum of our flows' rates.
+	sending fabric.Rate
 }
 
 // share is what each greedy flow would get, with some more of them.
@@ -86,6 +88,19 @@ func (o option) share(more int) float64 {
 	return share
 }
 
+// unused is what our flows leave of the primary, apart from one that is there with some rate.
+// That is more than a share if they are held back further on.
+func (o option) unused(own fabric.Rate) float64 {
+	if !o.isPrimary() {
+		return 0
+	}
+	unused := o.Speed
+	for _, end := range o.ends {
+		unused = min(unused, end.capacity-end.sending+own)
+	}
+	return float64(unused)
+}
+
 // hasRoom reports whether it can give a flow some rate, beside all that it owes to others.
 func (o option) hasRoom(e *Elephant, rate fabric.Rate) bool {
 	full := func(end *load) bool { return !end.hasRoom(e, rate) }
@@ -115,6 +130,7 @@ func (o option) carry(e *Elephant, reserved fabric.Rate, sign int) {
 	}
 	for _, end := range o.ends {
 		end.flows += sign
+		end.sending += fabric.Rate(sign) * e.Rate
 		end.reserved += fabric.Rate(sign) * reserved
 		if e.modest {
 			end.modest += fabric.Rate(sign) * e.Rate
@@ -226,6 +242,9 @@ func (s *seat) roomiest() (best option, most float64, found bool) {
 			continue
 		}
 		worth := o.worth(1)
+		if s.seated {
+			worth = max(worth, o.unused(0))
+		}
 		if !found || worth > most {
 			best, most, found = o, worth, true
 		}
@@ -240,7 +259,7 @@ func (s *seat) improve(now time.Time) {
 	if !found || now.Sub(s.placed) < s.dwell(best) {
 		return
 	}
-	has := s.on.worth(0)
+	has := max(s.on.worth(0), s.on.unused(s.Rate))
 	if best.relays() < s.on.relays() && !best.isPrimary() && worth >= has {
 		s.sit(best) // A cable that was cut is back.
 		return
