@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"lightpath/internal/lab"
+	"lightpath/internal/testenv"
 )
 
 func longerPrimary(o *lab.Options) { o.Primary.Delay = 10 * time.Millisecond }
@@ -23,4 +25,19 @@ func TestRepliesLeaveALongerPrimaryIfTheirDataDoes(t *testing.T) {
 	replies := b.capture(lab.Switch, "b-eth1", 64)
 	b.transfer(lab.Route{From: "a", To: "b", Port: 7000})
 	b.await(func() error { return complaint(replies.count(fromTCPPort(7000)) == 0, "no reply takes the port") })
+}
+
+func TestALongerPortIsStripedOnceTheWindowHasGrown(t *testing.T) {
+	b := upAlone(t, cable, mode("stripe"), func(o *lab.Options) { o.Ports[0].Delay = 10 * time.Millisecond })
+	// With real checksums, the sender would refuse an acknowledgement that was changed wrongly.
+	testenv.NeedPrograms(t, "ethtool")
+	b.sh("b", "ethtool -K eth0 tx off; ethtool -K eth1 tx off")
+	b.sh("a", "ethtool -K eth0 rx off; ethtool -K eth1 rx off")
+	b.transfer(lab.Route{From: "a", To: "b", Congestion: "cubic"})
+	b.awaitShare("eth1", "eth0", 0.5)
+	b.awaitReason("a", "striped")
+	counters := strings.Join(strings.Fields(b.sh("a", "nstat -asz TcpInCsumErrors")), " ")
+	if !strings.Contains(counters, "TcpInCsumErrors 0 ") {
+		t.Errorf("checksums were wrong: %s", counters)
+	}
 }

@@ -133,10 +133,16 @@ type bpfFlow struct {
 	FollowedNs       uint64
 	InOrderNs        uint64
 	GapNs            uint64
+	FarEnd           uint32
+	FarUs            uint32
+	JudgedAtNs       uint64
+	JudgedWindow     uint32
+	Stunted          bool
+	_                [3]byte
+	Acknowledged     uint32
 	WillProbe        bool
 	_                [1]byte
 	UnstripedReplies uint16
-	_                [4]byte
 }
 
 type bpfFlowKey struct {

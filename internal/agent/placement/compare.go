@@ -70,6 +70,8 @@ type comparison struct {
 	striped bool
 	singles []fabric.Link
 	used    time.Time
+	// Stripes are not judged for warmUp, in which windows grow to suit the longest port. running is the time so far.
+	warmUp, running time.Duration
 
 	phase phase
 	// trial is the single link on trial, or the one that has won.
@@ -108,6 +110,7 @@ func (t *Table) compare(now time.Time, b *balancer, e *Elephant, stripes []optio
 	e.comparison = c
 	c.used = now
 	c.singles = linksOf(stripes)
+	c.warmUp = warmUpOf(stripes)
 	if !c.striped {
 		c.singles = []fabric.Link{t.primaryOption(b, e).Link}
 	}
@@ -129,6 +132,16 @@ func (t *Table) compare(now time.Time, b *balancer, e *Elephant, stripes []optio
 		e.Unstriped = unstriped
 	}
 	return current
+}
+
+func warmUpOf(stripes []option) (longest time.Duration) {
+	const roundTrips = 64
+	for _, o := range stripes {
+		if !o.isPrimary() {
+			longest = max(longest, roundTrips*o.delay)
+		}
+	}
+	return longest
 }
 
 // credit takes what a flow has delivered since its last sample. UDP sends as much on any link, and so tells nothing.
@@ -167,6 +180,7 @@ func (c *comparison) advance(now time.Time, elapsed time.Duration) bool {
 	c.delivered = 0
 	c.strained = false
 	proven := c.striped && float64(rate) > beyondOne*float64(c.singles[0].Speed)
+	c.running += elapsed
 	switch {
 	case c.phase == settled && now.After(c.until):
 		c.enter(watching)
@@ -176,6 +190,7 @@ func (c *comparison) advance(now time.Time, elapsed time.Duration) bool {
 	case proven && (c.phase == watching || c.phase == confirming):
 		c.rests = 0
 		c.enter(watching)
+	case c.phase == watching && c.running < c.warmUp:
 	default:
 		c.samples = append(c.samples, rate)
 		if len(c.samples) == roundSamples {
@@ -188,6 +203,7 @@ func (c *comparison) advance(now time.Time, elapsed time.Duration) bool {
 func (c *comparison) enter(next phase) {
 	c.phase = next
 	c.samples = nil
+	c.running = 0
 	c.strains = 0
 	c.won = c.won && next == settled
 }

@@ -13,6 +13,13 @@ const leastStripeShare = 8
 // bearableDelay is by how much the round trips of two stripes may always differ. The data path evens that out.
 const bearableDelay = 1500 * time.Microsecond
 
+// Beyond that, the data path hides the gaps from a socket of this host. All data then waits for the longer link,
+// which must neither use up the send buffer nor look like a timeout.
+const (
+	usualSendBuffer  = 4 << 20
+	longestHiddenGap = 50 * time.Millisecond
+)
+
 const unequalDelays = "the delays of the links differ by "
 
 // stripes returns the links that a flow could use at once, the best first. With fewer than two, it says why.
@@ -59,8 +66,8 @@ func (t *Table) stripes(now time.Time, e *Elephant, options []option) []option {
 	return stripes
 }
 
-// bearsDelays reports whether a flow's TCP would learn to wait for the longer of two links. It waits for a multiple
-// of the least round trip that it has seen, and it has seen the primary's.
+// bearsDelays reports whether a flow might gain from the longer of two links. The data path knows its window, and
+// has the last word.
 func (e *Elephant) bearsDelays(a, b option) bool {
 	shorter, longer := a, b
 	if a.delay > b.delay {
@@ -70,8 +77,13 @@ func (e *Elephant) bearsDelays(a, b option) bool {
 	if shorter.delay == 0 || longer.isPrimary() {
 		return true
 	}
+	// TCP waits by itself for a multiple of the least round trip that it has seen, and it has seen the primary's.
 	least := min(shorter.delay, e.RoundTrip)
-	return longer.delay-shorter.delay <= max(least, shorter.delay/10)+bearableDelay
+	if longer.delay-shorter.delay <= max(least, shorter.delay/10)+bearableDelay {
+		return true
+	}
+	fitsBuffer := fabric.RateOf(usualSendBuffer, longer.delay) > 2*shorter.Speed
+	return e.RoundTrip != 0 && longer.delay <= longestHiddenGap && fitsBuffer
 }
 
 // mayDetour reports whether a flow may add a longer route to its stripes. It leaves one that others use, and for

@@ -9,7 +9,7 @@ import (
 	"lightpath/internal/fabric"
 )
 
-func TestLinksAreStripedIfTCPWouldWaitForTheLonger(t *testing.T) {
+func TestLinksAreStripedIfTCPCanBeMadeToWaitForTheLonger(t *testing.T) {
 	const (
 		lan = 50 * time.Microsecond
 		ms  = time.Millisecond
@@ -19,7 +19,8 @@ func TestLinksAreStripedIfTCPWouldWaitForTheLonger(t *testing.T) {
 		striped       bool
 	}{
 		{lan, lan + 1200*time.Microsecond, true},
-		{lan, 3 * ms, false},
+		{lan, 10 * ms, true},
+		{lan, 20 * ms, false},
 		{30 * ms, lan, true},
 		{10 * ms, 20 * ms, true},
 		{10 * ms, 30 * ms, false},

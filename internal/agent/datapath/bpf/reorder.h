@@ -11,6 +11,8 @@
 #define TCP_HEADER 20
 #define LONGEST_ACKNOWLEDGEMENT (ETH_HLEN + 40 + 60) // With IPv6, and all of TCP's room for options.
 #define OPTION_TIMESTAMP 8
+#define OPTION_EXPERIMENT 253
+#define TCP_CHECKSUM 16
 #define TIMESTAMP_SPACE 12
 #define LONGEST_GAP_US 4000
 // TCP sends a tail-loss probe no sooner than two round trips and so long after an acknowledgement.
@@ -26,23 +28,50 @@ struct option {
 	__be32 first, second;
 };
 
+// What an acknowledgement says of a gap: where in the packet it does, and the end of the data that has come after it.
+struct gap {
+	__u32 offset, end;
+};
+
 // tells_of_gap says whether an acknowledgement has a SACK block, other than one for a duplicate (RFC 2883).
-// It also gives the end of that block.
-static __always_inline bool tells_of_gap(struct __sk_buff *skb, const struct packet *packet, __u32 *end)
+static __always_inline bool tells_of_gap(struct __sk_buff *skb, const struct packet *packet, struct gap *gap)
 {
-	__u32 offset = packet->headers - packet->tcp_header + TCP_HEADER;
 	struct option option = {};
 
-	if (bpf_skb_load_bytes(skb, offset, &option, sizeof(option)))
+	gap->offset = packet->headers - packet->tcp_header + TCP_HEADER;
+	if (bpf_skb_load_bytes(skb, gap->offset, &option, sizeof(option)))
 		return false;
 	if (option.kind == OPTION_TIMESTAMP) {
-		offset += TIMESTAMP_SPACE;
-		if (bpf_skb_load_bytes(skb, offset, &option, sizeof(option)))
+		gap->offset += TIMESTAMP_SPACE;
+		if (bpf_skb_load_bytes(skb, gap->offset, &option, sizeof(option)))
 			return false;
 	}
-	*end = bpf_ntohl(option.second);
-	return offset < packet->headers && option.kind == OPTION_SACK &&
+	gap->end = bpf_ntohl(option.second);
+	return gap->offset < packet->headers && option.kind == OPTION_SACK &&
 	       (__s32)(bpf_ntohl(option.first) - packet->template.acknowledged) > 0;
+}
+
+// hide_gap turns the SACK option into one that TCP skips. The rest of the acknowledgement still counts.
+static __always_inline void hide_gap(struct __sk_buff *skb, const struct packet *packet, const struct gap *gap)
+{
+	__u32 checksum = packet->headers - packet->tcp_header + TCP_CHECKSUM;
+	__u8 kind = OPTION_EXPERIMENT;
+
+	if (!bpf_skb_store_bytes(skb, gap->offset + __builtin_offsetof(struct option, kind), &kind, sizeof(kind), 0))
+		bpf_l4_csum_replace(skb, checksum, bpf_htons(OPTION_SACK << 8), bpf_htons(kind << 8), sizeof(__be16));
+}
+
+// awaits_far_link takes any acknowledgement. Beside a far link there is always a gap, so each has its own time.
+static __always_inline bool awaits_far_link(struct flow *data, const struct packet *packet)
+{
+	if (!data->far_us)
+		return false;
+	if ((__s32)(packet->template.acknowledged - data->far_end) >= 0)
+		data->far_us = 0;
+	if (packet->template.acknowledged != data->acknowledged)
+		data->gap_ns = 0;
+	data->acknowledged = packet->template.acknowledged;
+	return data->far_us;
 }
 
 // patience_ns is how long a gap may be mere reordering. For half a round trip after it, more data is sure to arrive.
@@ -72,6 +101,7 @@ static __always_inline void note_probing(struct __sk_buff *skb, struct flow *dat
 
 // is_premature takes a packet that an uplink receives, and reports whether it only acknowledges a gap that another
 // link is probably about to fill. It may be dropped, since the next acknowledgement says all that it does.
+// Beside a far link none would be left, so there they pass without their news of the gap.
 VERIFIED_ONCE int is_premature(struct __sk_buff *skb)
 {
 	struct packet packet = {};
@@ -86,19 +116,24 @@ VERIFIED_ONCE int is_premature(struct __sk_buff *skb)
 		return false;
 
 	__u64 now = bpf_ktime_get_ns();
-	__u32 end = 0;
+	bool far = awaits_far_link(data, &packet);
+	struct gap gap = {};
 
-	if (!tells_of_gap(skb, &packet, &end)) {
+	if (!tells_of_gap(skb, &packet, &gap)) {
 		data->in_order_ns = now;
 		data->gap_ns = 0;
 		return false;
 	}
 	if (!data->gap_ns)
 		data->gap_ns = now;
+	if (far && data->will_probe && now < data->gap_ns + (data->far_us * 3ULL / 2 + LONGEST_GAP_US) * 1000) {
+		hide_gap(skb, &packet, &gap);
+		return false;
+	}
 
 	// Without the answer to a tail-loss probe, or the last answer of all, TCP would time out.
 	bool answers_probe = now > data->in_order_ns + (data->smoothed_us * 3ULL / 2 + EARLIEST_PROBE_US) * 1000;
-	bool is_last = !data->will_probe && (__s32)(end - data->next_sequence) >= 0;
+	bool is_last = !data->will_probe && (__s32)(gap.end - data->next_sequence) >= 0;
 	bool says_more = packet.payload || packet.tcp_flags != TCP_ACK;
 
 	if (!answers_probe && !is_last && !says_more && now < data->gap_ns + patience_ns(data))

@@ -275,6 +275,13 @@ struct flow {
 	__u64 followed_ns;
 	// When an acknowledgement last told of no gap, and when the next one did, or zero.
 	__u64 in_order_ns, gap_ns;
+	// The last data that took a link which TCP would not wait for: where it ends, and that link's round trip, or zero.
+	__u32 far_end, far_us;
+	// Its window is growing toward such a link: when that is next judged, and what it was last. See far.h.
+	__u64 judged_at_ns;
+	__u32 judged_window;
+	bool stunted;
+	__u32 acknowledged; // By the last reply, while there is such data.
 	bool will_probe; // TCP would send a tail-loss probe if it heard nothing more.
 	__u16 unstriped_replies; // Those in a row that have answered data from a path alone.
 };

@@ -33,8 +33,8 @@ static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flo
 	struct path *path;
 
 	if (striped) {
-		link = stripe(skb, flow, packet);
 		note_probing(skb, flow);
+		link = stripe(skb, flow, packet);
 	} else if (may_move && !(late_reply && answers_usual_way(skb, packet))) {
 		link = placed_link(flow, now);
 	}

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "detect.h"
+#include "far.h"
 #include "path.h"
 
 #define ETHERNET_FRAMING 24 // Preamble, checksum and gap.
@@ -11,8 +12,6 @@
 #define LONGEST_BACKLOG_NS 100000000ULL
 // A shorter link is given up to so much more of a backlog. TCP leaves only about 1 ms of data in its host's queues.
 #define LONGEST_LEAD_NS 500000
-// By how much round trips may differ however short TCP's own is. The agent allows less.
-#define BEARABLE_US 2000
 #define TOO_LATE -1
 
 static __always_inline struct lane *lane_of(const struct pace *pace)
@@ -99,9 +98,8 @@ VERIFIED_ONCE __u32 shortest_round_trip(struct __sk_buff *skb, const struct flow
 	return shortest;
 }
 
-// handicap is the time in nanoseconds that counts against a link for being longer than the shortest.
-// It is TOO_LATE if TCP would take all its packets for lost, as after a reply that has come by a short path.
-VERIFIED_ONCE int handicap(struct __sk_buff *skb, const struct flow *flow, __u32 link, __u32 shortest_us)
+// handicap is the time in nanoseconds that counts against a link for being longer than the shortest, or TOO_LATE.
+VERIFIED_ONCE int handicap(struct __sk_buff *skb, struct flow *flow, __u32 link, __u32 shortest_us)
 {
 	if (!flow || !shortest_us)
 		return 0;
@@ -112,16 +110,16 @@ VERIFIED_ONCE int handicap(struct __sk_buff *skb, const struct flow *flow, __u32
 		return 0;
 
 	struct bpf_tcp_sock *socket = tcp_socket_of(skb);
-	__u64 longer_us = round_trip_us - shortest_us;
-	__u64 later_ns = longer_us * 1000 / 2;
+	__u64 later_ns = (round_trip_us - shortest_us) * 1000ULL / 2;
 
-	if (socket && longer_us > 3ULL * socket->rtt_min + shortest_us / 8 + BEARABLE_US)
+	if (is_far(socket, round_trip_us, shortest_us) &&
+	    !may_go_far(flow, socket, round_trip_us, pace_of(&flow->steering, flow->steering.links[0])))
 		return TOO_LATE;
 	return later_ns < LONGEST_LEAD_NS ? later_ns : LONGEST_LEAD_NS;
 }
 
 // stripe picks the link that would deliver a packet first, and books the packet on its lane.
-VERIFIED_ONCE __u32 stripe(struct __sk_buff *skb, const struct flow *flow, const struct packet *packet)
+VERIFIED_ONCE __u32 stripe(struct __sk_buff *skb, struct flow *flow, const struct packet *packet)
 {
 	if (!flow || !packet)
 		return ON_PRIMARY;
@@ -163,5 +161,9 @@ VERIFIED_ONCE __u32 stripe(struct __sk_buff *skb, const struct flow *flow, const
 	lane->segments[slot].bytes = steering->count > 1 && !packet->resent ? packet->payload : 0;
 	if (earliest > now + LONGEST_BACKLOG_NS)
 		forgive_backlog(steering, now);
+	if (is_far(tcp_socket_of(skb), round_trip_of(flow, chosen), shortest_us)) {
+		flow->far_end = packet->template.sequence + packet->payload;
+		flow->far_us = round_trip_of(flow, chosen);
+	}
 	return chosen;
 }
