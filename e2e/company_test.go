@@ -3,8 +3,11 @@ package e2e
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
 	"net"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -168,6 +171,27 @@ func TestShortTransfersDoNotGetRoundAFilterOnSize(t *testing.T) {
 	moved := port.count(toTCPPort(objectPort))
 	if moved > 0 {
 		t.Errorf("%d segments took the port", moved)
+	}
+}
+
+func TestAFilterThatIsAddedLaterStopsAService(t *testing.T) {
+	t.Parallel()
+	for name, match := range map[string]string{"on size": "meta length > 1000", "on all but SYNs": "tcp flags & syn == 0"} {
+		t.Run(name, func(t *testing.T) {
+			b := up(t, cable)
+			store := b.serveObjects(workload.Objects{From: "a", To: "b"})
+			b.awaitObjectsMove(store)
+			b.nft(lab.Network, fmt.Sprintf("table bridge t { chain c { type filter hook forward priority 0; tcp sport %d %s drop; } }", objectPort, match))
+			b.await(func() error {
+				conn, err := b.Dial(bounded(t), "b", "tcp", store.Addr())
+				must(t, err)
+				defer conn.Close()
+				_ = conn.SetDeadline(time.Now().Add(3 * time.Second))
+				_, err = io.CopyN(io.Discard, conn, int64(store.Size))
+				return complaint(!errors.Is(err, os.ErrDeadlineExceeded), "an object got round the filter: %v", err)
+			})
+			b.sh(lab.Network, "nft flush ruleset")
+		})
 	}
 }
 

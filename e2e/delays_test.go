@@ -28,7 +28,7 @@ func TestRepliesLeaveALongerPrimaryIfTheirDataDoes(t *testing.T) {
 }
 
 func TestALongerPortIsStripedOnceTheWindowHasGrown(t *testing.T) {
-	b := upAlone(t, cable, mode("stripe"), func(o *lab.Options) { o.Ports[0].Delay = 10 * time.Millisecond })
+	b := upAlone(t, cable, mode("stripe"), func(o *lab.Options) { o.Ports[0].Delay = 4 * time.Millisecond })
 	// With real checksums, the sender would refuse an acknowledgement that was changed wrongly.
 	testenv.NeedPrograms(t, "ethtool")
 	b.sh("b", "ethtool -K eth0 tx off; ethtool -K eth1 tx off")

@@ -94,7 +94,7 @@ func TestUDPIsNeverStriped(t *testing.T) {
 }
 
 func TestAMuchLongerPortStopsStriping(t *testing.T) {
-	b := up(t, cable, mode("stripe"), func(o *lab.Options) { o.Ports[0].Delay = 20 * time.Millisecond })
+	b := up(t, cable, mode("stripe"), func(o *lab.Options) { o.Ports[0].Delay = 60 * time.Millisecond })
 	b.send("a", "b")
 	b.awaitWarning("a", health.StripeStopped)
 	b.awaitUnmoved("a")

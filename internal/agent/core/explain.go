@@ -56,10 +56,13 @@ func (c *Core) explain(e *placement.Elephant) string {
 	case placement.SourceRefused:
 		return e.Peer.Name + " takes no data from this source address; its status says why"
 	case placement.Unconfirmed:
+		if e.Flow.IsService() && e.Rate == 0 {
+			return "idle; its next connection is checked"
+		}
 		return "checking that it reaches " + e.Peer.Name + " the usual way"
 	case placement.Blocked:
 		if e.Flow.IsService() {
-			return "its last connection is not seen to reach " + e.Peer.Name + " the usual way"
+			return "its last connection is not seen to reach " + e.Peer.Name + " the usual way; if that lasts, look for a filter"
 		}
 		return "it is not seen to reach " + e.Peer.Name + " the usual way; see the warnings in status"
 	case placement.Firewalled:
@@ -95,7 +98,7 @@ func (c *Core) explain(e *placement.Elephant) string {
 func companyNote(e *placement.Elephant) string {
 	switch {
 	case e.Flow.IsService() && e.Moved():
-		return "; each new connection moves once it has sent 4 KiB"
+		return "; each new connection moves for its first second"
 	case e.Flow.IsService():
 		return ""
 	case e.Company == fabric.WithHerd:

@@ -78,7 +78,8 @@ type bpfFlow struct {
 		Lender      uint64
 		Fingerprint uint32
 		Side        uint8
-		_           [3]byte
+		Scouts      bool
+		_           [2]byte
 	}
 	HasJoined  bool
 	_          [3]byte
@@ -86,10 +87,12 @@ type bpfFlow struct {
 	HasSeveral bool
 	_          [1]byte
 	ClientPort uint16
+	_          [4]byte
+	ProvenNs   uint64
 	Epoch      uint32
 	Placed     bool
 	Loan       uint8
-	_          [6]byte
+	_          [2]byte
 	Steering   bpfSteering
 	Permit     bpfPermit
 	Verdict    struct {
@@ -135,14 +138,13 @@ type bpfFlow struct {
 	GapNs            uint64
 	FarEnd           uint32
 	FarUs            uint32
-	JudgedAtNs       uint64
-	JudgedWindow     uint32
-	Stunted          bool
-	_                [3]byte
 	Acknowledged     uint32
+	DueWindow        uint32
+	JudgedAtNs       uint64
 	WillProbe        bool
 	_                [1]byte
 	UnstripedReplies uint16
+	_                [4]byte
 }
 
 type bpfFlowKey struct {

@@ -15,6 +15,7 @@ import (
 
 const (
 	synFlags, synAckFlags = 0x02, 0x12
+	finFlag, resetFlag    = 0x01, 0x04
 	full                  = 1400
 )
 
@@ -132,6 +133,19 @@ func TestANewConnectionBorrowsFromItsService(t *testing.T) {
 		late := d.open(t, sender, 3006)
 		time.Sleep(fabric.BorrowTime + 2*tick())
 		want(0, late, full, "after the time to borrow")
+		scout := d.open(t, sender, 3010)
+		want(0, scout, full, "a second after the last large packets got through")
+		d.stream(t, scout, full, 30)
+		want(10, scout, full, "once its own have")
+		want(8, d.open(t, sender, 3011), full, "after another's have")
+
+		for _, flag := range []byte{finFlag, resetFlag} {
+			last := packetOf(scout, 0, 0)
+			last[len(last)-7] = flag
+			if redirects(t, d.objects.LightpathOut, last) {
+				t.Errorf("side %d: the primary does not see the flag %d", sender, flag)
+			}
+		}
 		d.place(t, service, true)
 		want(0, d.open(t, sender, 3007), full, "through a router")
 	}
@@ -165,7 +179,7 @@ func TestOneLongTransferIsNoService(t *testing.T) {
 		t.Errorf("after one connection: %+v", reported)
 	}
 	second := d.open(t, fabric.Client, 2001)
-	d.stream(t, second, full, 7)
+	d.stream(t, second, full, 40)
 	reported = d.reported(t)
 	_, found := reported[second.Service(fabric.Client)]
 	if !found || reported[second].Company != fabric.WithService {

@@ -96,6 +96,10 @@ func (o option) unused(own fabric.Rate) float64 {
 	}
 	unused := o.Speed
 	for _, end := range o.ends {
+		// Rates count payload alone, so those on a full link add up to less than its speed.
+		if float64(end.sending) > fullShare*float64(end.capacity) {
+			return 0
+		}
 		unused = min(unused, end.capacity-end.sending+own)
 	}
 	return float64(unused)

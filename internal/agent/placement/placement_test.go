@@ -250,7 +250,7 @@ func TestWhichLinksAFlowGets(t *testing.T) {
 		"stripe, slower":            {Stripe, fabric.TCP, g / 2, 0, []fabric.PathID{primary, port}},
 		"stripe, of unknown speed":  {Stripe, fabric.TCP, 0, 0, []fabric.PathID{port, primary}},
 		"stripe, ten times as fast": {Stripe, fabric.TCP, 10 * g, 0, []fabric.PathID{port}},
-		"stripe, longer":            {Stripe, fabric.TCP, g, 10 * time.Millisecond, []fabric.PathID{primary}},
+		"stripe, longer":            {Stripe, fabric.TCP, g, 20 * time.Millisecond, []fabric.PathID{primary}},
 		"stripe, UDP":               {Stripe, fabric.UDP, g, 0, []fabric.PathID{port}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -100,8 +100,8 @@ func (t *Table) SetWanted(now time.Time, requests []Request) {
 	for _, request := range requests {
 		o := t.track(now, request, false)
 		interval := checkInterval(request.Flow.Protocol, counts[request.Flow.Protocol])
-		// A flow that pauses is checked only so that the peer remembers it.
-		if o.Seen.Before(o.lastCheck) && o.verdict == Confirmed && !o.OfGuest {
+		// A flow that pauses is checked only so that the peer remembers it. A service may lend its permit at any time.
+		if o.Seen.Before(o.lastCheck) && o.verdict == Confirmed && !o.OfGuest && !o.Flow.IsService() {
 			interval = longestInterval
 		}
 		outgrown := o.verdict == Confirmed && o.earns() != o.permit

@@ -16,6 +16,7 @@ const step = 5 * time.Millisecond
 
 // pair is a sender and a receiver, with a LAN and a path between them, and one flow that always has packets to send.
 type pair struct {
+	idle   bool
 	now    time.Time
 	tables [2]*Table
 	// permits and arrivals stand for the two kernels.
@@ -70,7 +71,9 @@ func (p *pair) moved() bool {
 func (p *pair) run(duration time.Duration, each func()) {
 	for range duration / step {
 		p.now = p.now.Add(step)
-		p.request.Seen = p.now
+		if !p.idle {
+			p.request.Seen = p.now
+		}
 		if p.moved() {
 			p.request.MovedPackets++
 			if !p.pathDropsData {
@@ -265,6 +268,18 @@ func TestAServiceIsCheckedBothWaysAndNoticesALaterFirewall(t *testing.T) {
 	if !p.moved() || p.arrivals[1][service].Peer != 1 || p.permits[1][replies].Peer != 1 || len(p.arrivals[1]) != 1 {
 		t.Fatalf("the permits are %v, and the arrivals %v", p.permits, p.arrivals)
 	}
+	p.firewall = true
+	p.run(2*time.Second, nil)
+	if p.moved() {
+		t.Error("the service keeps its permit")
+	}
+}
+
+func TestAnIdleServiceLosesItsPermitAsSoonAsABusyOne(t *testing.T) {
+	p := newServicePair()
+	p.run(time.Second, nil)
+	p.idle = true
+	p.run(time.Second, nil)
 	p.firewall = true
 	p.run(2*time.Second, nil)
 	if p.moved() {

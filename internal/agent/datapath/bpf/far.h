@@ -10,9 +10,10 @@
 #define BEARABLE_US 2000
 // Growing a window costs about as much as a pause of so many round trips. A flow must first have lasted that long.
 #define GROWTH_COST 16
-// Until its first loss, CUBIC grows by 5% in a round trip. A window must manage half of that, or the flow gives up.
+// Until its first loss, CUBIC grows by 5% in a round trip. A window must manage half of that, or the attempt ends.
 #define JUDGED_ROUND_TRIPS 4
 #define LEAST_GROWTH_PERCENT 10
+#define NEXT_ATTEMPT_NS 10000000000ULL
 
 static __always_inline bool is_far(const struct bpf_tcp_sock *socket, __u32 round_trip_us, __u32 shortest_us)
 {
@@ -25,14 +26,18 @@ static __always_inline bool keeps_growing(struct flow *flow, __u32 window, __u64
 {
 	__u64 now = bpf_ktime_get_ns();
 
-	if (flow->stunted || now < flow->born_ns + GROWTH_COST * round_trip_ns)
+	if (now < flow->born_ns + GROWTH_COST * round_trip_ns)
 		return false;
 	if (now < flow->judged_at_ns)
-		return true;
-	flow->stunted = window * 100ULL < flow->judged_window * (100ULL + LEAST_GROWTH_PERCENT);
-	flow->judged_window = window;
+		return flow->due_window;
+	if (window < flow->due_window) {
+		flow->due_window = 0;
+		flow->judged_at_ns = now + NEXT_ATTEMPT_NS;
+		return false;
+	}
+	flow->due_window = (flow->due_window ?: window) * (100 + LEAST_GROWTH_PERCENT) / 100 + 1;
 	flow->judged_at_ns = now + JUDGED_ROUND_TRIPS * round_trip_ns;
-	return !flow->stunted;
+	return true;
 }
 
 static __always_inline bool may_go_far(struct flow *flow, const struct bpf_tcp_sock *socket, __u32 round_trip_us,

@@ -66,6 +66,11 @@ static __noinline void note_opening(const struct packet *syn, __u64 now)
 	// A router's firewall would miss the data that took a path, and stop the connection when it came back.
 	if (!permit || permit->routed || !same_header(&permit->header, &syn->header) || was_checked(&syn->key, now))
 		return;
+
+	// Checks are small, and would miss a filter on size that is added while a service stays busy.
+	struct flow *bulk = bpf_map_lookup_elem(&flows, &service);
+
+	opening->scouts = bulk && now > bulk->proven_ns + settings.borrow_ns;
 	opening->lender = permit->peer;
 	hold_gate_open(&syn->key, settings.borrow_jiffies);
 }
@@ -91,5 +96,7 @@ static __always_inline enum loan loan_for(const struct flow *flow, const struct 
 
 	if (!flow->opening.lender || !is_young(flow, now))
 		return NO_LOAN;
+	if (flow->opening.scouts && !flow->gets_through)
+		return large ? NO_LOAN : PERMIT_ONLY;
 	return flow->large_bytes + large < BURST_BYTES ? PERMIT_ONLY : PERMIT_AND_LINKS;
 }

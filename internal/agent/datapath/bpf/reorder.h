@@ -91,6 +91,14 @@ static __always_inline __u64 patience_ns(const struct flow *data)
 	return 1000 * (patience_us < LONGEST_GAP_US ? patience_us : LONGEST_GAP_US);
 }
 
+// TCP's estimate includes the far link's queue.
+static __always_inline __u64 far_patience_ns(const struct flow *data)
+{
+	__u64 round_trip_us = data->smoothed_us > data->far_us ? data->smoothed_us : data->far_us;
+
+	return 1000 * (round_trip_us * 3 / 2 + LONGEST_GAP_US);
+}
+
 // Linux sends no tail-loss probe once it knows of a gap. What a guest would do is unknown.
 static __always_inline void note_probing(struct __sk_buff *skb, struct flow *data)
 {
@@ -126,7 +134,7 @@ VERIFIED_ONCE int is_premature(struct __sk_buff *skb)
 	}
 	if (!data->gap_ns)
 		data->gap_ns = now;
-	if (far && data->will_probe && now < data->gap_ns + (data->far_us * 3ULL / 2 + LONGEST_GAP_US) * 1000) {
+	if (far && data->will_probe && now < data->gap_ns + far_patience_ns(data)) {
 		hide_gap(skb, &packet, &gap);
 		return false;
 	}

@@ -15,6 +15,11 @@ static __always_inline bool is_remembered(__u64 since, __u64 now)
 	return since && now < since + settings.service_ns;
 }
 
+static __always_inline bool proves_service(const struct flow *flow)
+{
+	return flow->gets_through && (flow->opening.scouts || !flow->opening.lender);
+}
+
 // The service's checks copy its latest connection, and its progress is that of them all.
 static __always_inline void copy_connection(struct flow *service, struct flow *flow, const struct packet *packet)
 {
@@ -49,22 +54,22 @@ VERIFIED_ONCE int count_for_service(struct __sk_buff *skb, struct flow *flow, co
 	if (!flow->has_joined) {
 		flow->has_joined = true;
 		service->has_several = is_remembered(service->seen_ns, now);
-		service->gets_through &= service->has_several;
 	}
-	service->gets_through |= flow->gets_through || flow->alone;
+	if (proves_service(flow) && flow->opening.at_ns > service->proven_ns)
+		service->proven_ns = flow->opening.at_ns;
 	if (service->seen_ns != now)
 		note_round_trip(skb, service);
 	copy_connection(service, flow, packet);
 	// The service has missed the connection's first bytes, so that may meet the threshold before it.
 	if (count_packet(skb, service, packet, now) >= settings.threshold_bytes || flow->alone)
 		service->bulk_ns = now;
-	if (!service->has_several || !service->gets_through || !is_remembered(service->bulk_ns, now))
+	if (!service->has_several || !is_remembered(service->proven_ns, now) || !is_remembered(service->bulk_ns, now))
 		return 0;
 
 	if (!service->placed)
 		report(service, &key, now);
 	// This connection began too early to borrow. A check of its own is quicker than meeting the threshold.
-	if ((!service->placed || service->steering.checking) && is_young(flow, now))
+	if ((!service->placed || service->steering.checking) && is_young(flow, now) && flow->gets_through)
 		note_bulk(skb, flow, packet, now);
 	return 0;
 }

@@ -215,6 +215,7 @@ struct opening {
 	__u64 lender; // The peer of the permit that it may borrow, or zero.
 	__u32 fingerprint;
 	__u8 side;
+	bool scouts; // It borrows only once its own large packets have got through.
 };
 
 // A flow, or a service.
@@ -238,6 +239,7 @@ struct flow {
 	__u32 stalls_told; // and so many of its stalls.
 	bool has_several;  // A service has had more than one connection,
 	__u16 client_port; // and this is the latest.
+	__u64 proven_ns;   // When the last one opened whose large packets got through the usual way.
 
 	__u32 epoch;
 	bool placed; // Whether the agent has placed it. If not, any links are borrowed.
@@ -277,11 +279,10 @@ struct flow {
 	__u64 in_order_ns, gap_ns;
 	// The last data that took a link which TCP would not wait for: where it ends, and that link's round trip, or zero.
 	__u32 far_end, far_us;
-	// Its window is growing toward such a link: when that is next judged, and what it was last. See far.h.
-	__u64 judged_at_ns;
-	__u32 judged_window;
-	bool stunted;
 	__u32 acknowledged; // By the last reply, while there is such data.
+	// The window that it must have by some time, to go on using such a link. Zero keeps it off until then.
+	__u32 due_window;
+	__u64 judged_at_ns;
 	bool will_probe; // TCP would send a tail-loss probe if it heard nothing more.
 	__u16 unstriped_replies; // Those in a row that have answered data from a path alone.
 };

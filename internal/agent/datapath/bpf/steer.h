@@ -22,6 +22,12 @@ static __always_inline bool is_permitted(struct __sk_buff *skb, const struct per
 	       size_of(skb, packet) <= permit->size;
 }
 
+// A firewall that has seen a connection open would remember it for days, and a service has thousands.
+static __always_inline bool ends_loan(const struct flow *flow, const struct packet *packet)
+{
+	return flow->loan && !packet->payload && (packet->tcp_flags & (TCP_FIN | TCP_RST));
+}
+
 static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flow, const struct packet *packet,
 					 enum move move, __u64 now)
 {
@@ -35,7 +41,7 @@ static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flo
 	if (striped) {
 		note_probing(skb, flow);
 		link = stripe(skb, flow, packet);
-	} else if (may_move && !(late_reply && answers_usual_way(skb, packet))) {
+	} else if (may_move && !ends_loan(flow, packet) && !(late_reply && answers_usual_way(skb, packet))) {
 		link = placed_link(flow, now);
 	}
 	if (settings.striping && link != ON_PRIMARY && replies_take_primary(skb, flow, packet))
