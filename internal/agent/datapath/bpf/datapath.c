@@ -75,6 +75,13 @@ static __always_inline bool is_flow(struct __sk_buff *skb, const struct packet *
 	return packet->key.protocol && !is_tunnel(&packet->key) && skb->mark != settings.own_mark;
 }
 
+static __noinline bool opens_gate(struct __sk_buff *skb, const struct packet *packet)
+{
+	struct glance glance = glance_at(&packet->key, packet->payload);
+
+	return pass_gates(skb, &glance) == OPEN;
+}
+
 static __noinline int steer(struct __sk_buff *skb, enum shape shape, bool gate_open)
 {
 	__u64 now = bpf_ktime_get_coarse_ns();
@@ -94,11 +101,8 @@ static __noinline int steer(struct __sk_buff *skb, enum shape shape, bool gate_o
 		parse_inner(skb, &packet, &inner);
 
 	tracked = is_flow(skb, &packet, now);
-	if (tracked && shape == UNUSUAL) {
-		struct glance glance = glance_at(&packet.key, packet.payload);
-
-		gate_open = pass_gates(skb, &glance) == OPEN;
-	}
+	if (tracked && shape == UNUSUAL)
+		gate_open = opens_gate(skb, &packet);
 	if (tracked && gate_open)
 		flow = entry_for(&packet.key, &packet, now);
 	// A flow that has an entry keeps its verdict there.
