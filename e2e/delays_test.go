@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -36,8 +35,5 @@ func TestALongerPortIsStripedOnceTheWindowHasGrown(t *testing.T) {
 	b.transfer(lab.Route{From: "a", To: "b", Congestion: "cubic"})
 	b.awaitShare("eth1", "eth0", 0.5)
 	b.awaitReason("a", "striped")
-	counters := strings.Join(strings.Fields(b.sh("a", "nstat -asz TcpInCsumErrors")), " ")
-	if !strings.Contains(counters, "TcpInCsumErrors 0 ") {
-		t.Errorf("checksums were wrong: %s", counters)
-	}
+	b.wantRightChecksums("a")
 }

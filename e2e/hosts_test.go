@@ -165,8 +165,14 @@ func TestAnyOffloadSetting(t *testing.T) {
 		}
 		b.awaitMoved("a")
 	}
-	if counters := b.sh("b", "nstat -asz TcpInCsumErrors"); !strings.Contains(strings.Join(strings.Fields(counters), " "), "TcpInCsumErrors 0 ") {
-		t.Errorf("checksums were wrong: %s", counters)
+	b.wantRightChecksums("b")
+}
+
+func (b *testbed) wantRightChecksums(host string) {
+	b.t.Helper()
+	counters := strings.Join(strings.Fields(b.sh(host, "nstat -asz TcpInCsumErrors")), " ")
+	if !strings.Contains(counters, "TcpInCsumErrors 0 ") {
+		b.t.Errorf("checksums were wrong: %s", counters)
 	}
 }
 

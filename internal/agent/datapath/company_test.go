@@ -2,6 +2,7 @@ package datapath
 
 import (
 	"encoding/binary"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -187,18 +188,23 @@ func TestOneLongTransferIsNoService(t *testing.T) {
 	}
 }
 
+// wantFromPeer gives the port's program a packet that has come over the path.
+func (d *Datapath) wantFromPeer(t *testing.T, verdict uint32, packet []byte, what string) {
+	t.Helper()
+	copy(packet[6:], peerMAC[:])
+	got, err := d.objects.LightpathIn.Run(&ebpf.RunOptions{Data: packet})
+	if got != verdict {
+		t.Errorf("%s: the verdict is %d: %v", what, got, err)
+	}
+}
+
 func TestAServiceTakesOnlyConnectionsWhoseSYNHasCome(t *testing.T) {
 	const passed, dropped = 1<<32 - 1, 2
 	for _, sender := range []fabric.Side{fabric.Client, fabric.Server} {
 		d := load(t, Settings{})
 		want := func(verdict uint32, flow fabric.Flow, what string) {
 			t.Helper()
-			packet := packetOf(flow, 0, full)
-			copy(packet[6:], peerMAC[:])
-			got, err := d.objects.LightpathIn.Run(&ebpf.RunOptions{Data: packet})
-			if got != verdict {
-				t.Errorf("side %d, %s: the verdict is %d: %v", sender, what, got, err)
-			}
+			d.wantFromPeer(t, verdict, packetOf(flow, 0, full), fmt.Sprintf("side %d, %s", sender, what))
 		}
 		setService := func(arrival fabric.Arrival) {
 			check(t, d.setArrivals(map[fabric.Flow]fabric.Arrival{connectionOf(sender, 0): arrival}, false))
@@ -244,11 +250,7 @@ func TestAPortKeepsItsOwnConnectionsToAService(t *testing.T) {
 		check(t, d.setArrivals(map[fabric.Flow]fabric.Arrival{service: {Peer: 7, Header: usualHeader}}, false))
 		want := func(verdict uint32, packet []byte, what string) {
 			t.Helper()
-			copy(packet[6:], peerMAC[:])
-			got, err := d.objects.LightpathIn.Run(&ebpf.RunOptions{Data: packet})
-			if got != verdict {
-				t.Errorf("%s, %s: the verdict is %d: %v", address, what, got, err)
-			}
+			d.wantFromPeer(t, verdict, packet, address+", "+what)
 		}
 		newer := service.Connection(1)
 		want(passed, packetOf(older, 0, full), "older than the service")
