@@ -42,8 +42,14 @@ func (c Case) String() string {
 	return fmt.Sprintf("%s (%s, %v, %v, hidden %v, %+v on %q, %v)", c.Name, c.Congestion, c.Link.Rate, c.Link.Delay, c.Hidden, c.Program, c.Asked, c.Flags)
 }
 
+// Finding is a verdict, with the rate that it is about.
+type Finding struct {
+	diagnose.Limit
+	Rate fabric.Rate
+}
+
 // Verdict builds the case in a lab of its own.
-func (c Case) Verdict(ctx context.Context, name, binary string) (limit diagnose.Limit, err error) {
+func (c Case) Verdict(ctx context.Context, name, binary string) (limit Finding, err error) {
 	options := lab.DefaultOptions()
 	options.Name, options.Binary, options.Hosts, options.Wiring, options.Primary = name, binary, 2, lab.Cables, c.Link
 	options.Idle = options.HostNames()
@@ -60,7 +66,7 @@ func (c Case) Verdict(ctx context.Context, name, binary string) (limit diagnose.
 			err = l.RunJSON(ctx, "a", &result, append([]string{"measure", "throughput", "b", "-t", fmt.Sprint(c.Seconds)}, c.Flags...)...)
 		}
 		if result.Limit.Cause != "" {
-			return result.Limit, nil // A black hole leaves a verdict and no rate.
+			return Finding{result.Limit, *cmp.Or(result.Goodput, new(fabric.Rate))}, nil // A black hole leaves a verdict and no rate.
 		}
 		return limit, err
 	}
@@ -72,9 +78,9 @@ func (c Case) Verdict(ctx context.Context, name, binary string) (limit diagnose.
 	daemon.Sleep(ctx, time.Duration(c.Seconds-2)*time.Second)
 	var result running.Result
 	if err := l.RunJSON(ctx, c.Asked, &result, "why"); err != nil || len(result.Groups) == 0 {
-		return diagnose.Common(nil), err
+		return Finding{Limit: diagnose.Common(nil)}, err
 	}
-	return result.Groups[0].Limit, nil
+	return Finding{result.Groups[0].Limit, result.Groups[0].Rate}, nil
 }
 
 func (c Case) prepare(ctx context.Context, l *lab.Lab) (err error) {

@@ -2,6 +2,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -70,6 +71,8 @@ type Sender struct {
 	// Unsteadiness is how much the rate varied among the quarters of the time, and Growth the last against the first.
 	Unsteadiness float64 `json:"unsteadiness"`
 	Growth       float64 `json:"growth"`
+	// WindowQueued is the share of the congestion window's last growth that only lengthened the round trip.
+	WindowQueued float64 `json:"window_queued"`
 
 	// The shares of the time in which the peer's window was used up, the congestion window was, the buffer
 	// held nothing more to send, nothing waited to be sent, and data waited behind a single packet.
@@ -132,6 +135,27 @@ func (s series) share(holds func(Sample) bool) (share float64) {
 	return share
 }
 
+// windowQueued compares the third of the samples with the largest windows against the middle third.
+// On a full link the round trip grows in step with the window, and on any other it stays as it is.
+func (s series) windowQueued() float64 {
+	const leastGrowth = 0.05
+	third := len(s) / 3
+	if third == 0 {
+		return 0
+	}
+	byWindow := slices.SortedFunc(slices.Values(s), func(a, b Sample) int { return cmp.Compare(a.Snd_cwnd, b.Snd_cwnd) })
+	middle := series(byWindow[third : 2*third])
+	top := series(byWindow[len(s)-third:])
+	growth := func(of func(Sample) float64) float64 {
+		return ratio(top.quantile(0.5, of), middle.quantile(0.5, of)) - 1
+	}
+	window := growth(func(x Sample) float64 { return float64(x.Snd_cwnd) })
+	if window < leastGrowth {
+		return 0
+	}
+	return max(0, growth(func(x Sample) float64 { return float64(x.Rtt) })) / window
+}
+
 func (s series) deliveryRate() fabric.Rate {
 	return fabric.RateOf(max(s.last().Arrived(), s.first().Arrived())-s.first().Arrived(), s.elapsed())
 }
@@ -162,6 +186,7 @@ func OfSender(samples []Sample) *Sender {
 	sender := &Sender{
 		End:      s.end(s.deliveryRate(), last.Snd_mss, unix.SK_MEMINFO_SNDBUF, unix.SK_MEMINFO_WMEM_QUEUED),
 		Queueing: s.quantile(0.5, queueing), PeakQueueing: s.quantile(0.9, queueing),
+		WindowQueued: s.windowQueued(),
 
 		// The kernel's timer misses a paced sender that is always just short of the window's edge.
 		WindowBound: max(timeShare(first.Rwnd_limited, last.Rwnd_limited),

@@ -146,7 +146,14 @@ func (c Connection) fillsQueue(queueing, part float64) bool {
 func (c Connection) standingQueue() bool {
 	s := c.Sender
 	// A window that is cut at each overflow fills a short queue only now and then. Packets that overtake make the least round trip too low.
-	return (c.fillsQueue(s.Queueing, 0.15) || (s.Resent > 0 && c.fillsQueue(s.PeakQueueing, 0.25))) && !s.oftenReordered()
+	overflows := s.Resent > 0 && c.fillsQueue(s.PeakQueueing, 0.25)
+	return (c.fillsQueue(s.Queueing, 0.15) || overflows || c.refillsQueue()) && !s.oftenReordered()
+}
+
+// refillsQueue reports whether a window that was cut has filled the link again, so that its growth only adds to a queue.
+func (c Connection) refillsQueue() bool {
+	s := c.Sender
+	return s.WindowQueued > 0.5 && c.fillsQueue(s.PeakQueueing, 0.1) && !s.ignoresLoss()
 }
 
 func (s *Sender) oftenReordered() bool { return 20*s.Reordered > s.Packets }

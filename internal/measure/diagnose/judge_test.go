@@ -66,3 +66,27 @@ func TestAFullBufferOnALossyPathBlamesTheReaderOnlyForDataItCouldRead(t *testing
 		}
 	}
 }
+
+// CUBIC has lost packets before it is looked at, and its window grows by one packet at each look.
+func TestAWindowThatRegrowsIsHeldByLossOnlyWhileTheLinkHasRoom(t *testing.T) {
+	const least, segment, firstWindow = 20 * time.Millisecond, 1448, 72
+	for packetsThatFit, want := range map[uint32]Cause{83: Link, 400: Loss} {
+		samples := make([]Sample, 32)
+		var arrived float64
+		for look := range samples {
+			s := &samples[look]
+			s.At = time.Unix(0, 0).Add(time.Duration(look) * SampleInterval)
+			s.Snd_cwnd = firstWindow + uint32(look)
+			s.Unacked, s.Snd_mss, s.Notsent_bytes, s.Snd_wnd, s.Total_retrans = s.Snd_cwnd, segment, 1<<20, 1<<24, 30
+			s.Min_rtt = uint32(least.Microseconds())
+			s.Rtt = s.Min_rtt * max(s.Snd_cwnd, packetsThatFit) / packetsThatFit
+			arrived += float64(s.Snd_cwnd) * float64(SampleInterval.Microseconds()) / float64(s.Rtt)
+			s.Data_segs_out, s.Delivered, s.Bytes_acked = uint32(arrived), uint32(arrived), uint64(arrived*segment)
+		}
+		sender := OfSender(samples)
+		sender.Congestion, sender.Buffer.Ceiling = "cubic", fabric.MiB
+		if got := Judge(Connection{Sender: sender, Total: sender.Rate}); got.Cause != want {
+			t.Errorf("on a path that holds %d packets: %+v", packetsThatFit, got)
+		}
+	}
+}
