@@ -61,8 +61,8 @@ lint: prerequisites $(LINTER) $(WEB_TOOLS)
 	go vet ./...
 	$(LINTER) run
 	shellcheck .ci/run tools/*.sh packaging/*.sh docs/examples/*.sh
-	.tools/node_modules/.bin/tsc -p internal/controller/web
-	cd internal/controller/web && "$(CURDIR)/.tools/node_modules/.bin/biome" ci --error-on-warnings --colors=off
+	.tools/node_modules/.bin/tsc -p internal/web
+	cd internal/web && "$(CURDIR)/.tools/node_modules/.bin/biome" ci --error-on-warnings --colors=off
 	go mod tidy -diff
 	tools/generate.sh --check
 	tools/plain.sh

@@ -17,9 +17,9 @@ import (
 	"lightpath/internal/config"
 	"lightpath/internal/controller/api"
 	"lightpath/internal/controller/store"
-	"lightpath/internal/controller/web"
 	"lightpath/internal/daemon"
 	"lightpath/internal/health"
+	"lightpath/internal/web"
 	"lightpath/internal/wire"
 )
 
