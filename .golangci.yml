@@ -37,7 +37,7 @@ linters:
           files: ["**/internal/{campaign,database,measure,metrics,simulate,tune,schedule,wire,config,daemon,kernel,health,fabric}/**"]
           deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/controller}, {pkg: lightpath/internal/softswitch}]
         pure:
-          files: ["**/internal/{agent/core,agent/forwarding,agent/mesh,agent/graph,agent/relay,agent/peer,agent/placement,agent/reach,controller/reconcile,controller/booking,controller/survey,schedule}/**", "!$test"]
+          files: ["**/internal/{agent/core,agent/forwarding,agent/mesh,agent/graph,agent/relay,agent/peer,agent/placement,agent/reach,agent/tally,agent/overview,controller/reconcile,controller/booking,controller/survey,schedule}/**", "!$test"]
           list-mode: strict
           allow:
             - cmp
@@ -62,6 +62,8 @@ linters:
             - lightpath/internal/agent/peer
             - lightpath/internal/agent/placement
             - lightpath/internal/agent/reach
+            - lightpath/internal/agent/tally
+            - lightpath/internal/agent/overview
             - lightpath/internal/controller/booking
             - lightpath/internal/controller/driver$
             - lightpath/internal/controller/record

@@ -20,6 +20,7 @@ import (
 	"lightpath/internal/agent/core"
 	"lightpath/internal/agent/datapath"
 	"lightpath/internal/agent/forwarding"
+	"lightpath/internal/agent/history"
 	"lightpath/internal/agent/host"
 	"lightpath/internal/config"
 	"lightpath/internal/daemon"
@@ -38,6 +39,12 @@ type agent struct {
 	hostWatcher *hostWatcher
 	inbox       inbox
 	calls       daemon.Calls
+	names       guestNames
+	recorder    *history.Recorder
+	// taking is held while a sheet is on its way to the recorder.
+	taking sync.Mutex
+	// watched says that someone looks at the mesh.
+	watched atomic.Bool
 
 	core        *core.Core
 	host        snapshot
@@ -91,6 +98,7 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 	defer listeners.close()
 
 	a.core = core.New(time.Now(), settings.core(a.instance, a.datapath))
+	defer a.keepHistory(ctx)()
 	a.core.SetPaused(a.wasPaused())
 	a.core.SetController(core.Controller{Configured: len(settings.Controllers) > 0})
 	a.hostWatcher = &hostWatcher{
@@ -128,6 +136,7 @@ func newAgent(settings Config, log *slog.Logger) *agent {
 		instance: wire.Instance(nonce()),
 		calls:    make(daemon.Calls),
 		journal:  journal{log: log},
+		recorder: history.NewRecorder(history.Path(settings.StateDir)),
 		inbox: inbox{
 			frames:    make(chan receivedFrame, 1024),
 			detected:  make(chan fabric.Sample, 256),
@@ -151,6 +160,7 @@ func (a *agent) serve(ctx context.Context, listeners listeners, conn *wire.Conn,
 	feeders.Go(func() { feed(feeding, a.inbox.detected, a.datapath.NextElephant) })
 	feeders.Go(func() { feed(feeding, a.inbox.sightings, a.datapath.NextSighting) })
 	feeders.Go(func() { a.feedStations(feeding) })
+	feeders.Go(func() { a.tell(feeding) })
 	feeders.Go(func() {
 		err := daemon.Serve(feeding, listeners.commands, a.routes())
 		if err != nil {

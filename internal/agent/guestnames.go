@@ -1,15 +1,56 @@
 package agent
 
 import (
+	"cmp"
 	"os"
+	"sync"
+	"time"
 
 	"github.com/vishvananda/netlink"
 
 	"lightpath/internal/agent/core"
 	"lightpath/internal/agent/guests"
+	"lightpath/internal/fabric"
 )
 
-// Guests are named only when someone asks, and outside the main loop, since that reads files and netlink.
+// Guests are named outside the main loop, since that reads files and netlink.
+
+// nameTime is how long a name is taken to hold.
+const nameTime = time.Minute
+
+// guestNames remembers names, for those who need them again and again. Any goroutine may use it.
+type guestNames struct {
+	mu    sync.Mutex
+	known map[fabric.Guest]string
+	// directory was opened when known was last emptied or lacked a guest.
+	directory       *guests.Directory
+	emptied, opened time.Time
+}
+
+// of is empty for the host itself. It is the shortest name that tells a guest from the others.
+func (n *guestNames) of(guest fabric.Guest) string {
+	if guest.Index == 0 && guest.MAC == (fabric.MAC{}) {
+		return ""
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if time.Since(n.emptied) > nameTime {
+		n.known = map[fabric.Guest]string{}
+		n.emptied = time.Now()
+	}
+	name, known := n.known[guest]
+	if known {
+		return name
+	}
+	if time.Since(n.opened) > tellInterval {
+		n.directory = newDirectory()
+		n.opened = time.Now()
+	}
+	described := guest
+	n.directory.Describe(&described)
+	n.known[guest] = cmp.Or(described.Name, described.String())
+	return n.known[guest]
+}
 
 func newDirectory() *guests.Directory {
 	return guests.NewDirectory(os.DirFS("/"), func(index int) string {

@@ -148,7 +148,10 @@ func (a *agent) carryOut(now time.Time, work core.Output) error {
 		a.journal.paths(a.core.Paths())
 	}
 	if work.Sampled {
-		a.journal.warnings.Update(a.log, a.warnings(now))
+		warnings := a.warnings(now)
+		a.journal.warnings.Update(a.log, warnings)
+		a.core.TellWarnings(warnings)
+		a.watched.Store(a.core.Watched(now))
 	}
 	if work.OwnersChanged {
 		a.hostWatcher.setPeerPrefixes(a.core.PeerPrefixes())

@@ -45,6 +45,8 @@ func (a *agent) routes() http.Handler {
 	mux.Handle("GET "+daemon.StatusRoute, daemon.Reply(a.askStatus))
 	mux.Handle("GET "+daemon.FlowsRoute, daemon.Reply(a.askFlows))
 	mux.Handle("GET "+daemon.MeshRoute, daemon.Reply(a.askMesh))
+	mux.Handle("GET "+daemon.ViewRoute, daemon.Reply(a.askView))
+	mux.Handle("GET "+daemon.RecentRoute, daemon.Reply(a.askRecent))
 	for route, paused := range map[string]bool{daemon.PauseRoute: true, daemon.ResumeRoute: false} {
 		set := func(ctx context.Context) (Status, error) { return a.setPaused(ctx, paused) }
 		mux.Handle("POST "+route, daemon.Reply(set))

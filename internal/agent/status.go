@@ -45,7 +45,7 @@ func (a *agent) status(now time.Time) Status {
 
 // warnings adds those about the config and the controller to the core's.
 func (a *agent) warnings(now time.Time) []health.Warning {
-	warnings := a.core.Warnings(now)
+	warnings := append(a.core.Warnings(now), a.recorder.Warnings()...)
 	warn := func(code health.Code, name, detail string) {
 		warnings = append(warnings, code.Warn(health.About{Interface: name, Detail: detail}))
 	}

@@ -77,6 +77,15 @@ func withDaemon(cmd *cobra.Command, only daemon.Role, work func(client *daemon.C
 	return cmd
 }
 
+// withAgentDir gives a command the flag that finds this host's agent, and its work.
+func withAgentDir(cmd *cobra.Command, work func(stateDir string) error) *cobra.Command {
+	var stateDir string
+	addStateDirFlag(cmd, &stateDir)
+	cmd.Flags().Lookup("state-dir").Usage = "the agent's state `DIR` (default " + daemon.Agent.DefaultStateDir() + ")"
+	cmd.RunE = action(func(*cobra.Command, []string) error { return work(cmp.Or(stateDir, daemon.Agent.DefaultStateDir())) })
+	return cmd
+}
+
 func askAndPrint[T any](cmd *cobra.Command, client *daemon.Client, route string, describe func(*page, T)) error {
 	var result T
 	if err := client.Get(cmd.Context(), route, &result); err != nil {

@@ -42,7 +42,7 @@ func Root() *cobra.Command {
 		Version: thisBuild().String(), SilenceUsage: true, SilenceErrors: true,
 	}
 	root.AddCommand(agentCommand(), controllerCommand(), softswitchCommand(), keygenCommand(),
-		statusCommand(), flowsCommand(), meshCommand(), topCommand(), doctorCommand(), pauseCommand(), resumeCommand(),
+		statusCommand(), flowsCommand(), meshCommand(), historyCommand(), pageCommand(), topCommand(), doctorCommand(), pauseCommand(), resumeCommand(),
 		circuitCommand(), simulateCommand(), measureCommand(), whyCommand(), tuneCommand(), campaignCommand(), labCommand(), demoCommand(), versionCommand())
 	root.SetVersionTemplate("{{.Version}}\n")
 	addHelpAndCompletion(root)

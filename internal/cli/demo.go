@@ -15,6 +15,8 @@ import (
 	"lightpath/internal/tune"
 )
 
+const keptLab = "lab up --wiring ring --hosts 5 --guests 2 --primary-rate 100mbit --port-rate 400mbit --traffic --page"
+
 func demoCommand() *cobra.Command {
 	var keep bool
 	cmd := &cobra.Command{
@@ -35,10 +37,10 @@ func demoCommand() *cobra.Command {
 			// Stdout already holds the result.
 			cmd.SetOut(os.Stderr)
 			fmt.Fprintln(os.Stderr)
-			return detachLab(cmd, binary, strings.Fields("lab up --hosts 8 --primary-rate 200mbit --port-rate 400mbit --find-cabling --traffic --page"), nil)
+			return detachLab(cmd, binary, strings.Fields(keptLab), nil)
 		}),
 	}
-	cmd.Flags().BoolVar(&keep, "keep", false, "leave a lab running afterwards, with shifting traffic and a web page")
+	cmd.Flags().BoolVar(&keep, "keep", false, "leave a ring of hosts with guests running afterwards, with shifting traffic and a web page")
 	addJSONFlag(cmd)
 	cmd.AddCommand(tuningDemoCommand(), scavengerDemoCommand(), wanDemoCommand())
 	return cmd

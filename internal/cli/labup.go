@@ -66,7 +66,7 @@ func labUpCommand(name *string) *cobra.Command {
 	flags.BoolVar(&options.Standby, "standby", false, "add the nodes standby, with a second controller, and etcd, which must be installed")
 	flags.BoolVar(&extras.Iperf3, "iperf3", true, "run an iperf3 server on each host, if iperf3 is installed")
 	flags.BoolVar(&extras.Traffic, "traffic", false, "keep transfers running between changing hosts")
-	flags.BoolVar(&extras.Page, "page", false, "lead a port on this machine's loopback to the controller's web page")
+	flags.BoolVar(&extras.Page, "page", false, "serve the web page of the controller, or else of host a, on this machine's loopback")
 	flags.BoolVar(&foreground, "foreground", false, "stay until Ctrl-C, and then remove the lab")
 	addJSONFlag(cmd)
 	return cmd

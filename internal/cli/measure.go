@@ -31,8 +31,12 @@ type output struct {
 func (o *output) add(cmd *cobra.Command) {
 	cmd.Flags().BoolP("json", "J", false, "print the result as JSON")
 	cmd.Flags().BoolVar(&o.csv, "csv", false, "print the result as CSV")
-	cmd.Flags().StringVar(&o.plot, "plot", "", "also draw it in a `FILE` that ends in .svg or .png")
 	cmd.MarkFlagsMutuallyExclusive("json", "csv")
+	o.addPlot(cmd)
+}
+
+func (o *output) addPlot(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&o.plot, "plot", "", "also draw it in a `FILE` that ends in .svg or .png")
 	// A mistake here must not show only after a long measurement.
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 		if o.plot == "" {
@@ -67,13 +71,18 @@ func (v view[T]) show(cmd *cobra.Command, o output, result T, failure error) (er
 		return cmp.Or(failure, errors.New("there is nothing to plot; measure for longer"))
 	}
 	picture, err := plot.Render(o.format, figures...)
+	return cmp.Or(o.writePlot(picture, err), failure)
+}
+
+// writePlot takes a picture, or why it could not be drawn.
+func (o output) writePlot(picture []byte, err error) error {
 	if err == nil {
 		err = replaceFile(o.plot, picture)
 	}
 	if err != nil {
 		return fmt.Errorf("--plot: %w", err)
 	}
-	return failure
+	return nil
 }
 
 // replaceFile leaves the old file whole if the new one cannot be written.

@@ -1,45 +1,65 @@
 package cli
 
 import (
-	"cmp"
+	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"lightpath/internal/agent/core"
+	"lightpath/internal/agent/overview"
+	"lightpath/internal/agent/picture"
 	"lightpath/internal/daemon"
 )
 
 func meshCommand() *cobra.Command {
-	var stateDir string
 	cmd := &cobra.Command{
-		Use:   "mesh",
-		Short: "Show all hosts and the paths between them, this host's routes, and the best cable to add",
-		Long: "Every agent knows the whole mesh, so ask any. A route through relays is idle until a transfer needs it.\n" +
-			"A cable that does not answer is left out; `lightpath status` at its ends says why.",
-		Example: "  lightpath mesh\n  lightpath mesh --json",
+		Use:     "mesh",
+		Short:   "Show all hosts, the paths between them and their warnings, this host's routes, and the best cable to add",
+		Long:    "Every agent knows the whole mesh, so ask any. A route through relays is idle until a transfer needs it.",
+		Example: "  lightpath mesh\n  lightpath mesh --plot mesh.png\n  lightpath mesh --json",
 		Args:    cobra.NoArgs,
 	}
-	addStateDirFlag(cmd, &stateDir)
-	cmd.Flags().Lookup("state-dir").Usage = "the agent's state `DIR` (default " + daemon.Agent.DefaultStateDir() + ")"
-	cmd.RunE = action(func(cmd *cobra.Command, _ []string) error {
-		client, err := daemon.Connect(daemon.Agent, cmp.Or(stateDir, daemon.Agent.DefaultStateDir()))
+	var o output
+	o.addPlot(cmd)
+	return withAgentDir(cmd, func(stateDir string) error {
+		client, err := daemon.Connect(daemon.Agent, stateDir)
+		if err == nil && o.plot != "" {
+			err = plotMesh(cmd.Context(), client, o)
+		}
 		if err != nil {
 			return err
 		}
 		return askAndPrint(cmd, client, daemon.MeshRoute, describeMesh)
 	})
-	return cmd
+}
+
+func plotMesh(ctx context.Context, client *daemon.Client, o output) error {
+	var mesh overview.Overview
+	err := client.Get(ctx, daemon.ViewRoute, &mesh)
+	if err != nil {
+		return err
+	}
+	return o.writePlot(picture.Render(o.format, mesh))
 }
 
 func describeMesh(p *page, mesh core.Mesh) {
+	defer describeMeshWarnings(p, mesh.Warnings)
 	if len(mesh.Hosts) == 1 {
 		p.text("%s has found no other host. `lightpath status` shows its ports.", mesh.Name)
 		return
 	}
 	p.text("A mesh of %d hosts, as %s sees it", len(mesh.Hosts), mesh.Name)
-	table(p, "HOST\tPORTS\tRELAYS", mesh.Hosts, func(host core.MeshHost) []any {
-		return []any{host.Name, host.Ports, yesOr(host.Relays, "yes", "no")}
+	named := slices.ContainsFunc(mesh.Hosts, func(host core.MeshHost) bool { return len(host.Guests) > 0 })
+	table(p, "HOST\tPORTS\tRELAYS"+yesOr(named, "\tGUESTS", ""), mesh.Hosts, func(host core.MeshHost) []any {
+		const mostGuests = 6
+		row := []any{host.Name, host.Ports, yesOr(host.Relays, "yes", "no")}
+		if named {
+			first := strings.Join(host.Guests[:min(len(host.Guests), mostGuests)], ", ")
+			row = append(row, first+yesOr(len(host.Guests) > mostGuests, " and more", ""))
+		}
+		return row
 	})
 	table(p, "FROM\tTO\tSTATE\tSPEED\tMTU\tLOAD THERE\tLOAD BACK", mesh.Paths, func(path core.MeshPath) []any {
 		return []any{path.From, path.To, path.State, path.Speed, path.MTU, path.SendRate, path.ReceiveRate}
@@ -54,4 +74,10 @@ func describeMesh(p *page, mesh core.Mesh) {
 	}
 	p.text("A new cable from %s to %s would shorten the most routes%s: between %d of the %d pairs of hosts.",
 		cable.From, cable.To, yesOr(cable.Exact, "", ", of those that were tried"), cable.Shortened, cable.Pairs)
+}
+
+func describeMeshWarnings(p *page, warnings []overview.Warning) {
+	for _, warning := range warnings {
+		p.text("WARNING %s%s: %s\n  Remedy: %s", warning.Code, yesOr(warning.Host == "", "", " on "+warning.Host), warning.Cause, warning.Remedy)
+	}
 }

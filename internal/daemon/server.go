@@ -133,6 +133,8 @@ const (
 	StatusRoute = "/api/v1/status"
 	FlowsRoute  = "/api/v1/flows"
 	MeshRoute   = "/api/v1/mesh"
+	ViewRoute   = "/api/v1/view"
+	RecentRoute = "/api/v1/recent"
 	PauseRoute  = "/api/v1/pause"
 	ResumeRoute = "/api/v1/resume"
 )

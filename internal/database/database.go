@@ -79,8 +79,13 @@ func InTransaction(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) er
 	return tx.Commit()
 }
 
+// Source is a database, or a transaction in one.
+type Source interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
 // Each calls take for each row of a query, once the row has been scanned into the columns.
-func Each(ctx context.Context, db *sql.DB, columns []any, take func() error, query string, args ...any) error {
+func Each(ctx context.Context, db Source, columns []any, take func() error, query string, args ...any) error {
 	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return err

@@ -52,8 +52,10 @@ type Sample struct {
 	ClientPort uint16
 	// Generation differs for a later connection with the same addresses and ports.
 	Generation uint64
-	// Bytes is the payload, of which ResentBytes were TCP's retransmissions.
-	Bytes, ResentBytes uint64
+	// Side is the end of its connection that sends it, if its SYN was seen.
+	Side Side
+	// Bytes is the payload, of which ResentBytes were TCP's retransmissions and MovedBytes took paths.
+	Bytes, ResentBytes, MovedBytes uint64
 	// RoundTrip is the least that TCP had measured before the flow was placed, and SmoothedRoundTrip its
 	// latest estimate. Both are zero for a flow that is not from a TCP socket of this host.
 	RoundTrip, SmoothedRoundTrip time.Duration

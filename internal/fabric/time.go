@@ -29,7 +29,8 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%q is not a time; write it like 22:00, \"2027-01-31 22:00\", 2027-01-31T22:00:00Z or +10m", text)
 }
 
-// ParsePast reads a moment that has been: as 7d for so long ago, as a date for the start of that day, or as ParseTime does.
+// ParsePast reads a moment that has been: as 7d for so long ago, as a date for the start of that day, as 22:00 for the
+// last such, or as ParseTime does.
 func ParsePast(text string, now time.Time) (time.Time, error) {
 	if ago, err := ParseDuration(strings.TrimPrefix(text, "-")); err == nil {
 		return now.Add(-ago), nil
@@ -37,8 +38,14 @@ func ParsePast(text string, now time.Time) (time.Time, error) {
 		return day, nil
 	} else if moment, err := ParseTime(text, now); err == nil && strings.Contains(text, "-") {
 		return moment, nil
+	} else if clock, err := time.Parse("15:04", text); err == nil {
+		wall := time.Date(now.Year(), now.Month(), now.Day(), clock.Hour(), clock.Minute(), 0, 0, time.UTC)
+		if clock.Format("15:04") > now.Format("15:04") {
+			wall = wall.AddDate(0, 0, -1)
+		}
+		return inZone(text, wall, now.Location())
 	}
-	return time.Time{}, fmt.Errorf("%q is not a clear time; write it like 7d, 2026-01-31, \"2026-01-31 22:00\" or 2026-01-31T22:00:00Z", text)
+	return time.Time{}, fmt.Errorf("%q is not a clear time; write it like 7d, 22:00, 2026-01-31, \"2026-01-31 22:00\" or 2026-01-31T22:00:00Z", text)
 }
 
 // inZone refuses what a change of the clocks skips or repeats.

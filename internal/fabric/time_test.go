@@ -20,3 +20,12 @@ func TestTimesAsPeopleWriteThem(t *testing.T) {
 		}
 	}
 }
+
+func TestATimeOfDayInThePastIsTheLastSuch(t *testing.T) {
+	now := time.Date(2027, 1, 1, 8, 0, 30, 0, time.UTC)
+	for text, want := range map[string]string{"22:00": "2026-12-31 22:00:00", "6:30": "2027-01-01 06:30:00", "08:00": "2027-01-01 08:00:00"} {
+		if got, err := ParsePast(text, now); err != nil || got.Format(time.DateTime) != want {
+			t.Errorf("%q gave %v, %v", text, got, err)
+		}
+	}
+}

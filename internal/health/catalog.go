@@ -27,6 +27,8 @@ const (
 	NotForwarding    Code = "not_forwarding"
 	Paused           Code = "paused"
 	Observing        Code = "observing"
+	HistoryFailed    Code = "history_failed"
+	HistoryDamaged   Code = "history_damaged"
 )
 
 // Trouble with a port.
@@ -63,6 +65,8 @@ const (
 	NameConflict     Code = "name_conflict"
 	AddressConflict  Code = "address_conflict"
 	VersionMismatch  Code = "version_mismatch"
+	PeerStopped      Code = "peer_stopped"
+	PeerLost         Code = "peer_lost"
 )
 
 // Trouble with the controller and its switches.
@@ -161,6 +165,12 @@ var catalog = map[Code]texts{
 	Observing: {
 		"the agent only observes, and moves nothing",
 		"see what it would do with `lightpath flows`, then start it without --observe"},
+	HistoryFailed: {
+		"the history cannot be written: {detail}; transfers are not affected",
+		"check the space and the rights of that directory; the agent keeps the records in memory, and tries again each minute"},
+	HistoryDamaged: {
+		"the history's file was damaged, so a new one was begun; transfers are not affected",
+		"check the disk with `dmesg`; then remove the old file, {detail}, which ends this warning"},
 
 	PortMissing: {
 		"the port {interface} is not there",
@@ -247,6 +257,12 @@ var catalog = map[Code]texts{
 	VersionMismatch: {
 		"{peer} on {interface} runs a release that this agent cannot talk to, so their transfers stay on the primary",
 		"upgrade Lightpath on {detail}, and restart its agent"},
+	PeerStopped: {
+		"the agent on {peer} was stopped, so its cables are unused",
+		"start it there, with `systemctl start lightpath-agent`"},
+	PeerLost: {
+		"{peer} does not answer on any of its {detail} cables",
+		"check that {peer} is up, and that its agent runs"},
 
 	ControllerUnreachable: {
 		"no new circuits, since the controller is out of reach: {detail}",

@@ -18,6 +18,8 @@ type Warning struct {
 	Code   Code   `json:"code"`
 	Cause  string `json:"cause"`
 	Remedy string `json:"remedy"`
+	// Interface is the one that it is about, if any.
+	Interface string `json:"-"`
 }
 
 // About fills the blanks in a code's texts.
@@ -30,7 +32,12 @@ func (c Code) Warn(about About) Warning {
 		text = texts{"{peer} objects to the path on {interface}: " + string(c), "run `lightpath status` on {peer}"}
 	}
 	fill := strings.NewReplacer("{interface}", about.Interface, "{peer}", about.Peer, "{detail}", about.Detail)
-	return Warning{Code: c, Cause: fill.Replace(text.cause), Remedy: fill.Replace(text.remedy)}
+	return Warning{Code: c, Cause: fill.Replace(text.cause), Remedy: fill.Replace(text.remedy), Interface: about.Interface}
+}
+
+// OfCable says that the trouble lies between two ports, and on neither host.
+func (c Code) OfCable() bool {
+	return slices.Contains([]Code{NoCarrier, NoPeer, NoAnswer, Silent, Lossy, FullSizeLost, DataLost}, c)
 }
 
 // Codes lists every code.

@@ -35,7 +35,7 @@ type Description struct {
 	Nodes  []NodeDescription `json:"nodes"`
 	// Iperf3 says that each host runs an iperf3 server.
 	Iperf3 bool `json:"iperf3"`
-	// Page, if asked for, is an address on this machine that opens the controller's page and signs in.
+	// Page, if asked for, is an address on this machine that opens the web page and signs in.
 	Page string `json:"page,omitempty"`
 }
 

@@ -2,7 +2,8 @@ package lab
 
 import (
 	"context"
-	"errors"
+	crypto "crypto/rand"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -10,15 +11,16 @@ import (
 	"sync"
 	"time"
 
+	"lightpath/internal/agent/page"
 	"lightpath/internal/config"
 	"lightpath/internal/daemon"
 )
 
-// OpenPage leads a free port on this machine's loopback to the controller's page, until the context ends.
-// The address that it returns signs in.
+// OpenPage serves the controller's page, or without one that of host a, on a free port of this machine's loopback
+// until the context ends. The address that it returns signs in.
 func (l *Lab) OpenPage(ctx context.Context, running *sync.WaitGroup) (string, error) {
 	if l.Wiring != Circuits {
-		return "", errors.New("only a controller has a page; give --wiring circuits")
+		return l.OpenPageOf(ctx, "a", running)
 	}
 	token, err := config.ReadSecret(l.Path(Controller, "token"))
 	if err != nil {
@@ -41,7 +43,18 @@ func (l *Lab) OpenPage(ctx context.Context, running *sync.WaitGroup) (string, er
 	return "http://" + listener.Addr().String() + "/#token=" + url.QueryEscape(token), nil
 }
 
-// ShiftTraffic has half of the hosts each send to one host after another, until the context ends.
+// OpenPageOf is OpenPage for a host's agent.
+func (l *Lab) OpenPageOf(ctx context.Context, host string, running *sync.WaitGroup) (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	token := crypto.Text()
+	running.Go(func() { _ = daemon.Serve(ctx, listener, page.Handler(l.Path(host), token)) })
+	return "http://" + listener.Addr().String() + "/#token=" + token, nil
+}
+
+// ShiftTraffic keeps transfers running between changing hosts, or their guests if they have any, until the context ends.
 func (l *Lab) ShiftTraffic(ctx context.Context, running *sync.WaitGroup) {
 	hosts := l.HostNames()
 	for range min(len(hosts)/2, 6) {
@@ -49,8 +62,13 @@ func (l *Lab) ShiftTraffic(ctx context.Context, running *sync.WaitGroup) {
 			// Trials need idle ports, and so get a head start.
 			for daemon.Sleep(ctx, 4*time.Second); ctx.Err() == nil; daemon.Sleep(ctx, time.Second) {
 				order := rand.Perm(len(hosts))
+				route := Route{From: hosts[order[0]], To: hosts[order[1]]}
+				if l.Guests > 0 {
+					route.From += fmt.Sprint("-", 1+rand.N(l.Guests))
+					route.To += fmt.Sprint("-", 1+rand.N(l.Guests))
+				}
 				// A transfer that a user's fault breaks is simply followed by the next.
-				if transfer, err := l.StartTransfer(ctx, Route{From: hosts[order[0]], To: hosts[order[1]]}); err == nil {
+				if transfer, err := l.StartTransfer(ctx, route); err == nil {
 					daemon.Sleep(ctx, 8*time.Second+rand.N(30*time.Second))
 					transfer.Abort()
 				}

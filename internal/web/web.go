@@ -1,4 +1,4 @@
-// Package web is the controller's page. It holds no secret: it asks for a token, keeps that in its browser tab,
+// Package web is the page of a controller or an agent. It holds no secret: it asks for a token, keeps that in its browser tab,
 // and sends it to the API as any client does. With no cookie, another site's requests carry no authority.
 package web
 

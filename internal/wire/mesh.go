@@ -7,8 +7,8 @@ import (
 	"lightpath/internal/fabric"
 )
 
-// Each host keeps a record of itself: its name, its paths and its endpoints. Every change to it has the next
-// version. Neighbours pass the changes on, so a whole record and a single change travel in the same way.
+// Each host keeps a record of itself: its name, its paths, its endpoints and its notes. Every change to it has the
+// next version. Neighbours pass the changes on, so a whole record and a single change travel in the same way.
 
 // Update gives a neighbour the changes that it lacks.
 type Update struct {
@@ -37,13 +37,14 @@ type Receipt struct {
 	Versions []uint64 `cbor:"4,keyasint"`
 }
 
-// Change adds, replaces or removes one of three things.
+// Change adds, replaces or removes one of four things.
 type Change struct {
 	Version  uint64    `cbor:"1,keyasint"`
 	Removed  bool      `cbor:"2,keyasint,omitempty"`
 	Host     *Host     `cbor:"3,keyasint,omitempty"`
 	Link     *Link     `cbor:"4,keyasint,omitempty"`
 	Endpoint *Endpoint `cbor:"5,keyasint,omitempty"`
+	Note     *Note     `cbor:"6,keyasint,omitempty"`
 }
 
 // Host is what a record says of its host.
@@ -89,6 +90,8 @@ func (c Change) Size() int {
 		return 24 + len(c.Host.Name) + 64*len(c.Host.Primaries)
 	case c.Link != nil:
 		return 50 + len(c.Link.Port) + len(c.Link.PeerPort) + len(c.Link.Objection)
+	case c.Note != nil:
+		return 16 + c.Note.Size()
 	}
 	return 45
 }
@@ -111,6 +114,8 @@ func (u *Update) valid() bool {
 
 func (c Change) valid() bool {
 	switch {
+	case c.Note != nil:
+		return c.Host == nil && c.Link == nil && c.Endpoint == nil && c.Note.valid()
 	case c.Host != nil:
 		fits := len(c.Host.Primaries) <= MaxPrimaries && validPrimaries(c.Host.Primaries)
 		return c.Link == nil && c.Endpoint == nil && !c.Removed && fits && fabric.CheckName(c.Host.Name) == nil

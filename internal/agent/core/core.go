@@ -12,6 +12,7 @@ import (
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/agent/reach"
 	"lightpath/internal/agent/relay"
+	"lightpath/internal/agent/tally"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/wire"
@@ -61,13 +62,18 @@ type Core struct {
 	controller       Controller
 	strangers        map[string]stranger
 
-	paths        *peer.Table
-	mesh         *mesh.Table
-	relays       *relay.Table
-	ports        mesh.Ports
-	checks       *reach.Table
-	elephants    *placement.Table
-	meters       meters
+	paths     *peer.Table
+	mesh      *mesh.Table
+	relays    *relay.Table
+	ports     mesh.Ports
+	checks    *reach.Table
+	elephants *placement.Table
+	meters    meters
+	cables    cables
+	tally     *tally.Meter
+	handed    map[fabric.PathID]handedMeter
+	// watchedUntil is when someone is taken to have stopped looking at the mesh from here.
+	watchedUntil time.Time
 	destinations map[wire.Instance]*destination
 	// openRoutes end at this host, whichever end has opened them.
 	openRoutes []peer.Path
@@ -122,6 +128,8 @@ func New(now time.Time, config Config) *Core {
 		},
 	})
 	c.elephants = placement.NewTable(config.Settings, c.checks.Verdict)
+	c.tally = tally.NewMeter(c.elephants, describer{c}, config.Detection.Bytes)
+	c.handed = map[fabric.PathID]handedMeter{}
 	return c
 }
 
@@ -180,6 +188,8 @@ func (c *Core) advanceParts(now time.Time, out *Output) {
 		c.openRoutes = c.paths.Routes()
 		c.mesh.SetPaths(c.Paths())
 		c.relays.SetPaths(c.Paths())
+		c.reviewCables(now)
+		c.countHanded()
 		c.checks.SetHost(now, c.reachHost())
 		// A new peer's prefixes are to be held against the host's routes.
 		out.OwnersChanged = true

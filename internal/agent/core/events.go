@@ -88,6 +88,7 @@ func (c *Core) Unsent(frame peer.Frame) { c.paths.Unsent(frame) }
 // Detected takes a flow that the kernel has announced.
 func (c *Core) Detected(now time.Time, sample fabric.Sample) {
 	c.elephants.Detected(now, sample)
+	c.tally.Detected(now, sample)
 	c.due.placement = true
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"lightpath/internal/agent/graph"
 	"lightpath/internal/agent/mesh"
+	"lightpath/internal/agent/overview"
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/fabric"
 	"lightpath/internal/wire"
@@ -25,6 +26,8 @@ type Mesh struct {
 	Routes []MeshRoute `json:"routes"`
 	// NewCable is nil if none would shorten a route.
 	NewCable *NewCable `json:"new_cable"`
+	// Warnings are those of all hosts and cables.
+	Warnings []overview.Warning `json:"warnings"`
 }
 
 // MeshHost is one that some chain of paths leads to.
@@ -34,6 +37,8 @@ type MeshHost struct {
 	Relays bool `json:"relays"`
 	// Ports are those that have a path.
 	Ports []string `json:"ports"`
+	// Guests names up to 128.
+	Guests []string `json:"guests"`
 }
 
 // MeshPath is a path between any two hosts. Its loads are about a second old.
@@ -78,7 +83,7 @@ func (c *Core) MeshSize() (hosts, pathsUp int) { return c.mesh.Size() }
 func (c *Core) Mesh() func() Mesh {
 	view := meshView{
 		self: c.config.Instance, graph: c.mesh.Graph(), paths: c.mesh.Paths(), routes: c.routes,
-		elephants: map[fabric.PathID]int{},
+		elephants: map[fabric.PathID]int{}, overview: c.Overview(),
 	}
 	for _, e := range c.elephants.Elephants() {
 		for _, link := range e.Links {
@@ -96,10 +101,17 @@ type meshView struct {
 	paths     [][2]mesh.PathEnd
 	routes    []mesh.Route
 	elephants map[fabric.PathID]int
+	overview  func() overview.Overview
 }
 
 func (v meshView) describe() Mesh {
 	described := Mesh{Name: v.graph.Name(v.self), Paths: []MeshPath{}, Routes: []MeshRoute{}}
+	seen := v.overview()
+	described.Warnings = seen.Warnings
+	guests := map[string][]string{}
+	for _, host := range seen.Hosts {
+		guests[host.Name] = host.Guests
+	}
 	ports := map[wire.Instance]map[string]bool{}
 	for _, host := range v.graph.Hosts() {
 		ports[host.Instance] = map[string]bool{}
@@ -112,7 +124,7 @@ func (v meshView) describe() Mesh {
 	}
 	for _, host := range v.graph.Hosts() {
 		names := append([]string{}, slices.Sorted(maps.Keys(ports[host.Instance]))...)
-		described.Hosts = append(described.Hosts, MeshHost{Name: host.Name, Relays: !host.NoRelay, Ports: names})
+		described.Hosts = append(described.Hosts, MeshHost{host.Name, !host.NoRelay, names, guests[host.Name]})
 		described.Routes = append(described.Routes, v.routesTo(host.Instance)...)
 	}
 	slices.SortFunc(described.Hosts, func(x, y MeshHost) int { return cmp.Compare(x.Name, y.Name) })

@@ -118,6 +118,7 @@ type bpfFlow struct {
 	Largest          uint16
 	LargestBefore    uint16
 	MovedPackets     uint64
+	MovedBytes       uint64
 	MovedNs          uint64
 	TimeoutNs        uint64
 	HeldUntilNs      uint64
@@ -223,7 +224,8 @@ type bpfPath struct {
 	ReceivedPackets uint64
 	ReceivedBytes   uint64
 	HeardNs         uint64
-	Tail            [24]uint8
+	HandedBytes     uint64
+	Tail            [16]uint8
 }
 
 type bpfPermit struct {

@@ -223,6 +223,9 @@ func sendingContract(t *testing.T, p plane) {
 	want(false, with(func(p *fake.Packet) { p.DSCP = 46 }), "with another DSCP")
 	want(false, with(func(p *fake.Packet) { p.Flow.Protocol = fabric.UDP }), "for another flow")
 	sample, _ := p.Sample(flow)
+	if sample.MovedBytes != 1460 {
+		t.Errorf("%d bytes are counted as moved", sample.MovedBytes)
+	}
 	if sample.MovedPackets != 1 || p.Carried(1) != (fabric.Counters{SentPackets: 1, SentBytes: 1514}) {
 		t.Errorf("%d packets are counted for the flow, and %+v for the path", sample.MovedPackets, p.Carried(1))
 	}
@@ -259,6 +262,9 @@ func receivingContract(t *testing.T, p plane) {
 		if handed != test.want || (handed && header != usualHeader) {
 			t.Errorf("%+v: handed over is %v, with %+v", test, handed, header)
 		}
+	}
+	if p.Handed(1) != 100 {
+		t.Errorf("%d bytes of payload are counted as handed over", p.Handed(1))
 	}
 	if p.Received(checked) != 1 || p.Carried(1) != (fabric.Counters{ReceivedPackets: 1, ReceivedBytes: 142}) {
 		t.Errorf("%d packets are counted for the flow, and %+v for the path", p.Received(checked), p.Carried(1))

@@ -72,6 +72,8 @@ func (d *Datapath) sample(flow fabric.Flow, value *bpfFlow) fabric.Sample {
 		Bytes:             value.Bytes,
 		ResentBytes:       value.ResentBytes,
 		MovedPackets:      value.MovedPackets,
+		MovedBytes:        value.MovedBytes,
+		Side:              fabric.Side(value.Opening.Side),
 		Stalls:            int(value.Stalls),
 		RoundTrip:         time.Duration(value.RoundTripUs) * time.Microsecond,
 		SmoothedRoundTrip: time.Duration(value.SmoothedUs) * time.Microsecond,

@@ -102,6 +102,11 @@ func (d *Datapath) Carried(id fabric.PathID) fabric.Counters {
 	}
 }
 
+// Handed reads the payload that has come over a path or a route for this host and its guests.
+func (d *Datapath) Handed(id fabric.PathID) uint64 {
+	return atomic.LoadUint64(&d.paths[id].HandedBytes)
+}
+
 func reconcile[K, V comparable](table *ebpf.Map, have, want map[K]V) error {
 	for key := range have {
 		_, wanted := want[key]

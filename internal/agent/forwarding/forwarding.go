@@ -96,6 +96,8 @@ type Counters interface {
 	Sample(fabric.Flow) (sample fabric.Sample, found bool)
 	// Received counts the packets of a peer's flow that have come over paths.
 	Received(fabric.Flow) uint64
+	// Handed counts the payload that has come over a path or a route for this host and its guests.
+	Handed(fabric.PathID) uint64
 	// Carried is what a path has carried. It does not start at zero when an ID is used again.
 	Carried(fabric.PathID) fabric.Counters
 }

@@ -13,13 +13,14 @@ const (
 	// keptRemovals are remembered for copies that lag. One that lags further starts afresh.
 	keptRemovals = 1024
 	// While a copy catches up, it can hold what has gone beside what has come.
-	mostEntries = 3 * (fabric.MaxEndpoints + fabric.MaxStations + fabric.MaxPaths)
+	mostEntries = 3 * (fabric.MaxEndpoints + fabric.MaxStations + fabric.MaxPaths + mostNotes)
 )
 
 // record is all that a host has said of itself: this host's own, or a copy of another's.
 type record struct {
 	Host
 	links []*wire.Link
+	notes []*wire.Note
 	// log holds the latest change to each thing, oldest first. Removals up to the version forgotten have left it.
 	log      []wire.Change
 	removals int
@@ -39,6 +40,8 @@ func sameSubject(a, b wire.Change) bool {
 		return b.Endpoint != nil && *a.Endpoint == *b.Endpoint
 	case a.Link != nil:
 		return b.Link != nil && sameLink(a.Link, b.Link)
+	case a.Note != nil:
+		return b.Note != nil && a.Note.Key == b.Note.Key
 	}
 	return b.Host != nil
 }
@@ -63,6 +66,12 @@ func (r *record) write(change wire.Change) (before wire.Change) {
 	}
 	if change.Link != nil && !change.Removed {
 		r.links = append(r.links, change.Link)
+	}
+	if change.Note != nil {
+		r.notes = slices.DeleteFunc(r.notes, func(note *wire.Note) bool { return note == before.Note })
+	}
+	if change.Note != nil && !change.Removed {
+		r.notes = append(r.notes, change.Note)
 	}
 	return before
 }
@@ -156,6 +165,7 @@ func (t *Table) apply(r *record, change wire.Change) {
 	case change.Link != nil:
 		onlyLoad := before.Link != nil && before.Removed == change.Removed && unloaded(before.Link) == unloaded(change.Link)
 		t.surveyDue = t.surveyDue || !onlyLoad
+	case change.Note != nil:
 	case change.Endpoint.Prefix.IsValid():
 		t.ownersChanged()
 	case r != t.self:

@@ -15,7 +15,9 @@ type record struct {
 	strikes   int
 	heldUntil time.Time
 	// streak counts the probes that were answered in a row on probation.
-	streak    int
+	streak int
+	// clean counts those answered in a row since it failed.
+	clean     int
 	recovered time.Time
 	used      time.Time
 }
@@ -26,6 +28,17 @@ type recordKey struct {
 	route fabric.Label
 }
 
+// mended says that a path which is still kept off seems to work again. Only traffic can show that of a filter.
+func (p *path) mended() bool {
+	switch p.record.fault {
+	case "", health.DataLost:
+		return false
+	case health.Lossy:
+		return p.liveness.works() && p.record.clean >= mendedProbes
+	}
+	return p.liveness.works() && !p.prober.newest.sent.IsZero()
+}
+
 // strike keeps a path off, for longer each time.
 func (t *Table) strike(p *path, now time.Time, fault health.Code) {
 	r := p.record
@@ -33,7 +46,7 @@ func (t *Table) strike(p *path, now time.Time, fault health.Code) {
 		r.strikes = 0
 	}
 	r.strikes++
-	r.fault, r.streak = fault, 0
+	r.fault, r.streak, r.clean = fault, 0, 0
 	r.heldUntil = now.Add(fabric.Backoff(r.strikes, firstBackoff, t.config.MaxBackoff))
 	p.inquiry, p.stall = 0, time.Time{}
 	p.prober.forgive()
@@ -67,6 +80,7 @@ func (t *Table) noteAnswer(p *path, now time.Time, asked question, received uint
 	t.out.Changed = t.out.Changed || !p.liveness.works()
 	p.liveness = alive
 	r := p.record
+	r.clean++
 	if r.standing(asked.sent) == onProbation {
 		r.streak++
 		if r.streak >= probationProbes && !now.Before(r.heldUntil) {
@@ -102,6 +116,9 @@ func (t *Table) judge(p *path, now time.Time) bool {
 		return p.relayed() || now.Sub(p.created) < forgetTime
 	}
 	p.record.used = now
+	if lost > 0 {
+		p.record.clean = 0
+	}
 	sendsAgain := t.config.Counters(p.id).SentPackets != p.lossCounters.settledSent
 	if p.stalled() && (sendsAgain || now.Sub(p.stall) >= stallTime+p.prober.lag()) {
 		p.stall = time.Time{}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/health"
 	"lightpath/internal/wire"
 )
 
@@ -140,7 +141,7 @@ func (p *path) pace(now time.Time) (interval time.Duration, count int) {
 		return newsInterval, 1
 	case p.wary():
 		return inquiryInterval, 1
-	case p.proven() && p.record.standing(now) == onProbation:
+	case p.proven() && (p.record.standing(now) == onProbation || p.record.fault == health.Lossy):
 		return loadedInterval, 2
 	case p.inDoubt() || p.waiting(now) || p.measuring() || p.lossCounters.doubtful():
 		return loadedInterval, 1

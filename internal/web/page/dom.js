@@ -83,4 +83,7 @@ export function byId(id, type) {
 }
 
 /** @param {string} id */
+export const element = (id) => byId(id, HTMLElement);
+
+/** @param {string} id */
 export const input = (id) => byId(id, HTMLInputElement);

@@ -1,8 +1,10 @@
 /** @import {Circuit} from "./api.js" */
 /** @import {State} from "./parts.js" */
 import { h } from "./dom.js";
-import { badge, button, card, duration, empty, matches, rate, table } from "./parts.js";
+import { duration, rate } from "./format.js";
+import { badge, button, card, empty, headline, matches, prose, table } from "./parts.js";
 import { load, picture } from "./picture.js";
+import { alerts } from "./warnings.js";
 
 const historySeconds = 60;
 
@@ -35,7 +37,7 @@ function circuits(state) {
       `${c.switch} ${c.ports} ${c.state === "foreign"}`,
       [
         h("strong", {}, c.ends.map((end, i) => end || `port ${c.ports[i]}`).join(" ↔ ")),
-        h("small", {}, `${c.switch} ${c.ports.join("–")} · ${c.why}`),
+        h("small", {}, `${c.switch} ${c.ports.join("–")} · `, prose(c.why)),
       ],
       [
         c.lost ? badge("bad", "lost") : badge(c.state === "up" ? "good" : c.state === "foreign" ? "plain" : "busy", c.state),
@@ -55,7 +57,7 @@ function waiting(state) {
   const list = table(
     ["From, to", "Rate", "Why"],
     elephants,
-    (e) => [`${e.host} ${e.flow}`, h("strong", {}, `${e.host} → ${e.peer}`), rate(e.rate_bps), e.why],
+    (e) => [`${e.host} ${e.flow}`, h("strong", {}, `${e.host} → ${e.peer}`), rate(e.rate_bps), prose(e.why)],
     h("p", { class: "quiet" }, "Nothing waits."),
   );
   return card("Waiting for a circuit", list);
@@ -68,13 +70,13 @@ function figures({ fabric }) {
   const withAgent = fabric.hosts.filter((host) => !host.no_agent);
   const absent = withAgent.filter((host) => !host.connected).map((host) => host.name);
   const missing = `connected, without ${absent.slice(0, 3).join(", ")}${absent.length > 3 ? " and more" : ""}`;
-  return [
+  return headline([
     [`${withAgent.length - absent.length} of ${withAgent.length}`, ...(absent.length ? [missing, "bad"] : ["hosts connected"])],
     [String(fabric.circuits.filter((c) => c.state === "up").length), "circuits up"],
     [rate(fabric.circuits.reduce((sum, c) => sum + c.rate_bps, 0)), "on circuits"],
     [rate(fabric.elephants.reduce((sum, e) => sum + (e.waiting ? e.rate_bps : 0), 0)), "waiting for one"],
     down.length ? [down.map((s) => s.name).join(", "), "out of reach", "bad"] : [setUp ? duration(setUp) : "–", "to set one up"],
-  ].map(([figure, label, tone]) => h("div", { class: "card" }, h("strong", {}, h("span", { class: tone }, figure)), label));
+  ]);
 }
 
 /** @param {State} state */
@@ -93,7 +95,7 @@ export function fabricView(state) {
     ["foreign", "someone else's"],
   ].map(([kind, text]) => h("li", { class: kind }, text));
   return [
-    h("div", { class: "figures" }, figures(state)),
+    figures(state),
     h(
       "div",
       { class: state.fabric.hosts.length > 80 && !state.filter ? "stacked" : "columns" },
@@ -103,7 +105,7 @@ export function fabricView(state) {
         picture(state) ?? empty(state, "No hosts yet", "“Add a host” has the command for the first."),
         h("ul", { class: "legend" }, legend),
       ),
-      h("div", {}, card("Circuits", circuits(state)), waiting(state)),
+      h("div", {}, alerts(state.fabric.warnings), card("Circuits", circuits(state)), waiting(state)),
     ),
   ];
 }

@@ -1,20 +1,22 @@
+/** @import {Cable} from "./api.js" */
 /** @import {State} from "./parts.js" */
 import { h } from "./dom.js";
-import { badge, button, card, empty, localise, matches, moment, rate, table, withCode } from "./parts.js";
+import { rate } from "./format.js";
+import { badge, button, card, empty, matches, moment, prose, table } from "./parts.js";
 
 /** @param {State} state */
 export function elephantsView(state) {
   const list = table(
     ["From", "To", "Flow", "Rate", "Runs on", "Why"],
-    state.fabric.elephants.filter((e) => matches(state, [e.host, e.peer, e.flow])),
+    state.fabric.elephants.filter((e) => matches(state, [e.host, e.peer], [e.flow, e.why])),
     (e) => [
       `${e.host} ${e.flow}`,
       h("strong", {}, e.host),
       h("strong", {}, e.peer || "–"),
       h("code", {}, e.flow),
-      rate(e.rate_bps),
-      e.moved ? badge("good", "a port") : badge(e.waiting ? "busy" : "plain", "the primary"),
-      e.why,
+      rate(e.ended ? 0 : e.rate_bps),
+      e.ended ? badge("plain", "ended") : e.moved ? badge("good", "a port") : badge(e.waiting ? "busy" : "plain", "the primary"),
+      e.ended ? "" : prose(e.why),
     ],
     empty(state, "No elephants", "A flow is listed here once it sends 1 MiB within a second, unless its agent is set otherwise."),
   );
@@ -25,16 +27,25 @@ export function elephantsView(state) {
 export function bookingsView(state) {
   const list = table(
     ["No.", "Between", "From", "Until", "State", "By", ""],
-    state.fabric.bookings.filter((b) => matches(state, [...b.ends, b.note])),
+    state.fabric.bookings.filter((b) => matches(state, b.ends, [b.note, b.author, b.state])),
     (b) => [
       b.id,
       String(b.id),
       [h("strong", {}, b.ends.join(" ↔ ")), h("small", {}, b.note ?? "")],
       moment(b.start),
       b.end ? moment(b.end) : "pinned",
-      [badge(b.state === "up" ? "good" : b.state === "scheduled" ? "plain" : "busy", b.state), h("small", {}, b.why)],
+      [badge(b.state === "up" ? "good" : b.state === "scheduled" ? "plain" : "busy", b.state), h("small", {}, prose(b.why))],
       b.author,
-      h("div", { class: "buttons" }, !!b.end && button(state, "extend", b.id, "Add an hour"), button(state, "remove", b.id, "Remove")),
+      [
+        h(
+          "div",
+          { class: "buttons" },
+          !!b.end && button(state, "extend", b.id, "Add an hour"),
+          button(state, "reschedule", b.id, b.end ? "Change the end" : "Set an end"),
+          button(state, "remove", b.id, "Remove"),
+        ),
+        h("p", { class: "error", role: "alert" }, prose(state.refusals.get(String(b.id)) ?? "")),
+      ],
     ],
     empty(state, "No bookings", "A pin or a booking holds a circuit whether or not it is used. “New circuit” makes one."),
   );
@@ -45,28 +56,24 @@ export function bookingsView(state) {
 export function eventsView(state) {
   const list = table(
     ["Time", "What", "Where", "Why, or by whom"],
-    state.fabric.events.filter((e) => matches(state, [e.what, e.reason, ...(e.ends ?? [])])).reverse(),
+    state.fabric.events.filter((e) => matches(state, e.ends ?? [], [e.kind, e.what, e.reason, e.author, e.switch])).reverse(),
     (e) => [
       e.id,
       moment(e.time),
-      [badge(e.kind === "warning" || e.what === "failed" ? "bad" : "plain", e.kind), ` ${localise(e.what)}`],
+      [badge(e.kind === "warning" || e.what === "failed" ? "bad" : "plain", e.kind), " ", ...prose(e.what)],
       [e.ends?.join(" ↔ ") ?? "", h("small", {}, e.switch ? `${e.switch} ${e.ports?.join("–")}` : "")],
-      [e.reason, e.author].filter(Boolean).join(" · "),
+      [...prose(e.reason ?? ""), e.reason && e.author ? " · " : "", e.author ?? ""],
     ],
     empty(state, "No events", "Each change is listed here as it happens."),
   );
   return [card("Events", list)];
 }
 
-/** @param {State} state */
-export function warningsView(state) {
-  const list = table(
-    ["Code", "What is wrong", "Remedy"],
-    state.fabric.warnings.filter((w) => matches(state, [w.cause, w.code])),
-    (w) => [`${w.code} ${w.cause}`, badge("bad", w.code), w.cause, withCode(w.remedy)],
-    empty(state, "Nothing is wrong that the controller can see", "“lightpath doctor” on a host checks that host."),
-  );
-  return [card("Warnings", list)];
+/** @param {Cable} cable */
+function cableNote(cable) {
+  if (cable.fault) return cable.fault === "bad" ? "the cable is bad" : "the cable may be bad";
+  if (cable.found) return `trials found ${cable.found}`;
+  return cable.no_agent ? "no agent" : cable.end && cable.source;
 }
 
 /** @param {State} state */
@@ -77,10 +84,10 @@ export function cablingView(state) {
       .map((cable) =>
         h(
           "li",
-          { "data-key": cable.label, class: cable.found ? "wrong" : cable.source },
+          { "data-key": cable.label, class: cable.found || cable.fault ? "wrong" : cable.source },
           h("span", {}, cable.label),
           h("strong", {}, cable.end || "nobody found"),
-          h("small", {}, cable.found ? `trials found ${cable.found}` : cable.no_agent ? "no agent" : cable.end && cable.source),
+          h("small", {}, cableNote(cable)),
         ),
       );
     const title = `${name}: ${port_count} ports${reachable ? "" : ", out of reach"}`;

@@ -1,7 +1,8 @@
 /** @import {Cable, Circuit} from "./api.js" */
 /** @import {State} from "./parts.js" */
 import { h } from "./dom.js";
-import { hostOf, matches, rate } from "./parts.js";
+import { rate } from "./format.js";
+import { hostOf, matches } from "./parts.js";
 
 /**
  * Hosts stand on a ring, each with its ports. Angles are in radians, clockwise from the top.
@@ -10,6 +11,8 @@ import { hostOf, matches, rate } from "./parts.js";
  */
 
 const half = 500;
+/** @type {Record<string, string>} */
+const faultNotes = { bad: ": its cable is bad", suspect: ": its cable may be bad" };
 
 /**
  * @param {number} radius
@@ -118,7 +121,12 @@ function drawHost(state, ring, seat, absent) {
   const ports = seat.ports.map((cable) => {
     const [x, y] = point(ring.radius, ring.angles.get(cable.end) ?? 0);
     const r = Math.min(17, (0.4 * room) / seat.ports.length);
-    return h("g", {}, h("circle", { cx: x, cy: y, r }), r > 12 && h("text", { class: "port", x, y }, String(cable.port)));
+    return h(
+      "g",
+      { class: cable.fault },
+      h("circle", { cx: x, cy: y, r }),
+      r > 12 && h("text", { class: "port", x, y }, String(cable.port)),
+    );
   });
   const name = seat.name.length > 14 ? `${seat.name.slice(0, 5)}…${seat.name.slice(-8)}` : seat.name;
   const size = Math.min(ring.roomy ? 30 : 20, room * 1.05, (1.7 * (half - ring.radius - 25)) / name.length);
@@ -127,7 +135,9 @@ function drawHost(state, ring, seat, absent) {
   const upright = ring.roomy && Math.abs(Math.sin(seat.angle)) < 0.3;
   const turn = ring.roomy ? undefined : `rotate(${((seat.angle * 180) / Math.PI + (left ? 90 : -90)).toFixed(1)} ${x} ${y})`;
   const pickable = state.fabric.may_change && seat.ports.length > 0;
-  const where = seat.ports.map((cable) => `${cable.end} on port ${cable.label} of ${cable.switch}`).join("\n");
+  const where = seat.ports
+    .map((cable) => `${cable.end} on port ${cable.label} of ${cable.switch}${faultNotes[cable.fault ?? ""] ?? ""}`)
+    .join("\n");
   return h(
     "g",
     {

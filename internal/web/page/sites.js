@@ -1,7 +1,8 @@
-/** @import {Drawing, Result, Site} from "./api.js" */
+/** @import {Drawing, Result, Site, SiteHistory, Sites} from "./api.js" */
 /** @import {State} from "./parts.js" */
 import { h } from "./dom.js";
-import { badge, card, empty, matches, moment, rate, table, withCode } from "./parts.js";
+import { rate } from "./format.js";
+import { badge, card, empty, headline, matches, moment, prose, spanChoices, table } from "./parts.js";
 
 /** @type {Record<string, "good" | "busy" | "bad">} */
 const tones = { ok: "good", low: "busy", stale: "busy", dropped: "busy", failed: "bad" };
@@ -29,9 +30,11 @@ const measured = (r) =>
 /** @param {Record<string, string>} query */
 const link = (query) => `#sites?${new URLSearchParams(query)}`;
 
-/** @param {State} state */
-function list(state) {
-  const sites = state.sites?.sites ?? [];
+/**
+ * @param {State} state
+ * @param {Sites} summary
+ */
+function list(state, { sites, totals }) {
   const tests = [...new Set(sites.flatMap((site) => site.tests.map((test) => test.name)))];
   /**
    * @param {Site} site
@@ -53,7 +56,7 @@ function list(state) {
         health(site.health),
         ...tests.map((name) => cell(site, name)),
         worst ? moment(worst.time) : "–",
-        withCode(worst?.reason ?? ""),
+        prose(worst?.reason ?? ""),
       ];
     },
     empty(state, "No results yet", "Sites are listed here once the campaign has started."),
@@ -64,9 +67,9 @@ function list(state) {
     [`${count("ok")} of ${sites.length}`, "sites are well"],
     [count("dropped"), "have dropped", count("dropped") === "0" ? "" : "busy"],
     [count("failed"), "have failed", count("failed") === "0" ? "" : "bad"],
-    ...(state.sites?.totals ?? []).map((total) => [rate(total.goodput_bps), `${total.test}, ${total.at_once ? "all at once" : "summed"}`]),
-  ].map(([text, label, tone]) => h("div", { class: "card" }, h("strong", {}, h("span", { class: tone }, text)), label));
-  return [h("div", { class: "figures" }, figures), card("Sites", rows)];
+    ...totals.map((total) => [rate(total.goodput_bps), `${total.test}, ${total.at_once ? "all at once" : "summed"}`]),
+  ];
+  return [headline(figures), card("Sites", rows)];
 }
 
 /** @param {Drawing} drawing */
@@ -83,14 +86,14 @@ function chart({ name, paths, labels }) {
 /**
  * @param {State} state
  * @param {string} site
+ * @param {SiteHistory} [past]
  */
-function history(state, site) {
-  const choices = Object.entries(spans).map(([text, last]) =>
-    h("a", { href: link({ site, last_s: String(last) }), "aria-current": last === Number(state.query.get("last_s")) && "page" }, text),
-  );
+function history(state, site, past) {
+  const last = state.query.get("last_s") ?? "0";
+  const choices = spanChoices(spans, Number(last), (last_s) => link({ site, last_s }));
   const results = table(
     ["Time", "Test", "Status", "Result", "Usual", "Other traffic", "Why", "Route"],
-    state.siteHistory?.results ?? [],
+    past?.results ?? [],
     (r) => [
       `${r.test} ${r.time}`,
       moment(r.time),
@@ -99,10 +102,10 @@ function history(state, site) {
       h("span", { class: "figure" }, measured(r)),
       h("span", { class: "figure" }, figure(r.usual_goodput_bps, r.usual_rtt_s)),
       rate(r.other_traffic_bps < 1e6 ? 0 : r.other_traffic_bps),
-      [...withCode(r.reason ?? ""), h("small", {}, r.limit ? `${r.limit.cause}: ${r.limit.evidence}` : "")],
+      [...prose(r.reason ?? ""), h("small", {}, r.limit ? `${r.limit.cause}: ${r.limit.evidence}` : "")],
       h("small", {}, r.route?.join(" › ") ?? ""),
     ],
-    h("p", { class: "quiet" }, state.siteHistory ? "There are none in this time." : ""),
+    h("p", { class: "quiet" }, past ? "There are none in this time." : ""),
   );
   const key = h(
     "p",
@@ -112,14 +115,20 @@ function history(state, site) {
     " ● competed with other traffic ",
     h("span", { class: "bad" }, "❙ failed"),
   );
-  const charts = h("div", { class: "charts" }, state.siteHistory?.drawings.map(chart));
-  return [card(site, h("nav", { class: "spans", "aria-label": "How far back" }, choices), charts, key), card("Latest results", results)];
+  const charts = h("div", { class: "charts" }, past?.drawings.map(chart));
+  const rest = state.query.has("results")
+    ? prose("`lightpath campaign report --results` lists all.")
+    : h("a", { href: link({ site, last_s: last, results: "100" }) }, "Show more");
+  const more = past?.more_results && h("p", { class: "quiet more" }, "These are only the latest of each test. ", rest);
+  return [card(site, choices, charts, key), card("Latest results", results, more)];
 }
 
 /** @param {State} state */
 export function sitesView(state) {
   const site = state.query.get("site");
-  if (state.sitesTrouble) return [card("Sites", h("p", { class: "error" }, state.sitesTrouble))];
-  if (site) return history(state, site);
-  return state.sites ? list(state) : [];
+  if (site) return history(state, site, /** @type {SiteHistory | undefined} */ (state.detail));
+  return state.detail ? list(state, /** @type {Sites} */ (state.detail)) : [];
 }
+
+/** @param {URLSearchParams} query */
+export const sitesRoute = (query) => (query.has("site") ? `sites/history?${query}` : "sites");

@@ -85,6 +85,8 @@ static __noinline int hand_over(struct __sk_buff *skb, __u32 link)
 		note_reset(&packet);
 	arrival->packets++;
 	path->heard_ns = now;
+	if (packet.payload)
+		__sync_fetch_and_add(&path->handed_bytes, packet.payload);
 	arrival->heard_ns = now;
 	arrival->sacked = packet.tcp_header > HEADER_WITH_ONE_OPTION;
 	arrival->acknowledged = packet.template.acknowledged;

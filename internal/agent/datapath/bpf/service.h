@@ -28,8 +28,10 @@ static __always_inline void copy_connection(struct flow *service, struct flow *f
 	service->verdict = flow->verdict;
 	if (packet->resent)
 		service->resent_bytes += packet->payload;
-	if (flow->moved_ns)
+	if (flow->moved_ns) {
 		service->moved_packets++;
+		service->moved_bytes += packet->payload;
+	}
 	service->stalls += flow->stalls - flow->stalls_told;
 	flow->stalls_told = flow->stalls;
 }

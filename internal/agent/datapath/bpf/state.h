@@ -260,6 +260,7 @@ struct flow {
 	__u16 largest, largest_before; // The sizes of its packets in this slice and the last.
 
 	__u64 moved_packets;
+	__u64 moved_bytes;
 	__u64 moved_ns; // When payload last took a path. Zero if later payload has not.
 	__u64 timeout_ns;
 	__u64 held_until_ns;
@@ -317,7 +318,8 @@ struct path {
 	__u64 received_packets;
 	__u64 received_bytes;
 	__u64 heard_ns; // When anything was last handed over from it.
-	__u8 tail[24];
+	__u64 handed_bytes; // The payload of that, and so nothing that was only relayed.
+	__u8 tail[16];
 };
 
 struct sender {

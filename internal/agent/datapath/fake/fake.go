@@ -26,6 +26,7 @@ type Datapath struct {
 	topology  forwarding.Topology
 	leases    map[fabric.PathID]time.Time
 	carried   map[fabric.PathID]fabric.Counters
+	handed    map[fabric.PathID]uint64
 	steering  map[fabric.Flow]fabric.Steering
 	permits   map[fabric.Flow]fabric.Permit
 	arrivals  map[fabric.Flow]fabric.Arrival
@@ -55,6 +56,7 @@ func New(detection fabric.Detection) *Datapath {
 		detection: detection,
 		leases:    map[fabric.PathID]time.Time{},
 		carried:   map[fabric.PathID]fabric.Counters{},
+		handed:    map[fabric.PathID]uint64{},
 		steering:  map[fabric.Flow]fabric.Steering{},
 		permits:   map[fabric.Flow]fabric.Permit{},
 		arrivals:  map[fabric.Flow]fabric.Arrival{},
@@ -92,6 +94,9 @@ func (d *Datapath) Sample(key fabric.Flow) (fabric.Sample, bool) {
 	}
 	return f.Sample, true
 }
+
+// Handed counts the payload that has come over a path or a route for this host.
+func (d *Datapath) Handed(id fabric.PathID) uint64 { return d.handed[id] }
 
 // Received counts the packets of a peer's flow that have come over paths.
 func (d *Datapath) Received(flow fabric.Flow) uint64 { return d.received[flow] }
@@ -166,6 +171,7 @@ func (d *Datapath) Send(now time.Time, packet Packet, path fabric.PathID) {
 	}
 	if path != fabric.OnPrimary {
 		f.MovedPackets += uint64(packet.Count)
+		f.MovedBytes += uint64(packet.Payload * packet.Count)
 		d.count(path, packet.sent())
 		d.count(d.topology.Paths[path].First, packet.sent())
 	}
@@ -212,6 +218,7 @@ func (d *Datapath) ArriveOnPort(port int, from fabric.MAC, packet Packet) (heade
 		if path.Peer == arrival.Peer {
 			d.received[packet.Flow] += uint64(packet.Count)
 			d.count(id, packet.received())
+			d.handed[id] += uint64(packet.Payload * packet.Count)
 			return arrival.Header, true
 		}
 	}

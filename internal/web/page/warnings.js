@@ -1,0 +1,69 @@
+/** @import {Warning} from "./api.js" */
+/** @import {Common, MeshState, State} from "./parts.js" */
+import { h } from "./dom.js";
+import { badge, card, empty, matches, prose, table } from "./parts.js";
+
+/** @typedef {Warning & {host?: string}} HostWarning */
+
+const mostAlerts = 3;
+
+/** @param {string} text */
+const sentence = (text) => `${text.replace(/^(the|check|clean|on|start|run) /, (word) => word[0].toUpperCase() + word.slice(1))}.`;
+
+/**
+ * The first few, for the view that has the picture.
+ * @param {HostWarning[]} warnings
+ */
+export function alerts(warnings) {
+  const items = warnings
+    .slice(0, mostAlerts)
+    .map((w) =>
+      h(
+        "li",
+        {},
+        h("strong", {}, w.host ? `${w.host}: ` : "", prose(w.host ? w.cause : sentence(w.cause))),
+        h("p", {}, prose(sentence(w.remedy))),
+      ),
+    );
+  const more = warnings.length > mostAlerts && h("a", { href: "#warnings" }, `${warnings.length - mostAlerts} more`);
+  return h("div", { class: "alerts", role: "status" }, items.length > 0 && h("section", { class: "card" }, h("ul", {}, items), more));
+}
+
+/**
+ * @param {Common} state
+ * @param {HostWarning[]} warnings
+ * @param {[string, string]} whenNone a title and some advice
+ */
+function list(state, warnings, whenNone) {
+  const named = warnings.some((w) => w.host);
+  // A cause names its hosts among its words.
+  const found = warnings.filter(
+    (w) =>
+      matches(state, [w.host], [w.cause, w.code]) ||
+      w.cause
+        .toLowerCase()
+        .split(/[\s/,;:]/)
+        .includes(state.filter),
+  );
+  const rows = table(
+    ["Code", ...(named ? ["Host"] : []), "What is wrong", "Remedy"],
+    found,
+    (w) => [`${w.host} ${w.code} ${w.cause}`, badge("bad", w.code), ...(named ? [w.host ?? "–"] : []), prose(w.cause), prose(w.remedy)],
+    state.stale ? empty(state, "Not known", "There was no warning when the last answer came.") : empty(state, ...whenNone),
+  );
+  return [card("Warnings", rows)];
+}
+
+/** @param {State} state */
+export function warningsView(state) {
+  if (!state.fabric.leads)
+    return list(state, state.fabric.warnings, ["A standby does not see the fabric", "The leader's page has its warnings."]);
+  return list(state, state.fabric.warnings, [
+    "Nothing is wrong that the controller can see",
+    "`lightpath doctor` on a host checks that host.",
+  ]);
+}
+
+/** @param {MeshState} state */
+export const meshWarningsView = (state) =>
+  list(state, state.mesh.warnings, ["No host in reach has a warning", "A host that no working cable leads to cannot tell of its own."]);
