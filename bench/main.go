@@ -53,6 +53,7 @@ var suites = []suite{
 	{"crowd", "a controller with 1,000 scripted agents, and one with 50 real ones", crowd},
 	{"failover", "the loss of the leading controller", failover},
 	{"cabling", "finding the cabling of 32 hosts", cabling},
+	{"badcable", "how soon the controller names a bad cable, and sees its repair", badCable},
 	{"page", "how soon a change shows on the web page", page},
 	{"simulator", "the simulator beside the lab", simulator},
 	{"workloads", "what the simulator finds for public workloads; it needs -workloads", workloads},

@@ -53,3 +53,27 @@ func TestAWrongMapIsReportedWithTheRightOne(t *testing.T) {
 	b.awaitPrinted(lab.Controller, "status", "miswired", "{2: c/eth1, 3: b/eth1}")
 	b.awaitPrinted(lab.Controller, "circuit cabling", "trials found c/eth1")
 }
+
+func TestABadCableIsNamedUntilItIsRepaired(t *testing.T) {
+	t.Parallel()
+	for fault, cabling := range map[string]option{"silent": func(*lab.Options) {}, "cut": findCabling} {
+		t.Run(fault, func(t *testing.T) {
+			b := up(t, cabling)
+			b.awaitCabling("a", "b", "c")
+			finish := b.send("a", "b")
+			b.awaitMoved("a")
+			b.fault(fault, "b")
+			b.awaitPrinted(lab.Controller, "status", "cable_bad", "the cable from b/eth1 to port 2 of ocs1")
+			ports, err := b.Cabling(bounded(t), lab.Controller)
+			must(t, err)
+			if ports[0].Fault != "" || ports[1].Fault != "bad" || ports[1].Remedy == "" || ports[2].Fault != "" {
+				t.Errorf("got %+v", ports)
+			}
+			// Without demand, only the controller's own circuit can show the repair.
+			finish()
+			b.awaitPrinted(lab.Controller, "circuit list", "it will show when the cable works again")
+			must(t, b.Mend())
+			b.awaitHealthy(lab.Controller)
+		})
+	}
+}

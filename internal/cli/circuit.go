@@ -164,10 +164,22 @@ func circuitCablingCommand() *cobra.Command {
 	return withDaemon(cmd, daemon.Controller, func(client *daemon.Client, _ []string) error {
 		return askAndPrint(cmd, client, api.CablingRoute, func(p *page, cabling api.Cabling) {
 			table(p, "SWITCH\tPORT\tHOST\tSOURCE\tREMARK", cabling.Ports, func(c reconcile.CableStatus) []any {
-				return []any{c.Switch, c.Label, c.End, c.Source, yesOr(c.Found != "", "trials found "+c.Found, yesOr(c.NoAgent, "no agent", ""))}
+				return []any{c.Switch, c.Label, c.End, c.Source, cableRemark(c)}
 			})
 		})
 	})
+}
+
+func cableRemark(c reconcile.CableStatus) string {
+	switch {
+	case c.Found != "":
+		return "trials found " + c.Found
+	case c.Fault != "":
+		return string(c.Fault) + " cable"
+	case c.NoAgent:
+		return "no agent"
+	}
+	return ""
 }
 
 func describeCircuits(p *page, list circuitList) {

@@ -85,6 +85,7 @@ const (
 	BookingUnmet          Code = "booking_unmet"
 	NoLeader              Code = "no_leader"
 	CampaignStopped       Code = "campaign_stopped"
+	CableBad              Code = "cable_bad"
 )
 
 type texts struct{ cause, remedy string }
@@ -284,7 +285,7 @@ var catalog = map[Code]texts{
 		"`lightpath controller check --config FILE` holds its `ports` against the switch"},
 	CircuitUnproven: {
 		"the circuit between {peer} was made, but probes did not pass{detail}",
-		"run `lightpath doctor` on both hosts; if links take longer to come up, raise the switch's `link_up_timeout`"},
+		"check both hosts' cables and transceivers; if links are slow to come up, raise the switch's `link_up_timeout`"},
 	CircuitUnused: {
 		"the circuit between {peer} was proven, but their elephants did not move onto it",
 		"`lightpath flows` on the sender says why"},
@@ -299,11 +300,14 @@ var catalog = map[Code]texts{
 		"check its cable, and that its switch port is among the `ports`; trials are repeated, and need an idle port of another host"},
 	BookingUnmet: {
 		"{peer} has no working circuit: {detail}",
-		"`lightpath circuit list` follows it; run `lightpath doctor` on both hosts"},
+		"put that right, or book other ports; a bad cable or a switch out of reach has a warning of its own"},
 	CampaignStopped: {
 		"the campaign does not run: {detail}",
 		"it is tried again every 10 s"},
 	NoLeader: {
 		"no new circuits, since no controller can lead: {detail}",
 		"check etcd with `etcdctl endpoint health`, and `etcd` in the config"},
+	CableBad: {
+		"the cable from {detail} passes no probes, while other ports of that switch work",
+		"reseat or replace the cable on {interface} of {peer}; then try its transceivers, and another switch port"},
 }

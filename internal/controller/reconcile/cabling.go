@@ -154,8 +154,10 @@ type CableStatus struct {
 	End    string `json:"end"`
 	Source string `json:"source" enum:"written,found,guessed,unknown"`
 	// Found is what trials showed instead of what is written.
-	Found   string `json:"found,omitempty"`
-	NoAgent bool   `json:"no_agent"`
+	Found   string     `json:"found,omitempty"`
+	NoAgent bool       `json:"no_agent"`
+	Fault   CableFault `json:"fault,omitempty" enum:"suspect,bad" doc:"A suspect cable is one of two that may be bad."`
+	Remedy  string     `json:"remedy,omitempty" doc:"What to do about the fault."`
 }
 
 // Cabling lists the ports of all switches.
@@ -163,6 +165,7 @@ func (f *Fabric) Cabling() []CableStatus {
 	list := []CableStatus{}
 	for p := range f.ports {
 		status := CableStatus{Switch: p.sw.Name, Port: p.number, Label: p.Label, End: p.end.String(), Source: "found", NoAgent: p.NoAgent}
+		status.Fault, status.Remedy = f.cableFault(p.end)
 		if p.believed != p.end {
 			status.Found = p.believed.String()
 		}

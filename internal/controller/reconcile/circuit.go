@@ -43,6 +43,10 @@ type circuit struct {
 	why, dismissed string
 	// timed says that the first proof will measure the switch's set-up time.
 	timed, trial, inherited bool
+	// watch says that it was ordered to show a cable's repair, and has not yet.
+	watch bool
+	// excused says that an agent, and not a cable, may be why it has lost its path.
+	excused bool
 
 	// serves is its pair, as of the last look. watched says that agents were asked then, and said is their answer.
 	serves  *pair

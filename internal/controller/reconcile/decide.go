@@ -145,6 +145,9 @@ func (f *Fabric) offerPorts(q *question, sw *switchState, number int, now time.T
 }
 
 func (f *Fabric) weigh(c *circuit, now time.Time) schedule.Standing {
+	if c.watch && c.state != Queued {
+		return schedule.Standing{Ports: [2]int{c.ports[0].place, c.ports[1].place}, Ended: true}
+	}
 	p := f.pairOf(c)
 	standing := schedule.Standing{
 		Ports: [2]int{c.ports[0].place, c.ports[1].place}, Rate: max(c.rate, p.Worth()/fabric.Rate(max(1, p.circuits))),

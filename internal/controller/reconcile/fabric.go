@@ -82,6 +82,7 @@ type Fabric struct {
 	hosts      hosts
 	cabling    cabling
 	search     search
+	faults     []*fault
 	pairs      map[pairKey]*pair
 	hot        []*pair
 	// swept is when the other pairs were last looked at.
@@ -125,16 +126,18 @@ func New(settings Settings, now time.Time, records []record.Record) *Fabric {
 func (f *Fabric) Advance(now time.Time) Work {
 	f.tallyDemand(now)
 	f.observe(now)
+	f.reviewFaults(now)
 	f.holdBookings(now)
 	f.decide(now)
 	f.advanceSearch(now)
+	f.keepWatch(now)
 	for _, c := range f.circuits {
 		f.retire(c, now)
 	}
 	for _, sw := range f.switches {
 		f.dispatch(sw, now)
 	}
-	if len(f.circuits)+len(f.hot)+len(f.bookings)+len(f.search.sought) > 0 {
+	if len(f.circuits)+len(f.hot)+len(f.bookings)+len(f.search.sought)+len(f.faults) > 0 {
 		f.wakeAt(now.Add(tick))
 	} else if len(f.pairs) > 0 {
 		f.wakeAt(now.Add(sweepInterval))

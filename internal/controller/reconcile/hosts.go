@@ -134,6 +134,14 @@ func (h *hosts) sees(end, peer fabric.HostPort) bool {
 	return slices.ContainsFunc(report.Paths, func(path wire.PathReport) bool { return path.Up && path.Peer == peer })
 }
 
+// meetsAnyone says that a port has a path which both of its ends confirm.
+func (h *hosts) meetsAnyone(end fabric.HostPort) bool {
+	report, _ := h.port(end)
+	return slices.ContainsFunc(report.Paths, func(path wire.PathReport) bool {
+		return path.Up && h.sees(path.Peer, end)
+	})
+}
+
 // reviewClaims gives all demand to its pairs anew. While many agents connect at once, it waits to do so for several together.
 func (f *Fabric) reviewClaims(now time.Time) {
 	const restPerAgent = 100 * time.Microsecond

@@ -132,6 +132,8 @@ func (f *Fabric) follow(c *circuit, p *pair, said testimony, now time.Time) {
 	} else if !up && c.state == Up {
 		c.enter(Proving, now)
 		f.note(c, "lost its path", "probes no longer pass")
+		// The switch may have lost it, so its next poll is due now.
+		c.sw.listed = time.Time{}
 	}
 
 	policy := f.settings.Policy
@@ -143,6 +145,9 @@ func (f *Fabric) follow(c *circuit, p *pair, said testimony, now time.Time) {
 	c.ended = p.wants == 0 && p.posted == 0 && (p.ended > 0 || (c.ended && !busy))
 	if !wanted || p.seen() < policy.MinRate || p.posted > 0 || c.state != Up || c.blind() {
 		c.unused = now
+	}
+	if c.state == Proving {
+		f.noteDarkness(c, said, now)
 	}
 	f.judge(c, said, now)
 }
@@ -162,10 +167,16 @@ func (f *Fabric) judge(c *circuit, said testimony, now time.Time) {
 		c.dismiss(f.backOff(c, now, health.Miswired,
 			fmt.Sprintf("circuit %v on %s should join %v and %v, but %v sees %v", c.Circuit, c.sw.Name, ends[0], ends[1], said.stranger[0], said.stranger[1])))
 		f.doubt(c)
-	case unproven > c.sw.LinkUpTimeout:
-		if c.dismiss(f.backOff(c, now, health.CircuitUnproven, c.describeLight())); said.witnesses == 2 && !said.troubled {
+	case f.overdue(c, now):
+		detail := c.describeLight()
+		if said.witnesses == 2 && !said.troubled {
 			f.doubt(c)
+		} else {
+			detail += "; an agent is absent or cannot use its port, and `lightpath doctor` there says why"
 		}
+		c.dismiss(f.backOff(c, now, health.CircuitUnproven, detail))
+	case !booked:
+		f.locate(c, now)
 	}
 }
 
@@ -191,6 +202,11 @@ func (f *Fabric) prove(c *circuit, now time.Time) {
 	}
 	if c.timed, c.active, c.unused, c.light = false, now, now, nil; c.booking() != nil {
 		f.pair(c.pair()).failures = 0
+	}
+	c.excused = false
+	if c.watch {
+		c.watch = false
+		c.why = "it has shown that the cable works again"
 	}
 	if !c.blind() {
 		f.confirmCabling(c)

@@ -83,7 +83,8 @@ func (f *Fabric) advanceSearch(now time.Time) {
 			// Their reports must not count toward the next round.
 			sw.search.unanswered, sw.search.retry = false, now.Add(2*tick)
 		}
-		if sw.searchable() && sw.usable(now) && !clearing && !now.Before(sw.search.retry) && f.search.round == nil {
+		due := sw.searchable() && sw.usable(now) && !now.Before(sw.search.retry) && f.search.round == nil
+		if due && !clearing && (len(f.search.sought) == 0 || !sw.endWatches()) {
 			f.startRound(sw, now)
 		}
 	}

@@ -281,8 +281,11 @@ func (f *Fabric) Warnings(now time.Time) []health.Warning {
 			warn(health.AddressConflict, health.About{Peer: strings.Join(names, " and "), Detail: fabric.FormatPrefix(prefix)})
 		}
 	}
+	for _, t := range f.faults {
+		warnings = append(warnings, f.faultWarning(t))
+	}
 	for _, p := range f.pairs {
-		if p.failures > 0 {
+		if f.showsFailure(p) {
 			warnings = append(warnings, p.failure)
 		}
 	}

@@ -259,6 +259,7 @@ func (f *Fabric) settle(c *circuit, now time.Time, job Job, outcome Outcome, con
 		return false
 	case !listed:
 		f.note(c, "vanished", "the switch no longer lists it")
+		f.dropFault(c)
 		return false
 	case slices.Contains(job.Remove, ports):
 		// Until the next attempt the agents may use it again.

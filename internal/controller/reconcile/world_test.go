@@ -29,6 +29,9 @@ type world struct {
 	// plugs is the config, and cables the truth: the host's port on each switch port.
 	plugs  map[int]Plug
 	cables map[int]fabric.HostPort
+	// cut is a switch port whose cable passes nothing.
+	cut        int
+	maxBackoff time.Duration
 	// counting makes the switch's counters move.
 	shared, counting bool
 	counted          uint64
@@ -64,6 +67,7 @@ func newWorld(t rapid.TB) *world {
 		plugs: map[int]Plug{}, cables: map[int]fabric.HostPort{},
 		sends: map[int]int{}, asked: map[int]time.Time{}, trouble: func(string) bool { return false },
 	}
+	w.maxBackoff = 4 * time.Second
 	for i := 1; i <= worldHosts; i++ {
 		w.cables[i] = fabric.HostPort{Host: hostName(i), Port: "eth1"}
 		w.plugs[i] = Plug{Label: strconv.Itoa(i), Written: w.cables[i]}
@@ -91,7 +95,7 @@ func (w *world) restart() {
 	for _, key := range slices.Sorted(maps.Keys(w.records)) {
 		records = append(records, w.records[key])
 	}
-	w.Fabric, w.job, w.mail = New(Settings{schedule.DefaultPolicy, 4 * time.Second, []Switch{sw}, w.shared}, w.now, records), nil, nil
+	w.Fabric, w.job, w.mail = New(Settings{schedule.DefaultPolicy, w.maxBackoff, []Switch{sw}, w.shared}, w.now, records), nil, nil
 }
 
 func (w *world) commit(change record.Change) {
@@ -130,6 +134,9 @@ func (w *world) reports() []*wire.Report {
 			if port.Paths = []wire.PathReport{{Peer: w.cables[other], Up: true}}; w.sends[i] == peer || w.sends[peer] == i {
 				port.Paths[0].Rate = fabric.Gbit
 			}
+		}
+		if w.cut == number || w.cut == other {
+			port.Paths = nil
 		}
 		if w.linger != nil {
 			port.Paths = append(port.Paths, w.lingering(end, port.Paths)...)

@@ -1,0 +1,213 @@
+package reconcile
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/health"
+	"lightpath/internal/wire"
+)
+
+func (w *world) marks() map[string]CableFault {
+	marks := map[string]CableFault{}
+	for _, cable := range w.Cabling() {
+		if cable.Fault != "" && cable.Remedy != "" {
+			marks[cable.End] = cable.Fault
+		}
+	}
+	return marks
+}
+
+func (w *world) wantMarks(want map[string]CableFault, code health.Code, parts ...string) {
+	w.t.Helper()
+	warnings := slices.DeleteFunc(w.Warnings(w.now), func(found health.Warning) bool {
+		return found.Code == health.BookingUnmet
+	})
+	if !maps.Equal(w.marks(), want) || len(warnings) != 1 || warnings[0].Code != code {
+		w.t.Fatalf("the marks are %v and the warnings %v, want %v and %s", w.marks(), warnings, want, code)
+	}
+	for _, part := range parts {
+		if !strings.Contains(warnings[0].Cause, part) {
+			w.t.Fatalf("%q lacks %q", warnings[0].Cause, part)
+		}
+	}
+}
+
+func (w *world) wantBothSuspected() {
+	w.t.Helper()
+	both := map[string]CableFault{"a/eth1": Suspect, "b/eth1": Suspect}
+	w.wantMarks(both, health.CircuitUnproven, "a/eth1 to port 1 of ocs", "b/eth1 to port 2 of ocs")
+}
+
+func (w *world) wantBNamed() {
+	w.t.Helper()
+	w.wantMarks(map[string]CableFault{"b/eth1": Bad}, health.CableBad, "b/eth1 to port 2 of ocs")
+}
+
+func (w *world) wantNoFault() {
+	w.t.Helper()
+	if len(w.marks())+len(w.Warnings(w.now)) > 0 {
+		w.t.Fatalf("the marks are %v and the warnings %v", w.marks(), w.Warnings(w.now))
+	}
+}
+
+// cutUnderTraffic cuts the cable of b while a sends to it.
+func (w *world) cutUnderTraffic() {
+	w.sends[1] = 2
+	w.run(10 * time.Second)
+	w.cut = 2
+	w.run(500 * time.Millisecond)
+	w.wantBothSuspected()
+}
+
+func TestABadCableIsNamedAndItsRepairIsSeenWheneverItComes(t *testing.T) {
+	for _, cabling := range []string{"written", "found"} {
+		for _, use := range []string{"traffic", "traffic that ends", "pin"} {
+			t.Run(cabling+"/"+use, func(t *testing.T) {
+				for outage := time.Duration(0); outage < 5*time.Minute; outage += outage/4 + 150*time.Millisecond {
+					playOutage(t, cabling == "found", use, outage)
+				}
+			})
+		}
+	}
+}
+
+func playOutage(t *testing.T, findCabling bool, use string, outage time.Duration) {
+	defer func() {
+		if t.Failed() {
+			t.Log("the outage lasted", outage)
+		}
+	}()
+	w := newWorld(t)
+	w.maxBackoff = 30 * time.Second
+	for number := range w.plugs {
+		if findCabling {
+			w.plugs[number] = Plug{Label: fmt.Sprint(number)}
+		}
+	}
+	w.restart()
+	w.run(10 * time.Second)
+	if use == "pin" {
+		w.book("a", "b", 0, 0)
+	}
+	w.cutUnderTraffic()
+	if use != "traffic" {
+		clear(w.sends)
+	}
+	w.run(outage)
+	if outage > 8*time.Second {
+		w.wantBNamed()
+	}
+	w.cut = 0
+	for range 3 * time.Second / tick {
+		w.run(tick)
+		if w.marks()["a/eth1"] == Bad {
+			t.Fatal("the good cable is blamed")
+		}
+	}
+	w.wantNoFault()
+}
+
+func TestABadCableCostsOthersNoCircuitAndNoWait(t *testing.T) {
+	w := newWorld(t)
+	w.book("c", "d", 0, time.Minute)
+	w.cutUnderTraffic()
+	booked := w.table[fabric.Join(3, 4)]
+	clear(w.sends)
+	w.run(40 * time.Second)
+	w.wantBothSuspected()
+	if booked.IsZero() || w.table[fabric.Join(3, 4)] != booked {
+		t.Fatalf("the booked circuit was touched: %v", w.table)
+	}
+
+	w.run(2 * time.Minute)
+	w.wantBNamed()
+	made := len(w.made)
+	w.run(10 * time.Minute)
+	w.wantTable(fabric.Join(1, 2))
+	if len(w.made) != made {
+		t.Fatalf("watching the cable took %d orders", len(w.made)-made)
+	}
+
+	w.sends[1] = 3
+	w.run(5 * tick)
+	if w.Demand(w.now)[0].Reason != OnCircuit {
+		t.Fatalf("the demand is %+v", w.Demand(w.now))
+	}
+	w.run(time.Second)
+	w.wantTable(fabric.Join(1, 3), fabric.Join(2, 4))
+	w.cut = 0
+	w.run(time.Second)
+	w.wantNoFault()
+}
+
+func TestWithoutTrialsAnotherCircuitNamesTheCable(t *testing.T) {
+	w := newWorld(t)
+	w.switches[0].NoTrials = true
+	w.cutUnderTraffic()
+	w.sends[1] = 3
+	w.run(10 * time.Second)
+	w.wantBNamed()
+	if len(w.made) != 2 {
+		t.Errorf("%d circuits were made", len(w.made))
+	}
+}
+
+func TestOnASlowSwitchALinkGetsItsTimeAndARepairIsNoSetUp(t *testing.T) {
+	w := newWorld(t)
+	w.linkUp = 2 * time.Second
+	w.sends[1] = 2
+	for range 5 * time.Second / tick {
+		w.run(tick)
+		w.wantNoFault()
+	}
+	setUp := w.Switches()[0].SetUp
+	for range 3 {
+		w.cutUnderTraffic()
+		clear(w.sends)
+		w.run(2 * time.Minute)
+		w.wantBNamed()
+		w.cut = 0
+		w.run(time.Second)
+		w.wantNoFault()
+	}
+	if w.Switches()[0].SetUp > setUp+0.5 {
+		t.Errorf("the set-up time went from %v to %v", setUp, w.Switches()[0].SetUp)
+	}
+}
+
+func TestNoCableIsBlamedForAnAgentOrTheSwitch(t *testing.T) {
+	spoilB := func(change func(*wire.PortReport)) func(*world) {
+		return func(w *world) {
+			w.cut = 2
+			w.edit = func(host int, report *wire.Report) {
+				if host == 2 {
+					change(&report.Ports[0])
+				}
+			}
+		}
+	}
+	stale := []wire.PathReport{{Peer: fabric.HostPort{Host: "a", Port: "eth1"}, Up: true}}
+	for name, spoil := range map[string]func(*world){
+		"frozen agent":    spoilB(func(port *wire.PortReport) { port.Paths = stale }),
+		"port down":       spoilB(func(port *wire.PortReport) { port.Problem = string(health.PortDown) }),
+		"removed by hand": func(w *world) { delete(w.table, fabric.Join(1, 2)) },
+	} {
+		w := newWorld(t)
+		w.linkUp = time.Second
+		w.sends[1] = 2
+		w.run(5 * time.Second)
+		spoil(w)
+		for range 10 * time.Second / tick {
+			w.run(tick)
+			if len(w.marks()) > 0 {
+				t.Fatalf("%s: the marks are %v", name, w.marks())
+			}
+		}
+	}
+}
