@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"lightpath/internal/controller/api"
 	"lightpath/internal/controller/reconcile"
@@ -213,4 +214,66 @@ func TestOffLoopbackTheAPINeedsTLS(t *testing.T) {
 	b.circuit(lab.Controller, ask+"https://127.0.0.1:7401 --ca-file "+certFile).wantSuccess(t, "No circuits")
 	b.circuit(lab.Controller, ask+"https://127.0.0.1:7401").wantRefusal(t, 1, "--ca-file")
 	b.circuit("a", ask+"http://controller:7401").wantRefusal(t, 1, "in clear")
+}
+
+func TestABookingIsShortenedOnceAndAbsurdTimesAreRefused(t *testing.T) {
+	b := up(t)
+	b.circuit(lab.Controller, "add a b").wantSuccess(t, "pinned")
+	b.circuit(lab.Controller, "shorten 1 --by 1h").wantRefusal(t, 1, "is a pin")
+	b.circuit(lab.Controller, "shorten a b --until +3h").wantSuccess(t)
+	b.circuit(lab.Controller, "shorten 1 --until +4h").wantRefusal(t, 1, "circuit extend")
+	b.circuit(lab.Controller, "shorten 1 --by 4h").wantRefusal(t, 1, "give a later one")
+	end := b.controllerStatus().Bookings[0].End.Add(-2 * time.Hour)
+	b.circuit(lab.Controller, "shorten 1 --by 1h").wantSuccess(t)
+
+	extend := api.BookingRoute(1) + "/extend"
+	sooner := fmt.Sprintf(`{"end": %q}`, end.Format(time.RFC3339Nano))
+	for _, step := range [][4]string{
+		{extend, sooner, end.Format(time.RFC3339Nano), "200"},
+		{extend, sooner, end.Format(time.RFC3339Nano), "200"},
+		{extend, `{"end": "+012027-01-01T00:00:00.000Z"}`, `"detail":"the end is not a time; write it like`, "422"},
+		{extend, `{"end": "9999-12-31T23:00:00-12:00"}`, "write a time before", "422"},
+		{api.BookingsRoute, `{"between": ["a", "c"], "start": "12027-01-01T00:00:00Z"}`, "four digits", "422"},
+		{api.BookingsRoute, `{"between": ["a", "c"], "start": "9999-01-01T00:00:00Z"}`, "write a time before", "422"},
+		{api.BookingsRoute, `{"between": ["a", "z"]}`, "choose a host", "404"},
+	} {
+		reply := b.curl("token", "POST", step[0], step[1])
+		if !strings.Contains(reply, step[2]) || !strings.HasSuffix(reply, step[3]) {
+			t.Errorf("%v gave %s", step, reply)
+		}
+	}
+	b.await(func() error {
+		changes := strings.Count(b.Log(lab.Controller), "booking 1 changed")
+		return complaint(changes != 3, "the log has %d changes, want 3", changes)
+	})
+}
+
+func TestAnAuthorHasAnyPrintableName(t *testing.T) {
+	b := up(t)
+	testenv.NeedPrograms(t, "curl")
+	b.sh(lab.Controller, `SUDO_USER='José "50%%" Müller' lightpath circuit add a b --at +1h --for 1m`)
+	author := b.controllerStatus().Bookings[0].Author
+	if author != `José "50%" Müller on the controller's host` {
+		t.Errorf("the author is %q", author)
+	}
+	start := 1
+	for header, want := range map[string]string{
+		"Jos%C3%A9%20M%C3%BCller":    `"author":"José Müller at`,
+		"a+b@c":                      `"author":"a+b@c at`,
+		strings.Repeat("%C3%A9", 64): `"author":"` + strings.Repeat("é", 64),
+		strings.Repeat("%C3%A9", 65): `"detail":"the user's name is too long`,
+		"a%0Ab":                      `"detail":"the user's name has a control character`,
+		"a%E2%80%AEb":                `"detail":"the user's name has a control character`,
+		"50%":                        `"detail":"the user's name is not percent-encoded`,
+		"%FF":                        `"detail":"the user's name is not percent-encoded`,
+	} {
+		start++
+		at := time.Now().Add(time.Duration(start) * time.Hour).Format(time.RFC3339)
+		reply := b.sh(lab.Controller, `curl -s -H "Authorization: Bearer $(cat %s)" -H 'Lightpath-User: %s' `+
+			`-H 'Content-Type: application/json' -d '{"between": ["a", "b"], "start": "%s", "for_s": 60}' `+
+			`http://127.0.0.1:7401%s`, b.Path(lab.Controller, "token"), header, at, api.BookingsRoute)
+		if !strings.Contains(reply, want) {
+			t.Errorf("%s gave %s", header, reply)
+		}
+	}
 }

@@ -18,7 +18,8 @@ import (
 
 func circuitCommand() *cobra.Command {
 	return group("circuit", "Pin, book and list a controller's circuits", "  lightpath circuit add a b --at 22:00 --for 2h\n  lightpath circuit list",
-		circuitAddCommand(), circuitListCommand(), circuitExtendCommand(), circuitRemoveCommand(), circuitApplyCommand(), circuitCablingCommand())
+		circuitAddCommand(), circuitListCommand(), circuitExtendCommand(), circuitShortenCommand(),
+		circuitRemoveCommand(), circuitApplyCommand(), circuitCablingCommand())
 }
 
 // addEndFlags returns the function that gives their values.
@@ -87,6 +88,44 @@ func circuitExtendCommand() *cobra.Command {
 		if id, err := bookingNamed(cmd, client, args); err != nil {
 			return err
 		} else if err := client.Post(cmd.Context(), api.BookingRoute(id)+"/extend", end(), &status); err != nil {
+			return err
+		}
+		return printResult(cmd, status, describeBooking)
+	})
+}
+
+func circuitShortenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "shorten (BOOKING | HOST HOST) (--by LENGTH | --until TIME)",
+		Short:   "End a booking sooner, or give a pin an end",
+		Example: "  lightpath circuit shorten 7 --by 30m\n  lightpath circuit shorten a b --until +10m",
+		Args:    cobra.RangeArgs(1, 2),
+	}
+	var by time.Duration
+	var end time.Time
+	cmd.Flags().Var(lengthFlag(&by), "by", "how much to take off")
+	cmd.Flags().Var(timeFlag(&end), "until", "when it ends")
+	cmd.MarkFlagsMutuallyExclusive("by", "until")
+	cmd.MarkFlagsOneRequired("by", "until")
+	return withDaemon(cmd, daemon.Controller, func(client *daemon.Client, args []string) error {
+		id, err := bookingNamed(cmd, client, args)
+		if err != nil {
+			return err
+		}
+		var status reconcile.BookingStatus
+		err = client.Get(cmd.Context(), api.BookingRoute(id), &status)
+		switch {
+		case err != nil:
+			return err
+		case by != 0 && status.Pin():
+			return fmt.Errorf("booking %d is a pin, which has no end to move; give it one with --until", id)
+		case by != 0:
+			end = status.End.Add(-by)
+		case !status.Pin() && end.After(status.End):
+			return fmt.Errorf("booking %d ends before that, at %s; use `lightpath circuit extend`", id, cell(status.End))
+		}
+		err = client.Post(cmd.Context(), api.BookingRoute(id)+"/extend", api.Extension{End: end}, &status)
+		if err != nil {
 			return err
 		}
 		return printResult(cmd, status, describeBooking)

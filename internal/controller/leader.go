@@ -157,7 +157,7 @@ func (l *leader) carryThrough(ctx context.Context, author string, plan api.Plan)
 	} else if refusal != nil || change.Empty() {
 		return change, refusal
 	} else if err := l.store.Write(ctx, change); err != nil {
-		return change, fmt.Errorf("the change may not have been stored: %v; check with `lightpath doctor` and `lightpath circuit list`", err.Error())
+		return change, fmt.Errorf("the change may not have been stored: %v; check the warnings and the bookings", err.Error())
 	}
 	// If the lead ends here, the next leader loads it.
 	_ = l.read(ctx, func(f *reconcile.Fabric, _ time.Time) { f.Commit(change, author); l.due = true })

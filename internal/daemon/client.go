@@ -16,10 +16,10 @@ import (
 	"net/url"
 	"os"
 	"os/user"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"lightpath/internal/config"
 )
@@ -140,11 +140,20 @@ func (c *Client) Call(ctx context.Context, method, route string, argument, resul
 	return problem
 }
 
-// userName is who runs the command, for the controller's log.
+// userName is who runs the command, as the controller's API wants it for its log.
 func userName() string {
 	name := os.Getenv("SUDO_USER")
 	if current, err := user.Current(); name == "" && err == nil {
 		name = current.Username
 	}
-	return regexp.MustCompile(`^[\w.@+ -]{0,64}`).FindString(name)
+	printable := slices.DeleteFunc([]rune(name), UnfitForName)
+	encoded := url.PathEscape(string(printable[:min(len(printable), MaxUserName)]))
+	// Controllers that do not decode take spaces, but no percent sign.
+	return strings.ReplaceAll(encoded, "%20", " ")
 }
+
+// MaxUserName is the number of characters in the name of an author.
+const MaxUserName = 64
+
+// UnfitForName says that a character could forge or reorder a line of a log. Some scripts need the two joiners.
+func UnfitForName(r rune) bool { return !unicode.IsGraphic(r) && !unicode.Is(unicode.Join_Control, r) }

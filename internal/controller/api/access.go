@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -71,19 +70,4 @@ func refuse(w http.ResponseWriter, status int, detail string) {
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(huma.NewError(status, detail))
-}
-
-// Caller is the part of a request that says who makes it.
-type Caller struct {
-	User   string `header:"Lightpath-User" pattern:"^[\\w.@+ -]{0,64}$" doc:"A name for the log. Tokens are not personal, so it is taken on trust."`
-	author string
-}
-
-// Resolve implements huma.Resolver.
-func (c *Caller) Resolve(ctx huma.Context) []error {
-	c.author = cmp.Or(c.User, "someone") + " on the controller's host"
-	if host, _, err := net.SplitHostPort(ctx.RemoteAddr()); err == nil {
-		c.author = cmp.Or(c.User, "someone") + " at " + host
-	}
-	return nil
 }

@@ -83,6 +83,7 @@ func Routes(controller Controller, journal *Journal, campaign *plan.Plan) *http.
 	mux, settings := http.NewServeMux(), huma.DefaultConfig("Lightpath", "1")
 	// The library's own page loads from outside, and its hook adds keys to each reply.
 	settings.DocsPath, settings.SchemasPath, settings.CreateHooks = "", "", nil
+	settings.Transformers = []huma.Transformer{explainMalformed}
 	settings.RejectUnknownQueryParameters = true
 	settings.Info.Description = "Send the token from the controller's state_dir as a bearer token. The one in read-token may only GET."
 	settings.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}

@@ -29,7 +29,7 @@ type NewBooking struct {
 // Extension moves a booking's end. It has one of its fields.
 type Extension struct {
 	Length float64   `json:"for_s,omitempty" minimum:"1" maximum:"1e9" doc:"What to add."`
-	End    time.Time `json:"end,omitzero"`
+	End    time.Time `json:"end,omitzero" doc:"Earlier or later than the present one. It makes a pin a booking."`
 }
 
 // Topology is all the circuits that are to be pinned.
@@ -71,9 +71,8 @@ func (r routes) booking(ctx context.Context, id int) (status reconcile.BookingSt
 	return all[i], nil
 }
 
-// book makes a change whose first record is a booking. Once that is stored, the request has succeeded, whatever follows.
-func (r routes) book(ctx context.Context, author string, plan Plan) (reconcile.BookingStatus, error) {
-	change, err := r.Edit(ctx, author, plan)
+// booked answers an Edit whose first record is a booking. Once that is stored, the request has succeeded.
+func (r routes) booked(ctx context.Context, change record.Change, err error) (reconcile.BookingStatus, error) {
 	if err != nil {
 		return reconcile.BookingStatus{}, err
 	}
@@ -89,11 +88,12 @@ func (r routes) add(ctx context.Context, in *struct {
 	Body NewBooking
 },
 ) (reconcile.BookingStatus, error) {
-	return r.book(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
+	change, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
 		return f.Book().Add(now, booking.Request{
 			Between: [2]string(in.Body.Between), Start: in.Body.Start, End: in.Body.End, Length: fabric.Seconds(in.Body.Length), Author: in.author, Note: in.Body.Note,
 		})
 	})
+	return r.booked(ctx, change, err)
 }
 
 func (r routes) extend(ctx context.Context, in *struct {
@@ -102,9 +102,13 @@ func (r routes) extend(ctx context.Context, in *struct {
 	Body Extension
 },
 ) (reconcile.BookingStatus, error) {
-	return r.book(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
+	change, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
 		return f.Book().Extend(now, in.ID, fabric.Seconds(in.Body.Length), in.Body.End)
 	})
+	if err == nil && change.Empty() {
+		return r.booking(ctx, in.ID)
+	}
+	return r.booked(ctx, change, err)
 }
 
 func (r routes) remove(ctx context.Context, in *struct {

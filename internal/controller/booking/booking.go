@@ -123,14 +123,16 @@ func (r Request) draft(now time.Time) (record.Booking, error) {
 func checkTimes(now time.Time, booking record.Booking) error {
 	switch {
 	case booking.Start.Sub(now) > Horizon || booking.End.Sub(now) > Horizon:
-		return Refuse(Invalid, "that is more than ten years ahead; check the year, or pin the circuit")
+		return Refuse(Invalid, "that is more than ten years ahead; write a time before %s, or pin the circuit",
+			now.Add(Horizon).UTC().Format(time.DateOnly))
 	case !booking.Pin() && (!booking.End.After(booking.Start) || booking.Over(now)):
 		return Refuse(Invalid, "the end, %s, is not after both the start and the present; give a later one", booking.End.Format(time.RFC3339))
 	}
 	return nil
 }
 
-// Extend moves a booking's end, by a length or to a time. The booking is the first record that is put.
+// Extend moves a booking's end, by a length or to a time, which may be an earlier one. A pin that is given a time
+// becomes a booking. The booking is the first record that is put, and the change is empty if it has that end already.
 func (b Book) Extend(now time.Time, id int, by time.Duration, until time.Time) (record.Change, error) {
 	i, err := b.find(now, id)
 	if err != nil {
@@ -144,6 +146,8 @@ func (b Book) Extend(now time.Time, id int, by time.Duration, until time.Time) (
 		return record.Change{}, Refuse(Invalid, "booking %d is a pin, which has no end to move; give it one, or leave it", id)
 	case by != 0:
 		until = booking.End.Add(by)
+	case until.Equal(booking.End):
+		return record.Change{}, nil
 	}
 	booking.End = until.UTC()
 	if err := checkTimes(now, booking); err != nil {
@@ -173,7 +177,7 @@ func (b Book) find(now time.Time, id int) (int, error) {
 
 // Missing is the refusal for a number that no booking has.
 func Missing(id int) error {
-	return Refuse(NotFound, "there is no booking %d, or it has ended; `lightpath circuit list` shows them", id)
+	return Refuse(NotFound, "there is no booking %d, or it has ended; look at the list of bookings", id)
 }
 
 // Joins says whether two ports are those of two hosts, each written as a or as a/eth1, in either order.

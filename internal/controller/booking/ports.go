@@ -27,7 +27,7 @@ func (b Book) options(now time.Time, between [2]string, booking record.Booking, 
 	} else if ours[0].End.Host == theirs[0].End.Host {
 		return nil, Refuse(Invalid, "both ends are on %s; name two hosts", ours[0].End.Host)
 	}
-	refusal := Refuse(Invalid, "no switch has a port of both %s and %s; `lightpath circuit cabling` shows them", between[0], between[1])
+	refusal := Refuse(Invalid, "no switch has a port of both %s and %s; choose two hosts that the cabling has on one switch", between[0], between[1])
 	for _, x := range ours {
 		for _, y := range theirs {
 			if booking.Ends = [2]fabric.HostPort{x.End, y.End}; x.Switch != y.Switch {
@@ -63,7 +63,7 @@ func harm(x, y Port) (circuits int) {
 
 // Uncabled is the refusal for a host or a port that no switch is known to have.
 func Uncabled(name string) error {
-	return Refuse(NotFound, "%q is not known to be on any switch; `lightpath circuit cabling` shows what is", name)
+	return Refuse(NotFound, "%q is not known to be on any switch; choose a host or a port that the cabling lists", name)
 }
 
 func (b Book) portsOf(name string) ([]Port, error) {
