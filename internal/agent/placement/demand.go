@@ -97,6 +97,7 @@ func (t *Table) Demand(now time.Time) []wire.Demand {
 	demand := []wire.Demand{}
 	places := map[destination]int{}
 	goesOn := map[destination]bool{}
+	estimates := map[destination]fabric.Rate{}
 	for _, e := range t.ordered {
 		if e.State == Retiring || t.obstacle(e) != "" || e.refusal.why != "" || t.servedByRelays(e) {
 			continue
@@ -117,7 +118,14 @@ func (t *Table) Demand(now time.Time) []wire.Demand {
 		}
 		sum := &demand[places[key]]
 		sum.Bytes += e.Bytes
-		sum.Rate += e.Rate
+		rate := e.Rate
+		capacity := t.view.Uplinks[e.Header.Interface].Capacity
+		// Streams that start together each seem to fill the uplink, which they share.
+		if e.estimated && e.MovedPackets == 0 && capacity > 0 {
+			rate = min(rate, max(0, capacity-estimates[key]))
+			estimates[key] += rate
+		}
+		sum.Rate += rate
 		sum.Age = max(sum.Age, now.Sub(e.Started).Seconds())
 		if e.Reason == Striped {
 			sum.Streams += fabric.MaxLinks

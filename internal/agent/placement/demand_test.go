@@ -62,3 +62,27 @@ func TestAGapBetweenShortConnectionsIsNoEnd(t *testing.T) {
 		t.Errorf("the demand is %+v", got)
 	}
 }
+
+func TestAFirstBurstIsNoFasterThanItsLinkAndIsDemandAtOnce(t *testing.T) {
+	const speed = 50 * fabric.Mbit
+	r := newRig(Offload, speed)
+	for port := 1; port <= 4; port++ {
+		flow := r.start(fabric.TCP, port)
+		// The kernel repeats an announcement until the flow is placed.
+		r.Detected(r.now, *r.flows[flow])
+		rate := r.elephants[flow].Rate
+		demand := r.Demand(r.now)
+		if rate != speed || len(demand) != 1 || demand[0].Rate != speed || demand[0].Streams != port {
+			t.Fatalf("stream %d has %v, and the demand is %+v", port, rate, demand)
+		}
+	}
+}
+
+func TestALinkOfUnknownSpeedLimitsNoFirstBurst(t *testing.T) {
+	r := newRig(Offload, 0, 50*fabric.Mbit)
+	r.start(fabric.TCP, 1)
+	demand := r.Demand(r.now)
+	if len(demand) != 1 || demand[0].Rate != fabric.Gbit {
+		t.Errorf("the demand is %+v", demand)
+	}
+}

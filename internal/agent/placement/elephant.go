@@ -54,6 +54,8 @@ type Elephant struct {
 	// sampled is when the rate was last worked out, from sampledBytes.
 	sampled      time.Time
 	sampledBytes uint64
+	// estimated says that Rate is still that of its first burst.
+	estimated bool
 	// busySamples counts those in a row that had a rate.
 	busySamples int
 	// unmovedRoundTrip is TCP's last estimate before any packet took a path.
@@ -112,6 +114,20 @@ func (e *Elephant) busy(now time.Time) bool {
 	return !e.Closed && e.State != Retiring && (e.Rate > 0 || now.Sub(e.Seen) < SampleInterval)
 }
 
+// firstRate estimates the rate of a flow that has just been announced. The kernel counts bytes as they enter the
+// qdisc, so a first burst can seem many times faster than the link. A link of unknown speed sets no limit.
+func (t *Table) firstRate(sample fabric.Sample) fabric.Rate {
+	limit := t.view.Uplinks[sample.Header.Interface].Speed
+	if limit == 0 {
+		return sample.FirstRate
+	}
+	// It may have borrowed the links of its service.
+	if sample.MovedPackets > 0 {
+		limit = t.view.fastest
+	}
+	return min(sample.FirstRate, limit)
+}
+
 // update takes a sample of the kernel's counters.
 func (e *Elephant) update(now time.Time, sample fabric.Sample) {
 	sample.Started = e.Started
@@ -123,6 +139,7 @@ func (e *Elephant) update(now time.Time, sample fabric.Sample) {
 	elapsed := now.Sub(e.sampled)
 	if elapsed >= SampleInterval/2 {
 		e.Rate = fabric.RateOf(sample.Bytes-e.sampledBytes, elapsed)
+		e.estimated = false
 		e.sampled = now
 		e.sampledBytes = sample.Bytes
 		e.busySamples++

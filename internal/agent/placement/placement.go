@@ -74,7 +74,8 @@ func NewTable(settings Settings, verdict func(time.Time, fabric.Flow) reach.Verd
 
 // Detected takes a flow that the kernel has announced.
 func (t *Table) Detected(now time.Time, sample fabric.Sample) {
-	fresh := Elephant{Sample: sample, Rate: sample.FirstRate, sampled: now, sampledBytes: sample.Bytes, placed: now}
+	rate := t.firstRate(sample)
+	fresh := Elephant{Sample: sample, Rate: rate, estimated: true, sampled: now, sampledBytes: sample.Bytes, placed: now}
 	known := t.elephants[sample.Flow]
 	switch {
 	case known != nil && known.Generation != sample.Generation:
@@ -83,7 +84,10 @@ func (t *Table) Detected(now time.Time, sample fabric.Sample) {
 		// The kernel has no placement for it, or it has now met the threshold alone.
 		known.steered = fabric.Steering{}
 		known.Company = sample.Company
-		known.Rate = max(known.Rate, sample.FirstRate)
+		if rate > known.Rate {
+			known.Rate = rate
+			known.estimated = true
+		}
 	case !t.Full():
 		t.elephants[sample.Flow] = &fresh
 		t.ordered = append(t.ordered, &fresh)
