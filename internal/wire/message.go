@@ -62,6 +62,7 @@ type Elephant struct {
 	Dst      netip.AddrPort `json:"dst"`
 	Rate     fabric.Rate    `json:"rate_bps"`
 	Moved    bool           `json:"moved,omitempty"`
+	Closed   bool           `json:"closed,omitempty"`
 	// WantsPath says that only the lack of one keeps it on the primary.
 	WantsPath bool   `json:"wants_path,omitempty"`
 	Why       string `json:"why"`

@@ -43,6 +43,7 @@ func (c *Core) nameElephants(now time.Time) []wire.Elephant {
 			Dst:       e.Flow.Dst,
 			Rate:      e.Rate,
 			Moved:     e.Moved(),
+			Closed:    e.Closed,
 			WantsPath: e.Reason == placement.NoPath,
 			Why:       c.explain(e),
 		})

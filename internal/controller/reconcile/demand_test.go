@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"net/netip"
 	"testing"
 	"time"
 
@@ -77,4 +78,31 @@ func TestSlowPairsEarnACircuitOnlyOnAFullPrimary(t *testing.T) {
 	w.demandOfA(slow...)
 	w.run(5 * time.Second)
 	w.wantTable()
+}
+
+func TestAFlowThatHasEndedWaitsForNothing(t *testing.T) {
+	w := newWorld(t)
+	w.book("a", "c", 0, 0)
+	w.sends[1] = 2
+	to := func(port uint16) netip.AddrPort { return netip.AddrPortFrom(hostAddr(2), port) }
+	w.edit = func(host int, report *wire.Report) {
+		if host == 1 {
+			report.Elephants = []wire.Elephant{
+				{Dst: to(1), WantsPath: true, Rate: fabric.Gbit},
+				{Dst: to(2), WantsPath: true, Rate: fabric.Gbit, Closed: true},
+				{Dst: to(3), WantsPath: true},
+			}
+		}
+	}
+	w.run(time.Second)
+	list := w.Elephants(w.now)
+	if len(list) != 3 {
+		t.Fatalf("got %+v", list)
+	}
+	for i, e := range list {
+		live := i == 0
+		if e.Ended == live || e.Waiting != live || (e.Rate > 0) != live {
+			t.Errorf("flow %d is %+v", i+1, e)
+		}
+	}
 }

@@ -21,6 +21,7 @@ type ElephantStatus struct {
 	Moved bool        `json:"moved"`
 	// Waiting says that its hosts have earned a circuit, and lack one.
 	Waiting bool   `json:"waiting"`
+	Ended   bool   `json:"ended" doc:"It has closed, or sends nothing now."`
 	Why     string `json:"why"`
 }
 
@@ -50,7 +51,7 @@ func (f *Fabric) Elephants(now time.Time) []ElephantStatus {
 			d, status := demand[destination{name, e.Dst.Addr()}], describeElephant(name, e)
 			byAddress, _ := f.destination(name, wire.Demand{Dst: e.Dst.Addr()})
 			status.Peer = cmp.Or(d.Peer, byAddress)
-			if e.WantsPath && d.Why != "" {
+			if e.WantsPath && !status.Ended && d.Why != "" {
 				status.Waiting, status.Why = d.Reason.Waits(), d.Why
 			}
 			list, named[destination{name, e.Dst.Addr()}] = append(list, status), true
@@ -73,9 +74,23 @@ func (f *Fabric) Elephants(now time.Time) []ElephantStatus {
 }
 
 func (d DemandStatus) asElephant(flow string) ElephantStatus {
-	return ElephantStatus{d.Host, d.Peer, flow, d.Rate, d.Reason == OnCircuit || d.Reason == OnOtherPath, d.Reason.Waits(), d.Why}
+	moved := d.Reason == OnCircuit || d.Reason == OnOtherPath
+	return ElephantStatus{
+		Host: d.Host, Peer: d.Peer, Flow: flow, Rate: d.Rate, Moved: moved, Waiting: d.Reason.Waits(), Why: d.Why,
+	}
 }
 
 func describeElephant(host string, e wire.Elephant) ElephantStatus {
-	return ElephantStatus{Host: host, Flow: fmt.Sprintf("%s %v > %v", e.Protocol, e.Src, e.Dst), Rate: e.Rate, Moved: e.Moved, Why: e.Why}
+	flow := fmt.Sprintf("%s %v > %v", e.Protocol, e.Src, e.Dst)
+	status := ElephantStatus{Host: host, Flow: flow, Moved: e.Moved, Ended: e.Closed || e.Rate == 0}
+	switch {
+	case e.Closed:
+		status.Why = "it has closed"
+	case e.Rate == 0:
+		status.Why = "it sends nothing now"
+	default:
+		status.Rate = e.Rate
+		status.Why = e.Why
+	}
+	return status
 }
