@@ -259,6 +259,14 @@ func TestTheControllerRunsACampaignAndNamesStayText(t *testing.T) {
 	if reply := b.curl("token", "POST", "/api/v1/sites", "{}"); !strings.HasSuffix(reply, "404") {
 		t.Errorf("got %s", reply)
 	}
+	b.awaitPrinted(lab.Controller, "status", "sites_failing", "c has failed")
+	b.await(func() error {
+		reply := b.curl("read-token", "GET", "/api/v1/sites/history?site=c&results=1", "")
+		cut := strings.Contains(reply, `"more_results":true`) && strings.Count(reply, `"round":`) == 2
+		return complaint(!cut, "want one result of each test, and more, got %s", reply)
+	})
+	whole := b.curl("read-token", "GET", "/api/v1/sites/history?site=c&results=500", "")
+	must(t, complaint(!strings.Contains(whole, `"more_results":false`), "got %s", whole))
 	rows, err := csv.NewReader(strings.NewReader(b.campaign("report", "--csv", "--site", hostile).stdout)).ReadAll()
 	if err != nil || rows[1][0] != "'"+hostile {
 		t.Errorf("got %q, %v", rows, err)

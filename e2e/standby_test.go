@@ -168,3 +168,10 @@ func deleteFromEtcd(ctx context.Context, url, prefix string) error {
 	}
 	return nil
 }
+
+func TestAStandbyLinksToTheLeadersPage(t *testing.T) {
+	b := up(t, standby(t), controllerConfig("api: {url: 'https://noc.example/fabric/'}"))
+	leader, _ := b.onLeader("list")
+	other := map[string]string{lab.Controller: lab.Standby, lab.Standby: lab.Controller}[leader]
+	b.awaitPrinted(other, "status --json", `"leader_url"`, `"https://noc.example/fabric/"`)
+}

@@ -37,6 +37,8 @@ type controller struct {
 	role atomic.Pointer[role]
 	// campaignTrouble is nil while the campaign runs.
 	campaignTrouble atomic.Pointer[health.Warning]
+	// siteTrouble is nil while none of its sites fails or has dropped.
+	siteTrouble atomic.Pointer[health.Warning]
 }
 
 // Run serves until the context ends. It leaves its circuits standing, for the next run to adopt.
@@ -127,6 +129,7 @@ func (c *controller) serve(ctx context.Context, agents, operators, commands net.
 	group.Go(func() error { config.OnSignal(ctx, reload, c.reload); return nil })
 	if c.config.campaign != nil {
 		group.Go(func() error { c.runCampaign(ctx); return nil })
+		group.Go(func() error { c.watchSites(ctx); return nil })
 	}
 	group.Go(work)
 	daemon.Ready()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"time"
 
@@ -51,10 +50,11 @@ func (c *controller) takeTurns(ctx context.Context, endRole context.CancelFunc) 
 		endRole = end
 		return next
 	}
+	hostname, _ := os.Hostname()
 	var warnings health.Log
 	for ctx.Err() == nil {
 		standing := c.role.Load().ctx
-		lead, records, err := c.awaitLead(ctx, c.introduce(), func(other string) {
+		lead, records, err := c.awaitLead(ctx, c.config.API.introduce(hostname), func(other string) {
 			c.role.Store(&role{ctx: standing, other: other})
 			c.journal.Add(reconcile.Event{Kind: "leader", What: "is " + other, Reason: "it holds the lease"})
 			warnings.Update(c.log, nil)
@@ -81,18 +81,6 @@ func (c *controller) takeTurns(ctx context.Context, endRole context.CancelFunc) 
 			c.journal.Add(reconcile.Event{Kind: "leader", What: "is no longer this controller", Reason: "it has lost its lease"})
 		}
 	}
-}
-
-// introduce says where other controllers' users can find this one.
-func (c *controller) introduce() string {
-	name, _ := os.Hostname()
-	host, port, _ := net.SplitHostPort(string(c.config.API.Listen))
-	if c.config.API.Listen.Loopback() {
-		return "on the host " + name
-	} else if host == "" || net.ParseIP(host).IsUnspecified() {
-		host = name
-	}
-	return "at https://" + net.JoinHostPort(host, port)
 }
 
 // awaitLead waits until this controller leads. The first to do so brings along what it had recorded alone.
@@ -185,7 +173,7 @@ func (c *controller) Status(ctx context.Context) (api.Status, error) {
 	status := api.Status{
 		Role: daemon.Controller, Version: daemon.Version(), Listen: string(c.config.Listen), Uptime: time.Since(c.started).Seconds(), Leads: r.leader != nil, Leader: r.other,
 		Hosts: []reconcile.HostStatus{}, Switches: []reconcile.SwitchStatus{}, Circuits: []reconcile.CircuitStatus{},
-		Bookings: []reconcile.BookingStatus{}, Warnings: r.warnings(),
+		Bookings: []reconcile.BookingStatus{}, Warnings: r.warnings(), LeaderURL: pageOf(r.other),
 	}
 	var err error
 	if r.leader != nil {
@@ -196,6 +184,10 @@ func (c *controller) Status(ctx context.Context) (api.Status, error) {
 	}
 	if trouble := c.campaignTrouble.Load(); trouble != nil {
 		status.Warnings = append(status.Warnings, *trouble)
+	}
+	sites := c.siteTrouble.Load()
+	if sites != nil {
+		status.Warnings = append(status.Warnings, *sites)
 	}
 	return status, err
 }

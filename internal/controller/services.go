@@ -18,9 +18,14 @@ type APIConfig struct {
 	Listen   config.Address `yaml:"listen"`
 	CertFile string         `yaml:"cert_file"`
 	KeyFile  string         `yaml:"key_file"`
+	// URL is where browsers find it, if that is not where it listens.
+	URL string `yaml:"url"`
 }
 
 func (a *APIConfig) complete(in section) error {
+	if a.URL != "" && !isPageURL(a.URL) {
+		return in.blame("url", "api.url is not a page's address; write it like https://noc.example/ctl1/, with no token")
+	}
 	if a.CertFile, a.KeyFile = in.Resolve(a.CertFile), in.Resolve(a.KeyFile); a.CertFile == "" && a.KeyFile == "" {
 		if a.Listen.Loopback() {
 			return nil

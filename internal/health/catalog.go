@@ -86,6 +86,7 @@ const (
 	NoLeader              Code = "no_leader"
 	CampaignStopped       Code = "campaign_stopped"
 	CableBad              Code = "cable_bad"
+	SitesFailing          Code = "sites_failing"
 )
 
 type texts struct{ cause, remedy string }
@@ -310,4 +311,7 @@ var catalog = map[Code]texts{
 	CableBad: {
 		"the cable from {detail} passes no probes, while other ports of that switch work",
 		"reseat or replace the cable on {interface} of {peer}; then try its transceivers, and another switch port"},
+	SitesFailing: {
+		"of the campaign's sites, {detail}",
+		"Sites on the web page gives each one's reason, as does `lightpath campaign report`"},
 }

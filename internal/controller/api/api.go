@@ -44,18 +44,19 @@ type Plan func(*reconcile.Fabric, time.Time) (record.Change, error)
 
 // Status is what `lightpath status` shows of a controller.
 type Status struct {
-	Role     daemon.Role               `json:"role"`
-	Listen   string                    `json:"listen"`
-	Version  string                    `json:"version"`
-	Uptime   float64                   `json:"uptime_s"`
-	Leads    bool                      `json:"leads" doc:"False for a standby, whose lists are empty."`
-	Leader   string                    `json:"leader,omitempty" doc:"The controller that leads instead."`
-	Term     int64                     `json:"term,omitempty"`
-	Hosts    []reconcile.HostStatus    `json:"hosts"`
-	Switches []reconcile.SwitchStatus  `json:"switches"`
-	Circuits []reconcile.CircuitStatus `json:"circuits"`
-	Bookings []reconcile.BookingStatus `json:"bookings"`
-	Warnings []health.Warning          `json:"warnings"`
+	Role      daemon.Role               `json:"role"`
+	Listen    string                    `json:"listen"`
+	Version   string                    `json:"version"`
+	Uptime    float64                   `json:"uptime_s"`
+	Leads     bool                      `json:"leads" doc:"False for a standby, whose lists are empty."`
+	Leader    string                    `json:"leader,omitempty" doc:"The controller that leads instead."`
+	LeaderURL string                    `json:"leader_url,omitempty" doc:"Its web page, if that is known."`
+	Term      int64                     `json:"term,omitempty"`
+	Hosts     []reconcile.HostStatus    `json:"hosts"`
+	Switches  []reconcile.SwitchStatus  `json:"switches"`
+	Circuits  []reconcile.CircuitStatus `json:"circuits"`
+	Bookings  []reconcile.BookingStatus `json:"bookings"`
+	Warnings  []health.Warning          `json:"warnings"`
 }
 
 // Flows is what `lightpath flows` shows of a controller.
