@@ -86,3 +86,25 @@ func TestALinkOfUnknownSpeedLimitsNoFirstBurst(t *testing.T) {
 		t.Errorf("the demand is %+v", demand)
 	}
 }
+
+func TestRetransmissionsAreNoPartOfARate(t *testing.T) {
+	const speed = 50 * fabric.Mbit
+	for name, c := range map[string]struct {
+		counted, want fabric.Rate
+		resent        float64
+	}{
+		"a full qdisc refuses most tries":   {counted: 160 * fabric.Mbit, resent: 0.75, want: 40 * fabric.Mbit},
+		"some retransmissions seem new":     {counted: 160 * fabric.Mbit, resent: 0.5, want: speed},
+		"a virtual NIC is faster than told": {counted: 160 * fabric.Mbit, want: 160 * fabric.Mbit},
+	} {
+		r := newRig(Offload, speed)
+		r.deliver = func([]fabric.Link, fabric.Rate) fabric.Rate { return c.counted }
+		r.resent = c.resent
+		r.start(fabric.TCP, 1)
+		r.run(time.Second)
+		demand := r.Demand(r.now)
+		if len(demand) != 1 || demand[0].Rate != c.want {
+			t.Errorf("%s: the demand is %+v, want %v", name, demand, c.want)
+		}
+	}
+}

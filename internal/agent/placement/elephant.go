@@ -54,6 +54,8 @@ type Elephant struct {
 	// sampled is when the rate was last worked out, from sampledBytes.
 	sampled      time.Time
 	sampledBytes uint64
+	// uplinkSpeed is zero if it is unknown.
+	uplinkSpeed fabric.Rate
 	// estimated says that Rate is still that of its first burst.
 	estimated bool
 	// busySamples counts those in a row that had a rate.
@@ -114,6 +116,20 @@ func (e *Elephant) busy(now time.Time) bool {
 	return !e.Closed && e.State != Retiring && (e.Rate > 0 || now.Sub(e.Seen) < SampleInterval)
 }
 
+// speed is the most that its links can carry, or its uplink, which it may just have left.
+func (e *Elephant) speed() fabric.Rate {
+	var sum fabric.Rate
+	for _, link := range e.Links {
+		sum += link.Speed
+	}
+	return max(sum, e.uplinkSpeed)
+}
+
+// newBytes leaves out retransmissions. TCP offers a segment to a full qdisc again and again, and each try is counted.
+func newBytes(sample fabric.Sample) uint64 {
+	return sample.Bytes - min(sample.Bytes, sample.ResentBytes)
+}
+
 // firstRate estimates the rate of a flow that has just been announced. The kernel counts bytes as they enter the
 // qdisc, so a first burst can seem many times faster than the link. A link of unknown speed sets no limit.
 func (t *Table) firstRate(sample fabric.Sample) fabric.Rate {
@@ -135,13 +151,19 @@ func (e *Elephant) update(now time.Time, sample fabric.Sample) {
 	if e.comparison != nil {
 		e.comparison.credit(e, sample)
 	}
+	retransmits := sample.ResentBytes > e.ResentBytes
 	e.Sample = sample
 	elapsed := now.Sub(e.sampled)
 	if elapsed >= SampleInterval/2 {
-		e.Rate = fabric.RateOf(sample.Bytes-e.sampledBytes, elapsed)
+		total := max(e.sampledBytes, newBytes(sample))
+		e.Rate = fabric.RateOf(total-e.sampledBytes, elapsed)
+		// A segment that is only partly new counts in full, so the rate is still too high while TCP retransmits.
+		if retransmits && e.uplinkSpeed > 0 {
+			e.Rate = min(e.Rate, e.speed())
+		}
 		e.estimated = false
 		e.sampled = now
-		e.sampledBytes = sample.Bytes
+		e.sampledBytes = total
 		e.busySamples++
 	}
 	if e.Rate == 0 {

@@ -75,7 +75,10 @@ func NewTable(settings Settings, verdict func(time.Time, fabric.Flow) reach.Verd
 // Detected takes a flow that the kernel has announced.
 func (t *Table) Detected(now time.Time, sample fabric.Sample) {
 	rate := t.firstRate(sample)
-	fresh := Elephant{Sample: sample, Rate: rate, estimated: true, sampled: now, sampledBytes: sample.Bytes, placed: now}
+	fresh := Elephant{
+		Sample: sample, Rate: rate, estimated: true, sampled: now, sampledBytes: newBytes(sample), placed: now,
+		uplinkSpeed: t.view.Uplinks[sample.Header.Interface].Speed,
+	}
 	known := t.elephants[sample.Flow]
 	switch {
 	case known != nil && known.Generation != sample.Generation:
