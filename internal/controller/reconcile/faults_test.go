@@ -91,8 +91,11 @@ func playOutage(t *testing.T, findCabling bool, use string, outage time.Duration
 		}
 	}
 	w.restart()
+	w.switches[0].LinkUpTimeout = 10 * time.Second
 	w.run(10 * time.Second)
+	namedAfter := 8 * time.Second
 	if use == "pin" {
+		namedAfter = 15 * time.Second
 		w.book("a", "b", 0, 0)
 	}
 	w.cutUnderTraffic()
@@ -100,7 +103,7 @@ func playOutage(t *testing.T, findCabling bool, use string, outage time.Duration
 		clear(w.sends)
 	}
 	w.run(outage)
-	if outage > 8*time.Second {
+	if outage > namedAfter {
 		w.wantBNamed()
 	}
 	w.cut = 0

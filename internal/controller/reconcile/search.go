@@ -84,7 +84,7 @@ func (f *Fabric) advanceSearch(now time.Time) {
 			sw.search.unanswered, sw.search.retry = false, now.Add(2*tick)
 		}
 		due := sw.searchable() && sw.usable(now) && !now.Before(sw.search.retry) && f.search.round == nil
-		if due && !clearing && (len(f.search.sought) == 0 || !sw.endWatches()) {
+		if due && !clearing && (len(f.search.sought) == 0 || !f.endWatches(sw, now)) {
 			f.startRound(sw, now)
 		}
 	}

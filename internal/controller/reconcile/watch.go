@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/health"
 )
 
 // This file orders the circuits that a fault needs. Trials tell its two cables apart. A watch is a circuit that
@@ -38,8 +39,21 @@ func (f *Fabric) locate(c *circuit, now time.Time) {
 	}
 	t.trials++
 	t.nextTrial = now.Add(fabric.Backoff(t.trials, f.settings.MaxBackoff, 10*f.settings.MaxBackoff))
-	c.dismiss("probes do not pass, and trials are to find the bad cable")
+	c.dismiss(f.backOff(c, now, health.CircuitUnproven, c.describeLight()))
 	f.doubt(c)
+	f.leaveToTrials(c, now)
+	// Earlier trials may have failed only for lack of the third port.
+	c.sw.search.failures = 0
+	c.sw.search.retry = time.Time{}
+}
+
+// leaveToTrials keeps a pair that has failed from taking a circuit's ports back before the trials have them.
+func (f *Fabric) leaveToTrials(c *circuit, now time.Time) {
+	p := f.pairOf(c)
+	cleared := now.Add(drainTime + 2*c.sw.setUp())
+	if p.failures > 0 && p.retry.Before(cleared) {
+		p.retry = cleared
+	}
 }
 
 // overdue says that a circuit has had its time to be proven. A watch has no such limit, unless its pair wants
@@ -104,10 +118,11 @@ func (f *Fabric) partner(t *fault, p *port) *port {
 }
 
 // endWatches frees their ports for trials, and reports whether any is still on the switch.
-func (sw *switchState) endWatches() (left bool) {
+func (f *Fabric) endWatches(sw *switchState, now time.Time) (left bool) {
 	for _, p := range sw.ports {
 		if p.circuit != nil && p.circuit.watch {
 			p.circuit.dismiss("trials need its ports")
+			f.leaveToTrials(p.circuit, now)
 			left = true
 		}
 	}
