@@ -41,16 +41,7 @@ func readCertificate(certFile, keyFile string) (*tls.Certificate, error) {
 	if certFile == "" || keyFile == "" {
 		return nil, fmt.Errorf("only %s is given; cert_file and key_file go together", cmp.Or(certFile, keyFile))
 	}
-	chain, chainErr := config.ReadText(certFile)
-	key, keyErr := config.ReadText(keyFile)
-	if err := cmp.Or(chainErr, keyErr); err != nil {
-		return nil, err
-	}
-	certificate, err := tls.X509KeyPair(chain, key)
-	if err != nil {
-		return nil, fmt.Errorf("%w; give a certificate and its key, both as PEM", err)
-	}
-	return &certificate, nil
+	return config.ReadCertificate(certFile, keyFile)
 }
 
 // EtcdConfig lets several controllers share their records.

@@ -147,9 +147,7 @@ func userName() string {
 		name = current.Username
 	}
 	printable := slices.DeleteFunc([]rune(name), UnfitForName)
-	encoded := url.PathEscape(string(printable[:min(len(printable), MaxUserName)]))
-	// Controllers that do not decode take spaces, but no percent sign.
-	return strings.ReplaceAll(encoded, "%20", " ")
+	return url.PathEscape(string(printable[:min(len(printable), MaxUserName)]))
 }
 
 // MaxUserName is the number of characters in the name of an author.

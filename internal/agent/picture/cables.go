@@ -86,7 +86,8 @@ func drawCables(cables []overview.Cable, n nodes, crowded bool) (lines, labels [
 		}
 	}
 	for i := 0; i < len(cables) && !crowded; i++ {
-		labels = append(labels, drawPorts(cables[i], ways[i], &taken)...)
+		others := slices.Delete(slices.Clone(ways), i, i+1)
+		labels = append(labels, drawPorts(cables[i], ways[i], others, &taken)...)
 	}
 	slices.Reverse(lines)
 	slices.Reverse(labels)
@@ -141,8 +142,8 @@ func labelOf(cable overview.Cable) string {
 	return ""
 }
 
-// drawPorts names each end beside the cable, on its outer side and just outside its host, if there is room.
-func drawPorts(cable overview.Cable, way curve, taken *room) (groups []Group) {
+// drawPorts names each end beside the cable, just outside its host, if there is room that no other cable comes near.
+func drawPorts(cable overview.Cable, way curve, others []curve, taken *room) (groups []Group) {
 	var shares []float64
 	for share := 0.04; share < 0.42; share += 0.02 {
 		shares = append(shares, share)
@@ -159,8 +160,14 @@ func drawPorts(cable overview.Cable, way curve, taken *room) (groups []Group) {
 	for _, end := range cable.Ends {
 		half := Point{textWidth(end.Port, smallSize-1) / 2, 6}
 		aside := side.times(margin + math.Abs(side[0])*half[0] + math.Abs(side[1])*half[1])
-		beside := curve{way.from.plus(aside), way.control.plus(aside), way.to.plus(aside)}
-		box, fits := taken.along(beside, half, shares...)
+		var places []Box
+		for _, share := range shares {
+			for _, centre := range []Point{way.at(share).plus(aside), way.at(share).minus(aside)} {
+				places = append(places, Box{Centre: centre.rounded(), Half: half})
+			}
+		}
+		places = slices.DeleteFunc(places, func(place Box) bool { return slices.ContainsFunc(others, place.isNear) })
+		box, fits := taken.take(places)
 		if fits {
 			text := Text{Text: end.Port, At: box.Centre, Size: smallSize - 1, Anchor: "middle", Quiet: true}
 			groups = append(groups, Group{Kind: portKind, Subject: end.String(), Texts: []Text{text}})
@@ -175,12 +182,33 @@ type room []Box
 
 // along takes the first free one of some places on a curve. With none free, it returns the first.
 func (r *room) along(way curve, half Point, shares ...float64) (box Box, fits bool) {
+	var places []Box
 	for _, share := range shares {
-		box = Box{way.at(share), half, half[1]}
-		if !slices.ContainsFunc(*r, func(other Box) bool { return box.touches(other, Point{2, 2}) }) {
-			*r = append(*r, box)
-			return box, true
+		places = append(places, Box{way.at(share), half, half[1]})
+	}
+	box, fits = r.take(places)
+	if !fits {
+		return places[0], false
+	}
+	return box, true
+}
+
+func (r *room) take(places []Box) (box Box, fits bool) {
+	for _, place := range places {
+		if !slices.ContainsFunc(*r, func(other Box) bool { return place.touches(other, Point{2, 2}) }) {
+			*r = append(*r, place)
+			return place, true
 		}
 	}
-	return Box{way.at(shares[0]), half, half[1]}, false
+	return Box{}, false
+}
+
+func (b Box) isNear(way curve) bool {
+	const steps = 64
+	for step := range steps {
+		if b.touches(Box{Centre: way.at(float64(step) / steps)}, Point{margin + 2, margin + 2}) {
+			return true
+		}
+	}
+	return false
 }

@@ -191,8 +191,9 @@ func (n nodes) adjacent(a, b *node) bool {
 }
 
 // placeDots puts the hosts on a circle, with their names pointing outward, and the number of their guests.
+// On a narrow screen the circle is drawn out downward.
 func (n nodes) placeDots(width float64) {
-	const leastApart, largestRadius = 13, 360
+	const leastApart, leastRadius, largestRadius = 15, 70, 280
 	var longest float64
 	labels := make([]string, len(n.hosts))
 	for i, h := range n.hosts {
@@ -202,13 +203,17 @@ func (n nodes) placeDots(width float64) {
 		}
 		longest = max(longest, textWidth(labels[i], smallSize))
 	}
-	radius := max(min(width/2-longest-4*margin, largestRadius), leastApart*float64(len(n.hosts))/(2*math.Pi))
-	n.spread(Point{radius, radius})
-	dot := min(6, radius*math.Pi/float64(len(n.hosts))/2)
+	radius := min(max(leastRadius, width/2-longest-4*margin), largestRadius)
+	radii := Point{radius, radius}
+	for circumference(radii) < leastApart*float64(len(n.hosts)) {
+		radii[1] *= 1.04
+	}
+	n.spread(radii)
+	dot := min(6, circumference(radii)/float64(len(n.hosts))/4)
 	for i, h := range n.hosts {
 		h.Box.Half = Point{dot, dot}.rounded()
 		h.Box.Corner = h.Box.Half[0]
-		outward := h.Box.Centre.unit()
+		outward := Point{h.Box.Centre[0] / radii[0] / radii[0], h.Box.Centre[1] / radii[1] / radii[1]}.unit()
 		text := Text{Text: labels[i], At: h.Box.Centre.plus(outward.times(dot + margin)).rounded(), Size: smallSize}
 		text.Anchor = "start"
 		if outward[0] < 0 {
@@ -221,4 +226,10 @@ func (n nodes) placeDots(width float64) {
 	for _, s := range n.switches {
 		s.Texts = []Text{{Text: s.Subject, At: s.Box.Centre, Size: smallSize, Anchor: "middle", Quiet: true}}
 	}
+}
+
+// circumference is Ramanujan's approximation for an ellipse.
+func circumference(radii Point) float64 {
+	a, b := radii[0], radii[1]
+	return math.Pi * (3*(a+b) - math.Sqrt((3*a+b)*(a+3*b)))
 }

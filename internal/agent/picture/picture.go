@@ -115,7 +115,7 @@ func (p *Picture) frame() {
 			if text.Anchor == "middle" {
 				hold(text.At, Point{textWidth(text.Text, text.Size) / 2, text.Size / 2})
 			} else {
-				hold(text.At.plus(text.At.unit().times(textWidth(text.Text, text.Size))), Point{margin, margin})
+				hold(text.farEnd(), Point{margin, margin})
 			}
 		}
 	}
@@ -125,8 +125,18 @@ func (p *Picture) frame() {
 	p.Height = math.Ceil(high[1]) + margin - p.Top
 }
 
+// farEnd is the other end of a text that has its start or its end at its point.
+func (t Text) farEnd() Point {
+	turn := t.Turn * math.Pi / 180
+	length := textWidth(t.Text, t.Size)
+	if t.Anchor == "end" {
+		length = -length
+	}
+	return t.At.plus(Point{math.Cos(turn), math.Sin(turn)}.times(length))
+}
+
 // textWidth is generous, since the reader's font is not known.
-func textWidth(text string, size float64) float64 { return 0.62 * size * float64(len([]rune(text))) }
+func textWidth(text string, size float64) float64 { return 0.64 * size * float64(len([]rune(text))) }
 
 // shorten keeps both ends of a name, since names often differ only in their last digits.
 func shorten(name string) string {

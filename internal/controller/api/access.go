@@ -3,18 +3,14 @@ package api
 import (
 	"cmp"
 	"context"
-	"crypto/subtle"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"github.com/danielgtaylor/huma/v2"
 
 	"lightpath/internal/config"
+	"lightpath/internal/web"
 	"lightpath/internal/wire"
 )
 
@@ -48,26 +44,16 @@ type readOnly struct{}
 // Require lets through only requests that their token allows.
 func (t Tokens) Require(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		is := func(known string) bool {
-			return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(token), []byte(known)) == 1
-		}
 		switch {
-		case is(t.full):
+		case web.Bears(r, t.full):
 			next.ServeHTTP(w, r)
-		case !is(t.readOnly):
+		case !web.Bears(r, t.readOnly):
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			refuse(w, http.StatusUnauthorized, "the token is missing or wrong; it is in the file `token` in the controller's state_dir")
+			web.Refuse(w, http.StatusUnauthorized, "the token is missing or wrong; it is in the file `token` in the controller's state_dir")
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:
-			refuse(w, http.StatusForbidden, "this token may only read; use the one in the file `token` in the controller's state_dir")
+			web.Refuse(w, http.StatusForbidden, "this token may only read; use the one in the file `token` in the controller's state_dir")
 		default:
 			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), readOnly{}, true)))
 		}
 	})
-}
-
-func refuse(w http.ResponseWriter, status int, detail string) {
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(huma.NewError(status, detail))
 }

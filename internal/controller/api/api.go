@@ -17,6 +17,7 @@ import (
 	"lightpath/internal/daemon"
 	"lightpath/internal/health"
 	"lightpath/internal/metrics"
+	"lightpath/internal/web"
 )
 
 // The routes that only a controller answers.
@@ -103,7 +104,7 @@ func Routes(controller Controller, journal *Journal, campaign *plan.Plan) *http.
 	register(r, http.MethodGet, OverviewRoute, "get-overview", "All that the web page shows, in one reply", r.overview)
 	metrics.Source{Fill: r.fillMetrics, Healthy: controller.Healthy, Ready: controller.Ready}.Register(mux)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		refuse(w, http.StatusNotFound, "there is no such route, or it takes another method; /openapi.json lists them")
+		web.Refuse(w, http.StatusNotFound, "there is no such route, or it takes another method; /openapi.json lists them")
 	})
 	return mux
 }

@@ -10,6 +10,9 @@ const mostAlerts = 3;
 /** @param {string} text */
 const sentence = (text) => `${text.replace(/^(the|check|clean|on|start|run) /, (word) => word[0].toUpperCase() + word.slice(1))}.`;
 
+/** @param {HostWarning} warning */
+const withHost = ({ host, cause }) => (!host || cause.split(" ").includes(host) ? cause : `on ${host}, ${cause}`);
+
 /**
  * The first few, for the view that has the picture.
  * @param {HostWarning[]} warnings
@@ -21,7 +24,7 @@ export function alerts(warnings) {
       h(
         "li",
         {},
-        h("strong", {}, w.host ? `${w.host}: ` : "", prose(w.host ? w.cause : sentence(w.cause))),
+        h("strong", {}, prose(sentence(withHost(w)))),
         h("p", {}, prose(sentence(w.remedy))),
       ),
     );
