@@ -54,7 +54,7 @@ type Sample struct {
 	Generation uint64
 	// Side is the end of its connection that sends it, if its SYN was seen.
 	Side Side
-	// Bytes is the payload, of which ResentBytes were TCP's retransmissions and MovedBytes took paths.
+	// Bytes is the payload, of which ResentBytes were TCP's retransmissions. MovedBytes of the rest took paths.
 	Bytes, ResentBytes, MovedBytes uint64
 	// RoundTrip is the least that TCP had measured before the flow was placed, and SmoothedRoundTrip its
 	// latest estimate. Both are zero for a flow that is not from a TCP socket of this host.
@@ -110,3 +110,6 @@ func (c Counters) Minus(earlier Counters) Counters {
 	c.ReceivedBytes -= earlier.ReceivedBytes
 	return c
 }
+
+// NewBytes leaves out retransmissions. TCP offers a segment to a full qdisc again and again, and each try is counted.
+func (s Sample) NewBytes() uint64 { return s.Bytes - min(s.Bytes, s.ResentBytes) }

@@ -125,11 +125,6 @@ func (e *Elephant) speed() fabric.Rate {
 	return max(sum, e.uplinkSpeed)
 }
 
-// newBytes leaves out retransmissions. TCP offers a segment to a full qdisc again and again, and each try is counted.
-func newBytes(sample fabric.Sample) uint64 {
-	return sample.Bytes - min(sample.Bytes, sample.ResentBytes)
-}
-
 // firstRate estimates the rate of a flow that has just been announced. The kernel counts bytes as they enter the
 // qdisc, so a first burst can seem many times faster than the link. A link of unknown speed sets no limit.
 func (t *Table) firstRate(sample fabric.Sample) fabric.Rate {
@@ -155,9 +150,9 @@ func (e *Elephant) update(now time.Time, sample fabric.Sample) {
 	e.Sample = sample
 	elapsed := now.Sub(e.sampled)
 	if elapsed >= SampleInterval/2 {
-		total := max(e.sampledBytes, newBytes(sample))
+		total := max(e.sampledBytes, sample.NewBytes())
 		e.Rate = fabric.RateOf(total-e.sampledBytes, elapsed)
-		// A segment that is only partly new counts in full, so the rate is still too high while TCP retransmits.
+		// Before a loss, TCP has sent more than the link could take.
 		if retransmits && e.uplinkSpeed > 0 {
 			e.Rate = min(e.Rate, e.speed())
 		}

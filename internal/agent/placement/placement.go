@@ -76,7 +76,7 @@ func NewTable(settings Settings, verdict func(time.Time, fabric.Flow) reach.Verd
 func (t *Table) Detected(now time.Time, sample fabric.Sample) {
 	rate := t.firstRate(sample)
 	fresh := Elephant{
-		Sample: sample, Rate: rate, estimated: true, sampled: now, sampledBytes: newBytes(sample), placed: now,
+		Sample: sample, Rate: rate, estimated: true, sampled: now, sampledBytes: sample.NewBytes(), placed: now,
 		uplinkSpeed: t.view.Uplinks[sample.Header.Interface].Speed,
 	}
 	known := t.elephants[sample.Flow]

@@ -75,14 +75,14 @@ func (m *Meter) Detected(now time.Time, sample fabric.Sample) {
 	if known != nil {
 		m.end(known)
 	}
-	f := &flow{generation: sample.Generation, bytes: sample.Bytes, moved: sample.MovedBytes, read: now}
+	f := &flow{generation: sample.Generation, bytes: sample.NewBytes(), moved: sample.MovedBytes, read: now}
 	f.transfer = Transfer{Flow: sample.Flow.String(), Start: now}
 	f.byRoute = map[string]fabric.Size{}
 	f.byReason = map[string]fabric.Size{}
 	// A service counts its connections until they are elephants. One that was an elephant before has old bytes.
 	ofService := sample.Flow.IsService() || (sample.Side != fabric.Neither && m.flows[sample.Flow.Service(sample.Side)] != nil)
 	if !ofService {
-		f.unnoticed = min(sample.Bytes, m.threshold)
+		f.unnoticed = min(sample.NewBytes(), m.threshold)
 	}
 	m.flows[sample.Flow] = f
 }
@@ -105,7 +105,7 @@ func (m *Meter) Read(now time.Time) {
 			continue
 		}
 		f.present = true
-		sent := e.Bytes - min(f.bytes, e.Bytes)
+		sent := e.NewBytes() - min(f.bytes, e.NewBytes())
 		// The kernel adds to Bytes first, so a reading may find a packet there that has yet to count as moved.
 		moved := min(e.MovedBytes-min(f.moved, e.MovedBytes), sent)
 		f.bytes += sent

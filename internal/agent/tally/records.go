@@ -18,7 +18,7 @@ const (
 	OtherNetwork = "other_network"
 )
 
-// Amount is some bulk traffic. Its bytes are payload, with retransmissions.
+// Amount is some bulk traffic. Its bytes are payload, without retransmissions.
 type Amount struct {
 	Moved  fabric.Size `json:"moved_bytes"`
 	Stayed fabric.Size `json:"stayed_bytes"`

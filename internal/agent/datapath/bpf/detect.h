@@ -43,10 +43,12 @@ static __always_inline void count_resent(struct flow *flow, struct packet *packe
 
 	packet->sent_before = flow->next_sequence;
 	// No window is larger than a gigabyte, so anything further back is of another connection.
-	packet->resent = flow->bytes && behind >= payload && behind < 1U << 30;
-	if (packet->resent)
-		flow->resent_bytes += payload;
-	else
+	if (!flow->bytes || behind >= 1U << 30)
+		behind = 0;
+	packet->resent = behind >= payload;
+	packet->resent_bytes = packet->resent ? payload : behind;
+	flow->resent_bytes += packet->resent_bytes;
+	if (!packet->resent)
 		flow->next_sequence = packet->template.sequence + payload;
 }
 

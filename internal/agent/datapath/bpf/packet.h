@@ -51,7 +51,8 @@ struct packet {
 	bool ipv6;
 	__u8 ip_protocol;
 	__u8 tcp_flags, tcp_header;
-	bool resent;
+	bool resent; // All of its payload has left before.
+	__u32 resent_bytes; // TCP may also join such bytes and new ones.
 	__u32 sent_before; // Just past the highest sequence number that had left before it.
 	__u32 fragment;
 	__u32 fragment_id;

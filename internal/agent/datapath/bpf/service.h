@@ -26,11 +26,10 @@ static __always_inline void copy_connection(struct flow *service, struct flow *f
 	service->client_port = flow->opening.side == CLIENT ? packet->key.src_port : packet->key.dst_port;
 	service->template = flow->template;
 	service->verdict = flow->verdict;
-	if (packet->resent)
-		service->resent_bytes += packet->payload;
+	service->resent_bytes += packet->resent_bytes;
 	if (flow->moved_ns) {
 		service->moved_packets++;
-		service->moved_bytes += packet->payload;
+		service->moved_bytes += packet->payload - packet->resent_bytes;
 	}
 	service->stalls += flow->stalls - flow->stalls_told;
 	flow->stalls_told = flow->stalls;

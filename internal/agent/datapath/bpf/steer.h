@@ -64,7 +64,7 @@ static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flo
 	if (!path || rescued)
 		return ON_PRIMARY;
 	flow->moved_packets++;
-	flow->moved_bytes += packet->payload;
+	flow->moved_bytes += packet->payload - packet->resent_bytes;
 	return link;
 }
 
