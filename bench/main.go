@@ -54,6 +54,8 @@ var suites = []suite{
 	{"failover", "the loss of the leading controller", failover},
 	{"cabling", "finding the cabling of 32 hosts", cabling},
 	{"badcable", "how soon the controller names a bad cable, and sees its repair", badCable},
+	{"marks", "how soon another host sees a bad cable of a ring, and its repair", marks},
+	{"gain", "the time saved that `history` estimates, beside paused runs", gain},
 	{"page", "how soon a change shows on the web page", page},
 	{"simulator", "the simulator beside the lab", simulator},
 	{"workloads", "what the simulator finds for public workloads; it needs -workloads", workloads},

@@ -31,11 +31,14 @@ func (a *agent) keepHistory(ctx context.Context) (finish func()) {
 		defer close(finished)
 		ticker := time.NewTicker(history.WriteInterval)
 		defer ticker.Stop()
-		for writing.Err() == nil {
+		// This finds a damaged file that an earlier run has set aside.
+		a.recorder.Write(ctx, time.Now())
+		for last := false; !last; {
 			select {
 			case <-ticker.C:
 				a.takeSheet(writing)
 			case <-writing.Done():
+				last = true
 			}
 			a.recorder.Write(context.WithoutCancel(ctx), time.Now())
 		}

@@ -14,6 +14,8 @@ import (
 
 	"lightpath/internal/agent"
 	"lightpath/internal/agent/core"
+	"lightpath/internal/agent/history"
+	"lightpath/internal/agent/overview"
 	"lightpath/internal/agent/peer"
 	"lightpath/internal/controller/api"
 	"lightpath/internal/controller/reconcile"
@@ -187,6 +189,19 @@ func (l *Lab) AgentStatus(ctx context.Context, host string) (status agent.Status
 func (l *Lab) Mesh(ctx context.Context, host string) (mesh core.Mesh, err error) {
 	err = l.ask(ctx, host, daemon.MeshRoute, &mesh)
 	return mesh, err
+}
+
+// Overview asks a host's agent for what its page shows.
+func (l *Lab) Overview(ctx context.Context, host string) (view overview.Overview, err error) {
+	err = l.ask(ctx, host, daemon.ViewRoute, &view)
+	return view, err
+}
+
+// History asks a host about its last day.
+func (l *Lab) History(ctx context.Context, host string) (history.Answer, error) {
+	now := time.Now()
+	question := history.Question{From: now.Add(-24 * time.Hour), To: now, By: history.ByPeer, Transfers: 100}
+	return history.Ask(ctx, l.Path(host), question)
 }
 
 // ControllerStatus asks the controller that leads.

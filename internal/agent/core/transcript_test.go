@@ -32,6 +32,8 @@ import (
 //	run TIME                             prints each change of a transfer's links, with the time into the run
 //	flows, paths, peers, warnings        print what is so now
 //	mesh|demand HOST                     print a host's view, or what it asks a controller for
+//	watch HOST, tell                     someone looks at a host's page; all hosts tell their warnings and transfers
+//	view|history HOST                    print what its page shows, or what it has recorded since the last time
 func TestTranscripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		p := &player{network: newNetwork(t)}
@@ -91,6 +93,15 @@ func (p *player) do(words []string) {
 		p.node(args[0]).next = p.now
 	case "mesh":
 		p.printMesh(p.node(args[0]))
+	case "watch":
+		p.node(args[0]).core.Watch(p.now)
+		p.node(args[0]).next = p.now
+	case "tell":
+		p.tell()
+	case "view":
+		p.printView(p.node(args[0]))
+	case "history":
+		p.printHistory(p.node(args[0]))
 	case "demand":
 		p.printf("%s asks for %d circuits", args[0], len(p.node(args[0]).core.Report(p.now).Demand))
 	case "services":
