@@ -43,8 +43,8 @@ func Handler(stateDir, token string) http.Handler {
 		return view(r.Context(), stateDir, float64(number(r, "width_px", 900, 240, 1600)))
 	}))
 	api.Handle("GET /api/v1/history", reply(func(r *http.Request) (Past, error) {
-		const day = 86400
-		zone := time.FixedZone("", number(r, "utc_offset_s", 0, -day, day))
+		const day, widestOffset = 86400, 14 * 3600
+		zone := time.FixedZone("", number(r, "utc_offset_s", 0, -widestOffset, widestOffset))
 		return past(r.Context(), stateDir, time.Duration(number(r, "last_s", day, 60, 400*day))*time.Second, zone)
 	}))
 	api.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {

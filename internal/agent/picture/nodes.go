@@ -101,14 +101,15 @@ func guestLines(host overview.Host) (lines []string) {
 	for _, guest := range host.Guests[:min(len(host.Guests), most)] {
 		lines = append(lines, shorten(guest))
 	}
-	if len(lines) == most && host.GuestCount > most {
-		lines[most-1] = fmt.Sprintf("and %d more", host.GuestCount-most+1)
+	if len(lines) == 0 || host.GuestCount <= len(lines) {
+		return lines
 	}
-	return lines
+	lines = lines[:min(len(lines), most-1)]
+	return append(lines, fmt.Sprintf("and %d more", host.GuestCount-len(lines)))
 }
 
-// placeBoxes puts the hosts on an ellipse, which grows until there is room for a label between neighbours.
-// It grows downward first, since a phone has room that way.
+// placeBoxes puts the hosts on an ellipse, which grows downward until there is room for a label between neighbours.
+// If that would take too narrow a one, as on a phone, they go in two columns.
 func (n nodes) placeBoxes(width float64) {
 	var widest float64
 	for _, h := range n.hosts {
@@ -125,7 +126,10 @@ func (n nodes) placeBoxes(width float64) {
 	radii := Point{across, max(90, 0.65*across)}
 	for n.spread(radii); n.cramped(); n.spread(radii) {
 		radii[1] *= 1.04
-		radii[0] = max(radii[0], radii[1]/3)
+		if radii[1] > 2*radii[0] {
+			n.stack(across, widest)
+			break
+		}
 	}
 	for _, h := range n.all() {
 		top := h.Box.Centre.minus(Point{0, h.Box.Half[1] - 16})
@@ -159,13 +163,43 @@ func (n nodes) spread(radii Point) {
 		step, _ := slices.BinarySearch(lengths, share*lengths[steps])
 		h.Box.Centre = at(float64(step) / steps).rounded()
 	}
-	if len(n.hosts) == 1 {
+	if len(n.all()) == 1 {
 		n.hosts[0].Box.Centre = Point{}
 	}
-	for i, s := range n.switches {
-		if len(n.switches) > 1 {
-			s.Box.Centre = at((float64(i) + 0.25) / float64(len(n.switches))).times(0.3).rounded()
+	n.placeSwitches(radii[1])
+}
+
+// stack has one host at the top and one at the bottom. The others go down the right side, and up the left.
+// No two neighbours are level, so each cable has room for its label.
+func (n nodes) stack(across, widest float64) {
+	across = max(across, widest+2*margin)
+	for _, s := range n.switches {
+		across = max(across, widest+s.Box.Half[0]+3*margin)
+	}
+	bottom := (len(n.hosts) + 1) / 2
+	for height := 120.0; ; height *= 1.04 {
+		for i, h := range n.hosts {
+			switch {
+			case i == 0 || i == bottom:
+				h.Box.Centre = Point{0, height * (float64(i/bottom) - 0.5)}.rounded()
+			case i < bottom:
+				h.Box.Centre = Point{across, height * (float64(i)/float64(bottom) - 0.5)}.rounded()
+			default:
+				h.Box.Centre = Point{-across, height * (0.5 - float64(i-bottom)/float64(len(n.hosts)-bottom))}.rounded()
+			}
 		}
+		n.placeSwitches(height / 2)
+		if !n.cramped() {
+			return
+		}
+	}
+}
+
+// placeSwitches spreads them over some height, one below the other.
+func (n nodes) placeSwitches(height float64) {
+	count := float64(len(n.switches))
+	for i, s := range n.switches {
+		s.Box.Centre = Point{0, (float64(i) - (count-1)/2) * height / count}.rounded()
 	}
 }
 
@@ -193,7 +227,8 @@ func (n nodes) adjacent(a, b *node) bool {
 // placeDots puts the hosts on a circle, with their names pointing outward, and the number of their guests.
 // On a narrow screen the circle is drawn out downward.
 func (n nodes) placeDots(width float64) {
-	const leastApart, leastRadius, largestRadius = 15, 70, 280
+	const leastApart, leastRadius, largestRadius = 15, 52, 280
+	const roomForSwitch = 40
 	var longest float64
 	labels := make([]string, len(n.hosts))
 	for i, h := range n.hosts {
@@ -203,8 +238,11 @@ func (n nodes) placeDots(width float64) {
 		}
 		longest = max(longest, textWidth(labels[i], smallSize))
 	}
-	radius := min(max(leastRadius, width/2-longest-4*margin), largestRadius)
-	radii := Point{radius, radius}
+	radius := min(max(leastRadius, width/2-longest-5*margin), largestRadius)
+	radii := Point{radius, max(radius, roomForSwitch*float64(len(n.switches)))}
+	if len(n.switches) > 0 {
+		radii = Point{max(radii[0], 2*roomForSwitch), max(radii[1], 2*roomForSwitch)}
+	}
 	for circumference(radii) < leastApart*float64(len(n.hosts)) {
 		radii[1] *= 1.04
 	}

@@ -83,7 +83,7 @@ function picture(state) {
   const crowded = state.mesh.hosts.length > mostBeside && state.mesh.hosts.some((host) => host.guest_count > 0);
   return card(
     `The mesh, as ${state.mesh.name} sees it`,
-    h("div", { id: "canvas", class: "scroll" }, h("svg", frame, drawn)),
+    h("div", { id: "canvas" }, h("svg", frame, drawn)),
     h("ul", { class: "legend" }, legend),
     crowded && h("p", { class: "key" }, "+3 means three guests. “Hosts” names them."),
   );
