@@ -223,9 +223,6 @@ func sendingContract(t *testing.T, p plane) {
 	want(false, with(func(p *fake.Packet) { p.DSCP = 46 }), "with another DSCP")
 	want(false, with(func(p *fake.Packet) { p.Flow.Protocol = fabric.UDP }), "for another flow")
 	sample, _ := p.Sample(flow)
-	if sample.MovedBytes != 1460 {
-		t.Errorf("%d bytes are counted as moved", sample.MovedBytes)
-	}
 	if sample.MovedPackets != 1 || p.Carried(1) != (fabric.Counters{SentPackets: 1, SentBytes: 1514}) {
 		t.Errorf("%d packets are counted for the flow, and %+v for the path", sample.MovedPackets, p.Carried(1))
 	}

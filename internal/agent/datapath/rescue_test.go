@@ -116,3 +116,17 @@ func TestOnlyTheAnswerToDataFromThePrimaryTakesThePrimary(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheNewPartOfASegmentCounts(t *testing.T) {
+	c := newConnection(t, true)
+	c.takesPath(segment(c.flow, 110, 0, 1))
+	before, _ := c.Sample(c.flow)
+	partlyNew := segment(c.flow, 0, 0, 1)
+	binary.BigEndian.PutUint32(partlyNew[38:], 110_300)
+	c.takesPath(partlyNew)
+	c.takesPath(partlyNew)
+	after, _ := c.Sample(c.flow)
+	if after.NewBytes()-before.NewBytes() != 300 || after.MovedBytes-before.MovedBytes != 300 {
+		t.Errorf("300 new bytes took %+v to %+v", before, after)
+	}
+}
