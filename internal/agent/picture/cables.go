@@ -15,7 +15,7 @@ import (
 const leastLoad = 100 * fabric.Kbit
 
 // labelHalf has room for "9.99 Gb/s".
-var labelHalf = Point{37, 10}
+var labelHalf = Point{40, 10}
 
 // curve is a quadratic one.
 type curve struct{ from, control, to Point }
@@ -23,6 +23,20 @@ type curve struct{ from, control, to Point }
 func (c curve) at(share float64) Point {
 	rest := 1 - share
 	return c.from.times(rest * rest).plus(c.control.times(2 * rest * share)).plus(c.to.times(share * share)).rounded()
+}
+
+// between is the part that the boxes at its ends leave in view.
+func (c curve) between(first, last Box) curve {
+	const step = 0.01
+	start, end := 0.0, 1.0
+	for start < end && first.touches(Box{Centre: c.at(start)}, Point{}) {
+		start += step
+	}
+	for start < end && last.touches(Box{Centre: c.at(end)}, Point{}) {
+		end -= step
+	}
+	from, to := c.at(start), c.at(end)
+	return curve{from, c.at((start + end) / 2).times(2).minus(from.plus(to).times(0.5)), to}
 }
 
 // curves gives each cable its way. Those between far hosts bend inward, and parallel ones apart.
@@ -35,7 +49,7 @@ func curves(cables []overview.Cable, n nodes, apart float64) []curve {
 	for ends, parallel := range between {
 		from, to := ends[0].Box.Centre, ends[1].Box.Centre
 		middle := from.plus(to).times(0.5)
-		if ends[1].Kind == hostKind && !n.adjacent(ends[0], ends[1]) {
+		if n.crosses(cables[parallel[0]]) {
 			middle = middle.minus(middle.unit().times(min(middle.length()/2, to.minus(from).length()/2)))
 		}
 		along := to.minus(from).unit()
@@ -51,19 +65,29 @@ func (n nodes) endsOf(cable overview.Cable) [2]*node {
 	return [2]*node{n.named[cable.Ends[0].Host], n.named[cmp.Or(cable.Switch, cable.Ends[len(cable.Ends)-1].Host)]}
 }
 
+// crosses reports whether a cable joins hosts that are not neighbours on the ring.
+func (n nodes) crosses(cable overview.Cable) bool {
+	ends := n.endsOf(cable)
+	return ends[1].Kind == hostKind && !n.adjacent(ends[0], ends[1])
+}
+
 // drawCables gives labels the room that they need even while they show nothing, so that none jumps as loads change.
 // In a crowd, only trouble gets a label.
-func drawCables(cables []overview.Cable, n nodes, crowded bool) (lines, labels []Group) {
+func drawCables(cables []overview.Cable, n nodes, crowded bool) (lines, labels []Group, taken room) {
 	apart, thickest := 30.0, 9.0
 	if crowded {
-		apart, thickest = 4, 7
+		apart, thickest = 4, 5
 	}
-	var taken room
 	for _, other := range n.all() {
 		taken = append(taken, *other.Box)
 	}
 	ways := curves(cables, n, apart)
-	// Trouble comes first to the room, and last to the paint.
+	inView := make([]curve, len(cables))
+	for i, cable := range cables {
+		ends := n.endsOf(cable)
+		inView[i] = ways[i].between(*ends[0].Box, *ends[1].Box)
+	}
+	// Trouble comes first to the room.
 	order := make([]int, len(cables))
 	for i := range order {
 		order[i] = i
@@ -76,7 +100,7 @@ func drawCables(cables []overview.Cable, n nodes, crowded bool) (lines, labels [
 		if crowded && urgency(cable) == 0 {
 			continue
 		}
-		box, fits := taken.along(ways[i], labelHalf, 0.5, 0.4, 0.6, 0.3, 0.7, 0.22, 0.78)
+		box, fits := taken.along(inView[i], labelHalf, 0.5, 0.4, 0.6, 0.3, 0.7, 0.22, 0.78)
 		if crowded && !fits {
 			box.Centre = box.Centre.minus(box.Centre.unit().times(labelHalf[0] + 2*margin)).rounded()
 		}
@@ -86,12 +110,14 @@ func drawCables(cables []overview.Cable, n nodes, crowded bool) (lines, labels [
 		}
 	}
 	for i := 0; i < len(cables) && !crowded; i++ {
-		others := slices.Delete(slices.Clone(ways), i, i+1)
-		labels = append(labels, drawPorts(cables[i], ways[i], others, &taken)...)
+		others := slices.Delete(slices.Clone(inView), i, i+1)
+		labels = append(labels, drawPorts(cables[i], inView[i], others, &taken)...)
 	}
-	slices.Reverse(lines)
+	// Trouble is painted over load, and that over idle cables.
+	layers := map[string]int{string(overview.Bad): 3, string(overview.Recovering): 2, loaded: 1}
+	slices.SortStableFunc(lines, func(a, b Group) int { return cmp.Compare(layers[a.State], layers[b.State]) })
 	slices.Reverse(labels)
-	return lines, labels
+	return lines, labels, taken
 }
 
 func urgency(cable overview.Cable) int {
@@ -145,13 +171,13 @@ func labelOf(cable overview.Cable) string {
 // drawPorts names each end beside the cable, just outside its host, if there is room that no other cable comes near.
 func drawPorts(cable overview.Cable, way curve, others []curve, taken *room) (groups []Group) {
 	var shares []float64
-	for share := 0.04; share < 0.42; share += 0.02 {
+	for share := 0.0; share < 0.36; share += 0.02 {
 		shares = append(shares, share)
 	}
 	along := way.to.minus(way.from).unit()
 	side := Point{-along[1], along[0]}
 	outward := way.control.minus(way.from.plus(way.to).times(0.5))
-	if outward.length() < 1 {
+	if outward.length() < margin {
 		outward = way.control
 	}
 	if outward.minus(side).length() > outward.plus(side).length() {
@@ -161,9 +187,9 @@ func drawPorts(cable overview.Cable, way curve, others []curve, taken *room) (gr
 		half := Point{textWidth(end.Port, smallSize-1) / 2, 6}
 		aside := side.times(margin + math.Abs(side[0])*half[0] + math.Abs(side[1])*half[1])
 		var places []Box
-		for _, share := range shares {
-			for _, centre := range []Point{way.at(share).plus(aside), way.at(share).minus(aside)} {
-				places = append(places, Box{Centre: centre.rounded(), Half: half})
+		for _, offset := range []Point{aside, aside.times(-1)} {
+			for _, share := range shares {
+				places = append(places, Box{Centre: way.at(share).plus(offset).rounded(), Half: half})
 			}
 		}
 		places = slices.DeleteFunc(places, func(place Box) bool { return slices.ContainsFunc(others, place.isNear) })

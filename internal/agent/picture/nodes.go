@@ -108,12 +108,23 @@ func guestLines(host overview.Host) (lines []string) {
 	return append(lines, fmt.Sprintf("and %d more", host.GuestCount-len(lines)))
 }
 
+// guestCount takes less room than guestLines.
+func guestCount(host overview.Host) []string {
+	switch host.GuestCount {
+	case 0:
+		return nil
+	case 1:
+		return []string{"1 guest"}
+	}
+	return []string{fmt.Sprint(host.GuestCount, " guests")}
+}
+
 // placeBoxes puts the hosts on an ellipse, which grows downward until there is room for a label between neighbours.
 // If that would take too narrow a one, as on a phone, they go in two columns.
-func (n nodes) placeBoxes(width float64) {
+func (n nodes) placeBoxes(width float64, linesOf func(overview.Host) []string) (stacked bool) {
 	var widest float64
 	for _, h := range n.hosts {
-		lines := guestLines(h.host)
+		lines := linesOf(h.host)
 		across := max(44, 1.1*textWidth(shorten(h.Subject), nameSize))
 		for _, line := range lines {
 			across = max(across, textWidth(line, smallSize))
@@ -128,6 +139,7 @@ func (n nodes) placeBoxes(width float64) {
 		radii[1] *= 1.04
 		if radii[1] > 2*radii[0] {
 			n.stack(across, widest)
+			stacked = true
 			break
 		}
 	}
@@ -138,11 +150,12 @@ func (n nodes) placeBoxes(width float64) {
 			continue
 		}
 		h.Texts = []Text{{Text: shorten(h.Subject), At: top, Size: nameSize, Anchor: "middle"}}
-		for i, line := range guestLines(h.host) {
+		for i, line := range linesOf(h.host) {
 			at := top.plus(Point{0, 2 + lineHeight*float64(i+1)})
 			h.Texts = append(h.Texts, Text{Text: line, At: at, Size: smallSize, Anchor: "middle", Quiet: true})
 		}
 	}
+	return stacked
 }
 
 // spread puts the hosts at equal distances along an ellipse, clockwise from the top, and the switches inside.
@@ -263,6 +276,18 @@ func (n nodes) placeDots(width float64) {
 	}
 	for _, s := range n.switches {
 		s.Texts = []Text{{Text: s.Subject, At: s.Box.Centre, Size: smallSize, Anchor: "middle", Quiet: true}}
+	}
+}
+
+// markEnds gives the state of bad cables to their hosts. In a crowd, such a cable may be too short to be seen.
+func (n nodes) markEnds(cables []overview.Cable) {
+	for _, cable := range cables {
+		for _, end := range cable.Ends {
+			h := n.named[end.Host]
+			if cable.State == overview.Bad && h.host.State == overview.InReach {
+				h.State = string(overview.Bad)
+			}
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"lightpath/internal/agent/overview"
@@ -80,27 +81,32 @@ func Draw(mesh overview.Overview, width float64) Picture {
 	crowded := len(mesh.Hosts) > mostBoxes
 	if crowded {
 		nodes.placeDots(width)
-	} else {
-		nodes.placeBoxes(width)
+		nodes.markEnds(mesh.Cables)
+	} else if nodes.placeBoxes(width, guestLines) && slices.ContainsFunc(mesh.Cables, nodes.crosses) {
+		// Two columns of wide boxes would hide the cables that cross between them.
+		nodes.placeBoxes(width, guestCount)
 	}
-	lines, labels := drawCables(mesh.Cables, nodes, crowded)
+	lines, labels, taken := drawCables(mesh.Cables, nodes, crowded)
 	picture := Picture{Groups: lines}
 	for _, n := range nodes.all() {
 		picture.Groups = append(picture.Groups, n.Group)
 	}
 	picture.Groups = append(picture.Groups, labels...)
-	picture.frame()
+	picture.frame(taken)
 	return picture
 }
 
-// frame finds the rectangle that holds all.
-func (p *Picture) frame() {
+// frame finds the rectangle that holds all, and the labels that may appear.
+func (p *Picture) frame(taken room) {
 	var low, high Point
 	hold := func(centre, half Point) {
 		for axis := range 2 {
 			low[axis] = min(low[axis], centre[axis]-half[axis])
 			high[axis] = max(high[axis], centre[axis]+half[axis])
 		}
+	}
+	for _, box := range taken {
+		hold(box.Centre, box.Half)
 	}
 	for _, group := range p.Groups {
 		if group.Box != nil {

@@ -194,6 +194,20 @@ func TestRingsFitAPhone(t *testing.T) {
 	}
 }
 
+func TestInACrowdABadCablesHostsAreMarked(t *testing.T) {
+	var names []string
+	for i := range mostBoxes + 1 {
+		names = append(names, fmt.Sprint("host", i))
+	}
+	mesh := meshOf(names, [2]int{0, 1}, [2]int{1, 2})
+	mesh.Cables[0].State = overview.Bad
+	for _, host := range Draw(mesh, 900).of(hostKind) {
+		if (host.State == "bad") != slices.Contains(names[:2], host.Subject) {
+			t.Errorf("%s is %s", host.Subject, host.State)
+		}
+	}
+}
+
 func TestACableShowsItsLoadOrItsTrouble(t *testing.T) {
 	for _, test := range []struct {
 		cable        overview.Cable

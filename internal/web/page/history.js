@@ -162,6 +162,7 @@ export function historyView(state) {
   const title = `The bulk of ${state.mesh.name} and its guests`;
   const past = /** @type {Past | undefined} */ (state.detail);
   if (!past) return [card(title, choices)];
+  const [stayed, ...events] = lists(state, past);
   const charts = [
     chart(past, "Sent", [
       ["moved_bytes", "moved"],
@@ -186,7 +187,8 @@ export function historyView(state) {
       shares(state, "Peer", past.groups),
       shares(state, "Guest", past.guests),
       shares(state, "Service", past.services),
+      stayed,
     ),
-    ...lists(state, past),
+    ...events,
   ];
 }
