@@ -28,7 +28,11 @@ func Beside(api http.Handler) http.Handler {
 		http.ServeContent(w, r, "chart.css", time.Time{}, strings.NewReader(report.ChartStyle))
 	})
 	mux.Handle("/", api)
-	guarded := http.NewCrossOriginProtection().Handler(mux)
+	protection := http.NewCrossOriginProtection()
+	protection.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		Refuse(w, http.StatusForbidden, "the request seems to come from another site; have a proxy serve HTTPS, or pass on the Host header")
+	}))
+	guarded := protection.Handler(mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{
 			"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer", "Cache-Control": "no-store",

@@ -93,6 +93,18 @@ func TestOnlyTheFilesNeedNoTokenAndNothingChanges(t *testing.T) {
 	}
 }
 
+func TestAProxyThatHidesTheHostIsNamedInTheRefusal(t *testing.T) {
+	request := httptest.NewRequest(http.MethodPost, "http://127.0.0.1:7403/api/v1/overview", nil)
+	request.Header.Set("Origin", "http://noc.example")
+	response := httptest.NewRecorder()
+	Handler(t.TempDir(), token).ServeHTTP(response, request)
+	var problem struct{ Detail string }
+	err := json.Unmarshal(response.Body.Bytes(), &problem)
+	if err != nil || response.Code != http.StatusForbidden || !strings.Contains(problem.Detail, "Host header") {
+		t.Errorf("got %d, %s", response.Code, response.Body)
+	}
+}
+
 func TestWithoutAnAgentThePageSaysSo(t *testing.T) {
 	page := Handler(t.TempDir(), token)
 	for _, route := range []string{"/api/v1/overview", "/api/v1/history"} {

@@ -105,7 +105,7 @@ export function fabricView(state) {
         picture(state) ?? empty(state, "No hosts yet", "“Add a host” has the command for the first."),
         h("ul", { class: "legend" }, legend),
       ),
-      h("div", {}, alerts(state.fabric.warnings), card("Circuits", circuits(state)), waiting(state)),
+      h("div", {}, alerts(state, state.fabric.warnings), card("Circuits", circuits(state)), waiting(state)),
     ),
   ];
 }

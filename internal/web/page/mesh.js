@@ -133,7 +133,10 @@ function figures({ mesh, detail }) {
 /** @param {MeshState} state */
 export function meshView(state) {
   const layout = state.mesh.hosts.length > mostBeside ? "columns wide-first" : "columns";
-  return [figures(state), h("div", { class: `${layout} mesh-columns` }, alerts(state.mesh.warnings), picture(state), transfers(state))];
+  return [
+    figures(state),
+    h("div", { class: `${layout} mesh-columns` }, alerts(state, state.mesh.warnings), picture(state), transfers(state)),
+  ];
 }
 
 /** @type {Record<string, "good" | "busy" | "bad">} */

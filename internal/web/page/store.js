@@ -57,12 +57,14 @@ function take(next) {
   store.answeredAt = new Date();
 }
 
+/** Questions are numbered, so that a late answer does not replace a newer one. */
 let asked = 0;
+let settled = 0;
 
 /** @param {number} [width] */
 export async function refresh(width = 0) {
   const [asker, turn] = [token.get(), ++asked];
-  const isLatest = () => asker === token.get() && turn === asked;
+  const isLatest = () => asker === token.get() && turn > settled;
   const overdue = setTimeout(() => {
     if (isLatest()) store.silence ??= "";
     store.changed();
@@ -76,6 +78,7 @@ export async function refresh(width = 0) {
     if (isLatest()) store.silence = error instanceof Refusal ? `The server says: ${error.message}.` : error.message;
   } finally {
     clearTimeout(overdue);
+    settled = Math.max(settled, turn);
   }
   store.changed();
 }

@@ -7,27 +7,26 @@ import { badge, card, empty, matches, prose, table } from "./parts.js";
 
 const mostAlerts = 3;
 
-/** @param {string} text */
-const sentence = (text) => `${text.replace(/^(the|check|clean|on|start|run) /, (word) => word[0].toUpperCase() + word.slice(1))}.`;
+/**
+ * A name keeps its small letter. Those of interfaces have a digit or a sign.
+ * @param {Common} state
+ * @param {string} text
+ */
+const sentence = ({ names }, text) =>
+  prose(`${text.replace(/^[a-z]+(?=[ ,])/, (word) => (names.has(word) ? word : word[0].toUpperCase() + word.slice(1)))}.`);
 
 /** @param {HostWarning} warning */
 const withHost = ({ host, cause }) => (!host || cause.split(" ").includes(host) ? cause : `on ${host}, ${cause}`);
 
 /**
  * The first few, for the view that has the picture.
+ * @param {Common} state
  * @param {HostWarning[]} warnings
  */
-export function alerts(warnings) {
+export function alerts(state, warnings) {
   const items = warnings
     .slice(0, mostAlerts)
-    .map((w) =>
-      h(
-        "li",
-        {},
-        h("strong", {}, prose(sentence(withHost(w)))),
-        h("p", {}, prose(sentence(w.remedy))),
-      ),
-    );
+    .map((w) => h("li", {}, h("strong", {}, sentence(state, withHost(w))), h("p", {}, sentence(state, w.remedy))));
   const more = warnings.length > mostAlerts && h("a", { href: "#warnings" }, `${warnings.length - mostAlerts} more`);
   return h("div", { class: "alerts", role: "status" }, items.length > 0 && h("section", { class: "card" }, h("ul", {}, items), more));
 }
