@@ -1,80 +1,16 @@
 package e2e
 
 import (
-	"context"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/chromedp/chromedp"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/lab"
-	"lightpath/internal/lab/browser"
 	"lightpath/internal/lab/rig"
-	"lightpath/internal/testenv"
 )
-
-// visitor is a user of the page, whose methods fail the test.
-type visitor struct {
-	*browser.Browser
-	t *testing.T
-}
-
-// pageAddress signs in with what follows its #.
-func (b *testbed) pageAddress() string {
-	var running sync.WaitGroup
-	b.t.Cleanup(running.Wait)
-	address, err := b.OpenPage(b.t.Context(), &running)
-	must(b.t, err)
-	return address
-}
-
-func visit(t *testing.T, url string) visitor {
-	testenv.NeedPrograms(t, "chromium")
-	ctx, cancel := context.WithTimeout(context.Background(), 4*patience)
-	t.Cleanup(cancel)
-	tab, err := browser.Open(ctx, url)
-	must(t, err)
-	t.Cleanup(func() { tab.Close(); must(t, tab.Troubles()) })
-	return visitor{tab, t}
-}
-
-func (v visitor) sees(selector, want string) {
-	v.t.Helper()
-	must(v.t, v.Await(bounded(v.t), selector, want))
-}
-func (v visitor) clicks(selector string) {
-	v.t.Helper()
-	must(v.t, v.Do(chromedp.Click(chromedp.CSS(selector))))
-}
-func (v visitor) presses(keys string) { v.t.Helper(); must(v.t, v.Do(chromedp.KeyEvent(keys))) }
-func (v visitor) opens(view string)   { v.t.Helper(); v.clicks(`nav a[href="#` + view + `"]`) }
-
-func (v visitor) types(selector, keys string) {
-	v.t.Helper()
-	must(v.t, v.Do(chromedp.SendKeys(chromedp.CSS(selector), keys)))
-}
-
-func (v visitor) seesNo(selector string) {
-	v.t.Helper()
-	must(v.t, lab.Await(bounded(v.t), func() error {
-		got, err := v.Text(selector)
-		return complaint(err != nil || got != "", "%s shows %q (%v)", selector, got, err)
-	}))
-}
-
-// shoots saves a picture, if LIGHTPATH_SCREENSHOTS names a directory for them.
-func (v visitor) shoots(name, scheme string) {
-	if dir := os.Getenv("LIGHTPATH_SCREENSHOTS"); dir != "" {
-		picture, err := v.Picture(scheme)
-		must(v.t, err)
-		must(v.t, os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o644))
-	}
-}
 
 func TestThePageRunsTheFabric(t *testing.T) {
 	const hostile = `<img src=x onerror="alert(1)">`
@@ -85,7 +21,7 @@ func TestThePageRunsTheFabric(t *testing.T) {
 	}
 	v := visit(t, address)
 	v.types("#token", "wrong\r")
-	v.sees("#sign-in-error", "not this controller's token")
+	v.sees("#sign-in-error", "Refused: the token is missing or wrong")
 	v.shoots("sign-in", "light")
 	v.types("#token", token("token")+"\r")
 	b.awaitCabling("a", "b", "c", "")

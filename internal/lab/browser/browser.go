@@ -3,6 +3,9 @@ package browser
 
 import (
 	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
@@ -29,10 +32,17 @@ type Browser struct {
 }
 
 // Open starts the chromium on the PATH, which ends with the context at the latest.
-func Open(ctx context.Context, url string) (*Browser, error) {
+// It accepts the trusted certificates, whoever has signed them.
+func Open(ctx context.Context, url string, trusted ...*x509.Certificate) (*Browser, error) {
+	var keys []string
+	for _, certificate := range trusted {
+		hash := sha256.Sum256(certificate.RawSubjectPublicKeyInfo)
+		keys = append(keys, base64.StdEncoding.EncodeToString(hash[:]))
+	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.DisableGPU, chromedp.WindowSize(1440, 940),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("ignore-certificate-errors-spki-list", strings.Join(keys, ",")))
 	allocator, end := chromedp.NewExecAllocator(ctx, options...)
 	b := &Browser{}
 	tab, endTab := chromedp.NewContext(allocator, chromedp.WithListener(b.hear))
@@ -68,8 +78,20 @@ func (b *Browser) Do(steps ...chromedp.Action[chromedp.Void]) error {
 
 // Text is that of all visible elements that a selector matches.
 func (b *Browser) Text(selector string) (string, error) {
-	return chromedp.Run(b.ctx, chromedp.Evaluate[string](
-		`[...document.querySelectorAll(`+strconv.Quote(selector)+`)].filter(e => e.checkVisibility()).map(e => e.textContent).join("\n")`))
+	texts, err := b.Each(selector, "e.textContent")
+	return strings.Join(texts, "\n"), err
+}
+
+// Each gives the value of a JavaScript expression for each visible element e that a selector matches.
+func (b *Browser) Each(selector, expression string) ([]string, error) {
+	script := fmt.Sprintf("[...document.querySelectorAll(%s)].filter(e => e.checkVisibility()).map(e => String(%s))",
+		strconv.Quote(selector), expression)
+	return chromedp.Run(b.ctx, chromedp.Evaluate[[]string](script))
+}
+
+// BecomePhone gives the tab the screen of a small one.
+func (b *Browser) BecomePhone() error {
+	return b.Do(chromedp.EmulateViewport(360, 740, chromedp.EmulateMobile))
 }
 
 // Await waits until that has some text in it.
@@ -82,11 +104,11 @@ func (b *Browser) Await(ctx context.Context, selector, want string) error {
 	})
 }
 
-// Picture is a PNG of the window, in the light or the dark scheme.
+// Picture is a PNG of the whole page, in the light or the dark scheme.
 func (b *Browser) Picture(scheme string) ([]byte, error) {
 	media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}
 	if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, media); err != nil {
 		return nil, err
 	}
-	return chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
+	return chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 }
