@@ -119,7 +119,7 @@ func (b *bench) workAfter(command string, l *lab.Lab, c gainCase) (seconds, esti
 	b.sleep(time.Second)
 	before, beforeErr := l.History(b.ctx, "a")
 	took, workErr := c.work(b, l)
-	// The agent reads the kernel's counters twice a second.
+	// The agent reads the kernel's counters five times a second.
 	b.sleep(time.Second)
 	after, afterErr := l.History(b.ctx, "a")
 	return took.Seconds(), after.Saved - before.Saved, errors.Join(err, beforeErr, workErr, afterErr)

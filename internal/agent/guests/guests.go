@@ -6,11 +6,10 @@ import (
 	"cmp"
 	"io/fs"
 	"regexp"
-	"strings"
 	"sync"
-	"unicode"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/wire"
 )
 
 // Directory looks names up. It reads each source once, so it is for one request.
@@ -43,8 +42,9 @@ func (d *Directory) Describe(g *fabric.Guest) {
 		g.Interface = cmp.Or(pod.Interface, g.Interface)
 	}
 	g.Name = cmp.Or(d.domains()[g.Interface], proxmoxName(g.Interface), pod.Name)
-	g.Name = printable(g.Name)
-	g.Interface = printable(g.Interface)
+	// Others' text must not act on a terminal.
+	g.Name = wire.Text(g.Name, wire.NoteRoom)
+	g.Interface = wire.Text(g.Interface, wire.NoteRoom)
 }
 
 // Proxmox gives a virtual machine a tap and a container a veth. With its firewall, either is behind an fwpr.
@@ -57,14 +57,4 @@ func proxmoxName(name string) string {
 	}
 	kinds := map[string]string{"tap": "VM", "veth": "CT", "fwpr": "guest"}
 	return kinds[parts[1]] + " " + parts[2]
-}
-
-// printable keeps others' text from acting on a terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return '?'
-	}, text)
 }

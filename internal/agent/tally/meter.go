@@ -105,6 +105,10 @@ func (m *Meter) Read(now time.Time) {
 			continue
 		}
 		f.present = true
+		// Until it is placed, it has no peer and no reason.
+		if e.Reason == "" {
+			continue
+		}
 		sent := e.NewBytes() - min(f.bytes, e.NewBytes())
 		// The kernel adds to Bytes first, so a reading may find a packet there that has yet to count as moved.
 		moved := min(e.MovedBytes-min(f.moved, e.MovedBytes), sent)
