@@ -210,7 +210,7 @@ func (b *testbed) pageOf(node string) string {
 func TestAStandbysPageClaimsNothingAboutTheFabric(t *testing.T) {
 	const leadersPage = "https://noc.example/fabric/"
 	b := up(t, standby(t), controllerConfig("api: {url: '"+leadersPage+"'}"))
-	leader, _ := b.onLeader("list")
+	leader := b.onLeader("list")
 	v := visit(t, b.pageOf(map[string]string{lab.Controller: lab.Standby, lab.Standby: lab.Controller}[leader]))
 	v.sees("main", "This controller stands by")
 	v.seesJust("main a", "e.href", leadersPage)

@@ -28,16 +28,16 @@ func standby(t *testing.T) option {
 }
 
 // onLeader repeats a command until a leader takes it.
-func (b *testbed) onLeader(args string) (leader string, result outcome) {
+func (b *testbed) onLeader(args string) (leader string) {
 	b.t.Helper()
 	b.await(func() (err error) {
 		if leader, _, err = b.Leader(bounded(b.t)); err != nil {
 			return err
 		}
-		result = b.circuit(leader, args)
+		result := b.circuit(leader, args)
 		return complaint(result.status != 0, "%v", result)
 	})
-	return leader, result
+	return leader
 }
 
 func TestTheStandbyTakesOver(t *testing.T) {
@@ -49,7 +49,7 @@ func TestTheStandbyTakesOver(t *testing.T) {
 			b.send("a", "b")
 			b.awaitMoved("a")
 			b.awaitCircuits(fabric.Join(1, 2))
-			leader, _ := b.onLeader("add a c --at +1h --for 1h --note kept")
+			leader := b.onLeader("add a c --at +1h --for 1h --note kept")
 			other, made := map[string]string{lab.Controller: lab.Standby, lab.Standby: lab.Controller}[leader], b.connectionsMade()
 			b.circuit(other, "add b d").wantRefusal(t, 1, "ask the leader", leader)
 
@@ -171,7 +171,7 @@ func deleteFromEtcd(ctx context.Context, url, prefix string) error {
 
 func TestAStandbyLinksToTheLeadersPage(t *testing.T) {
 	b := up(t, standby(t), controllerConfig("api: {url: 'https://noc.example/fabric/'}"))
-	leader, _ := b.onLeader("list")
+	leader := b.onLeader("list")
 	other := map[string]string{lab.Controller: lab.Standby, lab.Standby: lab.Controller}[leader]
 	b.awaitPrinted(other, "status --json", `"leader_url"`, `"https://noc.example/fabric/"`)
 }

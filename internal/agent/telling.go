@@ -13,7 +13,8 @@ import (
 // tellInterval is how often the mesh hears of this host's transfers while someone looks.
 const tellInterval = time.Second
 
-// tell keeps this host's notes and history up to date. It runs outside the main loop, since names take files and netlink.
+// tell keeps this host's notes and history up to date.
+// It runs outside the main loop, since names take files and netlink.
 func (a *agent) tell(ctx context.Context) {
 	ticker := time.NewTicker(tellInterval)
 	defer ticker.Stop()

@@ -22,8 +22,9 @@ import (
 // The file has a rollback journal. With a write-ahead log SQLite maps a file into memory, and a full disk would then
 // kill the agent with SIGBUS. Times of transfers and faults are in milliseconds.
 var schema = database.Schema{
-	ID:      0x4c504148, // LPAH
-	Options: "_pragma=busy_timeout(3000)&_pragma=journal_mode(truncate)&_pragma=cache_size(-512)&_pragma=temp_store(memory)",
+	ID: 0x4c504148, // LPAH
+	Options: "_pragma=busy_timeout(3000)&_pragma=journal_mode(truncate)" +
+		"&_pragma=cache_size(-512)&_pragma=temp_store(memory)",
 	Migrations: []string{`
 		CREATE TABLE traffic (
 			span INT, start INT, peer TEXT, guest TEXT, service TEXT, reason TEXT,

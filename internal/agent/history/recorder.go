@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// WriteInterval, with the time of a write, is the most that a crash loses.
+	// WriteInterval is the most that a crash loses, but for the time of a write.
 	WriteInterval = 55 * time.Second
 	// faultInterval is how often a fault that lasts is written, if nothing else is.
 	faultInterval = time.Hour

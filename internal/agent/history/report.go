@@ -83,7 +83,8 @@ type Fault struct {
 type Advice struct {
 	// Peer is a host's name, or the address of one that has no agent.
 	Peer string `json:"peer"`
-	// It would have taken Stayed off the primary, which was Full meanwhile for so many seconds, and Relayed off other hosts.
+	// It would have taken Stayed off the primary, which was Full meanwhile for so many seconds,
+	// and Relayed off other hosts.
 	Stayed  fabric.Size `json:"stayed_bytes"`
 	Full    float64     `json:"primary_full_s"`
 	Relayed fabric.Size `json:"relayed_bytes"`

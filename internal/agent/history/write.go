@@ -119,7 +119,8 @@ func (w *writer) trim(now time.Time) {
 	w.exec(`DELETE FROM transfers WHERE (start, flow) IN (SELECT start, flow FROM transfers
 		ORDER BY (moved + stayed) / (1 + abs(? - until) / 86400000.0) LIMIT ?)`,
 		now.UnixMilli(), max(0, w.number("SELECT count(*) FROM transfers")-mostTransfers))
-	w.exec("DELETE FROM faults WHERE start < (SELECT start FROM faults ORDER BY start DESC LIMIT 1 OFFSET ?)", mostFaults-1)
+	w.exec("DELETE FROM faults WHERE start < (SELECT start FROM faults ORDER BY start DESC LIMIT 1 OFFSET ?)",
+		mostFaults-1)
 
 	const used = `SELECT (page_count - freelist_count) * page_size
 		FROM pragma_page_count, pragma_freelist_count, pragma_page_size`

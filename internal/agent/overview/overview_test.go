@@ -54,7 +54,9 @@ func wantBad(t *rapid.T, o overview.Overview, bad map[fabric.HostPort]bool) {
 	marked := 0
 	for _, cable := range o.Cables {
 		want := bad[cable.Ends[0]]
-		warned := slices.ContainsFunc(o.Warnings, func(w overview.Warning) bool { return w.Cable == cable.ID && w.Remedy != "" })
+		warned := slices.ContainsFunc(o.Warnings, func(w overview.Warning) bool {
+			return w.Cable == cable.ID && w.Remedy != ""
+		})
 		if (cable.State == overview.Bad) != want || warned != want {
 			t.Fatalf("%s is %s, with the warnings %+v", cable.Title(), cable.State, o.Warnings)
 		}

@@ -80,8 +80,8 @@ func (m *Meter) Detected(now time.Time, sample fabric.Sample) {
 	f.byRoute = map[string]fabric.Size{}
 	f.byReason = map[string]fabric.Size{}
 	// A service counts its connections until they are elephants. One that was an elephant before has old bytes.
-	ofService := sample.Flow.IsService() || (sample.Side != fabric.Neither && m.flows[sample.Flow.Service(sample.Side)] != nil)
-	if !ofService {
+	ofService := sample.Side != fabric.Neither && m.flows[sample.Flow.Service(sample.Side)] != nil
+	if !ofService && !sample.Flow.IsService() {
 		f.unnoticed = min(sample.NewBytes(), m.threshold)
 	}
 	m.flows[sample.Flow] = f

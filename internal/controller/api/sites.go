@@ -52,11 +52,12 @@ func (r routes) siteHistory(ctx context.Context, in *historyQuery) (out SiteHist
 		out.From = time.Now().Add(-time.Duration(in.Last) * time.Second)
 	}
 	reader, err := report.Open(ctx, r.campaign, in.Site, out.Span)
-	if errors.Is(err, report.ErrNoSite) {
+	switch {
+	case errors.Is(err, report.ErrNoSite):
 		return out, huma.Error404NotFound(err.Error())
-	} else if errors.Is(err, history.ErrNone) {
+	case errors.Is(err, history.ErrNone):
 		return out, errors.New("the campaign has no results yet; ask again after its first round")
-	} else if err != nil {
+	case err != nil:
 		return out, err
 	}
 	defer reader.Close()
