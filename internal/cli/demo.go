@@ -91,9 +91,12 @@ func describeDemo(p *page, result demo.Result) {
 		return strings.Join([]string{megabits(rates.Flow1), megabits(rates.Flow2), megabits(rates.Total)}, "  ")
 	}
 	p.text("One host sends to two others, in Mb/s. All checksums matched.")
-	table(p, "\t   MEASURED HERE\t\t  THE ACCELERATOR\n\ta > b  a > c  total\t\ta > b  a > c  total", result.Rows, func(row demo.Row) []any {
-		return []any{demo.Titles[row.Case], three(row.Measured), " ", three(row.Published)}
-	})
+	const flows = "a > b  a > c  total"
+	rows := [][]string{{"", "   MEASURED HERE", "", "  THE ACCELERATOR"}, {"", flows, "", flows}}
+	for _, row := range result.Rows {
+		rows = append(rows, []string{demo.Titles[row.Case], three(row.Measured), "", three(row.Published)})
+	}
+	p.blocks = append(p.blocks, align(rows))
 	p.text("First byte to first byte on the circuit: %v (the Accelerator: %v)\n"+
 		"Ping from a to b: %v idle, %v beside a transfer, %v once that has been moved",
 		seconds(result.MoveTime), seconds(result.PublishedMoveTime), seconds(result.PingIdle), seconds(result.PingShared), seconds(result.PingMoved))
