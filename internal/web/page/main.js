@@ -53,7 +53,7 @@ function drawView() {
   };
   const parts =
     overview.role === "agent"
-      ? agentViews[current].draw({ ...common, mesh: overview })
+      ? agentViews[current].draw({ ...common, mesh: overview, watchedMs: Date.now() - store.watchedSince })
       : controllerViews(overview)[current].draw({ ...common, fabric: overview });
   const trouble = own?.trouble && card(views[current].title, h("p", { class: "error" }, prose(own.trouble)));
   return [h("div", { "data-key": current, id: `view-${current}` }, parts, trouble)];

@@ -8,6 +8,8 @@ import { alerts } from "./warnings.js";
 
 /** More hosts than this get the whole width. */
 const mostBeside = 12;
+/** Hosts tell of their transfers only while someone looks, and take this long to begin. */
+const tellingMs = 3000;
 
 /** @param {Transfer} transfer */
 const keyOf = (transfer) => `${transfer.host} ${transfer.flow}`;
@@ -106,7 +108,7 @@ function transfers(state) {
           "Show route",
         ),
     ],
-    empty(state, "No bulk transfer is running", "Each host's fastest are listed here."),
+    empty(state, state.watchedMs < tellingMs ? "Asking the hosts…" : "No bulk transfer is running", "Each host's fastest are listed here."),
   );
   return card("Transfers", list);
 }

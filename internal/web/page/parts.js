@@ -10,7 +10,7 @@ import { localise, localTime } from "./format.js";
  * @typedef {{filter: string, names: Set<string>, picked: string, query: URLSearchParams, stale: boolean,
  *   detail?: unknown, waiting: Set<string>, refusals: Map<string, string>}} Common
  * @typedef {Common & {fabric: Overview}} State
- * @typedef {Common & {mesh: Mesh}} MeshState
+ * @typedef {Common & {mesh: Mesh, watchedMs: number}} MeshState
  */
 
 const mostRows = 300;

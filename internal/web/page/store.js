@@ -4,12 +4,15 @@ import { call, Refusal, Silence, token } from "./api.js";
 
 const overdueMs = 2000;
 const detailMs = 3000;
+const pauseMs = 5000;
 const keptEvents = 1000;
 
 export const store = {
   /** The last answer. There is none until the token has been accepted. @type {Overview | Mesh | undefined} */
   overview: undefined,
   answeredAt: new Date(),
+  /** When the answers began, after any pause. */
+  watchedSince: 0,
   /** While no answer comes, this says what is known of the reason. @type {string | undefined} */
   silence: undefined,
   /** Why the page asks for a token again. */
@@ -52,6 +55,7 @@ function take(next) {
     next.events = [...known, ...next.events.filter((event) => !seen.has(event.id))].slice(-keptEvents);
     next.may_change &&= next.leads;
   }
+  if (!store.overview || Date.now() - store.answeredAt.getTime() > pauseMs) store.watchedSince = Date.now();
   store.overview = next;
   store.silence = undefined;
   store.answeredAt = new Date();
