@@ -72,7 +72,6 @@ func TestThePageShowsNoFlowFarFasterThanItsLink(t *testing.T) {
 		}
 		return complaint(len(rates) < flows || len(seen) < 5*flows, "the page has shown only %v", seen)
 	})
-	t.Log(seen)
 }
 
 // wantLengths checks how long each booking is.

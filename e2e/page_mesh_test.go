@@ -29,7 +29,8 @@ const subjectOf = `e.dataset.key.replace(/^\S+ /, "")`
 // servePage runs `lightpath page` on a free port of this machine's loopback, and returns its link.
 func servePage(t *testing.T, stateDir string, args ...string) string {
 	t.Helper()
-	cmd := exec.Command(program, append([]string{"page", "--json", "--listen", "127.0.0.1:0", "--state-dir", stateDir}, args...)...)
+	args = append([]string{"page", "--json", "--listen", "127.0.0.1:0", "--state-dir", stateDir}, args...)
+	cmd := exec.Command(program, args...)
 	cmd.Stderr = t.Output()
 	stdout, err := cmd.StdoutPipe()
 	must(t, err)
@@ -167,11 +168,15 @@ func madeUpMesh(hosts int, steps ...int) overview.Overview {
 	mesh := overview.Overview{Name: name(0), Transfers: []overview.Transfer{}}
 	for host := range hosts {
 		guests := []string{"backup", "postgres-primary", "mail", "web"}[:(host+2)%5]
-		mesh.Hosts = append(mesh.Hosts, overview.Host{Name: name(host), State: overview.InReach, Guests: guests, GuestCount: len(guests)})
+		mesh.Hosts = append(mesh.Hosts, overview.Host{
+			Name: name(host), State: overview.InReach, Guests: guests, GuestCount: len(guests),
+		})
 		for i, step := range steps {
 			near := fabric.HostPort{Host: name(host), Port: fmt.Sprintf("enp%ds0f0", i+1)}
 			far := fabric.HostPort{Host: name(host + step), Port: fmt.Sprintf("enp%ds0f1", i+1)}
-			c := overview.Cable{ID: fmt.Sprint(near, " ", far), Ends: []fabric.HostPort{near, far}, State: overview.Up, Speed: 10 * fabric.Gbit}
+			c := overview.Cable{
+				ID: fmt.Sprint(near, " ", far), Ends: []fabric.HostPort{near, far}, State: overview.Up, Speed: 10 * fabric.Gbit,
+			}
 			if step == 0 {
 				c.ID, c.Ends, c.Switch = near.String(), c.Ends[:1], "switch 1"
 			}
@@ -183,11 +188,12 @@ func madeUpMesh(hosts int, steps ...int) overview.Overview {
 	}
 	bad := &mesh.Cables[0]
 	bad.State, bad.Code = overview.Bad, string(health.NoCarrier)
-	warning := health.Warning{Code: health.NoCarrier, Cause: bad.Title() + " has no link", Remedy: "check that it is plugged in at both ends"}
+	warning := health.Warning{Code: health.NoCarrier, Cause: bad.Title() + " has no link", Remedy: "plug it in"}
 	mesh.Warnings = []overview.Warning{{Warning: warning, Cable: bad.ID}}
 	busy := mesh.Cables[1]
 	mesh.Transfers = append(mesh.Transfers, overview.Transfer{
-		Host: busy.Ends[0].Host, Guest: "backup", Peer: name(2), Flow: "tcp [2001:db8:4:1::17]:40112 > [2001:db8:4:1::23]:8007",
+		Host: busy.Ends[0].Host, Guest: "backup", Peer: name(2),
+		Flow: "tcp [2001:db8:4:1::17]:40112 > [2001:db8:4:1::23]:8007",
 		Rate: busy.SendRate, Moved: true, Why: "moved onto the path to " + name(2), Cables: []string{busy.ID},
 	})
 	return mesh
@@ -199,18 +205,22 @@ func madeUpDay(guest string) (records history.Records) {
 	for hour := range 20 {
 		start := now.Add(-time.Duration(hour+1) * time.Hour)
 		bytes := fabric.Size(1+hour*hour%17) << 32
-		subject := history.Subject{Peer: fmt.Sprintf("pve-%02d", 2+hour%2), Guest: guest, Service: []string{"ssh", "nfs", "ceph"}[hour%3]}
+		service := []string{"ssh", "nfs", "ceph"}[hour%3]
+		subject := history.Subject{Peer: fmt.Sprintf("pve-%02d", 2+hour%2), Guest: guest, Service: service}
 		moved := tally.Amount{Moved: bytes, Received: fabric.Size(hour%5) << 31, Saved: float64(bytes >> 27)}
-		stayed := history.Subject{Peer: "192.0.2.7", Service: "smb", Reason: tally.OtherNetwork}
+		stayed := tally.Amount{Stayed: fabric.Size(hour%4) << 31}
+		routed := history.Subject{Peer: "192.0.2.7", Service: "smb", Reason: tally.OtherNetwork}
 		records.Rows = append(records.Rows,
 			history.Row{Start: start.Unix(), Span: 3600, Subject: subject, Amount: moved},
-			history.Row{Start: start.Unix(), Span: 3600, Subject: stayed, Amount: tally.Amount{Stayed: fabric.Size(hour%4) << 31}})
+			history.Row{Start: start.Unix(), Span: 3600, Subject: routed, Amount: stayed})
 	}
 	records.Transfers = []history.Transfer{{
-		Start: now.Add(-time.Hour), End: now, Flow: "tcp 192.0.2.1:40112 > 192.0.2.2:22", Peer: "pve-02", Guest: guest, Service: "ssh",
-		Moved: 1 << 32, Route: "pve-01 > pve-02",
+		Start: now.Add(-time.Hour), End: now, Flow: "tcp 192.0.2.1:40112 > 192.0.2.2:22",
+		Peer: "pve-02", Guest: guest, Service: "ssh", Moved: 1 << 32, Route: "pve-01 > pve-02",
 	}}
-	records.Faults = []tally.Fault{{Start: now.Add(-time.Hour), End: now, Port: "enp1s0f0", Peer: "pve-02", Code: string(health.Silent), Times: 3}}
+	records.Faults = []tally.Fault{{
+		Start: now.Add(-time.Hour), End: now, Port: "enp1s0f0", Peer: "pve-02", Code: string(health.Silent), Times: 3,
+	}}
 	return records
 }
 
