@@ -66,8 +66,8 @@ func TestThePageShowsNoFlowFarFasterThanItsLink(t *testing.T) {
 				continue
 			}
 			must(t, rate.Set(strings.ReplaceAll(text, "\u00a0", "")))
-			// A queue takes a burst faster than its link does, but not ten times as fast for long enough.
-			must(t, complaint(rate > 500*fabric.Mbit, "a flow is shown at %v", rate))
+			// A queue takes a burst faster than its link does, but not three times as fast for long enough.
+			must(t, complaint(rate > 150*fabric.Mbit, "a flow is shown at %v", rate))
 			seen[text] = true
 		}
 		return complaint(len(rates) < flows || len(seen) < 5*flows, "the page has shown only %v", seen)
