@@ -41,6 +41,19 @@ func atOnce(routes ...lab.Route) func(*bench, *lab.Lab) (time.Duration, error) {
 	}
 }
 
+// inBursts is work that sends objects of 4 MiB, with a pause after each.
+func inBursts(pause time.Duration) func(*bench, *lab.Lab) (time.Duration, error) {
+	return func(b *bench, l *lab.Lab) (took time.Duration, err error) {
+		started := time.Now()
+		for range 12 {
+			_, failure := atOnce(lab.Route{From: "a", To: "b", Port: 6800, Bytes: 4 << 20})(b, l)
+			err = cmp.Or(err, failure)
+			b.sleep(pause)
+		}
+		return time.Since(started), err
+	}
+}
+
 func gainCases() []gainCase {
 	const mb, mbit = 1_000_000, fabric.Mbit
 	tenfold := []option{cable, linkRates(100*mbit, fabric.Gbit)}
@@ -50,6 +63,9 @@ func gainCases() []gainCase {
 		{"One transfer", tenfold, atOnce(toB(60 * mb))},
 		{"Four at once", tenfold, atOnce(slices.Repeat([]lab.Route{toB(15 * mb)}, 4)...)},
 		{"Objects of 1 MB", tenfold, objects},
+		{"Bursts of 4 MiB, 0.2 s apart", tenfold, inBursts(200 * time.Millisecond)},
+		{"The same 0.1 s apart, on 300 Mb/s", []option{cable, linkRates(100*mbit, 300*mbit)}, inBursts(100 * time.Millisecond)},
+		{"The same on 100 Mb/s", []option{cable, linkRates(100*mbit, 100*mbit)}, inBursts(100 * time.Millisecond)},
 		{"A sender of 200 Mb/s", tenfold, atOnce(lab.Route{From: "a", To: "b", Bytes: 60 * mb, Pacing: 200 * mbit})},
 		{"Through a relay", []option{wired(lab.Ring, 4)}, atOnce(lab.Route{From: "a", To: "c", Bytes: 60 * mb})},
 		{

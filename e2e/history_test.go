@@ -79,12 +79,17 @@ func TestAnObserverWithNoPortSaysWhichCableToBuy(t *testing.T) {
 	b.sh("a", "tc qdisc replace dev eth0 root tbf rate 200mbit burst 64k limit 128k")
 	b.backUp("a", "b")
 	b.backUp("a", "c")
-	b.backUp("a", "c")
+	overIPv6, err := b.StartTransfer(bounded(t), lab.Route{From: "a", To: "c", Addr: b.Addr6("c"), Bytes: backupSize})
+	must(t, err)
+	must(t, overIPv6.Wait())
 	answer := b.awaitHistory("a", 3*backupSize)
-	if answer.Moved != 0 || answer.Stayed > 3*backupSize*101/100 || answer.NewCable == nil || answer.NewCable.Peer != b.Addr("c").String() {
+	// Either address of c may stand for both.
+	ofC := []string{b.Addr("c").String(), b.Addr6("c").String()}
+	exact := answer.Moved == 0 && answer.Stayed <= 3*backupSize*101/100 && len(answer.Groups) == 2
+	if !exact || answer.NewCable == nil || !slices.Contains(ofC, answer.NewCable.Peer) {
 		t.Errorf("got %+v, and the advice %+v", answer.Report, answer.NewCable)
 	}
-	b.awaitPrinted("a", "history", "no cable led there", "A new cable to "+b.Addr("c").String())
+	b.awaitPrinted("a", "history", "no cable led there", "A new cable to ")
 }
 
 func TestADamagedHistoryLeavesTransfersMoving(t *testing.T) {
@@ -93,7 +98,7 @@ func TestADamagedHistoryLeavesTransfersMoving(t *testing.T) {
 	b.write("a/history.db", strings.Repeat("no database\n", 1000))
 	b.start("a")
 	b.wantMoved("a", lab.Route{From: "a", To: "b"})
-	b.try("a", "lightpath", "history").wantRefusal(t, 1, "is damaged")
+	b.awaitPrinted("a", "history", "Kept off the LAN", "is damaged")
 	// The agent writes when it stops.
 	b.restart("a")
 	b.awaitHistory("a", 4<<20)

@@ -40,6 +40,7 @@ type agent struct {
 	inbox       inbox
 	calls       daemon.Calls
 	names       guestNames
+	addresses   addresses
 	recorder    *history.Recorder
 	// taking is held while a sheet is on its way to the recorder.
 	taking sync.Mutex

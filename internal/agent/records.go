@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -13,6 +15,7 @@ import (
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/agent/tally"
 	"lightpath/internal/daemon"
+	"lightpath/internal/fabric"
 )
 
 const (
@@ -74,13 +77,16 @@ func (a *agent) record(sheet tally.Sheet) {
 		if ends.Peer != "" {
 			return subject
 		}
-		subject.Peer = ends.Dst.String()
 		pair := [2]netip.Addr{ends.Src, ends.Dst}
 		_, known := near[pair]
 		if !known {
 			near[pair] = a.config.Routed || onOneLAN(ends.Src, ends.Dst)
 		}
-		if reason == string(placement.NoPath) && !near[pair] {
+		subject.Peer = ends.Dst.String()
+		switch {
+		case near[pair] && !a.config.Routed:
+			subject.Peer = a.addresses.first(ends.NextHop, ends.Dst).String()
+		case !near[pair] && (reason == string(placement.NoPath) || reason == tally.NoCircuit):
 			subject.Reason = tally.OtherNetwork
 		}
 		return subject
@@ -97,6 +103,22 @@ func (a *agent) record(sheet tally.Sheet) {
 		})
 	}
 	a.recorder.Add(time.Now(), records)
+}
+
+// addresses lets a host that has no agent go by one address, though it has several.
+type addresses struct {
+	mu    sync.Mutex
+	byMAC map[fabric.MAC]netip.Addr
+}
+
+func (a *addresses) first(mac fabric.MAC, addr netip.Addr) netip.Addr {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.byMAC == nil || len(a.byMAC) > fabric.MaxStations {
+		a.byMAC = map[fabric.MAC]netip.Addr{}
+	}
+	a.byMAC[mac] = cmp.Or(a.byMAC[mac], addr)
+	return a.byMAC[mac]
 }
 
 // onOneLAN reports whether no router lies between two addresses. The host may have no route for its guests' LAN,

@@ -31,14 +31,18 @@ func historyCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.Var(pastFlag(&question.From), "since", "from then on: 7d, 18:00, 2026-01-31, or a date and a time (default 24h)")
-	flags.Var(pastFlag(&question.To), "until", "up to then (default now)")
+	until := flags.String("until", "now", "up to that `time`; 06:00 is the first such after --since")
 	flags.Var(&question.By, "by", "group by peer, guest, service, hour or day")
 	flags.IntVar(&question.Transfers, "transfers", 10, "list so many of the largest transfers")
 	return withAgentDir(cmd, func(stateDir string) error {
-		question.To = cmp.Or(question.To, time.Now())
+		var err error
+		question.To, err = fabric.ParseEnd(*until, question.From, time.Now())
+		if err != nil {
+			return usageError{fmt.Errorf("--until: %w", err)}
+		}
 		question.From = cmp.Or(question.From, question.To.Add(-24*time.Hour))
 		if !question.From.Before(question.To) {
-			return usageError{errors.New("--since must be in the past, and before --until")}
+			return usageError{fmt.Errorf("--since (%s) must be before --until (%s)", minute(question.From), minute(question.To))}
 		}
 		if question.Transfers < 0 {
 			return usageError{errors.New("--transfers cannot be negative")}
@@ -82,9 +86,10 @@ func describeHistory(p *page, answer history.Answer) {
 		p.more(answer.TransferCount-len(answer.Transfers), "--transfers lists more")
 	}
 	faults := answer.Faults[:min(len(answer.Faults), mostFaults)]
-	table(p, "FAULT AT\tFOR\tPORT\tTO\tTHE CABLE", faults, func(f history.Fault) []any {
-		length := fmt.Sprint(seconds(f.End.Sub(f.Start).Seconds()), yesOr(f.Lasts, ", so far", ""))
-		return []any{minute(f.Start), length, f.Port, f.Peer, f.What + yesOr(f.Times > 1, fmt.Sprintf(", %d times", f.Times), "")}
+	table(p, "FAULT AT\tFOR\tPORT\tTO\tWHAT", faults, func(f history.Fault) []any {
+		length := fmt.Sprint(seconds(f.Down), yesOr(f.Lasts, ", so far", ""))
+		often := fmt.Sprintf(", %d times in %v", f.Times, seconds(f.End.Sub(f.Start).Seconds()))
+		return []any{minute(f.Start), length, f.Port, f.Peer, f.What + yesOr(f.Times > 1, often, "")}
 	})
 	p.more(len(answer.Faults)-len(faults), "--json lists all")
 	if answer.NewCable != nil {

@@ -76,7 +76,7 @@ func (f pageFlags) token() (string, error) {
 	}
 	token, err := config.ReadSecret(f.tokenFile)
 	if err != nil {
-		return "", fmt.Errorf("--token-file: %w; `lightpath keygen FILE` makes one", err)
+		return "", fmt.Errorf("--token-file: %w", err)
 	}
 	return token, nil
 }

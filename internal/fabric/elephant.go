@@ -113,3 +113,12 @@ func (c Counters) Minus(earlier Counters) Counters {
 
 // NewBytes leaves out retransmissions. TCP offers a segment to a full qdisc again and again, and each try is counted.
 func (s Sample) NewBytes() uint64 { return s.Bytes - min(s.Bytes, s.ResentBytes) }
+
+// Pause is a gap in which no bulk of a host is sent. It is longer than any kernel's tick.
+const Pause = 25 * time.Millisecond
+
+// Activity counts the time in which a host has sent any bulk, and the bursts: the times that it began after a Pause.
+type Activity struct {
+	Busy   time.Duration
+	Bursts uint64
+}

@@ -23,9 +23,32 @@ func TestTimesAsPeopleWriteThem(t *testing.T) {
 
 func TestATimeOfDayInThePastIsTheLastSuch(t *testing.T) {
 	now := time.Date(2027, 1, 1, 8, 0, 30, 0, time.UTC)
-	for text, want := range map[string]string{"22:00": "2026-12-31 22:00:00", "6:30": "2027-01-01 06:30:00", "08:00": "2027-01-01 08:00:00"} {
+	for text, want := range map[string]string{
+		"22:00": "2026-12-31 22:00:00", "6:30": "2027-01-01 06:30:00", "08:00": "2027-01-01 08:00:00",
+		"08:00:31": "2026-12-31 08:00:31", "Yesterday": "2026-12-31 00:00:00", "today": "2027-01-01 00:00:00", "now": "2027-01-01 08:00:30",
+	} {
 		if got, err := ParsePast(text, now); err != nil || got.Format(time.DateTime) != want {
 			t.Errorf("%q gave %v, %v", text, got, err)
 		}
+	}
+}
+
+func TestAPeriodEndsAtTheFirstSuchTimeAfterItsStart(t *testing.T) {
+	now := time.Date(2027, 1, 1, 8, 0, 30, 0, time.UTC)
+	for texts, want := range map[[2]string]string{
+		{"18:00", "06:00"}:      "2027-01-01 06:00:00",
+		{"07:00", "09:00"}:      "2027-01-01 08:00:30",
+		{"2026-12-24", "06:00"}: "2026-12-24 06:00:00",
+		{"7d", "1d"}:            "2026-12-31 08:00:30",
+	} {
+		start, _ := ParsePast(texts[0], now)
+		got, err := ParseEnd(texts[1], start, now)
+		if err != nil || got.Format(time.DateTime) != want {
+			t.Errorf("%q gave %v, %v", texts, got, err)
+		}
+	}
+	got, err := ParsePast("+5m", now)
+	if err == nil {
+		t.Errorf("+5m gave %v", got)
 	}
 }

@@ -169,7 +169,7 @@ var catalog = map[Code]texts{
 		"see what it would do with `lightpath flows`, then start it without --observe"},
 	HistoryFailed: {
 		"the history cannot be written: {detail}; transfers are not affected",
-		"check the space and the rights of that directory; the agent keeps the records in memory, and tries again each minute"},
+		"check that directory's space and rights, or move the file away; the agent keeps the records in memory, and tries again each minute"},
 	HistoryDamaged: {
 		"the history's file was damaged, so a new one was begun; transfers are not affected",
 		"check the disk with `dmesg`; then remove the old file, {detail}, which ends this warning"},
@@ -222,7 +222,7 @@ var catalog = map[Code]texts{
 		"check the cable and the optics, and the errors in `ip -s link show {interface}`"},
 	FullSizeLost: {
 		"the path to {peer} on {interface} passes small frames but not full-size ones{detail}",
-		"raise the MTU of the switch between the ports to that in `ip link show {interface}`"},
+		"raise the MTU of any switch between the ports to that in `ip link show {interface}`; with none, replace the cable"},
 	DataLost: {
 		"the path to {peer} on {interface} passes probes but not data{detail}",
 		"look for a filter between the ports, and at `tc -s qdisc show dev {interface}`"},
@@ -309,7 +309,7 @@ var catalog = map[Code]texts{
 		"no new circuits, since no controller can lead: {detail}",
 		"check etcd with `etcdctl endpoint health`, and `etcd` in the config"},
 	CableBad: {
-		"the cable from {detail} passes no probes, while other ports of that switch work",
+		"the cable from {detail} loses probes, while other ports of that switch work",
 		"reseat or replace the cable on {interface} of {peer}; then try its transceivers, and another switch port"},
 	SitesFailing: {
 		"of the campaign's sites, {detail}",

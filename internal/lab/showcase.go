@@ -57,11 +57,17 @@ func (l *Lab) OpenPageOf(ctx context.Context, host string, running *sync.WaitGro
 // ShiftTraffic keeps transfers running between changing hosts, or their guests if they have any, until the context ends.
 func (l *Lab) ShiftTraffic(ctx context.Context, running *sync.WaitGroup) {
 	hosts := l.HostNames()
-	for range min(len(hosts)/2, 6) {
+	for stream := range min(len(hosts)/2, 6) {
 		running.Go(func() {
+			// The page is that of a, so its history gets the first transfer.
+			fromA := stream == 0
 			// Trials need idle ports, and so get a head start.
 			for daemon.Sleep(ctx, 4*time.Second); ctx.Err() == nil; daemon.Sleep(ctx, time.Second) {
 				order := rand.Perm(len(hosts))
+				if fromA {
+					order = []int{0, 1}
+					fromA = false
+				}
 				route := Route{From: hosts[order[0]], To: hosts[order[1]]}
 				if l.Guests > 0 {
 					route.From += fmt.Sprint("-", 1+rand.N(l.Guests))

@@ -16,12 +16,8 @@ import (
 
 // A path that fails is soon forgotten, but its cable is still there, and people need to see which it is.
 
-const (
-	// cableMemory is how long a cable is shown after its path has gone.
-	cableMemory = 7 * 24 * time.Hour
-	// A fault that comes within sameFaultTime of the last counts as the same.
-	sameFaultTime = time.Minute
-)
+// A fault that comes within sameFaultTime of the last of its kind counts as the same.
+const sameFaultTime = time.Minute
 
 // cable is a port and a neighbour's port that have had a path.
 type cable struct {
@@ -117,7 +113,7 @@ func (c *Core) judgeCable(now time.Time, k *cable) (keep bool) {
 		k.heard = now
 	}
 	i := slices.IndexFunc(c.host.Ports, func(port host.Port) bool { return port.Name == k.Port })
-	if i < 0 || now.Sub(k.heard) > cableMemory {
+	if i < 0 || now.Sub(k.heard) > mesh.LostMemory {
 		return false
 	}
 	k.Mended = false
@@ -134,7 +130,8 @@ func (all *cables) noteFault(now time.Time, k *cable) {
 	if faulty == k.fault.Lasts {
 		return
 	}
-	if faulty && now.Sub(k.fault.End) > sameFaultTime {
+	k.extendFault(now)
+	if faulty && (now.Sub(k.fault.End) > sameFaultTime || k.Trouble != k.fault.Code) {
 		all.retire(k)
 		k.fault = tally.Fault{Start: now, Port: k.Port, Peer: k.Peer + "/" + k.PeerPort, Code: k.Trouble}
 	}
@@ -144,6 +141,24 @@ func (all *cables) noteFault(now time.Time, k *cable) {
 	k.fault.End = now
 	k.fault.Lasts = faulty
 	k.untold = true
+}
+
+func (k *cable) extendFault(now time.Time) {
+	if k.fault.Lasts {
+		k.fault.Down += now.Sub(k.fault.End).Seconds()
+		k.fault.End = now
+		k.untold = true
+	}
+}
+
+// troubleTo is that of a cable to a neighbour, if any has one.
+func (all *cables) troubleTo(neighbour string) string {
+	for _, k := range all.all {
+		if k.Peer == neighbour && k.Trouble != "" {
+			return k.Trouble
+		}
+	}
+	return ""
 }
 
 func (all *cables) retire(k *cable) {
@@ -156,10 +171,7 @@ func (all *cables) retire(k *cable) {
 // takeFaults returns those that have changed since the last call, and those that last.
 func (all *cables) takeFaults(now time.Time) []tally.Fault {
 	for _, k := range all.all {
-		if k.fault.Lasts {
-			k.fault.End = now
-			k.untold = true
-		}
+		k.extendFault(now)
 		all.retire(k)
 	}
 	faults := all.faults

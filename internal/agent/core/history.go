@@ -15,19 +15,38 @@ type describer struct{ *Core }
 
 func (d describer) SenderOf(e *placement.Elephant) fabric.Guest { return d.senderOf(e) }
 
+func (d describer) PeerOf(e *placement.Elephant) string {
+	if e.Peer.Name == "" && e.Reason == placement.NoPath {
+		return d.mesh.LostOwner(e.Seen, e.Header.Dst)
+	}
+	return e.Peer.Name
+}
+
 func (d describer) RouteOf(e *placement.Elephant) (name string, relayed bool) {
 	var names []string
 	for _, route := range d.routesOf(e) {
 		names = append(names, d.routeName(route)+" on "+route.Near().Port)
 		relayed = relayed || route.Hops() > 1
 	}
-	return strings.Join(names, ", "), relayed
+	return strings.Join(names, ", "), relayed && d.cables.troubleTo(e.Peer.Name) == ""
 }
 
-// A host that moves nothing has no routes through relays either, and a new cable would not change that.
+// ReasonOf says no_path only where a new cable would help.
 func (d describer) ReasonOf(e *placement.Elephant) placement.Reason {
-	if e.Reason == placement.NoPath && e.Peer.Name != "" && d.objection() != peer.Up {
+	if e.Reason != placement.NoPath {
+		return e.Reason
+	}
+	name := d.PeerOf(e)
+	switch {
+	case name != "" && d.objection() != peer.Up:
+		// A host that moves nothing has no routes through relays either.
 		return placement.Reason(d.objection())
+	case d.controller.Configured:
+		return tally.NoCircuit
+	case d.cables.troubleTo(name) != "":
+		return placement.Reason(d.cables.troubleTo(name))
+	case name != "" && d.mesh.Name(e.Peer.Instance) == "":
+		return tally.OutOfReach
 	}
 	return e.Reason
 }

@@ -87,7 +87,7 @@ func (c *Core) nextSample() time.Time {
 // sample reads the kernel's counters of all elephants and paths.
 func (c *Core) sample(now time.Time) {
 	c.elephants.Sample(now, c.config.Kernel.Sample)
-	c.tally.Read(now)
+	c.tally.Read(now, c.config.Kernel.Activity())
 	c.meters.collect(c.config.Kernel)
 	elapsed := now.Sub(c.meters.sampled)
 	for _, meter := range c.meters.byPath {

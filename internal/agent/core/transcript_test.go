@@ -27,7 +27,7 @@ import (
 //	guest HOST MAC                       a guest there sends a broadcast, and gets the transfers to its MAC
 //	tcp|udp NAME FROM TO [limit=RATE] [port=N] [address=IP] [mac=MAC]
 //	                                     a transfer between hosts, or between ports such as a/eth1
-//	end NAME                             the transfer stops
+//	rate NAME RATE, end NAME             the transfer gets a new limit, or stops
 //	cut|mend SEGMENT, deny|allow PORT, freeze|thaw|kill|pause|resume HOST
 //	run TIME                             prints each change of a transfer's links, with the time into the run
 //	flows, paths, peers, warnings        print what is so now
@@ -116,6 +116,12 @@ func (p *player) do(words []string) {
 		p.send(fabric.TCP, args, options)
 	case "udp":
 		p.send(fabric.UDP, args, options)
+	case "rate":
+		i := slices.IndexFunc(p.flows, func(f *transfer) bool { return f.name == args[0] })
+		p.flows[i].limit = 1
+		if args[1] != "0" {
+			p.flows[i].limit = parse(p, fabric.ParseRate, args[1])
+		}
 	case "end":
 		p.flows = slices.DeleteFunc(p.flows, func(f *transfer) bool { return f.name == args[0] })
 	case "cut", "mend":

@@ -59,8 +59,8 @@ func (p *player) printHistory(h *node) {
 			t.Moved+t.Stayed, t.End.Sub(t.Start).Seconds(), t.Route, t.Reason))
 	}
 	for _, f := range sheet.Faults {
-		lines = append(lines, fmt.Sprintf("fault %s from %s to %s for %.1f s, %d times, lasts: %v",
-			f.Code, f.Port, f.Peer, f.End.Sub(f.Start).Seconds(), f.Times, f.Lasts))
+		lines = append(lines, fmt.Sprintf("fault %s from %s to %s for %.1f s, down for %.1f s, %d times, lasts: %v",
+			f.Code, f.Port, f.Peer, f.End.Sub(f.Start).Seconds(), f.Down, f.Times, f.Lasts))
 	}
 	slices.Sort(lines)
 	for _, line := range lines {

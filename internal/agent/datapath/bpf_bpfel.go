@@ -13,6 +13,13 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type bpfActivity struct {
+	_      structs.HostLayout
+	LastNs uint64
+	BusyNs uint64
+	Bursts uint64
+}
+
 type bpfArrival struct {
 	_            structs.HostLayout
 	Peer         uint64
@@ -387,6 +394,7 @@ const (
 	bpfProgLightpathIn      = "lightpath_in"
 	bpfProgLightpathOut     = "lightpath_out"
 	bpfProgLightpathWatch   = "lightpath_watch"
+	bpfVarActivity          = "activity"
 	bpfVarAnyServices       = "any_services"
 	bpfVarAwaitingData      = "awaiting_data"
 	bpfVarCountingPackets   = "counting_packets"
@@ -479,6 +487,7 @@ type bpfMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
+	Activity          *ebpf.VariableSpec `ebpf:"activity"`
 	AnyServices       *ebpf.VariableSpec `ebpf:"any_services"`
 	AwaitingData      *ebpf.VariableSpec `ebpf:"awaiting_data"`
 	CountingPackets   *ebpf.VariableSpec `ebpf:"counting_packets"`
@@ -565,6 +574,7 @@ func (m *bpfMaps) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
+	Activity          *ebpf.Variable `ebpf:"activity"`
 	AnyServices       *ebpf.Variable `ebpf:"any_services"`
 	AwaitingData      *ebpf.Variable `ebpf:"awaiting_data"`
 	CountingPackets   *ebpf.Variable `ebpf:"counting_packets"`

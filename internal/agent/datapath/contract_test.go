@@ -222,6 +222,12 @@ func sendingContract(t *testing.T, p plane) {
 	want(false, with(func(p *fake.Packet) { p.Header.Src[5]++ }), "from another MAC")
 	want(false, with(func(p *fake.Packet) { p.DSCP = 46 }), "with another DSCP")
 	want(false, with(func(p *fake.Packet) { p.Flow.Protocol = fabric.UDP }), "for another flow")
+	before := p.Activity()
+	time.Sleep(2 * fabric.Pause)
+	p.leave(with(func(p *fake.Packet) { p.DSCP = 46 }))
+	if p.Activity() != (fabric.Activity{Busy: before.Busy, Bursts: before.Bursts + 1}) {
+		t.Errorf("a packet after a pause took %+v to %+v", before, p.Activity())
+	}
 	sample, _ := p.Sample(flow)
 	if sample.MovedPackets != 1 || p.Carried(1) != (fabric.Counters{SentPackets: 1, SentBytes: 1514}) {
 		t.Errorf("%d packets are counted for the flow, and %+v for the path", sample.MovedPackets, p.Carried(1))

@@ -169,3 +169,10 @@ func addrOf(words [4]uint32) netip.Addr {
 	}
 	return netip.AddrFrom16(addr).Unmap()
 }
+
+// Activity is that of all elephants together.
+func (d *Datapath) Activity() fabric.Activity {
+	var counted struct{ LastNs, BusyNs, Bursts uint64 }
+	_ = d.objects.Activity.Get(&counted) // It fails only for a wrong size, which the contract's test would show.
+	return fabric.Activity{Busy: time.Duration(counted.BusyNs), Bursts: counted.Bursts}
+}

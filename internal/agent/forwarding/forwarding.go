@@ -98,6 +98,8 @@ type Counters interface {
 	Received(fabric.Flow) uint64
 	// Handed counts the payload that has come over a path or a route for this host and its guests.
 	Handed(fabric.PathID) uint64
+	// Activity is that of all elephants together.
+	Activity() fabric.Activity
 	// Carried is what a path has carried. It does not start at zero when an ID is used again.
 	Carried(fabric.PathID) fabric.Counters
 }

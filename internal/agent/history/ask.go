@@ -48,6 +48,7 @@ func Ask(ctx context.Context, stateDir string, q Question) (Answer, error) {
 		err = client.Get(ctx, daemon.RecentRoute, &recent)
 	}
 	path := Path(stateDir)
+	answered := err == nil
 	if err != nil {
 		_, absent := os.Stat(path)
 		if errors.Is(absent, fs.ErrNotExist) {
@@ -63,6 +64,10 @@ func Ask(ctx context.Context, stateDir string, q Question) (Answer, error) {
 			"The LAN's NIC reports no speed, so no time saved is estimated. Give the agent --speed IFACE=RATE.")
 	}
 	answer.Records, err = Read(ctx, path, recent.Batches, q.From, q.To)
+	if err != nil && answered {
+		answer.Remarks = append(answer.Remarks, fmt.Sprintf("Warning: only the latest records are shown, since %v.", err))
+		err = nil
+	}
 	answer.Report = answer.Records.Report(q, time.Now())
 	return answer, err
 }

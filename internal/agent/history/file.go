@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"modernc.org/sqlite"
@@ -35,7 +36,7 @@ var schema = database.Schema{
 			moved INT, stayed INT, route TEXT, reason TEXT,
 			PRIMARY KEY (start, flow)) STRICT, WITHOUT ROWID;
 		CREATE TABLE faults (
-			start INT, port TEXT, peer TEXT, until INT, code TEXT, times INT,
+			start INT, port TEXT, peer TEXT, until INT, code TEXT, times INT, down REAL,
 			PRIMARY KEY (start, port, peer)) STRICT, WITHOUT ROWID;
 		CREATE TABLE last_batch (id INT) STRICT;
 		INSERT INTO last_batch VALUES (0)`},
@@ -62,31 +63,30 @@ func withFile(ctx context.Context, path string, work func(*sql.Tx) error) (err e
 	}
 	failure, ofSQLite := errors.AsType[*sqlite.Error](err)
 	const primaryCode = 0xff
-	if ofSQLite && (failure.Code()&primaryCode == sqlite3.SQLITE_CORRUPT || failure.Code() == sqlite3.SQLITE_NOTADB) {
+	// The plain error is that for a table or a column that is missing.
+	damages := []int{sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
+	if errors.Is(err, database.ErrForeign) || (ofSQLite && slices.Contains(damages, failure.Code()&primaryCode)) {
 		return errDamaged
 	}
 	return err
 }
 
 // Read returns the records that reach into some time: those of the file, and those that its agent has yet to write.
-// The agent must have been asked first, so that no batch slips between the two.
+// The agent must have been asked first, so that no batch slips between the two. If the file cannot be read,
+// the error comes with the unwritten records.
 func Read(ctx context.Context, path string, unwritten []Batch, from, to time.Time) (Records, error) {
 	var records Records
 	var lastBatch int64
-	_, err := os.Stat(path)
-	if err == nil {
+	info, err := os.Stat(path)
+	// A full disk leaves a new file empty.
+	if err == nil && info.Size() > 0 {
 		err = withFile(ctx, path, func(tx *sql.Tx) (err error) {
 			records, err = readRecords(ctx, tx, from, to)
 			return errors.Join(err, tx.QueryRowContext(ctx, "SELECT id FROM last_batch").Scan(&lastBatch))
 		})
 	}
-	switch {
-	case errors.Is(err, fs.ErrPermission):
-		return Records{}, fmt.Errorf("this user may not read %s; use sudo", path)
-	case errors.Is(err, errDamaged):
-		return Records{}, fmt.Errorf("%s is damaged; move it away, and the agent begins a new one", path)
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return Records{}, fmt.Errorf("%s: %w", path, err)
+	if err != nil {
+		records = Records{}
 	}
 	for i, batch := range unwritten {
 		if batch.ID == lastBatch {
@@ -97,7 +97,19 @@ func Read(ctx context.Context, path string, unwritten []Batch, from, to time.Tim
 	for _, batch := range unwritten {
 		records.add(batch.within(from, to))
 	}
-	return records, nil
+	return records, explain(path, err)
+}
+
+func explain(path string, err error) error {
+	switch {
+	case err == nil, errors.Is(err, fs.ErrNotExist):
+		return nil
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("this user may not read %s; use sudo", path)
+	case errors.Is(err, errDamaged):
+		return fmt.Errorf("%s is damaged; the agent sets it aside at its next write, and begins a new one", path)
+	}
+	return fmt.Errorf("%s: %w", path, err)
 }
 
 func (r Records) within(from, to time.Time) (some Records) {
@@ -140,7 +152,7 @@ func readRecords(ctx context.Context, tx *sql.Tx, from, to time.Time) (records R
 		return records, err
 	}
 	var f tally.Fault
-	err = database.Each(ctx, tx, []any{&start, &f.Port, &f.Peer, &end, &f.Code, &f.Times}, func() error {
+	err = database.Each(ctx, tx, []any{&start, &f.Port, &f.Peer, &end, &f.Code, &f.Times, &f.Down}, func() error {
 		f.Start = time.UnixMilli(start)
 		f.End = time.UnixMilli(end)
 		records.Faults = append(records.Faults, f)

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"lightpath/internal/agent/peer"
 	"lightpath/internal/agent/placement"
 	"lightpath/internal/agent/tally"
 	"lightpath/internal/health"
@@ -16,6 +17,8 @@ var reasons = map[placement.Reason]reason{
 	tally.Starting:     {why: "each transfer starts on the LAN, until it is noticed and checked"},
 	tally.FellBack:     {why: "the LAN stood in for the cable after a loss or a pause"},
 	tally.OtherNetwork: {why: "it went through a router, to another network"},
+	tally.OutOfReach:   {why: "a cable or an agent on the way was down"},
+	tally.NoCircuit:    {why: "it had no circuit"},
 
 	placement.NoPath:     {"no cable led there", true},
 	placement.PortFull:   {"the cables were full", true},
@@ -41,6 +44,7 @@ var reasons = map[placement.Reason]reason{
 	placement.SourceRefused:   {why: "the peer refused its source address"},
 	placement.PeerFull:        {why: "the peer received as many moved flows as it can"},
 
+	placement.Reason(peer.Stopping):          {why: "the peer's agent was stopped"},
 	placement.Reason(health.Paused):          {why: "Lightpath was paused"},
 	placement.Reason(health.Observing):       {why: "the agent only observed"},
 	placement.Reason(health.EgressFilters):   {why: "moving it would have skipped tc filters"},
@@ -51,13 +55,13 @@ var reasons = map[placement.Reason]reason{
 }
 
 var faults = map[health.Code]string{
-	health.Silent:       "carried nothing",
-	health.NoCarrier:    "had no link",
-	health.Lossy:        "lost packets",
-	health.FullSizeLost: "dropped full-size frames",
-	health.DataLost:     "passed probes but no data",
-	health.PortDown:     "had its port set down",
-	health.PortMissing:  "had lost its port",
+	health.Silent:       "the peer did not answer on the cable",
+	health.NoCarrier:    "the cable had no link",
+	health.Lossy:        "the cable lost packets",
+	health.FullSizeLost: "the cable dropped full-size frames",
+	health.DataLost:     "the cable passed probes but no data",
+	health.PortDown:     "the port was set down",
+	health.PortMissing:  "the port was missing",
 }
 
 func why(code string) string {
@@ -65,7 +69,7 @@ func why(code string) string {
 	if listed {
 		return known.why
 	}
-	return "its cable " + faultText(code)
+	return faultText(code)
 }
 
 func faultText(code string) string {
@@ -73,5 +77,5 @@ func faultText(code string) string {
 	if listed {
 		return text
 	}
-	return "was not in use (" + code + ")"
+	return "the cable was not in use (" + code + ")"
 }

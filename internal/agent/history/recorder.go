@@ -57,6 +57,7 @@ func (r *Recorder) Add(now time.Time, records Records) {
 	isNews := func(fault tally.Fault) bool {
 		return !slices.ContainsFunc(r.lasting, func(known tally.Fault) bool {
 			known.End = fault.End
+			known.Down = fault.Down
 			return known == fault
 		})
 	}

@@ -207,6 +207,8 @@ func TestADamagedFileIsSetAsideAndANewOneBegun(t *testing.T) {
 	damages := map[string]func(file []byte) []byte{
 		"text":      func([]byte) []byte { return []byte(strings.Repeat("no database\n", 1000)) },
 		"cut short": func(file []byte) []byte { return file[:5000] },
+		"foreign":   func(file []byte) []byte { return slices.Replace(file, 68, 69, 0) },
+		"renamed":   func(file []byte) []byte { return bytes.ReplaceAll(file, []byte("last_batch"), []byte("lost_batch")) },
 		"scribbled": func(file []byte) []byte { return append(file[:4096], bytes.Repeat([]byte{7}, len(file)-4096)...) },
 	}
 	for name, damage := range damages {
@@ -218,12 +220,13 @@ func TestADamagedFileIsSetAsideAndANewOneBegun(t *testing.T) {
 			must(t, err)
 			file = damage(file)
 			must(t, os.WriteFile(r.path, file, 0o600))
-			_, err = Read(t.Context(), r.path, nil, epoch, epoch.Add(day))
-			if err == nil || !strings.Contains(err.Error(), "is damaged; move it away") {
+			r.Add(epoch, moved("b", 2))
+			records, err := Read(t.Context(), r.path, r.Unwritten(), epoch, epoch.Add(day))
+			if err == nil || !strings.Contains(err.Error(), "is damaged") {
 				t.Errorf("a reader got %v", err)
 			}
+			wantMoved(t, records, 2)
 
-			r.Add(epoch, moved("b", 2))
 			r.Write(t.Context(), epoch)
 			wantMoved(t, readAll(t, r.path, nil), 2)
 			wantWarnings(t, r, health.HistoryDamaged)
@@ -238,24 +241,20 @@ func TestADamagedFileIsSetAsideAndANewOneBegun(t *testing.T) {
 	}
 }
 
-func TestAFileOfALaterReleaseOrAnotherProgramIsLeftAlone(t *testing.T) {
-	for _, other := range []database.Schema{
-		{ID: schema.ID, Migrations: append(slices.Clone(schema.Migrations), "CREATE TABLE later (x)")},
-		{ID: 1, Migrations: []string{"CREATE TABLE other (x)"}},
-	} {
-		r := newRecorder(t)
-		db, err := other.Open(t.Context(), r.path)
-		must(t, err)
-		must(t, db.Close())
-		before, err := os.ReadFile(r.path)
-		must(t, err)
-		r.Add(epoch, moved("b", 1))
-		r.Write(t.Context(), epoch)
-		wantWarnings(t, r, health.HistoryFailed)
-		after, err := os.ReadFile(r.path)
-		if !bytes.Equal(before, after) {
-			t.Errorf("the file has changed: %v", err)
-		}
+func TestAFileOfALaterReleaseIsLeftAlone(t *testing.T) {
+	r := newRecorder(t)
+	later := database.Schema{ID: schema.ID, Migrations: append(slices.Clone(schema.Migrations), "CREATE TABLE later (x)")}
+	db, err := later.Open(t.Context(), r.path)
+	must(t, err)
+	must(t, db.Close())
+	before, err := os.ReadFile(r.path)
+	must(t, err)
+	r.Add(epoch, moved("b", 1))
+	r.Write(t.Context(), epoch)
+	wantWarnings(t, r, health.HistoryFailed)
+	after, err := os.ReadFile(r.path)
+	if !bytes.Equal(before, after) {
+		t.Errorf("the file has changed: %v", err)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"lightpath/internal/agent/placement"
 	"lightpath/internal/agent/tally"
 	"lightpath/internal/fabric"
 )
@@ -79,19 +78,6 @@ type Fault struct {
 	What string `json:"what"`
 }
 
-// Advice is the one new cable from this host that would have helped most.
-type Advice struct {
-	// Peer is a host's name, or the address of one that has no agent.
-	Peer string `json:"peer"`
-	// It would have taken Stayed off the primary, which was Full meanwhile for so many seconds,
-	// and Relayed off other hosts.
-	Stayed  fabric.Size `json:"stayed_bytes"`
-	Full    float64     `json:"primary_full_s"`
-	Relayed fabric.Size `json:"relayed_bytes"`
-	// Why says all that in a sentence.
-	Why string `json:"why"`
-}
-
 // Report sums up the records that were read for a question.
 func (r Records) Report(q Question, now time.Time) Report {
 	zone := q.From.Location()
@@ -107,8 +93,9 @@ func (r Records) Report(q Question, now time.Time) Report {
 	}
 	report.Reasons = r.stays()
 	report.NewCable = r.advice()
-	report.TransferCount = len(r.Transfers)
-	largest := slices.SortedFunc(slices.Values(r.Transfers), largerFirst)
+	largest := joined(r.Transfers)
+	slices.SortFunc(largest, largerFirst)
+	report.TransferCount = len(largest)
 	report.Transfers = append([]Transfer{}, largest[:min(len(largest), q.Transfers)]...)
 	for i := range report.Transfers {
 		report.Transfers[i].Way = report.Transfers[i].way()
@@ -118,6 +105,34 @@ func (r Records) Report(q Question, now time.Time) Report {
 	}
 	slices.SortFunc(report.Faults, func(a, b Fault) int { return b.Start.Compare(a.Start) })
 	return report
+}
+
+// joined makes one transfer of its pieces. Its route and its reason are those of the pieces that had the most.
+func joined(pieces []Transfer) (whole []Transfer) {
+	var most Transfer
+	for _, piece := range slices.SortedFunc(slices.Values(pieces), func(a, b Transfer) int {
+		return cmp.Or(cmp.Compare(a.Flow, b.Flow), a.Start.Compare(b.Start))
+	}) {
+		last := len(whole) - 1
+		if last < 0 || whole[last].Flow != piece.Flow || whole[last].End.UnixMilli() != piece.Start.UnixMilli() {
+			whole = append(whole, piece)
+			most = piece
+			continue
+		}
+		t := &whole[last]
+		t.End = piece.End
+		t.Moved += piece.Moved
+		t.Stayed += piece.Stayed
+		if piece.Moved > most.Moved {
+			most.Moved = piece.Moved
+			t.Route = piece.Route
+		}
+		if piece.Stayed > most.Stayed {
+			most.Stayed = piece.Stayed
+			t.Reason = piece.Reason
+		}
+	}
+	return whole
 }
 
 func (t Transfer) way() string {
@@ -204,42 +219,4 @@ func (r Records) stays() []Stay {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Reason, b.Reason))
 	})
 	return stays
-}
-
-// advice weighs bytes that met a full primary ten times as much as others, since only they would have gone faster.
-func (r Records) advice() *Advice {
-	helped := map[string]tally.Amount{}
-	for _, row := range r.Rows {
-		switch {
-		case row.Peer == Others:
-		case reasons[placement.Reason(row.Reason)].cable:
-			helped[row.Peer] = helped[row.Peer].Plus(row.Amount)
-		case row.Relayed > 0:
-			helped[row.Peer] = helped[row.Peer].Plus(tally.Amount{Relayed: row.Relayed})
-		}
-	}
-	var peer string
-	var best tally.Amount
-	worth := func(a tally.Amount) fabric.Size { return 9*a.Waited + a.Stayed + a.Relayed }
-	for _, name := range slices.Sorted(maps.Keys(helped)) {
-		if helped[name].Stayed+helped[name].Relayed >= tally.LargeTransfer && worth(helped[name]) > worth(best) {
-			peer = name
-			best = helped[name]
-		}
-	}
-	if peer == "" {
-		return nil
-	}
-	advice := &Advice{Peer: peer, Stayed: best.Stayed, Full: best.Full, Relayed: best.Relayed}
-	advice.Why = fmt.Sprintf("A new cable to %s would have helped most. ", peer)
-	switch {
-	case best.Waited*10 > best.Stayed+best.Relayed:
-		advice.Why += fmt.Sprintf("It would have taken %v off the LAN, which was full with that for %s.",
-			best.Stayed, fabric.FormatSeconds(best.Full))
-	case best.Stayed > best.Relayed:
-		advice.Why += fmt.Sprintf("It would have taken %v off the LAN, though that was not seen to be full.", best.Stayed)
-	default:
-		advice.Why += fmt.Sprintf("It would have spared other hosts relaying %v.", best.Relayed)
-	}
-	return advice
 }

@@ -38,6 +38,14 @@ func TestTheAdviceNamesTheCableThatWouldHaveHelpedMost(t *testing.T) {
 			row("b", placement.NoPath, tally.Amount{Stayed: 5 * gb}),
 			row("c", placement.NoPath, tally.Amount{Stayed: gb}),
 		},
+		"One more cable to b": {
+			row("b", "", tally.Amount{Moved: 5 * gb}),
+			row("b", placement.PortFull, waited),
+		},
+		"add up the rows of each host": {
+			row("192.0.2.2", placement.NoPath, waited),
+			row("192.0.2.3", placement.NoPath, waited),
+		},
 		"to c would have helped most. It would have spared other hosts relaying 1 GiB": {
 			row("b", "", tally.Amount{Moved: 5 * gb}),
 			row("c", "", tally.Amount{Moved: gb, Relayed: gb}),
@@ -111,5 +119,18 @@ func TestEachReasonToStayHasWords(t *testing.T) {
 		if !strings.Contains(string(words), "placement."+name[1]+":") && !slices.Contains(renamed, name[1]) {
 			t.Errorf("%s has none", name[1])
 		}
+	}
+}
+
+func TestALongTransferIsListedWithTheHoursThatWereAskedFor(t *testing.T) {
+	var records Records
+	for hour := range 48 {
+		start := epoch.Add(time.Duration(hour) * time.Hour)
+		records.Transfers = append(records.Transfers, Transfer{Start: start, End: start.Add(time.Hour), Flow: "ceph", Moved: gb})
+	}
+	night := Question{From: epoch.Add(18*time.Hour + time.Minute), To: epoch.Add(30 * time.Hour), Transfers: 10}
+	got := records.within(night.From, night.To).Report(night, night.To).Transfers
+	if len(got) != 1 || got[0].Moved != 12*gb || !got[0].End.Equal(night.To) {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -58,8 +58,8 @@ func (w *writer) insert(batch Batch) {
 			t.Start.UnixMilli(), t.Flow, t.End.UnixMilli(), t.Peer, t.Guest, t.Service, t.Moved, t.Stayed, t.Route, t.Reason)
 	}
 	for _, f := range batch.Faults {
-		w.exec("REPLACE INTO faults VALUES (?, ?, ?, ?, ?, ?)",
-			f.Start.UnixMilli(), f.Port, f.Peer, f.End.UnixMilli(), f.Code, f.Times)
+		w.exec("REPLACE INTO faults VALUES (?, ?, ?, ?, ?, ?, ?)",
+			f.Start.UnixMilli(), f.Port, f.Peer, f.End.UnixMilli(), f.Code, f.Times, f.Down)
 	}
 	w.exec("UPDATE last_batch SET id = ?", batch.ID)
 }

@@ -152,6 +152,7 @@ func (t *Table) forgetLostHosts(now time.Time) {
 		if !r.Silent || now.Sub(r.lost) < forgetTime || t.neighbour(r.Instance) != nil {
 			return false
 		}
+		t.rememberLost(r)
 		t.clear(r)
 		delete(t.records, r.Instance)
 		for _, n := range t.neighbours {

@@ -37,6 +37,7 @@ type Table struct {
 	locals   map[fabric.Station]Local
 	swept    time.Time
 	stations fabric.StationTable[stationOwner]
+	lost     map[fabric.MAC]lostHost
 
 	// These follow from the records. The first two are nil until they are needed.
 	owners             *Owners
@@ -80,6 +81,7 @@ func NewTable(self Host) *Table {
 		ordered:  []*record{own},
 		bySource: map[Source][]fabric.Endpoint{},
 		locals:   map[fabric.Station]Local{},
+		lost:     map[fabric.MAC]lostHost{},
 		stations: fabric.StationTable[stationOwner]{},
 	}
 	t.sayHost(self.Primaries)

@@ -23,6 +23,9 @@ const (
 	Unused CableState = "unused"
 )
 
+// Unknown is the code of a cable that is only out of sight, behind a bad one.
+const Unknown = "unknown"
+
 // Cable joins two ports, or one port and a switch. Ports that have paths to several others must share a switch.
 type Cable struct {
 	ID     string            `json:"id"`
@@ -143,12 +146,13 @@ func telling(code health.Code) int {
 	return 3
 }
 
-// legs gives each port on a switch its cable. A bad path is blamed on the end that has the larger share of bad paths.
+// legs gives each port on a switch its cable. A bad path is blamed on the end that has the larger share of bad paths,
+// or else more of them: a host whose own cable is out has lost all others, and knows of only one path to each.
 func legs(name string, ports []fabric.HostPort, at map[fabric.HostPort][]*pair) (cables []Cable) {
-	badShare := map[fabric.HostPort]float64{}
+	blame := map[fabric.HostPort][]float64{}
 	for _, port := range ports {
 		bad := slices.DeleteFunc(slices.Clone(at[port]), func(p *pair) bool { return !p.bad() })
-		badShare[port] = float64(len(bad)) / float64(len(at[port]))
+		blame[port] = []float64{float64(len(bad)) / float64(len(at[port])), float64(len(bad))}
 	}
 	// The leg takes the state of its most telling path: a bad one that is its fault, or else its best.
 	rank := map[CableState]int{Bad: 4, Up: 3, Recovering: 2, Unused: 1}
@@ -163,10 +167,14 @@ func legs(name string, ports []fabric.HostPort, at map[fabric.HostPort][]*pair) 
 			judged := leg
 			judged.Code = ""
 			judged.judgeBy(p)
-			othersFault := p.bad() && badShare[p.ends[1-side]] > badShare[port]
+			othersFault := p.bad() && slices.Compare(blame[p.ends[1-side]], blame[port]) > 0
 			if !othersFault && rank[judged.State] > rank[leg.State] {
 				leg = judged
 			}
+		}
+		if leg.State == "" {
+			leg.State = Unused
+			leg.Code = Unknown
 		}
 		leg.Speed = speed
 		leg.SendRate = min(sent, cmp.Or(speed, sent))

@@ -123,3 +123,14 @@ func TestACableThatWasPluggedElsewhereIsNotMissed(t *testing.T) {
 		t.Errorf("got %+v", o)
 	}
 }
+
+func TestAHostWhoseOwnCableIsOutBlamesNoOtherOnItsSwitch(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		r := hosts(1)
+		for other := range rapid.IntRange(2, 10).Draw(t, "others") {
+			r.join(port(0, 1), port(1+other, 1), false)
+		}
+		r.notes = map[string][]*wire.Note{"h0": r.notes["h0"]}
+		wantBad(t, r.build(), map[fabric.HostPort]bool{port(0, 1): true})
+	})
+}

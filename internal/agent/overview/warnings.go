@@ -85,6 +85,8 @@ func wordCable(cable Cable, lost string) health.Warning {
 	return warning
 }
 
+var portFaults = []health.Code{health.PortDown, health.PortMissing}
+
 // hostWarnings leaves out what a cable's state or another host's warning says better.
 func hostWarnings(cables []Cable, notes map[string][]*wire.Note) (warnings []Warning) {
 	codeAt := map[fabric.HostPort]string{}
@@ -102,7 +104,7 @@ func hostWarnings(cables []Cable, notes map[string][]*wire.Note) (warnings []War
 			}
 			code := health.Code(wire.Text(w.Code, textLimit))
 			ofCable, cabled := codeAt[fabric.HostPort{Host: host, Port: w.Interface}]
-			said := cabled && (code.OfCable() || (code == health.PortDown && ofCable == w.Code))
+			said := cabled && (code.OfCable() || ofCable == w.Code && slices.Contains(portFaults, code))
 			if !said && code != health.PeerObjects {
 				cause := wire.Text(w.Cause, textLimit)
 				own = append(own, health.Warning{Code: code, Cause: cause, Remedy: wire.Text(w.Remedy, textLimit)})

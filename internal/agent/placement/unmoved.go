@@ -34,6 +34,27 @@ func (t *Table) TimeUnmoved(uplinkIndex int, payload map[*Elephant]uint64) time.
 	return fabric.Seconds(seconds)
 }
 
+// TimeOnLinks is the least that some elephants' payload can have taken, on the links that they have now.
+func TimeOnLinks(payload map[*Elephant]uint64) time.Duration {
+	speeds := map[int]fabric.Rate{}
+	var bits, speed float64
+	for e, bytes := range payload {
+		for _, link := range e.Links {
+			speeds[link.Interface] = max(speeds[link.Interface], link.Speed)
+		}
+		if len(e.Links) > 0 {
+			bits += 8 * e.withHeaders(bytes)
+		}
+	}
+	for _, ofOne := range speeds {
+		speed += float64(ofOne)
+	}
+	if speed == 0 {
+		return 0
+	}
+	return fabric.Seconds(bits / speed)
+}
+
 // withHeaders takes all of a flow's packets to be like its largest.
 func (e *Elephant) withHeaders(payload uint64) float64 {
 	const ethernet, ipv4, ipv6, udp, tcpWithTimestamps = 14, 20, 40, 8, 32

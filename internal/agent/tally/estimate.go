@@ -1,6 +1,7 @@
 package tally
 
 import (
+	"slices"
 	"time"
 
 	"lightpath/internal/agent/placement"
@@ -9,16 +10,19 @@ import (
 
 // The time saved is that which the primary would have needed for all of an uplink's bulk, less the time that it took.
 // So transfers that run side by side save it together, and one that the primary could have kept up with saves none.
+// A program that sends in bursts is taken to pause as long between them on any link.
 
 const (
 	// A primary is full if what stays needs fullShare of the time.
 	fullShare = 0.85
 	// mostSlack is about the depth of a queue.
 	mostSlack = 30 * time.Millisecond
+	// A burst below leastBurst fits into a socket's buffer, so its program would not have waited for the primary.
+	leastBurst = 512 << 10
 )
 
 // estimate gives each reading its part of the time saved, and of that in which the primary was full.
-func (m *Meter) estimate(now time.Time, uplink int, readings []*reading) {
+func (m *Meter) estimate(now time.Time, uplink int, readings []*reading, activity fabric.Activity) {
 	all := map[*placement.Elephant]uint64{}
 	staying := map[*placement.Elephant]uint64{}
 	var moved, stayed uint64
@@ -39,9 +43,17 @@ func (m *Meter) estimate(now time.Time, uplink int, readings []*reading) {
 		}
 	}
 	took := max(0, to.Sub(from))
-	saved := m.elephants.TimeUnmoved(uplink, all) - took - m.slack[uplink]
-	m.slack[uplink] = min(max(0, -saved), mostSlack)
 	busy := m.elephants.TimeUnmoved(uplink, staying)
+	sending := took
+	if moved+stayed >= activity.Bursts*leastBurst && !slices.ContainsFunc(readings, waitsForAnswers) {
+		// The kernel sees packets enter the queues, and they may take longer to leave.
+		sending = max(activity.Busy, busy, placement.TimeOnLinks(all))
+	}
+	if took-sending < fabric.Pause {
+		sending = took
+	}
+	saved := m.elephants.TimeUnmoved(uplink, all) - sending - m.slack[uplink]
+	m.slack[uplink] = min(max(0, -saved), mostSlack)
 	for _, r := range readings {
 		if saved > 0 && moved > 0 {
 			r.saved = saved.Seconds() * float64(r.moved) / float64(moved)
@@ -51,3 +63,6 @@ func (m *Meter) estimate(now time.Time, uplink int, readings []*reading) {
 		}
 	}
 }
+
+// waitsForAnswers reports whether a flow's pauses may be its round trips, which no faster link shortens.
+func waitsForAnswers(r *reading) bool { return r.RoundTrip > fabric.Pause/2 }

@@ -21,7 +21,9 @@ const (
 type Describer interface {
 	// SenderOf is its guest.
 	SenderOf(*placement.Elephant) fabric.Guest
-	// RouteOf names the routes that it takes, and says whether any has a relay.
+	// PeerOf names the host that it is for, even one that is out of reach.
+	PeerOf(*placement.Elephant) string
+	// RouteOf names the routes that it takes, and says whether it needs a relay for want of a cable.
 	RouteOf(*placement.Elephant) (name string, relayed bool)
 	// ReasonOf is why it is where it is.
 	ReasonOf(*placement.Elephant) placement.Reason
@@ -33,7 +35,8 @@ type Meter struct {
 	describe  Describer
 	threshold uint64
 
-	flows map[fabric.Flow]*flow
+	flows    map[fabric.Flow]*flow
+	activity fabric.Activity
 	// slack is time that each uplink had to spare. A queue makes one reading short and the next long, which is no gain.
 	slack   map[int]time.Duration
 	traffic map[Subject]Amount
@@ -49,6 +52,8 @@ type flow struct {
 	unnoticed uint64
 	// grown says that it has sent since the last sheet, and present that the last reading found it.
 	grown, present bool
+	// continued says that its transfer is a later piece.
+	continued bool
 
 	transfer          Transfer
 	byRoute, byReason map[string]fabric.Size
@@ -76,15 +81,23 @@ func (m *Meter) Detected(now time.Time, sample fabric.Sample) {
 		m.end(known)
 	}
 	f := &flow{generation: sample.Generation, bytes: sample.NewBytes(), moved: sample.MovedBytes, read: now}
-	f.transfer = Transfer{Flow: sample.Flow.String(), Start: now}
-	f.byRoute = map[string]fabric.Size{}
-	f.byReason = map[string]fabric.Size{}
+	f.begin(sample.Flow.String(), now)
 	// A service counts its connections until they are elephants. One that was an elephant before has old bytes.
 	ofService := sample.Side != fabric.Neither && m.flows[sample.Flow.Service(sample.Side)] != nil
 	if !ofService && !sample.Flow.IsService() {
 		f.unnoticed = min(sample.NewBytes(), m.threshold)
 	}
 	m.flows[sample.Flow] = f
+}
+
+func (f *flow) begin(name string, start time.Time) {
+	f.transfer = Transfer{Flow: name, Start: start}
+	f.byRoute = map[string]fabric.Size{}
+	f.byReason = map[string]fabric.Size{}
+}
+
+func (f *flow) large() bool {
+	return f.continued || f.transfer.Moved+f.transfer.Stayed >= LargeTransfer
 }
 
 // reading is what an elephant has sent since the last one.
@@ -97,7 +110,9 @@ type reading struct {
 }
 
 // Read counts what the elephants have sent, once their table has been sampled.
-func (m *Meter) Read(now time.Time) {
+func (m *Meter) Read(now time.Time, activity fabric.Activity) {
+	since := fabric.Activity{Busy: activity.Busy - m.activity.Busy, Bursts: activity.Bursts - m.activity.Bursts}
+	m.activity = activity
 	byUplink := map[int][]*reading{}
 	for _, e := range m.elephants.Current() {
 		f := m.flows[e.Flow]
@@ -120,7 +135,7 @@ func (m *Meter) Read(now time.Time) {
 		}
 	}
 	for uplink, readings := range byUplink {
-		m.estimate(now, uplink, readings)
+		m.estimate(now, uplink, readings, since)
 		for _, r := range readings {
 			m.count(r)
 		}
@@ -138,10 +153,17 @@ func (m *Meter) Read(now time.Time) {
 
 func (m *Meter) count(r *reading) {
 	f := r.flow
-	ends := Ends{Peer: r.Peer.Name, Guest: m.describe.SenderOf(r.Elephant), Service: serviceOf(r.Sample)}
+	// A connection that lasts for months must not stand in each night's report with all that it ever sent.
+	if f.large() && r.Seen.Truncate(time.Hour).After(f.transfer.End) {
+		m.end(f)
+		f.begin(f.transfer.Flow, f.transfer.End)
+		f.continued = true
+	}
+	ends := Ends{Peer: m.describe.PeerOf(r.Elephant), Guest: m.describe.SenderOf(r.Elephant), Service: serviceOf(r.Sample)}
 	if ends.Peer == "" {
 		ends.Src = r.Flow.Src.Addr()
 		ends.Dst = r.Flow.Dst.Addr()
+		ends.NextHop = r.Header.Dst
 	}
 	route, relayed := m.describe.RouteOf(r.Elephant)
 	moved := Amount{Moved: fabric.Size(r.moved), Saved: r.saved}
@@ -194,7 +216,7 @@ func (m *Meter) add(subject Subject, amount Amount) {
 
 // end lists a transfer on the next sheet, if it is large and has news.
 func (m *Meter) end(f *flow) {
-	if f.grown && f.transfer.Moved+f.transfer.Stayed >= LargeTransfer && len(m.ended) < mostSubjects {
+	if f.grown && f.large() && len(m.ended) < mostSubjects {
 		f.transfer.Route = largest(f.byRoute)
 		f.transfer.Reason = largest(f.byReason)
 		m.ended = append(m.ended, f.transfer)

@@ -16,6 +16,10 @@ const (
 	FellBack = "fell_back"
 	// OtherNetwork is bulk for some address behind a router, which no cable could take.
 	OtherNetwork = "other_network"
+	// OutOfReach is bulk for a peer that cables led to, until one on the way failed or an agent stopped.
+	OutOfReach = "out_of_reach"
+	// NoCircuit is bulk for which the controller made none.
+	NoCircuit = "no_circuit"
 )
 
 // Amount is some bulk traffic. Its bytes are payload, without retransmissions.
@@ -50,9 +54,10 @@ func (a Amount) Bytes() fabric.Size { return a.Moved + a.Stayed + a.Received }
 
 // Ends says between whom some traffic ran.
 type Ends struct {
-	// Peer is empty if the destination is behind no known host. Only then are Src and Dst given.
+	// Peer is empty if the destination is behind no known host. Only then are Src, Dst and NextHop given.
 	Peer     string
 	Src, Dst netip.Addr
+	NextHop  fabric.MAC
 	Guest    fabric.Guest
 	Service  string
 }
@@ -63,7 +68,8 @@ type Subject struct {
 	Reason string
 }
 
-// Transfer is a large elephant, as far as it has come.
+// Transfer is a large elephant, as far as it has come. A long one has a piece for each hour,
+// which starts at the End of the one before.
 type Transfer struct {
 	Ends
 	Flow          string
@@ -73,7 +79,8 @@ type Transfer struct {
 	Route, Reason string
 }
 
-// Fault is a time in which a cable had trouble. Several that follow each other closely are one, with more Times.
+// Fault is a time in which a cable had trouble. Several of a kind that follow each other closely are one,
+// with more Times.
 type Fault struct {
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`
@@ -84,6 +91,8 @@ type Fault struct {
 	// Code is that of its warning.
 	Code  string `json:"code"`
 	Times int    `json:"times"`
+	// Down leaves out the time between them, in seconds.
+	Down float64 `json:"down_s"`
 }
 
 // Sheet is what has happened since the last one.

@@ -24,7 +24,11 @@ var services = []struct {
 	{5432, 5432, "postgresql"},
 	{6800, 7568, "ceph"},
 	{8007, 8007, "proxmox-backup"},
+	{60000, 60050, "proxmox-migration"},
 }
+
+// firstEphemeral is the lowest port that Linux gives to clients.
+const firstEphemeral = 32768
 
 func knownService(port uint16) string {
 	for _, service := range services {
@@ -49,7 +53,7 @@ func serviceOf(sample fabric.Sample) string {
 		port = flow.Dst.Port()
 	case side == fabric.Server:
 		port = flow.Src.Port()
-	case knownService(high) != "" && (low < 1024 && low > 600 || knownService(low) == ""):
+	case high < firstEphemeral && knownService(high) != "" && (low < 1024 && low > 600 || knownService(low) == ""):
 		port = high // An NFS client has a low port of its own.
 	}
 	if flow.Protocol == fabric.TCP && knownService(port) != "" {

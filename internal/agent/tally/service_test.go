@@ -22,7 +22,7 @@ func TestAServiceIsNamedByItsServersPort(t *testing.T) {
 	}{
 		{"ssh", fabric.Sample{Flow: between(fabric.TCP, 40000, 22), Side: fabric.Client}},
 		{"https", fabric.Sample{Flow: between(fabric.TCP, 443, 40000), Side: fabric.Server}},
-		{"tcp/60000", fabric.Sample{Flow: between(fabric.TCP, 7000, 60000), Side: fabric.Client}},
+		{"tcp/61000", fabric.Sample{Flow: between(fabric.TCP, 7000, 61000), Side: fabric.Client}},
 		{"ceph", fabric.Sample{Flow: between(fabric.TCP, 40000, 6803).Service(fabric.Client)}},
 		// No SYN was seen for these.
 		{"tcp/9000", fabric.Sample{Flow: between(fabric.TCP, 9000, 40000)}},

@@ -43,7 +43,7 @@
  *   stayed: {reason: string, why: string, stayed_bytes: number, peers: string[]}[], transfer_count: number,
  *   transfers: {start: string, end: string, flow: string, peer: string, guest: string, service: string, moved_bytes: number,
  *     stayed_bytes: number, way: string}[],
- *   faults: {start: string, end: string, lasts: boolean, port: string, peer: string, what: string, times: number}[],
+ *   faults: {start: string, end: string, lasts: boolean, port: string, peer: string, what: string, times: number, down_s: number}[],
  *   new_cable: {why: string} | null, remarks: string[]}} Past
  */
 

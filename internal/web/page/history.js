@@ -100,7 +100,7 @@ function shares(state, heading, all) {
     ],
     h("p", { class: "quiet" }, "None."),
   );
-  const more = found.length > mostShares && h("p", { class: "quiet" }, `${found.length - mostShares} smaller ones. Search to see one.`);
+  const more = found.length > mostShares && h("p", { class: "quiet" }, `And ${found.length - mostShares} more. Search to see one.`);
   return card(`By ${heading.toLowerCase()}`, list, more);
 }
 
@@ -134,14 +134,14 @@ function lists(state, past) {
   );
   const hidden = past.transfer_count - past.transfers.length;
   const faults = table(
-    ["Start", "For", "Between", "The cable"],
+    ["Start", "For", "Between", "What"],
     past.faults.filter((f) => matches(state, [f.peer, `${state.mesh.name}/${f.port}`])),
     (f) => [
       `${f.start} ${f.port} ${f.peer}`,
       moment(f.start),
-      lengthOf(f) + (f.lasts ? ", so far" : ""),
+      duration(f.down_s) + (f.lasts ? ", so far" : ""),
       `${state.mesh.name}/${f.port} ↔ ${f.peer}`,
-      f.what + (f.times > 1 ? `, ${f.times} times` : ""),
+      f.what + (f.times > 1 ? `, ${f.times} times in ${lengthOf(f)}` : ""),
     ],
     none,
   );
@@ -150,7 +150,7 @@ function lists(state, past) {
     card(
       "The largest transfers",
       transfers,
-      hidden > 0 && h("p", { class: "quiet" }, prose(`${hidden} smaller ones. \`lightpath history --transfers\` lists more.`)),
+      hidden > 0 && h("p", { class: "quiet" }, prose(`And ${hidden} more. \`lightpath history --transfers\` lists them.`)),
     ),
     card("Faults of this host's cables", faults),
   ];

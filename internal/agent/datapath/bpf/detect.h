@@ -112,6 +112,21 @@ static __always_inline void note_bulk(struct __sk_buff *skb, struct flow *flow, 
 		report(flow, &packet->key, now);
 }
 
+// Two processors may count one tick twice, which only makes the estimate of the time saved a little lower.
+static __always_inline void note_activity(__u64 now)
+{
+	const __u64 pause_ns = 25000000; // As fabric.Pause.
+	__u64 last = activity.last_ns;
+
+	if (now <= last)
+		return;
+	activity.last_ns = now;
+	if (now - last < pause_ns)
+		activity.busy_ns += now - last;
+	else
+		activity.bursts++;
+}
+
 // count_packet returns what a flow or a service has sent within the window.
 static __always_inline __u64 count_packet(struct __sk_buff *skb, struct flow *flow, const struct packet *packet, __u64 now)
 {
@@ -121,6 +136,8 @@ static __always_inline __u64 count_packet(struct __sk_buff *skb, struct flow *fl
 	}
 	if (size_of(skb, packet) > flow->largest)
 		flow->largest = size_of(skb, packet);
+	if (flow->bulk_ns && flow->seen_ns != now)
+		note_activity(now);
 	flow->bytes += packet->payload;
 	flow->seen_ns = now;
 	flow->header = packet->header;

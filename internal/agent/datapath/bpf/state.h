@@ -404,6 +404,10 @@ MAP(strangers, BPF_MAP_TYPE_ARRAY, __u32, struct budget, STRANGER_BUCKETS, 0);
 MAP(seen_by_hook, BPF_MAP_TYPE_LRU_PERCPU_HASH, struct hook, struct hook_count, 256, 0);
 // Bytes to peers that are no TCP or UDP: by IP protocol, and in the last entry all that is not IP.
 __u64 unmovable_bytes[257];
+// For how long any bulk has been sent, and how often it began after a pause.
+struct activity {
+	__u64 last_ns, busy_ns, bursts;
+} activity;
 
 // Written by the agent. It maps paths into memory, to renew a lease without touching the counters.
 MAP(steering, BPF_MAP_TYPE_HASH, struct flow_key, struct steering, 16384, BPF_F_NO_PREALLOC);

@@ -34,6 +34,8 @@ type Datapath struct {
 
 	flows       map[fabric.Flow]*flow
 	generations uint64
+	activity    fabric.Activity
+	lastActive  time.Time
 	// stations holds when each was last reported.
 	stations map[forwarding.StationNews]time.Time
 	// Elephants, Seen and Stations hold what the kernel would wake the agent for. The caller empties them.
@@ -188,6 +190,9 @@ func (d *Datapath) account(now time.Time, f *flow, packet Packet) {
 		f.recent = 0
 	}
 	bytes := uint64(packet.Payload * packet.Count)
+	if !f.Bulk.IsZero() {
+		d.noteActivity(now)
+	}
 	f.Bytes += bytes
 	f.recent += bytes
 	f.Seen = now
@@ -206,6 +211,19 @@ func (d *Datapath) account(now time.Time, f *flow, packet Packet) {
 		d.Elephants = append(d.Elephants, sample)
 	}
 }
+
+func (d *Datapath) noteActivity(now time.Time) {
+	gap := now.Sub(d.lastActive)
+	d.lastActive = now
+	if gap < fabric.Pause {
+		d.activity.Busy += gap
+	} else {
+		d.activity.Bursts++
+	}
+}
+
+// Activity is that of all elephants together.
+func (d *Datapath) Activity() fabric.Activity { return d.activity }
 
 // ArriveOnPort takes packets from a port, and returns the header with which they are handed over, if they are.
 func (d *Datapath) ArriveOnPort(port int, from fabric.MAC, packet Packet) (header fabric.LinkHeader, handed bool) {
