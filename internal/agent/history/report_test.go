@@ -126,7 +126,8 @@ func TestALongTransferIsListedWithTheHoursThatWereAskedFor(t *testing.T) {
 	var records Records
 	for hour := range 48 {
 		start := epoch.Add(time.Duration(hour) * time.Hour)
-		records.Transfers = append(records.Transfers, Transfer{Start: start, End: start.Add(time.Hour), Flow: "ceph", Moved: gb})
+		piece := Transfer{Start: start, End: start.Add(time.Hour), Flow: "ceph", Moved: gb}
+		records.Transfers = append(records.Transfers, piece)
 	}
 	night := Question{From: epoch.Add(18*time.Hour + time.Minute), To: epoch.Add(30 * time.Hour), Transfers: 10}
 	got := records.within(night.From, night.To).Report(night, night.To).Transfers

@@ -187,7 +187,9 @@ func (m *Meter) count(r *reading) {
 	if route != "" {
 		f.byRoute[route] += moved.Moved
 	}
-	f.byReason[reason] += stayed.Stayed
+	if stayed.Stayed > 0 {
+		f.byReason[reason] += stayed.Stayed
+	}
 }
 
 func (m *Meter) reasonToStay(r *reading) string {
