@@ -99,7 +99,11 @@ func betweenGuests(ctx context.Context, l *lab.Lab, progress Progress) (rate fab
 	if err != nil {
 		return 0, 0, err
 	}
-	daemon.Sleep(ctx, time.Second) // The agents find the bridges meanwhile.
+	// A guest that sends before its agent has seen the new bridge is learned only at the kernel's next report of it.
+	const mostWait, glance = 10 * time.Second, 100 * time.Millisecond
+	for err == nil && ctx.Err() == nil && moved < 0.5 && time.Since(transfer.Started) < mostWait {
+		moved, err = l.ShareMoved("a", func() { daemon.Sleep(ctx, glance) })
+	}
 	moved, err = l.ShareMoved("a", func() { rate = lab.Rates(ctx, time.Second, transfer)[0] })
 	progress(step, rate.String())
 	return rate, moved, cmp.Or(transfer.Finish(), err)
