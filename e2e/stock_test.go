@@ -67,6 +67,10 @@ func TestDebianDrivers(t *testing.T) {
 			// Each driver has its own way to put a VLAN's tag on and take it off.
 			for i, host := range b.HostNames() {
 				b.sh(host, "ip link add v link eth0 up type vlan id 7; ip address add fd07::%d/64 dev v nodad", 1+i)
+				// QEMU's vmxnet3 loses large IPv6 packets that it is given to cut up, with or without agents.
+				if driver == "vmxnet3" {
+					b.sh(host, "ethtool -K eth0 tx-tcp6-segmentation off; ethtool -K eth1 tx-tcp6-segmentation off")
+				}
 			}
 			b.startPlain("a", "b")
 			b.awaitPaths("a", 1)
