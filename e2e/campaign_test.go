@@ -210,8 +210,10 @@ func TestKillsLoseNoResultAndRestartsFireNoBacklog(t *testing.T) {
 	}
 	b.write("campaign.yaml", "{every: 1h, tests: {kind: latency, time: 100ms}, sites: [b, c]}")
 	before := b.resultsLogged()
+	// Sites take turns in the order in which they answer, so the kills may have left either without a result.
+	tested := b.whole("report").Results[0].Site
 	process := b.startCampaign("--metrics", ":7403")
-	b.awaitOutput("b", "curl -s a:7403/metrics || true", `lightpath_site_round_trip_seconds\{site="b",test="latency"\}`)
+	b.awaitOutput("b", "curl -s a:7403/metrics || true", `lightpath_site_round_trip_seconds\{site="`+tested+`",test="latency"\}`)
 	b.await(func() error {
 		return complaint(strings.Count(readFile(t, b.Path("campaign.log")), "campaign started") < 6, "it has not started")
 	})
