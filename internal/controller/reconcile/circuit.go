@@ -47,6 +47,8 @@ type circuit struct {
 	watch bool
 	// excused says that an agent, and not a cable, may be why it has lost its path.
 	excused bool
+	// remade says that agents still reported a path between its ends when it was ordered. That was its forerunner's.
+	remade bool
 
 	// serves is its pair, as of the last look. watched says that agents were asked then, and said is their answer.
 	serves  *pair

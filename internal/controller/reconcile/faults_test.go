@@ -214,3 +214,26 @@ func TestNoCableIsBlamedForAnAgentOrTheSwitch(t *testing.T) {
 		}
 	}
 }
+
+// Agents report a path for a moment after its circuit has gone, which says nothing of the one that is made in its place.
+func TestARemadeCircuitGetsItsTimeWhateverWasSaidOfTheLast(t *testing.T) {
+	for phase := time.Duration(0); phase < time.Second; phase += tick {
+		w := newWorld(t)
+		w.linger = map[[2]fabric.HostPort]time.Time{}
+		w.switches[0].LinkUpTimeout = 10 * time.Second
+		w.sends[1] = 2
+		w.run(5*time.Second + phase)
+		w.linkUp = 6 * time.Second
+		delete(w.table, fabric.Join(1, 2))
+		for range 10 * time.Second / tick {
+			w.run(tick)
+			if len(w.marks()) > 0 {
+				t.Fatalf("lost %v after a poll: the marks are %v", phase, w.marks())
+			}
+		}
+		w.wantTable(fabric.Join(1, 2))
+		if len(w.made) != 2 || len(w.switches[0].setUps) > 1 && w.switches[0].setUps[1] < w.linkUp {
+			t.Fatalf("lost %v after a poll: %d circuits were made, in %v", phase, len(w.made), w.switches[0].setUps)
+		}
+	}
+}

@@ -131,6 +131,8 @@ func (f *Fabric) follow(c *circuit, p *pair, said testimony, now time.Time) {
 		f.prove(c, now)
 	} else if !up && c.state == Up {
 		c.enter(Proving, now)
+		// What proved it may have been the last of the former path, while its own links were yet to come up.
+		c.excused = c.excused || (c.remade && now.Sub(c.ordered) <= strangerTime)
 		f.note(c, "lost its path", "probes no longer pass")
 		// The switch may have lost it, so its next poll is due now.
 		c.sw.listed = time.Time{}
@@ -191,7 +193,7 @@ func (f *Fabric) prove(c *circuit, now time.Time) {
 	switch took := now.Sub(c.ordered); {
 	case c.blind():
 		f.note(c, "made", "the switch lists it, and an end has no agent to prove it")
-	case c.timed:
+	case c.timed && !c.remade:
 		c.sw.noteSetUp(took)
 		f.note(c, "proven", "probes pass, "+fabric.FormatSeconds(took.Seconds())+" after the order")
 	default:

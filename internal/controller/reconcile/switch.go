@@ -127,6 +127,7 @@ func (f *Fabric) dispatch(sw *switchState, now time.Time) {
 		}
 		c.enter(Ordering, now)
 		c.ordered, c.timed, c.ports[0].queued, c.ports[1].queued, job.Add = now, true, nil, nil, append(job.Add, c.Circuit)
+		c.remade = !c.trial && f.testimony(c.ends()).up > 0
 		sw.orders++
 		f.own(c)
 		f.note(c, "ordered", c.why)
