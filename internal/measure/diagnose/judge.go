@@ -156,6 +156,8 @@ func (c Connection) refillsQueue() bool {
 	return s.WindowQueued > 0.5 && c.fillsQueue(s.PeakQueueing, 0.1) && !s.ignoresLoss()
 }
 
+func (s *Sender) reordered() bool { return 1000*s.Reordered > s.Packets }
+
 func (s *Sender) oftenReordered() bool { return 20*s.Reordered > s.Packets }
 
 func (s *Sender) resentShare() float64 { return ratio(float64(s.Resent), float64(s.Packets)) }
@@ -233,7 +235,7 @@ func reordering(c Connection) (Limit, bool) {
 	s := c.Sender
 	return Reordering.Because("look for links that share traffic packet by packet, such as a round-robin bond; BBR suffers less",
 			"%d of the %d packets that were sent again had arrived after all, and %d were overtaken", s.Needless, s.Resent, s.Reordered),
-		s.Resent >= 3 && 1000*s.Reordered > s.Packets && (2*s.Needless > s.Resent || (s.oftenReordered() && 8*s.Needless > s.Resent)) && (!s.ignoresLoss() || 10*s.Resent > s.Packets)
+		s.Resent >= 3 && s.reordered() && (2*s.Needless > s.Resent || (s.oftenReordered() && 8*s.Needless > s.Resent)) && (!s.ignoresLoss() || 10*s.Resent > s.Packets)
 }
 
 // ignoresLoss is true of the algorithms that follow the delivery rate.
@@ -267,7 +269,10 @@ func bottleneck(c Connection) (Limit, bool) {
 		return Unknown.Because("measure for longer", "the rate was still rising"), true
 	case s.Empty > 0.2:
 		return Limit{}, false
-	case c.standingQueue():
+	case c.standingQueue() && s.reordered() && !s.ignoresLoss():
+		return Unknown.Because("look for links that share traffic packet by packet, or measure with BBR, which bears that",
+			"%d of %d packets were overtaken, so a queue cannot be told from a longer way", s.Reordered, s.Packets), true
+	case c.standingQueue() && !s.reordered():
 		return Link.Because(linkRemedy, "a queue on the path adds up to %s to a round trip of %s, so its slowest link is full; %s was sent again",
 			span(s.PeakQueueing), span(s.RoundTrip), percent(s.resentShare())), true
 	case s.resentShare() > 0.02 && s.Unsteadiness > 0.05 && !s.oftenReordered():

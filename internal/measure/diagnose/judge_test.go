@@ -31,6 +31,10 @@ func TestLookAlikes(t *testing.T) {
 		"overtaking looks like queueing": {func(s *Sender) {
 			s.Congestion, s.RoundTrip, s.Queueing, s.Resent, s.Needless, s.Reordered = "cubic", 0, 0.04, 200, 60, 2000
 		}, Reordering},
+		"so does a little of it": {func(s *Sender) {
+			s.Congestion, s.RoundTrip, s.Queueing = "cubic", 0.00003, 0.02
+			s.Packets, s.Resent, s.EverResent, s.Needless, s.Reordered = 33085, 103, 103, 1, 927
+		}, Unknown},
 		"too short": {func(s *Sender) { s.Seconds = 0.1 }, Unknown},
 	} {
 		s := &Sender{
