@@ -25,10 +25,11 @@ const KernelVariable = "LIGHTPATH_STOCK_KERNEL"
 // Ifupdown2 is where a guest finds the files of that package, from the root on.
 const Ifupdown2 = "/run/ifupdown2"
 
-const (
-	guestVariable = "LIGHTPATH_STOCK_GUEST"
-	exitLine      = "lightpath-stock-exit "
-)
+const guestVariable = "LIGHTPATH_STOCK_GUEST"
+
+// statusFile gets the job's exit status through a serial port of its own. On the console, the kernel writes into the
+// middle of lines.
+const statusFile = "status"
 
 // Drivers are those of the emulated NICs. The Accelerator itself came with an e1000.
 var Drivers = []string{"e1000", "virtio_net", "vmxnet3"}
@@ -99,33 +100,34 @@ func boot(ctx context.Context, job Job) error {
 	if err := qemu.Start(); err != nil {
 		return err
 	}
-	status, staleCode := copyConsole(job.Output, console)
+	staleCode := copyConsole(job.Output, console)
 	if err := qemu.Wait(); err != nil {
 		return errors.Join(fmt.Errorf("%s: %w", Emulator, err), ctx.Err())
 	}
 	if staleCode {
 		return errStaleCode
 	}
-	if status != "0" {
+	written, err := os.ReadFile(filepath.Join(dir, statusFile))
+	if err != nil {
+		return err
+	}
+	if status := strings.TrimSpace(string(written)); status != "0" {
 		return fmt.Errorf("the guest ended with the status %q", status)
 	}
 	return nil
 }
 
-// copyConsole returns the job's exit status, or nothing if the guest ended without one.
-func copyConsole(output io.Writer, console io.Reader) (status string, staleCode bool) {
+// copyConsole leaves out what the emulator and the kernel say on every run.
+func copyConsole(output io.Writer, console io.Reader) (staleCode bool) {
 	lines := bufio.NewReader(console)
 	for {
 		line, err := lines.ReadString('\n')
 		if err != nil {
-			return status, staleCode
+			return staleCode
 		}
 		line = strings.TrimRight(line, "\r\n")
 		staleCode = staleCode || strings.Contains(line, "Oops: int3:")
-		_, rest, isExit := strings.Cut(line, exitLine)
-		if isExit {
-			status = rest
-		} else if !strings.Contains(line, "is not connected to host network") && status == "" {
+		if !strings.Contains(line, "is not connected to host network") && !strings.HasSuffix(line, "sysrq: Resetting") {
 			fmt.Fprintln(output, line)
 		}
 	}
@@ -135,7 +137,7 @@ func (job Job) machine(dir, kernel string) []string {
 	const share = "local,security_model=none,readonly=on,multidevs=remap"
 	args := []string{
 		"-accel", "tcg", "-cpu", "max,la57=off", "-smp", "2", "-m", "2G", "-nodefaults", "-no-reboot",
-		"-display", "none", "-serial", "stdio",
+		"-display", "none", "-serial", "stdio", "-serial", "file:" + filepath.Join(dir, statusFile),
 		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", filepath.Join(kernel, "initrd.img"),
 		"-append", "console=ttyS0 quiet loglevel=3 panic=-1 oops=panic mitigations=off net.ifnames=0 tsc=reliable",
 		"-virtfs", share + ",mount_tag=machine,path=/",
@@ -202,7 +204,9 @@ func (job Job) prepare(dir, kernel string) error {
 	for _, word := range append(append(job.Env, Path(job.Program)), job.Args...) {
 		command += " " + quote(word)
 	}
-	script = append(script, command, "echo "+exitLine+"$?", "echo b >/proc/sysrq-trigger", "sleep 60")
+	script = append(script, command, "echo $? >/dev/ttyS1", "echo")
+	// A reset drops what a port has not sent yet. To change a port's settings, stty first waits for that.
+	script = append(script, "stty -F /dev/ttyS1 -echo", "stty -F /dev/ttyS0 -echo", "echo b >/proc/sysrq-trigger", "sleep 60")
 	return errors.Join(
 		os.WriteFile(filepath.Join(dir, "modprobe"), []byte(modprobe), 0o755),
 		os.WriteFile(filepath.Join(dir, "run"), []byte(strings.Join(script, "\n")+"\n"), 0o755))
