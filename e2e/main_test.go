@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	switch os.Getenv(asProgram) {
 	case "lightpath":
 		countGoroutinesOnSignal()
-		os.Exit(cli.Main(os.Args[1:]))
+		os.Exit(cli.Main(os.Args))
 	case "lightpath-on-old-kernel":
 		execOnOldKernel()
 	}

@@ -4,16 +4,19 @@ package campaign
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"lightpath/internal/campaign/mesh"
 
 	"lightpath/internal/campaign/counters"
 	"lightpath/internal/campaign/history"
 	"lightpath/internal/campaign/plan"
-	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 )
 
@@ -29,8 +32,6 @@ type runner struct {
 	stop context.CancelCauseFunc
 
 	visits sync.WaitGroup
-	// visiting marks the sites whose last round is not over.
-	visiting []atomic.Bool
 	// turn is held by whoever tests. Those who wait for it get it in order.
 	turn chan struct{}
 	// problems holds the last that was logged of each port.
@@ -40,33 +41,53 @@ type runner struct {
 // Run tests on schedule until the context ends, or a result cannot be stored. It calls ready once it has the history.
 func Run(ctx context.Context, p *plan.Plan, log *slog.Logger, ready func()) error {
 	return run(ctx, p, log, func(ctx context.Context, r *runner) error {
-		rounds, err := r.history.Rounds(ctx, history.Span{})
-		if err != nil {
-			return err
+		lastRounds := map[plan.Schedule]time.Time{}
+		var next time.Time
+		for schedule, tests := range p.Schedules() {
+			last, err := r.history.LastRound(ctx, tests)
+			if err != nil {
+				return err
+			}
+			lastRounds[schedule] = last
+			next = fabric.Earliest(next, schedule.Next(last, now()))
 		}
-		due := p.Next(rounds.To, now())
-		log.Info("campaign started", "sites", len(p.Sites), "history", p.History, "next_round", due.Format(time.RFC3339))
+		var running sync.WaitGroup
+		defer running.Wait()
+		if p.Mesh != nil {
+			serve, err := mesh.Listen(p)
+			if err != nil {
+				return err
+			}
+			running.Go(func() { r.check(serve(ctx)) })
+		}
+		log.Info("campaign started", "sites", len(p.Sites), "history", p.History, "next_round", next.Format(time.RFC3339))
 		ready()
-		for awaitClock(ctx, due) {
-			r.startRound(ctx, due)
-			due = p.Next(due, now())
+		for schedule, tests := range p.Schedules() {
+			running.Go(func() { r.follow(ctx, schedule, r.newSeries(tests), lastRounds[schedule]) })
 		}
 		return nil
 	})
 }
 
-// Once runs one round now, and returns its time.
+// Once runs one round of all tests now, and returns its time.
 func Once(ctx context.Context, p *plan.Plan, log *slog.Logger) (round time.Time, _ error) {
 	round = time.Now()
-	return round, run(ctx, p, log, func(ctx context.Context, r *runner) error { r.startRound(ctx, round); return nil })
+	return round, run(ctx, p, log, func(ctx context.Context, r *runner) error {
+		r.startRound(ctx, r.newSeries(slices.Concat(slices.Collect(maps.Values(p.Schedules()))...)), round)
+		return nil
+	})
 }
 
 func run(ctx context.Context, p *plan.Plan, log *slog.Logger, start func(context.Context, *runner) error) error {
+	err := checkMember(p)
+	if err != nil {
+		return err
+	}
 	devices, err := p.Counters.Devices()
 	if err := cmp.Or(err, checkCopies(p)); err != nil {
 		return err
 	}
-	r := &runner{plan: p, log: log, visiting: make([]atomic.Bool, len(p.Sites)), turn: make(chan struct{}, 1)}
+	r := &runner{plan: p, log: log, turn: make(chan struct{}, 1)}
 	if r.history, err = history.Take(ctx, p.History); err != nil {
 		return err
 	}
@@ -80,90 +101,20 @@ func run(ctx context.Context, p *plan.Plan, log *slog.Logger, start func(context
 	return context.Cause(ctx)
 }
 
+func checkMember(p *plan.Plan) error {
+	switch {
+	case p.Mesh == nil:
+	case p.Mesh.Self == "":
+		return errors.New("no site of the mesh has an address of this host; list it, or say with --as which it is")
+	case slices.ContainsFunc(p.Mesh.Members, func(s plan.Site) bool { return s.Name == p.Mesh.Self && s.Passive }):
+		return fmt.Errorf("this host is the site %q, which is `passive`; remove that key to test from here", p.Mesh.Self)
+	}
+	return nil
+}
+
 func (r *runner) check(err error) {
 	if err != nil {
 		r.stop(err)
-	}
-}
-
-// awaitClock goes by the wall clock, which timers do not follow across a suspend.
-func awaitClock(ctx context.Context, due time.Time) bool {
-	for time.Now().Before(due) && ctx.Err() == nil {
-		daemon.Sleep(ctx, min(time.Until(due), time.Minute))
-	}
-	return ctx.Err() == nil
-}
-
-// startRound does not wait for the round, so that a site which is slow to fail cannot hold the next one up.
-func (r *runner) startRound(ctx context.Context, round time.Time) {
-	if r.plan.Keep > 0 {
-		r.forget(ctx, round.Add(-time.Duration(r.plan.Keep)))
-	}
-	var free []int
-	for i, site := range r.plan.Sites {
-		if r.visiting[i].CompareAndSwap(false, true) {
-			free = append(free, i)
-		} else {
-			r.log.Warn("left out of a round, since its last is not over", "site", site.Name)
-		}
-	}
-	size := 1
-	if r.plan.AtOnce {
-		size = max(1, len(free))
-	}
-	for group := range slices.Chunk(free, size) {
-		release := r.watcher.Hold(ctx)
-		r.visits.Go(func() {
-			defer release()
-			r.visit(ctx, round, group)
-			for _, i := range group {
-				r.visiting[i].Store(false)
-			}
-		})
-	}
-}
-
-func (r *runner) forget(ctx context.Context, before time.Time) {
-	rows, err := r.history.Forget(ctx, before)
-	r.check(err)
-	if rows > 0 {
-		r.log.Info("removed what is older than `keep`", "rows", rows, "before", before.Format(time.RFC3339))
-	}
-}
-
-// visit tests some sites together. It finds out which answer before it takes its turn.
-func (r *runner) visit(ctx context.Context, round time.Time, sites []int) {
-	scouting, cancel := ctx, func() {}
-	if r.plan.AtOnce {
-		scouting, cancel = context.WithTimeout(ctx, gatherTime)
-	}
-	defer cancel()
-	jobs := make([][]*job, len(sites))
-	together(sites, func(i, site int) { jobs[i] = scout(scouting, &r.plan.Sites[site], round) })
-	var live, dead []*job
-	for _, j := range slices.Concat(jobs...) {
-		if j.Status == history.Failed {
-			dead = append(dead, j)
-		} else {
-			live = append(live, j)
-		}
-	}
-	r.visits.Go(func() {
-		traceRoutes(ctx, dead)
-		together(dead, func(_ int, j *job) { r.keep(ctx, j) })
-	})
-	if len(live) == 0 {
-		return
-	}
-	select {
-	case r.turn <- struct{}{}:
-		defer func() { <-r.turn }()
-	case <-ctx.Done():
-		return
-	}
-	traceRoutes(ctx, live)
-	for _, test := range r.plan.Tests {
-		r.perform(ctx, slices.DeleteFunc(slices.Clone(live), func(j *job) bool { return j.Test != test.Name }))
 	}
 }
 
@@ -181,10 +132,15 @@ func (r *runner) keep(ctx context.Context, j *job) {
 		return
 	}
 	ctx = context.WithoutCancel(ctx)
-	j.Settings, j.AtOnce = j.site.Server.String()+": "+j.test.Settings(), r.plan.AtOnce
-	earlier, err := r.history.Latest(ctx, j.Series, history.Span{}, history.Remembered)
+	j.Settings = j.site.Settings(j.test)
+	j.AtOnce = r.plan.AtOnce
+	j.Campaign = r.plan.Owner.Name
+	earlier, err := r.history.Comparable(ctx, j.Series)
+	j.Judge(earlier, history.Limits{Drop: r.plan.Drop, Loss: r.plan.Loss})
+	if j.test.Kind == plan.Path {
+		j.NoteRouteChange(earlier)
+	}
 	if err == nil {
-		j.Judge(earlier, r.plan.Drop)
 		err = r.history.Add(ctx, j.Result)
 	}
 	level, message, attributes := slog.LevelInfo, "result", []any{"site", j.Site, "test", j.Test, "status", j.Status}

@@ -2,6 +2,7 @@ package campaign
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -11,30 +12,34 @@ import (
 	"lightpath/internal/campaign/history"
 	"lightpath/internal/campaign/plan"
 	"lightpath/internal/measure/iperf3"
-	"lightpath/internal/measure/latency"
 	"lightpath/internal/measure/throughput"
 )
-
-const pingSize = 56
 
 // perform runs one test against some sites at once, and keeps the results.
 func (r *runner) perform(ctx context.Context, jobs []*job) {
 	if len(jobs) == 0 {
 		return
 	}
-	traffic := watchTraffic(ctx, jobs)
+	traffic, party := watchTraffic(ctx, jobs), rand.Text()
 	together(jobs, func(_ int, j *job) {
 		started := time.Now()
 		j.Time, j.OtherTraffic = now(), traffic.before(j.egress)
 		switch {
 		case r.plan.SkipAbove > 0 && j.OtherTraffic > r.plan.SkipAbove:
 			j.Status, j.Reason = history.Skipped, fmt.Sprintf("this host carried %v, which is above skip_above", j.OtherTraffic)
-		case j.test.Kind == plan.Throughput:
-			traffic.claim(j, j.measureThroughput(ctx))
+		case j.test.Kind == plan.Throughput || j.test.Kind == plan.UDP:
+			traffic.claim(j, j.measureThroughput(ctx, r.throughputOptions(j, party, traffic)))
 		case j.test.Kind == plan.Latency:
 			j.fail(j.measureLatency(ctx))
+		case j.test.Kind == plan.OneWay:
+			j.fail(j.measureOneWay(ctx))
+		case j.test.Kind == plan.Path:
+			j.fail(j.measurePath(ctx))
 		default:
-			traffic.claim(j, j.copy(ctx, filepath.Dir(r.plan.Path)))
+			links := throughput.WatchLinks(j.addr)
+			payload := j.copy(ctx, filepath.Dir(r.plan.Path))
+			j.Moved = len(links.MovedTo(j.test.Direction, payload)) > 0
+			traffic.claim(j, payload)
 		}
 		if j.Seconds == 0 && j.Status != history.Skipped {
 			j.Seconds = time.Since(started).Round(time.Millisecond).Seconds()
@@ -55,18 +60,52 @@ func (r *runner) perform(ctx context.Context, jobs []*job) {
 	}
 }
 
+// greetingTime is how long a site may keep the turn while its server does not greet.
+const greetingTime = time.Second
+
+func (r *runner) throughputOptions(j *job, party string, traffic *traffic) (options throughput.Options) {
+	test := j.test
+	options.Interval, options.Duration, options.Omit = time.Second, test.Time, test.WarmUp
+	options.UDP, options.Rate = test.Kind == plan.UDP, test.Rate
+	options.Parallel, options.Reverse = test.Streams, test.Direction == throughput.Receive
+	options.Window, options.TOS, options.Congestion = int(test.Window), int(test.DSCP)<<2, test.Congestion
+	options.Party = party
+	// Sites that are tested at once must not wait for anything.
+	if r.plan.AtOnce {
+		return options
+	}
+	options.Alone = true
+	// An open port does not show that its server is stuck.
+	steppedAside := make(chan struct{})
+	stepAside := time.AfterFunc(greetingTime, func() {
+		<-r.turn
+		close(steppedAside)
+	})
+	options.Connected = func() {
+		if !stepAside.Stop() {
+			<-steppedAside
+			r.turn <- struct{}{}
+			traffic.restart()
+			j.Time = now()
+		}
+	}
+	return options
+}
+
 // measureThroughput returns the payload that it moved.
-func (j *job) measureThroughput(ctx context.Context) uint64 {
-	options := throughput.Options{Interval: time.Second}
-	options.Duration, options.Omit, options.Parallel, options.Reverse = j.test.Time, j.test.WarmUp, j.test.Streams, j.test.Direction == throughput.Receive
-	options.Window, options.TOS, options.Congestion = int(j.test.Window), int(j.test.DSCP)<<2, j.test.Congestion
+func (j *job) measureThroughput(ctx context.Context, options throughput.Options) uint64 {
 	transfer := throughput.Run(ctx, []throughput.Target{j.server()}, options).Transfers[0]
+	j.Time = j.Time.Add(transfer.Waited).Truncate(time.Millisecond)
+	j.Moved, j.Shared = len(transfer.MovedTo) > 0, transfer.Shared
 	if transfer.Seconds > 0 {
 		j.Limit = &transfer.Limit
 	}
+	if transfer.UDP != nil {
+		j.LossShare, j.Jitter = &transfer.UDP.LossShare, transfer.UDP.Jitter
+	}
 	switch transfer.Error {
 	case "":
-		j.Goodput, j.Seconds, j.RoundTrip, j.Retransmits = transfer.Goodput, transfer.Seconds, &transfer.RoundTrip, transfer.Retransmits
+		j.Goodput, j.Seconds, j.RoundTrip, j.Retransmits = transfer.Goodput, transfer.Seconds, transfer.RoundTrip, transfer.Retransmits
 	case iperf3.ErrBusy.Error():
 		j.Status, j.Reason = history.Skipped, "the server was busy with another client's test"
 	default:
@@ -85,25 +124,13 @@ func payloadOf(t throughput.Transfer) uint64 {
 		}
 	}
 	if t.Goodput != nil {
-		bytes += float64(*t.Goodput) / 8 * (t.Seconds + t.RoundTrip + queueTime)
+		bytes += float64(*t.Goodput) / 8 * (t.Seconds + *t.RoundTrip + queueTime)
+	}
+	if t.UDP != nil {
+		bytes += float64(t.UDP.Lost) * float64(t.Length)
 	}
 	if t.Retransmits != nil {
 		bytes += segment * float64(*t.Retransmits)
 	}
 	return uint64(bytes)
-}
-
-func (j *job) measureLatency(ctx context.Context) error {
-	const interval = 50 * time.Millisecond
-	series, err := latency.Ping(ctx, j.addr, latency.Options{
-		Interval: interval, Count: int(j.test.Time / interval), Timeout: 2 * time.Second, Size: pingSize, TOS: int(j.test.DSCP) << 2,
-	})
-	summary := series.Summary()
-	if err = errors.Join(err, ctx.Err()); err != nil {
-		return err
-	} else if summary.Received == 0 {
-		return errNoPing
-	}
-	j.RoundTrip, j.LossShare = summary.P50, &summary.LossShare
-	return nil
 }

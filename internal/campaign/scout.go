@@ -16,7 +16,9 @@ import (
 	"lightpath/internal/kernel"
 	"lightpath/internal/measure/echo"
 	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/measure/oneway"
 	"lightpath/internal/measure/route"
+	"lightpath/internal/measure/stamp"
 	"lightpath/internal/measure/throughput"
 )
 
@@ -37,14 +39,14 @@ func (j *job) fail(err error) {
 }
 
 // scout makes a site's jobs, and fails those that would only wait in vain.
-func scout(ctx context.Context, site *plan.Site, round time.Time) (jobs []*job) {
+func scout(ctx context.Context, site *plan.Site, tests []plan.Test, round time.Time) (jobs []*job) {
 	addr, unresolved := echo.Resolve(ctx, site.Server.Host, "")
 	var egress kernel.Egress
 	var unrouted error
 	if unresolved == nil {
 		egress, unrouted = kernel.EgressTo(addr)
 	}
-	for _, test := range site.Tests {
+	for _, test := range tests {
 		j := &job{site: site, test: test, addr: addr, egress: egress.Name}
 		j.Site, j.Test, j.Kind, j.Round, j.Time, j.Status = site.Name, test.Name, string(test.Kind), round, now(), history.OK
 		if unresolved == nil {
@@ -60,8 +62,10 @@ func scout(ctx context.Context, site *plan.Site, round time.Time) (jobs []*job) 
 		case j.test.Kind == plan.Copy && (j.test.Unchecked || (j.test.Port == 0 && unresolved != nil)):
 			err = nil
 		case err != nil:
-		case j.test.Kind == plan.Latency:
+		case j.test.Kind == plan.Latency || j.test.Kind == plan.Path:
 			err = awaitPing(ctx, addr)
+		case j.test.Kind == plan.OneWay:
+			err = oneway.Check(ctx, j.reflector())
 		case j.test.Kind == plan.Copy && j.test.Port == 0:
 			err = awaitAnyAnswer(ctx, addr)
 		case j.test.Kind == plan.Copy:
@@ -82,6 +86,11 @@ func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
 
 func (j *job) server() throughput.Target {
 	return throughput.Target{Host: j.Address, Port: j.site.Server.Port}
+}
+
+func (j *job) reflector() oneway.Target {
+	port := cmp.Or(uint16(j.test.Port), stamp.Port)
+	return oneway.Target{Host: j.site.Server.Host, Addr: j.addr, ReflectorPort: port, ServerPort: j.site.Server.Port}
 }
 
 func knock(ctx context.Context, to netip.AddrPort) error {
@@ -137,6 +146,10 @@ func awaitPing(ctx context.Context, addr netip.Addr) error {
 func traceRoutes(ctx context.Context, jobs []*job) {
 	byAddr, addrs := map[netip.Addr][]*job{}, []netip.Addr{}
 	for _, j := range jobs {
+		// A path test that is to run finds its own.
+		if j.test.Kind == plan.Path && j.Status != history.Failed {
+			continue
+		}
 		if byAddr[j.addr] == nil && j.addr.IsValid() {
 			addrs = append(addrs, j.addr)
 		}

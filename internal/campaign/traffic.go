@@ -21,24 +21,21 @@ type traffic struct {
 }
 
 type link struct {
-	looks []look
+	looks []counters.Reading
 	// in and out are the test's own bytes.
 	in, out uint64
 }
 
-// look has the counters of the routed interface, and their sums with those of the spare ones.
-type look struct{ routed, all counters.Reading }
-
-func (t *traffic) look(name string) look {
-	routed := counters.ReadInterface(name)
-	all := routed
+// look adds the counters of the spare interfaces to those of the routed one.
+func (t *traffic) look(name string) counters.Reading {
+	all := counters.ReadInterface(name)
 	for _, spare := range t.spares {
 		if spare != name {
 			reading := counters.ReadInterface(spare)
 			all.In, all.Out = all.In+reading.In, all.Out+reading.Out
 		}
 	}
-	return look{routed, all}
+	return all
 }
 
 // watchTraffic watches for two short whiles, since the first may still see the end of the test before.
@@ -60,29 +57,32 @@ func watchTraffic(ctx context.Context, jobs []*job) *traffic {
 
 func (t *traffic) before(name string) fabric.Rate {
 	looks := t.links[name].looks
-	return min(beyond(looks[0].all, looks[1].all, 0, 0), beyond(looks[1].all, looks[2].all, 0, 0))
+	return min(beyond(looks[0], looks[1], 0, 0), beyond(looks[1], looks[2], 0, 0))
 }
 
-// claim counts a job's payload as the test's own, with its headers and acknowledgements, and notes if some of it was moved.
+// restart is for a test that begins later than it was to.
+func (t *traffic) restart() {
+	for name, l := range t.links {
+		l.looks[2] = t.look(name)
+	}
+}
+
+// claim counts a job's payload as the test's own, with its headers and acknowledgements.
 func (t *traffic) claim(j *job, payload uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	l, ahead, back := t.links[j.egress], payload*108/100, payload*6/100
-	from, to := l.looks[2], t.look(j.egress)
-	routed, all := to.routed.Out-from.routed.Out, to.all.Out-from.all.Out
 	if j.egress == "lo" {
 		back = ahead
 	} else if j.test.Direction == throughput.Receive {
 		ahead, back = back, ahead
-		routed, all = to.routed.In-from.routed.In, to.all.In-from.all.In
 	}
 	l.out, l.in = l.out+ahead, l.in+back
-	j.Moved = routed < payload*8/10 && all > routed+payload/10
 }
 
 func (t *traffic) during(name string) fabric.Rate {
 	l := t.links[name]
-	return beyond(l.looks[2].all, t.look(name).all, l.in, l.out)
+	return beyond(l.looks[2], t.look(name), l.in, l.out)
 }
 
 func beyond(from, to counters.Reading, in, out uint64) fabric.Rate {

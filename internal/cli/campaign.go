@@ -30,6 +30,10 @@ func campaignFile(_ *cobra.Command, args []string) error {
 	return nil
 }
 
+func addSelfFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("as", "", "the `NAME` of this host's site in a mesh (default: that with one of its addresses)")
+}
+
 func campaignRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run FILE",
@@ -42,10 +46,11 @@ func campaignRunCommand() *cobra.Command {
 	var scrapes config.Address
 	once := cmd.Flags().Bool("once", false, "run one round now and print it; fail if a test does")
 	cmd.Flags().Var(&scrapes, "metrics", "serve the latest results to Prometheus here")
+	self := addSelfFlag(cmd)
 	addJSONFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("once", "metrics")
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
-		p, err := plan.Load(args[0])
+		p, err := plan.LoadAs(args[0], *self)
 		switch {
 		case err != nil:
 			return err

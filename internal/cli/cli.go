@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -43,14 +44,18 @@ func Root() *cobra.Command {
 	}
 	root.AddCommand(agentCommand(), controllerCommand(), softswitchCommand(), keygenCommand(),
 		statusCommand(), flowsCommand(), meshCommand(), historyCommand(), pageCommand(), topCommand(), doctorCommand(), pauseCommand(), resumeCommand(),
-		circuitCommand(), simulateCommand(), measureCommand(), whyCommand(), tuneCommand(), campaignCommand(), labCommand(), demoCommand(), versionCommand())
+		circuitCommand(), simulateCommand(), measureCommand(), iperf3Command(), whyCommand(), tuneCommand(), campaignCommand(), labCommand(), demoCommand(), versionCommand())
 	root.SetVersionTemplate("{{.Version}}\n")
 	addHelpAndCompletion(root)
 	return root
 }
 
-// Main runs a command line and returns its exit status.
-func Main(args []string) int {
+// Main runs a command line, which starts with the program's name, and returns its exit status.
+func Main(commandLine []string) int {
+	args := commandLine[1:]
+	if filepath.Base(commandLine[0]) == "iperf3" {
+		args = append([]string{"iperf3"}, args...)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	root := Root()

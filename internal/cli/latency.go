@@ -103,6 +103,7 @@ func (f *latencyFlags) read() (result latency.Result, err error) {
 	if result = recording.Result(printable(cmp.Or(recording.Host, f.from))); told == 0 {
 		result.Notes = append(result.Notes, "the file does not say how far apart the pings were, so ping's usual 1 s is assumed; give --interval if it was another")
 	}
+	result.Notes = append(result.Notes, recording.Notes...)
 	if recording.Bounded {
 		result.Notes = append(result.Notes, "times that the file gives as <1ms count as 1 ms, so the figures are upper bounds")
 	}

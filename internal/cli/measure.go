@@ -19,17 +19,21 @@ import (
 func measureCommand() *cobra.Command {
 	return group("measure", "Measure a path's throughput, latency and hops, against any iperf3 server",
 		"  lightpath measure serve\n  lightpath measure throughput dtn1\n  lightpath measure latency dtn1 --load",
-		serveCommand(), throughputCommand(), requestCommand(), sweepCommand(), latencyCommand(), pathCommand())
+		serveCommand(), throughputCommand(), requestCommand(), sweepCommand(), latencyCommand(), onewayCommand(), pathCommand())
 }
 
 // output is the forms that a measurement can take.
 type output struct {
-	csv          bool
+	csv bool
+	// printed says that the result is out already, in a form of the command's own.
+	printed      bool
 	plot, format string
 }
 
-func (o *output) add(cmd *cobra.Command) {
-	cmd.Flags().BoolP("json", "J", false, "print the result as JSON")
+func (o *output) add(cmd *cobra.Command) { o.addWith(cmd, "J") }
+
+func (o *output) addWith(cmd *cobra.Command, jsonShorthand string) {
+	cmd.Flags().BoolP("json", jsonShorthand, false, "print the result as JSON")
 	cmd.Flags().BoolVar(&o.csv, "csv", false, "print the result as CSV")
 	cmd.MarkFlagsMutuallyExclusive("json", "csv")
 	o.addPlot(cmd)
@@ -60,7 +64,7 @@ type view[T any] struct {
 func (v view[T]) show(cmd *cobra.Command, o output, result T, failure error) (err error) {
 	if o.csv {
 		err = writeCSV(cmd.OutOrStdout(), v.rows(result))
-	} else {
+	} else if !o.printed {
 		err = printResult(cmd, result, v.describe)
 	}
 	if err != nil || o.plot == "" {
@@ -91,6 +95,11 @@ func replaceFile(path string, data []byte) error {
 		return fmt.Errorf("cannot write %s: %w; choose a directory that this user can write to, on a disk with room", path, cmp.Or(errors.Unwrap(err), err))
 	}
 	return nil
+}
+
+func addStockJSONFlag(cmd *cobra.Command, target *bool) {
+	cmd.Flags().BoolVarP(target, "iperf3-json", "J", false, "print iperf3's JSON for each test")
+	cmd.MarkFlagsMutuallyExclusive("json", "iperf3-json")
 }
 
 // scaled is NaN for what was not measured.

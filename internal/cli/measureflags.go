@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"net/netip"
 	"os"
 	"strconv"
@@ -61,9 +59,8 @@ func (f *pathFlags) family() string { return yesOr(f.ipv4, "4", yesOr(f.ipv6, "6
 type testFlags struct {
 	throughput.Options
 	pathFlags
-	port   uint16
-	blocks int64
-	flags  *pflag.FlagSet
+	port  uint16
+	flags *pflag.FlagSet
 }
 
 func newTestFlags(cmd *cobra.Command, duration time.Duration) *testFlags {
@@ -72,7 +69,7 @@ func newTestFlags(cmd *cobra.Command, duration time.Duration) *testFlags {
 	f.flags.Uint16VarP(&f.port, "port", "p", iperf3.DefaultPort, "the server's port, unless its name has one")
 	f.flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, iperf3.MaxDuration), "time", "t", "how long a test runs; 0 is until Ctrl-C")
 	f.flags.VarP(sizeFlag("size", &f.Bytes, 1, 1e15), "bytes", "n", "end after this much, in all streams together")
-	f.flags.VarP(sizeFlag("count", &f.blocks, 1, 1e9), "blockcount", "k", "end after this many writes or requests")
+	f.flags.VarP(sizeFlag("count", &f.Blocks, 1, 1e9), "blockcount", "k", "end after this many writes or requests")
 	f.flags.VarP(secondsFlag(&f.Omit, time.Second, iperf3.MaxOmit), "omit", "O", "warm up for this many whole seconds first")
 	f.flags.StringVarP(&f.Congestion, "congestion", "C", "", "TCP's congestion control, such as cubic or bbr")
 	f.flags.BoolVarP(&f.NoDelay, "no-delay", "N", false, "turn Nagle's algorithm off")
@@ -127,11 +124,7 @@ func (f *testFlags) settle(hosts []string) (targets []throughput.Target, err err
 	if f.UDP && !f.flags.Changed("bitrate") {
 		f.Rate = 1 << 20
 	}
-	if f.blocks > 0 {
-		f.Length = cmp.Or(f.Length, map[bool]int{false: iperf3.DefaultLength, true: 1448}[f.UDP])
-		f.Bytes = min(f.blocks*int64(f.Length), math.MaxInt64/4)
-	}
-	if f.Bytes > 0 {
+	if f.Bytes > 0 || f.Blocks > 0 {
 		f.Duration = 0
 	}
 	for _, host := range hosts {

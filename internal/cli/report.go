@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"lightpath/internal/campaign/mesh"
+
 	"github.com/spf13/cobra"
 
 	"lightpath/internal/campaign/counters"
@@ -23,6 +25,8 @@ type reportFlags struct {
 	summary, csv bool
 	site, html   string
 	span         history.Span
+	// mesh is nil unless the campaign is one, and its latest results are to be shown.
+	mesh *report.Mesh
 }
 
 func campaignReportCommand() *cobra.Command {
@@ -30,7 +34,8 @@ func campaignReportCommand() *cobra.Command {
 		Use:   "report FILE",
 		Short: "Show how the sites stand, list the results, or chart them",
 		Long: "The table has each site's latest results, CSV has every result, and JSON has both and the ports' counters,\n" +
-			"unless --summary, --results or --counters chooses. It may run while the campaign does.",
+			"unless --summary, --results or --counters chooses. It may run while the campaign does.\n" +
+			"For a mesh, it first asks all sites, and shows a grid of senders by receivers for each test.",
 		Example: "  lightpath campaign report campaign.yaml\n  lightpath campaign report campaign.yaml --site dtn1 --since 7d --results\n" +
 			"  lightpath campaign report campaign.yaml --csv > results.csv\n  lightpath campaign report campaign.yaml --html report.html",
 		Args: campaignFile,
@@ -44,6 +49,7 @@ func campaignReportCommand() *cobra.Command {
 	flags.BoolVar(&f.summary, "summary", false, "list the latest result of each site and test")
 	flags.BoolVar(&f.Results, "results", false, "list every result")
 	flags.BoolVar(&f.Samples, "counters", false, "list every reading of the ports' counters")
+	self := addSelfFlag(cmd)
 	addJSONFlag(cmd)
 	flags.BoolVar(&f.csv, "csv", false, "print the result as CSV")
 	flags.StringVar(&f.html, "html", "", "write a page with charts to a `FILE` that ends in .html; - is standard output")
@@ -55,7 +61,7 @@ func campaignReportCommand() *cobra.Command {
 		} else if !f.span.To.IsZero() && f.span.To.Before(f.span.From) {
 			return usageError{errors.New("--until is before --since")}
 		}
-		p, err := plan.Load(args[0])
+		p, err := plan.LoadAs(args[0], *self)
 		if err != nil {
 			return err
 		}
@@ -64,6 +70,13 @@ func campaignReportCommand() *cobra.Command {
 			return err
 		}
 		defer reader.Close()
+		if p.Mesh != nil && !f.csv && f.Parts == (report.Parts{}) {
+			testers, err := mesh.Gather(cmd.Context(), p, f.span)
+			if err != nil {
+				return err
+			}
+			f.mesh = report.NewMesh(p, testers, f.site)
+		}
 		if f.html != "" {
 			return f.writePage(cmd, reader)
 		}
@@ -78,7 +91,7 @@ func pastFlag(target *time.Time) parsed {
 
 func (f reportFlags) writePage(cmd *cobra.Command, reader *report.Reader) error {
 	var page bytes.Buffer
-	if err := reader.WriteHTML(cmd.Context(), &page); err != nil {
+	if err := reader.WriteHTML(cmd.Context(), &page, f.mesh); err != nil {
 		return err
 	} else if f.html == "-" {
 		_, err = page.WriteTo(os.Stdout)
@@ -97,8 +110,11 @@ func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
 	if err != nil {
 		return err
 	}
+	whole.Mesh = f.mesh
 	describe, rows := describeSummary, any(summaryRows(whole))
-	if f.Results {
+	if f.mesh != nil {
+		describe = describeGrids
+	} else if f.Results {
 		describe, rows = describeResults, whole.Results
 	} else if f.Samples {
 		describe, rows = func(p *page, w report.Whole) { describeSamples(p, w.Samples) }, whole.Samples
@@ -138,10 +154,41 @@ func describeSummary(p *page, w report.Whole) {
 	describeSamples(p, w.Ports)
 }
 
+func describeGrids(p *page, w report.Whole) {
+	for _, grid := range w.Mesh.Grids {
+		table(p, grid.Test+": from \\ to\t"+strings.Join(grid.Receivers, "\t"), grid.Rows, func(row report.Row) []any {
+			cells := []any{row.Sender}
+			for _, cell := range row.Cells {
+				cells = append(cells, describeCell(cell))
+			}
+			return cells
+		})
+	}
+	table(p, "TEST\tFROM\tTO\tWHEN\tWHY", w.Mesh.Troubled(), func(c *report.Cell) []any {
+		return []any{c.Latest.Test, c.Sender, c.Receiver, c.Latest.Time, c.Latest.Reason}
+	})
+	for _, missing := range w.Mesh.Missing {
+		p.text("No results from %s: %s.", missing.Site, missing.Reason)
+	}
+	describeSamples(p, w.Ports)
+}
+
+func describeCell(cell *report.Cell) string {
+	switch {
+	case cell == nil:
+		return ""
+	case cell.Health == history.OK:
+		return cell.Figure()
+	case cell.Figure() == "":
+		return string(cell.Health)
+	}
+	return fmt.Sprintf("%s (%s)", cell.Figure(), cell.Health)
+}
+
 func describeResults(p *page, w report.Whole) {
 	table(p, "SITE\tTEST\tSTATUS\tRESULT\tUSUAL\tLIMIT\tOTHER TRAFFIC\tWHEN\tWHY", w.Results, func(r history.Result) []any {
 		shown := report.Figures(&r)
-		return []any{r.Site, r.Test, r.Status, shown.Value, shown.Usual, shown.Limit, shown.Other, r.Time, r.Reason}
+		return []any{r.Site, r.Test, r.Status, shown.Value, shown.Usual, shown.Limit, shown.Other, r.Time, shown.Why}
 	})
 }
 

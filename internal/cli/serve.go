@@ -1,6 +1,12 @@
 package cli
 
 import (
+	"cmp"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -8,33 +14,35 @@ import (
 	"lightpath/internal/config"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
+	"lightpath/internal/measure/dropin"
 	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/measure/stamp"
+	"lightpath/internal/measure/throughput"
 )
 
+type serveFlags struct {
+	iperf3.ServerOptions
+	listen      config.Address
+	reflectPort uint16
+	stockJSON   bool
+}
+
 func serveCommand() *cobra.Command {
-	listen, limits := config.Address(":5201"), iperf3.DefaultLimits
+	f := serveFlags{listen: ":5201"}
+	f.Limits = iperf3.DefaultLimits
+	listen, limits := &f.listen, &f.Limits
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Answer tests from Lightpath and from iperf3, several at once",
 		Long: "Listens on one port for TCP and UDP, and needs no privilege. Like iperf3, it answers anyone unless --allow is given.\n" +
-			"It sends UDP only to the address that asked over TCP.",
-		Example: "  lightpath measure serve\n  lightpath measure serve --allow 192.0.2.0/24 --max-rate 2gbit --max-time 60",
+			"It sends UDP only to the address that asked over TCP, unless --reflect is given.",
+		Example: "  lightpath measure serve\n  lightpath measure serve --allow 192.0.2.0/24 --max-rate 2gbit --max-time 60 --reflect",
 		Args:    cobra.NoArgs,
-		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			log := newLog()
-			server, err := iperf3.Listen(string(listen), limits, log)
-			if err != nil {
-				return err
-			}
-			log.Info("serving", "address", server.Address())
-			daemon.Ready()
-			server.Serve(cmd.Context())
-			return nil
-		}),
+		RunE:    action(func(cmd *cobra.Command, _ []string) error { return f.serve(cmd) }),
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.Var(&listen, "listen", "the address to listen on")
+	flags.Var(listen, "listen", "the address to listen on")
 	flags.VarP(parsed{"port", "", func(port string) error { return listen.Set(":" + port) }}, "port", "p", "or only the port, as iperf3 takes it")
 	cmd.MarkFlagsMutuallyExclusive("listen", "port")
 	flags.Var(prefixFlag(func(prefix fabric.Prefix) { limits.Allow = append(limits.Allow, prefix.Prefix) }), "allow", "serve only clients in this network (repeatable)")
@@ -42,10 +50,59 @@ func serveCommand() *cobra.Command {
 	flags.Var(sizeFlag("count", &limits.Streams, 1, iperf3.MaxStreams), "max-streams", "streams of one test, each way")
 	flags.Var(secondsFlag(&limits.Duration, time.Second, iperf3.MaxDuration), "max-time", "the longest test")
 	flags.Var(&limits.Rate, "max-rate", "the rate of one test: TCP is held to it, and tests that ask for more are refused")
-	cmd.PreRun = func(*cobra.Command, []string) {
-		if limits.Duration == 0 {
-			limits.Duration = iperf3.MaxDuration
-		}
-	}
+	flags.Uint16Var(&f.reflectPort, "reflect", 0, "also answer routers and other senders of STAMP or TWAMP-Light, on this UDP `port`")
+	flags.Lookup("reflect").NoOptDefVal = strconv.Itoa(stamp.Port)
+	flags.Bool("json", false, "print each test's result as JSON")
+	addStockJSONFlag(cmd, &f.stockJSON)
 	return cmd
+}
+
+func (f *serveFlags) serve(cmd *cobra.Command) error {
+	f.Duration = cmp.Or(f.Duration, iperf3.MaxDuration)
+	asJSON, _ := cmd.Flags().GetBool("json")
+	if asJSON {
+		f.Observe = func() iperf3.ServerObserver { return &resultPrinter{cmd: cmd} }
+	} else if f.stockJSON {
+		f.Interval = time.Second
+		style := dropin.Style{Out: os.Stdout, JSON: true, Every: f.Interval}
+		f.Observe = func() iperf3.ServerObserver { return dropin.NewServerReport(style) }
+	}
+	log := newLog()
+	var reflector *stamp.Socket
+	if f.reflectPort != 0 {
+		host, _, _ := net.SplitHostPort(string(f.listen))
+		var err error
+		reflector, err = stamp.Listen(net.JoinHostPort(host, strconv.Itoa(int(f.reflectPort))))
+		if err != nil {
+			return fmt.Errorf("--reflect: %w", err)
+		}
+		defer reflector.Close()
+	}
+	server, err := iperf3.Listen(string(f.listen), f.ServerOptions, log)
+	if err != nil {
+		return err
+	}
+	log.Info("serving", "address", server.Address())
+	var reflecting sync.WaitGroup
+	if reflector != nil {
+		log.Info("reflecting", "port", f.reflectPort)
+		reflecting.Go(func() { stamp.Reflect(cmd.Context(), reflector, f.Allow) })
+	}
+	daemon.Ready()
+	server.Serve(cmd.Context())
+	reflecting.Wait()
+	return nil
+}
+
+// resultPrinter prints a test as `measure throughput --json` does at the other end.
+type resultPrinter struct {
+	iperf3.Unobserved
+	cmd   *cobra.Command
+	setup iperf3.Setup
+}
+
+func (p *resultPrinter) Asked(setup iperf3.Setup) { p.setup = setup }
+
+func (p *resultPrinter) Ended(outcome iperf3.Outcome, err error) {
+	_ = printResult(p.cmd, throughput.OfServer(p.setup, outcome, err), nil)
 }

@@ -69,14 +69,14 @@ func sweepCommand() *cobra.Command {
 		if preset != "" {
 			settings, err = sweep.Preset(preset)
 		}
-		if err == nil && f.Duration == 0 && f.Bytes == 0 {
+		if err == nil && f.Duration == 0 && f.Bytes == 0 && f.Blocks == 0 {
 			err = errors.New("a cell must end; give --time above 0")
 		}
 		if err != nil {
 			return usageError{err}
 		}
 		progress := newProgressLine()
-		result := sweep.Run(cmd.Context(), targets[0], f.Options, sweep.Plan{Settings: settings, Request: request, Blocks: f.blocks, WarmUp: f.Duration >= time.Second && !request && !flags.Changed("omit"), Progress: func(done int, next sweep.Setting) {
+		result := sweep.Run(cmd.Context(), targets[0], f.Options, sweep.Plan{Settings: settings, Request: request, WarmUp: f.Duration >= time.Second && !request && !flags.Changed("omit"), Progress: func(done int, next sweep.Setting) {
 			progress.bar(done, len(settings), next.Flags())
 		}})
 		progress.clear()

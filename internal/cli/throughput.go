@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/measure/dropin"
 	"lightpath/internal/measure/iperf3"
 	"lightpath/internal/measure/plot"
 	"lightpath/internal/measure/throughput"
@@ -41,7 +43,9 @@ func throughputCommand() *cobra.Command {
 	f.flags.StringVarP(&f.File, "file", "F", "", "send this `FILE`, to its end at most; with -R, overwrite it with what arrives")
 	f.flags.VarP(secondsFlag(&f.Interval, 100*time.Millisecond, time.Minute), "interval", "i", "the time between two lines of progress; 0 is none")
 	f.flags.StringArrayVarP(&named, "client", "c", nil, "a `HOST`, as iperf3 takes it")
-	out.add(cmd)
+	out.addWith(cmd, "")
+	addStockJSONFlag(cmd, &out.printed)
+	cmd.MarkFlagsMutuallyExclusive("csv", "iperf3-json")
 	cmd.MarkFlagsMutuallyExclusive("reverse", "bidir")
 	cmd.RunE = action(func(cmd *cobra.Command, hosts []string) error {
 		targets, err := f.settle(append(hosts, named...))
@@ -53,10 +57,30 @@ func throughputCommand() *cobra.Command {
 			line := fmt.Sprintf("%6.1f s  %s  %10v  %s", i.End, toOrFrom(direction, host), i.Rate, yesOr(i.Start < -1e-3, "warm-up", remark))
 			fmt.Fprintln(os.Stderr, strings.TrimRight(line, " "))
 		}
-		result := throughput.Run(cmd.Context(), targets, f.Options)
+		run := throughput.Run
+		if out.printed {
+			run = runWithStockJSON
+		}
+		result := run(cmd.Context(), targets, f.Options)
 		return view[throughput.Result]{describeThroughput, transferRows, drawThroughput}.show(cmd, out, result, result.Err())
 	})
 	return cmd
+}
+
+// runWithStockJSON prints a document for each host, in their order.
+func runWithStockJSON(ctx context.Context, targets []throughput.Target, options throughput.Options) throughput.Result {
+	var reports []*dropin.Report
+	for _, target := range targets {
+		report := dropin.NewReport(dropin.Style{Out: os.Stdout, JSON: true, Every: options.Interval}, target.Host)
+		reports = append(reports, report)
+		options.Observers = append(options.Observers, report)
+	}
+	result := throughput.Run(ctx, targets, options)
+	each := len(result.Transfers) / len(targets)
+	for i, report := range reports {
+		report.Finish(throughput.Sum(result.Transfers[i*each:(i+1)*each]), nil)
+	}
+	return result
 }
 
 func requestCommand() *cobra.Command {
@@ -106,17 +130,17 @@ func describeThroughput(p *page, result throughput.Result) {
 		}
 		lines := []string{fmt.Sprintf("Goodput %s: %s%s", nameOfTransfer(t), yesOr(t.Goodput == nil, "not measured", cell(optional(t.Goodput))), yesOr(t.Partial, " (PARTIAL)", ""))}
 		line := func(label, text string) { lines = append(lines, fmt.Sprintf("  %-15s %s", label, text)) }
-		line("Test", fmt.Sprintf("%d x %s for %v, against %s; round trip %v", t.Streams, strings.ToUpper(t.Protocol), seconds(t.Seconds), t.Server, seconds(t.RoundTrip)))
+		line("Test", fmt.Sprintf("%d x %s for %v, against %s; round trip %v", t.Streams, strings.ToUpper(t.Protocol), seconds(t.Seconds), t.Server, optionalSeconds(t.RoundTrip)))
 		if t.Received != nil {
 			line("Received", fabric.Size(*t.Received).String())
 		}
 		if t.Retransmits != nil {
-			line("Sent again", fmt.Sprintf("%d segments, by %s", *t.Retransmits, t.Congestion))
+			line("Sent again", fmt.Sprintf("%d segments in the whole test, by %s", *t.Retransmits, t.Congestion))
 		}
 		if d := t.UDP; d != nil {
 			line("Offered", fmt.Sprintf("%v in %d datagrams of %d bytes", d.Offered, d.Packets, t.Length))
 			line("Lost", describeDatagramLoss(d))
-			line("Jitter", fabric.FormatSeconds(d.Jitter))
+			line("Jitter", cell(optionalSeconds(d.Jitter)))
 		}
 		line("Send buffer", describeBuffer(t.SendBuffer))
 		line("Receive buffer", describeBuffer(t.ReceiveBuffer))
@@ -147,6 +171,8 @@ func describeMark(t throughput.Transfer) string {
 		return fmt.Sprintf("%d asked; a TCP client cannot see what arrives, so try -u", mark.Sent)
 	case mark.Arrived == nil:
 		return fmt.Sprintf("%d sent; not told what arrived", mark.Sent)
+	case *mark.Arrived == 0 && mark.Sent != 0 && t.Direction == throughput.Receive && t.Server == "iperf3":
+		return fmt.Sprintf("%d asked, 0 arrived: either the server set no mark, as iperf3 before 3.13 does unless it has -4, or the path cleared it", mark.Sent)
 	default:
 		return fmt.Sprintf("%d sent, %d arrived%s", mark.Sent, *mark.Arrived, yesOr(mark.Sent == *mark.Arrived, "", ": the path CHANGES the mark"))
 	}

@@ -46,3 +46,20 @@ func cardsBeneath(upper netlink.Link, all []netlink.Link) (cards []netlink.Link)
 	}
 	return cards
 }
+
+// Beneath names the interfaces at the bottom of one: its NICs, or for a bridge that has none, its members.
+func Beneath(name string) (names []string) {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return nil
+	}
+	bottom := Cards(link)
+	if bottom[0].Type() == "bridge" {
+		all, _ := Dump(netlink.LinkList)
+		bottom = slices.DeleteFunc(all, func(other netlink.Link) bool { return other.Attrs().MasterIndex != link.Attrs().Index })
+	}
+	for _, card := range bottom {
+		names = append(names, card.Attrs().Name)
+	}
+	return names
+}

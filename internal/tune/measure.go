@@ -3,7 +3,10 @@ package tune
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
+
+	"github.com/vishvananda/netlink"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/kernel"
@@ -38,8 +41,8 @@ func Measure(ctx context.Context, target throughput.Target, given Goal) (Measure
 	}
 	target.Host = addr.String()
 	t := throughput.Run(ctx, []throughput.Target{target}, test).Transfers[0]
-	if m.RoundTrip == 0 {
-		m.RoundTrip = fabric.Seconds(t.RoundTrip)
+	if m.RoundTrip == 0 && t.RoundTrip != nil {
+		m.RoundTrip = fabric.Seconds(*t.RoundTrip)
 	}
 	if m.RoundTrip == 0 {
 		pings, _ := latency.Ping(ctx, addr, latency.Options{Interval: 50 * time.Millisecond, Count: 10, Timeout: time.Second})
@@ -53,6 +56,8 @@ func Measure(ctx context.Context, target throughput.Target, given Goal) (Measure
 	case m.RoundTrip == 0:
 		return m, fmt.Errorf("%s answers neither a test nor a ping; start `lightpath measure serve` there, or give --rate and --rtt", target)
 	case given.Rate > 0:
+	case len(t.MovedTo) > 0 && !t.Partial:
+		m.Rate, m.Interface, m.Basis = movedGoal(t)
 	case !t.Partial && t.Limit.Cause == diagnose.Link && (egress.Speed == 0 || *t.Goodput < egress.Speed*85/100):
 		m.Rate, m.Basis = *t.Goodput*105/100, fmt.Sprintf("what %d streams got when they filled the path, with headers", t.Streams)
 	case egress.Speed > 0:
@@ -63,4 +68,22 @@ func Measure(ctx context.Context, target throughput.Target, given Goal) (Measure
 		m.Rate, m.Basis = max(2**t.Goodput, fabric.Gbit), fmt.Sprintf("a guess, since %d streams got %v and did not fill the path; tune again afterwards", t.Streams, *t.Goodput)
 	}
 	return m, nil
+}
+
+// movedGoal sizes a stream for the ports that an agent has moved the test to, since it will move bulk transfers too.
+func movedGoal(t throughput.Transfer) (rate fabric.Rate, fastest, basis string) {
+	fastest = t.MovedTo[0]
+	for _, name := range t.MovedTo {
+		link, err := netlink.LinkByName(name)
+		if err == nil && kernel.Describe(link).Speed > rate {
+			rate, fastest = kernel.Describe(link).Speed, name
+		}
+	}
+	// One striped stream can fill several links.
+	measured := *t.Goodput * 105 / 100
+	if measured > rate*11/10 {
+		const text = "what %d streams got, with headers, when an agent moved them to %s"
+		return measured, fastest, fmt.Sprintf(text, t.Streams, strings.Join(t.MovedTo, " and "))
+	}
+	return rate, fastest, fmt.Sprintf("the speed of %s, to which an agent moves transfers", fastest)
 }

@@ -21,7 +21,7 @@ const (
 
 // Keys are the keys of a fabric. The first signs, and all verify.
 type Keys struct {
-	frame, agent, controller [][]byte
+	frame, agent, controller, site [][]byte
 }
 
 // NewKey returns a fresh key as it stands in a key file.
@@ -71,6 +71,7 @@ func ParseKeys(name string, text []byte) (*Keys, error) {
 		keys.frame = append(keys.frame, derive(secret, "lightpath frames"))
 		keys.agent = append(keys.agent, derive(secret, "lightpath tls agent"))
 		keys.controller = append(keys.controller, derive(secret, "lightpath tls controller"))
+		keys.site = append(keys.site, derive(secret, "lightpath tls site"))
 	}
 	if len(keys.frame) == 0 {
 		return nil, fmt.Errorf("%s holds no key; %s", name, remedy)

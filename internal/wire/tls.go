@@ -34,3 +34,6 @@ func tlsConfig(ours, theirs [][]byte) (*tls.Config, error) {
 		},
 	}, nil
 }
+
+// SiteTLS is for both ends of a connection between the sites of a campaign's mesh.
+func (k *Keys) SiteTLS() (*tls.Config, error) { return tlsConfig(k.site, k.site) }

@@ -19,6 +19,7 @@ import (
 
 	"lightpath/internal/campaign/counters"
 	"lightpath/internal/database"
+	"lightpath/internal/fabric"
 )
 
 // Times are milliseconds since 1970. The index holds all that a chart needs.
@@ -52,6 +53,14 @@ func Open(ctx context.Context, path string) (*History, error) {
 		return nil, fmt.Errorf("the history %s %w; `lightpath campaign run --once` starts it", path, ErrNone)
 	}
 	return (&History{path: path}).open(ctx)
+}
+
+// Empty is a history in memory, for a host that has none.
+func Empty(ctx context.Context) (*History, error) {
+	inMemory := schema
+	inMemory.Options = "mode=memory"
+	db, err := inMemory.Open(ctx, "empty")
+	return &History{db: db}, err
 }
 
 // Take is for the one process that writes. It makes the file if need be.
@@ -127,20 +136,43 @@ func (h *History) AddSamples(ctx context.Context, samples []counters.Sample) err
 	}))
 }
 
-// Forget removes what is older than some time. It takes small steps, each of which needs little room on the disk.
-func (h *History) Forget(ctx context.Context, before time.Time) (rows int64, _ error) {
-	for _, step := range []string{
-		"DELETE FROM results WHERE rowid IN (SELECT rowid FROM results WHERE series IN (SELECT id FROM series) AND round_ms < ? LIMIT 2000)",
-		"DELETE FROM samples WHERE (port, time_ms) IN (SELECT port, time_ms FROM samples WHERE port IN (SELECT id FROM ports) AND time_ms < ? LIMIT 20000)",
-	} {
-		for removed := int64(1); removed > 0; {
-			done, err := h.db.ExecContext(ctx, step, before.UnixMilli())
-			if err != nil {
-				return rows, h.explain(err)
-			}
-			removed, _ = done.RowsAffected()
-			rows += removed
-		}
+// Owner is a campaign, as it signs its results.
+type Owner struct {
+	Name string
+	// OfUnsigned says that the results without a campaign are its own, since the history is named after it.
+	OfUnsigned bool
+}
+
+// Forget removes a campaign's results that are older than some time, and the samples that are older than all results.
+// It takes small steps, each of which needs little room on the disk.
+func (h *History) Forget(ctx context.Context, owner Owner, before time.Time) (rows int64, _ error) {
+	rows, err := h.repeat(ctx, `DELETE FROM results WHERE rowid IN (SELECT rowid FROM results
+		WHERE series IN (SELECT id FROM series) AND round_ms < ?1 AND ifnull(details ->> 'campaign' = ?2, ?3) LIMIT 2000)`,
+		before.UnixMilli(), owner.Name, owner.OfUnsigned)
+	if err != nil {
+		return rows, err
 	}
-	return rows, nil
+	// Samples are not signed, and each belongs to some round.
+	left, err := h.Rounds(ctx, Span{})
+	if err != nil {
+		return rows, err
+	}
+	samples, err := h.repeat(ctx, `DELETE FROM samples WHERE (port, time_ms) IN (SELECT port, time_ms FROM samples
+		WHERE port IN (SELECT id FROM ports) AND time_ms < ? LIMIT 20000)`, fabric.Earliest(before, left.From).UnixMilli())
+	return rows + samples, err
+}
+
+// repeat runs a statement until it changes nothing more.
+func (h *History) repeat(ctx context.Context, statement string, args ...any) (rows int64, _ error) {
+	for {
+		done, err := h.db.ExecContext(ctx, statement, args...)
+		if err != nil {
+			return rows, h.explain(err)
+		}
+		changed, _ := done.RowsAffected()
+		if changed == 0 {
+			return rows, nil
+		}
+		rows += changed
+	}
 }

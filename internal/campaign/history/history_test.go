@@ -1,6 +1,8 @@
 package history
 
 import (
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -14,6 +16,7 @@ import (
 	"lightpath/internal/campaign/counters"
 	"lightpath/internal/database"
 	"lightpath/internal/fabric"
+	"lightpath/internal/measure/diagnose"
 )
 
 // series is results, the latest first.
@@ -21,7 +24,7 @@ type series []Result
 
 func (s *series) add(details Details) Status {
 	r := Result{Status: OK, Details: details}
-	r.Judge((*s)[:min(len(*s), Remembered)], 0.25)
+	r.Judge((*s)[:min(len(*s), Remembered)], Limits{Drop: 0.25, Loss: 0.01})
 	*s = slices.Insert(*s, 0, r)
 	return r.Status
 }
@@ -55,8 +58,18 @@ func TestOnlyALastingDropIsFlagged(t *testing.T) {
 func TestWhatIsUsual(t *testing.T) {
 	var s series
 	s.rates(100, 100, 100)
-	if got := s.rates(slices.Repeat([]float64{50}, Remembered+5)...); got[2:Remembered-2] != strings.Repeat("d", Remembered-4) || !strings.HasSuffix(got, "ooooo") {
+	if got := s.rates(slices.Repeat([]float64{50}, Remembered+5)...); got != "ll"+strings.Repeat("d", Remembered+3) {
 		t.Errorf("a drop for good is %s", got)
+	}
+	if want := "50 Mb/s against a usual 100 Mb/s, for more than 200 rounds"; s[0].Reason != want {
+		t.Errorf("its reason is %q", s[0].Reason)
+	}
+	if got := s.rates(100, 50, 50, 50, 100, 50, 50, 50, 100, 50); got != "olldolldol" {
+		t.Errorf("after some lucky rounds it is %s", got)
+	}
+	s = s[:1]
+	if got := s.rates(50, 50, 95); got != "ldo" {
+		t.Errorf("with all but the last result removed it is %s", got)
 	}
 	s = nil
 	if got := s.rates(100, 40, 90, 50, 100, 45, 70, 95, 42, 44, 41); strings.Contains(got, "d") {
@@ -84,8 +97,81 @@ func TestWhatIsUsual(t *testing.T) {
 func TestLossIsBadWithoutAHistory(t *testing.T) {
 	var s series
 	for i, want := range []Status{Low, Low, Dropped, OK} {
-		if got := s.add(Details{RoundTrip: new(0.01), LossShare: &[]float64{0.5, 0.1, 0.2, 0.025}[i]}); got != want {
+		if got := s.add(Details{RoundTrip: new(0.01), LossShare: &[]float64{0.5, 0.05, 0.01, 0.005}[i]}); got != want {
 			t.Errorf("round %d is %s", i, got)
+		}
+	}
+}
+
+func TestTCPsLossCountsUnlessItsOwnQueueIsTheCause(t *testing.T) {
+	for cause, want := range map[diagnose.Cause]Status{diagnose.Loss: Low, diagnose.Link: OK} {
+		var s series
+		// That is 10,000 segments.
+		details := Details{Goodput: new(fabric.Rate(115_840_000)), Seconds: 1, Retransmits: new(int64(500)), Limit: &diagnose.Limit{Cause: cause}}
+		if got := s.add(details); got != want {
+			t.Errorf("limited by %s, it is %s", cause, got)
+		}
+	}
+}
+
+func TestASharedTestIsNeverUsual(t *testing.T) {
+	var s series
+	for range 5 {
+		if got := s.add(Details{Goodput: new(20 * fabric.Mbit), Shared: true}); got != Competed {
+			t.Errorf("it is %s", got)
+		}
+	}
+	if got := s.rates(38, 38, 38, 20); got != "oool" {
+		t.Errorf("after those, the site is %s", got)
+	}
+}
+
+func TestARouteChangeIsNotedOnceAndRemembered(t *testing.T) {
+	var s series
+	for i, step := range []struct {
+		route, reason string
+		since         int64
+	}{
+		{"a b z", "", 0}, {"a * z", "", 0}, {"a c z", "the route has changed: hop 2 was b, and is now c", 2},
+		{"a c|d z", "", 2}, {"a d z", "", 2}, {"a d e z", "the route has changed: hop 3 was z, and is now e", 5},
+		{"a * * * z", "the route has changed: it had 4 hops, and has now 5", 6},
+	} {
+		r := Result{Status: OK, Details: Details{Time: time.Unix(int64(i), 0), RoundTrip: new(0.01)}}
+		for hop := range strings.FieldsSeq(step.route) {
+			r.Route = append(r.Route, strings.ReplaceAll(hop, "|", Either))
+		}
+		r.NoteRouteChange(s)
+		s = slices.Insert(s, 0, r)
+		if r.Reason != step.reason || (r.RouteChange == nil) != (step.since == 0) || (step.since != 0 && r.RouteChange.Time.Unix() != step.since) {
+			t.Errorf("%s gave %q, and %+v", step.route, r.Reason, r.RouteChange)
+		}
+	}
+}
+
+func TestRetentionLeavesOtherCampaignsAlone(t *testing.T) {
+	ctx, old := t.Context(), time.UnixMilli(1.8e12).UTC()
+	h, err := Take(ctx, filepath.Join(t.TempDir(), "c.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer h.Close()
+	err = h.AddSamples(ctx, []counters.Sample{{Port: "p", Time: old}})
+	for _, campaign := range []string{"", "short.yaml", "forever.yaml"} {
+		err = errors.Join(err, h.Add(ctx, Result{Series: Series{"s", "t"}, Round: old, Status: Failed, Details: Details{Campaign: campaign}}))
+	}
+	for _, step := range []struct {
+		owner Owner
+		left  string
+	}{{Owner{Name: "short.yaml"}, "[] [forever.yaml] 1"}, {Owner{"c.yaml", true}, "[forever.yaml] 1"}, {Owner{Name: "forever.yaml"}, "0"}} {
+		_, failure := h.Forget(ctx, step.owner, old.Add(time.Hour))
+		results, _ := h.Results(ctx, "", Span{})
+		samples, _ := h.Samples(ctx, Span{})
+		var left string
+		for _, r := range results {
+			left += "[" + r.Campaign + "] "
+		}
+		if left += fmt.Sprint(len(samples)); err != nil || failure != nil || left != step.left {
+			t.Errorf("%+v left %s: %v, %v", step.owner, left, err, failure)
 		}
 	}
 }
@@ -115,7 +201,7 @@ func TestRetentionRemovesOnlyWhatIsOld(t *testing.T) {
 			t.Fatal(err, other)
 		}
 	}
-	rows, err := h.Forget(ctx, now)
+	rows, err := h.Forget(ctx, Owner{OfUnsigned: true}, now)
 	results, _ := h.Results(ctx, "", Span{})
 	samples, _ := h.Samples(ctx, Span{})
 	if err != nil || rows != 2 || len(results) != 1 || results[0].Round != now || len(samples) != 1 || samples[0].Time != now {

@@ -68,6 +68,28 @@ func (h *History) Latest(ctx context.Context, of Series, within Span, count int)
 	return h.results(ctx, " AND site = ?3 AND test = ?4 ORDER BY round_ms DESC LIMIT ?5", within.args(of.Site, of.Test, count)...)
 }
 
+// Comparable returns the results that a new one of a series is held against, the latest first.
+func (h *History) Comparable(ctx context.Context, of Series) ([]Result, error) {
+	return h.results(ctx, " AND site = ?3 AND test = ?4 AND status IN (?5, ?6, ?7) ORDER BY round_ms DESC LIMIT ?8",
+		Span{}.args(of.Site, of.Test, OK, Low, Dropped, Remembered)...)
+}
+
+// LastRound is that of any site and some tests, or zero.
+func (h *History) LastRound(ctx context.Context, tests []string) (last time.Time, _ error) {
+	for _, test := range tests {
+		var round sql.NullInt64
+		const query = "SELECT max((SELECT max(round_ms) FROM results WHERE series = series.id)) FROM series WHERE test = ?"
+		err := h.db.QueryRowContext(ctx, query, test).Scan(&round)
+		if err != nil {
+			return last, h.explain(err)
+		}
+		if round.Valid && moment(round.Int64).After(last) {
+			last = moment(round.Int64)
+		}
+	}
+	return last, nil
+}
+
 // Results lists those of one site, or with no name, of all that were ever tested, in order of time.
 func (h *History) Results(ctx context.Context, site string, within Span) ([]Result, error) {
 	const ofSite = " AND ?3 IN ('', site)"

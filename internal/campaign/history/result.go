@@ -16,7 +16,7 @@ const (
 	// Low is clearly worse than usual, and Dropped the third of those in a row, or a later one.
 	Low     Status = "low"
 	Dropped Status = "dropped"
-	// Competed is as bad as Low, but the host's other traffic explains it.
+	// Competed is as bad as Low, but the host's other traffic explains it. Or the server ran other tests too.
 	Competed Status = "competed"
 	Failed   Status = "failed"
 	Skipped  Status = "skipped"
@@ -41,7 +41,7 @@ type Details struct {
 	Kind    string    `json:"kind"`
 	Time    time.Time `json:"time"`
 	Seconds float64   `json:"duration_s"`
-	// Reason says why the status is not OK.
+	// Reason says why the status is not OK, or that the route has changed.
 	Reason string `json:"reason,omitempty"`
 
 	Goodput     *fabric.Rate `json:"goodput_bps,omitempty"`
@@ -62,6 +62,36 @@ type Details struct {
 	Address string `json:"address,omitempty"`
 	// Route has an address for each hop, or * for one that says nothing.
 	Route []string `json:"route,omitempty"`
+
+	// Campaign is the Owner's name.
+	Campaign string `json:"campaign,omitempty"`
+	// Shared says that the server ran other tests at the same time.
+	Shared bool `json:"shared,omitempty"`
+	// Jitter is that of UDP.
+	Jitter *float64 `json:"jitter_s,omitempty"`
+	// Forward and Backward are of a one-way test, as is ClockError, by which their delays may be off.
+	Forward    *Way     `json:"forward,omitempty"`
+	Backward   *Way     `json:"backward,omitempty"`
+	ClockError *float64 `json:"clock_error_s,omitempty"`
+	// MTU, BlackHole and RouteChange are of a path test.
+	MTU         int          `json:"mtu_bytes,omitempty"`
+	BlackHole   bool         `json:"black_hole,omitempty"`
+	RouteChange *RouteChange `json:"route_change,omitempty"`
+}
+
+// Way is one direction of a one-way test. Delay is the median, and Variation the 99th percentile above the least.
+type Way struct {
+	Delay      *float64 `json:"delay_s,omitempty"`
+	Variation  float64  `json:"variation_s"`
+	LossShare  *float64 `json:"loss_ratio,omitempty"`
+	Duplicates int      `json:"duplicate_packets"`
+	Reordered  int      `json:"reordered_packets"`
+}
+
+// RouteChange is the latest that a series has seen.
+type RouteChange struct {
+	Time   time.Time `json:"time"`
+	Before []string  `json:"before"`
 }
 
 // Value is what is charted: the goodput, or without one, the round trip.

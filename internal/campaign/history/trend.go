@@ -1,10 +1,12 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/measure/diagnose"
 )
 
 const (
@@ -16,9 +18,12 @@ const (
 	slack = 0.002
 	// crowdingTraffic is enough to fill a queue.
 	crowdingTraffic = 5 * fabric.Mbit
-	// badLoss is bad at any site.
-	badLoss = 0.1
+
+	routeChanged = "; the route has changed"
 )
+
+// Limits are the least fall and the least loss that count.
+type Limits struct{ Drop, Loss fabric.Share }
 
 // score is higher for a better result.
 func (r Result) score() float64 {
@@ -31,15 +36,22 @@ func (r Result) score() float64 {
 // comparable leaves out what says nothing of the path.
 func (r Result) comparable() bool { return r.Value() != nil && r.Status != Competed }
 
+// alike picks the earlier results that were measured in the same way.
+func (r Result) alike(earlier []Result) []Result {
+	return slices.DeleteFunc(slices.Clone(earlier), func(e Result) bool {
+		return !e.comparable() || e.Settings != r.Settings || e.AtOnce != r.AtOnce || e.Kind != r.Kind
+	})
+}
+
 // habits picks the earlier results that show what is usual, and counts the bad ones since.
-func (r Result) habits(earlier []Result) (usual []Result, streak int) {
+func habits(earlier []Result) (usual []Result, streak int) {
+	inDrop := false
 	for _, e := range earlier {
-		if !e.comparable() || e.Settings != r.Settings || e.AtOnce != r.AtOnce || e.Kind != r.Kind {
-			continue
-		}
+		// The low results that led to a drop are part of it.
+		inDrop = e.Status == Dropped || (inDrop && e.Status == Low)
 		if e.Status != OK && len(usual) == 0 {
 			streak++
-		} else if e.Status != Dropped {
+		} else if !inDrop {
 			// A dip that passed belongs to the site's habits.
 			usual = append(usual, e)
 		}
@@ -47,39 +59,86 @@ func (r Result) habits(earlier []Result) (usual []Result, streak int) {
 	return usual, streak
 }
 
+// inherited stands in for the usual results where a drop has outlasted them, or `keep` has removed them.
+func inherited(earlier []Result) []Result {
+	if len(earlier) == 0 {
+		return nil
+	}
+	last := earlier[0]
+	if last.UsualGoodput == nil && last.UsualRoundTrip == nil {
+		return nil
+	}
+	last.Goodput, last.RoundTrip = last.UsualGoodput, last.UsualRoundTrip
+	last.OtherTraffic = fabric.Rate(median(earlier, func(e Result) float64 { return float64(e.OtherTraffic) }))
+	return []Result{last}
+}
+
 // shortfall words how a result is clearly worse than the usual ones, if it is, and says whether other traffic explains that.
 func (r *Result) shortfall(usual []Result, drop fabric.Share) (complaint string, explained bool) {
 	scores := sorted(usual, Result.score)
-	median, quartile := scores[len(scores)/2], scores[len(scores)/4]
-	extra := float64(r.OtherTraffic) - sorted(usual, func(e Result) float64 { return float64(e.OtherTraffic) })[len(usual)/2]
+	middle, quartile := scores[len(scores)/2], scores[len(scores)/4]
+	extra := float64(r.OtherTraffic) - median(usual, func(e Result) float64 { return float64(e.OtherTraffic) })
 	if r.Goodput != nil {
-		r.UsualGoodput, explained = new(fabric.Rate(median)), extra > (median-r.score())/2
+		r.UsualGoodput, explained = new(fabric.Rate(middle)), extra > (middle-r.score())/2
 		complaint = fmt.Sprintf("%v against a usual %v", *r.Goodput, *r.UsualGoodput)
 	} else {
-		r.UsualRoundTrip, explained = new(max(0, 1/median-slack)), extra > float64(crowdingTraffic)
+		r.UsualRoundTrip, explained = new(max(0, 1/middle-slack)), extra > float64(crowdingTraffic)
 		complaint = fmt.Sprintf("%s against a usual %s", fabric.FormatSeconds(*r.RoundTrip), fabric.FormatSeconds(*r.UsualRoundTrip))
 	}
 	// A site that varies much must fall further, but a tenth is low anywhere.
-	least := max(median/10, min(median*float64(1-drop), median-3*(median-quartile)))
-	if r.score() >= least {
-		return "", explained
+	least := max(middle/10, min(middle*float64(1-drop), middle-3*(middle-quartile)))
+	if r.score() < least {
+		return complaint, explained
 	}
-	return complaint, explained
+	return "", extra > float64(crowdingTraffic)
 }
 
-// Judge holds a result against the earlier ones of its series, the latest first. Drop is the least fall that counts.
-func (r *Result) Judge(earlier []Result, drop fabric.Share) {
+// flaw words what is bad at any site, whatever is usual there.
+func (r Result) flaw(least fabric.Share) string {
+	lost := func(share *float64) bool { return share != nil && *share >= float64(least) }
+	switch {
+	case r.Forward != nil && lost(r.Forward.LossShare) && r.Backward.LossShare != nil,
+		r.Backward != nil && lost(r.Backward.LossShare) && r.Forward.LossShare != nil:
+		const text = "%v of the packets were lost on the way there, and %v on the way back"
+		return fmt.Sprintf(text, fabric.Share(*r.Forward.LossShare), fabric.Share(*r.Backward.LossShare))
+	case lost(r.LossShare):
+		return fmt.Sprintf("%v of the packets were lost", fabric.Share(*r.LossShare))
+	case lost(r.lostToThePath()):
+		return fmt.Sprintf("%v of the segments were lost and sent again", fabric.Share(*r.lostToThePath()))
+	case r.BlackHole:
+		return fmt.Sprintf("packets of more than %d bytes vanish, and no router says why", r.MTU)
+	}
+	return ""
+}
+
+// lostToThePath is TCP's loss, unless the verdict finds that its own queue was the cause.
+func (r Result) lostToThePath() *float64 {
+	const segment = 1448
+	if r.Limit == nil || r.Limit.Cause != diagnose.Loss || r.Retransmits == nil || r.Goodput == nil {
+		return nil
+	}
+	delivered := float64(*r.Goodput) / 8 * r.Seconds / segment
+	return new(float64(*r.Retransmits) / (delivered + float64(*r.Retransmits)))
+}
+
+// Judge holds a result against the earlier ones of its series, the latest first.
+func (r *Result) Judge(earlier []Result, limits Limits) {
+	if r.Value() != nil && r.Shared {
+		r.Status, r.Reason = Competed, "the server ran other tests at the same time"
+	}
 	if !r.comparable() {
 		return
 	}
-	usual, streak := r.habits(earlier)
+	earlier = r.alike(earlier)
+	usual, streak := habits(earlier)
+	if len(usual) < lasting {
+		usual = inherited(earlier)
+	}
 	complaint, explained := "", false
-	if len(usual) >= lasting {
-		complaint, explained = r.shortfall(usual, drop)
+	if len(usual) > 0 {
+		complaint, explained = r.shortfall(usual, limits.Drop)
 	}
-	if complaint == "" && r.LossShare != nil && *r.LossShare >= badLoss {
-		complaint = fmt.Sprintf("%v of the pings were lost", fabric.Share(*r.LossShare))
-	}
+	complaint = cmp.Or(complaint, r.flaw(limits.Loss))
 	switch {
 	case complaint == "":
 		return
@@ -87,15 +146,21 @@ func (r *Result) Judge(earlier []Result, drop fabric.Share) {
 		r.Status, r.Reason = Competed, fmt.Sprintf("%s, while this host had %v of other traffic", complaint, r.OtherTraffic)
 	case streak+1 < lasting:
 		r.Status, r.Reason = Low, complaint
+	case streak >= Remembered:
+		r.Status, r.Reason = Dropped, fmt.Sprintf("%s, for more than %d rounds", complaint, Remembered)
 	default:
 		r.Status, r.Reason = Dropped, fmt.Sprintf("%s, for %d rounds", complaint, streak+1)
-	}
-	if len(usual) > 0 && differ(r.Route, usual[0].Route) {
-		r.Reason += "; the route has changed"
 	}
 	if len(usual) > 0 && usual[0].Moved && !r.Moved {
 		r.Reason += "; it used to be moved to a port, and now was not"
 	}
+	if len(usual) > 0 && differ(r.Route, usual[0].Route) {
+		r.Reason += routeChanged
+	}
+}
+
+func median(results []Result, of func(Result) float64) float64 {
+	return sorted(results, of)[len(results)/2]
 }
 
 func sorted(results []Result, of func(Result) float64) (values []float64) {
@@ -104,9 +169,4 @@ func sorted(results []Result, of func(Result) float64) (values []float64) {
 	}
 	slices.Sort(values)
 	return values
-}
-
-// differ takes a hop that says nothing for any.
-func differ(a, b []string) bool {
-	return len(a) > 0 && len(b) > 0 && !slices.EqualFunc(a, b, func(x, y string) bool { return x == y || x == "*" || y == "*" })
 }

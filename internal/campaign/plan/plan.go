@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"lightpath/internal/campaign/counters"
+	"lightpath/internal/campaign/history"
 	"lightpath/internal/config"
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/iperf3"
@@ -27,20 +29,27 @@ const (
 
 // Plan is a campaign's file.
 type Plan struct {
-	Every  time.Duration `yaml:"every"`
-	Cron   Cron          `yaml:"cron"`
-	AtOnce bool          `yaml:"at_once"`
-	// SkipAbove is the other traffic at which a test is left out, and Drop the fall that is flagged.
+	Every time.Duration `yaml:"every"`
+	Cron  Cron          `yaml:"cron"`
+	// Jitter is the longest by which a round starts late, at random.
+	Jitter *time.Duration `yaml:"jitter"`
+	AtOnce bool           `yaml:"at_once"`
+	// SkipAbove is the other traffic at which a test is left out. Drop and Loss are the least that is flagged.
 	SkipAbove fabric.Rate       `yaml:"skip_above"`
 	Drop      fabric.Share      `yaml:"drop"`
+	Loss      fabric.Share      `yaml:"loss"`
 	History   string            `yaml:"history"`
 	Keep      Retention         `yaml:"keep"`
 	Tests     []Test            `yaml:"tests"`
-	Sites     []Site            `yaml:"sites"`
 	Counters  counters.Settings `yaml:"counters"`
+	Mesh      *Mesh             `yaml:"mesh"`
+	// Sites are those that this host tests. In a mesh, that leaves out its own.
+	Sites []Site `yaml:"sites"`
 
 	// Path is the file's own.
 	Path string
+	// Owner tells this campaign's results from others' in the same history.
+	Owner history.Owner
 }
 
 // Site is one far end. What it says of streams, window and mark goes before what a test says.
@@ -51,6 +60,10 @@ type Site struct {
 	Streams int          `yaml:"streams"`
 	Window  fabric.Size  `yaml:"window"`
 	DSCP    *fabric.DSCP `yaml:"dscp"`
+	// Baseline is a label. Results are held only against those that had the same.
+	Baseline string `yaml:"baseline"`
+	// Passive is a site of a mesh that runs no campaign.
+	Passive bool `yaml:"passive"`
 
 	Server throughput.Target
 	// Tests are those that it gets, in the file's order.
@@ -58,8 +71,11 @@ type Site struct {
 }
 
 // Load reads and checks a file. It opens none of those that the file names.
-func Load(path string) (*Plan, error) {
-	p := &Plan{Every: time.Hour, Drop: 0.25, Path: path, Counters: counters.Settings{Every: 5 * time.Second}}
+func Load(path string) (*Plan, error) { return LoadAs(path, "") }
+
+// LoadAs is Load for one site of a mesh. Without a name, that is the one which has an address of this host.
+func LoadAs(path, site string) (*Plan, error) {
+	p := &Plan{Every: time.Hour, Drop: 0.25, Loss: 0.01, Path: path, Counters: counters.Settings{Every: 5 * time.Second}}
 	if filepath.Ext(path) == ".db" {
 		return nil, fmt.Errorf("%s is named like a history; give the campaign's YAML file", path)
 	}
@@ -67,7 +83,6 @@ func Load(path string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.History = cmp.Or(file.Resolve(p.History), strings.TrimSuffix(path, filepath.Ext(path))+".db")
 	if !file.Has("tests") {
 		p.Tests = []Test{{Kind: Throughput}, {Kind: Latency}}
 	}
@@ -84,15 +99,43 @@ func Load(path string) (*Plan, error) {
 		return nil, file.Errorf("cron", "`every` and `cron` both say when to test; remove one")
 	case p.Drop < 0.05 || p.Drop > 0.95:
 		return nil, file.Errorf("drop", "drop is out of range; give 5%% to 95%%")
-	case p.Keep != 0 && time.Duration(p.Keep) < p.interval():
-		return nil, file.Errorf("keep", "keep is shorter than the time between two rounds; write it like 90d or 2y")
+	case p.Loss <= 0 || p.Loss > 1:
+		return nil, file.Errorf("loss", "loss is out of range; give more than 0%%, up to 100%%")
+	case p.Jitter != nil && *p.Jitter < 0:
+		return nil, file.Errorf("jitter", "jitter is negative; write it like 5m")
+	case site != "" && p.Mesh == nil:
+		return nil, fmt.Errorf("%s has no `mesh`; leave --as out", path)
 	}
-	for _, step := range []func(*config.File) error{p.completeTests, p.completeSites, p.checkLength, p.Counters.Complete} {
-		if err := step(file); err != nil {
+	locate := func(file *config.File) error { return p.completeMesh(file, site) }
+	for _, step := range []func(*config.File) error{p.completeTests, p.completeSites, p.checkSchedules, p.Counters.Complete, locate} {
+		err := step(file)
+		if err != nil {
 			return nil, err
 		}
 	}
-	return p, nil
+	return p, p.completeHistory(file)
+}
+
+func (p *Plan) completeHistory(file *config.File) error {
+	usual := strings.TrimSuffix(p.Path, filepath.Ext(p.Path))
+	// The sites of a mesh may share the file's directory.
+	if p.Mesh != nil {
+		usual += "." + url.PathEscape(p.Mesh.Self)
+	}
+	usual += ".db"
+	p.History = cmp.Or(file.Resolve(p.History), usual)
+	path, err := filepath.Abs(p.Path)
+	if err != nil {
+		return err
+	}
+	dir, err := filepath.Abs(filepath.Dir(p.History))
+	if err != nil {
+		return err
+	}
+	// A relative path stays the same if both files are moved.
+	p.Owner.Name, err = filepath.Rel(dir, path)
+	p.Owner.OfUnsigned = filepath.Clean(p.History) == filepath.Clean(usual)
+	return err
 }
 
 func (p *Plan) completeTests(file *config.File) error {
@@ -121,14 +164,25 @@ func (p *Plan) completeSites(file *config.File) (err error) {
 			err = fmt.Errorf("%q is not one host; give each site an entry of its own, with only a name or an address", site.Host)
 		case file.Has(key+".tests") && len(site.Only) == 0:
 			err = errors.New("this site's `tests` is empty; name some, or remove the key for all")
+		case site.Passive && p.Mesh == nil:
+			err = errors.New("`passive` is for the sites of a `mesh`; remove it")
 		case slices.ContainsFunc(p.Sites[:i], func(other Site) bool { return other.Name == site.Name }):
 			err = fmt.Errorf("two sites are named %q; remove one, or give it another `name`", site.Name)
 		}
-		if err = cmp.Or(err, checkName(site.Name), checkShape(site.Streams, file.Has(key+".streams"), site.Window), site.takeTests(p.Tests)); err != nil {
+		if err = cmp.Or(err, checkName(site.Name), checkName(site.Baseline), checkShape(site.Streams, file.Has(key+".streams"), site.Window), site.takeTests(p.Tests)); err != nil {
 			return file.Errorf(key, "%w", err)
 		}
 	}
 	return nil
+}
+
+// Settings words what shapes the result of one of its tests.
+func (s *Site) Settings(test Test) string {
+	text := s.Server.String() + ": " + test.Settings()
+	if s.Baseline != "" {
+		text += ", baseline " + s.Baseline
+	}
+	return text
 }
 
 func (s *Site) takeTests(all []Test) error {
@@ -162,30 +216,6 @@ func checkName(name string) error {
 		return fmt.Errorf("the name %q is not UTF-8; save the file as that", name)
 	} else if utf8.RuneCountInString(name) > maxName || strings.ContainsFunc(name, isControl) {
 		return fmt.Errorf("the name %.*q is too long, or has a tab, a line break or a mark of direction; give up to %[1]d printable characters", maxName, name)
-	}
-	return nil
-}
-
-// checkLength refuses a campaign that would keep the network full all the time.
-func (p *Plan) checkLength(file *config.File) error {
-	var round time.Duration
-	for _, site := range p.Sites {
-		var own time.Duration
-		for _, test := range site.Tests {
-			own += test.Time + test.WarmUp
-		}
-		if p.AtOnce {
-			round = max(round, own)
-		} else {
-			round += own
-		}
-	}
-	key := "every"
-	if file.Has("cron") {
-		key = "cron"
-	}
-	if p.interval() < max(round, time.Second) {
-		return file.Errorf(key, "the tests of one round take %v, and a round is due every %v; test less often, or shorten their `time`", round, p.interval())
 	}
 	return nil
 }

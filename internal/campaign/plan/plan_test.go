@@ -54,7 +54,7 @@ func TestASitesSettingsReachItsCommandAsWords(t *testing.T) {
 
 func TestTheNextRoundIsNeverABacklog(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		p := Plan{Every: time.Duration(rapid.Int64Range(1e9, 1e14).Draw(t, "every"))}
+		p := Schedule{Every: time.Duration(rapid.Int64Range(1e9, 1e14).Draw(t, "every"))}
 		last := time.Unix(1.8e9, 0)
 		now := last.Add(time.Duration(rapid.Int64Range(-1e17, 1e17).Draw(t, "since")))
 		if next := p.Next(last, now); !next.After(now) || next.Sub(now) > p.Every || next.Sub(last)%p.Every != 0 || p.Next(time.Time{}, now) != now {
@@ -62,7 +62,7 @@ func TestTheNextRoundIsNeverABacklog(t *testing.T) {
 		}
 	})
 	p, err := load(t, "{cron: 'TZ=UTC 7 2 * * *', sites: a}")
-	if now := time.Date(2027, 1, 1, 3, 0, 0, 0, time.UTC); err != nil || p.Next(time.Time{}, now) != now.Add(23*time.Hour+7*time.Minute) {
+	if now := time.Date(2027, 1, 1, 3, 0, 0, 0, time.UTC); err != nil || p.ScheduleOf(p.Tests[0]).Next(time.Time{}, now) != now.Add(23*time.Hour+7*time.Minute) {
 		t.Errorf("got %v", err)
 	}
 }

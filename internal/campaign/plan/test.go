@@ -24,19 +24,30 @@ const (
 	Throughput Kind = "throughput"
 	Latency    Kind = "latency"
 	Copy       Kind = "copy"
+	UDP        Kind = "udp"
+	OneWay     Kind = "oneway"
+	Path       Kind = "path"
 )
 
-// keysOf lists what a kind takes besides `kind` and `name`. A copy also takes what its command has placeholders for.
+const kinds = "throughput, udp, latency, oneway, path or copy"
+
+// GivesRate is false for the kinds that give a round trip.
+func (k Kind) GivesRate() bool { return k == Throughput || k == UDP || k == Copy }
+
+// keysOf lists what a kind takes besides `kind`, `name` and `every`. A copy also takes what its command has placeholders for.
 var keysOf = map[Kind][]string{
 	Throughput: {"time", "warm_up", "direction", "streams", "window", "dscp", "congestion"},
+	UDP:        {"time", "direction", "rate", "dscp"},
 	Latency:    {"time", "dscp"},
+	OneWay:     {"time", "dscp", "port", "clock_error"},
+	Path:       {"dscp"},
 	Copy:       {"command", "file", "size", "port", "timeout", "direction"},
 }
 
 // Set parses a config value.
 func (k *Kind) Set(text string) error {
 	if *k = Kind(strings.ToLower(text)); keysOf[*k] == nil {
-		return fmt.Errorf("%q is not a kind of test; choose throughput, latency or copy", text)
+		return fmt.Errorf("%q is not a kind of test; choose %s", text, kinds)
 	}
 	return nil
 }
@@ -45,6 +56,7 @@ func (k *Kind) Set(text string) error {
 type Test struct {
 	Kind       Kind                 `yaml:"kind" config:"bare"`
 	Name       string               `yaml:"name"`
+	Every      time.Duration        `yaml:"every"`
 	Time       time.Duration        `yaml:"time"`
 	WarmUp     time.Duration        `yaml:"warm_up"`
 	Direction  throughput.Direction `yaml:"direction"`
@@ -52,8 +64,10 @@ type Test struct {
 	Window     fabric.Size          `yaml:"window"`
 	DSCP       fabric.DSCP          `yaml:"dscp"`
 	Congestion string               `yaml:"congestion"`
+	Rate       fabric.Rate          `yaml:"rate"`
+	ClockError time.Duration        `yaml:"clock_error"`
 
-	// Command copies File, or Size bytes. Port is the TCP port that it needs at the site, if that is given.
+	// Command copies File, or Size bytes. Port is the TCP port that it needs at the site, or the UDP port of a reflector.
 	Command []string      `yaml:"command"`
 	File    string        `yaml:"file"`
 	Size    fabric.Size   `yaml:"size"`
@@ -69,10 +83,10 @@ func (t Test) takes(key string) bool {
 
 func (t *Test) complete(file *config.File, key string) (err error) {
 	if t.Kind == "" {
-		return file.Errorf(key, "this test has no `kind`; choose throughput, latency or copy")
+		return file.Errorf(key, "this test has no `kind`; choose %s", kinds)
 	}
 	has := func(name string) bool { return file.Has(key + "." + name) }
-	for _, name := range slices.Concat(keysOf[Throughput], keysOf[Copy]) {
+	for _, name := range slices.Concat(keysOf[Throughput], keysOf[Copy], keysOf[UDP], keysOf[OneWay]) {
 		if has(name) && !t.takes(name) && t.Kind == Copy && t.placeholders("")[name] != "" {
 			return file.Errorf(key+"."+name, "the command makes no use of `%s`; write {%[1]s} where it belongs, or remove the key", name)
 		} else if has(name) && !t.takes(name) {
@@ -82,7 +96,10 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 	err = checkShape(t.Streams, has("streams"), t.Window)
 	t.Name, t.Streams, t.Direction = cmp.Or(strings.TrimSpace(t.Name), string(t.Kind)), max(1, t.Streams), cmp.Or(t.Direction, throughput.Send)
 	if !has("time") {
-		t.Time = map[Kind]time.Duration{Throughput: 10 * time.Second, Latency: 2 * time.Second}[t.Kind]
+		t.Time = map[Kind]time.Duration{Throughput: 10 * time.Second, UDP: 5 * time.Second, Latency: 2 * time.Second, OneWay: 5 * time.Second, Path: 2 * time.Second}[t.Kind]
+	}
+	if !has("rate") && t.Kind == UDP {
+		t.Rate = 10 * fabric.Mbit
 	}
 	if !has("warm_up") && t.Kind == Throughput {
 		t.WarmUp = (t.Time / 5).Truncate(time.Second)
@@ -92,6 +109,14 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 		t.File, _ = filepath.Abs(file.Resolve(t.File))
 	}
 	switch {
+	case has("every") && t.Every < time.Second:
+		return file.Errorf(key+".every", "every is out of range; give 1s or more")
+	case t.Kind == UDP && t.Rate < 100*fabric.Kbit:
+		return file.Errorf(key+".rate", "rate is out of range; give 100kbit or more")
+	case t.Kind == OneWay && has("port") && (t.Port < 1 || t.Port > 65535):
+		return file.Errorf(key+".port", "port is out of range; give 1 to 65535")
+	case t.ClockError < 0:
+		return file.Errorf(key+".clock_error", "clock_error is negative; write it like 100us")
 	case t.Kind == Copy:
 		t.Timeout, t.Unchecked = cmp.Or(t.Timeout, 10*time.Minute), has("port") && t.Port == 0
 		err = cmp.Or(err, t.checkCopy())
@@ -154,16 +179,14 @@ func (t Test) CommandFor(host string) (words []string) {
 
 // Settings words what shapes the test's result. Results are compared only with those that had the same.
 func (t Test) Settings() string {
-	words := []string{string(t.Direction)}
-	if t.Kind == Latency {
-		words = []string{"ping"}
-	}
+	words := []string{cmp.Or(map[Kind]string{Latency: "ping", OneWay: "STAMP", Path: "trace"}[t.Kind], string(t.Direction))}
 	for _, part := range []struct {
 		holds bool
 		text  string
 	}{
 		{t.Kind == Throughput, fmt.Sprintf("%v after %v", t.Time, t.WarmUp)}, {t.Streams > 1, fmt.Sprint(t.Streams, " streams")},
 		{t.Window > 0, "window " + t.Window.String()}, {t.DSCP > 0, fmt.Sprint("DSCP ", int(t.DSCP))}, {t.Congestion != "", t.Congestion},
+		{t.Kind == UDP, fmt.Sprint("UDP at ", t.Rate)},
 		{t.Kind == Copy, strings.Join(t.Command, " ")}, {t.File != "", filepath.Base(t.File)}, {t.Size > 0, t.Size.String()},
 	} {
 		if part.holds {

@@ -9,7 +9,6 @@ import (
 
 	"lightpath/internal/campaign/counters"
 	"lightpath/internal/campaign/history"
-	"lightpath/internal/campaign/plan"
 )
 
 // mostPoints is about what a chart's width can show.
@@ -79,7 +78,7 @@ func (r *Reader) Charts(ctx context.Context) (charts Charts, err error) {
 	for _, site := range r.sites {
 		for _, test := range site.Tests {
 			chart := Chart{Name: test.Name, Unit: Seconds, Points: []Point{}}
-			if test.Kind != plan.Latency && sums[test.Name] == nil {
+			if test.Kind.GivesRate() && sums[test.Name] == nil {
 				sums[test.Name] = map[int64]float64{}
 			}
 			sum := sums[test.Name]

@@ -1,8 +1,10 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	_ "embed" // For the page.
+	"fmt"
 	"html/template"
 	"io"
 	"os"
@@ -26,15 +28,16 @@ type page struct {
 	Summary
 	history.Span
 	Name, Host string
+	Mesh       *Mesh
 	Style      template.CSS
 	OfSites    map[string][]Drawing
 	OfTotals   []Drawing
 	OfPorts    [][]Drawing
 }
 
-// WriteHTML writes a page that needs no other file, and has no script.
-func (r *Reader) WriteHTML(ctx context.Context, out io.Writer) (err error) {
-	p := page{Name: filepath.Base(r.plan.Path), Style: template.CSS(ChartStyle), OfSites: map[string][]Drawing{}}
+// WriteHTML writes a page that needs no other file, and has no script. The mesh may be nil.
+func (r *Reader) WriteHTML(ctx context.Context, out io.Writer, mesh *Mesh) (err error) {
+	p := page{Mesh: mesh, Name: filepath.Base(r.plan.Path), Style: template.CSS(ChartStyle), OfSites: map[string][]Drawing{}}
 	if p.Summary, err = r.Summary(ctx); err != nil {
 		return err
 	}
@@ -43,6 +46,9 @@ func (r *Reader) WriteHTML(ctx context.Context, out io.Writer) (err error) {
 		return err
 	}
 	p.Host, _ = os.Hostname()
+	if r.plan.Mesh != nil {
+		p.Host = cmp.Or(r.plan.Mesh.Self, p.Host)
+	}
 	for name, ofSite := range charts.Sites {
 		p.OfSites[name] = DrawAll(ofSite, charts.Span, time.Local)
 	}
@@ -61,7 +67,7 @@ func (r *Reader) WriteHTML(ctx context.Context, out io.Writer) (err error) {
 		p.OfPorts = append(p.OfPorts, DrawAll(ofPort, span, time.Local))
 	}
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"when": func(at time.Time) string { return at.Local().Format("2006-01-02 15:04 MST") }, "figures": Figures,
+		"when": when, "figures": Figures,
 	}).Parse(pageSource)).Execute(out, p)
 }
 
@@ -77,7 +83,9 @@ func DrawAll(charts []Chart, span history.Span, zone *time.Location) []Drawing {
 }
 
 // Shown is a result's figures as text. What it lacks is empty.
-type Shown struct{ Value, Usual, Limit, Other string }
+type Shown struct{ Value, Usual, Limit, Other, Why string }
+
+func when(at time.Time) string { return at.Local().Format("2006-01-02 15:04 MST") }
 
 // Figures words a result, which may be nil.
 func Figures(r *history.Result) (s Shown) {
@@ -94,6 +102,16 @@ func Figures(r *history.Result) (s Shown) {
 	}
 	if r.LossShare != nil && *r.LossShare > 0 {
 		s.Value += ", " + fabric.Share(*r.LossShare).String() + " lost"
+	}
+	if r.Forward != nil && r.Forward.Delay != nil {
+		s.Value += fmt.Sprintf(" (%s there, %s back)", fabric.FormatSeconds(*r.Forward.Delay), fabric.FormatSeconds(*r.Backward.Delay))
+	}
+	if r.MTU > 0 {
+		s.Value += fmt.Sprintf(", MTU %d", r.MTU)
+	}
+	s.Why = r.Reason
+	if s.Why == "" && r.RouteChange != nil {
+		s.Why = "the route last changed at " + when(r.RouteChange.Time)
 	}
 	if r.UsualGoodput != nil {
 		s.Usual = r.UsualGoodput.String()
@@ -114,6 +132,7 @@ type Whole struct {
 	Summary
 	Results []history.Result  `json:"results"`
 	Samples []counters.Sample `json:"samples"`
+	Mesh    *Mesh             `json:"mesh,omitempty"`
 }
 
 // Parts chooses what a Whole has besides its summary.

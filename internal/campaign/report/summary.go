@@ -13,7 +13,6 @@ import (
 	"lightpath/internal/campaign/history"
 	"lightpath/internal/campaign/plan"
 	"lightpath/internal/fabric"
-	"lightpath/internal/metrics"
 )
 
 // The healths that are not a result's status.
@@ -40,6 +39,17 @@ type Site struct {
 	Host   string         `json:"host"`
 	Health history.Status `json:"health"`
 	Tests  []Standing     `json:"tests"`
+}
+
+// Route is the latest that any of its tests has seen.
+func (s Site) Route() (route []string) {
+	var seen time.Time
+	for _, test := range s.Tests {
+		if test.Latest != nil && len(test.Latest.Route) > 0 && test.Latest.Time.After(seen) {
+			route, seen = test.Latest.Route, test.Latest.Time
+		}
+	}
+	return route
 }
 
 // Standing is how one test of one site stands. Tests that were skipped, or that competed, do not clear a drop.
@@ -74,16 +84,25 @@ type Reader struct {
 func Open(ctx context.Context, p *plan.Plan, site string, span history.Span) (r *Reader, err error) {
 	r = &Reader{plan: p, site: site, span: span}
 	r.sites = slices.DeleteFunc(slices.Clone(p.Sites), func(s plan.Site) bool { return site != "" && s.Name != site })
-	if len(r.sites) == 0 {
-		return nil, fmt.Errorf("%w as %q; give a name from its file, such as %q", ErrNoSite, site, p.Sites[0].Name)
+	all := p.Sites
+	if p.Mesh != nil {
+		all = p.Mesh.Members
+	}
+	if site != "" && !slices.ContainsFunc(all, func(s plan.Site) bool { return s.Name == site }) {
+		return nil, fmt.Errorf("%w as %q; give a name from its file, such as %q", ErrNoSite, site, all[0].Name)
 	}
 	r.History, err = history.Open(ctx, p.History)
+	// A host without results of its own can still report those of a mesh.
+	if p.Mesh != nil && errors.Is(err, history.ErrNone) {
+		r.History, err = history.Empty(ctx)
+	}
 	return r, err
 }
 
 // Summary goes by the latest results in the reader's span.
 func (r *Reader) Summary(ctx context.Context) (summary Summary, err error) {
 	var rated []history.Result
+	summary.Sites = []Site{}
 	for _, planned := range r.sites {
 		site := Site{Name: planned.Name, Host: planned.Host, Health: Untested}
 		for _, test := range planned.Tests {
@@ -151,7 +170,7 @@ func (r *Reader) standing(ctx context.Context, site string, test plan.Test) (Sta
 	if i := slices.IndexFunc(results, tested); i >= 0 {
 		lastTested = results[i]
 	}
-	if worse(Stale, standing.Health) < 0 && r.plan.Overdue(lastTested.Round, cmp.Or(r.span.To, time.Now())) {
+	if worse(Stale, standing.Health) < 0 && r.plan.Overdue(test, lastTested.Round, cmp.Or(r.span.To, time.Now())) {
 		standing.Health = Stale
 	}
 	return standing, nil
@@ -167,33 +186,4 @@ func Current(ctx context.Context, p *plan.Plan) (Summary, error) {
 	}
 	defer r.Close()
 	return r.Summary(ctx)
-}
-
-// FillMetrics adds the latest results of a campaign.
-func FillMetrics(ctx context.Context, p *plan.Plan, set *metrics.Set) error {
-	summary, err := Current(ctx, p)
-	for _, site := range summary.Sites {
-		for _, test := range site.Tests {
-			if test.Latest != nil {
-				measure(set, test.Latest, metrics.Labels{"site": site.Name, "test": test.Name})
-			}
-		}
-	}
-	return err
-}
-
-func measure(set *metrics.Set, r *history.Result, labels metrics.Labels) {
-	set.Gauge("site_tested_timestamp_seconds", "When the latest test began.", float64(r.Time.UnixMilli())/1e3, labels)
-	set.Flag("site_failed", "Whether the latest test failed.", r.Status == history.Failed, labels)
-	set.Flag("site_dropped", "Whether the results have been clearly worse than usual for three rounds or more.", r.Status == history.Dropped, labels)
-	set.Rate("site_other_traffic", "What else this host carried during the latest test.", r.OtherTraffic, labels)
-	if r.Goodput != nil {
-		set.Rate("site_goodput", "What the latest test delivered.", *r.Goodput, labels)
-	}
-	if r.RoundTrip != nil {
-		set.Gauge("site_round_trip_seconds", "The median of a latency test, or the least of a throughput test.", *r.RoundTrip, labels)
-	}
-	if r.LossShare != nil {
-		set.Gauge("site_loss_ratio", "The share of pings that got no answer.", *r.LossShare, labels)
-	}
 }

@@ -162,6 +162,14 @@ func (s *Sender) oftenReordered() bool { return 20*s.Reordered > s.Packets }
 
 func (s *Sender) resentShare() float64 { return ratio(float64(s.Resent), float64(s.Packets)) }
 
+// resent words the losses. The evidence leaves out a connection's start, which often has most of them.
+func (s *Sender) resent() string {
+	if s.EverResent > s.Resent {
+		return fmt.Sprintf("%d of the last %d packets were sent again, and %d earlier ones", s.Resent, s.Packets, s.EverResent-s.Resent)
+	}
+	return fmt.Sprintf("%d of the last %d packets were sent again", s.Resent, s.Packets)
+}
+
 func peerWindow(c Connection) (Limit, bool) {
 	s, r := c.Sender, c.Receiver
 	if s.WindowBound < 0.2 {
@@ -245,7 +253,7 @@ func loss(c Connection) (Limit, bool) {
 	s := c.Sender
 	share := s.resentShare()
 	limit := Loss.Because("find the hop with `lightpath measure path`; BBR bears random loss, and pacing helps against a policer or a shallow buffer",
-		"%d of %d packets (%s) were sent again, with no queue to explain it", s.Resent, s.Packets, percent(share))
+		"%s (%s), with no queue to explain it", s.resent(), percent(share))
 	if s.ignoresLoss() {
 		limit.Remedy = "find the hop with `lightpath measure path`"
 		// BBR itself overflows a queue that is short beside the round trip, and the link is full all the same.
@@ -273,11 +281,11 @@ func bottleneck(c Connection) (Limit, bool) {
 		return Unknown.Because("look for links that share traffic packet by packet, or measure with BBR, which bears that",
 			"%d of %d packets were overtaken, so a queue cannot be told from a longer way", s.Reordered, s.Packets), true
 	case c.standingQueue() && !s.reordered():
-		return Link.Because(linkRemedy, "a queue on the path adds up to %s to a round trip of %s, so its slowest link is full; %s was sent again",
-			span(s.PeakQueueing), span(s.RoundTrip), percent(s.resentShare())), true
+		return Link.Because(linkRemedy, "a queue on the path adds up to %s to a round trip of %s, so its slowest link is full; %s",
+			span(s.PeakQueueing), span(s.RoundTrip), s.resent()), true
 	case s.resentShare() > 0.02 && s.Unsteadiness > 0.05 && !s.oftenReordered():
-		return Unknown.Because("find the loss with `lightpath measure path`", "%s was sent again, which may or may not be what holds %s back", percent(s.resentShare()), s.Congestion), true
+		return Unknown.Because("find the loss with `lightpath measure path`", "%s, which may or may not be what holds %s back", s.resent(), s.Congestion), true
 	}
-	return Link.Because(linkRemedy, "%s keeps probing for more, and the path delivers a steady %v; %s was sent again", s.Congestion, s.Rate, percent(s.resentShare())),
+	return Link.Because(linkRemedy, "%s keeps probing for more, and the path delivers a steady %v; %s", s.Congestion, s.Rate, s.resent()),
 		s.WindowBound < 0.3 && (s.levelsOff() || (s.ignoresLoss() && s.Unsteadiness < 0.3))
 }

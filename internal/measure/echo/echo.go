@@ -12,6 +12,8 @@ import (
 	"net/netip"
 	"time"
 
+	"lightpath/internal/kernel"
+
 	"golang.org/x/net/icmp"
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
@@ -100,22 +102,11 @@ func Open(to netip.Addr, options Options) (s *Socket, err error) {
 	if options.Whole && to.Is6() {
 		err = cmp.Or(err, unix.SetsockoptInt(s.fd, s.level, unix.IPV6_DONTFRAG, 1))
 	}
-	if err = cmp.Or(err, unix.Connect(s.fd, sockaddrOf(to))); err != nil {
+	if err = cmp.Or(err, unix.Connect(s.fd, kernel.Sockaddr(netip.AddrPortFrom(to, 0)))); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("%v: %w; check `ip route get %[1]v`", to, err)
 	}
 	return s, nil
-}
-
-func sockaddrOf(addr netip.Addr) unix.Sockaddr {
-	if addr.Is4() {
-		return &unix.SockaddrInet4{Addr: addr.As4()}
-	}
-	sockaddr := &unix.SockaddrInet6{Addr: addr.As16()}
-	if link, err := net.InterfaceByName(addr.Zone()); err == nil {
-		sockaddr.ZoneId = uint32(link.Index)
-	}
-	return sockaddr
 }
 
 // Close frees the socket.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/ipv4"
 	"golang.org/x/sys/unix"
 
+	"lightpath/internal/kernel"
 	"lightpath/internal/measure/stream"
 )
 
@@ -21,6 +22,8 @@ import (
 // so it counts only from the address of a control connection, and one test of each address is set up at a time.
 type datagramPort struct {
 	conn *net.UDPConn
+	// share prepares a socket that takes part in the port.
+	share func(_, _ string, _ syscall.RawConn) error
 
 	mu       sync.Mutex
 	expected map[netip.Addr]*expectation
@@ -33,12 +36,9 @@ type expectation struct {
 	over    chan struct{}
 }
 
-func sharePort(_, _ string, raw syscall.RawConn) (err error) {
-	return cmp.Or(raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEADDR, 1) }), err)
-}
-
-func listenDatagrams(address string) (*datagramPort, error) {
-	conn, err := (&net.ListenConfig{Control: sharePort}).ListenPacket(context.Background(), "udp", address)
+func listenDatagrams(network, address string, local Local) (*datagramPort, error) {
+	share := prepare(reuseAddress, local.bindToDevice)
+	conn, err := (&net.ListenConfig{Control: share}).ListenPacket(context.Background(), network, address)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func listenDatagrams(address string) (*datagramPort, error) {
 	if err = cmp.Or(err, ipv4.NewPacketConn(conn).SetBPF(onlyHellos)); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	return &datagramPort{conn: conn.(*net.UDPConn), expected: map[netip.Addr]*expectation{}}, nil
+	return &datagramPort{conn: conn.(*net.UDPConn), share: share, expected: map[netip.Addr]*expectation{}}, nil
 }
 
 // expect waits for the address's turn, and then takes its hellos until stop is called.
@@ -77,7 +77,7 @@ func (p *datagramPort) expect(ctx context.Context, s *session, count int) (stop 
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-giveUp:
-			return nil, refusal{errorStream, "another UDP test from this address is still being set up; try again"}
+			return nil, errorf(ErrorStream, "another UDP test from this address is still being set up; try again")
 		}
 	}
 }
@@ -102,7 +102,7 @@ func (p *datagramPort) welcome(from netip.AddrPort) (caught []netip.AddrPort) {
 	if e == nil || e.wanted == 0 {
 		return nil
 	}
-	dialer := net.Dialer{Control: sharePort, LocalAddr: net.UDPAddrFromAddrPort(addrPortOf(e.session.control.LocalAddr()))}
+	dialer := net.Dialer{Control: p.share, LocalAddr: net.UDPAddrFromAddrPort(addrPortOf(e.session.control.LocalAddr()))}
 	conn, err := dialer.Dial("udp", from.String())
 	if err != nil {
 		return nil
@@ -116,24 +116,14 @@ func (p *datagramPort) welcome(from netip.AddrPort) (caught []netip.AddrPort) {
 		size, sender, err := unix.Recvfrom(fd, data, unix.MSG_DONTWAIT)
 		if err != nil {
 			break
-		} else if other := addrPortOfSockaddr(sender); size == len(hello) && other != from {
+		} else if other := kernel.AddrPort(sender); size == len(hello) && other != from {
 			caught = append(caught, other)
 		}
 	}
-	// A client does not ask twice, so the answer is its only chance. A second copy would be taken for data.
+	// A stock client would take a second copy of the answer for data.
 	_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
 	_, _ = conn.Write(helloReply)
 	e.wanted, e.order = e.wanted-1, e.order+1
 	e.session.arrivals <- arrival{fd, e.order}
 	return caught
-}
-
-func addrPortOfSockaddr(addr unix.Sockaddr) netip.AddrPort {
-	switch addr := addr.(type) {
-	case *unix.SockaddrInet4:
-		return netip.AddrPortFrom(netip.AddrFrom4(addr.Addr), uint16(addr.Port))
-	case *unix.SockaddrInet6:
-		return netip.AddrPortFrom(netip.AddrFrom16(addr.Addr), uint16(addr.Port))
-	}
-	return netip.AddrPort{}
 }

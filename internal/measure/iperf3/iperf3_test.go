@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"net/netip"
 	"os"
 	"strings"
 	"sync"
@@ -32,7 +31,7 @@ func must(t rapid.TB, err error) {
 }
 
 func serve(t *testing.T) string {
-	server, err := Listen("127.0.0.1:0", DefaultLimits, slog.New(slog.DiscardHandler))
+	server, err := Listen("127.0.0.1:0", ServerOptions{Limits: DefaultLimits}, slog.New(slog.DiscardHandler))
 	must(t, err)
 	var serving sync.WaitGroup
 	serving.Go(func() { server.Serve(t.Context()) })
@@ -41,12 +40,12 @@ func serve(t *testing.T) string {
 }
 
 func run(ctx context.Context, address string, test Test) (Outcome, error) {
-	client, err := Dial(ctx, "tcp", address, netip.Addr{})
+	client, err := Dial(ctx, address, ClientOptions{})
 	if err != nil {
 		return Outcome{}, err
 	}
 	defer client.Close()
-	return client.Run(ctx, test, Local{})
+	return client.Run(ctx, test, Unobserved{})
 }
 
 func framed(text string) string {
@@ -56,9 +55,9 @@ func framed(text string) string {
 func TestTheServerSurvivesBadClients(t *testing.T) {
 	address, cookie := serve(t), strings.Repeat("c", cookieSize)
 	for said, want := range map[string]int32{
-		"\xff\xff\xff\xff": errorParameters, framed("{"): errorParameters, framed(`{"len":"x"}`): errorParameters, framed(`{"len":-5}`): errorLength,
-		framed(`{"parallel":129}`): errorStreams, framed(`{"udp":false,"len":4}`): errorDatagramLength, framed(`{"time":1e30}`): errorDuration,
-		framed(`{"sctp":true}`): errorNotImplemented, framed(`{"window":1e10}`): errorWindow,
+		"\xff\xff\xff\xff": ErrorParameters, framed("{"): ErrorParameters, framed(`{"len":"x"}`): ErrorParameters, framed(`{"len":-5}`): ErrorLength,
+		framed(`{"parallel":129}`): ErrorStreams, framed(`{"udp":false,"len":4}`): ErrorDatagramLength, framed(`{"time":1e30}`): ErrorDuration,
+		framed(`{"sctp":true}`): ErrorNotImplemented, framed(`{"window":1e10}`): ErrorWindow,
 	} {
 		conn, err := net.Dial("tcp", address)
 		must(t, err)
@@ -77,7 +76,7 @@ func TestTheServerSurvivesBadClients(t *testing.T) {
 
 func TestUDPGoesOnlyToTheControlConnectionsAddress(t *testing.T) {
 	address := serve(t)
-	client, err := Dial(t.Context(), "tcp", address, netip.Addr{})
+	client, err := Dial(t.Context(), address, ClientOptions{})
 	must(t, err)
 	defer client.Close()
 	test := Test{Parallel: 1, Reverse: true, Options: stream.Options{UDP: true, Length: 100, Rate: fabric.Mbit}}
@@ -101,7 +100,7 @@ func TestUDPGoesOnlyToTheControlConnectionsAddress(t *testing.T) {
 // Before 3.16, a stock client may be blocked reading the rest of a block when the test ends.
 func TestTheServerEndsItsStreamsBeforeItWantsResults(t *testing.T) {
 	address := serve(t)
-	client, err := Dial(t.Context(), "tcp", address, netip.Addr{})
+	client, err := Dial(t.Context(), address, ClientOptions{})
 	must(t, err)
 	defer client.Close()
 	test := Test{Parallel: 1, Reverse: true, Options: stream.Options{Length: 1000}}
@@ -140,7 +139,7 @@ func TestTheClientExplainsBadServers(t *testing.T) {
 	const ready, running, ended = "\x09", "\x0a\x01\x02", "\x0d"
 	for want, parts := range map[string][]string{
 		"an iperf3 server":      {"SSH-2.0-OpenSSH\r\n"},
-		"buffers that large":    {ready, string(errorBytes(errorSmallBuffer))},
+		"buffers that large":    {ready, string(errorBytes(ErrorSmallBuffer))},
 		"iperf3's error 999":    {ready, string(errorBytes(999))},
 		`says: \x1b[2J`:         {ready, "L" + framed(`{"refusal":"\u001b[2J"}`)},
 		"was stopped":           {ready, running + "\x0b"},

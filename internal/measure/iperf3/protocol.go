@@ -47,6 +47,8 @@ const (
 	cookieSize    = 37
 	maxParameters = 8 << 10
 	maxResults    = 4 << 20
+	// maxOutput is for results that hold all that the server printed.
+	maxOutput = 64 << 20
 )
 
 // The first datagram of a UDP stream, and its answer.
@@ -69,8 +71,6 @@ func cookieText(cookie []byte) string {
 	return string(text)
 }
 
-var errMalformed = errors.New("a message does not follow iperf3's protocol")
-
 // control is a test's control connection. Each step on it may take stream.Patience.
 type control struct{ net.Conn }
 
@@ -85,11 +85,6 @@ func (c control) read(data []byte) error {
 	_, err := io.ReadFull(c, data)
 	return plain(err)
 }
-
-var (
-	errClosed = errors.New("the other end closed the connection")
-	errSilent = errors.New("the other end does not answer")
-)
 
 func plain(err error) error {
 	switch {
@@ -147,68 +142,33 @@ func (c control) receive(message any, limit uint32) error {
 // a test that overloads the path loses these packets too.
 var keepAlive = net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second, Count: 127}
 
-func (c control) info() (info unix.TCPInfo) {
-	if conn, isTCP := c.Conn.(*net.TCPConn); isTCP {
-		if raw, err := conn.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) {
-				if got, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
-					info = *got
-				}
-			})
-		}
+// inspect passes on the connection's socket, unless that is closed.
+func (c control) inspect(look func(fd int)) {
+	raw, err := c.Conn.(syscall.Conn).SyscallConn()
+	if err == nil {
+		_ = raw.Control(func(fd uintptr) { look(int(fd)) })
 	}
+}
+
+func (c control) info() (info unix.TCPInfo) {
+	c.inspect(func(fd int) {
+		got, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+		if err == nil {
+			info = *got
+		}
+	})
 	return info
 }
 
+// hasNews reports whether the other end has said something that has not been read.
+func (c control) hasNews() bool {
+	unread := 0
+	c.inspect(func(fd int) { unread, _ = unix.IoctlGetInt(fd, unix.SIOCINQ) })
+	return unread > 0
+}
+
+func (c control) roundTrip() time.Duration { return time.Duration(c.info().Min_rtt) * time.Microsecond }
+
 func (c control) silence() time.Duration {
 	return time.Duration(c.info().Last_ack_recv) * time.Millisecond
-}
-
-// refusal is a server's reason to end a test. Stock clients get only the number, and have their own text for it.
-type refusal struct {
-	number int32
-	text   string
-}
-
-func (r refusal) Error() string { return r.text }
-
-// iperf3's error numbers.
-const (
-	errorDuration       = 5
-	errorStreams        = 6
-	errorLength         = 7
-	errorWindow         = 8
-	errorNotImplemented = 13
-	errorDatagramLength = 20
-	errorRate           = 27
-	errorTimeLimit      = 37
-	errorParameters     = 114
-	errorSetBuffer      = 124
-	errorCongestion     = 134
-	errorSmallBuffer    = 141
-	errorNotAllowed     = 142
-	errorNoData         = 144
-	errorStream         = 200
-)
-
-func stockRefusal(number int32) refusal {
-	text, known := map[int32]string{
-		errorDuration:       "the test is too long; lower --time",
-		errorTimeLimit:      "the test is too long; lower --time",
-		errorStreams:        "there are too many streams; lower --parallel",
-		errorLength:         "the writes are too large; lower --length",
-		errorDatagramLength: "the datagrams have a bad size; change --length",
-		errorNotImplemented: "it lacks a feature that the test needs; leave some flags out",
-		errorRate:           "the rate is above its limit; lower --bitrate",
-		errorWindow:         "the window is too large; lower --window",
-		errorSetBuffer:      "it cannot set its buffers; lower --window",
-		errorSmallBuffer:    "it cannot have buffers that large; lower --window, or raise net.core.rmem_max and wmem_max there",
-		errorCongestion:     "it lacks that congestion control; choose another",
-		errorNotAllowed:     "this client is not allowed, or needs a login; ask the server's owner",
-		errorNoData:         "no data reached it; check the firewalls between",
-	}[number]
-	if !known {
-		text = fmt.Sprintf("iperf3's error %d; look at the server's log", number)
-	}
-	return refusal{number, text}
 }

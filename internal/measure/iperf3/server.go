@@ -11,13 +11,9 @@ import (
 	"net"
 	"net/netip"
 	"sync"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"lightpath/internal/fabric"
-	"lightpath/internal/measure/stream"
 )
 
 const (
@@ -40,10 +36,24 @@ type Limits struct {
 // DefaultLimits are far above what usual tests need.
 var DefaultLimits = Limits{Clients: 16, Streams: MaxStreams, Duration: time.Hour}
 
+// ServerOptions say how a server goes about its tests.
+type ServerOptions struct {
+	Limits
+	Local
+	// Family is "4", "6" or empty.
+	Family string
+	// CPU is the streams' core unless a client names one. SendTimeout is as in stream.Options.
+	CPU         *int
+	SendTimeout time.Duration
+	// Observe, if set, gives each test its observer.
+	Observe func() ServerObserver
+}
+
 // Server serves several tests at once, on one port.
 type Server struct {
-	limits    Limits
+	options   ServerOptions
 	log       *slog.Logger
+	turns     *turns
 	listener  *net.TCPListener
 	datagrams *datagramPort
 
@@ -55,20 +65,22 @@ type Server struct {
 	allPending int
 }
 
-// Listen opens the port for TCP and UDP.
-func Listen(address string, limits Limits, log *slog.Logger) (*Server, error) {
-	config := net.ListenConfig{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) error {
-		return raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_SAVE_SYN, 1) })
-	}}
-	config.SetMultipathTCP(false)
-	listener, err := config.Listen(context.Background(), "tcp", address)
+// Listen opens the port for TCP, MPTCP and UDP.
+func Listen(address string, options ServerOptions, log *slog.Logger) (*Server, error) {
+	config := net.ListenConfig{KeepAlive: -1, Control: prepare(options.bindToDevice)}
+	config.SetMultipathTCP(true)
+	listener, err := config.Listen(context.Background(), "tcp"+options.Family, address)
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose an address of this host and a free port", err)
+		return nil, Error{Number: ErrorListen, Text: fmt.Sprintf("%v; choose an address of this host and a free port", err), Cause: err}
 	}
-	s := &Server{limits: limits, log: log, listener: listener.(*net.TCPListener), sessions: map[string]*session{}, pending: map[netip.Addr]int{}}
-	if s.datagrams, err = listenDatagrams(listener.Addr().String()); err != nil {
+	s := &Server{
+		options: options, log: log, turns: newTurns(), listener: listener.(*net.TCPListener),
+		sessions: map[string]*session{}, pending: map[netip.Addr]int{},
+	}
+	s.datagrams, err = listenDatagrams("udp"+options.Family, listener.Addr().String(), options.Local)
+	if err != nil {
 		_ = listener.Close()
-		return nil, fmt.Errorf("%w; choose a port that is free for UDP too", err)
+		return nil, Error{Number: ErrorListen, Text: fmt.Sprintf("%v; choose a port that is free for UDP too", err), Cause: err}
 	}
 	return s, nil
 }
@@ -119,12 +131,12 @@ func (s *Server) sort(ctx context.Context, conn *net.TCPConn, order int) {
 	if s.countPending(from, -1); err != nil {
 		return
 	}
-	if len(s.limits.Allow) > 0 && !fabric.Covers(s.limits.Allow, from.WithZone("")) {
+	if len(s.options.Allow) > 0 && !fabric.Covers(s.options.Allow, from.WithZone("")) {
 		s.log.Warn("client turned away: no --allow covers it", "client", from)
-		_ = c.write(errorBytes(errorNotAllowed))
+		_ = c.write(errorBytes(ErrorNotAllowed))
 		return
 	}
-	fresh := &session{server: s, control: c, client: from, arrivals: make(chan arrival, 2*MaxStreams)}
+	fresh := &session{server: s, control: c, cookie: cookieText(cookie), client: from, arrivals: make(chan arrival, 2*MaxStreams)}
 	switch known := s.register(cookieText(cookie), fresh); known {
 	case nil:
 		s.log.Warn("client turned away: --max-clients is reached", "client", from)
@@ -143,7 +155,7 @@ func (s *Server) sort(ctx context.Context, conn *net.TCPConn, order int) {
 func (s *Server) register(cookie string, fresh *session) *session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.sessions[cookie] == nil && len(s.sessions) < s.limits.Clients {
+	if s.sessions[cookie] == nil && len(s.sessions) < s.options.Clients {
 		s.sessions[cookie] = fresh
 	}
 	return s.sessions[cookie]
@@ -158,40 +170,47 @@ func (s *Server) release(cookie string, ended *session) {
 
 // admit applies the limits to a test. It may hold the test's rate down, and then says to what.
 func (s *Server) admit(session *session, test *Test) (heldTo fabric.Rate, err error) {
-	streams, limit := len(test.clientRoles()), s.limits.Rate
+	streams, limit := len(test.clientRoles()), s.options.Rate
 	asked := test.Rate
 	if !test.UDP {
 		asked = fabric.Slower(test.Rate, test.KernelRate)
 	}
 	switch {
-	case test.Parallel > s.limits.Streams:
-		return 0, refusal{errorStreams, fmt.Sprintf("a test may have %d streams; lower --parallel", s.limits.Streams)}
-	case test.Omit+test.Duration > s.limits.Duration:
+	case test.Parallel > s.options.Streams:
+		return 0, errorf(ErrorStreams, "a test may have %d streams; lower --parallel", s.options.Streams)
+	case test.Omit+test.Duration > s.options.Duration:
 		return 0, s.tooLong()
+	case s.options.File != "" && (test.Bidirectional || test.UDP):
+		return 0, errorf(ErrorNotImplemented, "the server has a --file, which takes TCP in one direction; leave -u and --bidir out")
+	case test.reflect:
+		// A reflector sends no more than it gets.
 	case limit > 0 && (asked*fabric.Rate(streams) > limit || (asked == 0 && test.UDP)):
 		return 0, s.tooFast()
 	case limit > 0 && !test.UDP:
 		// Reading is always held back, since a client need not keep to what it asked for.
 		each := max(1, limit/fabric.Rate(streams))
-		if test.ReadRate = each; asked == 0 {
+		test.ReadRate = each
+		if asked == 0 && test.MPTCP {
+			test.Rate, heldTo = each, each // The kernel does not pace MPTCP.
+		} else if asked == 0 {
 			test.KernelRate, heldTo = each, each
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.allStreams+streams > maxAllStreams {
-		return 0, refusal{errorStreams, "other tests have taken all streams; try again later"}
+		return 0, errorf(ErrorStreams, "other tests have taken all streams; try again later")
 	}
 	s.allStreams, session.reserved = s.allStreams+streams, streams
 	return heldTo, nil
 }
 
-func (s *Server) tooLong() refusal {
-	return refusal{errorDuration, fmt.Sprintf("a test may last %s; lower --time or --bytes", fabric.FormatSeconds(s.limits.Duration.Seconds()))}
+func (s *Server) tooLong() Error {
+	return errorf(ErrorTimeLimit, "a test may last %s; lower --time or --bytes", fabric.FormatSeconds(s.options.Duration.Seconds()))
 }
 
-func (s *Server) tooFast() refusal {
-	return refusal{errorRate, fmt.Sprintf("all streams of a test together may have %v; give a lower --bitrate", s.limits.Rate)}
+func (s *Server) tooFast() Error {
+	return errorf(ErrorRate, "all streams of a test together may have %v; give a lower --bitrate", s.options.Rate)
 }
 
 // errorBytes has an errno of zero after iperf3's own number.
@@ -202,23 +221,28 @@ func errorBytes(number int32) []byte {
 
 // turnAway tells a client why its test ends, and waits a moment for it to hang up. Closing first could reset the message away.
 func (c control) turnAway(ctx context.Context, err error, lightpath bool) {
-	reason, refused := errors.AsType[refusal](err)
+	number := NumberOf(err)
 	switch {
 	case ctx.Err() != nil:
 		_ = c.say(serverTerminate)
-	case errors.Is(err, errClosed) || errors.Is(err, errClientQuit):
+	case number == ErrorClosed || number == ErrorClientQuit:
 		return
 	case lightpath:
-		_ = cmp.Or(c.say(notice), c.send(noticeMessage{Version: extrasVersion, Refusal: err.Error()}))
-	case refused:
-		_ = c.write(errorBytes(reason.number))
-	case errors.Is(err, stream.ErrStalled):
-		_ = c.write(errorBytes(errorNoData))
-	case errors.Is(err, errMalformed):
-		_ = c.write(errorBytes(errorParameters))
+		_ = c.notify(noticeMessage{Refusal: err.Error(), Number: number})
+	case number == ErrorMessage:
+		_ = c.write(errorBytes(ErrorParameters))
+	case number == ErrorTimeLimit:
+		// Stock clients before 3.20 have no text for that number.
+		_ = c.write(errorBytes(ErrorDuration))
 	default:
-		_ = c.write(errorBytes(errorStream))
+		_ = c.write(errorBytes(number))
 	}
 	_ = c.SetReadDeadline(time.Now().Add(200 * time.Millisecond))
 	_, _ = io.CopyN(io.Discard, c, maxResults)
+}
+
+// notify is only for clients that have said they are Lightpath's.
+func (c control) notify(message noticeMessage) error {
+	message.Version = extrasVersion
+	return cmp.Or(c.say(notice), c.send(message))
 }

@@ -3,34 +3,31 @@ package iperf3
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"lightpath/internal/fabric"
-	"lightpath/internal/kernel"
 	"lightpath/internal/measure/stream"
 )
 
-var (
-	errTestEnded  = errors.New("the client ended the test")
-	errClientQuit = errors.New("the client gave up")
-)
+var errTestEnded = errors.New("the client ended the test")
 
 // session is one client's test, on the server.
 type session struct {
-	server   *Server
-	control  control
-	client   netip.Addr
-	asked    parameters
-	test     Test
+	server  *Server
+	control control
+	cookie  string
+	client  netip.Addr
+	asked   parameters
+	test    Test
+	// refused is why the parameters cannot be honoured.
+	refused  error
 	reserved int
+	observer ServerObserver
 
 	mu sync.Mutex
 	// wanted is the number of TCP streams that may still arrive.
@@ -44,142 +41,150 @@ type arrival struct{ fd, order int }
 // serve calls release as soon as the next test may start.
 func (s *session) serve(ctx context.Context, release func()) {
 	defer release()
-	group := &stream.Group{}
-	defer group.Close()
-	reports, err := s.run(ctx, group)
+	err := s.readParameters()
 	if err != nil {
-		s.server.log.Warn("test failed", "client", s.client, "error", err)
-		s.control.turnAway(ctx, err, s.asked.Lightpath != nil)
+		s.fail(ctx, err)
 		return
 	}
-	s.server.log.Info("test done", "client", s.client, "result", s.summary(reports))
+	if s.asked.Lightpath != nil && s.asked.Lightpath.Reflect {
+		s.fail(ctx, s.reflect(ctx))
+		return
+	}
+	s.observer = Unobserved{}
+	if s.server.options.Observe != nil {
+		s.observer = s.server.options.Observe()
+	}
+	defer s.observer.Closed()
+	group := &stream.Group{Server: true}
+	defer group.Close()
+
+	outcome := Outcome{Lightpath: true}
+	err = s.run(ctx, group, &outcome)
+	if err != nil && ctx.Err() != nil {
+		err = errServerQuit
+	}
+	s.observer.Ended(outcome, err)
+	if err == nil {
+		err = s.sendResults(outcome)
+	}
+	if err != nil {
+		s.fail(ctx, err)
+		return
+	}
+	s.server.log.Info("test done", "client", s.client, "result", summary(outcome))
 	release()
 	if s.control.say(displayResults) == nil {
 		_, _ = s.control.hear() // A stock client fails if its streams close before it is done.
 	}
 }
 
-func (s *session) run(ctx context.Context, group *stream.Group) ([]stream.Report, error) {
-	if err := s.negotiate(); err != nil {
-		return nil, err
-	}
-	egress, _ := kernel.EgressTo(s.client)
-	group.Options, group.LinkSpeed = s.test.Options, egress.Speed
-	if err := s.gather(ctx, group); err != nil {
-		return nil, err
-	}
-	started := usageNow()
-	reports, err := s.transfer(ctx, group)
+func (s *session) fail(ctx context.Context, err error) {
 	if err != nil {
-		return nil, err
+		s.server.log.Warn("test failed", "client", s.client, "error", err)
+		s.control.turnAway(ctx, err, s.asked.Lightpath != nil)
 	}
-	group.EndSending() // A stock client may be waiting for the rest of a block, and hears nothing until then.
-	ours := newResults(s.test, reports, started, s.asked.Lightpath != nil)
-	if s.asked.WantsOutput {
-		ours.Output = s.summary(reports) + "\n"
-	}
-	if err := s.control.say(exchangeResults); err != nil {
-		return nil, err
-	} else if err := s.control.receive(&struct{}{}, maxResults); err != nil {
-		return nil, err
-	}
-	return reports, s.control.send(ours)
 }
 
-func (s *session) negotiate() (err error) {
-	if err := s.control.say(paramExchange); err != nil {
-		return err
-	} else if err := s.control.receive(&s.asked, maxParameters); err != nil {
-		return err
-	} else if s.test, err = s.asked.test(); err != nil {
-		return err
-	}
-	heldTo, err := s.server.admit(s, &s.test)
-	if err != nil || s.asked.Lightpath == nil {
-		return err
-	}
-	return cmp.Or(s.control.say(notice), s.control.send(noticeMessage{Version: extrasVersion, HeldTo: heldTo}))
-}
-
-func (s *session) offerStream(conn *net.TCPConn, order int) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.wanted == 0 {
-		return false
-	}
-	fd, err := stream.Detach(conn)
-	if err == nil {
-		s.wanted--
-		s.arrivals <- arrival{fd, order}
-	}
-	return err == nil
-}
-
-// admitStreams lets the client's streams arrive, until the function that it returns is called.
-func (s *session) admitStreams(ctx context.Context, count int) (stop func(), err error) {
-	if s.test.UDP {
-		return s.server.datagrams.expect(ctx, s, count)
-	}
-	want := func(count int) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.wanted = count
-	}
-	want(count)
-	return func() { want(0) }, nil
-}
-
-// gather collects the streams. The group gets all that have come, even with an error, and so closes them.
-func (s *session) gather(ctx context.Context, group *stream.Group) error {
-	roles := s.test.clientRoles()
-	stop, err := s.admitStreams(ctx, len(roles))
+// readParameters fails only if the client sends none. Those that cannot be honoured are a test's first error.
+func (s *session) readParameters() error {
+	err := s.control.say(paramExchange)
 	if err != nil {
 		return err
 	}
-	var arrived []arrival
-	err = s.control.say(createStreams)
-	for last := time.Now(); err == nil && len(arrived) < len(roles); {
-		select {
-		case next := <-s.arrivals:
-			arrived, last = append(arrived, next), time.Now()
-		case <-time.After(100 * time.Millisecond):
-			if err = ctx.Err(); s.control.info().State != unix.BPF_TCP_ESTABLISHED {
-				err = errClosed
-			} else if time.Since(last) > stream.Patience {
-				err = refusal{errorStream, "the streams did not arrive; check the firewalls between"}
-			}
+	var text json.RawMessage
+	err = s.control.receive(&text, maxParameters)
+	if err != nil {
+		return err
+	}
+	s.asked, s.refused = readParameters(text)
+	if s.refused == nil {
+		s.test, s.refused = s.asked.test()
+	}
+	return nil
+}
+
+func (s *session) run(ctx context.Context, group *stream.Group, outcome *Outcome) (err error) {
+	outcome.Test = s.test
+	s.observer.Asked(s.control.setup(s.test, s.cookie))
+	if s.refused != nil {
+		return s.refused
+	}
+	options := s.server.options
+	outcome.HeldTo, err = s.server.admit(s, &s.test)
+	if err != nil {
+		return err
+	}
+	if s.test.Alone {
+		release, err := s.server.turns.await(ctx, func() error { return s.control.notify(noticeMessage{Waiting: true}) })
+		defer release()
+		if err != nil {
+			return err
 		}
 	}
-	for stop(); len(s.arrivals) > 0; {
-		arrived = append(arrived, <-s.arrivals)
+	if s.asked.Lightpath != nil {
+		err = s.control.notify(noticeMessage{HeldTo: outcome.HeldTo})
 	}
-	slices.SortFunc(arrived, func(a, b arrival) int { return cmp.Compare(a.order, b.order) })
-	for i, next := range arrived {
-		err = cmp.Or(err, s.tune(next.fd), group.Add(next.fd, opposite[roles[i]]))
+	s.test.CPU, s.test.SendTimeout = cmp.Or(s.test.CPU, options.CPU), options.SendTimeout
+	group.Options, group.LinkSpeed = s.test.Options, options.linkSpeed(s.client)
+	err = cmp.Or(err, options.openFile(group, !s.test.Reverse))
+	if err != nil {
+		return err
 	}
+	err = s.gather(ctx, func(fd int, role stream.Role) error { return cmp.Or(s.tune(fd), group.Add(fd, role)) })
+	if err != nil {
+		return err
+	}
+	emptyFile(group, !s.test.Reverse)
+	outcome.RoundTrip = s.control.roundTrip()
+	s.observer.Started(group.Sockets())
+
+	started, end := usageNow(), s.server.turns.run(s.test.Party)
+	outcome.Ours, err = s.transfer(ctx, group)
+	outcome.OurCPU, outcome.Others = started.since(), end()
+	if err != nil {
+		return err
+	}
+	group.EndSending() // A stock client may be waiting for the rest of a block, and hears nothing until then.
+	return s.receiveResults(outcome)
+}
+
+func (s *session) receiveResults(outcome *Outcome) error {
+	err := s.control.say(exchangeResults)
+	if err != nil {
+		return err
+	}
+	var theirs results
+	err = s.control.receive(&theirs, maxResults)
+	outcome.TheirCPU = theirs.cpu()
+	// A client whose results make no sense still gets ours.
+	outcome.Theirs, _ = theirs.reports(outcome.Ours)
 	return err
 }
 
-// tune sets the options only now, since all tests share one listener.
-func (s *session) tune(fd int) error {
-	// As in iperf3, the results say which congestion control was used.
-	if err := s.test.Tune(fd); err != nil && !errors.Is(err, stream.ErrCongestion) {
-		return err
+func (s *session) sendResults(outcome Outcome) error {
+	ours := newResults(s.test, outcome.Ours, outcome.OurCPU, s.asked.Lightpath != nil)
+	ours.Others = outcome.Others
+	if s.test.WantsOutput {
+		ours.Output = s.observer.Output()
 	}
-	if s.test.UDP || s.test.Window == 0 {
-		return nil
+	if s.test.WantsOutput && ours.Text == "" && ours.JSON == nil {
+		ours.Text = summary(outcome) + "\n"
 	}
-	// Many kernels keep the window within the buffer that the handshake saw, unless they are told.
-	granted, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
-	return cmp.Or(err, unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_WINDOW_CLAMP, granted))
+	return s.control.send(ours)
+}
+
+// start tells the client to begin, and lifts the deadline for its next word.
+func (s *session) start() error {
+	_ = s.control.SetReadDeadline(time.Time{})
+	return s.control.write([]byte{byte(testStart), byte(testRunning)})
 }
 
 func (s *session) transfer(ctx context.Context, group *stream.Group) ([]stream.Report, error) {
-	if err := s.control.write([]byte{byte(testStart), byte(testRunning)}); err != nil {
+	err := s.start()
+	if err != nil {
 		return nil, err
 	}
 	running, end := context.WithCancelCause(ctx)
-	_ = s.control.SetReadDeadline(time.Time{})
 	var listening sync.WaitGroup
 	listening.Go(func() {
 		got, err := s.control.await()
@@ -189,15 +194,23 @@ func (s *session) transfer(ctx context.Context, group *stream.Group) ([]stream.R
 	defer func() { _ = s.control.SetReadDeadline(time.Now()) }()
 
 	// The client ends the test. This is only for one that does not.
-	limits := s.server.limits
-	longest := limits.Duration - s.test.Omit
+	const longestOverrun = 40 * time.Second
+	options := s.server.options
+	patience := cmp.Or(options.Patience, stream.Patience)
+	longest := options.Duration - s.test.Omit
 	if s.test.Duration > 0 {
-		longest = s.test.Duration + stream.Patience
+		longest = s.test.Duration + min(max(patience, stream.Patience), longestOverrun)
+	}
+	policer := policer{limit: options.Rate}
+	if s.test.UDP && options.Rate > 0 {
+		options.Interval = cmp.Or(options.Interval, time.Second)
 	}
 	reports, err := group.Run(running, stream.Plan{
-		Omit: s.test.Omit, Duration: max(longest, time.Millisecond), Interval: time.Second, Silence: s.control.silence,
+		Omit: s.test.Omit, Duration: max(longest, time.Millisecond), Interval: options.Interval,
+		Patience: patience, Silence: s.control.silence,
 		Watch: func(interval stream.Interval) error {
-			if rate := fabric.RateOf(uint64(interval.Received), interval.To-interval.From); s.test.UDP && limits.Rate > 0 && rate > limits.Rate*3/2 {
+			s.observer.Passed(interval)
+			if s.test.UDP && policer.exceeded(interval) {
 				return s.server.tooFast()
 			}
 			return nil
@@ -212,22 +225,45 @@ func (s *session) transfer(ctx context.Context, group *stream.Group) ([]stream.R
 	return nil, cmp.Or[error](err, s.server.tooLong())
 }
 
-func (s *session) summary(reports []stream.Report) string {
+// policer notices UDP that arrives much faster than the server allows, over a second or more.
+type policer struct {
+	limit    fabric.Rate
+	received int64
+	elapsed  time.Duration
+}
+
+func (p *policer) exceeded(interval stream.Interval) bool {
+	p.received += interval.Received
+	p.elapsed += interval.To - interval.From
+	if p.elapsed < 900*time.Millisecond {
+		return false
+	}
+	rate := fabric.RateOf(uint64(p.received), p.elapsed)
+	p.received, p.elapsed = 0, 0
+	return p.limit > 0 && rate > p.limit*3/2
+}
+
+func summary(outcome Outcome) string {
+	test, reports := outcome.Test, outcome.Ours
 	var sent, received uint64
 	for _, report := range reports {
 		switch {
 		case report.Role != stream.Send:
 			received += uint64(report.Bytes)
-		case s.test.UDP:
+		case test.UDP || test.MPTCP:
 			sent += uint64(report.Bytes)
 		default:
 			sent += uint64(report.Delivered)
 		}
 	}
 	protocol, elapsed := fabric.TCP, fabric.Seconds(reports[0].Seconds)
-	if s.test.UDP {
+	if test.UDP {
 		protocol = fabric.UDP
 	}
-	return fmt.Sprintf("%d x %v for %s: received %v, sent %v",
-		s.test.Parallel, protocol, fabric.FormatSeconds(elapsed.Seconds()), fabric.RateOf(received, elapsed), fabric.RateOf(sent, elapsed))
+	text := fmt.Sprintf("%d x %v for %s: received %v, sent %v",
+		test.Parallel, protocol, fabric.FormatSeconds(elapsed.Seconds()), fabric.RateOf(received, elapsed), fabric.RateOf(sent, elapsed))
+	if outcome.Others > 0 {
+		text += ", shared with other tests"
+	}
+	return text
 }

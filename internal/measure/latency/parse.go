@@ -20,12 +20,10 @@ import (
 var (
 	headerPattern   = regexp.MustCompile(`\bPING6? ?(?:\(\S+ bytes\) \S+ --> )?([^\s(]+)`)
 	sequencePattern = regexp.MustCompile(`(?i)(?:seq|req)[= ](\d{1,9})\b`)
-	tripPattern     = regexp.MustCompile(`[=<] ?(\d{1,9}(?:[.,]\d+)?)\s?(?:ms|мс|毫秒|ミリ秒)`)
-	stampPattern    = regexp.MustCompile(`^\s*\[(\d{9,10}[.,]\d+)\]`)
-	countPattern    = regexp.MustCompile(`^\s*(\d{1,9}) \D+, \d+ .*%(?:.* (\d+) ?(?:ms|мс))?`)
-	// Windows numbers nothing: each line is one request.
-	windowsReply = regexp.MustCompile(`^(?:Reply from|Antwort von|Réponse de|Respuesta desde) |^Request timed out|TTL=\d+\s*$`)
-	windowsLoss  = regexp.MustCompile(`^(?:General failure|PING: transmit failed|Zeitüberschreitung|Délai d|Tiempo de espera)`)
+	// The unit is "ms", or a word of another script in any encoding.
+	tripPattern  = regexp.MustCompile(`[=<] ?(\d{1,9}(?:[.,]\d+)?)\s?(?:ms|[^\x00-\x7f]+ *(?:$|\())`)
+	stampPattern = regexp.MustCompile(`^\s*\[(\d{9,10}[.,]\d+)\]`)
+	countPattern = regexp.MustCompile(`^\s*(\d{1,9}) \D+, (\d{1,9}) .*%(?:.* (\d+) ?(?:ms|[^\x00-\x7f]))?`)
 )
 
 // Recording is what ping printed.
@@ -33,6 +31,8 @@ type Recording struct {
 	Host string
 	// Bounded says that some times are only upper bounds, as Windows' "<1ms" is.
 	Bounded bool
+	// Notes say where the lines and the summary disagree.
+	Notes []string
 	// Series has an Interval of zero if the text does not tell.
 	Series
 }
@@ -42,39 +42,78 @@ type stamp struct {
 	at       float64
 }
 
+// summary is what ping itself has counted. Its duration is zero if it does not tell.
+type summary struct {
+	sent, received int
+	duration       float64
+}
+
+// parser reads the pings that number their requests: all but that of Windows.
 type parser struct {
 	Recording
 	// first is the number of the first request, and newest the highest so far. They count on where ping's wrap.
-	first, newest    int
-	started, headed  bool
-	stamps           []stamp
-	declared         int
-	declaredDuration float64
+	first, newest   int
+	started, headed bool
+	stamps          []stamp
+	summary         *summary
 }
 
 // Parse reads the output of one run of ping on Linux, BusyBox, macOS, BSD or Windows. It skips lines that are not ping's.
 func Parse(name string, text io.Reader) (Recording, error) {
 	var p parser
+	var windows windowsParser
 	lines := bufio.NewScanner(transform.NewReader(text, unicode.BOMOverride(transform.Nop)))
 	for number := 1; lines.Scan(); number++ {
 		// A terminal's capture may part lines with carriage returns alone.
-		for line := range strings.SplitSeq(lines.Text(), "\r") {
-			if err := p.take(plain(line)); err != nil {
+		for line := range strings.SplitSeq(strings.TrimRight(lines.Text(), "\r"), "\r") {
+			line = withoutClock(plain(line))
+			err := p.take(line)
+			if err == nil && !p.started {
+				err = windows.take(line)
+			}
+			if err != nil {
 				return Recording{}, fmt.Errorf("%s:%d: %w", name, number, err)
 			}
 		}
 	}
 	if err := lines.Err(); err != nil {
 		return Recording{}, fmt.Errorf("%s: %w; give the text that ping printed", name, err)
-	} else if len(p.Trips) == 0 {
+	}
+	recording := &p.Recording
+	if p.started {
+		p.reconcile(p.summary, p.headed, 0)
+		p.Interval = p.interval()
+	} else if windows.summary != nil || windows.Summary().Received > 0 {
+		recording = &windows.Recording
+		windows.reconcile(windows.summary, windows.headed, windows.errors)
+	}
+	if len(recording.Trips) == 0 {
 		return Recording{}, fmt.Errorf("%s holds no reply to a ping; save ping's output without -q or -f, as in `ping -D HOST > FILE`", name)
 	}
-	// A text that has lost its start says nothing of how many requests followed the last reply.
-	if p.headed && p.declared <= MaxPings {
-		p.extend(p.declared)
+	return *recording, nil
+}
+
+// reconcile checks the lines against the summary, if there is one. Errors are replies only to the summary of Windows.
+func (r *Recording) reconcile(s *summary, headed bool, errors int) {
+	if s == nil {
+		return
 	}
-	p.Interval = p.interval()
-	return p.Recording, nil
+	received := r.Summary().Received
+	if len(r.Trips) == 0 && s.received > 0 {
+		return
+	}
+	// Most pings print nothing for a loss. A text that has lost its start says nothing of how many followed the last reply.
+	agrees := s.received >= received && s.received <= received+errors
+	if headed && agrees && s.sent <= MaxPings {
+		r.extend(s.sent)
+	}
+	if !agrees || s.sent != len(r.Trips) {
+		const text = "ping's summary says %d sent and %d received, but the file's lines show %d and %d; the figures are those of the lines"
+		r.Notes = append(r.Notes, fmt.Sprintf(text, s.sent, s.received, len(r.Trips), received))
+	} else if s.received > received {
+		const text = "ping's summary has %d more received, which are routers' errors; here they count as lost"
+		r.Notes = append(r.Notes, fmt.Sprintf(text, s.received-received))
+	}
 }
 
 var colourPattern = regexp.MustCompile(`\x1b\[[\d;]*[mK]`)
@@ -92,7 +131,12 @@ func decimal(text string) float64 {
 var errSecondRun = errors.New("a second run of ping starts here; put each run into a file of its own")
 
 func (p *parser) take(line string) error {
-	sequence, trip := sequencePattern.FindStringSubmatch(line), tripPattern.FindStringSubmatch(line)
+	sequence := sequencePattern.FindStringSubmatch(line)
+	var trip []string
+	if sequence != nil {
+		_, rest, _ := strings.Cut(line, sequence[0])
+		trip = tripPattern.FindStringSubmatch(rest)
+	}
 	switch {
 	case sequence != nil && trip == nil && strings.Contains(line, "ttl="):
 		return nil // A reply whose line was cut short is no loss.
@@ -105,13 +149,8 @@ func (p *parser) take(line string) error {
 			}
 		}
 		return err
-	case windowsReply.MatchString(line) || windowsLoss.MatchString(line):
-		if p.extend(len(p.Trips) + 1); trip != nil {
-			p.Trips[len(p.Trips)-1], p.Bounded = decimal(trip[1])/1000, p.Bounded || trip[0][0] == '<'
-		}
-		return p.checkLength(len(p.Trips))
 	}
-	if header := headerPattern.FindStringSubmatch(line); header != nil && strings.ContainsAny(line, "0123456789") && strings.HasPrefix(strings.TrimSpace(line), "PING") {
+	if header := headerPattern.FindStringSubmatch(line); header != nil && strings.ContainsAny(line, "0123456789") && strings.HasPrefix(line, "PING") && !strings.HasPrefix(line, "PING:") {
 		if len(p.Trips) > 0 {
 			return errSecondRun
 		}
@@ -121,7 +160,7 @@ func (p *parser) take(line string) error {
 		}
 		p.newest = p.first
 	} else if count := countPattern.FindStringSubmatch(line); count != nil {
-		p.declared, p.declaredDuration = int(decimal(count[1])), decimal(count[2])/1000
+		p.summary = &summary{int(decimal(count[1])), int(decimal(count[2])), decimal(count[3]) / 1000}
 	}
 	return nil
 }
@@ -136,9 +175,9 @@ func (p *parser) place(sequence int, answered bool) (position int, err error) {
 	number := p.newest - latest + int(uint16(sequence-p.newest+latest))
 	position = number - p.first
 	// A reply repeats only as a duplicate, which follows closely.
-	if answered && position >= 0 && position < len(p.Trips) && !math.IsNaN(p.Trips[position]) && (p.declared > 0 || (position == 0 && len(p.Trips) > 10)) {
+	if answered && position >= 0 && position < len(p.Trips) && !math.IsNaN(p.Trips[position]) && (p.summary != nil || (position == 0 && len(p.Trips) > 10)) {
 		return 0, errSecondRun
-	} else if err := p.checkLength(position + 1); err != nil {
+	} else if err := checkLength(position + 1); err != nil {
 		return 0, err
 	}
 	p.newest = max(p.newest, number)
@@ -146,15 +185,15 @@ func (p *parser) place(sequence int, answered bool) (position int, err error) {
 	return position, nil
 }
 
-func (p *parser) checkLength(length int) error {
+func checkLength(length int) error {
 	if length > MaxPings {
 		return fmt.Errorf("there are more than %d pings; split the file", MaxPings)
 	}
 	return nil
 }
 
-func (p *parser) extend(length int) {
-	p.Trips = append(p.Trips, slices.Repeat([]float64{math.NaN()}, max(0, length-len(p.Trips)))...)
+func (r *Recording) extend(length int) {
+	r.Trips = append(r.Trips, slices.Repeat([]float64{math.NaN()}, max(0, length-len(r.Trips)))...)
 }
 
 func (p *parser) interval() float64 {
@@ -163,5 +202,8 @@ func (p *parser) interval() float64 {
 		first, last := slices.MinFunc(p.stamps, byPosition), slices.MaxFunc(p.stamps, byPosition)
 		return max(0, last.at-first.at) / float64(last.position-first.position)
 	}
-	return p.declaredDuration / float64(max(1, p.declared-1))
+	if p.summary == nil {
+		return 0
+	}
+	return p.summary.duration / float64(max(1, p.summary.sent-1))
 }

@@ -2,7 +2,8 @@ package stream
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -13,13 +14,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/kernel"
 )
 
-// Patience is how long a peer may give no sign of life.
+// Patience is how long a peer may give no sign of life, unless a plan says otherwise.
 const Patience = 8 * time.Second
 
 // ErrStalled ends a test in which nothing arrives any more.
-var ErrStalled = fmt.Errorf("no data has got through for %v", Patience)
+var ErrStalled = errors.New("no data has got through")
 
 // Group is all streams of one end of a test.
 type Group struct {
@@ -30,6 +32,8 @@ type Group struct {
 	Budget int64
 	// LinkSpeed is that of the interface toward the peer, if it is known.
 	LinkSpeed fabric.Rate
+	// Server says that the peer opened the streams, and ends the test.
+	Server bool
 
 	streams  []*stream
 	working  sync.WaitGroup
@@ -42,38 +46,63 @@ type Group struct {
 	fileSize int64
 }
 
+// Socket describes a stream before its payload flows. The buffers are in the kernel's count.
+type Socket struct {
+	FD                        int
+	Role                      Role
+	Local, Remote             netip.AddrPort
+	SendBuffer, ReceiveBuffer int
+	Multipath                 bool
+}
+
 // Add takes over a socket that is connected and tuned.
 func (g *Group) Add(fd int, role Role) error {
-	s := &stream{Group: g, fd: fd, role: role, opened: time.Now(), tos: unknownTOS}
+	local, _ := unix.Getsockname(fd)
+	remote, _ := unix.Getpeername(fd)
+	socket := Socket{FD: fd, Role: role, Local: kernel.AddrPort(local), Remote: kernel.AddrPort(remote), Multipath: IsMultipath(fd)}
+	socket.SendBuffer, _ = unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF)
+	socket.ReceiveBuffer, _ = unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+	s := &stream{Group: g, Socket: socket, opened: time.Now(), tos: unknownTOS}
 	if role == Ask {
 		s.times = hdrhistogram.New(100, longestRequest.Nanoseconds(), 3)
-	} else if role != Send && !g.UDP {
-		s.tos = firstTOS(fd)
+	} else if g.Server && role != Send && !g.UDP {
+		s.tos = firstTOS(fd, socket.Remote.Addr().Is4())
 	}
 	g.streams = append(g.streams, s)
 	return g.block(fd)
 }
 
-// Close ends the streams, and discards what they have not delivered.
+// Sockets lists the streams in the order in which they were added.
+func (g *Group) Sockets() (sockets []Socket) {
+	for _, s := range g.streams {
+		sockets = append(sockets, s.Socket)
+	}
+	return sockets
+}
+
+// Close ends the streams, discards what they have not delivered, and closes the file.
 func (g *Group) Close() {
 	g.stopped.Store(true)
 	for _, s := range g.streams {
-		_ = unix.Shutdown(s.fd, unix.SHUT_RDWR) // Wakes its thread.
+		_ = unix.Shutdown(s.FD, unix.SHUT_RDWR) // Wakes its thread.
 	}
 	g.working.Wait()
 	for _, s := range g.streams {
-		_ = unix.Close(s.fd)
+		_ = unix.Close(s.FD)
 	}
-	if g.streams = nil; g.payload != nil {
-		_ = g.payload.Close()
+	g.streams = nil
+	for _, file := range []*os.File{g.File, g.payload} {
+		if file != nil {
+			_ = file.Close()
+		}
 	}
 }
 
 // EndSending lets the peer read each TCP stream that we send to its end.
 func (g *Group) EndSending() {
 	for _, s := range g.streams {
-		if s.role == Send && !g.UDP {
-			_ = unix.Shutdown(s.fd, unix.SHUT_WR)
+		if s.Role == Send && !g.UDP {
+			_ = unix.Shutdown(s.FD, unix.SHUT_WR)
 		}
 	}
 }
@@ -92,18 +121,13 @@ func (g *Group) spent() bool { return g.Budget > 0 && g.used.Load() >= g.Budget 
 type Plan struct {
 	// Omit is a warm-up that does not count. Duration follows it; zero is no limit.
 	Omit, Duration time.Duration
-	// Watch, if set, is called at each Interval, and ends the test with an error.
+	// Watch is called at each Interval and at the end. It ends the test with an error.
 	Interval time.Duration
 	Watch    func(Interval) error
+	// Patience is how long nothing may arrive.
+	Patience time.Duration
 	// Silence says how long the peer's host has given no sign of life on the control connection.
 	Silence func() time.Duration
-}
-
-// Interval is what this end saw in one part of a test. Times count from the end of the warm-up.
-type Interval struct {
-	From, To time.Duration
-	// Sent is what the peer has acknowledged, or for UDP what was offered.
-	Sent, Received, Retransmits int64
 }
 
 // Run works the streams until the plan, the budget or the context ends, or one fails. The reports hold even then.
@@ -113,20 +137,18 @@ func (g *Group) Run(ctx context.Context, plan Plan) ([]Report, error) {
 			return nil, err
 		}
 	}
+	supervisor := newSupervisor(g, plan)
 	for _, s := range g.streams {
-		s.history.restart(s)
+		g.working.Go(func() { supervisor.ended <- s.work() })
 	}
-	g.counting.Store(plan.Omit == 0)
-	ended := make(chan error, len(g.streams))
-	for _, s := range g.streams {
-		g.working.Go(func() { ended <- s.work() })
-	}
-	err := (&supervisor{Group: g, Plan: plan, ended: ended, running: len(g.streams)}).run(ctx)
+	err := supervisor.run(ctx)
 	if ctx.Err() != nil {
 		g.settle()
 	}
-	reports := g.reports()
+	last := g.count()
+	reports := g.reports(last)
 	g.stopped.Store(true)
+	_ = supervisor.show(last, true)
 	return reports, err
 }
 
@@ -134,8 +156,8 @@ func (g *Group) Run(ctx context.Context, plan Plan) ([]Report, error) {
 func (g *Group) settle() {
 	deadline := time.Now().Add(20 * time.Millisecond)
 	unread := func(s *stream) bool {
-		size, _ := unix.IoctlGetInt(s.fd, unix.SIOCINQ)
-		return s.role == Receive && size > 0
+		size, _ := unix.IoctlGetInt(s.FD, unix.SIOCINQ)
+		return s.Role == Receive && size > 0
 	}
 	for slices.ContainsFunc(g.streams, unread) && time.Now().Before(deadline) {
 		time.Sleep(100 * time.Microsecond)

@@ -39,8 +39,12 @@ type Options struct {
 	ReadRate fabric.Rate
 	// CPU, if set, is the core of all streams.
 	CPU *int
+	// SendTimeout, if set, ends a TCP stream whose data has not been acknowledged for so long.
+	SendTimeout time.Duration
+	// GSO and GRO pass UDP's datagrams through the kernel in batches: on sending, and on receiving.
+	GSO, GRO bool
 
-	NoDelay, ZeroCopy, SkipCopy, WideCounters, DontFragment, RepeatingPayload bool
+	MPTCP, NoDelay, ZeroCopy, SkipCopy, WideCounters, DontFragment, RepeatingPayload bool
 }
 
 // Tune sets a socket's options. A client does so before it connects, so that they hold from the first packet.
@@ -61,7 +65,10 @@ func (o Options) Tune(fd int) error {
 	set(o.TOS > 0, "the TOS", unix.IPPROTO_IP, unix.IP_TOS, o.TOS)
 	set(o.TOS > 0 && ipv6, "the traffic class", unix.IPPROTO_IPV6, unix.IPV6_TCLASS, o.TOS)
 	set(!o.UDP && o.MSS > 0, "the MSS", unix.IPPROTO_TCP, unix.TCP_MAXSEG, o.MSS)
+	set(!o.UDP && o.SendTimeout > 0, "the send timeout", unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(o.SendTimeout.Milliseconds()))
 	if o.UDP {
+		set(o.GSO, "the size of GSO's segments", unix.IPPROTO_UDP, unix.UDP_SEGMENT, o.Length)
+		set(o.GRO, "GRO", unix.IPPROTO_UDP, unix.UDP_GRO, 1)
 		level, tos, errs, discover := unix.IPPROTO_IP, unix.IP_RECVTOS, unix.IP_RECVERR, unix.IP_MTU_DISCOVER
 		if ipv6 {
 			level, tos, errs, discover = unix.IPPROTO_IPV6, unix.IPV6_RECVTCLASS, unix.IPV6_RECVERR, unix.IPV6_MTU_DISCOVER
@@ -73,6 +80,9 @@ func (o Options) Tune(fd int) error {
 	}
 	if err == nil && o.KernelRate > 0 {
 		err = unix.SetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_MAX_PACING_RATE, uint64(o.KernelRate/8))
+		if err != nil {
+			return fmt.Errorf("the kernel cannot pace this socket: %w; give --bitrate instead of --fq-rate", err)
+		}
 	}
 	if err == nil && !o.UDP && o.Congestion != "" && unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, o.Congestion) != nil {
 		return fmt.Errorf("%w %q; `sysctl net.ipv4.tcp_allowed_congestion_control` lists those that anyone may use", ErrCongestion, o.Congestion)
@@ -82,6 +92,12 @@ func (o Options) Tune(fd int) error {
 
 // ErrCongestion means that this host lacks an algorithm, or keeps it from this user.
 var ErrCongestion = errors.New("cannot use the congestion control")
+
+// IsMultipath reports whether a socket was made for MPTCP. One that was accepted from a plain TCP client was not.
+func IsMultipath(fd int) bool {
+	protocol, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PROTOCOL)
+	return protocol == unix.IPPROTO_MPTCP
+}
 
 // wakeInterval bounds every blocking call, so that a stream notices the end of its test.
 const wakeInterval = 100 * time.Millisecond

@@ -46,10 +46,8 @@ const mostSamples = 256
 
 // history is a stream's past, since the warm-up. Only the supervisor touches it.
 type history struct {
-	start     diagnose.Sample
-	bytes     int64
-	datagrams Datagrams
-	demand    time.Duration
+	start  counts
+	demand time.Duration
 
 	samples []diagnose.Sample
 	// Of a long test, only one sample in every skip+1 is kept.
@@ -58,19 +56,8 @@ type history struct {
 
 func (s *stream) demand() time.Duration { return kernel.Demand(os.Getpid(), int(s.thread.Load())) }
 
-// count reads the counters together.
-func (s *stream) count() (sample diagnose.Sample, bytes int64, datagrams Datagrams) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if sample, bytes, datagrams = look(s.fd), s.bytes.Load(), s.datagrams; s.role == Receive {
-		datagrams.Dropped = int64(sample.Memory[unix.SK_MEMINFO_DROPS])
-	}
-	return sample, bytes, datagrams
-}
-
-func (h *history) restart(s *stream) {
-	*h = history{demand: s.demand()}
-	h.start, h.bytes, h.datagrams = s.count()
+func (h *history) restart(s *stream, start counts) {
+	*h = history{start: start, demand: s.demand()}
 	if s.times != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -79,7 +66,7 @@ func (h *history) restart(s *stream) {
 }
 
 func (h *history) add(s *stream) diagnose.Sample {
-	sample := look(s.fd)
+	sample := look(s.FD)
 	if h.skipped++; h.skipped > h.skip {
 		h.samples, h.skipped = append(h.samples, sample), 0
 	}
@@ -92,10 +79,10 @@ func (h *history) add(s *stream) diagnose.Sample {
 	return sample
 }
 
-func (g *Group) reports() []Report {
+func (g *Group) reports(last []counts) []Report {
 	reports := make([]Report, len(g.streams))
 	for i, s := range g.streams {
-		reports[i] = s.report()
+		reports[i] = s.report(last[i])
 	}
 	// The counters come first, since the streams go on meanwhile.
 	send, receive := kernel.SocketBuffers()
@@ -105,18 +92,18 @@ func (g *Group) reports() []Report {
 	return reports
 }
 
-func (s *stream) report() Report {
+func (s *stream) report(last counts) Report {
 	h := &s.history
-	sample, bytes, datagrams := s.count()
+	sample, bytes, datagrams := last.Sample, last.bytes, last.datagrams
 	report := Report{
-		Role: s.role, Seconds: sample.At.Sub(h.start.At).Seconds(), Bytes: bytes - h.bytes, Datagrams: datagrams, Omitted: h.datagrams,
+		Role: s.Role, Seconds: sample.At.Sub(h.start.At).Seconds(), Bytes: bytes - h.start.bytes, Datagrams: datagrams, Omitted: h.start.datagrams,
 		Delivered: max(0, int64(sample.Bytes_acked-h.start.Bytes_acked)), Retransmits: int64(sample.Total_retrans - h.start.Total_retrans),
 		Details: &Details{
 			Buffer: fabric.Size(sample.Memory[unix.SK_MEMINFO_SNDBUF]), LinkSpeed: s.LinkSpeed,
-			Dropped: datagrams.Dropped - h.datagrams.Dropped, OutOfOrder: datagrams.OutOfOrder - h.datagrams.OutOfOrder,
+			Dropped: datagrams.Dropped - h.start.datagrams.Dropped, OutOfOrder: datagrams.OutOfOrder - h.start.datagrams.OutOfOrder,
 		},
 	}
-	if s.role == Receive || s.role == Answer {
+	if s.Role == Receive || s.Role == Answer {
 		report.Details.Buffer = fabric.Size(sample.Memory[unix.SK_MEMINFO_RCVBUF])
 	}
 	s.mu.Lock()
@@ -133,17 +120,18 @@ func (s *stream) report() Report {
 func (s *stream) addEvidence(report *Report, send, receive kernel.BufferLimits) {
 	details := report.Details
 	details.CPU = max(0, (s.demand()-s.history.demand).Seconds()/report.Seconds)
-	report.Congestion, _ = unix.GetsockoptString(s.fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION)
+	report.Congestion, _ = unix.GetsockoptString(s.FD, unix.IPPROTO_TCP, unix.TCP_CONGESTION)
 	// The first third is left to TCP's start.
 	samples := slices.Clone(s.history.samples[len(s.history.samples)/3:])
-	if len(samples) < 2 {
+	// MPTCP shows only its first subflow, which says little of the whole.
+	if len(samples) < 2 || s.Multipath {
 		return
 	}
 	complete := func(end *diagnose.End, limits kernel.BufferLimits) {
 		end.Buffer.Fixed, end.Buffer.Ceiling, end.Buffer.Cap = s.Window > 0, limits.Ceiling, limits.Cap
 		end.CPU, end.LinkSpeed = details.CPU, s.LinkSpeed
 	}
-	if s.role == Send || s.role == Ask {
+	if s.Role == Send || s.Role == Ask {
 		details.Sender = diagnose.OfSender(samples)
 		details.Sender.Congestion = report.Congestion
 		complete(&details.Sender.End, send)

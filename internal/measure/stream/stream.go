@@ -22,8 +22,7 @@ const longestRequest = time.Minute
 // stream is one socket, and the thread that works it.
 type stream struct {
 	*Group
-	fd     int
-	role   Role
+	Socket
 	opened time.Time
 	// offset is how far the file has been sent.
 	offset int64
@@ -50,13 +49,13 @@ func (s *stream) work() error {
 		}
 	}
 	switch {
-	case s.role == Ask:
+	case s.Role == Ask:
 		return s.ask()
-	case s.role == Answer:
+	case s.Role == Answer:
 		return s.answer()
-	case s.role == Send && s.UDP:
+	case s.Role == Send && s.UDP:
 		return s.sendUDP()
-	case s.role == Send:
+	case s.Role == Send:
 		return s.sendTCP()
 	case s.UDP:
 		return s.receiveUDP()

@@ -3,6 +3,7 @@ package stream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -19,43 +20,54 @@ type supervisor struct {
 	ended   chan error
 	running int
 
-	// zero is the end of the warm-up, and shown the totals at the end of the last interval.
+	// zero is the end of the warm-up, and shown the counters at the end of the last interval.
 	zero       time.Time
-	shown      Interval
+	shown      []counts
 	progress   int64
 	progressed time.Time
 }
 
+func newSupervisor(g *Group, plan Plan) *supervisor {
+	v := &supervisor{Group: g, Plan: plan, ended: make(chan error, len(g.streams)), running: len(g.streams)}
+	v.restart(g.count())
+	v.progressed = v.shown[0].At
+	v.zero = v.progressed.Add(plan.Omit)
+	g.counting.Store(plan.Omit == 0)
+	return v
+}
+
 func (v *supervisor) run(ctx context.Context) error {
-	started := time.Now()
-	v.zero, v.progressed, v.shown = started.Add(v.Omit), started, v.totals(-v.Omit)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	for sampled := started; ; {
+	for sampled := time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case err := <-v.ended:
-			if v.running--; err != nil {
+			v.running--
+			if err != nil {
 				return explained(ctx, err)
 			}
 		case <-timer.C:
 		}
 		now := time.Now()
 		elapsed := now.Sub(v.zero)
-		warmedUp := elapsed >= 0 && !v.counting.Load()
-		finishing := v.running == 0 || v.spent()
-		over := (v.Duration > 0 && elapsed >= v.Duration) || (finishing && v.delivered())
-		if err := v.show(elapsed, warmedUp || over); err != nil || over {
-			return err
-		}
-		if warmedUp {
-			v.restart()
-		} else if now.Sub(sampled) >= diagnose.SampleInterval {
+		// A server whose file has ended still waits for the client's word.
+		finishing := !v.Server && (v.running == 0 || v.spent())
+		var err error
+		switch {
+		case (v.Duration > 0 && elapsed >= v.Duration) || (finishing && v.delivered()):
+			return nil
+		case elapsed >= 0 && !v.counting.Load():
+			err = v.endWarmUp()
+		case v.Interval > 0 && elapsed >= v.nextInterval():
+			err = v.show(v.count(), false)
+		case now.Sub(sampled) >= diagnose.SampleInterval:
 			sampled = now
-			if err := v.sample(now); err != nil {
-				return err
-			}
+			err = v.sample(now)
+		}
+		if err != nil {
+			return err
 		}
 		timer.Reset(time.Until(v.nextWake(now, sampled, finishing)))
 	}
@@ -90,55 +102,54 @@ func (v *supervisor) nextWake(now, sampled time.Time, finishing bool) time.Time 
 	return next
 }
 
-func (v *supervisor) nextInterval() time.Duration { return (v.shown.To + v.Interval).Round(v.Interval) }
+func (v *supervisor) nextInterval() time.Duration {
+	return (v.shown[0].At.Sub(v.zero) + v.Interval).Round(v.Interval)
+}
 
-func (v *supervisor) restart() {
-	for _, s := range v.streams {
-		s.history.restart(s)
+func (v *supervisor) restart(now []counts) {
+	v.shown = now
+	for i, s := range v.streams {
+		s.history.restart(s, now[i])
 	}
+}
+
+func (v *supervisor) endWarmUp() (err error) {
+	now := v.count()
+	if v.Interval > 0 {
+		err = v.show(now, true)
+	}
+	v.restart(now)
 	v.counting.Store(true)
+	return err
 }
 
 // delivered reports whether the last of a budget or a file has been acknowledged, or answered.
 func (v *supervisor) delivered() bool {
 	return !slices.ContainsFunc(v.streams, func(s *stream) bool {
-		unacknowledged, _ := unix.IoctlGetInt(s.fd, unix.SIOCOUTQ)
-		return s.role != Receive && (unacknowledged > 0 || v.running > 0)
+		unacknowledged, _ := unix.IoctlGetInt(s.FD, unix.SIOCOUTQ)
+		return s.Role != Receive && (unacknowledged > 0 || v.running > 0)
 	})
 }
 
-func (v *supervisor) totals(at time.Duration) Interval {
-	total := Interval{To: at}
-	for _, s := range v.streams {
-		if s.role == Receive {
-			total.Received += s.bytes.Load()
-		} else if sample := look(s.fd); s.role == Send && !s.UDP {
-			total.Sent, total.Retransmits = total.Sent+int64(sample.Arrived()), total.Retransmits+int64(sample.Total_retrans)
-		} else {
-			total.Sent += s.bytes.Load()
-		}
-	}
-	return total
-}
-
-// show passes on an interval that is due. A last one that is very short would be only noise.
-func (v *supervisor) show(elapsed time.Duration, last bool) error {
-	if v.Interval == 0 || (elapsed < v.nextInterval() && (!last || elapsed-v.shown.To < v.Interval/2)) {
-		return nil
-	}
-	before, now := v.shown, v.totals(elapsed)
+// show passes on what has happened since it was last called.
+func (v *supervisor) show(now []counts, cut bool) error {
+	interval := v.between(v.shown, now)
+	interval.From = v.shown[0].At.Sub(v.zero)
+	interval.To = now[0].At.Sub(v.zero)
+	interval.WarmUp = !v.counting.Load()
+	interval.Cut = cut
 	v.shown = now
-	return v.Watch(Interval{before.To, now.To, max(0, now.Sent-before.Sent), now.Received - before.Received, now.Retransmits - before.Retransmits})
+	return v.Watch(interval)
 }
 
 func (v *supervisor) sample(now time.Time) error {
 	var progress int64
 	hearsData := false
 	for _, s := range v.streams {
-		if s.role == Send && s.UDP {
+		if s.Role == Send && s.UDP {
 			continue
 		}
-		if hearsData = true; s.UDP {
+		if hearsData = true; s.UDP || s.Multipath {
 			progress += s.bytes.Load()
 		} else {
 			sample := s.history.add(s)
@@ -153,8 +164,14 @@ func (v *supervisor) sample(now time.Time) error {
 	if rate := fabric.Slower(v.Rate, v.ReadRate); rate > 0 {
 		gap = 8 * float64(max(1, v.Burst)*v.Length) / float64(rate)
 	}
-	if idle := now.Sub(v.progressed); idle > Patience && (v.Silence() > Patience-time.Second || (hearsData && (idle-Patience).Seconds() > gap)) {
-		return ErrStalled
+	idle := now.Sub(v.progressed)
+	// The control connection's signs of life come only once a second.
+	longest := max(v.Patience, Patience)
+	peerGone := idle > longest && v.Silence() > longest-time.Second
+	finished := v.running == 0 && v.delivered()
+	starved := hearsData && !finished && (idle-v.Patience).Seconds() > gap
+	if peerGone || starved {
+		return fmt.Errorf("%w for %v", ErrStalled, v.Patience)
 	}
 	return nil
 }

@@ -34,22 +34,36 @@ func receiveMessage(fd int, block, control []byte) (size, controlSize int, err e
 	return size, int(message.Controllen), err
 }
 
-func readControl(control []byte) (arrived time.Duration, tos int) {
-	tos = unknownTOS
+// arrival is what the kernel says of something that it has received.
+type arrival struct {
+	at  time.Duration
+	tos int
+	// segment is the size of each datagram in a batch that GRO has joined.
+	segment int
+}
+
+func readControl(control []byte) arrival {
+	a := arrival{tos: unknownTOS}
 	for len(control) >= unix.SizeofCmsghdr {
 		header, data, rest, err := unix.ParseOneSocketControlMessage(control)
 		switch {
 		case err != nil:
 		case header.Level == unix.SOL_SOCKET && header.Type == unix.SCM_TIMESTAMPNS:
-			arrived = time.Duration((*unix.Timespec)(unsafe.Pointer(&data[0])).Nano())
+			a.at = time.Duration((*unix.Timespec)(unsafe.Pointer(&data[0])).Nano())
 		case header.Level == unix.IPPROTO_IP && header.Type == unix.IP_TOS:
-			tos = int(data[0])
+			// It is one byte with a datagram, and an int from a TCP socket.
+			a.tos = int(data[0])
+			if len(data) == 4 {
+				a.tos = int(binary.NativeEndian.Uint32(data))
+			}
+		case header.Level == unix.IPPROTO_UDP && header.Type == unix.UDP_GRO:
+			a.segment = int(binary.NativeEndian.Uint32(data))
 		case header.Level == unix.IPPROTO_IPV6 && header.Type == unix.IPV6_TCLASS:
-			tos = int(binary.NativeEndian.Uint32(data))
+			a.tos = int(binary.NativeEndian.Uint32(data))
 		}
 		control = rest
 	}
-	return arrived, tos
+	return a
 }
 
 func getOption[T any](fd, level, option int, value *T) error {
@@ -67,15 +81,21 @@ func look(fd int) diagnose.Sample {
 	return sample
 }
 
-// firstTOS is that of the SYN, which a listener with TCP_SAVE_SYN keeps. TCP shows the headers of no later packet.
-func firstTOS(fd int) int {
-	var headers [512]byte
-	_ = getOption(fd, unix.IPPROTO_TCP, unix.TCP_SAVED_SYN, &headers)
-	switch headers[0] >> 4 {
-	case 4:
-		return int(headers[1])
-	case 6:
-		return int(headers[0]<<4 | headers[1]>>4)
+// firstTOS is that of the packet that completed the handshake of an accepted socket. TCP shows no later one.
+func firstTOS(fd int, overIPv4 bool) int {
+	level, report, options := unix.IPPROTO_IPV6, unix.IPV6_RECVTCLASS, unix.IPV6_2292PKTOPTIONS
+	if overIPv4 {
+		level, report, options = unix.IPPROTO_IP, unix.IP_RECVTOS, unix.IP_PKTOPTIONS
 	}
-	return unknownTOS
+	if unix.SetsockoptInt(fd, level, report, 1) != nil {
+		return unknownTOS
+	}
+	var control [64]byte
+	err := getOption(fd, level, options, &control)
+	// With IPv6, the kernel would otherwise keep a copy of each packet's options.
+	_ = unix.SetsockoptInt(fd, level, report, 0)
+	if err != nil {
+		return unknownTOS
+	}
+	return readControl(control[:]).tos
 }

@@ -32,11 +32,11 @@ func (s *stream) repeat(size int, call func(done int) (int, error)) error {
 }
 
 func (s *stream) write(data []byte) error {
-	return s.repeat(len(data), func(done int) (int, error) { return unix.Write(s.fd, data[done:]) })
+	return s.repeat(len(data), func(done int) (int, error) { return unix.Write(s.FD, data[done:]) })
 }
 
 func (s *stream) read(data []byte) error {
-	return s.repeat(len(data), func(done int) (int, error) { return unix.Read(s.fd, data[done:]) })
+	return s.repeat(len(data), func(done int) (int, error) { return unix.Read(s.FD, data[done:]) })
 }
 
 func (s *stream) sendTCP() error {
@@ -48,7 +48,7 @@ func (s *stream) sendTCP() error {
 		}
 		if s.ZeroCopy {
 			err = s.repeat(size, func(done int) (int, error) {
-				return unix.Sendfile(s.fd, s.sourceFD, new(s.offset+int64(done)), size-done)
+				return unix.Sendfile(s.FD, s.sourceFD, new(s.offset+int64(done)), size-done)
 			})
 		} else {
 			err = s.write(block[:size])
@@ -65,7 +65,7 @@ func (s *stream) sendTCP() error {
 
 func (s *stream) receiveTCP() error {
 	block, pace := make([]byte, s.Length), s.newPacer(s.ReadRate)
-	socket := batcher{fd: s.fd, allowed: s.Window == 0 && s.ReadRate == 0}
+	socket := batcher{fd: s.FD, allowed: s.Window == 0 && s.ReadRate == 0}
 	if s.SkipCopy {
 		socket.flags = unix.MSG_TRUNC
 	}

@@ -1,10 +1,13 @@
 package stream
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +15,9 @@ import (
 
 // MinDatagram holds iperf3's header: the time in seconds and microseconds, and a sequence number of 4 or 8 bytes.
 const MinDatagram = 16
+
+// MaxDatagram is the largest payload of UDP over IPv4.
+const MaxDatagram = 65507
 
 // Datagrams is iperf3's account of a UDP stream.
 type Datagrams struct {
@@ -41,47 +47,80 @@ func fromICMP(err error) bool {
 	return errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.EHOSTUNREACH) || errors.Is(err, unix.ENETUNREACH) || errors.Is(err, unix.EMSGSIZE)
 }
 
+// batchLength is the number of datagrams in one write.
+func (o Options) batchLength() int {
+	if !o.GSO {
+		return 1
+	}
+	// Older kernels take no more segments than this.
+	const mostSegments = 64
+	most := min(mostSegments, MaxDatagram/o.Length)
+	if o.Rate == 0 {
+		return most
+	}
+	// A slow stream must not turn into rare bursts.
+	perMillisecond := int(o.Rate/8000) / o.Length
+	return max(1, min(most, perMillisecond))
+}
+
 func (s *stream) sendUDP() error {
-	block, pace := s.newBlock(), s.newPacer(s.Rate)
-	for sequence := uint64(1); ; sequence++ {
-		// A receiver expects whole datagrams, so the last is filled up.
-		size, err := s.nextBlock(block)
+	batch := bytes.Repeat(s.newBlock(), s.batchLength())
+	pace := s.newPacer(s.Rate)
+	var sequence uint64
+	for unpaced := 0; ; {
+		size, err := s.nextBlock(batch)
 		if size == 0 {
 			return err
 		}
-		binary.BigEndian.PutUint32(block[8:], uint32(sequence))
-		if s.WideCounters {
-			binary.BigEndian.PutUint64(block[8:], sequence)
+		// A receiver expects whole datagrams, so the last is filled up.
+		count := (size + s.Length - 1) / s.Length
+		datagrams := batch[:count*s.Length]
+		for datagram := range slices.Chunk(datagrams, s.Length) {
+			sequence++
+			s.number(datagram, sequence)
 		}
-		dropped, err := s.sendDatagram(block)
+		dropped, err := s.sendDatagrams(datagrams)
 		if err != nil {
 			return err
 		}
 		s.advance(size)
 		s.mu.Lock()
-		s.bytes.Add(int64(len(block)))
-		if s.datagrams.Packets++; dropped {
-			s.datagrams.Dropped++
+		s.bytes.Add(int64(len(datagrams)))
+		s.datagrams.Packets += int64(count)
+		if dropped {
+			s.datagrams.Dropped += int64(count)
 		}
 		s.mu.Unlock()
-		if burst := max(1, s.Burst); sequence%uint64(burst) == 0 {
-			pace.spend(burst * len(block))
+		unpaced += count
+		if unpaced >= s.Burst {
+			pace.spend(unpaced * s.Length)
+			unpaced = 0
 		}
 	}
 }
 
-func (s *stream) sendDatagram(block []byte) (dropped bool, err error) {
+func (s *stream) number(datagram []byte, sequence uint64) {
+	if s.WideCounters {
+		binary.BigEndian.PutUint64(datagram[8:], sequence)
+	} else {
+		binary.BigEndian.PutUint32(datagram[8:], uint32(sequence))
+	}
+}
+
+func (s *stream) sendDatagrams(datagrams []byte) (dropped bool, err error) {
 	for failures := 0; !s.stopped.Load(); {
 		now := time.Since(s.opened)
-		binary.BigEndian.PutUint64(block, uint64(now/time.Second)<<32|uint64(now%time.Second/time.Microsecond))
-		switch _, err := unix.Write(s.fd, block); {
+		for datagram := range slices.Chunk(datagrams, s.Length) {
+			binary.BigEndian.PutUint64(datagram, uint64(now/time.Second)<<32|uint64(now%time.Second/time.Microsecond))
+		}
+		switch _, err := unix.Write(s.FD, datagrams); {
 		case err == nil || errors.Is(err, unix.ENOBUFS):
 			return err != nil, nil
 		case interrupted(err):
 		case fromICMP(err) && failures < 100:
 			failures++
 		default:
-			return false, fmt.Errorf("send %d bytes of UDP: %w", len(block), err)
+			return false, fmt.Errorf("send datagrams of %d bytes: %w", s.Length, err)
 		}
 	}
 	return false, errStopped
@@ -89,25 +128,37 @@ func (s *stream) sendDatagram(block []byte) (dropped bool, err error) {
 
 func (s *stream) receiveUDP() error {
 	block, control := make([]byte, s.Length), make([]byte, 128)
+	if s.GRO {
+		block = make([]byte, math.MaxUint16)
+	}
 	for !s.stopped.Load() {
-		size, controlSize, err := receiveMessage(s.fd, block, control)
+		size, controlSize, err := receiveMessage(s.FD, block, control)
 		if err != nil && !interrupted(err) && !fromICMP(err) {
 			return err
 		} else if err != nil || size < MinDatagram {
 			continue
 		}
-		sent := time.Duration(binary.BigEndian.Uint32(block))*time.Second + time.Duration(binary.BigEndian.Uint32(block[4:]))*time.Microsecond
-		arrived, tos := readControl(control[:controlSize])
-		s.mu.Lock()
-		s.datagrams.arrive(s.sequenceOf(block), arrived-sent)
-		s.tos = tos
-		more, err := s.keep(block[:size])
-		s.mu.Unlock()
+		more, err := s.takeDatagrams(block[:size], readControl(control[:controlSize]))
 		if !more {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *stream) takeDatagrams(batch []byte, arrived arrival) (more bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for datagram := range slices.Chunk(batch, cmp.Or(arrived.segment, len(batch))) {
+		if len(datagram) < MinDatagram {
+			continue
+		}
+		seconds, microseconds := binary.BigEndian.Uint32(datagram), binary.BigEndian.Uint32(datagram[4:])
+		sent := time.Duration(seconds)*time.Second + time.Duration(microseconds)*time.Microsecond
+		s.datagrams.arrive(s.sequenceOf(datagram), arrived.at-sent)
+	}
+	s.tos = arrived.tos
+	return s.keep(batch)
 }
 
 func (s *stream) sequenceOf(block []byte) int64 {

@@ -109,9 +109,7 @@ type Plan struct {
 	// Request makes each write a request, with a response of the same length.
 	Request bool
 	// WarmUp leaves TCP's start out of each cell, on a path so long that it would decide the ranking.
-	WarmUp bool
-	// Blocks, if above zero, ends each cell after so many writes.
-	Blocks   int64
+	WarmUp   bool
 	Progress func(done int, next Setting)
 }
 
@@ -128,9 +126,6 @@ func Run(ctx context.Context, target throughput.Target, options throughput.Optio
 		if plan.Request {
 			test.Response = test.Length
 		}
-		if plan.Blocks > 0 {
-			test.Bytes = plan.Blocks * int64(test.Length)
-		}
 		t := throughput.Run(ctx, []throughput.Target{target}, test).Transfers[0]
 		result.Cells = append(result.Cells, Cell{setting, t.Goodput, t.Retransmits, t.SendBuffer.Granted, t.ReceiveBuffer.Granted, t.Requests, t.Limit, t.Notes, t.Error})
 		if result.Partial = result.Partial || t.Partial; t.Address == "" || t.Error == iperf3.ErrStockServer.Error() || ctx.Err() != nil {
@@ -144,8 +139,11 @@ func Run(ctx context.Context, target throughput.Target, options throughput.Optio
 func warmUp(ctx context.Context, target throughput.Target, options throughput.Options) time.Duration {
 	const roundTrips, negligible = 15, 0.1
 	options.Parallel, options.Bytes, options.Duration = 1, 1, 0
-	start := roundTrips * throughput.Run(ctx, []throughput.Target{target}, options).Transfers[0].RoundTrip
-	return time.Duration(math.Ceil(start-negligible)) * time.Second
+	roundTrip := throughput.Run(ctx, []throughput.Target{target}, options).Transfers[0].RoundTrip
+	if roundTrip == nil {
+		return 0
+	}
+	return time.Duration(math.Ceil(roundTrips**roundTrip-negligible)) * time.Second
 }
 
 func (r *Result) pick() {

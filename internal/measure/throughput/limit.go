@@ -26,11 +26,14 @@ func (t *Transfer) judge(e ends, outcome iperf3.Outcome, usesFile bool) diagnose
 	case test.UDP:
 		return t.judgeDatagrams(e, goodput, test.Rate*fabric.Rate(t.Streams))
 	}
+	if test.MPTCP {
+		return diagnose.Unknown.Because("measure without --mptcp for a verdict", "the kernel shows only the first subflow of MPTCP")
+	}
 	limits, steady := judgeStreams(e, t.Streams)
 	if t.Direction != Exchange && goodput > 0 && steady > goodput*11/10 {
 		t.note("the rate rose to %v after TCP's start, which the goodput includes; add -O, or measure for longer", steady)
 	}
-	limit := diagnose.Common(limits)
+	limit, serverCPU := diagnose.Common(limits), outcome.TheirCPU.Total/100
 	switch {
 	case (limit.Cause == diagnose.Application || limit.Cause == diagnose.Unknown) && reaches(test.Rate, 0.8):
 		return asked
@@ -41,8 +44,8 @@ func (t *Transfer) judge(e ends, outcome iperf3.Outcome, usesFile bool) diagnose
 	case limit.Cause == diagnose.Application:
 		// Our own sender waits for nothing but a core.
 		return diagnose.Unknown.Because("measure again when both hosts are idle", "%s, yet its thread was not busy", limit.Evidence)
-	case (limit.Cause == diagnose.Unknown || limit.Cause == diagnose.SlowReceiver) && !outcome.Lightpath && outcome.ServerCPU > diagnose.BusyCPU && outcome.ServerCPU <= 1.05:
-		return diagnose.Busy("server", outcome.ServerCPU)
+	case (limit.Cause == diagnose.Unknown || limit.Cause == diagnose.SlowReceiver) && !outcome.Lightpath && serverCPU > diagnose.BusyCPU && serverCPU <= 1.05:
+		return diagnose.Busy("server", serverCPU)
 	case limit.Cause == diagnose.Unknown && t.Direction == Receive && !outcome.Lightpath:
 		limit.Remedy = "test against `lightpath measure serve`, which reports the sender's side"
 	case limit.Cause == diagnose.ReceiveBuffer && limit.SetBy == "" && test.Window > 0:

@@ -4,6 +4,7 @@ package throughput
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/diagnose"
@@ -51,9 +52,9 @@ type Transfer struct {
 	Received *int64       `json:"received_bytes"`
 	Seconds  float64      `json:"duration_s"`
 	// Retransmits counts TCP's segments.
-	Retransmits *int64  `json:"retransmits"`
-	RoundTrip   float64 `json:"min_rtt_s"`
-	Congestion  string  `json:"congestion"`
+	Retransmits *int64   `json:"retransmits"`
+	RoundTrip   *float64 `json:"min_rtt_s"`
+	Congestion  string   `json:"congestion"`
 
 	SendBuffer    Buffer     `json:"send_buffer"`
 	ReceiveBuffer Buffer     `json:"receive_buffer"`
@@ -67,6 +68,13 @@ type Transfer struct {
 	Error   string         `json:"error"`
 
 	Intervals []Interval `json:"intervals"`
+
+	// MovedTo names the spare interfaces to which an agent on this host moved it.
+	MovedTo []string `json:"moved_to"`
+	// Shared says that the server ran other tests at the same time.
+	Shared bool `json:"shared"`
+	// Waited is the time in the server's queue.
+	Waited time.Duration `json:"-"`
 }
 
 // Buffer is one socket's, as programs count it: half of what the kernel sets aside.
@@ -92,7 +100,7 @@ type Datagrams struct {
 	LostOnTheWay   *int64      `json:"lost_on_the_way_packets"`
 	LostInReceiver *int64      `json:"lost_in_receiver_packets"`
 	OutOfOrder     *int64      `json:"out_of_order_packets"`
-	Jitter         float64     `json:"jitter_s"`
+	Jitter         *float64    `json:"jitter_s"`
 }
 
 // Requests is the rate of requests, and the time from each to the end of its response.

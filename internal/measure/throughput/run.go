@@ -1,22 +1,21 @@
 package throughput
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/diagnose"
 	"lightpath/internal/measure/iperf3"
-	"lightpath/internal/measure/stream"
 )
 
 // MaxHosts is the number of servers in one test.
@@ -65,40 +64,58 @@ func (t Target) String() string {
 // Options are a test, and how the client goes about it.
 type Options struct {
 	iperf3.Test
-	// Family is "4", "6" or empty, and Bind an optional local address.
-	Family string
-	Bind   netip.Addr
-	// File is sent, or in reverse, written.
-	File     string
-	Interval time.Duration
+	iperf3.ClientOptions
 	// Progress, if set, gets each interval. Calls do not overlap.
 	Progress func(host string, direction Direction, interval Interval)
+	// Connected, if set, is called once all servers have answered or failed to.
+	Connected func()
+	// Observers, if set, has one for each target.
+	Observers []iperf3.Observer
 }
 
 // Run tests against all targets at once. What goes wrong with one is in its transfers.
 func Run(ctx context.Context, targets []Target, options Options) Result {
-	var connected, finished sync.WaitGroup
+	options.Party = cmp.Or(options.Party, rand.Text())
+	clients, failures := make([]*iperf3.Client, len(targets)), make([]error, len(targets))
+	var working sync.WaitGroup
+	for i, target := range targets {
+		working.Go(func() { clients[i], failures[i] = iperf3.Dial(ctx, target.Address(), options.ClientOptions) })
+	}
+	// A total means something only if the transfers run at the same time.
+	working.Wait()
+	if options.Connected != nil {
+		options.Connected()
+	}
 	var progress sync.Mutex
 	transfers := make([][]Transfer, len(targets))
-	connected.Add(len(targets))
 	for i, target := range targets {
-		finished.Go(func() {
-			client, err := iperf3.Dial(ctx, "tcp"+options.Family, target.Address(), options.Bind)
-			// A total means something only if the transfers ran at the same time.
-			connected.Done()
-			connected.Wait()
-			transfers[i] = options.blank(target)
-			if err == nil {
-				defer client.Close()
-				err = options.run(ctx, client, transfers[i], &progress)
-			}
-			for j := range transfers[i] {
-				transfers[i][j].fail(err)
-			}
-		})
+		transfers[i] = options.blank(target)
+		f := &follower{Observer: iperf3.Unobserved{}, options: options, transfers: transfers[i], progress: &progress}
+		if options.Observers != nil {
+			f.Observer = options.Observers[i]
+		}
+		working.Go(func() { f.run(ctx, clients[i], failures[i]) })
 	}
-	finished.Wait()
-	return sum(slices.Concat(transfers...))
+	working.Wait()
+	return Sum(slices.Concat(transfers...))
+}
+
+// OfServer is the result of a test as one of our servers has seen it. Directions are still the client's.
+func OfServer(setup iperf3.Setup, outcome iperf3.Outcome, err error) Result {
+	transfers := Options{Test: setup.Test}.blank(Target{setup.Peer.Addr().String(), iperf3.DefaultPort})
+	outcome.Ours, outcome.Theirs = outcome.Theirs, outcome.Ours
+	for i := range transfers {
+		transfers[i].Address = setup.Peer.String()
+		// Only the client knows the times of its requests.
+		if outcome.Ours != nil && transfers[i].Direction == Exchange {
+			continue
+		}
+		if outcome.Ours != nil {
+			transfers[i].fill(outcome, i*setup.Test.Parallel, false)
+		}
+		transfers[i].fail(err)
+	}
+	return Sum(transfers)
 }
 
 func (o Options) blank(target Target) (transfers []Transfer) {
@@ -117,43 +134,10 @@ func (o Options) blank(target Target) (transfers []Transfer) {
 	for _, direction := range directions {
 		transfers = append(transfers, Transfer{
 			Host: target.String(), Direction: direction, Protocol: protocol.String(), Streams: o.Parallel, Length: o.Length,
-			Limit: diagnose.Common(nil), Notes: []string{}, Intervals: []Interval{},
+			Limit: diagnose.Common(nil), Notes: []string{}, Intervals: []Interval{}, MovedTo: []string{},
 		})
 	}
 	return transfers
-}
-
-func (o Options) run(ctx context.Context, client *iperf3.Client, transfers []Transfer, progress *sync.Mutex) (err error) {
-	local := iperf3.Local{Interval: o.Interval, Watch: func(seen stream.Interval) {
-		progress.Lock()
-		defer progress.Unlock()
-		for i, t := range transfers {
-			interval := Interval{seen.From.Seconds(), seen.To.Seconds(), fabric.RateOf(uint64(seen.Sent), seen.To-seen.From), seen.Retransmits}
-			if t.Direction == Receive {
-				interval.Rate, interval.Retransmits = fabric.RateOf(uint64(seen.Received), seen.To-seen.From), 0
-			}
-			if transfers[i].Intervals = append(transfers[i].Intervals, interval); o.Progress != nil {
-				o.Progress(t.Host, t.Direction, interval)
-			}
-		}
-	}}
-	if o.File != "" && o.Reverse {
-		local.File, err = os.OpenFile(o.File, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-	} else if o.File != "" {
-		local.File, err = os.Open(o.File)
-	}
-	if err != nil {
-		return fmt.Errorf("%w; check --file", err)
-	} else if local.File != nil {
-		defer local.File.Close()
-	}
-	outcome, err := client.Run(ctx, o.Test, local)
-	for i := range transfers {
-		if transfers[i].Address = client.Address().String(); outcome.Ours != nil {
-			transfers[i].fill(outcome, i*o.Parallel, o.File != "")
-		}
-	}
-	return err
 }
 
 func (t *Transfer) fail(err error) {
@@ -168,7 +152,8 @@ func (t *Transfer) fail(err error) {
 	t.Partial = t.Error != ""
 }
 
-func sum(transfers []Transfer) Result {
+// Sum makes one result of some transfers.
+func Sum(transfers []Transfer) Result {
 	result := Result{Transfers: transfers}
 	var total fabric.Rate
 	var limits []diagnose.Limit

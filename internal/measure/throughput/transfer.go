@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/measure/diagnose"
 	"lightpath/internal/measure/iperf3"
 	"lightpath/internal/measure/stream"
 )
@@ -53,16 +54,21 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 	if t.Seconds = e.senders[0].Seconds; t.Direction == Receive {
 		e.senders, e.receivers = e.receivers, e.senders
 	}
-	if t.Server, t.Length, t.RoundTrip = "iperf3", test.Length, outcome.RoundTrip.Seconds(); outcome.Lightpath {
+	t.Server = "iperf3"
+	if outcome.Lightpath {
 		t.Server = "lightpath"
 	}
+	t.Length = test.Length
+	t.RoundTrip = new(outcome.RoundTrip.Seconds())
+	t.Waited = outcome.Waited
+	t.Shared = outcome.Others > 0
 	t.fillGoodput(e, test)
 	t.SendBuffer, t.ReceiveBuffer = t.buffer(e.senders, test.Window, "sender", "wmem"), t.buffer(e.receivers, test.Window, "receiver", "rmem")
 	if test.TOS > 0 {
 		t.fillMark(e.receivers, test.TOS)
 	}
 	if test.UDP && e.senders != nil && e.receivers != nil {
-		t.UDP = datagrams(e, t.RoundTrip)
+		t.UDP = datagrams(e, *t.RoundTrip)
 	} else if !test.UDP && e.senders != nil {
 		if t.Congestion = e.senders[0].Congestion; e.senders[0].Retransmits >= 0 {
 			t.Retransmits = new(total(e.senders, func(r stream.Report) int64 { return r.Retransmits }))
@@ -75,6 +81,10 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 		t.note("--fq-rate had little effect: UDP needs the fq qdisc for it, and iperf3 servers before 3.17 ignore it")
 	}
 	t.Limit = t.judge(e, outcome, usesFile)
+	if t.Shared && t.Limit.Cause != diagnose.Pacing {
+		t.Limit = diagnose.Unknown.Because("measure again when the server is idle",
+			"the server ran other tests at the same time, so this is only a share of what the path can carry")
+	}
 }
 
 func (t *Transfer) fillGoodput(e ends, test iperf3.Test) {
@@ -88,7 +98,7 @@ func (t *Transfer) fillGoodput(e ends, test iperf3.Test) {
 		received, t.Seconds = total(e.receivers, bytesOf), e.receivers[0].Seconds
 		// A server's clock starts a round trip before anything can reach it.
 		if t.Direction == Send && test.Omit == 0 {
-			t.Seconds = max(t.Seconds-t.RoundTrip, min(t.Seconds, e.senders[0].Seconds))
+			t.Seconds = max(t.Seconds-*t.RoundTrip, min(t.Seconds, e.senders[0].Seconds))
 		}
 	case !test.UDP:
 		received = total(e.senders, func(r stream.Report) int64 { return r.Delivered })
@@ -122,6 +132,7 @@ func (t *Transfer) fillMark(receivers []stream.Report, tos int) {
 
 func datagrams(e ends, roundTrip float64) *Datagrams {
 	d := &Datagrams{Offered: rateOf(total(e.senders, bytesOf), e.senders[0].Seconds)}
+	var jitter float64
 	for i, receiver := range e.receivers {
 		sender, highest := e.senders[i], receiver.Datagrams.Packets
 		packets, lost := highest-receiver.Omitted.Packets, max(0, receiver.Datagrams.Lost-receiver.Omitted.Lost)
@@ -131,7 +142,10 @@ func datagrams(e ends, roundTrip float64) *Datagrams {
 			packets, lost = packets+tail, lost+tail
 		}
 		d.Packets, d.Lost = d.Packets+packets, d.Lost+lost
-		d.Jitter += receiver.Datagrams.Jitter.Seconds() / float64(len(e.receivers))
+		jitter += receiver.Datagrams.Jitter.Seconds() / float64(len(e.receivers))
+	}
+	if d.Packets-d.Lost > 1 {
+		d.Jitter = &jitter
 	}
 	d.LossShare = float64(d.Lost) / float64(max(1, d.Packets))
 	d.OutOfOrder = totalDetail(e.receivers, func(d *stream.Details) int64 { return d.OutOfOrder })

@@ -17,7 +17,7 @@
  *   warnings: Warning[], cabling: Cable[], elephants: Elephant[], events: Entry[], may_change: boolean, has_campaign: boolean}} Overview
  * @typedef {{test: string, time: string, status: string, reason?: string, goodput_bps?: number, rtt_s?: number, loss_ratio?: number,
  *   usual_goodput_bps?: number, usual_rtt_s?: number, other_traffic_bps: number, limit?: {cause: string, evidence: string},
- *   moved?: boolean, route?: string[]}} Result
+ *   moved?: boolean, route?: string[], forward?: {delay_s?: number}, backward?: {delay_s?: number}, mtu_bytes?: number}} Result
  * @typedef {{name: string, host: string, health: string, tests: {name: string, health: string, latest?: Result}[]}} Site
  * @typedef {{sites: Site[], totals: {test: string, goodput_bps: number, at_once: boolean}[]}} Sites
  * @typedef {{name: string, paths: {class: string, d: string}[], labels: {x: number, y: number, anchor: string, text: string}[]}} Drawing

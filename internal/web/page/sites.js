@@ -25,7 +25,9 @@ function figure(bits, seconds) {
 const measured = (r) =>
   figure(r.goodput_bps, r.rtt_s) +
   (r.moved ? ", moved" : "") +
-  (r.loss_ratio ? `, ${Number((100 * r.loss_ratio).toPrecision(2))}% lost` : "");
+  (r.loss_ratio ? `, ${Number((100 * r.loss_ratio).toPrecision(2))}% lost` : "") +
+  (r.forward?.delay_s ? ` (${figure(undefined, r.forward.delay_s)} there, ${figure(undefined, r.backward?.delay_s)} back)` : "") +
+  (r.mtu_bytes ? `, MTU ${r.mtu_bytes}` : "");
 
 /** @param {Record<string, string>} query */
 const link = (query) => `#sites?${new URLSearchParams(query)}`;

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/measure/echo"
+	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/measure/oneway"
+	"lightpath/internal/measure/plot"
+	"lightpath/internal/measure/stamp"
+	"lightpath/internal/measure/throughput"
+)
+
+type onewayFlags struct {
+	oneway.Options
+	pathFlags
+	duration time.Duration
+}
+
+func onewayCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "oneway HOST[:PORT]",
+		Short: "Measure delay, loss, duplicates and reordering in each direction",
+		Long: "Sends STAMP to a reflector on UDP port 862, such as a router with TWAMP-Light, or else to `lightpath measure serve`.\n" +
+			"The delay of each direction needs synchronized clocks. All else does not.",
+		Example: "  lightpath measure oneway dtn1\n  lightpath measure oneway router1:20001 -t 60 --dscp ef --plot delay.png",
+		Args:    hostArguments(1),
+	}
+	var out output
+	f := onewayFlags{Options: oneway.Usual}
+	f.Count = 500
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.VarP(sizeFlag("count", &f.Count, 1, oneway.MaxPackets), "count", "c", "the number of packets")
+	flags.VarP(secondsFlag(&f.duration, 10*time.Millisecond, oneway.MaxDuration), "time", "t", "send for this long instead")
+	flags.VarP(secondsFlag(&f.Interval, 100*time.Microsecond, time.Minute), "interval", "i", "the time between two")
+	flags.VarP(sizeFlag("size", &f.Size, stamp.RequestSize, iperf3.MaxDatagram), "size", "s", "the payload of each, both ways")
+	flags.VarP(secondsFlag(&f.Timeout, time.Millisecond, time.Minute), "timeout", "W", "how late a reply may be")
+	flags.Var(lengthFlag(&f.ClockError), "clock-error", "trust that the clocks agree to within this, whatever the hosts say")
+	f.addPath(cmd)
+	out.add(cmd)
+	cmd.MarkFlagsMutuallyExclusive("count", "time")
+	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
+		target, err := f.settle(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		progress := newProgressLine()
+		if progress.terminal {
+			progress.passing(fmt.Sprintf("Sending %d packets over %v", f.Count, time.Duration(f.Count)*f.Interval))
+		}
+		result, err := oneway.Measure(cmd.Context(), target, f.Options)
+		progress.clear()
+		if result.Sent == 0 {
+			return fmt.Errorf("%s: %w", target.Host, err)
+		}
+		return view[oneway.Result]{describeOneway, onewayRows, drawOneway}.show(cmd, out, result, err)
+	})
+	return cmd
+}
+
+func (f *onewayFlags) settle(cmd *cobra.Command, host string) (oneway.Target, error) {
+	if f.Interval == 0 || f.Timeout == 0 {
+		return oneway.Target{}, usageError{errors.New("--interval and --timeout must be more than zero")}
+	}
+	if f.duration > 0 {
+		f.Count = max(1, int(f.duration/f.Interval))
+	}
+	if f.Count > oneway.MaxPackets || time.Duration(f.Count)*f.Interval > oneway.MaxDuration {
+		const text = "a measurement may have %d packets, and last %v; change --count, --time or --interval"
+		return oneway.Target{}, usageError{fmt.Errorf(text, oneway.MaxPackets, oneway.MaxDuration)}
+	}
+	f.TOS = f.tos
+	// A port that is given stands for both.
+	reflector, err := throughput.ParseTarget(host, stamp.Port)
+	if err != nil {
+		return oneway.Target{}, usageError{err}
+	}
+	server, _ := throughput.ParseTarget(host, iperf3.DefaultPort)
+	addr, err := echo.Resolve(cmd.Context(), server.Host, f.family())
+	return oneway.Target{Host: server.Host, Addr: addr, ReflectorPort: reflector.Port, ServerPort: server.Port}, err
+}
+
+func onewayRows(result oneway.Result) any { return []oneway.Result{result} }
+
+// namedDirection is a row of the table.
+type namedDirection struct {
+	name string
+	oneway.Direction
+}
+
+func directionsOf(result oneway.Result) []namedDirection {
+	return []namedDirection{{"to " + result.Host, result.Forward}, {"from " + result.Host, result.Backward}}
+}
+
+func describeOneway(p *page, result oneway.Result) {
+	p.text("%d packets of %d bytes to %s, %v apart%s", result.Sent, result.Size, result.Address, seconds(result.Interval),
+		yesOr(result.Partial, " (PARTIAL)", ""))
+	table(p, "DIRECTION\tLOST\tDUPLICATED\tREORDERED\tMIN DELAY\tMEDIAN\tVARIATION P95\tP99\tMAX\tJITTER", directionsOf(result),
+		func(d namedDirection) []any {
+			cells := []any{d.name, "", fmt.Sprint(d.Duplicates), fmt.Sprint(d.Reordered), "", "", "", "", "", optionalSeconds(d.Jitter)}
+			if d.Lost != nil {
+				cells[1] = fmt.Sprintf("%d (%v)", *d.Lost, fabric.Share(*d.LossShare))
+			}
+			if d.Delay != nil {
+				cells[4], cells[5] = optionalSeconds(&d.Delay.Min), optionalSeconds(&d.Delay.P50)
+			}
+			if v := d.Variation; v != nil {
+				cells[6], cells[7], cells[8] = optionalSeconds(&v.P95), optionalSeconds(&v.P99), optionalSeconds(&v.Max)
+			}
+			return cells
+		})
+	lines := fmt.Sprintf("Round trip: %d lost (%v)", result.Lost, fabric.Share(result.LossShare))
+	if trip := result.RoundTrip; trip != nil {
+		lines += fmt.Sprintf("; min %v, median %v, max %v", seconds(trip.Min), seconds(trip.P50), seconds(trip.Max))
+	}
+	if result.Hops != nil {
+		lines += fmt.Sprintf(".\nRouters on the way there: %d", *result.Hops)
+	}
+	if result.Clocks.Synchronized {
+		lines += fmt.Sprintf(".\nClocks: each delay may be off by %v", seconds(*result.Clocks.Error))
+	}
+	p.text("%s.", lines)
+	p.notes(result.Notes)
+}
+
+func drawOneway(result oneway.Result) []plot.Figure {
+	if result.RoundTrip == nil {
+		return nil
+	}
+	points := plot.Points{Step: result.Interval, Frame: plot.Frame{Title: "Delay above the least, each way", X: "Seconds", Y: "ms"}}
+	if result.Clocks.Synchronized {
+		points.Title = "Delay each way"
+	}
+	points.Subtitle = fmt.Sprintf("%v of the round trips were lost.", fabric.Share(result.LossShare))
+	for _, d := range directionsOf(result) {
+		least := 0.0
+		if d.Delay != nil {
+			least = d.Delay.Min
+		}
+		series := plot.Series{Name: d.name}
+		for _, variation := range d.Variations {
+			series.Values = append(series.Values, 1e3*(least+variation))
+		}
+		points.Series = append(points.Series, series)
+	}
+	return []plot.Figure{points}
+}

@@ -1,0 +1,87 @@
+package throughput
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	"lightpath/internal/fabric"
+	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/measure/stream"
+)
+
+// follower runs the test against one server, fills its transfers in, and keeps the caller's observer informed.
+type follower struct {
+	iperf3.Observer
+	options   Options
+	transfers []Transfer
+	progress  *sync.Mutex
+	links     *Links
+	// sent and received count the payload, the warm-up's too.
+	sent, received uint64
+}
+
+// run takes a client, or the reason that there is none.
+func (f *follower) run(ctx context.Context, client *iperf3.Client, err error) {
+	var outcome iperf3.Outcome
+	if err == nil {
+		defer client.Close()
+		outcome, err = client.Run(ctx, f.options.Test, f)
+	}
+	f.Ended(outcome, err)
+	for i := range f.transfers {
+		t := &f.transfers[i]
+		if client != nil {
+			t.Address = client.Address().String()
+		}
+		if outcome.Ours != nil {
+			t.fill(outcome, i*f.options.Parallel, f.options.File != "")
+			f.noteMove(t)
+		}
+		t.fail(err)
+	}
+}
+
+func (f *follower) Started(sockets []stream.Socket) {
+	f.links = WatchLinks(sockets[0].Remote.Addr())
+	f.Observer.Started(sockets)
+}
+
+func (f *follower) Passed(seen stream.Interval) {
+	f.Observer.Passed(seen)
+	f.sent += uint64(seen.Sent)
+	f.received += uint64(seen.Received)
+	length := seen.To - seen.From
+	// A last interval that is very short would be only noise.
+	if f.options.Interval == 0 || (seen.Cut && length < f.options.Interval/2) {
+		return
+	}
+	f.progress.Lock()
+	defer f.progress.Unlock()
+	for i := range f.transfers {
+		t := &f.transfers[i]
+		interval := Interval{seen.From.Seconds(), seen.To.Seconds(), fabric.RateOf(uint64(seen.Sent), length), seen.Retransmits}
+		if t.Direction == Receive {
+			interval.Rate, interval.Retransmits = fabric.RateOf(uint64(seen.Received), length), 0
+		}
+		t.Intervals = append(t.Intervals, interval)
+		if f.options.Progress != nil {
+			f.options.Progress(t.Host, t.Direction, interval)
+		}
+	}
+}
+
+func (f *follower) noteMove(t *Transfer) {
+	// A socket that is bound to an interface need not follow the route.
+	if t.Direction == Exchange || f.options.Device != "" {
+		return
+	}
+	payload := f.sent
+	if t.Direction == Receive {
+		payload = f.received
+	}
+	t.MovedTo = f.links.MovedTo(t.Direction, payload)
+	if len(t.MovedTo) > 0 {
+		t.note("an agent moved the test to %s; to measure the primary alone, run `lightpath pause` first", strings.Join(t.MovedTo, " and "))
+	}
+}
