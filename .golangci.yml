@@ -10,7 +10,7 @@ linters:
     rules:
       - {path: _test\.go, linters: [unparam], text: always receives}
       # A package joins these when it is next reworked. tools/plain.sh has the same list.
-      - {path-except: ^internal/(agent|wire)/, linters: [lll]}
+      - {path-except: ^internal/(agent|wire|campaign/mesh|measure/(dropin|oneway|stamp))/, linters: [lll]}
   settings:
     lll: {line-length: 120}
     revive:

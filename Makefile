@@ -16,7 +16,7 @@ FUZZ_TIME ?= 30s
 # The tests of these start no goroutines, and the race detector would make them ten times as slow.
 ARITHMETIC := $(addprefix lightpath/internal/,agent/core agent/datapath agent/graph agent/relay agent/guests agent/mesh agent/peer agent/placement agent/reach \
 	agent/tally agent/overview agent/picture \
-	agent/shaper controller/reconcile fabric health measure/diagnose measure/latency schedule)
+	agent/shaper controller/reconcile fabric health measure/diagnose measure/dropin measure/latency measure/oneway schedule)
 # These lab tests keep each daemon's goroutines the busiest, and so run under the race detector. `make race` runs all there.
 RACED := ^Test(SoakRandomFaults|PauseAndResume|TheKeyChanges|ClassesAreEnforced|AmongManyGuests|PortAutoTakes
 RACED := $(RACED)|TheStandbyTakesOver|TheAPIDescribesItself|ATopologyIsApplied|SeveralHostsAndClients|SitesAtOnce)

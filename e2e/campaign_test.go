@@ -75,6 +75,7 @@ func ended(r history.Result) time.Time { return r.Time.Add(fabric.Seconds(r.Seco
 func TestARoundHasEachKindAndNoDeadSiteInItsWay(t *testing.T) {
 	testenv.NeedPrograms(t, "rsync")
 	b := campaignLab(t, `
+loss: 50%
 tests:
   - {kind: throughput, time: 1s, streams: 2, window: 256K, dscp: cs1}
   - {kind: throughput, name: back, time: 1s, direction: receive}
@@ -135,7 +136,7 @@ sites:
 func TestACampaignSeesWhatAnAgentMoves(t *testing.T) {
 	b := up(t, cable, rates(siteRate, siteRate))
 	b.serveIperf3("b")
-	b.write("campaign.yaml", "{skip_above: 10mbit, tests: {kind: throughput, time: 1s}, sites: b}")
+	b.write("campaign.yaml", "{skip_above: 10mbit, loss: 50%, tests: {kind: throughput, time: 1s}, sites: b}")
 	b.awaitPaths("a", 1)
 	got := b.round()["b throughput"]
 	if got.Status != history.OK || !got.Moved || got.OtherTraffic > siteRate/5 {
@@ -166,7 +167,7 @@ func TestSitesAtOnceGiveATotal(t *testing.T) {
 }
 
 func TestASlowedSiteIsFlaggedAndABusyHostIsNoFault(t *testing.T) {
-	const text = "{drop: 60%, tests: {kind: throughput, time: 700ms}, sites: b}"
+	const text = "{drop: 60%, loss: 50%, tests: {kind: throughput, time: 700ms}, sites: b}"
 	b := campaignLab(t, text)
 	status := func() history.Status { return b.round()["b throughput"].Status }
 	for range 2 {

@@ -65,7 +65,7 @@ func TestTheManualsCommandsAndLinksExist(t *testing.T) {
 	}
 	blocks := yamlBlocks(t, "campaigns.md")
 	path := filepath.Join(t.TempDir(), "campaign.yaml")
-	must(t, os.WriteFile(path, []byte(blocks[0]+blocks[1]), 0o600))
+	must(t, os.WriteFile(path, []byte(blocks[0]+blocks[2]), 0o600))
 	_, err := plan.Load(path)
 	must(t, err)
 }

@@ -105,6 +105,46 @@ func TestUDPLossIsPlaced(t *testing.T) {
 	b.tryMeasure("throughput b -u -t 1").wantFailure(t, "not measured", "(100%)", "no data arrived")
 }
 
+func TestUDPOutlastsALostAnswerAndNamesOtherCauses(t *testing.T) {
+	b := served(t, lab.Link{Rate: testRate})
+	b.sh("b", "ip address add 198.18.0.22/32 dev eth0")
+	b.background("b", "iperf3", "-s", "-p", "5202")
+	must(t, b.AwaitListener(bounded(t), "b", 5202))
+	drop := func(which string) {
+		b.sh("a", "nft flush ruleset")
+		b.nft("a", "table ip t { chain c { type filter hook input priority 0; udp sport { 5201, 5202 } "+which+" drop; }; }")
+	}
+	for _, args := range []string{"b", "b -R", "b -P 3", "b:5202"} {
+		drop("udp length 12 numgen inc mod 1000 == 0")
+		b.tryMeasure("throughput -u -t 0.5 "+args).wantSuccess(t, "Lost            0 ")
+	}
+	// Stock iperf3 before 3.13 marks nothing here, and the path is not to blame.
+	if got := b.tryMeasure("throughput b:5202 -u -R -t 0.5 --dscp cs1"); got.status != 0 || strings.Contains(got.stdout, "CHANGES") {
+		t.Errorf("got %v", got)
+	}
+	b.tryMeasure("throughput 198.18.0.22 -u -t 0.5").wantSuccess(t)
+	b.tryMeasure("throughput 198.18.0.22:5202 -u -t 0.5").wantFailure(t, "other address 198.18.0.2", "-B 198.18.0.22")
+	drop("")
+	b.tryMeasure("throughput b -u -R -t 0.5").wantFailure(t, "no UDP comes back")
+}
+
+func TestATestAndTuneSayThatAnAgentMovedThem(t *testing.T) {
+	b := up(t, cable, guests(lab.Bridged), rates(testRate/4, testRate))
+	must(t, b.Serve(bounded(t), "b"))
+	b.awaitPaths("a", 1)
+	for _, way := range [][]string{nil, {"-R"}} {
+		got := b.measure(append([]string{"throughput", "b", "-t", "2"}, way...)...).Transfers[0]
+		if !slices.Equal(got.MovedTo, []string{"eth1"}) || !strings.Contains(strings.Join(got.Notes, ""), "moved the test to eth1") {
+			t.Errorf("%v: %+v", way, got)
+		}
+	}
+	b.try("a", "lightpath", "tune", "b").wantSuccess(t, "eth1", "an agent move")
+	b.awaitPrinted("a", "pause")
+	if got := b.measure("throughput", "b", "-t", "1").Transfers[0]; len(got.MovedTo) > 0 {
+		t.Errorf("while paused: %+v", got)
+	}
+}
+
 func TestSeveralHostsAndClientsAtOnce(t *testing.T) {
 	b := served(t, lab.Link{Rate: testRate})
 	for _, flags := range []string{"-b 10M", "-u -b 10M -P 2 --bidir"} {
@@ -286,7 +326,7 @@ func TestPathNamesTheNarrowHop(t *testing.T) {
 
 func TestEveryResultIsAlsoCSVAndAPicture(t *testing.T) {
 	b := served(t, lab.Link{Rate: testRate})
-	for _, args := range []string{"throughput b -t 0.5 -i 0.1", "throughput b -t 0.1", "request b -t 0.2", "sweep b --preset slac -t 0.2", "sweep b -P 1,2 -t 0.2", "latency b -f -c 50", "path b -c 5"} {
+	for _, args := range []string{"throughput b -t 0.5 -i 0.1", "throughput b -t 0.1", "request b -t 0.2", "sweep b --preset slac -t 0.2", "sweep b -P 1,2 -t 0.2", "latency b -f -c 50", "oneway b -c 20", "path b -c 5"} {
 		result := b.tryMeasure(args + " --csv --plot " + b.Path("plot.png"))
 		records, err := csv.NewReader(strings.NewReader(result.stdout)).ReadAll()
 		if _, bad := png.Decode(strings.NewReader(readFile(t, b.Path("plot.png")))); err != nil || bad != nil || len(records) < 2 || result.status != 0 {

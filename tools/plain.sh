@@ -4,7 +4,8 @@ set -eu
 cd "$(dirname "$0")/.."
 
 header='^\s*(\} else )?(if|switch) [][A-Za-z0-9_.*, ]+ (:|[-+|])?= .*;'
-if grep -rnE --include='*.go' --exclude='bpf_*.go' "$header" internal/agent internal/wire; then
+if grep -rnE --include='*.go' --exclude='bpf_*.go' "$header" internal/agent internal/wire internal/campaign/mesh \
+	internal/measure/dropin internal/measure/oneway internal/measure/stamp; then
 	echo "put each of these assignments on a line of its own" >&2
 	exit 1
 fi

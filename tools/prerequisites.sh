@@ -53,6 +53,7 @@ umoci umoci
 skopeo skopeo
 crun crun
 openssl openssl
+tshark tshark
 LIST
 if [ "${1:-}" = bench ] && [ ! -e /usr/lib/frr/ospfd ]; then
 	missing="$missing frr"

@@ -112,11 +112,12 @@ func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
 	}
 	whole.Mesh = f.mesh
 	describe, rows := describeSummary, any(summaryRows(whole))
-	if f.mesh != nil {
+	switch {
+	case f.mesh != nil:
 		describe = describeGrids
-	} else if f.Results {
+	case f.Results:
 		describe, rows = describeResults, whole.Results
-	} else if f.Samples {
+	case f.Samples:
 		describe, rows = func(p *page, w report.Whole) { describeSamples(p, w.Samples) }, whole.Samples
 	}
 	if f.csv {

@@ -8,3 +8,4 @@ sites:
 # tests: [throughput, latency]
 # keep: forever
 # drop: 25%
+# loss: 1%

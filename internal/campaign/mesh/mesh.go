@@ -1,4 +1,4 @@
-// Package mesh lets the sites of a campaign's mesh ask each other for their latest results, over TLS with the mesh's key.
+// Package mesh lets the sites of a campaign ask each other for their latest results, over TLS with the mesh's key.
 package mesh
 
 import (
@@ -129,7 +129,8 @@ func ask(ctx context.Context, client *http.Client, address, name string, span hi
 	case errors.Is(err, wire.ErrWrongKey):
 		return nil, errors.New("it has another key; copy the mesh's key to all sites")
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return nil, fmt.Errorf("nothing listens at %s; run `lightpath campaign run` there, or mark the site `passive`", address)
+		const remedy = "run `lightpath campaign run` there, or mark the site `passive`"
+		return nil, fmt.Errorf("nothing listens at %s; %s", address, remedy)
 	case err != nil:
 		return nil, fmt.Errorf("%w; check the site, and the firewalls for %s", errors.Unwrap(err), address)
 	}

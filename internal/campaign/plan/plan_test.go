@@ -30,6 +30,10 @@ func TestMistakesNameTheirLineAndRemedy(t *testing.T) {
 		"tests: [{kind: throughput, direction: up}]": "send or receive", "tests: [{kind: throughput, window: 64}]": "4KiB",
 		"tests: [{kind: copy, command: rsync a b, size: 1M}]": "no shell", "tests: [{kind: copy, command: [cp]}]": "how much",
 		"tests: [{kind: copy, command: [cp, '{site}'], size: 1M}]": "{site} stands for nothing", "tests: [{kind: copy, command: [cp], size: 1M, dscp: 8}]": "write {dscp}",
+		"loss: 0%": "more than 0%", "tests: [{kind: latency, every: 1s}]": "one round take 2s", "tests: [{kind: udp, streams: 2}]": "no use for `streams`",
+		"tests: [{kind: latency, every: 3s}, {kind: oneway, every: 6s}]": "150% of the time", "tests: [{kind: path, time: 1s}]": "no use for `time`",
+		"tests: [{kind: oneway, port: 0}]": "1 to 65535", "tests: [{kind: udp, rate: 1kbit}]": "100kbit", "tests: [{kind: path, every: 0s}]": "1s or more",
+		"mesh: true": "lightpath keygen", "mesh: k": "2 to 100 sites", "sites: [{host: a, passive: true}]": "sites of a `mesh`",
 		"counters: {snmp: [{address: s, ports: 1}]}": "how to log in", "counters: {snmp: [{address: s, ports: 1, user: u, auth_password_file: p, auth: x}]}": "sha256",
 	} {
 		if !strings.HasPrefix(text, "sites") {
@@ -63,6 +67,37 @@ func TestTheNextRoundIsNeverABacklog(t *testing.T) {
 	})
 	p, err := load(t, "{cron: 'TZ=UTC 7 2 * * *', sites: a}")
 	if now := time.Date(2027, 1, 1, 3, 0, 0, 0, time.UTC); err != nil || p.ScheduleOf(p.Tests[0]).Next(time.Time{}, now) != now.Add(23*time.Hour+7*time.Minute) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestATestWithItsOwnEveryHasItsOwnRounds(t *testing.T) {
+	p, err := load(t, "{cron: '0 */6 * * *', jitter: 10m, sites: a, tests: [throughput, path, {kind: oneway, every: 1m}]}")
+	if err != nil {
+		t.Fatal(err)
+	}
+	often, seldom := p.ScheduleOf(p.Tests[2]), p.ScheduleOf(p.Tests[0])
+	if got := p.Schedules(); !slices.Equal(got[often], []string{"oneway"}) || !slices.Equal(got[seldom], []string{"throughput", "path"}) {
+		t.Errorf("got %v", got)
+	}
+	if p.JitterOf(often) != 30*time.Second || p.JitterOf(seldom) != 10*time.Minute {
+		t.Errorf("the jitters are %v and %v", p.JitterOf(often), p.JitterOf(seldom))
+	}
+	if last := time.Now(); !p.Overdue(p.Tests[2], last, last.Add(time.Hour)) || p.Overdue(p.Tests[0], last, last.Add(time.Hour)) {
+		t.Error("after an hour, only the frequent test is stale")
+	}
+}
+
+func TestASiteOfAMeshFindsItselfAndHasItsOwnHistory(t *testing.T) {
+	p, err := load(t, "{mesh: k, sites: [192.0.2.201, {name: a/b, host: 127.0.0.1}]}")
+	if err != nil || p.Mesh.Self != "a/b" || len(p.Sites) != 1 || filepath.Base(p.History) != "c.a%2Fb.db" || p.Owner.Name != "c.yaml" {
+		t.Fatalf("got %+v, %v", p, err)
+	}
+	p, err = LoadAs(p.Path, "192.0.2.201")
+	if err != nil || p.Sites[0].Name != "a/b" || p.JitterOf(p.ScheduleOf(p.Tests[0])) != 5*time.Minute {
+		t.Errorf("got %+v, %v", p, err)
+	}
+	if _, err = load(t, "{mesh: k, sites: [127.0.0.1, 127.0.0.2]}"); err == nil || !strings.Contains(err.Error(), "--as") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -130,7 +130,8 @@ func (c *Cell) Figure() string {
 	if r == nil || r.Value() == nil {
 		return ""
 	}
-	text, loss := "", r.LossShare
+	var text string
+	loss := r.LossShare
 	switch {
 	case r.Goodput != nil:
 		text = r.Goodput.String()

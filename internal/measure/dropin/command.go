@@ -49,7 +49,7 @@ type option struct {
 	short, long, placeholder string
 	role                     role
 	help                     string
-	set                      func(value string) error
+	set                      setter
 }
 
 // bare stands for the value of an option that was given none.
@@ -150,8 +150,8 @@ func (c *command) settle() error {
 	if c.JSON && c.Unit != 0 {
 		c.warnf("Report format (-f) flag ignored with JSON output (-J)")
 	}
-	c.Style.Every = c.Interval
-	c.Style.file = c.File
+	c.Every = c.Interval
+	c.file = c.File
 	return nil
 }
 

@@ -100,7 +100,8 @@ func settingsOf(test iperf3.Test, every time.Duration) settings {
 		Protocol: "TCP", Streams: test.Parallel, Length: test.Length, TOS: test.TOS,
 		Omit: int(test.Omit.Seconds()), Duration: int(test.Duration.Seconds()), Bytes: test.Bytes, Blocks: test.Blocks,
 		Rate: int64(test.Rate), KernelRate: int64(test.KernelRate), Interval: every.Seconds(),
-		Reverse: number[test.Reverse], Bidirectional: number[test.Bidirectional], GSO: number[test.GSO], GRO: number[test.GRO],
+		Reverse: number[test.Reverse], Bidirectional: number[test.Bidirectional],
+		GSO: number[test.GSO], GRO: number[test.GRO],
 	}
 	if test.UDP {
 		s.Protocol = "UDP"

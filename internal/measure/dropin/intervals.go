@@ -61,7 +61,7 @@ func (r *Report) intervalRow(seen stream.Interval, index int, sending bool) figu
 		from += r.setup.Test.Omit
 		to += r.setup.Test.Omit
 	}
-	row := newFigures(r.sockets[index].FD, from.Seconds(), to.Seconds(), progress.Bytes, sending)
+	row := newFigures(socketNumber(index), from.Seconds(), to.Seconds(), progress.Bytes, sending)
 	row.Omitted = new(seen.WarmUp)
 	switch {
 	case r.setup.Test.UDP && sending:

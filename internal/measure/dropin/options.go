@@ -95,7 +95,7 @@ func (c *command) clientOptions() []option {
 		{"", "gsro", "", clientOnly, "send and receive UDP in batches, with GSO and GRO", on(&c.GSO, &c.GRO)},
 		{"O", "omit", "#", clientOnly, "seconds of warm-up that do not count",
 			c.length(&c.Omit, time.Second, 0, 600, "bogus value for --omit (maximum = 600 seconds)")},
-		{"T", "title", "text", clientOnly, "start each line with this", text(&c.Title, &c.Style.title)},
+		{"T", "title", "text", clientOnly, "start each line with this", text(&c.Title, &c.title)},
 		{"", "extra-data", "text", clientOnly, "put this into both ends' JSON", text(&c.ExtraData)},
 		{"", "get-server-output", "", clientOnly, "also show what the server prints", on(&c.WantsOutput)},
 		{"", "udp-counters-64bit", "", clientOnly, "number datagrams with 64 bits", on(&c.WideCounters)},

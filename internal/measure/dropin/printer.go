@@ -131,10 +131,8 @@ func (p *printer) row(f figures, role, remark string) {
 	switch {
 	case f.tcpState != nil:
 		columns = fmt.Sprintf("  %3d   %s       ", *f.Retransmits, formatAmount(float64(f.tcpState.CongestionWindow), 'A'))
-	case f.Retransmits != nil && f.Socket == 0:
-		columns = fmt.Sprintf("  %3d%13s", *f.Retransmits, "")
 	case f.Retransmits != nil:
-		columns = fmt.Sprintf("  %3d%12s", *f.Retransmits, "")
+		columns = fmt.Sprintf("  %3d%13s", *f.Retransmits, "")
 	case f.Lost != nil:
 		columns = fmt.Sprintf("  %5.3f ms  %d/%d (%.2g%%)  ", *f.Jitter, *f.Lost, *f.Packets, *f.LostPercent)
 	case f.Packets != nil && role != "":

@@ -89,10 +89,11 @@ func (r *Report) Started(sockets []stream.Socket) {
 	r.sockets = sockets
 	r.extremes = make([]tcpExtremes, len(sockets))
 	r.reordered = make([]int64, len(sockets))
-	for _, s := range sockets {
-		c := connection{s.FD, s.Local.Addr().String(), s.Local.Port(), s.Remote.Addr().String(), s.Remote.Port()}
+	for i, s := range sockets {
+		c := connection{socketNumber(i), s.Local.Addr().String(), s.Local.Port(), s.Remote.Addr().String(), s.Remote.Port()}
 		r.document.Start.Connected = append(r.document.Start.Connected, c)
-		r.line("[%3d] local %s port %d connected to %s port %d", c.Socket, c.LocalHost, c.LocalPort, c.RemoteHost, c.RemotePort)
+		r.line("[%3d] local %s port %d connected to %s port %d",
+			c.Socket, c.LocalHost, c.LocalPort, c.RemoteHost, c.RemotePort)
 	}
 	s := settingsOf(r.setup.Test, r.Every)
 	r.document.Start.opening = &opening{r.setup.Test.Window, sockets[0].SendBuffer, sockets[0].ReceiveBuffer, s}
@@ -106,6 +107,9 @@ func (r *Report) Started(sockets []stream.Socket) {
 		s.Protocol, s.Streams, s.Length, s.Omit, extent, s.TOS)
 	r.event("start", r.document.Start)
 }
+
+// socketNumber is the descriptor that a stream usually has in a stock client. Scripts look for "[  5]".
+func socketNumber(index int) int { return 5 + 2*index }
 
 // way is the streams of one direction. If both ends send, those from the client come first.
 type way struct {

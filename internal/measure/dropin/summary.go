@@ -3,6 +3,7 @@ package dropin
 import (
 	"os"
 	"slices"
+	"strings"
 
 	"lightpath/internal/measure/iperf3"
 	"lightpath/internal/measure/stream"
@@ -71,7 +72,7 @@ func (r *Report) summarize(outcome iperf3.Outcome, w way) (sent, received figure
 		if !w.sending {
 			sender, receiver = receiver, sender
 		}
-		socket := r.sockets[s].FD
+		socket := socketNumber(s)
 		sent = newFigures(socket, 0, sender.Seconds, sender.Bytes, w.sending)
 		received = newFigures(socket, 0, receiver.Seconds, receiver.Bytes, w.sending)
 		entry := streamEnd{File: r.fileOf(sender, receiver)}
@@ -144,13 +145,15 @@ func (r *Report) fileOf(sender, receiver stream.Report) *diskFile {
 
 func (r *Report) remarkOn(entry streamEnd, w way) {
 	if entry.UDP != nil && !w.sending && *entry.UDP.OutOfOrder > 0 {
-		r.line("[SUM]%s %4.1f-%4.1f sec  %d datagrams received out-of-order", w.role, 0.0, entry.UDP.End, *entry.UDP.OutOfOrder)
+		r.line("[SUM]%s %4.1f-%4.1f sec  %d datagrams received out-of-order",
+			w.role, 0.0, entry.UDP.End, *entry.UDP.OutOfOrder)
 	}
 	if entry.File != nil {
 		f := entry.File
 		bytes, percent := choose(w.sending, f.Sent, f.Received), choose(w.sending, f.PercentSent, f.PercentReceived)
-		r.line("        Sent %s / %s (%d%%) of %s",
-			formatAmount(float64(bytes), 'A'), formatAmount(float64(f.Size), 'A'), percent, f.Name)
+		// Only this line has its units in the singular.
+		amount := func(bytes int64) string { return strings.TrimSuffix(formatAmount(float64(bytes), 'A'), "s") }
+		r.line("        Sent %s / %s (%d%%) of %s", amount(bytes), amount(f.Size), percent, f.Name)
 	}
 }
 

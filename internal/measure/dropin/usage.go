@@ -19,7 +19,9 @@ func Usage() string {
 		heading string
 		options []option
 	}{
-		{"Server or Client", c.commonOptions()}, {"Server specific", c.serverOptions()}, {"Client specific", c.clientOptions()},
+		{"Server or Client", c.commonOptions()},
+		{"Server specific", c.serverOptions()},
+		{"Client specific", c.clientOptions()},
 	} {
 		fmt.Fprintf(&text, "%s:\n", section.heading)
 		for _, o := range section.options {

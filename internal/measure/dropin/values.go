@@ -14,7 +14,10 @@ import (
 	"lightpath/internal/measure/iperf3"
 )
 
-func on(targets ...*bool) func(string) error {
+// setter takes an option's value.
+type setter = func(value string) error
+
+func on(targets ...*bool) setter {
 	return func(string) error {
 		for _, target := range targets {
 			*target = true
@@ -23,7 +26,7 @@ func on(targets ...*bool) func(string) error {
 	}
 }
 
-func text(targets ...*string) func(string) error {
+func text(targets ...*string) setter {
 	return func(value string) error {
 		for _, target := range targets {
 			*target = value
@@ -32,7 +35,7 @@ func text(targets ...*string) func(string) error {
 	}
 }
 
-func amount[T ~int | ~int64](target *T, base float64) func(string) error {
+func amount[T ~int | ~int64](target *T, base float64) setter {
 	return func(value string) error {
 		number, err := parseAmount(value, base)
 		*target = T(number)
@@ -53,7 +56,7 @@ func (c *command) whole(value string, least, most int64, complaint string) (int6
 	return int64(whole), nil
 }
 
-func (c *command) count(target *int, least, most int64, complaint string) func(string) error {
+func (c *command) count(target *int, least, most int64, complaint string) setter {
 	return func(value string) error {
 		number, err := c.whole(value, least, most, complaint)
 		*target = int(number)
@@ -61,7 +64,7 @@ func (c *command) count(target *int, least, most int64, complaint string) func(s
 	}
 }
 
-func (c *command) length(target *time.Duration, unit time.Duration, least, most int64, complaint string) func(string) error {
+func (c *command) length(target *time.Duration, unit time.Duration, least, most int64, complaint string) setter {
 	return func(value string) error {
 		number, err := c.whole(value, least, most, complaint)
 		*target = time.Duration(number) * unit
@@ -69,7 +72,7 @@ func (c *command) length(target *time.Duration, unit time.Duration, least, most 
 	}
 }
 
-func (c *command) setPort(target *uint16) func(string) error {
+func (c *command) setPort(target *uint16) setter {
 	return func(value string) error {
 		number, err := c.whole(value, 1, math.MaxUint16, errBadPort.Error())
 		*target = uint16(number)
@@ -78,7 +81,7 @@ func (c *command) setPort(target *uint16) func(string) error {
 }
 
 // setHost takes what follows a % for the interface, unless it is part of a link-local address.
-func (c *command) setHost(target *string) func(string) error {
+func (c *command) setHost(target *string) setter {
 	return func(value string) error {
 		*target = value
 		host, device, hasDevice := strings.Cut(value, "%")
@@ -93,14 +96,14 @@ func (c *command) setHost(target *string) func(string) error {
 	}
 }
 
-func (c *command) setFamily(family string) func(string) error {
+func (c *command) setFamily(family string) setter {
 	return func(string) error {
 		c.Family = family
 		return nil
 	}
 }
 
-func (c *command) setProtocol(udp, multipath bool) func(string) error {
+func (c *command) setProtocol(udp, multipath bool) setter {
 	return func(string) error {
 		c.UDP, c.MPTCP = udp, multipath
 		return nil
@@ -108,7 +111,7 @@ func (c *command) setProtocol(udp, multipath bool) func(string) error {
 }
 
 func (c *command) setUnit(value string) error {
-	if value == "" || !strings.Contains("kmgtKMGT", value[:1]) {
+	if value == "" || !strings.ContainsAny(value[:1], "kmgtKMGT") {
 		return errors.New("bad format specifier (valid formats are in the set [kmgtKMGT])")
 	}
 	c.Unit = value[0]
@@ -186,7 +189,8 @@ func (c *command) setTOS(value string) error {
 
 func (c *command) setDSCP(value string) error {
 	// These are whole bytes of RFC 1349, or names that Lightpath has no other use for.
-	tos, named := map[string]int{"lowdelay": 0x10, "throughput": 0x08, "reliability": 0x04, "va": 0xb0}[strings.ToLower(value)]
+	names := map[string]int{"lowdelay": 0x10, "throughput": 0x08, "reliability": 0x04, "va": 0xb0}
+	tos, named := names[strings.ToLower(value)]
 	number, notNumber := strconv.ParseUint(value, 0, 6)
 	var dscp fabric.DSCP
 	switch {

@@ -58,6 +58,7 @@ func TestTheServerSurvivesBadClients(t *testing.T) {
 		"\xff\xff\xff\xff": ErrorParameters, framed("{"): ErrorParameters, framed(`{"len":"x"}`): ErrorParameters, framed(`{"len":-5}`): ErrorLength,
 		framed(`{"parallel":129}`): ErrorStreams, framed(`{"udp":false,"len":4}`): ErrorDatagramLength, framed(`{"time":1e30}`): ErrorDuration,
 		framed(`{"sctp":true}`): ErrorNotImplemented, framed(`{"window":1e10}`): ErrorWindow,
+		framed(`{"authtoken":"x"}`): ErrorNotImplemented, framed(`{"warp":1}`): ErrorNotImplemented,
 	} {
 		conn, err := net.Dial("tcp", address)
 		must(t, err)
@@ -71,6 +72,61 @@ func TestTheServerSurvivesBadClients(t *testing.T) {
 	outcome, err := run(t.Context(), address, Test{Parallel: 2, Bytes: 1 << 20})
 	if must(t, err); outcome.Theirs[0].Bytes+outcome.Theirs[1].Bytes != 1<<20 {
 		t.Errorf("got %+v", outcome)
+	}
+}
+
+func TestOnlyUnknownSwitchesThatAreOnAreRefused(t *testing.T) {
+	p, err := readParameters([]byte(`{"udp":true,"gso":0,"gso_bf_size":65507,"gro":1,"flowlabel":1,"warp":0,"client_version":"9"}`))
+	test, refused := p.test()
+	if err != nil || refused != nil || test.GSO || !test.GRO {
+		t.Errorf("got %+v, %v, %v", test, err, refused)
+	}
+	_, err = readParameters([]byte(`{"warp":true}`))
+	if err == nil || !strings.Contains(err.Error(), "parameter warp") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// onStart calls a function once a test's streams are there.
+type onStart struct {
+	Unobserved
+	call func()
+}
+
+func (o onStart) Started([]stream.Socket) { o.call() }
+
+func TestTestsTakeTurnsOrAreMarkedAsShared(t *testing.T) {
+	address := serve(t)
+	for name, c := range map[string]struct {
+		second Test
+		others int
+		waits  bool
+	}{
+		"alone": {Test{Alone: true}, 0, true}, "a stranger": {Test{Party: "theirs"}, 1, false}, "one party": {Test{Party: "ours"}, 0, false},
+	} {
+		first, err := Dial(t.Context(), address, ClientOptions{})
+		must(t, err)
+		ctx, endFirst := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		var second Outcome
+		startSecond := func() {
+			defer endFirst()
+			c.second.Parallel, c.second.Bytes = 1, 1000
+			if c.waits {
+				time.AfterFunc(1500*time.Millisecond, endFirst)
+			}
+			second, err = run(t.Context(), address, c.second)
+		}
+		slow := Test{Parallel: 1, Party: "ours", Options: stream.Options{Length: 100, Rate: fabric.Mbit}}
+		_, _ = first.Run(ctx, slow, onStart{call: func() { running.Go(startSecond) }})
+		first.Close()
+		running.Wait()
+		if err != nil || second.Others != c.others || (second.Waited > 0) != c.waits {
+			t.Errorf("%s: %d others, after %v: %v", name, second.Others, second.Waited, err)
+		}
+		// The server may still be ending the first.
+		_, err = run(t.Context(), address, Test{Parallel: 1, Bytes: 1, Alone: true})
+		must(t, err)
 	}
 }
 

@@ -232,7 +232,6 @@ func (p parameters) test() (Test, error) {
 		ours.Reflect && (bool(!p.UDP || p.Bidirectional) || p.Parallel > 1):
 		return Test{}, errorf(ErrorNotImplemented, "there is no such kind of test; use TCP or UDP, and one of reverse and bidirectional")
 	}
-	// The client's SYN has set the MSS for both ends.
 	return Test{
 		Parallel: int(max(1, p.Parallel)), Reverse: bool(p.Reverse), Bidirectional: bool(p.Bidirectional),
 		Omit: time.Duration(p.Omit) * time.Second, Duration: time.Duration(seconds) * time.Second,
@@ -241,7 +240,7 @@ func (p parameters) test() (Test, error) {
 		Alone: ours.Alone, Party: ours.Party, reflect: ours.Reflect,
 		Options: stream.Options{
 			MPTCP: bool(p.MPTCP && !p.UDP), GSO: bool(p.UDP) && p.GSO > 0, GRO: bool(p.UDP) && p.GRO > 0,
-			UDP: bool(p.UDP), Length: int(length), Response: int(response), Window: int(p.Window), TOS: int(p.TOS), Congestion: p.Congestion,
+			UDP: bool(p.UDP), Length: int(length), Response: int(response), Window: int(p.Window), MSS: int(p.MSS), TOS: int(p.TOS), Congestion: p.Congestion,
 			Rate: fabric.Rate(p.Rate), KernelRate: fabric.Rate(p.KernelRate), Burst: int(p.Burst), CPU: p.CPU, NoDelay: bool(p.NoDelay),
 			ZeroCopy: bool(p.ZeroCopy), SkipCopy: bool(p.SkipCopy), WideCounters: bool(p.WideCounters),
 			DontFragment: bool(p.DontFragment), RepeatingPayload: bool(p.RepeatingPayload),

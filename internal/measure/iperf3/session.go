@@ -124,6 +124,7 @@ func (s *session) run(ctx context.Context, group *stream.Group, outcome *Outcome
 	if s.asked.Lightpath != nil {
 		err = s.control.notify(noticeMessage{HeldTo: outcome.HeldTo})
 	}
+	s.test.MSS = 0 // The client's SYN has set it for both ends.
 	s.test.CPU, s.test.SendTimeout = cmp.Or(s.test.CPU, options.CPU), options.SendTimeout
 	group.Options, group.LinkSpeed = s.test.Options, options.linkSpeed(s.client)
 	err = cmp.Or(err, options.openFile(group, !s.test.Reverse))
@@ -220,9 +221,9 @@ func (s *session) transfer(ctx context.Context, group *stream.Group) ([]stream.R
 	case errors.Is(err, errTestEnded):
 		return reports, nil
 	case err == nil && s.test.Duration > 0:
-		return nil, errSilent
+		return reports, errSilent
 	}
-	return nil, cmp.Or[error](err, s.server.tooLong())
+	return reports, cmp.Or[error](err, s.server.tooLong())
 }
 
 // policer notices UDP that arrives much faster than the server allows, over a second or more.

@@ -51,7 +51,8 @@ func noReflector(target Target, err error) error {
 		const remedy = "start `lightpath measure serve` there, or a STAMP or TWAMP-Light reflector"
 		return fmt.Errorf("nothing reflects on UDP port %d; %s", target.ReflectorPort, remedy)
 	}
-	return fmt.Errorf("nothing reflects on UDP port %d, and on TCP port %d: %w", target.ReflectorPort, target.ServerPort, err)
+	const text = "nothing reflects on UDP port %d, and on TCP port %d: %w"
+	return fmt.Errorf(text, target.ReflectorPort, target.ServerPort, err)
 }
 
 // openingTries take 5 s, and bear a loss of half the packets.

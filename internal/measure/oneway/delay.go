@@ -54,11 +54,11 @@ func (r recording) fillDelays(result *Result, requests []reply, clockError time.
 	apart := max(-forward.Min-offset.Seconds(), -backward.Min+offset.Seconds())
 	switch {
 	case clocks.Error == nil:
-		result.note("%s, so there is no delay for each direction; run NTP or PTP, or give --clock-error if they agree all the same",
-			clocks.fault())
+		const remedy = "run NTP or PTP, or give --clock-error if they agree all the same"
+		result.note("%s, so there is no delay for each direction; %s", clocks.fault(), remedy)
 	case apart > 0:
-		result.note("the clocks are at least %s apart, which is more than a packet takes, so there is no delay for each direction",
-			fabric.FormatSeconds(apart))
+		const text = "the clocks are at least %s apart, more than a packet takes, so there is no delay for each direction"
+		result.note(text, fabric.FormatSeconds(apart))
 	default:
 		clocks.Synchronized = true
 		result.Forward.Delay, result.Backward.Delay = forward, backward
