@@ -10,7 +10,7 @@ import (
 
 func TestCommandLinesMeanWhatTheyDoToStockIperf3(t *testing.T) {
 	for line, holds := range map[string]func(c *command) bool{
-		"-cb -Rt5 -P 4":          func(c *command) bool { return c.Reverse && c.Duration == 5*time.Second && c.Parallel == 4 },
+		"-cb -Rt5 -P4":           func(c *command) bool { return c.Reverse && c.Duration.Seconds() == 5 && c.Parallel == 4 },
 		"--cli b --rev --par=2":  func(c *command) bool { return c.host == "b" && c.Reverse && c.Parallel == 2 },
 		"-c b --time 3":          func(c *command) bool { return c.Duration == 3*time.Second && c.Timestamps == "" },
 		"-cb --bandwidth 1Gbit":  func(c *command) bool { return c.Rate == 1e9 },
