@@ -12,6 +12,7 @@ import (
 
 	"lightpath/internal/campaign/history"
 	"lightpath/internal/campaign/report"
+	"lightpath/internal/lab"
 )
 
 func TestACampaignSeesLossInEachKindOfTestAndANewRoute(t *testing.T) {
@@ -60,6 +61,18 @@ func TestCampaignsTakeTurnsAtAServerAndLeaveEachOtherAlone(t *testing.T) {
 		t.Errorf("got %+v", both)
 	}
 
+	// Nor does a host test while its own server is tested.
+	must(t, b.Serve(bounded(t), "a"))
+	inbound := b.write("inbound.yaml", "{loss: 50%, tests: {kind: throughput, time: 1500ms, direction: receive}, sites: a}")
+	outbound := b.write("outbound.yaml", "{loss: 50%, tests: {kind: throughput, time: 1500ms}, sites: c}")
+	var own report.Whole
+	running.Go(func() { _ = b.RunJSON(bounded(t), "d", &theirs, "campaign", "run", inbound, "--once") })
+	must(t, b.RunJSON(bounded(t), "a", &own, "campaign", "run", outbound, "--once"))
+	running.Wait()
+	if theirs.Results[0].Status != history.OK || own.Results[0].Time.Sub(theirs.Results[0].Time).Abs() < time.Second {
+		t.Errorf("got %+v and %+v", own.Results, theirs.Results)
+	}
+
 	b.background("d", "lightpath", "measure", "throughput", "b", "-t", "600")
 	b.shareOn("d", "eth0", "eth1")
 	if got := b.measure("throughput", "b", "-t", "1").Transfers[0]; !got.Shared || !strings.Contains(got.Limit.Evidence, "other tests") {
@@ -73,6 +86,21 @@ func TestCampaignsTakeTurnsAtAServerAndLeaveEachOtherAlone(t *testing.T) {
 	b.try("a", "lightpath", "campaign", "run", short, "--once").wantSuccess(t)
 	if got := b.whole("report").Results; len(got) != 2 || !got[0].Time.Equal(ours.Time) {
 		t.Errorf("of the other campaign's results, these are left: %+v", got)
+	}
+}
+
+func TestTCPsLossCountsUnlessItsOwnQueueIsTheCause(t *testing.T) {
+	b := campaignLab(t, "{tests: {kind: throughput, time: 2s}, sites: b}")
+	b.sh("a", "ip link set eth0 gso_max_segs 1")
+	b.nft("b", "table inet t { chain c { type filter hook input priority 0; meta length > 1000 numgen inc mod 20 == 0 drop; }; }")
+	if got := b.round()["b throughput"]; got.Status != history.Low || !strings.Contains(got.Reason, "of the packets were lost") {
+		t.Errorf("with a loss of 5%%: %+v", got)
+	}
+	b.sh("b", "nft flush ruleset")
+	b.sh(lab.Network, "tc qdisc replace dev b-eth0 root tbf rate 40mbit burst 64k limit 64k")
+	b.write("campaign.yaml", "{tests: {kind: throughput, time: 2s, streams: 32}, sites: b}")
+	if got := b.round()["b throughput"]; got.Status != history.OK || got.LossShare == nil {
+		t.Errorf("with many streams and a short queue: %+v", got)
 	}
 }
 
@@ -129,8 +157,8 @@ sites: [a, b, {host: c, passive: true, tests: udp}, {name: "<d>", host: d}]
 		t.Errorf("got %s and %v, want %s", healths, missing, want)
 	}
 	// Half of b's replies are lost on their way back from a, which is none of this cell's.
-	if got := grids[1].Rows[1].Cells[0].Figure(); strings.Contains(got, "lost") {
-		t.Errorf("from b to a: %s", got)
+	if got := grids[1].Rows[1].Cells[0]; strings.Contains(got.Figure(), "lost") || got.Health != history.OK || got.Latest.Status != history.Low {
+		t.Errorf("from b to a: %+v", got)
 	}
 	b.campaign("report").wantSuccess(t, "udp: from \\ to", "% lost (low)", "No results from <d>: nothing listens")
 	b.campaign("report", "--html", b.Path("report.html")).wantSuccess(t)

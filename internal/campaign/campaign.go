@@ -12,10 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"lightpath/internal/campaign/mesh"
-
 	"lightpath/internal/campaign/counters"
 	"lightpath/internal/campaign/history"
+	"lightpath/internal/campaign/mesh"
 	"lightpath/internal/campaign/plan"
 	"lightpath/internal/fabric"
 )

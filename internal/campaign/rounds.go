@@ -116,14 +116,13 @@ func (r *runner) visit(ctx context.Context, s *series, round time.Time, sites []
 	if len(live) == 0 {
 		return
 	}
-	select {
-	case r.turn <- struct{}{}:
-		defer func() { <-r.turn }()
-	case <-ctx.Done():
-		return
-	}
+	r.turn <- struct{}{}
 	traceRoutes(ctx, live)
+	<-r.turn
 	for _, test := range r.plan.Tests {
-		r.perform(ctx, slices.DeleteFunc(slices.Clone(live), func(j *job) bool { return j.Test != test.Name }))
+		jobs := slices.DeleteFunc(slices.Clone(live), func(j *job) bool { return j.Test != test.Name })
+		if len(jobs) > 0 {
+			r.inTurn(ctx, func(t *turn) error { return r.perform(ctx, t, jobs) })
+		}
 	}
 }

@@ -9,12 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"lightpath/internal/campaign/mesh"
-
 	"github.com/spf13/cobra"
 
 	"lightpath/internal/campaign/counters"
 	"lightpath/internal/campaign/history"
+	"lightpath/internal/campaign/mesh"
 	"lightpath/internal/campaign/plan"
 	"lightpath/internal/campaign/report"
 	"lightpath/internal/fabric"
@@ -35,7 +34,7 @@ func campaignReportCommand() *cobra.Command {
 		Short: "Show how the sites stand, list the results, or chart them",
 		Long: "The table has each site's latest results, CSV has every result, and JSON has both and the ports' counters,\n" +
 			"unless --summary, --results or --counters chooses. It may run while the campaign does.\n" +
-			"For a mesh, it first asks all sites, and shows a grid of senders by receivers for each test.",
+			"For a mesh, it first asks all sites, and shows a grid of senders by receivers for each test, unless a flag chooses.",
 		Example: "  lightpath campaign report campaign.yaml\n  lightpath campaign report campaign.yaml --site dtn1 --since 7d --results\n" +
 			"  lightpath campaign report campaign.yaml --csv > results.csv\n  lightpath campaign report campaign.yaml --html report.html",
 		Args: campaignFile,
@@ -70,7 +69,7 @@ func campaignReportCommand() *cobra.Command {
 			return err
 		}
 		defer reader.Close()
-		if p.Mesh != nil && !f.csv && f.Parts == (report.Parts{}) {
+		if p.Mesh != nil && !f.csv && !f.summary && f.Parts == (report.Parts{}) {
 			testers, err := mesh.Gather(cmd.Context(), p, f.span)
 			if err != nil {
 				return err

@@ -19,7 +19,6 @@ import (
 
 	"lightpath/internal/campaign/counters"
 	"lightpath/internal/database"
-	"lightpath/internal/fabric"
 )
 
 // Times are milliseconds since 1970. The index holds all that a chart needs.
@@ -139,26 +138,37 @@ func (h *History) AddSamples(ctx context.Context, samples []counters.Sample) err
 // Owner is a campaign, as it signs its results.
 type Owner struct {
 	Name string
-	// OfUnsigned says that the results without a campaign are its own, since the history is named after it.
-	OfUnsigned bool
+	// Unsigned are the series whose results are its own even if they name no campaign.
+	Unsigned []Series
 }
 
-// Forget removes a campaign's results that are older than some time, and the samples that are older than all results.
-// It takes small steps, each of which needs little room on the disk.
+// expired is a campaign's results from before some time, but for the last of a drop, which remembers what is usual.
+const expired = `SELECT results.rowid FROM series CROSS JOIN results ON series = series.id
+	WHERE round_ms < ?1
+	AND ifnull(details ->> 'campaign' = ?2, EXISTS (SELECT 1 FROM json_each(?3) AS own
+		WHERE own.value ->> 'site' = site AND own.value ->> 'test' = test))
+	AND (status NOT IN ('low', 'dropped') OR EXISTS (SELECT 1 FROM results AS later
+		WHERE later.series = results.series AND later.round_ms > results.round_ms AND later.status IN ('ok', 'low', 'dropped')))`
+
+// Forget removes what a campaign has stored before some time. It takes small steps, each of which needs little room on the disk.
 func (h *History) Forget(ctx context.Context, owner Owner, before time.Time) (rows int64, _ error) {
-	rows, err := h.repeat(ctx, `DELETE FROM results WHERE rowid IN (SELECT rowid FROM results
-		WHERE series IN (SELECT id FROM series) AND round_ms < ?1 AND ifnull(details ->> 'campaign' = ?2, ?3) LIMIT 2000)`,
-		before.UnixMilli(), owner.Name, owner.OfUnsigned)
+	unsigned, err := json.Marshal(owner.Unsigned)
+	if err != nil {
+		return 0, err
+	}
+	rows, err = h.repeat(ctx, "DELETE FROM results WHERE rowid IN ("+expired+" LIMIT 2000)", before.UnixMilli(), owner.Name, string(unsigned))
 	if err != nil {
 		return rows, err
 	}
-	// Samples are not signed, and each belongs to some round.
-	left, err := h.Rounds(ctx, Span{})
+	// Samples name no campaign. Those that may belong to a round which is left stay too.
+	const longestRound = 6 * time.Hour
+	left, err := h.Rounds(ctx, Span{To: before.Add(-time.Millisecond)})
 	if err != nil {
 		return rows, err
 	}
 	samples, err := h.repeat(ctx, `DELETE FROM samples WHERE (port, time_ms) IN (SELECT port, time_ms FROM samples
-		WHERE port IN (SELECT id FROM ports) AND time_ms < ? LIMIT 20000)`, fabric.Earliest(before, left.From).UnixMilli())
+		WHERE port IN (SELECT id FROM ports) AND time_ms < ? AND time_ms NOT BETWEEN ? AND ? LIMIT 20000)`,
+		before.UnixMilli(), left.From.UnixMilli(), left.To.Add(longestRound).UnixMilli())
 	return rows + samples, err
 }
 

@@ -16,7 +16,6 @@ import (
 	"lightpath/internal/campaign/counters"
 	"lightpath/internal/database"
 	"lightpath/internal/fabric"
-	"lightpath/internal/measure/diagnose"
 )
 
 // series is results, the latest first.
@@ -103,14 +102,35 @@ func TestLossIsBadWithoutAHistory(t *testing.T) {
 	}
 }
 
-func TestTCPsLossCountsUnlessItsOwnQueueIsTheCause(t *testing.T) {
-	for cause, want := range map[diagnose.Cause]Status{diagnose.Loss: Low, diagnose.Link: OK} {
+func TestOtherTrafficDoesNotExcuseLossOrASmallerMTU(t *testing.T) {
+	for _, bad := range []Details{{LossShare: new(0.2), MTU: 9000}, {MTU: 1500}} {
 		var s series
-		// That is 10,000 segments.
-		details := Details{Goodput: new(fabric.Rate(115_840_000)), Seconds: 1, Retransmits: new(int64(500)), Limit: &diagnose.Limit{Cause: cause}}
-		if got := s.add(details); got != want {
-			t.Errorf("limited by %s, it is %s", cause, got)
+		for range 3 {
+			s.add(Details{RoundTrip: new(0.01), MTU: 9000})
 		}
+		bad.RoundTrip, bad.OtherTraffic = new(0.01), fabric.Gbit
+		for range Remembered + 5 {
+			s.add(bad)
+		}
+		if s[0].Status != Dropped {
+			t.Errorf("got %+v", s[0])
+		}
+	}
+}
+
+func TestRetentionKeepsTheLastResultOfADrop(t *testing.T) {
+	ctx, old := t.Context(), time.UnixMilli(1.8e12).UTC()
+	h, err := Empty(ctx)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer h.Close()
+	for i, status := range []Status{OK, Low, Dropped, Failed} {
+		err = errors.Join(err, h.Add(ctx, Result{Round: old.Add(time.Duration(i) * time.Minute), Status: status, Details: Details{Campaign: "c"}}))
+	}
+	_, failure := h.Forget(ctx, Owner{Name: "c"}, old.Add(time.Hour))
+	if left, _ := h.Results(ctx, "", Span{}); err != nil || failure != nil || len(left) != 1 || left[0].Status != Dropped {
+		t.Errorf("got %+v, %v, %v", left, err, failure)
 	}
 }
 
@@ -162,7 +182,8 @@ func TestRetentionLeavesOtherCampaignsAlone(t *testing.T) {
 	for _, step := range []struct {
 		owner Owner
 		left  string
-	}{{Owner{Name: "short.yaml"}, "[] [forever.yaml] 1"}, {Owner{"c.yaml", true}, "[forever.yaml] 1"}, {Owner{Name: "forever.yaml"}, "0"}} {
+	}{{Owner{Name: "short.yaml"}, "[] [forever.yaml] 1"}, {Owner{"c.yaml", []Series{{"other", "t"}}}, "[] [forever.yaml] 1"},
+		{Owner{"c.yaml", []Series{{"s", "t"}}}, "[forever.yaml] 1"}, {Owner{Name: "forever.yaml"}, "0"}} {
 		_, failure := h.Forget(ctx, step.owner, old.Add(time.Hour))
 		results, _ := h.Results(ctx, "", Span{})
 		samples, _ := h.Samples(ctx, Span{})
@@ -201,7 +222,7 @@ func TestRetentionRemovesOnlyWhatIsOld(t *testing.T) {
 			t.Fatal(err, other)
 		}
 	}
-	rows, err := h.Forget(ctx, Owner{OfUnsigned: true}, now)
+	rows, err := h.Forget(ctx, Owner{Unsigned: []Series{{"o'; DROP TABLE results", "t"}}}, now)
 	results, _ := h.Results(ctx, "", Span{})
 	samples, _ := h.Samples(ctx, Span{})
 	if err != nil || rows != 2 || len(results) != 1 || results[0].Round != now || len(samples) != 1 || samples[0].Time != now {

@@ -16,7 +16,7 @@ const (
 	// Low is clearly worse than usual, and Dropped the third of those in a row, or a later one.
 	Low     Status = "low"
 	Dropped Status = "dropped"
-	// Competed is as bad as Low, but the host's other traffic explains it. Or the server ran other tests too.
+	// Competed is as bad as Low, but the host's other traffic explains it. Or it was Shared.
 	Competed Status = "competed"
 	Failed   Status = "failed"
 	Skipped  Status = "skipped"
@@ -65,7 +65,7 @@ type Details struct {
 
 	// Campaign is the Owner's name.
 	Campaign string `json:"campaign,omitempty"`
-	// Shared says that the server ran other tests at the same time.
+	// Shared says that other tests ran at the same time, at either end.
 	Shared bool `json:"shared,omitempty"`
 	// Jitter is that of UDP.
 	Jitter *float64 `json:"jitter_s,omitempty"`
@@ -75,6 +75,7 @@ type Details struct {
 	ClockError *float64 `json:"clock_error_s,omitempty"`
 	// MTU, BlackHole and RouteChange are of a path test.
 	MTU         int          `json:"mtu_bytes,omitempty"`
+	UsualMTU    int          `json:"usual_mtu_bytes,omitempty"`
 	BlackHole   bool         `json:"black_hole,omitempty"`
 	RouteChange *RouteChange `json:"route_change,omitempty"`
 }

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"lightpath/internal/fabric"
-	"lightpath/internal/measure/diagnose"
 )
 
 const (
@@ -20,6 +20,7 @@ const (
 	crowdingTraffic = 5 * fabric.Mbit
 
 	routeChanged = "; the route has changed"
+	onTheWayBack = " on the way back"
 )
 
 // Limits are the least fall and the least loss that count.
@@ -68,7 +69,7 @@ func inherited(earlier []Result) []Result {
 	if last.UsualGoodput == nil && last.UsualRoundTrip == nil {
 		return nil
 	}
-	last.Goodput, last.RoundTrip = last.UsualGoodput, last.UsualRoundTrip
+	last.Goodput, last.RoundTrip, last.MTU = last.UsualGoodput, last.UsualRoundTrip, last.UsualMTU
 	last.OtherTraffic = fabric.Rate(median(earlier, func(e Result) float64 { return float64(e.OtherTraffic) }))
 	return []Result{last}
 }
@@ -85,12 +86,16 @@ func (r *Result) shortfall(usual []Result, drop fabric.Share) (complaint string,
 		r.UsualRoundTrip, explained = new(max(0, 1/middle-slack)), extra > float64(crowdingTraffic)
 		complaint = fmt.Sprintf("%s against a usual %s", fabric.FormatSeconds(*r.RoundTrip), fabric.FormatSeconds(*r.UsualRoundTrip))
 	}
+	r.UsualMTU = int(median(usual, func(e Result) float64 { return float64(e.MTU) }))
 	// A site that varies much must fall further, but a tenth is low anywhere.
 	least := max(middle/10, min(middle*float64(1-drop), middle-3*(middle-quartile)))
 	if r.score() < least {
 		return complaint, explained
 	}
-	return "", extra > float64(crowdingTraffic)
+	if r.MTU < r.UsualMTU {
+		return fmt.Sprintf("the largest packet has %d bytes against a usual %d", r.MTU, r.UsualMTU), false
+	}
+	return "", false
 }
 
 // flaw words what is bad at any site, whatever is usual there.
@@ -99,32 +104,25 @@ func (r Result) flaw(least fabric.Share) string {
 	switch {
 	case r.Forward != nil && lost(r.Forward.LossShare) && r.Backward.LossShare != nil,
 		r.Backward != nil && lost(r.Backward.LossShare) && r.Forward.LossShare != nil:
-		const text = "%v of the packets were lost on the way there, and %v on the way back"
+		const text = "%v of the packets were lost on the way there, and %v" + onTheWayBack
 		return fmt.Sprintf(text, fabric.Share(*r.Forward.LossShare), fabric.Share(*r.Backward.LossShare))
 	case lost(r.LossShare):
 		return fmt.Sprintf("%v of the packets were lost", fabric.Share(*r.LossShare))
-	case lost(r.lostToThePath()):
-		return fmt.Sprintf("%v of the segments were lost and sent again", fabric.Share(*r.lostToThePath()))
 	case r.BlackHole:
 		return fmt.Sprintf("packets of more than %d bytes vanish, and no router says why", r.MTU)
 	}
 	return ""
 }
 
-// lostToThePath is TCP's loss, unless the verdict finds that its own queue was the cause.
-func (r Result) lostToThePath() *float64 {
-	const segment = 1448
-	if r.Limit == nil || r.Limit.Cause != diagnose.Loss || r.Retransmits == nil || r.Goodput == nil {
-		return nil
-	}
-	delivered := float64(*r.Goodput) / 8 * r.Seconds / segment
-	return new(float64(*r.Retransmits) / (delivered + float64(*r.Retransmits)))
+// BadOnlyOnTheWayBack is true of a one-way test whose way there is sound.
+func (r Result) BadOnlyOnTheWayBack(least fabric.Share) bool {
+	return strings.Contains(r.Reason, onTheWayBack) && *r.Forward.LossShare < float64(least)
 }
 
 // Judge holds a result against the earlier ones of its series, the latest first.
 func (r *Result) Judge(earlier []Result, limits Limits) {
 	if r.Value() != nil && r.Shared {
-		r.Status, r.Reason = Competed, "the server ran other tests at the same time"
+		r.Status, r.Reason = Competed, "other tests ran at the same time, here or at the site"
 	}
 	if !r.comparable() {
 		return

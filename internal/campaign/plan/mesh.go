@@ -39,7 +39,7 @@ func (p *Plan) completeMesh(file *config.File, self string) (err error) {
 	case file.Has("mesh.port") && (m.Port < 1 || m.Port > 65535):
 		return file.Errorf("mesh.port", "port is out of range; give 1 to 65535")
 	case len(p.Sites) < 2 || len(p.Sites) > maxMeshSites:
-		return file.Errorf("sites", "a mesh has 2 to %d sites; list this host too, or split the mesh", maxMeshSites)
+		return file.Errorf("mesh", "a mesh has 2 to %d sites; list this host too, or split the mesh", maxMeshSites)
 	case self != "" && !slices.ContainsFunc(p.Sites, func(s Site) bool { return s.Name == self }):
 		return fmt.Errorf("%s has no site %q; give --as a name from it, such as %q", p.Path, self, p.Sites[0].Name)
 	}

@@ -118,8 +118,9 @@ func LoadAs(path, site string) (*Plan, error) {
 
 func (p *Plan) completeHistory(file *config.File) error {
 	usual := strings.TrimSuffix(p.Path, filepath.Ext(p.Path))
-	// The sites of a mesh may share the file's directory.
-	if p.Mesh != nil {
+	// The sites of a mesh may share the file's directory. A campaign that has become a mesh keeps its history.
+	_, missing := os.Stat(usual + ".db")
+	if p.Mesh != nil && missing != nil {
 		usual += "." + url.PathEscape(p.Mesh.Self)
 	}
 	usual += ".db"
@@ -134,7 +135,15 @@ func (p *Plan) completeHistory(file *config.File) error {
 	}
 	// A relative path stays the same if both files are moved.
 	p.Owner.Name, err = filepath.Rel(dir, path)
-	p.Owner.OfUnsigned = filepath.Clean(p.History) == filepath.Clean(usual)
+	// In a history that is not named after this campaign, even its own series may hold another's results.
+	if filepath.Clean(p.History) != filepath.Clean(usual) {
+		return err
+	}
+	for _, site := range p.Sites {
+		for _, test := range site.Tests {
+			p.Owner.Unsigned = append(p.Owner.Unsigned, history.Series{Site: site.Name, Test: test.Name})
+		}
+	}
 	return err
 }
 

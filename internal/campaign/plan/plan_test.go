@@ -101,3 +101,13 @@ func TestASiteOfAMeshFindsItselfAndHasItsOwnHistory(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestCronGoesByThisHostsZone(t *testing.T) {
+	defer func(zone *time.Location) { time.Local = zone }(time.Local)
+	time.Local = time.FixedZone("Tokyo", 9*3600)
+	p, err := load(t, "{cron: '7 2 * * *', sites: a}")
+	now := time.Date(2027, 1, 1, 3, 0, 0, 0, time.UTC)
+	if got := p.ScheduleOf(p.Tests[0]).Next(time.Time{}, now); err != nil || got != now.Add(14*time.Hour+7*time.Minute) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}

@@ -72,7 +72,8 @@ func (p *Plan) Schedules() map[Schedule][]string {
 func (s Schedule) Next(last, now time.Time) time.Time {
 	switch {
 	case s.Cron.schedule != nil:
-		return s.Cron.schedule.Next(now)
+		// A schedule without a zone of its own goes by its argument's.
+		return s.Cron.schedule.Next(now.Local()).In(now.Location())
 	case last.IsZero():
 		return now
 	}
@@ -158,8 +159,8 @@ func (p *Plan) lengthOf(tests []string) (round time.Duration) {
 	case p.AtOnce:
 		return longest
 	case p.Mesh != nil:
-		// No site tests itself.
-		return round - round/time.Duration(len(p.Sites))
+		// No site tests itself, and each spends as long again on the others' tests.
+		return 2 * (round - round/time.Duration(len(p.Sites)))
 	}
 	return round
 }

@@ -65,7 +65,7 @@ func NewMesh(p *plan.Plan, testers []Tester, site string) *Mesh {
 		cells := map[[2]string]*Cell{}
 		for _, tester := range testers {
 			for _, member := range p.Mesh.Members {
-				cell := tester.cell(member, test)
+				cell := tester.cell(member, test, p.Loss)
 				if cell != nil && (site == "" || site == cell.Sender || site == cell.Receiver) {
 					cells[[2]string{cell.Sender, cell.Receiver}] = cell
 				}
@@ -78,7 +78,7 @@ func NewMesh(p *plan.Plan, testers []Tester, site string) *Mesh {
 	return m
 }
 
-func (t Tester) cell(other plan.Site, test plan.Test) *Cell {
+func (t Tester) cell(other plan.Site, test plan.Test, leastLoss fabric.Share) *Cell {
 	if other.Name == t.Name || !slices.ContainsFunc(other.Tests, func(own plan.Test) bool { return own.Name == test.Name }) {
 		return nil
 	}
@@ -95,6 +95,10 @@ func (t Tester) cell(other plan.Site, test plan.Test) *Cell {
 				cell.Health, cell.Latest = standing.Health, standing.Latest
 			}
 		}
+	}
+	// The way back has a cell of its own, if that site tests too.
+	if cell.Latest != nil && cell.Health == cell.Latest.Status && !other.Passive && cell.Latest.BadOnlyOnTheWayBack(leastLoss) {
+		cell.Health = history.OK
 	}
 	return cell
 }
@@ -154,7 +158,7 @@ func (m *Mesh) Troubled() (cells []*Cell) {
 	for _, grid := range m.Grids {
 		for _, row := range grid.Rows {
 			for _, cell := range row.Cells {
-				if cell != nil && cell.Latest != nil && cell.Latest.Reason != "" {
+				if cell != nil && cell.Latest != nil && cell.Latest.Reason != "" && (cell.Health != history.OK || cell.Latest.Status == history.OK) {
 					cells = append(cells, cell)
 				}
 			}

@@ -25,7 +25,6 @@ type Client struct {
 	cookie  []byte
 	// notice is nil unless the server is Lightpath's.
 	notice *noticeMessage
-	waited time.Duration
 	// unanswered counts the UDP streams in a row whose hello got no answer, and doubtful says that there has been one.
 	unanswered int
 	doubtful   bool
@@ -43,16 +42,9 @@ func addrPortOf(addr net.Addr) netip.AddrPort {
 }
 
 func (c *Client) expect(want state) error {
-	started := time.Now()
 	got, err := c.control.hear()
-	for err == nil && got == notice && want == createStreams && (c.notice == nil || c.notice.Waiting) {
-		if c.notice != nil {
-			c.waited = time.Since(started)
-		}
+	if err == nil && got == notice && want == createStreams && c.notice == nil {
 		err = c.readNotice()
-		if err == nil && c.waited > 2*longestQueue {
-			err = ErrBusy
-		}
 		if err == nil {
 			got, err = c.control.hear()
 		}
@@ -66,10 +58,14 @@ func (c *Client) expect(want state) error {
 func (c *Client) readNotice() error {
 	var message noticeMessage
 	err := c.control.receive(&message, maxParameters)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if message.Refusal != "" {
+	case message.TurnTaken:
+		return ErrTurnTaken
+	case message.InUse:
+		return ErrInUse
+	case message.Refusal != "":
 		return fmt.Errorf("the server says: %w", Error{Number: message.Number, Text: printable(message.Refusal)})
 	}
 	c.notice = &message
@@ -137,7 +133,7 @@ func (c *Client) run(ctx context.Context, group *stream.Group, observer Observer
 		return err
 	}
 	if c.notice != nil {
-		outcome.Lightpath, outcome.HeldTo, outcome.Waited = true, c.notice.HeldTo, c.waited
+		outcome.Lightpath, outcome.HeldTo = true, c.notice.HeldTo
 	}
 	emptyFile(group, test.Reverse)
 	outcome.RoundTrip = c.control.roundTrip()
@@ -215,8 +211,21 @@ func (c *Client) prepare(ctx context.Context, test Test, add func(fd int, role s
 
 // Reflector has one of our servers reflect STAMP for up to some time. The socket, which is connected to that, is the caller's.
 func (c *Client) Reflector(ctx context.Context, duration time.Duration) (fd int, err error) {
+	return c.reflector(ctx, Test{Duration: duration})
+}
+
+// HoldTurn takes the turn at one of our servers, for a measurement that goes past it. Close gives it back.
+func (c *Client) HoldTurn(ctx context.Context, duration time.Duration) error {
+	fd, err := c.reflector(ctx, Test{Duration: duration, Alone: true})
+	if err != nil {
+		return err
+	}
+	return unix.Close(fd)
+}
+
+func (c *Client) reflector(ctx context.Context, test Test) (fd int, err error) {
 	defer context.AfterFunc(ctx, c.Close)()
-	test := Test{Parallel: 1, Duration: duration, reflect: true}
+	test.Parallel, test.reflect = 1, true
 	test.UDP, test.Length = true, stream.MinDatagram
 	fd = -1
 	err = c.prepare(ctx, test, func(opened int, _ stream.Role) error {

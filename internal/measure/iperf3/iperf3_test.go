@@ -96,35 +96,24 @@ type onStart struct {
 func (o onStart) Started([]stream.Socket) { o.call() }
 
 func TestTestsTakeTurnsOrAreMarkedAsShared(t *testing.T) {
-	address := serve(t)
-	for name, c := range map[string]struct {
-		second Test
-		others int
-		waits  bool
+	for _, c := range []struct {
+		first, second Test
+		others        int
+		err           error
 	}{
-		"alone": {Test{Alone: true}, 0, true}, "a stranger": {Test{Party: "theirs"}, 1, false}, "one party": {Test{Party: "ours"}, 0, false},
+		{Test{Alone: true}, Test{Alone: true}, 0, ErrTurnTaken}, {Test{}, Test{Alone: true}, 0, ErrInUse},
+		{Test{Alone: true}, Test{}, 1, nil}, {Test{Party: "a"}, Test{Party: "b"}, 1, nil}, {Test{Party: "a"}, Test{Party: "a"}, 0, nil},
 	} {
+		address := serve(t)
 		first, err := Dial(t.Context(), address, ClientOptions{})
 		must(t, err)
-		ctx, endFirst := context.WithCancel(t.Context())
-		var running sync.WaitGroup
+		c.first.Parallel, c.first.Bytes, c.second.Parallel, c.second.Bytes = 1, 1000, 1, 1000
 		var second Outcome
-		startSecond := func() {
-			defer endFirst()
-			c.second.Parallel, c.second.Bytes = 1, 1000
-			if c.waits {
-				time.AfterFunc(1500*time.Millisecond, endFirst)
-			}
-			second, err = run(t.Context(), address, c.second)
-		}
-		slow := Test{Parallel: 1, Party: "ours", Options: stream.Options{Length: 100, Rate: fabric.Mbit}}
-		_, _ = first.Run(ctx, slow, onStart{call: func() { running.Go(startSecond) }})
+		outcome, failure := first.Run(t.Context(), c.first, onStart{call: func() { second, err = run(t.Context(), address, c.second) }})
 		first.Close()
-		running.Wait()
-		if err != nil || second.Others != c.others || (second.Waited > 0) != c.waits {
-			t.Errorf("%s: %d others, after %v: %v", name, second.Others, second.Waited, err)
+		if failure != nil || !errors.Is(err, c.err) || second.Others != c.others || outcome.Others != c.others {
+			t.Errorf("%+v: %d and %d others: %v, %v", c, outcome.Others, second.Others, failure, err)
 		}
-		// The server may still be ending the first.
 		_, err = run(t.Context(), address, Test{Parallel: 1, Bytes: 1, Alone: true})
 		must(t, err)
 	}

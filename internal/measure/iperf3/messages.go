@@ -115,8 +115,9 @@ func notImplemented(name string) Error {
 type noticeMessage struct {
 	Version int         `json:"version"`
 	HeldTo  fabric.Rate `json:"held_to_bps,omitempty"`
-	// Waiting is followed by another notice.
-	Waiting bool `json:"waiting,omitempty"`
+	// TurnTaken and InUse turn away a test that wants to run alone.
+	TurnTaken bool `json:"turn_taken,omitempty"`
+	InUse     bool `json:"in_use,omitempty"`
 	// Reflecting agrees to a session of STAMP.
 	Reflecting bool   `json:"reflecting,omitempty"`
 	Refusal    string `json:"refusal,omitempty"`
@@ -150,7 +151,7 @@ type Test struct {
 	// Title and ExtraData are labels for the output, and WantsOutput asks for the server's.
 	Title, ExtraData string
 	WantsOutput      bool
-	// Alone asks one of our servers to let other tests end first. Tests of one Party are meant to run together.
+	// Alone asks one of our servers to refuse unless it is idle. Tests of one Party are meant to run together.
 	Alone bool
 	Party string
 

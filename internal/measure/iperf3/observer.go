@@ -70,9 +70,8 @@ type Outcome struct {
 	// Lightpath says that the server is one, and HeldTo that it limited each stream's rate.
 	Lightpath bool
 	HeldTo    fabric.Rate
-	// Others counts the tests that such a server ran at the same time. Waited is the time that it took to get a turn.
+	// Others counts the tests that such a server ran at the same time.
 	Others    int
-	Waited    time.Duration
 	RoundTrip time.Duration
 	Output    Output
 }

@@ -48,6 +48,8 @@ func (s *session) reflect(ctx context.Context) error {
 	_, _ = s.control.await()
 	cancel()
 	reflecting.Wait()
-	s.server.log.Info("one-way test done", "client", s.client)
+	if !s.test.Alone {
+		s.server.log.Info("one-way test done", "client", s.client)
+	}
 	return nil
 }

@@ -74,7 +74,7 @@ func Listen(address string, options ServerOptions, log *slog.Logger) (*Server, e
 		return nil, Error{Number: ErrorListen, Text: fmt.Sprintf("%v; choose an address of this host and a free port", err), Cause: err}
 	}
 	s := &Server{
-		options: options, log: log, turns: newTurns(), listener: listener.(*net.TCPListener),
+		options: options, log: log, turns: &turns{running: map[*company]bool{}}, listener: listener.(*net.TCPListener),
 		sessions: map[string]*session{}, pending: map[netip.Addr]int{},
 	}
 	s.datagrams, err = listenDatagrams("udp"+options.Family, listener.Addr().String(), options.Local)

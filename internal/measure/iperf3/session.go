@@ -46,6 +46,15 @@ func (s *session) serve(ctx context.Context, release func()) {
 		s.fail(ctx, err)
 		return
 	}
+	end, err := s.takeTurn()
+	if errors.Is(err, ErrTurnTaken) || errors.Is(err, ErrInUse) {
+		_ = s.control.notify(noticeMessage{TurnTaken: errors.Is(err, ErrTurnTaken), InUse: errors.Is(err, ErrInUse)})
+		return
+	} else if err != nil {
+		s.fail(ctx, err)
+		return
+	}
+	defer end()
 	if s.asked.Lightpath != nil && s.asked.Lightpath.Reflect {
 		s.fail(ctx, s.reflect(ctx))
 		return
@@ -60,6 +69,7 @@ func (s *session) serve(ctx context.Context, release func()) {
 
 	outcome := Outcome{Lightpath: true}
 	err = s.run(ctx, group, &outcome)
+	outcome.Others = end()
 	if err != nil && ctx.Err() != nil {
 		err = errServerQuit
 	}
@@ -76,6 +86,15 @@ func (s *session) serve(ctx context.Context, release func()) {
 	if s.control.say(displayResults) == nil {
 		_, _ = s.control.hear() // A stock client fails if its streams close before it is done.
 	}
+}
+
+// takeTurn leaves out what sends no payload, and holds no turn either.
+func (s *session) takeTurn() (end func() (others int), _ error) {
+	if s.refused != nil || (s.test.reflect && !s.test.Alone) {
+		return func() int { return 0 }, nil
+	}
+	fromThisHost := s.client.IsLoopback() || s.client == addrPortOf(s.control.LocalAddr()).Addr()
+	return s.server.turns.begin(s.test, fromThisHost)
 }
 
 func (s *session) fail(ctx context.Context, err error) {
@@ -114,13 +133,6 @@ func (s *session) run(ctx context.Context, group *stream.Group, outcome *Outcome
 	if err != nil {
 		return err
 	}
-	if s.test.Alone {
-		release, err := s.server.turns.await(ctx, func() error { return s.control.notify(noticeMessage{Waiting: true}) })
-		defer release()
-		if err != nil {
-			return err
-		}
-	}
 	if s.asked.Lightpath != nil {
 		err = s.control.notify(noticeMessage{HeldTo: outcome.HeldTo})
 	}
@@ -139,9 +151,9 @@ func (s *session) run(ctx context.Context, group *stream.Group, outcome *Outcome
 	outcome.RoundTrip = s.control.roundTrip()
 	s.observer.Started(group.Sockets())
 
-	started, end := usageNow(), s.server.turns.run(s.test.Party)
+	started := usageNow()
 	outcome.Ours, err = s.transfer(ctx, group)
-	outcome.OurCPU, outcome.Others = started.since(), end()
+	outcome.OurCPU = started.since()
 	if err != nil {
 		return err
 	}

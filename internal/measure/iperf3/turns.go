@@ -1,24 +1,34 @@
 package iperf3
 
 import (
-	"context"
+	"errors"
+	"net"
 	"sync"
-	"time"
+	"syscall"
 )
 
-// A test that has waited this long runs all the same, and is marked as shared.
-const (
-	// longestQueue is for the tests ahead of it that also want to run alone.
-	longestQueue = 5 * time.Minute
-	// longestCourtesy is for the others, which may run for hours.
-	longestCourtesy = 15 * time.Second
+// The answers to a test that wants to run alone. Nobody waits while holding a turn, so two hosts cannot block each other.
+var (
+	// ErrTurnTaken is for a short while: the other test has asked for a turn too.
+	ErrTurnTaken = errors.New("another test has its turn")
+	// ErrInUse may last for hours.
+	ErrInUse = errors.New("another client's test is running")
 )
+
+// TakeHostTurn keeps the servers and campaigns of this host from starting a test that wants to run alone.
+// The lock is a name in the network namespace, which needs no file or privilege, and ends with its process.
+func TakeHostTurn() (release func(), _ error) {
+	lock, err := net.ListenPacket("unixgram", "@lightpath-test-turn")
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, ErrTurnTaken
+	} else if err != nil {
+		return nil, err
+	}
+	return func() { _ = lock.Close() }, nil
+}
 
 // turns lets the tests that ask for it run one at a time, and counts for each test the others that it met.
 type turns struct {
-	// turn is held by one such test. Those that wait for it get it in order.
-	turn chan struct{}
-
 	mu      sync.Mutex
 	running map[*company]bool
 }
@@ -26,69 +36,50 @@ type turns struct {
 // company is a running test.
 type company struct {
 	party  string
+	alone  bool
+	idle   bool
 	others int
 }
 
-func newTurns() *turns { return &turns{turn: make(chan struct{}, 1), running: map[*company]bool{}} }
-
-// await returns when a test may run alone, or has waited long enough. It calls waiting each second, and fails if that does.
-func (t *turns) await(ctx context.Context, waiting func() error) (release func(), err error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	var reminding sync.WaitGroup
-	reminding.Go(func() { cancel(remind(ctx, waiting)) })
-	defer reminding.Wait()
-	defer cancel(nil)
-
-	release = func() {}
-	select {
-	case t.turn <- struct{}{}:
-		release = func() { <-t.turn }
-	case <-time.After(longestQueue):
-	case <-ctx.Done():
-	}
-	for deadline := time.Now().Add(longestCourtesy); t.busy() && ctx.Err() == nil && time.Now().Before(deadline); {
-		time.Sleep(20 * time.Millisecond)
-	}
-	return release, context.Cause(ctx)
-}
-
-func remind(ctx context.Context, waiting func() error) error {
-	// A turn that is free at once needs no word.
-	for pause := 50 * time.Millisecond; ; pause = time.Second {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(pause):
-		}
-		err := waiting()
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func (t *turns) busy() bool {
+// begin notes that a test runs, until end is called. A client on this host has taken the host's turn itself.
+func (t *turns) begin(test Test, fromThisHost bool) (end func() (others int), err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.running) > 0
-}
-
-// run notes that a test's payload flows, until end is called.
-func (t *turns) run(party string) (end func() (others int)) {
-	ours := &company{party: party}
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	release := func() {}
+	if test.Alone {
+		err = t.obstacle()
+	}
+	if test.Alone && err == nil && !fromThisHost {
+		release, err = TakeHostTurn()
+	}
+	if err != nil {
+		return nil, err
+	}
+	ours := &company{party: test.Party, alone: test.Alone}
 	for other := range t.running {
-		if party == "" || other.party != party {
+		// A turn that is only held loads no link.
+		if !other.idle && !test.reflect && (test.Party == "" || other.party != test.Party) {
 			other.others++
 			ours.others++
 		}
 	}
+	ours.idle = test.reflect
 	t.running[ours] = true
-	return func() int {
+	return sync.OnceValue(func() int {
 		t.mu.Lock()
 		defer t.mu.Unlock()
+		release()
 		delete(t.running, ours)
 		return ours.others
+	}), nil
+}
+
+func (t *turns) obstacle() (err error) {
+	for other := range t.running {
+		if other.alone {
+			return ErrTurnTaken
+		}
+		err = ErrInUse
 	}
+	return err
 }

@@ -83,7 +83,7 @@ func Parse(name string, text io.Reader) (Recording, error) {
 	if p.started {
 		p.reconcile(p.summary, p.headed, 0)
 		p.Interval = p.interval()
-	} else if windows.summary != nil || windows.Summary().Received > 0 {
+	} else if windows.summary != nil || windows.Host != "" || windows.Summary().Received > 0 {
 		recording = &windows.Recording
 		windows.reconcile(windows.summary, windows.headed, windows.errors)
 	}

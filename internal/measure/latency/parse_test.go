@@ -13,7 +13,6 @@ import (
 	"golang.org/x/text/encoding/japanese"
 	"golang.org/x/text/encoding/simplifiedchinese"
 	"golang.org/x/text/encoding/unicode"
-
 	"pgregory.net/rapid"
 )
 
@@ -50,6 +49,9 @@ Request timeout for icmp_seq 0
 	"64 байта от b: icmp_seq=7 ttl=64 время=0,5 мс\n64 bytes from b: icmp_seq=8 ttl=64 time=0.":                                            " 0: 0.5",
 	"Pinging b with 32 bytes of data:\nReply from 192.0.2.2: bytes=32 time=12ms TTL=64\nRequest timed out.\nReply from fd00::2: time<1ms\n" +
 		"    Minimum = 0ms, Maximum = 12ms, Average = 6ms": " 0: 12 NaN 1",
+	"Pinging fe80::2%12 with 32 bytes of data:\nReply from fe80::2%12: Destination host unreachable.\nRequest timed out.\n": "fe80::2 0: NaN NaN",
+	"Fri Jan  1 10:00:01 UTC 2027 Pinging 192.0.2.2 with 32 bytes of data:\nRichiesta scaduta.\n\nStatistiche Ping per 192.0.2.2:\n" +
+		"    Pacchetti: Trasmessi = 2, Ricevuti = 0, \n    Persi = 2 (100% persi),\n": "192.0.2.2 0: NaN NaN",
 	"A note.\n\nRequest timed out.\nRespuesta desde 192.0.2.2: bytes=32 tiempo<1m TTL=64\nPING: transmit failed, error code 1231.\n": " 0: NaN 1 NaN",
 	"From 192.0.2.1 icmp_seq=1 Заданный узел недоступен\nicmp_seq=2 ttl=64 \xd7\xd2\xc5\xcd\xd1=3 \xcd\xd3":                          " 0: NaN 3",
 }

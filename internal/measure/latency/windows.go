@@ -2,6 +2,7 @@ package latency
 
 import (
 	"math"
+	"net/netip"
 	"regexp"
 	"strings"
 )
@@ -12,9 +13,9 @@ var (
 	// A reply ends in its time, or in that and its TTL. Only the summary has a space after its equals signs.
 	windowsReply = regexp.MustCompile(`([=<])(\d{1,9}) ?[^\s\d=<]{1,12}(?: +TTL ?= ?\d+)?$`)
 	// A request without a reply gets a sentence. In some code pages, the full stop's second byte is that of a letter.
-	windowsSentence = regexp.MustCompile(`^[^=%]+(?:\.|[^\x00-\x7f][@-~]?)$`)
+	windowsSentence = regexp.MustCompile(`^(?:[^=%]|%\d)+(?:\.|[^\x00-\x7f][@-~]?)$`)
 	windowsHeading  = regexp.MustCompile(`\d.*(?::|：)$`)
-	windowsSummary  = regexp.MustCompile(`= (\d{1,9})[^\d=]+= (\d{1,9})[^\d=]+= (\d{1,9})`)
+	windowsSummary  = regexp.MustCompile(`= (\d{1,9})[^\w=][^\d=]*= (\d{1,9})`)
 	addressPattern  = regexp.MustCompile(`\d+\.\d+\.\d+\.\d+|[[:xdigit:]]*:[[:xdigit:]]*:[[:xdigit:]:]*[[:xdigit:]]`)
 )
 
@@ -55,7 +56,7 @@ func (p *windowsParser) take(line string) error {
 		p.leading++
 	case p.summary == nil || p.summing || heading != "":
 		// After Ctrl-Break, the requests go on right below the summary. Other text below it is the user's.
-		if addressPattern.MatchString(line) {
+		if addressIn(line) != "" {
 			p.errors++
 		}
 		return p.add(math.NaN(), heading)
@@ -69,7 +70,7 @@ func (p *windowsParser) add(trip float64, heading string) error {
 		return errSecondRun
 	}
 	if heading != "" {
-		p.Host = addressPattern.FindString(heading)
+		p.Host = addressIn(heading)
 		p.headed = true
 	}
 	if !p.started {
@@ -80,6 +81,17 @@ func (p *windowsParser) add(trip float64, heading string) error {
 	// A summary from Ctrl-Break covers only the requests above it.
 	p.summary, p.summing = nil, false
 	return checkLength(len(p.Trips))
+}
+
+// addressIn passes over what only looks like one, such as a time of day.
+func addressIn(line string) string {
+	for _, found := range addressPattern.FindAllString(line, -1) {
+		_, err := netip.ParseAddr(found)
+		if err == nil {
+			return found
+		}
+	}
+	return ""
 }
 
 // clockPattern is a time of day at a line's start, as scripts put it there, with any date before it.

@@ -42,6 +42,13 @@ func (f *follower) run(ctx context.Context, client *iperf3.Client, err error) {
 	}
 }
 
+func (f *follower) Asked(setup iperf3.Setup) {
+	for i := range f.transfers {
+		f.transfers[i].Segment = setup.MSS
+	}
+	f.Observer.Asked(setup)
+}
+
 func (f *follower) Started(sockets []stream.Socket) {
 	f.links = WatchLinks(sockets[0].Remote.Addr())
 	f.Observer.Started(sockets)

@@ -4,7 +4,6 @@ package throughput
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/diagnose"
@@ -73,8 +72,8 @@ type Transfer struct {
 	MovedTo []string `json:"moved_to"`
 	// Shared says that the server ran other tests at the same time.
 	Shared bool `json:"shared"`
-	// Waited is the time in the server's queue.
-	Waited time.Duration `json:"-"`
+	// Segment is the size of TCP's segments.
+	Segment int `json:"-"`
 }
 
 // Buffer is one socket's, as programs count it: half of what the kernel sets aside.

@@ -60,7 +60,6 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 	}
 	t.Length = test.Length
 	t.RoundTrip = new(outcome.RoundTrip.Seconds())
-	t.Waited = outcome.Waited
 	t.Shared = outcome.Others > 0
 	t.fillGoodput(e, test)
 	t.SendBuffer, t.ReceiveBuffer = t.buffer(e.senders, test.Window, "sender", "wmem"), t.buffer(e.receivers, test.Window, "receiver", "rmem")

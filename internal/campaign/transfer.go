@@ -1,0 +1,123 @@
+package campaign
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"lightpath/internal/campaign/history"
+	"lightpath/internal/campaign/plan"
+	"lightpath/internal/fabric"
+	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/measure/throughput"
+)
+
+func (r *runner) measureTransfer(ctx context.Context, t *turn, j *job, party string, traffic *traffic) error {
+	options := j.transferOptions()
+	options.Party, options.Alone = party, t.polite
+	if !r.plan.AtOnce {
+		greeted := t.stepAsideIfLate()
+		options.Connected = func() {
+			if greeted() {
+				traffic.restart()
+				j.Time = now()
+			}
+		}
+	}
+	transfer := j.transfer(ctx, options)
+	if deferralOf(transfer) != nil {
+		return deferralOf(transfer)
+	}
+	j.takeTransfer(transfer)
+	traffic.claim(j, payloadOf(transfer))
+
+	// TCP loses packets in a queue that it has filled itself, too. At a gentle rate, only the path's own loss is left.
+	resent := resentShare(transfer)
+	if resent != nil && *resent >= float64(r.plan.Loss) && !j.Shared {
+		const mostGentle = 100 * fabric.Mbit
+		options.Connected, options.Omit, options.Duration = nil, 0, time.Second
+		options.Parallel, options.Length, options.Rate = 1, 8<<10, min(*transfer.Goodput/2, mostGentle)
+		gentle := j.transfer(ctx, options)
+		traffic.claim(j, payloadOf(gentle))
+		j.LossShare = cmp.Or(resentShare(gentle), resent)
+		return deferralOf(gentle)
+	}
+	return nil
+}
+
+// deferralOf is the server's word that a test must wait, if it has said so.
+func deferralOf(t throughput.Transfer) error {
+	for _, err := range []error{iperf3.ErrTurnTaken, iperf3.ErrInUse} {
+		if t.Error == err.Error() {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *job) transferOptions() (options throughput.Options) {
+	test := j.test
+	options.Interval, options.Duration, options.Omit = time.Second, test.Time, test.WarmUp
+	options.UDP, options.Rate = test.Kind == plan.UDP, test.Rate
+	options.Parallel, options.Reverse = test.Streams, test.Direction == throughput.Receive
+	options.Window, options.TOS, options.Congestion = int(test.Window), int(test.DSCP)<<2, test.Congestion
+	return options
+}
+
+func (j *job) transfer(ctx context.Context, options throughput.Options) throughput.Transfer {
+	return throughput.Run(ctx, []throughput.Target{j.server()}, options).Transfers[0]
+}
+
+func (j *job) takeTransfer(t throughput.Transfer) {
+	j.Moved, j.Shared, j.LossShare = len(t.MovedTo) > 0, t.Shared, nil
+	if t.Seconds > 0 {
+		// The remedies name the flags of `measure throughput`.
+		keys := strings.NewReplacer("--bitrate, or give 0 for no limit", "the test's `rate` to try more",
+			"--bitrate", "the test's `rate`", "--window", "the test's `window`")
+		j.Limit = &t.Limit
+		j.Limit.Remedy = keys.Replace(j.Limit.Remedy)
+	}
+	if t.UDP != nil {
+		j.LossShare, j.Jitter = &t.UDP.LossShare, t.UDP.Jitter
+	}
+	switch t.Error {
+	case "":
+		j.Goodput, j.Seconds, j.RoundTrip, j.Retransmits = t.Goodput, t.Seconds, t.RoundTrip, t.Retransmits
+	case iperf3.ErrBusy.Error():
+		j.Status, j.Reason = history.Skipped, "the server was busy with another client's test"
+	default:
+		j.fail(errors.New(strings.ReplaceAll(t.Error, "--window", "the test's `window`")))
+	}
+}
+
+// resentShare is nil unless a TCP test has ended well.
+func resentShare(t throughput.Transfer) *float64 {
+	if t.Error != "" || t.Retransmits == nil {
+		return nil
+	}
+	delivered, resent := float64(*t.Received)/float64(max(1, t.Segment)), float64(*t.Retransmits)
+	return new(resent / (delivered + resent))
+}
+
+// payloadOf is what a test put on the wire: its result, its warm-up, what it sent again, and what was on its way at the end.
+func payloadOf(t throughput.Transfer) uint64 {
+	const segment, queueTime = 1448, 0.02
+	var bytes float64
+	for _, interval := range t.Intervals {
+		if interval.Start < 0 {
+			bytes += float64(interval.Rate)/8*(interval.End-interval.Start) + segment*float64(interval.Retransmits)
+		}
+	}
+	if t.Goodput != nil {
+		bytes += float64(*t.Goodput) / 8 * (t.Seconds + *t.RoundTrip + queueTime)
+	}
+	if t.UDP != nil {
+		bytes += float64(t.UDP.Lost) * float64(t.Length)
+	}
+	if t.Retransmits != nil {
+		bytes += segment * float64(*t.Retransmits)
+	}
+	return uint64(bytes)
+}
