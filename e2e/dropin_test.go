@@ -189,7 +189,7 @@ func TestTheDropInsFiguresAreThoseOnTheWire(t *testing.T) {
 	b := up(t, noAgents)
 	ours := b.dropIn()
 	for _, c := range [][2]string{
-		{"iperf3", "-t 1 -P 2"}, {"iperf3", "-k 20 -R"}, {"iperf3", "-t 1 -u -b 40M --gsro --bidir"},
+		{"iperf3", "-t 1 -P 2"}, {"iperf3", "-k 20 -R"}, {"iperf3", "-n 3M --bidir"}, {"iperf3", "-t 1 -u -b 40M --gsro --bidir"},
 		{ours, "-t 1 --mptcp --bidir"}, {ours, "-t 1 -u -b 40M --gsro -R"},
 	} {
 		b.wantCounted(c[1], func() (to, from float64) {
@@ -212,12 +212,22 @@ func TestTheDropInsFiguresAreThoseOnTheWire(t *testing.T) {
 			return to, from
 		})
 	}
+	_, client := b.pair(5201, ours, "iperf3 -J -R -n 1M")
+	if got := readStockReport(t, client).End.Sent.Bytes; got != 1<<20 {
+		t.Errorf("asked for 1 MiB, the server sent %.0f bytes", got)
+	}
+	_, client = b.pair(5201, ours, ours+" -J --bidir -n 1M")
+	if got := readStockReport(t, client).End; got.Received.Bytes != 1<<20 || got.Reverse.Bytes != 1<<20 {
+		t.Errorf("asked for 1 MiB each way: %+v", got)
+	}
+	_, client = b.pair(5201, ours, ours+" -w 512M")
+	client.wantFailure(t, "socket buffer size not set correctly")
 	if got := b.sh("b", "nstat -as MPTcpExtMPCapableACKRX"); !regexp.MustCompile(`ACKRX +2 `).MatchString(got) {
 		t.Errorf("the server's kernel did not see two connections of MPTCP: %s", got)
 	}
 	// Debian 12's iperf3 knows no MPTCP, and a later one cannot use it here.
 	must(t, b.SetSysctl("b", "net.mptcp.enabled", "0"))
-	_, client := b.pair(5201, ours, ours+" --mptcp")
+	_, client = b.pair(5201, ours, ours+" --mptcp")
 	client.wantFailure(t, "not implemented", "--mptcp fell back")
 }
 
@@ -242,6 +252,7 @@ func TestTheDropInBindsAndKeepsFiles(t *testing.T) {
 	b.try("b", ours, "-s").wantFailure(t, "iperf3: error - unable to start listener for connections: Address already in use")
 	b.try("a", ours, "-c", "b", "--bind-dev", "eth1", "--connect-timeout", "200").wantFailure(t, "unable to connect to server")
 	b.try("a", ours, "-c", "b", "-t", "31").wantFailure(t, "exceeds the server's maximum", "may last 30 s")
+	b.sh("a", "%s -c b -t 1 -i 0.1 -I %s | head -1; test ! -e %[2]s", ours, b.Path("client.pid"))
 	events := b.try("a", ours, "-c", "b", "-n", "1M", "--json-stream", "--get-server-output").stdout
 	names := regexp.MustCompile(`(?m)^\{"event":"(\w+)","data":.*\}$`).ReplaceAllString(events, "$1")
 	if !regexp.MustCompile(`^start\n(interval\n)+server_output_text\nend\n$`).MatchString(names) {

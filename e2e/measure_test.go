@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 	"lightpath/internal/lab"
 	"lightpath/internal/measure/diagnose"
@@ -19,6 +20,7 @@ import (
 	"lightpath/internal/measure/route"
 	"lightpath/internal/measure/sweep"
 	"lightpath/internal/measure/throughput"
+	"lightpath/internal/tune"
 )
 
 // served builds two hosts without agents, and our server on b.
@@ -129,16 +131,25 @@ func TestUDPOutlastsALostAnswerAndNamesOtherCauses(t *testing.T) {
 }
 
 func TestATestAndTuneSayThatAnAgentMovedThem(t *testing.T) {
-	b := up(t, cable, guests(lab.Bridged), rates(testRate/4, testRate))
+	b := up(t, cable, guests(lab.Bridged), rates(testRate/4, testRate), func(o *lab.Options) { o.Ports[0].Delay = 4 * time.Millisecond })
 	must(t, b.Serve(bounded(t), "b"))
 	b.awaitPaths("a", 1)
+	// A user who may not ask the agent has only the counters.
+	for _, command := range []string{"measure throughput b", "measure throughput b -R", "iperf3 -c b --bind-dev br0"} {
+		b.sh("a", "%s=/nowhere lightpath %s -t 2 | grep 'an agent moved the test to eth1;'", daemon.StateDirVariable, command)
+	}
+	// The counters of a port that has an address are not looked at.
+	b.sh("a", "ip address add 10.9.9.9/32 dev eth1")
 	for _, way := range [][]string{nil, {"-R"}} {
-		got := b.measure(append([]string{"throughput", "b", "-t", "2"}, way...)...).Transfers[0]
-		if !slices.Equal(got.MovedTo, []string{"eth1"}) || !strings.Contains(strings.Join(got.Notes, ""), "moved the test to eth1") {
+		if got := b.measure(append([]string{"throughput", "b", "-t", "2"}, way...)...).Transfers[0]; !slices.Equal(got.MovedTo, []string{"eth1"}) {
 			t.Errorf("%v: %+v", way, got)
 		}
 	}
-	b.try("a", "lightpath", "tune", "b").wantSuccess(t, "eth1", "an agent move")
+	var plan tune.Plan
+	must(t, b.RunJSON(bounded(t), "a", &plan, "tune", "b"))
+	if plan.Rate < testRate || plan.RoundTrip < 0.004 || !strings.Contains(plan.Basis, "eth1") {
+		t.Errorf("got %+v", plan)
+	}
 	b.awaitPrinted("a", "pause")
 	if got := b.measure("throughput", "b", "-t", "1").Transfers[0]; len(got.MovedTo) > 0 {
 		t.Errorf("while paused: %+v", got)

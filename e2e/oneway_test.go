@@ -55,6 +55,17 @@ func TestOneWayNeedsOnlyOurServer(t *testing.T) {
 	}
 }
 
+func TestOneWayDoesNotBlameThePathForAServerThatEnds(t *testing.T) {
+	b := up(t, noAgents)
+	server := b.background("b", "lightpath", "measure", "serve")
+	must(t, b.AwaitListener(bounded(t), "b", lab.MeasurePort))
+	wire, ended := b.capture("b", "eth0", 64), make(chan outcome)
+	go func() { ended <- b.tryMeasure("oneway b -t 600") }()
+	b.await(func() error { return complaint(wire.count(toUDPPort(lab.MeasurePort)) < 20, "it has not begun") })
+	must(t, server.Stop())
+	(<-ended).wantFailure(t, "(PARTIAL)", "Round trip: 0 lost", "the server has ended")
+}
+
 // The stand-in for a router copies the request's number, has a clock of 1970, and cuts its replies short. It sends some twice.
 func TestOneWayAgainstAStatelessTWAMPLightReflector(t *testing.T) {
 	b := up(t, noAgents)

@@ -61,7 +61,7 @@ func (r *runner) measure(ctx context.Context, t *turn, j *job, party string, tra
 	case j.test.Kind == plan.Path:
 		j.fail(j.measurePath(ctx))
 	case j.test.Kind == plan.Copy:
-		links := throughput.WatchLinks(j.addr)
+		links := throughput.WatchLinks(j.addr, "")
 		payload := j.copy(ctx, filepath.Dir(r.plan.Path))
 		j.Moved = len(links.MovedTo(j.test.Direction, payload)) > 0
 		traffic.claim(j, payload)

@@ -57,3 +57,12 @@ func Describe(link netlink.Link) Egress {
 	}
 	return egress
 }
+
+// SpeedOf is that of an interface, or zero.
+func SpeedOf(name string) fabric.Rate {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return 0
+	}
+	return Describe(link).Speed
+}

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vishvananda/netlink"
-
 	"lightpath/internal/fabric"
 	"lightpath/internal/kernel"
 	"lightpath/internal/measure/diagnose"
@@ -42,7 +40,7 @@ func Measure(ctx context.Context, target throughput.Target, given Goal) (Measure
 	target.Host = addr.String()
 	t := throughput.Run(ctx, []throughput.Target{target}, test).Transfers[0]
 	if m.RoundTrip == 0 && t.RoundTrip != nil {
-		m.RoundTrip = fabric.Seconds(*t.RoundTrip)
+		m.RoundTrip = fabric.Seconds(max(*t.RoundTrip, t.MovedRoundTrip))
 	}
 	if m.RoundTrip == 0 {
 		pings, _ := latency.Ping(ctx, addr, latency.Options{Interval: 50 * time.Millisecond, Count: 10, Timeout: time.Second})
@@ -74,9 +72,9 @@ func Measure(ctx context.Context, target throughput.Target, given Goal) (Measure
 func movedGoal(t throughput.Transfer) (rate fabric.Rate, fastest, basis string) {
 	fastest = t.MovedTo[0]
 	for _, name := range t.MovedTo {
-		link, err := netlink.LinkByName(name)
-		if err == nil && kernel.Describe(link).Speed > rate {
-			rate, fastest = kernel.Describe(link).Speed, name
+		speed := kernel.SpeedOf(name)
+		if speed > rate {
+			rate, fastest = speed, name
 		}
 	}
 	// One striped stream can fill several links.

@@ -68,6 +68,8 @@ type Sender struct {
 	// Queueing is how far the median round trip lay above the least, and PeakQueueing the same for the 90th percentile.
 	Queueing     float64 `json:"queueing_s"`
 	PeakQueueing float64 `json:"peak_queueing_s"`
+	// LowRoundTrip is the lowest of the samples, where RoundTrip is the least since the connection began.
+	LowRoundTrip float64 `json:"low_rtt_s"`
 	// Unsteadiness is how much the rate varied among the quarters of the time, and Growth the last against the first.
 	Unsteadiness float64 `json:"unsteadiness"`
 	Growth       float64 `json:"growth"`
@@ -187,6 +189,7 @@ func OfSender(samples []Sample) *Sender {
 		End:      s.end(s.deliveryRate(), last.Snd_mss, unix.SK_MEMINFO_SNDBUF, unix.SK_MEMINFO_WMEM_QUEUED),
 		Queueing: s.quantile(0.5, queueing), PeakQueueing: s.quantile(0.9, queueing),
 		WindowQueued: s.windowQueued(),
+		LowRoundTrip: s.quantile(0, func(x Sample) float64 { return float64(x.Rtt) / 1e6 }),
 
 		// The kernel's timer misses a paced sender that is always just short of the window's edge.
 		WindowBound: max(timeShare(first.Rwnd_limited, last.Rwnd_limited),

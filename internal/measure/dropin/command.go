@@ -64,7 +64,7 @@ func parse(args []string) (*command, error) {
 	)
 	c := &command{port: iperf3.DefaultPort}
 	c.Parallel, c.Duration, c.Interval = 1, usualDuration, time.Second
-	c.Patience, c.ConnectTime = usualPatience, noLimit
+	c.Patience, c.ConnectTime, c.WholeWindow = usualPatience, noLimit, true
 
 	options := c.options()
 	flags := pflag.NewFlagSet("iperf3", pflag.ContinueOnError)

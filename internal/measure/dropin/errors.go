@@ -42,6 +42,7 @@ var stockTexts = map[int32]string{
 	iperf3.ErrorSetBuffer:  "unable to set socket buffer size",
 	iperf3.ErrorCongestion: "unable to set TCP_CONGESTION: " +
 		"Supplied congestion control algorithm not supported on this host",
+	iperf3.ErrorAffinity:      "unable to set CPU affinity: Invalid argument",
 	errorPIDFile:              "unable to write PID file",
 	iperf3.ErrorSmallBuffer:   "socket buffer size not set correctly",
 	iperf3.ErrorNotAllowed:    "test authorization failed",

@@ -103,6 +103,8 @@ func interruption(ctx context.Context) error {
 
 func notifyContext() (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(context.Background())
+	// A reader that leaves, such as head, must not end a test.
+	signal.Ignore(syscall.SIGPIPE)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	// Under nohup, it stays ignored.

@@ -93,7 +93,7 @@ func (s *server) listen() (*iperf3.Server, error) {
 		Limits: iperf3.Limits{
 			Clients: 1, Streams: iperf3.MaxStreams, Duration: cmp.Or(s.maxDuration, forEver), Rate: s.maxRate,
 		},
-		Local: s.Local, Family: s.Family, CPU: s.CPU, SendTimeout: s.SendTimeout,
+		Local: s.Local, Family: s.Family, CPU: s.CPU, SendTimeout: s.SendTimeout, NoReflector: true,
 		Observe: func() iperf3.ServerObserver {
 			return &serverTest{NewServerReport(s.Style), s, s.tests.Add(1)}
 		},

@@ -33,6 +33,9 @@ type Client struct {
 // Close ends the connection.
 func (c *Client) Close() { _ = c.control.Close() }
 
+// Gone reports whether the server has hung up.
+func (c *Client) Gone() bool { return c.control.info().State != unix.BPF_TCP_ESTABLISHED }
+
 // Address is the server's.
 func (c *Client) Address() netip.AddrPort { return addrPortOf(c.control.RemoteAddr()) }
 
@@ -98,7 +101,14 @@ func (c *Client) Run(ctx context.Context, test Test, observer Observer) (Outcome
 	}
 	test.Length = cmp.Or(test.Length, DefaultLength)
 	observer.Asked(c.control.setup(test, cookieText(c.cookie)))
-	group := &stream.Group{Options: test.Options, Budget: test.budget(), LinkSpeed: c.options.linkSpeed(c.Address().Addr())}
+	group := &stream.Group{Options: test.Options, LinkSpeed: c.options.linkSpeed(c.Address().Addr())}
+	if !test.Reverse {
+		group.ToSend.Limit = test.budget()
+	}
+	// Datagrams may be lost, so of UDP both ways, what is sent ends the test.
+	if test.Reverse || (test.Bidirectional && !test.UDP) {
+		group.ToReceive.Limit = test.budget()
+	}
 	defer group.Close()
 	// Only reading is cut short, so that the server can still be told.
 	defer context.AfterFunc(ctx, func() { _ = c.control.Conn.(*net.TCPConn).CloseRead() })()
@@ -129,6 +139,10 @@ func (c *Client) run(ctx context.Context, group *stream.Group, observer Observer
 		return err
 	}
 	err = c.prepare(ctx, test, group.Add)
+	if err != nil {
+		return err
+	}
+	err = c.options.checkWindow(test.Window, group.Sockets())
 	if err != nil {
 		return err
 	}
@@ -172,7 +186,7 @@ func (c *Client) exchangeResults(outcome *Outcome) error {
 // The errors of a test that needs Lightpath's additions.
 var (
 	ErrStockServer = errors.New("a stock iperf3 server cannot answer requests; run `lightpath measure serve` there")
-	ErrNoReflector = errors.New("the server is a stock iperf3, or an older Lightpath")
+	ErrNoReflector = errors.New("the server there is an iperf3 or an older Lightpath, which cannot reflect")
 )
 
 // prepare agrees on the test, and gives each stream's socket to add.
@@ -183,6 +197,8 @@ func (c *Client) prepare(ctx context.Context, test Test, add func(fd int, role s
 	}
 	err = c.expect(createStreams)
 	switch {
+	case test.reflect && NumberOf(err) == ErrorNotImplemented:
+		return ErrNoReflector
 	case err != nil:
 		return err
 	case test.Response > 0 && c.notice == nil:

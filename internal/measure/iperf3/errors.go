@@ -43,6 +43,7 @@ const (
 	ErrorServerQuit     = 120
 	ErrorBusy           = 121
 	ErrorSetBuffer      = 124
+	ErrorAffinity       = 132
 	ErrorCongestion     = 134
 	ErrorSmallBuffer    = 141
 	ErrorNotAllowed     = 142
@@ -71,6 +72,8 @@ func NumberOf(err error) int32 {
 		return numbered.Number
 	case errors.Is(err, stream.ErrStalled):
 		return ErrorNoData
+	case errors.Is(err, stream.ErrNoCore):
+		return ErrorAffinity
 	case errors.Is(err, stream.ErrCongestion):
 		return ErrorCongestion
 	}

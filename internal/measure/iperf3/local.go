@@ -7,7 +7,6 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"lightpath/internal/fabric"
@@ -45,15 +44,19 @@ func (l Local) bindToDevice(fd int) error {
 
 // linkSpeed is that of the interface toward the peer, or zero.
 func (l Local) linkSpeed(peer netip.Addr) fabric.Rate {
-	if l.Device == "" {
-		egress, _ := kernel.EgressTo(peer)
-		return egress.Speed
+	if l.Device != "" {
+		return kernel.SpeedOf(l.Device)
 	}
-	link, err := netlink.LinkByName(l.Device)
-	if err != nil {
-		return 0
+	egress, _ := kernel.EgressTo(peer)
+	return egress.Speed
+}
+
+// checkWindow fails as stock iperf3 does, which compares with the kernel's count: twice what it grants.
+func (l Local) checkWindow(window int, sockets []stream.Socket) error {
+	if l.WholeWindow && min(sockets[0].SendBuffer, sockets[0].ReceiveBuffer) < window {
+		return errorf(ErrorSmallBuffer, "the kernel grants less than --window; raise net.core.rmem_max and wmem_max, or leave it out")
 	}
-	return kernel.Describe(link).Speed
+	return nil
 }
 
 // openFile gives a group its file, if there is one. One that is written keeps its content until emptyFile.

@@ -158,17 +158,13 @@ type Test struct {
 	reflect bool
 }
 
-// budget is the payload after which the test ends, or zero.
+// budget is the payload in each direction after which the test ends, or zero.
 func (t Test) budget() int64 {
 	const most = math.MaxInt64 / 4
-	budget := min(t.Bytes, most)
 	if t.Blocks > 0 {
-		budget = min(t.Blocks, most/int64(t.Length)) * int64(t.Length)
+		return min(t.Blocks, most/int64(t.Length)) * int64(t.Length)
 	}
-	if t.Bidirectional {
-		return 2 * budget
-	}
-	return budget
+	return min(t.Bytes, most)
 }
 
 func (t Test) parameters() parameters {

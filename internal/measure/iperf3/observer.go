@@ -85,4 +85,6 @@ type Local struct {
 	Patience time.Duration
 	// Device, if set, is the only interface that the sockets use.
 	Device string
+	// WholeWindow refuses a test whose window is not granted.
+	WholeWindow bool
 }

@@ -45,6 +45,8 @@ type ServerOptions struct {
 	// CPU is the streams' core unless a client names one. SendTimeout is as in stream.Options.
 	CPU         *int
 	SendTimeout time.Duration
+	// NoReflector refuses one-way tests.
+	NoReflector bool
 	// Observe, if set, gives each test its observer.
 	Observe func() ServerObserver
 }

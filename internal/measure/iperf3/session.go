@@ -119,6 +119,9 @@ func (s *session) readParameters() error {
 	if s.refused == nil {
 		s.test, s.refused = s.asked.test()
 	}
+	if s.test.reflect && s.server.options.NoReflector {
+		s.refused = notImplemented("reflect")
+	}
 	return nil
 }
 
@@ -139,11 +142,19 @@ func (s *session) run(ctx context.Context, group *stream.Group, outcome *Outcome
 	s.test.MSS = 0 // The client's SYN has set it for both ends.
 	s.test.CPU, s.test.SendTimeout = cmp.Or(s.test.CPU, options.CPU), options.SendTimeout
 	group.Options, group.LinkSpeed = s.test.Options, options.linkSpeed(s.client)
+	// The client must get all that it waits for, although datagrams are lost, and the two warm-ups end apart.
+	if !s.test.UDP && s.test.Omit == 0 && (s.test.Reverse || s.test.Bidirectional) {
+		group.ToSend.Limit = s.test.budget()
+	}
 	err = cmp.Or(err, options.openFile(group, !s.test.Reverse))
 	if err != nil {
 		return err
 	}
 	err = s.gather(ctx, func(fd int, role stream.Role) error { return cmp.Or(s.tune(fd), group.Add(fd, role)) })
+	if err != nil {
+		return err
+	}
+	err = options.checkWindow(s.test.Window, group.Sockets())
 	if err != nil {
 		return err
 	}

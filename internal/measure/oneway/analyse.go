@@ -15,12 +15,12 @@ func (r recording) analyse(options Options) Result {
 	if r.opening.TTL > 0 {
 		result.Hops = new(stamp.FirstTTL - r.opening.TTL)
 	}
-	result.Stateful = r.stateful()
 
 	// A reflection is one reply as it left the reflector. A request that arrived twice has two.
 	reflections := distinct(r.replies, func(x reply) [3]int64 {
 		return [3]int64{int64(x.RequestSequence), int64(x.Sequence), x.Received.UnixNano()}
 	})
+	result.Stateful = r.countsSoundly(reflections)
 	result.Backward.Duplicates = len(r.replies) - len(reflections)
 	result.Backward.Reordered = overtaken(reflections, order(result.Stateful, func(x reply) time.Time { return x.Sent }))
 
@@ -43,20 +43,30 @@ func (r *Result) note(format string, args ...any) {
 	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
 }
 
-// stateful is false if the reflector copies the requests' numbers, or counts other senders' packets too.
-func (r recording) stateful() bool {
-	all := append(slices.Clone(r.replies), r.opening)
+// countsSoundly is false if the reflector copies the requests' numbers, has restarted, or counts other senders too.
+func (r recording) countsSoundly(reflections []reply) bool {
+	all := append([]reply{r.opening}, reflections...)
 	if r.closing != nil {
 		all = append(all, *r.closing)
 	}
-	copies := true
-	for _, x := range all {
-		copies = copies && x.Sequence == x.RequestSequence
+	if !slices.ContainsFunc(all, func(x reply) bool { return x.Sequence != x.RequestSequence }) {
+		return false
 	}
-	// Duplicates and overtaking put a count ahead of the requests, but they show among the replies too.
-	last := slices.MaxFunc(all, byReflection)
-	counted := int(int32(last.Sequence - r.opening.Sequence))
-	return !copies && counted <= len(r.sent)+r.closers+len(all)/2+1 && (counted > 0 || len(all) == 1)
+	slices.SortStableFunc(all, byReflection)
+	// Cores that receive at the same time may swap two packets after they have been stamped.
+	const swapped = 10 * time.Millisecond
+	inOrder, skipped := slices.IsSortedFunc(all, byRequest), 0
+	for i, x := range all[1:] {
+		before := all[i]
+		unseen := byReflection(x, before) - 1
+		unanswered := max(0, int(x.RequestSequence)-int(before.RequestSequence)-1)
+		if unseen < 0 || before.Received.Sub(x.Received) > swapped || (inOrder && unseen > unanswered) {
+			return false
+		}
+		skipped += unseen
+	}
+	answered := len(distinct(reflections, func(x reply) uint32 { return x.RequestSequence }))
+	return all[0].RequestSequence == r.opening.RequestSequence && skipped <= len(r.sent)-answered+r.closers
 }
 
 func byRequest(a, b reply) int { return cmp.Compare(a.RequestSequence, b.RequestSequence) }
@@ -101,7 +111,7 @@ func overtaken(arrivals []reply, departure func(a, b reply) int) (count int) {
 func (r recording) placeLosses(result *Result, reflections, requests []reply) {
 	if !result.Stateful && result.Lost > 0 {
 		result.Unplaced = result.Lost
-		result.note("the reflector does not number its replies, so the direction of a loss is not known")
+		result.note("the direction of the losses is not known: that takes an unbroken count of its own from the reflector")
 		return
 	}
 	back := 0
@@ -109,12 +119,16 @@ func (r recording) placeLosses(result *Result, reflections, requests []reply) {
 		back, result.Unplaced = r.lostOnTheWayBack(reflections, requests)
 	}
 	// A reply that is late may have been held up in either direction.
-	late := min(r.late, back)
+	late := min(r.late, max(0, back))
 	back, result.Unplaced = back-late, result.Unplaced+late
 	back = max(0, min(back, result.Lost-result.Unplaced))
 	there := result.Lost - result.Unplaced - back
 	if result.Unplaced > 0 {
 		result.note("%d of the lost packets came late, or were the last ones; their direction is not known", result.Unplaced)
+	}
+	// Figures that leave out much of the loss would pass for a clean path.
+	if result.Unplaced > result.Lost/10 {
+		return
 	}
 	placed := result.Sent - result.Unplaced
 	result.Forward.setLoss(there, placed)

@@ -27,6 +27,8 @@ type network struct {
 	count       int
 	there, back path
 	stateless   bool
+	// jump is what the count gains before a request, besides one.
+	jump func(number int) int
 	// The reflector's clock is ahead by offset, and runs faster by drift.
 	offset        time.Duration
 	drift         float64
@@ -38,7 +40,7 @@ func (n network) play() Result {
 	// The reflector's count wraps on the way.
 	count := uint32(math.MaxUint32 - 3)
 	r := recording{first: 2, local: n.local}
-	r.opening.Sequence = count
+	r.opening.Sequence, r.opening.Received = count, start.Add(n.offset)
 	var arrivals []reply
 	for i := range n.count {
 		r.sent = append(r.sent, start.Add(time.Duration(i)*10*ms))
@@ -50,6 +52,9 @@ func (n network) play() Result {
 	slices.SortStableFunc(arrivals, byArrival)
 	for i, x := range arrivals {
 		count++
+		if n.jump != nil {
+			count += uint32(n.jump(i))
+		}
 		x.Sequence, x.Clock = count, n.remote
 		if n.stateless {
 			x.Sequence = x.RequestSequence
@@ -62,6 +67,7 @@ func (n network) play() Result {
 	}
 	slices.SortStableFunc(r.replies, byArrival)
 	r.closing = &reply{Reply: stamp.Reply{Sequence: count + 1, RequestSequence: r.first + uint32(n.count)}}
+	r.closing.Received = start.Add(n.offset + time.Hour)
 	if n.stateless {
 		r.opening.Sequence, r.closing.Sequence = 0, r.closing.RequestSequence
 	}
@@ -116,6 +122,29 @@ func TestLossBothWaysIsSplitOnlyByAStatefulReflector(t *testing.T) {
 	r = n.play()
 	if r.Stateful || r.Lost != 28 || r.Unplaced != 28 || r.Forward.Lost != nil || r.Backward.Lost != nil {
 		t.Errorf("got %+v", r)
+	}
+}
+
+func TestABrokenCountPlacesNoLossAndInventsNoReordering(t *testing.T) {
+	for name, jump := range map[string]func(int) int{
+		"a restart":          func(i int) int { return map[int]int{50: -51}[i] },
+		"a later restart":    func(i int) int { return map[int]int{50: -5000}[i] },
+		"one other packet":   func(i int) int { return map[int]int{50: 1}[i] },
+		"many other packets": func(i int) int { return i % 2 },
+	} {
+		r := network{count: 100, there: losing(10), back: steady(ms), jump: jump}.play()
+		if r.Lost != 10 || r.Unplaced != 10 || r.Backward.Lost != nil || r.Forward.Reordered+r.Backward.Reordered > 0 {
+			t.Errorf("after %s: %+v", name, r)
+		}
+	}
+}
+
+func TestAnOutageAtTheEndIsNoCleanPath(t *testing.T) {
+	r := recording{first: 2, sent: make([]time.Time, 10), closers: 5}
+	r.replies = []reply{{Reply: stamp.Reply{Sequence: 1, RequestSequence: 2}}}
+	got := r.analyse(Usual)
+	if got.Unplaced != 9 || got.Forward.LossShare != nil || got.Backward.LossShare != nil {
+		t.Errorf("got %+v", got)
 	}
 }
 

@@ -47,9 +47,11 @@ func Check(ctx context.Context, target Target) error {
 
 // noReflector takes what came of asking the server instead.
 func noReflector(target Target, err error) error {
-	if errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, iperf3.ErrNoReflector) {
-		const remedy = "start `lightpath measure serve` there, or a STAMP or TWAMP-Light reflector"
+	const remedy = "start `lightpath measure serve` there, or a STAMP or TWAMP-Light reflector"
+	if errors.Is(err, unix.ECONNREFUSED) {
 		return fmt.Errorf("nothing reflects on UDP port %d; %s", target.ReflectorPort, remedy)
+	} else if errors.Is(err, iperf3.ErrNoReflector) {
+		err = fmt.Errorf("%w; %s", err, remedy)
 	}
 	const text = "nothing reflects on UDP port %d, and on TCP port %d: %w"
 	return fmt.Errorf(text, target.ReflectorPort, target.ServerPort, err)
@@ -104,7 +106,7 @@ func (s *session) askServer(ctx context.Context, server netip.AddrPort) (hangUp 
 		client.Close()
 		return nil, err
 	}
-	s.socket = socket
+	s.socket, s.server = socket, client
 	return func() {
 		socket.Close()
 		client.Close()

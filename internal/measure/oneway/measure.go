@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"lightpath/internal/measure/iperf3"
 	"lightpath/internal/measure/stamp"
 )
 
@@ -68,6 +69,8 @@ type session struct {
 	Options
 	recording
 	socket *stamp.Socket
+	// server is nil unless the reflector is one of our servers.
+	server *iperf3.Client
 	// next is the number of the next request, and answered has those of the measured ones that got a reply.
 	next     uint32
 	answered map[uint32]bool
@@ -163,14 +166,15 @@ func (s *session) measure(ctx context.Context) error {
 	started := time.Now()
 	for len(s.sent) < s.Count && ctx.Err() == nil {
 		left, err := s.send()
-		if errors.Is(err, unix.EPERM) {
-			// This host's firewall has dropped it, which is a loss like any other.
-			err = nil
+		if errors.Is(err, unix.EMSGSIZE) {
+			return fmt.Errorf("send a request: %w; lower --size", err)
 		}
-		if err != nil {
-			return fmt.Errorf("send a request: %w; check the route", err)
-		}
+		// Any other failure, as of a firewall or of a route that flaps, is a loss like those on the way.
 		s.sent = append(s.sent, left)
+		if s.server != nil && s.server.Gone() {
+			s.dropUnanswered()
+			return errors.New("the server has ended the test; look at its log")
+		}
 		due := started.Add(time.Duration(len(s.sent)) * s.Interval)
 		s.listen(ctx, due, func() bool { return len(s.sent) == s.Count })
 	}
@@ -186,6 +190,13 @@ func (s *session) measure(ctx context.Context) error {
 	s.socket.Refused = false
 	s.closing, s.closers = s.probe(ctx, tries, 100*time.Millisecond+s.longestTrip())
 	return ctx.Err()
+}
+
+// dropUnanswered forgets the last requests, which found nobody to answer them.
+func (s *session) dropUnanswered() {
+	for len(s.sent) > 0 && !s.answered[s.first+uint32(len(s.sent))-1] {
+		s.sent = s.sent[:len(s.sent)-1]
+	}
 }
 
 func (s *session) longestTrip() (longest time.Duration) {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"lightpath/internal/fabric"
@@ -45,10 +46,7 @@ func Reflect(ctx context.Context, socket *Socket, allow []netip.Prefix) {
 		// TWAMP-Light's shortest requests have no room for a reply.
 		reply := make([]byte, max(len(request.Packet), baseSize))
 		copy(reply, request.Packet)
-		s := r.session(sessionKey{request.sender(), binary.BigEndian.Uint16(reply[sessionAt:])}, request.At)
-		if s == nil {
-			continue
-		}
+		s := r.session(request)
 		s.fill(reply, request)
 		left, _ := socket.answer(request, reply)
 		s.last = FollowUp{Sequence: s.next, Sent: left}
@@ -66,18 +64,29 @@ func isRequest(a Arrival) bool {
 	return !recent(receivedAt) && !recent(requestAt+sentAt)
 }
 
-// session is nil if there is no room for another.
-func (r *reflector) session(key sessionKey, now time.Time) *session {
-	full := len(r.sessions) >= maxSessions
-	if full && now.Sub(r.swept).Abs() > time.Second {
+// sessionID is zero for TWAMP-Light, which has padding there and in the bytes that STAMP leaves empty.
+func sessionID(packet []byte) uint16 {
+	if len(packet) < baseSize || slices.Max(packet[receivedAt:baseSize]) != 0 {
+		return 0
+	}
+	return binary.BigEndian.Uint16(packet[sessionAt:])
+}
+
+// session finds or makes that of a request. One for which there is no room is answered statelessly.
+func (r *reflector) session(request Arrival) *session {
+	now := request.At
+	key := sessionKey{request.sender(), sessionID(request.Packet)}
+	sequence := binary.BigEndian.Uint32(request.Packet[sequenceAt:])
+	if len(r.sessions) >= maxSessions && now.Sub(r.swept).Abs() > time.Second {
 		r.swept = now
 		maps.DeleteFunc(r.sessions, func(_ sessionKey, s *session) bool { return now.Sub(s.heard).Abs() > idleTime })
 	}
 	s := r.sessions[key]
 	if s == nil && len(r.sessions) >= maxSessions {
-		return nil
+		return &session{next: sequence}
 	}
-	if s == nil {
+	// A router starts each test anew, from the same port.
+	if s == nil || (sequence == 0 && now.Sub(s.heard) > time.Second) {
 		s = &session{}
 		r.sessions[key] = s
 	}

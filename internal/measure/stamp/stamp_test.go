@@ -72,6 +72,27 @@ func TestAnyBytesAreAnsweredOrIgnored(t *testing.T) {
 	})
 }
 
+func TestPaddingMakesNoSessionsAndAFullTableLocksNobodyOut(t *testing.T) {
+	r, now := reflector{sessions: map[sessionKey]*session{}}, time.Now()
+	from := func(port int, packet []byte) *session {
+		return r.session(Arrival{Packet: packet, At: now, from: &unix.SockaddrInet4{Port: port}})
+	}
+	if from(1, bytes.Repeat([]byte{1}, 60)) != from(1, bytes.Repeat([]byte{2}, 60)) {
+		t.Error("padding was taken for a session's identifier")
+	}
+	for port := range maxSessions + 5 {
+		from(port, Request{}.Marshal(RequestSize))
+	}
+	if from(60000, Request{Sequence: 7}.Marshal(RequestSize)).next != 7 || len(r.sessions) != maxSessions {
+		t.Errorf("there are %d sessions", len(r.sessions))
+	}
+	from(1, Request{}.Marshal(RequestSize)).next = 10
+	now = now.Add(time.Minute)
+	if from(1, Request{}.Marshal(RequestSize)).next != 0 {
+		t.Error("a sender that starts anew has its old count")
+	}
+}
+
 func TestTheReflectorAnswersOnlyAllowedRequests(t *testing.T) {
 	socket, err := Listen("127.0.0.1:0")
 	if err != nil {

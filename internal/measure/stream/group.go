@@ -28,8 +28,8 @@ type Group struct {
 	Options
 	// File, if set, is sent by each stream, or takes what all receive.
 	File *os.File
-	// Budget, if above zero, ends the test once the streams together have sent or received so much.
-	Budget int64
+	// ToSend and ToReceive end the test once those that have a limit are spent.
+	ToSend, ToReceive Budget
 	// LinkSpeed is that of the interface toward the peer, if it is known.
 	LinkSpeed fabric.Rate
 	// Server says that the peer opened the streams, and ends the test.
@@ -39,7 +39,6 @@ type Group struct {
 	working  sync.WaitGroup
 	stopped  atomic.Bool
 	counting atomic.Bool
-	used     atomic.Int64
 
 	payload  *os.File
 	sourceFD int
@@ -107,15 +106,27 @@ func (g *Group) EndSending() {
 	}
 }
 
-// claim takes some bytes from the budget, and returns how many of them it had.
-func (g *Group) claim(size int) int {
-	if g.Budget == 0 || !g.counting.Load() {
-		return size
-	}
-	return int(max(0, min(int64(size), g.Budget-g.used.Add(int64(size))+int64(size))))
+// Budget is for all streams of one direction together. A Limit of zero is none.
+type Budget struct {
+	Limit int64
+	used  atomic.Int64
 }
 
-func (g *Group) spent() bool { return g.Budget > 0 && g.used.Load() >= g.Budget }
+func (b *Budget) spent() bool { return b.Limit > 0 && b.used.Load() >= b.Limit }
+
+// claim takes some bytes from a budget, and returns how many of them it had.
+func (g *Group) claim(b *Budget, size int) int {
+	if b.Limit == 0 || !g.counting.Load() {
+		return size
+	}
+	left := b.Limit - (b.used.Add(int64(size)) - int64(size))
+	return int(max(0, min(int64(size), left)))
+}
+
+func (g *Group) spent() bool {
+	send, receive := &g.ToSend, &g.ToReceive
+	return (send.spent() || receive.spent()) && (send.spent() || send.Limit == 0) && (receive.spent() || receive.Limit == 0)
+}
 
 // Plan says how long a test runs, and who watches it.
 type Plan struct {
@@ -139,7 +150,11 @@ func (g *Group) Run(ctx context.Context, plan Plan) ([]Report, error) {
 	}
 	supervisor := newSupervisor(g, plan)
 	for _, s := range g.streams {
-		g.working.Go(func() { supervisor.ended <- s.work() })
+		g.working.Go(func() {
+			err := s.work()
+			s.ended.Store(true)
+			supervisor.ended <- err
+		})
 	}
 	err := supervisor.run(ctx)
 	if ctx.Err() != nil {

@@ -42,6 +42,24 @@ type Details struct {
 	Receiver *diagnose.Receiver `json:"receiver,omitempty"`
 }
 
+// Rebase is for a stream that was moved to another link, whose speed may not be known.
+// Its least round trip is that of the link before, so the lowest that was seen since stands in.
+func (d *Details) Rebase(speed fabric.Rate) {
+	d.LinkSpeed = speed
+	if d.Receiver != nil {
+		d.Receiver.LinkSpeed = speed
+	}
+	s := d.Sender
+	if s == nil {
+		return
+	}
+	longer := max(0, s.LowRoundTrip-s.RoundTrip)
+	s.LinkSpeed = speed
+	s.RoundTrip += longer
+	s.Queueing = max(0, s.Queueing-longer)
+	s.PeakQueueing = max(0, s.PeakQueueing-longer)
+}
+
 const mostSamples = 256
 
 // history is a stream's past, since the warm-up. Only the supervisor touches it.

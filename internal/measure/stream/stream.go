@@ -19,6 +19,9 @@ import (
 
 const longestRequest = time.Minute
 
+// ErrNoCore means that the CPU of the options does not exist.
+var ErrNoCore = errors.New("there is no core")
+
 // stream is one socket, and the thread that works it.
 type stream struct {
 	*Group
@@ -28,6 +31,7 @@ type stream struct {
 	offset int64
 	thread atomic.Int64
 	bytes  atomic.Int64
+	ended  atomic.Bool
 
 	mu        sync.Mutex
 	datagrams Datagrams
@@ -45,7 +49,7 @@ func (s *stream) work() error {
 	if s.CPU != nil {
 		var cores unix.CPUSet
 		if cores.Set(*s.CPU); unix.SchedSetaffinity(0, &cores) != nil {
-			return fmt.Errorf("there is no core %d to run on; `nproc` counts them, from 0", *s.CPU)
+			return fmt.Errorf("%w %d to run on; `nproc` counts them, from 0", ErrNoCore, *s.CPU)
 		}
 	}
 	switch {
@@ -85,7 +89,7 @@ func (s *stream) nextBlock(block []byte) (size int, err error) {
 			return 0, err
 		}
 	}
-	return s.claim(size), nil
+	return s.claim(&s.ToSend, size), nil
 }
 
 func (s *stream) advance(size int) {
@@ -96,11 +100,11 @@ func (s *stream) advance(size int) {
 
 // keep counts what has arrived, and reports whether more is wanted.
 func (s *stream) keep(data []byte) (more bool, err error) {
-	wanted := s.claim(len(data))
+	wanted := s.claim(&s.ToReceive, len(data))
 	if s.bytes.Add(int64(wanted)); s.File != nil {
 		_, err = s.File.Write(data[:wanted])
 	}
-	return err == nil && !s.spent(), err
+	return err == nil && !s.ToReceive.spent(), err
 }
 
 // openSource gives zero-copy streams something to send from.

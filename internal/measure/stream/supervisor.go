@@ -127,7 +127,7 @@ func (v *supervisor) endWarmUp() (err error) {
 func (v *supervisor) delivered() bool {
 	return !slices.ContainsFunc(v.streams, func(s *stream) bool {
 		unacknowledged, _ := unix.IoctlGetInt(s.FD, unix.SIOCOUTQ)
-		return s.Role != Receive && (unacknowledged > 0 || v.running > 0)
+		return s.Role != Receive && (unacknowledged > 0 || !s.ended.Load())
 	})
 }
 

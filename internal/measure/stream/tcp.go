@@ -89,7 +89,7 @@ func (s *stream) receiveTCP() error {
 
 func (s *stream) ask() error {
 	request, response := s.newBlock(), make([]byte, s.Response)
-	for s.claim(len(request)) > 0 {
+	for s.claim(&s.ToSend, len(request)) > 0 {
 		asked := time.Now()
 		if err := s.write(request); err != nil {
 			return err

@@ -119,6 +119,8 @@ func (s *stream) sendDatagrams(datagrams []byte) (dropped bool, err error) {
 		case interrupted(err):
 		case fromICMP(err) && failures < 100:
 			failures++
+		case errors.Is(err, unix.EMSGSIZE):
+			return false, fmt.Errorf("datagrams of %d bytes do not fit the path's MTU whole; lower --length", s.Length)
 		default:
 			return false, fmt.Errorf("send datagrams of %d bytes: %w", s.Length, err)
 		}

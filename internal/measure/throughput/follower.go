@@ -2,6 +2,7 @@ package throughput
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 
@@ -17,6 +18,7 @@ type follower struct {
 	transfers []Transfer
 	progress  *sync.Mutex
 	links     *Links
+	sockets   []stream.Socket
 	// sent and received count the payload, the warm-up's too.
 	sent, received uint64
 }
@@ -35,8 +37,9 @@ func (f *follower) run(ctx context.Context, client *iperf3.Client, err error) {
 			t.Address = client.Address().String()
 		}
 		if outcome.Ours != nil {
-			t.fill(outcome, i*f.options.Parallel, f.options.File != "")
-			f.noteMove(t)
+			first := i * f.options.Parallel
+			f.noteMove(ctx, t, outcome, first)
+			t.fill(outcome, first, f.options.File != "")
 		}
 		t.fail(err)
 	}
@@ -50,7 +53,8 @@ func (f *follower) Asked(setup iperf3.Setup) {
 }
 
 func (f *follower) Started(sockets []stream.Socket) {
-	f.links = WatchLinks(sockets[0].Remote.Addr())
+	f.links = WatchLinks(sockets[0].Remote.Addr(), f.options.Device)
+	f.sockets = sockets
 	f.Observer.Started(sockets)
 }
 
@@ -78,17 +82,29 @@ func (f *follower) Passed(seen stream.Interval) {
 	}
 }
 
-func (f *follower) noteMove(t *Transfer) {
-	// A socket that is bound to an interface need not follow the route.
-	if t.Direction == Exchange || f.options.Device != "" {
+func (f *follower) noteMove(ctx context.Context, t *Transfer, outcome iperf3.Outcome, first int) {
+	if t.Direction == Exchange {
 		return
 	}
-	payload := f.sent
+	payload, last := f.sent, first+t.Streams
 	if t.Direction == Receive {
 		payload = f.received
 	}
-	t.MovedTo = f.links.MovedTo(t.Direction, payload)
-	if len(t.MovedTo) > 0 {
-		t.note("an agent moved the test to %s; to measure the primary alone, run `lightpath pause` first", strings.Join(t.MovedTo, " and "))
+	t.MovedTo = append(f.links.MovedTo(t.Direction, payload), f.links.askAgent(ctx, f.sockets[first:last])...)
+	slices.Sort(t.MovedTo)
+	t.MovedTo = slices.Compact(t.MovedTo)
+	if len(t.MovedTo) == 0 {
+		return
+	}
+	t.note("an agent moved the test to %s; to measure the primary alone, run `lightpath pause` first", strings.Join(t.MovedTo, " and "))
+	var theirs []stream.Report
+	if outcome.Theirs != nil {
+		theirs = outcome.Theirs[first:last]
+	}
+	rebase(outcome.Ours[first:last], theirs, t.MovedTo)
+	for _, report := range outcome.Ours[first:last] {
+		if report.Details.Sender != nil {
+			t.MovedRoundTrip = max(t.MovedRoundTrip, report.Details.Sender.RoundTrip)
+		}
 	}
 }

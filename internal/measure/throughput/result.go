@@ -70,10 +70,15 @@ type Transfer struct {
 
 	// MovedTo names the spare interfaces to which an agent on this host moved it.
 	MovedTo []string `json:"moved_to"`
+	// MovedRoundTrip is that over those interfaces, under load, if this host sent TCP.
+	MovedRoundTrip float64 `json:"-"`
 	// Shared says that the server ran other tests at the same time.
 	Shared bool `json:"shared"`
 	// Segment is the size of TCP's segments.
 	Segment int `json:"-"`
+
+	// empty says that the sender had nothing to send.
+	empty bool
 }
 
 // Buffer is one socket's, as programs count it: half of what the kernel sets aside.

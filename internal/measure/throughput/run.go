@@ -146,6 +146,8 @@ func (t *Transfer) fail(err error) {
 		t.Error = "interrupted"
 	case err != nil:
 		t.Error = err.Error()
+	case t.Goodput == nil && t.empty:
+		t.Error = "nothing was sent; check that --file is not empty"
 	case t.Goodput == nil:
 		t.Error = "no data arrived; check the firewalls between, and the path's MTU with `lightpath measure path`"
 	}

@@ -61,6 +61,7 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 	t.Length = test.Length
 	t.RoundTrip = new(outcome.RoundTrip.Seconds())
 	t.Shared = outcome.Others > 0
+	t.empty = e.senders != nil && total(e.senders, bytesOf) == 0
 	t.fillGoodput(e, test)
 	t.SendBuffer, t.ReceiveBuffer = t.buffer(e.senders, test.Window, "sender", "wmem"), t.buffer(e.receivers, test.Window, "receiver", "rmem")
 	if test.TOS > 0 {
