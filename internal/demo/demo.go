@@ -99,12 +99,12 @@ func betweenGuests(ctx context.Context, l *lab.Lab, progress Progress) (rate fab
 	if err != nil {
 		return 0, 0, err
 	}
-	// A guest that sends before its agent has seen the new bridge is learned only at the kernel's next report of it.
-	const mostWait, glance = 10 * time.Second, 100 * time.Millisecond
-	for err == nil && ctx.Err() == nil && moved < 0.5 && time.Since(transfer.Started) < mostWait {
-		moved, err = l.ShareMoved("a", func() { daemon.Sleep(ctx, glance) })
+	// The agents see the new bridges and guests only during the transfer's first second or two, in which it may move
+	// and come back. What counts is the first second after that.
+	const mostWait, settled = 10 * time.Second, 0.95
+	for err == nil && ctx.Err() == nil && moved < settled && time.Since(transfer.Started) < mostWait {
+		moved, err = l.ShareMoved("a", func() { rate = lab.Rates(ctx, time.Second, transfer)[0] })
 	}
-	moved, err = l.ShareMoved("a", func() { rate = lab.Rates(ctx, time.Second, transfer)[0] })
 	progress(step, rate.String())
 	return rate, moved, cmp.Or(transfer.Finish(), err)
 }
