@@ -128,7 +128,7 @@ func (l *Lab) plug(c *cable) error {
 		return netlink.LinkSetUp(far)
 	})
 	if err == nil {
-		err = l.Do(c.near.Host, func() error { return cmp.Or(shape(c.near.Port, c.Rate), c.segmentIfLossy()) })
+		err = l.Do(c.near.Host, func() error { return cmp.Or(shape(c.near.Port, c.Rate), c.prepareIfLossy()) })
 	}
 	if err != nil {
 		return fmt.Errorf("make the cable of %v: %w", c.near, err)
@@ -145,10 +145,17 @@ func (l *Lab) SetRate(host string, rate fabric.Rate) error {
 // Inbound is the rate at which a switch sends to a host. It leaves room for probes, which skip the other host's queue.
 func Inbound(rate fabric.Rate) fabric.Rate { return rate + rate/100 }
 
-// segmentIfLossy makes the host send single packets, so that a loss takes one of them and not 64 KiB.
-func (c *cable) segmentIfLossy() error {
+// prepareIfLossy makes the host send single packets, so that a loss takes one of them and not 64 KiB.
+// It also has ARP try longer: with 10% lost each way, the usual three tries all fail once in 150 times.
+func (c *cable) prepareIfLossy() error {
 	if c.Loss == 0 && c.Reorder == 0 {
 		return nil
+	}
+	for _, family := range []string{"ipv4", "ipv6"} {
+		err := writeSysctl(family+"/neigh/"+c.near.Port+"/mcast_solicit", "30")
+		if err != nil {
+			return err
+		}
 	}
 	return netlink.LinkSetGSOMaxSegs(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: c.near.Port}}, 1)
 }
