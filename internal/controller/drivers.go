@@ -56,9 +56,11 @@ var kinds = []kind{
 		open: func(_ SwitchConfig, link line.Settings) driver.Device { return calient.New(link) },
 	},
 	{
-		driver: "openflow", ways: []string{"address", "socket", "listen"}, takes: []string{"datapath_id", "fibres", "max_batch"},
-		tcpPort: "6653",
-		open:    func(sw SwitchConfig, link line.Settings) driver.Device { return openflow.New(link, sw.DatapathID) },
+		driver: "openflow", ways: []string{"address", "socket", "listen"},
+		takes: []string{"datapath_id", "table", "fibres", "max_batch"}, tcpPort: "6653",
+		open: func(sw SwitchConfig, link line.Settings) driver.Device {
+			return openflow.New(link, sw.DatapathID, sw.Table)
+		},
 	},
 	{
 		driver: "exec", ways: []string{"command"}, takes: []string{"max_batch"}, timeout: time.Minute, poll: 30 * time.Second,

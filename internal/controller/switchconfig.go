@@ -67,6 +67,7 @@ type SwitchConfig struct {
 		Egress  string `yaml:"egress"`
 	} `yaml:"fibres"`
 	EgressOffset int `yaml:"egress_offset"`
+	Table        int `yaml:"table"`
 
 	MaxBatch      int           `yaml:"max_batch"`
 	Timeout       time.Duration `yaml:"timeout"`
@@ -148,6 +149,11 @@ func (sw *SwitchConfig) completeNumbers(in section) error {
 		if in.has(key) && value <= 0 {
 			return in.blame(key, "%s must be above zero; remove it to have the default", key)
 		}
+	}
+	if !in.has("table") {
+		sw.Table = openflow.AnyTable
+	} else if sw.Table < 0 || sw.Table > openflow.MaxTable {
+		return in.blame("table", "there is no table %d; they go from 0 to %d", sw.Table, openflow.MaxTable)
 	}
 	if slices.Contains(sw.kind.takes, "max_batch") {
 		sw.MaxBatch = cmp.Or(sw.MaxBatch, defaultMaxBatch)

@@ -23,27 +23,44 @@ type DatapathID uint64
 // Set reads the hexadecimal form.
 func (d *DatapathID) Set(text string) error {
 	id, err := strconv.ParseUint(strings.ReplaceAll(strings.TrimPrefix(text, "0x"), ":", ""), 16, 64)
-	if *d = DatapathID(id); err != nil || id == 0 {
+	if err != nil || id == 0 {
 		return fmt.Errorf("%q is not a datapath id; `ovs-ofctl show` prints it as dpid", text)
 	}
+	*d = DatapathID(id)
 	return nil
 }
+
+const (
+	// AnyTable leaves it to the driver to find the table for circuits.
+	AnyTable = -1
+	// MaxTable is the highest number of a table.
+	MaxTable = 254
+)
 
 // Switch is a driver.Device.
 type Switch struct {
 	line         *line.Line
 	wanted, seen DatapathID
+	table        int
 	lastID       uint32
+
+	// listed and usable are those of the last List.
+	listed pipeline
+	usable []int
+	// fixed holds the tables that have refused an order which another then took.
+	fixed map[int]bool
 }
 
 // New returns a device that has not connected yet.
-func New(settings line.Settings, id DatapathID) *Switch {
-	s := &Switch{line: line.New(settings), wanted: id}
-	s.line.Greet, s.line.Decode = s.greet, describe
+func New(settings line.Settings, id DatapathID, table int) *Switch {
+	s := &Switch{line: line.New(settings), wanted: id, table: table, fixed: map[int]bool{}}
+	s.line.Greet = s.greet
+	s.line.Decode = describe
 	return s
 }
 
 func (s *Switch) greet(ctx context.Context) error {
+	clear(s.fixed)
 	err := s.line.Exchange(ctx, encode(typeHello, 0, helloBody()), func(reader *bufio.Reader) error {
 		hello, err := readMessage(reader)
 		if err == nil && (hello.kind != typeHello || hello.version < version) {
@@ -54,34 +71,35 @@ func (s *Switch) greet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	features, err := s.query(ctx, typeFeaturesRequest, nil)
+	features, _, err := s.call(ctx, "", typeFeaturesRequest, nil)
 	if err != nil || len(features) < 8 {
 		return cmp.Or(err, errMalformed)
 	}
-	if s.seen = DatapathID(order.Uint64(features)); s.wanted != 0 && s.seen != s.wanted {
+	s.seen = DatapathID(order.Uint64(features))
+	if s.wanted != 0 && s.seen != s.wanted {
 		return fmt.Errorf("the switch that answered has the datapath id %016x, and not `datapath_id`", s.seen)
 	}
 	return nil
 }
 
-// call sends some messages that have no reply and then one that has. A refusal is the first error that any of them drew.
-func (s *Switch) call(ctx context.Context, before string, kind uint8, body []byte) (reply []byte, refusal string, _ error) {
-	if err := s.line.Ready(ctx); err != nil {
+// call sends changes, which have no reply, and then a request. A refusal is the first error that a change drew.
+func (s *Switch) call(ctx context.Context, changes string, kind uint8, body []byte) ([]byte, string, error) {
+	err := s.line.Ready(ctx)
+	if err != nil {
 		return nil, "", err
 	}
+	var reply []byte
+	var refusal string
 	s.lastID++
-	err := s.line.Exchange(ctx, before+encode(kind, s.lastID, body), func(reader *bufio.Reader) error {
+	err = s.line.Exchange(ctx, changes+encode(kind, s.lastID, body), func(reader *bufio.Reader) error {
 		for {
-			m, err := readMessage(reader)
+			m, err := s.receive(reader)
 			switch {
 			case err != nil:
 				return err
-			case m.kind == typeEchoRequest:
-				if err := s.line.Send(encode(typeEchoReply, m.id, m.body)); err != nil {
-					return err
-				}
 			case m.kind == typeError:
-				if refusal = cmp.Or(refusal, describeError(m.body)); m.id == s.lastID || before == "" {
+				refusal = cmp.Or(refusal, describeError(m.body))
+				if m.id == s.lastID || changes == "" {
 					return errors.New(refusal)
 				}
 			case m.id != s.lastID || m.kind != kind+1:
@@ -92,7 +110,8 @@ func (s *Switch) call(ctx context.Context, before string, kind uint8, body []byt
 				return errMalformed
 			default:
 				const moreFollow = 1
-				if reply = append(reply, m.body[8:]...); order.Uint16(m.body[2:])&moreFollow == 0 {
+				reply = append(reply, m.body[8:]...)
+				if order.Uint16(m.body[2:])&moreFollow == 0 {
 					return nil
 				}
 			}
@@ -101,13 +120,23 @@ func (s *Switch) call(ctx context.Context, before string, kind uint8, body []byt
 	return reply, refusal, err
 }
 
-func (s *Switch) query(ctx context.Context, kind uint8, body []byte) ([]byte, error) {
-	reply, _, err := s.call(ctx, "", kind, body)
-	return reply, err
+// receive answers echo requests, or the switch would hang up.
+func (s *Switch) receive(reader *bufio.Reader) (message, error) {
+	for {
+		m, err := readMessage(reader)
+		if err != nil || m.kind != typeEchoRequest {
+			return m, err
+		}
+		err = s.line.Send(encode(typeEchoReply, m.id, m.body))
+		if err != nil {
+			return message{}, err
+		}
+	}
 }
 
 func (s *Switch) multipart(ctx context.Context, part uint16, body []byte) ([]byte, error) {
-	return s.query(ctx, typeMultipartRequest, pack(part, [6]byte{}, body))
+	reply, _, err := s.call(ctx, "", typeMultipartRequest, pack(part, [6]byte{}, body))
+	return reply, err
 }
 
 // Identify implements driver.Device. A flow to a port that does not exist is no error, so the ports are listed.
@@ -125,7 +154,7 @@ func (s *Switch) Identify(ctx context.Context) (driver.Identity, error) {
 	}
 	ports := map[int]bool{}
 	for record := range slices.Chunk(list, portSize) {
-		ports[port(record)] = true
+		ports[port(order.Uint32(record))] = true
 	}
 	return driver.Identity{
 		Model: s.line.Quote(fmt.Sprintf("%s %s, datapath %016x", hardware, software, s.seen)),
@@ -139,32 +168,73 @@ func (s *Switch) List(ctx context.Context) ([]driver.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, usesGroups, err := parseFlows(list)
-	if err != nil || !usesGroups {
-		return entries, err
-	} else if list, err = s.multipart(ctx, partGroups, nil); err != nil {
+	flows, err := parseFlows(list)
+	if err != nil {
 		return nil, err
 	}
-	outputs, err := parseGroups(list)
-	return append(entries, outputs...), err
+	groups, err := s.listGroups(ctx, flows)
+	if err != nil {
+		return nil, err
+	}
+	s.listed = newPipeline(flows, groups, s.table)
+	s.usable, err = s.listed.usableTables()
+	if err != nil {
+		return nil, err
+	}
+	return s.listed.entries(), nil
 }
 
-// Connect implements driver.Device.
+// listGroups asks only if a flow has one, since a switch may have no groups at all.
+func (s *Switch) listGroups(ctx context.Context, flows []flow) (map[uint32]effects, error) {
+	if !slices.ContainsFunc(flows, func(f flow) bool { return len(f.groups) > 0 }) {
+		return nil, nil
+	}
+	list, err := s.multipart(ctx, partGroups, nil)
+	if err != nil {
+		return nil, err
+	}
+	return parseGroups(list)
+}
+
+// Connect implements driver.Device. Switches differ in how they say that a table is fixed, so after any refusal it
+// tries the next table that the packets pass.
 func (s *Switch) Connect(ctx context.Context, fibres []driver.Fibre) (string, error) {
-	return s.change(ctx, commandAdd, fibres)
+	tables := slices.DeleteFunc(slices.Clone(s.usable), func(table int) bool { return s.fixed[table] })
+	if len(tables) == 0 {
+		tables = s.usable
+	}
+	var refusals []string
+	for i, table := range tables {
+		refusal, err := s.change(ctx, commandAdd, fibres, func(driver.Fibre) []int { return []int{table} })
+		if err != nil {
+			return "", err
+		}
+		if refusal == "" {
+			for _, refusing := range tables[:i] {
+				s.fixed[refusing] = true
+			}
+			return "", nil
+		}
+		refusals = append(refusals, fmt.Sprintf("%s in table %d", refusal, table))
+	}
+	return strings.Join(refusals, ", and ") + "; name a table that takes such flows as `table`", nil
 }
 
-// Disconnect implements driver.Device.
+// Disconnect implements driver.Device. A circuit may be in another table than a new one would go to.
 func (s *Switch) Disconnect(ctx context.Context, fibres []driver.Fibre) (string, error) {
-	return s.change(ctx, commandDeleteStrict, fibres)
+	return s.change(ctx, commandDeleteStrict, fibres, s.listed.tablesOf)
 }
 
 // change ends with a barrier, since a change that succeeds has no reply.
-func (s *Switch) change(ctx context.Context, command uint8, fibres []driver.Fibre) (string, error) {
+func (s *Switch) change(
+	ctx context.Context, command uint8, fibres []driver.Fibre, tablesOf func(driver.Fibre) []int,
+) (string, error) {
 	var changes strings.Builder
 	for _, fibre := range fibres {
-		s.lastID++
-		changes.WriteString(encode(typeFlowMod, s.lastID, flowMod(command, fibre)))
+		for _, table := range tablesOf(fibre) {
+			s.lastID++
+			changes.WriteString(encode(typeFlowMod, s.lastID, flowMod(command, table, fibre)))
+		}
 	}
 	_, refusal, err := s.call(ctx, changes.String(), typeBarrierRequest, nil)
 	return refusal, err
