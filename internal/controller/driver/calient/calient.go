@@ -1,8 +1,9 @@
-// Package calient drives Calient's S-series over TL1. Port 2.3.6 has the number 236.
+// Package calient drives Calient's switches over TL1.
 package calient
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,20 +21,7 @@ import (
 // group is the one that every switch has.
 const group = "SYSTEM"
 
-var (
-	portPattern       = regexp.MustCompile(`^([1-9])\.([1-9])\.([1-9])$`)
-	credentialPattern = regexp.MustCompile(`^[^:;,"\x00-\x20\x7f-\x{10ffff}]+$`)
-)
-
-// ParsePort reads a port as the switch names it.
-func ParsePort(text string) (int, error) {
-	if !portPattern.MatchString(text) {
-		return 0, fmt.Errorf("%q is not a Calient port; write it like 2.3.6", text)
-	}
-	return strconv.Atoi(strings.ReplaceAll(text, ".", ""))
-}
-
-func portName(port int) string { return fmt.Sprintf("%d.%d.%d", port/100, port/10%10, port%10) }
+var credentialPattern = regexp.MustCompile(`^[^:;,"\x00-\x20\x7f-\x{10ffff}]+$`)
 
 // CheckCredential accepts a user's name or a password. How the switch would have others quoted is not known.
 func CheckCredential(text string) error {
@@ -52,16 +40,31 @@ type connection struct {
 func (c connection) ends() string { return portName(c.From) + "," + portName(c.To) }
 
 func (c connection) name() string {
-	return strings.Replace(c.ends(), ",", map[bool]string{true: "-", false: ">"}[c.twoWay], 1)
+	if c.twoWay {
+		return portName(c.From) + "-" + portName(c.To)
+	}
+	return portName(c.From) + ">" + portName(c.To)
 }
 
-func (c connection) kind() string { return map[bool]string{true: "2WAY", false: "1WAY"}[c.twoWay] }
+func (c connection) kind() string {
+	if c.twoWay {
+		return "2WAY"
+	}
+	return "1WAY"
+}
+
+// form is what follows a command's verb. Generations of firmware differ in it.
+type form struct{ target, parameters string }
+
+var listForms = []form{{"", "ALL"}, {",", ""}}
 
 // Switch is a driver.Device that has no batches, and a driver.Meter.
 type Switch struct {
 	line    *line.Line
 	lastTag int
-	listed  map[driver.Fibre]connection
+	// listForms shrinks to the one that the switch has taken since the login.
+	listForms []form
+	listed    map[driver.Fibre]connection
 }
 
 // New returns a device that has not connected yet.
@@ -72,77 +75,122 @@ func New(settings line.Settings) *Switch {
 }
 
 func (s *Switch) logIn(ctx context.Context) error {
-	if err := errors.Join(CheckCredential(s.line.User), CheckCredential(s.line.Password)); err != nil {
+	s.listForms = listForms
+	err := cmp.Or(CheckCredential(s.line.User), CheckCredential(s.line.Password))
+	if err != nil {
 		return err
 	}
-	answer, err := s.exchange(ctx, "ACT-USER", s.line.User, s.line.Password)
+	answer, err := s.exchange(ctx, "ACT-USER", form{s.line.User, s.line.Password})
 	if err == nil && !answer.completed() && !answer.says("Already logged in") {
 		return fmt.Errorf("%w: %s", line.ErrLogin, s.line.Quote(answer.complaint()))
 	}
 	return err
 }
 
-func (s *Switch) command(verb, target, parameters string) (text, tag string) {
+func (s *Switch) command(verb string, f form) (text, tag string) {
 	s.lastTag = s.lastTag%999_999 + 1 // A tag has up to six characters.
 	tag = strconv.Itoa(s.lastTag)
-	return strings.TrimSuffix(fmt.Sprintf("%s::%s:%s::%s", verb, target, tag, parameters), "::") + ";\n", tag
+	return strings.TrimSuffix(fmt.Sprintf("%s::%s:%s::%s", verb, f.target, tag, f.parameters), "::") + ";\n", tag
 }
 
-func (s *Switch) exchange(ctx context.Context, verb, target, parameters string) (answer response, _ error) {
-	if err := s.line.Ready(ctx); err != nil {
+func (s *Switch) exchange(ctx context.Context, verb string, f form) (answer response, err error) {
+	err = s.line.Ready(ctx)
+	if err != nil {
 		return response{}, err
 	}
-	text, tag := s.command(verb, target, parameters)
-	err := s.line.Exchange(ctx, text, func(reader *bufio.Reader) (err error) {
+	text, tag := s.command(verb, f)
+	err = s.line.Exchange(ctx, text, func(reader *bufio.Reader) (err error) {
 		answer, err = readResponse(reader, tag)
 		return err
 	})
 	return answer, err
 }
 
-func (s *Switch) run(ctx context.Context, verb, target, parameters string) (response, error) {
-	answer, err := s.exchange(ctx, verb, target, parameters)
-	if err == nil && !answer.completed() && answer.says("Login Not Active") {
-		s.line.Drop()
-		return response{}, driver.ErrStale
+// run tries each form until one is completed. If none is, the answer is the first one's.
+func (s *Switch) run(ctx context.Context, verb string, forms ...form) (response, error) {
+	var first response
+	for i, f := range forms {
+		answer, err := s.exchange(ctx, verb, f)
+		if err != nil || answer.completed() {
+			return answer, err
+		}
+		if answer.says("Login Not Active") {
+			s.line.Drop()
+			return response{}, driver.ErrStale
+		}
+		if i == 0 {
+			first = answer
+		}
 	}
-	return answer, err
+	return first, nil
 }
 
 // Identify implements driver.Device.
 func (s *Switch) Identify(ctx context.Context) (identity driver.Identity, _ error) {
-	answer, err := s.run(ctx, "RTRV-NE", "", "")
+	answer, err := s.run(ctx, "RTRV-NE", form{})
 	if err != nil {
 		return identity, err
 	}
 	about := fields(strings.Join(answer.rows, ","))
 	identity.Model = s.line.Quote(about["CHASSISTYPE"] + " " + about["SWPACKAGE"])
 
-	answer, err = s.run(ctx, "RTRV-PORT", "0", "")
+	answer, err = s.run(ctx, "RTRV-PORT", form{target: "0"})
+	if err != nil || !answer.completed() {
+		return identity, err
+	}
 	ports := map[int]bool{}
 	for _, row := range answer.rows {
 		name, _, _ := strings.Cut(row, ":")
-		if port, err := ParsePort(name); err == nil {
+		port, err := ParsePort(name)
+		// To a DiamondWave, 0 is only one of its shelves.
+		if err == nil && port < firstLettered {
 			ports[port] = true
 		}
 	}
 	if len(ports) > 0 {
 		identity.Has = func(f driver.Fibre) bool { return ports[f.From] && ports[f.To] }
 	}
-	return identity, err
+	return identity, nil
+}
+
+// retrieveAll returns a row for each connection. "Invalid Connection" is what the switch says when it finds none,
+// but also what one may say that takes ALL for a name.
+func (s *Switch) retrieveAll(ctx context.Context) ([]string, error) {
+	err := s.line.Ready(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var complaint string
+	empty := false
+	for _, f := range s.listForms {
+		answer, err := s.run(ctx, "RTRV-CRS", f)
+		if err != nil {
+			return nil, err
+		}
+		if answer.completed() {
+			s.listForms = []form{f}
+			return answer.rows, nil
+		}
+		if answer.code != "DENY" || answer.blocks > 1 {
+			return nil, errors.New("it listed only some of its connections: " + s.line.Quote(answer.complaint()))
+		}
+		empty = empty || answer.says("Invalid Connection")
+		complaint = cmp.Or(complaint, answer.complaint())
+	}
+	if !empty {
+		return nil, errors.New("it would not list its connections: " + s.line.Quote(complaint))
+	}
+	return nil, nil
 }
 
 // List implements driver.Device.
 func (s *Switch) List(ctx context.Context) (entries []driver.Entry, _ error) {
-	answer, err := s.run(ctx, "RTRV-CRS", "", "ALL")
-	// That is what the switch says when it finds nothing to retrieve.
-	if err != nil || (!answer.completed() && answer.says("Invalid Connection")) {
+	rows, err := s.retrieveAll(ctx)
+	if err != nil {
 		return nil, err
-	} else if !answer.completed() {
-		return nil, errors.New("it would not list its connections: " + s.line.Quote(answer.complaint()))
 	}
 	s.listed = map[driver.Fibre]connection{}
-	for _, row := range answer.rows {
+	for _, row := range rows {
 		values := fields(row)
 		c := connection{twoWay: values["CONNTYPE"] == "2WAY"}
 		if values["SRCPORT"] == "" || values["DSTPORT"] == "" || values["CONNTYPE"] != c.kind() {
@@ -155,10 +203,11 @@ func (s *Switch) List(ctx context.Context) (entries []driver.Entry, _ error) {
 		if c.twoWay {
 			ways = append(ways, c.Reverse())
 		}
+		// Since only our own names count, no name from the switch ever enters a command.
+		foreign := values["GRPNAME"] != group || !strings.EqualFold(values["CONNNAME"], c.name())
 		for _, way := range ways {
-			// Since only our own names count, no name from the switch ever enters a command.
-			foreign := values["GRPNAME"] != group || values["CONNNAME"] != c.name()
-			s.listed[way], entries = c, append(entries, driver.Entry{Fibre: way, Inactive: isInactive(row), Foreign: foreign})
+			s.listed[way] = c
+			entries = append(entries, driver.Entry{Fibre: way, Inactive: isInactive(row), Foreign: foreign})
 		}
 	}
 	return entries, nil
@@ -174,14 +223,15 @@ func (s *Switch) Connect(ctx context.Context, fibres []driver.Fibre) (string, er
 		if c.twoWay && c.From > c.To {
 			continue
 		}
-		answer, err := s.run(ctx, "ENT-CRS", c.ends(), group+","+c.kind())
+		answer, err := s.run(ctx, "ENT-CRS", form{c.ends(), group + "," + c.kind()})
 		if answer.completed() {
-			answer, err = s.run(ctx, "ACT-CRS", c.ends(), c.name()+","+group)
+			answer, err = s.run(ctx, "ACT-CRS", form{c.ends(), c.name() + "," + group}, form{c.ends(), c.name()})
 		}
 		if !answer.completed() {
 			return s.line.Quote(answer.complaint()), err
 		}
-		if refusal, err := s.awaitActive(ctx, c); refusal != "" || err != nil {
+		refusal, err := s.awaitActive(ctx, c)
+		if refusal != "" || err != nil {
 			return refusal, err
 		}
 	}
@@ -191,7 +241,8 @@ func (s *Switch) Connect(ctx context.Context, fibres []driver.Fibre) (string, er
 func (s *Switch) awaitActive(ctx context.Context, c connection) (refusal string, _ error) {
 	deadline := time.Now().Add(s.line.Timeout)
 	for pause := 10 * time.Millisecond; time.Now().Before(deadline); pause = min(2*pause, time.Second) {
-		if answer, err := s.run(ctx, "RTRV-CRS", c.ends(), c.name()); !slices.ContainsFunc(answer.rows, isInactive) {
+		answer, err := s.run(ctx, "RTRV-CRS", form{c.ends(), c.name()})
+		if !slices.ContainsFunc(answer.rows, isInactive) {
 			return "", err
 		}
 		daemon.Sleep(ctx, pause)
@@ -199,7 +250,7 @@ func (s *Switch) awaitActive(ctx context.Context, c connection) (refusal string,
 	return fmt.Sprintf("it did not activate %s within %v", c.name(), s.line.Timeout), nil
 }
 
-// Disconnect implements driver.Device.
+// Disconnect implements driver.Device. The latest clients give only a connection's name, and older ones its ends too.
 func (s *Switch) Disconnect(ctx context.Context, fibres []driver.Fibre) (string, error) {
 	done := map[connection]bool{}
 	for _, fibre := range fibres {
@@ -208,15 +259,14 @@ func (s *Switch) Disconnect(ctx context.Context, fibres []driver.Fibre) (string,
 			continue
 		}
 		done[c] = true
+		byName := form{"", c.name()}
+		byGroup := form{c.ends(), "," + group + "," + c.name()}
 		// One that was never activated may refuse this.
-		if _, err := s.run(ctx, "CANC-CRS", c.ends(), c.name()); err != nil {
+		_, err := s.run(ctx, "CANC-CRS", byName, byGroup, form{c.ends(), c.name()})
+		if err != nil {
 			return "", err
 		}
-		answer, err := s.run(ctx, "DLT-CRS", c.ends(), ","+group+","+c.name())
-		if err == nil && !answer.completed() {
-			// Clients of later firmware use this form.
-			answer, err = s.run(ctx, "DLT-CRS", "", c.name())
-		}
+		answer, err := s.run(ctx, "DLT-CRS", byName, byGroup)
 		if !answer.completed() {
 			return s.line.Quote(answer.complaint()), err
 		}
@@ -226,22 +276,25 @@ func (s *Switch) Disconnect(ctx context.Context, fibres []driver.Fibre) (string,
 
 // Power implements driver.Meter.
 func (s *Switch) Power(ctx context.Context, fibre driver.Fibre) (power driver.Power, err error) {
-	if power.In, err = s.powerAt(ctx, fibre.From, "INPWR"); err == nil {
-		power.Out, err = s.powerAt(ctx, fibre.To, "OUTPWR")
+	power.In, err = s.powerAt(ctx, fibre.From, "INPWR")
+	if err != nil {
+		return power, err
 	}
+	power.Out, err = s.powerAt(ctx, fibre.To, "OUTPWR")
 	return power, err
 }
 
 func (s *Switch) powerAt(ctx context.Context, port int, key string) (*float64, error) {
-	answer, err := s.run(ctx, "RTRV-PORT-SUM", portName(port), "")
-	if dBm, bad := strconv.ParseFloat(fields(strings.Join(answer.rows, ","))[key], 64); bad == nil && driver.IsPower(dBm) {
-		return &dBm, nil
+	answer, err := s.run(ctx, "RTRV-PORT-SUM", form{target: portName(port)})
+	dBm, bad := strconv.ParseFloat(fields(strings.Join(answer.rows, ","))[key], 64)
+	if bad != nil || !driver.IsPower(dBm) {
+		return nil, err
 	}
-	return nil, err
+	return &dBm, nil
 }
 
 // Close implements driver.Device.
 func (s *Switch) Close() {
-	farewell, _ := s.command("CANC-USER", s.line.User, "")
+	farewell, _ := s.command("CANC-USER", form{target: s.line.User})
 	s.line.Close(farewell)
 }

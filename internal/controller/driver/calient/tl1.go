@@ -14,6 +14,7 @@ type response struct {
 	// rows are the quoted lines, and remarks all else.
 	rows    []string
 	remarks string
+	blocks  int
 }
 
 func (r response) completed() bool { return r.code == "COMPLD" }
@@ -26,48 +27,67 @@ func (r response) says(text string) bool {
 	return strings.Contains(strings.ToLower(r.complaint()), strings.ToLower(text))
 }
 
-// readResponse returns the response that has the tag. Echoes, prompts, acknowledgements and reports have no header line that starts with M.
+// readResponse joins the blocks that have the tag. It is completed only if all of them are.
 func readResponse(reader *bufio.Reader, tag string) (response, error) {
-	var whole response
+	whole := response{tag: tag, code: "COMPLD"}
 	for {
 		block, more, err := readBlock(telnet{reader})
 		if err != nil {
 			return response{}, err
 		}
 		// A command whose tag could not be read is denied under the tag 0.
-		if block.tag != tag && (block.tag != "0" || block.completed()) {
+		if block.tag != tag && (block.tag != "0" || block.code != "DENY") {
 			continue
 		}
-		block.rows, block.remarks = append(whole.rows, block.rows...), whole.remarks+block.remarks
-		if whole = block; !more {
+		whole.blocks++
+		whole.rows = append(whole.rows, block.rows...)
+		whole.remarks += block.remarks
+		// RTRV marks a part of a long retrieval, however the block ends.
+		if block.code == "RTRV" {
+			continue
+		}
+		if whole.completed() {
+			whole.code = block.code
+		}
+		if !more {
 			return whole, nil
+		}
+	}
+}
+
+// readHeader skips echoes, prompts, acknowledgements and reports, none of which has a line that starts with M.
+func readHeader(input telnet) (block response, end byte, _ error) {
+	for {
+		text, end, err := input.until("\n;")
+		if err != nil {
+			return response{}, 0, err
+		}
+		header := headerPattern.FindStringSubmatch(strings.TrimLeft(text, "\r"))
+		if header != nil {
+			return response{tag: header[1], code: header[2]}, end, nil
 		}
 	}
 }
 
 // readBlock reads from a header to the semicolon, or to the lone > that says that another block follows.
 func readBlock(input telnet) (block response, more bool, _ error) {
-	var header []string
-	var end byte
-	for header == nil {
-		text, stop, err := input.until("\n;")
-		if err != nil {
-			return response{}, false, err
-		}
-		header, end = headerPattern.FindStringSubmatch(strings.TrimLeft(text, "\r")), stop
+	block, end, err := readHeader(input)
+	if err != nil {
+		return response{}, false, err
 	}
-	block.tag, block.code = header[1], header[2]
 	var remarks strings.Builder
 	for end != ';' && !more {
 		lineStart := end == '\n'
-		text, stop, err := input.until("\n;>\"*")
-		if end = stop; err == nil && end == '"' {
-			var row string
-			row, err = input.quoted()
-			block.rows = append(block.rows, row)
-		} else if before, opens := strings.CutSuffix(text, "/"); opens && end == '*' {
-			text, err = input.comment()
-			text = before + text
+		var text, inner string
+		text, end, err = input.until("\n;>\"*")
+		switch {
+		case err != nil:
+		case end == '"':
+			inner, err = input.quoted()
+			block.rows = append(block.rows, inner)
+		case end == '*' && strings.HasSuffix(text, "/"):
+			inner, err = input.comment()
+			text = strings.TrimSuffix(text, "/") + inner
 		}
 		if err != nil {
 			return response{}, false, err
@@ -88,11 +108,13 @@ func (t telnet) next() (byte, error) {
 		b, err := t.ReadByte()
 		if err != nil || (b != command && b != 0 && !inside) {
 			return b, err
-		} else if b != command {
+		}
+		if b != command {
 			continue
 		}
 		// An error here shows again at the next read.
-		switch verb, _ := t.ReadByte(); {
+		verb, _ := t.ReadByte()
+		switch {
 		case verb == begin || verb == end:
 			inside = verb == begin
 		case verb >= firstWithOption && verb != command:
@@ -104,7 +126,8 @@ func (t telnet) next() (byte, error) {
 func (t telnet) until(stops string) (text string, stop byte, err error) {
 	var read []byte
 	for {
-		if stop, err = t.next(); err != nil || strings.IndexByte(stops, stop) >= 0 {
+		stop, err = t.next()
+		if err != nil || strings.IndexByte(stops, stop) >= 0 {
 			return string(read), stop, err
 		}
 		read = append(read, stop)
@@ -115,7 +138,8 @@ func (t telnet) quoted() (string, error) {
 	var row strings.Builder
 	for {
 		text, stop, err := t.until(`"\`)
-		if row.WriteString(text); err != nil || stop == '"' {
+		row.WriteString(text)
+		if err != nil || stop == '"' {
 			return row.String(), err
 		}
 		escaped, _ := t.next()
@@ -127,7 +151,8 @@ func (t telnet) comment() (string, error) {
 	var comment strings.Builder
 	for {
 		text, _, err := t.until("/")
-		if last, closes := strings.CutSuffix(text, "*"); closes || err != nil {
+		last, closes := strings.CutSuffix(text, "*")
+		if closes || err != nil {
 			return comment.String() + last, err
 		}
 		comment.WriteString(text + "/")
@@ -138,7 +163,8 @@ func (t telnet) comment() (string, error) {
 func fields(row string) map[string]string {
 	values := map[string]string{}
 	for field := range strings.FieldsFuncSeq(row, func(r rune) bool { return r == ':' || r == ',' }) {
-		if key, value, found := strings.Cut(field, "="); found {
+		key, value, found := strings.Cut(field, "=")
+		if found {
 			values[strings.TrimSpace(key)] = strings.TrimSpace(value)
 		}
 	}
