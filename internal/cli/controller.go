@@ -76,7 +76,11 @@ func describeCheck(p *page, result checkResult) {
 		if sw.Reachable {
 			heading += fmt.Sprintf("\n  Model: %s\n  Connections: %d", sw.Model, len(sw.Connections))
 		}
-		p.text("%s\n  %s", heading, yesOr(sw.Problem == "", "Ready.", "FAILED: "+sw.Problem))
+		ready := yesOr(len(sw.UnfitPorts) == 0, "Ready.", "Ready, but these ports get no circuits; enable or repair them.")
+		p.text("%s\n  %s", heading, yesOr(sw.Problem == "", ready, "FAILED: "+sw.Problem))
+		table(p, "PORT\tOF\tSTATE", sw.UnfitPorts, func(port controller.UnfitPort) []any {
+			return []any{port.Port, port.End, port.State}
+		})
 		table(p, "PORT\tAND PORT\tBETWEEN\tAND\tDIRECTIONS\tMARKED AS", sw.Connections, func(c controller.ConnectionReport) []any {
 			return []any{c.Ports[0], c.Ports[1], c.Ends[0], c.Ends[1], yesOr(c.Half, "not both", "both"), yesOr(c.Foreign, "someone else's", "")}
 		})

@@ -21,6 +21,15 @@ type SwitchReport struct {
 	// Problem is empty if the controller could work with the switch.
 	Problem     string             `json:"problem"`
 	Connections []ConnectionReport `json:"connections"`
+	// UnfitPorts get no circuits. The others can be used, so they are no Problem.
+	UnfitPorts []UnfitPort `json:"unfit_ports"`
+}
+
+// UnfitPort is a port of the config whose state is disabled or failed. End is empty if the config names no host.
+type UnfitPort struct {
+	Port  int    `json:"port"`
+	End   string `json:"end"`
+	State string `json:"state"`
 }
 
 // ConnectionReport is an entry of a switch's table. An end is empty if its port is not in the config.
@@ -50,6 +59,7 @@ func Check(ctx context.Context, settings Config) (reports []SwitchReport, _ erro
 
 func checkSwitch(ctx context.Context, sw SwitchConfig, trace func(string)) SwitchReport {
 	report := SwitchReport{Name: sw.Name, Driver: sw.kind.String(), Place: sw.place(), Connections: []ConnectionReport{}}
+	report.UnfitPorts = []UnfitPort{}
 	device := sw.Open(trace)
 	defer device.Close()
 	connections, err := device.List(ctx)
@@ -71,6 +81,10 @@ func checkSwitch(ctx context.Context, sw SwitchConfig, trace func(string)) Switc
 			Ports: [2]int{connection.A, connection.B}, Ends: [2]string{sw.ports[connection.A].Written.String(), sw.ports[connection.B].Written.String()},
 			Half: connection.Half, Foreign: connection.Foreign,
 		})
+	}
+	unfit := device.Unfit()
+	for _, port := range slices.Sorted(maps.Keys(unfit)) {
+		report.UnfitPorts = append(report.UnfitPorts, UnfitPort{port, sw.ports[port].Written.String(), unfit[port]})
 	}
 	return report
 }

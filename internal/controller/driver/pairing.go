@@ -26,7 +26,8 @@ func newPairing(ports []int, custom map[int]Pair, offset int) (pairing, error) {
 		if other := cmp.Or(p.byIngress[pair.Ingress], p.byEgress[pair.Egress]); other != 0 {
 			return pairing{}, fmt.Errorf("ports %d and %d share a fibre; correct `fibres`", other, port)
 		}
-		p.byIngress[pair.Ingress], p.byEgress[pair.Egress] = port, port
+		p.byIngress[pair.Ingress] = port
+		p.byEgress[pair.Egress] = port
 	}
 	return p, nil
 }
@@ -65,7 +66,8 @@ func (p pairing) connections(table []Entry) (connections []Connection) {
 	all := make([]sighting, 0, len(table))
 	for _, entry := range table {
 		ends := p.ports(entry.Fibre)
-		s := sighting{Connection: Connection{Circuit: fabric.Join(ends.From, ends.To), Foreign: entry.Foreign, Bytes: entry.Bytes}}
+		circuit := fabric.Join(ends.From, ends.To)
+		s := sighting{Connection: Connection{Circuit: circuit, Foreign: entry.Foreign, Bytes: entry.Bytes}}
 		if !entry.Inactive {
 			s.ways = 1 << (1 + cmp.Compare(ends.From, ends.To))
 		}
@@ -85,7 +87,8 @@ func (p pairing) connections(table []Entry) (connections []Connection) {
 	connections = slices.Grow(connections, len(all)/2)
 	for i, s := range all {
 		if i+1 < len(all) && all[i+1].Circuit == s.Circuit && all[i+1].Foreign == s.Foreign {
-			all[i+1].ways, all[i+1].Bytes = all[i+1].ways|s.ways, all[i+1].Bytes+s.Bytes
+			all[i+1].ways |= s.ways
+			all[i+1].Bytes += s.Bytes
 			continue
 		}
 		s.Half = s.ways != bothWays || s.A == 0

@@ -32,6 +32,7 @@ type Switch struct {
 	identity *Identity
 	pairing  pairing
 	table    []Entry
+	states   portStates
 }
 
 // New returns a switch that has not been reached yet.
@@ -45,7 +46,8 @@ func (s *Switch) Close() { s.device.Close() }
 
 // List reads all of the switch's connections, whoever made them.
 func (s *Switch) List(ctx context.Context) ([]Connection, error) {
-	if err := s.refresh(ctx); err != nil {
+	err := s.survey(ctx)
+	if err != nil {
 		return nil, err
 	}
 	return s.pairing.connections(s.table), nil
@@ -53,7 +55,12 @@ func (s *Switch) List(ctx context.Context) ([]Connection, error) {
 
 // Describe names the switch's model, and the ports of the layout that it lacks. It follows a List that succeeded.
 func (s *Switch) Describe() (model string, missing []int) {
-	return s.identity.Model, slices.DeleteFunc(slices.Clone(s.layout.Ports), func(port int) bool { return !s.lacks(port) })
+	for _, port := range s.layout.Ports {
+		if s.lacks(port) {
+			missing = append(missing, port)
+		}
+	}
+	return s.identity.Model, missing
 }
 
 func (s *Switch) lacks(port int) bool {
@@ -69,20 +76,31 @@ func (s *Switch) refresh(ctx context.Context) error {
 }
 
 func (s *Switch) read(ctx context.Context) (err error) {
-	identity := s.identity
-	if s.identity = nil; identity == nil {
-		identity = new(Identity)
-		if *identity, err = s.device.Identify(ctx); err != nil {
-			return err
-		}
-		if s.pairing, err = newPairing(s.layout.Ports, s.layout.Fibres, identity.EgressOffset); err != nil {
+	if s.identity == nil {
+		err = s.identify(ctx)
+		if err != nil {
 			return err
 		}
 	}
-	if s.table, err = s.device.List(ctx); err == nil {
-		s.identity = identity
+	s.table, err = s.device.List(ctx)
+	if err != nil {
+		s.identity = nil
 	}
 	return err
+}
+
+func (s *Switch) identify(ctx context.Context) error {
+	identity, err := s.device.Identify(ctx)
+	if err != nil {
+		return err
+	}
+	pairs, err := newPairing(s.layout.Ports, s.layout.Fibres, identity.EgressOffset)
+	if err != nil {
+		return err
+	}
+	s.identity = &identity
+	s.pairing = pairs
+	return nil
 }
 
 // Apply carries out a batch, removals first, and returns the table as it is afterwards.
@@ -91,7 +109,8 @@ func (s *Switch) Apply(ctx context.Context, batch Batch) (results []Result, tabl
 	if slices.ContainsFunc(batch.Add, func(c fabric.Circuit) bool { return s.lacks(c.A) || s.lacks(c.B) }) {
 		s.identity = nil // The port may have been added since.
 	}
-	if err = s.refresh(ctx); err == nil {
+	err = s.survey(ctx)
+	if err == nil {
 		results, err = s.remove(ctx, batch.Remove)
 	}
 	if err != nil {
@@ -101,8 +120,9 @@ func (s *Switch) Apply(ctx context.Context, batch Batch) (results []Result, tabl
 		}
 		return results, nil, err
 	}
-	added, err := s.add(ctx, batch.Add)
-	if results = append(results, added...); err != nil {
+	added, err := inBatches(ctx, batch.Add, s.layout.MaxBatch, s.tryAdding)
+	results = append(results, added...)
+	if err != nil {
 		return results, nil, err
 	}
 	return results, s.pairing.connections(s.table), nil
@@ -112,13 +132,23 @@ func (s *Switch) Apply(ctx context.Context, batch Batch) (results []Result, tabl
 func (s *Switch) held(circuit fabric.Circuit) (fibres []Fibre, whole bool) {
 	active := 0
 	for _, fibre := range s.pairing.fibres(circuit) {
-		if i := slices.IndexFunc(s.table, func(e Entry) bool { return e.Fibre == fibre && !e.Foreign }); i >= 0 {
-			if fibres = append(fibres, fibre); !s.table[i].Inactive {
-				active++
-			}
+		i := slices.IndexFunc(s.table, func(e Entry) bool { return e.Fibre == fibre && !e.Foreign })
+		if i < 0 {
+			continue
+		}
+		fibres = append(fibres, fibre)
+		// An OpenFlow switch may have a fibre in several tables.
+		works := func(e Entry) bool { return e.Fibre == fibre && !e.Foreign && !e.Inactive }
+		if slices.ContainsFunc(s.table[i:], works) {
+			active++
 		}
 	}
 	return fibres, active == 2
+}
+
+func (s *Switch) heldFibres(circuit fabric.Circuit) []Fibre {
+	fibres, _ := s.held(circuit)
+	return fibres
 }
 
 // verdict is what a device said to the order that a circuit was in.
@@ -138,8 +168,10 @@ func (s *Switch) order(ctx context.Context, circuits []fabric.Circuit,
 	}
 	if len(fibres) == 0 {
 		return verdict{}, nil
-	} else if s.MayWrite != nil {
-		if err := s.MayWrite(ctx); err != nil {
+	}
+	if s.MayWrite != nil {
+		err := s.MayWrite(ctx)
+		if err != nil {
 			return verdict{}, err
 		}
 	}
@@ -150,15 +182,19 @@ func (s *Switch) order(ctx context.Context, circuits []fabric.Circuit,
 	return verdict{refusal, refusal != "" && len(circuits) > 1}, s.refresh(ctx)
 }
 
-// inBatches calls try with one batch at a time. Circuits that it has no result for go again in smaller batches,
-// which close in on those that spoiled theirs.
-func inBatches(circuits []fabric.Circuit, size int, try func([]fabric.Circuit) (settled []Result, again []fabric.Circuit, _ error)) (results []Result, _ error) {
+// attempt orders one batch. It settles some circuits, and leaves those that another may have spoiled to go again.
+type attempt func(context.Context, []fabric.Circuit) (settled []Result, again []fabric.Circuit, _ error)
+
+// inBatches tries one batch at a time. What goes again does so in smaller batches, which close in on the culprits.
+func inBatches(ctx context.Context, circuits []fabric.Circuit, size int, try attempt) (results []Result, _ error) {
 	for batch := range slices.Chunk(circuits, size) {
-		settled, again, err := try(batch)
-		if results = append(results, settled...); err == nil {
-			settled, err = inBatches(again, max(1, len(again)/4), try)
-			results = append(results, settled...)
+		settled, again, err := try(ctx, batch)
+		results = append(results, settled...)
+		if err != nil {
+			return results, err
 		}
+		settled, err = inBatches(ctx, again, max(1, len(again)/4), try)
+		results = append(results, settled...)
 		if err != nil {
 			return results, err
 		}
@@ -167,55 +203,65 @@ func inBatches(circuits []fabric.Circuit, size int, try func([]fabric.Circuit) (
 }
 
 func (s *Switch) remove(ctx context.Context, circuits []fabric.Circuit) ([]Result, error) {
-	heldFibres := func(circuit fabric.Circuit) []Fibre { fibres, _ := s.held(circuit); return fibres }
-	return inBatches(circuits, s.layout.MaxBatch, func(batch []fabric.Circuit) (results []Result, again []fabric.Circuit, _ error) {
-		said, err := s.order(ctx, batch, heldFibres, s.device.Disconnect)
-		if err != nil {
-			return nil, nil, err
-		}
-		for _, circuit := range batch {
-			switch left, whole := s.held(circuit); {
-			case len(left) == 0:
-				results = append(results, Result{Circuit: circuit})
-			case said.shared:
-				again = append(again, circuit)
-			case whole:
-				results = append(results, Result{circuit, Refused, said.refusal})
-			default:
-				results = append(results, Result{circuit, HalfDone, said.refusal})
-			}
-		}
-		return results, again, nil
-	})
+	return inBatches(ctx, circuits, s.layout.MaxBatch, s.tryRemoving)
 }
 
-func (s *Switch) add(ctx context.Context, circuits []fabric.Circuit) ([]Result, error) {
-	return inBatches(circuits, s.layout.MaxBatch, func(batch []fabric.Circuit) (results []Result, again []fabric.Circuit, _ error) {
-		batch, results = s.admit(batch)
-		said, err := s.order(ctx, batch, s.pairing.fibres, s.device.Connect)
-		if err != nil {
-			return results, nil, err
+func (s *Switch) tryRemoving(ctx context.Context, batch []fabric.Circuit) ([]Result, []fabric.Circuit, error) {
+	said, err := s.order(ctx, batch, s.heldFibres, s.device.Disconnect)
+	if err != nil {
+		return nil, nil, err
+	}
+	var results []Result
+	var again []fabric.Circuit
+	for _, circuit := range batch {
+		left, whole := s.held(circuit)
+		switch {
+		case len(left) == 0:
+			results = append(results, Result{Circuit: circuit})
+		case said.shared:
+			again = append(again, circuit)
+		case whole:
+			results = append(results, Result{circuit, Refused, said.refusal})
+		default:
+			results = append(results, Result{circuit, HalfDone, said.refusal})
 		}
-		halves := slices.DeleteFunc(slices.Clone(batch), func(c fabric.Circuit) bool { left, whole := s.held(c); return whole || len(left) == 0 })
-		if _, err := s.remove(ctx, halves); err != nil {
-			return results, nil, err
+	}
+	return results, again, nil
+}
+
+func (s *Switch) tryAdding(ctx context.Context, batch []fabric.Circuit) ([]Result, []fabric.Circuit, error) {
+	batch, results := s.admit(batch)
+	said, err := s.order(ctx, batch, s.pairing.fibres, s.device.Connect)
+	if err != nil {
+		return results, nil, err
+	}
+	var halves, again []fabric.Circuit
+	for _, circuit := range batch {
+		made, whole := s.held(circuit)
+		if len(made) > 0 && !whole {
+			halves = append(halves, circuit)
 		}
-		for _, circuit := range batch {
-			switch left, whole := s.held(circuit); {
-			case whole:
-				results = append(results, Result{Circuit: circuit})
-			case len(left) > 0:
-				results = append(results, Result{circuit, HalfDone, said.refusal})
-			case said.shared:
-				again = append(again, circuit)
-			case said.refusal != "" || slices.Contains(halves, circuit):
-				results = append(results, Result{circuit, Refused, cmp.Or(said.refusal, "it made only one direction")})
-			default:
-				results = append(results, Result{Circuit: circuit, Outcome: Unlisted})
-			}
+	}
+	_, err = s.remove(ctx, halves)
+	if err != nil {
+		return results, nil, err
+	}
+	for _, circuit := range batch {
+		left, whole := s.held(circuit)
+		switch {
+		case whole:
+			results = append(results, Result{Circuit: circuit})
+		case len(left) > 0:
+			results = append(results, Result{circuit, HalfDone, said.refusal})
+		case said.shared:
+			again = append(again, circuit)
+		case said.refusal != "" || slices.Contains(halves, circuit):
+			results = append(results, Result{circuit, Refused, cmp.Or(said.refusal, "it made only one direction")})
+		default:
+			results = append(results, Result{Circuit: circuit, Outcome: Unlisted})
 		}
-		return results, again, nil
-	})
+	}
+	return results, again, nil
 }
 
 // admit refuses the circuits whose ports are not there to be had.
@@ -223,27 +269,39 @@ func (s *Switch) admit(circuits []fabric.Circuit) (admitted []fabric.Circuit, re
 	busy := map[int]bool{}
 	for _, entry := range s.table {
 		ends := s.pairing.ports(entry.Fibre)
-		busy[ends.From], busy[ends.To] = true, true
-	}
-	obstacle := func(port int) string {
-		switch {
-		case s.pairing.byIngress[s.pairing.of(port).Ingress] != port || port == 0:
-			return fmt.Sprintf("port %d is not in the config", port)
-		case s.lacks(port):
-			return fmt.Sprintf("it has no port %d", port)
-		case busy[port]:
-			return fmt.Sprintf("port %d is in use", port)
-		}
-		return ""
+		busy[ends.From] = true
+		busy[ends.To] = true
 	}
 	for _, circuit := range circuits {
-		if reason := cmp.Or(obstacle(circuit.A), obstacle(circuit.B)); reason != "" || circuit.A == circuit.B {
-			refused = append(refused, Result{circuit, Refused, cmp.Or(reason, "a port cannot be joined to itself")})
-		} else {
-			busy[circuit.A], busy[circuit.B], admitted = true, true, append(admitted, circuit)
+		reason := cmp.Or(s.obstacle(circuit.A, busy), s.obstacle(circuit.B, busy))
+		if reason == "" && circuit.A == circuit.B {
+			reason = "a port cannot be joined to itself"
 		}
+		if reason != "" {
+			refused = append(refused, Result{circuit, Refused, reason})
+			continue
+		}
+		busy[circuit.A] = true
+		busy[circuit.B] = true
+		admitted = append(admitted, circuit)
 	}
 	return admitted, refused
+}
+
+func (s *Switch) obstacle(port int, busy map[int]bool) string {
+	switch {
+	case s.pairing.byIngress[s.pairing.of(port).Ingress] != port || port == 0:
+		return fmt.Sprintf("port %d is not in the config", port)
+	case s.lacks(port):
+		return fmt.Sprintf("it has no port %d", port)
+	case s.stateOf(port) == Disabled:
+		return fmt.Sprintf("port %d is disabled", port)
+	case s.stateOf(port) == Failed:
+		return fmt.Sprintf("port %d has failed", port)
+	case busy[port]:
+		return fmt.Sprintf("port %d is in use", port)
+	}
+	return ""
 }
 
 // Light measures both directions of a circuit. It follows a List that succeeded, and is empty without a meter.
@@ -256,7 +314,8 @@ func (s *Switch) Light(ctx context.Context, circuit fabric.Circuit) (lights []Li
 		power, err := meter.Power(ctx, s.pairing.fibre(way.From, way.To))
 		if err != nil {
 			return nil, err
-		} else if power != (Power{}) {
+		}
+		if power != (Power{}) {
 			lights = append(lights, Light{way.From, way.To, power})
 		}
 	}

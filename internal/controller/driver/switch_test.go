@@ -16,11 +16,12 @@ const size = 8
 
 // careless is the worst device that the protocols allow: it takes over busy ports, and fails at any fibre of a batch.
 type careless struct {
-	t       *rapid.T
-	table   map[int]int
-	broken  int
-	atomic  bool
-	trouble bool
+	t interface{ Fatal(...any) }
+	// dice, unless nil, makes requests fail at random.
+	dice   *rapid.T
+	table  map[int]int
+	broken int
+	atomic bool
 	// unsure says that the table has not been read since the last order or error.
 	unsure bool
 }
@@ -40,7 +41,9 @@ func (d *careless) List(context.Context) (entries []Entry, _ error) {
 	return entries, nil
 }
 
-func (d *careless) fails() bool { return d.trouble && rapid.IntRange(0, 9).Draw(d.t, "fails") == 9 }
+func (d *careless) fails() bool {
+	return d.dice != nil && rapid.IntRange(0, 9).Draw(d.dice, "fails") == 9
+}
 
 func (d *careless) change(fibres []Fibre, apply func(Fibre)) (string, error) {
 	if d.unsure {
@@ -83,13 +86,19 @@ func TestOnlyWhatWasAskedForChanges(t *testing.T) {
 		return fabric.Join(port.Draw(t, "a"), port.Draw(t, "b"))
 	}), 0, 5, rapid.ID)
 	rapid.Check(t, func(t *rapid.T) {
-		layout := Layout{Ports: []int{1, 2, 3, 4, 5, 6, 7, 8}, Fibres: map[int]Pair{}, MaxBatch: port.Draw(t, "batch")}
+		layout := Layout{Ports: []int{1, 2, 3, 4, 5, 6, 7, 8}, Fibres: map[int]Pair{}}
+		layout.MaxBatch = port.Draw(t, "batch")
 		for i, egress := range rapid.Permutation(layout.Ports).Draw(t, "cabling") {
 			layout.Fibres[i+1] = Pair{i + 1, size + egress}
 		}
 		device := &careless{
-			t: t, table: map[int]int{port.Draw(t, "from"): size + port.Draw(t, "to")}, broken: size + port.Draw(t, "broken"),
-			atomic: rapid.Bool().Draw(t, "atomic"), trouble: rapid.Bool().Draw(t, "trouble"),
+			t:      t,
+			table:  map[int]int{port.Draw(t, "from"): size + port.Draw(t, "to")},
+			broken: size + port.Draw(t, "broken"),
+			atomic: rapid.Bool().Draw(t, "atomic"),
+		}
+		if rapid.Bool().Draw(t, "trouble") {
+			device.dice = t
 		}
 		directions := func(c fabric.Circuit) (count int) {
 			for _, way := range []Fibre{{c.A, c.B}, {c.B, c.A}} {
@@ -101,7 +110,8 @@ func TestOnlyWhatWasAskedForChanges(t *testing.T) {
 		}
 		sw := New(device, layout)
 		for range 5 {
-			batch, before := Batch{Remove: circuits.Draw(t, "remove"), Add: circuits.Draw(t, "add")}, maps.Clone(device.table)
+			batch := Batch{Remove: circuits.Draw(t, "remove"), Add: circuits.Draw(t, "add")}
+			before := maps.Clone(device.table)
 			results, _, err := sw.Apply(t.Context(), batch)
 			for from, to := range before {
 				asked := slices.ContainsFunc(batch.Remove, func(c fabric.Circuit) bool {
@@ -117,9 +127,11 @@ func TestOnlyWhatWasAskedForChanges(t *testing.T) {
 				t.Fatalf("%v gave %v", batch, results)
 			}
 			for _, result := range results[len(batch.Remove):] {
-				sound := layout.Fibres[result.A].Egress != device.broken && layout.Fibres[result.B].Egress != device.broken
+				sound := layout.Fibres[result.A].Egress != device.broken &&
+					layout.Fibres[result.B].Egress != device.broken
 				blamed := result.Detail == "broken"
-				if (result.Outcome == Done && directions(result.Circuit) != 2) || (blamed && (sound || directions(result.Circuit) != 0)) {
+				made := directions(result.Circuit)
+				if (result.Outcome == Done && made != 2) || (blamed && (sound || made != 0)) {
 					t.Fatalf("the result is %v, and the table %v", result, device.table)
 				}
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"lightpath/internal/controller/driver"
@@ -13,7 +14,7 @@ import (
 
 const (
 	namespace = "http://www.polatis.com/yang/optical-switch"
-	// pairRevision is the revision of the model that renamed its list from pairs to pair.
+	// pairRevision is the revision of the model that renamed its list from pairs to pair, and added port-config.
 	pairRevision = "2017-08-04"
 )
 
@@ -22,7 +23,7 @@ var (
 	revisionPattern  = regexp.MustCompile(`^` + regexp.QuoteMeta(namespace) + `\?.*revision=([\d-]+)`)
 )
 
-// NETCONF is a driver.Device and a driver.Meter.
+// NETCONF is a driver.Device, a driver.Meter and a driver.Inspector.
 type NETCONF struct {
 	session *netconf.Session
 	offset  int
@@ -38,6 +39,12 @@ type pair struct {
 	Egress  uint16 `xml:"egress"`
 }
 
+type portStatus struct {
+	Port      int    `xml:"port-id"`
+	Status    string `xml:"status"`
+	OldStatus string `xml:"port-status"`
+}
+
 // data is the part of Polatis's model that is read.
 type data struct {
 	Pair    []pair `xml:"cross-connects>pair"`
@@ -48,14 +55,16 @@ type data struct {
 		Port  int      `xml:"port-id"`
 		Power *float64 `xml:"power"`
 	} `xml:"opm-power>port"`
+	Ports    []portStatus `xml:"port-config>port"`
+	OldPorts []portStatus `xml:"ports>port"`
 }
 
 func (n *NETCONF) get(ctx context.Context, container, selection string) (found data, refusal string, _ error) {
 	var reply struct {
 		Data *data `xml:"data"`
 	}
-	query := fmt.Sprintf(`<get><filter type="subtree"><%s xmlns="%s">%s</%[1]s></filter></get>`, container, namespace, selection)
-	refusal, err := n.session.Call(ctx, query, &reply)
+	const query = `<get><filter type="subtree"><%s xmlns="%s">%s</%[1]s></filter></get>`
+	refusal, err := n.session.Call(ctx, fmt.Sprintf(query, container, namespace, selection), &reply)
 	if refusal != "" || err != nil {
 		return data{}, refusal, err
 	} else if reply.Data == nil {
@@ -103,10 +112,8 @@ func (n *NETCONF) Disconnect(ctx context.Context, fibres []driver.Fibre) (string
 
 func (n *NETCONF) edit(ctx context.Context, operation string, fibres []driver.Fibre) (string, error) {
 	list := "pair"
-	for _, capability := range n.session.Capabilities {
-		if match := revisionPattern.FindStringSubmatch(capability); match != nil && match[1] < pairRevision {
-			list = "pairs"
-		}
+	if n.hasOldModel() {
+		list = "pairs"
 	}
 	var pairs strings.Builder
 	for _, fibre := range fibres {
@@ -114,15 +121,18 @@ func (n *NETCONF) edit(ctx context.Context, operation string, fibres []driver.Fi
 		if operation == "create" {
 			egress = fmt.Sprintf("<egress>%d</egress>", fibre.To)
 		}
-		fmt.Fprintf(&pairs, `<%s nc:operation="%s"><ingress>%d</ingress>%s</%[1]s>`, list, operation, fibre.From, egress)
+		const item = `<%s nc:operation="%s"><ingress>%d</ingress>%s</%[1]s>`
+		fmt.Fprintf(&pairs, item, list, operation, fibre.From, egress)
 	}
-	const edit = `<edit-config><target><running/></target><config><cross-connects xmlns="%s">%s</cross-connects></config></edit-config>`
+	const edit = `<edit-config><target><running/></target><config>` +
+		`<cross-connects xmlns="%s">%s</cross-connects></config></edit-config>`
 	return n.session.Call(ctx, fmt.Sprintf(edit, namespace, pairs.String()), &struct{}{})
 }
 
 // Power implements driver.Meter.
 func (n *NETCONF) Power(ctx context.Context, fibre driver.Fibre) (power driver.Power, _ error) {
-	found, _, err := n.get(ctx, "opm-power", fmt.Sprintf("<port><port-id>%d</port-id></port><port><port-id>%d</port-id></port>", fibre.From, fibre.To))
+	const ends = "<port><port-id>%d</port-id></port><port><port-id>%d</port-id></port>"
+	found, _, err := n.get(ctx, "opm-power", fmt.Sprintf(ends, fibre.From, fibre.To))
 	for _, meter := range found.Meters {
 		switch {
 		case meter.Power == nil || !driver.IsPower(*meter.Power):
@@ -133,6 +143,40 @@ func (n *NETCONF) Power(ctx context.Context, fibre driver.Fibre) (power driver.P
 		}
 	}
 	return power, err
+}
+
+// States implements driver.Inspector. It asks only for the ports in a bad state, since a switch may have a thousand.
+func (n *NETCONF) States(ctx context.Context) (map[int]string, error) {
+	container := "port-config"
+	filter := "<port><status>%s</status><port-id/></port>"
+	if n.hasOldModel() {
+		container = "ports"
+		filter = "<port><port-status>PO_%s</port-status><port-id/></port>"
+	}
+	found, refusal, err := n.get(ctx, container, fmt.Sprintf(filter, "DISABLED")+fmt.Sprintf(filter, "FAILED"))
+	if err != nil {
+		return nil, err
+	}
+	if refusal != "" {
+		return nil, errors.New("it would not give its ports' states: " + refusal)
+	}
+	states := map[int]string{}
+	for _, port := range append(found.Ports, found.OldPorts...) {
+		switch strings.TrimSpace(port.Status + port.OldStatus) {
+		case "DISABLED", "PO_DISABLED":
+			states[port.Port] = driver.Disabled
+		case "FAILED", "PO_FAILED":
+			states[port.Port] = driver.Failed
+		}
+	}
+	return states, nil
+}
+
+func (n *NETCONF) hasOldModel() bool {
+	return slices.ContainsFunc(n.session.Capabilities, func(capability string) bool {
+		match := revisionPattern.FindStringSubmatch(capability)
+		return match != nil && match[1] < pairRevision
+	})
 }
 
 // Close implements driver.Device.

@@ -12,7 +12,8 @@ import (
 
 var (
 	reconfigurablePattern = regexp.MustCompile(`\dxCC\b`)
-	errReconfigurable     = errors.New("it has reconfigurable ports, and how such a switch lists its connections is not known; use `driver: exec`")
+	errReconfigurable     = errors.New(
+		"it has reconfigurable ports, and how such a switch lists its connections is not known; use `driver: exec`")
 )
 
 // identify works out the usual cabling. The offset stands in for a size that is unknown, and so zero.
@@ -21,11 +22,13 @@ func identify(model string, ingresses, egresses, offset int) (driver.Identity, e
 	case reconfigurablePattern.MatchString(model):
 		return driver.Identity{}, errReconfigurable
 	case offset != 0 && ingresses != 0 && offset != ingresses:
-		return driver.Identity{}, fmt.Errorf("it has %d ingress fibres; remove `egress_offset`, and name other cabling under `fibres`", ingresses)
+		return driver.Identity{}, fmt.Errorf(
+			"it has %d ingress fibres; remove `egress_offset`, and name other cabling under `fibres`", ingresses)
 	case offset != 0 && ingresses == 0:
 		return driver.Identity{Model: model, EgressOffset: offset}, nil
 	case ingresses == 0:
-		return driver.Identity{}, errors.New("it does not give its size; set `egress_offset` to its number of ingress fibres")
+		return driver.Identity{}, errors.New(
+			"it does not give its size; set `egress_offset` to its number of ingress fibres")
 	}
 	has := func(f driver.Fibre) bool {
 		return f.From <= ingresses && f.To > ingresses && f.To <= ingresses+egresses

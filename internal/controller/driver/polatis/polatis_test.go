@@ -2,6 +2,7 @@ package polatis
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -34,6 +35,35 @@ func TestSCPIIdentity(t *testing.T) {
 	}
 	if _, err := NewSCPI(linetest.Saying("Polatis,N-OST-32xCC-LA1,1,2\r\n")).Identify(t.Context()); err == nil {
 		t.Error("reconfigurable ports were taken for fixed ones")
+	}
+}
+
+func TestSCPIStates(t *testing.T) {
+	got, err := NewSCPI(linetest.Saying("ALARM 7\r\n(E, D,U,F)\r\n1\r\n")).States(t.Context())
+	if !maps.Equal(got, map[int]string{2: driver.Disabled, 4: driver.Failed}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	for _, text := range []string{"1\r\n", "(E,,D)\r\n1\r\n", "(E,D)\r\n"} {
+		got, err := NewSCPI(linetest.Saying(text)).States(t.Context())
+		if err == nil {
+			t.Errorf("%q gave %v", text, got)
+		}
+	}
+}
+
+func TestNETCONFStates(t *testing.T) {
+	// A server may ignore the filter.
+	reply := "<rpc-reply><data><port-config>"
+	for i, status := range []string{"ENABLED", " DISABLED ", "UNSUPPORTED", "FAILED"} {
+		reply += fmt.Sprintf("<port><port-id>%d</port-id><status>%s</status></port>", i+1, status)
+	}
+	got, err := netconfSaying("1.0", reply+"</port-config></data></rpc-reply>]]>]]>").States(t.Context())
+	if !maps.Equal(got, map[int]string{2: driver.Disabled, 4: driver.Failed}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	got, err = netconfSaying("1.0", "<rpc-reply><rpc-error/></rpc-reply>]]>]]>").States(t.Context())
+	if err == nil {
+		t.Errorf("a refusal gave %v", got)
 	}
 }
 

@@ -3,6 +3,7 @@ package polatis
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -21,16 +22,17 @@ var (
 	tablePattern    = regexp.MustCompile(`^` + portList + `\s*,\s*` + portList + `$`)
 	completePattern = regexp.MustCompile(`^\+?1$`)
 	errorPattern    = regexp.MustCompile(`^([+-]?\d+)\s*,.*`)
+	statesPattern   = regexp.MustCompile(`^\(((?:\s*[A-Z]\s*,)*\s*[A-Z]\s*)\)$`)
 	powerPattern    = regexp.MustCompile(`^\(\s*([+-]?\d{1,3}(?:\.\d+)?)\s*\)$`)
 )
 
-// SCPI is a driver.Device and a driver.Meter.
+// SCPI is a driver.Device, a driver.Meter and a driver.Inspector.
 type SCPI struct{ line *line.Line }
 
 // NewSCPI returns a device that has not connected yet.
 func NewSCPI(settings line.Settings) *SCPI { return &SCPI{line.New(settings)} }
 
-// ask skips lines that are not of the reply's form. How several queries on one line are answered is not known, so there is one.
+// ask skips lines that are not of the reply's form. A line has one query, since how several are answered is not known.
 func (s *SCPI) ask(ctx context.Context, query string, form *regexp.Regexp) (match, skipped []string, _ error) {
 	err := s.line.Exchange(ctx, query+"\r\n", func(reader *bufio.Reader) error {
 		for {
@@ -80,7 +82,8 @@ func (s *SCPI) List(ctx context.Context) (entries []driver.Entry, _ error) {
 	if err != nil {
 		return nil, fmt.Errorf("asked for its table: %w", err)
 	}
-	ingresses, egresses := numbers(match[1]), numbers(match[2])
+	ingresses := numbers(match[1])
+	egresses := numbers(match[2])
 	if len(ingresses) != len(egresses) {
 		return nil, fmt.Errorf("it listed %d ingress fibres and %d egress fibres", len(ingresses), len(egresses))
 	}
@@ -101,13 +104,16 @@ func (s *SCPI) Disconnect(ctx context.Context, fibres []driver.Fibre) (string, e
 	return s.change(ctx, "sub", fibres)
 }
 
-// change has to ask for errors, since a command has no reply. A parser may drop the rest of a line that it refuses, so *opc? has its own.
+// change has to ask for errors, since a command has no reply. A parser may drop the rest of a line that it refuses,
+// so *opc? has its own.
 func (s *SCPI) change(ctx context.Context, verb string, fibres []driver.Fibre) (string, error) {
 	var ingresses, egresses []string
 	for _, fibre := range fibres {
-		ingresses, egresses = append(ingresses, strconv.Itoa(fibre.From)), append(egresses, strconv.Itoa(fibre.To))
+		ingresses = append(ingresses, strconv.Itoa(fibre.From))
+		egresses = append(egresses, strconv.Itoa(fibre.To))
 	}
-	command := fmt.Sprintf("*cls\r\n:oxc:swit:conn:%s (@%s),(@%s)\r\n*opc?", verb, strings.Join(ingresses, ","), strings.Join(egresses, ","))
+	command := fmt.Sprintf("*cls\r\n:oxc:swit:conn:%s (@%s),(@%s)\r\n*opc?",
+		verb, strings.Join(ingresses, ","), strings.Join(egresses, ","))
 	if _, _, err := s.ask(ctx, command, completePattern); err != nil {
 		return "", err
 	}
@@ -126,16 +132,49 @@ func (s *SCPI) Power(ctx context.Context, fibre driver.Fibre) (power driver.Powe
 	return power, err
 }
 
-// powerAt follows its query with one that is always answered, since a fibre may have no meter.
 func (s *SCPI) powerAt(ctx context.Context, end int) (*float64, error) {
-	_, before, err := s.ask(ctx, fmt.Sprintf(":pmon:pow? (@%d)\r\n*opc?", end), completePattern)
+	match, err := s.askOptional(ctx, fmt.Sprintf(":pmon:pow? (@%d)", end), powerPattern)
+	if match == nil {
+		return nil, err
+	}
+	dBm, _ := strconv.ParseFloat(match[1], 64)
+	return &dBm, nil
+}
+
+// askOptional follows a query that the switch may not answer with one that it always does.
+func (s *SCPI) askOptional(ctx context.Context, query string, form *regexp.Regexp) ([]string, error) {
+	_, before, err := s.ask(ctx, query+"\r\n*opc?", completePattern)
+	if err != nil {
+		return nil, err
+	}
 	for _, text := range before {
-		if match := powerPattern.FindStringSubmatch(text); match != nil {
-			dBm, _ := strconv.ParseFloat(match[1], 64)
-			return &dBm, err
+		match := form.FindStringSubmatch(text)
+		if match != nil {
+			return match, nil
 		}
 	}
-	return nil, err
+	return nil, nil
+}
+
+// States implements driver.Inspector. The reply has a letter for each fibre, in the order of their numbers.
+func (s *SCPI) States(ctx context.Context) (map[int]string, error) {
+	match, err := s.askOptional(ctx, ":oxc:swit:port:stat?", statesPattern)
+	if err != nil {
+		return nil, err
+	}
+	if match == nil {
+		return nil, errors.New("it does not give its ports' states")
+	}
+	states := map[int]string{}
+	for i, letter := range strings.Split(match[1], ",") {
+		switch strings.TrimSpace(letter) {
+		case "D":
+			states[i+1] = driver.Disabled
+		case "F":
+			states[i+1] = driver.Failed
+		}
+	}
+	return states, nil
 }
 
 // Close implements driver.Device.
