@@ -3,6 +3,7 @@ package e2e
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -158,6 +159,60 @@ func (s *trial) largeBatch() {
 	s.wantTable(even)
 }
 
+func (s *trial) unfitPort() {
+	if s.SetState == nil {
+		s.t.Skip("the driver reads no states")
+	}
+	wantUnfit := func(want map[int]string) {
+		s.t.Helper()
+		if got := s.device.Unfit(); !maps.Equal(got, want) || (got == nil) != (want == nil) {
+			s.t.Errorf("the unfit ports are %#v, want %v", got, want)
+		}
+	}
+	setStates := func(first, second string) {
+		must(s.t, s.SetState(2, rig.Egress, first))
+		must(s.t, s.SetState(3, rig.Ingress, first))
+		must(s.t, s.SetState(6, rig.Egress, second))
+		must(s.t, s.SetState(rig.Broken+1, rig.Ingress, second)) // It is not in the config.
+	}
+	s.change(nil, join(1, 2))
+	wantUnfit(nil)
+	setStates("disabled", "failed")
+	results, err := s.apply(nil, join(3, 4, 5, 6, 7, 8))
+	if !slices.Equal(results, []driver.Result{
+		{Circuit: fabric.Join(3, 4), Outcome: driver.Refused, Detail: "port 3 is disabled"},
+		{Circuit: fabric.Join(5, 6), Outcome: driver.Refused, Detail: "port 6 has failed"},
+		{Circuit: fabric.Join(7, 8)},
+	}) {
+		s.t.Errorf("got %+v, %v", results, err)
+	}
+	wantUnfit(map[int]string{2: "disabled", 3: "disabled", 6: "failed"})
+	s.wantTable(join(1, 2, 7, 8))
+	s.check().wantSuccess(s.t, "get no circuits", "h6/eth1", "failed")
+	s.check("--json").wantSuccess(s.t, `"unfit_ports"`, `"port": 3`, `"end": "h3/eth1"`, `"state": "disabled"`)
+	s.change(join(1, 2), nil)
+
+	setStates("enabled", "enabled")
+	s.wantTable(join(7, 8))
+	wantUnfit(nil)
+	s.change(nil, join(3, 6))
+}
+
+// longTable needs several blocks of TL1.
+func (s *trial) longTable() {
+	if s.Batches || !s.OneWay {
+		s.t.Skip("160 circuits cover it, or the switch is too small")
+	}
+	var circuits []fabric.Circuit
+	for n := 1; n < 50; n += 2 {
+		circuits = append(circuits, fabric.Join(n, n+1))
+	}
+	s.change(nil, circuits)
+	s.wantTable(circuits)
+	s.change(circuits, nil)
+	s.wantTable(nil)
+}
+
 func under(fault rig.Fault) func(*trial) {
 	return func(s *trial) {
 		s.wantTable(nil)
@@ -224,6 +279,7 @@ func TestEveryDriverConforms(t *testing.T) {
 			}{
 				{"add, list, remove", (*trial).addListRemove}, {"busy port", (*trial).busyPort}, {"foreign circuit", (*trial).foreignCircuit},
 				{"partial batch", (*trial).partialBatch}, {"160 circuits", (*trial).largeBatch},
+				{"long table", (*trial).longTable}, {"unfit port", (*trial).unfitPort},
 				{"unsolicited message", under(rig.Chatter)}, {"split reply", under(rig.Split)},
 				{"dropped connection", losingAReply(rig.Drop)}, {"hang", losingAReply(rig.Hang)}, {"wrong password", (*trial).wrongPassword},
 			} {

@@ -116,6 +116,170 @@ func TestOpenVSwitchCarriesAMovedFlow(t *testing.T) {
 	}
 }
 
+// newTrial builds a switch of the named kind. The caller opens the driver.
+func newTrial(t *testing.T, name string) *trial {
+	b := up(t, rig.Options)
+	testenv.NeedPrograms(t, "ovs-vswitchd", "netconfd")
+	s := &trial{testbed: b, Rig: b.rig(), trace: &strings.Builder{}}
+	must(t, s.Build(rig.Kinds[slices.IndexFunc(rig.Kinds, func(k rig.Kind) bool { return k.Name == name })]))
+	t.Cleanup(func() {
+		if s.device != nil {
+			s.device.Close()
+		}
+	})
+	return s
+}
+
+func (s *trial) ovs(format string, args ...any) string {
+	s.t.Helper()
+	output, err := s.OpenVSwitch.Run(bounded(s.t), format, args...)
+	must(s.t, err)
+	return output
+}
+
+// program replaces all flows and groups.
+func (s *trial) program(entries ...string) {
+	s.t.Helper()
+	s.ovs("ovs-ofctl -O OpenFlow13 del-groups ocs")
+	must(s.t, s.Clear())
+	for _, entry := range entries {
+		if strings.HasPrefix(entry, "group_id") {
+			s.ovs("ovs-ofctl -O OpenFlow13 add-group ocs %s", entry)
+		} else {
+			s.ovs("ovs-ofctl -O OpenFlow13 add-flow ocs %s", entry)
+		}
+	}
+}
+
+// delivers sends a frame into one port, and says whether the other sent it out.
+func (s *trial) delivers(from, to int) bool {
+	s.t.Helper()
+	sent := func() string { return s.ovs("ovs-ofctl -O OpenFlow13 dump-ports ocs %d", to) }
+	counter := regexp.MustCompile(`tx pkts=\d+`)
+	before := counter.FindString(sent())
+	s.ovs("ovs-ofctl -O OpenFlow13 packet-out ocs %d table ffffffffffff02000000000188b5%s", from, strings.Repeat("00", 46))
+	return counter.FindString(sent()) != before
+}
+
+const ourFlow = "cookie=0x4c49474854504154,priority=100,"
+
+func (s *trial) ourFlows(table int) int {
+	return strings.Count(s.ovs("ovs-ofctl -O OpenFlow13 dump-flows ocs table=%d", table), "0x4c49474854504154")
+}
+
+func TestOpenFlowPipelines(t *testing.T) {
+	bridge := newTrial(t, "openflow")
+	run := func(name string, test func(*trial)) {
+		t.Run(name, func(t *testing.T) {
+			s := &trial{testbed: &testbed{bridge.Lab, t}, Rig: bridge.Rig, trace: &strings.Builder{}}
+			s.open("")
+			defer func() { s.device.Close() }()
+			test(s)
+		})
+	}
+	const lldp = "priority=9,dl_type=0x88cc,actions=controller"
+	for name, c := range map[string]struct {
+		flows  []string
+		config string
+		// full says that table 0 takes no more flows.
+		full  bool
+		table int
+	}{
+		"only a goto":          {flows: []string{"priority=0,actions=goto_table:100"}, table: 100},
+		"a goto above ours":    {flows: []string{lldp, "actions=goto_table:3"}, table: 3},
+		"two steps":            {flows: []string{"actions=resubmit(,9)", "table=9,actions=resubmit(,4)"}, table: 4},
+		"a goto below ours":    {flows: []string{lldp, "priority=0,actions=goto_table:3"}, table: 0},
+		"a goto to a dead end": {flows: []string{"priority=0,actions=goto_table:3", "table=3,actions=drop"}, table: 0},
+		"a fixed first table":  {flows: []string{lldp, "priority=0,actions=goto_table:3"}, full: true, table: 3},
+		"table 0 by its key":   {flows: []string{"priority=0,actions=goto_table:3"}, config: "table: 0", table: 0},
+		"a goto for each port": {
+			flows:  []string{"in_port=1,actions=goto_table:7", "in_port=2,actions=goto_table:5", "table=5,actions=goto_table:7"},
+			config: "table: 7", table: 7,
+		},
+	} {
+		run(name, func(s *trial) {
+			s.program(c.flows...)
+			if c.full {
+				s.ovs("ovs-vsctl --id=@t create Flow_Table flow_limit=2 overflow_policy=refuse -- set bridge ocs flow_tables:0=@t")
+				defer s.ovs("ovs-vsctl clear bridge ocs flow_tables")
+			}
+			s.open(c.config)
+			s.change(nil, join(1, 2))
+			if s.ourFlows(c.table) != 2 || !s.delivers(1, 2) || !s.delivers(2, 1) {
+				s.t.Errorf("the bridge has %s", s.ovs("ovs-ofctl -O OpenFlow13 dump-flows ocs"))
+			}
+			s.open(c.config)
+			s.change(join(1, 2), nil)
+			if left := s.ovs("ovs-ofctl -O OpenFlow13 dump-flows ocs"); strings.Count(left, "cookie=") != len(c.flows) || s.delivers(1, 2) {
+				s.t.Errorf("the bridge has %s", left)
+			}
+		})
+	}
+	for priority, half := range map[int]bool{0: false, 200: true} {
+		run(fmt.Sprint("a circuit left in table 0, and a goto of priority ", priority), func(s *trial) {
+			s.program(ourFlow+"in_port=1,actions=2", ourFlow+"in_port=2,actions=1", fmt.Sprintf("priority=%d,actions=goto_table:3", priority))
+			listed, err := s.list()
+			if len(listed) != 1 || listed[0].Foreign || listed[0].Half != half || s.delivers(1, 2) == half {
+				s.t.Errorf("got %v, %v", listed, err)
+			}
+			s.change(join(1, 2), join(1, 3))
+			if s.ourFlows(0) != 0 || !s.delivers(1, 3) {
+				s.t.Errorf("the bridge has %s", s.ovs("ovs-ofctl -O OpenFlow13 dump-flows ocs"))
+			}
+		})
+	}
+	for _, flow := range []string{
+		"in_port=2,actions=drop", "in_port=2,actions=goto_table:9", "actions=output:2", "actions=write_actions(output:2)",
+		"actions=clone(output:2)", "actions=output(port=2,max_len=64)", "actions=resubmit(2,0)",
+		"actions=bundle(eth_src,0,hrw,ofport,members:9,2)",
+	} {
+		run("port 2 is taken by "+flow, func(s *trial) {
+			s.program("table=8," + flow)
+			s.change(nil, join(1, 2, 3, 4), join(1, 2)...)
+		})
+	}
+	for name, c := range map[string]struct {
+		flows        []string
+		config, want string
+	}{
+		"a later table floods": {[]string{"table=8,actions=flood"}, "", "table 8"},
+		"a clone floods":       {[]string{"table=8,actions=clone(normal)"}, "", "any port"},
+		"a register is output": {[]string{"table=8,actions=output:NXM_NX_REG0[]"}, "", "any port"},
+		"a group floods": {
+			[]string{"group_id=2,type=all,bucket=flood", "group_id=1,type=all,bucket=group:2", "priority=0,actions=group:1"}, "", "any port",
+		},
+		"all is dropped later": {[]string{"actions=goto_table:3", "table=3,actions=drop"}, "", "table 3"},
+		"a loop":               {[]string{"actions=goto_table:3", "table=3,actions=resubmit(,0)"}, "", "table 3"},
+		"two ways on":          {[]string{"actions=resubmit(,3),resubmit(,4)"}, "", "`table`"},
+		"the key's is unused":  {[]string{"actions=goto_table:3"}, "table: 4", "no flow leads to table 4"},
+		"the key's is covered": {[]string{"actions=goto_table:3"}, "table: 0", "table 0"},
+	} {
+		run(name, func(s *trial) {
+			s.program(c.flows...)
+			s.open(c.config)
+			if _, err := s.list(); err == nil || !strings.Contains(err.Error(), c.want) {
+				s.t.Errorf("got %v, want an error with %s", err, c.want)
+			}
+		})
+	}
+	for _, table := range []string{"-1", "255"} {
+		must(t, bridge.WriteConfig(threeHosts, "table: "+table))
+		bridge.check().wantRefusal(t, 1, "0 to 254")
+	}
+}
+
+func TestAPolatisThatGivesNoStatesWorks(t *testing.T) {
+	b := up(t, rig.Options)
+	s := &trial{testbed: b, Rig: b.rig(), trace: &strings.Builder{}}
+	optics := rig.NewOptics()
+	optics.NoStates = true
+	must(t, s.Polatis(optics))
+	s.open("timeout: 1m")
+	defer s.device.Close()
+	s.addListRemove()
+	b.check("--json").wantSuccess(t, `"unfit_ports": []`)
+}
+
 func TestTheExampleProgramCarriesAMovedFlow(t *testing.T) {
 	b := up(t, idle(lab.Controller, lab.Switch))
 	testenv.NeedPrograms(t, "jq", "nsenter")

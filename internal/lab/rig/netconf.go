@@ -39,6 +39,9 @@ const yangModule = `module optical-switch {
     list %s { key ingress; leaf ingress { type uint32; } leaf egress { type uint32 { range "1..%d"; } mandatory true; } }
   }
   container product-information { leaf model-name { type string; } }
+  container %s {
+    list port { key port-id; leaf port-id { type uint32; } leaf %s { type string; } }
+  }
   container opm-power {
     list port { key port-id; leaf port-id { type uint32; } leaf power { type decimal64 { fraction-digits 2; } } }
   }
@@ -53,8 +56,12 @@ func (r *Rig) netconf(revision, list string, chunked bool) error {
 		protocols, r.chatter = "netconf1.0 netconf1.1", fmt.Sprintf("\n#%d\n%s\n##\n", len(notification), notification)
 	}
 	r.Batches, r.OneWay, r.order = true, true, "<edit-config>"
+	container, leaf, prefix := "port-config", "status", ""
+	if list == "pairs" {
+		container, leaf, prefix = "ports", "port-status", "PO_"
+	}
 	module := r.lab.Path("optical-switch.yang")
-	if err := os.WriteFile(module, fmt.Appendf(nil, yangModule, revision, list, size+Broken-1), 0o600); err != nil {
+	if err := os.WriteFile(module, fmt.Appendf(nil, yangModule, revision, list, size+Broken-1, container, leaf), 0o600); err != nil {
 		return err
 	}
 	_, err := r.lab.Start(lab.Switch, nil, nil, "env", "HOME="+r.lab.Path(), "netconfd", "--module="+module, "--target=running", "--no-startup",
@@ -70,6 +77,11 @@ func (r *Rig) netconf(revision, list string, chunked bool) error {
 	r.Meddle = func(f driver.Fibre) error {
 		return edit(`<cross-connects %s><%s><ingress>%d</ingress><egress>%d</egress></%[2]s></cross-connects>`, opticalSwitch, list, f.From, size+f.To)
 	}
+	status := func(fibre int, state string) string {
+		return fmt.Sprintf("<port><port-id>%d</port-id><%s>%s</%[2]s></port>", fibre, leaf, prefix+strings.ToUpper(state))
+	}
+	setStates := func(ports string) error { return edit(`<%s %s>%s</%[1]s>`, container, opticalSwitch, ports) }
+	r.SetState = func(port int, side Side, state string) error { return setStates(status(port+int(side), state)) }
 	r.Table = func() (fibres []driver.Fibre, _ error) {
 		reply, err := r.callNetconfd(`<get-config><source><running/></source></get-config>`)
 		for _, match := range pairPattern.FindAllStringSubmatch(reply, -1) {
@@ -83,7 +95,14 @@ func (r *Rig) netconf(revision, list string, chunked bool) error {
 		return edit(`<product-information %s><model-name>N-VST-%dx%[2]d</model-name></product-information>`+
 			`<opm-power %[1]s><port><port-id>%[3]d</port-id><power>%s</power></port></opm-power>`, opticalSwitch, size, size+2, dark)
 	})
-	return cmp.Or(err, r.serveSSH(!chunked))
+	if err != nil {
+		return err
+	}
+	var enabled strings.Builder
+	for fibre := 1; fibre <= 2*size; fibre++ {
+		enabled.WriteString(status(fibre, "enabled"))
+	}
+	return cmp.Or(setStates(enabled.String()), r.serveSSH(!chunked))
 }
 
 // subsystem is a session with netconfd, by the program that sshd would start.

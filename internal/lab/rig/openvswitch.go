@@ -78,6 +78,7 @@ func (r *Rig) openFlow() error {
 	if err != nil {
 		return err
 	}
+	r.OpenVSwitch = ovs
 	const barrier, portStatus = "\x04\x14\x00\x08", "\x04\x0c\x00\x08\x00\x00\x00\x00"
 	r.Batches, r.OneWay, r.order, r.chatter = true, true, barrier, portStatus
 	r.Table = func() ([]driver.Fibre, error) { return ovs.Fibres(r.ctx) }

@@ -3,6 +3,7 @@ package rig
 import (
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"lightpath/internal/controller/driver"
@@ -13,6 +14,8 @@ import (
 type Optics struct {
 	// Egress gives the port that an egress fibre is cabled to, where that is not the one of its number.
 	Egress map[int]int
+	// NoStates makes a Polatis that does not know the query for its ports' states.
+	NoStates bool
 	// mirror, unless nil, is told of the circuits that have both directions.
 	mirror func(circuits []fabric.Circuit)
 
@@ -21,10 +24,12 @@ type Optics struct {
 
 	mu    sync.Mutex
 	paths map[int]int
+	// states holds those that were set, by a Polatis's numbers.
+	states map[int]string
 }
 
 // NewOptics returns optics that carry nothing.
-func NewOptics() *Optics { return &Optics{paths: map[int]int{}} }
+func NewOptics() *Optics { return &Optics{paths: map[int]int{}, states: map[int]string{}} }
 
 // Fronting returns optics whose circuits the lab's software switch carries.
 func (r *Rig) Fronting(egress map[int]int) *Optics {
@@ -97,6 +102,22 @@ func (o *Optics) table() (fibres []driver.Fibre, _ error) {
 		fibres = append(fibres, driver.Fibre{From: from, To: o.paths[from]})
 	}
 	return fibres, nil
+}
+
+func (o *Optics) setState(port int, side Side, state string) error {
+	o.change(func() { o.states[port+int(side)] = state })
+	return nil
+}
+
+// stateLetters has E, D or F for each fibre, those of the ingress first.
+func (o *Optics) stateLetters() []string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	letters := slices.Repeat([]string{"E"}, 2*size)
+	for fibre, state := range o.states {
+		letters[fibre-1] = strings.ToUpper(state[:1])
+	}
+	return letters
 }
 
 func (o *Optics) meddle(f driver.Fibre) error { o.connect(f); return nil }

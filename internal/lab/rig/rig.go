@@ -40,12 +40,25 @@ type Rig struct {
 	// Meddle connects a fibre as another user would, or both directions unless OneWay. Clear removes all.
 	Meddle func(driver.Fibre) error
 	Clear  func() error
+	// SetState, unless nil, makes one fibre of a port "enabled", "disabled" or "failed".
+	SetState func(port int, side Side, state string) error
+	// OpenVSwitch is the switch of the kind openflow.
+	OpenVSwitch OpenVSwitch
 
 	lab     *lab.Lab
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 }
+
+// Side is one of a port's two fibres.
+type Side int
+
+// The sides, by what a Polatis adds to the port's number.
+const (
+	Ingress Side = 0
+	Egress  Side = size
+)
 
 // Kind is a way to build a Rig.
 type Kind struct {
@@ -63,6 +76,7 @@ var Kinds = []Kind{
 	{"polatis-netconf", true, func(r *Rig) error { return r.netconf("2018-03-22", "pair", true) }},
 	{"polatis-netconf-1.0-2017", false, func(r *Rig) error { return r.netconf("2017-05-25", "pairs", false) }},
 	{"calient", true, func(r *Rig) error { return r.Calient(NewOptics()) }},
+	{"calient-diamondwave", false, func(r *Rig) error { return r.calient(NewOptics(), diamondWave) }},
 	{"openflow", true, (*Rig).openFlow},
 	{"exec", false, (*Rig).exec},
 }

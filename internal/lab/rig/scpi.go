@@ -19,6 +19,7 @@ var (
 // Polatis gives a new rig a stand-in that speaks SCPI, and has meters on its egress side only.
 func (r *Rig) Polatis(optics *Optics) error {
 	r.Batches, r.OneWay, r.order, r.chatter = true, true, ":oxc:swit:conn:add", "ALARM 7\r\n"
+	r.SetState = optics.setState
 	address, err := r.relayToStandIn(optics, func(conn io.ReadWriter) {
 		session := scpiSession{Optics: optics}
 		for lines := bufio.NewScanner(conn); lines.Scan(); {
@@ -65,6 +66,8 @@ func (s *scpiSession) run(command string) (reply string) {
 			ingresses, egresses = append(ingresses, strconv.Itoa(f.From)), append(egresses, strconv.Itoa(size+f.To))
 		}
 		return fmt.Sprintf("(@%s),(@%s)", strings.Join(ingresses, ","), strings.Join(egresses, ","))
+	case command == ":oxc:swit:port:stat?" && !s.NoStates:
+		return "(" + strings.Join(s.stateLetters(), ",") + ")"
 	case power != nil && number(power[1]) > size:
 		return "(" + dark + ")"
 	case change != nil && strings.Count(change[2], ",") == strings.Count(change[3], ","):

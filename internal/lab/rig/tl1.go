@@ -14,42 +14,93 @@ import (
 	"lightpath/internal/controller/driver"
 )
 
-const tl1Header = "\r\n\n   STANDIN 26-01-31 12:00:00\r\n"
+const (
+	tl1Header = "\r\n\n   STANDIN 26-01-31 12:00:00\r\n"
+	tl1Alarm  = tl1Header + "** 17 REPT ALM CRS\r\n   \"1.1.1>1.1.2:MJ,LOS;\"\r\n;"
+	// tl1BlockRows keeps a block below TL1's 4096 bytes.
+	tl1BlockRows = 20
+)
 
-func tl1Port(n int) string { return fmt.Sprintf("%d.%d.%d", (n-1)/64+1, (n-1)/8%8+1, (n-1)%8+1) }
-
-func tl1Number(port string) (n int) {
-	var a, b, c int
-	_, _ = fmt.Sscanf(port, "%d.%d.%d", &a, &b, &c)
-	return (a-1)*64 + (b-1)*8 + c
+// dialect is what the public clients of one generation of switches send. A stand-in denies every other form.
+type dialect struct {
+	label  func(n int) string
+	number func(n int) int
+	// forms has the target and the parameters of each command, with ENDS and NAME for those of a connection.
+	forms map[string]string
+	// list is the form of RTRV-CRS that asks for all.
+	list string
 }
 
-// Calient gives a new rig a stand-in that speaks TL1, with telnet's echo, and knows only the short form of DLT-CRS.
-func (r *Rig) Calient(optics *Optics) error {
+var sSeries = dialect{
+	label:  func(n int) string { return fmt.Sprintf("%d.%d.%d", (n-1)/64+1, (n-1)/8%8+1, (n-1)%8+1) },
+	number: func(n int) int { return 111 + (n-1)/64*100 + (n-1)/8%8*10 + (n-1)%8 },
+	list:   ":ALL",
+	forms: map[string]string{
+		"ACT-CRS":  "ENDS:NAME,SYSTEM",
+		"RTRV-CRS": "ENDS:NAME",
+		"CANC-CRS": ":NAME",
+		"DLT-CRS":  ":NAME",
+	},
+}
+
+// diamondWave joins the port names of some older clients to the commands of another.
+var diamondWave = dialect{
+	label:  func(n int) string { return fmt.Sprintf("10.%d%c.%d", (n-1)/16+1, 'a'+(n-1)/8%2, (n-1)%8+1) },
+	number: func(n int) int { return 26015 + n },
+	list:   ",:",
+	forms: map[string]string{
+		"ACT-CRS":  "ENDS:NAME",
+		"RTRV-CRS": "ENDS:NAME",
+		"CANC-CRS": "ENDS:NAME",
+		"DLT-CRS":  "ENDS:,SYSTEM,NAME",
+	},
+}
+
+// Calient gives a new rig a stand-in for an S320. It speaks TL1, with telnet's echo.
+func (r *Rig) Calient(optics *Optics) error { return r.calient(optics, sSeries) }
+
+func (r *Rig) calient(optics *Optics, speaks dialect) error {
 	password, err := config.ReadSecret(r.passwordFile())
 	if err != nil {
 		return err
 	}
-	device := &calient{optics: optics, password: password, connections: map[string]*crossConnect{}}
-	r.OneWay, r.order, r.chatter = true, "ENT-CRS", tl1Header+"** 17 REPT ALM CRS\r\n   \"1.1.1>1.1.2:MJ,LOS;\"\r\n;"
-	r.Label, r.Port = tl1Port, func(n int) int { return number(strings.ReplaceAll(tl1Port(n), ".", "")) }
+	device := &calient{
+		dialect:     speaks,
+		optics:      optics,
+		password:    password,
+		ports:       map[string]int{},
+		connections: map[string]*crossConnect{},
+	}
+	for n := 1; n <= size; n++ {
+		device.ports[speaks.label(n)] = n
+	}
+	r.OneWay = true
+	r.order = "ENT-CRS"
+	r.chatter = tl1Alarm
+	r.Label = speaks.label
+	r.Port = speaks.number
 	address, err := r.relayToStandIn(optics, device.serve)
 	r.Config = fmt.Sprintf("driver: calient, address: '%v', user: admin, password_file: switch.password", address)
-	r.Table, r.Meddle, r.Clear = device.table, device.meddle, device.clear
+	r.Table = device.table
+	r.Meddle = device.meddle
+	r.Clear = device.clear
 	return err
 }
 
 type calient struct {
+	dialect
 	optics   *Optics
 	password string
+	ports    map[string]int
 
 	mu          sync.Mutex
 	connections map[string]*crossConnect
 }
 
 type crossConnect struct {
-	fibres      []driver.Fibre
+	name, ends  string
 	group, kind string
+	fibres      []driver.Fibre
 	active      bool
 }
 
@@ -61,45 +112,72 @@ func (c *calient) serve(conn io.ReadWriter) {
 		var rows []string
 		denial := "Login Not Active"
 		if verb == "ACT-USER" && target == "admin" && parameters == c.password {
-			loggedIn, denial = true, ""
+			loggedIn = true
+			denial = ""
 		} else if loggedIn {
-			rows, denial = c.run(verb, strings.Split(target+",", ","), strings.Split(parameters+",", ","))
+			rows, denial = c.run(verb, target, parameters)
 		}
-		body := "COMPLD\r\n"
-		if denial != "" {
-			body = "DENY\r\n   IIAC\r\n   /* " + denial + " */\r\n"
-		}
-		for _, row := range rows {
-			body += "   " + strconv.Quote(row) + "\r\n"
-		}
-		_, _ = io.WriteString(conn, "\xff\xfb\x01"+lines.Text()+tl1Header+"M  "+tag+" "+body+";\r\nagent> ")
+		_, _ = io.WriteString(conn, "\xff\xfb\x01"+lines.Text()+tl1Reply(tag, rows, denial)+"\r\nagent> ")
 	}
 }
 
-func (c *calient) run(verb string, ports, parameters []string) (rows []string, denial string) {
+// tl1Reply puts an alarm between the blocks of a long reply, as TL1 allows.
+func tl1Reply(tag string, rows []string, denial string) string {
+	header := tl1Header + "M  " + tag
+	if denial != "" {
+		return header + " DENY\r\n   IIAC\r\n   /* " + denial + " */\r\n;"
+	}
+	var reply strings.Builder
+	reply.WriteString(header + " COMPLD\r\n")
+	for i, row := range rows {
+		if i > 0 && i%tl1BlockRows == 0 {
+			reply.WriteString(">" + tl1Alarm + header + " COMPLD\r\n")
+		}
+		reply.WriteString("   " + strconv.Quote(row) + "\r\n")
+	}
+	return reply.String() + ";"
+}
+
+func (c *calient) run(verb, target, parameters string) (rows []string, denial string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	name := parameters[0]
-	switch found := c.connections[name]; {
-	case verb == "RTRV-NE":
+	form := target + ":" + parameters
+	switch {
+	case verb == "RTRV-NE" && form == ":":
 		return []string{"STANDIN:SERIALNUMBER=C0,SWPACKAGE=stand-in,STATUS=OK,CHASSISTYPE=S320"}, ""
-	case verb == "RTRV-PORT":
+	case verb == "RTRV-PORT" && form == "0:":
 		for n := 1; n <= size; n++ {
-			rows = append(rows, tl1Port(n)+":WX,NONE,NONE:INAS=OOS-NP,INOS=OOS")
+			rows = append(rows, c.label(n)+":WX,NONE,NONE:INAS=OOS-NP,INOS=OOS")
 		}
-	case verb == "RTRV-PORT-SUM":
-		return []string{ports[0] + ":ALIAS=NONE,INPWR=" + lit + ",OUTPWR=" + dark}, ""
-	case verb == "RTRV-CRS" && name == "ALL":
+		return rows, ""
+	case verb == "RTRV-PORT-SUM" && c.ports[target] != 0:
+		return []string{target + ":ALIAS=NONE,INPWR=" + lit + ",OUTPWR=" + dark}, ""
+	case verb == "RTRV-CRS" && form == c.list:
 		for _, name := range slices.Sorted(maps.Keys(c.connections)) {
-			rows = append(rows, c.describe(name))
+			rows = append(rows, c.connections[name].describe())
 		}
+		return rows, ""
 	case verb == "ENT-CRS":
-		return nil, c.enter(driver.Fibre{From: tl1Number(ports[0]), To: tl1Number(ports[1])}, parameters[0], parameters[1])
-	case found == nil:
-		return nil, "Invalid Connection"
+		from, to, _ := strings.Cut(target, ",")
+		group, kind, _ := strings.Cut(parameters, ",")
+		_, denial = c.enter(driver.Fibre{From: c.ports[from], To: c.ports[to]}, group, kind)
+		return nil, denial
+	}
+	for _, found := range c.connections {
+		wanted := strings.ReplaceAll(strings.ReplaceAll(c.forms[verb], "ENDS", found.ends), "NAME", found.name)
+		if form == wanted {
+			return c.runOn(found, verb)
+		}
+	}
+	return nil, "Invalid Connection"
+}
+
+func (c *calient) runOn(found *crossConnect, verb string) (rows []string, denial string) {
+	broken := slices.ContainsFunc(found.fibres, func(f driver.Fibre) bool { return f.To == Broken })
+	switch {
 	case verb == "RTRV-CRS":
-		return []string{c.describe(name)}, ""
-	case verb == "ACT-CRS" && !slices.ContainsFunc(found.fibres, func(f driver.Fibre) bool { return f.To == Broken }):
+		return []string{found.describe()}, ""
+	case verb == "ACT-CRS" && !broken:
 		for _, fibre := range found.fibres {
 			found.active = c.optics.connect(fibre)
 		}
@@ -109,36 +187,44 @@ func (c *calient) run(verb string, ports, parameters []string) (rows []string, d
 			c.optics.disconnect(fibre)
 		}
 	case verb == "DLT-CRS" && !found.active:
-		delete(c.connections, name)
+		delete(c.connections, found.name)
 	default:
 		return nil, "Invalid State"
 	}
-	return rows, ""
+	return nil, ""
 }
 
-func (c *calient) enter(fibre driver.Fibre, group, kind string) (denial string) {
-	name, fibres := tl1Port(fibre.From)+">"+tl1Port(fibre.To), []driver.Fibre{fibre}
+func (c *calient) enter(fibre driver.Fibre, group, kind string) (_ *crossConnect, denial string) {
+	if fibre.From == 0 || fibre.To == 0 {
+		return nil, "Invalid Port"
+	}
+	from, to := c.label(fibre.From), c.label(fibre.To)
+	entered := &crossConnect{name: from + ">" + to, ends: from + "," + to, group: group, kind: kind}
+	entered.fibres = []driver.Fibre{fibre}
 	if kind == "2WAY" {
-		name, fibres = strings.Replace(name, ">", "-", 1), append(fibres, fibre.Reverse())
+		entered.name = from + "-" + to
+		entered.fibres = append(entered.fibres, fibre.Reverse())
 	}
 	for _, other := range c.connections {
 		for _, held := range other.fibres {
-			if slices.ContainsFunc(fibres, func(f driver.Fibre) bool { return f.From == held.From || f.To == held.To }) {
-				return "Invalid Connection"
+			clashes := func(f driver.Fibre) bool { return f.From == held.From || f.To == held.To }
+			if slices.ContainsFunc(entered.fibres, clashes) {
+				return nil, "Invalid Connection"
 			}
 		}
 	}
-	c.connections[name] = &crossConnect{fibres: fibres, group: group, kind: kind}
-	return ""
+	c.connections[entered.name] = entered
+	return entered, ""
 }
 
-func (c *calient) describe(name string) string {
-	found, state := c.connections[name], "AS=UMA,OS=RDY"
-	if found.active {
+func (x *crossConnect) describe() string {
+	state := "AS=UMA,OS=RDY"
+	if x.active {
 		state = "AS=IS,OS=IS"
 	}
+	from, to, _ := strings.Cut(x.ends, ",")
 	return fmt.Sprintf("%s:SRCPORT=%s,DSTPORT=%s,GRPNAME=%s,CONNNAME=%[1]s,CONNTYPE=%[5]s,%s,OC=OK",
-		name, tl1Port(found.fibres[0].From), tl1Port(found.fibres[0].To), found.group, found.kind, state)
+		x.name, from, to, x.group, x.kind, state)
 }
 
 // table counts what is only entered too, since that holds its ports.
@@ -154,10 +240,11 @@ func (c *calient) table() (fibres []driver.Fibre, _ error) {
 func (c *calient) meddle(fibre driver.Fibre) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if denial := c.enter(fibre, "THEIRS", "1WAY"); denial != "" {
+	entered, denial := c.enter(fibre, "THEIRS", "1WAY")
+	if denial != "" {
 		return fmt.Errorf("%v: %s", fibre, denial)
 	}
-	c.connections[tl1Port(fibre.From)+">"+tl1Port(fibre.To)].active = c.optics.connect(fibre)
+	entered.active = c.optics.connect(fibre)
 	return nil
 }
 
