@@ -52,7 +52,8 @@ func (f Fibre) Reverse() Fibre { return Fibre{f.To, f.From} }
 // Circuits is for devices that connect both directions at once.
 func Circuits(fibres []Fibre) (circuits []fabric.Circuit) {
 	for _, fibre := range fibres {
-		if circuit := fabric.Join(fibre.From, fibre.To); !slices.Contains(circuits, circuit) {
+		circuit := fabric.Join(fibre.From, fibre.To)
+		if !slices.Contains(circuits, circuit) {
 			circuits = append(circuits, circuit)
 		}
 	}

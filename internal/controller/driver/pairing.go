@@ -23,7 +23,8 @@ func newPairing(ports []int, custom map[int]Pair, offset int) (pairing, error) {
 	p := pairing{custom: custom, offset: offset, byIngress: map[int]int{}, byEgress: map[int]int{}}
 	for _, port := range ports {
 		pair := p.of(port)
-		if other := cmp.Or(p.byIngress[pair.Ingress], p.byEgress[pair.Egress]); other != 0 {
+		other := cmp.Or(p.byIngress[pair.Ingress], p.byEgress[pair.Egress])
+		if other != 0 {
 			return pairing{}, fmt.Errorf("ports %d and %d share a fibre; correct `fibres`", other, port)
 		}
 		p.byIngress[pair.Ingress] = port
@@ -33,7 +34,8 @@ func newPairing(ports []int, custom map[int]Pair, offset int) (pairing, error) {
 }
 
 func (p pairing) of(port int) Pair {
-	if pair, custom := p.custom[port]; custom {
+	pair, custom := p.custom[port]
+	if custom {
 		return pair
 	}
 	return Pair{port, port + p.offset}
@@ -48,7 +50,8 @@ func (p pairing) fibres(c fabric.Circuit) []Fibre {
 // ports names a fibre's ends. It takes other people's ports to have the usual cabling.
 func (p pairing) ports(f Fibre) Fibre {
 	usual := func(port int) int {
-		if _, custom := p.custom[port]; custom || port > fabric.MaxSwitchPort {
+		_, custom := p.custom[port]
+		if custom || port > fabric.MaxSwitchPort {
 			return 0
 		}
 		return max(port, 0)
@@ -78,7 +81,8 @@ func (p pairing) connections(table []Entry) (connections []Connection) {
 	slices.SortFunc(all, func(x, y sighting) int {
 		if x.Circuit != y.Circuit || x.Foreign == y.Foreign {
 			return cmp.Or(x.A-y.A, x.B-y.B)
-		} else if x.Foreign {
+		}
+		if x.Foreign {
 			return 1
 		}
 		return -1

@@ -32,7 +32,8 @@ func (d *careless) Identify(context.Context) (Identity, error) {
 func (d *careless) Close() {}
 
 func (d *careless) List(context.Context) (entries []Entry, _ error) {
-	if d.unsure = d.fails(); d.unsure {
+	d.unsure = d.fails()
+	if d.unsure {
 		return nil, errors.New("timeout")
 	}
 	for _, from := range slices.Sorted(maps.Keys(d.table)) {
@@ -50,7 +51,8 @@ func (d *careless) change(fibres []Fibre, apply func(Fibre)) (string, error) {
 		d.t.Fatal("an order follows another, or an error, without a listing between")
 	}
 	for _, fibre := range fibres {
-		if d.unsure = d.fails(); d.unsure {
+		d.unsure = d.fails()
+		if d.unsure {
 			return "", errors.New("timeout")
 		}
 		apply(fibre)
@@ -123,7 +125,8 @@ func TestOnlyWhatWasAskedForChanges(t *testing.T) {
 			}
 			if err != nil {
 				continue
-			} else if len(results) != len(batch.Remove)+len(batch.Add) {
+			}
+			if len(results) != len(batch.Remove)+len(batch.Add) {
 				t.Fatalf("%v gave %v", batch, results)
 			}
 			for _, result := range results[len(batch.Remove):] {
@@ -140,7 +143,8 @@ func TestOnlyWhatWasAskedForChanges(t *testing.T) {
 }
 
 func TestPortsMustNotShareAFibre(t *testing.T) {
-	if _, err := newPairing([]int{1, 2}, map[int]Pair{1: {1, 34}}, 32); err == nil {
+	_, err := newPairing([]int{1, 2}, map[int]Pair{1: {1, 34}}, 32)
+	if err == nil {
 		t.Error("port 1 was given the usual egress of port 2")
 	}
 }

@@ -1,4 +1,5 @@
-// Package accelerator drives the console of `lightpath softswitch`, which takes the commands of BigBangwidth's Lightpath Accelerator.
+// Package accelerator drives the console of `lightpath softswitch`, which takes the commands of
+// BigBangwidth's Lightpath Accelerator.
 package accelerator
 
 import (
@@ -42,9 +43,11 @@ type reply struct {
 }
 
 func (c *Console) logIn(ctx context.Context) error {
-	request, marker := c.line.User+"\r\n"+c.line.Password+"\r\n", ""
+	request := c.line.User + "\r\n" + c.line.Password + "\r\n"
+	marker := ""
 	if c.line.Serial != "" {
-		// A serial line may still be in an earlier session, and owe it replies. They end where a made-up command is refused.
+		// A serial line may still be in an earlier session, and owe it replies.
+		// They end where a made-up command is refused.
 		marker = "sync-" + strings.ToLower(rand.Text()[:8])
 		request = logOut + request + marker + "\r\n"
 	}
@@ -74,7 +77,8 @@ func (c *Console) List(ctx context.Context) (entries []driver.Entry, _ error) {
 	answer, err := c.run(ctx, "show connections")
 	if err != nil {
 		return nil, err
-	} else if answer.refusal != "" {
+	}
+	if answer.refusal != "" {
 		return nil, fmt.Errorf("it would not list its connections: %s", c.line.Quote(answer.refusal))
 	}
 	for _, text := range answer.lines {
@@ -103,9 +107,11 @@ func (c *Console) Disconnect(ctx context.Context, fibres []driver.Fibre) (string
 
 func (c *Console) change(ctx context.Context, command string, fibres []driver.Fibre) (string, error) {
 	for _, circuit := range driver.Circuits(fibres) {
-		if answer, err := c.run(ctx, fmt.Sprintf("%s %d %d", command, circuit.A, circuit.B)); err != nil {
+		answer, err := c.run(ctx, fmt.Sprintf("%s %d %d", command, circuit.A, circuit.B))
+		if err != nil {
 			return "", err
-		} else if answer.refusal != "" {
+		}
+		if answer.refusal != "" {
 			return c.line.Quote(answer.refusal), nil
 		}
 	}
@@ -131,12 +137,15 @@ func readReply(reader *bufio.Reader, echo string) (answer reply, _ error) {
 			return reply{}, err
 		}
 		text = promptPattern.ReplaceAllString(text, "")
-		if reason, failed := strings.CutPrefix(text, "ERROR"); failed {
+		reason, failed := strings.CutPrefix(text, "ERROR")
+		if failed {
 			answer.refusal = cmp.Or(strings.TrimLeft(reason, ": "), "no reason given")
 			return answer, nil
-		} else if text == "OK" {
+		}
+		if text == "OK" {
 			return answer, nil
-		} else if text != "" && text != echo && text[0] != '%' {
+		}
+		if text != "" && text != echo && text[0] != '%' {
 			answer.lines = append(answer.lines, text)
 		}
 	}

@@ -12,11 +12,15 @@ func saying(text string) *Console {
 }
 
 func TestListing(t *testing.T) {
-	if got, err := saying("show connections\r\n% a notice\r\n1 <-> 2\r\nOK\r\n").List(t.Context()); len(got) != 2 {
+	got, err := saying("show connections\r\n% a notice\r\n1 <-> 2\r\nOK\r\n").List(t.Context())
+	if len(got) != 2 {
 		t.Errorf("got %v, %v", got, err)
 	}
-	for _, text := range []string{"1 <-> 2\r\n", "1 -> 2\r\nOK\r\n", "ERROR\r\n", strings.Repeat("1", 2000) + "\r\nOK\r\n"} {
-		if got, err := saying(text).List(t.Context()); err == nil {
+	for _, text := range []string{
+		"1 <-> 2\r\n", "1 -> 2\r\nOK\r\n", "ERROR\r\n", strings.Repeat("1", 2000) + "\r\nOK\r\n",
+	} {
+		got, err := saying(text).List(t.Context())
+		if err == nil {
 			t.Errorf("%.20q gave %v", text, got)
 		}
 	}
@@ -25,7 +29,8 @@ func TestListing(t *testing.T) {
 func FuzzListing(f *testing.F) {
 	f.Add("1 <-> 2\r\n4 <-> 3\r\nOK\r\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		if got, err := saying(text).List(t.Context()); err == nil && (len(got) > 2*strings.Count(text, "<->") || !strings.Contains(text, "OK")) {
+		got, err := saying(text).List(t.Context())
+		if err == nil && (len(got) > 2*strings.Count(text, "<->") || !strings.Contains(text, "OK")) {
 			t.Errorf("got %v", got)
 		}
 	})

@@ -1,4 +1,4 @@
-// Package line is a driver's connection to its switch: made when needed, bounded in time and size, and traced on request.
+// Package line is a driver's connection to its switch: made when needed, bounded in time and size, and traceable.
 package line
 
 import (
@@ -20,7 +20,8 @@ const (
 	// MaxReply is far above the table of any switch.
 	MaxReply = 16 << 20
 	// The pauses after a refused login make it less likely that a wrong password locks the account.
-	firstLoginPause, longestLoginPause = 30 * time.Second, 30 * time.Minute
+	firstLoginPause   = 30 * time.Second
+	longestLoginPause = 30 * time.Minute
 )
 
 // ErrLogin means that the switch did not take the credentials.
@@ -78,7 +79,8 @@ func (l *Line) open(ctx context.Context) (_ io.ReadWriteCloser, err error) {
 	case l.Listen == "":
 		return l.Dial(ctx, "tcp", l.Address)
 	case l.listener == nil:
-		if l.listener, err = net.Listen("tcp", l.Listen); err != nil {
+		l.listener, err = net.Listen("tcp", l.Listen)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -86,7 +88,8 @@ func (l *Line) open(ctx context.Context) (_ io.ReadWriteCloser, err error) {
 	stop := context.AfterFunc(ctx, func() { _ = listener.Close() })
 	conn, err := listener.Accept()
 	if !stop() {
-		if l.listener = nil; err != nil {
+		l.listener = nil
+		if err != nil {
 			return nil, fmt.Errorf("it has not called %s within %v", l.Listen, l.Timeout)
 		}
 	}
@@ -97,7 +100,8 @@ func (l *Line) open(ctx context.Context) (_ io.ReadWriteCloser, err error) {
 func (l *Line) Ready(ctx context.Context) error {
 	if l.conn != nil {
 		return nil
-	} else if time.Now().Before(l.retry) {
+	}
+	if time.Now().Before(l.retry) {
 		return l.denial
 	}
 	l.Show("*", "connecting")
@@ -105,12 +109,15 @@ func (l *Line) Ready(ctx context.Context) error {
 	defer cancel()
 	conn, err := l.Open(opening)
 	if err == nil {
-		l.conn, l.source = conn, source{conn: conn, keep: l.Trace != nil}
-		if l.reader = bufio.NewReader(&l.source); l.Greet != nil {
+		l.conn = conn
+		l.source = source{conn: conn, keep: l.Trace != nil}
+		l.reader = bufio.NewReader(&l.source)
+		if l.Greet != nil {
 			err = l.Greet(ctx)
 		}
 	}
-	if l.greeted = err == nil; err != nil {
+	l.greeted = err == nil
+	if err != nil {
 		l.Show("*", err.Error())
 		l.Drop()
 	} else {
@@ -118,7 +125,8 @@ func (l *Line) Ready(ctx context.Context) error {
 	}
 	if errors.Is(err, ErrLogin) {
 		l.denials++
-		l.denial, l.retry = err, time.Now().Add(fabric.Backoff(l.denials, firstLoginPause, longestLoginPause))
+		l.denial = err
+		l.retry = time.Now().Add(fabric.Backoff(l.denials, firstLoginPause, longestLoginPause))
 	}
 	return err
 }
@@ -126,7 +134,8 @@ func (l *Line) Ready(ctx context.Context) error {
 // Exchange sends a request and has read take the reply. Any error ends the connection, since a late reply
 // would be taken for the next request's.
 func (l *Line) Exchange(ctx context.Context, request string, read func(*bufio.Reader) error) error {
-	if err := l.Ready(ctx); err != nil {
+	err := l.Ready(ctx)
+	if err != nil {
 		return err
 	}
 	bounded, cancel := context.WithTimeout(ctx, l.Timeout)
@@ -134,13 +143,15 @@ func (l *Line) Exchange(ctx context.Context, request string, read func(*bufio.Re
 	conn := l.conn
 	stop := context.AfterFunc(bounded, func() { _ = conn.Close() })
 	l.source.budget = MaxReply
-	err := l.Send(request)
-	if l.source.broken = err != nil; err == nil {
+	err = l.Send(request)
+	l.source.broken = err != nil
+	if err == nil {
 		err = read(l.reader)
 	}
 	l.show("<", string(l.source.heard))
 	l.source.heard = nil
-	switch inTime := stop(); {
+	inTime := stop()
+	switch {
 	case !inTime && ctx.Err() != nil:
 		err = ctx.Err()
 	case !inTime:
@@ -168,7 +179,8 @@ func (l *Line) Drop() {
 	if l.conn != nil {
 		_ = l.conn.Close()
 	}
-	l.conn, l.greeted = nil, false
+	l.conn = nil
+	l.greeted = false
 }
 
 // Close says a last word, if there is a connection, without waiting for the reply.
@@ -178,7 +190,8 @@ func (l *Line) Close(farewell string) {
 		defer cancel()
 		_ = l.Exchange(ctx, farewell, func(*bufio.Reader) error { return nil })
 	}
-	if l.Drop(); l.listener != nil {
+	l.Drop()
+	if l.listener != nil {
 		_ = l.listener.Close()
 		l.listener = nil
 	}
@@ -197,7 +210,9 @@ func (s *source) Read(p []byte) (int, error) {
 		return 0, errors.New("its reply is longer than 16 MiB")
 	}
 	n, err := s.conn.Read(p)
-	if s.budget, s.broken = s.budget-n, err != nil; s.keep {
+	s.budget -= n
+	s.broken = err != nil
+	if s.keep {
 		s.heard = append(s.heard, p[:n]...)
 	}
 	return n, err
@@ -210,9 +225,13 @@ func ReadLine(reader *bufio.Reader) (string, error) {
 		b, err := reader.ReadByte()
 		if err != nil {
 			return "", err
-		} else if b != '\r' && b != '\n' {
+		}
+		if b != '\r' && b != '\n' {
 			text = append(text, b)
-		} else if line := strings.TrimSpace(string(text)); line != "" {
+			continue
+		}
+		line := strings.TrimSpace(string(text))
+		if line != "" {
 			return line, nil
 		}
 	}

@@ -30,7 +30,8 @@ func (s Settings) Show(mark, text string) {
 	text = s.hide(text)
 	// A connection may break in the middle of an echo. Shorter remains are more likely chance.
 	for n := len(s.Password) - 1; n >= 3; n-- {
-		if before, cut := strings.CutSuffix(text, s.Password[:n]); cut {
+		before, cut := strings.CutSuffix(text, s.Password[:n])
+		if cut {
 			text = before + hidden
 			break
 		}

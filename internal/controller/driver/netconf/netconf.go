@@ -72,7 +72,10 @@ func (s *Session) rouse(ctx context.Context) error {
 	request := s.frame(`<get><filter type="subtree"/></get>`)
 	return s.Exchange(ctx, request, func(reader *bufio.Reader) error {
 		answered := make(chan error)
-		go func() { _, err := s.read(reader); answered <- err }()
+		go func() {
+			_, err := s.read(reader)
+			answered <- err
+		}()
 		for pause := 100 * time.Millisecond; ; pause *= 2 {
 			select {
 			case err := <-answered:
@@ -110,12 +113,14 @@ type envelope struct {
 	} `xml:"rpc-error"`
 }
 
-// Call sends an operation, in which the prefix nc is NETCONF's, and decodes the rpc-reply. A refusal is its first rpc-error.
+// Call sends an operation, in which the prefix nc is NETCONF's, and decodes the rpc-reply.
+// A refusal is its first rpc-error.
 func (s *Session) Call(ctx context.Context, operation string, reply any) (refusal string, _ error) {
-	if err := s.Ready(ctx); err != nil {
+	err := s.Ready(ctx)
+	if err != nil {
 		return "", err
 	}
-	err := s.Exchange(ctx, s.frame(operation), func(reader *bufio.Reader) error {
+	err = s.Exchange(ctx, s.frame(operation), func(reader *bufio.Reader) error {
 		for {
 			message, err := s.read(reader)
 			if err != nil {
@@ -135,7 +140,8 @@ func (s *Session) Call(ctx context.Context, operation string, reply any) (refusa
 					return nil
 				}
 			}
-			if err := xml.Unmarshal(message, reply); err != nil {
+			err = xml.Unmarshal(message, reply)
+			if err != nil {
 				return fmt.Errorf("its reply does not fit its model: %s", s.Quote(err.Error()))
 			}
 			return nil
@@ -164,16 +170,20 @@ func readChunked(reader *bufio.Reader) ([]byte, error) {
 		header, err := reader.ReadString('\n')
 		if err != nil {
 			return nil, err
-		} else if header = strings.TrimSpace(header); header == "" {
+		}
+		header = strings.TrimSpace(header)
+		if header == "" {
 			continue
-		} else if header == "##" {
+		}
+		if header == "##" {
 			return message.Bytes(), nil
 		}
 		size, err := strconv.ParseUint(header[1:], 10, 32)
 		if err != nil || header[0] != '#' {
 			return nil, errors.New("it sent a malformed chunk")
 		}
-		if _, err := io.CopyN(&message, reader, int64(size)); err != nil {
+		_, err = io.CopyN(&message, reader, int64(size))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -53,9 +53,11 @@ func (c sshClient) open(ctx context.Context) (io.ReadWriteCloser, error) {
 	for len(algorithms) > 0 {
 		subsystem, err := c.connect(ctx, algorithms)
 		key, unknown := errors.AsType[unknownKey](err)
-		if _, exhausted := errors.AsType[*ssh.AlgorithmNegotiationError](err); exhausted && len(shown) > 0 {
+		_, exhausted := errors.AsType[*ssh.AlgorithmNegotiationError](err)
+		if exhausted && len(shown) > 0 {
 			break
-		} else if !unknown {
+		}
+		if !unknown {
 			return subsystem, err
 		}
 		shown = append(shown, key.Error())
@@ -63,7 +65,8 @@ func (c sshClient) open(ctx context.Context) (io.ReadWriteCloser, error) {
 			return name == key.Type() || (key.Type() == ssh.KeyAlgoRSA && strings.Contains(name, "rsa"))
 		})
 	}
-	return nil, fmt.Errorf("its key is %s, which is not `host_key`; change that only if the switch itself confirms the key", strings.Join(shown, " or "))
+	return nil, fmt.Errorf("its key is %s, which is not `host_key`; "+
+		"change that only if the switch itself confirms the key", strings.Join(shown, " or "))
 }
 
 type subsystem struct {
@@ -98,7 +101,8 @@ func (c sshClient) connect(ctx context.Context, algorithms []string) (_ io.ReadW
 	if err != nil && strings.Contains(err.Error(), "unable to authenticate") {
 		c.Show("*", err.Error())
 		return nil, line.ErrLogin
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	c.Show("*", "logged in to "+string(conn.ServerVersion()))
@@ -107,8 +111,10 @@ func (c sshClient) connect(ctx context.Context, algorithms []string) (_ io.ReadW
 		return nil, err
 	}
 	go ssh.DiscardRequests(channelRequests)
-	if granted, err := channel.SendRequest("subsystem", true, ssh.Marshal(struct{ Name string }{"netconf"})); !granted {
-		return nil, errors.Join(errors.New("its SSH server has no netconf subsystem; NETCONF is usually on port 830"), err)
+	granted, err := channel.SendRequest("subsystem", true, ssh.Marshal(struct{ Name string }{"netconf"}))
+	if !granted {
+		refusal := errors.New("its SSH server has no netconf subsystem; NETCONF is usually on port 830")
+		return nil, errors.Join(refusal, err)
 	}
 	return subsystem{channel, raw}, nil
 }

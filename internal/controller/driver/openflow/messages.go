@@ -143,7 +143,8 @@ func describeError(body []byte) string {
 	if len(body) < 4 {
 		return "an OpenFlow error"
 	}
-	kind, code := order.Uint16(body), order.Uint16(body[2:])
+	kind := order.Uint16(body)
+	code := order.Uint16(body[2:])
 	names := []string{
 		"no common version; enable OpenFlow13 on it",
 		"bad request", "bad action", "bad instruction", "bad match", "flow refused",

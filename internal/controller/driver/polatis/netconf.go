@@ -67,7 +67,8 @@ func (n *NETCONF) get(ctx context.Context, container, selection string) (found d
 	refusal, err := n.session.Call(ctx, fmt.Sprintf(query, container, namespace, selection), &reply)
 	if refusal != "" || err != nil {
 		return data{}, refusal, err
-	} else if reply.Data == nil {
+	}
+	if reply.Data == nil {
 		return data{}, "", errors.New("its reply has no data element")
 	}
 	return *reply.Data, "", nil
@@ -78,11 +79,13 @@ func (n *NETCONF) Identify(ctx context.Context) (driver.Identity, error) {
 	found, _, err := n.get(ctx, "product-information", "")
 	if err != nil {
 		return driver.Identity{}, err
-	} else if found.Model == "" && !strings.Contains(strings.Join(n.session.Capabilities, " "), namespace) {
+	}
+	if found.Model == "" && !strings.Contains(strings.Join(n.session.Capabilities, " "), namespace) {
 		return driver.Identity{}, errors.New("it speaks NETCONF, and shows no sign of Polatis's model; check `address`")
 	}
 	model := n.session.Quote(found.Model + " " + found.Version)
-	if size := modelSizePattern.FindStringSubmatch(found.Model); size != nil {
+	size := modelSizePattern.FindStringSubmatch(found.Model)
+	if size != nil {
 		return identify(model, numbers(size[1])[0], numbers(size[2])[0], n.offset)
 	}
 	return identify(model, 0, 0, n.offset)

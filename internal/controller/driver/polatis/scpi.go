@@ -37,7 +37,8 @@ func (s *SCPI) ask(ctx context.Context, query string, form *regexp.Regexp) (matc
 	err := s.line.Exchange(ctx, query+"\r\n", func(reader *bufio.Reader) error {
 		for {
 			text, err := line.ReadLine(reader)
-			if match = form.FindStringSubmatch(text); match != nil || err != nil {
+			match = form.FindStringSubmatch(text)
+			if match != nil || err != nil {
 				return err
 			}
 			skipped = append(skipped[max(0, len(skipped)-8):], text)
@@ -114,7 +115,8 @@ func (s *SCPI) change(ctx context.Context, verb string, fibres []driver.Fibre) (
 	}
 	command := fmt.Sprintf("*cls\r\n:oxc:swit:conn:%s (@%s),(@%s)\r\n*opc?",
 		verb, strings.Join(ingresses, ","), strings.Join(egresses, ","))
-	if _, _, err := s.ask(ctx, command, completePattern); err != nil {
+	_, _, err := s.ask(ctx, command, completePattern)
+	if err != nil {
 		return "", err
 	}
 	match, _, err := s.ask(ctx, ":system:error?", errorPattern)
@@ -126,7 +128,8 @@ func (s *SCPI) change(ctx context.Context, verb string, fibres []driver.Fibre) (
 
 // Power implements driver.Meter.
 func (s *SCPI) Power(ctx context.Context, fibre driver.Fibre) (power driver.Power, err error) {
-	if power.In, err = s.powerAt(ctx, fibre.From); err == nil {
+	power.In, err = s.powerAt(ctx, fibre.From)
+	if err == nil {
 		power.Out, err = s.powerAt(ctx, fibre.To)
 	}
 	return power, err

@@ -52,13 +52,15 @@ func (p Program) List(ctx context.Context) (entries []driver.Entry, _ error) {
 	output, refusal, err := p.run(ctx, "list", nil)
 	if err != nil {
 		return nil, err
-	} else if refusal != "" {
+	}
+	if refusal != "" {
 		return nil, errors.New("its program would not list: " + refusal)
 	}
 	var reply struct {
 		Circuits []circuit `json:"circuits"`
 	}
-	malformed := fmt.Errorf(`its program printed %s; it must print {"circuits": [{"a": 1, "b": 2}]} or the like`, p.Quote(string(output)))
+	malformed := fmt.Errorf(`its program printed %s; it must print {"circuits": [{"a": 1, "b": 2}]} or the like`,
+		p.Quote(string(output)))
 	if json.Unmarshal(output, &reply) != nil || reply.Circuits == nil {
 		return nil, malformed
 	}
@@ -67,7 +69,9 @@ func (p Program) List(ctx context.Context) (entries []driver.Entry, _ error) {
 		if fibre == (driver.Fibre{}) {
 			return nil, malformed
 		}
-		entries = append(entries, driver.Entry{Fibre: fibre, Inactive: c.Half, Bytes: c.Carried}, driver.Entry{Fibre: fibre.Reverse(), Inactive: c.Half})
+		entries = append(entries,
+			driver.Entry{Fibre: fibre, Inactive: c.Half, Bytes: c.Carried},
+			driver.Entry{Fibre: fibre.Reverse(), Inactive: c.Half})
 	}
 	return entries, nil
 }
@@ -87,8 +91,8 @@ func (p Program) Disconnect(ctx context.Context, fibres []driver.Fibre) (string,
 // Close implements driver.Device.
 func (Program) Close() {}
 
-// run takes an exit status other than zero for a refusal, and a signal for an unknown outcome.
-func (p Program) run(ctx context.Context, action string, fibres []driver.Fibre) (output []byte, refusal string, _ error) {
+// run returns the output, or a refusal for an exit status other than zero. After a signal the outcome is unknown.
+func (p Program) run(ctx context.Context, action string, fibres []driver.Fibre) ([]byte, string, error) {
 	asked := request{Version: 1, Switch: p.Switch, Action: action, Circuits: []circuit{}}
 	for _, c := range driver.Circuits(fibres) {
 		asked.Circuits = append(asked.Circuits, circuit{A: uint16(c.A), B: uint16(c.B)})
@@ -101,9 +105,13 @@ func (p Program) run(ctx context.Context, action string, fibres []driver.Fibre) 
 	defer cancel()
 	var stdout, stderr capped
 	cmd := exec.CommandContext(bounded, p.Command[0], p.Command[1:]...)
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = p.Dir, bytes.NewReader(append(input, '\n')), &stdout, &stderr
+	cmd.Dir = p.Dir
+	cmd.Stdin = bytes.NewReader(append(input, '\n'))
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	// Its children end with it, or one might carry out an order long after we gave it up.
-	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, 100*time.Millisecond
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.WaitDelay = 100 * time.Millisecond
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	p.Show(">", string(input))
 	err = cmd.Run()

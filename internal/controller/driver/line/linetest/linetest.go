@@ -14,9 +14,10 @@ import (
 
 // Saying reaches a switch that says the same whatever it is told, a byte at a time, and then hangs up.
 func Saying(text string) line.Settings {
-	return line.Settings{User: "admin", Timeout: time.Minute, Dial: func(context.Context, string, string) (net.Conn, error) {
+	dial := func(context.Context, string, string) (net.Conn, error) {
 		return recording{text: iotest.OneByteReader(strings.NewReader(text))}, nil
-	}}
+	}
+	return line.Settings{User: "admin", Timeout: time.Minute, Dial: dial}
 }
 
 type recording struct {
