@@ -122,3 +122,16 @@ func FuzzListing(f *testing.F) {
 		}
 	})
 }
+
+func FuzzStates(f *testing.F) {
+	f.Add("(E,D,F)\r\n1\r\n")
+	f.Add("<rpc-reply><data><ports><port><port-status>PO_FAILED</port-status></port></ports></data></rpc-reply>]]>]]>")
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, device := range []driver.Inspector{NewSCPI(linetest.Saying(text)), netconfSaying("1.0", text)} {
+			got, err := device.States(t.Context())
+			if err == nil && len(got) > strings.Count(text, "D")+strings.Count(text, "F")+strings.Count(text, "&#") {
+				t.Errorf("got %v", got)
+			}
+		}
+	})
+}
