@@ -27,13 +27,17 @@ type Settings struct {
 func (s *Settings) Complete(file *config.File) error {
 	s.Interfaces = slices.Compact(slices.Sorted(slices.Values(s.Interfaces)))
 	ports := len(s.Interfaces)
+	named := map[string]bool{}
 	for i := range s.Switches {
 		sw, key := &s.Switches[i], fmt.Sprintf("counters.snmp[%d]", i)
-		if err := sw.complete(file, key); err != nil {
+		err := sw.complete(file, key)
+		if err != nil {
 			return err
-		} else if slices.ContainsFunc(s.Switches[:i], func(other Switch) bool { return other.Name == sw.Name }) {
+		}
+		if named[sw.Name] {
 			return file.Errorf(key, "two switches are named %q; list all of a switch's ports in one entry", sw.Name)
 		}
+		named[sw.Name] = true
 		ports += len(sw.Ports)
 	}
 	if ports > maxPorts {
