@@ -188,14 +188,16 @@ func coversIPv4(prefix fabric.Prefix) bool {
 func (c Config) checkInterfaces() error {
 	named := map[string][]string{"port": c.Ports, "primary": c.Primaries, "speed": slices.Collect(maps.Keys(c.Speeds))}
 	for key, names := range named {
-		for i, name := range names {
+		seen := map[string]bool{}
+		for _, name := range names {
 			err := fabric.CheckInterfaceName(name)
 			if err != nil {
 				return c.origin.Errorf(key, "%w", err)
 			}
-			if slices.Contains(names[:i], name) {
+			if seen[name] {
 				return c.origin.Errorf(key, "%s is given twice; remove one", name)
 			}
+			seen[name] = true
 		}
 	}
 	for _, name := range c.Ports {
