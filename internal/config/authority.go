@@ -5,7 +5,8 @@ import (
 	"fmt"
 )
 
-// ReadAuthority reads the certificates by which a server is to be trusted. Without a path it returns nil, for the system's.
+// ReadAuthority reads the certificates by which a server is to be trusted.
+// Without a path it returns nil, for the system's.
 func ReadAuthority(path string) (*x509.CertPool, error) {
 	if path == "" {
 		return nil, nil

@@ -2,24 +2,11 @@
 package config
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"reflect"
-
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/parser"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
-	"lightpath/internal/fabric"
+	"strings"
 )
-
-const maxFileSize = 4 * fabric.MiB
 
 // File remembers where each setting stood, for errors found after loading.
 // The nil File stands for no file.
@@ -36,26 +23,17 @@ func Load(path string, target any) (*File, error) {
 		return nil, fmt.Errorf("config file: %w", err)
 	}
 	file := &File{path: path, lines: map[string]int{}}
-	tree, err := parser.ParseBytes(text, 0)
-	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		if before, _, pasted := bytes.Cut(text, []byte("\u00a0")); pasted {
-			return nil, file.errorAt(1+bytes.Count(before, []byte("\n")), "this line has a no-break space, as text from a web page may; type plain spaces instead")
-		}
-		return nil, file.errorAt(syntax.GetToken().Position.Line, "%s; correct the YAML, and indent with spaces", syntax.GetMessage())
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	root, err := file.parse(text)
+	if err != nil {
+		return nil, err
 	}
-	walk := newDecoder(file)
-	for _, document := range tree.Docs {
-		if isEmpty(document.Body) {
-			continue
-		}
-		if len(file.lines) > 0 {
-			return nil, file.errorAt(lineOf(document.Body), "a second document starts here; remove the --- above it")
-		}
-		if err := walk.decode(document.Body, reflect.ValueOf(target).Elem(), ""); err != nil {
-			return nil, err
-		}
+	if root == nil {
+		return file, nil
+	}
+	d := decoder{file: file}
+	err = d.decode(root, reflect.ValueOf(target).Elem(), "")
+	if err != nil {
+		return nil, err
 	}
 	return file, nil
 }
@@ -69,7 +47,7 @@ func (f *File) Empty() bool { return f != nil && len(f.lines) == 0 }
 // Errorf blames a setting, or the nearest enclosing one that the file holds.
 func (f *File) Errorf(key, format string, args ...any) error {
 	for key != "" && !f.Has(key) {
-		key = key[:max(0, bytes.LastIndexAny([]byte(key), ".["))]
+		key = key[:max(0, strings.LastIndexAny(key, ".["))]
 	}
 	if key == "" {
 		return fmt.Errorf("%s: %w", f.path, fmt.Errorf(format, args...))
@@ -87,45 +65,4 @@ func (f *File) Resolve(path string) string {
 
 func (f *File) errorAt(line int, format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %w", f.path, line, fmt.Errorf(format, args...))
-}
-
-// ReadText reads a small file that a person wrote, with or without a byte-order mark.
-func ReadText(path string) ([]byte, error) { return ReadLargeText(path, maxFileSize) }
-
-// ReadLargeText is ReadText with another limit. Lines end in \n, however they ended in the file.
-func ReadLargeText(path string, limit fabric.Size) ([]byte, error) {
-	tooLarge := fmt.Errorf("%s is larger than the limit of %v; check the path, or give a part of it", path, limit)
-	if info, err := os.Stat(path); err == nil && info.Size() > int64(limit) {
-		return nil, tooLarge
-	}
-	var text []byte
-	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		text, err = io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), int64(limit)+1))
-	}
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%s does not exist; check the path", path)
-	case errors.Is(err, fs.ErrPermission):
-		return nil, fmt.Errorf("%s may not be read by this user; use sudo, or change the file's owner", path)
-	case err != nil:
-		return nil, fmt.Errorf("%w; give the path of a text file", err)
-	case len(text) > int(limit):
-		return nil, tooLarge
-	}
-	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), nil
-}
-
-// ReadSecret reads a file that holds one password or token.
-func ReadSecret(path string) (string, error) {
-	text, err := ReadText(path)
-	if err != nil {
-		return "", err
-	}
-	secret := bytes.TrimSpace(text)
-	if len(secret) == 0 || len(secret) > 200 || bytes.ContainsFunc(secret, func(r rune) bool { return r < ' ' || r == 0x7f }) {
-		return "", fmt.Errorf("%s must hold one line of 1 to 200 bytes; `lightpath keygen FILE` writes a good one", path)
-	}
-	return string(secret), nil
 }

@@ -1,9 +1,11 @@
 package config
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -23,11 +25,29 @@ type sample struct {
 	Inner []struct {
 		Address Address `yaml:"address"`
 	} `yaml:"inner"`
+	Lists  [][]string `yaml:"lists"`
+	Ranges ranges     `yaml:"ranges"`
+}
+
+// ranges is filled as a switch's ports are: an item such as 1-32 stands for many entries.
+type ranges map[int]bool
+
+func (r *ranges) Set(text string) error {
+	var first, last int
+	_, err := fmt.Sscanf(text, "%d-%d", &first, &last)
+	if *r == nil {
+		*r = ranges{}
+	}
+	for number := first; number <= last; number++ {
+		(*r)[number] = true
+	}
+	return err
 }
 
 func load(t testing.TB, text string) (sample, *File, error) {
 	path := filepath.Join(t.TempDir(), "c.yaml")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+	err := os.WriteFile(path, []byte(text), 0o600)
+	if err != nil {
 		t.Fatal(err)
 	}
 	got := sample{Wait: time.Minute}
@@ -45,8 +65,51 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"document": "# note\n---\n" + clean + "inner:\n",
 		"loose":    "name: '1.10'\nmin_rate: 10 Gbit/s  # fast\nrouted: Yes\nport: eth1\nports:\n  \"1\": a/eth1",
 	} {
-		if got, _, err := load(t, text); err != nil || !reflect.DeepEqual(got, want) {
+		got, _, err := load(t, text)
+		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}
+
+func TestValuesKeepTheirSpelling(t *testing.T) {
+	values := []string{
+		"http://127.0.0.1:2379", ":7400", "::/0", "2001:db8::/32", "fe80::1%eth0", "1.10", "0x10", "010", "1e3", "1:30",
+		"2026-01-01", "yes", "10%", "a#b", "a?b", "~/x", "--x=y", "7 * * * *",
+	}
+	for _, value := range values {
+		for _, form := range []string{"name: V\nport:\n- V", "{name: V, port: [V]}", "{port: [ V ], name: 'V'}"} {
+			text := strings.ReplaceAll(form, "V", value)
+			got, _, err := load(t, text)
+			if err != nil || got.Name != value || !reflect.DeepEqual(got.Port, []string{value}) {
+				t.Errorf("%q: got %q and %q, %v", text, got.Name, got.Port, err)
+			}
+		}
+	}
+}
+
+func TestLooseSpellingsStillLoad(t *testing.T) {
+	for loose, strict := range map[string]string{
+		"%YAML 1.2\n---\nname: a":                      "name: a",
+		"---\n---\nname: a\n...\n---\n":                "name: a",
+		"# caf\xe9 \x1b \u0085 name: b\nname: a":       "name: a",
+		"name: 'é'#one\nport: [b]#two":                 "{name: é, port: [b]}",
+		"name:\ta\t# note\n\t\nport: [\n b\n\t]":       "{name: a, port: [b]}",
+		"port: [tar, -, 'x, -, y', -]":                 "port: [tar, '-', 'x, -, y', '-']",
+		"port: [scp, host:]":                           "port: [scp, 'host:']",
+		"{name: 2001:db8::, port: [2001:db8::]}":       "{name: '2001:db8::', port: ['2001:db8::']}",
+		"ports: {1:a/eth1, 2:b/eth1}":                  "ports: {1: a/eth1, 2: b/eth1}",
+		"name: &größe a\nport: [*größe]":               "{name: a, port: [a]}",
+		"port: &all.ports [a, b]\nlists: [*all.ports]": "{port: [a, b], lists: [[a, b]]}",
+		"name: >\n  a\n  b\n":                          "name: a b",
+	} {
+		want, _, err := load(t, strict)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, _, err := load(t, loose)
+		if err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%q: got %+v, %v; want %+v", loose, got, err, want)
 		}
 	}
 }
@@ -60,7 +123,14 @@ func TestErrorsNameLineAndRemedy(t *testing.T) {
 		"inner:\n- address: ~":             `c.yaml:2: inner[0].address has no value`,
 		"wait: 2":                          `c.yaml:1: wait: "2" is not a length of time`,
 		"inner:\n- {}\n- address: nowhere": `c.yaml:3: inner[1].address: "nowhere" is not HOST:PORT`,
-		"name: a\nname: b":                 `c.yaml:2: mapping key "name" already defined`,
+		"name: a\nname: b":                 `c.yaml:2: name is given twice; remove this one, or that in line 1`,
+		"name: 'a\n\nwait: 1s\n":           `c.yaml:1: found unexpected end of stream; correct the YAML`,
+		"name: a\nwait\n\nport: b":         `c.yaml:2: could not find expected ':'`,
+		"port: [a,\n b\nwait: 1s":          `for the bracket in line 1`,
+		"inner:\n\t- {}":                   `c.yaml:2: found character that cannot start any token; correct`,
+		"name: a\nport: \x00":              `c.yaml:2: this line has the control character U+0000`,
+		"name: !vault a":                   `c.yaml:1: "!vault" is a tag`,
+		"\nname: *a":                       `c.yaml:2: unknown anchor 'a'`,
 		"ports: {1: a/x, 01: b/x}":         `given twice`,
 		"name: [a, b]":                     `c.yaml:1: name takes one plain value`,
 		"name:\u00a0a\nwait: 1s":           `c.yaml:1: this line has a no-break space`,
@@ -79,16 +149,22 @@ func TestLaterErrorsFindTheNearestLine(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := file.Errorf("inner[0].address", "missing").Error(); !strings.HasSuffix(got, "c.yaml:3: missing") {
+	got := file.Errorf("inner[0].address", "missing").Error()
+	if !strings.HasSuffix(got, "c.yaml:3: missing") {
 		t.Error(got)
 	}
 }
 
 func TestAnyTextLoadsOrNamesTheFile(t *testing.T) {
-	pieces := []string{"name", "inner", "ports", "port", ":", ": ", "\n", "  ", "- ", "{", "}", "[", "]", ",", "&x ", "*x", "1", "a/b", "\t", "'", "!!str ", "|", "? ", "---\n"}
+	oneLine := regexp.MustCompile(`^\S+c\.yaml:[1-9]\d*: .+$`)
+	pieces := []string{
+		"name", "inner", "ports", "port", ":", ": ", "\n", "  ", "- ", "-", "{", "}", "[", "]", ",", "&x ", "*x", "1",
+		"a/b", "\t", "'", "!!str ", "|", "? ", "---\n", "#", "é", "\xe9", "\x00", "&", "%YAML 1.2\n",
+	}
 	rapid.Check(t, func(r *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 20).Draw(r, "pieces"), "")
-		if _, _, err := load(t, text); err != nil && !strings.Contains(err.Error(), "c.yaml") {
+		_, _, err := load(t, text)
+		if err != nil && !oneLine.MatchString(err.Error()) {
 			r.Fatalf("%q: %v", text, err)
 		}
 	})

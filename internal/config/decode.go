@@ -2,129 +2,115 @@ package config
 
 import (
 	"cmp"
-	"encoding"
 	"fmt"
 	"reflect"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/agnivade/levenshtein"
-	"github.com/goccy/go-yaml/ast"
-
-	"lightpath/internal/fabric"
+	"go.yaml.in/yaml/v4"
 )
 
-// maxNodes stops aliases from multiplying a small file into an endless one.
-const maxNodes = 500_000
-
-// decoder fills Go values from the YAML library's syntax tree. The library's own decoder drops the
-// line of a value that fails to parse, and turns 1.10 or 0x10 into other text.
+// decoder fills Go values from the YAML library's tree. The library's own decoder knows neither the Set methods
+// of flags nor the short forms of lists and sections, and does not keep the lines.
 type decoder struct {
-	file    *File
-	anchors map[string]ast.Node
-	visited int
+	file  *File
+	used  usage
+	depth int
 }
 
-func newDecoder(file *File) *decoder { return &decoder{file: file, anchors: map[string]ast.Node{}} }
+func isEmpty(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
 
-type setter interface{ Set(string) error }
-
-func lineOf(node ast.Node) int { return node.GetToken().Position.Line }
-
-func isEmpty(node ast.Node) bool {
-	return node == nil || node.Type() == ast.NullType || node.Type() == ast.CommentType || node.Type() == ast.DirectiveType
-}
-
-func (d *decoder) decode(node ast.Node, target reflect.Value, key string) error {
-	if d.visited++; d.visited > maxNodes {
-		return d.file.errorAt(lineOf(node), "more than %d values; remove aliases that repeat", maxNodes)
+func (d *decoder) decode(node *yaml.Node, target reflect.Value, key string) error {
+	d.depth++
+	defer func() { d.depth-- }()
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
 	}
-	switch wrapper := node.(type) {
-	case *ast.AnchorNode:
-		d.anchors[wrapper.Name.GetToken().Value] = wrapper.Value
-		return d.decode(wrapper.Value, target, key)
-	case *ast.AliasNode:
-		anchored, ok := d.anchors[wrapper.Value.GetToken().Value]
-		if !ok {
-			return d.file.errorAt(lineOf(node), "%s has no anchor above it; quote it if it is text", wrapper)
-		}
-		return d.decode(anchored, target, key)
+	err := d.count(node)
+	if err != nil {
+		return err
 	}
-	// A list or a section may be empty. A blank value is more likely a template's variable that was never set.
-	if kind := target.Kind(); isEmpty(node) && (kind == reflect.Slice || kind == reflect.Map || (kind == reflect.Struct && scalarParser(target) == nil)) {
-		return nil
-	} else if isEmpty(node) {
-		return d.file.Errorf(key, "%s has no value; give one, or remove the key", key)
+	if node.Style&yaml.TaggedStyle != 0 {
+		return d.file.errorAt(node.Line, "%q is a tag, and none is known; remove it, or quote the text", node.Tag)
+	}
+	if isEmpty(node) {
+		return d.checkMayBeEmpty(target, key)
 	}
 	if target.Kind() == reflect.Pointer {
 		target.Set(reflect.New(target.Type().Elem()))
 		target = target.Elem()
 	}
-	// A map that a flag fills entry by entry may be written either way: {eth1: 1gbit} or [eth1=1gbit].
-	_, isMapping := node.(ast.MapNode)
 	parse := scalarParser(target)
-	if list, isList := node.(*ast.SequenceNode); isList && parse != nil && target.Kind() == reflect.Map {
-		for _, item := range list.Values {
-			if err := d.decode(item, target, key); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	if parse != nil && (!isMapping || target.Kind() != reflect.Map) {
-		text, ok := scalarText(node)
-		if !ok {
-			return d.file.errorAt(lineOf(node), "%s takes one plain value; remove the list or the keys, or quote the text", key)
-		}
-		if err := parse(text); err != nil {
-			return d.file.errorAt(lineOf(node), "%s: %w", key, err)
-		}
-		return nil
-	}
-	if target.Kind() == reflect.Slice {
+	switch {
+	case parse != nil && target.Kind() == reflect.Map:
+		return d.decodeFlagMap(node, target, key, parse)
+	case parse != nil:
+		return d.decodeScalar(node, key, parse)
+	case target.Kind() == reflect.Slice:
 		return d.decodeList(node, target, key)
 	}
 	return d.decodeMapping(node, target, key)
 }
 
-// decodeList takes a lone value as a list of one.
-func (d *decoder) decodeList(node ast.Node, target reflect.Value, key string) error {
-	items := []ast.Node{node}
-	if list, ok := node.(*ast.SequenceNode); ok {
-		items = list.Values
+// checkMayBeEmpty lets a list or a section be empty. A blank value is more likely a template's unset variable.
+func (d *decoder) checkMayBeEmpty(target reflect.Value, key string) error {
+	kind := target.Kind()
+	if kind == reflect.Slice || kind == reflect.Map || (kind == reflect.Struct && scalarParser(target) == nil) {
+		return nil
 	}
-	target.Set(reflect.MakeSlice(target.Type(), len(items), len(items)))
-	for i, item := range items {
-		itemKey := fmt.Sprintf("%s[%d]", key, i)
-		d.file.lines[itemKey] = lineOf(item)
-		if err := d.decode(item, target.Index(i), itemKey); err != nil {
-			return err
-		}
+	return d.file.Errorf(key, "%s has no value; give one, or remove the key", key)
+}
+
+func (d *decoder) decodeScalar(node *yaml.Node, key string, parse func(string) error) error {
+	if node.Kind != yaml.ScalarNode {
+		return d.file.errorAt(node.Line, "%s takes one plain value; remove the list or the keys, or quote the text", key)
+	}
+	text := node.Value
+	if node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
+		text = strings.TrimRight(text, "\n")
+	}
+	err := parse(text)
+	if err != nil {
+		return d.file.errorAt(node.Line, "%s: %w", key, err)
 	}
 	return nil
 }
 
-func (d *decoder) decodeMapping(node ast.Node, target reflect.Value, key string) error {
-	mapping, ok := node.(ast.MapNode)
-	// A section whose first key is marked `bare` may be written as that key's value alone.
-	if !ok && target.Kind() == reflect.Struct && target.Type().Field(0).Tag.Get("config") == "bare" {
-		return d.decode(node, target.Field(0), key)
-	} else if !ok {
-		return d.file.errorAt(lineOf(node), "%s takes entries of the form `key: value`, with a space after the colon", cmp.Or(key, "the file"))
-	}
-	for entry := mapping.MapRange(); entry.Next(); {
-		name, _ := scalarText(entry.Key())
-		entryKey := strings.TrimPrefix(key+"."+name, ".")
-		d.file.lines[entryKey] = lineOf(entry.Key())
-		var err error
-		if target.Kind() == reflect.Map {
-			err = d.decodeMapEntry(entry.Key(), entry.Value(), target, entryKey)
-		} else if field, problem := fieldNamed(target, name); problem != nil {
-			err = d.file.errorAt(lineOf(entry.Key()), "%w", problem)
-		} else {
-			err = d.decode(entry.Value(), field, entryKey)
+// decodeFlagMap reads a map that a flag fills entry by entry. It may be written {eth1: 1gbit} or [eth1=1gbit].
+func (d *decoder) decodeFlagMap(node *yaml.Node, target reflect.Value, key string, parse func(string) error) error {
+	switch node.Kind {
+	case yaml.MappingNode:
+		return d.decodeMapping(node, target, key)
+	case yaml.SequenceNode:
+		for _, item := range node.Content {
+			err := d.decode(item, target, key)
+			if err != nil {
+				return err
+			}
 		}
+		return nil
+	}
+	// One item may be a range, and stand for many entries.
+	before := target.Len()
+	err := d.decodeScalar(node, key, parse)
+	d.used.values += target.Len() - before
+	if d.used.values > maxValues {
+		return d.file.tooManyValues(node.Line)
+	}
+	return err
+}
+
+// decodeList takes a lone value as a list of one.
+func (d *decoder) decodeList(node *yaml.Node, target reflect.Value, key string) error {
+	items := []*yaml.Node{node}
+	if node.Kind == yaml.SequenceNode {
+		items = node.Content
+	}
+	target.Set(reflect.MakeSlice(target.Type(), len(items), len(items)))
+	for i, item := range items {
+		itemKey := fmt.Sprintf("%s[%d]", key, i)
+		d.file.lines[itemKey] = item.Line
+		err := d.decode(joinWithColon(item), target.Index(i), itemKey)
 		if err != nil {
 			return err
 		}
@@ -132,22 +118,67 @@ func (d *decoder) decodeMapping(node ast.Node, target reflect.Value, key string)
 	return nil
 }
 
-func (d *decoder) decodeMapEntry(keyNode, valueNode ast.Node, target reflect.Value, key string) error {
-	name, value := reflect.New(target.Type().Key()).Elem(), reflect.New(target.Type().Elem()).Elem()
-	if err := d.decode(keyNode, name, key); err != nil {
+func (d *decoder) decodeMapping(node *yaml.Node, target reflect.Value, key string) error {
+	if node.Kind != yaml.MappingNode {
+		// A section whose first key is marked `bare` may be written as that key's value alone.
+		if target.Kind() == reflect.Struct && target.Type().Field(0).Tag.Get("config") == "bare" {
+			return d.decode(node, target.Field(0), key)
+		}
+		const problem = "%s takes entries of the form `key: value`, with a space after the colon"
+		return d.file.errorAt(node.Line, problem, cmp.Or(key, "the file"))
+	}
+	decodeEntry := d.decodeField
+	if target.Kind() == reflect.Map {
+		decodeEntry = d.decodeMapEntry
+	}
+	for i := 0; i < len(node.Content); i += 2 {
+		name, value := splitAtColon(node, node.Content[i], node.Content[i+1])
+		if len(name.Value) > maxKeySize {
+			return d.file.errorAt(name.Line, "this key is longer than %d bytes; shorten it", maxKeySize)
+		}
+		err := decodeEntry(name, value, target, strings.TrimPrefix(key+"."+name.Value, "."))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) decodeField(name, value *yaml.Node, target reflect.Value, key string) error {
+	if name.Kind != yaml.ScalarNode {
+		return d.file.errorAt(name.Line, "this key is not plain text; write it out, or quote it")
+	}
+	field, err := fieldNamed(target, name.Value)
+	if err != nil {
+		return d.file.errorAt(name.Line, "%w", err)
+	}
+	if d.file.Has(key) {
+		return d.file.errorAt(name.Line, "%s is given twice; remove this one, or that in line %d", key, d.file.lines[key])
+	}
+	d.file.lines[key] = name.Line
+	return d.decode(value, field, key)
+}
+
+func (d *decoder) decodeMapEntry(nameNode, valueNode *yaml.Node, target reflect.Value, key string) error {
+	d.file.lines[key] = nameNode.Line
+	name := reflect.New(target.Type().Key()).Elem()
+	err := d.decode(nameNode, name, key)
+	if err != nil {
 		return err
 	}
-	if isEmpty(valueNode) {
-		return d.file.errorAt(lineOf(keyNode), "%s has no value; give one, or remove it", key)
+	if target.MapIndex(name).IsValid() {
+		return d.file.errorAt(nameNode.Line, "%s is given twice; remove one", key)
 	}
-	if err := d.decode(valueNode, value, key); err != nil {
+	if isEmpty(valueNode) {
+		return d.file.errorAt(nameNode.Line, "%s has no value; give one, or remove it", key)
+	}
+	value := reflect.New(target.Type().Elem()).Elem()
+	err = d.decode(valueNode, value, key)
+	if err != nil {
 		return err
 	}
 	if target.IsNil() {
 		target.Set(reflect.MakeMap(target.Type()))
-	}
-	if target.MapIndex(name).IsValid() {
-		return d.file.errorAt(lineOf(keyNode), "%s is given twice; remove one", key)
 	}
 	target.SetMapIndex(name, value)
 	return nil
@@ -155,7 +186,6 @@ func (d *decoder) decodeMapEntry(keyNode, valueNode ast.Node, target reflect.Val
 
 func fieldNamed(target reflect.Value, name string) (reflect.Value, error) {
 	var known []string
-	nearest, distance := "", 3
 	for field, value := range target.Fields() {
 		tag := field.Tag.Get("yaml")
 		if tag == "" {
@@ -165,52 +195,20 @@ func fieldNamed(target reflect.Value, name string) (reflect.Value, error) {
 			return value, nil
 		}
 		known = append(known, tag)
-		if edits := levenshtein.ComputeDistance(tag, strings.ToLower(name)); edits < distance {
-			nearest, distance = tag, edits
+	}
+	return reflect.Value{}, unknownKey(name, known)
+}
+
+func unknownKey(name string, known []string) error {
+	nearest, distance := "", 3
+	for _, key := range known {
+		edits := levenshtein.ComputeDistance(key, strings.ToLower(name))
+		if edits < distance {
+			nearest, distance = key, edits
 		}
 	}
 	if nearest != "" {
-		return reflect.Value{}, fmt.Errorf("unknown key %q; did you mean %q?", name, nearest)
+		return fmt.Errorf("unknown key %q; did you mean %q?", name, nearest)
 	}
-	return reflect.Value{}, fmt.Errorf("unknown key %q; the keys here are %s", name, strings.Join(known, ", "))
-}
-
-func scalarText(node ast.Node) (string, bool) {
-	switch node.(type) {
-	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode:
-		return node.GetToken().Value, true
-	}
-	return "", false
-}
-
-var booleans = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
-
-// scalarParser returns the function that parses text into target, or nil if target holds several values.
-func scalarParser(target reflect.Value) func(string) error {
-	switch value := target.Addr().Interface().(type) {
-	case setter:
-		return value.Set
-	case encoding.TextUnmarshaler:
-		return func(text string) error { return value.UnmarshalText([]byte(text)) }
-	case *string:
-		return func(text string) error { *value = text; return nil }
-	case *time.Duration:
-		return func(text string) (err error) { *value, err = fabric.ParseDuration(text); return err }
-	case *int:
-		return func(text string) (err error) {
-			if *value, err = strconv.Atoi(text); err != nil {
-				return fmt.Errorf("%q is not a whole number; write digits only", text)
-			}
-			return nil
-		}
-	case *bool:
-		return func(text string) error {
-			var known bool
-			if *value, known = booleans[strings.ToLower(text)]; !known {
-				return fmt.Errorf("%q is not a truth value; write true or false", text)
-			}
-			return nil
-		}
-	}
-	return nil
+	return fmt.Errorf("unknown key %q; the keys here are %s", name, strings.Join(known, ", "))
 }

@@ -21,12 +21,13 @@ func ReadKeys(path string) (*wire.Keys, error) {
 
 // ReloadKeys reads a key file again. A bad file leaves the old keys in use.
 func ReloadKeys(path string, keys *atomic.Pointer[wire.Keys], log *slog.Logger) {
-	if fresh, err := ReadKeys(path); err != nil {
+	fresh, err := ReadKeys(path)
+	if err != nil {
 		log.Error("keeping the old keys", "error", err)
-	} else {
-		keys.Store(fresh)
-		log.Info("keys reloaded", "file", path)
+		return
 	}
+	keys.Store(fresh)
+	log.Info("keys reloaded", "file", path)
 }
 
 // OnSignal calls reload at each signal, until the context ends.
