@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
@@ -80,6 +81,13 @@ func (f *File) syntaxError(text []byte, fault *yaml.LoadError) error {
 	if pasted {
 		const problem = "this line has a no-break space, as text from a web page may; type plain spaces instead"
 		return f.errorAt(1+bytes.Count(before, []byte("\n")), problem)
+	}
+	if strings.Contains(cause, "cannot start any token") {
+		char, _ := utf8.DecodeRune(text[offsetOf(text, fault.Mark):])
+		if char == '\t' {
+			return f.errorAt(line, "this line is indented with a tab; indent with spaces")
+		}
+		return f.errorAt(line, "no key or value may start with %q; remove it, or quote the text", char)
 	}
 	// The library misses a colon, a quote or a bracket only further down, or at the end of the file.
 	leftOpen := strings.Contains(fault.ContextMsg, "simple key") || strings.Contains(fault.ContextMsg, "quoted")
