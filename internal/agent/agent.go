@@ -60,22 +60,7 @@ type agent struct {
 // A value on reload makes it read the key file and the rules again.
 func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slog.Logger) error {
 	a := newAgent(settings, log)
-	if settings.KeyFile != "" {
-		keys, err := config.ReadKeys(settings.KeyFile)
-		if err != nil {
-			return err
-		}
-		a.keys.Store(keys)
-	}
-	err := Privileges()
-	if err != nil {
-		return err
-	}
-	err = settings.awaitInterfaces(ctx)
-	if err != nil {
-		return err
-	}
-	conn, err := a.checkControllers(ctx)
+	conn, err := a.preflight(ctx, skippedChecks{})
 	if err != nil {
 		return err
 	}

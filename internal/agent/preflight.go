@@ -12,8 +12,10 @@ import (
 
 	"lightpath/internal/agent/host"
 	"lightpath/internal/agent/shaper"
+	"lightpath/internal/config"
 	"lightpath/internal/health"
 	"lightpath/internal/kernel"
+	"lightpath/internal/wire"
 )
 
 // Privileges fails unless an agent could run in this process, on this kernel.
@@ -25,31 +27,63 @@ func Privileges() error {
 	return kernel.CheckTCX()
 }
 
+// preflight holds all that the start refuses before it takes anything over. CheckStart runs it too.
+// It returns the connection to the first controller, if it got one.
+func (a *agent) preflight(ctx context.Context, skip skippedChecks) (*wire.Conn, error) {
+	if a.config.KeyFile != "" {
+		keys, err := config.ReadKeys(a.config.KeyFile)
+		if err != nil {
+			return nil, err
+		}
+		a.keys.Store(keys)
+	}
+	if !skip.privileges {
+		err := Privileges()
+		if err != nil {
+			return nil, err
+		}
+	}
+	found, err := a.config.awaitInterfaces(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !skip.claims {
+		err = checkUnclaimed(found)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return a.checkControllers(ctx)
+}
+
+// skippedChecks are those that say nothing of the settings when another process than the agent makes them.
+type skippedChecks struct{ privileges, claims bool }
+
 // errNotYet marks a fault that may pass: USB and Thunderbolt cards appear late, and so do leases.
 type errNotYet struct{ error }
 
 // awaitInterfaces waits a little for the host to fit the settings, and changes nothing.
-func (c Config) awaitInterfaces(ctx context.Context) error {
+func (c Config) awaitInterfaces(ctx context.Context) (host.Host, error) {
 	deadline := time.Now().Add(c.InterfaceWait)
 	for {
-		err := c.checkHost()
+		found, all, err := host.Survey(c.choices())
+		if err != nil {
+			return host.Host{}, err
+		}
+		err = c.checkHost(found, all)
 		_, passing := errors.AsType[errNotYet](err)
-		if !passing || time.Now().After(deadline) {
-			return err
+		if !passing || !time.Now().Before(deadline) {
+			return found, err
 		}
 		select {
 		case <-time.After(50 * time.Millisecond):
 		case <-ctx.Done():
-			return ctx.Err()
+			return host.Host{}, ctx.Err()
 		}
 	}
 }
 
-func (c Config) checkHost() error {
-	found, all, err := host.Survey(c.choices())
-	if err != nil {
-		return err
-	}
+func (c Config) checkHost(found host.Host, all host.Interfaces) error {
 	for _, port := range found.Ports {
 		if port.Problem == health.PortUnfit {
 			return c.origin.Blame(
@@ -84,11 +118,7 @@ func (c Config) checkHost() error {
 			errors.New("no Ethernet interface but the ports is up with an address; name the primary with --primary"),
 		}
 	}
-	err = c.checkPolicy(found)
-	if err != nil {
-		return err
-	}
-	return checkUnclaimed(found)
+	return c.checkPolicy(found)
 }
 
 func (c Config) checkPolicy(found host.Host) error {

@@ -22,15 +22,26 @@ type listeners struct {
 
 func (c Config) listen() (l listeners, err error) {
 	l.commands, err = daemon.Listen(daemon.Agent, c.StateDir)
-	if err != nil || c.Metrics == "" {
+	if err != nil {
 		return l, err
 	}
-	l.scrapes, err = c.Metrics.Listen()
+	l.scrapes, err = c.listenForScrapes()
 	if err != nil {
 		l.commands.Release()
-		return l, c.origin.Errorf("metrics", "%w", err)
 	}
-	return l, nil
+	return l, err
+}
+
+// listenForScrapes returns nil if no metrics are wanted.
+func (c Config) listenForScrapes() (net.Listener, error) {
+	if c.Metrics == "" {
+		return nil, nil
+	}
+	listener, err := c.Metrics.Listen()
+	if err != nil {
+		return nil, c.origin.Errorf("metrics", "%w", err)
+	}
+	return listener, nil
 }
 
 func (l listeners) close() {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -27,12 +28,15 @@ func doctorCommand() *cobra.Command {
 		Example: "  lightpath doctor\n  lightpath doctor --port eth1    # before the first start\n  lightpath doctor --config /etc/lightpath/agent.yaml    # before a restart",
 		Args:    cobra.NoArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			var refusal error
 			if path != "" {
 				settings, err := agent.LoadConfig(path, agent.Config{}, nil)
 				if err != nil {
 					return err
 				}
 				ports, primaries = append(ports, settings.Ports...), append(primaries, settings.Primaries...)
+				settings.Primaries, settings.StateDir = primaries, cmp.Or(flags.stateDir, settings.StateDir)
+				refusal = agent.CheckStart(cmd.Context(), settings)
 			}
 			var result diagnosis
 			client, err := flags.connect()
@@ -50,11 +54,14 @@ func doctorCommand() *cobra.Command {
 			} else if absent && !asked {
 				result.Warnings = append(result.Warnings, health.NoAgent.Warn(health.About{}))
 			}
+			if refusal != nil && len(result.Warnings) == 0 {
+				return refusal
+			}
 			result.Warnings, result.Healthy = health.Tidy(result.Warnings), len(result.Warnings) == 0
 			if err := printResult(cmd, result, describeDiagnosis); err != nil || result.Healthy {
 				return err
 			}
-			return errSilent
+			return cmp.Or(refusal, errSilent)
 		}),
 	}
 	flags.add(cmd)
