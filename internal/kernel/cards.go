@@ -18,7 +18,7 @@ func Parent(link netlink.Link) int {
 
 // Cards lists the NICs beneath an interface, through any VLANs, bridges and bonds. With none, it stands for itself.
 func Cards(link netlink.Link) []netlink.Link {
-	if link.Type() == "device" || link.Type() == "veth" {
+	if isBottom(link) {
 		return []netlink.Link{link}
 	}
 	all, _ := Dump(netlink.LinkList)
@@ -29,10 +29,20 @@ func Cards(link netlink.Link) []netlink.Link {
 	return cards
 }
 
+func isBottom(link netlink.Link) bool { return link.Type() == "device" || link.Type() == "veth" }
+
 func cardsBeneath(upper netlink.Link, all []netlink.Link) (cards []netlink.Link) {
 	if upper.Type() == "device" {
 		return []netlink.Link{upper}
 	}
+	for _, link := range directlyBeneath(upper, all) {
+		cards = append(cards, cardsBeneath(link, all)...)
+	}
+	return cards
+}
+
+// directlyBeneath lists an interface's members, or the one that it is stacked on.
+func directlyBeneath(upper netlink.Link, all []netlink.Link) (lower []netlink.Link) {
 	for _, link := range all {
 		isMember := link.Attrs().MasterIndex == upper.Attrs().Index
 		// Open vSwitch makes the members of all its bridges those of one hidden interface.
@@ -41,10 +51,10 @@ func cardsBeneath(upper netlink.Link, all []netlink.Link) (cards []netlink.Link)
 				return master.Attrs().Index == link.Attrs().MasterIndex && master.Type() == "openvswitch"
 			})
 		if isMember || inOpenVSwitch || link.Attrs().Index == Parent(upper) {
-			cards = append(cards, cardsBeneath(link, all)...)
+			lower = append(lower, link)
 		}
 	}
-	return cards
+	return lower
 }
 
 // Beneath names the interfaces at the bottom of one: its NICs, or for a bridge that has none, its members.

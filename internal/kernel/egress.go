@@ -2,10 +2,8 @@ package kernel
 
 import (
 	"fmt"
-	"math"
 	"net/netip"
 
-	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
 
 	"lightpath/internal/fabric"
@@ -15,7 +13,7 @@ import (
 type Egress struct {
 	Name string
 	MTU  int
-	// Speed is the card's, or that of a rate limit on it. Zero is unknown.
+	// Speed is as SpeedOf gives it.
 	Speed fabric.Rate
 }
 
@@ -34,35 +32,5 @@ func EgressTo(addr netip.Addr) (Egress, error) {
 
 // Describe looks at an interface.
 func Describe(link netlink.Link) Egress {
-	egress := Egress{Name: link.Attrs().Name, MTU: link.Attrs().MTU}
-	// Virtual interfaces make their speeds up. One flow gets one NIC of a bond.
-	for _, card := range Cards(link) {
-		if card.Type() != "device" && card.Type() != "vlan" {
-			continue
-		}
-		megabits, err := new(ethtool.EthtoolCmd).CmdGet(card.Attrs().Name)
-		if err == nil && megabits < math.MaxInt32 {
-			egress.Speed = max(egress.Speed, fabric.Rate(megabits)*fabric.Mbit)
-		}
-	}
-	bond, isBond := link.(*netlink.Bond)
-	if isBond && bond.Mode == netlink.BOND_MODE_BALANCE_RR {
-		egress.Speed *= fabric.Rate(len(Cards(link)))
-	}
-	qdiscs, _ := Dump(func() ([]netlink.Qdisc, error) { return netlink.QdiscList(link) })
-	for _, qdisc := range qdiscs {
-		if limit, isLimit := qdisc.(*netlink.Tbf); isLimit && limit.Parent == netlink.HANDLE_ROOT {
-			egress.Speed = fabric.Slower(egress.Speed, fabric.Rate(limit.Rate*8))
-		}
-	}
-	return egress
-}
-
-// SpeedOf is that of an interface, or zero.
-func SpeedOf(name string) fabric.Rate {
-	link, err := netlink.LinkByName(name)
-	if err != nil {
-		return 0
-	}
-	return Describe(link).Speed
+	return Egress{Name: link.Attrs().Name, MTU: link.Attrs().MTU, Speed: knownSpeed(link)}
 }

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -63,8 +64,8 @@ func readLinks(choices Choices, addresses map[int]addressing) (links []netlink.L
 // nameAndKind reads the kernel's message about a link.
 func nameAndKind(message []byte) (name, kind string) {
 	attributes := message[unix.SizeofIfInfomsg:]
-	name = cString(attribute(attributes, unix.IFLA_IFNAME))
-	return name, cString(attribute(attributes, unix.IFLA_LINKINFO, unix.IFLA_INFO_KIND))
+	name = cString(kernel.Attribute(attributes, unix.IFLA_IFNAME))
+	return name, cString(kernel.Attribute(attributes, unix.IFLA_LINKINFO, unix.IFLA_INFO_KIND))
 }
 
 // leadsElsewhere says that it is a veth whose other end is in another namespace.
@@ -136,7 +137,7 @@ func farEndHasMaster(veth *netlink.LinkAttrs) bool {
 	request.AddData(header)
 	request.AddData(nl.NewRtAttr(unix.IFLA_TARGET_NETNSID, nl.Uint32Attr(uint32(veth.NetNsID))))
 	links, _ := request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWLINK)
-	return len(links) == 1 && attribute(links[0][unix.SizeofIfInfomsg:], unix.IFLA_MASTER) != nil
+	return len(links) == 1 && kernel.Attribute(links[0][unix.SizeofIfInfomsg:], unix.IFLA_MASTER) != nil
 }
 
 // guestBridges lists the bridges without an address that have a way out which none of the primaries has,
@@ -226,3 +227,5 @@ func (all Interfaces) overlays() []fabric.Overlay {
 	}
 	return list
 }
+
+func cString(data []byte) string { return string(bytes.TrimRight(data, "\x00")) }

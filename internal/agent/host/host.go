@@ -225,10 +225,11 @@ func (all Interfaces) uplinks(primaries Interfaces, choices Choices) []Uplink {
 			LRO:        i.LRO,
 			GuestsOnly: !usedByHost[i.Index],
 		}
-		uplink.Speed, uplink.Capacity = all.speeds(i, choices.Speeds)
+		speed := all.layer(i, choices.Speeds).Speed()
 		if givenAbove[i.Index] > 0 && choices.Speeds[i.Name] == 0 {
-			uplink.Speed, uplink.Capacity = withCapacity(uplink.Speed, uplink.Capacity, givenAbove[i.Index])
+			speed = speed.WithCapacity(givenAbove[i.Index])
 		}
+		uplink.Speed, uplink.Capacity = speed.OneFlow, speed.Capacity
 		for _, member := range uplink.Members {
 			uplink.Pacing = uplink.Pacing.and(member.Queueing.Pacing)
 		}
@@ -265,7 +266,7 @@ func (all Interfaces) describePort(name string, primaries Interfaces, host Host,
 		port.Problem = health.PortMissing
 		return port
 	}
-	port.Speed, _ = all.speeds(i, choices.Speeds)
+	port.Speed = all.layer(i, choices.Speeds).Speed().OneFlow
 	for _, lower := range all.beneath(i) {
 		port.Tunnel = cmp.Or(port.Tunnel, lower.Tunnel)
 		port.Queueing.Pacing = port.Queueing.Pacing.and(lower.Queueing.Pacing)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"syscall"
 
+	"lightpath/internal/kernel"
+
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 )
@@ -42,7 +44,7 @@ func (f *guestFilter) aboutGuest(notice syscall.NetlinkMessage, inUse map[string
 		}
 		index = data[4:8]
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
-		index = attribute(data[unix.SizeofRtMsg:], unix.RTA_OIF)
+		index = kernel.Attribute(data[unix.SizeofRtMsg:], unix.RTA_OIF)
 	case unix.RTM_NEWQDISC, unix.RTM_DELQDISC, unix.RTM_NEWTCLASS, unix.RTM_DELTCLASS, unix.RTM_NEWTFILTER,
 		unix.RTM_DELTFILTER, unix.RTM_NEWCHAIN, unix.RTM_DELCHAIN:
 		index = data[4:8]
@@ -79,7 +81,7 @@ func (f *guestFilter) noteLink(notice syscall.NetlinkMessage, inUse map[string]b
 	if kind == "bridge" {
 		state.outline = fmt.Sprint(name, header.Flags)
 		for _, part := range []uint16{unix.IFLA_MTU, unix.IFLA_ADDRESS, unix.IFLA_MASTER} {
-			state.outline += string(attribute(notice.Data[unix.SizeofIfInfomsg:], part))
+			state.outline += string(kernel.Attribute(notice.Data[unix.SizeofIfInfomsg:], part))
 		}
 	}
 	f.links[index] = state

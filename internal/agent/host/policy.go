@@ -132,11 +132,11 @@ func hasNetdevChain(name string) bool {
 		return request.Execute(unix.NETLINK_NETFILTER, 0)
 	})
 	for _, chain := range chains {
-		hook := attribute(chain[nl.SizeofNfgenmsg:], unix.NFTA_CHAIN_HOOK)
-		if cString(attribute(hook, unix.NFTA_HOOK_DEV)) == name {
+		hook := kernel.Attribute(chain[nl.SizeofNfgenmsg:], unix.NFTA_CHAIN_HOOK)
+		if cString(kernel.Attribute(hook, unix.NFTA_HOOK_DEV)) == name {
 			return true
 		}
-		devices, _ := nl.ParseRouteAttr(attribute(hook, hookDevices))
+		devices, _ := nl.ParseRouteAttr(kernel.Attribute(hook, hookDevices))
 		for _, device := range devices {
 			listed := cString(device.Value)
 			if listed == name || (device.Attr.Type == devicePrefix && strings.HasPrefix(name, listed)) {
@@ -164,7 +164,7 @@ func ipsecOffloaders() ([]int, error) {
 func offloadersOf(policies [][]byte) (indexes []int) {
 	for _, policy := range policies {
 		// It is a struct xfrm_user_offload, which begins with the index.
-		offload := attribute(policy[nl.SizeofXfrmUserpolicyInfo:], nl.XFRMA_OFFLOAD_DEV)
+		offload := kernel.Attribute(policy[nl.SizeofXfrmUserpolicyInfo:], nl.XFRMA_OFFLOAD_DEV)
 		if len(offload) >= 4 {
 			indexes = append(indexes, int(binary.NativeEndian.Uint32(offload)))
 		}

@@ -127,7 +127,7 @@ func addressingOf(card Interface) (why string, err error) {
 	}
 	for _, address := range addresses {
 		header := nl.DeserializeIfAddrmsg(address)
-		from := string(attribute(address[unix.SizeofIfAddrmsg:], origin))
+		from := string(kernel.Attribute(address[unix.SizeofIfAddrmsg:], origin))
 		switch {
 		case from == fromRouter || (header.Family == unix.AF_INET6 && header.Flags&unix.IFA_F_TEMPORARY != 0):
 			why = advertised

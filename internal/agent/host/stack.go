@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"lightpath/internal/fabric"
+	"lightpath/internal/kernel"
 )
 
 // Interface is a network interface as the kernel describes it.
@@ -167,46 +168,26 @@ func (all Interfaces) descendBridge(way stack, visited map[int]bool) []stack {
 	return surestOf(found)
 }
 
-// speeds are what one flow can get from an interface, and what all can get together.
-func (all Interfaces) speeds(i Interface, given map[string]fabric.Rate) (speed, capacity fabric.Rate) {
-	speed, capacity = i.Speed, i.Speed
-	parent, stacked := all.numbered(i.Parent)
-	if stacked {
-		speed, capacity = all.speeds(parent, given)
-	} else if i.isBond() {
-		speed, capacity = all.bondSpeeds(i, given)
+// layer describes an interface and those beneath it, for the rule by which all of Lightpath finds a link's speed.
+func (all Interfaces) layer(i Interface, given map[string]fabric.Rate) kernel.Layer {
+	layer := kernel.Layer{
+		Kind:     i.Kind,
+		BondMode: i.BondMode,
+		Carrier:  i.Carrier,
+		Reported: i.Speed,
+		Limit:    i.Queueing.Limit,
 	}
 	rate, isGiven := given[i.Name]
 	if isGiven {
-		return withCapacity(speed, capacity, rate)
+		layer.Given = &rate
 	}
-	return fabric.Slower(speed, i.Queueing.Limit), fabric.Slower(capacity, i.Queueing.Limit)
-}
-
-// withCapacity replaces the speeds of an interface with one that the user gave. A flow on a bond still gets one member.
-func withCapacity(speed, capacity, given fabric.Rate) (newSpeed, newCapacity fabric.Rate) {
-	if speed < capacity {
-		return min(speed, given), given
-	}
-	return given, given
-}
-
-func (all Interfaces) bondSpeeds(bond Interface, given map[string]fabric.Rate) (speed, capacity fabric.Rate) {
-	var fastest, sum fabric.Rate
-	for _, member := range all.members(bond) {
-		if member.Carrier {
-			memberSpeed, _ := all.speeds(member, given)
-			fastest = max(fastest, memberSpeed)
-			sum += memberSpeed
+	parent, stacked := all.numbered(i.Parent)
+	if stacked {
+		layer.Lower = []kernel.Layer{all.layer(parent, given)}
+	} else if i.isBond() {
+		for _, member := range all.members(i) {
+			layer.Lower = append(layer.Lower, all.layer(member, given))
 		}
 	}
-	switch bond.BondMode {
-	case "balance-rr":
-		return sum, sum
-	case "active-backup", "broadcast":
-		// The bond reports the speed of its active member, which may be the slower one.
-		active := fabric.Slower(fastest, bond.Speed)
-		return active, active
-	}
-	return fastest, sum
+	return layer
 }

@@ -3,12 +3,10 @@ package host
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"net"
 	"net/netip"
 	"slices"
 
-	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
@@ -38,10 +36,7 @@ func Survey(choices Choices) (Host, Interfaces, error) {
 	if err != nil {
 		return Host{}, nil, fmt.Errorf("look for spare cards: %w", err)
 	}
-	err = all.readDetails(all.inUse(choices), qdiscs)
-	if err != nil {
-		return Host{}, nil, err
-	}
+	all.readDetails(all.inUse(choices), qdiscs)
 	host := all.Assign(choices)
 	host.Passed = passed
 	host.InUse = all.namesInUse(host, choices)
@@ -213,12 +208,7 @@ func RouteOut(addr netip.Addr) int {
 	return routes[0].LinkIndex
 }
 
-func (all Interfaces) readDetails(wanted Interfaces, qdiscs []netlink.Qdisc) error {
-	tool, err := ethtool.NewEthtool()
-	if err != nil {
-		return fmt.Errorf("read the speeds of the interfaces: %w", err)
-	}
-	defer tool.Close()
+func (all Interfaces) readDetails(wanted Interfaces, qdiscs []netlink.Qdisc) {
 	for n, i := range all {
 		_, isWanted := wanted.numbered(i.Index)
 		if !isWanted {
@@ -226,11 +216,6 @@ func (all Interfaces) readDetails(wanted Interfaces, qdiscs []netlink.Qdisc) err
 		}
 		all[n].Queueing = readQueueing(i.Index, qdiscs)
 		all[n].LRO = hasLRO(i.Name)
-		// Many virtual NICs do not know their speed.
-		megabits, err := tool.CmdGet(&ethtool.EthtoolCmd{}, i.Name)
-		if err == nil && megabits != math.MaxUint32 {
-			all[n].Speed = fabric.Rate(megabits) * fabric.Mbit
-		}
+		all[n].Speed = kernel.ReportedSpeed(i.Name)
 	}
-	return nil
 }

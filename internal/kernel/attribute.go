@@ -1,15 +1,14 @@
-package host
+package kernel
 
 import (
-	"bytes"
 	"encoding/binary"
 
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 )
 
-// attribute follows a path of nested netlink attributes. It returns nil for one that is missing.
-func attribute(data []byte, path ...uint16) []byte {
+// Attribute follows a path of nested netlink attributes. It returns nil for one that is missing.
+func Attribute(data []byte, path ...uint16) []byte {
 	for _, kind := range path {
 		data = findAttribute(data, kind)
 	}
@@ -31,5 +30,3 @@ func findAttribute(data []byte, kind uint16) []byte {
 	}
 	return nil
 }
-
-func cString(data []byte) string { return string(bytes.TrimRight(data, "\x00")) }
