@@ -1,15 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"lightpath/internal/campaign"
-	"lightpath/internal/campaign/history"
 	"lightpath/internal/campaign/plan"
 	"lightpath/internal/campaign/report"
 	"lightpath/internal/config"
@@ -76,18 +75,9 @@ func runOneRound(cmd *cobra.Command, p *plan.Plan) error {
 	if err != nil {
 		return err
 	}
-	reader, err := report.Open(cmd.Context(), p, "", history.Span{From: round})
+	whole, err := report.OfRound(cmd.Context(), p, round)
 	if err != nil {
 		return err
 	}
-	defer reader.Close()
-	whole, err := reader.Whole(cmd.Context(), report.Parts{Results: true, Samples: true})
-	if err == nil {
-		err = printResult(cmd, whole, describeSummary)
-	}
-	failed := slices.DeleteFunc(slices.Clone(whole.Results), func(r history.Result) bool { return r.Status != history.Failed })
-	if err == nil && len(failed) > 0 {
-		return fmt.Errorf("%d of %d tests failed, first that of %s: %s", len(failed), len(whole.Results), failed[0].Site, failed[0].Reason)
-	}
-	return err
+	return cmp.Or(printResult(cmd, whole, describeSummary), whole.Err())
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -40,25 +39,14 @@ func timelineDemo(run func(context.Context, string, demo.Progress) (demo.Timelin
 				p.text("%s\nAssumption: %s.", remark, t.Assumption)
 			},
 			rows:    func(t demo.Timeline) any { return t.Senders },
-			figures: func(t demo.Timeline) []plot.Figure { return []plot.Figure{drawTimeline(title(t), t)} },
+			figures: func(t demo.Timeline) []plot.Figure { return []plot.Figure{t.Figure(title(t))} },
 		}.show(cmd, out, timeline, nil)
 	})
 	return cmd
 }
 
-func withTotal(t demo.Timeline) []demo.Sender {
-	total := demo.Sender{Host: "total", Rates: make([]fabric.Rate, len(t.Senders[0].Rates))}
-	for _, sender := range t.Senders {
-		total.Before, total.After = total.Before+sender.Before, total.After+sender.After
-		for i, rate := range sender.Rates {
-			total.Rates[i] += rate
-		}
-	}
-	return append(slices.Clone(t.Senders), total)
-}
-
 func describeTimeline(p *page, t demo.Timeline) {
-	senders, bars := withTotal(t), []rune("▁▂▃▄▅▆▇█")
+	senders, bars := t.WithTotal(), []rune("▁▂▃▄▅▆▇█")
 	top := 1 + slices.Max(senders[len(senders)-1].Rates)
 	table(p, "SENDER\tBEFORE\tAFTER\tOVER TIME", senders, func(sender demo.Sender) []any {
 		var line []rune
@@ -70,21 +58,4 @@ func describeTimeline(p *page, t demo.Timeline) {
 		}
 		return []any{sender.Host, sender.Before, sender.After, string(line)}
 	})
-}
-
-func drawTimeline(title string, t demo.Timeline) plot.Figure {
-	lines := plot.Lines{Frame: plot.Frame{Title: title, Subtitle: "Assumption: " + t.Assumption, X: "Seconds", Y: "Mb/s"}}
-	steps := len(t.Senders[0].Rates)
-	for i := range steps + 1 {
-		lines.Labels = append(lines.Labels, fmt.Sprint(float64(i)*t.Step))
-	}
-	lines.Shown = int(float64(steps)*t.Step) + 1
-	for _, sender := range withTotal(t) {
-		series := plot.Series{Name: sender.Host, Values: []float64{math.NaN()}}
-		for _, rate := range sender.Rates {
-			series.Values = append(series.Values, scaled(&rate, 1e-6))
-		}
-		lines.Series = append(lines.Series, series)
-	}
-	return lines
 }

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,17 +33,9 @@ func historyCommand() *cobra.Command {
 	flags.Var(&question.By, "by", "group by peer, guest, service, hour or day")
 	flags.IntVar(&question.Transfers, "transfers", 10, "list so many of the largest transfers")
 	return withAgentDir(cmd, func(stateDir string) error {
-		var err error
-		question.To, err = fabric.ParseEnd(*until, question.From, time.Now())
+		err := question.Complete(*until, time.Now())
 		if err != nil {
-			return usageError{fmt.Errorf("--until: %w", err)}
-		}
-		question.From = cmp.Or(question.From, question.To.Add(-24*time.Hour))
-		if !question.From.Before(question.To) {
-			return usageError{fmt.Errorf("--since (%s) must be before --until (%s)", minute(question.From), minute(question.To))}
-		}
-		if question.Transfers < 0 {
-			return usageError{errors.New("--transfers cannot be negative")}
+			return usageError{err}
 		}
 		answer, err := history.Ask(cmd.Context(), stateDir, question)
 		if err != nil {
@@ -54,8 +44,6 @@ func historyCommand() *cobra.Command {
 		return printResult(cmd, answer, describeHistory)
 	})
 }
-
-func minute(moment time.Time) string { return moment.Local().Format("2006-01-02 15:04") }
 
 // size is a cell that shows no bytes as a dash.
 func size(bytes fabric.Size) string { return yesOr(bytes == 0, "", bytes.String()) }
@@ -69,7 +57,8 @@ func saved(amount tally.Amount) seconds {
 }
 
 func describeHistory(p *page, answer history.Answer) {
-	p.text("From %s to %s %s\n%s", minute(answer.From), minute(answer.To), answer.To.Local().Format("MST"), sumUp(answer.Amount))
+	from, to := history.FormatMinute(answer.From), history.FormatMinute(answer.To)
+	p.text("From %s to %s %s\n%s", from, to, answer.To.Local().Format("MST"), sumUp(answer.Amount))
 	groups := answer.Groups
 	if answer.By != history.ByHour && answer.By != history.ByDay {
 		groups = groups[:min(len(groups), mostGroups)]
@@ -89,7 +78,7 @@ func describeHistory(p *page, answer history.Answer) {
 	table(p, "FAULT AT\tFOR\tPORT\tTO\tWHAT", faults, func(f history.Fault) []any {
 		length := fmt.Sprint(seconds(f.Down), yesOr(f.Lasts, ", so far", ""))
 		often := fmt.Sprintf(", %d times in %v", f.Times, seconds(f.End.Sub(f.Start).Seconds()))
-		return []any{minute(f.Start), length, f.Port, f.Peer, f.What + yesOr(f.Times > 1, often, "")}
+		return []any{history.FormatMinute(f.Start), length, f.Port, f.Peer, f.What + yesOr(f.Times > 1, often, "")}
 	})
 	p.more(len(answer.Faults)-len(faults), "--json lists all")
 	if answer.NewCable != nil {
@@ -121,7 +110,7 @@ func describeLargest(p *page, transfers []history.Transfer) {
 	named := slices.ContainsFunc(transfers, func(t history.Transfer) bool { return t.Guest != "" })
 	headings := "TRANSFER AT\tFOR\tSIZE\t" + yesOr(named, "GUEST\t", "") + "TO\tSERVICE\tWAY"
 	table(p, headings, transfers, func(t history.Transfer) []any {
-		row := []any{minute(t.Start), seconds(max(0, t.End.Sub(t.Start).Seconds())), t.Moved + t.Stayed}
+		row := []any{history.FormatMinute(t.Start), seconds(max(0, t.End.Sub(t.Start).Seconds())), t.Moved + t.Stayed}
 		if named {
 			row = append(row, t.Guest)
 		}

@@ -4,18 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
-	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"lightpath/internal/fabric"
-	"lightpath/internal/measure/echo"
 	"lightpath/internal/measure/iperf3"
 	"lightpath/internal/measure/latency"
-	"lightpath/internal/measure/plot"
 	"lightpath/internal/measure/throughput"
 )
 
@@ -72,92 +67,49 @@ func latencyCommand() *cobra.Command {
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) (err error) {
 		var result latency.Result
 		if f.from != "" {
-			result, err = f.read()
+			result, err = latency.ReadFile(f.from, f.Interval)
 		} else {
 			result, err = f.measure(cmd, args[0])
 		}
 		if result.Sent == 0 {
 			return cmp.Or(err, cmd.Context().Err())
-		} else if result.Partial = err != nil; result.Received == 0 {
-			err = fmt.Errorf("%s answered none of %d pings; check the address, and whether a firewall drops ICMP", result.Host, result.Sent)
 		}
-		return view[latency.Result]{describeLatency, latencyRows, drawLatency}.show(cmd, out, result, err)
+		forms := view[latency.Result]{describeLatency, latencyRows, latency.Result.Figures}
+		return forms.show(cmd, out, result, cmp.Or(result.Err(), err))
 	})
 	return cmd
 }
 
-func (f *latencyFlags) read() (result latency.Result, err error) {
-	file := os.Stdin
-	if f.from != "-" {
-		if file, err = os.Open(f.from); err != nil {
-			return result, fmt.Errorf("%w; check --from", err)
-		}
-		defer file.Close()
-	}
-	recording, err := latency.Parse(file.Name(), file)
+func (f *latencyFlags) measure(cmd *cobra.Command, host string) (latency.Result, error) {
+	target, err := parseHost(host)
 	if err != nil {
-		return result, err
+		return latency.Result{}, err
 	}
-	told := cmp.Or(f.Interval.Seconds(), recording.Interval)
-	recording.Interval = cmp.Or(told, 1)
-	if result = recording.Result(printable(cmp.Or(recording.Host, f.from))); told == 0 {
-		result.Notes = append(result.Notes, "the file does not say how far apart the pings were, so ping's usual 1 s is assumed; give --interval if it was another")
-	}
-	result.Notes = append(result.Notes, recording.Notes...)
-	if recording.Bounded {
-		result.Notes = append(result.Notes, "times that the file gives as <1ms count as 1 ms, so the figures are upper bounds")
-	}
-	return result, nil
-}
-
-func printable(text string) string {
-	quoted := fmt.Sprintf("%.100q", text)
-	return quoted[1 : len(quoted)-1]
-}
-
-func (f *latencyFlags) measure(cmd *cobra.Command, host string) (result latency.Result, err error) {
-	target, err := throughput.ParseTarget(host, iperf3.DefaultPort)
-	server, serverErr := throughput.ParseTarget(cmp.Or(f.loadTo, host), iperf3.DefaultPort)
-	if err = cmp.Or(err, serverErr); err != nil {
-		return result, usageError{err}
-	}
-	addr, err := echo.Resolve(cmd.Context(), target.Host, f.family())
+	server, err := parseHost(cmp.Or(f.loadTo, host))
 	if err != nil {
-		return result, err
+		return latency.Result{}, err
 	}
 	progress := newProgressLine()
 	defer progress.clear()
-	if f.fillDefaults(cmd.Flags().Changed("interval")); f.load {
-		series, steps, err := latency.UnderLoad(cmd.Context(), addr, f.Options, latency.Load{Server: server, Base: f.bulk, Progress: func(name string) { progress.passing("Load: " + name) }})
-		result = series.Result(target.Host)
-		result.Cycle, result.Load = nil, steps
-		return result, err
+	f.TOS, f.bulk.Family = f.tos, f.family()
+	plan := latency.Plan{Options: f.Options, Family: f.family(), Flood: f.flood}
+	plan.IntervalGiven = cmd.Flags().Changed("interval")
+	if f.load {
+		showStep := func(name string) { progress.passing("Load: " + name) }
+		plan.Load = &latency.Load{Server: server, Base: f.bulk, Progress: showStep}
+	} else if progress.terminal {
+		plan.Progress = showPings(progress)
 	}
+	return latency.Measure(cmd.Context(), target.Host, plan)
+}
+
+func showPings(progress *progressLine) func(sent, received int) {
 	var shown time.Time
-	f.Progress = func(sent, received int) {
-		if progress.terminal && time.Since(shown) > 100*time.Millisecond {
+	return func(sent, received int) {
+		if time.Since(shown) > 100*time.Millisecond {
 			shown = time.Now()
 			progress.passing(fmt.Sprintf("%d sent, %d answered", sent, received))
 		}
-	}
-	series, err := latency.Ping(cmd.Context(), addr, f.Options)
-	return series.Result(target.Host), cmp.Or(err, cmd.Context().Err())
-}
-
-func (f *latencyFlags) fillDefaults(intervalGiven bool) {
-	f.TOS, f.bulk.Family, f.Timeout = f.tos, f.family(), cmp.Or(f.Timeout, time.Minute)
-	interval, count := 50*time.Millisecond, 200
-	if f.load {
-		interval, f.Duration = 10*time.Millisecond, cmp.Or(f.Duration, 2*time.Second)
-	}
-	if f.flood {
-		interval, count = 0, 2000
-	}
-	if f.Duration > 0 {
-		count = latency.MaxPings
-	}
-	if f.Count = cmp.Or(f.Count, count); !intervalGiven {
-		f.Interval = interval
 	}
 }
 
@@ -186,49 +138,7 @@ func describeLatency(p *page, result latency.Result) {
 		return
 	}
 	if table(p, summaryHeadings, []latency.Summary{result.Summary}, summaryCells); result.Received > 0 {
-		p.text("%s", describeCycle(result.Cycle))
+		p.text("%s", result.Cycle.Describe())
 	}
 	p.notes(result.Notes)
-}
-
-func describeCycle(c *latency.Cycle) string {
-	if c == nil {
-		return "Nothing repeats."
-	}
-	size, period := seconds(c.Size), seconds(c.Period)
-	switch c.Kind {
-	case latency.Spikes:
-		return fmt.Sprintf("Spikes of %v come every %v, as a periodic job or a radio's scan makes them.", size, period)
-	case latency.Sawtooth:
-		return fmt.Sprintf("A sawtooth of %v repeats every %v: a queue that fills and drains, or a timer that beats against the pings.", size, period)
-	case latency.Diagonals:
-		return fmt.Sprintf("Parallel diagonals %v apart repeat every %v: a timer, such as interrupt coalescing, beats against the pings.", size, period)
-	}
-	return fmt.Sprintf("A wave of %v repeats every %v.", size, period)
-}
-
-func drawLatency(result latency.Result) []plot.Figure {
-	if result.Received == 0 {
-		return nil
-	}
-	points := plot.Points{Step: result.Interval, Frame: plot.Frame{Title: "Round trips to " + result.Host, X: "Seconds", Y: "ms"}}
-	steps, done := result.Load, 0
-	if steps == nil {
-		steps = []latency.Step{{Summary: result.Summary}}
-		points.Subtitle = fmt.Sprintf("%v lost. %s", fabric.Share(result.LossShare), describeCycle(result.Cycle))
-	}
-	bars := plot.Bars{Frame: plot.Frame{Title: "Pings to " + result.Host + " beside a bulk flow", X: "Load, and the pings lost", Y: "ms"}, Series: []plot.Series{{Name: "median"}, {Name: "99th percentile"}}}
-	for _, step := range steps {
-		series := plot.Series{Name: step.Name, Values: slices.Repeat([]float64{math.NaN()}, result.Sent)}
-		for range step.Sent {
-			series.Values[done] = scaled(result.Trips[done], 1e3)
-			done++
-		}
-		points.Series, bars.Labels = append(points.Series, series), append(bars.Labels, fmt.Sprintf("%s (%v)", step.Name, fabric.Share(step.LossShare)))
-		bars.Series[0].Values, bars.Series[1].Values = append(bars.Series[0].Values, scaled(step.P50, 1e3)), append(bars.Series[1].Values, scaled(step.P99, 1e3))
-	}
-	if result.Load == nil {
-		return []plot.Figure{points}
-	}
-	return []plot.Figure{bars, points}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 
@@ -14,6 +13,7 @@ import (
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/diagnose"
 	"lightpath/internal/measure/plot"
+	"lightpath/internal/measure/tabular"
 )
 
 func measureCommand() *cobra.Command {
@@ -63,7 +63,7 @@ type view[T any] struct {
 // show prints a result, draws it if there is something to draw, and then returns what went wrong with it.
 func (v view[T]) show(cmd *cobra.Command, o output, result T, failure error) (err error) {
 	if o.csv {
-		err = writeCSV(cmd.OutOrStdout(), v.rows(result))
+		err = tabular.WriteCSV(cmd.OutOrStdout(), v.rows(result))
 	} else if !o.printed {
 		err = printResult(cmd, result, v.describe)
 	}
@@ -100,14 +100,6 @@ func replaceFile(path string, data []byte) error {
 func addStockJSONFlag(cmd *cobra.Command, target *bool) {
 	cmd.Flags().BoolVarP(target, "iperf3-json", "J", false, "print iperf3's JSON for each test")
 	cmd.MarkFlagsMutuallyExclusive("json", "iperf3-json")
-}
-
-// scaled is NaN for what was not measured.
-func scaled[T fabric.Rate | float64](value *T, factor float64) float64 {
-	if value == nil {
-		return math.NaN()
-	}
-	return float64(*value) * factor
 }
 
 func optionalSeconds(value *float64) any {

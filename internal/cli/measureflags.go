@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -14,7 +13,6 @@ import (
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/iperf3"
-	"lightpath/internal/measure/stream"
 	"lightpath/internal/measure/throughput"
 )
 
@@ -121,12 +119,6 @@ func (f *testFlags) setAffinity(text string) error {
 // settle checks the flags against each other, and reads the hosts.
 func (f *testFlags) settle(hosts []string) (targets []throughput.Target, err error) {
 	f.Family, f.TOS = f.family(), f.tos
-	if f.UDP && !f.flags.Changed("bitrate") {
-		f.Rate = 1 << 20
-	}
-	if f.Bytes > 0 || f.Blocks > 0 {
-		f.Duration = 0
-	}
 	for _, host := range hosts {
 		target, err := throughput.ParseTarget(host, f.port)
 		if err != nil {
@@ -134,30 +126,21 @@ func (f *testFlags) settle(hosts []string) (targets []throughput.Target, err err
 		}
 		targets = append(targets, target)
 	}
-	switch {
-	case f.Omit%time.Second != 0:
-		err = errors.New("--omit takes whole seconds")
-	case f.UDP && f.Length != 0 && (f.Length < stream.MinDatagram || f.Length > iperf3.MaxDatagram):
-		err = fmt.Errorf("a datagram has %d to %d bytes", stream.MinDatagram, iperf3.MaxDatagram)
-	case f.UDP && (f.Congestion != "" || f.NoDelay || f.MSS > 0 || f.ZeroCopy):
-		err = errors.New("-C, -N, -M and -Z are for TCP, not for -u")
-	case f.File != "" && (f.Bidirectional || (f.Reverse && len(hosts) > 1)):
-		err = errors.New("--file is either sent, or with -R written from one host")
-	case f.File != "" && !f.Reverse:
-		err = checkSource(f.File)
-	}
+	f.FillDefaults(f.flags.Changed("bitrate"))
+	err = f.Options.Check(len(targets))
 	if err != nil {
 		return nil, usageError{err}
 	}
 	return targets, nil
 }
 
-func checkSource(path string) error {
-	info, err := os.Stat(path)
-	if err == nil && (info.IsDir() || info.Mode()&os.ModeNamedPipe != 0 || (info.Mode().IsRegular() && info.Size() == 0)) {
-		return fmt.Errorf("--file: %s is empty, a pipe or a directory", path)
+// parseHost reads a host, which may have the port of its server.
+func parseHost(text string) (throughput.Target, error) {
+	target, err := throughput.ParseTarget(text, iperf3.DefaultPort)
+	if err != nil {
+		return target, usageError{err}
 	}
-	return err
+	return target, nil
 }
 
 // hostArguments wants at least one host, and at most some.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"lightpath/internal/measure/echo"
 	"lightpath/internal/measure/iperf3"
 	"lightpath/internal/measure/oneway"
-	"lightpath/internal/measure/plot"
 	"lightpath/internal/measure/stamp"
 	"lightpath/internal/measure/throughput"
 )
@@ -59,21 +57,15 @@ func onewayCommand() *cobra.Command {
 		if result.Sent == 0 {
 			return fmt.Errorf("%s: %w", target.Host, err)
 		}
-		return view[oneway.Result]{describeOneway, onewayRows, drawOneway}.show(cmd, out, result, err)
+		return view[oneway.Result]{describeOneway, onewayRows, oneway.Result.Figures}.show(cmd, out, result, err)
 	})
 	return cmd
 }
 
 func (f *onewayFlags) settle(cmd *cobra.Command, host string) (oneway.Target, error) {
-	if f.Interval == 0 || f.Timeout == 0 {
-		return oneway.Target{}, usageError{errors.New("--interval and --timeout must be more than zero")}
-	}
-	if f.duration > 0 {
-		f.Count = max(1, int(f.duration/f.Interval))
-	}
-	if f.Count > oneway.MaxPackets || time.Duration(f.Count)*f.Interval > oneway.MaxDuration {
-		const text = "a measurement may have %d packets, and last %v; change --count, --time or --interval"
-		return oneway.Target{}, usageError{fmt.Errorf(text, oneway.MaxPackets, oneway.MaxDuration)}
+	err := f.Complete(f.duration)
+	if err != nil {
+		return oneway.Target{}, usageError{err}
 	}
 	f.TOS = f.tos
 	// A port that is given stands for both.
@@ -88,22 +80,12 @@ func (f *onewayFlags) settle(cmd *cobra.Command, host string) (oneway.Target, er
 
 func onewayRows(result oneway.Result) any { return []oneway.Result{result} }
 
-// namedDirection is a row of the table.
-type namedDirection struct {
-	name string
-	oneway.Direction
-}
-
-func directionsOf(result oneway.Result) []namedDirection {
-	return []namedDirection{{"to " + result.Host, result.Forward}, {"from " + result.Host, result.Backward}}
-}
-
 func describeOneway(p *page, result oneway.Result) {
 	p.text("%d packets of %d bytes to %s, %v apart%s", result.Sent, result.Size, result.Address, seconds(result.Interval),
 		yesOr(result.Partial, " (PARTIAL)", ""))
-	table(p, "DIRECTION\tLOST\tDUPLICATED\tREORDERED\tMIN DELAY\tMEDIAN\tVARIATION P95\tP99\tMAX\tJITTER", directionsOf(result),
-		func(d namedDirection) []any {
-			cells := []any{d.name, "", fmt.Sprint(d.Duplicates), fmt.Sprint(d.Reordered), "", "", "", "", "", optionalSeconds(d.Jitter)}
+	table(p, "DIRECTION\tLOST\tDUPLICATED\tREORDERED\tMIN DELAY\tMEDIAN\tVARIATION P95\tP99\tMAX\tJITTER", result.Directions(),
+		func(d oneway.NamedDirection) []any {
+			cells := []any{d.Name, "", fmt.Sprint(d.Duplicates), fmt.Sprint(d.Reordered), "", "", "", "", "", optionalSeconds(d.Jitter)}
 			if d.Lost != nil {
 				cells[1] = fmt.Sprintf("%d (%v)", *d.Lost, fabric.Share(*d.LossShare))
 			}
@@ -127,27 +109,4 @@ func describeOneway(p *page, result oneway.Result) {
 	}
 	p.text("%s.", lines)
 	p.notes(result.Notes)
-}
-
-func drawOneway(result oneway.Result) []plot.Figure {
-	if result.RoundTrip == nil {
-		return nil
-	}
-	points := plot.Points{Step: result.Interval, Frame: plot.Frame{Title: "Delay above the least, each way", X: "Seconds", Y: "ms"}}
-	if result.Clocks.Synchronized {
-		points.Title = "Delay each way"
-	}
-	points.Subtitle = fmt.Sprintf("%v of the round trips were lost.", fabric.Share(result.LossShare))
-	for _, d := range directionsOf(result) {
-		least := 0.0
-		if d.Delay != nil {
-			least = d.Delay.Min
-		}
-		series := plot.Series{Name: d.name}
-		for _, variation := range d.Variations {
-			series.Values = append(series.Values, 1e3*(least+variation))
-		}
-		points.Series = append(points.Series, series)
-	}
-	return []plot.Figure{points}
 }

@@ -17,6 +17,7 @@ import (
 	"lightpath/internal/campaign/plan"
 	"lightpath/internal/campaign/report"
 	"lightpath/internal/fabric"
+	"lightpath/internal/measure/tabular"
 )
 
 type reportFlags struct {
@@ -110,7 +111,7 @@ func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
 		return err
 	}
 	whole.Mesh = f.mesh
-	describe, rows := describeSummary, any(summaryRows(whole))
+	describe, rows := describeSummary, any(whole.Latest())
 	switch {
 	case f.mesh != nil:
 		describe = describeGrids
@@ -120,7 +121,7 @@ func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
 		describe, rows = func(p *page, w report.Whole) { describeSamples(p, w.Samples) }, whole.Samples
 	}
 	if f.csv {
-		return writeCSV(cmd.OutOrStdout(), rows)
+		return tabular.WriteCSV(cmd.OutOrStdout(), rows)
 	}
 	return printResult(cmd, whole, func(p *page, w report.Whole) {
 		if describe(p, w); len(p.blocks) == 0 {
@@ -129,22 +130,8 @@ func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
 	})
 }
 
-func summaryRows(w report.Whole) (rows []history.Result) {
-	for _, site := range w.Sites {
-		for _, test := range site.Tests {
-			row := history.Result{Series: history.Series{Site: site.Name, Test: test.Name}}
-			if test.Latest != nil {
-				row = *test.Latest
-			}
-			row.Status = test.Health
-			rows = append(rows, row)
-		}
-	}
-	return rows
-}
-
 func describeSummary(p *page, w report.Whole) {
-	describeResults(p, report.Whole{Results: summaryRows(w)})
+	describeResults(p, report.Whole{Results: w.Latest()})
 	for _, total := range w.Totals {
 		if total.Sites > 1 {
 			p.text("%s: %v %s %d sites%s.", total.Test, total.Goodput, yesOr(total.AtOnce, "in total, with", "is the sum of"), total.Sites,

@@ -2,11 +2,8 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
-	"net"
 	"os"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -67,31 +64,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 		style := dropin.Style{Out: os.Stdout, JSON: true, Every: f.Interval}
 		f.Observe = func() iperf3.ServerObserver { return dropin.NewServerReport(style) }
 	}
-	log := newLog()
-	var reflector *stamp.Socket
-	if f.reflectPort != 0 {
-		host, _, _ := net.SplitHostPort(string(f.listen))
-		var err error
-		reflector, err = stamp.Listen(net.JoinHostPort(host, strconv.Itoa(int(f.reflectPort))))
-		if err != nil {
-			return fmt.Errorf("--reflect: %w", err)
-		}
-		defer reflector.Close()
-	}
-	server, err := iperf3.Listen(string(f.listen), f.ServerOptions, log)
-	if err != nil {
-		return err
-	}
-	log.Info("serving", "address", server.Address())
-	var reflecting sync.WaitGroup
-	if reflector != nil {
-		log.Info("reflecting", "port", f.reflectPort)
-		reflecting.Go(func() { stamp.Reflect(cmd.Context(), reflector, f.Allow) })
-	}
-	daemon.Ready()
-	server.Serve(cmd.Context())
-	reflecting.Wait()
-	return nil
+	return iperf3.ListenAndServe(cmd.Context(), string(f.listen), f.reflectPort, f.ServerOptions, newLog(), daemon.Ready)
 }
 
 // resultPrinter prints a test as `measure throughput --json` does at the other end.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +13,6 @@ import (
 
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/iperf3"
-	"lightpath/internal/measure/plot"
 	"lightpath/internal/measure/sweep"
 )
 
@@ -30,27 +28,25 @@ func sweepCommand() *cobra.Command {
 		Args: hostArguments(1),
 	}
 	var out output
-	var grid sweep.Grid
-	var preset string
-	var request bool
+	var choices sweep.Choices
 	flags := cmd.Flags()
-	flags.VarP(listFlag("sizes", &grid.Windows, func(text string) (fabric.Size, error) {
+	flags.VarP(listFlag("sizes", &choices.Windows, func(text string) (fabric.Size, error) {
 		return parseSize(strings.Replace(text, "auto", "0", 1), 0, iperf3.MaxWindow)
 	}), "window", "w", "socket buffers; auto leaves them to the kernel")
-	flags.VarP(listFlag("counts", &grid.Streams, func(text string) (int, error) {
+	flags.VarP(listFlag("counts", &choices.Streams, func(text string) (int, error) {
 		count, err := parseSize(text, 1, iperf3.MaxStreams)
 		return int(count), err
 	}), "streams", "P", "numbers of streams")
-	flags.VarP(listFlag("sizes", &grid.Lengths, func(text string) (fabric.Size, error) { return parseSize(text, 1, iperf3.MaxLength) }),
+	flags.VarP(listFlag("sizes", &choices.Lengths, func(text string) (fabric.Size, error) { return parseSize(text, 1, iperf3.MaxLength) }),
 		"length", "l", "sizes of writes, or of requests and responses")
-	flags.Var(listFlag("ways", &grid.ZeroCopy, func(text string) (bool, error) {
+	flags.Var(listFlag("ways", &choices.ZeroCopy, func(text string) (bool, error) {
 		if way := strings.ReplaceAll(text, "-", ""); way == "copy" || way == "zerocopy" {
 			return way == "zerocopy", nil
 		}
 		return false, errors.New("give copy, zerocopy or both")
 	}), "send", "ways to send: copy, zerocopy")
-	flags.StringVar(&preset, "preset", "", "oakland or slac, in place of the lists")
-	flags.BoolVar(&request, "request", false, "exchange requests and responses, against lightpath measure serve")
+	flags.StringVar(&choices.Preset, "preset", "", "oakland or slac, in place of the lists")
+	flags.BoolVar(&choices.Request, "request", false, "exchange requests and responses, against lightpath measure serve")
 	f := newTestFlags(cmd, 2*time.Second)
 	f.addBulk()
 	out.add(cmd)
@@ -65,25 +61,17 @@ func sweepCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		settings, err := grid.Settings()
-		if preset != "" {
-			settings, err = sweep.Preset(preset)
-		}
-		if err == nil && f.Duration == 0 && f.Bytes == 0 && f.Blocks == 0 {
-			err = errors.New("a cell must end; give --time above 0")
-		}
+		choices.OmitGiven = flags.Changed("omit")
+		plan, err := choices.Plan(f.Options)
 		if err != nil {
 			return usageError{err}
 		}
 		progress := newProgressLine()
-		result := sweep.Run(cmd.Context(), targets[0], f.Options, sweep.Plan{Settings: settings, Request: request, WarmUp: f.Duration >= time.Second && !request && !flags.Changed("omit"), Progress: func(done int, next sweep.Setting) {
-			progress.bar(done, len(settings), next.Flags())
-		}})
+		plan.Progress = func(done int, next sweep.Setting) { progress.bar(done, len(plan.Settings), next.Flags()) }
+		result := sweep.Run(cmd.Context(), targets[0], f.Options, plan)
 		progress.clear()
-		if i := slices.IndexFunc(result.Cells, func(c sweep.Cell) bool { return c.Error != "" }); i >= 0 {
-			err = fmt.Errorf("%s, at %s: %s", result.Host, result.Cells[i].Flags(), result.Cells[i].Error)
-		}
-		return view[sweep.Result]{describeSweep, func(r sweep.Result) any { return r.Cells }, drawSweep}.show(cmd, out, result, err)
+		rows := func(r sweep.Result) any { return r.Cells }
+		return view[sweep.Result]{describeSweep, rows, sweep.Result.Figures}.show(cmd, out, result, result.Err())
 	})
 	return cmd
 }
@@ -138,33 +126,5 @@ func describeSweep(p *page, result sweep.Result) {
 		return []any{name, *c.Goodput, c.Flags()}
 	})
 	p.text("Of the best:\n%s", describeLimit(result.Limit))
-	var notes []string
-	for _, c := range result.Cells {
-		notes = append(notes, c.Notes...)
-	}
-	p.notes(slices.Compact(slices.Sorted(slices.Values(notes))))
-}
-
-func drawSweep(result sweep.Result) []plot.Figure {
-	if result.Best == nil {
-		return nil
-	}
-	layout := result.Layout()
-	grid := plot.Grid{Rows: layout.Rows, Columns: layout.Columns, Frame: plot.Frame{
-		Title: "Goodput with " + result.Host + ", in Mb/s", X: layout.Across, Y: layout.Down,
-		Subtitle: fmt.Sprintf("Best: %s. Cheapest within 5%%: %s.", result.Best.Flags(), result.Cheapest.Flags()),
-	}}
-	for _, row := range layout.Cells {
-		values := slices.Repeat([]float64{math.NaN()}, len(row))
-		for i, c := range row {
-			if c != nil && c.Error == "" {
-				values[i] = scaled(c.Goodput, 1e-6)
-			}
-		}
-		grid.Values = append(grid.Values, values)
-	}
-	if len(grid.Rows) == 1 {
-		return []plot.Figure{plot.Bars{Frame: grid.Frame, Labels: grid.Columns, Series: []plot.Series{{Values: grid.Values[0]}}}}
-	}
-	return []plot.Figure{grid}
+	p.notes(result.Notes())
 }

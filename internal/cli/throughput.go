@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"context"
 	"fmt"
-	"math"
 	"os"
 	"slices"
 	"strings"
@@ -14,7 +12,6 @@ import (
 	"lightpath/internal/fabric"
 	"lightpath/internal/measure/dropin"
 	"lightpath/internal/measure/iperf3"
-	"lightpath/internal/measure/plot"
 	"lightpath/internal/measure/throughput"
 )
 
@@ -57,30 +54,16 @@ func throughputCommand() *cobra.Command {
 			line := fmt.Sprintf("%6.1f s  %s  %10v  %s", i.End, toOrFrom(direction, host), i.Rate, yesOr(i.Start < -1e-3, "warm-up", remark))
 			fmt.Fprintln(os.Stderr, strings.TrimRight(line, " "))
 		}
-		run := throughput.Run
+		var result throughput.Result
 		if out.printed {
-			run = runWithStockJSON
+			result = dropin.RunWithJSON(cmd.Context(), os.Stdout, targets, f.Options)
+		} else {
+			result = throughput.Run(cmd.Context(), targets, f.Options)
 		}
-		result := run(cmd.Context(), targets, f.Options)
-		return view[throughput.Result]{describeThroughput, transferRows, drawThroughput}.show(cmd, out, result, result.Err())
+		forms := view[throughput.Result]{describeThroughput, transferRows, throughput.Result.Figures}
+		return forms.show(cmd, out, result, result.Err())
 	})
 	return cmd
-}
-
-// runWithStockJSON prints a document for each host, in their order.
-func runWithStockJSON(ctx context.Context, targets []throughput.Target, options throughput.Options) throughput.Result {
-	var reports []*dropin.Report
-	for _, target := range targets {
-		report := dropin.NewReport(dropin.Style{Out: os.Stdout, JSON: true, Every: options.Interval}, target.Host)
-		reports = append(reports, report)
-		options.Observers = append(options.Observers, report)
-	}
-	result := throughput.Run(ctx, targets, options)
-	each := len(result.Transfers) / len(targets)
-	for i, report := range reports {
-		report.Finish(throughput.Sum(result.Transfers[i*each:(i+1)*each]), nil)
-	}
-	return result
 }
 
 func requestCommand() *cobra.Command {
@@ -105,7 +88,8 @@ func requestCommand() *cobra.Command {
 			f.Response = f.Length
 		}
 		result := throughput.Run(cmd.Context(), targets, f.Options)
-		return view[throughput.Result]{describeRequests, transferRows, drawRequests}.show(cmd, out, result, result.Err())
+		forms := view[throughput.Result]{describeRequests, transferRows, throughput.Result.RequestFigures}
+		return forms.show(cmd, out, result, result.Err())
 	})
 	return cmd
 }
@@ -114,21 +98,17 @@ func toOrFrom(direction throughput.Direction, host string) string {
 	return yesOr(direction == throughput.Receive, "from ", "  to ") + host
 }
 
-func nameOfTransfer(t throughput.Transfer) string {
-	return strings.TrimSpace(toOrFrom(t.Direction, t.Host))
-}
-
 func transferRows(result throughput.Result) any { return result.Transfers }
 
 func describeThroughput(p *page, result throughput.Result) {
 	for _, t := range result.Transfers {
 		if t.Seconds == 0 {
 			if len(result.Transfers) > 1 {
-				p.text("Not measured %s: %s.", nameOfTransfer(t), t.Error)
+				p.text("Not measured %s: %s.", t.Name(), t.Error)
 			}
 			continue
 		}
-		lines := []string{fmt.Sprintf("Goodput %s: %s%s", nameOfTransfer(t), yesOr(t.Goodput == nil, "not measured", cell(optional(t.Goodput))), yesOr(t.Partial, " (PARTIAL)", ""))}
+		lines := []string{fmt.Sprintf("Goodput %s: %s%s", t.Name(), yesOr(t.Goodput == nil, "not measured", cell(optional(t.Goodput))), yesOr(t.Partial, " (PARTIAL)", ""))}
 		line := func(label, text string) { lines = append(lines, fmt.Sprintf("  %-15s %s", label, text)) }
 		line("Test", fmt.Sprintf("%d x %s for %v, against %s; round trip %v", t.Streams, strings.ToUpper(t.Protocol), seconds(t.Seconds), t.Server, optionalSeconds(t.RoundTrip)))
 		if t.Received != nil {
@@ -192,43 +172,6 @@ func describeDatagramLoss(d *throughput.Datagrams) string {
 	return text + ": " + strings.Join(places, ", ") + yesOr(d.LostOnTheWay == nil, ", the rest on the way or in the server", "")
 }
 
-func drawThroughput(result throughput.Result) []plot.Figure {
-	longest := slices.MaxFunc(result.Transfers, func(a, b throughput.Transfer) int { return len(a.Intervals) - len(b.Intervals) })
-	if result.Goodput == nil {
-		return nil
-	}
-	frame := plot.Frame{Title: fmt.Sprint("Goodput: ", *result.Goodput), Subtitle: fmt.Sprintf("Limit: %s", result.Limit.Cause), X: "Seconds", Y: "Mb/s"}
-	if len(result.Transfers) == 1 {
-		frame.Title = fmt.Sprintf("Goodput %s: %v", nameOfTransfer(longest), *result.Goodput)
-	}
-	if len(longest.Intervals) < 2 {
-		frame.X = ""
-		bars := plot.Bars{Frame: frame, Series: make([]plot.Series, 1)}
-		for _, t := range result.Transfers {
-			bars.Labels, bars.Series[0].Values = append(bars.Labels, nameOfTransfer(t)), append(bars.Series[0].Values, scaled(t.Goodput, 1e-6))
-		}
-		return []plot.Figure{bars}
-	}
-	lines, total := plot.Lines{Frame: frame}, plot.Series{Name: "total", Values: make([]float64, len(longest.Intervals))}
-	for _, interval := range longest.Intervals {
-		lines.Labels = append(lines.Labels, fmt.Sprint(math.Round(interval.End*10)/10+0))
-	}
-	for _, t := range result.Transfers {
-		series := plot.Series{Name: nameOfTransfer(t), Values: slices.Repeat([]float64{math.NaN()}, len(total.Values))}
-		for i, interval := range t.Intervals {
-			series.Values[i] = scaled(&interval.Rate, 1e-6)
-			total.Values[i] += series.Values[i]
-		}
-		if lines.Series = append(lines.Series, series); t.UDP != nil && t.Direction == throughput.Send {
-			lines.Y = "Mb/s (as offered, where this host sends)"
-		}
-	}
-	if len(lines.Series) > 1 {
-		lines.Series = append(lines.Series, total)
-	}
-	return []plot.Figure{lines}
-}
-
 func describeRequests(p *page, result throughput.Result) {
 	measured := slices.DeleteFunc(slices.Clone(result.Transfers), func(t throughput.Transfer) bool { return t.Requests == nil })
 	table(p, "HOST\tREQUESTS/S\tMIN\tMEDIAN\tP90\tP99\tP99.9\tMAX\tGOODPUT", measured, func(t throughput.Transfer) []any {
@@ -244,19 +187,4 @@ func describeRequests(p *page, result throughput.Result) {
 	for _, t := range measured {
 		p.notes(t.Notes)
 	}
-}
-
-func drawRequests(result throughput.Result) []plot.Figure {
-	bars := plot.Bars{Frame: plot.Frame{Title: "From request to response", X: "Percentile", Y: "ms"}, Labels: []string{"min", "50", "90", "99", "99.9"}}
-	var rates []string
-	for _, t := range result.Transfers {
-		if r := t.Requests; r != nil {
-			bars.Series = append(bars.Series, plot.Series{Name: t.Host, Values: []float64{1e3 * r.Min, 1e3 * r.P50, 1e3 * r.P90, 1e3 * r.P99, 1e3 * r.P999}})
-			rates = append(rates, fmt.Sprintf("%s: %.0f requests a second", t.Host, r.Rate))
-		}
-	}
-	if bars.Subtitle = strings.Join(rates, "; "); len(rates) == 0 {
-		return nil
-	}
-	return []plot.Figure{bars}
 }

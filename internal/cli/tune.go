@@ -5,28 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"lightpath/internal/daemon"
-	"lightpath/internal/fabric"
-	"lightpath/internal/measure/iperf3"
-	"lightpath/internal/measure/throughput"
 	"lightpath/internal/tune"
 )
 
 type tuneFlags struct {
-	tune.Goal
-	tune.Actions
-	revert               bool
-	card, stateDir, tree string
-}
-
-type reversal struct {
-	Changes []tune.Change `json:"changes"`
-	Removed string        `json:"removed_file"`
+	tune.Job
+	revert bool
+	tree   string
 }
 
 func tuneCommand() *cobra.Command {
@@ -43,12 +32,15 @@ func tuneCommand() *cobra.Command {
 				return errors.New("--revert takes no host")
 			case !f.revert && len(args) == 0 && (f.Rate == 0 || f.RoundTrip == 0):
 				return errors.New("give --rate and --rtt, or a host to measure them against")
-			case f.RoundTrip < 0 || f.RoundTrip > 10*time.Second || f.Rate > 10_000*fabric.Gbit:
-				return errors.New("give a round trip of up to 10s, and a rate of up to 10tbit")
+			}
+			err := f.Goal.Check()
+			if err != nil {
+				return err
 			}
 			return cobra.MaximumNArgs(1)(cmd, args)
 		},
 		RunE: action(func(cmd *cobra.Command, args []string) error {
+			f.StateDir = cmp.Or(f.StateDir, daemon.Tune.DefaultStateDir())
 			if f.revert {
 				return f.undo(cmd)
 			}
@@ -62,8 +54,8 @@ func tuneCommand() *cobra.Command {
 	flags.BoolVar(&f.Apply, "apply", false, "record the old values, and then make the changes")
 	flags.BoolVar(&f.Persist, "persist", false, "write them to a file that is read at boot")
 	flags.BoolVar(&f.revert, "revert", false, "restore the recorded values, and remove that file")
-	flags.StringVar(&f.card, "interface", "", "the `IFACE` to give advice on (default: that toward HOST, or of the default route)")
-	flags.StringVar(&f.stateDir, "state-dir", "", "the `DIR` of the record (default /var/lib/lightpath-tune)")
+	flags.StringVar(&f.Interface, "interface", "", "the `IFACE` to give advice on (default: that toward HOST, or of the default route)")
+	flags.StringVar(&f.StateDir, "state-dir", "", "the `DIR` of the record (default /var/lib/lightpath-tune)")
 	flags.StringVar(&f.Dir, "sysctl-dir", "", "the `DIR` for --persist (default /etc/sysctl.d)")
 	flags.StringVar(&f.tree, "sysroot", "/", "the `DIR` whose sys and proc describe the hardware")
 	addJSONFlag(cmd)
@@ -73,56 +65,34 @@ func tuneCommand() *cobra.Command {
 	return cmd
 }
 
-func (f *tuneFlags) journal() (*tune.Journal, error) {
-	return tune.OpenJournal(cmp.Or(f.stateDir, daemon.Tune.DefaultStateDir()))
-}
-
-func (f *tuneFlags) run(cmd *cobra.Command, hosts []string) (err error) {
-	if err := f.Check(); err != nil {
-		return err
-	}
-	goal := tune.Measured{Goal: f.Goal, Basis: "as given"}
-	for _, host := range hosts {
-		target, err := throughput.ParseTarget(host, iperf3.DefaultPort)
-		if err != nil {
-			return usageError{err}
-		}
-		fmt.Fprintf(os.Stderr, "Measuring the path to %s\n", target)
-		if goal, err = tune.Measure(cmd.Context(), target, f.Goal); err != nil {
-			return err
-		}
-	}
-	var journal *tune.Journal
-	if f.Apply || f.Persist {
-		if journal, err = f.journal(); err != nil {
-			return err
-		}
-		defer journal.Close()
-	}
-	host, err := tune.ReadHost(cmp.Or(f.card, goal.Interface), os.DirFS(f.tree))
+func (f *tuneFlags) run(cmd *cobra.Command, hosts []string) error {
+	// A mistake here must not show only after the measurement.
+	err := f.Actions.Check()
 	if err != nil {
 		return err
 	}
-	plan := tune.NewPlan(goal, host)
-	if journal != nil {
-		if err := journal.CarryOut(&plan, f.Actions); err != nil {
+	for _, host := range hosts {
+		target, err := parseHost(host)
+		if err != nil {
 			return err
 		}
+		fmt.Fprintf(os.Stderr, "Measuring the path to %s\n", target)
+		f.Target = &target
+	}
+	f.Tree = os.DirFS(f.tree)
+	plan, err := tune.Run(cmd.Context(), f.Job)
+	if err != nil {
+		return err
 	}
 	return printResult(cmd, plan, describePlan)
 }
 
 func (f *tuneFlags) undo(cmd *cobra.Command) error {
-	journal, err := f.journal()
+	result, err := tune.Revert(f.StateDir)
 	if err != nil {
 		return err
 	}
-	defer journal.Close()
-	var result reversal
-	if result.Changes, result.Removed, err = journal.Revert(); err != nil {
-		return err
-	}
-	return printResult(cmd, result, func(p *page, result reversal) {
+	return printResult(cmd, result, func(p *page, result tune.Reversal) {
 		if describeChanges(p, result.Changes); result.Removed != "" {
 			p.text("Removed %s.", result.Removed)
 		} else if len(result.Changes) == 0 {
@@ -141,15 +111,12 @@ func describeChanges(p *page, changes []tune.Change) {
 func describePlan(p *page, plan tune.Plan) {
 	p.text("One stream of %v (%s) over %v keeps %v on its way.", plan.Rate, plan.Basis, seconds(plan.RoundTrip), plan.Product)
 	describeChanges(p, plan.Changes)
-	has := func(status tune.Status) bool {
-		return slices.ContainsFunc(plan.Changes, func(c tune.Change) bool { return c.Status == status })
-	}
 	switch {
 	case plan.Fine:
 		p.text("This host's settings are fine for that.")
-	case has(tune.Proposed):
+	case plan.Has(tune.Proposed):
 		p.text("Nothing was changed%s. --apply makes these changes; do the same at the other end.", yesOr(plan.File == "", "", " yet"))
-	case has(tune.Applied):
+	case plan.Has(tune.Applied):
 		p.text("New connections use these values. `lightpath tune --revert` restores the old ones.")
 	default:
 		p.text("All that can be set from here is fine.")

@@ -2,15 +2,13 @@ package cli
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"lightpath/internal/measure/iperf3"
+	"lightpath/internal/fabric"
 	"lightpath/internal/measure/running"
-	"lightpath/internal/measure/throughput"
 )
 
 func whyCommand() *cobra.Command {
@@ -25,16 +23,13 @@ func whyCommand() *cobra.Command {
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			var peers []netip.Addr
 			for _, host := range args {
-				target, err := throughput.ParseTarget(host, iperf3.DefaultPort)
+				target, err := parseHost(host)
 				if err != nil {
-					return usageError{err}
+					return err
 				}
-				addrs, err := net.DefaultResolver.LookupNetIP(cmd.Context(), "ip", target.Host)
+				peers, err = running.Resolve(cmd.Context(), target.Host)
 				if err != nil {
 					return fmt.Errorf("%s cannot be resolved; check its spelling, or give an address", host)
-				}
-				for _, addr := range addrs {
-					peers = append(peers, addr.Unmap().WithZone(""))
 				}
 			}
 			result, err := running.Watch(cmd.Context(), peers, max(duration, 500*time.Millisecond))
@@ -55,7 +50,7 @@ func describeWhy(p *page, result running.Result) {
 		p.text("No transfer is running: no connection moved data for long enough (%d open). Run this during one.", result.Connections)
 	}
 	for _, g := range result.Groups[:min(len(result.Groups), mostGroups)] {
-		process := yesOr(g.PID == 0, "Another user's process", fmt.Sprintf("%s (%d)", printable(g.Process), g.PID))
+		process := yesOr(g.PID == 0, "Another user's process", fmt.Sprintf("%s (%d)", fabric.Printable(g.Process), g.PID))
 		p.text("%s %s %v at %v, over %d connection%s with a round trip of %v\n%s", process, yesOr(g.Direction == "send", "sends to", "receives from"),
 			g.Peer, g.Rate, g.Connections, yesOr(g.Connections == 1, "", "s"), seconds(g.RoundTrip), describeLimit(g.Limit))
 	}

@@ -187,3 +187,18 @@ func Current(ctx context.Context, p *plan.Plan) (Summary, error) {
 	defer r.Close()
 	return r.Summary(ctx)
 }
+
+// Latest has a row for each site and test, even without a result. Its status is the test's health.
+func (s Summary) Latest() (rows []history.Result) {
+	for _, site := range s.Sites {
+		for _, test := range site.Tests {
+			row := history.Result{Series: history.Series{Site: site.Name, Test: test.Name}}
+			if test.Latest != nil {
+				row = *test.Latest
+			}
+			row.Status = test.Health
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}

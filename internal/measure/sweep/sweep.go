@@ -163,3 +163,22 @@ func (s Setting) compareCost(other Setting) int {
 	return cmp.Or(cmp.Compare(s.Window*fabric.Size(s.Streams), other.Window*fabric.Size(other.Streams)), cmp.Compare(s.Streams, other.Streams),
 		cmp.Compare(effort[s.ZeroCopy], effort[other.ZeroCopy]), cmp.Compare(s.Length, other.Length))
 }
+
+// Err names the first cell that failed.
+func (r Result) Err() error {
+	for _, cell := range r.Cells {
+		if cell.Error != "" {
+			return fmt.Errorf("%s, at %s: %s", r.Host, cell.Flags(), cell.Error)
+		}
+	}
+	return nil
+}
+
+// Notes are those of all cells, each once.
+func (r Result) Notes() (notes []string) {
+	for _, cell := range r.Cells {
+		notes = append(notes, cell.Notes...)
+	}
+	slices.Sort(notes)
+	return slices.Compact(notes)
+}

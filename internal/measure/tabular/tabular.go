@@ -1,4 +1,5 @@
-package cli
+// Package tabular writes results as CSV, with the same names as their JSON.
+package tabular
 
 import (
 	"encoding/csv"
@@ -10,8 +11,9 @@ import (
 	"time"
 )
 
-// writeCSV writes a slice of structs. Its columns are the JSON keys, nested ones joined by dots, so that they are the same for all values.
-func writeCSV(out io.Writer, rows any) error {
+// WriteCSV writes a slice of structs. Its columns are the JSON keys, nested ones joined by dots.
+// They go by the type, so that they are the same for all values.
+func WriteCSV(out io.Writer, rows any) error {
 	list := reflect.ValueOf(rows)
 	headings, _ := flatten(list.Type().Elem(), reflect.Value{}, "")
 	writer := csv.NewWriter(out)
@@ -32,22 +34,25 @@ func flatten(t reflect.Type, value reflect.Value, key string) (keys, cells []str
 	case t.Kind() == reflect.Slice && t.Elem().Kind() != reflect.String:
 		return nil, nil
 	case t.Kind() != reflect.Struct || t == reflect.TypeFor[time.Time]():
-		return []string{key}, []string{csvCell(value)}
+		return []string{key}, []string{cellOf(value)}
 	}
 	for field := range t.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if !field.IsExported() || name == "-" {
+			continue
+		}
 		var part reflect.Value
 		if value.IsValid() {
 			part = value.FieldByIndex(field.Index)
 		}
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.IsExported() && name != "-" {
-			moreKeys, moreCells := flatten(field.Type, part, strings.Trim(key+"."+name, "."))
-			keys, cells = append(keys, moreKeys...), append(cells, moreCells...)
-		}
+		moreKeys, moreCells := flatten(field.Type, part, strings.Trim(key+"."+name, "."))
+		keys = append(keys, moreKeys...)
+		cells = append(cells, moreCells...)
 	}
 	return keys, cells
 }
 
-func csvCell(value reflect.Value) string {
+func cellOf(value reflect.Value) string {
 	switch {
 	case !value.IsValid():
 		return ""
@@ -56,15 +61,23 @@ func csvCell(value reflect.Value) string {
 	case value.CanFloat():
 		return strconv.FormatFloat(value.Float(), 'f', -1, 64)
 	}
-	text := fmt.Sprint(value)
-	if list, isList := value.Interface().([]string); isList {
-		text = strings.Join(list, " | ")
-	} else if moment, isTime := value.Interface().(time.Time); isTime {
-		text = yesOr(moment.IsZero(), "", moment.Format(time.RFC3339Nano))
-	}
+	text := textOf(value.Interface())
 	// A spreadsheet would run it as a formula.
 	if strings.IndexAny(text, "=+-@\t\r") == 0 {
 		return "'" + text
 	}
 	return text
+}
+
+func textOf(value any) string {
+	switch value := value.(type) {
+	case []string:
+		return strings.Join(value, " | ")
+	case time.Time:
+		if value.IsZero() {
+			return ""
+		}
+		return value.Format(time.RFC3339Nano)
+	}
+	return fmt.Sprint(value)
 }
