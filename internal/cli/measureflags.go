@@ -127,7 +127,7 @@ func (f *testFlags) settle(hosts []string) (targets []throughput.Target, err err
 		targets = append(targets, target)
 	}
 	f.FillDefaults(f.flags.Changed("bitrate"))
-	err = f.Options.Check(len(targets))
+	err = f.Check(len(targets))
 	if err != nil {
 		return nil, usageError{err}
 	}

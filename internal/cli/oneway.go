@@ -83,9 +83,11 @@ func onewayRows(result oneway.Result) any { return []oneway.Result{result} }
 func describeOneway(p *page, result oneway.Result) {
 	p.text("%d packets of %d bytes to %s, %v apart%s", result.Sent, result.Size, result.Address, seconds(result.Interval),
 		yesOr(result.Partial, " (PARTIAL)", ""))
-	table(p, "DIRECTION\tLOST\tDUPLICATED\tREORDERED\tMIN DELAY\tMEDIAN\tVARIATION P95\tP99\tMAX\tJITTER", result.Directions(),
+	const headings = "DIRECTION\tLOST\tDUPLICATED\tREORDERED\tMIN DELAY\tMEDIAN\tVARIATION P95\tP99\tMAX\tJITTER"
+	table(p, headings, result.Directions(),
 		func(d oneway.NamedDirection) []any {
-			cells := []any{d.Name, "", fmt.Sprint(d.Duplicates), fmt.Sprint(d.Reordered), "", "", "", "", "", optionalSeconds(d.Jitter)}
+			jitter := optionalSeconds(d.Jitter)
+			cells := []any{d.Name, "", fmt.Sprint(d.Duplicates), fmt.Sprint(d.Reordered), "", "", "", "", "", jitter}
 			if d.Lost != nil {
 				cells[1] = fmt.Sprintf("%d (%v)", *d.Lost, fabric.Share(*d.LossShare))
 			}

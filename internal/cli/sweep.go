@@ -37,8 +37,9 @@ func sweepCommand() *cobra.Command {
 		count, err := parseSize(text, 1, iperf3.MaxStreams)
 		return int(count), err
 	}), "streams", "P", "numbers of streams")
-	flags.VarP(listFlag("sizes", &choices.Lengths, func(text string) (fabric.Size, error) { return parseSize(text, 1, iperf3.MaxLength) }),
-		"length", "l", "sizes of writes, or of requests and responses")
+	flags.VarP(listFlag("sizes", &choices.Lengths, func(text string) (fabric.Size, error) {
+		return parseSize(text, 1, iperf3.MaxLength)
+	}), "length", "l", "sizes of writes, or of requests and responses")
 	flags.Var(listFlag("ways", &choices.ZeroCopy, func(text string) (bool, error) {
 		if way := strings.ReplaceAll(text, "-", ""); way == "copy" || way == "zerocopy" {
 			return way == "zerocopy", nil

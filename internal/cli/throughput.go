@@ -108,7 +108,8 @@ func describeThroughput(p *page, result throughput.Result) {
 			}
 			continue
 		}
-		lines := []string{fmt.Sprintf("Goodput %s: %s%s", t.Name(), yesOr(t.Goodput == nil, "not measured", cell(optional(t.Goodput))), yesOr(t.Partial, " (PARTIAL)", ""))}
+		goodput := yesOr(t.Goodput == nil, "not measured", cell(optional(t.Goodput)))
+		lines := []string{fmt.Sprintf("Goodput %s: %s%s", t.Name(), goodput, yesOr(t.Partial, " (PARTIAL)", ""))}
 		line := func(label, text string) { lines = append(lines, fmt.Sprintf("  %-15s %s", label, text)) }
 		line("Test", fmt.Sprintf("%d x %s for %v, against %s; round trip %v", t.Streams, strings.ToUpper(t.Protocol), seconds(t.Seconds), t.Server, optionalSeconds(t.RoundTrip)))
 		if t.Received != nil {

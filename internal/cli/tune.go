@@ -54,7 +54,8 @@ func tuneCommand() *cobra.Command {
 	flags.BoolVar(&f.Apply, "apply", false, "record the old values, and then make the changes")
 	flags.BoolVar(&f.Persist, "persist", false, "write them to a file that is read at boot")
 	flags.BoolVar(&f.revert, "revert", false, "restore the recorded values, and remove that file")
-	flags.StringVar(&f.Interface, "interface", "", "the `IFACE` to give advice on (default: that toward HOST, or of the default route)")
+	flags.StringVar(&f.Interface, "interface", "",
+		"the `IFACE` to give advice on (default: that toward HOST, or of the default route)")
 	flags.StringVar(&f.StateDir, "state-dir", "", "the `DIR` of the record (default /var/lib/lightpath-tune)")
 	flags.StringVar(&f.Dir, "sysctl-dir", "", "the `DIR` for --persist (default /etc/sysctl.d)")
 	flags.StringVar(&f.tree, "sysroot", "/", "the `DIR` whose sys and proc describe the hardware")
