@@ -16,7 +16,7 @@ const DefaultBaud = 38400
 func OpenSerial(path string, baud int) (*os.File, error) {
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil, fmt.Errorf("serial line %s: %w; name one like /dev/ttyUSB0 that this user may open", path, err)
+		return nil, fmt.Errorf("serial line %s: %w; %s", path, err, serialRemedy(err))
 	}
 	mode := unix.Termios{Cflag: unix.CS8 | unix.CREAD | unix.CLOCAL | unix.BOTHER, Ispeed: uint32(baud), Ospeed: uint32(baud)}
 	mode.Cc[unix.VMIN] = 1
@@ -29,4 +29,15 @@ func OpenSerial(path string, baud int) (*os.File, error) {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
 	return os.NewFile(uintptr(fd), path), nil
+}
+
+// serialRemedy tells a control group's list of devices, which gives EPERM, from the file's mode, which gives EACCES.
+func serialRemedy(err error) string {
+	switch {
+	case errors.Is(err, unix.EPERM):
+		return "allow the device, as with DeviceAllow= in the systemd unit"
+	case errors.Is(err, unix.EACCES):
+		return "add this user to the device's group, which is usually dialout"
+	}
+	return "plug it in, or name one like /dev/ttyUSB0"
 }
