@@ -35,7 +35,7 @@ id lightpath
 test -z "$(find /etc/systemd /run -name 'lightpath*.*')"
 systemd-analyze verify --recursive-errors=no /usr/lib/systemd/system/lightpath-*.service
 systemd-analyze security --offline=true --no-pager /usr/lib/systemd/system/lightpath-*.service | grep Overall >scores
-test "$(grep -c ' OK \| SAFE ' scores)" = 4
+test "$(grep -c ' OK \| SAFE ' scores)" = 5
 /usr/bin/lightpath controller init --config /etc/lightpath/controller.yaml --driver polatis --address 192.0.2.9 --port 1-2
 test "$(stat -c %U /etc/lightpath/* | sort -u)" = lightpath
 if grep state_dir /etc/lightpath/controller.yaml; then exit 1; fi
