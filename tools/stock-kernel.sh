@@ -35,6 +35,13 @@ rm ./ifupdown2_*.deb
 for package in ./*.deb; do
 	dpkg-deb --extract "$package" root
 done
+# A layer over /usr for guests that boot systemd. This machine may lack udev, and the three must be of one version.
+mkdir -p init/usr/bin init/usr/sbin init/usr/lib
+ln -s usr/bin usr/sbin usr/lib init
+private apt-get -qq download systemd libsystemd-shared udev
+for package in ./*systemd*.deb ./udev_*.deb; do
+	dpkg-deb --fsys-tarfile "$package" | tar -C init --keep-directory-symlink -x
+done
 [ -d root/lib/modules ] || ln -s usr/lib root/lib
 release=${image#linux-image-}
 mv "root/boot/vmlinuz-$release" vmlinuz
@@ -42,7 +49,8 @@ depmod -b root "$release"
 
 # Emulation makes unpacking slow, so the modules that scenarios load are unpacked here.
 find root/lib/modules/ -name '*.ko.xz' \( -path '*/kernel/net/*' -o -path '*/kernel/crypto/*' -o -path '*/kernel/lib/*' -o -path '*/kernel/fs/9p/*' \
-	-o -path '*/kernel/fs/netfs/*' -o -path '*/drivers/virtio/*' -o -name 'e1000.*' -o -name 'vmxnet3.*' -o -name 'bonding.*' -o -name 'ipvlan.*' -o -name 'geneve.*' \) -exec unxz {} +
+	-o -path '*/kernel/fs/netfs/*' -o -path '*/drivers/virtio/*' -o -name 'e1000.*' -o -name 'vmxnet3.*' -o -name 'bonding.*' -o -name 'ipvlan.*' -o -name 'geneve.*' \
+	-o -name 'overlay.*' -o -name 'usbcore.*' -o -name 'xhci-*' \) -exec unxz {} +
 depmod -b root "$release"
 
 cp "$(find root -path '*bin/busybox')" initrd/bin/

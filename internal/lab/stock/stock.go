@@ -5,6 +5,7 @@ package stock
 import (
 	"bufio"
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -34,6 +35,18 @@ const statusFile = "status"
 // Drivers are those of the emulated NICs. The Accelerator itself came with an e1000.
 var Drivers = []string{"e1000", "virtio_net", "vmxnet3"}
 
+// SerialAdapters are the ends of a job's serial cable, as udev names them.
+var SerialAdapters = [2]string{
+	"/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_0-if00-port0",
+	"/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_1-if00-port0",
+}
+
+// USBDriver is the module of the guest's USB bus. To load it plugs the SerialAdapters in, and to remove it pulls them.
+const USBDriver = "xhci_pci"
+
+//go:embed systemd.sh
+var becomeSystemd []byte
+
 // InGuest reports whether this process runs under the stock kernel.
 func InGuest() bool { return os.Getenv(guestVariable) != "" }
 
@@ -47,8 +60,13 @@ type Job struct {
 	// Drivers each get two cables, which Cables names.
 	Drivers []string
 	// Tap, if set, is one in the caller's namespace. The guest's eth0 is plugged into it, with virtio and its offloads.
-	Tap    string
-	Output io.Writer
+	Tap string
+	// Systemd makes that the first process, and the job a service. The root is then a new, writable one that has
+	// only /usr of the machine's files.
+	Systemd bool
+	// SerialCable joins the two SerialAdapters.
+	SerialCable bool
+	Output      io.Writer
 }
 
 // Cables names the NICs at the ends of a driver's two cables.
@@ -153,6 +171,14 @@ func (job Job) machine(dir, kernel string) []string {
 		args = append(args, "-netdev", "tap,id=tap,script=no,downscript=no,vnet_hdr=on,ifname="+job.Tap,
 			"-device", "virtio-net-pci,netdev=tap,romfile=")
 	}
+	if job.SerialCable {
+		cable := "socket,path=" + filepath.Join(dir, "cable")
+		args = append(args, "-device", "qemu-xhci",
+			"-chardev", cable+",id=end0,server=on,wait=off",
+			"-device", "usb-serial,chardev=end0,serial=0,always-plugged=on",
+			"-chardev", cable+",id=end1",
+			"-device", "usb-serial,chardev=end1,serial=1,always-plugged=on")
+	}
 	return args
 }
 
@@ -180,12 +206,15 @@ func (job Job) prepare(dir, kernel string) error {
 		}
 	}
 	modprobe := "#!/bin/sh\nexec /sbin/modprobe -d /run/kernel \"$@\"\n"
+	const environment = "export PATH=/usr/sbin:/usr/bin:/sbin:/bin " + guestVariable + "=1"
 	script := []string{
-		"export PATH=/usr/sbin:/usr/bin:/sbin:/bin " + guestVariable + "=1",
+		environment,
 		"mkdir /run/kernel",
 		"mount --bind " + quote(filepath.Join(kernel, "root")) + " /run/kernel",
 		"mkdir " + Ifupdown2,
 		"mount --bind " + quote(filepath.Join(kernel, "ifupdown2")) + " " + Ifupdown2,
+		"mkdir /run/init",
+		"mount --bind " + quote(filepath.Join(kernel, "init")) + " /run/init",
 		"mount -t tmpfs tmpfs /tmp",
 		"echo /run/job/modprobe >/proc/sys/kernel/modprobe",
 		"ip link set lo up",
@@ -204,10 +233,18 @@ func (job Job) prepare(dir, kernel string) error {
 	for _, word := range append(append(job.Env, Path(job.Program)), job.Args...) {
 		command += " " + quote(word)
 	}
-	script = append(script, command, "echo $? >/dev/ttyS1", "echo")
+	work := []string{environment, command, "echo $? >/dev/ttyS1", "echo"}
 	// A reset drops what a port has not sent yet. To change a port's settings, stty first waits for that.
-	script = append(script, "stty -F /dev/ttyS1 -echo", "stty -F /dev/ttyS0 -echo", "echo b >/proc/sysrq-trigger", "sleep 60")
+	work = append(work, "stty -F /dev/ttyS1 -echo", "stty -F /dev/ttyS0 -echo")
+	work = append(work, "echo b >/proc/sysrq-trigger", "sleep 60")
+	if job.Systemd {
+		script = append(script, "exec /run/job/systemd")
+	} else {
+		script = append(script, ". /run/job/job")
+	}
 	return errors.Join(
+		os.WriteFile(filepath.Join(dir, "systemd"), becomeSystemd, 0o755),
+		os.WriteFile(filepath.Join(dir, "job"), []byte(strings.Join(work, "\n")+"\n"), 0o755),
 		os.WriteFile(filepath.Join(dir, "modprobe"), []byte(modprobe), 0o755),
 		os.WriteFile(filepath.Join(dir, "run"), []byte(strings.Join(script, "\n")+"\n"), 0o755))
 }
