@@ -7,6 +7,10 @@ BIOME_VERSION := 2.6.11
 WEB_TOOLS := .tools/web-$(TYPESCRIPT_VERSION)-$(BIOME_VERSION)
 STOCK_KERNEL := .tools/stock-kernel
 IMAGE := dist/lightpath-image.tar
+# The upgrade that is tested starts from this commit.
+RELEASE := 04273ec
+RELEASE_PACKAGE := .tools/lightpath-$(RELEASE).deb
+ARCHS := amd64 arm64
 # SEED=0 gives the property tests new inputs on each run.
 SEED ?= 1
 # Tests are compiled as you and run as root. There, a missing prerequisite fails instead of skipping.
@@ -25,6 +29,7 @@ NFPM := .tools/nfpm-$(NFPM_VERSION)
 # The commit's time makes a later package an upgrade.
 VERSION ?= 0.1.$(or $(shell TZ=UTC git log -1 --format=%cd --date=format-local:%Y%m%d%H%M 2>/dev/null),0)
 BUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X lightpath/internal/daemon.version=$(VERSION) -X lightpath/internal/daemon.commit=$(COMMIT)'
+PACKAGES := "LIGHTPATH_RELEASE_PACKAGE=$(CURDIR)/$(RELEASE_PACKAGE)" "LIGHTPATH_PACKAGE=$(CURDIR)/dist/lightpath-$(VERSION)-linux-amd64.deb"
 PREFIX ?= /usr/local
 TARGET := $(DESTDIR)$(PREFIX)
 ON_SYSTEM := $(filter /usr /usr/local,$(TARGET))
@@ -48,20 +53,21 @@ test: build lint package image
 	go test -vet=off -race -count=1 -exec '$(AS_ROOT)' $(filter-out $(ARITHMETIC) lightpath/e2e,$(shell go list ./...))
 	go test -vet=off -race -count=1 -parallel 3 -timeout 60m -run '$(RACED)' -exec '$(AS_ROOT)' ./e2e
 	go test -vet=off -count=1 -parallel 4 -timeout 60m -skip '$(RACED)|^TestDebian' -exec '$(AS_ROOT)' ./e2e
-	$(MAKE) debian
+	$(MAKE) --assume-old=package debian
 
 race: prerequisites image
 	go test -vet=off -race -count=1 -parallel 5 -timeout 60m -skip '^TestDebian' -exec '$(AS_ROOT)' ./e2e
 
 # Emulation is too slow for the race detector. RUN names some of the tests.
-debian: prerequisites $(STOCK_KERNEL)
-	go test -vet=off -count=1 -parallel 1 -timeout 60m -run '^TestDebian$(RUN)' -exec '$(AS_ROOT)' ./e2e
+debian: ARCHS := amd64
+debian: prerequisites $(STOCK_KERNEL) $(RELEASE_PACKAGE) package
+	go test -vet=off -count=1 -parallel 1 -timeout 60m -run '^TestDebian$(RUN)' -exec '$(AS_ROOT) $(PACKAGES)' ./e2e
 
 lint: prerequisites $(LINTER) $(WEB_TOOLS)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet ./...
 	$(LINTER) run
-	shellcheck .ci/run tools/*.sh packaging/*.sh docs/examples/*.sh
+	shellcheck .ci/run tools/*.sh packaging/*.sh docs/examples/*.sh internal/lab/stock/*.sh
 	.tools/node_modules/.bin/tsc -p internal/web
 	cd internal/web && "$(CURDIR)/.tools/node_modules/.bin/biome" ci --error-on-warnings --colors=off
 	go mod tidy -diff
@@ -87,10 +93,10 @@ uninstall:
 	$(if $(ON_SYSTEM),$(SUDO) packaging/postremove.sh)
 
 binaries:
-	for arch in amd64 arm64; do GOARCH=$$arch $(BUILD) -o dist/$$arch/lightpath ./cmd/lightpath || exit 1; done
+	for arch in $(ARCHS); do GOARCH=$$arch $(BUILD) -o dist/$$arch/lightpath ./cmd/lightpath || exit 1; done
 
 package: binaries manuals $(NFPM)
-	printf '%s\n' amd64 arm64 | xargs -P 2 -n 1 packaging/package.sh "$(CURDIR)/$(NFPM)" $(VERSION)
+	printf '%s\n' $(ARCHS) | xargs -P 2 -n 1 packaging/package.sh "$(CURDIR)/$(NFPM)" $(VERSION)
 
 image: binaries
 	packaging/image.sh $(IMAGE) $(VERSION) dist amd64 arm64
@@ -125,6 +131,9 @@ $(WEB_TOOLS): | prerequisites
 
 $(STOCK_KERNEL): tools/stock-kernel.sh | prerequisites
 	tools/stock-kernel.sh $@
+
+$(RELEASE_PACKAGE): tools/release-package.sh | $(NFPM)
+	tools/release-package.sh $(RELEASE) "$(CURDIR)/$(NFPM)" $@
 
 $(LINTER):
 	@echo "Installing golangci-lint $(LINTER_VERSION) into .tools"
