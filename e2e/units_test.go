@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"lightpath/internal/lab"
 	"lightpath/internal/lab/stock"
 	"lightpath/internal/testenv"
@@ -115,6 +117,7 @@ type storedResult struct {
 	Test, Time, Status, Reason string
 	Goodput                    float64 `json:"goodput_bps"`
 	RoundTrip                  float64 `json:"rtt_s"`
+	ClockError                 float64 `json:"clock_error_s"`
 }
 
 const (
@@ -315,11 +318,17 @@ func (h *systemdHost) moveTransfer() {
 
 // One-way tests read the clock's error at both ends, and the reflector has a privileged port.
 func (h *systemdHost) runCampaign() {
+	// The guest's clock claims to be synchronized. One that cannot be read counts as one that is not.
+	_, err := unix.Adjtimex(&unix.Timex{Modes: unix.ADJ_STATUS | unix.ADJ_MAXERROR | unix.ADJ_ESTERROR, Esterror: 100})
+	must(h.t, err)
 	h.write("measure.env", "FLAGS=--reflect\n")
 	h.write("campaign.yaml", unitsCampaign+unitsLaterTests)
 	h.sh(`systemctl restart lightpath-measure
 		systemctl restart lightpath-campaign`)
-	h.awaitResults(len(h.results) + 3)
+	results := h.awaitResults(len(h.results) + 3)
+	if !slices.ContainsFunc(results, func(result storedResult) bool { return result.ClockError > 0 }) {
+		h.t.Errorf("the one-way test has not read both clocks: %+v", results)
+	}
 }
 
 func (h *systemdHost) wantSandboxes() {
