@@ -110,6 +110,8 @@ func (g *Group) EndSending() {
 type Budget struct {
 	Limit int64
 	used  atomic.Int64
+	// kept follows used, once a receiver has counted and stored the bytes that it claimed.
+	kept atomic.Int64
 }
 
 func (b *Budget) spent() bool { return b.Limit > 0 && b.used.Load() >= b.Limit }
@@ -124,8 +126,8 @@ func (g *Group) claim(b *Budget, size int) int {
 }
 
 func (g *Group) spent() bool {
-	send, receive := &g.ToSend, &g.ToReceive
-	return (send.spent() || receive.spent()) && (send.spent() || send.Limit == 0) && (receive.spent() || receive.Limit == 0)
+	limited := g.ToSend.Limit > 0 || g.ToReceive.Limit > 0
+	return limited && g.ToSend.used.Load() >= g.ToSend.Limit && g.ToReceive.kept.Load() >= g.ToReceive.Limit
 }
 
 // Plan says how long a test runs, and who watches it.

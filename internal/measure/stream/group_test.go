@@ -189,7 +189,14 @@ func TestATestBothWaysEndsWithItsLastBudget(t *testing.T) {
 	if group.spent() {
 		t.Error("it ended with something still to receive")
 	}
-	group.claim(&group.ToReceive, 10)
+	// One stream has claimed most of the rest, and has yet to count it.
+	group.claim(&group.ToReceive, 6)
+	last := &stream{Group: &group}
+	more, _ := last.keep(make([]byte, 100))
+	if more || last.bytes.Load() != 4 || group.spent() {
+		t.Errorf("after %d bytes, more is %v and the end is %v", last.bytes.Load(), more, group.spent())
+	}
+	group.ToReceive.kept.Add(6)
 	if !group.spent() {
 		t.Error("it did not end")
 	}

@@ -100,9 +100,18 @@ func (s *stream) advance(size int) {
 
 // keep counts what has arrived, and reports whether more is wanted.
 func (s *stream) keep(data []byte) (more bool, err error) {
-	wanted := s.claim(&s.ToReceive, len(data))
-	if s.bytes.Add(int64(wanted)); s.File != nil {
+	// Asked before the claim, so that no byte of the warm-up is kept for the budget.
+	budgeted := s.ToReceive.Limit > 0 && s.counting.Load()
+	wanted := len(data)
+	if budgeted {
+		wanted = s.claim(&s.ToReceive, wanted)
+	}
+	s.bytes.Add(int64(wanted))
+	if s.File != nil {
 		_, err = s.File.Write(data[:wanted])
+	}
+	if budgeted {
+		s.ToReceive.kept.Add(int64(wanted))
 	}
 	return err == nil && !s.ToReceive.spent(), err
 }
