@@ -10,7 +10,7 @@ linters:
     rules:
       - {path: _test\.go, linters: [unparam], text: always receives}
       # A package joins these when it is next reworked. tools/plain.sh has the same list.
-      - {path-except: ^internal/(agent|wire|campaign/mesh|measure/(dropin|oneway|stamp))/, linters: [lll]}
+      - {path-except: ^internal/(agent|wire|config|campaign/mesh|controller/(cabling|calendar|circuits|demand|driver|faults|outbox|roster)|measure/(dropin|oneway|stamp|tabular))/, linters: [lll]}
   settings:
     lll: {line-length: 120}
     revive:
@@ -37,7 +37,7 @@ linters:
           files: ["**/internal/{campaign,database,measure,metrics,simulate,tune,schedule,wire,config,daemon,kernel,health,fabric}/**"]
           deny: [{pkg: lightpath/internal/agent}, {pkg: lightpath/internal/controller}, {pkg: lightpath/internal/softswitch}]
         pure:
-          files: ["**/internal/{agent/core,agent/forwarding,agent/mesh,agent/graph,agent/relay,agent/peer,agent/placement,agent/reach,agent/tally,agent/overview,controller/reconcile,controller/booking,controller/survey,schedule}/**", "!$test"]
+          files: ["**/internal/{agent/core,agent/forwarding,agent/mesh,agent/graph,agent/relay,agent/peer,agent/placement,agent/reach,agent/tally,agent/overview,controller/reconcile,controller/cabling,controller/calendar,controller/circuits,controller/demand,controller/faults,controller/outbox,controller/roster,controller/booking,controller/survey,schedule}/**", "!$test"]
           list-mode: strict
           allow:
             - cmp
@@ -65,7 +65,14 @@ linters:
             - lightpath/internal/agent/tally
             - lightpath/internal/agent/overview
             - lightpath/internal/controller/booking
+            - lightpath/internal/controller/cabling
+            - lightpath/internal/controller/calendar
+            - lightpath/internal/controller/circuits
+            - lightpath/internal/controller/demand
             - lightpath/internal/controller/driver$
+            - lightpath/internal/controller/faults
+            - lightpath/internal/controller/outbox
+            - lightpath/internal/controller/roster
             - lightpath/internal/controller/record
             - lightpath/internal/controller/survey
             - lightpath/internal/fabric

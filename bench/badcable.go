@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"lightpath/internal/controller/faults"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/lab"
 )
@@ -77,12 +78,12 @@ func (b *bench) timeBadCable(table *Table, c cableCase, outage time.Duration) er
 	}
 
 	broken := time.Now()
-	err = cmp.Or(l.Fault(b.ctx, c.fault, "b"), b.awaitMarkOnB(l, reconcile.Suspect))
+	err = cmp.Or(l.Fault(b.ctx, c.fault, "b"), b.awaitMarkOnB(l, faults.Suspect))
 	if err != nil {
 		return err
 	}
 	table.add(c.name, "warned, s", time.Since(broken).Seconds())
-	err = b.awaitMarkOnB(l, reconcile.Bad)
+	err = b.awaitMarkOnB(l, faults.Bad)
 	if err != nil {
 		return err
 	}
@@ -96,7 +97,7 @@ func (b *bench) timeBadCable(table *Table, c cableCase, outage time.Duration) er
 }
 
 // awaitMarkOnB waits until the API has that mark on the cable of b, and a warning just if there is a mark.
-func (b *bench) awaitMarkOnB(l *lab.Lab, want reconcile.CableFault) error {
+func (b *bench) awaitMarkOnB(l *lab.Lab, want faults.Verdict) error {
 	return b.await(func() error {
 		ports, err := l.Cabling(b.ctx, lab.Controller)
 		status, statusErr := l.ControllerStatus(b.ctx)

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/controller/circuits"
 	"lightpath/internal/fabric"
 	"lightpath/internal/lab"
 	"lightpath/internal/lab/rig"
@@ -145,7 +145,7 @@ func (b *bench) countClashes(l *lab.Lab, host string) (clashes int, _ error) {
 	status, err := l.ControllerStatus(b.ctx)
 	held := map[int]bool{}
 	for _, c := range status.Circuits {
-		if held[c.Ports[0]] || held[c.Ports[1]] || c.State == reconcile.Foreign {
+		if held[c.Ports[0]] || held[c.Ports[1]] || c.State == circuits.Foreign {
 			clashes++
 		}
 		held[c.Ports[0]], held[c.Ports[1]] = true, true

@@ -15,7 +15,7 @@ import (
 
 const faultTime = 1500 * time.Millisecond
 
-func faults(b *bench) error {
+func pauses(b *bench) error {
 	l, err := b.up(agentArgs("--max-backoff", "1s"), func(o *lab.Options) { o.ControllerConfig = "max_backoff: 1s\n" })
 	if err != nil {
 		return err
@@ -118,7 +118,7 @@ func singleFaults(runs int) (faults []string) {
 			for _, node := range []string{"a", "b", lab.Controller, lab.Switch} {
 				faults = append(faults, kind.Name+" "+node)
 			}
-		default:
+		case lab.TheSwitch:
 			faults = append(faults, kind.Name)
 		}
 	}

@@ -41,7 +41,7 @@ var suites = []suite{
 	{"duplex", "both directions at once", duplex},
 	{"latency", "pings beside bulk, in each mode and with headroom", smallFlows},
 	{"programs", "rsync, curl and MPI", programs},
-	{"faults", "the longest pause of a transfer under each fault, and planned teardown", faults},
+	{"faults", "the longest pause of a transfer under each fault, and planned teardown", pauses},
 	{"cut", "the pause on a silent cut, beside MPTCP's", silentCut},
 	{"bystanders", "traffic that is not moved", bystanders},
 	{"cost", "the egress program's time, and the agent's CPU and memory", cost},

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"lightpath/internal/controller/api"
-	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/controller/outbox"
 	"lightpath/internal/fabric"
 	"lightpath/internal/lab"
 	"lightpath/internal/testenv"
@@ -179,7 +179,7 @@ func TestTheAPIDescribesItselfStreamsEventsAndHasAReadOnlyToken(t *testing.T) {
 	b.circuit(lab.Controller, "remove 1").wantSuccess(t)
 	var told []string
 	for lines := bufio.NewScanner(conn); !slices.Contains(told, "booking 1 removed") || !slices.Contains(told, "circuit removed"); {
-		var event reconcile.Event
+		var event outbox.Event
 		if !lines.Scan() {
 			t.Fatalf("the stream ended after %q: %v", told, lines.Err())
 		} else if data, isData := strings.CutPrefix(lines.Text(), "data: "); isData {
@@ -276,4 +276,29 @@ func TestAnAuthorHasAnyPrintableName(t *testing.T) {
 			t.Errorf("%s gave %s", header, reply)
 		}
 	}
+}
+
+func TestAFullDiskRefusesBookingsAndDoctorSaysSoUntilThereIsRoom(t *testing.T) {
+	b := up(t, idle("a", "b", "c", lab.Controller))
+	// Only the controller sees this small disk. The test reaches it through the controller's own root.
+	must(t, os.Mkdir(b.Path("small"), 0o700))
+	b.editConfig("state_dir: controller", "state_dir: small")
+	controller := b.background(lab.Controller, "unshare", "--mount", "sh", "-ec",
+		fmt.Sprintf("mount -t tmpfs -o size=1m none %s; exec lightpath controller --config %s", b.Path("small"), b.Path("controller.yaml")))
+	dir := fmt.Sprintf("/proc/%d/root%s", controller.PID(), b.Path("small"))
+	b.awaitPrinted(lab.Controller, "circuit add a b --note kept --state-dir "+dir, "kept")
+	if os.WriteFile(dir+"/filler", make([]byte, 1<<20), 0o600) == nil {
+		t.Fatal("the disk is not full")
+	}
+	const book = "add a b --note changed --state-dir "
+	b.circuit(lab.Controller, book+dir).wantRefusal(t, 1, "was not stored", "controller.db", "is full", "free some space")
+	b.try(lab.Controller, "lightpath", "doctor", "--state-dir", dir).wantFailure(t, "ERROR store_failed", "is full")
+	b.circuit(lab.Controller, "list --state-dir "+dir).wantSuccess(t, "kept")
+
+	must(t, os.Remove(dir+"/filler"))
+	b.await(func() error {
+		result := b.try(lab.Controller, "lightpath", "doctor", "--state-dir", dir)
+		return complaint(!strings.Contains(result.stdout, "host_absent") || strings.Contains(result.stdout, "store_failed"), "%v", result)
+	})
+	b.circuit(lab.Controller, book+dir).wantSuccess(t, "changed")
 }

@@ -147,10 +147,7 @@ func TestStoredDatabasesStillOpen(t *testing.T) {
 	for key, value := range values {
 		put("/lightpath/records/"+key, string(value))
 	}
-	lead, err := store.Etcd{Endpoints: []string{url}, Prefix: "/lightpath", Lease: patience}.AwaitLead(bounded(t), "test", func(string) {})
-	must(t, err)
-	defer lead.Resign()
-	s.wantRecords(lead)
+	s.wantRecords(awaitLead(t, store.Etcd{Endpoints: []string{url}, Prefix: "/lightpath", Lease: patience}, func(string) {}))
 }
 
 func TestStoredStateIsStillTakenUp(t *testing.T) {

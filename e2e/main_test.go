@@ -85,12 +85,17 @@ func lightpath(t testing.TB, args ...string) outcome {
 // startOutside starts a program, and returns the function that interrupts it and says how it ended.
 func startOutside(t testing.TB, name string, args ...string) (interrupt func() outcome) {
 	t.Helper()
+	return startUntil(t, os.Interrupt, name, args...)
+}
+
+func startUntil(t testing.TB, signal os.Signal, name string, args ...string) (end func() outcome) {
+	t.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(bounded(t), name, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	must(t, cmd.Start())
 	return func() outcome {
-		_ = cmd.Process.Signal(os.Interrupt)
+		_ = cmd.Process.Signal(signal)
 		return outcomeOf(t, cmd.Wait(), &stdout, &stderr)
 	}
 }

@@ -59,6 +59,9 @@ func randomFault(random *rand.Rand, spared string) []string {
 	for {
 		kind := lab.FaultKinds()[random.IntN(len(lab.FaultKinds()))]
 		targets := map[lab.Target][]string{lab.APort: {"a", "b"}, lab.ANode: {"a", "b", lab.Controller, lab.Switch}}[kind.Target]
+		if kind.Target == lab.AMember {
+			continue
+		}
 		if len(targets) == 0 {
 			return []string{kind.Name}
 		}

@@ -1,20 +1,14 @@
 package e2e
 
 import (
-	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
-	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
-	"lightpath/internal/controller/booking"
 	"lightpath/internal/controller/record"
-	"lightpath/internal/controller/store"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/lab"
@@ -74,6 +68,13 @@ func TestWithoutEtcdCircuitsStandAndNobodyLeads(t *testing.T) {
 	b.awaitWarning(lab.Controller, health.NoLeader)
 	b.awaitWarning(lab.Standby, health.NoLeader)
 	b.awaitWarning("a", health.ControllerUnreachable)
+	b.awaitWarning("a", health.NoLeader)
+	for _, node := range b.Controllers() {
+		b.awaitPrinted(node, "status", "not leading, and no other is known to", "ERROR no_leader", "refuses the connection")
+	}
+	if metrics := b.curl("read-token", "GET", "/metrics", ""); !strings.Contains(metrics, "\nlightpath_controller_has_leader 0") {
+		t.Errorf("the metrics are %s", metrics)
+	}
 	b.awaitMoved("a")
 	must(t, b.StopDaemon(lab.Standby))
 	must(t, b.Mend())
@@ -86,7 +87,7 @@ func TestTheFirstLeaderBringsItsOwnRecordsToEtcd(t *testing.T) {
 	b.editConfig("etcd:", "#etcd:")
 	b.start(lab.Controller)
 	b.circuit(lab.Controller, "add a b --note alone").wantSuccess(t)
-	b.editConfig("#etcd:", "etcd: "+b.EtcdURL()+" #")
+	b.editConfig("#etcd:", "etcd: "+b.EtcdURL(lab.Etcd)+" #")
 	b.restart(lab.Controller)
 	b.awaitPrinted(lab.Controller, "circuit list", "alone")
 	must(t, b.StopDaemon(lab.Controller))
@@ -98,7 +99,7 @@ func TestALeaderThatStopsLeavesNoRecordOfARemovedCircuitInEtcd(t *testing.T) {
 	b := up(t, standby(t), idle(lab.Standby))
 	recorded := func() bool {
 		key := base64.StdEncoding.EncodeToString([]byte("/lightpath/records/" + record.Circuit{Switch: "ocs1", Ports: [2]int{1, 2}}.Key()))
-		return strings.Contains(b.sh(lab.Controller, `curl -fsS --noproxy '*' %s/v3/kv/range -d '{"key": "%s"}'`, b.EtcdURL(), key), key)
+		return strings.Contains(b.sh(lab.Controller, `curl -fsS --noproxy '*' %s/v3/kv/range -d '{"key": "%s"}'`, b.EtcdURL(lab.Etcd), key), key)
 	}
 	finish := b.send("a", "b")
 	b.awaitMoved("a")
@@ -112,66 +113,56 @@ func TestALeaderThatStopsLeavesNoRecordOfARemovedCircuitInEtcd(t *testing.T) {
 	}
 }
 
-// startEtcd runs one on loopback until the test ends, and returns its URL.
-func startEtcd(t *testing.T) string {
-	testenv.NeedPrograms(t, "etcd", "curl")
-	var urls []string
-	for range 2 {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
-		urls = append(urls, "http://"+listener.Addr().String())
-		must(t, listener.Close())
-	}
-	stop := startOutside(t, "etcd", "--data-dir", t.TempDir(), "--listen-client-urls", urls[0], "--advertise-client-urls", urls[0], "--listen-peer-urls", urls[1])
-	t.Cleanup(func() { stop() })
-	must(t, lab.Await(bounded(t), func() error {
-		return complaint(!strings.Contains(runOutside(t, "curl", "-s", "--noproxy", "*", urls[0]+"/health").stdout, "true"), "etcd is not ready")
-	}))
-	return urls[0]
-}
-
-func TestEtcdTakesTheLargestChangeWholeAndNoneFromAFormerLeader(t *testing.T) {
-	t.Parallel()
-	url := startEtcd(t)
-	etcd := store.Etcd{Endpoints: []string{url}, Prefix: "/test", Lease: 30 * time.Second}
-	first, err := etcd.AwaitLead(bounded(t), "first", func(string) {})
-	must(t, err)
-	defer first.Resign()
-	var change record.Change
-	for i := range booking.Max {
-		ends := [2]fabric.HostPort{{Host: strings.Repeat("a", 64), Port: "eth1"}, {Host: strings.Repeat("b", 64), Port: "eth1"}}
-		change.Put, change.Drop = append(change.Put, record.Booking{ID: i, Ends: ends, Author: strings.Repeat("c", 100)}), append(change.Drop, record.Booking{ID: -1 - i})
-	}
-	must(t, first.Write(bounded(t), change))
-
-	second, err := etcd.AwaitLead(bounded(t), "second", func(string) { first.Resign() })
-	must(t, err)
-	defer second.Resign()
-	if records, err := second.Load(bounded(t)); err != nil || len(records) != booking.Max || second.Term <= first.Term {
-		t.Errorf("the second leader has %d records in term %d: %v", len(records), second.Term, err)
-	}
-	// Its lease is taken away behind its back, as if it had been frozen.
-	must(t, deleteFromEtcd(bounded(t), url, "/test/leader/"))
-	if err := second.Write(bounded(t), record.Change{Drop: change.Put}); !errors.Is(err, store.ErrDeposed) || second.Confirm(bounded(t)) == nil {
-		t.Errorf("a former leader's write gave %v", err)
-	}
-}
-
-func deleteFromEtcd(ctx context.Context, url, prefix string) error {
-	client, err := clientv3.NewFromURL(url)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	if deleted, err := client.Delete(ctx, prefix, clientv3.WithPrefix()); err != nil || deleted.Deleted != 1 {
-		return fmt.Errorf("deleted %v: %w", deleted, err)
-	}
-	return nil
-}
-
 func TestAStandbyLinksToTheLeadersPage(t *testing.T) {
 	b := up(t, standby(t), controllerConfig("api: {url: 'https://noc.example/fabric/'}"))
 	leader := b.onLeader("list")
 	other := map[string]string{lab.Controller: lab.Standby, lab.Standby: lab.Controller}[leader]
 	b.awaitPrinted(other, "status --json", `"leader_url"`, `"https://noc.example/fabric/"`)
+}
+
+func threeMembers(o *lab.Options) { o.EtcdSize = 3 }
+
+func (b *testbed) etcdLeader() (member string) {
+	b.t.Helper()
+	testenv.NeedPrograms(b.t, "curl")
+	b.await(func() (err error) { member, err = b.EtcdLeader(bounded(b.t)); return err })
+	return member
+}
+
+func TestASilentMemberOfEtcdCostsNoTermAndNoBookingAndIsNamed(t *testing.T) {
+	t.Parallel()
+	for _, fault := range []string{"freeze", "isolate", "partition"} {
+		t.Run(fault, func(t *testing.T) {
+			b := up(t, standby(t), threeMembers, idle("a", "b", "c", "d", lab.Controller, lab.Standby))
+			chief := b.etcdLeader()
+			follower := slices.DeleteFunc(slices.Clone(b.EtcdMembers()), func(member string) bool { return member == chief })[0]
+			// A controller asks the first of its endpoints for as long as that answers.
+			if follower != lab.Etcd {
+				first, other := b.EtcdURL(lab.Etcd), b.EtcdURL(follower)
+				b.editConfig(first+`", "`+other, other+`", "`+first)
+			}
+			b.start(lab.Controller)
+			b.onLeader("list")
+			b.start(lab.Standby)
+			b.awaitPrinted(lab.Standby, "doctor", "No warnings", "only the leader sees")
+			term := b.controllerStatus().Term
+
+			b.fault(fault, follower)
+			for hour := 1; hour <= 6; hour++ {
+				b.circuit(lab.Controller, fmt.Sprintf("add a b --at +%dh --for 1m", hour)).wantSuccess(t)
+			}
+			for _, node := range b.Controllers() {
+				b.awaitWarning(node, health.EtcdMemberDown)
+				b.try(node, "lightpath", "doctor").wantFailure(t, b.EtcdURL(follower))
+			}
+			b.check().wantSuccess(t, b.EtcdURL(follower))
+			if status := b.controllerStatus(); status.Term != term || len(status.Bookings) != 6 {
+				t.Errorf("in term %d, and now: %+v", term, status)
+			}
+			b.fault("kill", lab.Controller)
+			b.awaitPrinted(lab.Standby, "circuit list --json", `"id": 6`)
+			must(t, b.Mend())
+			b.awaitPrinted(lab.Controller, "doctor", "No warnings")
+		})
+	}
 }

@@ -80,7 +80,7 @@ func upAlone(t *testing.T, options ...option) *testbed {
 	l, err := lab.Up(bounded(t), o)
 	must(t, err)
 	t.Cleanup(func() {
-		for _, node := range append(l.HostNames(), lab.Controller, lab.Switch) {
+		for _, node := range slices.Concat(l.HostNames(), l.Controllers(), []string{lab.Switch}) {
 			log := l.Log(node)
 			if strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic: ") {
 				t.Errorf("the daemon of %s crashed", node)

@@ -9,6 +9,7 @@ import (
 	"net"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"lightpath/internal/agent/core"
@@ -224,4 +225,18 @@ func describeFailure(link controllerLink) string {
 		cause = errors.New("it closed the connection")
 	}
 	return fmt.Sprintf("%s: %v", link.address, cause)
+}
+
+// describeStandbys says what each controller does, when none that answers leads.
+func (u *controllerLinks) describeStandbys() string {
+	var states []string
+	for _, link := range u.all {
+		switch {
+		case link.standby:
+			states = append(states, fmt.Sprintf("%s stands by", link.address))
+		case link.address != "":
+			states = append(states, fmt.Sprintf("%s is out of reach from here", link.address))
+		}
+	}
+	return strings.Join(states, ", and ")
 }

@@ -9,6 +9,7 @@ import (
 	"lightpath/internal/agent/core"
 	"lightpath/internal/agent/forwarding"
 	"lightpath/internal/fabric"
+	"lightpath/internal/health"
 	"lightpath/internal/kernel"
 	"lightpath/internal/wire"
 )
@@ -150,7 +151,7 @@ func (a *agent) carryOut(now time.Time, work core.Output) error {
 	if work.Sampled {
 		warnings := a.warnings(now)
 		a.journal.warnings.Update(a.log, warnings)
-		a.core.TellWarnings(warnings)
+		a.core.TellWarnings(health.Shown(warnings))
 		a.watched.Store(a.core.Watched(now))
 	}
 	if work.OwnersChanged {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -20,6 +21,8 @@ type Status struct {
 	core.Status
 	Classes  []shaper.Usage   `json:"classes"`
 	Warnings []health.Warning `json:"warnings"`
+	// Unchecked says what the warnings cannot speak for, or not yet.
+	Unchecked []string `json:"unchecked,omitempty"`
 }
 
 // ControllerStatus describes the connection to the controller.
@@ -30,11 +33,12 @@ type ControllerStatus struct {
 
 func (a *agent) status(now time.Time) Status {
 	status := Status{
-		Role:     daemon.Agent,
-		Version:  daemon.Version(),
-		Status:   a.core.Status(now),
-		Classes:  []shaper.Usage{},
-		Warnings: a.warnings(now),
+		Role:      daemon.Agent,
+		Version:   daemon.Version(),
+		Status:    a.core.Status(now),
+		Classes:   []shaper.Usage{},
+		Warnings:  a.warnings(now),
+		Unchecked: a.core.Unchecked(now),
 	}
 	followed := a.controllers.followed
 	if followed.address != "" {
@@ -66,6 +70,9 @@ func (a *agent) warnings(now time.Time) []health.Warning {
 	}
 	if a.controllers.followed.failure != nil && a.core.Uptime(now) > core.SettleTime {
 		warn(health.ControllerUnreachable, "", describeFailure(a.controllers.followed))
+		if errors.Is(a.controllers.followed.failure, errStandby) {
+			warn(health.NoLeader, "", a.controllers.describeStandbys())
+		}
 	}
 	return health.Tidy(warnings)
 }

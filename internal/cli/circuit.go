@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -11,6 +10,7 @@ import (
 
 	"lightpath/internal/controller"
 	"lightpath/internal/controller/api"
+	"lightpath/internal/controller/calendar"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/controller/record"
 	"lightpath/internal/daemon"
@@ -49,7 +49,7 @@ func circuitAddCommand() *cobra.Command {
 	wait := cmd.Flags().Bool("wait", false, "return only once the path is proven")
 	cmd.Flags().Var(lengthFlag(&patience), "timeout", "how long after its start --wait gives up; the booking stays")
 	return withDaemon(cmd, daemon.Controller, func(client *daemon.Client, args []string) error {
-		var status reconcile.BookingStatus
+		var status calendar.BookingStatus
 		request.Between, request.Length, request.End = args, end().Length, end().End
 		err := client.Post(cmd.Context(), api.BookingsRoute, request, &status)
 		if err == nil && *wait {
@@ -84,7 +84,7 @@ func circuitExtendCommand() *cobra.Command {
 	end := addEndFlags(cmd, "how much to add")
 	cmd.MarkFlagsOneRequired("for", "until")
 	return withDaemon(cmd, daemon.Controller, func(client *daemon.Client, args []string) error {
-		var status reconcile.BookingStatus
+		var status calendar.BookingStatus
 		if id, err := bookingNamed(cmd, client, args); err != nil {
 			return err
 		} else if err := client.Post(cmd.Context(), api.BookingRoute(id)+"/extend", end(), &status); err != nil {
@@ -112,19 +112,7 @@ func circuitShortenCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var status reconcile.BookingStatus
-		err = client.Get(cmd.Context(), api.BookingRoute(id), &status)
-		switch {
-		case err != nil:
-			return err
-		case by != 0 && status.Pin():
-			return fmt.Errorf("booking %d is a pin, which has no end to move; give it one with --until", id)
-		case by != 0:
-			end = status.End.Add(-by)
-		case !status.Pin() && end.After(status.End):
-			return fmt.Errorf("booking %d ends before that, at %s; use `lightpath circuit extend`", id, cell(status.End))
-		}
-		err = client.Post(cmd.Context(), api.BookingRoute(id)+"/extend", api.Extension{End: end}, &status)
+		status, err := api.Shorten(cmd.Context(), client, id, by, end)
 		if err != nil {
 			return err
 		}
@@ -182,17 +170,19 @@ func circuitApplyCommand() *cobra.Command {
 
 type circuitList struct {
 	Circuits []reconcile.CircuitStatus `json:"circuits"`
-	Bookings []reconcile.BookingStatus `json:"bookings"`
+	Bookings []calendar.BookingStatus  `json:"bookings"`
 }
 
 func circuitListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the circuits and the bookings", Example: "  lightpath circuit list --json", Args: cobra.NoArgs}
 	return withDaemon(cmd, daemon.Controller, func(client *daemon.Client, _ []string) error {
 		var status api.Status
-		if err := client.Get(cmd.Context(), daemon.StatusRoute, &status); err != nil {
+		err := client.Get(cmd.Context(), daemon.StatusRoute, &status)
+		if err == nil {
+			err = status.NeedLeader()
+		}
+		if err != nil {
 			return err
-		} else if !status.Leads {
-			return fmt.Errorf("this controller stands by; ask the leader, %s", cmp.Or(status.Leader, "once there is one"))
 		}
 		return printResult(cmd, circuitList{status.Circuits, status.Bookings}, describeCircuits)
 	})
@@ -213,6 +203,8 @@ func cableRemark(c reconcile.CableStatus) string {
 	switch {
 	case c.Found != "":
 		return "trials found " + c.Found
+	case c.Unfit != "":
+		return "switch port " + c.Unfit
 	case c.Fault != "":
 		return string(c.Fault) + " cable"
 	case c.NoAgent:
@@ -231,12 +223,12 @@ func describeCircuits(p *page, list circuitList) {
 	describeBookings(p, list.Bookings)
 }
 
-func describeBooking(p *page, b reconcile.BookingStatus) {
-	describeBookings(p, []reconcile.BookingStatus{b})
+func describeBooking(p *page, b calendar.BookingStatus) {
+	describeBookings(p, []calendar.BookingStatus{b})
 }
 
-func describeBookings(p *page, bookings []reconcile.BookingStatus) {
-	table(p, "BOOKING\tBETWEEN\tAND\tFROM\tUNTIL\tSTATE\tBY\tNOTE", bookings, func(b reconcile.BookingStatus) []any {
+func describeBookings(p *page, bookings []calendar.BookingStatus) {
+	table(p, "BOOKING\tBETWEEN\tAND\tFROM\tUNTIL\tSTATE\tBY\tNOTE", bookings, func(b calendar.BookingStatus) []any {
 		return []any{b.ID, b.Ends[0], b.Ends[1], b.Start, yesOr(b.Pin(), "pinned", cell(b.End)), string(b.State) + yesOr(b.Why == "", "", ": "+b.Why), b.Author, b.Note}
 	})
 }

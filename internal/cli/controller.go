@@ -42,10 +42,6 @@ func withControllerConfig(cmd *cobra.Command, work func(controller.Config) error
 	})
 }
 
-type checkResult struct {
-	Switches []controller.SwitchReport `json:"switches"`
-}
-
 func controllerCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "check --config FILE",
@@ -56,11 +52,11 @@ func controllerCheckCommand() *cobra.Command {
 	}
 	addJSONFlag(cmd)
 	withControllerConfig(cmd, func(settings controller.Config) error {
-		reports, err := controller.Check(cmd.Context(), settings)
+		result, err := controller.Check(cmd.Context(), settings)
 		if err == nil {
-			err = printResult(cmd, checkResult{reports}, describeCheck)
+			err = printResult(cmd, result, describeCheck)
 		}
-		for _, report := range reports {
+		for _, report := range result.Switches {
 			if err == nil && report.Problem != "" {
 				err = fmt.Errorf("%s: %s%s", report.Name, report.Problem, yesOr(settings.Trace == nil, "; --trace shows the conversation", ""))
 			}
@@ -70,7 +66,10 @@ func controllerCheckCommand() *cobra.Command {
 	return cmd
 }
 
-func describeCheck(p *page, result checkResult) {
+func describeCheck(p *page, result controller.Report) {
+	for _, outage := range result.EtcdOutages {
+		p.text("The etcd member at %s %s. Another one works.", outage.Endpoint, outage.Reason)
+	}
 	for _, sw := range result.Switches {
 		heading := fmt.Sprintf("%s, %s at %s", sw.Name, sw.Driver, sw.Place)
 		if sw.Reachable {

@@ -63,6 +63,7 @@ func labUpCommand(name *string) *cobra.Command {
 	flags.Var(durationFlag(&options.SwitchDelay), "delay", "how long the circuit switch takes to connect")
 	flags.Var(durationFlag(&options.LinkUp), "link-up", "how long it then keeps the carrier down")
 	flags.BoolVar(&options.FindCabling, "find-cabling", false, "have the controller find out who is on which port")
+	flags.IntVar(&options.EtcdSize, "etcd-members", 1, "with --standby, run `N` members of etcd: etcd, etcd2 and so on")
 	flags.BoolVar(&options.Standby, "standby", false, "add the nodes standby, with a second controller, and etcd, which must be installed")
 	flags.BoolVar(&extras.Iperf3, "iperf3", true, "run an iperf3 server on each host, if iperf3 is installed")
 	flags.BoolVar(&extras.Traffic, "traffic", false, "keep transfers running between changing hosts")

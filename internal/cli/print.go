@@ -101,9 +101,19 @@ func cell(value any) string {
 }
 
 func (p *page) warnings(warnings []health.Warning) {
-	for _, warning := range warnings {
-		p.text("WARNING %s: %s\n  Remedy: %s", warning.Code, warning.Cause, warning.Remedy)
+	shown := health.Shown(warnings)
+	for _, warning := range shown {
+		p.text("%s: %s\n  Remedy: %s", heading(warning), warning.Cause, warning.Remedy)
 	}
+	muted := len(warnings) - len(shown)
+	if muted > 0 {
+		p.text("%d more %s from that; --json lists all.", muted, yesOr(muted == 1, "warning follows", "warnings follow"))
+	}
+}
+
+// heading is like ERROR no_carrier.
+func heading(warning health.Warning) string {
+	return strings.ToUpper(string(warning.Code.Severity())) + " " + string(warning.Code)
 }
 
 func yesOr(condition bool, yes, no string) string {

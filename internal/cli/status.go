@@ -95,7 +95,8 @@ func describeGuests(p *page, guests []core.GuestStatus) {
 
 func describeController(p *page, status api.Status) {
 	if !status.Leads {
-		p.text("Controller on %s, up %v, standing by%s", status.Listen, seconds(status.Uptime), yesOr(status.Leader == "", "", "; the leader is "+status.Leader))
+		role := yesOr(status.Leader == "", "not leading, and no other is known to", "standing by; the leader is "+status.Leader)
+		p.text("Controller on %s, up %v, %s", status.Listen, seconds(status.Uptime), role)
 		p.warnings(status.Warnings)
 		return
 	}

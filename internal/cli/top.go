@@ -123,8 +123,10 @@ func loadBar(rate, speed fabric.Rate) string {
 }
 
 func briefWarnings(p *page, warnings []health.Warning) {
-	if len(warnings) > 0 {
-		p.text("WARNING %s: %s\n`lightpath doctor` has the remedy%s.", warnings[0].Code, warnings[0].Cause, yesOr(len(warnings) > 1, fmt.Sprintf(", and %d more", len(warnings)-1), ""))
+	shown := health.Shown(warnings)
+	if len(shown) > 0 {
+		more := yesOr(len(shown) > 1, fmt.Sprintf(", and %d more", len(shown)-1), "")
+		p.text("%s: %s\n`lightpath doctor` has the remedy%s.", heading(shown[0]), shown[0].Cause, more)
 	}
 }
 

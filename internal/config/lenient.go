@@ -12,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// This file keeps spellings loading that the YAML library refuses, and that Lightpath has always taken.
+// This file reads what people type or save and the YAML library refuses, where the meaning is plain.
 
 var (
 	commentStart   = regexp.MustCompile(`(^|[ \t])#`)

@@ -8,7 +8,8 @@ import (
 	"net"
 	"sync/atomic"
 
-	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/controller/outbox"
+	"lightpath/internal/controller/roster"
 	"lightpath/internal/wire"
 )
 
@@ -16,11 +17,13 @@ const maxAgents = 16384
 
 var lastSession atomic.Uint64
 
-// serveAgent keeps a connection for as long as the role lasts. A standby only holds it, so that the agent hears at once when it leads.
+// serveAgent keeps a connection for as long as the role lasts. A standby only holds it, so that the agent hears at
+// once when it leads.
 func (c *controller) serveAgent(_ context.Context, raw net.Conn) {
-	r, hello := c.role.Load(), wire.Hello{Versions: wire.Spoken, Standby: true}
+	r := c.role.Load()
+	hello := wire.Hello{Versions: wire.Spoken, Standby: r.leader == nil}
 	if r.leader != nil {
-		hello.Standby, hello.Term = false, r.leader.term
+		hello.Term = r.leader.term
 	}
 	address, _, _ := net.SplitHostPort(raw.RemoteAddr().String())
 	conn, err := wire.Accept(r.ctx, raw, c.keys.Load(), hello)
@@ -36,30 +39,35 @@ func (c *controller) serveAgent(_ context.Context, raw net.Conn) {
 
 // hear counts an agent from its first report, since it may hold further connections in reserve.
 func (l *leader) hear(ctx context.Context, conn *wire.Conn, address string) {
-	id, outbox := reconcile.SessionID(lastSession.Add(1)), make(chan wire.Message, 64)
+	id := roster.SessionID(lastSession.Add(1))
+	toAgent := make(chan wire.Message, 64)
+	tell := func(what, reason string) {
+		l.journal.Add(outbox.Event{Kind: "agent", What: conn.Peer.Name + " " + what, Reason: reason})
+	}
 	arrived := false
-	err := conn.Exchange(ctx, outbox, func(message wire.Message) {
+	err := conn.Exchange(ctx, toAgent, func(message wire.Message) {
 		if message == (wire.Message{}) {
 			return
 		}
 		if !arrived {
 			arrived = true
 			l.calls.Post(ctx, func() {
-				l.outboxes[id] = outbox
+				l.toAgents[id] = toAgent
 				l.fabric.Connected(id, conn.Peer, address)
 			})
-			l.journal.Add(reconcile.Event{Kind: "agent", What: conn.Peer.Name + " connected", Reason: "it called from " + address})
+			tell("connected", "it called from "+address)
 		}
 		l.calls.Post(ctx, func() { l.due = l.fabric.Heard(id, message) || l.due })
 	})
-	if arrived && ctx.Err() == nil {
-		l.calls.Post(ctx, func() {
-			delete(l.outboxes, id)
-			l.fabric.Disconnected(id)
-		})
-		if errors.Is(err, io.EOF) {
-			err = errors.New("it closed the connection")
-		}
-		l.journal.Add(reconcile.Event{Kind: "agent", What: conn.Peer.Name + " disconnected", Reason: fmt.Sprint(err)})
+	if !arrived || ctx.Err() != nil {
+		return
 	}
+	l.calls.Post(ctx, func() {
+		delete(l.toAgents, id)
+		l.fabric.Disconnected(id)
+	})
+	if errors.Is(err, io.EOF) {
+		err = errors.New("it closed the connection")
+	}
+	tell("disconnected", fmt.Sprint(err))
 }

@@ -16,11 +16,9 @@ import (
 // runCampaign tries again after any trouble, which must not end the controller. It runs whether or not this one leads.
 func (c *controller) runCampaign(ctx context.Context) {
 	for ; ctx.Err() == nil; daemon.Sleep(ctx, 10*time.Second) {
-		if err := campaign.Run(ctx, c.config.campaign, c.log, func() { c.campaignTrouble.Store(nil) }); ctx.Err() == nil {
-			warning := health.CampaignStopped.Warn(health.About{Detail: err.Error()})
-			if before := c.campaignTrouble.Swap(&warning); before == nil || *before != warning {
-				c.journal.Warn(warning)
-			}
+		err := campaign.Run(ctx, c.config.campaign, c.log, func() { c.campaignTrouble.Store(nil) })
+		if ctx.Err() == nil {
+			c.campaignTrouble.Store(new(health.CampaignStopped.Warn(health.About{Detail: err.Error()})))
 		}
 	}
 }
@@ -34,11 +32,7 @@ func (c *controller) watchSites(ctx context.Context) {
 			// A history that cannot be read stops the campaign, which has its own warning.
 			continue
 		}
-		warning := sitesWarning(summary.Sites)
-		before := c.siteTrouble.Swap(warning)
-		if warning != nil && (before == nil || *before != *warning) {
-			c.journal.Warn(*warning)
-		}
+		c.siteTrouble.Store(sitesWarning(summary.Sites))
 	}
 }
 

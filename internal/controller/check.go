@@ -9,7 +9,15 @@ import (
 	"time"
 
 	"lightpath/internal/config"
+	"lightpath/internal/controller/store"
 )
+
+// Report is what Check has found.
+type Report struct {
+	Switches []SwitchReport `json:"switches"`
+	// EtcdOutages are the members that do not work, while another does.
+	EtcdOutages []store.Outage `json:"etcd_outages,omitempty"`
+}
 
 // SwitchReport is what a switch showed of itself.
 type SwitchReport struct {
@@ -42,19 +50,21 @@ type ConnectionReport struct {
 }
 
 // Check reads the key, reaches etcd if there is one, and logs in to each switch and lists it. It changes nothing, here or there.
-func Check(ctx context.Context, settings Config) (reports []SwitchReport, _ error) {
-	if _, err := config.ReadKeys(settings.KeyFile); err != nil {
-		return nil, settings.file.Errorf("key_file", "%w", err)
+func Check(ctx context.Context, settings Config) (report Report, err error) {
+	_, err = config.ReadKeys(settings.KeyFile)
+	if err != nil {
+		return report, settings.file.Errorf("key_file", "%w", err)
 	}
-	if shared := settings.Etcd.shared; shared != nil {
-		if err := shared.Check(ctx); err != nil {
-			return nil, settings.file.Errorf("etcd", "%w; check it with `etcdctl endpoint health`", err)
+	if settings.Etcd.shared != nil {
+		report.EtcdOutages, err = settings.Etcd.shared.Check(ctx)
+		if err != nil {
+			return report, settings.file.Errorf("etcd", "%w; check `etcd` here, and `etcdctl endpoint health`", err)
 		}
 	}
 	for _, sw := range settings.Switches {
-		reports = append(reports, checkSwitch(ctx, sw, tracer(settings.Trace, sw.Name)))
+		report.Switches = append(report.Switches, checkSwitch(ctx, sw, tracer(settings.Trace, sw.Name)))
 	}
-	return reports, ctx.Err()
+	return report, ctx.Err()
 }
 
 func checkSwitch(ctx context.Context, sw SwitchConfig, trace func(string)) SwitchReport {

@@ -10,11 +10,15 @@ import (
 
 	"lightpath/internal/campaign/plan"
 	"lightpath/internal/config"
+	"lightpath/internal/controller/circuits"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 	"lightpath/internal/schedule"
 )
+
+// maxSwitches bounds the connections and programs that a controller keeps.
+const maxSwitches = 1024
 
 // Config is a controller's config file.
 type Config struct {
@@ -62,6 +66,8 @@ func LoadConfig(path string) (c Config, err error) {
 		return Config{}, blame("max_wait", "max_wait is so short that circuits would do little but change hands; give 4s or more")
 	case c.MaxBackoff < time.Second:
 		return Config{}, blame("max_backoff", "max_backoff is too short; give 1s or more")
+	case len(c.Switches) > maxSwitches:
+		return Config{}, blame("switches", "there are more than %d switches, which is the limit; split the fabric", maxSwitches)
 	case len(c.Switches) == 0 && c.Campaign == "":
 		return Config{}, blame("switches", "`switches` is missing; list one, or run the agents without a controller")
 	}
@@ -73,32 +79,42 @@ func LoadConfig(path string) (c Config, err error) {
 			return Config{}, blame("campaign", "campaign: %w", err)
 		}
 	}
-	cabled := map[fabric.HostPort]bool{}
+	taken := claims{names: map[string]bool{}, places: map[string]bool{}, ends: map[fabric.HostPort]bool{}}
 	for i := range c.Switches {
-		if err := c.completeSwitch(i, cabled); err != nil {
+		in := section{c.file, fmt.Sprintf("switches[%d].", i)}
+		err = c.Switches[i].complete(in)
+		if err == nil {
+			err = taken.add(c.Switches[i], in)
+		}
+		if err != nil {
 			return Config{}, err
 		}
 	}
 	return c, nil
 }
 
-func (c *Config) completeSwitch(i int, cabled map[fabric.HostPort]bool) error {
-	sw, in := &c.Switches[i], section{c.file, fmt.Sprintf("switches[%d].", i)}
-	if err := sw.complete(in); err != nil {
-		return err
+// claims are what no two switches can share.
+type claims struct {
+	names, places map[string]bool
+	ends          map[fabric.HostPort]bool
+}
+
+func (c claims) add(sw SwitchConfig, in section) error {
+	if c.names[sw.Name] {
+		return in.blame("name", "two switches are named %s; rename one", sw.Name)
 	}
-	for _, other := range c.Switches[:i] {
-		if other.Name == sw.Name {
-			return in.blame("name", "two switches are named %s; rename one", sw.Name)
-		} else if other.place() == sw.place() && sw.Command == nil { // A program is told which switch is meant.
-			return in.blame("address", "two switches are at %s; list all of a switch's ports in one entry", sw.place())
-		}
+	// A program is told which switch is meant.
+	if c.places[sw.place()] && sw.Command == nil {
+		return in.blame("address", "two switches are at %s; list all of a switch's ports in one entry", sw.place())
 	}
+	c.names[sw.Name] = true
+	c.places[sw.place()] = true
 	for _, text := range slices.Sorted(maps.Keys(sw.Ports)) {
-		if cabled[sw.Ports[text]] && sw.Ports[text] != (fabric.HostPort{}) {
-			return in.blame("ports."+text, "%v is on two switch ports; remove one", sw.Ports[text])
+		end := sw.Ports[text]
+		if c.ends[end] && end != circuits.Nobody {
+			return in.blame("ports."+text, "%v is on two switch ports; remove one", end)
 		}
-		cabled[sw.Ports[text]] = true
+		c.ends[end] = true
 	}
 	return nil
 }
@@ -109,8 +125,8 @@ func (c Config) settings() reconcile.Settings {
 		MaxBackoff: c.MaxBackoff, Shared: c.Etcd.shared != nil,
 	}
 	for _, sw := range c.Switches {
-		settings.Switches = append(settings.Switches, reconcile.Switch{
-			Name: sw.Name, Ports: sw.ports, LinkUpTimeout: sw.LinkUpTimeout, PollInterval: sw.PollInterval, NoTrials: sw.NoTrials,
+		settings.Switches = append(settings.Switches, circuits.Config{
+			Name: sw.Name, Plugs: sw.ports, LinkUpTimeout: sw.LinkUpTimeout, PollInterval: sw.PollInterval, NoTrials: sw.NoTrials,
 		})
 	}
 	return settings

@@ -31,7 +31,9 @@ type controller struct {
 	keys        atomic.Pointer[wire.Keys]
 	certificate atomic.Pointer[tls.Certificate]
 	local       *store.SQLite
-	journal     *api.Journal
+	// etcd is nil for a controller that works alone.
+	etcd    *store.Cluster
+	journal *api.Journal
 	// url is that of the API.
 	url  string
 	role atomic.Pointer[role]
@@ -73,6 +75,10 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 		return err
 	}
 	defer c.local.Close()
+	if settings.Etcd.shared != nil {
+		c.etcd = settings.Etcd.shared.Connect()
+		defer c.etcd.Close()
+	}
 	return c.serve(ctx, agents, operators, commands, reload)
 }
 
@@ -131,7 +137,8 @@ func (c *controller) serve(ctx context.Context, agents, operators, commands net.
 		group.Go(func() error { c.runCampaign(ctx); return nil })
 		group.Go(func() error { c.watchSites(ctx); return nil })
 	}
-	group.Go(work)
+	group.Go(func() error { c.reviewWarnings(ctx); return nil })
+	group.Go(func() error { work(); return nil })
 	daemon.Ready()
 	defer c.log.Info("controller stopped")
 	return group.Wait()

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"lightpath/internal/controller/circuits"
 	"lightpath/internal/controller/driver"
-	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/fabric"
 )
 
@@ -52,7 +52,7 @@ func (p *Ports) Set(text string) (err error) {
 }
 
 func (sw *SwitchConfig) parsePorts(in section) error {
-	sw.ports = map[int]reconcile.Plug{}
+	sw.ports = map[int]circuits.Plug{}
 	for _, text := range slices.Sorted(maps.Keys(sw.Ports)) {
 		number, err := sw.kind.port(text)
 		if _, twice := sw.ports[number]; twice {
@@ -63,7 +63,7 @@ func (sw *SwitchConfig) parsePorts(in section) error {
 		if err != nil {
 			return in.blame("ports."+text, "%w", err)
 		}
-		sw.ports[number] = reconcile.Plug{Label: text, Written: sw.Ports[text]}
+		sw.ports[number] = circuits.Plug{Label: text, Written: sw.Ports[text]}
 	}
 	if len(sw.ports) < 2 {
 		return in.blame("ports", "a switch needs at least two `ports`; write them like [1, 2] or {1: a/eth1, 2: b/eth1}")

@@ -14,10 +14,10 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"lightpath/internal/config"
+	"lightpath/internal/controller/circuits"
 	"lightpath/internal/controller/driver"
 	"lightpath/internal/controller/driver/line"
 	"lightpath/internal/controller/driver/openflow"
-	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/fabric"
 	"lightpath/internal/kernel"
 )
@@ -78,7 +78,7 @@ type SwitchConfig struct {
 	dir      string
 	password string
 	identity ssh.Signer
-	ports    map[int]reconcile.Plug
+	ports    map[int]circuits.Plug
 	fibres   map[int]driver.Pair
 }
 

@@ -1,10 +1,13 @@
 package controller
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
 
+	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/daemon"
 	"lightpath/internal/health"
 )
 
@@ -13,7 +16,8 @@ const (
 	rejectionTime = 5 * time.Second
 	maxRejections = 32
 	// settleTime is how long into a term a host that has not connected is no news.
-	settleTime = 2 * time.Second
+	settleTime     = 2 * time.Second
+	reviewInterval = time.Second
 )
 
 type rejection struct {
@@ -22,32 +26,54 @@ type rejection struct {
 }
 
 func (l *leader) reject(address string, reason error) {
-	if _, known := l.rejected[address]; known || len(l.rejected) < maxRejections {
+	_, known := l.rejected[address]
+	if known || len(l.rejected) < maxRejections {
 		l.rejected[address] = rejection{reason.Error(), time.Now()}
 	}
 }
 
-func (l *leader) currentWarnings(now time.Time) []health.Warning {
+func (l *leader) settling(now time.Time) bool { return now.Sub(l.began) < settleTime }
+
+// warnings are those that only a leader has.
+func (l *leader) warnings(now time.Time) []health.Warning {
 	warnings := slices.DeleteFunc(l.fabric.Warnings(now), func(w health.Warning) bool {
-		return (w.Code == health.HostAbsent || w.Code == health.BookingUnmet) && now.Sub(l.began) < settleTime
+		return (w.Code == health.HostAbsent || w.Code == health.BookingUnmet) && l.settling(now)
 	})
 	maps.DeleteFunc(l.rejected, func(_ string, r rejection) bool { return now.Sub(r.at) > rejectionTime })
 	for address, r := range l.rejected {
 		warnings = append(warnings, health.AgentRejected.Warn(health.About{Peer: address, Detail: r.reason}))
 	}
-	if l.unstored != nil {
-		warnings = append(warnings, health.StoreFailed.Warn(health.About{Detail: l.unstored.Error()}))
+	return append(warnings, l.store.warnings()...)
+}
+
+// ownWarnings are those that a controller has whether or not it leads.
+func (c *controller) ownWarnings(r *role) (warnings []health.Warning) {
+	if r.trouble != nil {
+		warnings = append(warnings, health.NoLeader.Warn(health.About{Detail: r.trouble.Error()}))
 	}
-	return health.Tidy(warnings)
+	if c.etcd != nil {
+		for _, outage := range c.etcd.Outages() {
+			about := health.About{Peer: outage.Endpoint, Detail: outage.Reason}
+			warnings = append(warnings, health.EtcdMemberDown.Warn(about))
+		}
+	}
+	for _, trouble := range []*health.Warning{c.campaignTrouble.Load(), c.siteTrouble.Load()} {
+		if trouble != nil {
+			warnings = append(warnings, *trouble)
+		}
+	}
+	return warnings
 }
 
 // reviewWarnings tells of each warning once, when it appears.
-func (l *leader) reviewWarnings(now time.Time) {
-	current := l.currentWarnings(now)
-	for _, warning := range current {
-		if _, told := slices.BinarySearchFunc(l.warned, warning, health.Compare); !told {
-			l.journal.Warn(warning)
-		}
+func (c *controller) reviewWarnings(ctx context.Context) {
+	var told health.Log
+	for daemon.Sleep(ctx, reviewInterval); ctx.Err() == nil; daemon.Sleep(ctx, reviewInterval) {
+		var warnings []health.Warning
+		// A standby is refused, and has only its own.
+		_ = c.asLeader(ctx, func(ctx context.Context, l *leader) error {
+			return l.read(ctx, func(_ *reconcile.Fabric, now time.Time) { warnings = l.warnings(now) })
+		})
+		c.journal.Review(&told, health.Tidy(append(warnings, c.ownWarnings(c.role.Load())...)))
 	}
-	l.warned = current
 }

@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
+	"slices"
 
-	_ "modernc.org/sqlite" // The driver.
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // The files that are not ours to change.
@@ -17,6 +19,16 @@ var (
 	ErrTooNew  = errors.New("written by a later release of Lightpath")
 	ErrForeign = errors.New("it is a database of something else")
 )
+
+// IsFull says that an error is, or may well be, for lack of space. The file is as it was.
+func IsFull(err error) bool {
+	failure, ofSQLite := errors.AsType[*sqlite.Error](err)
+	if !ofSQLite {
+		return false
+	}
+	codes := []int{sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE}
+	return slices.Contains(codes, failure.Code())
+}
 
 // Schema is one kind of file.
 type Schema struct {

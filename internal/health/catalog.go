@@ -87,6 +87,8 @@ const (
 	CampaignStopped       Code = "campaign_stopped"
 	CableBad              Code = "cable_bad"
 	SitesFailing          Code = "sites_failing"
+	EtcdMemberDown        Code = "etcd_member_down"
+	SwitchPortUnfit       Code = "switch_port_unfit"
 )
 
 type texts struct{ cause, remedy string }
@@ -294,10 +296,16 @@ var catalog = map[Code]texts{
 		"{detail}",
 		"correct the switch's `ports` in the config, or the cabling"},
 	StoreFailed: {
-		"no new circuits, since they cannot be recorded: {detail}",
-		"check the space in state_dir with `df`, or with etcd, `etcdctl alarm list`"},
+		"no new circuits or bookings, since they cannot be stored: {detail}",
+		"free space on the disk of state_dir; with etcd, look at `etcdctl alarm list`"},
+	EtcdMemberDown: {
+		"the etcd member at {peer} {detail}",
+		"look at its log, and at `etcdctl endpoint health --cluster`; controllers need more than half of the members"},
+	SwitchPortUnfit: {
+		"the switch says that {detail}",
+		"enable the port on the switch; if it has failed, move its fibres to another port, and correct `ports`"},
 	PortNotFound: {
-		"trials have not found {peer}/{interface} on any switch",
+		"trials have not found {peer}/{interface} on any switch{detail}",
 		"check its cable, and that its switch port is among the `ports`; trials are repeated, and need an idle port of another host"},
 	BookingUnmet: {
 		"{peer} has no working circuit: {detail}",
@@ -306,8 +314,8 @@ var catalog = map[Code]texts{
 		"the campaign does not run: {detail}",
 		"it is tried again every 10 s"},
 	NoLeader: {
-		"no new circuits, since no controller can lead: {detail}",
-		"check etcd with `etcdctl endpoint health`, and `etcd` in the config"},
+		"no new circuits, since no controller is known to lead: {detail}",
+		"run `lightpath doctor` on each controller's host, and `etcdctl endpoint health --cluster`"},
 	CableBad: {
 		"the cable from {detail} loses probes, while other ports of that switch work",
 		"reseat or replace the cable on {interface} of {peer}; then try its transceivers, and another switch port"},

@@ -1,4 +1,4 @@
-// Package health names all that can be wrong, with a stable code, a cause and a remedy.
+// Package health names all that can be wrong, with a stable code, a severity, a cause and a remedy.
 // docs/troubleshooting.md lists the codes.
 package health
 
@@ -15,11 +15,15 @@ type Code string
 
 // Warning is one finding.
 type Warning struct {
-	Code   Code   `json:"code"`
-	Cause  string `json:"cause"`
-	Remedy string `json:"remedy"`
+	Code     Code     `json:"code"`
+	Severity Severity `json:"severity" enum:"error,warning,notice"`
+	Cause    string   `json:"cause"`
+	Remedy   string   `json:"remedy"`
+	MutedBy  Code     `json:"muted_by,omitempty" doc:"Another warning that explains this one, and is shown in its place."`
 	// Interface is the one that it is about, if any.
 	Interface string `json:"-"`
+	// subjects are all that it is about, by which Tidy finds its cause.
+	subjects []string
 }
 
 // About fills the blanks in a code's texts.
@@ -32,7 +36,23 @@ func (c Code) Warn(about About) Warning {
 		text = texts{"{peer} objects to the path on {interface}: " + string(c), "run `lightpath status` on {peer}"}
 	}
 	fill := strings.NewReplacer("{interface}", about.Interface, "{peer}", about.Peer, "{detail}", about.Detail)
-	return Warning{Code: c, Cause: fill.Replace(text.cause), Remedy: fill.Replace(text.remedy), Interface: about.Interface}
+	warning := Warning{
+		Code:      c,
+		Severity:  c.Severity(),
+		Cause:     fill.Replace(text.cause),
+		Remedy:    fill.Replace(text.remedy),
+		Interface: about.Interface,
+	}
+	if about.Interface != "" {
+		warning.subjects = []string{about.Interface}
+	}
+	return warning
+}
+
+// Of says what a warning is about, where that is not one interface of this host.
+func (w Warning) Of(subjects ...string) Warning {
+	w.subjects = subjects
+	return w
 }
 
 // OfCable says that the trouble lies between two ports, and on neither host.
@@ -43,29 +63,45 @@ func (c Code) OfCable() bool {
 // Codes lists every code.
 func Codes() []Code { return slices.Sorted(maps.Keys(catalog)) }
 
-// Compare orders warnings by code, and then by cause.
+// Compare orders warnings by severity, the worst first, and then by code and cause.
 func Compare(a, b Warning) int {
-	return cmp.Or(cmp.Compare(a.Code, b.Code), cmp.Compare(a.Cause, b.Cause))
+	bySeverity := a.Code.Severity().rank() - b.Code.Severity().rank()
+	return cmp.Or(bySeverity, cmp.Compare(a.Code, b.Code), cmp.Compare(a.Cause, b.Cause))
 }
 
-// Tidy sorts warnings and drops repeats. The result is never nil, so that JSON shows a list.
+// Same says that two warnings read the same.
+func Same(a, b Warning) bool { return Compare(a, b) == 0 && a.Remedy == b.Remedy }
+
+// Tidy sorts warnings, drops repeats, and mutes those that follow from another.
+// The result is never nil, so that JSON shows a list.
 func Tidy(warnings []Warning) []Warning {
 	slices.SortFunc(warnings, Compare)
-	return append([]Warning{}, slices.Compact(warnings)...)
+	warnings = append([]Warning{}, slices.CompactFunc(warnings, Same)...)
+	mute(warnings)
+	return warnings
 }
 
-// Log writes the warning to a daemon's log.
-func (w Warning) Log(log *slog.Logger) { log.Warn(w.Cause, "code", w.Code, "remedy", w.Remedy) }
+// Log writes the warning to a daemon's log, unless it is muted.
+func (w Warning) Log(log *slog.Logger) {
+	if w.MutedBy == "" {
+		log.Warn(w.Cause, "code", w.Code, "severity", w.Severity, "remedy", w.Remedy)
+	}
+}
 
-// Log writes each warning to a daemon's log once, when it appears.
-type Log struct{ shown []Warning }
+// Log writes each warning to a daemon's log once, when it appears or is no longer muted.
+type Log struct{ before []Warning }
 
-// Update takes the warnings that hold now.
-func (l *Log) Update(log *slog.Logger, current []Warning) {
+// Update takes the tidy warnings that hold now, and returns those that are news.
+func (l *Log) Update(log *slog.Logger, current []Warning) (news []Warning) {
 	for _, warning := range current {
-		if !slices.Contains(l.shown, warning) {
+		i, known := slices.BinarySearchFunc(l.before, warning, Compare)
+		if !known || (l.before[i].MutedBy != "" && warning.MutedBy == "") {
 			warning.Log(log)
 		}
+		if !known {
+			news = append(news, warning)
+		}
 	}
-	l.shown = current
+	l.before = current
+	return news
 }

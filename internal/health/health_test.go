@@ -1,6 +1,8 @@
 package health
 
 import (
+	"fmt"
+	"log/slog"
 	"os"
 	"regexp"
 	"slices"
@@ -15,10 +17,64 @@ func TestTheManualListsEveryCode(t *testing.T) {
 	}
 	warnings, _, _ := strings.Cut(string(page), "## Why an elephant")
 	var listed []Code
-	for _, match := range regexp.MustCompile("(?m)^\\| `([a-z_]+)` \\|").FindAllStringSubmatch(warnings, -1) {
+	for _, match := range regexp.MustCompile("(?m)^\\| `([a-z_]+)` \\| (\\w*)").FindAllStringSubmatch(warnings, -1) {
 		listed = append(listed, Code(match[1]))
+		if want := Code(match[1]).Severity(); match[2] != string(want) {
+			t.Errorf("the page gives %s the severity %q, and the program %s", match[1], match[2], want)
+		}
 	}
 	if slices.Sort(listed); !slices.Equal(listed, Codes()) {
 		t.Errorf("the page lists\n%v\nand the program has\n%v", listed, Codes())
+	}
+}
+
+func TestACauseMutesOnlyItsOwnConsequences(t *testing.T) {
+	on := func(code Code, name string) Warning { return code.Warn(About{Interface: name, Peer: "b"}) }
+	warnings := Tidy([]Warning{
+		Paused.Warn(About{}), on(Silent, "eth1"), on(Silent, "eth2"), on(PortDown, "eth1"), on(PortSlower, "eth1"),
+		on(Silent, "eth2"),
+	})
+	var got []string
+	for _, w := range warnings {
+		got = append(got, fmt.Sprintf("%s %s %s/%s", w.Severity, w.Code, w.Interface, w.MutedBy))
+	}
+	want := []string{
+		"error path_silent eth1/port_down", "error path_silent eth2/", "warning port_slower eth1/", "notice paused /",
+		"notice port_down eth1/",
+	}
+	if !slices.Equal(got, want) || len(Shown(warnings)) != 4 {
+		t.Errorf("got %q", got)
+	}
+}
+
+// A cycle among the causes would mute all of its warnings.
+func TestSomeWarningIsAlwaysShown(t *testing.T) {
+	var follow func(chain []Code)
+	follow = func(chain []Code) {
+		for _, cause := range causes[chain[len(chain)-1]] {
+			if slices.Contains(chain, cause) {
+				t.Fatalf("%v leads back to %s", chain, cause)
+			}
+			follow(append(chain, cause))
+		}
+	}
+	for code := range causes {
+		follow([]Code{code})
+	}
+}
+
+func TestAMutedWarningIsLoggedWhenItsCauseHasGone(t *testing.T) {
+	var text strings.Builder
+	var log Log
+	logger := slog.New(slog.NewTextHandler(&text, nil))
+	silent, down := Silent.Warn(About{Interface: "eth1"}), PortDown.Warn(About{Interface: "eth1"})
+	for i, step := range []struct {
+		warnings     []Warning
+		news, silent int
+	}{{[]Warning{silent, down}, 2, 0}, {[]Warning{silent}, 0, 1}, {[]Warning{silent}, 0, 1}, {nil, 0, 1}, {[]Warning{silent}, 1, 2}} {
+		news := log.Update(logger, Tidy(step.warnings))
+		if len(news) != step.news || strings.Count(text.String(), "code=path_silent") != step.silent {
+			t.Fatalf("step %d: the news are %v, and the log %s", i, news, &text)
+		}
 	}
 }

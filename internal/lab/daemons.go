@@ -42,11 +42,12 @@ func (l *Lab) startDaemons(ctx context.Context) error {
 
 // DaemonArgs is the command line of a node's daemon.
 func (l *Lab) DaemonArgs(node string) []string {
+	if slices.Contains(l.EtcdMembers(), node) {
+		return l.etcdArgs(node)
+	}
 	switch node {
 	case Controller, Standby:
 		return []string{"lightpath", "controller", "--config", l.Path(node + ".yaml")}
-	case Etcd:
-		return []string{"etcd", "--data-dir", l.Path(Etcd, "data"), "--listen-client-urls", l.EtcdURL(), "--advertise-client-urls", l.EtcdURL()}
 	case Switch:
 		args := []string{
 			"lightpath", "softswitch", "--password-file", l.Path("switch.password"), "--listen", l.ConsoleAddress(),
@@ -97,16 +98,12 @@ func (l *Lab) StartDaemonAs(ctx context.Context, node string, args []string) err
 		if process.Ended() {
 			return nil
 		}
-		switch node {
-		case Switch:
+		if node == Switch {
 			_, err := l.Circuits(ctx)
 			return err
-		case Etcd:
-			conn, err := l.Dial(ctx, Etcd, "tcp", strings.TrimPrefix(l.EtcdURL(), "http://"))
-			if err != nil {
-				return err
-			}
-			return conn.Close()
+		}
+		if slices.Contains(l.EtcdMembers(), node) {
+			return l.checkEtcd(ctx, node)
 		}
 		return l.ask(ctx, node, daemon.StatusRoute, &struct{}{})
 	})

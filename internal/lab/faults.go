@@ -26,6 +26,7 @@ type Target string
 const (
 	APort     Target = "PORT"
 	ANode     Target = "NODE"
+	AMember   Target = "MEMBER"
 	TheSwitch Target = ""
 )
 
@@ -67,6 +68,7 @@ func FaultKinds() []FaultKind {
 		{"freeze", ANode, "", "freeze it; on `switch`, this hangs the console", (*Lab).freeze},
 		{"restart", ANode, "", "kill it and start it again; `switch` comes back empty", (*Lab).restart},
 		{"isolate", ANode, "", "cut a host or `switch` off from the controller, or that from all", (*Lab).isolate},
+		{"partition", AMember, "", "cut a member of etcd off from the others, but not from the controllers", (*Lab).partition},
 	}
 }
 
@@ -278,8 +280,19 @@ func (l *Lab) isolate(ctx context.Context, f fault) (func() error, error) {
 		f.cable = l.cables[fabric.HostPort{Host: f.node, Port: Primary}]
 		return damage(impair.Damage{DropFromHost: true, DropToHost: true})(l, ctx, f)
 	}
-	// With the strict reverse-path filter, this also drops what comes from the host.
-	route := &netlink.Route{Type: unix.RTN_BLACKHOLE, Dst: &net.IPNet{IP: l.Addr(f.node).AsSlice(), Mask: net.CIDRMask(32, 32)}}
-	return func() error { return l.Do(Controller, func() error { return netlink.RouteDel(route) }) },
-		l.Do(Controller, func() error { return netlink.RouteAdd(route) })
+	return l.blackhole(Controller, f.node)
+}
+
+// blackhole keeps a node from reaching some others. With the strict reverse-path filter, it also drops what they send.
+func (l *Lab) blackhole(node string, others ...string) (mend func() error, _ error) {
+	forAll := func(change func(*netlink.Route) error) error {
+		return l.Do(node, func() (err error) {
+			for _, other := range others {
+				address := &net.IPNet{IP: l.Addr(other).AsSlice(), Mask: net.CIDRMask(32, 32)}
+				err = cmp.Or(err, change(&netlink.Route{Type: unix.RTN_BLACKHOLE, Dst: address}))
+			}
+			return err
+		})
+	}
+	return func() error { return forAll(netlink.RouteDel) }, forAll(netlink.RouteAdd)
 }

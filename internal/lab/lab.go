@@ -92,7 +92,7 @@ func (l *Lab) addressedNodes() []string {
 	if l.Wiring != Circuits {
 		return l.HostNames()
 	} else if l.Standby {
-		return append(l.HostNames(), Switch, Etcd, Controller, Standby)
+		return slices.Concat(l.HostNames(), []string{Switch}, l.EtcdMembers(), []string{Controller, Standby})
 	}
 	return append(l.HostNames(), Switch, Controller)
 }
@@ -133,7 +133,7 @@ func (l *Lab) controllerConfig(node string) string {
 		ports = fmt.Sprintf("[1-%d]", len(cables))
 	}
 	if l.Standby {
-		more += fmt.Sprintf("etcd: {endpoints: [%q]%s}\n", l.EtcdURL(), map[bool]string{true: ", lease: " + l.Lease.String()}[l.Lease != 0])
+		more += l.etcdConfig()
 	}
 	return fmt.Sprintf(`listen: %s
 key_file: fabric.key
@@ -153,11 +153,6 @@ func (l *Lab) addressForAgents(node string) string { return l.Addr(node).String(
 
 // ControllerAddress is where agents connect.
 func (l *Lab) ControllerAddress() string { return l.addressForAgents(Controller) }
-
-const etcdPort = 2379
-
-// EtcdURL is where controllers meet.
-func (l *Lab) EtcdURL() string { return fmt.Sprintf("http://%v:%d", l.Addr(Etcd), etcdPort) }
 
 // ConsoleAddress is that of the software switch.
 func (l *Lab) ConsoleAddress() string { return l.Addr(Switch).String() + ":7423" }

@@ -63,6 +63,8 @@ type Options struct {
 	LinkUpTimeout time.Duration
 	// FindCabling lists the switch's ports without their hosts. Standby adds the nodes Standby and Etcd.
 	FindCabling, Standby bool
+	// EtcdSize, unless zero, is the number of its members. The further ones are etcd2 at 198.18.0.250, and so on down.
+	EtcdSize int
 	// Lease, unless zero, is how long a leader may be silent.
 	Lease time.Duration
 	// AgentArgs are added to each agent's command line, and ControllerConfig to the controller's file.
@@ -93,6 +95,8 @@ func (o Options) Check() error {
 		return fmt.Errorf("a host cannot have %d guests; give 0 to %d", o.Guests, maxGuests)
 	case o.Wiring != Circuits && (o.FindCabling || o.Standby):
 		return errors.New("only a circuit switch has controllers; give --wiring circuits")
+	case o.EtcdSize < 0 || o.EtcdSize > maxEtcd || (o.EtcdSize > 1 && !o.Standby):
+		return fmt.Errorf("etcd cannot have %d members here; give 1 to %d, and --standby", o.EtcdSize, maxEtcd)
 	case o.SwitchDelay < 0 || o.LinkUp < 0:
 		return errors.New("the delays of a switch cannot be negative; give one like 25ms")
 	}
@@ -135,8 +139,10 @@ func (o Options) hostNumber(node string) byte {
 		return 253
 	case Standby:
 		return 252
-	case Etcd:
-		return 251
+	}
+	member := slices.Index(etcdNodes[:], node)
+	if member >= 0 {
+		return byte(251 - member)
 	}
 	return byte(slices.Index(o.HostNames(), node) + 1)
 }

@@ -47,6 +47,17 @@ func (s *Set) Warnings(warnings []health.Warning) {
 		}
 		counts[warning.Code]++
 	}
+	shown := health.Shown(warnings)
+	for _, severity := range health.Severities {
+		count := 0.0
+		for _, warning := range shown {
+			if warning.Severity == severity {
+				count++
+			}
+		}
+		const help = "Warnings that hold now, without those that follow from another."
+		s.Gauge("warnings_by_severity", help, count, Labels{"severity": string(severity)})
+	}
 	for code, count := range counts {
 		s.Gauge("warnings", "Warnings that hold now; `lightpath doctor` gives their remedies.", count, Labels{"code": string(code)})
 	}

@@ -64,6 +64,26 @@ func (c *Core) Warnings(now time.Time) []health.Warning {
 	return warnings
 }
 
+// Unchecked lists what may be wrong although there is no warning of it.
+func (c *Core) Unchecked(now time.Time) (unchecked []string) {
+	if now.Sub(c.started) <= SettleTime && len(c.host.Ports) > 0 {
+		return []string{"the cables, peers and controller, since the agent has only just started"}
+	}
+	for _, port := range c.host.Ports {
+		problem, _ := c.portProblem(port)
+		dark := problem == health.NoCarrier || (problem == "" && !c.paths.Hears(port.Name))
+		if c.controller.Configured && dark {
+			unchecked = append(unchecked, "the cable of "+port.Name+", until it has a circuit")
+		}
+	}
+	for _, path := range c.Paths() {
+		if path.State == peer.Probing {
+			unchecked = append(unchecked, fmt.Sprintf("the path to %v, which is still being probed", path.PeerPort))
+		}
+	}
+	return unchecked
+}
+
 // flowWarnings names one flow for each peer and kind of trouble. `flows` lists the others.
 func (c *Core) flowWarnings() (warnings []health.Warning) {
 	codes := []health.Code{health.BehindRouter, health.StatefulFirewall, health.FlowBlocked, health.FlowStalled}

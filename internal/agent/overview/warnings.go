@@ -106,8 +106,12 @@ func hostWarnings(cables []Cable, notes map[string][]*wire.Note) (warnings []War
 			ofCable, cabled := codeAt[fabric.HostPort{Host: host, Port: w.Interface}]
 			said := cabled && (code.OfCable() || ofCable == w.Code && slices.Contains(portFaults, code))
 			if !said && code != health.PeerObjects {
-				cause := wire.Text(w.Cause, textLimit)
-				own = append(own, health.Warning{Code: code, Cause: cause, Remedy: wire.Text(w.Remedy, textLimit)})
+				own = append(own, health.Warning{
+					Code:     code,
+					Severity: code.Severity(),
+					Cause:    wire.Text(w.Cause, textLimit),
+					Remedy:   wire.Text(w.Remedy, textLimit),
+				})
 			}
 		}
 		for _, warning := range health.Tidy(own) {

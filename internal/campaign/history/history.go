@@ -48,7 +48,8 @@ var ErrNone = errors.New("does not exist")
 
 // Open is for reading, which may go on while another process writes.
 func Open(ctx context.Context, path string) (*History, error) {
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || (err == nil && info.Size() == 0) {
+	_, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("the history %s %w; `lightpath campaign run --once` starts it", path, ErrNone)
 	}
 	return (&History{path: path}).open(ctx)
@@ -77,7 +78,8 @@ func Take(ctx context.Context, path string) (*History, error) {
 }
 
 func (h *History) open(ctx context.Context) (_ *History, err error) {
-	if h.db, err = schema.Open(ctx, h.path); err != nil {
+	h.db, err = schema.OpenLasting(ctx, h.path)
+	if err != nil {
 		_ = h.lock.Close()
 		return nil, h.explain(err)
 	}
@@ -101,6 +103,8 @@ func (h *History) explain(err error) error {
 		return fmt.Errorf("another program keeps %s locked; end its transaction", h.path)
 	case errors.Is(err, database.ErrTooNew):
 		return fmt.Errorf("%s: %w; run that release, or give `history` another path", h.path, err)
+	case errors.Is(err, database.ErrCut):
+		return fmt.Errorf("%s: %w, and has lost its results; restore it, or remove it to start anew", h.path, err)
 	case errors.Is(err, database.ErrForeign) || code == sqlite3.SQLITE_NOTADB || code == sqlite3.SQLITE_CORRUPT:
 		return fmt.Errorf("%s: %w; restore it, or give `history` another path", h.path, err)
 	}

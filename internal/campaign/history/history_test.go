@@ -230,6 +230,22 @@ func TestRetentionRemovesOnlyWhatIsOld(t *testing.T) {
 	}
 }
 
+func TestAHistoryThatWasCutIsNotBegunAnew(t *testing.T) {
+	for _, start := range []string{"", "S"} {
+		path := filepath.Join(t.TempDir(), "c.db")
+		err := os.WriteFile(path, []byte(start), 0o600)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, takeErr := Take(t.Context(), path)
+		_, openErr := Open(t.Context(), path)
+		after, _ := os.ReadFile(path)
+		if !errors.Is(takeErr, database.ErrCut) || !errors.Is(openErr, database.ErrCut) || string(after) != start {
+			t.Errorf("%q gives %v and %v, and is now %d bytes", start, takeErr, openErr, len(after))
+		}
+	}
+}
+
 func TestOtherFilesAreLeftAlone(t *testing.T) {
 	for want, other := range map[string]database.Schema{
 		"something else": {Migrations: []string{"CREATE TABLE theirs (a)"}}, "later release": {ID: schema.ID, Migrations: append(schema.Migrations[:1:1], "SELECT 1")},

@@ -12,6 +12,7 @@ import (
 
 	"lightpath/internal/campaign/plan"
 	"lightpath/internal/controller/booking"
+	"lightpath/internal/controller/calendar"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/controller/record"
 	"lightpath/internal/daemon"
@@ -56,8 +57,9 @@ type Status struct {
 	Hosts     []reconcile.HostStatus    `json:"hosts"`
 	Switches  []reconcile.SwitchStatus  `json:"switches"`
 	Circuits  []reconcile.CircuitStatus `json:"circuits"`
-	Bookings  []reconcile.BookingStatus `json:"bookings"`
+	Bookings  []calendar.BookingStatus  `json:"bookings"`
 	Warnings  []health.Warning          `json:"warnings"`
+	Unchecked []string                  `json:"unchecked,omitempty" doc:"What the warnings cannot speak for, or not yet."`
 }
 
 // Flows is what `lightpath flows` shows of a controller.

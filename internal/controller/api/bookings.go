@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"lightpath/internal/controller/booking"
+	"lightpath/internal/controller/calendar"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/controller/record"
 	"lightpath/internal/fabric"
@@ -14,7 +15,7 @@ import (
 
 // Bookings lists them by number.
 type Bookings struct {
-	Bookings []reconcile.BookingStatus `json:"bookings"`
+	Bookings []calendar.BookingStatus `json:"bookings"`
 }
 
 // NewBooking asks for a circuit. With neither a length nor an end, it is pinned.
@@ -52,19 +53,19 @@ type Numbered struct {
 func (r routes) addBookings() {
 	view(r, BookingsRoute, "list-bookings", "The bookings and pins", func(f *reconcile.Fabric, now time.Time) Bookings { return Bookings{f.Bookings(now)} })
 	register(r, http.MethodGet, BookingsRoute+"/{id}", "get-booking", "One booking, and whether its circuit is up",
-		func(ctx context.Context, in *Numbered) (reconcile.BookingStatus, error) { return r.booking(ctx, in.ID) })
+		func(ctx context.Context, in *Numbered) (calendar.BookingStatus, error) { return r.booking(ctx, in.ID) })
 	register(r, http.MethodPost, BookingsRoute, "add-booking", "Book or pin a circuit", r.add)
 	register(r, http.MethodPost, BookingsRoute+"/{id}/extend", "extend-booking", "Move a booking's end", r.extend)
 	register(r, http.MethodDelete, BookingsRoute+"/{id}", "remove-booking", "Remove a booking or a pin", r.remove)
 	register(r, http.MethodPut, TopologyRoute, "apply-topology", "Replace all pins at once", r.apply)
 }
 
-func (r routes) booking(ctx context.Context, id int) (status reconcile.BookingStatus, _ error) {
-	var all []reconcile.BookingStatus
+func (r routes) booking(ctx context.Context, id int) (status calendar.BookingStatus, _ error) {
+	var all []calendar.BookingStatus
 	if err := r.Read(ctx, func(f *reconcile.Fabric, now time.Time) { all = f.Bookings(now) }); err != nil {
 		return status, err
 	}
-	i := slices.IndexFunc(all, func(b reconcile.BookingStatus) bool { return b.ID == id })
+	i := slices.IndexFunc(all, func(b calendar.BookingStatus) bool { return b.ID == id })
 	if i < 0 {
 		return status, booking.Missing(id)
 	}
@@ -72,22 +73,22 @@ func (r routes) booking(ctx context.Context, id int) (status reconcile.BookingSt
 }
 
 // booked answers an Edit whose first record is a booking. Once that is stored, the request has succeeded.
-func (r routes) booked(ctx context.Context, change record.Change, err error) (reconcile.BookingStatus, error) {
+func (r routes) booked(ctx context.Context, change record.Change, err error) (calendar.BookingStatus, error) {
 	if err != nil {
-		return reconcile.BookingStatus{}, err
+		return calendar.BookingStatus{}, err
 	}
 	made := change.Put[0].(record.Booking)
 	if status, err := r.booking(ctx, made.ID); err == nil {
 		return status, nil
 	}
-	return reconcile.BookingStatus{Booking: made, State: reconcile.Waiting}, nil
+	return calendar.BookingStatus{Booking: made, State: calendar.Waiting}, nil
 }
 
 func (r routes) add(ctx context.Context, in *struct {
 	Caller
 	Body NewBooking
 },
-) (reconcile.BookingStatus, error) {
+) (calendar.BookingStatus, error) {
 	change, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
 		return f.Book().Add(now, booking.Request{
 			Between: [2]string(in.Body.Between), Start: in.Body.Start, End: in.Body.End, Length: fabric.Seconds(in.Body.Length), Author: in.author, Note: in.Body.Note,
@@ -101,7 +102,7 @@ func (r routes) extend(ctx context.Context, in *struct {
 	Numbered
 	Body Extension
 },
-) (reconcile.BookingStatus, error) {
+) (calendar.BookingStatus, error) {
 	change, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
 		return f.Book().Extend(now, in.ID, fabric.Seconds(in.Body.Length), in.Body.End)
 	})
@@ -130,20 +131,11 @@ func (r routes) apply(ctx context.Context, in *struct {
 ) (applied Applied, _ error) {
 	_, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
 		change, err := f.Book().Apply(now, in.Body.Circuits, in.author)
-		if applied = (Applied{bookingsIn(change.Put), bookingsIn(change.Drop)}); in.Body.DryRun {
+		applied = Applied{record.Only[record.Booking](change.Put), record.Only[record.Booking](change.Drop)}
+		if in.Body.DryRun {
 			return record.Change{}, err
 		}
 		return change, err
 	})
 	return applied, err
-}
-
-func bookingsIn(records []record.Record) []record.Booking {
-	bookings := []record.Booking{}
-	for _, r := range records {
-		if b, isBooking := r.(record.Booking); isBooking {
-			bookings = append(bookings, b)
-		}
-	}
-	return bookings
 }

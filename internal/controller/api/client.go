@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"lightpath/internal/controller/booking"
-	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/controller/calendar"
+	"lightpath/internal/controller/circuits"
 	"lightpath/internal/daemon"
 	"lightpath/internal/fabric"
 )
@@ -19,9 +20,9 @@ import (
 func BookingRoute(id int) string { return fmt.Sprintf("%s/%d", BookingsRoute, id) }
 
 // AwaitUp returns once a booking's circuit is up, or fails some time after its start. It outlasts a restart of the controller.
-func AwaitUp(ctx context.Context, client *daemon.Client, status reconcile.BookingStatus, patience time.Duration) (reconcile.BookingStatus, error) {
+func AwaitUp(ctx context.Context, client *daemon.Client, status calendar.BookingStatus, patience time.Duration) (calendar.BookingStatus, error) {
 	deadline := time.Now().Add(max(0, time.Until(status.Start)) + patience)
-	for wait := 5 * time.Millisecond; status.State != reconcile.Up; wait = min(2*wait, 100*time.Millisecond) {
+	for wait := 5 * time.Millisecond; status.State != circuits.Up; wait = min(2*wait, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
 			return status, fmt.Errorf("booking %d stands, but is not up after %s: %s; `lightpath circuit list` follows it",
 				status.ID, fabric.FormatSeconds(patience.Seconds()), cmp.Or(status.Why, "it is "+string(status.State)))
@@ -43,7 +44,7 @@ func FindBooking(ctx context.Context, client *daemon.Client, between [2]string) 
 	if err := client.Get(ctx, BookingsRoute, &all); err != nil {
 		return 0, err
 	}
-	switch found := slices.DeleteFunc(all.Bookings, func(b reconcile.BookingStatus) bool { return !booking.Joins(b.Ends, between) }); len(found) {
+	switch found := slices.DeleteFunc(all.Bookings, func(b calendar.BookingStatus) bool { return !booking.Joins(b.Ends, between) }); len(found) {
 	case 0:
 		return 0, fmt.Errorf("%s and %s have no pin or booking; a circuit that demand made goes by itself", between[0], between[1])
 	case 1:
@@ -51,4 +52,35 @@ func FindBooking(ctx context.Context, client *daemon.Client, between [2]string) 
 	default:
 		return 0, fmt.Errorf("%s and %s have %d bookings; give the number of one, from `lightpath circuit list`", between[0], between[1], len(found))
 	}
+}
+
+// Shorten ends a booking sooner, by a length or at a time. A time also gives a pin an end.
+func Shorten(
+	ctx context.Context, client *daemon.Client, id int, by time.Duration, end time.Time,
+) (status calendar.BookingStatus, _ error) {
+	err := client.Get(ctx, BookingRoute(id), &status)
+	switch {
+	case err != nil:
+		return status, err
+	case by != 0 && status.Pin():
+		return status, fmt.Errorf("booking %d is a pin, which has no end to move; give it one with --until", id)
+	case by != 0:
+		end = status.End.Add(-by)
+	case !status.Pin() && end.After(status.End):
+		ends := status.End.Local().Format(time.DateTime + " MST")
+		return status, fmt.Errorf("booking %d ends before that, at %s; use `lightpath circuit extend`", id, ends)
+	}
+	err = client.Post(ctx, BookingRoute(id)+"/extend", Extension{End: end}, &status)
+	return status, err
+}
+
+// NeedLeader fails for a controller whose lists are empty because it does not lead.
+func (s Status) NeedLeader() error {
+	switch {
+	case s.Leads:
+		return nil
+	case s.Leader != "":
+		return fmt.Errorf("this controller stands by; ask the leader, %s", s.Leader)
+	}
+	return errors.New("no controller is known to lead; `lightpath doctor` says why")
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/sse"
 
-	"lightpath/internal/controller/reconcile"
+	"lightpath/internal/controller/outbox"
 	"lightpath/internal/health"
 )
 
@@ -26,7 +26,7 @@ type Entry struct {
 	// ID rises, also across restarts: it counts on from the microsecond at which the controller started.
 	ID   int64     `json:"id"`
 	Time time.Time `json:"time"`
-	reconcile.Event
+	outbox.Event
 }
 
 // Journal logs events, and keeps the latest for those who follow them. It is safe for concurrent use.
@@ -44,7 +44,7 @@ type Journal struct {
 func NewJournal(log *slog.Logger) *Journal { return &Journal{log: log, lastID: time.Now().UnixMicro()} }
 
 // Add tells of a change.
-func (j *Journal) Add(event reconcile.Event) {
+func (j *Journal) Add(event outbox.Event) {
 	var attributes []slog.Attr
 	for _, attribute := range [][2]string{
 		{"switch", event.Switch}, {"ports", strings.ReplaceAll(strings.Trim(fmt.Sprint(event.Ports), "[]"), " ", "-")},
@@ -58,13 +58,14 @@ func (j *Journal) Add(event reconcile.Event) {
 	j.keep(event)
 }
 
-// Warn tells of a warning that has appeared.
-func (j *Journal) Warn(warning health.Warning) {
-	warning.Log(j.log)
-	j.keep(reconcile.Event{Kind: "warning", What: string(warning.Code), Reason: warning.Cause})
+// Review tells of each warning once, when it appears. The log remembers those of the last review.
+func (j *Journal) Review(log *health.Log, current []health.Warning) {
+	for _, warning := range log.Update(j.log, current) {
+		j.keep(outbox.Event{Kind: "warning", What: string(warning.Code), Reason: warning.Cause})
+	}
 }
 
-func (j *Journal) keep(event reconcile.Event) {
+func (j *Journal) keep(event outbox.Event) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.lastID++

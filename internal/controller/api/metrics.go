@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"lightpath/internal/campaign/report"
+	"lightpath/internal/controller/calendar"
+	"lightpath/internal/controller/circuits"
 	"lightpath/internal/controller/reconcile"
 	"lightpath/internal/fabric"
 	"lightpath/internal/metrics"
@@ -18,7 +20,10 @@ func (r routes) fillMetrics(ctx context.Context, set *metrics.Set) error {
 	if set.Warnings(status.Warnings); r.campaign != nil {
 		_ = report.FillMetrics(ctx, r.campaign, set) // A history that cannot be read shows among the warnings.
 	}
-	if set.Flag("controller_leads", "Whether this controller leads. A standby has no other figures.", status.Leads, nil); !status.Leads {
+	hasLeader := status.Leads || status.Leader != ""
+	set.Flag("controller_has_leader", "Whether this controller leads, or knows of one that does.", hasLeader, nil)
+	set.Flag("controller_leads", "Whether this controller leads. A standby has no other figures.", status.Leads, nil)
+	if !status.Leads {
 		return nil
 	}
 	hosts, bookings := map[string]float64{"connected": 0, "absent": 0}, map[string]float64{"scheduled": 0, "up": 0, "waiting": 0}
@@ -30,8 +35,8 @@ func (r routes) fillMetrics(ctx context.Context, set *metrics.Set) error {
 		}
 	}
 	for _, booking := range status.Bookings {
-		if booking.State != reconcile.Scheduled && booking.State != reconcile.Up {
-			booking.State = reconcile.Waiting
+		if booking.State != calendar.Scheduled && booking.State != circuits.Up {
+			booking.State = calendar.Waiting
 		}
 		bookings[string(booking.State)]++
 	}
@@ -55,14 +60,17 @@ func (r routes) fillMetrics(ctx context.Context, set *metrics.Set) error {
 	})
 }
 
-func measureSwitch(set *metrics.Set, sw reconcile.SwitchStatus, circuits []reconcile.CircuitStatus) {
-	labels, carried, counts := metrics.Labels{"switch": sw.Name}, fabric.Rate(0), map[reconcile.State]float64{reconcile.Up: 0, reconcile.Foreign: 0, "changing": 0}
-	for _, c := range circuits {
-		if c.State != reconcile.Up && c.State != reconcile.Foreign {
+func measureSwitch(set *metrics.Set, sw reconcile.SwitchStatus, all []reconcile.CircuitStatus) {
+	labels := metrics.Labels{"switch": sw.Name}
+	counts := map[circuits.State]float64{circuits.Up: 0, circuits.Foreign: 0, "changing": 0}
+	var carried fabric.Rate
+	for _, c := range all {
+		if c.State != circuits.Up && c.State != circuits.Foreign {
 			c.State = "changing"
 		}
 		if c.Switch == sw.Name {
-			counts[c.State], carried = counts[c.State]+1, carried+c.Rate
+			counts[c.State]++
+			carried += c.Rate
 		}
 	}
 	for state, count := range counts {

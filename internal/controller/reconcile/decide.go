@@ -6,114 +6,137 @@ import (
 	"slices"
 	"time"
 
+	"lightpath/internal/controller/circuits"
 	"lightpath/internal/fabric"
 	"lightpath/internal/schedule"
 )
 
-// unseenWorth keeps a circuit from being broken for a gain while it carries traffic that has no packet network to return to.
+// unseenWorth keeps a circuit from being broken for a gain while it carries traffic that has no packet network
+// to return to.
 const unseenWorth = 1e6 * fabric.Gbit
 
 // question is the scheduler's input, with what each of its numbers stands for.
 type question struct {
 	schedule.Input
-	ports    []*port
-	standing []*circuit
+	ports    []*circuits.Port
+	standing []*circuits.Circuit
+	// places holds each port's place among ports, by its Index.
+	places []int
 	// wanting marks the hosts that have demand.
 	wanting []bool
 }
 
+// reset keeps the memory.
+func (q *question) reset(hosts int) {
+	q.Hosts = hosts
+	q.Demand = q.Demand[:0]
+	q.SetUps = q.SetUps[:0]
+	q.Ports = q.Ports[:0]
+	q.Standing = q.Standing[:0]
+	q.ports = q.ports[:0]
+	q.standing = q.standing[:0]
+}
+
 // decide puts to the scheduler all ports that neither a booking, a trial nor someone else has.
 func (f *Fabric) decide(now time.Time) {
-	for _, c := range f.circuits {
-		if ends := c.ends(); !c.trial && (ends[0] == nobody || ends[1] == nobody) {
-			c.dismiss("it is not known who is on its ports")
+	for _, c := range f.table.Circuits {
+		if !c.IsTrial() && !c.EndsKnown() {
+			c.Dismiss("it is not known who is on its ports")
 		}
 	}
 	f.reviewQueues(now)
 	q := &f.question
-	q.Hosts, q.Demand = len(f.cabling.byHost), f.listDemand(q.Demand[:0], now)
-	q.SetUps, q.Ports, q.Standing, q.ports, q.standing = q.SetUps[:0], q.Ports[:0], q.Standing[:0], q.ports[:0], q.standing[:0]
-	if len(q.Demand)+len(f.circuits) == 0 {
+	q.reset(len(f.cabling.Hosts()))
+	q.Demand = f.listDemand(q.Demand, now)
+	if len(q.Demand)+len(f.table.Circuits) == 0 {
 		return
 	}
 	q.wanting = make([]bool, q.Hosts)
 	for _, d := range q.Demand {
-		q.wanting[d.A], q.wanting[d.B] = true, true
+		q.wanting[d.A] = true
+		q.wanting[d.B] = true
 	}
-	for i, sw := range f.switches {
-		q.SetUps = append(q.SetUps, sw.setUp())
-		if sw.usable(now) {
-			f.offerPorts(q, sw, i, now)
+	for _, sw := range f.table.Switches {
+		q.SetUps = append(q.SetUps, sw.SetUp())
+		if sw.Usable(now) {
+			f.offerPorts(q, sw, now)
 		}
 	}
 	decision := f.scheduler.Decide(q.Input)
 	for _, i := range decision.Expired {
-		c := q.standing[i]
-		if c.dismiss("idle for " + fabric.FormatSeconds(c.idle(now).Seconds())); f.pair(c.pair()).busy > 0 {
-			f.pair(c.pair()).noMoreUntil = now.Add(f.settings.MaxBackoff)
-		}
+		f.expire(q.standing[i], now)
 	}
 	for _, grant := range decision.Add {
-		a, b, demand := q.ports[grant.Ports[0]], q.ports[grant.Ports[1]], q.Demand[grant.Demand]
+		demand := q.Demand[grant.Demand]
 		why := "demand of " + demand.Rate.String()
 		if grant.Overdue {
 			why += ", which has waited " + fabric.FormatSeconds(demand.Waited.Seconds())
 		}
-		for _, old := range []*circuit{a.circuit, b.circuit} {
-			if old == nil {
-				continue
-			}
-			reason := fmt.Sprintf("it makes way for %s and %s, with %s", a.end.Host, b.end.Host, why)
-			if old.ended {
-				reason = "its transfers have ended, so " + reason
-			}
-			old.dismiss(reason)
-		}
-		f.enqueue(a, b, why)
+		f.grant(q.ports[grant.Ports[0]], q.ports[grant.Ports[1]], why)
 	}
+}
+
+func (f *Fabric) expire(c *circuits.Circuit, now time.Time) {
+	c.Dismiss("idle for " + fabric.FormatSeconds(c.Idle(now).Seconds()))
+	p := f.pairOf(c)
+	if p.Busy > 0 {
+		p.NoMoreUntil = now.Add(f.settings.MaxBackoff)
+	}
+}
+
+func (f *Fabric) grant(a, b *circuits.Port, why string) {
+	for _, old := range []*circuits.Circuit{a.Circuit, b.Circuit} {
+		if old == nil {
+			continue
+		}
+		reason := fmt.Sprintf("it makes way for %s and %s, with %s", a.End.Host, b.End.Host, why)
+		if old.Ended {
+			reason = "its transfers have ended, so " + reason
+		}
+		old.Dismiss(reason)
+	}
+	f.table.Enqueue(a, b, circuits.Traffic, why)
 }
 
 // reviewQueues drops what is no longer wanted or possible, and counts the rest toward its pairs.
 func (f *Fabric) reviewQueues(now time.Time) {
-	for _, sw := range f.switches {
-		for _, c := range slices.Clone(sw.queue) {
-			if c.trial {
-				if c.ports[0].foreign || c.ports[1].foreign {
-					f.unqueue(c)
+	for _, sw := range f.table.Switches {
+		for _, c := range sw.Queue() {
+			a, b := c.Ports[0], c.Ports[1]
+			if c.IsTrial() {
+				if a.Foreign || b.Foreign {
+					f.table.Unqueue(c)
 				}
 				continue
 			}
-			p := f.pair(c.pair())
-			if !sw.usable(now) || !f.open(c.ports[0]) || !f.open(c.ports[1]) || (c.booking() == nil && p.seen()+p.posted == 0) {
-				f.unqueue(c)
+			p := f.pairOf(c)
+			possible := sw.Usable(now) && f.cabling.Open(a) && f.cabling.Open(b)
+			if possible && (c.Booking() != nil || p.Total() > 0) {
+				p.Circuits++
 			} else {
-				p.circuits++
+				f.table.Unqueue(c)
 			}
 		}
 	}
 }
 
-// open says that a port may get a new circuit.
-func (f *Fabric) open(p *port) bool {
-	return p.end != nobody && !p.foreign && !f.underInquiry(p) && (p.NoAgent || p.booked != nil || f.hosts.canUse(p.end))
-}
-
 func (f *Fabric) listDemand(list []schedule.Demand, now time.Time) []schedule.Demand {
-	policy := f.settings.Policy
-	for _, p := range f.hot {
-		connected := p.circuits > 0 || (p.served > 0 && p.posted == 0)
-		policy.Observe(&p.Usage, now, p.seen()+p.posted, connected)
-		if !f.earns(p, p.Rate) || now.Before(p.retry) || (connected && !p.wantsMore(now)) {
+	portsOf := f.cabling.Hosts()
+	for _, p := range f.demand.Hot() {
+		connected := p.Circuits > 0 || (p.Served() && p.Posted == 0)
+		f.settings.Policy.Observe(&p.Usage, now, p.Total(), connected)
+		if !f.demand.Earns(p, p.Rate) || now.Before(p.Retry) || (connected && !p.WantsMore(now)) {
 			continue
 		}
-		a, b := f.cabling.byHost[p.key[0]], f.cabling.byHost[p.key[1]]
-		if min(len(a), len(b)) <= p.circuits {
+		a, b := portsOf[p.Key[0]], portsOf[p.Key[1]]
+		if min(len(a), len(b)) <= p.Circuits {
 			continue
 		}
-		demand := p.Demand(a[0].host, b[0].host)
-		// A further circuit is less sure to fill than a first one.
-		if demand.Age = p.lasts(); connected {
-			demand.Rate /= fabric.Rate(2 * p.circuits)
+		demand := p.Demand(f.cabling.HostNumber(a[0]), f.cabling.HostNumber(b[0]))
+		demand.Age = p.Lasts()
+		if connected {
+			// A further circuit is less sure to fill than a first one.
+			demand.Rate /= fabric.Rate(2 * p.Circuits)
 		}
 		list = append(list, demand)
 	}
@@ -121,42 +144,46 @@ func (f *Fabric) listDemand(list []schedule.Demand, now time.Time) []schedule.De
 	return list
 }
 
-// wantsMore says that a pair has filled its circuits, and has streams for another.
-func (p *pair) wantsMore(now time.Time) bool {
-	heavier := 0
-	if p.reported[1] > p.reported[0] {
-		heavier = 1
-	}
-	return p.circuits > 0 && p.full == p.circuits && p.streams[heavier] > p.circuits && !now.Before(p.noMoreUntil)
-}
-
-func (f *Fabric) offerPorts(q *question, sw *switchState, number int, now time.Time) {
-	for _, p := range sw.ports {
-		holder := cmp.Or(p.queued, p.circuit)
-		if p.place = -1; p.end == nobody || p.booked != nil || (holder != nil && holder.trial) || (holder == nil && !q.wanting[p.host]) {
+func (f *Fabric) offerPorts(q *question, sw *circuits.Switch, now time.Time) {
+	for _, p := range sw.Ports {
+		q.places[p.Index] = -1
+		if p.End == circuits.Nobody || p.Booked != nil {
 			continue
 		}
-		p.place, q.ports, q.Ports = len(q.ports), append(q.ports, p), append(q.Ports, schedule.Port{Host: p.host, Switch: number, Closed: !q.wanting[p.host] || !f.open(p)})
+		holder := cmp.Or(p.Queued, p.Circuit)
+		host := f.cabling.HostNumber(p)
+		if (holder != nil && holder.IsTrial()) || (holder == nil && !q.wanting[host]) {
+			continue
+		}
+		q.places[p.Index] = len(q.ports)
+		q.ports = append(q.ports, p)
+		closed := !q.wanting[host] || !f.cabling.Open(p)
+		q.Ports = append(q.Ports, schedule.Port{Host: host, Switch: sw.Index, Closed: closed})
 		// A circuit that stands has both ports on offer or neither, and its second port comes later.
-		if holder != nil && holder.standing() && p == holder.ports[1] {
-			q.standing, q.Standing = append(q.standing, holder), append(q.Standing, f.weigh(holder, now))
+		if holder != nil && holder.Standing() && p == holder.Ports[1] {
+			q.standing = append(q.standing, holder)
+			q.Standing = append(q.Standing, f.weigh(holder, now))
 		}
 	}
 }
 
-func (f *Fabric) weigh(c *circuit, now time.Time) schedule.Standing {
-	if c.watch && c.state != Queued {
-		return schedule.Standing{Ports: [2]int{c.ports[0].place, c.ports[1].place}, Ended: true}
+func (f *Fabric) weigh(c *circuits.Circuit, now time.Time) schedule.Standing {
+	places := [2]int{f.question.places[c.Ports[0].Index], f.question.places[c.Ports[1].Index]}
+	if c.Purpose == circuits.Watch && c.State() != circuits.Queued {
+		return schedule.Standing{Ports: places, Ended: true}
 	}
 	p := f.pairOf(c)
 	standing := schedule.Standing{
-		Ports: [2]int{c.ports[0].place, c.ports[1].place}, Rate: max(c.rate, p.Worth()/fabric.Rate(max(1, p.circuits))),
-		Pause: p.Pause, Age: elapsed(c.proven, now), Idle: c.idle(now),
+		Ports: places,
+		Rate:  max(c.Rate, p.Worth()/fabric.Rate(max(1, p.Circuits))),
+		Pause: p.Pause,
+		Age:   circuits.Elapsed(c.Proven, now),
+		Idle:  c.Idle(now),
 	}
-	if c.unseen >= f.settings.Policy.BusyRate() {
+	if c.Unseen >= f.settings.Policy.BusyRate() {
 		standing.Rate = unseenWorth
 	} else {
-		standing.Ended = c.state == Up && c.ended
+		standing.Ended = c.State() == circuits.Up && c.Ended
 	}
 	return standing
 }

@@ -25,19 +25,17 @@ type ElephantStatus struct {
 	Why     string `json:"why"`
 }
 
-// Waits says that demand has earned a circuit that a switch could make, and lacks it.
-func (r Reason) Waits() bool {
-	return slices.Contains([]Reason{Connecting, WaitingForPort, PortBooked, PortUnavailable, TooBrief}, r)
-}
-
-// Elephants lists those that agents have named, and in sum the demand to other addresses. They are in order of magnitude, and then of name.
+// Elephants lists those that agents have named, and in sum the demand to other addresses.
+// They are in order of magnitude, and then of name.
 func (f *Fabric) Elephants(now time.Time) []ElephantStatus {
 	const most = 2000
 	type destination struct {
 		host string
 		addr netip.Addr
 	}
-	list, demand, named := []ElephantStatus{}, map[destination]DemandStatus{}, map[destination]bool{}
+	list := []ElephantStatus{}
+	demand := map[destination]DemandStatus{}
+	named := map[destination]bool{}
 	for _, d := range f.Demand(now) {
 		if d.Posted != "" {
 			list = append(list, d.asElephant("posted as "+d.Posted))
@@ -45,16 +43,19 @@ func (f *Fabric) Elephants(now time.Time) []ElephantStatus {
 			demand[destination{d.Host, d.Dst}] = d
 		}
 	}
-	for name, s := range f.hosts.byName {
-		for i := 0; s != nil && i < len(s.report.Elephants); i++ {
-			e := s.report.Elephants[i]
-			d, status := demand[destination{name, e.Dst.Addr()}], describeElephant(name, e)
-			byAddress, _ := f.destination(name, wire.Demand{Dst: e.Dst.Addr()})
+	for s := range f.roster.Hosts {
+		for _, e := range s.Report.Elephants {
+			key := destination{s.Name, e.Dst.Addr()}
+			d := demand[key]
+			status := describeElephant(s.Name, e)
+			byAddress, _ := f.roster.Destination(s.Name, wire.Demand{Dst: key.addr})
 			status.Peer = cmp.Or(d.Peer, byAddress)
 			if e.WantsPath && !status.Ended && d.Why != "" {
-				status.Waiting, status.Why = d.Reason.Waits(), d.Why
+				status.Waiting = d.Reason.Waits()
+				status.Why = d.Why
 			}
-			list, named[destination{name, e.Dst.Addr()}] = append(list, status), true
+			list = append(list, status)
+			named[key] = true
 		}
 	}
 	for key, d := range demand {
@@ -65,7 +66,8 @@ func (f *Fabric) Elephants(now time.Time) []ElephantStatus {
 	// Rates that differ only by noise would make the rows jump.
 	class := func(rate fabric.Rate) int { return int(math.Log10(float64(3*rate + 1))) }
 	slices.SortFunc(list, func(x, y ElephantStatus) int {
-		if order := class(y.Rate) - class(x.Rate); order != 0 {
+		order := class(y.Rate) - class(x.Rate)
+		if order != 0 {
 			return order
 		}
 		return cmp.Or(cmp.Compare(x.Host, y.Host), cmp.Compare(x.Flow, y.Flow))

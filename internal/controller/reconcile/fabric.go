@@ -1,13 +1,27 @@
-// Package reconcile is the controller's mind: it maps demand to hosts, asks the scheduler which circuits are wanted,
-// and steers each switch toward them. It does no I/O and reads no clock: feed a Fabric events, then call Advance.
+// Package reconcile joins the controller's parts, and steers the switches toward the circuits that are wanted.
+// Like them, it does no I/O and reads no clock: feed a Fabric events, then call Advance.
+//
+//	roster    the agents, and what they report
+//	demand    what each pair of hosts wants
+//	circuits  the switches, and each circuit's life
+//	cabling   who is on which port, and the trials that find out
+//	calendar  the bookings
+//	faults    bad cables
 package reconcile
 
 import (
-	"slices"
 	"time"
 
+	"lightpath/internal/controller/cabling"
+	"lightpath/internal/controller/calendar"
+	"lightpath/internal/controller/circuits"
+	"lightpath/internal/controller/demand"
+	"lightpath/internal/controller/faults"
+	"lightpath/internal/controller/outbox"
 	"lightpath/internal/controller/record"
+	"lightpath/internal/controller/roster"
 	"lightpath/internal/fabric"
+	"lightpath/internal/health"
 	"lightpath/internal/schedule"
 	"lightpath/internal/wire"
 )
@@ -17,153 +31,160 @@ type Settings struct {
 	Policy schedule.Policy
 	// MaxBackoff is the longest wait before a pair whose circuits fail gets another.
 	MaxBackoff time.Duration
-	Switches   []Switch
+	Switches   []circuits.Config
 	// Shared says that another controller may have led before, whose last order can still land.
 	Shared bool
-}
-
-// Switch is a switch and the ports that the controller may use.
-type Switch struct {
-	Name  string
-	Ports map[int]Plug
-	// LinkUpTimeout is how long a circuit may go without a proven path.
-	LinkUpTimeout time.Duration
-	// PollInterval is how soon a change by hand, or a restart of the switch, is noticed.
-	PollInterval time.Duration
-	// NoTrials forbids circuits that only serve to find the cabling.
-	NoTrials bool
-}
-
-// Plug is what the config says of a switch port.
-type Plug struct {
-	// Label is how the config writes its number.
-	Label string
-	// Written is empty if trials are to find it.
-	Written fabric.HostPort
-	NoAgent bool
 }
 
 // Work is what the caller should do.
 type Work struct {
 	Notices []Notice
 	// Jobs go to their switches. Each must be answered through Finished.
-	Jobs   []Job
-	Events []Event
+	Jobs   []circuits.Job
+	Events []outbox.Event
 	// Next is when to call Advance if nothing happens before.
 	Next time.Time
 }
 
 // Notice is a message for the agent on a connection.
 type Notice struct {
-	Session SessionID
+	Session roster.SessionID
 	Message wire.Message
-}
-
-// Event is a change, with its reason or its author.
-type Event struct {
-	Kind   string   `json:"kind" doc:"circuit, booking, demand, cabling, agent, leader or warning"`
-	What   string   `json:"what"`
-	Switch string   `json:"switch,omitempty"`
-	Ports  []int    `json:"ports,omitempty"`
-	Ends   []string `json:"ends,omitempty"`
-	Reason string   `json:"reason,omitempty"`
-	Author string   `json:"author,omitempty"`
 }
 
 // Fabric is all that a controller knows.
 type Fabric struct {
 	settings  Settings
 	scheduler schedule.Scheduler
+	out       outbox.Outbox
+
+	roster   *roster.Roster
+	demand   *demand.Table
+	table    *circuits.Table
+	cabling  *cabling.Map
+	calendar *calendar.Calendar
+	faults   *faults.Finder
+
+	// served saves looking up each circuit's pair. It is by the Index of the first port.
+	served []*demand.Pair
 	// These are kept for their memory.
-	spareWants []want
-	question   question
-	switches   []*switchState
-	circuits   []*circuit
-	hosts      hosts
-	cabling    cabling
-	search     search
-	faults     []*fault
-	pairs      map[pairKey]*pair
-	hot        []*pair
-	// swept is when the other pairs were last looked at.
-	swept time.Time
-	// bookings are in order of number.
-	bookings    []record.Booking
-	lastBooking int
-	posted      map[string]record.Demand
-	work        Work
+	observed []observation
+	question question
 }
 
 // New returns a fabric that takes the recorded circuits to be its own, if the switches still have them.
 // Records of switches or ports that are not in the settings are left alone.
 func New(settings Settings, now time.Time, records []record.Record) *Fabric {
-	f := &Fabric{
-		settings: settings, scheduler: schedule.Scheduler{Policy: settings.Policy},
-		hosts: newHosts(), search: newSearch(), pairs: map[pairKey]*pair{}, posted: map[string]record.Demand{},
-	}
-	for _, config := range settings.Switches {
-		f.switches = append(f.switches, newSwitch(config))
-	}
-	var circuits []record.Circuit
-	for _, stored := range records {
-		if c, isCircuit := stored.(record.Circuit); isCircuit {
-			circuits = append(circuits, c)
-		} else if cable, isCable := stored.(record.Cable); isCable {
-			f.recall(cable)
-		}
-	}
-	f.indexCabling()
+	policy := settings.Policy
+	f := &Fabric{settings: settings, scheduler: schedule.Scheduler{Policy: policy}, roster: roster.New()}
+	f.demand = demand.New(policy, settings.MaxBackoff, f.roster, &f.out)
+	f.table = circuits.New(circuits.Settings{
+		Switches: settings.Switches,
+		BusyRate: policy.BusyRate(),
+		Shared:   settings.Shared,
+		Failed: func(ends [2]fabric.HostPort, failure health.Warning, now time.Time) {
+			f.demand.BackOff(demand.Joining(ends), failure, now)
+		},
+		Vanished: func(ends [2]fabric.HostPort) { f.faults.Vanished(ends) },
+	}, f.roster, &f.out)
+	search := cabling.Settings{IdleTimeout: policy.IdleTimeout, MaxBackoff: settings.MaxBackoff}
+	f.cabling = cabling.New(search, f.table, f.roster, &f.out, record.Only[record.Cable](records))
+	f.calendar = calendar.New(f.table, f.cabling, f.demand, f.roster, &f.out)
+	finding := faults.Settings{BusyRate: policy.BusyRate(), MaxBackoff: settings.MaxBackoff}
+	f.faults = faults.New(finding, f.table, f.cabling, f.demand, f.roster)
+	f.served = make([]*demand.Pair, len(f.table.Ports))
+	f.question.places = make([]int, len(f.table.Ports))
+
 	f.Commit(record.Change{Put: records}, "")
-	slices.SortStableFunc(circuits, func(x, y record.Circuit) int { return y.Ordered.Compare(x.Ordered) })
-	for _, c := range circuits {
-		f.inherit(now, c)
-	}
-	f.work.Events = nil
+	f.table.Inherit(now, record.Only[record.Circuit](records))
+	f.out.Events = nil
 	return f
 }
 
+// Connected takes a new connection of an agent.
+func (f *Fabric) Connected(id roster.SessionID, hello wire.Hello, address string) {
+	f.roster.Connect(id, hello, address)
+}
+
+// Disconnected takes the end of a connection.
+func (f *Fabric) Disconnected(id roster.SessionID) {
+	f.roster.Disconnect(id)
+	f.demand.Forget(id)
+}
+
+// Heard takes a message from an agent. It says whether that is worth an Advance before the next is due.
+func (f *Fabric) Heard(id roster.SessionID, message wire.Message) (urgent bool) {
+	s := f.roster.Session(id)
+	if s == nil {
+		return false
+	}
+	if message.Report != nil {
+		changed := f.roster.SetReport(s, *message.Report)
+		urgent = f.demand.TakeReport(s) || changed
+	}
+	if message.Stations != nil {
+		// Demand for them is resolved with the next report, which a flow soon causes.
+		f.roster.SetStations(s, message.Stations.List)
+	}
+	if message.Left != nil {
+		f.table.Left(fabric.HostPort{Host: s.Name, Port: message.Left.Port})
+		return true
+	}
+	return urgent
+}
+
+// Finished takes the outcome of a switch's job.
+func (f *Fabric) Finished(now time.Time, name string, outcome circuits.Outcome) {
+	f.table.Finished(now, name, outcome)
+}
+
 // Advance brings everything up to the given time, and returns the work that is due.
+// Bookings have the first pick of the ports, then demand, then trials, and last the watches on bad cables.
 func (f *Fabric) Advance(now time.Time) Work {
-	f.tallyDemand(now)
+	f.demand.Recount(now)
 	f.observe(now)
-	f.reviewFaults(now)
-	f.holdBookings(now)
+	f.faults.Review(now)
+	f.calendar.Advance(now)
 	f.decide(now)
-	f.advanceSearch(now)
-	f.keepWatch(now)
-	for _, c := range f.circuits {
-		f.retire(c, now)
+	f.cabling.Advance(now, f.faults.EndWatches)
+	f.faults.KeepWatch(now)
+	jobs := f.table.Advance(now)
+
+	busy := len(f.table.Circuits)+len(f.demand.Hot()) > 0
+	if busy || !f.calendar.Empty() || f.cabling.Seeking() || !f.faults.Empty() {
+		f.out.WakeAt(now.Add(outbox.Tick))
+	} else if !f.demand.Empty() {
+		f.out.WakeAt(now.Add(demand.SweepInterval))
 	}
-	for _, sw := range f.switches {
-		f.dispatch(sw, now)
-	}
-	if len(f.circuits)+len(f.hot)+len(f.bookings)+len(f.search.sought)+len(f.faults) > 0 {
-		f.wakeAt(now.Add(tick))
-	} else if len(f.pairs) > 0 {
-		f.wakeAt(now.Add(sweepInterval))
-	}
-	work := f.work
-	f.work = Work{}
+	work := Work{Notices: f.address(f.out.Notices), Jobs: jobs, Events: f.out.Events, Next: f.out.Next}
+	f.out = outbox.Outbox{}
 	return work
 }
 
-// tick is the resolution of the idle, drain and back-off timers.
-const tick = 50 * time.Millisecond
-
-func (f *Fabric) wakeAt(when time.Time) { f.work.Next = fabric.Earliest(f.work.Next, when) }
-
-func (f *Fabric) switchNamed(name string) *switchState {
-	if i := slices.IndexFunc(f.switches, func(sw *switchState) bool { return sw.Name == name }); i >= 0 {
-		return f.switches[i]
+// address drops the notices for hosts that are not connected.
+func (f *Fabric) address(notices []outbox.Notice) (addressed []Notice) {
+	for _, notice := range notices {
+		s := f.roster.Named(notice.End.Host)
+		if s == nil {
+			continue
+		}
+		port := &wire.PortNotice{Port: notice.End.Port}
+		message := wire.Message{Expect: port}
+		if notice.Leave {
+			message = wire.Message{Leave: port}
+		}
+		addressed = append(addressed, Notice{s.ID, message})
 	}
-	return nil
+	return addressed
 }
 
-func (f *Fabric) notify(end fabric.HostPort, message func(*wire.PortNotice) wire.Message) {
-	if s := f.hosts.byName[end.Host]; s != nil {
-		f.work.Notices = append(f.work.Notices, Notice{s.id, message(&wire.PortNotice{Port: end.Port})})
+// pairOf returns the hosts that a circuit joins, and keeps their pair hot.
+func (f *Fabric) pairOf(c *circuits.Circuit) *demand.Pair {
+	key := demand.Joining(c.Ends())
+	p := f.served[c.Ports[0].Index]
+	if p == nil || !p.Hot() || p.Key != key {
+		p = f.demand.Pair(key)
+		f.served[c.Ports[0].Index] = p
 	}
+	return p
 }
-
-func expect(port *wire.PortNotice) wire.Message { return wire.Message{Expect: port} }
-func leave(port *wire.PortNotice) wire.Message  { return wire.Message{Leave: port} }

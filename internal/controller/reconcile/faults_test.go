@@ -8,13 +8,16 @@ import (
 	"testing"
 	"time"
 
+	"lightpath/internal/controller/circuits"
+	"lightpath/internal/controller/faults"
+	"lightpath/internal/controller/outbox"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/wire"
 )
 
-func (w *world) marks() map[string]CableFault {
-	marks := map[string]CableFault{}
+func (w *world) marks() map[string]faults.Verdict {
+	marks := map[string]faults.Verdict{}
 	for _, cable := range w.Cabling() {
 		if cable.Fault != "" && cable.Remedy != "" {
 			marks[cable.End] = cable.Fault
@@ -23,7 +26,7 @@ func (w *world) marks() map[string]CableFault {
 	return marks
 }
 
-func (w *world) wantMarks(want map[string]CableFault, code health.Code, parts ...string) {
+func (w *world) wantMarks(want map[string]faults.Verdict, code health.Code, parts ...string) {
 	w.t.Helper()
 	warnings := slices.DeleteFunc(w.Warnings(w.now), func(found health.Warning) bool {
 		return found.Code == health.BookingUnmet
@@ -40,13 +43,13 @@ func (w *world) wantMarks(want map[string]CableFault, code health.Code, parts ..
 
 func (w *world) wantBothSuspected() {
 	w.t.Helper()
-	both := map[string]CableFault{"a/eth1": Suspect, "b/eth1": Suspect}
+	both := map[string]faults.Verdict{"a/eth1": faults.Suspect, "b/eth1": faults.Suspect}
 	w.wantMarks(both, health.CircuitUnproven, "a/eth1 to port 1 of ocs", "b/eth1 to port 2 of ocs")
 }
 
 func (w *world) wantBNamed() {
 	w.t.Helper()
-	w.wantMarks(map[string]CableFault{"b/eth1": Bad}, health.CableBad, "b/eth1 to port 2 of ocs")
+	w.wantMarks(map[string]faults.Verdict{"b/eth1": faults.Bad}, health.CableBad, "b/eth1 to port 2 of ocs")
 }
 
 func (w *world) wantNoFault() {
@@ -87,11 +90,11 @@ func playOutage(t *testing.T, findCabling bool, use string, outage time.Duration
 	w.maxBackoff = 30 * time.Second
 	for number := range w.plugs {
 		if findCabling {
-			w.plugs[number] = Plug{Label: fmt.Sprint(number)}
+			w.plugs[number] = circuits.Plug{Label: fmt.Sprint(number)}
 		}
 	}
 	w.restart()
-	w.switches[0].LinkUpTimeout = 10 * time.Second
+	w.Fabric.table.Switches[0].LinkUpTimeout = 10 * time.Second
 	w.run(10 * time.Second)
 	namedAfter := 8 * time.Second
 	if use == "pin" {
@@ -109,7 +112,7 @@ func playOutage(t *testing.T, findCabling bool, use string, outage time.Duration
 	w.cut = 0
 	for range 3 * time.Second / tick {
 		w.run(tick)
-		if w.marks()["a/eth1"] == Bad {
+		if w.marks()["a/eth1"] == faults.Bad {
 			t.Fatal("the good cable is blamed")
 		}
 	}
@@ -151,7 +154,7 @@ func TestABadCableCostsOthersNoCircuitAndNoWait(t *testing.T) {
 
 func TestWithoutTrialsAnotherCircuitNamesTheCable(t *testing.T) {
 	w := newWorld(t)
-	w.switches[0].NoTrials = true
+	w.Fabric.table.Switches[0].NoTrials = true
 	w.cutUnderTraffic()
 	w.sends[1] = 3
 	w.run(10 * time.Second)
@@ -220,9 +223,10 @@ func TestARemadeCircuitGetsItsTimeWhateverWasSaidOfTheLast(t *testing.T) {
 	for phase := time.Duration(0); phase < time.Second; phase += tick {
 		w := newWorld(t)
 		w.linger = map[[2]fabric.HostPort]time.Time{}
-		w.switches[0].LinkUpTimeout = 10 * time.Second
+		w.Fabric.table.Switches[0].LinkUpTimeout = 10 * time.Second
 		w.sends[1] = 2
 		w.run(5*time.Second + phase)
+		w.events = nil
 		w.linkUp = 6 * time.Second
 		delete(w.table, fabric.Join(1, 2))
 		for range 10 * time.Second / tick {
@@ -232,8 +236,84 @@ func TestARemadeCircuitGetsItsTimeWhateverWasSaidOfTheLast(t *testing.T) {
 			}
 		}
 		w.wantTable(fabric.Join(1, 2))
-		if len(w.made) != 2 || len(w.switches[0].setUps) > 1 && w.switches[0].setUps[1] < w.linkUp {
-			t.Fatalf("lost %v after a poll: %d circuits were made, in %v", phase, len(w.made), w.switches[0].setUps)
+		timedShort := func(e outbox.Event) bool {
+			return strings.HasSuffix(e.Reason, "after the order") && !strings.HasPrefix(e.Reason, "probes pass, 6")
+		}
+		if len(w.made) != 2 || slices.ContainsFunc(w.events, timedShort) {
+			t.Fatalf("lost %v after a poll: %d circuits were made, with %v", phase, len(w.made), w.events)
+		}
+	}
+}
+
+func (w *world) wantShown(want ...health.Code) {
+	w.t.Helper()
+	var got []health.Code
+	for _, warning := range health.Shown(health.Tidy(w.Warnings(w.now))) {
+		got = append(got, warning.Code)
+	}
+	if !slices.Equal(got, want) {
+		w.t.Fatalf("got %v, want %v", w.Warnings(w.now), want)
+	}
+}
+
+func TestAPortThatTheSwitchDisablesIsNamedAndNoCableIsBlamed(t *testing.T) {
+	for _, use := range []string{"traffic", "pin", "pin with no agent"} {
+		t.Run(use, func(t *testing.T) {
+			w := newWorld(t)
+			if use == "pin with no agent" {
+				w.plugs[2] = circuits.Plug{Label: "2", Written: w.plugs[2].Written, NoAgent: true}
+				delete(w.cables, 2)
+				w.restart()
+			}
+			if use == "traffic" {
+				w.sends[1] = 2
+			} else {
+				w.book("a", "b", 0, 0)
+			}
+			w.run(5 * time.Second)
+			w.unfit = map[int]string{2: "disabled"}
+			w.run(2 * time.Second)
+			for range time.Minute / time.Second {
+				w.run(time.Second)
+				w.wantShown(health.SwitchPortUnfit)
+			}
+			why := fmt.Sprint(w.Demand(w.now))
+			for _, b := range w.Bookings(w.now) {
+				why += b.Why
+			}
+			if len(w.made) != 1 || len(w.marks()) > 0 || !strings.Contains(why, "port 2 of ocs is disabled") {
+				t.Fatalf("after %d orders the marks are %v, and the reasons %s", len(w.made), w.marks(), why)
+			}
+			w.unfit = nil
+			w.run(2 * time.Second)
+			w.wantNoFault()
+			if got := w.Circuits(w.now)[0]; got.State != circuits.Up || got.Ports != [2]int{1, 2} {
+				t.Errorf("got %+v", got)
+			}
+		})
+	}
+}
+
+func TestABadCableMutesOnlyTheBookingThatIsOnIt(t *testing.T) {
+	w := newWorld(t)
+	w.book("a", "b", 0, 0)
+	w.cutUnderTraffic()
+	w.run(time.Minute)
+	w.wantShown(health.CableBad)
+
+	w.book("c", "d", 4*time.Second, 0)
+	w.table[fabric.Join(3, 50)] = w.now
+	w.run(10 * time.Second)
+	w.wantShown(health.BookingUnmet, health.CableBad)
+}
+
+func TestASwitchThatHasNotAnsweredIsNotKnownToBeWell(t *testing.T) {
+	w := newWorld(t)
+	for _, hung := range []bool{true, false, true} {
+		w.trouble = func(what string) bool { return hung && what == "switch is slow" }
+		w.run(3 * time.Second)
+		if w.wantShown(); (len(w.Unchecked(w.now)) > 0) != hung {
+			t.Fatalf("hung is %v, and the unchecked are %q", hung, w.Unchecked(w.now))
 		}
 	}
 }

@@ -8,8 +8,10 @@ import (
 	"pgregory.net/rapid"
 
 	"lightpath/internal/controller/booking"
+	"lightpath/internal/controller/circuits"
 	"lightpath/internal/controller/driver"
 	"lightpath/internal/controller/record"
+	"lightpath/internal/controller/roster"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 	"lightpath/internal/schedule"
@@ -88,7 +90,7 @@ func TestTheSetUpTimeOutlastsARestart(t *testing.T) {
 
 func TestAnUnprovenCircuitIsRetriedWithBackOff(t *testing.T) {
 	w := newWorld(t)
-	w.linkUp, w.sends[1], w.switches[0].NoTrials = time.Hour, 2, true
+	w.linkUp, w.sends[1], w.Fabric.table.Switches[0].NoTrials = time.Hour, 2, true
 	w.run(25 * time.Second)
 	var waits []time.Duration
 	for i := range 4 {
@@ -118,7 +120,7 @@ func TestABookingTakesItsPortsInTimeAndGivesThemBack(t *testing.T) {
 	w.run(10 * time.Second)
 	w.wantTable(fabric.Join(1, 2))
 	w.run(10*time.Second + tick)
-	if status := w.Bookings(w.now)[0]; status.State != Up {
+	if status := w.Bookings(w.now)[0]; status.State != circuits.Up {
 		t.Fatalf("at its start it is %+v", status)
 	}
 	w.restart()
@@ -160,7 +162,7 @@ func TestPinsHoldThroughAnyHistory(t *testing.T) {
 			w.run(time.Duration(rapid.IntRange(1, 20).Draw(t, "ticks")) * tick)
 		}
 		w.trouble = func(string) bool { return false }
-		if w.run(12 * time.Second); w.Bookings(w.now)[0].State != Up {
+		if w.run(12 * time.Second); w.Bookings(w.now)[0].State != circuits.Up {
 			t.Fatalf("the pin is %+v", w.Bookings(w.now))
 		}
 	})
@@ -168,7 +170,7 @@ func TestPinsHoldThroughAnyHistory(t *testing.T) {
 
 func TestPostedDemandAndCountersHoldACircuitToAPortWithNoAgent(t *testing.T) {
 	w := newWorld(t)
-	w.plugs[4] = Plug{Written: w.plugs[4].Written, NoAgent: true}
+	w.plugs[4] = circuits.Plug{Written: w.plugs[4].Written, NoAgent: true}
 	delete(w.cables, 4)
 	w.restart()
 	change, err := w.Post(record.Demand{Name: "job", Hosts: [2]string{"a", "d"}, Rate: fabric.Gbit, End: w.now.Add(5 * time.Second)})
@@ -209,12 +211,12 @@ func TestAFormerLeadersLateOrderIsRepaired(t *testing.T) {
 func twoSwitches(now time.Time) *Fabric {
 	settings := Settings{Policy: schedule.DefaultPolicy, MaxBackoff: time.Second}
 	for _, port := range []string{"eth1", "eth2"} {
-		plugs := map[int]Plug{1: {Written: fabric.HostPort{Host: "a", Port: port}}, 2: {Written: fabric.HostPort{Host: "b", Port: port}}}
-		settings.Switches = append(settings.Switches, Switch{Name: port, Ports: plugs, LinkUpTimeout: time.Minute, PollInterval: time.Hour})
+		plugs := map[int]circuits.Plug{1: {Written: fabric.HostPort{Host: "a", Port: port}}, 2: {Written: fabric.HostPort{Host: "b", Port: port}}}
+		settings.Switches = append(settings.Switches, circuits.Config{Name: port, Plugs: plugs, LinkUpTimeout: time.Minute, PollInterval: time.Hour})
 	}
 	f := New(settings, now, nil)
 	for _, job := range f.Advance(now).Jobs {
-		f.Finished(now, job.Switch, Outcome{})
+		f.Finished(now, job.Switch, circuits.Outcome{})
 	}
 	f.Connected(1, wire.Hello{Name: "a"}, "")
 	f.Connected(2, wire.Hello{Name: "b"}, "")
@@ -235,7 +237,7 @@ func reportFull(f *Fabric, streams int, ports ...string) {
 		if host == 1 {
 			report.Demand = []wire.Demand{{Dst: hostAddr(2), Rate: fabric.Gbit, Streams: streams}}
 		}
-		f.Heard(SessionID(host), wire.Message{Report: report})
+		f.Heard(roster.SessionID(host), wire.Message{Report: report})
 	}
 }
 
@@ -255,11 +257,40 @@ func TestAPairThatFillsItsCircuitGetsAnotherIfItHasTheStreams(t *testing.T) {
 		f := twoSwitches(now)
 		reportFull(f, streams)
 		job := f.Advance(now).Jobs[0]
-		f.Finished(now, job.Switch, Outcome{Table: []driver.Connection{{Circuit: job.Add[0]}}})
+		f.Finished(now, job.Switch, circuits.Outcome{Table: []driver.Connection{{Circuit: job.Add[0]}}})
 		reportFull(f, streams, job.Switch)
 		f.Advance(now)
 		if jobs := f.Advance(now.Add(2 * time.Second)).Jobs; len(jobs) != streams-1 {
 			t.Errorf("with %d streams the further jobs are %v", streams, jobs)
 		}
+	}
+}
+
+func TestACircuitNamesItsOwnBookingWhileOthersComeAndGo(t *testing.T) {
+	w := newWorld(t)
+	w.book("a", "b", 0, 0)
+	w.book("c", "d", 0, 0)
+	w.run(time.Second)
+	change, err := w.Book().Remove(w.now, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// A status can be asked for between the change and the next Advance.
+	w.commit(change)
+	circuits := w.Circuits(w.now)
+	if circuits[0].Booking != 0 || circuits[1].Booking != 2 || circuits[1].Why != "booking 2, by test" {
+		t.Errorf("got %+v", circuits)
+	}
+}
+
+func TestACircuitIsLeftFromTheLastBookingThatHeldIt(t *testing.T) {
+	w := newWorld(t)
+	w.book("a", "b", 0, 5*time.Second)
+	w.book("a", "b", 5*time.Second, 5*time.Second)
+	w.sends[1] = 2
+	w.run(15 * time.Second)
+	c := w.Circuits(w.now)[0]
+	if len(w.made) != 1 || c.Why != "it is left from booking 2, until it is idle" {
+		t.Errorf("after %d orders: %+v", len(w.made), c)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"lightpath/internal/controller/circuits"
 	"lightpath/internal/fabric"
 	"lightpath/internal/health"
 )
@@ -20,7 +21,7 @@ func (w *world) scatter(t *rapid.T) {
 	clear(w.plugs)
 	clear(w.cables)
 	for number := range hosts*each + rapid.IntRange(0, 10).Draw(t, "dark") {
-		w.plugs[number+1] = Plug{Label: strconv.Itoa(number + 1)}
+		w.plugs[number+1] = circuits.Plug{Label: strconv.Itoa(number + 1)}
 	}
 	for i, number := range rapid.Permutation(slices.Sorted(maps.Keys(w.plugs))).Draw(t, "ports")[:hosts*each] {
 		w.cables[number] = fabric.HostPort{Host: hostName(1 + i%hosts), Port: "eth" + strconv.Itoa(1+i/hosts)}
@@ -96,7 +97,7 @@ func TestAHostWhoseLinkIsSlowerThanTheOthersIsFound(t *testing.T) {
 				}
 				return what == "report is late" && reports%5 == 0
 			}
-			w.plugs = map[int]Plug{1: {}, 2: {}, 3: {}, 4: {}, 5: {}, 6: {}}
+			w.plugs = map[int]circuits.Plug{1: {}, 2: {}, 3: {}, 4: {}, 5: {}, 6: {}}
 			w.lag, w.linger = map[int]time.Duration{slow: lag}, map[[2]fabric.HostPort]time.Time{}
 			w.restart()
 			w.runUntil(2*time.Minute, "with a lag of "+lag.String()+", not found", w.knowsCablingWithoutError)
@@ -118,7 +119,7 @@ func TestAgentsThatConnectDuringTheTrialsDoNotMislead(t *testing.T) {
 
 func TestDemandDoesNotTakeAGuessThatIsAboutToBeSettled(t *testing.T) {
 	w := newWorld(t)
-	w.plugs, w.sends = map[int]Plug{1: {}, 2: {}, 3: {}, 4: {}}, map[int]int{1: 2, 2: 3, 3: 4, 4: 1}
+	w.plugs, w.sends = map[int]circuits.Plug{1: {}, 2: {}, 3: {}, 4: {}}, map[int]int{1: 2, 2: 3, 3: 4, 4: 1}
 	w.restart()
 	w.run(5 * time.Second)
 	if slices.ContainsFunc(w.Cabling(), func(c CableStatus) bool { return c.Source == "guessed" }) {
@@ -128,7 +129,7 @@ func TestDemandDoesNotTakeAGuessThatIsAboutToBeSettled(t *testing.T) {
 
 func TestTwoHostsNeedNoThirdUntilItComes(t *testing.T) {
 	w := newWorld(t)
-	w.plugs, w.sends[1] = map[int]Plug{1: {}, 2: {}, 3: {}, 4: {}}, 2
+	w.plugs, w.sends[1] = map[int]circuits.Plug{1: {}, 2: {}, 3: {}, 4: {}}, 2
 	w.cables = map[int]fabric.HostPort{4: w.cables[1], 2: w.cables[2]}
 	w.restart()
 	w.runUntil(20*time.Second, "no circuit", w.serves)

@@ -10,14 +10,20 @@ import (
 
 	"pgregory.net/rapid"
 
+	"lightpath/internal/controller/circuits"
 	"lightpath/internal/controller/driver"
+	"lightpath/internal/controller/outbox"
 	"lightpath/internal/controller/record"
+	"lightpath/internal/controller/roster"
 	"lightpath/internal/fabric"
 	"lightpath/internal/schedule"
 	"lightpath/internal/wire"
 )
 
-const worldHosts = 4
+const (
+	worldHosts = 4
+	tick       = outbox.Tick
+)
 
 // world is a fabric with a simulated switch, store and agents. At first host i is on switch port i. Two more ports are someone else's.
 type world struct {
@@ -27,7 +33,7 @@ type world struct {
 	table   map[fabric.Circuit]time.Time
 	records map[string]record.Record
 	// plugs is the config, and cables the truth: the host's port on each switch port.
-	plugs  map[int]Plug
+	plugs  map[int]circuits.Plug
 	cables map[int]fabric.HostPort
 	// cut is a switch port whose cable passes nothing.
 	cut        int
@@ -36,11 +42,14 @@ type world struct {
 	shared, counting bool
 	counted          uint64
 	// sends holds the host that each host sends to.
-	sends map[int]int
-	asked map[int]time.Time
-	job   *Job
-	mail  []func()
-	made  []time.Time
+	sends  map[int]int
+	asked  map[int]time.Time
+	job    *circuits.Job
+	mail   []func()
+	made   []time.Time
+	events []outbox.Event
+	// unfit is what the switch says of its ports.
+	unfit map[int]string
 
 	// landing is how long the switch takes to list a new circuit.
 	linkUp, landing time.Duration
@@ -64,13 +73,13 @@ func hostAddr(i int) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte
 func newWorld(t rapid.TB) *world {
 	w := &world{
 		t: t, now: time.Unix(1e9, 0), table: map[fabric.Circuit]time.Time{foreign: {}}, records: map[string]record.Record{},
-		plugs: map[int]Plug{}, cables: map[int]fabric.HostPort{},
+		plugs: map[int]circuits.Plug{}, cables: map[int]fabric.HostPort{},
 		sends: map[int]int{}, asked: map[int]time.Time{}, trouble: func(string) bool { return false },
 	}
 	w.maxBackoff = 4 * time.Second
 	for i := 1; i <= worldHosts; i++ {
 		w.cables[i] = fabric.HostPort{Host: hostName(i), Port: "eth1"}
-		w.plugs[i] = Plug{Label: strconv.Itoa(i), Written: w.cables[i]}
+		w.plugs[i] = circuits.Plug{Label: strconv.Itoa(i), Written: w.cables[i]}
 	}
 	w.restart()
 	return w
@@ -90,12 +99,12 @@ func recordOf(c fabric.Circuit) record.Circuit {
 }
 
 func (w *world) restart() {
-	sw := Switch{Name: "ocs", Ports: w.plugs, LinkUpTimeout: 3 * time.Second, PollInterval: time.Second}
+	sw := circuits.Config{Name: "ocs", Plugs: w.plugs, LinkUpTimeout: 3 * time.Second, PollInterval: time.Second}
 	var records []record.Record
 	for _, key := range slices.Sorted(maps.Keys(w.records)) {
 		records = append(records, w.records[key])
 	}
-	w.Fabric, w.job, w.mail = New(Settings{schedule.DefaultPolicy, w.maxBackoff, []Switch{sw}, w.shared}, w.now, records), nil, nil
+	w.Fabric, w.job, w.mail = New(Settings{schedule.DefaultPolicy, w.maxBackoff, []circuits.Config{sw}, w.shared}, w.now, records), nil, nil
 }
 
 func (w *world) commit(change record.Change) {
@@ -135,7 +144,7 @@ func (w *world) reports() []*wire.Report {
 				port.Paths[0].Rate = fabric.Gbit
 			}
 		}
-		if w.cut == number || w.cut == other {
+		if w.cut == number || w.cut == other || w.unfit[number]+w.unfit[other] != "" {
 			port.Paths = nil
 		}
 		if w.linger != nil {
@@ -167,11 +176,11 @@ func (w *world) run(duration time.Duration) {
 			if report != nil && w.edit != nil {
 				w.edit(i, report)
 			}
-			if report != nil && w.hosts.sessions[SessionID(i)] == nil {
-				w.Connected(SessionID(i), wire.Hello{Name: hostName(i), Instance: 1}, "")
+			if report != nil && w.roster.Session(roster.SessionID(i)) == nil {
+				w.Connected(roster.SessionID(i), wire.Hello{Name: hostName(i), Instance: 1}, "")
 			}
 			if report != nil && !w.trouble("report is late") {
-				w.Heard(SessionID(i), wire.Message{Report: report})
+				w.Heard(roster.SessionID(i), wire.Message{Report: report})
 			}
 		}
 		w.commit(w.Housekeeping(w.now))
@@ -192,6 +201,7 @@ func (w *world) run(duration time.Duration) {
 }
 
 func (w *world) carryOut(work Work) {
+	w.events = append(w.events, work.Events...)
 	for _, notice := range work.Notices {
 		if leave := notice.Message.Leave; leave != nil {
 			w.asked[int(notice.Session)] = w.now
@@ -207,8 +217,8 @@ func (w *world) carryOut(work Work) {
 		for _, circuit := range job.Remove {
 			a, b := hostNumber(w.cables[circuit.A]), hostNumber(w.cables[circuit.B])
 			// Of a trial that nobody has reported, and of wrong cabling, the controller cannot know whom to ask.
-			if c := w.portAt("ocs", circuit.A).circuit; a*b != 0 && !c.trial && c.ends() == [2]fabric.HostPort{w.cables[circuit.A], w.cables[circuit.B]} &&
-				(w.now.Sub(w.asked[a]) > 2*drainTime || w.now.Sub(w.asked[b]) > 2*drainTime) {
+			if c := w.Fabric.table.Port("ocs", circuit.A).Circuit; a*b != 0 && !c.IsTrial() && c.Ends() == [2]fabric.HostPort{w.cables[circuit.A], w.cables[circuit.B]} &&
+				(w.now.Sub(w.asked[a]) > 2*circuits.DrainTime || w.now.Sub(w.asked[b]) > 2*circuits.DrainTime) {
 				w.t.Fatalf("%v is removed, and its agents were not asked to leave", circuit)
 			}
 		}
@@ -216,7 +226,7 @@ func (w *world) carryOut(work Work) {
 	}
 }
 
-func (w *world) do(job Job) (outcome Outcome) {
+func (w *world) do(job circuits.Job) (outcome circuits.Outcome) {
 	if w.trouble("store fails") {
 		outcome.StoreErr, job.Add, job.Forget = errors.New("disk full"), nil, nil
 	}
@@ -227,7 +237,7 @@ func (w *world) do(job Job) (outcome Outcome) {
 		w.records[recordOf(circuit).Key()] = record.Circuit{Switch: "ocs", Ports: [2]int{circuit.A, circuit.B}, Ordered: w.now}
 	}
 	if w.trouble("order is lost") {
-		return Outcome{StoreErr: outcome.StoreErr, Err: errors.New("timeout")}
+		return circuits.Outcome{StoreErr: outcome.StoreErr, Err: errors.New("timeout")}
 	}
 	for _, circuit := range job.Remove {
 		delete(w.table, circuit)
@@ -243,8 +253,9 @@ func (w *world) do(job Job) (outcome Outcome) {
 		}
 	}
 	if w.trouble("reply is lost") {
-		return Outcome{StoreErr: outcome.StoreErr, Err: errors.New("timeout")}
+		return circuits.Outcome{StoreErr: outcome.StoreErr, Err: errors.New("timeout")}
 	}
+	outcome.Unfit = maps.Clone(w.unfit)
 	if w.counting {
 		w.counted += 1e8
 	}

@@ -101,6 +101,18 @@ func (b Booking) Span() string {
 	return "from " + b.Start.Format(time.RFC3339) + " to " + b.End.Format(time.RFC3339)
 }
 
+// Only picks the records of one type. The list is never nil.
+func Only[T Record](records []Record) []T {
+	picked := []T{}
+	for _, r := range records {
+		one, is := r.(T)
+		if is {
+			picked = append(picked, one)
+		}
+	}
+	return picked
+}
+
 // MaxChange is the number of records in one Change.
 const MaxChange = 4096
 

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -9,25 +8,20 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/client/v3/concurrency"
-	"go.uber.org/zap"
 
-	"lightpath/internal/controller/record"
-	"lightpath/internal/database"
+	"lightpath/internal/daemon"
 )
 
 const (
-	etcdVersion = "1"
-	// etcd takes 128 operations in a transaction, counted along any one path of nested ones.
-	nestedSize = 64
+	// hedgeTime is how long one member has to answer before the next is asked too.
+	hedgeTime = 250 * time.Millisecond
+	// electionTime is how long etcd's members take to elect a leader of their own, with the default settings.
+	electionTime = 2 * time.Second
 )
-
-// ErrDeposed means that another controller may lead by now.
-var ErrDeposed = errors.New("this controller has lost its lease")
 
 // Etcd says where controllers meet.
 type Etcd struct {
@@ -40,162 +34,167 @@ type Etcd struct {
 	Lease time.Duration
 }
 
-// Lead is the Store of a controller that has been elected. Each of its operations holds only while the lease does.
-type Lead struct {
-	// Term is higher than that of any earlier leader.
-	Term int64
-	// Fresh says that no controller has stored anything yet. It is set by Load.
-	Fresh bool
+// patience is how long etcd may give no answer at all before it counts as lost.
+func (e Etcd) patience() time.Duration { return e.Lease + electionTime }
 
-	etcd   Etcd
-	client *clientv3.Client
-	held   context.Context
-	fence  clientv3.Cmp
-	// Resign gives the lead up at once, and frees all that it holds.
-	Resign func()
+// Cluster has a connection to each member of etcd. The library's client would deal requests out among them in turn,
+// and so send every third one to a member that has gone silent.
+type Cluster struct {
+	settings Etcd
+	members  []*member
+	// preferred is the member that answered last.
+	preferred atomic.Int32
+	// abandoned is a lease of ours that could not be revoked. It may still hold the first place in the election.
+	abandoned atomic.Int64
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 }
 
-func (e Etcd) connect() (*clientv3.Client, error) {
-	return clientv3.New(clientv3.Config{
-		Endpoints: e.Endpoints, TLS: e.TLS, Username: e.User, Password: e.Password, DialTimeout: e.Lease, Logger: zap.NewNop(),
-	})
-}
-
-func (e Etcd) explain(err error) error {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("etcd at %s does not answer", strings.Join(e.Endpoints, ", "))
-	} else if err != nil {
-		return fmt.Errorf("etcd: %w", err)
+// Connect returns at once. The members are reached, and watched, until Close.
+func (e Etcd) Connect() *Cluster {
+	c := &Cluster{settings: e}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	for _, endpoint := range e.Endpoints {
+		m := newMember(c.ctx, e, endpoint)
+		c.members = append(c.members, m)
+		c.running.Go(m.monitor)
 	}
-	return nil
+	return c
 }
 
-// Check reads from etcd, and changes nothing.
-func (e Etcd) Check(ctx context.Context) error {
-	client, err := e.connect()
-	if err != nil {
-		return e.explain(err)
+// Close must follow the Resign of any Lead.
+func (c *Cluster) Close() {
+	c.cancel()
+	c.running.Wait()
+	for _, m := range c.members {
+		m.close()
 	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, e.Lease)
+}
+
+// Outage is a member that cannot be used, and the reason.
+type Outage struct {
+	Endpoint string `json:"endpoint"`
+	Reason   string `json:"reason"`
+}
+
+// Outages lists the members that have failed for some seconds, or have never worked.
+func (c *Cluster) Outages() (outages []Outage) {
+	for _, m := range c.members {
+		reason := m.outage(time.Now())
+		if reason != "" {
+			outages = append(outages, Outage{m.endpoint, reason})
+		}
+	}
+	return outages
+}
+
+// Check tries each member, and changes nothing. It fails if none would let a controller lead.
+func (e Etcd) Check(ctx context.Context) (outages []Outage, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, e.patience())
 	defer cancel()
-	_, err = client.Get(ctx, e.Prefix+"/version")
-	return e.explain(err)
+	failures := make([]error, len(e.Endpoints))
+	var checks sync.WaitGroup
+	for i, endpoint := range e.Endpoints {
+		checks.Go(func() {
+			m := newMember(ctx, e, endpoint)
+			defer m.close()
+			failures[i] = m.checkRights(ctx)
+		})
+	}
+	checks.Wait()
+	for i, err := range failures {
+		if err != nil {
+			outages = append(outages, Outage{e.Endpoints[i], describe(err)})
+		}
+	}
+	if len(outages) == len(e.Endpoints) {
+		return outages, e.unusable(failures)
+	}
+	return outages, nil
 }
 
-// AwaitLead waits until this controller leads. Meanwhile it tells follow the name of each leader.
-func (e Etcd) AwaitLead(ctx context.Context, name string, follow func(leader string)) (_ *Lead, err error) {
-	lead := &Lead{etcd: e}
-	if lead.client, err = e.connect(); err != nil {
-		return nil, e.explain(err)
+// unusable words what each member did in place of an answer. A failure is nil for one that was silent.
+func (e Etcd) unusable(failures []error) error {
+	reasons := make([]string, len(failures))
+	for i, err := range failures {
+		reasons[i] = describe(err)
 	}
-	bounded, cancel := context.WithTimeout(ctx, e.Lease)
-	defer cancel()
-	lease, err := lead.client.Grant(bounded, int64(e.Lease.Seconds()))
-	var session *concurrency.Session
-	if err == nil {
-		session, err = concurrency.NewSession(lead.client, concurrency.WithLease(lease.ID), concurrency.WithTTL(1))
+	if len(slices.Compact(slices.Clone(reasons))) == 1 {
+		return fmt.Errorf("etcd at %s %s", strings.Join(e.Endpoints, ", "), reasons[0])
 	}
-	if err != nil {
-		_ = lead.client.Close()
-		return nil, e.explain(err)
+	for i, endpoint := range e.Endpoints {
+		reasons[i] = endpoint + " " + reasons[i]
 	}
-	// Closing the client is the only sure way to end a campaign while etcd is out of reach.
-	lead.Resign = sync.OnceFunc(func() { _, _ = session.Close(), lead.client.Close() })
-	lead.held = session.Ctx()
-	context.AfterFunc(lead.held, lead.Resign)
-	defer context.AfterFunc(ctx, lead.Resign)()
+	return errors.New("etcd at " + strings.Join(reasons, ", and "))
+}
 
-	election := concurrency.NewElection(session, e.Prefix+"/leader")
-	watching, stopWatching := context.WithCancel(lead.client.Ctx())
-	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		for leader := range election.Observe(watching) {
-			if leader.Kvs[0].Lease != int64(lease.ID) {
-				follow(string(leader.Kvs[0].Value))
+// request must do no harm if it is carried out several times, or long after it was given up.
+type request[T any] func(context.Context, *clientv3.Client) (T, error)
+
+// ask returns the first answer of any member, or a refusal. Until then it asks one more every hedgeTime, round and
+// round, since etcd loses the requests that it has passed to a leader of its own that fails.
+func ask[T any](ctx context.Context, c *Cluster, limit time.Duration, do request[T]) (none T, _ error) {
+	type answer struct {
+		member int
+		value  T
+		err    error
+	}
+	bounded, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	answers := make(chan answer)
+	try := func(member int) {
+		m := c.members[member]
+		got := answer{member: member, err: m.broken}
+		if got.err == nil {
+			got.value, got.err = do(clientv3.WithRequireLeader(bounded), m.client)
+		}
+		select {
+		case answers <- got:
+		case <-bounded.Done():
+		}
+	}
+
+	began := time.Now()
+	first := int(c.preferred.Load())
+	failures := make([]error, len(c.members))
+	next := time.NewTimer(0)
+	defer next.Stop()
+	for tries := 0; bounded.Err() == nil; {
+		select {
+		case <-bounded.Done():
+		case <-next.C:
+			member := (first + tries) % len(c.members)
+			tries++
+			go try(member)
+			// An etcd that is only slow gets fewer copies as time goes on.
+			next.Reset(max(hedgeTime, time.Since(began)/8))
+		case got := <-answers:
+			if got.err == nil {
+				c.preferred.Store(int32(got.member))
+				return got.value, nil
+			}
+			if isRefusal(got.err) {
+				return none, refusal{got.err}
+			}
+			failures[got.member] = got.err
+			if tries < len(c.members) {
+				next.Reset(0)
 			}
 		}
-	})
-	err = election.Campaign(lead.client.Ctx(), name)
-	stopWatching()
-	if watcher.Wait(); err != nil {
-		lead.Resign()
-		return nil, fmt.Errorf("the connection to etcd at %s was lost", strings.Join(e.Endpoints, ", "))
 	}
-	lead.Term, lead.fence = election.Rev(), clientv3.Compare(clientv3.CreateRevision(election.Key()), "=", election.Rev())
-	return lead, nil
+	if ctx.Err() != nil {
+		return none, context.Cause(ctx)
+	}
+	return none, c.settings.unusable(failures)
 }
 
-// Context ends when the lead does.
-func (l *Lead) Context() context.Context { return l.held }
-
-// commit resigns when it cannot tell what became of a transaction. The next leader reads the truth.
-func (l *Lead) commit(ctx context.Context, operations ...clientv3.Op) (*clientv3.TxnResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, l.etcd.Lease)
-	defer cancel()
-	response, err := l.client.Txn(ctx).If(l.fence).Then(operations...).Commit()
-	if errors.Is(err, rpctypes.ErrNoSpace) {
-		return nil, l.etcd.explain(err)
-	} else if err != nil || !response.Succeeded {
-		l.Resign()
-		return nil, cmp.Or(l.etcd.explain(err), ErrDeposed)
+// every calls a function at an interval, at first after one, until the context ends.
+func every(ctx context.Context, interval time.Duration, do func()) {
+	for daemon.Sleep(ctx, interval); ctx.Err() == nil; {
+		began := time.Now()
+		do()
+		daemon.Sleep(ctx, interval-time.Since(began))
 	}
-	return response, nil
-}
-
-// Confirm implements Store.
-func (l *Lead) Confirm(ctx context.Context) error {
-	_, err := l.commit(ctx)
-	return err
-}
-
-// Load implements Store.
-func (l *Lead) Load(ctx context.Context) (records []record.Record, _ error) {
-	prefix := l.etcd.Prefix + "/records/"
-	response, err := l.commit(ctx, clientv3.OpGet(l.etcd.Prefix+"/version"), clientv3.OpGet(prefix, clientv3.WithPrefix()))
-	if err != nil {
-		return nil, err
-	}
-	version := response.Responses[0].GetResponseRange().Kvs
-	if l.Fresh = len(version) == 0; !l.Fresh && string(version[0].Value) != etcdVersion {
-		return nil, fmt.Errorf("what etcd has under %s was %w; run that release, or give this one another prefix", l.etcd.Prefix, database.ErrTooNew)
-	}
-	for _, pair := range response.Responses[1].GetResponseRange().Kvs {
-		if records, err = record.Decode(records, strings.TrimPrefix(string(pair.Key), prefix), pair.Value); err != nil {
-			return nil, fmt.Errorf("%w; remove %s with etcdctl", err, pair.Key)
-		}
-	}
-	return records, nil
-}
-
-// Seed fills a Fresh store. If it is cut short, the store stays Fresh.
-func (l *Lead) Seed(ctx context.Context, records []record.Record) error {
-	for chunk := range slices.Chunk(records, record.MaxChange) {
-		if err := l.Write(ctx, record.Change{Put: chunk}); err != nil {
-			return err
-		}
-	}
-	_, err := l.commit(ctx, clientv3.OpPut(l.etcd.Prefix+"/version", etcdVersion))
-	return err
-}
-
-// Write implements Store.
-func (l *Lead) Write(ctx context.Context, change record.Change) error {
-	values, err := change.Encode()
-	if err != nil || len(values) == 0 {
-		return err
-	}
-	var operations, nested []clientv3.Op
-	for key, value := range values {
-		if key = l.etcd.Prefix + "/records/" + key; value == nil {
-			operations = append(operations, clientv3.OpDelete(key))
-		} else {
-			operations = append(operations, clientv3.OpPut(key, string(value)))
-		}
-	}
-	for chunk := range slices.Chunk(operations, nestedSize) {
-		nested = append(nested, clientv3.OpTxn(nil, chunk, nil))
-	}
-	_, err = l.commit(ctx, nested...)
-	return err
 }

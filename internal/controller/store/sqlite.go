@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"lightpath/internal/controller/record"
 	"lightpath/internal/database"
@@ -22,29 +23,49 @@ var schema = database.Schema{
 }
 
 // SQLite is the Store of a controller that works alone.
-type SQLite struct{ db *sql.DB }
+type SQLite struct {
+	db   *sql.DB
+	path string
+}
 
-// Open opens or creates the database, and brings its schema up to date.
+// Open opens or creates the database, and brings its schema up to date. The caller holds the state directory.
 func Open(ctx context.Context, stateDir string) (*SQLite, error) {
-	path := filepath.Join(stateDir, FileName)
-	db, err := schema.Open(ctx, path)
-	if errors.Is(err, database.ErrTooNew) {
-		return nil, fmt.Errorf("%s: %w; run that release, or give this one another state_dir", path, err)
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w; restore it, or move it away and remove its circuits on the switch by hand", path, err)
+	s := &SQLite{path: filepath.Join(stateDir, FileName)}
+	var err error
+	s.db, err = schema.OpenLasting(ctx, s.path)
+	switch {
+	case errors.Is(err, database.ErrTooNew):
+		return nil, fmt.Errorf("%s: %w; run that release, or give this one another state_dir", s.path, err)
+	case errors.Is(err, database.ErrCut):
+		return nil, s.damaged(fmt.Errorf("%w, and has lost its pins and bookings", err))
+	case errors.Is(err, database.ErrNotMade):
+		return nil, fmt.Errorf("%s: %w; check the space and the rights there", s.path, err)
+	case database.IsFull(err):
+		return nil, fmt.Errorf("%s: %w; check the space there with `df`", s.path, err)
+	case err != nil:
+		return nil, s.damaged(err)
 	}
-	return &SQLite{db}, nil
+	return s, nil
+}
+
+func (s *SQLite) damaged(cause error) error {
+	const remedy = "restore it, or move it away and remove its circuits on the switch by hand"
+	return fmt.Errorf("%s: %w; %s", s.path, cause, remedy)
 }
 
 // Load implements Store.
 func (s *SQLite) Load(ctx context.Context) (records []record.Record, _ error) {
 	var key string
 	var value []byte
-	err := database.Each(ctx, s.db, []any{&key, &value}, func() (err error) {
+	take := func() (err error) {
 		records, err = record.Decode(records, key, value)
 		return err
-	}, "SELECT key, value FROM records")
-	return records, err
+	}
+	err := database.Each(ctx, s.db, []any{&key, &value}, take, "SELECT key, value FROM records")
+	if err != nil {
+		return nil, s.damaged(err)
+	}
+	return records, nil
 }
 
 // Write implements Store.
@@ -53,7 +74,12 @@ func (s *SQLite) Write(ctx context.Context, change record.Change) error {
 	if err != nil || len(values) == 0 {
 		return err
 	}
-	return database.InTransaction(ctx, s.db, func(tx *sql.Tx) (err error) {
+	return s.write(ctx, values)
+}
+
+// write deletes the keys whose value is nil.
+func (s *SQLite) write(ctx context.Context, values map[string][]byte) error {
+	err := database.InTransaction(ctx, s.db, func(tx *sql.Tx) (err error) {
 		for key, value := range values {
 			if value == nil {
 				_, err = tx.ExecContext(ctx, "DELETE FROM records WHERE key = ?", key)
@@ -66,6 +92,20 @@ func (s *SQLite) Write(ctx context.Context, change record.Change) error {
 		}
 		return nil
 	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.path, err)
+	}
+	return nil
+}
+
+// Probe implements Store. It writes more than most changes do, under a kind that is no record's.
+func (s *SQLite) Probe(ctx context.Context) error {
+	const key, size = "probe/space", 64 << 10
+	err := s.write(ctx, map[string][]byte{key: []byte(strings.Repeat("0", size))})
+	if err != nil {
+		return err
+	}
+	return s.write(ctx, map[string][]byte{key: nil})
 }
 
 // Confirm implements Store. The lock on the state directory keeps other controllers away.

@@ -12,6 +12,8 @@ type Store interface {
 	Load(ctx context.Context) ([]record.Record, error)
 	// Write returns once a change would outlast a power cut.
 	Write(ctx context.Context, change record.Change) error
+	// Probe fails if a Write would. It changes no record.
+	Probe(ctx context.Context) error
 	// Confirm fails unless this controller may still act on the records.
 	Confirm(ctx context.Context) error
 }

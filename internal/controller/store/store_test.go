@@ -1,12 +1,15 @@
 package store
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"lightpath/internal/controller/record"
 	"lightpath/internal/fabric"
@@ -59,6 +62,54 @@ func TestALaterSchemaOrAnotherFileIsRefused(t *testing.T) {
 	for dir, want := range map[string]string{later: "later release", other: "restore it"} {
 		if _, err := Open(t.Context(), dir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestAFileThatWasCutShortIsRefusedAndLeftAlone(t *testing.T) {
+	for _, size := range []int64{0, 1, 100, 4096} {
+		dir := t.TempDir()
+		store, path := open(t, dir), filepath.Join(dir, FileName)
+		if err := errors.Join(store.Write(t.Context(), record.Change{Put: []record.Record{record.LastBooking{ID: 1}}}), store.Close(), os.Truncate(path, size)); err != nil {
+			t.Fatal(err)
+		}
+		store, err := Open(t.Context(), dir)
+		if err == nil {
+			_, err = store.Load(t.Context())
+			store.Close()
+		}
+		if info, _ := os.Stat(path); err == nil || !strings.Contains(err.Error(), "restore it") || info.Size() != size {
+			t.Errorf("%d bytes gave %v, and are now %d", size, err, info.Size())
+		}
+		// That is the remedy.
+		if err := os.Rename(path, path+".lost"); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := open(t, dir).Load(t.Context()); err != nil || len(got) > 0 {
+			t.Errorf("a new start gave %v, %v", got, err)
+		}
+	}
+}
+
+// etcd counts the operations of a transaction, and those of the one that is nested in it, and so on.
+func TestNoChangeHasMoreOperationsThanEtcdAllows(t *testing.T) {
+	var count func([]clientv3.Op) (deepest, all int)
+	count = func(operations []clientv3.Op) (deepest, all int) {
+		for _, operation := range operations {
+			inner, leaves := 0, 1
+			if operation.IsTxn() {
+				_, then, _ := operation.Txn()
+				inner, leaves = count(then)
+			}
+			deepest, all = max(deepest, inner), all+leaves
+		}
+		return deepest + len(operations), all
+	}
+	operations := slices.Repeat([]clientv3.Op{clientv3.OpDelete("key")}, record.MaxChange)
+	for size := range record.MaxChange + 1 {
+		const receipt = 1
+		if deepest, all := count(nest(operations[:size])); deepest+receipt > 128 || all != size {
+			t.Fatalf("%d operations became %d, which etcd counts as %d", size, all, deepest)
 		}
 	}
 }

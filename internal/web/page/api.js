@@ -5,7 +5,7 @@
  * @typedef {{switch: string, ports: number[], ends: string[], state: string, rate_bps: number, speed_bps: number, age_s: number,
  *   why: string, lost?: boolean, booking?: number, recent_bps?: number[]}} Circuit
  * @typedef {{id: number, ends: string[], start: string, end?: string, author: string, note?: string, state: string, why: string}} Booking
- * @typedef {{code: string, cause: string, remedy: string}} Warning
+ * @typedef {{code: string, severity: string, cause: string, remedy: string, muted_by?: string}} Warning
  * @typedef {{switch: string, port: number, label: string, end: string, source: string, found?: string, no_agent: boolean,
  *   fault?: string}} Cable
  * @typedef {{host: string, peer: string, flow: string, rate_bps: number, moved: boolean, waiting: boolean, ended?: boolean,
@@ -14,7 +14,8 @@
  *   reason?: string, author?: string}} Entry
  * @typedef {{role: "controller", listen: string, leads: boolean, leader?: string, leader_url?: string,
  *   hosts: Host[], switches: Switch[], circuits: Circuit[], bookings: Booking[],
- *   warnings: Warning[], cabling: Cable[], elephants: Elephant[], events: Entry[], may_change: boolean, has_campaign: boolean}} Overview
+ *   warnings: Warning[], unchecked?: string[],
+ *   cabling: Cable[], elephants: Elephant[], events: Entry[], may_change: boolean, has_campaign: boolean}} Overview
  * @typedef {{test: string, time: string, status: string, reason?: string, goodput_bps?: number, rtt_s?: number, loss_ratio?: number,
  *   usual_goodput_bps?: number, usual_rtt_s?: number, other_traffic_bps: number, limit?: {cause: string, evidence: string},
  *   moved?: boolean, route?: string[], forward?: {delay_s?: number}, backward?: {delay_s?: number}, mtu_bytes?: number}} Result

@@ -4,9 +4,10 @@
 import { token } from "./api.js";
 import { bookingActions, bookingForms } from "./bookings.js";
 import { element, h, input, render } from "./dom.js";
-import { badge, card, prose } from "./parts.js";
+import { card, prose } from "./parts.js";
 import { refresh, refreshDetail, signOut, store } from "./store.js";
 import { agentViews, controllerViews } from "./views.js";
+import { countBadge } from "./warnings.js";
 
 const pollMs = 250;
 
@@ -61,13 +62,12 @@ function drawView() {
 
 function drawHeader() {
   const { views, current } = place();
-  const warnings = store.overview?.warnings.length ?? 0;
   const links = Object.entries(views).map(([name, { title }]) =>
     h(
       "a",
       { href: `#${name}`, "aria-current": name === current && "page" },
       title,
-      name === "warnings" && warnings > 0 && badge("bad", String(warnings)),
+      name === "warnings" && countBadge(store.overview?.warnings ?? []),
     ),
   );
   render(element("views"), links);

@@ -8,7 +8,7 @@ import { hostsView, meshView } from "./mesh.js";
 import { card } from "./parts.js";
 import { setUpView } from "./setup.js";
 import { sitesRoute, sitesView } from "./sites.js";
-import { meshWarningsView, warningsView } from "./warnings.js";
+import { alerts, meshWarningsView, warningsView } from "./warnings.js";
 
 /**
  * route is that of a view's own question, whose answer is the state's detail.
@@ -17,14 +17,19 @@ import { meshWarningsView, warningsView } from "./warnings.js";
  */
 
 /** @param {State} state */
-function standbyView({ fabric }) {
+function standbyView(state) {
+  const { fabric } = state;
+  if (!fabric.leader)
+    return [
+      card("No controller leads", h("p", {}, "Standing circuits go on carrying traffic. No new circuit or booking can be made.")),
+      alerts(state, fabric.warnings),
+    ];
   const link = /^https?:\/\//.test(fabric.leader_url ?? "") && h("a", { href: fabric.leader_url }, "Open the leader's page");
-  const leader = fabric.leader ? `The leader is ${fabric.leader}. ` : "No controller is known to lead, so no new circuit is made. ";
   return [
     card(
       "This controller stands by",
       h("p", {}, "It does not see the fabric, and takes over if the leader fails."),
-      h("p", {}, leader, link),
+      h("p", {}, `The leader is ${fabric.leader}. `, link),
     ),
   ];
 }

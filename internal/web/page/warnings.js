@@ -8,6 +8,25 @@ import { badge, card, empty, matches, prose, table } from "./parts.js";
 const mostAlerts = 3;
 
 /**
+ * Leaves out those that follow from another.
+ * @param {HostWarning[]} warnings
+ */
+const shown = (warnings) => warnings.filter((w) => !w.muted_by);
+
+/** @type {Record<string, "bad" | "busy" | "plain">} */
+const tones = { error: "bad", warning: "busy", notice: "plain" };
+
+/**
+ * Their number, in the colour of the worst.
+ * @param {HostWarning[]} all
+ */
+export function countBadge(all) {
+  const warnings = shown(all);
+  const worst = Object.keys(tones).find((severity) => warnings.some((w) => w.severity === severity));
+  return warnings.length > 0 && badge(tones[worst ?? "error"], String(warnings.length));
+}
+
+/**
  * A name keeps its small letter. Those of interfaces have a digit or a sign.
  * @param {Common} state
  * @param {string} text
@@ -21,9 +40,10 @@ const withHost = ({ host, cause }) => (!host || cause.split(" ").includes(host) 
 /**
  * The first few, for the view that has the picture.
  * @param {Common} state
- * @param {HostWarning[]} warnings
+ * @param {HostWarning[]} all
  */
-export function alerts(state, warnings) {
+export function alerts(state, all) {
+  const warnings = shown(all);
   const items = warnings
     .slice(0, mostAlerts)
     .map((w) => h("li", {}, h("strong", {}, sentence(state, withHost(w))), h("p", {}, sentence(state, w.remedy))));
@@ -39,7 +59,7 @@ export function alerts(state, warnings) {
 function list(state, warnings, whenNone) {
   const named = warnings.some((w) => w.host);
   // A cause names its hosts among its words.
-  const found = warnings.filter(
+  const found = shown(warnings).filter(
     (w) =>
       matches(state, [w.host], [w.cause, w.code]) ||
       w.cause
@@ -48,9 +68,16 @@ function list(state, warnings, whenNone) {
         .includes(state.filter),
   );
   const rows = table(
-    ["Code", ...(named ? ["Host"] : []), "What is wrong", "Remedy"],
+    ["Severity", "Code", ...(named ? ["Host"] : []), "What is wrong", "Remedy"],
     found,
-    (w) => [`${w.host} ${w.code} ${w.cause}`, badge("bad", w.code), ...(named ? [w.host ?? "–"] : []), prose(w.cause), prose(w.remedy)],
+    (w) => [
+      `${w.host} ${w.code} ${w.cause}`,
+      badge(tones[w.severity] ?? "bad", w.severity),
+      h("code", {}, w.code),
+      ...(named ? [w.host ?? "–"] : []),
+      prose(w.cause),
+      prose(w.remedy),
+    ],
     state.stale ? empty(state, "Not known", "There was no warning when the last answer came.") : empty(state, ...whenNone),
   );
   return [card("Warnings", rows)];
@@ -60,6 +87,8 @@ function list(state, warnings, whenNone) {
 export function warningsView(state) {
   if (!state.fabric.leads)
     return list(state, state.fabric.warnings, ["A standby does not see the fabric", "The leader's page has its warnings."]);
+  const { unchecked } = state.fabric;
+  if (unchecked) return list(state, state.fabric.warnings, ["No warnings so far", `Not checked: ${unchecked.join("; ")}.`]);
   return list(state, state.fabric.warnings, [
     "Nothing is wrong that the controller can see",
     "`lightpath doctor` on a host checks that host.",

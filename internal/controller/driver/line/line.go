@@ -63,11 +63,28 @@ type Line struct {
 // New returns a line that has not connected yet.
 func New(settings Settings) *Line {
 	if settings.Dial == nil {
-		settings.Dial = (&net.Dialer{}).DialContext
+		settings.Dial = dial
 	}
 	l := &Line{Settings: settings}
 	l.Open = l.open
 	return l
+}
+
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	setLinger(conn, discard)
+	return conn, err
+}
+
+// What a TCP connection does with data that it has yet to deliver when it is closed. The kernel's default is to go on
+// trying, so an order that was given up during an outage would land after it, when another controller may lead.
+const discard, deliver = 0, -1
+
+func setLinger(conn any, seconds int) {
+	tcp, isTCP := conn.(*net.TCPConn)
+	if isTCP {
+		_ = tcp.SetLinger(seconds)
+	}
 }
 
 func (l *Line) open(ctx context.Context) (_ io.ReadWriteCloser, err error) {
@@ -87,6 +104,7 @@ func (l *Line) open(ctx context.Context) (_ io.ReadWriteCloser, err error) {
 	listener := l.listener
 	stop := context.AfterFunc(ctx, func() { _ = listener.Close() })
 	conn, err := listener.Accept()
+	setLinger(conn, discard)
 	if !stop() {
 		l.listener = nil
 		if err != nil {
@@ -185,6 +203,7 @@ func (l *Line) Drop() {
 
 // Close says a last word, if there is a connection, without waiting for the reply.
 func (l *Line) Close(farewell string) {
+	setLinger(l.conn, deliver)
 	if l.conn != nil && farewell != "" {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
