@@ -52,6 +52,7 @@ var suites = []suite{
 	{"scheduler", "the time and the quality of one decision", scheduler},
 	{"crowd", "a controller with 1,000 scripted agents, and one with 50 real ones", crowd},
 	{"failover", "the loss of the leading controller", failover},
+	{"etcd", "bookings while one of etcd's three members is silent", silentMember},
 	{"cabling", "finding the cabling of 32 hosts", cabling},
 	{"badcable", "how soon the controller names a bad cable, and sees its repair", badCable},
 	{"marks", "how soon another host sees a bad cable of a ring, and its repair", marks},
