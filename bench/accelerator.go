@@ -20,7 +20,8 @@ func accelerator(b *bench) error {
 	megabits := func(rate fabric.Rate) float64 { return float64(rate) / 1e6 }
 	for range b.runs {
 		for _, c := range demo.Cases {
-			if err := demo.Prepare(b.ctx, l, c); err != nil {
+			err := demo.Prepare(b.ctx, l, c)
+			if err != nil {
 				return err
 			}
 			run, err := demo.Measure(b.ctx, l, b.runTime, func(demo.Rates) {})
@@ -54,7 +55,8 @@ func accelerator(b *bench) error {
 }
 
 func (b *bench) timeToCircuit(l *lab.Lab) (time.Duration, error) {
-	if err := demo.Prepare(b.ctx, l, demo.Automatic); err != nil {
+	err := demo.Prepare(b.ctx, l, demo.Automatic)
+	if err != nil {
 		return 0, err
 	}
 	tripwire, err := l.SetTripwire(lab.Switch, "a-eth1")

@@ -82,7 +82,8 @@ func (b *bench) await(condition func() error) error {
 func (b *bench) awaitMoved(l *lab.Lab) error {
 	before, _ := l.Traffic("a", "eth1")
 	return b.await(func() error {
-		if now, err := l.Traffic("a", "eth1"); err != nil || now.SentBytes < before.SentBytes+16<<20 {
+		now, err := l.Traffic("a", "eth1")
+		if err != nil || now.SentBytes < before.SentBytes+16<<20 {
 			return errors.Join(err, errors.New("nothing is moved"))
 		}
 		return nil
@@ -100,7 +101,8 @@ func (b *bench) sh(l *lab.Lab, node, format string, args ...any) error {
 func interleave(rounds int, measurements ...func() error) error {
 	for round := range rounds {
 		for i := range measurements {
-			if err := measurements[(i+round)%len(measurements)](); err != nil {
+			err := measurements[(i+round)%len(measurements)]()
+			if err != nil {
 				return err
 			}
 		}
@@ -149,7 +151,8 @@ func (b *bench) runIperf3(l *lab.Lab, program []string, args ...string) (iperf3R
 	b.sleep(100 * time.Millisecond)
 	command := append(append(program, "-J", "-c", "b", "-i", "0", "-t", strconv.Itoa(int(b.runTime.Seconds()))), args...)
 	output, err := l.Run(b.ctx, "a", command...)
-	if err = errors.Join(err, json.Unmarshal([]byte(output), &report)); err == nil && report.Error != "" {
+	err = errors.Join(err, json.Unmarshal([]byte(output), &report))
+	if err == nil && report.Error != "" {
 		err = errors.New(report.Error)
 	}
 	return report.End, err

@@ -38,7 +38,8 @@ func bystanders(b *bench) error {
 				return err
 			})
 		}
-		if err := interleave(4*b.runs, turns...); err != nil {
+		err := interleave(4*b.runs, turns...)
+		if err != nil {
 			return err
 		}
 		for _, column := range []string{control, with} {

@@ -41,7 +41,8 @@ func campaign(b *bench) error {
 	}
 	file := l.Path("campaign.yaml")
 	text := fmt.Sprintf("{every: 100s, tests: {kind: throughput, time: 2s, warm_up: 1s, congestion: bbr}, sites: [%s]}", strings.Join(sites, ", "))
-	if err = cmp.Or(err, l.SetCeilings("a", 32*fabric.MiB, 32*fabric.MiB), os.WriteFile(file, []byte(text), 0o600)); err != nil {
+	err = cmp.Or(err, l.SetCeilings("a", 32*fabric.MiB, 32*fabric.MiB), os.WriteFile(file, []byte(text), 0o600))
+	if err != nil {
 		return err
 	}
 	runner, err := l.Start("a", nil, nil, "lightpath", "campaign", "run", file)
@@ -52,11 +53,13 @@ func campaign(b *bench) error {
 	for _, rounds := range []int{3, 6} {
 		// The log would tell sooner, but this is what a user would ask.
 		for ; len(whole.Results) < rounds*siteCount; _ = l.RunJSON(b.ctx, "a", &whole, "campaign", "report", file) {
-			if b.sleep(4 * time.Second); b.ctx.Err() != nil || runner.Ended() {
+			b.sleep(4 * time.Second)
+			if b.ctx.Err() != nil || runner.Ended() {
 				return errors.New("the campaign has ended")
 			}
 		}
-		if err := l.SetRate(halved, l.Primaries[halved].Rate/2); err != nil {
+		err := l.SetRate(halved, l.Primaries[halved].Rate/2)
+		if err != nil {
 			return err
 		}
 	}
@@ -65,12 +68,14 @@ func campaign(b *bench) error {
 		round, link := i/siteCount+1, l.Primaries[r.Site]
 		if r.Goodput == nil {
 			return fmt.Errorf("%s: %s", r.Site, r.Reason)
-		} else if r.Site == halved && round > 3 {
+		}
+		if r.Site == halved && round > 3 {
 			link.Rate /= 2
 		}
 		share := float64(*r.Goodput) / float64(lab.Inbound(link.Rate))
 		shares.add("25 sites of 10 to 250 Mb/s and 1 to 49 ms", "6 rounds", 100*share)
-		if worst = max(worst, 100*math.Abs(share/payloadShare-1)); r.Status == history.Dropped && r.Site == halved {
+		worst = max(worst, 100*math.Abs(share/payloadShare-1))
+		if r.Status == history.Dropped && r.Site == halved {
 			flaggedAfter = min(flaggedAfter, float64(round-3))
 		} else if r.Status == history.Dropped {
 			others++

@@ -49,7 +49,9 @@ func classes(b *bench) error {
 	l, err := b.build(cable, noAgents)
 	if err != nil {
 		return err
-	} else if err := l.SetRules(b.ctx, "a", classRules); err != nil {
+	}
+	err = l.SetRules(b.ctx, "a", classRules)
+	if err != nil {
 		return err
 	}
 	const (
@@ -116,7 +118,8 @@ func gateways(b *bench) error {
 		if err != nil {
 			return err
 		}
-		if labs[mode], err = l, l.MakeSites(); err == nil && mode != noHelp {
+		labs[mode], err = l, l.MakeSites()
+		if err == nil && mode != noHelp {
 			err = l.StartGateways(b.ctx, "--mode", mode, "--max-backoff", "1s")
 		}
 		if err != nil {
@@ -128,7 +131,8 @@ func gateways(b *bench) error {
 			return err
 		})
 	}
-	if err := interleave(b.runs, turns...); err != nil {
+	err := interleave(b.runs, turns...)
+	if err != nil {
 		return err
 	}
 	b.atLeast(1.9, rates.median(row, "balance")/rates.median(row, noHelp), "Balance mode against no help")

@@ -18,7 +18,8 @@ import (
 )
 
 func cost(b *bench) error {
-	if err := cmp.Or(b.programCost(), b.closeLabs()); err != nil {
+	err := cmp.Or(b.programCost(), b.closeLabs())
+	if err != nil {
 		return err
 	}
 	l, err := b.up(cable)
@@ -39,7 +40,8 @@ func cost(b *bench) error {
 	} {
 		pid, started := l.Daemon("a").PID(), time.Now()
 		before := cpuTime(pid)
-		if err := load.run(); err != nil {
+		err := load.run()
+		if err != nil {
 			return err
 		}
 		percent, megabytes := 100*(cpuTime(pid)-before).Seconds()/time.Since(started).Seconds(), residentBytes(pid)/1e6
@@ -54,10 +56,12 @@ func cost(b *bench) error {
 }
 
 func (b *bench) holdElephants(l *lab.Lab, count int) error {
-	if _, err := b.iperf3(l, "-P", fmt.Sprint(count), "-t", "10"); err != nil {
+	_, err := b.iperf3(l, "-P", fmt.Sprint(count), "-t", "10")
+	if err != nil {
 		return err
 	}
-	if status, err := b.status(l); err != nil || len(status.Elephants) < count/2 {
+	status, err := b.status(l)
+	if err != nil || len(status.Elephants) < count/2 {
 		return cmp.Or(err, fmt.Errorf("only %d of %d streams were elephants", len(status.Elephants), count))
 	}
 	return nil

@@ -17,7 +17,8 @@ import (
 )
 
 func crowd(b *bench) error {
-	if err := errors.Join(b.scriptedCrowd(), b.closeLabs()); err != nil {
+	err := errors.Join(b.scriptedCrowd(), b.closeLabs())
+	if err != nil {
 		return err
 	}
 	return b.realCrowd()
@@ -39,7 +40,8 @@ func (s *stopwatch) start(host int) {
 func (s *stopwatch) stop(host int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if started, running := s.started[host]; running {
+	started, running := s.started[host]
+	if running {
 		s.took = append(s.took, milliseconds(time.Since(started)))
 		delete(s.started, host)
 	}
@@ -111,7 +113,8 @@ func (b *bench) realCrowd() error {
 				// Ten popular hosts make for contention.
 				route := lab.Route{From: names[10+random.IntN(hosts-10)], To: names[random.IntN(10)]}
 				_, finish, err := l.StartTransfers(b.ctx, route)
-				if failures[i] = err; err == nil {
+				failures[i] = err
+				if err == nil {
 					b.sleep(time.Duration(500+random.IntN(4000)) * time.Millisecond)
 					failures[i] = finish()
 				}
@@ -126,7 +129,8 @@ func (b *bench) realCrowd() error {
 		b.sleep(20 * time.Millisecond)
 	}
 	sending.Wait()
-	if err = errors.Join(err, errors.Join(failures...)); err != nil {
+	err = errors.Join(err, errors.Join(failures...))
+	if err != nil {
 		return err
 	}
 	count := func(node, pattern string) float64 {

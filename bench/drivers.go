@@ -28,14 +28,16 @@ func drivers(b *bench) error {
 			return err
 		}
 		r := rig.New(l)
-		if err = r.Build(kind); err == nil && r.Batches {
+		err = r.Build(kind)
+		if err == nil && r.Batches {
 			err = b.timeBatches(l, r, func(column string, value float64) { batches.add(kind.Name, column, value) })
 		}
 		if err == nil {
 			err = b.timeSetUps(l, r, func(column string, value float64) { setUps.add(kind.Name, column, value) })
 		}
 		r.Close()
-		if err = errors.Join(err, b.closeLabs()); err != nil {
+		err = errors.Join(err, b.closeLabs())
+		if err != nil {
 			return fmt.Errorf("%s: %w", kind.Name, err)
 		}
 		b.atMost(5, setUps.median(kind.Name, ownShare), "%s: the controller's own share, ms", kind.Name)
@@ -53,7 +55,8 @@ func (b *bench) timeBatches(l *lab.Lab, r *rig.Rig, record func(column string, v
 	for n := 1; n < rig.Ports; n += 2 {
 		ports[n], ports[n+1], circuits = fmt.Sprintf("h%d/eth1", n), fmt.Sprintf("h%d/eth2", n), append(circuits, fabric.Join(n, n+1))
 	}
-	if err := r.WriteConfig(ports, ""); err != nil {
+	err := r.WriteConfig(ports, "")
+	if err != nil {
 		return err
 	}
 	settings, err := controller.LoadConfig(l.Path("controller.yaml"))
@@ -64,7 +67,8 @@ func (b *bench) timeBatches(l *lab.Lab, r *rig.Rig, record func(column string, v
 	defer device.Close()
 	return l.Do(lab.Controller, func() error {
 		for range b.runs {
-			if _, err := device.List(b.ctx); err != nil {
+			_, err := device.List(b.ctx)
+			if err != nil {
 				return err
 			}
 			r.Set(rig.None)
@@ -72,7 +76,8 @@ func (b *bench) timeBatches(l *lab.Lab, r *rig.Rig, record func(column string, v
 			_, table, err := device.Apply(b.ctx, driver.Batch{Add: circuits})
 			took := time.Since(started)
 			orders, busy := r.Counts()
-			if err = errors.Join(err, r.Clear()); err != nil || len(table) != len(circuits) {
+			err = errors.Join(err, r.Clear())
+			if err != nil || len(table) != len(circuits) {
 				return errors.Join(err, fmt.Errorf("the switch made %d circuits", len(table)))
 			}
 			record("Orders", float64(orders))
@@ -85,22 +90,27 @@ func (b *bench) timeBatches(l *lab.Lab, r *rig.Rig, record func(column string, v
 
 // timeSetUps runs from the demand leaving an agent to the notice of its circuit arriving there.
 func (b *bench) timeSetUps(l *lab.Lab, r *rig.Rig, record func(column string, value float64)) error {
-	if err := r.WriteConfig(map[int]string{1: "a/eth1", 2: "b/eth1"}, ""); err != nil {
+	err := r.WriteConfig(map[int]string{1: "a/eth1", 2: "b/eth1"}, "")
+	if err != nil {
 		return err
-	} else if err := l.StartDaemon(b.ctx, lab.Controller); err != nil {
+	}
+	err = l.StartDaemon(b.ctx, lab.Controller)
+	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(b.ctx, 5*patience)
 	defer cancel()
 	sender, senderErr := scriptAgent(ctx, l, "a")
 	receiver, receiverErr := scriptAgent(ctx, l, "b")
-	if err := errors.Join(senderErr, receiverErr); err != nil {
+	err = errors.Join(senderErr, receiverErr)
+	if err != nil {
 		return err
 	}
 	receiver.report("", nil)
 	for range 8 * b.runs {
 		sender.report("", nil)
-		if err := b.await(func() error { return circuitsAreGone(ctx, l) }); err != nil {
+		err := b.await(func() error { return circuitsAreGone(ctx, l) })
+		if err != nil {
 			return err
 		}
 		b.sleep(100 * time.Millisecond)
@@ -116,7 +126,8 @@ func (b *bench) timeSetUps(l *lab.Lab, r *rig.Rig, record func(column string, va
 			return errors.New("no circuit came")
 		}
 		sender.report(health.Paused, nil)
-		if err := b.await(func() error { return circuitsAreGone(ctx, l) }); err != nil {
+		err = b.await(func() error { return circuitsAreGone(ctx, l) })
+		if err != nil {
 			return err
 		}
 	}
@@ -124,7 +135,8 @@ func (b *bench) timeSetUps(l *lab.Lab, r *rig.Rig, record func(column string, va
 }
 
 func circuitsAreGone(ctx context.Context, l *lab.Lab) error {
-	if status, err := l.ControllerStatus(ctx); err != nil || len(status.Circuits) > 0 || !status.Switches[0].Reachable {
+	status, err := l.ControllerStatus(ctx)
+	if err != nil || len(status.Circuits) > 0 || !status.Switches[0].Reachable {
 		return errors.Join(err, errors.New("the switch is not ready"))
 	}
 	return nil

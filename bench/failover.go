@@ -15,7 +15,8 @@ func failover(b *bench) error {
 	var slowest, lost, strayed float64
 	for _, fault := range [][2]string{{"kill", "killed"}, {"isolate", "cut off"}, {"freeze", "frozen"}} {
 		for range min(3, b.runs) {
-			if err := errors.Join(b.failOver(fault[0], func(column string, value float64) { table.add(fault[1], column, value) }), b.closeLabs()); err != nil {
+			err := errors.Join(b.failOver(fault[0], func(column string, value float64) { table.add(fault[1], column, value) }), b.closeLabs())
+			if err != nil {
 				return err
 			}
 		}
@@ -41,7 +42,8 @@ func (b *bench) failOver(fault string, record func(column string, value float64)
 	}
 	defer func() { _ = finish() }()
 	leader, _, err := l.Leader(b.ctx)
-	if err = errors.Join(err, b.awaitMoved(l), b.sh(l, leader, "lightpath circuit add a c --at +1h")); err != nil {
+	err = errors.Join(err, b.awaitMoved(l), b.sh(l, leader, "lightpath circuit add a c --at +1h"))
+	if err != nil {
 		return err
 	}
 	wire, err := l.SetTripwire(lab.Switch, "c-eth1")
@@ -52,7 +54,8 @@ func (b *bench) failOver(fault string, record func(column string, value float64)
 	before, _ := l.Traffic("a", "eth0")
 	moved[0].LongestGap()
 	struck := time.Now()
-	if err := l.Fault(b.ctx, fault, leader); err != nil {
+	err = l.Fault(b.ctx, fault, leader)
+	if err != nil {
 		return err
 	}
 	_, finishNew, err := l.StartTransfers(b.ctx, lab.Route{From: "c", To: "d"})
@@ -60,7 +63,8 @@ func (b *bench) failOver(fault string, record func(column string, value float64)
 		return err
 	}
 	err = b.await(func() error {
-		if _, tripped := wire.Tripped(); !tripped {
+		_, tripped := wire.Tripped()
+		if !tripped {
 			return errors.New("no new circuit")
 		}
 		return nil
@@ -82,7 +86,8 @@ func cabling(b *bench) error {
 		row := fmt.Sprintf("32 hosts, %d dark ports", dark)
 		for range min(3, b.runs) {
 			took, err := b.findCabling(dark)
-			if err = errors.Join(err, b.closeLabs()); err != nil {
+			err = errors.Join(err, b.closeLabs())
+			if err != nil {
 				return err
 			}
 			table.add(row, "Switch delay of 25 ms", took.Seconds())

@@ -34,7 +34,8 @@ func pauses(b *bench) error {
 			gaps.add("`"+fault+"`", congestion, milliseconds(gap))
 			longest = max(longest, milliseconds(gap))
 		}
-		if err := transfer.Finish(); err != nil {
+		err = transfer.Finish()
+		if err != nil {
 			return err
 		}
 	}
@@ -127,15 +128,17 @@ func singleFaults(runs int) (faults []string) {
 
 // strike returns the longest gap from the fault until the transfer is back on its circuit.
 func (b *bench) strike(l *lab.Lab, transfer *lab.Transfer, fault string) (time.Duration, error) {
-	if err := cmp.Or(l.AwaitFabric(b.ctx), b.awaitMoved(l)); err != nil {
+	err := cmp.Or(l.AwaitFabric(b.ctx), b.awaitMoved(l))
+	if err != nil {
 		return 0, err
 	}
 	transfer.LongestGap()
-	if err := l.Fault(b.ctx, strings.Fields(fault)...); err != nil {
+	err = l.Fault(b.ctx, strings.Fields(fault)...)
+	if err != nil {
 		return 0, err
 	}
 	b.sleep(faultTime)
-	err := cmp.Or(l.Mend(), b.awaitMoved(l))
+	err = cmp.Or(l.Mend(), b.awaitMoved(l))
 	return transfer.LongestGap(), err
 }
 
@@ -145,7 +148,8 @@ func (b *bench) plannedTeardown() error {
 	if err != nil {
 		return err
 	}
-	if _, err := l.Start("b", nil, nil, "iperf3", "-s", "-p", "5202"); err != nil {
+	_, err = l.Start("b", nil, nil, "iperf3", "-s", "-p", "5202")
+	if err != nil {
 		return err
 	}
 	datagrams := b.table("Circuits removed under 50 Mb/s of UDP", 0)
@@ -160,7 +164,8 @@ func (b *bench) plannedTeardown() error {
 		}()
 		b.sleep(300 * time.Millisecond)
 		_, err := b.iperf3(l, "-p", "5202", "-b", "1G", "-t", "1")
-		if err = errors.Join(err, demo.Prepare(b.ctx, l, demo.Automatic), <-stream); err != nil {
+		err = errors.Join(err, demo.Prepare(b.ctx, l, demo.Automatic), <-stream)
+		if err != nil {
 			return err
 		}
 		datagrams.add("Datagrams", "Sent", report.Sent.Packets)

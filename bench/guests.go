@@ -28,7 +28,8 @@ func guests(b *bench) error {
 		if !b.only.MatchString(part.name) {
 			continue
 		}
-		if err := errors.Join(part.run(), b.closeLabs()); err != nil {
+		err := errors.Join(part.run(), b.closeLabs())
+		if err != nil {
 			return err
 		}
 	}
@@ -70,7 +71,8 @@ func (b *bench) guestRates() error {
 			ip address add 198.19.0.%d/24 dev overlay`, 2-i, 1+i))
 	}
 	add(plain, overlay, lab.Route{From: "a", To: "b", Addr: netip.MustParseAddr("198.19.0.2")})
-	if err := cmp.Or(err, interleave(b.runs, turns...)); err != nil {
+	err = cmp.Or(err, interleave(b.runs, turns...))
+	if err != nil {
 		return err
 	}
 	for _, row := range rows[1:] {
@@ -116,7 +118,8 @@ func (b *bench) guestPauses() error {
 				return errors.Join(err, b.closeLabs())
 			}
 		}
-		if err := interleave(b.runs, turn(noHelp, noAgents), turn("Lightpath")); err != nil {
+		err := interleave(b.runs, turn(noHelp, noAgents), turn("Lightpath"))
+		if err != nil {
 			return err
 		}
 		b.atMost(500, gaps.median(test.row, "Lightpath")-gaps.median(test.row, noHelp), "%s: ms more than with no help", test.row)
@@ -149,7 +152,8 @@ func (b *bench) guestChurn() error {
 	}
 	crowds := map[string]*lab.Crowd{}
 	for host, other := range map[string]string{"a": "b", "b": "a"} {
-		if crowds[host], err = l.AddCrowd(host, other, count); err != nil {
+		crowds[host], err = l.AddCrowd(host, other, count)
+		if err != nil {
 			return err
 		}
 	}

@@ -50,18 +50,21 @@ func charting(b *bench) error {
 	table, filled := b.table("Hourly results of 25 sites", 2), 0
 	for _, years := range []int{1, 10} {
 		row := fmt.Sprintf("%d year%s", years, strings.Repeat("s", min(1, years-1)))
-		if _, failed := db.ExecContext(b.ctx, hourly, filled, years*8760, typicalDetails); cmp.Or(err, failed) != nil {
+		_, failed := db.ExecContext(b.ctx, hourly, filled, years*8760, typicalDetails)
+		if cmp.Or(err, failed) != nil {
 			return cmp.Or(err, failed)
 		}
 		filled = years * 8760
 		for range b.runs {
 			started := time.Now()
-			if output, err := exec.CommandContext(b.ctx, b.binary, "campaign", "report", file, "--html", filepath.Join(dir, "r.html")).CombinedOutput(); err != nil {
+			output, err := exec.CommandContext(b.ctx, b.binary, "campaign", "report", file, "--html", filepath.Join(dir, "r.html")).CombinedOutput()
+			if err != nil {
 				return fmt.Errorf("%w: %s", err, output)
 			}
 			table.add(row, "To write the page, s", time.Since(started).Seconds())
 		}
-		if info, err := os.Stat(path); err == nil {
+		info, err := os.Stat(path)
+		if err == nil {
 			table.add(row, "The history, GB", float64(info.Size())/1e9)
 		}
 		b.atMost(float64(years), table.median(row, "To write the page, s"), "%s: s", row)

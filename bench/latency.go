@@ -50,14 +50,16 @@ func smallFlows(b *bench) error {
 			}()
 			b.sleep(500 * time.Millisecond)
 			trips, err := b.ping(l)
-			if err = errors.Join(err, <-bulk); err == nil {
+			err = errors.Join(err, <-bulk)
+			if err == nil {
 				pings.add(c.row, "Median", median(trips))
 				pings.add(c.row, "99th percentile", percentile(99, trips))
 			}
 			return err
 		})
 	}
-	if err := interleave(b.runs, turns...); err != nil {
+	err := interleave(b.runs, turns...)
+	if err != nil {
 		return err
 	}
 	b.atMost(1.5, pings.median(offload, "99th percentile")/pings.median(idle, "99th percentile"), "99th percentile beside a moved flow, against idle")

@@ -84,13 +84,15 @@ func links(b *bench) error {
 					}
 					report, err := b.runIperf3(labs[contender], program, args...)
 					// MPTCP's socket counts the retransmissions of only its first subflow.
-					if rates.add(row, contender, report.megabits()); contender == ours {
+					rates.add(row, contender, report.megabits())
+					if contender == ours {
 						resent.add(row, contender, report.resentPercent())
 					}
 					return err
 				})
 			}
-			if err := interleave(b.runs, turns...); err != nil {
+			err := interleave(b.runs, turns...)
+			if err != nil {
 				return err
 			}
 			medians := map[string]float64{}
@@ -99,7 +101,8 @@ func links(b *bench) error {
 			}
 			c.judge(b, row, medians)
 		}
-		if err := b.closeLabs(); err != nil {
+		err := b.closeLabs()
+		if err != nil {
 			return err
 		}
 	}

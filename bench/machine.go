@@ -35,7 +35,8 @@ func keepCoresAwake() (stop func(), err error) {
 		}
 		// The loop ends by itself if the benchmark is killed.
 		spinner := exec.Command("sh", "-c", "while kill -0 $PPID; do :; done")
-		if err = spinner.Start(); err == nil {
+		err = spinner.Start()
+		if err == nil {
 			spinners = append(spinners, spinner)
 			var only unix.CPUSet
 			only.Set(core)
@@ -59,7 +60,8 @@ func machine(stolenCores float64) string {
 	_ = unix.Uname(&name)
 	processor := runtime.GOARCH
 	info, _ := os.ReadFile("/proc/cpuinfo")
-	if match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); match != nil {
+	match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info)
+	if match != nil {
 		processor = string(match[1])
 	}
 	release := regexp.MustCompile(`^\d+\.\d+`).FindString(unix.ByteSliceToString(name.Release[:]))

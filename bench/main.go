@@ -83,7 +83,8 @@ func main() {
 		}
 	}
 	flag.Parse()
-	if err := b.runAll(flag.Args(), *only, *docs); err != nil {
+	err := b.runAll(flag.Args(), *only, *docs)
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -95,10 +96,12 @@ func (b *bench) runAll(names []string, only, docs string) (err error) {
 			return fmt.Errorf("there is no suite %q; -h lists them", name)
 		}
 	}
-	if b.only, err = regexp.Compile(only); err != nil {
+	b.only, err = regexp.Compile(only)
+	if err != nil {
 		return err
 	}
-	if b.binary, err = filepath.Abs(b.binary); err != nil {
+	b.binary, err = filepath.Abs(b.binary)
+	if err != nil {
 		return err
 	}
 	var stop context.CancelFunc
@@ -118,13 +121,15 @@ func (b *bench) runAll(names []string, only, docs string) (err error) {
 		fmt.Fprintf(os.Stderr, "%s: %s\n", s.name, s.about)
 		b.result = &Result{}
 		stolen, started := stolenTime(), time.Now()
-		if err := errors.Join(s.run(b), b.closeLabs()); err != nil {
+		err := errors.Join(s.run(b), b.closeLabs())
+		if err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
 		b.result.Machine = machine((stolenTime() - stolen).Seconds() / time.Since(started).Seconds())
 		fmt.Println(b.result.markdown())
 		if only == "" {
-			if err := publish(docs, s.name, b.result); err != nil {
+			err := publish(docs, s.name, b.result)
+			if err != nil {
 				return err
 			}
 		}

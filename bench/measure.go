@@ -26,7 +26,8 @@ func (b *bench) served(link lab.Link) (*lab.Lab, error) {
 
 // throughput runs our client on a, for the usual time unless the arguments give another.
 func (b *bench) throughput(l *lab.Lab, args ...string) (result throughput.Result, megabits float64, err error) {
-	if err = l.RunJSON(b.ctx, "a", &result, append([]string{"measure", "throughput", "b", "-t", fmt.Sprint(b.runTime.Seconds())}, args...)...); err != nil {
+	err = l.RunJSON(b.ctx, "a", &result, append([]string{"measure", "throughput", "b", "-t", fmt.Sprint(b.runTime.Seconds())}, args...)...)
+	if err != nil {
 		return result, 0, err
 	}
 	return result, float64(*result.Goodput) / 1e6, nil
@@ -88,12 +89,14 @@ func (b *bench) accuracy() error {
 		for range b.runs {
 			var pings latency.Result
 			result, megabits, err := b.throughput(l, args...)
-			if err = cmp.Or(err, l.RunJSON(b.ctx, "a", &pings, "measure", "latency", "b", "-c", "50", "-i", "0.01", "-W", "0.2")); err != nil {
+			err = cmp.Or(err, l.RunJSON(b.ctx, "a", &pings, "measure", "latency", "b", "-c", "50", "-i", "0.01", "-W", "0.2"))
+			if err != nil {
 				return err
 			}
 			readings.add(row, "Goodput", megabits)
 			readings.add(row, "Round trip, ms", *pings.P50*1000)
-			if udp := result.Transfers[0].UDP; udp != nil {
+			udp := result.Transfers[0].UDP
+			if udp != nil {
 				readings.add(row, "Lost on the way, %", 100*float64(*udp.LostOnTheWay)/float64(udp.Packets))
 			}
 		}

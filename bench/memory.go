@@ -20,7 +20,8 @@ func peakMemory(pid int) (float64, error) {
 
 // runForPeakMemory keeps looking while the command runs. The peak that wait4 reports would start from this process's own.
 func runForPeakMemory(cmd *exec.Cmd) (peak float64, _ error) {
-	if err := cmd.Start(); err != nil {
+	err := cmd.Start()
+	if err != nil {
 		return 0, err
 	}
 	ended := make(chan error, 1)
@@ -30,7 +31,8 @@ func runForPeakMemory(cmd *exec.Cmd) (peak float64, _ error) {
 		case err := <-ended:
 			return peak, err
 		case <-look:
-			if megabytes, err := peakMemory(cmd.Process.Pid); err == nil {
+			megabytes, err := peakMemory(cmd.Process.Pid)
+			if err == nil {
 				peak = max(peak, megabytes)
 			}
 		}

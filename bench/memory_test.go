@@ -11,7 +11,8 @@ func TestACommandsPeakMemoryLeavesOursOut(t *testing.T) {
 	const ballastMB = 100
 	ballast := bytes.Repeat([]byte{1}, ballastMB*1e6)
 	defer runtime.KeepAlive(ballast)
-	if peak, err := runForPeakMemory(exec.CommandContext(t.Context(), "sleep", "2")); err != nil || peak <= 0 || peak >= ballastMB {
+	peak, err := runForPeakMemory(exec.CommandContext(t.Context(), "sleep", "2"))
+	if err != nil || peak <= 0 || peak >= ballastMB {
 		t.Errorf("the peak of sleep is %v MB: %v", peak, err)
 	}
 }

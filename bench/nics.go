@@ -27,15 +27,18 @@ func (b *bench) nicsInGuest() error {
 			return err
 		}
 		for _, streams := range []int{1, 8} {
-			if err := b.takeTurns(l, fmt.Sprintf("%s, -P %d", driver, streams), streams, rates, shares); err != nil {
+			err := b.takeTurns(l, fmt.Sprintf("%s, -P %d", driver, streams), streams, rates, shares)
+			if err != nil {
 				return err
 			}
 		}
-		if err := b.withBusyCores(l, driver+", -P 1, both cores busy", shares); err != nil {
+		err = b.withBusyCores(l, driver+", -P 1, both cores busy", shares)
+		if err != nil {
 			return err
 		}
 		faults += len(pathFault.FindAllString(l.Log("a")+l.Log("b"), -1))
-		if err := b.closeLabs(); err != nil {
+		err = b.closeLabs()
+		if err != nil {
 			return err
 		}
 	}
@@ -56,7 +59,8 @@ func (b *bench) takeTurns(l *lab.Lab, row string, streams int, rates, shares *Ta
 	const paused, running = "Paused", "Running"
 	turn := func(column, command string) func() error {
 		return func() error {
-			if err := b.sh(l, "a", "lightpath %s", command); err != nil {
+			err := b.sh(l, "a", "lightpath %s", command)
+			if err != nil {
 				return err
 			}
 			report, share, err := b.movedShare(l, "-P", strconv.Itoa(streams))
@@ -67,7 +71,8 @@ func (b *bench) takeTurns(l *lab.Lab, row string, streams int, rates, shares *Ta
 			return err
 		}
 	}
-	if err := interleave(2*b.runs, turn(paused, "pause"), turn(running, "resume")); err != nil {
+	err := interleave(2*b.runs, turn(paused, "pause"), turn(running, "resume"))
+	if err != nil {
 		return err
 	}
 	b.atLeast(0.9, rates.median(row, running)/rates.median(row, paused), "%s: moved against unmoved", row)

@@ -16,7 +16,8 @@ func page(b *bench) error {
 	table := b.table("From new demand to its circuit on the page", 0)
 	for row, hosts := range []int{20, 300} {
 		took, err := b.timePage(hosts)
-		if err = errors.Join(err, b.closeLabs()); err != nil {
+		err = errors.Join(err, b.closeLabs())
+		if err != nil {
 			return err
 		}
 		name := []string{"20 hosts", "300 hosts, 100 circuits"}[row]
@@ -60,7 +61,8 @@ func (b *bench) timePage(hosts int) (took []float64, _ error) {
 		return nil, err
 	}
 	defer tab.Close()
-	if err := tab.Await(ctx, ".figures", "hosts connected"); err != nil {
+	err = tab.Await(ctx, ".figures", "hosts connected")
+	if err != nil {
 		return nil, err
 	}
 	for i := range min(10, 2*b.runs) {
@@ -69,7 +71,8 @@ func (b *bench) timePage(hosts int) (took []float64, _ error) {
 		b.sleep(time.Duration(500+37*i) * time.Millisecond)
 		started := time.Now()
 		crowd.Send(from, from+1, fabric.Gbit)
-		if err := tab.Await(ctx, ".picture .circuit.up", rig.HostName(from)+"/eth1 and "+rig.HostName(from+1)); err != nil {
+		err := tab.Await(ctx, ".picture .circuit.up", rig.HostName(from)+"/eth1 and "+rig.HostName(from+1))
+		if err != nil {
 			return nil, err
 		}
 		took = append(took, milliseconds(time.Since(started)))

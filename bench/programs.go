@@ -37,10 +37,12 @@ func programs(b *bench) error {
 				return err
 			})
 		}
-		if err := interleave(b.runs, turns...); err != nil {
+		err := interleave(b.runs, turns...)
+		if err != nil {
 			return err
 		}
-		if err := b.closeLabs(); err != nil {
+		err = b.closeLabs()
+		if err != nil {
 			return err
 		}
 	}

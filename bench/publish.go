@@ -20,8 +20,10 @@ import (
 func publish(dir, name string, result *Result) error {
 	results := map[string]*Result{}
 	path := filepath.Join(dir, "performance")
-	if stored, err := os.ReadFile(path + ".json"); err == nil {
-		if err := json.Unmarshal(stored, &results); err != nil {
+	stored, err := os.ReadFile(path + ".json")
+	if err == nil {
+		err := json.Unmarshal(stored, &results)
+		if err != nil {
 			return fmt.Errorf("%s.json: %w", path, err)
 		}
 	} else if !errors.Is(err, fs.ErrNotExist) {
@@ -80,7 +82,8 @@ func drawLinks(path string, rates *Table) error {
 		}
 	}
 	painter := charts.NewPainter(charts.PainterOptions{OutputFormat: charts.ChartOutputSVG, Width: 900, Height: 120 + 76*len(rows)})
-	if err := painter.BarChart(chart); err != nil {
+	err := painter.BarChart(chart)
+	if err != nil {
 		return err
 	}
 	picture, err := plot.Bytes(painter)

@@ -51,7 +51,8 @@ func (b *bench) atMost(bound, measured float64, claim string, args ...any) {
 }
 
 func (t *Table) find(row, column string) *Cell {
-	if i := slices.IndexFunc(t.Cells, func(c *Cell) bool { return c.Row == row && c.Column == column }); i >= 0 {
+	i := slices.IndexFunc(t.Cells, func(c *Cell) bool { return c.Row == row && c.Column == column })
+	if i >= 0 {
 		return t.Cells[i]
 	}
 	return nil

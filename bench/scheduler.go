@@ -54,7 +54,8 @@ func randomDemand(random *rand.Rand, hosts int, weight func(*rand.Rand) float64)
 	in, wanted := schedule.Input{Hosts: hosts, SetUps: []time.Duration{25 * time.Millisecond}}, map[[2]int]bool{}
 	for a := range hosts {
 		for in.Ports = append(in.Ports, schedule.Port{Host: a}); len(in.Demand) < 8*(a+1); {
-			if z := random.IntN(hosts); z != a && !wanted[[2]int{min(a, z), max(a, z)}] {
+			z := random.IntN(hosts)
+			if z != a && !wanted[[2]int{min(a, z), max(a, z)}] {
 				wanted[[2]int{min(a, z), max(a, z)}] = true
 				in.Demand = append(in.Demand, schedule.Demand{A: a, B: z, Rate: fabric.Rate(1e9 * weight(random)), Age: time.Minute})
 			}
@@ -94,7 +95,8 @@ func boundOnOptimum(in schedule.Input) (bound float64) {
 	prices, owners, bidders := make([]float64, in.Hosts), slices.Repeat([]int{-1}, in.Hosts), rand.Perm(in.Hosts)
 	choose := func(host int) (peer int, best, second float64) {
 		for _, d := range wants[host] {
-			if profit := float64(d.Rate) - prices[d.B]; profit > best {
+			profit := float64(d.Rate) - prices[d.B]
+			if profit > best {
 				peer, best, second = d.B, profit, best
 			} else {
 				second = max(second, profit)
@@ -103,8 +105,10 @@ func boundOnOptimum(in schedule.Input) (bound float64) {
 		return peer, best, second
 	}
 	for ; len(bidders) > 0; bidders = bidders[1:] {
-		if peer, best, second := choose(bidders[0]); best > 0 {
-			if prices[peer] += best - second + increment; owners[peer] >= 0 {
+		peer, best, second := choose(bidders[0])
+		if best > 0 {
+			prices[peer] += best - second + increment
+			if owners[peer] >= 0 {
 				bidders = append(bidders, owners[peer])
 			}
 			owners[peer] = bidders[0]

@@ -53,10 +53,12 @@ func simulator(b *bench) error {
 				return err
 			}
 			mean, share, err := b.replay(l, w.flows, congestion)
-			if err = cmp.Or(err, os.WriteFile(l.Path("trace.csv"), []byte(trace), 0o600)); err == nil {
+			err = cmp.Or(err, os.WriteFile(l.Path("trace.csv"), []byte(trace), 0o600))
+			if err == nil {
 				result, _, err = b.simulate(l.Path("trace.csv"), "--packet-rate", "191mbit", "--circuit-rate", "956mbit", "--setup", w.setUp.String())
 			}
-			if err = errors.Join(err, b.closeLabs()); err != nil {
+			err = errors.Join(err, b.closeLabs())
+			if err != nil {
 				return err
 			}
 			table.add(w.name, "Mean s, lab", mean)
@@ -73,7 +75,8 @@ func simulator(b *bench) error {
 
 // replay first has the controller measure the switch, as one that has been running would have.
 func (b *bench) replay(l *lab.Lab, flows []labFlow, congestion string) (mean, circuitShare float64, _ error) {
-	if err := b.sh(l, lab.Controller, "lightpath circuit add b c --wait; lightpath circuit remove b c"); err != nil {
+	err := b.sh(l, lab.Controller, "lightpath circuit add b c --wait; lightpath circuit remove b c")
+	if err != nil {
 		return 0, 0, err
 	}
 	b.sleep(time.Second + l.SwitchDelay)
@@ -83,7 +86,8 @@ func (b *bench) replay(l *lab.Lab, flows []labFlow, congestion string) (mean, ci
 		running.Go(func() {
 			b.sleep(time.Until(began.Add(fabric.Seconds(f.start))))
 			transfer, err := l.StartTransfer(b.ctx, lab.Route{From: f.from, To: f.to, Congestion: congestion, Bytes: f.megabytes * 1e6})
-			if failures[i] = err; err == nil {
+			failures[i] = err
+			if err == nil {
 				failures[i], took[i] = transfer.Wait(), time.Since(transfer.Started).Seconds()
 			}
 		})
@@ -126,7 +130,8 @@ func workloads(b *bench) error {
 			result, memory, err := b.simulate(append([]string{filepath.Join(b.workloads, w[1]), "--setup", setUp}, w[2:]...)...)
 			if err != nil {
 				return err
-			} else if w[0] == "Facebook hour" {
+			}
+			if w[0] == "Facebook hour" {
 				b.atMost(120, time.Since(started).Seconds(), "The Facebook hour at %s: seconds to replay", setUp)
 				b.atMost(1000, memory, "The Facebook hour at %s: peak MB", setUp)
 			}

@@ -22,7 +22,8 @@ func tuning(b *bench) error {
 		if err != nil {
 			return err
 		}
-		if b.labs = append(b.labs, l); column == tuned {
+		b.labs = append(b.labs, l)
+		if column == tuned {
 			_, err = demo.TuneBothEnds(b.ctx, l)
 		} else if column == byHand {
 			err = cmp.Or(l.SetCeilings("a", 64*fabric.MiB, 64*fabric.MiB), l.SetCeilings("b", 64*fabric.MiB, 64*fabric.MiB))
@@ -36,7 +37,8 @@ func tuning(b *bench) error {
 			return err
 		})
 	}
-	if err := cmp.Or(interleave(b.runs, turns...), b.closeLabs()); err != nil {
+	err := cmp.Or(interleave(b.runs, turns...), b.closeLabs())
+	if err != nil {
 		return err
 	}
 	b.atLeast(50, rates.median("BBR", tuned)/rates.median("BBR", untuned), "Tuned against untuned")
@@ -50,7 +52,8 @@ func (b *bench) holdConnections(l *lab.Lab, count int) (listeners []net.Listener
 	const each = 1000
 	for range count / each {
 		var listener net.Listener
-		if err := l.Do("b", func() (err error) { listener, err = net.Listen("tcp4", ":0"); return err }); err != nil {
+		err := l.Do("b", func() (err error) { listener, err = net.Listen("tcp4", ":0"); return err })
+		if err != nil {
 			return listeners, err
 		}
 		listeners = append(listeners, listener)
@@ -58,7 +61,9 @@ func (b *bench) holdConnections(l *lab.Lab, count int) (listeners []net.Listener
 		holder, err := l.Start("a", nil, nil, "bash", "-ec", script)
 		if err != nil {
 			return listeners, err
-		} else if err := holder.Wait(); err != nil {
+		}
+		err = holder.Wait()
+		if err != nil {
 			return listeners, err
 		}
 	}
@@ -78,7 +83,8 @@ func (b *bench) crowdedHost() error {
 	if err != nil {
 		return err
 	}
-	if _, err := l.Start("a", nil, nil, "iperf3", "-c", "b", "-p", "5202", "-t", "600"); err != nil {
+	_, err = l.Start("a", nil, nil, "iperf3", "-c", "b", "-p", "5202", "-t", "600")
+	if err != nil {
 		return err
 	}
 	b.sleep(time.Second)
@@ -87,7 +93,8 @@ func (b *bench) crowdedHost() error {
 	for range b.runs {
 		var result running.Result
 		started := time.Now()
-		if err := l.RunJSON(b.ctx, "a", &result, "why"); err != nil || result.Connections < connections || len(result.Groups) == 0 || result.Groups[0].Process != "iperf3" {
+		err := l.RunJSON(b.ctx, "a", &result, "why")
+		if err != nil || result.Connections < connections || len(result.Groups) == 0 || result.Groups[0].Process != "iperf3" {
 			return cmp.Or(err, fmt.Errorf("why found %+v", result))
 		}
 		times.add(row, "Time", time.Since(started).Seconds())

@@ -25,10 +25,12 @@ func verdicts(b *bench) error {
 				return fmt.Errorf("%v: %w", c, err)
 			}
 			counts.count("`"+string(c.Truth)+"`", "`"+string(limit.Cause)+"`")
-			if all++; limit.Cause == c.Truth {
+			all++
+			if limit.Cause == c.Truth {
 				right++
 				continue
-			} else if limit.Cause != diagnose.Unknown {
+			}
+			if limit.Cause != diagnose.Unknown {
 				wrong++
 			}
 			fmt.Fprintf(os.Stderr, "%v: %+v\n", c, limit)

@@ -55,7 +55,8 @@ func TestAPinTakesItsPortsAndOutlastsAKill(t *testing.T) {
 	b.send("a", "c")
 	b.awaitMoved("a")
 	b.circuit(lab.Controller, "add a b --wait --note backup").wantSuccess(t, "a/eth1", "up", "backup")
-	if paths := b.status("b").Paths; len(paths) != 1 || paths[0].Peer != "a" {
+	paths := b.status("b").Paths
+	if len(paths) != 1 || paths[0].Peer != "a" {
 		t.Errorf("--wait returned while b had %+v", paths)
 	}
 	b.circuit(lab.Controller, "add c b --at +1h --for 1h").wantRefusal(t, 1, "booking 1 of a/eth1 and b/eth1", "is in the way")
@@ -64,7 +65,8 @@ func TestAPinTakesItsPortsAndOutlastsAKill(t *testing.T) {
 	b.awaitCircuits(fabric.Join(1, 2))
 	b.circuit(lab.Controller, "remove b a").wantSuccess(t, "Removed booking 1")
 	b.awaitMoved("a")
-	if log := b.Log(lab.Controller); !containsAll(log, []string{`reason="it makes way for booking 1"`, `msg="booking 1 removed"`, `on the controller's host"`}) {
+	log := b.Log(lab.Controller)
+	if !containsAll(log, []string{`reason="it makes way for booking 1"`, `msg="booking 1 removed"`, `on the controller's host"`}) {
 		t.Error("the log lacks a reason or an author")
 	}
 }
@@ -77,7 +79,8 @@ func TestABookingComesIsExtendedAndGoes(t *testing.T) {
 	b.circuit(lab.Controller, "extend a b --for 1h").wantRefusal(t, 1, "booking 2")
 	b.fault("restart", lab.Controller)
 	b.awaitPaths("a", 1)
-	if first := b.controllerStatus().Bookings[0]; first.End.Sub(first.Start).Minutes() != 90 {
+	first := b.controllerStatus().Bookings[0]
+	if first.End.Sub(first.Start).Minutes() != 90 {
 		t.Errorf("after a restart it is %+v", first)
 	}
 	b.circuit(lab.Controller, "extend 1 --until +5s").wantSuccess(t)
@@ -111,7 +114,8 @@ func TestPostedDemandAndPortCountersHoldACircuitWithNoAgentAtOneEnd(t *testing.T
 	b.serveIperf3("c")
 	b.sh("c", "ip address add 192.0.2.3/24 dev eth1; ip link set eth1 up")
 	b.sh("a", "ip address add 192.0.2.1/24 dev eth1")
-	if reply := b.curl("token", "PUT", api.DemandRoute+"/job-7", `{"between": ["a", "c"], "rate_bps": 1e9, "for_s": 600}`); !strings.HasSuffix(reply, "200") {
+	reply := b.curl("token", "PUT", api.DemandRoute+"/job-7", `{"between": ["a", "c"], "rate_bps": 1e9, "for_s": 600}`)
+	if !strings.HasSuffix(reply, "200") {
 		t.Fatal(reply)
 	}
 	b.fault("restart", lab.Controller)
@@ -158,7 +162,8 @@ func TestTheAPIDescribesItselfStreamsEventsAndHasAReadOnlyToken(t *testing.T) {
 		{"token", "PUT", api.TopologyRoute + "?dry_run=true", `{"circuits": []}`, "422"},
 		{"token", "PUT", api.TopologyRoute, `{}`, "422"}, {"token", "PUT", api.TopologyRoute, `{"circuits": [["a", "b", "c"]]}`, "422"},
 	} {
-		if reply := b.curl(step[0], step[1], step[2], step[3]); !strings.HasSuffix(reply, step[4]) {
+		reply := b.curl(step[0], step[1], step[2], step[3])
+		if !strings.HasSuffix(reply, step[4]) {
 			t.Errorf("%v gave %s", step, reply)
 		}
 	}
@@ -182,7 +187,9 @@ func TestTheAPIDescribesItselfStreamsEventsAndHasAReadOnlyToken(t *testing.T) {
 		var event outbox.Event
 		if !lines.Scan() {
 			t.Fatalf("the stream ended after %q: %v", told, lines.Err())
-		} else if data, isData := strings.CutPrefix(lines.Text(), "data: "); isData {
+		}
+		data, isData := strings.CutPrefix(lines.Text(), "data: ")
+		if isData {
 			must(t, json.Unmarshal([]byte(data), &event))
 			must(t, complaint(event.Reason+event.Author == "", "%s has neither reason nor author", data))
 			told = append(told, event.Kind+" "+event.What)

@@ -17,7 +17,8 @@ func (b *testbed) awaitCabling(hosts ...string) {
 		leader, _, _ := b.Leader(bounded(b.t))
 		ports, err := b.Cabling(bounded(b.t), leader)
 		for i, port := range ports {
-			if want := map[bool]string{true: hosts[i] + "/eth1"}[hosts[i] != ""]; port.End != want || port.Source == "guessed" {
+			want := map[bool]string{true: hosts[i] + "/eth1"}[hosts[i] != ""]
+			if port.End != want || port.Source == "guessed" {
 				return fmt.Errorf("want %q, got %+v", hosts, ports)
 			}
 		}

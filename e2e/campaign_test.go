@@ -40,7 +40,8 @@ func (b *testbed) campaign(verb string, args ...string) outcome {
 func (b *testbed) whole(verb string, args ...string) (whole report.Whole) {
 	b.t.Helper()
 	result := b.campaign(verb, append(args, "--json")...)
-	if err := json.Unmarshal([]byte(result.stdout), &whole); err != nil && !strings.Contains(result.stderr, "does not exist") {
+	err := json.Unmarshal([]byte(result.stdout), &whole)
+	if err != nil && !strings.Contains(result.stderr, "does not exist") {
 		b.t.Fatalf("%v: %v", err, result)
 	}
 	return whole
@@ -93,7 +94,8 @@ sites:
 	daemon := b.write("rsyncd.conf", fmt.Sprintf("use chroot = no\nuid = 0\n[in]\npath = %s\nread only = no\n", b.Path("in")))
 	for _, host := range []string{"b", "d"} {
 		process := b.background(host, "rsync", "--daemon", "--no-detach", "--config", daemon)
-		if must(t, b.AwaitListener(bounded(t), host, 873)); host == "d" {
+		must(t, b.AwaitListener(bounded(t), host, 873))
+		if host == "d" {
 			process.Signal(syscall.SIGSTOP)
 		}
 	}
@@ -107,7 +109,8 @@ sites:
 	var tests []history.Result
 	for _, name := range []string{"b throughput", "b back", "b copy", "c throughput", "c back"} {
 		r := got[name]
-		if tests = append(tests, r); r.Status != history.OK || r.Reason != "" || *r.Goodput > siteRate*11/10 || r.Limit == nil || !slices.Equal(r.Route, []string{r.Address}) {
+		tests = append(tests, r)
+		if r.Status != history.OK || r.Reason != "" || *r.Goodput > siteRate*11/10 || r.Limit == nil || !slices.Equal(r.Route, []string{r.Address}) {
 			t.Errorf("%s: %+v", name, r)
 		}
 	}
@@ -124,7 +127,8 @@ sites:
 
 	b.write("campaign.yaml", `{sites: b, tests: [{kind: copy, command: [rsync, -t, "{file}", "rsync://{host}/in/"], file: payload},
   {kind: copy, name: slow, command: [sleep, "600"], size: 1M, timeout: 100ms}]}`)
-	if got = b.round(); got["b copy"].Goodput != nil || !strings.Contains(got["b copy"].Reason, "crossed the network") || !strings.Contains(got["b slow"].Reason, "did not end") {
+	got = b.round()
+	if got["b copy"].Goodput != nil || !strings.Contains(got["b copy"].Reason, "crossed the network") || !strings.Contains(got["b slow"].Reason, "did not end") {
 		t.Errorf("a copy that had nothing to do, and one without end, gave %+v", got)
 	}
 	b.write("campaign.yaml", `{sites: b, tests: {kind: copy, command: [rsync, -WI, "{file}", "rsync://{host}/in/"], file: payload}}`)
@@ -205,7 +209,8 @@ func TestKillsLoseNoResultAndRestartsFireNoBacklog(t *testing.T) {
 		time.Sleep(time.Duration(random.IntN(600)) * time.Millisecond)
 		process.Signal(syscall.SIGKILL)
 		_ = process.Wait()
-		if stored := len(b.whole("report").Results); stored < b.resultsLogged() {
+		stored := len(b.whole("report").Results)
+		if stored < b.resultsLogged() {
 			t.Fatalf("%d results were logged, and %d are stored", b.resultsLogged(), stored)
 		}
 	}
@@ -219,7 +224,8 @@ func TestKillsLoseNoResultAndRestartsFireNoBacklog(t *testing.T) {
 		return complaint(strings.Count(readFile(t, b.Path("campaign.log")), "campaign started") < 6, "it has not started")
 	})
 	b.campaign("run", "--once").wantRefusal(t, 1, "another process")
-	if must(t, process.Stop()); b.resultsLogged() != before {
+	must(t, process.Stop())
+	if b.resultsLogged() != before {
 		t.Error("a round ran before its time")
 	}
 }
@@ -256,10 +262,12 @@ func TestTheControllerRunsACampaignAndNamesStayText(t *testing.T) {
 	v.shoots("site", "dark")
 
 	scraped := strings.TrimSuffix(b.curl("read-token", "GET", "/metrics", ""), "200")
-	if b.sh("a", "promtool check metrics <%s", b.write("controller.prom", scraped)); !strings.Contains(scraped, `site_failed{site="c",test="throughput"} 1`) {
+	b.sh("a", "promtool check metrics <%s", b.write("controller.prom", scraped))
+	if !strings.Contains(scraped, `site_failed{site="c",test="throughput"} 1`) {
 		t.Errorf("got %s", scraped)
 	}
-	if reply := b.curl("token", "POST", "/api/v1/sites", "{}"); !strings.HasSuffix(reply, "404") {
+	reply := b.curl("token", "POST", "/api/v1/sites", "{}")
+	if !strings.HasSuffix(reply, "404") {
 		t.Errorf("got %s", reply)
 	}
 	b.awaitPrinted(lab.Controller, "status", "sites_failing", "c has failed")

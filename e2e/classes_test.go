@@ -53,12 +53,14 @@ func TestMarksArriveWithTheirECNBits(t *testing.T) {
 	for port, tos := range map[uint16]byte{7000: 8<<2 | ect0, 7001: 1<<2 | ect0, 7002: 1 << 2, 7003: ect0} {
 		b.awaitMarked(wire, port, tos)
 	}
-	if unmarked := wire.count(marked(7000, 0)) + wire.count(marked(7000, ect0)); unmarked > 0 || strings.Contains(b.sh("a", "tc qdisc"), "htb") {
+	unmarked := wire.count(marked(7000, 0)) + wire.count(marked(7000, ect0))
+	if unmarked > 0 || strings.Contains(b.sh("a", "tc qdisc"), "htb") {
 		t.Errorf("%d packets were not marked, or marking added a qdisc", unmarked)
 	}
 	b.awaitHealthy("a")
 	must(t, b.SetSysctl("a", "net.ipv4.tcp_ecn", "2"))
-	if must(t, b.StopDaemon("a")); b.hostState("a") != before {
+	must(t, b.StopDaemon("a"))
+	if b.hostState("a") != before {
 		t.Error("the host is not as it was")
 	}
 }
@@ -70,7 +72,8 @@ func TestARuleForElephantsSparesSmallFlows(t *testing.T) {
 	b.transfer(lab.Route{From: "a", To: "b", Port: 7000})
 	b.trickle("a", "b", 7001)
 	b.awaitMarked(wire, 7000, 8<<2)
-	if b.awaitMarked(wire, 7001, 0); wire.count(marked(7001, 8<<2)) > 0 {
+	b.awaitMarked(wire, 7001, 0)
+	if wire.count(marked(7001, 8<<2)) > 0 {
 		t.Error("the trickle was marked")
 	}
 	b.awaitPrinted("a", "flows", "eth0 (scavenge)")
@@ -141,7 +144,8 @@ func TestAMulticastGroupIsPacedAndNeverMoved(t *testing.T) {
 	b.awaitReason("a", "forbidden_by_rule")
 	started := time.Now()
 	sent := b.sentBy("a", []string{"eth0"}, func() { b.wantUnmoved("a") })
-	if rate := fabric.RateOf(sent[0], time.Since(started)); rate > 21*fabric.Mbit {
+	rate := fabric.RateOf(sent[0], time.Since(started))
+	if rate > 21*fabric.Mbit {
 		t.Errorf("the group got %v", rate)
 	}
 }
@@ -151,10 +155,12 @@ func TestShapingLeavesTheHostAsItWas(t *testing.T) {
 	b.sh("a", "tc qdisc del dev eth0 root")
 	before := b.sh("a", "tc qdisc")
 	for _, end := range []func(){func() { must(t, b.StopDaemon("a")) }, func() { b.fault("kill", "a"); b.setRules("rules: []"); must(t, b.StopDaemon("a")) }} {
-		if b.setRules("shape: true\nheadroom: 5%"); !strings.Contains(b.sh("a", "tc qdisc"), "htb") {
+		b.setRules("shape: true\nheadroom: 5%")
+		if !strings.Contains(b.sh("a", "tc qdisc"), "htb") {
 			t.Fatal("nothing is shaped")
 		}
-		if end(); b.sh("a", "tc qdisc") != before {
+		end()
+		if b.sh("a", "tc qdisc") != before {
 			t.Errorf("the qdiscs are %s", b.sh("a", "tc qdisc"))
 		}
 	}
@@ -186,7 +192,8 @@ func TestARateLimitKeepsItsQueue(t *testing.T) {
 	for range 2 {
 		b.setRules("shape: true")
 		must(t, b.StopDaemon("a"))
-		if after := b.sh("a", "tc qdisc show dev eth0"); !containsAll(after, []string{before, "bfifo 4c51: parent 1:1 limit 777000b"}) {
+		after := b.sh("a", "tc qdisc show dev eth0")
+		if !containsAll(after, []string{before, "bfifo 4c51: parent 1:1 limit 777000b"}) {
 			t.Errorf("before: %safter: %s", before, after)
 		}
 	}

@@ -61,7 +61,8 @@ func TestPodsMoveAndAreNamed(t *testing.T) {
 			b.awaitPrinted("a", "flows", "pod shop/db-a (veth")
 			b.awaitPrinted("b", "flows", "pod shop/db-b (veth")
 			b.awaitHealthy("a")
-			if status := b.status("a"); len(status.Primaries) != 1 || len(status.Ports) != 1 {
+			status := b.status("a")
+			if len(status.Primaries) != 1 || len(status.Ports) != 1 {
 				t.Errorf("the primaries are %+v, and the ports %+v", status.Primaries, status.Ports)
 			}
 		})

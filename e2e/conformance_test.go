@@ -73,11 +73,13 @@ func (s *trial) apply(remove, add []fabric.Circuit) (results []driver.Result, er
 func (s *trial) change(remove, add []fabric.Circuit, refused ...fabric.Circuit) {
 	s.t.Helper()
 	results, err := s.apply(remove, add)
-	if must(s.t, err); len(results) != len(remove)+len(add) {
+	must(s.t, err)
+	if len(results) != len(remove)+len(add) {
 		s.t.Fatalf("got the results %v", results)
 	}
 	for _, result := range results {
-		if bad := slices.Contains(s.numbered(refused), result.Circuit); (bad && (result.Outcome != driver.Refused || result.Detail == "")) || (!bad && result.Outcome != driver.Done) {
+		bad := slices.Contains(s.numbered(refused), result.Circuit)
+		if (bad && (result.Outcome != driver.Refused || result.Detail == "")) || (!bad && result.Outcome != driver.Done) {
 			s.t.Errorf("got the result %+v", result)
 		}
 	}
@@ -96,7 +98,8 @@ func (s *trial) wantTable(circuits []fabric.Circuit, halves ...driver.Fibre) {
 		return slices.SortedFunc(slices.Values(fibres), func(x, y driver.Fibre) int { return cmp.Or(x.From-y.From, x.To-y.To) })
 	}
 	got, err := s.Table()
-	if must(s.t, err); !slices.Equal(sorted(got), sorted(append(bothWays(circuits), halves...))) {
+	must(s.t, err)
+	if !slices.Equal(sorted(got), sorted(append(bothWays(circuits), halves...))) {
 		s.t.Fatalf("the switch has %v, want %v and the halves %v", sorted(got), circuits, halves)
 	}
 	listed, err := s.list()
@@ -152,7 +155,8 @@ func (s *trial) largeBatch() {
 		odd, even = append(odd, fabric.Join(n, n+1)), append(even, fabric.Join(n+1, (n+1)%rig.Ports+1))
 	}
 	s.change(nil, odd)
-	if orders, _ := s.Counts(); orders != 1 || len(odd) != 160 {
+	orders, _ := s.Counts()
+	if orders != 1 || len(odd) != 160 {
 		s.t.Errorf("%d circuits took %d orders", len(odd), orders)
 	}
 	s.change(odd, even)
@@ -165,7 +169,8 @@ func (s *trial) unfitPort() {
 	}
 	wantUnfit := func(want map[int]string) {
 		s.t.Helper()
-		if got := s.device.Unfit(); !maps.Equal(got, want) || (got == nil) != (want == nil) {
+		got := s.device.Unfit()
+		if !maps.Equal(got, want) || (got == nil) != (want == nil) {
 			s.t.Errorf("the unfit ports are %#v, want %v", got, want)
 		}
 	}
@@ -240,7 +245,8 @@ func losingAReply(fault rig.Fault) func(*trial) {
 		})
 		s.Set(rig.None)
 		s.await(func() error { _, err := s.apply(nil, join(1, 2)); return err })
-		if orders, _ := s.Counts(); orders != 0 {
+		orders, _ := s.Counts()
+		if orders != 0 {
 			s.t.Error("the order was repeated")
 		}
 		s.open("timeout: 1m")
@@ -258,7 +264,8 @@ func (s *trial) wrongPassword() {
 	s.write("switch.password", "open-sesame")
 	s.open("timeout: 1m")
 	s.write("switch.password", string(right))
-	if _, err := s.list(); err == nil || !strings.Contains(err.Error(), "refused the login") || strings.Contains(s.trace.String(), "open-sesame") {
+	_, err = s.list()
+	if err == nil || !strings.Contains(err.Error(), "refused the login") || strings.Contains(s.trace.String(), "open-sesame") {
 		s.t.Errorf("got %v", err)
 	}
 }
@@ -290,7 +297,8 @@ func TestEveryDriverConforms(t *testing.T) {
 					s.open("timeout: 1m")
 					defer func() {
 						s.device.Close()
-						if trace := s.trace.String(); t.Failed() || strings.Contains(trace, strings.TrimSpace(string(password))) {
+						trace := s.trace.String()
+						if t.Failed() || strings.Contains(trace, strings.TrimSpace(string(password))) {
 							t.Errorf("the trace, which must not have the password, ends with:\n%s", trace[max(0, len(trace)-3000):])
 						}
 					}()

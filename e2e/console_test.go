@@ -55,7 +55,8 @@ func (o operator) types(command string) (reply string) {
 
 func (o operator) wants(command string, parts ...string) {
 	o.t.Helper()
-	if reply := o.types(command); !containsAll(reply, parts) {
+	reply := o.types(command)
+	if !containsAll(reply, parts) {
 		o.t.Fatalf("%q gave %q, want %q in it", command, reply, parts)
 	}
 }
@@ -173,7 +174,8 @@ func TestANewNetmaskKeepsWhatOthersSet(t *testing.T) {
 	b.sh(lab.Switch, "ip address add 198.18.0.9/24 dev eth0; ip route add 198.19.0.0/16 via 198.18.0.2; ip route add default via 198.18.0.1 metric 5")
 	b.start(lab.Switch, "--mgmt", "eth0")
 	b.logInAt("a", "198.18.0.253").wants("ip netmask /22", "OK")
-	if got := b.sh(lab.Switch, "ip address show eth0; ip route"); !containsAll(got, []string{"0.253/22", "0.9/24", "/16 via 198.18.0.2", "via 198.18.0.1 dev eth0 metric 5"}) {
+	got := b.sh(lab.Switch, "ip address show eth0; ip route")
+	if !containsAll(got, []string{"0.253/22", "0.9/24", "/16 via 198.18.0.2", "via 198.18.0.1 dev eth0 metric 5"}) {
 		t.Errorf("got %s", got)
 	}
 }

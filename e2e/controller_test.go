@@ -22,7 +22,8 @@ func (b *testbed) connectionsMade() int { return strings.Count(b.Log(lab.Switch)
 // wantMade counts the circuits so far.
 func (b *testbed) wantMade(want int) {
 	b.t.Helper()
-	if made := b.connectionsMade(); made != want {
+	made := b.connectionsMade()
+	if made != want {
 		b.t.Errorf("%d circuits were made, want %d", made, want)
 	}
 }

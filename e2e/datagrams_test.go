@@ -75,7 +75,8 @@ func (s *datagramStream) receive(conn *net.UDPConn, size int) {
 			return
 		}
 		var number int64
-		if _, err := fmt.Sscanf(string(buffer[:13]), "%d", &number); err != nil || string(buffer[:length]) != string(numbered(number, size)) {
+		_, err = fmt.Sscanf(string(buffer[:13]), "%d", &number)
+		if err != nil || string(buffer[:length]) != string(numbered(number, size)) {
 			s.damaged.Add(1)
 		}
 	}

@@ -30,7 +30,8 @@ func (b *testbed) pair(port int, server, client string) (atServer, atClient outc
 		return b.try(node, append(strings.Fields(line), "-p", strconv.Itoa(port))...)
 	}
 	serving.Go(func() { atServer = run("b", server+" -s -1") })
-	if err := b.AwaitListener(bounded(b.t), "b", port); err != nil {
+	err := b.AwaitListener(bounded(b.t), "b", port)
+	if err != nil {
 		b.t.Error(err)
 	}
 	atClient = run("a", client+" -c b")
@@ -178,7 +179,8 @@ type stockSum struct {
 
 func readStockReport(t *testing.T, o outcome) (report stockReport) {
 	t.Helper()
-	if err := json.Unmarshal([]byte(o.stdout), &report); err != nil {
+	err := json.Unmarshal([]byte(o.stdout), &report)
+	if err != nil {
 		t.Fatalf("%v: %v", err, o)
 	}
 	return report
@@ -205,7 +207,8 @@ func TestTheDropInsFiguresAreThoseOnTheWire(t *testing.T) {
 				summed += interval.Sum.Bytes
 			}
 			sendsTCP := !strings.Contains(c[1], "-u") && !strings.Contains(c[1], "-R")
-			if first := report.Intervals[0].Streams[0]; summed != own || (first.Window > 0 && first.RoundTrip > 0) != sendsTCP ||
+			first := report.Intervals[0].Streams[0]
+			if summed != own || (first.Window > 0 && first.RoundTrip > 0) != sendsTCP ||
 				report.End.Received.Lost > report.End.Received.Packets/2 {
 				t.Errorf("%v: %+v", c, report)
 			}
@@ -213,7 +216,8 @@ func TestTheDropInsFiguresAreThoseOnTheWire(t *testing.T) {
 		})
 	}
 	_, client := b.pair(5201, ours, "iperf3 -J -R -n 1M")
-	if got := readStockReport(t, client).End.Sent.Bytes; got != 1<<20 {
+	got := readStockReport(t, client).End.Sent.Bytes
+	if got != 1<<20 {
 		t.Errorf("asked for 1 MiB, the server sent %.0f bytes", got)
 	}
 	_, client = b.pair(5201, ours, ours+" -J --bidir -n 1M")
@@ -236,11 +240,13 @@ func TestTheDropInBindsAndKeepsFiles(t *testing.T) {
 	ours, source := b.dropIn(), b.write("source", strings.Repeat("0123456789", 100_001))
 	b.sh("a", "ip address add 198.18.0.111/16 dev eth0; ip link set eth1 up")
 	_, client := b.pair(5201, ours+" -F "+b.Path("copy"), ours+" -J -B 198.18.0.111 --cport 6000 --bind-dev eth0 -F "+source)
-	if got := readStockReport(t, client).Start.Connected; got[0].Host != "198.18.0.111" || got[0].Port != 6000 || readFile(t, b.Path("copy")) != readFile(t, source) {
+	got := readStockReport(t, client).Start.Connected
+	if got[0].Host != "198.18.0.111" || got[0].Port != 6000 || readFile(t, b.Path("copy")) != readFile(t, source) {
 		t.Errorf("the stream was %+v, or the file arrived changed", got)
 	}
 	_, client = b.pair(5201, ours+" -F "+source, ours+" -R -t 1 -F "+b.Path("back"))
-	if client.wantSuccess(t, "(100%)"); readFile(t, b.Path("back")) != readFile(t, source) {
+	client.wantSuccess(t, "(100%)")
+	if readFile(t, b.Path("back")) != readFile(t, source) {
 		t.Error("the server's file arrived changed")
 	}
 
@@ -258,7 +264,8 @@ func TestTheDropInBindsAndKeepsFiles(t *testing.T) {
 	if !regexp.MustCompile(`^start\n(interval\n)+server_output_text\nend\n$`).MatchString(names) {
 		t.Errorf("the events are %s", events)
 	}
-	if name := readFile(t, fmt.Sprintf("/proc/%d/comm", pid)); name != "iperf3\n" {
+	name := readFile(t, fmt.Sprintf("/proc/%d/comm", pid))
+	if name != "iperf3\n" {
 		t.Errorf("the daemon is named %q", name)
 	}
 	must(t, syscall.Kill(pid, syscall.SIGTERM))
@@ -266,7 +273,8 @@ func TestTheDropInBindsAndKeepsFiles(t *testing.T) {
 		_, err := os.Stat(pidFile)
 		return complaint(err == nil, "the PID file is still there")
 	})
-	if text := readFile(t, log); !regexp.MustCompile(`(?s)^\d{4}:---.*\d{4}:Accepted.*\d{4}:iperf3: interrupt - the server has terminated`).MatchString(text) {
+	text := readFile(t, log)
+	if !regexp.MustCompile(`(?s)^\d{4}:---.*\d{4}:Accepted.*\d{4}:iperf3: interrupt - the server has terminated`).MatchString(text) {
 		t.Errorf("the log is %s", text)
 	}
 	refused := b.try("a", ours, "-c", "b", "-J")
@@ -300,7 +308,8 @@ func TestMinusJGivesIperf3sJSON(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	refused := b.tryMeasure("throughput b:9 --json")
-	if refused.wantFailure(t, `"min_rtt_s": null`); readStockReport(t, b.tryMeasure("throughput b:9 -J")).Error == "" {
+	refused.wantFailure(t, `"min_rtt_s": null`)
+	if readStockReport(t, b.tryMeasure("throughput b:9 -J")).Error == "" {
 		t.Error("a refused test has no error")
 	}
 }

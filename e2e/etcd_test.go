@@ -95,7 +95,8 @@ func bookings(first, count int, note string) (records []record.Record) {
 
 func wantRecordCount(t *testing.T, lead *store.Lead, want int) {
 	t.Helper()
-	if records, err := lead.Load(bounded(t)); err != nil || len(records) != want {
+	records, err := lead.Load(bounded(t))
+	if err != nil || len(records) != want {
 		t.Fatalf("there are %d records, want %d: %v", len(records), want, err)
 	}
 }
@@ -112,14 +113,16 @@ func TestEtcdTakesTheLargestChangeWholeAndNoneFromAFormerLeader(t *testing.T) {
 	must(t, first.Write(bounded(t), change))
 
 	second := awaitLead(t, etcdAt(url), func(string) { first.Resign() })
-	if wantRecordCount(t, second, len(change.Put)); second.Term <= first.Term {
+	wantRecordCount(t, second, len(change.Put))
+	if second.Term <= first.Term {
 		t.Errorf("term %d follows %d", second.Term, first.Term)
 	}
 	// Its lease is taken away behind its back, as if it had been frozen.
 	client := etcdClient(t, url)
 	_, err := client.Delete(bounded(t), "/test/leader/", clientv3.WithPrefix())
 	must(t, err)
-	if err := second.Write(bounded(t), record.Change{Drop: change.Put}); !errors.Is(err, store.ErrDeposed) || second.Confirm(bounded(t)) == nil {
+	err = second.Write(bounded(t), record.Change{Drop: change.Put})
+	if !errors.Is(err, store.ErrDeposed) || second.Confirm(bounded(t)) == nil {
 		t.Errorf("a former leader's write gave %v", err)
 	}
 	wantRecordCount(t, awaitLead(t, etcdAt(url), func(string) {}), len(change.Put))
@@ -140,7 +143,8 @@ func deafRelay(t *testing.T, url string, deaf *atomic.Bool) string {
 		running.Go(func() { _, _ = io.Copy(far, near); far.Close() })
 		for buffer := make([]byte, 4096); err == nil; {
 			var size int
-			if size, err = far.Read(buffer); !deaf.Load() {
+			size, err = far.Read(buffer)
+			if !deaf.Load() {
 				_, _ = near.Write(buffer[:size])
 			}
 		}
@@ -171,7 +175,8 @@ func TestAWriteWhoseAnswerIsLostIsMadeOnceAndEndsNoTerm(t *testing.T) {
 	must(t, <-written)
 
 	got, err := client.Get(bounded(t), key)
-	if must(t, err); got.Kvs[0].Version != 1 {
+	must(t, err)
+	if got.Kvs[0].Version != 1 {
 		t.Errorf("it was written %d times", got.Kvs[0].Version)
 	}
 	must(t, lead.Confirm(bounded(t)))
@@ -296,7 +301,8 @@ func TestEtcdWithTLSAndALogin(t *testing.T) {
 
 	stop = startOutside(t, program, "controller", "--config", config([]string{right[0], right[1], "user: fabric, password_file: wrong"}))
 	ask("doctor", "no controller is known to lead: etcd refuses the user or the password")
-	if log := stop().stderr; strings.Contains(log, "barley") {
+	log := stop().stderr
+	if strings.Contains(log, "barley") {
 		t.Errorf("the log has the password: %s", log)
 	}
 }

@@ -52,7 +52,8 @@ func (o *operators) work(node string) {
 		return
 	}
 	o.mu.Lock()
-	if _, twice := o.kept[made.ID]; twice || slices.Contains(o.removed, made.ID) {
+	_, twice := o.kept[made.ID]
+	if twice || slices.Contains(o.removed, made.ID) {
 		o.t.Errorf("booking %d was given out twice", made.ID)
 	}
 	o.kept[made.ID] = request.Note
@@ -120,7 +121,8 @@ func ordersInTurn(frames [][]byte) (orders, connections int, _ error) {
 		}
 		if frame[47]&syn != 0 {
 			// The system may use a port again.
-			if i := slices.Index(opened, from); i >= 0 {
+			i := slices.Index(opened, from)
+			if i >= 0 {
 				opened[i] = netip.AddrPort{}
 			}
 			seen[this], opened = true, append(opened, from)
@@ -131,7 +133,8 @@ func ordersInTurn(frames [][]byte) (orders, connections int, _ error) {
 		turn := slices.Index(opened, from)
 		if turn < latest {
 			return orders, connections, fmt.Errorf("%v ordered %q after %v had taken over", from, text, opened[latest])
-		} else if turn > latest {
+		}
+		if turn > latest {
 			connections++
 		}
 		seen[this], latest, orders = true, turn, orders+1

@@ -122,7 +122,8 @@ func TestSwitchFaults(t *testing.T) {
 			made := b.connectionsMade()
 			b.wantUnmoved("a")
 			b.await(func() error { return complaint(b.connectionsMade() == made, "the circuit is not tried again") })
-			if stray := b.traffic("c", "eth1").ReceivedBytes; stray > 1<<20 {
+			stray := b.traffic("c", "eth1").ReceivedBytes
+			if stray > 1<<20 {
 				t.Errorf("%d bytes went to the wrong host", stray)
 			}
 			must(t, b.Mend())
@@ -218,7 +219,8 @@ func TestAFloodedPortIsNoFault(t *testing.T) {
 		dropped, _ := strconv.Atoi(droppedPattern.FindStringSubmatch(b.sh("a", "tc -s qdisc show dev eth1"))[1])
 		return complaint(dropped < 20_000, "the port's queue has dropped only %d packets", dropped)
 	})
-	if log := b.Log("a"); strings.Contains(log, "state="+string(health.Lossy)) || strings.Contains(log, "state="+string(health.DataLost)) {
+	log := b.Log("a")
+	if strings.Contains(log, "state="+string(health.Lossy)) || strings.Contains(log, "state="+string(health.DataLost)) {
 		t.Error("the path was blamed")
 	}
 }

@@ -62,7 +62,8 @@ func TestAStrictFirewallSeesNothingNew(t *testing.T) {
 		b.awaitMoved("a")
 		finish()
 	}
-	if spoofed := b.nftCounter("a", "spoofed") + b.nftCounter("b", "spoofed"); spoofed > 0 {
+	spoofed := b.nftCounter("a", "spoofed") + b.nftCounter("b", "spoofed")
+	if spoofed > 0 {
 		t.Errorf("%d packets failed the reverse-path rule", spoofed)
 	}
 }
@@ -76,7 +77,8 @@ func TestWhatTheFirewallDropsIsDroppedFromThePortToo(t *testing.T) {
 	b.await(func() error { return complaint(b.nftCounter("b", "refused") < 500, "the rule drops nothing") })
 	arrived := stream.received.Load()
 	b.awaitMoved("a")
-	if more := stream.received.Load() - arrived; more > 0 || arrived == 0 {
+	more := stream.received.Load() - arrived
+	if more > 0 || arrived == 0 {
 		t.Errorf("%d datagrams arrived before the rule, and %d in spite of it", arrived, more)
 	}
 }
@@ -138,11 +140,13 @@ func TestOtherProgramsSeeEveryPacketAndTheirDropsHold(t *testing.T) {
 	datagrams, received := stream.received.Load(), transfer.Received()
 	b.await(func() error { return complaint(transfer.Received() < received+40<<20, "the transfer is slow") })
 	for i, program := range programs {
-		if seen := program.seen(t) - before[i]; seen < 36<<20 {
+		seen := program.seen(t) - before[i]
+		if seen < 36<<20 {
 			t.Errorf("program %d saw %d bytes of 40 MiB", i, seen)
 		}
 	}
-	if more := stream.received.Load() - datagrams; more > 0 {
+	more := stream.received.Load() - datagrams
+	if more > 0 {
 		t.Errorf("%d datagrams got past the program that drops them", more)
 	}
 }

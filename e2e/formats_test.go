@@ -60,7 +60,8 @@ func kept(path string, before, after any) error {
 	case map[string]any:
 		entries, _ := after.(map[string]any)
 		for key, value := range before {
-			if err := kept(path+"/"+key, value, entries[key]); err != nil {
+			err := kept(path+"/"+key, value, entries[key])
+			if err != nil {
 				return err
 			}
 		}
@@ -69,7 +70,8 @@ func kept(path string, before, after any) error {
 		items, _ := after.([]any)
 		items = append(items, make([]any, len(before))...)
 		for i, value := range before {
-			if err := kept(fmt.Sprint(path, "/", i), value, items[i]); err != nil {
+			err := kept(fmt.Sprint(path, "/", i), value, items[i])
+			if err != nil {
 				return err
 			}
 		}
@@ -102,7 +104,8 @@ func TestStoredMessagesAreStillUnderstood(t *testing.T) {
 	wantKept(t, lines[0], wire.Message{Hello: &conn.Peer})
 	var got []wire.Message
 	_ = conn.Exchange(bounded(t), nil, func(message wire.Message) {
-		if got = append(got, message); len(got) == len(lines)-1 {
+		got = append(got, message)
+		if len(got) == len(lines)-1 {
 			conn.Close()
 		}
 	})

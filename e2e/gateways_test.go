@@ -70,7 +70,8 @@ func TestATunnelIsAPort(t *testing.T) {
 	}
 	b.awaitOn("a", "vx", "eth0")
 	b.awaitHealthy("a")
-	if elephants := b.status("a").Elephants; len(elephants) != 1 || elephants[0].Protocol != "tcp" {
+	elephants := b.status("a").Elephants
+	if len(elephants) != 1 || elephants[0].Protocol != "tcp" {
 		t.Errorf("the elephants are %+v", elephants)
 	}
 	b.fault("silent", "a")
@@ -96,7 +97,8 @@ func TestATunnelThatIsOnlyBusyStaysInUse(t *testing.T) {
 	b.await(func() error {
 		return complaint(b.traffic("a", "vx").SentBytes < 60<<20, "little has crossed the tunnel")
 	})
-	if dropped := b.sh("a", "tc -s qdisc show dev eth1"); strings.Contains(dropped, "dropped 0,") || strings.Contains(b.Log("a")+b.Log("b"), string(health.Lossy)) {
+	dropped := b.sh("a", "tc -s qdisc show dev eth1")
+	if strings.Contains(dropped, "dropped 0,") || strings.Contains(b.Log("a")+b.Log("b"), string(health.Lossy)) {
 		t.Errorf("the tunnel was not busy, or was taken for lossy: %s", dropped)
 	}
 }

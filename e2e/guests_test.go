@@ -119,7 +119,8 @@ func TestAGuestThatTakesAnothersAddressGetsNoneOfItsTraffic(t *testing.T) {
 	b.awaitPrinted("c", "status", victim)
 	before := transfer.Received()
 	b.await(func() error { return complaint(transfer.Received() < before+32<<20, "the transfer is stuck") })
-	if count := stolen.count(toTCPPort(transfer.Port())); count > 0 {
+	count := stolen.count(toTCPPort(transfer.Port()))
+	if count > 0 {
 		t.Errorf("the impostor got %d packets", count)
 	}
 	b.awaitMoved("a")
@@ -142,7 +143,8 @@ func TestAGuestMigratesInMidTransfer(t *testing.T) {
 			b.awaitMoved(test.sendingHost)
 			b.awaitOn(lab.Switch, test.receivingPort, "b-eth1")
 			b.awaitHealthy("b")
-			if rules := b.sh(lab.Network, "nft list ruleset"); !strings.Contains(rules, "packets 0 ") {
+			rules := b.sh(lab.Network, "nft list ruleset")
+			if !strings.Contains(rules, "packets 0 ") {
 				t.Errorf("the old host still sends for the guest: %s", rules)
 			}
 		})
@@ -161,7 +163,8 @@ func TestAGuestThatLeavesWithoutAWordIsLeftAloneAndFoundWhenItReturns(t *testing
 	b.sh("c-1", "ping -c 1 -W 0.1 %v || true", far.Addr())
 	b.awaitPrinted("c", "status", mac)
 	b.awaitReason("b", "checking")
-	if rules := b.sh(lab.Network, "nft list ruleset"); !strings.Contains(rules, "packets 0 ") {
+	rules := b.sh(lab.Network, "nft list ruleset")
+	if !strings.Contains(rules, "packets 0 ") {
 		t.Errorf("the old host still sends for the guest: %s", rules)
 	}
 
@@ -214,7 +217,8 @@ func TestAMigratedGuestIsForgottenEvenIfItsInterfaceStays(t *testing.T) {
 	b.await(func() error {
 		return complaint(arriving.count(toUDPPort(9999)) < 100, "the stream does not reach the guest")
 	})
-	if guests := b.status("b").Guests; len(guests) > 0 {
+	guests := b.status("b").Guests
+	if len(guests) > 0 {
 		t.Errorf("b still has %+v", guests)
 	}
 }

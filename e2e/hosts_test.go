@@ -29,7 +29,8 @@ func TestThePrimaryIsABridge(t *testing.T) {
 	}
 	b.send("a", "b")
 	b.awaitMoved("a")
-	if primary := b.status("a").Primaries[0]; primary.Name != "br0" || primary.Speed != testRate {
+	primary := b.status("a").Primaries[0]
+	if primary.Name != "br0" || primary.Speed != testRate {
 		t.Errorf("the primary is %+v, want br0 with its uplink's speed", primary)
 	}
 	b.awaitHealthy("a")
@@ -261,7 +262,8 @@ rules:
 	b.trickle("a", "b", 7003)
 	b.awaitReason("a", "moved_by_rule")
 	b.await(func() error { return complaint(port.count(toTCPPort(7002)) < 100, "the trickle is not on the port") })
-	if others := port.count(toTCPPort(7003)); others > 0 {
+	others := port.count(toTCPPort(7003))
+	if others > 0 {
 		t.Errorf("%d packets that match no rule went over the port", others)
 	}
 	b.fault("silent", "a")

@@ -58,7 +58,8 @@ func TestTwoLabsSideBySide(t *testing.T) {
 	must(t, err)
 	name, first := labUp(t, "--primary-rate", "200mbit", "--port-rate", "200mbit")
 	_, second := labUp(t, "--wiring", "a-b", "--", "--observe")
-	if during, _ := net.Interfaces(); !reflect.DeepEqual(before, during) {
+	during, _ := net.Interfaces()
+	if !reflect.DeepEqual(before, during) {
 		t.Errorf("the machine's interfaces have changed to %v", during)
 	}
 
@@ -68,10 +69,12 @@ func TestTwoLabsSideBySide(t *testing.T) {
 		t.Errorf("%d bytes left by the port", sent)
 	}
 	second("exec", "a", "--", "lightpath", "status").wantSuccess(t, "Agent a", "observing")
-	if routes := first("exec", "a", "--", "ip", "route", "show", "default"); routes.stdout != "" {
+	routes := first("exec", "a", "--", "ip", "route", "show", "default")
+	if routes.stdout != "" {
 		t.Errorf("a lab has a way out: %v", routes)
 	}
-	if result := first("exec", "c", "--", "sh", "-c", "exit 7"); result.status != 7 {
+	result := first("exec", "c", "--", "sh", "-c", "exit 7")
+	if result.status != 7 {
 		t.Errorf("got %v", result)
 	}
 	first("up").wantRefusal(t, 1, "already up")
@@ -85,7 +88,8 @@ func TestTwoLabsSideBySide(t *testing.T) {
 	pid := leaveProcess(t, first)
 	first("down").wantSuccess(t)
 	wantGone(t, pid)
-	if left := remains(name); len(left) > 0 {
+	left := remains(name)
+	if len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
 	second("exec", "a", "--", "ping", "-c", "1", "b6").wantSuccess(t, "1 received")
@@ -135,7 +139,8 @@ func TestTheNextStartCleansUpAfterACrash(t *testing.T) {
 
 	labUp(t, "--wiring", "cables")
 	wantGone(t, pid)
-	if left := remains(name); len(left) > 0 {
+	left := remains(name)
+	if len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
 }
@@ -146,7 +151,8 @@ func TestCtrlCCleansUp(t *testing.T) {
 	name := uniqueName()
 	interrupt := startOutside(t, program, "lab", "--name", name, "up", "--hosts", "40")
 	must(t, lab.Await(bounded(t), func() error { return complaint(len(remains(name)) < 2, "no namespace yet") }))
-	if result, left := interrupt(), remains(name); result.status != 1 || len(left) > 0 {
+	result, left := interrupt(), remains(name)
+	if result.status != 1 || len(left) > 0 {
 		t.Errorf("left behind %v, with %v", left, result)
 	}
 }
@@ -156,7 +162,8 @@ func TestDemo(t *testing.T) {
 	before := remains("demo-*")
 	output := lightpath(t, "demo", "--json")
 	var result demo.Result
-	if err := json.Unmarshal([]byte(output.stdout), &result); err != nil || len(result.Rows) != 3 {
+	err := json.Unmarshal([]byte(output.stdout), &result)
+	if err != nil || len(result.Rows) != 3 {
 		t.Fatalf("%v: %v", err, output)
 	}
 	for _, row := range result.Rows {
@@ -170,7 +177,8 @@ func TestDemo(t *testing.T) {
 	if result.GuestRate == 0 || result.GuestShare < 0.5 {
 		t.Errorf("of the guests' %v, %v moved", result.GuestRate, result.GuestShare)
 	}
-	if left := remains("demo-*"); len(left) > len(before) {
+	left := remains("demo-*")
+	if len(left) > len(before) {
 		t.Errorf("left behind: %v", left)
 	}
 }

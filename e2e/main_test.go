@@ -36,7 +36,8 @@ func TestMain(m *testing.M) {
 		execOnOldKernel()
 	}
 	var err error
-	if program, err = os.Executable(); err != nil {
+	program, err = os.Executable()
+	if err != nil {
 		panic(err)
 	}
 	os.Setenv(asProgram, "lightpath")
@@ -111,7 +112,8 @@ func runOutside(t testing.TB, name string, args ...string) outcome {
 func outcomeOf(t testing.TB, err error, stdout, stderr *bytes.Buffer) outcome {
 	t.Helper()
 	result := outcome{stdout: stdout.String(), stderr: stderr.String()}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	if ok {
 		result.status = exit.ExitCode()
 	} else {
 		must(t, err)

@@ -39,7 +39,8 @@ func wantKnown(t *testing.T, where, text string) {
 func TestEveryHelpHasAnExampleThatParses(t *testing.T) {
 	var check func(*cobra.Command)
 	check = func(cmd *cobra.Command) {
-		if wantKnown(t, cmd.CommandPath(), cmd.Example); !strings.Contains(cmd.Example, "lightpath ") && !cmd.Hidden {
+		wantKnown(t, cmd.CommandPath(), cmd.Example)
+		if !strings.Contains(cmd.Example, "lightpath ") && !cmd.Hidden {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
 		for _, member := range cmd.Commands() {
@@ -56,10 +57,14 @@ func TestTheManualsCommandsAndLinksExist(t *testing.T) {
 		wantKnown(t, page, text)
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`).FindAllStringSubmatch(text, -1) {
 			target := map[bool]string{true: page, false: filepath.Join(filepath.Dir(page), link[1])}[link[1] == ""]
-			if _, err := os.Stat(target); err != nil {
+			_, err := os.Stat(target)
+			if err != nil {
 				t.Errorf("%s: %v", page, err)
-			} else if heading := "(?im)^#+ `?" + strings.ReplaceAll(link[2], "-", `\W+`) + `\W*$`; link[2] != "" && !regexp.MustCompile(heading).MatchString(readFile(t, target)) {
-				t.Errorf("%s: %s has no heading %s", page, target, link[2])
+			} else {
+				heading := "(?im)^#+ `?" + strings.ReplaceAll(link[2], "-", `\W+`) + `\W*$`
+				if link[2] != "" && !regexp.MustCompile(heading).MatchString(readFile(t, target)) {
+					t.Errorf("%s: %s has no heading %s", page, target, link[2])
+				}
 			}
 		}
 	}
@@ -93,7 +98,8 @@ func TestTheStorageClustersHeartbeatStaysOnThePrimary(t *testing.T) {
 	b.awaitOn("b", "eth2", "eth0")
 	b.awaitReason("a", "moved")
 	b.awaitReason("a", "forbidden_by_rule")
-	if moved := port.count(ipv4Protocol(unix.IPPROTO_UDP)); moved > 0 {
+	moved := port.count(ipv4Protocol(unix.IPPROTO_UDP))
+	if moved > 0 {
 		t.Errorf("%d heartbeats took the cable", moved)
 	}
 	b.write("agent.yaml", blocks[1])
@@ -128,10 +134,12 @@ func TestTheAgentNeedsNoMoreThanItsUnitGrants(t *testing.T) {
 	must(t, err)
 	said := make([]byte, 100)
 	must(t, systemd.SetDeadline(time.Now().Add(patience)))
-	if size, err := systemd.Read(said); err != nil || string(said[:size]) != "READY=1" {
+	size, err := systemd.Read(said)
+	if err != nil || string(said[:size]) != "READY=1" {
 		t.Fatalf("it said %q: %v", said[:size], err)
 	}
-	if status := readFile(t, fmt.Sprintf("/proc/%d/status", agent.PID())); !containsAll(status, []string{"Uid:\t65534", "CapEff:\t000000c000003000"}) {
+	status := readFile(t, fmt.Sprintf("/proc/%d/status", agent.PID()))
+	if !containsAll(status, []string{"Uid:\t65534", "CapEff:\t000000c000003000"}) {
 		t.Errorf("it runs with %s", status)
 	}
 	b.send("a", "b")

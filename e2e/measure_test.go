@@ -76,7 +76,8 @@ func TestBuffersAndMarksAreReportedAsTheyAre(t *testing.T) {
 	}
 	b.nft("b", "table inet t { chain c { type filter hook prerouting priority 0; ip dscp set af11; ip6 dscp set af11; }; }")
 	for _, args := range [][]string{{"b"}, {"b6"}, {"b", "-u"}, {"b6", "-u"}} {
-		if mark := b.measure(append([]string{"throughput", "-t", "0.3", "-S", "32"}, args...)...).Transfers[0].DSCP; mark.Sent != 8 || *mark.Arrived != 10 {
+		mark := b.measure(append([]string{"throughput", "-t", "0.3", "-S", "32"}, args...)...).Transfers[0].DSCP
+		if mark.Sent != 8 || *mark.Arrived != 10 {
 			t.Errorf("%v: %d was sent and %d arrived", args, mark.Sent, *mark.Arrived)
 		}
 	}
@@ -121,7 +122,8 @@ func TestUDPOutlastsALostAnswerAndNamesOtherCauses(t *testing.T) {
 		b.tryMeasure("throughput -u -t 0.5 "+args).wantSuccess(t, "Lost            0 ")
 	}
 	// Stock iperf3 before 3.13 marks nothing here, and the path is not to blame.
-	if got := b.tryMeasure("throughput b:5202 -u -R -t 0.5 --dscp cs1"); got.status != 0 || strings.Contains(got.stdout, "CHANGES") {
+	got := b.tryMeasure("throughput b:5202 -u -R -t 0.5 --dscp cs1")
+	if got.status != 0 || strings.Contains(got.stdout, "CHANGES") {
 		t.Errorf("got %v", got)
 	}
 	b.tryMeasure("throughput 198.18.0.22 -u -t 0.5").wantSuccess(t)
@@ -141,7 +143,8 @@ func TestATestAndTuneSayThatAnAgentMovedThem(t *testing.T) {
 	// The counters of a port that has an address are not looked at.
 	b.sh("a", "ip address add 10.9.9.9/32 dev eth1")
 	for _, way := range [][]string{nil, {"-R"}} {
-		if got := b.measure(append([]string{"throughput", "b", "-t", "2"}, way...)...).Transfers[0]; !slices.Equal(got.MovedTo, []string{"eth1"}) {
+		got := b.measure(append([]string{"throughput", "b", "-t", "2"}, way...)...).Transfers[0]
+		if !slices.Equal(got.MovedTo, []string{"eth1"}) {
 			t.Errorf("%v: %+v", way, got)
 		}
 	}
@@ -151,7 +154,8 @@ func TestATestAndTuneSayThatAnAgentMovedThem(t *testing.T) {
 		t.Errorf("got %+v", plan)
 	}
 	b.awaitPrinted("a", "pause")
-	if got := b.measure("throughput", "b", "-t", "1").Transfers[0]; len(got.MovedTo) > 0 {
+	got := b.measure("throughput", "b", "-t", "1").Transfers[0]
+	if len(got.MovedTo) > 0 {
 		t.Errorf("while paused: %+v", got)
 	}
 }
@@ -175,14 +179,17 @@ func TestAFileArrivesWhole(t *testing.T) {
 	b := served(t, lab.Link{Rate: testRate})
 	source := b.write("source", strings.Repeat("x", 3_000_001))
 	for _, args := range [][]string{nil, {"-Z"}} {
-		if got := b.measure(append([]string{"throughput", "b", "-F", source}, args...)...).Transfers[0]; *got.Received != 3_000_001 {
+		got := b.measure(append([]string{"throughput", "b", "-F", source}, args...)...).Transfers[0]
+		if *got.Received != 3_000_001 {
 			t.Errorf("%v: %d bytes arrived", args, *got.Received)
 		}
 	}
-	if b.tryMeasure("throughput b -R -t 7200 -F "+source).wantRefusal(t, 1, "may last"); len(readFile(t, source)) != 3_000_001 {
+	b.tryMeasure("throughput b -R -t 7200 -F "+source).wantRefusal(t, 1, "may last")
+	if len(readFile(t, source)) != 3_000_001 {
 		t.Error("a refused test changed the file")
 	}
-	if b.measure("throughput", "b", "-R", "-n", "1000000", "-F", source); len(readFile(t, source)) != 1_000_000 {
+	b.measure("throughput", "b", "-R", "-n", "1000000", "-F", source)
+	if len(readFile(t, source)) != 1_000_000 {
 		t.Errorf("%d bytes were written", len(readFile(t, source)))
 	}
 }
@@ -243,7 +250,8 @@ func TestRequests(t *testing.T) {
 	b.background("b", "iperf3", "-s", "-p", "5202")
 	must(t, b.AwaitListener(bounded(t), "b", 5202))
 	b.tryMeasure("request b:5202").wantRefusal(t, 1, "stock iperf3")
-	if got := b.tryMeasure("sweep b:5202 --preset oakland --request --csv"); strings.Count(got.stdout, "stock iperf3") != 1 {
+	got := b.tryMeasure("sweep b:5202 --preset oakland --request --csv")
+	if strings.Count(got.stdout, "stock iperf3") != 1 {
 		t.Errorf("a sweep went on in vain: %v", got)
 	}
 }
@@ -275,7 +283,8 @@ func TestLatencySeesDelayLossAndLoad(t *testing.T) {
 	for _, groups := range []string{"1 0", "0 0"} {
 		must(t, b.SetSysctl("a", "net.ipv4.ping_group_range", groups))
 		for _, args := range []string{"b -i 2ms", "b6 -f"} {
-			if got := ping(args + " -c 40"); got.Sent != 40 || got.Received != 30 || *got.Min < 0.01 {
+			got := ping(args + " -c 40")
+			if got.Sent != 40 || got.Received != 30 || *got.Min < 0.01 {
 				t.Errorf("%s, with the groups %s: %+v", args, groups, got.Summary)
 			}
 		}
@@ -327,7 +336,8 @@ func TestPathNamesTheNarrowHop(t *testing.T) {
 	b.sh("d", "ip link set dev near mtu 1400")
 	for _, silent := range []bool{false, true} {
 		for _, to := range []string{"10.0.4.2", "fd00:4::2"} {
-			if got := b.trace(to); got.Loss != nil || got.MTU.Bytes != 1400 || *got.MTU.Hop != 3 || got.MTU.BlackHole != silent {
+			got := b.trace(to)
+			if got.Loss != nil || got.MTU.Bytes != 1400 || *got.MTU.Hop != 3 || got.MTU.BlackHole != silent {
 				t.Errorf("%s: got %+v at hop %d, and %+v", to, got.MTU, *got.MTU.Hop, got.Loss)
 			}
 		}
@@ -340,7 +350,8 @@ func TestEveryResultIsAlsoCSVAndAPicture(t *testing.T) {
 	for _, args := range []string{"throughput b -t 0.5 -i 0.1", "throughput b -t 0.1", "request b -t 0.2", "sweep b --preset slac -t 0.2", "sweep b -P 1,2 -t 0.2", "latency b -f -c 50", "oneway b -c 20", "path b -c 5"} {
 		result := b.tryMeasure(args + " --csv --plot " + b.Path("plot.png"))
 		records, err := csv.NewReader(strings.NewReader(result.stdout)).ReadAll()
-		if _, bad := png.Decode(strings.NewReader(readFile(t, b.Path("plot.png")))); err != nil || bad != nil || len(records) < 2 || result.status != 0 {
+		_, bad := png.Decode(strings.NewReader(readFile(t, b.Path("plot.png"))))
+		if err != nil || bad != nil || len(records) < 2 || result.status != 0 {
 			t.Errorf("%s: %v, %v, %v", args, err, bad, result)
 		}
 		must(t, os.Remove(b.Path("plot.png")))
@@ -351,7 +362,8 @@ func TestUsersTextStaysText(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.WriteFile(dir+"/pings", []byte("PING =<script>&x (192.0.2.1) 56(84) bytes of data.\nicmp_seq=1 time=1 ms\nicmp_seq=2 time=2 ms\n"), 0o600))
 	lightpath(t, "measure", "latency", "--from", dir+"/pings", "--csv", "--plot", dir+"/plot.svg").wantSuccess(t, "\n'=<script>&x,")
-	if picture := readFile(t, dir+"/plot.svg"); !strings.Contains(picture, "&lt;script&gt;&amp;x") {
+	picture := readFile(t, dir+"/plot.svg")
+	if !strings.Contains(picture, "&lt;script&gt;&amp;x") {
 		t.Errorf("the picture is %s", picture)
 	}
 }

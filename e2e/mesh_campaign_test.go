@@ -75,7 +75,8 @@ func TestCampaignsTakeTurnsAtAServerAndLeaveEachOtherAlone(t *testing.T) {
 
 	b.background("d", "lightpath", "measure", "throughput", "b", "-t", "600")
 	b.shareOn("d", "eth0", "eth1")
-	if got := b.measure("throughput", "b", "-t", "1").Transfers[0]; !got.Shared || !strings.Contains(got.Limit.Evidence, "other tests") {
+	got := b.measure("throughput", "b", "-t", "1").Transfers[0]
+	if !got.Shared || !strings.Contains(got.Limit.Evidence, "other tests") {
 		t.Errorf("beside another test: %+v", got)
 	}
 
@@ -93,13 +94,15 @@ func TestTCPsLossCountsUnlessItsOwnQueueIsTheCause(t *testing.T) {
 	b := campaignLab(t, "{tests: {kind: throughput, time: 2s}, sites: b}")
 	b.sh("a", "ip link set eth0 gso_max_segs 1")
 	b.nft("b", "table inet t { chain c { type filter hook input priority 0; meta length > 1000 numgen inc mod 20 == 0 drop; }; }")
-	if got := b.round()["b throughput"]; got.Status != history.Low || !strings.Contains(got.Reason, "of the packets were lost") {
+	got := b.round()["b throughput"]
+	if got.Status != history.Low || !strings.Contains(got.Reason, "of the packets were lost") {
 		t.Errorf("with a loss of 5%%: %+v", got)
 	}
 	b.sh("b", "nft flush ruleset")
 	b.sh(lab.Network, "tc qdisc replace dev b-eth0 root tbf rate 40mbit burst 64k limit 64k")
 	b.write("campaign.yaml", "{tests: {kind: throughput, time: 2s, streams: 32}, sites: b}")
-	if got := b.round()["b throughput"]; got.Status != history.OK || got.LossShare == nil {
+	got = b.round()["b throughput"]
+	if got.Status != history.OK || got.LossShare == nil {
 		t.Errorf("with many streams and a short queue: %+v", got)
 	}
 }
@@ -112,7 +115,8 @@ func TestEachTestKeepsToItsOwnEvery(t *testing.T) {
 	for _, r := range b.whole("report").Results {
 		rounds[r.Test] = append(rounds[r.Test], r.Round)
 	}
-	if often := rounds["latency"]; len(rounds["seldom"]) != 1 || len(often) < 4 || often[3].Sub(often[0])%time.Second != 0 {
+	often := rounds["latency"]
+	if len(rounds["seldom"]) != 1 || len(often) < 4 || often[3].Sub(often[0])%time.Second != 0 {
 		t.Errorf("got %v", rounds)
 	}
 }
@@ -153,11 +157,13 @@ sites: [a, b, {host: c, passive: true, tests: udp}, {name: "<d>", host: d}]
 			}
 		}
 	}
-	if want := "\na - low ok ok\nb ok - ok ok\n<d> unknown unknown unknown -"; healths != want || len(missing) != 1 {
+	want := "\na - low ok ok\nb ok - ok ok\n<d> unknown unknown unknown -"
+	if healths != want || len(missing) != 1 {
 		t.Errorf("got %s and %v, want %s", healths, missing, want)
 	}
 	// Half of b's replies are lost on their way back from a, which is none of this cell's.
-	if got := grids[1].Rows[1].Cells[0]; strings.Contains(got.Figure(), "lost") || got.Health != history.OK || got.Latest.Status != history.Low {
+	got := grids[1].Rows[1].Cells[0]
+	if strings.Contains(got.Figure(), "lost") || got.Health != history.OK || got.Latest.Status != history.Low {
 		t.Errorf("from b to a: %+v", got)
 	}
 	b.campaign("report").wantSuccess(t, "udp: from \\ to", "% lost (low)", "No results from <d>: nothing listens")

@@ -47,7 +47,8 @@ func TestBalanceUsesEveryLinkAndFollowsTheFlows(t *testing.T) {
 			// A moved flow's checks still take the primary.
 			if 10*min(moved, stayed) >= max(moved, stayed) {
 				return complaint(true, "flow %d sent %d packets by the port and %d by the primary", i, moved, stayed)
-			} else if stayed > moved {
+			}
+			if stayed > moved {
 				onPrimary = append(onPrimary, i)
 			}
 		}
@@ -87,7 +88,8 @@ func TestUDPIsNeverStriped(t *testing.T) {
 	b.datagrams(netip.AddrPortFrom(b.Addr("b"), 7000), 1400, nil)
 	b.awaitMoved("a")
 	primary := b.capture(lab.Network, "a-eth0", 64)
-	if b.awaitMoved("a"); primary.count(ipv4Protocol(unix.IPPROTO_UDP)) > 400 {
+	b.awaitMoved("a")
+	if primary.count(ipv4Protocol(unix.IPPROTO_UDP)) > 400 {
 		t.Error("datagrams took both links")
 	}
 	b.awaitPrinted("a", "flows", "not striped: UDP")
@@ -146,13 +148,15 @@ func TestHeadroom(t *testing.T) {
 			b.fault("kill", "a")
 			b.wantUnmoved("a")
 			b.start("a")
-			if left := b.sh("a", "tc qdisc show dev eth0"); strings.Contains(left, "htb") {
+			left := b.sh("a", "tc qdisc show dev eth0")
+			if strings.Contains(left, "htb") {
 				t.Errorf("a crash's qdisc is still there: %s", left)
 			}
 			b.restart("a", "--headroom", "10%")
 			must(t, b.StopDaemon("a"))
 			b.wantUnmoved("a")
-			if after := b.sh("a", "tc qdisc show dev eth0"); !strings.HasPrefix(after, before) || strings.Contains(after, "htb") {
+			after := b.sh("a", "tc qdisc show dev eth0")
+			if !strings.HasPrefix(after, before) || strings.Contains(after, "htb") {
 				t.Errorf("the qdisc was %q, and now is %q", before, after)
 			}
 			b.sh("a", "tc qdisc replace dev eth0 root handle 7: htb")

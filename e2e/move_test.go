@@ -121,14 +121,17 @@ func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
 		return complaint(count < 1100, "%d packets of the trickle on the primary", count)
 	})
 
-	if pings, strays := port.count(ipv4Protocol(unix.IPPROTO_ICMP)), port.count(toTCPPort(7000)); pings+strays > 0 {
+	pings, strays := port.count(ipv4Protocol(unix.IPPROTO_ICMP)), port.count(toTCPPort(7000))
+	if pings+strays > 0 {
 		t.Errorf("%d pings and %d packets of the trickle went over the port", pings, strays)
 	}
-	if pings := primary.count(ipv4Protocol(unix.IPPROTO_ICMP)); pings != 40 {
+	pings = primary.count(ipv4Protocol(unix.IPPROTO_ICMP))
+	if pings != 40 {
 		t.Errorf("%d of 40 pings and replies went over the primary", pings)
 	}
 	// Only replies to what the primary carried itself belong there.
-	if moved, left := port.count(fromTCPPort(5201)), primary.count(fromTCPPort(5201)); moved < 4*(left-primary.count(toTCPPort(5201))) || moved < 100 {
+	moved, left := port.count(fromTCPPort(5201)), primary.count(fromTCPPort(5201))
+	if moved < 4*(left-primary.count(toTCPPort(5201))) || moved < 100 {
 		t.Errorf("%d replies followed the flow, and %d did not", moved, left)
 	}
 	for host, state := range before {
@@ -189,7 +192,8 @@ func TestSixtyFourStreamsAllMove(t *testing.T) {
 	b.background("a", "iperf3", "-c", "b", "-P", "64", "-t", "80")
 	b.await(func() error {
 		moved := slices.DeleteFunc(b.status("a").Elephants, func(e core.ElephantStatus) bool { return !e.Moved })
-		if share := b.shareOn("a", "eth1", "eth0"); len(moved) != 64 || share < 0.995 {
+		share := b.shareOn("a", "eth1", "eth0")
+		if len(moved) != 64 || share < 0.995 {
 			return fmt.Errorf("%d streams and %.1f%% of the bytes are moved", len(moved), 100*share)
 		}
 		return nil
@@ -230,7 +234,8 @@ func TestTwoPortsOnOneSwitchAimAtDifferentPorts(t *testing.T) {
 	b.send("a", "b")
 	b.awaitOn("a", "eth1", "eth0")
 	b.awaitOn("a", "eth2", "eth0")
-	if share := b.shareOn(lab.Switch, "b-eth1", "b-eth2"); share < 0.2 || share > 0.8 {
+	share := b.shareOn(lab.Switch, "b-eth1", "b-eth2")
+	if share < 0.2 || share > 0.8 {
 		t.Errorf("%.0f%% arrives at one of b's ports", 100*share)
 	}
 }
@@ -297,7 +302,8 @@ func TestAnElephantOutlastsAPauseButNotItsHold(t *testing.T) {
 	}
 	b.await(func() error { exchange(64); return complaint(len(b.status("a").Elephants) == 0, "no elephant") })
 	time.Sleep(1500 * time.Millisecond) // The pause, longer than the window.
-	if onPort := exchange(16); onPort < 256<<10 {
+	onPort := exchange(16)
+	if onPort < 256<<10 {
 		t.Errorf("after a pause, only %d of 512 KiB went over the port", onPort)
 	}
 	b.await(func() error {

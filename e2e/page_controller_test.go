@@ -132,7 +132,8 @@ func TestThePageMakesEachChangeOnceAndShowsThatItWaits(t *testing.T) {
 	v.clicks(`#ending [type="submit"]`)
 	v.sees(until, "10:05")
 	b.wantLengths(5 * time.Minute)
-	if sent := front.changes.Load(); sent != 5 {
+	sent := front.changes.Load()
+	if sent != 5 {
 		t.Errorf("a booking, two hours and two ends took %d requests", sent)
 	}
 	v.opens("events")

@@ -83,7 +83,8 @@ func TestAnyHostShowsTheMeshAndItsBadCable(t *testing.T) {
 	v.seesNo(".on-route, .faded")
 	v.shoots("mesh-bad-cable", "dark")
 	b.try("c", "lightpath", "mesh", "--plot", b.Path("mesh.svg")).wantSuccess(t)
-	if plot := readFile(t, b.Path("mesh.svg")); !containsAll(plot, []string{">silent<", ">e<", "veth-c-1"}) {
+	plot := readFile(t, b.Path("mesh.svg"))
+	if !containsAll(plot, []string{">silent<", ">e<", "veth-c-1"}) {
 		t.Errorf("the plot lacks the bad cable, a host or a guest: %s", plot)
 	}
 	finish()
@@ -180,7 +181,8 @@ func madeUpMesh(hosts int, steps ...int) overview.Overview {
 			if step == 0 {
 				c.ID, c.Ends, c.Switch = near.String(), c.Ends[:1], "switch 1"
 			}
-			if count := len(mesh.Cables); count%3 == 1 {
+			count := len(mesh.Cables)
+			if count%3 == 1 {
 				c.SendRate = fabric.Rate(1+count%9) * 1040 * fabric.Mbit
 			}
 			mesh.Cables = append(mesh.Cables, c)
@@ -235,7 +237,8 @@ func TestMeshesOfAllShapesAreReadableOnADeskAndOnAPhone(t *testing.T) {
 		dir := scriptAgent(t, mesh, madeUpDay(guest))
 		links[name] = servePage(t, dir)
 		plot := dir + "/mesh.png"
-		if shots := os.Getenv("LIGHTPATH_SCREENSHOTS"); shots != "" {
+		shots := os.Getenv("LIGHTPATH_SCREENSHOTS")
+		if shots != "" {
 			plot = shots + "/plot-" + name + ".png"
 		}
 		lightpath(t, "mesh", "--json", "--state-dir", dir, "--plot", plot).wantSuccess(t)

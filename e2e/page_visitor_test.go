@@ -162,7 +162,8 @@ func (v visitor) needsNoSideScrolling() {
 
 // shoots saves a picture, if LIGHTPATH_SCREENSHOTS names a directory for them.
 func (v visitor) shoots(name, scheme string) {
-	if dir := os.Getenv("LIGHTPATH_SCREENSHOTS"); dir != "" {
+	dir := os.Getenv("LIGHTPATH_SCREENSHOTS")
+	if dir != "" {
 		picture, err := v.Picture(scheme)
 		must(v.t, err)
 		must(v.t, os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o644))

@@ -41,7 +41,8 @@ func (s *datagramStream) wantNoneArrive() {
 	s.b.t.Helper()
 	sent, received := s.sent.Load(), s.received.Load()
 	s.b.await(func() error { return complaint(s.sent.Load() < sent+1500, "the stream is slow") })
-	if more := s.received.Load() - received; more > 0 {
+	more := s.received.Load() - received
+	if more > 0 {
 		s.b.t.Errorf("%d forbidden datagrams arrived", more)
 	}
 }
@@ -58,7 +59,8 @@ func (b *testbed) wantPolicyHolds(inTheNetwork bool) {
 		b.awaitPrinted("a", "flows", "is not seen to reach b the usual way")
 	}
 	forbidden.wantNoneArrive()
-	if arrived := forbidden.received.Load(); arrived > 0 {
+	arrived := forbidden.received.Load()
+	if arrived > 0 {
 		b.t.Errorf("%d forbidden datagrams arrived", arrived)
 	}
 }
@@ -114,7 +116,8 @@ func TestAnACLHoldsForSomeOfAFlowsPackets(t *testing.T) {
 				_, _, _ = stream.sender.WriteMsgUDP(make([]byte, forbidden), control, nil)
 				time.Sleep(5 * time.Millisecond)
 			}
-			if arrived := stream.damaged.Load(); arrived > 0 {
+			arrived := stream.damaged.Load()
+			if arrived > 0 {
 				t.Errorf("%d forbidden datagrams arrived", arrived)
 			}
 		})
@@ -150,7 +153,8 @@ func TestFramesForAGroupStay(t *testing.T) {
 	b.awaitReason("a", "multicast")
 	before := stream.received.Load()
 	b.await(func() error { return complaint(stream.received.Load() < before+1000, "the stream does not arrive") })
-	if moved := port.count(toUDPPort(9999)); moved > 0 {
+	moved := port.count(toUDPPort(9999))
+	if moved > 0 {
 		t.Errorf("%d frames took the port", moved)
 	}
 }
@@ -228,7 +232,8 @@ func TestAProgramThatEndsTheChainIsNamedAndStaysFirst(t *testing.T) {
 // wantAtMost fails if a transfer gets clearly more than a limit. A slow machine can only make it get less.
 func (b *testbed) wantAtMost(limit fabric.Rate, transfer *lab.Transfer) {
 	b.t.Helper()
-	if rate := transfer.Rate(); rate > limit*11/10 {
+	rate := transfer.Rate()
+	if rate > limit*11/10 {
 		b.t.Errorf("the transfer got %v, past a limit of %v", rate, limit)
 	}
 }
@@ -247,7 +252,8 @@ func TestAPlainLimitIsTheLinksSpeedAndClassesArePolicy(t *testing.T) {
 	must(t, b.StartDaemonAs(bounded(t), "a", []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1"}))
 	b.send("a", "b")
 	b.awaitMoved("a")
-	if speed := b.status("a").Primaries[0].Speed; speed != 50*fabric.Mbit {
+	speed := b.status("a").Primaries[0].Speed
+	if speed != 50*fabric.Mbit {
 		t.Errorf("the primary's speed is %v", speed)
 	}
 	b.sh("a", "tc class add dev eth0 parent 7: classid 7:2 htb rate 1mbit")
@@ -334,7 +340,8 @@ func TestAConnectionThatReusesAnElephantsPortsStartsOnThePrimary(t *testing.T) {
 		receiver.Close()
 	}
 	const syn = 2
-	if moved := port.count(func(frame []byte) bool { return toTCPPort(7000)(frame) && frame[47]&syn != 0 }); moved > 0 {
+	moved := port.count(func(frame []byte) bool { return toTCPPort(7000)(frame) && frame[47]&syn != 0 })
+	if moved > 0 {
 		t.Errorf("%d SYNs took the port", moved)
 	}
 }
@@ -354,7 +361,8 @@ func TestAPauseOutlastsAReboot(t *testing.T) {
 	for _, command := range []string{"pause", "resume"} {
 		boot()
 		b.try("a", "lightpath", command).wantSuccess(t)
-		if boot(); b.status("a").Paused != (command == "pause") {
+		boot()
+		if b.status("a").Paused != (command == "pause") {
 			t.Errorf("`%s` did not last", command)
 		}
 	}

@@ -83,7 +83,8 @@ func proxmoxShapes(t *testing.T) {
 	var both sync.WaitGroup
 	for host, interfaces := range map[string]string{"a": manualsInterfaces(t), "b": bridgeForEachVLAN} {
 		both.Go(func() {
-			if err := b.ifup(host, interfaces); err != nil {
+			err := b.ifup(host, interfaces)
+			if err != nil {
 				t.Error(err)
 			}
 		})
@@ -162,7 +163,8 @@ func TestDebianAsAGuestOnATap(t *testing.T) {
 	defer cancel()
 	script := fmt.Sprintf("ip address add 198.18.1.100/16 dev eth0; ip link set eth0 up; curl -sS -o /tmp/f %v; curl -sS -T /tmp/f %[1]v", b.Addr("b-1"))
 	job := stock.Job{Program: "/bin/sh", Args: []string{"-ec", script}, Tap: "tap100i0", Output: &output}
-	if err := b.Do("a", func() error { return stock.Run(ctx, job) }); err != nil {
+	err := b.Do("a", func() error { return stock.Run(ctx, job) })
+	if err != nil {
 		t.Fatalf("%v: %s", err, &output)
 	}
 	if !bytes.Equal(<-returned, file) {

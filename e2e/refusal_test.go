@@ -27,7 +27,8 @@ func execOnOldKernel() {
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
 	}
 	rules := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&rules))); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&rules)))
+	if errno != 0 {
 		panic(errno)
 	}
 	os.Setenv(asProgram, "lightpath")
@@ -69,7 +70,8 @@ func TestAgentRefusesBadInputAndChangesNothing(t *testing.T) {
 	} {
 		t.Log(name)
 		b.try("a", test.args...).wantRefusal(t, test.status, test.parts...)
-		if _, err := os.Stat(b.Path("a")); b.hostState("a") != before || err == nil {
+		_, err := os.Stat(b.Path("a"))
+		if b.hostState("a") != before || err == nil {
 			t.Fatalf("%s changed the host", name)
 		}
 	}
@@ -113,7 +115,8 @@ func TestCommandsWithoutADaemon(t *testing.T) {
 	must(t, err)
 	lightpath(t, "keygen", key).wantRefusal(t, 1, "already exists")
 	second, _ := os.ReadFile(key)
-	if info, _ := os.Stat(key); info.Mode().Perm() != 0o600 || string(first) != string(second) {
+	info, _ := os.Stat(key)
+	if info.Mode().Perm() != 0o600 || string(first) != string(second) {
 		t.Errorf("the key has the mode %v, or was overwritten", info.Mode())
 	}
 	for _, command := range []string{"status", "flows", "pause", "resume"} {

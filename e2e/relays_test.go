@@ -74,7 +74,8 @@ func TestARelayLeavesWithoutLossAndItsStackSeesNothing(t *testing.T) {
 	stream := b.datagramsBetween("a", "c", 0, netip.AddrPortFrom(b.Addr("c"), 9000), 1400, nil)
 	b.awaitMoved("a")
 	b.sh("b", "lightpath pause")
-	if sent := b.sentBy("a", []string{"eth1"}, func() { time.Sleep(100 * time.Millisecond) })[0]; sent > 30_000 {
+	sent := b.sentBy("a", []string{"eth1"}, func() { time.Sleep(100 * time.Millisecond) })[0]
+	if sent > 30_000 {
 		t.Errorf("a sent %d bytes to the paused relay", sent)
 	}
 	b.sh("b", "lightpath resume")
@@ -88,7 +89,8 @@ func TestARelayLeavesWithoutLossAndItsStackSeesNothing(t *testing.T) {
 	b.awaitMoved("a")
 	b.fault("kill", "b")
 	b.awaitPrinted("a", "flows", "eth0")
-	if after := received(); after != before {
+	after := received()
+	if after != before {
 		t.Errorf("b's stack had received %s packets, and now %s", before, after)
 	}
 }
@@ -126,7 +128,8 @@ func TestASwitchOnARouteFloodsNothing(t *testing.T) {
 	b.send("a", "c")
 	b.awaitMoved("a")
 	b.awaitMoved("a")
-	if flooded := b.traffic("d", "eth1").ReceivedBytes; flooded > 1<<20 {
+	flooded := b.traffic("d", "eth1").ReceivedBytes
+	if flooded > 1<<20 {
 		t.Errorf("d has received %d bytes", flooded)
 	}
 }
@@ -142,7 +145,8 @@ func TestNoCircuitIsOrderedWhereARouteIsAsFast(t *testing.T) {
 	for range 4 {
 		b.awaitMoved("a")
 	}
-	if made := b.connectionsMade(); made != 2 {
+	made := b.connectionsMade()
+	if made != 2 {
 		t.Errorf("%d circuits were made", made)
 	}
 }

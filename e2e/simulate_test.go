@@ -38,7 +38,8 @@ func TestRecordedFlowsCanBeSimulated(t *testing.T) {
 			printed := lightpath(t, "simulate", path, "--json", "--plot", b.Path("result.svg"))
 			printed.wantSuccess(t, `"accelerator_2004"`, `"mean_completion_s"`)
 			must(t, json.Unmarshal([]byte(printed.stdout), &result))
-			if share := float64(result.Bytes) / float64(transfer.Received()); share < 0.8 || share > 1.2 || result.Hosts != 2 || result.Policies.Lightpath.CircuitShare < 0.5 {
+			share := float64(result.Bytes) / float64(transfer.Received())
+			if share < 0.8 || share > 1.2 || result.Hosts != 2 || result.Policies.Lightpath.CircuitShare < 0.5 {
 				t.Errorf("%d bytes arrived, and the trace gives %+v", transfer.Received(), result)
 			}
 		})

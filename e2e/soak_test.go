@@ -44,7 +44,8 @@ func TestSoakBusyCoresCauseNoFallback(t *testing.T) {
 	strays := primary.count(toTCPPort(transfer.Port()))
 	t.Logf("%v, with %d packets on the primary", transfer.Rate(), strays)
 	// A lease that runs out while this whole machine stands still sends a few packets back. Only the full run judges that.
-	if after := changes(); !slices.Equal(before, after) || (fullSoak && strays > 0) {
+	after := changes()
+	if !slices.Equal(before, after) || (fullSoak && strays > 0) {
 		t.Errorf("%d packets fell back, and the paths did this: %q", strays, after)
 	}
 }
@@ -103,7 +104,8 @@ func TestSoakRandomFaults(t *testing.T) {
 				"%s had %d descriptors and %d goroutines, and now has %d and %d", spared, files, goroutines, nowFiles, nowGoroutines)
 		})
 	}
-	if now := remains(b.Name); !slices.Equal(now, namespaces) {
+	now := remains(b.Name)
+	if !slices.Equal(now, namespaces) {
 		t.Errorf("the namespaces were %v, and now are %v", namespaces, now)
 	}
 }

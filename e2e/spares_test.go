@@ -56,7 +56,8 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 	b.wantMoved("a", lab.Route{From: "a", To: "b"})
 	b.awaitHealthy("a")
 	b.awaitPrinted("a", "status", "it carries upper")
-	if log := b.Log("a"); !containsAll(log, []string{`taken as a port" card=eth1`, `card=routed why="a route uses it"`}) {
+	log := b.Log("a")
+	if !containsAll(log, []string{`taken as a port" card=eth1`, `card=routed why="a route uses it"`}) {
 		t.Errorf("the log is %s", log)
 	}
 
@@ -66,14 +67,16 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 	b.sh("a", "ip address add 2001:2:0:9::9/128 dev eth2 valid_lft 600 preferred_lft 600")
 	want["eth2"] = "an address"
 	b.awaitCards("a", want)
-	if flags := b.sh("a", "ip link show eth2"); !strings.Contains(flags, ",UP") {
+	flags := b.sh("a", "ip link show eth2")
+	if !strings.Contains(flags, ",UP") {
 		t.Errorf("a card that was given a use is left as %s", flags)
 	}
 	b.sh("a", "ip link del eth2")
 	delete(want, "eth2")
 	b.awaitCards("a", want)
 	must(t, b.StopDaemon("a"))
-	if after := b.sh("a", show); after != before {
+	after := b.sh("a", show)
+	if after != before {
 		t.Errorf("the host was\n%s\nand is left as\n%s", before, after)
 	}
 }
@@ -86,7 +89,8 @@ func TestPortAutoSetsACardDownAgainThatARouterConfigures(t *testing.T) {
 	b.startAuto("a")
 	b.awaitCards("a", map[string]string{"eth0": "an address", "eth1": "set down again"})
 	b.awaitWarning("a", health.NoSpareCard)
-	if left := b.sh("a", "ip -6 route; ip -6 address"); strings.Contains(left, "eth1") {
+	left := b.sh("a", "ip -6 route; ip -6 address")
+	if strings.Contains(left, "eth1") {
 		t.Errorf("the host is left with %s", left)
 	}
 }

@@ -25,7 +25,8 @@ func standby(t *testing.T) option {
 func (b *testbed) onLeader(args string) (leader string) {
 	b.t.Helper()
 	b.await(func() (err error) {
-		if leader, _, err = b.Leader(bounded(b.t)); err != nil {
+		leader, _, err = b.Leader(bounded(b.t))
+		if err != nil {
 			return err
 		}
 		result := b.circuit(leader, args)
@@ -72,7 +73,8 @@ func TestWithoutEtcdCircuitsStandAndNobodyLeads(t *testing.T) {
 	for _, node := range b.Controllers() {
 		b.awaitPrinted(node, "status", "not leading, and no other is known to", "ERROR no_leader", "refuses the connection")
 	}
-	if metrics := b.curl("read-token", "GET", "/metrics", ""); !strings.Contains(metrics, "\nlightpath_controller_has_leader 0") {
+	metrics := b.curl("read-token", "GET", "/metrics", "")
+	if !strings.Contains(metrics, "\nlightpath_controller_has_leader 0") {
 		t.Errorf("the metrics are %s", metrics)
 	}
 	b.awaitMoved("a")
@@ -156,7 +158,8 @@ func TestASilentMemberOfEtcdCostsNoTermAndNoBookingAndIsNamed(t *testing.T) {
 				b.try(node, "lightpath", "doctor").wantFailure(t, b.EtcdURL(follower))
 			}
 			b.check().wantSuccess(t, b.EtcdURL(follower))
-			if status := b.controllerStatus(); status.Term != term || len(status.Bookings) != 6 {
+			status := b.controllerStatus()
+			if status.Term != term || len(status.Bookings) != 6 {
 				t.Errorf("in term %d, and now: %+v", term, status)
 			}
 			b.fault("kill", lab.Controller)

@@ -171,7 +171,8 @@ func (s scenario) run(t *testing.T) {
 		b.awaitWarning("a", s.stays)
 		before := transfer.Received()
 		b.await(func() error { return complaint(transfer.Received() < before+2<<20, "the transfer is stuck") })
-		if leaked := port.count(func(frame []byte) bool { return binary.BigEndian.Uint16(frame[12:]) == unix.ETH_P_IP }); leaked > 0 {
+		leaked := port.count(func(frame []byte) bool { return binary.BigEndian.Uint16(frame[12:]) == unix.ETH_P_IP })
+		if leaked > 0 {
 			t.Errorf("%d packets crossed the port", leaked)
 		}
 	}
@@ -297,7 +298,8 @@ const ipsec = `for ends in "198.19.0.1 dst 198.19.0.2" "198.19.0.2 dst 198.19.0.
 func wantOnlyCiphertextMoved(b *testbed, _ *lab.Transfer) {
 	port := b.capture(lab.Switch, "a-eth1", 64)
 	b.awaitMoved("a")
-	if plain, wrapped := port.count(ipv4Protocol(unix.IPPROTO_TCP)), port.count(toUDPPort(51820)); plain > 0 || wrapped == 0 {
+	plain, wrapped := port.count(ipv4Protocol(unix.IPPROTO_TCP)), port.count(toUDPPort(51820))
+	if plain > 0 || wrapped == 0 {
 		b.t.Errorf("%d packets crossed the port in clear, and %d in WireGuard", plain, wrapped)
 	}
 }
@@ -332,7 +334,8 @@ func debianEncryptionAndQdiscs(t *testing.T) {
 		"fq's maxrate": {hosts: "tc qdisc del dev eth1 root; tc qdisc replace dev eth0 root handle 2: fq maxrate 20mbit", more: func(b *testbed, transfer *lab.Transfer) {
 			b.wantAtMost(20*fabric.Mbit, transfer)
 			must(b.t, b.StopDaemon("a"))
-			if left := b.sh("a", "tc qdisc show dev eth1"); strings.Contains(left, "fq") {
+			left := b.sh("a", "tc qdisc show dev eth1")
+			if strings.Contains(left, "fq") {
 				b.t.Errorf("the port is left with %s", left)
 			}
 		}},
@@ -341,7 +344,8 @@ func debianEncryptionAndQdiscs(t *testing.T) {
 		"cake": {hosts: "tc qdisc replace dev eth0 root handle 2: cake bandwidth 20mbit", more: func(b *testbed, _ *lab.Transfer) {
 			b.awaitPrinted("a", "status", "20 Mb/s")
 			b.restart("a", "--mode", "stripe")
-			if verified := b.verifiedInstructions("a"); verified > 200_000 {
+			verified := b.verifiedInstructions("a")
+			if verified > 200_000 {
 				b.t.Errorf("the egress program takes %d instructions to verify", verified)
 			}
 		}},
@@ -382,7 +386,8 @@ func wantBigTCPMovedWhole(t *testing.T) {
 	}
 	b.await(func() error { return complaint(port.count(isJumbo) < 10, "no large packets are moved") })
 	must(t, b.StopDaemon("a"))
-	if left := b.sh("a", "ip -d link show eth1"); !strings.Contains(left, "gso_max_size 65536") {
+	left := b.sh("a", "ip -d link show eth1")
+	if !strings.Contains(left, "gso_max_size 65536") {
 		t.Errorf("the port is left as %s", left)
 	}
 }

@@ -25,7 +25,8 @@ func (b *testbed) wantNoDataAt(host string) {
 	b.t.Helper()
 	port := b.capture(host, "eth1", 64)
 	b.wantUnmoved("a")
-	if packets := port.count(ipv4Protocol(unix.IPPROTO_TCP)); packets > 0 {
+	packets := port.count(ipv4Protocol(unix.IPPROTO_TCP))
+	if packets > 0 {
 		b.t.Errorf("%s attracted %d packets", host, packets)
 	}
 }
@@ -36,7 +37,8 @@ func TestAHostWithAnotherKeyIsNoPeer(t *testing.T) {
 	b.send("a", "b")
 	b.awaitWarning("a", health.WrongKey)
 	b.wantNoDataAt("b")
-	if peers := b.status("a").Peers; len(peers) > 0 {
+	peers := b.status("a").Peers
+	if len(peers) > 0 {
 		t.Errorf("the peers are %v", peers)
 	}
 }
@@ -64,7 +66,8 @@ func TestARecordingIsNoPeer(t *testing.T) {
 	b.restart("a")
 	b.awaitWarning("a", health.NoAnswer)
 	b.wantNoDataAt("b")
-	if peers := b.status("a").Peers; len(peers) > 0 {
+	peers := b.status("a").Peers
+	if len(peers) > 0 {
 		t.Errorf("the peers are %v", peers)
 	}
 }
@@ -80,7 +83,8 @@ func TestAStrangersPacketIsNotHandedOver(t *testing.T) {
 		b.sh("c", "ping -I %v -c 3 -i 0.1 -W 0.2 %v || true", b.Addr("b"), b.Addr("a"))
 		return complaint(port.count(ipv4Protocol(unix.IPPROTO_ICMP)) < 3, "the pings have not come")
 	})
-	if handed := primary.count(ipv4Protocol(unix.IPPROTO_ICMP)); handed > 0 {
+	handed := primary.count(ipv4Protocol(unix.IPPROTO_ICMP))
+	if handed > 0 {
 		t.Errorf("%d packets were handed to the primary", handed)
 	}
 }
@@ -104,7 +108,8 @@ func TestTheKeyChangesWithoutAnOutage(t *testing.T) {
 			b.awaitMoved("a")
 		}
 	}
-	if b.wantMade(1); strings.Contains(b.Log("a")+b.Log("b"), string(health.WrongKey)) {
+	b.wantMade(1)
+	if strings.Contains(b.Log("a")+b.Log("b"), string(health.WrongKey)) {
 		t.Error("there was an outage")
 	}
 	b.try("c", append(b.DaemonArgs("c"), "--key-file", b.write("c.key", string(oldKey)))...).wantRefusal(t, 1, "another key")
@@ -136,7 +141,8 @@ func TestTwoHostsClaimOneAddress(t *testing.T) {
 			b.awaitWarning(witnessOf(b), health.AddressConflict)
 			b.send("a", "b")
 			b.awaitMoved("a")
-			if stolen := b.traffic("c", "eth1").ReceivedBytes; stolen > 1<<20 {
+			stolen := b.traffic("c", "eth1").ReceivedBytes
+			if stolen > 1<<20 {
 				t.Errorf("the impostor's port got %d bytes", stolen)
 			}
 			b.sh("c", "ip address del %v/32 dev eth0", b.Addr("b"))
@@ -162,7 +168,8 @@ func TestFloodsHideNoElephant(t *testing.T) {
 	b.send("a", "b")
 	must(t, b.SmallFlows(bounded(t), "a", "b", 500_000))
 	b.awaitMoved("a")
-	if elephants := b.status("a").Elephants; len(elephants) != 1 {
+	elephants := b.status("a").Elephants
+	if len(elephants) != 1 {
 		t.Errorf("%d elephants, want 1", len(elephants))
 	}
 }

@@ -28,7 +28,8 @@ func (b *testbed) movesAndEnds(table func() ([]driver.Fibre, error)) {
 	b.start(lab.Controller)
 	finish := b.send("a", "c")
 	b.awaitMoved("a")
-	if got := b.traffic("c", "eth1").ReceivedBytes; got < 1<<20 {
+	got := b.traffic("c", "eth1").ReceivedBytes
+	if got < 1<<20 {
 		b.t.Errorf("only %d bytes arrived on c's port", got)
 	}
 	finish()
@@ -111,7 +112,8 @@ func TestOpenVSwitchCarriesAMovedFlow(t *testing.T) {
 	}
 	b.check().wantSuccess(t, "a/eth1", "c/eth1", "someone else's")
 	_, err = ovs.Run(bounded(t), "ovs-ofctl -O OpenFlow13 add-flow ocs priority=0,actions=normal")
-	if result := b.check(); err != nil || result.status != 1 || !strings.Contains(result.stderr, "fail_mode=secure") {
+	result := b.check()
+	if err != nil || result.status != 1 || !strings.Contains(result.stderr, "fail_mode=secure") {
 		t.Errorf("a learning switch gave %v, %v", result, err)
 	}
 }
@@ -210,7 +212,8 @@ func TestOpenFlowPipelines(t *testing.T) {
 			}
 			s.open(c.config)
 			s.change(join(1, 2), nil)
-			if left := s.ovs("ovs-ofctl -O OpenFlow13 dump-flows ocs"); strings.Count(left, "cookie=") != len(c.flows) || s.delivers(1, 2) {
+			left := s.ovs("ovs-ofctl -O OpenFlow13 dump-flows ocs")
+			if strings.Count(left, "cookie=") != len(c.flows) || s.delivers(1, 2) {
 				s.t.Errorf("the bridge has %s", left)
 			}
 		})
@@ -257,7 +260,8 @@ func TestOpenFlowPipelines(t *testing.T) {
 		run(name, func(s *trial) {
 			s.program(c.flows...)
 			s.open(c.config)
-			if _, err := s.list(); err == nil || !strings.Contains(err.Error(), c.want) {
+			_, err := s.list()
+			if err == nil || !strings.Contains(err.Error(), c.want) {
 				s.t.Errorf("got %v, want an error with %s", err, c.want)
 			}
 		})
@@ -304,15 +308,18 @@ func TestCheckListsAndChangesNothing(t *testing.T) {
 	must(t, b.ByHand(bounded(t), driver.Batch{Add: join(1, 3)}))
 	password := strings.TrimSpace(b.sh("a", "cat %s", b.Path("switch.password")))
 	result := b.check("--trace")
-	if result.wantSuccess(t, "Lightpath software switch", "a/eth1", "c/eth1", "Ready"); !strings.Contains(result.stderr, "> show connections") || strings.Contains(result.stderr, password) {
+	result.wantSuccess(t, "Lightpath software switch", "a/eth1", "c/eth1", "Ready")
+	if !strings.Contains(result.stderr, "> show connections") || strings.Contains(result.stderr, password) {
 		t.Errorf("the trace is %s", result.stderr)
 	}
 	b.awaitCircuits(fabric.Join(1, 3))
-	if _, err := os.Stat(b.Path(lab.Controller)); err == nil {
+	_, err := os.Stat(b.Path(lab.Controller))
+	if err == nil {
 		t.Error("the state directory was made")
 	}
 	must(t, b.StopDaemon(lab.Switch))
-	if result := b.check("--json"); result.status != 1 || !containsAll(result.stdout, []string{`"reachable": false`, "refused"}) {
+	result = b.check("--json")
+	if result.status != 1 || !containsAll(result.stdout, []string{`"reachable": false`, "refused"}) {
 		t.Errorf("got %v", result)
 	}
 }
@@ -323,13 +330,15 @@ func TestAnotherHostKeyGetsNoPassword(t *testing.T) {
 	r := b.rig()
 	must(t, r.Build(rig.Kinds[slices.IndexFunc(rig.Kinds, func(k rig.Kind) bool { return k.Name == "polatis-netconf" })]))
 	must(t, r.WriteConfig(map[int]string{1: "a/eth1", 400: "b/eth1"}, ""))
-	if result := b.check(); result.status != 1 || !strings.Contains(result.stderr, "lacks the ports [400]") {
+	result := b.check()
+	if result.status != 1 || !strings.Contains(result.stderr, "lacks the ports [400]") {
 		t.Errorf("got %v", result)
 	}
 	right := regexp.MustCompile(`SHA256:[^']+`).FindString(r.Config)
 	r.Config = strings.Replace(r.Config, right, "SHA256:"+strings.Repeat("A", 43), 1)
 	must(t, r.WriteConfig(threeHosts, ""))
-	if result := b.check(); result.status != 1 || !containsAll(result.stderr, []string{right, "not `host_key`"}) {
+	result = b.check()
+	if result.status != 1 || !containsAll(result.stderr, []string{right, "not `host_key`"}) {
 		t.Errorf("got %v", result)
 	}
 }
@@ -361,7 +370,8 @@ func TestInitRefusesAndLeavesNothing(t *testing.T) {
 		"--driver polatis --address x --name a:#b --port 1=a/eth1,2=b/eth1": {1, "not a valid name"},
 	} {
 		lightpath(t, append([]string{"controller", "init", "--config", filepath.Join(dir, "c.yaml")}, strings.Fields(flags)...)...).wantRefusal(t, want.status, want.text)
-		if left, _ := os.ReadDir(dir); len(left) > 0 {
+		left, _ := os.ReadDir(dir)
+		if len(left) > 0 {
 			t.Fatalf("%s left %v", flags, left)
 		}
 	}
@@ -387,7 +397,8 @@ func TestInitAsksOnATerminal(t *testing.T) {
 	}
 	must(t, cmd.Wait())
 	files := runOutside(t, "sh", "-c", "cd $0 && cat controller.yaml switch.password && stat -c %a fabric.key switch.password", cmd.Dir)
-	if files.wantSuccess(t, "1.1.2: b/eth1", "password_file: switch.password", "hunter2\n600\n600"); strings.Contains(shown, "hunter2") {
+	files.wantSuccess(t, "1.1.2: b/eth1", "password_file: switch.password", "hunter2\n600\n600")
+	if strings.Contains(shown, "hunter2") {
 		t.Errorf("the password was shown: %q", shown)
 	}
 }

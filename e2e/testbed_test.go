@@ -171,7 +171,8 @@ func (b *testbed) transfer(route lab.Route) (transfer *lab.Transfer, finish func
 	finish = func() {
 		if !finished {
 			finished = true
-			if err := transfer.Finish(); err != nil {
+			err := transfer.Finish()
+			if err != nil {
 				b.t.Errorf("%s to %s: %v", route.From, route.To, err)
 			}
 		}
@@ -231,7 +232,8 @@ func (b *testbed) shareOn(node, name, other string) float64 {
 func (b *testbed) awaitOn(node, name, other string) {
 	b.t.Helper()
 	b.await(func() error {
-		if share := b.shareOn(node, name, other); share < 0.9 {
+		share := b.shareOn(node, name, other)
+		if share < 0.9 {
 			return fmt.Errorf("only %.0f%% of what %s sends leaves by %s", 100*share, node, name)
 		}
 		return nil
@@ -245,7 +247,8 @@ func (b *testbed) awaitUnmoved(node string) { b.t.Helper(); b.awaitOn(node, "eth
 func (b *testbed) wantUnmoved(node string) {
 	b.t.Helper()
 	for range 4 {
-		if share := b.shareOn(node, "eth0", "eth1"); share < 0.9 {
+		share := b.shareOn(node, "eth0", "eth1")
+		if share < 0.9 {
 			b.t.Fatalf("%.0f%% of what %s sends leaves by the port", 100*(1-share), node)
 		}
 	}
@@ -287,7 +290,8 @@ func (b *testbed) awaitPrinted(node, command string, parts ...string) {
 func (b *testbed) awaitHealthy(node string) {
 	b.t.Helper()
 	b.await(func() error {
-		if result := b.try(node, "lightpath", "doctor"); result.status != 0 {
+		result := b.try(node, "lightpath", "doctor")
+		if result.status != 0 {
 			return fmt.Errorf("doctor on %s: %v", node, result)
 		}
 		return nil
@@ -308,7 +312,8 @@ func (b *testbed) awaitReason(host string, reason string) {
 func (b *testbed) awaitCircuits(want ...fabric.Circuit) {
 	b.t.Helper()
 	b.await(func() error {
-		if got, err := b.Circuits(bounded(b.t)); err != nil || !slices.Equal(got, want) {
+		got, err := b.Circuits(bounded(b.t))
+		if err != nil || !slices.Equal(got, want) {
 			return fmt.Errorf("want the circuits %v on the switch, got %v (%w)", want, got, err)
 		}
 		return nil
@@ -318,7 +323,8 @@ func (b *testbed) awaitCircuits(want ...fabric.Circuit) {
 func (b *testbed) awaitPaths(host string, want int) {
 	b.t.Helper()
 	b.await(func() error {
-		if status := b.status(host); status.PathsUp() != want {
+		status := b.status(host)
+		if status.PathsUp() != want {
 			return fmt.Errorf("want %d paths up on %s, got %+v", want, host, status.Paths)
 		}
 		return nil
@@ -341,9 +347,10 @@ func complaint(holds bool, format string, args ...any) error {
 // relay writes a block at one end of a connection, and reads it at the other.
 func relay(from, to net.Conn, block []byte) error {
 	_ = to.SetDeadline(time.Now().Add(patience))
-	if _, err := from.Write(block); err != nil {
+	_, err := from.Write(block)
+	if err != nil {
 		return err
 	}
-	_, err := io.ReadFull(to, block)
+	_, err = io.ReadFull(to, block)
 	return err
 }

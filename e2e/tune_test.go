@@ -46,7 +46,8 @@ func TestTuneAppliesPersistsAndRevertsExactly(t *testing.T) {
 	// This is what a crash in the middle of applying, or of reverting, leaves.
 	must(t, b.SetSysctl("a", "net.ipv4.tcp_sack", "0"))
 	b.tune("--revert").wantSuccess(t, "reverted", "Removed")
-	if left, _ := os.ReadDir(dir); b.sysctls() != before || len(left) > 0 {
+	left, _ := os.ReadDir(dir)
+	if b.sysctls() != before || len(left) > 0 {
 		t.Errorf("the settings were\n%s\nand now are\n%s\nwith the files %v", before, b.sysctls(), left)
 	}
 	b.tune("--revert").wantSuccess(t, "nothing to revert")
@@ -59,7 +60,8 @@ func TestRevertLeavesWhatWasOnlyPersisted(t *testing.T) {
 	before := b.sysctls()
 	b.tune("--rate 10gbit --rtt 50ms --persist --sysctl-dir "+dir).wantSuccess(t, "at boot")
 	persisted := readFile(t, dir+"/"+tune.PersistName)
-	if b.tune("--revert").wantSuccess(t, "Removed"); b.sysctls() != before || !strings.Contains(persisted, "16384 536870912") {
+	b.tune("--revert").wantSuccess(t, "Removed")
+	if b.sysctls() != before || !strings.Contains(persisted, "16384 536870912") {
 		t.Errorf("the settings are\n%s\nand the file was\n%s", b.sysctls(), persisted)
 	}
 }
@@ -82,7 +84,8 @@ func TestTuneMeasuresThePath(t *testing.T) {
 	if plan.Rate < 40*fabric.Mbit || plan.Rate > testRate || plan.RoundTrip < 0.03 || plan.Interface != "eth0" {
 		t.Fatalf("got %+v", plan)
 	}
-	if inFlight := float64(plan.Rate) / 8 * plan.RoundTrip; float64(plan.Changes[0].To[2]) < inFlight {
+	inFlight := float64(plan.Rate) / 8 * plan.RoundTrip
+	if float64(plan.Changes[0].To[2]) < inFlight {
 		t.Errorf("%.0f bytes are in flight, and the plan is %+v", inFlight, plan)
 	}
 }

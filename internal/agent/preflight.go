@@ -105,7 +105,8 @@ func (c Config) checkHost(found host.Host, all host.Interfaces) error {
 				return errNotYet{
 					c.origin.Blame(setting.key, fmt.Errorf("there is no interface %s; choose from %s", name, ethernetNames(all))),
 				}
-			} else if !i.Ethernet {
+			}
+			if !i.Ethernet {
 				return c.origin.Blame(
 					setting.key,
 					fmt.Errorf("%s is not an Ethernet interface; choose from %s", name, ethernetNames(all)),

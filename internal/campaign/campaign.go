@@ -83,11 +83,13 @@ func run(ctx context.Context, p *plan.Plan, log *slog.Logger, start func(context
 		return err
 	}
 	devices, err := p.Counters.Devices()
-	if err := cmp.Or(err, checkCopies(p)); err != nil {
+	err = cmp.Or(err, checkCopies(p))
+	if err != nil {
 		return err
 	}
 	r := &runner{plan: p, log: log, turn: make(chan struct{}, 1)}
-	if r.history, err = history.Take(ctx, p.History); err != nil {
+	r.history, err = history.Take(ctx, p.History)
+	if err != nil {
 		return err
 	}
 	defer r.history.Close()
@@ -162,7 +164,8 @@ func (r *runner) keep(ctx context.Context, j *job) {
 
 func (r *runner) keepSamples(ctx context.Context, samples []counters.Sample) {
 	for _, s := range samples {
-		if before, _ := r.problems.Swap([2]string{s.Device, s.Port}, s.Problem); s.Problem != "" && before != s.Problem {
+		before, _ := r.problems.Swap([2]string{s.Device, s.Port}, s.Problem)
+		if s.Problem != "" && before != s.Problem {
 			r.log.Warn("no counters", "device", s.Device, "port", s.Port, "reason", s.Problem)
 		}
 	}

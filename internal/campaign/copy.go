@@ -59,7 +59,8 @@ func checkCopies(p *plan.Plan) (err error) {
 		if strings.Contains(program, "/") && !filepath.IsAbs(program) {
 			program = filepath.Dir(p.Path) + "/" + program
 		}
-		if _, err = exec.LookPath(program); err != nil {
+		_, err = exec.LookPath(program)
+		if err != nil {
 			err = fmt.Errorf("%w; install it, or give its path", err)
 		} else if test.File != "" && test.Direction == throughput.Send {
 			_, err = sizeOf(test.File)
@@ -82,7 +83,8 @@ func runCommand(ctx context.Context, dir string, words []string, timeout time.Du
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	switch err := cmd.Run(); {
+	err := cmd.Run()
+	switch {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay): // A master connection of ssh may stay, and hold stderr.
 		return nil
 	case ctx.Err() != nil:
@@ -132,7 +134,8 @@ func carriedByAll() (bytes uint64) {
 }
 
 func sizeOf(path string) (size uint64, err error) {
-	if path, err = filepath.EvalSymlinks(path); err == nil {
+	path, err = filepath.EvalSymlinks(path)
+	if err == nil {
 		err = filepath.Walk(path, func(_ string, info fs.FileInfo, err error) error {
 			if err == nil && info.Mode().IsRegular() {
 				size += uint64(info.Size())

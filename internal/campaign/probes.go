@@ -23,9 +23,11 @@ func (j *job) measureLatency(ctx context.Context) error {
 		Interval: interval, Count: int(j.test.Time / interval), Timeout: 2 * time.Second, Size: pingSize, TOS: int(j.test.DSCP) << 2,
 	})
 	summary := series.Summary()
-	if err = errors.Join(err, ctx.Err()); err != nil {
+	err = errors.Join(err, ctx.Err())
+	if err != nil {
 		return err
-	} else if summary.Received == 0 {
+	}
+	if summary.Received == 0 {
 		return errNoPing
 	}
 	j.RoundTrip, j.LossShare = summary.P50, &summary.LossShare

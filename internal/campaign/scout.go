@@ -129,7 +129,8 @@ func awaitPing(ctx context.Context, addr netip.Addr) error {
 	}
 	defer socket.Close()
 	for range 8 {
-		if _, err := socket.Send(pingSize, 0); err != nil {
+		_, err := socket.Send(pingSize, 0)
+		if err != nil {
 			return err
 		}
 		deadline := time.Now().Add(250 * time.Millisecond)

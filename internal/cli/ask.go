@@ -88,7 +88,8 @@ func withAgentDir(cmd *cobra.Command, work func(stateDir string) error) *cobra.C
 
 func askAndPrint[T any](cmd *cobra.Command, client *daemon.Client, route string, describe func(*page, T)) error {
 	var result T
-	if err := client.Get(cmd.Context(), route, &result); err != nil {
+	err := client.Get(cmd.Context(), route, &result)
+	if err != nil {
 		return err
 	}
 	return printResult(cmd, result, describe)

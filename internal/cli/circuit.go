@@ -85,9 +85,12 @@ func circuitExtendCommand() *cobra.Command {
 	cmd.MarkFlagsOneRequired("for", "until")
 	return withDaemon(cmd, daemon.Controller, func(client *daemon.Client, args []string) error {
 		var status calendar.BookingStatus
-		if id, err := bookingNamed(cmd, client, args); err != nil {
+		id, err := bookingNamed(cmd, client, args)
+		if err != nil {
 			return err
-		} else if err := client.Post(cmd.Context(), api.BookingRoute(id)+"/extend", end(), &status); err != nil {
+		}
+		err = client.Post(cmd.Context(), api.BookingRoute(id)+"/extend", end(), &status)
+		if err != nil {
 			return err
 		}
 		return printResult(cmd, status, describeBooking)
@@ -130,9 +133,12 @@ func circuitRemoveCommand() *cobra.Command {
 	}
 	return withDaemon(cmd, daemon.Controller, func(client *daemon.Client, args []string) error {
 		var removed record.Booking
-		if id, err := bookingNamed(cmd, client, args); err != nil {
+		id, err := bookingNamed(cmd, client, args)
+		if err != nil {
 			return err
-		} else if err := client.Call(cmd.Context(), http.MethodDelete, api.BookingRoute(id), nil, &removed); err != nil {
+		}
+		err = client.Call(cmd.Context(), http.MethodDelete, api.BookingRoute(id), nil, &removed)
+		if err != nil {
 			return err
 		}
 		return printResult(cmd, removed, func(p *page, b record.Booking) {
@@ -156,7 +162,9 @@ func circuitApplyCommand() *cobra.Command {
 		topology, err := controller.LoadTopology(args[0])
 		if err != nil {
 			return err
-		} else if err := client.Call(cmd.Context(), http.MethodPut, api.TopologyRoute, api.Topology{Circuits: topology.Circuits, DryRun: *dryRun}, &applied); err != nil {
+		}
+		err = client.Call(cmd.Context(), http.MethodPut, api.TopologyRoute, api.Topology{Circuits: topology.Circuits, DryRun: *dryRun}, &applied)
+		if err != nil {
 			return topology.Explain(err)
 		}
 		return printResult(cmd, applied, func(p *page, applied api.Applied) {

@@ -66,7 +66,8 @@ func Main(commandLine []string) int {
 		return 0
 	}
 	message, status := strings.Join(strings.Fields(err.Error()), " "), exitFailure
-	if _, failed := errors.AsType[failure](err); !failed {
+	_, failed := errors.AsType[failure](err)
+	if !failed {
 		message, status = fmt.Sprintf("%s; see `%s --help`", message, command.CommandPath()), exitUsage
 	}
 	if message != "" {

@@ -44,7 +44,8 @@ func offerValues(cmd *cobra.Command) {
 		"driver": controller.Drivers(), "protocol": controller.Protocols("polatis"),
 	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		switch placeholder, _ := pflag.UnquoteUsage(flag); {
+		placeholder, _ := pflag.UnquoteUsage(flag)
+		switch {
 		case placeholder == "IFACE":
 			_ = cmd.RegisterFlagCompletionFunc(flag.Name, offerInterfaces)
 		case choices[flag.Name] != nil || (placeholder != "FILE" && placeholder != "DIR" && placeholder != "DEVICE" && placeholder != "string"):

@@ -35,7 +35,8 @@ func withControllerConfig(cmd *cobra.Command, work func(controller.Config) error
 		settings, err := controller.LoadConfig(*path)
 		if err != nil {
 			return err
-		} else if *trace {
+		}
+		if *trace {
 			settings.Trace = cmd.ErrOrStderr()
 		}
 		return work(settings)

@@ -33,7 +33,8 @@ func controllerInitCommand() *cobra.Command {
 			"  lightpath controller init --driver polatis --address 192.0.2.9 --port 1=a/eth1 --port 2=b/eth1\n" +
 			"  lightpath controller init --driver exec --port 1=a/eth1 --port 2=b/eth1 -- ./bridges.sh eth1 eth2",
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			if _, err := os.Lstat(path); err == nil {
+			_, err := os.Lstat(path)
+			if err == nil {
 				return fmt.Errorf("%s already exists and may be in use; name another with --config, or remove it first", path)
 			}
 			for _, key := range controller.DraftKeys {
@@ -42,7 +43,8 @@ func controllerInitCommand() *cobra.Command {
 			if len(args) > 0 {
 				draft.Values["command"], draft.Arguments = args[0], args[1:]
 			}
-			if err := completeDraft(cmd.Context(), &draft); err != nil {
+			err = completeDraft(cmd.Context(), &draft)
+			if err != nil {
 				return err
 			}
 			written, err := draft.Write(path)
@@ -78,7 +80,8 @@ func completeDraft(ctx context.Context, draft *controller.Draft) error {
 	defer q.close()
 	if draft.Driver == "" {
 		draft.Driver = q.ask("driver", "the switch's driver: "+strings.Join(controller.Drivers(), ", "))
-		if protocols := controller.Protocols(draft.Driver); protocols != nil && draft.Protocol == "" {
+		protocols := controller.Protocols(draft.Driver)
+		if protocols != nil && draft.Protocol == "" {
 			draft.Protocol = q.ask("protocol", "its protocol: "+strings.Join(protocols, " or "))
 		}
 	}
@@ -96,7 +99,8 @@ func completeDraft(ctx context.Context, draft *controller.Draft) error {
 	if len(draft.Ports) == 0 {
 		draft.Ports = strings.Fields(strings.ReplaceAll(q.ask("port", "the switch's ports, like 1-8, or with what is plugged into each, like 1=a/eth1 2=b/eth1"), ",", " "))
 	}
-	if err := draft.CheckPorts(); err != nil && q.err == nil {
+	err = draft.CheckPorts()
+	if err != nil && q.err == nil {
 		return usageError{err}
 	}
 	return q.err
@@ -116,7 +120,8 @@ func (q *questions) ask(flag, meaning string) string {
 
 func (q *questions) read(flag, meaning string, readLine func(*term.Terminal, string) (string, error)) (answer string) {
 	if q.err == nil && q.terminal == nil {
-		if q.before, q.err = term.MakeRaw(int(os.Stdin.Fd())); q.err != nil {
+		q.before, q.err = term.MakeRaw(int(os.Stdin.Fd()))
+		if q.err != nil {
 			q.err = usageError{fmt.Errorf("--%s is missing, and there is no terminal to ask on", flag)}
 		}
 		q.terminal = term.NewTerminal(struct {
@@ -127,7 +132,8 @@ func (q *questions) read(flag, meaning string, readLine func(*term.Terminal, str
 	for q.err == nil && answer == "" {
 		fmt.Fprintf(q.terminal, "Give %s\n", meaning)
 		line, err := readLine(q.terminal, "> ")
-		if answer, q.err = strings.TrimSpace(line), q.ctx.Err(); errors.Is(err, io.EOF) {
+		answer, q.err = strings.TrimSpace(line), q.ctx.Err()
+		if errors.Is(err, io.EOF) {
 			q.err = context.Canceled
 		} else if err != nil {
 			q.err = err

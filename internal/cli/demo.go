@@ -31,7 +31,8 @@ func demoCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := printResult(cmd, result, describeDemo); err != nil || !keep {
+			err = printResult(cmd, result, describeDemo)
+			if err != nil || !keep {
 				return err
 			}
 			// Stdout already holds the result.
@@ -48,7 +49,8 @@ func demoCommand() *cobra.Command {
 
 // perform runs a demo with its progress on stderr. It also returns this program's path.
 func perform[T any](cmd *cobra.Command, run func(context.Context, string, demo.Progress) (T, error)) (binary string, result T, err error) {
-	if binary, err = os.Executable(); err == nil {
+	binary, err = os.Executable()
+	if err == nil {
 		err = lab.Privileges()
 	}
 	if err != nil {

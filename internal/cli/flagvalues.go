@@ -24,10 +24,12 @@ func (p parsed) Type() string          { return p.kind }
 // secondsFlag takes a bare number as iperf3 and ping do, and a unit too.
 func secondsFlag(target *time.Duration, least, most time.Duration) pflag.Value {
 	return parsed{"seconds", strconv.FormatFloat(target.Seconds(), 'f', -1, 64), func(text string) (err error) {
-		if _, notBare := strconv.ParseFloat(text, 64); notBare == nil {
+		_, notBare := strconv.ParseFloat(text, 64)
+		if notBare == nil {
 			text += "s"
 		}
-		if *target, err = fabric.ParseDuration(text); err == nil && (*target > most || (*target < least && *target != 0)) {
+		*target, err = fabric.ParseDuration(text)
+		if err == nil && (*target > most || (*target < least && *target != 0)) {
 			return fmt.Errorf("give %v to %v", least, most)
 		}
 		return err
@@ -46,7 +48,8 @@ func durationFlag(target *time.Duration) pflag.Value {
 func lengthFlag(target *time.Duration) pflag.Value {
 	flag := durationFlag(target)
 	return parsed{flag.Type(), flag.String(), func(text string) error {
-		if err := flag.Set(text); err != nil || *target > 0 {
+		err := flag.Set(text)
+		if err != nil || *target > 0 {
 			return err
 		}
 		return errors.New("give more than zero")

@@ -33,7 +33,8 @@ func flowsCommand() *cobra.Command {
 	return withDaemon(cmd, "", func(client *daemon.Client, _ []string) error {
 		if *record != "" {
 			return recordFlows(cmd, client, *record, length)
-		} else if length != 0 {
+		}
+		if length != 0 {
 			return usageError{errors.New("--for goes with --record")}
 		}
 		return askEither(cmd, client, daemon.FlowsRoute, describeFlows, describeDemand)

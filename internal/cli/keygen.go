@@ -18,7 +18,8 @@ func keygenCommand() *cobra.Command {
 		Example: "  lightpath keygen fabric.key",
 		Args:    cobra.ExactArgs(1),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			if err := wire.WriteKeyFile(args[0]); err != nil {
+			err := wire.WriteKeyFile(args[0])
+			if err != nil {
 				return err
 			}
 			return printResult(cmd, keygenResult{args[0]}, func(p *page, result keygenResult) {

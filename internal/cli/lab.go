@@ -54,7 +54,8 @@ func labFaultCommand(name *string) *cobra.Command {
 		Example: "  lightpath lab fault silent a\n  lightpath lab fault loss a 2% --for 5s\n  lightpath lab fault kill controller\n  lightpath lab fault clear",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			if err := lab.SendFault(cmd.Context(), *name, args...); err != nil || duration <= 0 {
+			err := lab.SendFault(cmd.Context(), *name, args...)
+			if err != nil || duration <= 0 {
 				return err
 			}
 			fmt.Fprintf(os.Stderr, "%s, for %v\n", strings.Join(args, " "), duration)

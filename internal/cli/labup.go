@@ -31,10 +31,12 @@ func labUpCommand(name *string) *cobra.Command {
 			if !cmd.Flags().Changed("hosts") {
 				options.Hosts = options.Wiring.DefaultHosts()
 			}
-			if err := options.Check(); err != nil {
+			err = options.Check()
+			if err != nil {
 				return usageError{err}
 			}
-			if options.Binary, err = os.Executable(); err != nil {
+			options.Binary, err = os.Executable()
+			if err != nil {
 				return err
 			}
 			if foreground {

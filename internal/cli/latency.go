@@ -55,11 +55,14 @@ func latencyCommand() *cobra.Command {
 		cmd.MarkFlagsMutuallyExclusive("from", live)
 	}
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if f.load = f.load || f.loadTo != ""; !f.load && (f.bulk.Reverse || f.bulk.Congestion != "") {
+		f.load = f.load || f.loadTo != ""
+		if !f.load && (f.bulk.Reverse || f.bulk.Congestion != "") {
 			return errors.New("-R and -C are for --load")
-		} else if f.from == "" {
+		}
+		if f.from == "" {
 			return hostArguments(1)(cmd, args)
-		} else if len(args) > 0 {
+		}
+		if len(args) > 0 {
 			return errors.New("give a host or --from, not both")
 		}
 		return nil
@@ -137,7 +140,8 @@ func describeLatency(p *page, result latency.Result) {
 		})
 		return
 	}
-	if table(p, summaryHeadings, []latency.Summary{result.Summary}, summaryCells); result.Received > 0 {
+	table(p, summaryHeadings, []latency.Summary{result.Summary}, summaryCells)
+	if result.Received > 0 {
 		p.text("%s", result.Cycle.Describe())
 	}
 	p.notes(result.Notes)

@@ -45,7 +45,9 @@ func (o *output) addPlot(cmd *cobra.Command) {
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 		if o.plot == "" {
 			return nil
-		} else if dir, err := os.Stat(filepath.Dir(o.plot)); err != nil || !dir.IsDir() {
+		}
+		dir, err := os.Stat(filepath.Dir(o.plot))
+		if err != nil || !dir.IsDir() {
 			return fmt.Errorf("--plot: there is no directory %s", filepath.Dir(o.plot))
 		}
 		o.format, err = plot.Format(o.plot)
@@ -91,7 +93,8 @@ func (o output) writePlot(picture []byte, err error) error {
 
 // replaceFile leaves the old file whole if the new one cannot be written.
 func replaceFile(path string, data []byte) error {
-	if err := renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(filepath.Dir(path))); err != nil {
+	err := renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(filepath.Dir(path)))
+	if err != nil {
 		return fmt.Errorf("cannot write %s: %w; choose a directory that this user can write to, on a disk with room", path, cmp.Or(errors.Unwrap(err), err))
 	}
 	return nil

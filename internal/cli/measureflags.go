@@ -18,7 +18,8 @@ import (
 
 // parseBitrate takes a bare number as bits a second, as iperf3 does.
 func parseBitrate(text string) (fabric.Rate, error) {
-	if _, notBare := strconv.ParseFloat(text, 64); notBare == nil {
+	_, notBare := strconv.ParseFloat(text, 64)
+	if notBare == nil {
 		text += "bit"
 	}
 	return fabric.ParseRate(text)
@@ -34,7 +35,8 @@ func (f *pathFlags) addPath(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.VarP(parsed{"byte", "", func(text string) error {
 		tos, err := strconv.ParseUint(text, 0, 8)
-		if f.tos = int(tos); err != nil {
+		f.tos = int(tos)
+		if err != nil {
 			return errors.New("give 0 to 255, or 0x00 to 0xff; --dscp takes names")
 		}
 		return nil
@@ -92,8 +94,10 @@ func (f *testFlags) addBulk() {
 }
 
 func (f *testFlags) setBitrate(text string) (err error) {
-	if i := strings.LastIndex(text, "/"); i >= 0 && !strings.HasPrefix(text[i:], "/s") {
-		if f.Burst, err = strconv.Atoi(text[i+1:]); err != nil || f.Burst < 1 || f.Burst > iperf3.MaxBurst {
+	i := strings.LastIndex(text, "/")
+	if i >= 0 && !strings.HasPrefix(text[i:], "/s") {
+		f.Burst, err = strconv.Atoi(text[i+1:])
+		if err != nil || f.Burst < 1 || f.Burst > iperf3.MaxBurst {
 			return fmt.Errorf("a burst has 1 to %d writes", iperf3.MaxBurst)
 		}
 		text = text[:i]
@@ -105,7 +109,8 @@ func (f *testFlags) setBitrate(text string) (err error) {
 func (f *testFlags) setAffinity(text string) error {
 	ours, theirs, both := strings.Cut(text, ",")
 	client, err := strconv.ParseUint(ours, 10, 10)
-	if f.CPU = new(int(client)); both && err == nil {
+	f.CPU = new(int(client))
+	if both && err == nil {
 		var server uint64
 		server, err = strconv.ParseUint(theirs, 10, 10)
 		f.ServerCPU = new(int(server))
@@ -148,7 +153,8 @@ func hostArguments(most int) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return errors.New("name the host to measure against")
-		} else if len(args) > most {
+		}
+		if len(args) > most {
 			return fmt.Errorf("%d hosts are given, and the limit is %d", len(args), most)
 		}
 		return nil

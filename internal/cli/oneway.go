@@ -94,13 +94,15 @@ func describeOneway(p *page, result oneway.Result) {
 			if d.Delay != nil {
 				cells[4], cells[5] = optionalSeconds(&d.Delay.Min), optionalSeconds(&d.Delay.P50)
 			}
-			if v := d.Variation; v != nil {
+			v := d.Variation
+			if v != nil {
 				cells[6], cells[7], cells[8] = optionalSeconds(&v.P95), optionalSeconds(&v.P99), optionalSeconds(&v.Max)
 			}
 			return cells
 		})
 	lines := fmt.Sprintf("Round trip: %d lost (%v)", result.Lost, fabric.Share(result.LossShare))
-	if trip := result.RoundTrip; trip != nil {
+	trip := result.RoundTrip
+	if trip != nil {
 		lines += fmt.Sprintf("; min %v, median %v, max %v", seconds(trip.Min), seconds(trip.P50), seconds(trip.Max))
 	}
 	if result.Hops != nil {

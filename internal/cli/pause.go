@@ -36,7 +36,8 @@ func switchCommand(route, done string, cmd *cobra.Command) *cobra.Command {
 			return err
 		}
 		var status agent.Status
-		if err := client.Post(cmd.Context(), route, nil, &status); err != nil {
+		err = client.Post(cmd.Context(), route, nil, &status)
+		if err != nil {
 			return err
 		}
 		return printResult(cmd, status, func(p *page, _ agent.Status) { p.text("%s", done) })

@@ -18,7 +18,8 @@ func addJSONFlag(cmd *cobra.Command) { cmd.Flags().Bool("json", false, "print th
 
 // printResult writes a result to stdout: as JSON if the flag says so, and otherwise as describe lays it out.
 func printResult[T any](cmd *cobra.Command, result T, describe func(*page, T)) error {
-	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+	asJSON, _ := cmd.Flags().GetBool("json")
+	if asJSON {
 		encoder := json.NewEncoder(cmd.OutOrStdout())
 		encoder.SetIndent("", "  ")
 		encoder.SetEscapeHTML(false)

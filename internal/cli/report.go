@@ -58,7 +58,8 @@ func campaignReportCommand() *cobra.Command {
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
 		if f.html != "" && f.html != "-" && !strings.HasPrefix(strings.ToLower(filepath.Ext(f.html)), ".htm") {
 			return usageError{fmt.Errorf("--html would overwrite %s; give a name that ends in .html", f.html)}
-		} else if !f.span.To.IsZero() && f.span.To.Before(f.span.From) {
+		}
+		if !f.span.To.IsZero() && f.span.To.Before(f.span.From) {
 			return usageError{errors.New("--until is before --since")}
 		}
 		p, err := plan.LoadAs(args[0], *self)
@@ -91,19 +92,24 @@ func pastFlag(target *time.Time) parsed {
 
 func (f reportFlags) writePage(cmd *cobra.Command, reader *report.Reader) error {
 	var page bytes.Buffer
-	if err := reader.WriteHTML(cmd.Context(), &page, f.mesh); err != nil {
+	err := reader.WriteHTML(cmd.Context(), &page, f.mesh)
+	if err != nil {
 		return err
-	} else if f.html == "-" {
+	}
+	if f.html == "-" {
 		_, err = page.WriteTo(os.Stdout)
 		return err
-	} else if err := replaceFile(f.html, page.Bytes()); err != nil {
+	}
+	err = replaceFile(f.html, page.Bytes())
+	if err != nil {
 		return fmt.Errorf("--html: %w", err)
 	}
 	return nil
 }
 
 func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
-	if asJSON, _ := cmd.Flags().GetBool("json"); !f.summary && f.Parts == (report.Parts{}) {
+	asJSON, _ := cmd.Flags().GetBool("json")
+	if !f.summary && f.Parts == (report.Parts{}) {
 		f.Parts = report.Parts{Results: asJSON || f.csv, Samples: asJSON}
 	}
 	whole, err := reader.Whole(cmd.Context(), f.Parts)
@@ -124,7 +130,8 @@ func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
 		return tabular.WriteCSV(cmd.OutOrStdout(), rows)
 	}
 	return printResult(cmd, whole, func(p *page, w report.Whole) {
-		if describe(p, w); len(p.blocks) == 0 {
+		describe(p, w)
+		if len(p.blocks) == 0 {
 			p.text("Nothing was stored in this time.")
 		}
 	})

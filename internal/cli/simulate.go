@@ -49,7 +49,8 @@ func simulateCommand() *cobra.Command {
 	out.add(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, paths []string) error {
 		workload.Rate = fabric.Rate(float64(load) * float64(network.PacketRate))
-		if err := cmp.Or(network.Check(), workload.Check()); err != nil {
+		err := cmp.Or(network.Check(), workload.Check())
+		if err != nil {
 			return usageError{err}
 		}
 		trace, err := simulate.Load(workload, paths...)
@@ -58,7 +59,8 @@ func simulateCommand() *cobra.Command {
 		}
 		if !trace.Generated && slices.ContainsFunc([]string{"hosts", "peers", "load", "time", "seed"}, flags.Changed) {
 			return usageError{errors.New("--hosts, --peers, --load, --time and --seed are for a table of flow sizes, and this is a trace")}
-		} else if trace.Local > 0 {
+		}
+		if trace.Local > 0 {
 			fmt.Fprintf(cmd.ErrOrStderr(), "Flows that stay on one host, and are left out: %d.\n", trace.Local)
 		}
 		result, err := simulate.Run(cmd.Context(), trace, network)

@@ -18,7 +18,8 @@ func softswitchCommand() *cobra.Command {
 			"      --serial /dev/ttyS0 --mgmt eth0 --state-dir /var/lib/lightpath-switch",
 		Args: cobra.NoArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			if err := settings.Check(); err != nil {
+			err := settings.Check()
+			if err != nil {
 				return usageError{err}
 			}
 			return softswitch.Run(cmd.Context(), settings, newLog())

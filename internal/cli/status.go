@@ -39,7 +39,8 @@ func (p *page) otherVersion(running string) {
 func describeAgent(p *page, status agent.Status) {
 	const mostElephants = 10
 	controller := "no controller"
-	if c := status.Controller; c != nil {
+	c := status.Controller
+	if c != nil {
 		controller = yesOr(c.Connected, "connected to", "not connected to") + " the controller at " + c.Address
 	}
 	p.text("Agent %s, in %s mode, up %v, %s", status.Name, status.Mode, seconds(status.Uptime), controller)

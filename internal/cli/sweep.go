@@ -41,7 +41,8 @@ func sweepCommand() *cobra.Command {
 		return parseSize(text, 1, iperf3.MaxLength)
 	}), "length", "l", "sizes of writes, or of requests and responses")
 	flags.Var(listFlag("ways", &choices.ZeroCopy, func(text string) (bool, error) {
-		if way := strings.ReplaceAll(text, "-", ""); way == "copy" || way == "zerocopy" {
+		way := strings.ReplaceAll(text, "-", "")
+		if way == "copy" || way == "zerocopy" {
 			return way == "zerocopy", nil
 		}
 		return false, errors.New("give copy, zerocopy or both")
@@ -84,7 +85,8 @@ func listFlag[T comparable](kind string, list *[]T, parse func(string) (T, error
 			value, err := parse(strings.ToLower(strings.TrimSpace(part)))
 			if err != nil {
 				return err
-			} else if !slices.Contains(*list, value) {
+			}
+			if !slices.Contains(*list, value) {
 				*list = append(*list, value)
 			}
 		}
@@ -105,7 +107,8 @@ func describeSweep(p *page, result sweep.Result) {
 		table(p, strings.ToUpper(strings.TrimPrefix(layout.Down+` \ `+layout.Across, ` \ `))+"\t"+strings.Join(layout.Columns, "\t"), rows, func(row int) []any {
 			cells := []any{cmp.Or(layout.Rows[row], " ")}
 			for _, c := range layout.Cells[row] {
-				if cells = append(cells, ""); c != nil && c.Error != "" {
+				cells = append(cells, "")
+				if c != nil && c.Error != "" {
 					cells[len(cells)-1] = "failed"
 				} else if c != nil {
 					cells[len(cells)-1] = show(*c)

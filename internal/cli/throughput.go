@@ -84,7 +84,8 @@ func requestCommand() *cobra.Command {
 		targets, err := f.settle(hosts)
 		if err != nil {
 			return err
-		} else if f.Response == 0 {
+		}
+		if f.Response == 0 {
 			f.Response = f.Length
 		}
 		result := throughput.Run(cmd.Context(), targets, f.Options)
@@ -118,7 +119,8 @@ func describeThroughput(p *page, result throughput.Result) {
 		if t.Retransmits != nil {
 			line("Sent again", fmt.Sprintf("%d segments in the whole test, by %s", *t.Retransmits, t.Congestion))
 		}
-		if d := t.UDP; d != nil {
+		d := t.UDP
+		if d != nil {
 			line("Offered", fmt.Sprintf("%v in %d datagrams of %d bytes", d.Offered, d.Packets, t.Length))
 			line("Lost", describeDatagramLoss(d))
 			line("Jitter", cell(optionalSeconds(d.Jitter)))
@@ -147,7 +149,8 @@ func describeBuffer(b throughput.Buffer) string {
 }
 
 func describeMark(t throughput.Transfer) string {
-	switch mark := t.DSCP; {
+	mark := t.DSCP
+	switch {
 	case mark.Arrived == nil && t.Direction == throughput.Receive:
 		return fmt.Sprintf("%d asked; a TCP client cannot see what arrives, so try -u", mark.Sent)
 	case mark.Arrived == nil:

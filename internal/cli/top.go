@@ -61,7 +61,8 @@ type glance struct {
 
 func lookAt[T any](cmd *cobra.Command, client *daemon.Client, route string, describe func(*page, T)) glance {
 	var result T
-	if err := client.Get(cmd.Context(), route, &result); err != nil {
+	err := client.Get(cmd.Context(), route, &result)
+	if err != nil {
 		return glance{err: err}
 	}
 	var p page
@@ -85,7 +86,8 @@ func (s *screen) Init() tea.Cmd {
 func (s *screen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 	switch message := message.(type) {
 	case glance:
-		if s.lost = message.err; s.lost == nil && !s.held {
+		s.lost = message.err
+		if s.lost == nil && !s.held {
 			s.lines = message.lines
 		}
 		return s, s.Init()

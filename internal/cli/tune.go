@@ -94,7 +94,8 @@ func (f *tuneFlags) undo(cmd *cobra.Command) error {
 		return err
 	}
 	return printResult(cmd, result, func(p *page, result tune.Reversal) {
-		if describeChanges(p, result.Changes); result.Removed != "" {
+		describeChanges(p, result.Changes)
+		if result.Removed != "" {
 			p.text("Removed %s.", result.Removed)
 		} else if len(result.Changes) == 0 {
 			p.text("There is nothing to revert.")

@@ -54,7 +54,8 @@ func describeWhy(p *page, result running.Result) {
 		p.text("%s %s %v at %v, over %d connection%s with a round trip of %v\n%s", process, yesOr(g.Direction == "send", "sends to", "receives from"),
 			g.Peer, g.Rate, g.Connections, yesOr(g.Connections == 1, "", "s"), seconds(g.RoundTrip), describeLimit(g.Limit))
 	}
-	if more := len(result.Groups) - mostGroups; more > 0 {
+	more := len(result.Groups) - mostGroups
+	if more > 0 {
 		p.text("--json lists %d slower ones.", more)
 	}
 	if result.Active > running.MaxWatched {

@@ -79,7 +79,8 @@ func checkSwitch(ctx context.Context, sw SwitchConfig, trace func(string)) Switc
 	}
 	var missing []int
 	report.Reachable = true
-	if report.Model, missing = device.Describe(); len(missing) > 0 {
+	report.Model, missing = device.Describe()
+	if len(missing) > 0 {
 		written := slices.DeleteFunc(slices.Sorted(maps.Keys(sw.Ports)), func(text string) bool {
 			number, _ := sw.kind.port(text)
 			return !slices.Contains(missing, number)

@@ -48,7 +48,8 @@ func LoadConfig(path string) (c Config, err error) {
 	policy := schedule.DefaultPolicy
 	c = Config{MinRate: policy.MinRate, IdleTimeout: policy.IdleTimeout, MaxWait: policy.MaxWait, MaxBackoff: 30 * time.Second}
 	c.API.Listen, c.Etcd.Prefix, c.Etcd.Lease = "127.0.0.1:7401", "/lightpath", 2*time.Second
-	if c.file, err = config.Load(path, &c); err != nil {
+	c.file, err = config.Load(path, &c)
+	if err != nil {
 		return Config{}, err
 	}
 	c.KeyFile, c.StateDir = c.file.Resolve(c.KeyFile), cmp.Or(c.file.Resolve(c.StateDir), daemon.Controller.DefaultStateDir())
@@ -75,7 +76,8 @@ func LoadConfig(path string) (c Config, err error) {
 		return Config{}, err
 	}
 	if c.Campaign != "" {
-		if c.campaign, err = plan.Load(c.file.Resolve(c.Campaign)); err != nil {
+		c.campaign, err = plan.Load(c.file.Resolve(c.Campaign))
+		if err != nil {
 			return Config{}, blame("campaign", "campaign: %w", err)
 		}
 	}

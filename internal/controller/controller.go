@@ -71,7 +71,8 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 		return settings.file.Errorf("state_dir", "%w", err)
 	}
 	defer commands.Release()
-	if c.local, err = store.Open(ctx, settings.StateDir); err != nil {
+	c.local, err = store.Open(ctx, settings.StateDir)
+	if err != nil {
 		return err
 	}
 	defer c.local.Close()
@@ -83,13 +84,15 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 }
 
 func (c *controller) listenForOperators() (net.Listener, error) {
-	if err := c.loadCertificate(); err != nil {
+	err := c.loadCertificate()
+	if err != nil {
 		return nil, err
 	}
 	listener, err := c.config.API.Listen.Listen()
 	if err != nil {
 		return nil, err
-	} else if c.certificate.Load() == nil {
+	}
+	if c.certificate.Load() == nil {
 		c.url = "http://" + listener.Addr().String()
 		return listener, nil
 	}
@@ -112,7 +115,8 @@ func (c *controller) loadCertificate() error {
 
 func (c *controller) reload() {
 	config.ReloadKeys(c.config.KeyFile, &c.keys, c.log)
-	if err := c.loadCertificate(); err != nil {
+	err := c.loadCertificate()
+	if err != nil {
 		c.log.Error("keeping the API's old certificate", "error", err)
 	}
 }

@@ -49,7 +49,8 @@ func (d Draft) Missing() ([]string, error) {
 func (d Draft) CheckPorts() error {
 	var ports Ports
 	for _, port := range d.Ports {
-		if err := ports.Set(port); err != nil {
+		err := ports.Set(port)
+		if err != nil {
 			return err
 		}
 	}
@@ -74,7 +75,8 @@ func (d Draft) Write(path string) (written []string, err error) {
 		if err == nil {
 			created = append(created, path)
 		}
-		if owner, unknown := user.Lookup(serviceUser); err == nil && unknown == nil && dir == serviceDir {
+		owner, unknown := user.Lookup(serviceUser)
+		if err == nil && unknown == nil && dir == serviceDir {
 			uid, _ := strconv.Atoi(owner.Uid)
 			err = os.Chown(path, uid, -1)
 		}
@@ -88,7 +90,8 @@ func (d Draft) Write(path string) (written []string, err error) {
 	if err == nil && d.Password != "" {
 		err = create(passwordFile, d.Password+"\n")
 	}
-	if _, absent := os.Lstat(keyFile); err == nil && absent != nil {
+	_, absent := os.Lstat(keyFile)
+	if err == nil && absent != nil {
 		err = create(keyFile, wire.NewKey()+"\n")
 	}
 	if err != nil {
@@ -114,7 +117,8 @@ func scalar(text string) string {
 // relative writes a path as the config in dir has to.
 func relative(dir, path string) string {
 	absolute, err := filepath.Abs(path)
-	if inside, found := strings.CutPrefix(absolute, dir+"/"); err == nil && found {
+	inside, found := strings.CutPrefix(absolute, dir+"/")
+	if err == nil && found {
 		return "./" + inside
 	}
 	return absolute
@@ -149,7 +153,8 @@ func (d Draft) text(dir string) string {
 		} else if slices.Contains([]string{"serial", "socket", "password_file", "identity_file"}, key) {
 			value = strings.TrimPrefix(relative(dir, value), "./")
 		}
-		if value = scalar(value); key == "command" {
+		value = scalar(value)
+		if key == "command" {
 			for _, argument := range d.Arguments {
 				value += ", " + scalar(argument)
 			}

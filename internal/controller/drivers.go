@@ -95,9 +95,11 @@ func findKind(driver, protocol string) (_ kind, key string, _ error) {
 			return k, "", nil
 		}
 	}
-	if protocols := Protocols(driver); protocols != nil {
+	protocols := Protocols(driver)
+	if protocols != nil {
 		return kind{}, "protocol", fmt.Errorf("the driver %s has no protocol %q; choose %s", driver, protocol, strings.Join(protocols, " or "))
-	} else if slices.Contains(Drivers(), strings.ToLower(driver)) {
+	}
+	if slices.Contains(Drivers(), strings.ToLower(driver)) {
 		return kind{}, "protocol", fmt.Errorf("the driver %s has only one protocol; remove `protocol`", driver)
 	}
 	return kind{}, "driver", fmt.Errorf("there is no driver %q; choose from %s", driver, strings.Join(Drivers(), ", "))

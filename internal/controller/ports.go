@@ -25,12 +25,14 @@ func (p *Ports) Set(text string) (err error) {
 	label, written, named := strings.Cut(text, "=")
 	var end fabric.HostPort
 	if named {
-		if end, err = fabric.ParseHostPort(strings.TrimSpace(written)); err != nil {
+		end, err = fabric.ParseHostPort(strings.TrimSpace(written))
+		if err != nil {
 			return err
 		}
 	}
 	labels := []string{strings.TrimSpace(label)}
-	if bounds := rangePattern.FindStringSubmatch(text); bounds != nil {
+	bounds := rangePattern.FindStringSubmatch(text)
+	if bounds != nil {
 		first, _ := strconv.Atoi(bounds[1])
 		last, _ := strconv.Atoi(bounds[2])
 		for labels = nil; first <= last; first++ {
@@ -39,11 +41,13 @@ func (p *Ports) Set(text string) (err error) {
 	}
 	if len(labels) == 0 || strings.ContainsAny(labels[0], ", ") {
 		return fmt.Errorf("%q is neither a port nor a range; write a list like [1, 2, 9-16]", text)
-	} else if *p == nil {
+	}
+	if *p == nil {
 		*p = Ports{}
 	}
 	for _, label := range labels {
-		if _, twice := (*p)[label]; twice {
+		_, twice := (*p)[label]
+		if twice {
 			return fmt.Errorf("port %s is given twice; remove one", label)
 		}
 		(*p)[label] = end
@@ -55,7 +59,8 @@ func (sw *SwitchConfig) parsePorts(in section) error {
 	sw.ports = map[int]circuits.Plug{}
 	for _, text := range slices.Sorted(maps.Keys(sw.Ports)) {
 		number, err := sw.kind.port(text)
-		if _, twice := sw.ports[number]; twice {
+		_, twice := sw.ports[number]
+		if twice {
 			err = fmt.Errorf("port %d is given twice; remove one", number)
 		} else if sw.NoTrials && sw.Ports[text] == (fabric.HostPort{}) {
 			err = fmt.Errorf("only trials could find who is on port %s; name its host, or remove `no_trials`", text)
@@ -88,7 +93,8 @@ func (sw *SwitchConfig) parseFibres(in section) error {
 		ingress, badIngress := sw.kind.port(pair.Ingress)
 		egress, badEgress := sw.kind.port(pair.Egress)
 		err := cmp.Or(badPort, badIngress, badEgress)
-		if _, listed := sw.ports[number]; badPort == nil && !listed {
+		_, listed := sw.ports[number]
+		if badPort == nil && !listed {
 			err = fmt.Errorf("port %s is not among the `ports`; add it there, or remove it here", text)
 		} else if pair.Ingress == "" || pair.Egress == "" {
 			err = errors.New("a port has two fibres; write them like {ingress: 1, egress: 33}")

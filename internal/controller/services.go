@@ -26,12 +26,15 @@ func (a *APIConfig) complete(in section) error {
 	if a.URL != "" && !isPageURL(a.URL) {
 		return in.blame("url", "api.url is not a page's address; write it like https://noc.example/ctl1/, with no token")
 	}
-	if a.CertFile, a.KeyFile = in.Resolve(a.CertFile), in.Resolve(a.KeyFile); a.CertFile == "" && a.KeyFile == "" {
+	a.CertFile, a.KeyFile = in.Resolve(a.CertFile), in.Resolve(a.KeyFile)
+	if a.CertFile == "" && a.KeyFile == "" {
 		if a.Listen.Loopback() {
 			return nil
 		}
 		return in.blame("listen", "api.listen: the token would cross the network in clear; give api.cert_file and api.key_file, or listen on 127.0.0.1")
-	} else if _, err := readCertificate(a.CertFile, a.KeyFile); err != nil {
+	}
+	_, err := readCertificate(a.CertFile, a.KeyFile)
+	if err != nil {
 		return in.blame("cert_file", "api: %w", err)
 	}
 	return nil
@@ -78,7 +81,8 @@ func (e *EtcdConfig) complete(in section) (err error) {
 	}
 	e.shared = &store.Etcd{Endpoints: e.Endpoints, User: e.User, Prefix: strings.TrimRight(e.Prefix, "/"), Lease: e.Lease}
 	if in.has("password_file") {
-		if e.shared.Password, err = config.ReadSecret(in.Resolve(e.PasswordFile)); err != nil {
+		e.shared.Password, err = config.ReadSecret(in.Resolve(e.PasswordFile))
+		if err != nil {
 			return in.blame("password_file", "etcd.password_file: %w", err)
 		}
 	}
@@ -88,13 +92,16 @@ func (e *EtcdConfig) complete(in section) (err error) {
 func (e *EtcdConfig) completeTLS(in section) (err error) {
 	if e.CAFile+e.CertFile+e.KeyFile == "" {
 		return nil
-	} else if slices.ContainsFunc(e.Endpoints, func(text string) bool { return strings.HasPrefix(text, "http:") }) {
+	}
+	if slices.ContainsFunc(e.Endpoints, func(text string) bool { return strings.HasPrefix(text, "http:") }) {
 		return in.blame("endpoints", "etcd has certificates, which an http endpoint would not use; write https")
 	}
 	e.shared.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
-	if e.shared.TLS.RootCAs, err = config.ReadAuthority(in.Resolve(e.CAFile)); err != nil {
+	e.shared.TLS.RootCAs, err = config.ReadAuthority(in.Resolve(e.CAFile))
+	if err != nil {
 		return in.blame("ca_file", "etcd.ca_file: %w", err)
-	} else if e.CertFile+e.KeyFile == "" {
+	}
+	if e.CertFile+e.KeyFile == "" {
 		return nil
 	}
 	certificate, err := readCertificate(in.Resolve(e.CertFile), in.Resolve(e.KeyFile))

@@ -110,15 +110,18 @@ func (s section) blame(key, format string, args ...any) error {
 
 // complete checks the switch's settings, fills in the defaults and reads its secrets.
 func (sw *SwitchConfig) complete(in section) (err error) {
-	if err := fabric.CheckName(sw.Name); err != nil {
+	err = fabric.CheckName(sw.Name)
+	if err != nil {
 		return in.blame("name", "a switch needs a name: %w", err)
 	}
 	var key string
-	if sw.kind, key, err = findKind(sw.Driver, sw.Protocol); err != nil {
+	sw.kind, key, err = findKind(sw.Driver, sw.Protocol)
+	if err != nil {
 		return in.blame(key, "%w", err)
 	}
 	for _, step := range []func(section) error{sw.checkKeys, sw.completeNumbers, sw.completePlace, sw.readCredentials, sw.parsePorts, sw.parseFibres} {
-		if err := step(in); err != nil {
+		err := step(in)
+		if err != nil {
 			return err
 		}
 	}
@@ -133,9 +136,12 @@ func (sw *SwitchConfig) checkKeys(in section) error {
 			}
 		}
 	}
-	if ways := slices.DeleteFunc(slices.Clone(sw.kind.ways), func(key string) bool { return !in.has(key) }); len(ways) > 1 {
+	ways := slices.DeleteFunc(slices.Clone(sw.kind.ways), func(key string) bool { return !in.has(key) })
+	if len(ways) > 1 {
 		return in.blame(ways[1], "`%s` and `%s` both say where the switch is; remove one", ways[0], ways[1])
-	} else if missing := sw.kind.missing(in.has); len(missing) > 0 {
+	}
+	missing := sw.kind.missing(in.has)
+	if len(missing) > 0 {
 		return in.blame(missing[0], "`%s` is missing; give %s", missing[0], meanings[missing[0]])
 	}
 	return nil
@@ -170,18 +176,23 @@ func (sw *SwitchConfig) completePlace(in section) (err error) {
 	if sw.place() == "" {
 		return in.blame(sw.kind.ways[0], "the switch's place is empty; give %s", meanings[sw.kind.ways[0]])
 	}
-	if host := strings.Trim(sw.Address, "[]"); sw.Address != "" && (!strings.Contains(host, ":") || net.ParseIP(host) != nil) {
+	host := strings.Trim(sw.Address, "[]")
+	if sw.Address != "" && (!strings.Contains(host, ":") || net.ParseIP(host) != nil) {
 		sw.Address = net.JoinHostPort(host, sw.kind.tcpPort)
 	}
-	if err := new(config.Address).Set(sw.Address); sw.Address != "" && err != nil {
+	err = new(config.Address).Set(sw.Address)
+	if sw.Address != "" && err != nil {
 		return in.blame("address", "address: %w", err)
-	} else if len(sw.Command) == 0 {
+	}
+	if len(sw.Command) == 0 {
 		return nil
 	}
-	if sw.dir, err = filepath.Abs(in.Resolve(".")); err == nil && strings.Contains(sw.Command[0], "/") && !filepath.IsAbs(sw.Command[0]) {
+	sw.dir, err = filepath.Abs(in.Resolve("."))
+	if err == nil && strings.Contains(sw.Command[0], "/") && !filepath.IsAbs(sw.Command[0]) {
 		sw.Command[0] = filepath.Join(sw.dir, sw.Command[0])
 	}
-	if _, missing := exec.LookPath(sw.Command[0]); cmp.Or(err, missing) != nil {
+	_, missing := exec.LookPath(sw.Command[0])
+	if cmp.Or(err, missing) != nil {
 		return in.blame("command", "command: %w; no shell is used, so give the program alone, and then each argument apart", cmp.Or(err, missing))
 	}
 	return nil
@@ -189,26 +200,34 @@ func (sw *SwitchConfig) completePlace(in section) (err error) {
 
 func (sw *SwitchConfig) readCredentials(in section) (err error) {
 	if in.has("password_file") {
-		if sw.password, err = config.ReadSecret(in.Resolve(sw.PasswordFile)); err != nil {
+		sw.password, err = config.ReadSecret(in.Resolve(sw.PasswordFile))
+		if err != nil {
 			return in.blame("password_file", "password_file: %w", err)
 		}
 	}
-	if check := sw.kind.checkCredential; check != nil {
-		if err := check(sw.User); err != nil {
+	check := sw.kind.checkCredential
+	if check != nil {
+		err := check(sw.User)
+		if err != nil {
 			return in.blame("user", "user: %w", err)
-		} else if err := check(sw.password); err != nil {
+		}
+		err = check(sw.password)
+		if err != nil {
 			return in.blame("password_file", "the password: %w", err)
 		}
 	}
 	if in.has("host_key") && (len(sw.HostKey) == 0 || slices.ContainsFunc(sw.HostKey, func(text string) bool { return !fingerprintPattern.MatchString(text) })) {
 		return in.blame("host_key", "host_key is not of the form SHA256:...; give %s", meanings["host_key"])
-	} else if !in.has("identity_file") {
+	}
+	if !in.has("identity_file") {
 		return nil
 	}
 	text, err := config.ReadText(in.Resolve(sw.IdentityFile))
 	if err != nil {
 		return in.blame("identity_file", "identity_file: %w", err)
-	} else if sw.identity, err = ssh.ParsePrivateKey(text); err != nil {
+	}
+	sw.identity, err = ssh.ParsePrivateKey(text)
+	if err != nil {
 		return in.blame("identity_file", "identity_file: %w; give %s", err, meanings["identity_file"])
 	}
 	return nil

@@ -20,13 +20,17 @@ func LoadTopology(path string) (t Topology, err error) {
 	var written struct {
 		Circuits [][]string `yaml:"circuits" config:"bare"`
 	}
-	if t.file, err = config.Load(path, &written); err != nil {
+	t.file, err = config.Load(path, &written)
+	if err != nil {
 		return t, err
-	} else if t.Circuits = [][2]string{}; len(written.Circuits) == 0 && (written.Circuits == nil || !t.file.Has("circuits")) {
+	}
+	t.Circuits = [][2]string{}
+	if len(written.Circuits) == 0 && (written.Circuits == nil || !t.file.Has("circuits")) {
 		return t, t.file.Errorf("circuits", "no circuits are listed; write lines like `- [a, b]` under `circuits:`, or `circuits: []` to remove all pins")
 	}
 	for i, ends := range written.Circuits {
-		if ends = strings.Fields(strings.ReplaceAll(strings.Join(ends, " "), ",", " ")); len(ends) != 2 {
+		ends = strings.Fields(strings.ReplaceAll(strings.Join(ends, " "), ",", " "))
+		if len(ends) != 2 {
 			return t, t.blame(i, errors.New("a circuit joins two hosts; write it like `- [a, b]` or `- [a/eth2, b]`"))
 		}
 		t.Circuits = append(t.Circuits, [2]string(ends))
@@ -35,7 +39,8 @@ func LoadTopology(path string) (t Topology, err error) {
 }
 
 func (t Topology) blame(place int, err error) error {
-	if key := fmt.Sprintf("[%d]", place); t.file.Has(key) {
+	key := fmt.Sprintf("[%d]", place)
+	if t.file.Has(key) {
 		return t.file.Errorf(key, "%w", err)
 	}
 	return t.file.Errorf(fmt.Sprintf("circuits[%d]", place), "%w", err)
@@ -43,8 +48,10 @@ func (t Topology) blame(place int, err error) error {
 
 // Explain names the line that a controller's refusal is about, if it is about one.
 func (t Topology) Explain(err error) error {
-	if problem, refused := errors.AsType[*daemon.Problem](err); refused && len(problem.Errors) > 0 && problem.Errors[0].Location == "body.circuits" {
-		if place, isPlace := problem.Errors[0].Value.(float64); isPlace {
+	problem, refused := errors.AsType[*daemon.Problem](err)
+	if refused && len(problem.Errors) > 0 && problem.Errors[0].Location == "body.circuits" {
+		place, isPlace := problem.Errors[0].Value.(float64)
+		if isPlace {
 			return t.blame(int(place), err)
 		}
 	}

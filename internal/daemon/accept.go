@@ -20,7 +20,8 @@ func Accept(ctx context.Context, listener net.Listener, limit int, serve func(co
 		conn, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil {
+		}
+		if err != nil {
 			time.Sleep(100 * time.Millisecond) // Out of descriptors, until some connection ends.
 			continue
 		}

@@ -10,7 +10,8 @@ var version, commit string
 
 // Build names this program: the version of its package, and its commit.
 func Build() (string, string) {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+	info, ok := debug.ReadBuildInfo()
+	if ok && version == "" {
 		for _, setting := range info.Settings {
 			if setting.Key == "vcs.revision" {
 				return info.Main.Version, setting.Value

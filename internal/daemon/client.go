@@ -49,7 +49,8 @@ func Connect(role Role, stateDir string) (*Client, error) {
 	conn, err := dial(context.Background(), "", "")
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, fmt.Errorf("this user may not ask the daemon in %s; use sudo", stateDir)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%w in %s; start the %s, or give its --state-dir", ErrNoDaemon, stateDir, role)
 	}
 	return &Client{Role: role, base: "http://" + string(role), transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}, conn.Close()
@@ -60,7 +61,8 @@ func Find(stateDir string) (*Client, error) {
 	var tried []string
 	for _, role := range []Role{Agent, Controller} {
 		dir := cmp.Or(stateDir, role.DefaultStateDir())
-		if client, err := Connect(role, dir); !errors.Is(err, ErrNoDaemon) {
+		client, err := Connect(role, dir)
+		if !errors.Is(err, ErrNoDaemon) {
 			return client, err
 		}
 		tried = append(tried, dir)
@@ -73,7 +75,8 @@ func Remote(address, token string, authority *x509.CertPool) (*Client, error) {
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
 		return nil, fmt.Errorf("%q is not a URL; write it like http://127.0.0.1:7401", address)
-	} else if parsed.Scheme == "http" && !config.Address(net.JoinHostPort(parsed.Hostname(), "80")).Loopback() {
+	}
+	if parsed.Scheme == "http" && !config.Address(net.JoinHostPort(parsed.Hostname(), "80")).Loopback() {
 		return nil, fmt.Errorf("the token would cross the network in clear to %s; use https", parsed.Host)
 	}
 	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: authority, MinVersion: tls.VersionTLS12}}
@@ -113,7 +116,8 @@ func (c *Client) Call(ctx context.Context, method, route string, argument, resul
 	defer cancel()
 	var body []byte
 	if argument != nil {
-		if body, err = json.Marshal(argument); err != nil {
+		body, err = json.Marshal(argument)
+		if err != nil {
 			return err
 		}
 	}
@@ -123,9 +127,11 @@ func (c *Client) Call(ctx context.Context, method, route string, argument, resul
 	}
 	request.Header = http.Header{"Authorization": {"Bearer " + c.token}, "Content-Type": {"application/json"}, "Lightpath-User": {userName()}}
 	response, err := c.transport.RoundTrip(request)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	if untrusted {
 		return fmt.Errorf("%w; use a name that the certificate has, and give its authority with --ca-file", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("the %s does not answer (%w); check that it runs, and is not stopped or frozen", c.Role, err)
 	}
 	defer response.Body.Close()
@@ -143,7 +149,8 @@ func (c *Client) Call(ctx context.Context, method, route string, argument, resul
 // userName is who runs the command, as the controller's API wants it for its log.
 func userName() string {
 	name := os.Getenv("SUDO_USER")
-	if current, err := user.Current(); name == "" && err == nil {
+	current, err := user.Current()
+	if name == "" && err == nil {
 		name = current.Username
 	}
 	printable := slices.DeleteFunc([]rune(name), UnfitForName)

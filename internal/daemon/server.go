@@ -37,16 +37,19 @@ const StateDirVariable = "LIGHTPATH_STATE_DIR"
 
 // DefaultStateDir is the role's state directory unless a setting names another.
 func (r Role) DefaultStateDir() string {
-	if dir := os.Getenv(StateDirVariable); dir != "" {
+	dir := os.Getenv(StateDirVariable)
+	if dir != "" {
 		return dir
 	}
 	if r == Controller {
 		return "/var/lib/lightpath"
 	}
 	// A namespace's state ends with it.
-	if guest, _ := kernel.GuestNamespace(); guest != "" {
+	guest, _ := kernel.GuestNamespace()
+	if guest != "" {
 		return filepath.Join("/run/lightpath", guest)
-	} else if r == Tune {
+	}
+	if r == Tune {
 		return "/var/lib/lightpath-tune"
 	}
 	return "/run/lightpath"
@@ -75,14 +78,16 @@ type Listener struct {
 
 // TakeStateDir holds a state directory, making it if need be, until the file is closed.
 func TakeStateDir(stateDir string, role Role) (*os.File, error) {
-	if err := os.MkdirAll(stateDir, 0o700); err != nil {
+	err := os.MkdirAll(stateDir, 0o700)
+	if err != nil {
 		return nil, fmt.Errorf("state directory: %w; choose one that this user can write to", err)
 	}
 	dir, err := os.Open(stateDir)
 	if err != nil {
 		return nil, fmt.Errorf("state directory: %w; choose one that this user can write to", err)
 	}
-	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	err = unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if err != nil {
 		_ = dir.Close()
 		return nil, fmt.Errorf("another daemon uses the state directory %s; stop it, or give this %s its own", stateDir, role)
 	}
@@ -122,7 +127,8 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 		ReadTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: time.Minute,
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	err := server.Serve(listener)
+	if !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil

@@ -52,7 +52,8 @@ func (s Schema) Open(ctx context.Context, path string) (*sql.DB, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	if err := InTransaction(ctx, db, func(tx *sql.Tx) error { return s.migrate(ctx, tx) }); err != nil {
+	err = InTransaction(ctx, db, func(tx *sql.Tx) error { return s.migrate(ctx, tx) })
+	if err != nil {
 		_ = db.Close()
 		return nil, err
 	}
@@ -62,7 +63,8 @@ func (s Schema) Open(ctx context.Context, path string) (*sql.DB, error) {
 func (s Schema) migrate(ctx context.Context, tx *sql.Tx) error {
 	var version, id, tables int
 	const query = "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id"
-	switch err := tx.QueryRowContext(ctx, query).Scan(&version, &id, &tables); {
+	err := tx.QueryRowContext(ctx, query).Scan(&version, &id, &tables)
+	switch {
 	case err != nil:
 		return err
 	case tables > 0 && (id != s.ID || version < 1):
@@ -71,7 +73,8 @@ func (s Schema) migrate(ctx context.Context, tx *sql.Tx) error {
 		return fmt.Errorf("schema %d was %w", version, ErrTooNew)
 	}
 	for i, migration := range s.Migrations[version:] {
-		if _, err := tx.ExecContext(ctx, fmt.Sprintf("%s; PRAGMA application_id = %d; PRAGMA user_version = %d", migration, s.ID, version+i+1)); err != nil {
+		_, err := tx.ExecContext(ctx, fmt.Sprintf("%s; PRAGMA application_id = %d; PRAGMA user_version = %d", migration, s.ID, version+i+1))
+		if err != nil {
 			return err
 		}
 	}
@@ -84,7 +87,8 @@ func InTransaction(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) er
 	if err != nil {
 		return err
 	}
-	if err := work(tx); err != nil {
+	err = work(tx)
+	if err != nil {
 		_ = tx.Rollback()
 		return err
 	}
@@ -104,9 +108,12 @@ func Each(ctx context.Context, db Source, columns []any, take func() error, quer
 	}
 	defer rows.Close()
 	for rows.Next() {
-		if err := rows.Scan(columns...); err != nil {
+		err := rows.Scan(columns...)
+		if err != nil {
 			return err
-		} else if err := take(); err != nil {
+		}
+		err = take()
+		if err != nil {
 			return err
 		}
 	}

@@ -59,15 +59,18 @@ func Perform(ctx context.Context, binary string, progress Progress) (result Resu
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
 
-	if result.PingIdle, err = ping(ctx, l, "Ping, idle", progress); err != nil {
+	result.PingIdle, err = ping(ctx, l, "Ping, idle", progress)
+	if err != nil {
 		return result, err
 	}
-	if result.PingShared, err = pingBeside(ctx, l, "Ping beside a transfer", progress); err != nil {
+	result.PingShared, err = pingBeside(ctx, l, "Ping beside a transfer", progress)
+	if err != nil {
 		return result, err
 	}
 	for _, c := range Cases {
 		progress(Titles[c], "preparing")
-		if err := Prepare(ctx, l, c); err != nil {
+		err := Prepare(ctx, l, c)
+		if err != nil {
 			return result, err
 		}
 		run, err := Measure(ctx, l, caseTime, func(rates Rates) {
@@ -75,13 +78,15 @@ func Perform(ctx context.Context, binary string, progress Progress) (result Resu
 		})
 		if err != nil {
 			return result, err
-		} else if c != NoCircuit && run.MoveTime == 0 {
+		}
+		if c != NoCircuit && run.MoveTime == 0 {
 			return result, errors.New("no flow was moved; try `lightpath lab up`, and `lightpath doctor` in it")
 		}
 		result.Rows = append(result.Rows, Row{c, run.Rates, Published[c]})
 		result.MoveTime, result.PublishedMoveTime = run.MoveTime.Seconds(), PublishedMoveTime.Seconds()
 	}
-	if result.PingMoved, err = pingBeside(ctx, l, "Ping beside a moved transfer", progress); err != nil {
+	result.PingMoved, err = pingBeside(ctx, l, "Ping beside a moved transfer", progress)
+	if err != nil {
 		return result, err
 	}
 	result.GuestRate, result.GuestShare, err = betweenGuests(ctx, l, progress)
@@ -92,7 +97,8 @@ func Perform(ctx context.Context, binary string, progress Progress) (result Resu
 func betweenGuests(ctx context.Context, l *lab.Lab, progress Progress) (rate fabric.Rate, moved fabric.Share, err error) {
 	const step = "Guest to guest"
 	progress(step, "starting a guest on each host")
-	if err := l.AddGuests(1, lab.Bridged); err != nil {
+	err = l.AddGuests(1, lab.Bridged)
+	if err != nil {
 		return 0, 0, err
 	}
 	transfer, err := l.StartTransfer(ctx, lab.Route{From: "a-1", To: "b-1"})

@@ -52,12 +52,14 @@ const patience = 20 * time.Second
 func Prepare(ctx context.Context, l *lab.Lab, c Case) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if err := clearSwitch(ctx, l); err != nil {
+	err := clearSwitch(ctx, l)
+	if err != nil {
 		return err
 	}
 	switch {
 	case c != Automatic:
-		if err := l.StopDaemon(lab.Controller); err != nil || c == NoCircuit {
+		err := l.StopDaemon(lab.Controller)
+		if err != nil || c == NoCircuit {
 			return err
 		}
 		circuit := fabric.Join(l.SwitchPort("a", 1), l.SwitchPort("b", 1))
@@ -89,7 +91,8 @@ func awaitPaths(ctx context.Context, l *lab.Lab, want int) error {
 	return lab.Await(ctx, func() error {
 		for _, host := range []string{"a", "b"} {
 			status, err := l.AgentStatus(ctx, host)
-			if up := status.PathsUp(); err != nil || up != want {
+			up := status.PathsUp()
+			if err != nil || up != want {
 				return cmp.Or(err, fmt.Errorf("%s has %d paths up, not %d", host, up, want))
 			}
 		}
@@ -133,7 +136,8 @@ func Measure(ctx context.Context, l *lab.Lab, duration time.Duration, watch Watc
 		run.Rates = ratesOf(transfers[0].Rate(), transfers[1].Rate())
 		watch(run.Rates)
 	}
-	if moved, tripped := tripwire.Tripped(); tripped {
+	moved, tripped := tripwire.Tripped()
+	if tripped {
 		run.MoveTime = moved.Sub(transfers[0].Started)
 	}
 	return run, ctx.Err()

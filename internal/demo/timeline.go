@@ -67,7 +67,8 @@ func (s story) perform(ctx context.Context, binary string, progress Progress) (t
 			for i, rate := range lab.Rates(ctx, TimelineStep, transfers...) {
 				sender := &timeline.Senders[i]
 				sender.Host, sender.Rates = s.routes[i].From, append(sender.Rates, rate)
-				if news = append(news, fmt.Sprintf("%s %-10v", sender.Host, rate)); left <= averaged {
+				news = append(news, fmt.Sprintf("%s %-10v", sender.Host, rate))
+				if left <= averaged {
 					*mean(sender) += rate / averaged
 				}
 			}

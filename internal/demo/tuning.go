@@ -43,7 +43,8 @@ func KarlsruheLab(ctx context.Context, name, binary string) (*lab.Lab, error) {
 	for _, host := range l.HostNames() {
 		err = errors.Join(err, l.SetCeilings(host, sendCeiling2005, receiveCeiling2005))
 	}
-	if err = errors.Join(err, l.Serve(ctx, "b")); err != nil {
+	err = errors.Join(err, l.Serve(ctx, "b"))
+	if err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
@@ -69,16 +70,19 @@ func PerformTuning(ctx context.Context, binary string, progress Progress) (resul
 	measure := func(step string) (throughput.Transfer, error) {
 		progress(step, "lightpath measure throughput b -O 1 -t 4")
 		var measured throughput.Result
-		if err := l.RunJSON(ctx, "a", &measured, "measure", "throughput", "b", "-O", "1", "-t", "4"); err != nil {
+		err := l.RunJSON(ctx, "a", &measured, "measure", "throughput", "b", "-O", "1", "-t", "4")
+		if err != nil {
 			return throughput.Transfer{}, err
 		}
 		return measured.Transfers[0], nil
 	}
-	if result.Before, err = measure("Measuring"); err != nil {
+	result.Before, err = measure("Measuring")
+	if err != nil {
 		return result, err
 	}
 	progress("Tuning both ends", "lightpath tune --rate 10gbit --rtt 20ms --apply")
-	if result.Changes, err = TuneBothEnds(ctx, l); err != nil {
+	result.Changes, err = TuneBothEnds(ctx, l)
+	if err != nil {
 		return result, err
 	}
 	result.Published = KarlsruheRate

@@ -194,7 +194,8 @@ func Tournament(ports []int, round int) (circuits []Circuit) {
 	turn := 1 + round%(len(seats)-1)
 	seats = slices.Concat(seats[:1], seats[turn:], seats[1:turn])
 	for i := range len(seats) / 2 {
-		if circuit := Join(seats[i], seats[len(seats)-1-i]); circuit.A != 0 {
+		circuit := Join(seats[i], seats[len(seats)-1-i])
+		if circuit.A != 0 {
 			circuits = append(circuits, circuit)
 		}
 	}

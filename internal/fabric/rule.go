@@ -76,7 +76,8 @@ const (
 
 // Set parses a config value.
 func (c *Class) Set(text string) error {
-	if *c = Class(strings.ToLower(text)); *c != Scavenge && *c != Reserve {
+	*c = Class(strings.ToLower(text))
+	if *c != Scavenge && *c != Reserve {
 		return fmt.Errorf("%q is not a class; write scavenge or reserve", text)
 	}
 	return nil
@@ -133,7 +134,8 @@ const (
 
 // Set parses a config value.
 func (m *Move) Set(text string) error {
-	if *m = Move(strings.ToLower(text)); *m != MoveAuto && *m != MoveNever && *m != MoveAlways {
+	*m = Move(strings.ToLower(text))
+	if *m != MoveAuto && *m != MoveNever && *m != MoveAlways {
 		return fmt.Errorf("%q is not a verdict; write never, always or auto", text)
 	}
 	return nil
@@ -155,7 +157,8 @@ type Prefix struct{ netip.Prefix }
 // Set parses a flag or a config value.
 func (p *Prefix) Set(text string) error {
 	prefix, err := netip.ParsePrefix(text)
-	if addr, addrErr := netip.ParseAddr(text); addrErr == nil {
+	addr, addrErr := netip.ParseAddr(text)
+	if addrErr == nil {
 		prefix, err = addr.Prefix(addr.BitLen())
 	}
 	if err != nil {
@@ -213,7 +216,8 @@ var dscpNames = map[string]DSCP{
 // Set parses a number or a name such as cs1.
 func (d *DSCP) Set(text string) error {
 	var known bool
-	if *d, known = dscpNames[strings.ToLower(text)]; known {
+	*d, known = dscpNames[strings.ToLower(text)]
+	if known {
 		return nil
 	}
 	number, err := strconv.ParseUint(text, 10, 6)

@@ -9,17 +9,24 @@ import (
 // ParseTime reads a moment: with a zone as in RFC 3339; in now's zone as 2027-01-31 22:00, or as 22:00 for the next such; or as +10m.
 func ParseTime(text string, now time.Time) (time.Time, error) {
 	written := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
-	if ahead, err := ParseDuration(strings.TrimPrefix(strings.TrimSpace(text), "+")); err == nil {
+	ahead, err := ParseDuration(strings.TrimPrefix(strings.TrimSpace(text), "+"))
+	if err == nil {
 		return now.Add(ahead), nil
-	} else if written == "NOW" {
+	}
+	if written == "NOW" {
 		return now, nil
 	}
 	for _, clock := range []string{"15:04:05", "15:04"} {
-		if moment, err := time.Parse("2006-01-02T"+clock+"Z07:00", written); err == nil {
+		moment, err := time.Parse("2006-01-02T"+clock+"Z07:00", written)
+		if err == nil {
 			return moment, nil
-		} else if wall, err := time.Parse("2006-01-02T"+clock, written); err == nil {
+		}
+		wall, err := time.Parse("2006-01-02T"+clock, written)
+		if err == nil {
 			return inZone(text, wall, now.Location())
-		} else if wall, err := time.Parse("2006-01-02T"+clock, now.Format("2006-01-02T")+written); err == nil {
+		}
+		wall, err = time.Parse("2006-01-02T"+clock, now.Format("2006-01-02T")+written)
+		if err == nil {
 			if wall.Format(time.TimeOnly) < now.Truncate(time.Minute).Format(time.TimeOnly) {
 				wall = wall.AddDate(0, 0, 1)
 			}

@@ -15,7 +15,8 @@ func TestTimesAsPeopleWriteThem(t *testing.T) {
 		"2027-07-01 08:00": "2027-07-01T06:00:00Z", "2027-07-01t08:00:01z": "2027-07-01T08:00:01Z", "2027-07-01T08:00-04:00": "2027-07-01T12:00:00Z",
 		"2027-03-28 02:30": "clocks change", "2027-10-31 02:30": "clocks change", "2027-02-30 10:00": "not a time", "01/02/2027 10:00": "not a time", "10": "not a time",
 	} {
-		if got, err := ParseTime(text, now); (err == nil && got.UTC().Format(time.RFC3339) != want) || (err != nil && !strings.Contains(err.Error(), want)) {
+		got, err := ParseTime(text, now)
+		if (err == nil && got.UTC().Format(time.RFC3339) != want) || (err != nil && !strings.Contains(err.Error(), want)) {
 			t.Errorf("%q gave %v, %v", text, got, err)
 		}
 	}
@@ -27,7 +28,8 @@ func TestATimeOfDayInThePastIsTheLastSuch(t *testing.T) {
 		"22:00": "2026-12-31 22:00:00", "6:30": "2027-01-01 06:30:00", "08:00": "2027-01-01 08:00:00",
 		"08:00:31": "2026-12-31 08:00:31", "Yesterday": "2026-12-31 00:00:00", "today": "2027-01-01 00:00:00", "now": "2027-01-01 08:00:30",
 	} {
-		if got, err := ParsePast(text, now); err != nil || got.Format(time.DateTime) != want {
+		got, err := ParsePast(text, now)
+		if err != nil || got.Format(time.DateTime) != want {
 			t.Errorf("%q gave %v, %v", text, got, err)
 		}
 	}

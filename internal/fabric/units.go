@@ -159,7 +159,8 @@ var longUnits = regexp.MustCompile(`^(\d{1,5})([dwy])(.*)$`)
 func ParseDuration(text string) (time.Duration, error) {
 	const day, longest = 24 * time.Hour, 100 * 366
 	days, rest := 0, strings.ToLower(strings.ReplaceAll(text, " ", ""))
-	if match := longUnits.FindStringSubmatch(rest); match != nil {
+	match := longUnits.FindStringSubmatch(rest)
+	if match != nil {
 		days, _ = strconv.Atoi(match[1])
 		days, rest = days*map[string]int{"d": 1, "w": 7, "y": 365}[match[2]], cmp.Or(match[3], "0")
 	}

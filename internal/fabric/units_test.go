@@ -11,7 +11,8 @@ import (
 
 func TestRatesAsPeopleWriteThem(t *testing.T) {
 	for _, text := range []string{"10gbit", "10G", "10g", "10Gbps", "10 Gbit/s", "10Gb/s", "10000mbit", "0.01tbit", " 10 GBIT "} {
-		if got, err := ParseRate(text); got != 10*Gbit || err != nil {
+		got, err := ParseRate(text)
+		if got != 10*Gbit || err != nil {
 			t.Errorf("ParseRate(%q) = %d, %v", text, got, err)
 		}
 	}
@@ -19,7 +20,8 @@ func TestRatesAsPeopleWriteThem(t *testing.T) {
 		"100": "no unit", "10GB/s": "bytes or bits", "10MB": "bytes or bits", "2,5gbit": "not a rate",
 		"-1gbit": "not a rate", "": "not a rate", "fast": "not a rate", "99999999tbit": "too large",
 	} {
-		if _, err := ParseRate(text); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := ParseRate(text)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("ParseRate(%q) failed with %v, want %q", text, err, want)
 		}
 	}
@@ -27,12 +29,14 @@ func TestRatesAsPeopleWriteThem(t *testing.T) {
 
 func TestSizesAsPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string]Size{"1MiB": MiB, "1M": MiB, "1 mib": MiB, "1MB": 1e6, "1048576": MiB, "0.5k": 512} {
-		if got, err := ParseSize(text); got != want || err != nil {
+		got, err := ParseSize(text)
+		if got != want || err != nil {
 			t.Errorf("ParseSize(%q) = %d, %v", text, got, err)
 		}
 	}
 	for _, text := range []string{"", "1mbit", "-1", "1,024", "9999999T"} {
-		if _, err := ParseSize(text); err == nil {
+		_, err := ParseSize(text)
+		if err == nil {
 			t.Errorf("ParseSize(%q) succeeded", text)
 		}
 	}
@@ -53,7 +57,8 @@ func TestPrintedQuantitiesReadBack(t *testing.T) {
 
 func TestBackoffDoublesUpToItsLimit(t *testing.T) {
 	for failures, want := range map[int]int{1: 1, 2: 2, 4: 8, 6: 30, 500: 30} {
-		if got := Backoff(failures, time.Second, 30*time.Second); got != time.Duration(want)*time.Second {
+		got := Backoff(failures, time.Second, 30*time.Second)
+		if got != time.Duration(want)*time.Second {
 			t.Errorf("after %d failures: %v", failures, got)
 		}
 	}

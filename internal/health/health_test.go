@@ -19,11 +19,13 @@ func TestTheManualListsEveryCode(t *testing.T) {
 	var listed []Code
 	for _, match := range regexp.MustCompile("(?m)^\\| `([a-z_]+)` \\| (\\w*)").FindAllStringSubmatch(warnings, -1) {
 		listed = append(listed, Code(match[1]))
-		if want := Code(match[1]).Severity(); match[2] != string(want) {
+		want := Code(match[1]).Severity()
+		if match[2] != string(want) {
 			t.Errorf("the page gives %s the severity %q, and the program %s", match[1], match[2], want)
 		}
 	}
-	if slices.Sort(listed); !slices.Equal(listed, Codes()) {
+	slices.Sort(listed)
+	if !slices.Equal(listed, Codes()) {
 		t.Errorf("the page lists\n%v\nand the program has\n%v", listed, Codes())
 	}
 }

@@ -22,7 +22,8 @@ func GuestNamespace() (name string, sharesHostName bool) {
 	ours, first := inode("/proc/self/ns/net"), inode("/proc/1/ns/net")
 	if ours == first {
 		return "", false
-	} else if first != 0 {
+	}
+	if first != 0 {
 		name = fmt.Sprintf("net%d", ours)
 	}
 	named, _ := filepath.Glob(NamespaceDir + "/*")

@@ -12,7 +12,8 @@ func init() { nl.EnableErrorMessageReporting = true }
 // Dump repeats a netlink listing that a concurrent change has interrupted.
 func Dump[T any](list func() ([]T, error)) (items []T, err error) {
 	for range 10 {
-		if items, err = list(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+		items, err = list()
+		if !errors.Is(err, netlink.ErrDumpInterrupted) {
 			break
 		}
 	}

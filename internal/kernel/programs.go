@@ -31,7 +31,8 @@ var (
 // Require fails, with the remedy, unless the process has the privileges that the named part needs.
 func Require(part string, capabilities ...Capability) error {
 	var held [2]unix.CapUserData
-	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0]); err != nil {
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0])
+	if err != nil {
 		return fmt.Errorf("read this process's capabilities: %w", err)
 	}
 	var missing []string
@@ -59,7 +60,8 @@ func CheckTCX() error {
 	hook, err := link.AttachTCX(link.TCXOptions{Program: program, Attach: ebpf.AttachTCXEgress})
 	if err == nil {
 		return hook.Close()
-	} else if errors.Is(err, unix.ENODEV) {
+	}
+	if errors.Is(err, unix.ENODEV) {
 		return nil
 	}
 	return explain(err)
@@ -67,7 +69,8 @@ func CheckTCX() error {
 
 // LoadPrograms loads a compiled object into the struct that bpf2go made for it.
 func LoadPrograms(spec *ebpf.CollectionSpec, objects any) error {
-	if err := CheckTCX(); err != nil {
+	err := CheckTCX()
+	if err != nil {
 		return err
 	}
 	return explain(spec.LoadAndAssign(objects, nil))

@@ -22,8 +22,11 @@ func OpenSerial(path string, baud int) (*os.File, error) {
 	mode.Cc[unix.VMIN] = 1
 	if unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) != nil {
 		err = fmt.Errorf("another program uses the serial line %s; stop it first", path)
-	} else if err = errors.Join(unix.IoctlSetTermios(fd, unix.TCSETS2, &mode), unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCIOFLUSH)); err != nil {
-		err = fmt.Errorf("%s is not a serial line that takes %d baud; name one like /dev/ttyUSB0", path, baud)
+	} else {
+		err = errors.Join(unix.IoctlSetTermios(fd, unix.TCSETS2, &mode), unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCIOFLUSH))
+		if err != nil {
+			err = fmt.Errorf("%s is not a serial line that takes %d baud; name one like /dev/ttyUSB0", path, baud)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, unix.Close(fd))

@@ -21,7 +21,8 @@ func SpareInterfaces() (names []string) {
 		}
 	}
 	for _, link := range links {
-		if attrs := link.Attrs(); !used[attrs.Index] && attrs.MasterIndex == 0 && attrs.Flags&net.FlagUp != 0 {
+		attrs := link.Attrs()
+		if !used[attrs.Index] && attrs.MasterIndex == 0 && attrs.Flags&net.FlagUp != 0 {
 			names = append(names, attrs.Name)
 		}
 	}

@@ -32,7 +32,8 @@ func (l *Lab) startDaemons(ctx context.Context) error {
 	nodes := l.addressedNodes()
 	for _, node := range slices.Concat(nodes[l.Hosts:], nodes[:l.Hosts]) {
 		if !slices.Contains(l.Idle, node) {
-			if err := l.StartDaemon(ctx, node); err != nil {
+			err := l.StartDaemon(ctx, node)
+			if err != nil {
 				return err
 			}
 		}
@@ -119,9 +120,11 @@ func (l *Lab) SetRules(ctx context.Context, node, text string, args ...string) e
 	path, outcomes := l.Path(node+".yaml"), func() int {
 		return strings.Count(l.Log(node), "rules reloaded") + strings.Count(l.Log(node), "keeping the old rules")
 	}
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+	err := os.WriteFile(path, []byte(text), 0o600)
+	if err != nil {
 		return err
-	} else if l.Daemon(node) == nil {
+	}
+	if l.Daemon(node) == nil {
 		return l.StartDaemonAs(ctx, node, append([]string{"lightpath", "agent", "--config", path}, args...))
 	}
 	before := outcomes()
@@ -136,7 +139,8 @@ func (l *Lab) SetRules(ctx context.Context, node, text string, args ...string) e
 
 // Daemon returns a node's daemon, or nil if none runs.
 func (l *Lab) Daemon(node string) *Process {
-	if process := l.daemons[node]; process != nil && !process.Ended() {
+	process := l.daemons[node]
+	if process != nil && !process.Ended() {
 		return process
 	}
 	return nil
@@ -145,17 +149,20 @@ func (l *Lab) Daemon(node string) *Process {
 // StopDaemon ends a node's daemon as a service manager would, and fails if it did not end cleanly.
 func (l *Lab) StopDaemon(node string) error {
 	process := l.daemons[node]
-	if delete(l.daemons, node); process == nil {
+	delete(l.daemons, node)
+	if process == nil {
 		return nil
 	}
-	if err := process.Stop(); err != nil {
+	err := process.Stop()
+	if err != nil {
 		return fmt.Errorf("the daemon of %s: %w", node, err)
 	}
 	return nil
 }
 
 func (l *Lab) killDaemon(node string) {
-	if process := l.daemons[node]; process != nil {
+	process := l.daemons[node]
+	if process != nil {
 		process.Signal(syscall.SIGKILL)
 		_ = process.Wait()
 		delete(l.daemons, node)
@@ -210,7 +217,8 @@ func (l *Lab) ControllerStatus(ctx context.Context) (api.Status, error) {
 // Leader finds the controller that leads.
 func (l *Lab) Leader(ctx context.Context) (node string, status api.Status, err error) {
 	for _, node = range l.Controllers() {
-		if err = l.ask(ctx, node, daemon.StatusRoute, &status); err == nil && status.Leads {
+		err = l.ask(ctx, node, daemon.StatusRoute, &status)
+		if err == nil && status.Leads {
 			return node, status, nil
 		}
 	}

@@ -54,7 +54,8 @@ func (s site) enterNetwork(node string) error {
 // Do runs a function in a node's network namespace. Sockets that it opens stay there; goroutines that it starts do not.
 func (l *Lab) Do(node string, function func() error) error {
 	return onSpareThread(func() error {
-		if err := l.site.enterNetwork(node); err != nil {
+		err := l.site.enterNetwork(node)
+		if err != nil {
 			return err
 		}
 		return function()
@@ -64,7 +65,8 @@ func (l *Lab) Do(node string, function func() error) error {
 // enter makes the calling thread, which must be locked, look like the node to a program:
 // its network, its name, its /sys, and the other nodes' names in /etc/hosts.
 func (s site) enter(node string) error {
-	if err := s.enterNetwork(node); err != nil {
+	err := s.enterNetwork(node)
+	if err != nil {
 		return err
 	}
 	for _, step := range []func() error{
@@ -75,7 +77,8 @@ func (s site) enter(node string) error {
 		func() error { return unix.Mount(s.namespace(node), "/sys", "sysfs", 0, "") },
 		func() error { return unix.Sethostname([]byte(node)) },
 	} {
-		if err := step(); err != nil {
+		err := step()
+		if err != nil {
 			return fmt.Errorf("enter %s: %w", node, err)
 		}
 	}
@@ -107,14 +110,16 @@ func Exec(name, node string, args []string) error {
 		return fmt.Errorf("%s is not installed; the lab's hosts run this machine's programs, so install it here", args[0])
 	}
 	runtime.LockOSThread()
-	if err := s.enter(node); err != nil {
+	err = s.enter(node)
+	if err != nil {
 		return err
 	}
 	return fmt.Errorf("run %s: %w", args[0], unix.Exec(cmd.Path, args, cmd.Environ()))
 }
 
 func running(name string) (site, error) {
-	if err := cmp.Or(checkName(name), Privileges()); err != nil {
+	err := cmp.Or(checkName(name), Privileges())
+	if err != nil {
 		return "", err
 	}
 	if site(name).owner() == 0 {

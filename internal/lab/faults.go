@@ -120,21 +120,25 @@ func (l *Lab) parseFault(kind FaultKind, args []string) (f fault, err error) {
 	} else if kind.Target != TheSwitch {
 		return f, fmt.Errorf("this fault needs a target; write `%s`, as in `%s a`", kind.Usage(), kind.Name)
 	}
-	if f.value = kind.Default; len(args) == 1 && kind.Default != "" {
+	f.value = kind.Default
+	if len(args) == 1 && kind.Default != "" {
 		f.value = args[0]
 	} else if len(args) > 0 {
 		return f, fmt.Errorf("too many arguments; write `%s`", kind.Usage())
 	}
 	if kind.Target != APort {
-		if f.node = target; !slices.Contains(l.addressedNodes(), target) {
+		f.node = target
+		if !slices.Contains(l.addressedNodes(), target) {
 			return f, fmt.Errorf("this lab has no daemon on %q; it has them on %s", target, strings.Join(l.addressedNodes(), ", "))
 		}
 		return f, nil
 	}
 	host, port, _ := strings.Cut(target, "/")
-	if f.cable = l.cables[fabric.HostPort{Host: host, Port: cmp.Or(port, portName(1))}]; f.cable == nil || f.cable.farNode != Switch {
+	f.cable = l.cables[fabric.HostPort{Host: host, Port: cmp.Or(port, portName(1))}]
+	if f.cable == nil || f.cable.farNode != Switch {
 		return f, fmt.Errorf("this lab has no port %q; write it like a/eth1, or just a", target)
-	} else if f.cable.index == 0 {
+	}
+	if f.cable.index == 0 {
 		return f, fmt.Errorf("%v is unplugged; `lab fault clear` plugs it in", f.cable.near)
 	}
 	return f, nil
@@ -148,7 +152,8 @@ func damage(harm impair.Damage) func(*Lab, context.Context, fault) (func() error
 
 func (l *Lab) lose(ctx context.Context, f fault) (func() error, error) {
 	var share fabric.Share
-	if err := share.Set(f.value); err != nil {
+	err := share.Set(f.value)
+	if err != nil {
 		return nil, err
 	}
 	return damage(impair.Damage{Loss: float64(share)})(l, ctx, f)
@@ -174,7 +179,8 @@ func (l *Lab) cut(_ context.Context, f fault) (func() error, error) {
 }
 
 func (l *Lab) unplug(_ context.Context, f fault) (func() error, error) {
-	if err := l.onFarEnd(f.cable, netlink.LinkDel); err != nil {
+	err := l.onFarEnd(f.cable, netlink.LinkDel)
+	if err != nil {
 		return nil, err
 	}
 	f.cable.index = 0
@@ -184,13 +190,15 @@ func (l *Lab) unplug(_ context.Context, f fault) (func() error, error) {
 func (l *Lab) connectNothing(ctx context.Context, f fault) (func() error, error) {
 	setAll := func(harm impair.Damage) (err error) {
 		for _, end := range l.portEnds() {
-			if c := l.cables[end.HostPort]; c.index != 0 {
+			c := l.cables[end.HostPort]
+			if c.index != 0 {
 				err = cmp.Or(err, l.spoil(c, harm))
 			}
 		}
 		return err
 	}
-	if _, err := l.removeCircuits(ctx, f); err != nil {
+	_, err := l.removeCircuits(ctx, f)
+	if err != nil {
 		return nil, err
 	}
 	return func() error { return setAll(impair.Damage{}) }, setAll(impair.Damage{DropFromHost: true, DropToHost: true})
@@ -264,7 +272,8 @@ func (l *Lab) restart(_ context.Context, f fault) (func() error, error) {
 }
 
 func (l *Lab) freeze(_ context.Context, f fault) (func() error, error) {
-	if _, err := l.revive(f.node); err != nil {
+	_, err := l.revive(f.node)
+	if err != nil {
 		return nil, err
 	}
 	process := l.Daemon(f.node)

@@ -23,11 +23,13 @@ func (l *Lab) SmallFlows(ctx context.Context, from, to string, count int) error 
 				return err
 			}
 			for port := range min(count, ports) {
-				if _, err = socket.WriteToUDPAddrPort(payload, netip.AddrPortFrom(l.Addr(to), uint16(firstPort+port))); err != nil {
+				_, err = socket.WriteToUDPAddrPort(payload, netip.AddrPortFrom(l.Addr(to), uint16(firstPort+port)))
+				if err != nil {
 					break
 				}
 			}
-			if _ = socket.Close(); err != nil {
+			_ = socket.Close()
+			if err != nil {
 				return err
 			}
 		}

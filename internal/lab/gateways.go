@@ -60,7 +60,8 @@ func (l *Lab) StartGateways(ctx context.Context, args ...string) (err error) {
 		err = cmp.Or(err, l.StartDaemon(ctx, site.Gateway, append([]string{"--advertise", site.Networks[0].String(), "--advertise", site.Networks[1].String()}, args...)...))
 	}
 	return cmp.Or(err, Await(ctx, func() error {
-		if status, err := l.AgentStatus(ctx, "a"); status.PathsUp() == 0 {
+		status, err := l.AgentStatus(ctx, "a")
+		if status.PathsUp() == 0 {
 			return cmp.Or(err, fmt.Errorf("a has no path: %v", status.Warnings))
 		}
 		return nil

@@ -58,7 +58,8 @@ func Keep(ctx context.Context, options Options, extras Extras, ready func(Descri
 		return err
 	}
 	description := l.describe()
-	if _, missing := exec.LookPath("iperf3"); extras.Iperf3 && missing == nil {
+	_, missing := exec.LookPath("iperf3")
+	if extras.Iperf3 && missing == nil {
 		description.Iperf3, err = true, l.ServeIperf3(ctx, l.HostNames()...)
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -99,10 +100,12 @@ func (l *Lab) describe() Description {
 // ServeIperf3 starts an iperf3 server on each of the hosts.
 func (l *Lab) ServeIperf3(ctx context.Context, hosts ...string) error {
 	for _, host := range hosts {
-		if _, err := l.Start(host, nil, nil, "iperf3", "--server"); err != nil {
+		_, err := l.Start(host, nil, nil, "iperf3", "--server")
+		if err != nil {
 			return err
 		}
-		if err := l.AwaitListener(ctx, host, 5201); err != nil {
+		err = l.AwaitListener(ctx, host, 5201)
+		if err != nil {
 			return err
 		}
 	}
@@ -119,7 +122,8 @@ func (l *Lab) AwaitListener(ctx context.Context, node string, port int) error {
 				text, _ := os.ReadFile("/proc/thread-self/net/" + table)
 				for line := range strings.Lines(string(text)) {
 					const listening = "0A"
-					if fields := strings.Fields(line); len(fields) > 3 && strings.HasSuffix(fields[1], fmt.Sprintf(":%04X", port)) && fields[3] == listening {
+					fields := strings.Fields(line)
+					if len(fields) > 3 && strings.HasSuffix(fields[1], fmt.Sprintf(":%04X", port)) && fields[3] == listening {
 						return nil
 					}
 				}
@@ -138,9 +142,11 @@ func (l *Lab) serve(ctx context.Context, description Description, ready func(Des
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST "+faultRoute, func(w http.ResponseWriter, r *http.Request) {
 		daemon.Reply(func(ctx context.Context) (args []string, err error) {
-			if err := json.NewDecoder(io.LimitReader(r.Body, 4096)).Decode(&args); err != nil {
+			err = json.NewDecoder(io.LimitReader(r.Body, 4096)).Decode(&args)
+			if err != nil {
 				return nil, err
-			} else if len(args) == 1 && args[0] == ClearFaults {
+			}
+			if len(args) == 1 && args[0] == ClearFaults {
 				return args, l.Mend()
 			}
 			return args, l.Fault(ctx, args...)
@@ -173,15 +179,18 @@ func Detach(ctx context.Context, binary string, args []string) (description Desc
 	if err != nil {
 		return description, err
 	}
-	if err := cmd.Start(); err != nil {
+	err = cmd.Start()
+	if err != nil {
 		return description, err
 	}
 	stopWatching := context.AfterFunc(ctx, func() { _ = cmd.Process.Signal(syscall.SIGTERM) })
-	if err := json.NewDecoder(output).Decode(&description); stopWatching() && err == nil {
+	err = json.NewDecoder(output).Decode(&description)
+	if stopWatching() && err == nil {
 		return description, nil
 	}
 	err = cmd.Wait()
-	if cause := strings.TrimSpace(strings.TrimPrefix(complaint.String(), "lightpath: ")); cause != "" {
+	cause := strings.TrimSpace(strings.TrimPrefix(complaint.String(), "lightpath: "))
+	if cause != "" {
 		err = errors.New(cause)
 	}
 	return description, cmp.Or(ctx.Err(), err)
@@ -189,7 +198,8 @@ func Detach(ctx context.Context, binary string, args []string) (description Desc
 
 // Down ends a lab, whichever process keeps it, and removes what crashed labs have left. It reports whether the lab was up.
 func Down(ctx context.Context, name string) (wasUp bool, err error) {
-	if err := cmp.Or(checkName(name), Privileges()); err != nil {
+	err = cmp.Or(checkName(name), Privileges())
+	if err != nil {
 		return false, err
 	}
 	s := site(name)

@@ -46,18 +46,22 @@ type Lab struct {
 
 // Up builds a lab, and returns once its daemons have found each other. It first removes what crashed labs have left.
 func Up(ctx context.Context, options Options) (_ *Lab, err error) {
-	if err := cmp.Or(options.Check(), Privileges()); err != nil {
+	err = cmp.Or(options.Check(), Privileges())
+	if err != nil {
 		return nil, err
 	}
 	l := &Lab{Options: options, site: site(options.Name), cables: map[fabric.HostPort]*cable{}, lastIndex: 1000, daemons: map[string]*Process{}}
-	if l.damage, err = impair.Load(); err != nil {
+	l.damage, err = impair.Load()
+	if err != nil {
 		return nil, err
 	}
-	if l.lock, err = l.site.claim(); err != nil {
+	l.lock, err = l.site.claim()
+	if err != nil {
 		return nil, errors.Join(err, l.damage.Close())
 	}
 	for _, step := range []func() error{l.writeFiles, l.buildNetwork, func() error { return l.startDaemons(ctx) }} {
-		if err := cmp.Or(ctx.Err(), step()); err != nil {
+		err := cmp.Or(ctx.Err(), step())
+		if err != nil {
 			return nil, errors.Join(err, l.Close())
 		}
 	}
@@ -91,7 +95,8 @@ func (l *Lab) Namespace(node string) string { return l.site.namespace(node) }
 func (l *Lab) addressedNodes() []string {
 	if l.Wiring != Circuits {
 		return l.HostNames()
-	} else if l.Standby {
+	}
+	if l.Standby {
 		return slices.Concat(l.HostNames(), []string{Switch}, l.EtcdMembers(), []string{Controller, Standby})
 	}
 	return append(l.HostNames(), Switch, Controller)
@@ -111,7 +116,8 @@ func (l *Lab) writeFiles() error {
 		hosts += fmt.Sprintf("%v %s\n", l.Addr(guest), guest)
 	}
 	for _, node := range l.Controllers() {
-		if err := os.WriteFile(l.Path(node+".yaml"), []byte(l.controllerConfig(node)), 0o600); err != nil {
+		err := os.WriteFile(l.Path(node+".yaml"), []byte(l.controllerConfig(node)), 0o600)
+		if err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,8 @@ type cable struct {
 
 func (c *cable) closeDelayLine() error {
 	line := c.line
-	if c.line = nil; line == nil {
+	c.line = nil
+	if line == nil {
 		return nil
 	}
 	return line.Close()
@@ -46,21 +47,25 @@ func (l *Lab) buildNetwork() error {
 		nodes = append(nodes, Switch)
 	}
 	for _, node := range nodes {
-		if err := l.AddNode(node); err != nil {
+		err := l.AddNode(node)
+		if err != nil {
 			return err
 		}
 	}
 	for _, node := range l.addressedNodes() {
 		c := &cable{near: fabric.HostPort{Host: node, Port: Primary}, farNode: Network, bridge: bridgeName}
-		if own, has := l.Primaries[node]; has {
+		own, has := l.Primaries[node]
+		if has {
 			c.Link = own
 		} else if l.isHost(node) {
 			c.Link = l.Primary
 		}
-		if err := l.plug(c); err != nil {
+		err := l.plug(c)
+		if err != nil {
 			return err
 		}
-		if err := l.Do(node, func() error { return l.address(node, Primary) }); err != nil {
+		err = l.Do(node, func() error { return l.address(node, Primary) })
+		if err != nil {
 			return fmt.Errorf("give %s its addresses: %w", node, err)
 		}
 	}
@@ -69,12 +74,14 @@ func (l *Lab) buildNetwork() error {
 		if l.Wiring == SecondSwitch {
 			c.bridge = bridgeName
 		}
-		if err := l.plug(c); err != nil {
+		err := l.plug(c)
+		if err != nil {
 			return err
 		}
 	}
 	if l.Guests > 0 {
-		if err := l.AddGuests(l.Guests, l.GuestKind); err != nil {
+		err := l.AddGuests(l.Guests, l.GuestKind)
+		if err != nil {
 			return err
 		}
 	}
@@ -88,7 +95,8 @@ func (l *Lab) prepareNode(node string) error {
 		settings["ipv6/conf/default/disable_ipv6"] = "1" // A switch sends nothing of its own.
 	}
 	for name, value := range settings {
-		if err := writeSysctl(name, value); err != nil {
+		err := writeSysctl(name, value)
+		if err != nil {
 			return err
 		}
 	}
@@ -116,12 +124,14 @@ func (l *Lab) plug(c *cable) error {
 		}
 		if c.bridge != "" {
 			// Two senders must not reach a host faster than its link.
-			if err := cmp.Or(joinBridge(far, c.bridge), shape(far.Name, Inbound(c.Rate))); err != nil {
+			err := cmp.Or(joinBridge(far, c.bridge), shape(far.Name, Inbound(c.Rate)))
+			if err != nil {
 				return err
 			}
 		}
 		if c.Delay > 0 {
-			if c.line, err = l.damage.NewDelayLine(c.index, c.Delay/2); err != nil {
+			c.line, err = l.damage.NewDelayLine(c.index, c.Delay/2)
+			if err != nil {
 				return err
 			}
 		}
@@ -172,7 +182,8 @@ func joinBridge(member netlink.Link, name string) error {
 		attrs := netlink.NewLinkAttrs()
 		attrs.Name, attrs.Flags = name, net.FlagUp
 		bridge = &netlink.Bridge{LinkAttrs: attrs, MulticastSnooping: new(false)}
-		if err := netlink.LinkAdd(bridge); err != nil {
+		err := netlink.LinkAdd(bridge)
+		if err != nil {
 			return err
 		}
 	}
@@ -216,7 +227,8 @@ func (l *Lab) patchCables() (err error) {
 		return nil
 	}
 	if l.patches == nil {
-		if l.patches, err = crossbar.Load(); err != nil {
+		l.patches, err = crossbar.Load()
+		if err != nil {
 			l.patches = nil
 			return err
 		}
@@ -227,7 +239,8 @@ func (l *Lab) patchCables() (err error) {
 			if a == 0 || b == 0 {
 				continue // One end is still unplugged.
 			}
-			if err := cmp.Or(l.patches.Add(a), l.patches.Add(b), l.patches.Join(a, b)); err != nil {
+			err := cmp.Or(l.patches.Add(a), l.patches.Add(b), l.patches.Join(a, b))
+			if err != nil {
 				return err
 			}
 		}

@@ -49,7 +49,8 @@ func (l *Lab) replace(host, name, nic string) error {
 		return err
 	}
 	defer namespace.Close()
-	if err := netlink.LinkSetNsFd(named(nic), int(namespace)); err != nil {
+	err = netlink.LinkSetNsFd(named(nic), int(namespace))
+	if err != nil {
 		return err
 	}
 	return l.Do(host, func() error {

@@ -42,7 +42,8 @@ func (l *Lab) SetTripwire(node, name string) (*Tripwire, error) {
 		if err != nil {
 			return err
 		}
-		if wire.conn, err = socket.Socket(unix.AF_PACKET, unix.SOCK_RAW, 0, "tripwire", nil); err != nil {
+		wire.conn, err = socket.Socket(unix.AF_PACKET, unix.SOCK_RAW, 0, "tripwire", nil)
+		if err != nil {
 			return err
 		}
 		everything := binary.NativeEndian.Uint16([]byte{0, unix.ETH_P_ALL})
@@ -66,14 +67,16 @@ func (t *Tripwire) watch() {
 		return
 	}
 	var stamp unix.Timespec
-	if _, err := binary.Decode(control[unix.CmsgLen(0):size], binary.NativeEndian, &stamp); err == nil {
+	_, err = binary.Decode(control[unix.CmsgLen(0):size], binary.NativeEndian, &stamp)
+	if err == nil {
 		t.first.Store(new(time.Unix(stamp.Unix())))
 	}
 }
 
 // Tripped returns the kernel's timestamp of the first packet, if there has been one.
 func (t *Tripwire) Tripped() (time.Time, bool) {
-	if first := t.first.Load(); first != nil {
+	first := t.first.Load()
+	if first != nil {
 		return *first, true
 	}
 	return time.Time{}, false
@@ -88,7 +91,8 @@ func (t *Tripwire) Close() {
 // Ping sends ICMP echoes at an interval, and returns the round trips of those that were answered.
 func (l *Lab) Ping(ctx context.Context, from, to string, count int, interval time.Duration) (trips []time.Duration, err error) {
 	var conn net.PacketConn
-	if err := l.Do(from, func() (err error) { conn, err = net.ListenPacket("ip4:icmp", "0.0.0.0"); return err }); err != nil {
+	err = l.Do(from, func() (err error) { conn, err = net.ListenPacket("ip4:icmp", "0.0.0.0"); return err })
+	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
@@ -100,7 +104,8 @@ func (l *Lab) Ping(ctx context.Context, from, to string, count int, interval tim
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		if trip, err := echo(conn, &net.IPAddr{IP: l.Addr(to).AsSlice()}, sequence); err == nil {
+		trip, err := echo(conn, &net.IPAddr{IP: l.Addr(to).AsSlice()}, sequence)
+		if err == nil {
 			trips = append(trips, trip)
 		}
 	}
@@ -117,7 +122,8 @@ func echo(conn net.PacketConn, to net.Addr, sequence int) (time.Duration, error)
 	}
 	buffer, sent := make([]byte, 256), time.Now()
 	_ = conn.SetDeadline(sent.Add(200 * time.Millisecond))
-	if _, err := conn.WriteTo(request, to); err != nil {
+	_, err = conn.WriteTo(request, to)
+	if err != nil {
 		return 0, err
 	}
 	for {
@@ -126,8 +132,10 @@ func echo(conn net.PacketConn, to net.Addr, sequence int) (time.Duration, error)
 			return 0, err
 		}
 		trip := time.Since(sent)
-		if reply, err := icmp.ParseMessage(unix.IPPROTO_ICMP, buffer[:size]); err == nil && reply.Type == ipv4.ICMPTypeEchoReply {
-			if body, ok := reply.Body.(*icmp.Echo); ok && body.Seq == sequence {
+		reply, err := icmp.ParseMessage(unix.IPPROTO_ICMP, buffer[:size])
+		if err == nil && reply.Type == ipv4.ICMPTypeEchoReply {
+			body, ok := reply.Body.(*icmp.Echo)
+			if ok && body.Seq == sequence {
 				return trip, nil
 			}
 		}

@@ -111,7 +111,8 @@ func (o Options) Check() error {
 	for _, link := range links {
 		if link.Rate != 0 && link.Rate < fabric.Mbit {
 			return fmt.Errorf("a link of %v is too slow for a lab; give at least 1mbit, or 0 for no limit", link.Rate)
-		} else if link.Delay < 0 || link.Delay > time.Second {
+		}
+		if link.Delay < 0 || link.Delay > time.Second {
 			return fmt.Errorf("a link cannot have a delay of %v; give up to 1s", link.Delay)
 		}
 	}
@@ -149,7 +150,8 @@ func (o Options) hostNumber(node string) byte {
 
 // Addr is a node's IPv4 address, from the range set aside for benchmarks.
 func (o Options) Addr(node string) netip.Addr {
-	if host, guest := splitGuest(node); guest > 0 {
+	host, guest := splitGuest(node)
+	if guest > 0 {
 		return netip.AddrFrom4([4]byte{198, 18, o.hostNumber(host), guest})
 	}
 	return netip.AddrFrom4([4]byte{198, 18, 0, o.hostNumber(node)})
@@ -157,7 +159,8 @@ func (o Options) Addr(node string) netip.Addr {
 
 // Addr6 is a node's IPv6 address, from the range set aside for benchmarks.
 func (o Options) Addr6(node string) netip.Addr {
-	if host, guest := splitGuest(node); guest > 0 {
+	host, guest := splitGuest(node)
+	if guest > 0 {
 		return netip.MustParseAddr(fmt.Sprintf("2001:2::%d:%d", o.hostNumber(host), guest))
 	}
 	return netip.MustParseAddr(fmt.Sprintf("2001:2::%d", o.hostNumber(node)))

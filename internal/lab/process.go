@@ -29,10 +29,12 @@ func (l *Lab) Start(node string, stdout, stderr io.Writer, args ...string) (*Pro
 		defer close(p.done)
 		// The death signal comes when the thread that forked ends, so that thread also waits.
 		p.err = onSpareThread(func() error {
-			if err := l.site.enter(node); err != nil {
+			err := l.site.enter(node)
+			if err != nil {
 				return err
 			}
-			if err := p.cmd.Start(); err != nil {
+			err = p.cmd.Start()
+			if err != nil {
 				return err
 			}
 			close(started)
@@ -57,7 +59,8 @@ func (l *Lab) Run(ctx context.Context, node string, args ...string) (string, err
 		return "", err
 	}
 	defer context.AfterFunc(ctx, func() { p.Signal(syscall.SIGKILL) })()
-	if err := p.Wait(); err != nil {
+	err = p.Wait()
+	if err != nil {
 		return stdout.String(), fmt.Errorf("%s on %s: %w: %s", strings.Join(args, " "), node, err, strings.TrimSpace(stderr.String()))
 	}
 	return stdout.String(), nil

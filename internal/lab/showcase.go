@@ -74,7 +74,8 @@ func (l *Lab) ShiftTraffic(ctx context.Context, running *sync.WaitGroup) {
 					route.To += fmt.Sprint("-", 1+rand.N(l.Guests))
 				}
 				// A transfer that a user's fault breaks is simply followed by the next.
-				if transfer, err := l.StartTransfer(ctx, route); err == nil {
+				transfer, err := l.StartTransfer(ctx, route)
+				if err == nil {
 					daemon.Sleep(ctx, 8*time.Second+rand.N(30*time.Second))
 					transfer.Abort()
 				}

@@ -76,7 +76,8 @@ func (s site) owner() int {
 
 // sweep removes what crashed labs have left, and runs then while no other process can claim or sweep.
 func sweep(then func() error) error {
-	if err := os.MkdirAll(rootDir, 0o755); err != nil {
+	err := os.MkdirAll(rootDir, 0o755)
+	if err != nil {
 		return err
 	}
 	root, err := os.Open(rootDir)
@@ -84,7 +85,8 @@ func sweep(then func() error) error {
 		return err
 	}
 	defer root.Close()
-	if err := unix.Flock(int(root.Fd()), unix.LOCK_EX); err != nil {
+	err = unix.Flock(int(root.Fd()), unix.LOCK_EX)
+	if err != nil {
 		return err
 	}
 	names, err := root.Readdirnames(0)
@@ -107,7 +109,8 @@ func (s site) claim() (lock *os.File, err error) {
 		if err := os.Mkdir(s.path(), 0o700); err != nil {
 			return err
 		}
-		if lock, err = os.Create(s.path("lock")); err != nil {
+		lock, err = os.Create(s.path("lock"))
+		if err != nil {
 			return err
 		}
 		_, err = lock.WriteString(strconv.Itoa(os.Getpid()))
@@ -155,7 +158,8 @@ func (s site) killInhabitants() (found int) {
 	}
 	ours := map[identity]bool{}
 	for _, node := range s.nodes() {
-		if id, ok := identify(s.namespacePath(node)); ok {
+		id, ok := identify(s.namespacePath(node))
+		if ok {
 			ours[id] = true
 		}
 	}
@@ -167,7 +171,8 @@ func (s site) killInhabitants() (found int) {
 		}
 		// The handle is taken first, so that the signal cannot reach a later process with the same number.
 		process, _ := os.FindProcess(pid)
-		if id, ok := identify(fmt.Sprintf("/proc/%d/ns/net", pid)); ok && ours[id] && process.Kill() == nil {
+		id, ok := identify(fmt.Sprintf("/proc/%d/ns/net", pid))
+		if ok && ours[id] && process.Kill() == nil {
 			found++
 		}
 		_ = process.Release()

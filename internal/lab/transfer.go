@@ -90,7 +90,8 @@ func (l *Lab) StartTransfer(ctx context.Context, route Route) (*Transfer, error)
 	if err != nil {
 		return nil, err
 	}
-	if err = route.setOptions(t.sender.(*net.TCPConn)); err == nil {
+	err = route.setOptions(t.sender.(*net.TCPConn))
+	if err == nil {
 		defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 		t.receiver, err = listener.Accept()
 	}
@@ -151,7 +152,8 @@ func (t *Transfer) receive() {
 		var size int
 		size, t.got.err = t.receiver.Read(buffer)
 		now := int64(time.Since(t.Started))
-		if gap := now - t.lastRead.Swap(now); gap > t.longestGap.Load() {
+		gap := now - t.lastRead.Swap(now)
+		if gap > t.longestGap.Load() {
 			t.longestGap.Store(gap)
 		}
 		t.got.add(buffer[:size])

@@ -42,7 +42,8 @@ func (s *Set) Warnings(warnings []health.Warning) {
 		counts[code] = 0
 	}
 	for _, warning := range warnings {
-		if _, known := counts[warning.Code]; !known {
+		_, known := counts[warning.Code]
+		if !known {
 			warning.Code = "other"
 		}
 		counts[warning.Code]++

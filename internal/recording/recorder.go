@@ -68,7 +68,8 @@ func (r *Recorder) Add(now time.Time, readings []Reading) error {
 		if s.pending == 0 {
 			s.began = began
 		}
-		if s.Reading, s.pending, r.senders[reading.Key] = reading, s.pending+grown, s; grown > 0 {
+		s.Reading, s.pending, r.senders[reading.Key] = reading, s.pending+grown, s
+		if grown > 0 {
 			s.grew = now
 		}
 	}

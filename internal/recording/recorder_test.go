@@ -14,11 +14,13 @@ func TestTheRecorderSplitsAtPausesAndSkipsThePast(t *testing.T) {
 		if sent[1] > 0 {
 			readings = append(readings, Reading{Key: "new", Src: "a", Dst: "c", Bytes: sent[1], Age: time.Second / 4})
 		}
-		if err := r.Add(time.Unix(100+int64(i), 0), readings); err != nil {
+		err := r.Add(time.Unix(100+int64(i), 0), readings)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	if err := r.Finish(); err != nil || out.String() != "start_s,src,dst,bytes\n100.000,a,b,100\n100.750,a,c,90\n103.000,a,b,50\n" {
+	err := r.Finish()
+	if err != nil || out.String() != "start_s,src,dst,bytes\n100.000,a,b,100\n100.750,a,c,90\n103.000,a,b,50\n" {
 		t.Errorf("got %q, %v", &out, err)
 	}
 }

@@ -42,13 +42,18 @@ func Record(ctx context.Context, client *daemon.Client, path string, tell func(s
 	for err = recorder.Add(time.Now(), readings); err == nil && ctx.Err() == nil; {
 		daemon.Sleep(ctx, recordInterval)
 		asked := time.Now()
-		if readings, unanswered := readFlows(context.WithoutCancel(ctx), client); unanswered == nil {
+		readings, unanswered := readFlows(context.WithoutCancel(ctx), client)
+		if unanswered == nil {
 			err = recorder.Add(time.Now(), readings)
-		} else if missed += time.Since(asked) + recordInterval; missed < 2*recordInterval {
-			tell("The recording has a gap: " + unanswered.Error())
+		} else {
+			missed += time.Since(asked) + recordInterval
+			if missed < 2*recordInterval {
+				tell("The recording has a gap: " + unanswered.Error())
+			}
 		}
 	}
-	if err = cmp.Or(err, recorder.Finish(), file.Close()); err != nil {
+	err = cmp.Or(err, recorder.Finish(), file.Close())
+	if err != nil {
 		return Recording{}, fmt.Errorf("%w; check the space with `df`", err)
 	}
 	return Recording{path, recorder.Rows, recorder.Bytes, missed.Seconds()}, nil

@@ -97,7 +97,8 @@ func (s *Scheduler) Decide(in Input) Decision {
 		r.crowd[in.Demand[i].A]++
 		r.crowd[in.Demand[i].B]++
 	}
-	if r.weighStanding(); len(in.Demand) == 0 {
+	r.weighStanding()
+	if len(in.Demand) == 0 {
 		return r.Decision
 	}
 	contested := slices.Clone(r.edges)
@@ -171,7 +172,8 @@ func (r *round) giveTurns() map[int32]bool {
 			count++
 		}
 		options := slices.DeleteFunc(overdue[:count], func(e edge) bool { return n.reserved[e.u] || n.reserved[e.v] })
-		if overdue = overdue[count:]; len(options) == 0 {
+		overdue = overdue[count:]
+		if len(options) == 0 {
 			continue
 		}
 		e := slices.MaxFunc(options, func(x, y edge) int { return n.ease(x) - n.ease(y) })
@@ -190,7 +192,8 @@ func (r *round) options(demand int) func(yield func(edge, time.Duration) bool) {
 		d, n := &r.Demand[demand], r.nodes
 		for u := n.first[d.A]; u >= 0; u = n.next[u] {
 			setUp := r.SetUps[n.onSwitch[u]]
-			if v := n.find(d.B, n.onSwitch[u]); v >= 0 && v != u && Outlasts(d.Age, setUp) {
+			v := n.find(d.B, n.onSwitch[u])
+			if v >= 0 && v != u && Outlasts(d.Age, setUp) {
 				// The part of the demand's life that the set-up leaves.
 				useful := float32(d.Age+briefSetUp) / float32(d.Age+briefSetUp+setUp)
 				if !yield(edge{u: u, v: v, claim: int32(len(r.Standing) + demand), weight: max(1, useful*float32(d.Rate))}, setUp) {

@@ -91,7 +91,8 @@ func TestWhatIsWorthAChange(t *testing.T) {
 	} {
 		in := oneSwitch(4, test.setUp)
 		in.Standing, in.Demand = test.standing, test.demand
-		if got := after(t, in, scheduler.Decide(in)); !slices.Equal(got, test.want) {
+		got := after(t, in, scheduler.Decide(in))
+		if !slices.Equal(got, test.want) {
 			t.Errorf("%s: got %v, want %v", name, got, test.want)
 		}
 	}
@@ -120,7 +121,8 @@ func TestAPairEarnsACircuitByItsRateOrByItsHostsFullPrimary(t *testing.T) {
 func TestTheFasterOfTwoSwitchesIsUsed(t *testing.T) {
 	in := Input{Hosts: 2, SetUps: []time.Duration{time.Second, time.Millisecond}, Ports: []Port{{0, 0, false}, {1, 0, false}, {0, 1, false}, {1, 1, false}}}
 	in.Demand = []Demand{{0, 1, fabric.Gbit, 10 * time.Second, 0}}
-	if got := after(t, in, scheduler.Decide(in)); !slices.Equal(got, [][2]int{{2, 3}}) {
+	got := after(t, in, scheduler.Decide(in))
+	if !slices.Equal(got, [][2]int{{2, 3}}) {
 		t.Errorf("got %v", got)
 	}
 }
@@ -140,7 +142,8 @@ func optimum(in Input, demand []Demand, taken uint) (best fabric.Rate) {
 			}
 			return -1
 		}
-		if a, b := free(demand[0].A), free(demand[0].B); a >= 0 && b >= 0 {
+		a, b := free(demand[0].A), free(demand[0].B)
+		if a >= 0 && b >= 0 {
 			best = max(best, demand[0].Rate+optimum(in, demand[1:], taken|1<<a|1<<b))
 		}
 	}
@@ -171,7 +174,8 @@ func TestDecisionsAgainstBruteForce(t *testing.T) {
 			share := float64(carried) / float64(1+optimum(in, in.Demand, 0))
 			sum, worst = sum+share, min(worst, share)
 		}
-		if t.Logf("%+v: %.4f of the optimum, at worst %.3f", shape, sum/cases, worst); sum/cases < 0.98 || worst < 2.0/3 {
+		t.Logf("%+v: %.4f of the optimum, at worst %.3f", shape, sum/cases, worst)
+		if sum/cases < 0.98 || worst < 2.0/3 {
 			t.Fail()
 		}
 	}
@@ -195,7 +199,8 @@ func TestAnyDecisionIsPossibleAndNoLoss(t *testing.T) {
 		unpaired := [2]int{-1, -1}
 		for i := range rapid.IntRange(0, 14).Draw(t, "ports") {
 			port := Port{host.Draw(t, "host"), rapid.IntRange(0, 1).Draw(t, "switch"), rapid.IntRange(0, 5).Draw(t, "closed") == 5}
-			if in.Ports = append(in.Ports, port); unpaired[port.Switch] >= 0 && rapid.Bool().Draw(t, "standing") {
+			in.Ports = append(in.Ports, port)
+			if unpaired[port.Switch] >= 0 && rapid.Bool().Draw(t, "standing") {
 				in.Standing = append(in.Standing, Standing{
 					Ports: [2]int{unpaired[port.Switch], i}, Rate: fabric.Rate(rate.Draw(t, "rate")) * fabric.Gbit,
 					Age: times.Draw(t, "age"), Idle: times.Draw(t, "idle"), Ended: rapid.Bool().Draw(t, "ended"),
@@ -211,7 +216,8 @@ func TestAnyDecisionIsPossibleAndNoLoss(t *testing.T) {
 		after(t, in, decision)
 		var gain float64
 		for _, grant := range decision.Add {
-			if gain += float64(in.Demand[grant.Demand].Rate); grant.Overdue {
+			gain += float64(in.Demand[grant.Demand].Rate)
+			if grant.Overdue {
 				return
 			}
 		}

@@ -159,7 +159,8 @@ func (m *matcher) armsOf(node int32) []arm    { return m.arms[m.armsAt[node]:m.a
 func (m *matcher) unmet(edge int32) bool      { return m.chosen[m.edges[edge].claim] == none }
 
 func (m *matcher) addIfFits(i int32) {
-	if e := &m.edges[i]; m.cost[e.u] == 0 && m.cost[e.v] == 0 && m.chosen[e.claim] == none {
+	e := &m.edges[i]
+	if m.cost[e.u] == 0 && m.cost[e.v] == 0 && m.chosen[e.claim] == none {
 		m.set(i, true)
 	}
 }
@@ -170,7 +171,8 @@ func (m *matcher) price(node int32) {
 		if i == none {
 			m.cheapest[node], m.cost[node] = none, 0
 			return
-		} else if m.edges[i].weight < m.cost[node] {
+		}
+		if m.edges[i].weight < m.cost[node] {
 			m.cheapest[node], m.cost[node] = i, m.edges[i].weight
 		}
 	}
@@ -195,7 +197,9 @@ func (m *matcher) bestArm(node, avoid, avoidToo int32) (best arm, gain float32) 
 	for _, a := range m.armsOf(node) {
 		if a.weight <= gain {
 			break
-		} else if net := a.weight - m.cost[a.to]; net > gain && a.to != avoid && a.to != avoidToo && m.unmet(a.edge) {
+		}
+		net := a.weight - m.cost[a.to]
+		if net > gain && a.to != avoid && a.to != avoidToo && m.unmet(a.edge) {
 			best, gain = a, net
 		}
 	}
@@ -204,7 +208,8 @@ func (m *matcher) bestArm(node, avoid, avoidToo int32) (best arm, gain float32) 
 
 func (m *matcher) improveAt(node int32, swaps bool) (gained bool) {
 	for slot := range m.slotsOf(node) {
-		if i := m.slotsOf(node)[slot]; i == none {
+		i := m.slotsOf(node)[slot]
+		if i == none {
 			a, gain := m.bestArm(node, none, none)
 			gained = (gain > 0 && m.try(none, a.edge)) || gained
 		} else if m.edges[i].u == node {
@@ -239,7 +244,8 @@ func (m *matcher) elsewhere(centre int32) (best int32, gain float32) {
 	}
 	best = none
 	for i := first; int(i) < len(m.edges) && m.edges[i].claim == claim; i++ {
-		if e := &m.edges[i]; i != centre && e.weight-m.cost[e.u]-m.cost[e.v] > gain {
+		e := &m.edges[i]
+		if i != centre && e.weight-m.cost[e.u]-m.cost[e.v] > gain {
 			best, gain = i, e.weight-m.cost[e.u]-m.cost[e.v]
 		}
 	}
@@ -251,19 +257,24 @@ func (m *matcher) swap(centre int32) bool {
 	e := m.edges[centre]
 	left, right, best := noArm, noArm, e.weight
 	others := slices.DeleteFunc(append(m.others[:0], m.armsOf(e.v)...), func(a arm) bool { return a.edge == centre })
-	if m.others = others; len(others) == 0 {
+	m.others = others
+	if len(others) == 0 {
 		return false
 	}
 	heaviest := others[0].weight
 	for _, a := range m.armsOf(e.u) {
 		if a.weight+heaviest <= best {
 			break
-		} else if i := m.cheapest[a.to]; i != none && i != centre && a.weight+heaviest-m.cost[a.to] > best {
+		}
+		i := m.cheapest[a.to]
+		if i != none && i != centre && a.weight+heaviest-m.cost[a.to] > best {
 			mate := m.edges[i].u + m.edges[i].v - a.to
 			for _, b := range others {
-				if gain := a.weight + b.weight - m.cost[a.to]; gain <= best {
+				gain := a.weight + b.weight - m.cost[a.to]
+				if gain <= best {
 					break
-				} else if b.to == mate && m.unmet(a.edge) && m.unmet(b.edge) {
+				}
+				if b.to == mate && m.unmet(a.edge) && m.unmet(b.edge) {
 					left, right, best = a, b, gain
 				}
 			}

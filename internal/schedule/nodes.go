@@ -26,7 +26,8 @@ func (n *nodes) reset(in Input) {
 		if node < 0 || port.Closed {
 			node = int32(len(n.room))
 			n.next, n.onSwitch = append(n.next, n.first[port.Host]), append(n.onSwitch, port.Switch)
-			if n.firstPort, n.room = append(n.firstPort, -1), append(n.room, 0); !port.Closed {
+			n.firstPort, n.room = append(n.firstPort, -1), append(n.room, 0)
+			if !port.Closed {
 				n.first[port.Host] = node
 			}
 		}

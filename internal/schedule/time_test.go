@@ -28,7 +28,8 @@ func play(t rapid.TB, hosts int, setUp, length time.Duration, talkers []*talker)
 		var standing, waiting []*talker
 		for _, k := range talkers {
 			rate := k.rate(now.Sub(start))
-			if DefaultPolicy.Observe(&k.Usage, now, rate, !k.proof.IsZero()); rate > 0 || now.Before(k.proof) {
+			DefaultPolicy.Observe(&k.Usage, now, rate, !k.proof.IsZero())
+			if rate > 0 || now.Before(k.proof) {
 				k.active = now
 			}
 			k.longestWait = max(k.longestWait, k.Waited())
@@ -60,7 +61,8 @@ func TestNoPairWaitsPastTheLimit(t *testing.T) {
 		var talkers []*talker
 		for b := range hosts {
 			for a := range b {
-				if rate := rapid.SampledFrom([]fabric.Rate{0, 60 * fabric.Mbit, fabric.Gbit, 40 * fabric.Gbit}).Draw(t, "rate"); rate > 0 {
+				rate := rapid.SampledFrom([]fabric.Rate{0, 60 * fabric.Mbit, fabric.Gbit, 40 * fabric.Gbit}).Draw(t, "rate")
+				if rate > 0 {
 					talkers = append(talkers, &talker{a: a, b: b, rate: func(time.Duration) fabric.Rate { return rate }})
 				}
 			}
@@ -81,7 +83,8 @@ func TestBurstsDoNotThrash(t *testing.T) {
 				return map[bool]fabric.Rate{true: fabric.Gbit}[(elapsed+offset)%period < period*3/10]
 			}
 		}
-		if made := play(t, 2, 0, 5*time.Minute, []*talker{{a: 0, b: 1, rate: burst(0)}}); made > 2 {
+		made := play(t, 2, 0, 5*time.Minute, []*talker{{a: 0, b: 1, rate: burst(0)}})
+		if made > 2 {
 			t.Errorf("one pair that bursts every %v got %d circuits", period, made)
 		}
 		for _, setUp := range []time.Duration{0, 2 * time.Second} {

@@ -41,11 +41,13 @@ func (p Policy) Observe(u *Usage, now time.Time, rate fabric.Rate, served bool) 
 		u.Pause = 0
 	}
 	// The window spans several bursts, or two pairs that burst in turn would each seem the heavier in turn.
-	if elapsed := now.Sub(u.observed); elapsed > 0 {
+	elapsed := now.Sub(u.observed)
+	if elapsed > 0 {
 		window := min(now.Sub(u.began), max(meanWindow, 8*u.Pause))
 		u.Mean += fabric.Rate(float64(u.Rate-u.Mean) * min(1, float64(elapsed)/float64(window)))
 	}
-	if u.Rate, u.observed = rate, now; served {
+	u.Rate, u.observed = rate, now
+	if served {
 		u.waiting = time.Time{}
 	} else if rate >= p.MinRate && u.waiting.IsZero() {
 		u.waiting = now

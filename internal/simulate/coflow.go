@@ -15,14 +15,18 @@ func (t *Trace) parseCoflows(text []byte) error {
 		fields := strings.Fields(line)
 		if len(fields) == 0 {
 			continue
-		} else if first == 0 {
+		}
+		if first == 0 {
 			first = i + 1
 			racks, _ = strconv.Atoi(fields[0])
 			left, _ = strconv.Atoi(fields[1])
-		} else if err := t.parseCoflow(fields, racks); err != nil {
-			return lineError{i + 1, err}
 		} else {
-			left--
+			err := t.parseCoflow(fields, racks)
+			if err != nil {
+				return lineError{i + 1, err}
+			} else {
+				left--
+			}
 		}
 	}
 	if left != 0 {
@@ -53,7 +57,9 @@ func (t *Trace) parseCoflow(fields []string, racks int) error {
 			src, dst := number(mapper, racks), number(rack, racks)
 			if bad || err != nil || megabytes > maxBytes/(1<<20) {
 				return errCoflow
-			} else if err := t.add(float64(arrival)/1000, strconv.Itoa(src), strconv.Itoa(dst), megabytes*(1<<20)/float64(mappers)); err != nil {
+			}
+			err := t.add(float64(arrival)/1000, strconv.Itoa(src), strconv.Itoa(dst), megabytes*(1<<20)/float64(mappers))
+			if err != nil {
 				return err
 			}
 		}

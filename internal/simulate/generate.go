@@ -37,7 +37,8 @@ var DefaultWorkload = Workload{Hosts: 32, Length: time.Minute, Seed: 1}
 func (w Workload) Check() error {
 	if w.Rate == 0 {
 		return errors.New("--load must be above zero")
-	} else if w.Hosts < 2 || w.Hosts > MaxHosts || w.Peers < 0 {
+	}
+	if w.Hosts < 2 || w.Hosts > MaxHosts || w.Peers < 0 {
 		return fmt.Errorf("--hosts goes from 2 to %d, and --peers from 1", MaxHosts)
 	}
 	return nil
@@ -55,10 +56,13 @@ func parseSizes(text []byte) (points []point, _ error) {
 	s := sheet{text: text}
 	for ; s.separator == 0; s.skipped++ {
 		line, rest, more := bytes.Cut(s.text, []byte("\n"))
-		if match := pointPattern.FindSubmatch(bytes.Trim(line, " \t,;")); match != nil && (match[1][0] != ',' || bytes.Count(bytes.TrimRight(line, ", "), match[1]) == 1) {
+		match := pointPattern.FindSubmatch(bytes.Trim(line, " \t,;"))
+		if match != nil && (match[1][0] != ',' || bytes.Count(bytes.TrimRight(line, ", "), match[1]) == 1) {
 			s.separator = rune(match[1][0])
 			break
-		} else if s.text = rest; !more || s.skipped == titleLines {
+		}
+		s.text = rest
+		if !more || s.skipped == titleLines {
 			return nil, errFormat
 		}
 	}
@@ -73,9 +77,12 @@ func parseSizes(text []byte) (points []point, _ error) {
 		if percent {
 			share /= 100
 		}
-		if err := cmp.Or(badSize, badShare); err != nil {
+		err := cmp.Or(badSize, badShare)
+		if err != nil {
 			return lineError{line, err}
-		} else if last := len(points) - 1; share > 1 || (last >= 0 && (size < points[last].size || share < points[last].share)) {
+		}
+		last := len(points) - 1
+		if share > 1 || (last >= 0 && (size < points[last].size || share < points[last].share)) {
 			return atLine(line, "sizes and shares must rise, the shares up to 1; sort the rows, and give cumulative shares")
 		}
 		points, lastLine = append(points, point{size, share}), line
@@ -95,7 +102,8 @@ func (t *Trace) generate(points []point, load Workload) error {
 		mean += (p.share - points[i].share) * (p.size + points[i].size) / 2
 	}
 	perSecond := float64(load.Hosts) * bytesPerSecond(load.Rate) / mean
-	if count := perSecond * load.Length.Seconds(); count > MaxFlows {
+	count := perSecond * load.Length.Seconds()
+	if count > MaxFlows {
 		return fmt.Errorf("that would be %.0f flows, and the limit is %d; lower --time, --hosts or --load", count, MaxFlows)
 	}
 	group := load.Hosts
@@ -114,7 +122,8 @@ func (t *Trace) generate(points []point, load Workload) error {
 			size = load.Hosts - first
 		}
 		dst := first + (src-first+1+random.IntN(size-1))%size
-		if err := t.add(start, strconv.Itoa(src), strconv.Itoa(dst), math.Round(low.size+(high.size-low.size)*(share-low.share)/(high.share-low.share))); err != nil {
+		err := t.add(start, strconv.Itoa(src), strconv.Itoa(dst), math.Round(low.size+(high.size-low.size)*(share-low.share)/(high.share-low.share)))
+		if err != nil {
 			return err
 		}
 	}

@@ -251,7 +251,8 @@ func bytesPerSecond(rate fabric.Rate) float64 { return float64(rate) / 8 }
 func (m *model) nextEvent(next float64) float64 {
 	if len(m.lanes) > exactLanes {
 		return m.now + float64(len(m.lanes))*grain
-	} else if m.arrived < len(m.Flows) {
+	}
+	if m.arrived < len(m.Flows) {
 		next = min(next, m.Flows[m.arrived].Start)
 	}
 	for _, p := range m.connecting {

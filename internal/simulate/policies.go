@@ -29,7 +29,8 @@ func (bestStatic) start(m *model) float64 {
 	in, places := m.oneSwitch(0), map[*pair]int{}
 	for _, flow := range m.Flows {
 		p := m.pair(flow.Src, flow.Dst)
-		if _, listed := places[p]; !listed {
+		_, listed := places[p]
+		if !listed {
 			places[p], in.Demand = len(in.Demand), append(in.Demand, schedule.Demand{A: int(p.hosts[0]), B: int(p.hosts[1])})
 		}
 		in.Demand[places[p]].Rate += fabric.Rate(flow.Bytes)
@@ -62,7 +63,8 @@ func (a *accelerator) step(m *model) float64 {
 		}
 	}
 	a.pairs = slices.DeleteFunc(track(a.pairs, m.promoted), func(p *pair) bool {
-		if p.tracked = p.elephantCount() > 0; !p.tracked && p.ordered {
+		p.tracked = p.elephantCount() > 0
+		if !p.tracked && p.ordered {
 			m.release(p)
 			a.used[p.hosts[0]]--
 			a.used[p.hosts[1]]--

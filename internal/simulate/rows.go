@@ -33,9 +33,11 @@ func (s sheet) rows(each func(line int, cells []string) error) error {
 	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace, reader.ReuseRecord = s.separator, -1, s.separator != '\t', true
 	for {
 		cells, err := reader.Read()
-		if malformed, isParse := errors.AsType[*csv.ParseError](err); isParse {
+		malformed, isParse := errors.AsType[*csv.ParseError](err)
+		if isParse {
 			return atLine(s.skipped+malformed.StartLine, "%v; close the quotes, and double those inside a cell", malformed.Err)
-		} else if errors.Is(err, io.EOF) {
+		}
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		for i := range cells {
@@ -43,8 +45,10 @@ func (s sheet) rows(each func(line int, cells []string) error) error {
 		}
 		// A spreadsheet's #N/A has no space after its mark.
 		comment := cells[0] == "#" || strings.HasPrefix(cells[0], "# ")
-		if line, _ := reader.FieldPos(0); !comment && slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) {
-			if err := each(s.skipped+line, cells); err != nil {
+		line, _ := reader.FieldPos(0)
+		if !comment && slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) {
+			err := each(s.skipped+line, cells)
+			if err != nil {
 				return err
 			}
 		}
@@ -74,9 +78,12 @@ func findHeader(text []byte) (sheet, bool) {
 func placeColumns(line int, cells []string) (places []int, _ error) {
 	for _, column := range Columns {
 		is := func(cell string) bool { return heading(cell) == column }
-		if place := slices.IndexFunc(cells, is); place < 0 {
+		place := slices.IndexFunc(cells, is)
+		if place < 0 {
 			return nil, atLine(line, "the column %s is missing; the header needs %s", column, strings.Join(Columns, ", "))
-		} else if places = append(places, place); slices.ContainsFunc(cells[place+1:], is) {
+		}
+		places = append(places, place)
+		if slices.ContainsFunc(cells[place+1:], is) {
 			return nil, atLine(line, "two columns are named %s; rename one", column)
 		}
 	}
@@ -93,12 +100,15 @@ func (t *Trace) parseRows(s sheet) error {
 			places, err = placeColumns(line, cells)
 			width = len(cells)
 			return err
-		} else if len(cells) <= slices.Max(places) || strings.Join(cells[min(width, len(cells)):], "") != "" {
+		}
+		if len(cells) <= slices.Max(places) || strings.Join(cells[min(width, len(cells)):], "") != "" {
 			return atLine(line, "the row ends at cell %d, and the header at %d; complete or remove it, and quote a number that has a comma", len(cells), width)
 		}
 		start, badStart := parseDecimal(cells[places[0]], s.separator)
-		if text := cells[places[0]]; s.separator != ',' && strings.Count(text, ".")+strings.Count(text, ",") == 1 {
-			if marks[strings.Contains(text, ",")] = true; len(marks) == 2 {
+		text := cells[places[0]]
+		if s.separator != ',' && strings.Count(text, ".")+strings.Count(text, ",") == 1 {
+			marks[strings.Contains(text, ",")] = true
+			if len(marks) == 2 {
 				badStart = fmt.Errorf("%q has another mark than the rows above, so one of them may part thousands; use one mark, for fractions only", text)
 			}
 		}
@@ -150,7 +160,8 @@ func parseDecimal(text string, separator rune) (float64, error) {
 
 // parseCount reads a whole number, in which a single mark before three digits can only part thousands, unless those are zeros.
 func parseCount(text string, separator rune) (float64, error) {
-	if whole, rest, _ := strings.Cut(strings.Replace(text, ",", ".", 1), "."); len(rest) == 3 && (commaGroups.MatchString(text) || pointGroups.MatchString(text)) {
+	whole, rest, _ := strings.Cut(strings.Replace(text, ",", ".", 1), ".")
+	if len(rest) == 3 && (commaGroups.MatchString(text) || pointGroups.MatchString(text)) {
 		if rest == "000" && (separator != ',' || !strings.Contains(text, ",")) {
 			return 0, fmt.Errorf("%q could be %s or %[2]s000; write it without the mark", text, whole)
 		}

@@ -46,9 +46,12 @@ func (s *sharer) share(lanes []*lane, packetRate, circuitRate float64) {
 	for len(s.tightest) > 0 {
 		// A link's share only grows, so one that is out of date is merely early.
 		next := s.tightest.pop()
-		if k := &s.links[next.id]; k.flows == 0 {
+		k := &s.links[next.id]
+		if k.flows == 0 {
 			continue
-		} else if fair := k.capacity / float64(k.flows); fair > next.key*(1+1e-9) {
+		}
+		fair := k.capacity / float64(k.flows)
+		if fair > next.key*(1+1e-9) {
 			s.tightest.push(entry{fair, next.id})
 		} else {
 			s.fix(k, fair)
@@ -61,7 +64,8 @@ func (s *sharer) share(lanes []*lane, packetRate, circuitRate float64) {
 
 func (s *sharer) fix(full *link, rate float64) {
 	for _, i := range full.lanes {
-		if c := &s.crossings[i]; c.rate == 0 {
+		c := &s.crossings[i]
+		if c.rate == 0 {
 			c.rate = rate
 			for _, number := range [2]int32{c.up, c.down} {
 				s.links[number].capacity -= rate * float64(c.count)

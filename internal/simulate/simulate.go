@@ -39,7 +39,8 @@ var DefaultNetwork = Network{
 func (n Network) Check() error {
 	if n.PacketRate == 0 || n.CircuitRate == 0 || n.Policy.MinRate == 0 || n.Policy.MaxWait == 0 {
 		return errors.New("rates and --max-wait must be above zero")
-	} else if n.Ports < 1 || n.Ports > fabric.MaxPorts {
+	}
+	if n.Ports < 1 || n.Ports > fabric.MaxPorts {
 		return fmt.Errorf("--ports goes from 1 to %d", fabric.MaxPorts)
 	}
 	return nil
@@ -95,14 +96,16 @@ func Run(ctx context.Context, trace Trace, network Network) (Result, error) {
 		sent[flow.Src], received[flow.Dst], result.Bytes = sent[flow.Src]+flow.Bytes, received[flow.Dst]+flow.Bytes, result.Bytes+fabric.Size(flow.Bytes)
 	}
 	slowest := min(network.PacketRate, network.CircuitRate)
-	if needed := result.Span + 8*max(slices.Max(sent), slices.Max(received))/float64(slowest); needed > longestRun.Seconds() {
+	needed := result.Span + 8*max(slices.Max(sent), slices.Max(received))/float64(slowest)
+	if needed > longestRun.Seconds() {
 		return Result{}, fmt.Errorf("at %v this trace could take %.0f days, and the limit is 90; check the rates, and that start_s is in seconds", slowest, needed/86400)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	simulate := func(outcome *Outcome, name string, p policy) {
 		group.Go(func() (err error) {
 			m := newModel(trace, network)
-			if err = m.run(ctx, p); err == nil {
+			err = m.run(ctx, p)
+			if err == nil {
 				*outcome = m.outcome(name, float64(result.Bytes))
 			}
 			return err

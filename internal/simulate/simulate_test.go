@@ -22,7 +22,8 @@ var (
 
 func load(t *testing.T, text string) (Trace, error) {
 	path := filepath.Join(t.TempDir(), "trace.csv")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+	err := os.WriteFile(path, []byte(text), 0o600)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return Load(workload, path)
@@ -38,7 +39,8 @@ func TestOneFlowByHand(t *testing.T) {
 	}
 	before := float64(fabric.MiB) + 0.025*125e6
 	for i, want := range []Outcome{{Mean: 8}, {Mean: 6.2, CircuitShare: 0.25, Reconfigurations: 1}, {Mean: 0.8, CircuitShare: 1}, {Mean: before/125e6 + (1e9-before)/125e7, CircuitShare: 1 - before/1e9, Reconfigurations: 1}} {
-		if got := result.Policies.List()[i]; !near(got.Mean, want.Mean) || !near(got.CircuitShare, want.CircuitShare) || got.Reconfigurations != want.Reconfigurations {
+		got := result.Policies.List()[i]
+		if !near(got.Mean, want.Mean) || !near(got.CircuitShare, want.CircuitShare) || got.Reconfigurations != want.Reconfigurations {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}
@@ -55,7 +57,8 @@ func naive(trace Trace, capacity float64) (took []float64) {
 		for len(rates) < len(left) {
 			users := make([][]int, len(room))
 			for id := range left {
-				if flow := trace.Flows[id]; rates[id] == 0 {
+				flow := trace.Flows[id]
+				if rates[id] == 0 {
 					users[2*flow.Src], users[2*flow.Dst+1] = append(users[2*flow.Src], id), append(users[2*flow.Dst+1], id)
 				}
 			}
@@ -80,7 +83,8 @@ func naive(trace Trace, capacity float64) (took []float64) {
 		}
 		now += step
 		for id := range left {
-			if left[id] -= step * rates[id]; left[id] < 1e-3 {
+			left[id] -= step * rates[id]
+			if left[id] < 1e-3 {
 				delete(left, id)
 				took = append(took, now-trace.Flows[id].Start)
 			}
@@ -103,12 +107,14 @@ func TestTheModelAgainstANaiveTwin(t *testing.T) {
 		stuck.SetUp = time.Hour
 		for _, p := range []policy{packetOnly{}, &lightpath{}} {
 			m := newModel(trace, stuck)
-			if err := m.run(t.Context(), p); err != nil || !slices.EqualFunc(slices.Sorted(slices.Values(m.took)), naive(trace, 125e6), near) {
+			err := m.run(t.Context(), p)
+			if err != nil || !slices.EqualFunc(slices.Sorted(slices.Values(m.took)), naive(trace, 125e6), near) {
 				t.Fatalf("%T: got %v, want %v", p, m.took, naive(trace, 125e6))
 			}
 		}
 		result, err := Run(t.Context(), trace, network)
-		if share := result.Policies.Lightpath.CircuitShare; err != nil || !(share >= 0 && share < 1) {
+		share := result.Policies.Lightpath.CircuitShare
+		if err != nil || !(share >= 0 && share < 1) {
 			t.Fatalf("got %+v, %v", result, err)
 		}
 	})
@@ -144,7 +150,8 @@ func TestABadRowIsNamedByItsLine(t *testing.T) {
 		"0,a,b,1\n": "header start_s", "": "header start_s", "100,0\n50,1\n": ":2: sizes and shares", "100,0\n200,0.5\n": ":2: the table ends",
 		"3 1\n1 0 1 0 2 1:1.0\n": ":2: this is not a coflow", "3 2\n1 0 1 0 1 1:1.0\n": ":1: the number of coflows",
 	} {
-		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := load(t, text)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %q", text, err, want)
 		}
 	}
@@ -155,7 +162,8 @@ func TestAnyTextIsReadOrRefused(t *testing.T) {
 		parts := rapid.SampledFrom([]string{"start_s,src,dst,bytes\n", "3 1\n1 0 1 ", "0", "1", "2", "1e3", "a", ",", ";", " ", ":", "\"", ".", "\n", "100,0\n", "900000,1\n"})
 		trace := Trace{numbers: map[string]int32{}}
 		err := trace.parse([]byte(strings.Join(rapid.SliceOf(parts).Draw(t, "text"), "")), Workload{Hosts: 2, Rate: 1, Length: time.Second})
-		if bad := slices.IndexFunc(trace.Flows, func(f Flow) bool { return !(f.Start >= 0 && f.Bytes >= 0) || f.Src == f.Dst }); err == nil && bad >= 0 {
+		bad := slices.IndexFunc(trace.Flows, func(f Flow) bool { return !(f.Start >= 0 && f.Bytes >= 0) || f.Src == f.Dst })
+		if err == nil && bad >= 0 {
 			t.Fatalf("got %+v", trace.Flows[bad])
 		}
 	})
@@ -163,7 +171,8 @@ func TestAnyTextIsReadOrRefused(t *testing.T) {
 
 func TestCoflowsAreSplitOverTheirMappers(t *testing.T) {
 	trace, err := load(t, "4 2\r\n1 500 2 0 1 2 1:2.0 3:8\r\n2 2000 1 2 1 0:1\r\n")
-	if want := []Flow{{0, 0, 1, 1 << 20}, {0, 0, 2, 4 << 20}, {0, 1, 2, 4 << 20}, {1.5, 3, 0, 1 << 20}}; err != nil || !slices.Equal(trace.Flows, want) || trace.Local != 1 {
+	want := []Flow{{0, 0, 1, 1 << 20}, {0, 0, 2, 4 << 20}, {0, 1, 2, 4 << 20}, {1.5, 3, 0, 1 << 20}}
+	if err != nil || !slices.Equal(trace.Flows, want) || trace.Local != 1 {
 		t.Errorf("got %+v, %v", trace, err)
 	}
 }
@@ -172,11 +181,13 @@ func TestGeneratedLoadHasItsRateAndSizes(t *testing.T) {
 	trace, err := load(t, "Size;Share\r\n1000;0\r\n3000;0,5\r\n500000;100%\r\n")
 	var sum, small float64
 	for _, flow := range trace.Flows {
-		if sum += flow.Bytes; flow.Bytes <= 3000 {
+		sum += flow.Bytes
+		if flow.Bytes <= 3000 {
 			small++
 		}
 	}
-	if rate := 8 * sum / 20 / 8; err != nil || math.Abs(rate/1e8-1) > 0.05 || math.Abs(small/float64(len(trace.Flows))-0.5) > 0.02 {
+	rate := 8 * sum / 20 / 8
+	if err != nil || math.Abs(rate/1e8-1) > 0.05 || math.Abs(small/float64(len(trace.Flows))-0.5) > 0.02 {
 		t.Errorf("%v: %.0f bits a second, and %.0f of %d flows small", err, rate, small, len(trace.Flows))
 	}
 }

@@ -80,9 +80,11 @@ func Load(load Workload, paths ...string) (Trace, error) {
 			return Trace{}, err
 		}
 		err = t.parse(text, load)
-		if blamed, hasLine := errors.AsType[lineError](err); hasLine {
+		blamed, hasLine := errors.AsType[lineError](err)
+		if hasLine {
 			return Trace{}, fmt.Errorf("%s:%d: %w", path, blamed.line, blamed.error)
-		} else if err != nil {
+		}
+		if err != nil {
 			return Trace{}, fmt.Errorf("%s: %w", path, err)
 		}
 	}
@@ -99,9 +101,12 @@ func Load(load Workload, paths ...string) (Trace, error) {
 func (t *Trace) parse(text []byte, load Workload) error {
 	if bytes.HasPrefix(text, []byte("PK\x03\x04")) || bytes.HasPrefix(text, []byte("\x1f\x8b")) {
 		return errors.New("this is a workbook or an archive; save or unpack it as CSV")
-	} else if coflowPattern.Match(text) {
+	}
+	if coflowPattern.Match(text) {
 		return t.parseCoflows(text)
-	} else if sheet, found := findHeader(text); found {
+	}
+	sheet, found := findHeader(text)
+	if found {
 		return t.parseRows(sheet)
 	}
 	sizes, err := parseSizes(text)

@@ -87,7 +87,8 @@ func (a *appliance) beginCycle() {
 	a.cycle = &cycle{before: a.table.list(), stop: func() { cancel(); running.Wait() }}
 	running.Go(func() {
 		for round := 0; ctx.Err() == nil; round++ {
-			if err := a.table.replace(ctx, fabric.Tournament(a.table.ports, round)); err != nil {
+			err := a.table.replace(ctx, fabric.Tournament(a.table.ports, round))
+			if err != nil {
 				a.log.Warn("cannot make a pairing of the cycle", "error", err)
 			}
 			daemon.Sleep(ctx, a.config.LinkUp+a.config.CycleTime)

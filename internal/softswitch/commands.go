@@ -61,7 +61,8 @@ func findCommand(words []string) (found *command, arguments []string) {
 func parseCircuit(arguments []string) (fabric.Circuit, error) {
 	if len(arguments) == 2 {
 		a, errA := strconv.Atoi(arguments[0])
-		if b, errB := strconv.Atoi(arguments[1]); errA == nil && errB == nil {
+		b, errB := strconv.Atoi(arguments[1])
+		if errA == nil && errB == nil {
 			return fabric.Join(a, b), nil
 		}
 	}

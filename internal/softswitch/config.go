@@ -44,12 +44,15 @@ func (c Config) portNumbers() []int { return slices.Sorted(maps.Keys(c.Ports)) }
 func (c Config) Check() error {
 	if len(c.Ports) < 2 {
 		return errors.New("a switch needs at least two ports, as in --port 1=eth1 --port 2=eth2")
-	} else if c.CycleTime < 10*time.Millisecond || c.Baud <= 0 {
+	}
+	if c.CycleTime < 10*time.Millisecond || c.Baud <= 0 {
 		return errors.New("--cycle-time must be 10ms or more, and --baud above zero")
 	}
-	if err := checkFree(c.portNumbers(), nil, c.Defaults); err != nil {
+	err := checkFree(c.portNumbers(), nil, c.Defaults)
+	if err != nil {
 		return fmt.Errorf("--connect: %w; name each --port at most once", err)
-	} else if slices.Contains(slices.Collect(maps.Values(c.Ports)), c.Management) {
+	}
+	if slices.Contains(slices.Collect(maps.Values(c.Ports)), c.Management) {
 		return fmt.Errorf("%s is both a port and --mgmt; choose one", c.Management)
 	}
 	return nil

@@ -36,10 +36,14 @@ func (c *console) serve(ctx context.Context) error {
 	for output := reply(nil, nil); err == nil; {
 		_ = c.terminal.SetDeadline(time.Now().Add(idleTime))
 		var line string
-		if line, err = c.terminal.ask(output+prompt, false); errors.Is(err, errLongLine) {
+		line, err = c.terminal.ask(output+prompt, false)
+		if errors.Is(err, errLongLine) {
 			output, err = reply(nil, err), nil
-		} else if output = ""; line != "" {
-			output = reply(c.run(ctx, line))
+		} else {
+			output = ""
+			if line != "" {
+				output = reply(c.run(ctx, line))
+			}
 		}
 		if c.last != nil {
 			c.terminal.print(output)
@@ -68,12 +72,14 @@ func (c *console) logIn(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, loginTime)
 	defer cancel()
-	if _ = c.terminal.SetDeadline(time.Now().Add(loginTime)); err == nil {
+	_ = c.terminal.SetDeadline(time.Now().Add(loginTime))
+	if err == nil {
 		password, err = c.terminal.ask("password: ", true)
 	}
 	if err != nil && !errors.Is(err, errLongLine) {
 		return err
-	} else if !c.gate.admit(ctx, c.remote, user, password) {
+	}
+	if !c.gate.admit(ctx, c.remote, user, password) {
 		c.log.Warn("login failed")
 		c.terminal.print(reply(nil, errors.New("login failed; the user is admin, and the password is in the switch's --password-file")))
 		return errLogOut
@@ -90,7 +96,8 @@ func reply(lines []string, err error) string {
 }
 
 func (c *console) run(ctx context.Context, line string) ([]string, error) {
-	if words, asks := strings.CutSuffix(strings.ToLower(line), "?"); asks {
+	words, asks := strings.CutSuffix(strings.ToLower(line), "?")
+	if asks {
 		return c.showHelp(ctx, strings.Fields(words))
 	}
 	found, arguments := findCommand(strings.Fields(strings.ToLower(line)))
@@ -99,7 +106,8 @@ func (c *console) run(ctx context.Context, line string) ([]string, error) {
 	}
 	if found.arguments == "" && len(arguments) > 0 {
 		return nil, fmt.Errorf("`%s` takes nothing after it", found.name)
-	} else if strings.Contains(" "+found.name, " ip ") && c.management == nil {
+	}
+	if strings.Contains(" "+found.name, " ip ") && c.management == nil {
 		return nil, errors.New("no interface may be configured; start the switch with --mgmt IFACE")
 	}
 	return found.run(c, ctx, arguments)

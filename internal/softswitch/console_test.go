@@ -68,14 +68,16 @@ func TestConsole(t *testing.T) {
 		"\x1b[2J":                          `unknown command "\x1b[2J"`,
 		strings.Repeat("x", 999):           "a line may have 256 bytes",
 	} {
-		if got := converse(newSwitch(fibres{}), false, "admin\nsecret\n"+input+"\n"); !strings.Contains(got, want) {
+		got := converse(newSwitch(fibres{}), false, "admin\nsecret\n"+input+"\n")
+		if !strings.Contains(got, want) {
 			t.Errorf("%q gave %q, want %q in it", input, got, want)
 		}
 	}
 	const command = "connection 1 2\n"
 	for _, input := range []string{"admin\nwrong\n" + command, "root\nsecret\n" + command, "admin\nsecret\nquit\n" + command, "admin\nsecret\n\x04" + command, "admin\nsecret\nconnection 1 2"} {
 		optics := fibres{}
-		if converse(newSwitch(optics), false, input); len(optics) > 0 {
+		converse(newSwitch(optics), false, input)
+		if len(optics) > 0 {
 			t.Errorf("a command was obeyed in %q", input)
 		}
 	}
@@ -91,7 +93,8 @@ func TestEveryCommandHasHelpAndIPNeedsAnInterface(t *testing.T) {
 }
 
 func TestASerialLineEchoesAllButThePassword(t *testing.T) {
-	if got := converse(newSwitch(fibres{}), true, "\radmin\rsecret\rquit\r"); got != "login: \r\nlogin: admin\r\npassword: \r\nOK\r\nlightpath> quit\r\nOK\r\n" {
+	got := converse(newSwitch(fibres{}), true, "\radmin\rsecret\rquit\r")
+	if got != "login: \r\nlogin: admin\r\npassword: \r\nOK\r\nlightpath> quit\r\nOK\r\n" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -102,7 +105,8 @@ func TestACycleMeetsEveryPairOnceAndRepeats(t *testing.T) {
 		rounds, met := len(ports)-1+len(ports)%2, map[fabric.Circuit]bool{}
 		for round := range rounds {
 			circuits := fabric.Tournament(ports, round)
-			if err := checkFree(ports, nil, circuits); err != nil || !slices.Equal(circuits, fabric.Tournament(ports, round+rounds)) {
+			err := checkFree(ports, nil, circuits)
+			if err != nil || !slices.Equal(circuits, fabric.Tournament(ports, round+rounds)) {
 				t.Fatalf("round %d is %v: %v", round, circuits, err)
 			}
 			for _, circuit := range circuits {
@@ -119,11 +123,16 @@ func TestGuessesFromOneSourceWaitTheirTurn(t *testing.T) {
 	g, now := &newSwitch(fibres{}).gate, time.Now()
 	guesser, other := netip.MustParsePrefix("192.0.2.1/32"), netip.MustParsePrefix("192.0.2.2/32")
 	for _, want := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 4 * time.Second} {
-		if admitted, _, wait := g.try(now, guesser, "admin", "guess"); admitted || wait != want {
+		admitted, _, wait := g.try(now, guesser, "admin", "guess")
+		if admitted || wait != want {
 			t.Fatalf("got %v and a wait of %v, want %v", admitted, wait, want)
-		} else if _, judged, _ := g.try(now.Add(want-1), guesser, "admin", "secret"); judged {
+		}
+		_, judged, _ := g.try(now.Add(want-1), guesser, "admin", "secret")
+		if judged {
 			t.Fatal("a second connection got an answer early")
-		} else if admitted, _, _ := g.try(now, other, "admin", "secret"); !admitted {
+		}
+		admitted, _, _ = g.try(now, other, "admin", "secret")
+		if !admitted {
 			t.Fatal("another source was held up")
 		}
 		now = now.Add(want)

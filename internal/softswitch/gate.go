@@ -39,7 +39,9 @@ func (g *gate) admit(ctx context.Context, from netip.Addr, user, password string
 		admitted, judged, wait := g.try(time.Now(), source, user, password)
 		if admitted {
 			return true
-		} else if daemon.Sleep(ctx, wait); judged || ctx.Err() != nil {
+		}
+		daemon.Sleep(ctx, wait)
+		if judged || ctx.Err() != nil {
 			return false
 		}
 	}
@@ -52,7 +54,8 @@ func (g *gate) try(now time.Time, source netip.Prefix, user, password string) (a
 	last := g.failures[source]
 	if now.Before(last.until) {
 		return false, false, last.until.Sub(now)
-	} else if subtle.ConstantTimeCompare([]byte(user+"\n"+password), []byte("admin\n"+g.password)) == 1 {
+	}
+	if subtle.ConstantTimeCompare([]byte(user+"\n"+password), []byte("admin\n"+g.password)) == 1 {
 		delete(g.failures, source)
 		return true, true, 0
 	}

@@ -33,7 +33,8 @@ type port struct {
 // takeInterfaces checks every port before it changes any.
 func takeInterfaces(names Ports, log *slog.Logger) (_ *interfaces, err error) {
 	all := &interfaces{ports: map[int]*port{}, log: log}
-	if all.crossbar, err = crossbar.Load(); err != nil {
+	all.crossbar, err = crossbar.Load()
+	if err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -42,13 +43,15 @@ func takeInterfaces(names Ports, log *slog.Logger) (_ *interfaces, err error) {
 		}
 	}()
 	for _, number := range slices.Sorted(maps.Keys(names)) {
-		if all.ports[number], err = findPort(names[number]); err != nil {
+		all.ports[number], err = findPort(names[number])
+		if err != nil {
 			delete(all.ports, number)
 			return nil, fmt.Errorf("port %d: %w", number, err)
 		}
 	}
 	for _, p := range all.ports {
-		if err := all.take(p); err != nil {
+		err := all.take(p)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -74,7 +77,8 @@ func findPort(name string) (*port, error) {
 
 func (all *interfaces) take(p *port) error {
 	p.taken = true
-	if err := errors.Join(all.crossbar.Add(p.link.Attrs().Index), netlink.SetPromiscOn(p.link), netlink.LinkSetUp(p.link)); err != nil {
+	err := errors.Join(all.crossbar.Add(p.link.Attrs().Index), netlink.SetPromiscOn(p.link), netlink.LinkSetUp(p.link))
+	if err != nil {
 		return fmt.Errorf("take over %s: %w", p.link.Attrs().Name, err)
 	}
 	return nil
@@ -84,7 +88,8 @@ func (all *interfaces) take(p *port) error {
 func (all *interfaces) index(number int) (int, error) {
 	old := all.ports[number]
 	name := old.link.Attrs().Name
-	if current, err := netlink.LinkByName(name); err == nil && current.Attrs().Index == old.link.Attrs().Index {
+	current, err := netlink.LinkByName(name)
+	if err == nil && current.Attrs().Index == old.link.Attrs().Index {
 		return old.link.Attrs().Index, nil
 	}
 	fresh, err := findPort(name)
@@ -98,7 +103,8 @@ func (all *interfaces) index(number int) (int, error) {
 func (all *interfaces) join(circuit fabric.Circuit) error {
 	a, errA := all.index(circuit.A)
 	b, errB := all.index(circuit.B)
-	if err := errors.Join(errA, errB); err != nil {
+	err := errors.Join(errA, errB)
+	if err != nil {
 		return err
 	}
 	return all.crossbar.Join(a, b)
@@ -114,7 +120,8 @@ func (all *interfaces) setCarrier(circuit fabric.Circuit, on bool) {
 	if on {
 		set = netlink.LinkSetUp
 	}
-	if err := errors.Join(set(all.ports[circuit.A].link), set(all.ports[circuit.B].link)); err != nil {
+	err := errors.Join(set(all.ports[circuit.A].link), set(all.ports[circuit.B].link))
+	if err != nil {
 		all.log.Warn("cannot switch the carrier", "ports", circuit.String(), "error", err)
 	}
 }
@@ -122,7 +129,8 @@ func (all *interfaces) setCarrier(circuit fabric.Circuit, on bool) {
 // release ignores errors, which only come from interfaces that have gone.
 func (all *interfaces) release() {
 	for _, p := range all.ports {
-		if found := p.link.Attrs(); p.taken {
+		found := p.link.Attrs()
+		if p.taken {
 			if found.Promisc == 0 {
 				_ = netlink.SetPromiscOff(p.link)
 			}

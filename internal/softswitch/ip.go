@@ -20,15 +20,18 @@ func orNone(addr netip.Addr) string {
 }
 
 func (c *console) setAddress(_ context.Context, arguments []string) ([]string, error) {
-	if settings := c.management.Settings(); len(arguments) == 0 {
+	settings := c.management.Settings()
+	if len(arguments) == 0 {
 		return []string{orNone(settings.Address) + map[bool]string{true: " (dhcp)"}[settings.DHCP]}, nil
 	}
 	return c.changeIP(func(next *management.Settings) (err error) {
 		address, netmask, hasNetmask := strings.Cut(strings.Join(arguments, "/"), "/")
-		if next.DHCP = address == "dhcp" && !hasNetmask; next.DHCP {
+		next.DHCP = address == "dhcp" && !hasNetmask
+		if next.DHCP {
 			return nil
 		}
-		if next.Address, err = management.ParseAddress(address); err == nil && hasNetmask {
+		next.Address, err = management.ParseAddress(address)
+		if err == nil && hasNetmask {
 			next.Bits, err = management.ParseNetmask(netmask)
 		}
 		return err
@@ -62,7 +65,8 @@ func (c *console) setGateway(_ context.Context, arguments []string) ([]string, e
 		return []string{orNone(c.management.Settings().Gateway)}, nil
 	}
 	return c.changeFixed(func(next *management.Settings) (err error) {
-		if next.Gateway, err = management.ParseAddress(strings.Join(arguments, " ")); err == nil && !next.Reaches(next.Gateway) {
+		next.Gateway, err = management.ParseAddress(strings.Join(arguments, " "))
+		if err == nil && !next.Reaches(next.Gateway) {
 			return fmt.Errorf("%v is no other host of the switch's network; set the address and the netmask first", next.Gateway)
 		}
 		return err
@@ -98,9 +102,12 @@ func (c *console) changeIP(edit func(*management.Settings) error) (notes []strin
 	defer c.ipChange.Unlock()
 	old := c.management.Settings()
 	next := old
-	if err := edit(&next); err != nil {
+	err := edit(&next)
+	if err != nil {
 		return nil, err
-	} else if err := next.Check(); err != nil {
+	}
+	err = next.Check()
+	if err != nil {
 		return nil, err
 	}
 	moves := next.Address != old.Address
@@ -120,7 +127,8 @@ func (c *console) changeIP(edit func(*management.Settings) error) (notes []strin
 	c.last = func() {
 		c.ipChange.Lock()
 		defer c.ipChange.Unlock()
-		if err := c.applyIP(next); err != nil {
+		err := c.applyIP(next)
+		if err != nil {
 			c.log.Error("cannot change the address", "error", err)
 		}
 	}
@@ -128,7 +136,8 @@ func (c *console) changeIP(edit func(*management.Settings) error) (notes []strin
 }
 
 func (c *console) applyIP(next management.Settings) error {
-	if err := c.management.Set(next); err != nil {
+	err := c.management.Set(next)
+	if err != nil {
 		return err
 	}
 	c.log.Info("changed the ip settings")

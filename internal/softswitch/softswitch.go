@@ -24,7 +24,9 @@ func Run(ctx context.Context, settings Config, log *slog.Logger) error {
 	password, err := config.ReadSecret(settings.PasswordFile)
 	if err != nil {
 		return fmt.Errorf("password file: %w", err)
-	} else if err := kernel.Require("the software switch", kernel.BPF, kernel.NetAdmin); err != nil {
+	}
+	err = kernel.Require("the software switch", kernel.BPF, kernel.NetAdmin)
+	if err != nil {
 		return err
 	}
 	stored, release, err := settings.loadState()
@@ -34,7 +36,8 @@ func Run(ctx context.Context, settings Config, log *slog.Logger) error {
 	defer release()
 	var managed *management.Interface
 	if settings.Management != "" {
-		if managed, err = management.Open(settings.Management, log); err != nil {
+		managed, err = management.Open(settings.Management, log)
+		if err != nil {
 			return err
 		}
 		defer managed.Close()
@@ -53,13 +56,15 @@ func Run(ctx context.Context, settings Config, log *slog.Logger) error {
 func (a *appliance) run(ctx context.Context, stored state) (err error) {
 	var serial *os.File
 	if a.config.Serial != "" {
-		if serial, err = kernel.OpenSerial(a.config.Serial, a.config.Baud); err != nil {
+		serial, err = kernel.OpenSerial(a.config.Serial, a.config.Baud)
+		if err != nil {
 			return err
 		}
 		defer serial.Close()
 	}
 	// The address to listen on may be a stored one.
-	if err := a.restore(ctx, stored); err != nil {
+	err = a.restore(ctx, stored)
+	if err != nil {
 		return err
 	}
 	listener, err := a.config.Listen.Listen()
@@ -88,7 +93,8 @@ func (a *appliance) serveTCP(ctx context.Context, conn net.Conn) {
 		appliance: a, terminal: newTerminal(conn, false), log: a.log.With("from", conn.RemoteAddr().String()),
 		local: addrOf(conn.LocalAddr()), remote: addrOf(conn.RemoteAddr()),
 	}
-	if _ = c.serve(ctx); c.last != nil {
+	_ = c.serve(ctx)
+	if c.last != nil {
 		_ = conn.Close()
 		c.last()
 	}
@@ -97,7 +103,8 @@ func (a *appliance) serveTCP(ctx context.Context, conn net.Conn) {
 // serveSerial runs one session after another, and opens the line again if it fails, as when an adapter is unplugged.
 func (a *appliance) serveSerial(ctx context.Context, line *os.File) {
 	for ; ctx.Err() == nil; line, _ = kernel.OpenSerial(a.config.Serial, a.config.Baud) {
-		if open := line; open != nil {
+		open := line
+		if open != nil {
 			stop := context.AfterFunc(ctx, func() { _ = open.Close() })
 			var err error
 			for terminal := newTerminal(open, true); err == nil; {
@@ -108,7 +115,8 @@ func (a *appliance) serveSerial(ctx context.Context, line *os.File) {
 				a.log.Warn("the serial line failed, and is tried every second", "error", err)
 			}
 		}
-		if daemon.Sleep(ctx, time.Second); ctx.Err() != nil {
+		daemon.Sleep(ctx, time.Second)
+		if ctx.Err() != nil {
 			return
 		}
 	}

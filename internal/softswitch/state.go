@@ -46,7 +46,8 @@ func (s *state) setCircuits(circuits []fabric.Circuit) {
 // loadState takes the state directory, if there is one, until release is called. A first start has the default connections.
 func (c Config) loadState() (stored state, release func(), _ error) {
 	stored = state{Version: stateVersion, IP: map[string]management.Settings{}}
-	if stored.setCircuits(c.Defaults); c.StateDir == "" {
+	stored.setCircuits(c.Defaults)
+	if c.StateDir == "" {
 		return stored, func() {}, nil
 	}
 	dir, err := daemon.TakeStateDir(c.StateDir, "switch")
@@ -71,7 +72,8 @@ func (s *state) parse(text []byte, ports []int) error {
 	err := json.Unmarshal(text, s)
 	if s.Version > stateVersion {
 		return errors.New("a later release of Lightpath wrote it")
-	} else if err != nil || s.Version < 1 || s.IP == nil {
+	}
+	if err != nil || s.Version < 1 || s.IP == nil {
 		return errors.New("it is not the state of a software switch")
 	}
 	for _, settings := range s.IP {
@@ -81,14 +83,18 @@ func (s *state) parse(text []byte, ports []int) error {
 }
 
 func (a *appliance) restore(ctx context.Context, stored state) error {
-	if a.stored = stored; a.management != nil {
-		if settings, set := stored.IP[a.management.Name]; set {
-			if err := a.management.Set(settings); err != nil {
+	a.stored = stored
+	if a.management != nil {
+		settings, set := stored.IP[a.management.Name]
+		if set {
+			err := a.management.Set(settings)
+			if err != nil {
 				return err
 			}
 		}
 	}
-	if err := a.replace(ctx, stored.circuits()); err != nil || !stored.Cycle {
+	err := a.replace(ctx, stored.circuits())
+	if err != nil || !stored.Cycle {
 		return err
 	}
 	a.beginCycle()
@@ -103,7 +109,8 @@ func (a *appliance) save(ipChanged bool) error {
 	a.saving.Lock()
 	defer a.saving.Unlock()
 	a.mode.RLock()
-	if a.stored.Cycle = a.cycle != nil; a.stored.Cycle {
+	a.stored.Cycle = a.cycle != nil
+	if a.stored.Cycle {
 		a.stored.setCircuits(a.cycle.before)
 	} else {
 		a.stored.setCircuits(a.table.list())

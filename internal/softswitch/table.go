@@ -79,7 +79,8 @@ func (t *table) joinLocked(circuit fabric.Circuit, made *connection) error {
 func (t *table) reserve(circuits []fabric.Circuit) (map[fabric.Circuit]*connection, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := checkFree(t.ports, slices.Collect(maps.Keys(t.connections)), circuits); err != nil {
+	err := checkFree(t.ports, slices.Collect(maps.Keys(t.connections)), circuits)
+	if err != nil {
 		return nil, err
 	}
 	made := map[fabric.Circuit]*connection{}
@@ -99,7 +100,9 @@ func checkFree(ports []int, standing, circuits []fabric.Circuit) error {
 		for _, port := range []int{circuit.A, circuit.B} {
 			if !slices.Contains(ports, port) {
 				return fmt.Errorf("there is no port %d", port)
-			} else if i := slices.IndexFunc(standing, func(c fabric.Circuit) bool { return c.A == port || c.B == port }); i >= 0 {
+			}
+			i := slices.IndexFunc(standing, func(c fabric.Circuit) bool { return c.A == port || c.B == port })
+			if i >= 0 {
 				return fmt.Errorf("port %d is in use, between %d and %d", port, standing[i].A, standing[i].B)
 			}
 		}
@@ -122,7 +125,8 @@ func (t *table) disconnect(circuit fabric.Circuit) error {
 	if t.connections[circuit] == nil {
 		return fmt.Errorf("ports %d and %d are not connected to each other", circuit.A, circuit.B)
 	}
-	if err := t.optics.part(circuit); err != nil {
+	err := t.optics.part(circuit)
+	if err != nil {
 		return err
 	}
 	t.lightLocked(circuit, t.connections[circuit])
@@ -135,7 +139,8 @@ func (t *table) replace(ctx context.Context, wanted []fabric.Circuit) error {
 	standing := t.list()
 	for _, circuit := range standing {
 		if !slices.Contains(wanted, circuit) {
-			if err := t.disconnect(circuit); err != nil {
+			err := t.disconnect(circuit)
+			if err != nil {
 				return err
 			}
 		}

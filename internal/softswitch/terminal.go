@@ -40,7 +40,8 @@ func (t *terminal) print(text string) { _, _ = io.WriteString(t.stream, text) }
 // ask prints a prompt and reads a line. One that the end of the input cuts short is dropped, since it may mean something else.
 func (t *terminal) ask(prompt string, secret bool) (string, error) {
 	const ctrlC, ctrlD, ctrlU, del = 0x03, 0x04, 0x15, 0x7f
-	if _, err := io.WriteString(t.stream, prompt); err != nil {
+	_, err := io.WriteString(t.stream, prompt)
+	if err != nil {
 		return "", err
 	}
 	var typed []byte
@@ -52,12 +53,14 @@ func (t *terminal) ask(prompt string, secret bool) (string, error) {
 	for overflowed := false; ; {
 		b, err := t.input.ReadByte()
 		endsLastLine := t.afterCR && (b == '\n' || b == 0)
-		switch t.afterCR = b == '\r'; {
+		t.afterCR = b == '\r'
+		switch {
 		case err != nil:
 			return "", err
 		case endsLastLine:
 		case b == '\r' || b == '\n':
-			if echo("\r\n"); overflowed {
+			echo("\r\n")
+			if overflowed {
 				return "", errLongLine
 			}
 			return strings.TrimSpace(string(typed)), nil

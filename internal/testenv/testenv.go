@@ -36,7 +36,8 @@ func NeedRoot(t testing.TB) {
 func NeedPrograms(t testing.TB, names ...string) {
 	t.Helper()
 	for _, name := range names {
-		if _, err := exec.LookPath(name); err != nil {
+		_, err := exec.LookPath(name)
+		if err != nil {
 			lack(t, name)
 		}
 	}
@@ -71,7 +72,8 @@ func Main(m *testing.M, name string) int {
 	if len(lacks) > 0 {
 		announce(fmt.Sprintf("%s: skipped %s; `make test` runs them\n", name, strings.Join(lacks, " and ")))
 	}
-	if err := goleak.Find(); status == 0 && err != nil {
+	err := goleak.Find()
+	if status == 0 && err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}

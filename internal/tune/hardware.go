@@ -51,18 +51,21 @@ func ReadHardware(tree fs.FS, card string) (h Hardware) {
 	}
 	governors, _ := fs.Glob(tree, "sys/devices/system/cpu/cpu*/cpufreq/scaling_governor")
 	for _, file := range governors {
-		if governor := text(file); governor != "performance" {
+		governor := text(file)
+		if governor != "performance" {
 			h.Governor = governor
 		}
 	}
 	device := path.Join("sys/class/net", card, "device")
 	for line := range strings.Lines(text(device, "uevent")) {
-		if slot, found := strings.CutPrefix(line, "PCI_SLOT_NAME="); found {
+		slot, found := strings.CutPrefix(line, "PCI_SLOT_NAME=")
+		if found {
 			h.Slot = strings.TrimSpace(slot)
 		}
 	}
 	for kind, link := range map[string]*PCIeLink{"current": &h.Link, "max": &h.BestLink} {
-		if _, err := fmt.Sscan(text(device, kind+"_link_width")+" "+text(device, kind+"_link_speed"), &link.Lanes, &link.Transfers); err != nil {
+		_, err := fmt.Sscan(text(device, kind+"_link_width")+" "+text(device, kind+"_link_speed"), &link.Lanes, &link.Transfers)
+		if err != nil {
 			*link = PCIeLink{}
 		}
 	}
@@ -70,7 +73,8 @@ func ReadHardware(tree fs.FS, card string) (h Hardware) {
 	h.ReadRequest = readRequestSize(config)
 
 	nodes, _ := fs.Glob(tree, "sys/devices/system/node/node[0-9]*")
-	if node, err := strconv.Atoi(text(device, "numa_node")); err == nil && node >= 0 && len(nodes) > 1 {
+	node, err := strconv.Atoi(text(device, "numa_node"))
+	if err == nil && node >= 0 && len(nodes) > 1 {
 		h.Node, h.NodeCores = node, text(device, "local_cpulist")
 		interrupts, _ := fs.ReadDir(tree, path.Join(device, "msi_irqs"))
 		for _, interrupt := range interrupts {
@@ -89,7 +93,8 @@ func readRequestSize(config []byte) int {
 		at := int(config[pointer] &^ 3)
 		if at == 0 || at+deviceControl+2 > len(config) {
 			break
-		} else if config[at] == express {
+		}
+		if config[at] == express {
 			return 128 << (binary.LittleEndian.Uint16(config[at+deviceControl:]) >> 12 & 7)
 		}
 		pointer = at + 1
@@ -102,7 +107,8 @@ func within(inner, outer string) bool {
 	spans := func(list string) (spans [][2]int) {
 		for part := range strings.SplitSeq(list, ",") {
 			var span [2]int
-			if count, _ := fmt.Sscanf(part, "%d-%d", &span[0], &span[1]); count > 0 {
+			count, _ := fmt.Sscanf(part, "%d-%d", &span[0], &span[1])
+			if count > 0 {
 				spans = append(spans, [2]int{span[0], max(span[0], span[1])})
 			}
 		}

@@ -56,7 +56,8 @@ func ReadHost(name string, tree fs.FS) (Host, error) {
 	}
 	var system unix.Sysinfo_t
 	var release unix.Utsname
-	if err := errors.Join(unix.Sysinfo(&system), unix.Uname(&release)); err != nil {
+	err := errors.Join(unix.Sysinfo(&system), unix.Uname(&release))
+	if err != nil {
 		return host, err
 	}
 	host.Memory = fabric.Size(system.Totalram) * fabric.Size(system.Unit)
@@ -92,7 +93,8 @@ func likeliestInterface() netlink.Link {
 	}
 	slices.SortStableFunc(routes, func(a, b netlink.Route) int { return width(a) - width(b) })
 	for _, route := range routes {
-		if link, err := netlink.LinkByIndex(route.LinkIndex); err == nil && link.Attrs().Flags&net.FlagLoopback == 0 {
+		link, err := netlink.LinkByIndex(route.LinkIndex)
+		if err == nil && link.Attrs().Flags&net.FlagLoopback == 0 {
 			return link
 		}
 	}
@@ -124,14 +126,17 @@ func readCard(link netlink.Link) (Card, error) {
 	// A driver may lack any of these.
 	features, _ := driver.FeaturesWithState(card.Name)
 	for _, offload := range [][2]string{{"rx", "rx-checksum"}, {"sg", "tx-scatter-gather"}, {"tso", "tx-tcp-segmentation"}, {"gso", "tx-generic-segmentation"}, {"gro", "rx-gro"}} {
-		if state := features[offload[1]]; state.Available && !state.Active && (link.Type() != "veth" || offload[0] != "gro") {
+		state := features[offload[1]]
+		if state.Available && !state.Active && (link.Type() != "veth" || offload[0] != "gro") {
 			card.OffloadsOff = append(card.OffloadsOff, offload[0])
 		}
 	}
-	if ring, err := driver.GetRing(card.Name); err == nil {
+	ring, err := driver.GetRing(card.Name)
+	if err == nil {
 		card.Ring, card.MostRing = int(ring.RxPending), int(ring.RxMaxPending)
 	}
-	if coalesce, err := driver.GetCoalesce(card.Name); err == nil {
+	coalesce, err := driver.GetCoalesce(card.Name)
+	if err == nil {
 		card.EachPacketInterrupts = coalesce.UseAdaptiveRxCoalesce == 0 && coalesce.RxCoalesceUsecs == 0 && coalesce.RxMaxCoalescedFrames <= 1
 	}
 	return card, nil

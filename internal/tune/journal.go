@@ -47,13 +47,15 @@ type Journal struct {
 // OpenJournal reads what earlier runs have recorded in a state directory, which it makes if need be.
 func OpenJournal(dir string) (_ *Journal, err error) {
 	j := &Journal{path: filepath.Join(dir, journalName)}
-	if err = os.MkdirAll(dir, 0o700); err == nil {
+	err = os.MkdirAll(dir, 0o700)
+	if err == nil {
 		j.lock, err = os.OpenFile(j.path+".lock", os.O_CREATE|os.O_RDWR, 0o600)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the old values cannot be recorded: %w; use sudo, or give another --state-dir", err)
 	}
-	if err = unix.Flock(int(j.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	err = unix.Flock(int(j.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if err != nil {
 		err = errors.New("another `lightpath tune` is at work; wait for it")
 	} else {
 		err = j.load()
@@ -75,7 +77,8 @@ func (j *Journal) load() error {
 	if errors.Is(err, fs.ErrNotExist) {
 		j.record = now
 		return nil
-	} else if err == nil {
+	}
+	if err == nil {
 		err = json.Unmarshal(text, &j.record)
 	}
 	switch {
@@ -114,7 +117,8 @@ func (j *Journal) forgetUndone() (kept []Change) {
 func (j *Journal) note(changes []Change, status Status) error {
 	j.forgetUndone()
 	for _, change := range changes {
-		switch i := slices.IndexFunc(j.Changes, func(c Change) bool { return c.Name == change.Name }); {
+		i := slices.IndexFunc(j.Changes, func(c Change) bool { return c.Name == change.Name })
+		switch {
 		case change.Status == ReadOnly:
 		case i < 0:
 			change.Status = status
@@ -136,7 +140,8 @@ func (j *Journal) note(changes []Change, status Status) error {
 }
 
 func write(name string, values Values) error {
-	if err := os.WriteFile(kernel.SysctlPath(name), []byte(values.String()), 0); err != nil {
+	err := os.WriteFile(kernel.SysctlPath(name), []byte(values.String()), 0)
+	if err != nil {
 		return fmt.Errorf("set %s: %w", name, err)
 	}
 	return nil
@@ -146,14 +151,17 @@ func write(name string, values Values) error {
 func (j *Journal) Apply(changes []Change) error {
 	if !slices.ContainsFunc(changes, func(c Change) bool { return c.Status == Proposed }) {
 		return nil
-	} else if err := j.note(changes, Applied); err != nil {
+	}
+	err := j.note(changes, Applied)
+	if err != nil {
 		return err
 	}
 	for i, change := range changes {
 		if change.Status != Proposed {
 			continue
 		}
-		if err := write(change.Name, change.To); err != nil {
+		err := write(change.Name, change.To)
+		if err != nil {
 			for _, made := range changes[:i] {
 				if made.Status == Applied {
 					err = errors.Join(err, write(made.Name, made.From))
@@ -170,7 +178,8 @@ func checkOurs(file string) error {
 	text, err := os.ReadFile(file)
 	if err == nil && !strings.HasPrefix(string(text), persistHeader) {
 		return fmt.Errorf("%s was not written by Lightpath; move it away", file)
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w; check --sysctl-dir", err)
 	}
 	return nil
@@ -179,9 +188,11 @@ func checkOurs(file string) error {
 // CheckPersist says why Persist would fail, and changes nothing.
 func (j *Journal) CheckPersist(dir string) error {
 	file := filepath.Join(dir, PersistName)
-	if err := unix.Access(dir, unix.W_OK); err != nil {
+	err := unix.Access(dir, unix.W_OK)
+	if err != nil {
 		return fmt.Errorf("%s: %w; use sudo, or give another --sysctl-dir", dir, err)
-	} else if j.File != "" && j.File != file {
+	}
+	if j.File != "" && j.File != file {
 		return fmt.Errorf("the settings are already kept in %s; use that directory, or --revert first", j.File)
 	}
 	return checkOurs(file)
@@ -189,21 +200,24 @@ func (j *Journal) CheckPersist(dir string) error {
 
 // Persist writes these changes and those of earlier runs into a directory that is read at boot. It returns the file, if one was needed.
 func (j *Journal) Persist(dir string, changes []Change) (string, error) {
-	if j.forgetUndone(); len(j.Changes) == 0 && !slices.ContainsFunc(changes, func(c Change) bool { return c.Status != ReadOnly }) {
+	j.forgetUndone()
+	if len(j.Changes) == 0 && !slices.ContainsFunc(changes, func(c Change) bool { return c.Status != ReadOnly }) {
 		return "", nil
 	}
 	j.File = filepath.Join(dir, PersistName)
 	for i, change := range j.Changes {
 		j.Changes[i].To = change.To.atLeast(kernel.Sysctl(change.Name)) // Someone may have raised it further.
 	}
-	if err := j.note(changes, Proposed); err != nil {
+	err := j.note(changes, Proposed)
+	if err != nil {
 		return "", err
 	}
 	text := persistHeader
 	for _, change := range j.Changes {
 		text += fmt.Sprintf("%s = %v\n", change.Name, change.To)
 	}
-	if err := renameio.WriteFile(j.File, []byte(text), 0o644); err != nil {
+	err = renameio.WriteFile(j.File, []byte(text), 0o644)
+	if err != nil {
 		return "", fmt.Errorf("%w; check --sysctl-dir", err)
 	}
 	return j.File, nil
@@ -213,21 +227,25 @@ func (j *Journal) Persist(dir string, changes []Change) (string, error) {
 func (j *Journal) Revert() (changes []Change, file string, err error) {
 	changes = append([]Change{}, j.forgetUndone()...)
 	for _, change := range j.Changes {
-		if current := kernel.Sysctl(change.Name); change.Status == Applied && !slices.Equal(current, change.From) {
-			if err := write(change.Name, change.From); err != nil {
+		current := kernel.Sysctl(change.Name)
+		if change.Status == Applied && !slices.Equal(current, change.From) {
+			err := write(change.Name, change.From)
+			if err != nil {
 				return nil, "", fmt.Errorf("%w; run --revert again as root", err)
 			}
 			changes = append(changes, Change{change.Name, current, change.From, "as it was before", Reverted})
 		}
 	}
 	if j.File != "" && checkOurs(j.File) == nil {
-		if err := os.Remove(j.File); err == nil {
+		err := os.Remove(j.File)
+		if err == nil {
 			file = j.File
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, "", fmt.Errorf("%w; run --revert again as root", err)
 		}
 	}
-	if err := os.Remove(j.path); !errors.Is(err, fs.ErrNotExist) && err != nil {
+	err = os.Remove(j.path)
+	if !errors.Is(err, fs.ErrNotExist) && err != nil {
 		return nil, "", err
 	}
 	return changes, file, nil

@@ -34,7 +34,8 @@ func Measure(ctx context.Context, target throughput.Target, given Goal) (Measure
 	}
 	m := Measured{Goal: given, Interface: egress.Name, Basis: "as given"}
 	test := throughput.Options{}
-	if test.Parallel, test.Duration = 32, 4*time.Second; given.Rate > 0 {
+	test.Parallel, test.Duration = 32, 4*time.Second
+	if given.Rate > 0 {
 		test.Parallel, test.Bytes = 1, 1
 	}
 	target.Host = addr.String()
@@ -44,7 +45,8 @@ func Measure(ctx context.Context, target throughput.Target, given Goal) (Measure
 	}
 	if m.RoundTrip == 0 {
 		pings, _ := latency.Ping(ctx, addr, latency.Options{Interval: 50 * time.Millisecond, Count: 10, Timeout: time.Second})
-		if least := pings.Summary().Min; least != nil {
+		least := pings.Summary().Min
+		if least != nil {
 			m.RoundTrip = fabric.Seconds(*least)
 		}
 	}

@@ -40,7 +40,8 @@ type Actions struct {
 
 // Check keeps a namespace's settings from the whole machine.
 func (a Actions) Check() error {
-	if _, sharesHostName := kernel.GuestNamespace(); a.Persist && a.Dir == "" && (sharesHostName || kernel.InNamedNamespace()) {
+	_, sharesHostName := kernel.GuestNamespace()
+	if a.Persist && a.Dir == "" && (sharesHostName || kernel.InNamedNamespace()) {
 		return errors.New("in a network namespace, /etc/sysctl.d is that of the whole machine; give --sysctl-dir, or leave --persist out")
 	}
 	return nil

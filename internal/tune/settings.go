@@ -78,7 +78,8 @@ func Changes(goal Goal, host Host) []Change {
 	changes := []Change{}
 	atLeast := func(name, why string, least ...int64) {
 		from := host.Sysctls[name]
-		if to := from.atLeast(least); !slices.Equal(from, to) {
+		to := from.atLeast(least)
+		if !slices.Equal(from, to) {
 			changes = append(changes, Change{name, from, to, why, map[bool]Status{false: Proposed, true: ReadOnly}[host.ReadOnly[name]]})
 		}
 	}
@@ -91,7 +92,8 @@ func Changes(goal Goal, host Host) []Change {
 	atLeast("net.core.wmem_max", own, buffer/2)
 	// All sockets together get room for eight such buffers, within a quarter of the memory.
 	pages := min(8*buffer, int64(host.Memory)/4) / int64(host.PageSize)
-	if all := host.Sysctls["net.ipv4.tcp_mem"]; len(all) == 3 && all[1] < pages*3/4 {
+	all := host.Sysctls["net.ipv4.tcp_mem"]
+	if len(all) == 3 && all[1] < pages*3/4 {
 		atLeast("net.ipv4.tcp_mem", "a few such streams would put all of TCP under memory pressure", pages/2, pages*3/4, pages)
 	}
 	atLeast("net.ipv4.tcp_window_scaling", "without it, no window is larger than 64 KiB", 1)

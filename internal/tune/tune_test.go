@@ -30,10 +30,12 @@ func TestChangesOnlyRaiseAndThenAreDone(t *testing.T) {
 			}
 			host.Sysctls[change.Name] = change.To
 		}
-		if again := Changes(goal, host); len(again) > 0 {
+		again := Changes(goal, host)
+		if len(again) > 0 {
 			t.Fatalf("a second run has %+v", again)
 		}
-		if ceiling := host.Sysctls["net.ipv4.tcp_wmem"]; len(ceiling) > 0 && ceiling[2] < min(2*int64(goal.Product()), math.MaxInt32, int64(host.Memory)/8) {
+		ceiling := host.Sysctls["net.ipv4.tcp_wmem"]
+		if len(ceiling) > 0 && ceiling[2] < min(2*int64(goal.Product()), math.MaxInt32, int64(host.Memory)/8) {
 			t.Fatalf("%v is too small for %v", ceiling, goal.Product())
 		}
 	})
@@ -91,7 +93,8 @@ func TestAdvice(t *testing.T) {
 		for _, advice := range Advise(goal, host) {
 			commands = append(commands, advice.Command)
 		}
-		if got := strings.Join(commands, "\n"); got != want {
+		got := strings.Join(commands, "\n")
+		if got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -99,7 +102,8 @@ func TestAdvice(t *testing.T) {
 
 func TestAnyConfigSpaceIsRead(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		if size := readRequestSize(rapid.SliceOfN(rapid.SampledFrom([]byte{0, 0x10, 0x34, 0x40, 0xfc, 0xff}), 0, 256).Draw(t, "config")); size != 0 && (size < 128 || size > 16384) {
+		size := readRequestSize(rapid.SliceOfN(rapid.SampledFrom([]byte{0, 0x10, 0x34, 0x40, 0xfc, 0xff}), 0, 256).Draw(t, "config"))
+		if size != 0 && (size < 128 || size > 16384) {
 			t.Fatal(size)
 		}
 	})

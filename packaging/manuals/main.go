@@ -47,7 +47,8 @@ func writePages(dir string, cmd *cobra.Command) error {
 func write(dir, name string, fill func(io.Writer) error) error {
 	var text bytes.Buffer
 	path := filepath.Join(dir, name)
-	if err := errors.Join(fill(&text), os.MkdirAll(filepath.Dir(path), 0o755)); err != nil {
+	err := errors.Join(fill(&text), os.MkdirAll(filepath.Dir(path), 0o755))
+	if err != nil {
 		return err
 	}
 	return os.WriteFile(path, text.Bytes(), 0o644)

@@ -64,7 +64,8 @@ func TestAPauseAfterOurOwnQueueOverflowedIsNoFault(t *testing.T) {
 		n.run(time.Second, func() {
 			if !sender.leased(n.now) || !receiver.leased(n.now) {
 				t.Fatalf("a lease lapsed; the paths are %v", sender.states())
-			} else if receiver.paths[0].wary() {
+			}
+			if receiver.paths[0].wary() {
 				wary += time.Millisecond
 			}
 		})

@@ -40,12 +40,15 @@ func (m *meter) take(now Reading) (Sample, bool) {
 	if now.Err != nil {
 		sample.Problem = now.Err.Error()
 		return sample, true
-	} else if m.last = now; last.At.IsZero() {
+	}
+	m.last = now
+	if last.At.IsZero() {
 		return sample, false
 	}
 	elapsed := now.At.Sub(last.At)
 	in, out := fabric.RateOf(now.In-last.In, elapsed), fabric.RateOf(now.Out-last.Out, elapsed)
-	if sample.Seconds = elapsed.Seconds(); now.Uptime < last.Uptime || now.Epoch != last.Epoch || max(in, out) > fastestPort {
+	sample.Seconds = elapsed.Seconds()
+	if now.Uptime < last.Uptime || now.Epoch != last.Epoch || max(in, out) > fastestPort {
 		sample.Problem = "the counters were reset"
 	} else {
 		sample.In, sample.Out = &in, &out

@@ -34,7 +34,8 @@ func TestASampleIsRightOrHasNoRate(t *testing.T) {
 				}
 			}
 			sample, _ := m.take(now)
-			if sound := now.Err == nil && !reset; sound != (sample.In != nil) || (sound && (*sample.In != fabric.Gbit || *sample.Out != fabric.Gbit)) {
+			sound := now.Err == nil && !reset
+			if sound != (sample.In != nil) || (sound && (*sample.In != fabric.Gbit || *sample.Out != fabric.Gbit)) {
 				t.Fatalf("after %q: %+v", event, sample)
 			}
 			reset = reset && now.Err != nil

@@ -43,7 +43,8 @@ func (p *poller) dial(ctx context.Context) (*gosnmp.GoSNMP, error) {
 			UserName: p.User, AuthenticationProtocol: authProtocols[p.Auth], AuthenticationPassphrase: p.authPassword, PrivacyProtocol: gosnmp.NoPriv,
 		}
 		client.Version, client.SecurityModel, client.MsgFlags = gosnmp.Version3, gosnmp.UserSecurityModel, gosnmp.AuthNoPriv
-		if client.SecurityParameters, client.ContextName = user, p.Context; p.privacyPassword != "" {
+		client.SecurityParameters, client.ContextName = user, p.Context
+		if p.privacyPassword != "" {
 			client.MsgFlags, user.PrivacyProtocol, user.PrivacyPassphrase = gosnmp.AuthPriv, privacyProtocols[p.Privacy], p.privacyPassword
 		}
 	}
@@ -66,7 +67,8 @@ func (p *poller) read(ctx context.Context) (readings []Reading) {
 		if err == nil {
 			reading = p.readPort(client, port)
 		}
-		if silent, is := errors.AsType[silence](reading.Err); is {
+		silent, is := errors.AsType[silence](reading.Err)
+		if is {
 			err = silent.error
 		}
 		if err != nil {
@@ -90,7 +92,8 @@ func (p *poller) listPorts(client *gosnmp.GoSNMP) error {
 	return client.BulkWalk(ifName, func(entry gosnmp.SnmpPDU) error {
 		name, _ := entry.Value.([]byte)
 		index, err := strconv.Atoi(strings.TrimPrefix(entry.Name, ifName+"."))
-		if p.indexes[string(name)] = index; len(p.indexes) > mostPorts {
+		p.indexes[string(name)] = index
+		if len(p.indexes) > mostPorts {
 			return errors.New("its list of ports has no end")
 		}
 		return err
@@ -101,7 +104,8 @@ func (p *poller) readPort(client *gosnmp.GoSNMP, port string) Reading {
 	index, byName := p.indexes[port]
 	if !byName {
 		var err error
-		if index, err = strconv.Atoi(port); err != nil || index < 1 {
+		index, err = strconv.Atoi(port)
+		if err != nil || index < 1 {
 			return Reading{Err: fmt.Errorf("the switch has no port of this name; give an ifIndex, or an ifName such as %q", p.someNames())}
 		}
 	}
@@ -110,14 +114,17 @@ func (p *poller) readPort(client *gosnmp.GoSNMP, port string) Reading {
 	reply, err := client.Get(asked)
 	if err != nil {
 		return Reading{Err: silence{err}}
-	} else if reply.Error != gosnmp.NoError || len(reply.Variables) != len(asked) {
+	}
+	if reply.Error != gosnmp.NoError || len(reply.Variables) != len(asked) {
 		return Reading{Err: silence{fmt.Errorf("the switch answered %v", reply.Error)}}
 	}
 	values := reply.Variables
 	number := func(i int) uint64 { return gosnmp.ToBigInt(values[i].Value).Uint64() }
-	if name, _ := values[1].Value.([]byte); byName && string(name) != port {
+	name, _ := values[1].Value.([]byte)
+	if byName && string(name) != port {
 		return Reading{Err: errors.New("the switch has renumbered its ports")}
-	} else if values[2].Type != gosnmp.Counter64 || values[3].Type != gosnmp.Counter64 {
+	}
+	if values[2].Type != gosnmp.Counter64 || values[3].Type != gosnmp.Counter64 {
 		return Reading{Err: errors.New("the switch shows no 64-bit counters for this port; check the port, and that the SNMP view has ifXTable")}
 	}
 	return Reading{Uptime: number(0), In: number(2), Out: number(3), Epoch: number(4)<<32 | uint64(index)}

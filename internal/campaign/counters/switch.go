@@ -45,7 +45,8 @@ func (s *Switch) complete(file *config.File, key string) (err error) {
 	hasV3 := s.User+s.Auth+s.AuthPasswordFile+s.Privacy+s.PrivacyPasswordFile+s.Context != ""
 	s.file, s.key, s.Name, s.Ports = file, key, cmp.Or(s.Name, s.Address), slices.Compact(slices.Sorted(slices.Values(s.Ports)))
 	s.Auth, s.Privacy = plain(cmp.Or(s.Auth, "sha")), plain(cmp.Or(s.Privacy, "aes"))
-	switch s.target, err = throughput.ParseTarget(s.Address, snmpPort); {
+	s.target, err = throughput.ParseTarget(s.Address, snmpPort)
+	switch {
 	case err != nil:
 		return file.Errorf(key+".address", "address: %w", err)
 	case len(s.Ports) == 0:
@@ -65,7 +66,8 @@ func (s *Switch) complete(file *config.File, key string) (err error) {
 func (s Switch) poller() (_ *poller, err error) {
 	secret := func(key, path string) (text string) {
 		if path != "" && err == nil {
-			if text, err = config.ReadSecret(s.file.Resolve(path)); err != nil {
+			text, err = config.ReadSecret(s.file.Resolve(path))
+			if err != nil {
 				err = s.file.Errorf(s.key+"."+key, "%s: %w", key, err)
 			}
 		}

@@ -42,7 +42,8 @@ func (s *Settings) Complete(file *config.File) error {
 	}
 	if ports > maxPorts {
 		return file.Errorf("counters", "the counters of %d ports can be read, and %d are listed; list fewer", maxPorts, ports)
-	} else if s.Every < time.Second || s.Every > time.Minute {
+	}
+	if s.Every < time.Second || s.Every > time.Minute {
 		return file.Errorf("counters.every", "counters.every is out of range; give 1s to 1m")
 	}
 	return nil
@@ -103,7 +104,8 @@ type Watcher struct {
 func (w *Watcher) Hold(ctx context.Context) (release func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.holders++; w.watched == nil {
+	w.holders++
+	if w.watched == nil {
 		w.watched = map[int]bool{}
 	}
 	for i := range w.Devices {
@@ -129,14 +131,17 @@ func (w *Watcher) watch(ctx context.Context, i int) {
 		started, last := time.Now(), !first && w.letGo(i)
 		var samples []Sample
 		for port, reading := range device.read(ctx) {
-			if sample, has := meters[port].take(reading); has {
+			sample, has := meters[port].take(reading)
+			if has {
 				sample.Device, sample.Port = device.name, device.ports[port]
 				samples = append(samples, sample)
 			}
 		}
 		if ctx.Err() != nil {
 			return
-		} else if w.Keep(samples); last {
+		}
+		w.Keep(samples)
+		if last {
 			return
 		}
 		daemon.Sleep(ctx, w.Every-time.Since(started))

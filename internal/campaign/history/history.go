@@ -70,7 +70,9 @@ func Take(ctx context.Context, path string) (*History, error) {
 	lock, err := os.OpenFile(cmp.Or(target, path)+".lock", os.O_CREATE|os.O_RDONLY, 0o644)
 	if err != nil {
 		return nil, fmt.Errorf("history: %w; give `history` a path that this user can write to, on a disk with room", err)
-	} else if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	}
+	err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if err != nil {
 		_ = lock.Close()
 		return nil, fmt.Errorf("another process runs the campaign of %s; stop it first, since their tests would disturb each other", path)
 	}
@@ -91,7 +93,8 @@ func (h *History) Close() { _, _ = h.db.Close(), h.lock.Close() }
 
 func (h *History) explain(err error) error {
 	code := 0
-	if failure, is := errors.AsType[*sqlite.Error](err); is {
+	failure, is := errors.AsType[*sqlite.Error](err)
+	if is {
 		code = failure.Code() & 0xff
 	}
 	switch {
@@ -129,9 +132,10 @@ func (h *History) Add(ctx context.Context, r Result) error {
 func (h *History) AddSamples(ctx context.Context, samples []counters.Sample) error {
 	return h.explain(database.InTransaction(ctx, h.db, func(tx *sql.Tx) error {
 		for _, s := range samples {
-			if _, err := tx.ExecContext(ctx, `INSERT OR IGNORE INTO ports (device, port) VALUES (?1, ?2);
+			_, err := tx.ExecContext(ctx, `INSERT OR IGNORE INTO ports (device, port) VALUES (?1, ?2);
 				REPLACE INTO samples SELECT id, ?3, ?4, ?5, ?6, ?7 FROM ports WHERE device = ?1 AND port = ?2`,
-				s.Device, s.Port, s.Time.UnixMilli(), s.Seconds, s.In, s.Out, s.Problem); err != nil {
+				s.Device, s.Port, s.Time.UnixMilli(), s.Seconds, s.In, s.Out, s.Problem)
+			if err != nil {
 				return err
 			}
 		}

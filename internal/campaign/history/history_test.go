@@ -41,14 +41,16 @@ func TestOnlyALastingDropIsFlagged(t *testing.T) {
 		noisy := func(share float64) float64 { return rate * share * (0.95 + random.Float64()/10) }
 		var s series
 		for range rapid.IntRange(3, 60).Draw(t, "steady rounds") {
-			if got := s.rates(noisy(1)); got != "o" {
+			got := s.rates(noisy(1))
+			if got != "o" {
 				t.Fatalf("a steady site is %s", got)
 			}
 		}
 		if len(s) > 12 && s.rates(noisy(0.1), noisy(0.1), noisy(1)) != "llo" {
 			t.Fatal("a dip is not low, or lasts")
 		}
-		if got := s.rates(noisy(0.5), noisy(0.5), noisy(0.5), noisy(0.5), noisy(1)); got != "llddo" {
+		got := s.rates(noisy(0.5), noisy(0.5), noisy(0.5), noisy(0.5), noisy(1))
+		if got != "llddo" {
 			t.Fatalf("a halved site is %s", got)
 		}
 	})
@@ -57,27 +59,33 @@ func TestOnlyALastingDropIsFlagged(t *testing.T) {
 func TestWhatIsUsual(t *testing.T) {
 	var s series
 	s.rates(100, 100, 100)
-	if got := s.rates(slices.Repeat([]float64{50}, Remembered+5)...); got != "ll"+strings.Repeat("d", Remembered+3) {
+	got := s.rates(slices.Repeat([]float64{50}, Remembered+5)...)
+	if got != "ll"+strings.Repeat("d", Remembered+3) {
 		t.Errorf("a drop for good is %s", got)
 	}
-	if want := "50 Mb/s against a usual 100 Mb/s, for more than 200 rounds"; s[0].Reason != want {
+	want := "50 Mb/s against a usual 100 Mb/s, for more than 200 rounds"
+	if s[0].Reason != want {
 		t.Errorf("its reason is %q", s[0].Reason)
 	}
-	if got := s.rates(100, 50, 50, 50, 100, 50, 50, 50, 100, 50); got != "olldolldol" {
+	got = s.rates(100, 50, 50, 50, 100, 50, 50, 50, 100, 50)
+	if got != "olldolldol" {
 		t.Errorf("after some lucky rounds it is %s", got)
 	}
 	s = s[:1]
-	if got := s.rates(50, 50, 95); got != "ldo" {
+	got = s.rates(50, 50, 95)
+	if got != "ldo" {
 		t.Errorf("with all but the last result removed it is %s", got)
 	}
 	s = nil
-	if got := s.rates(100, 40, 90, 50, 100, 45, 70, 95, 42, 44, 41); strings.Contains(got, "d") {
+	got = s.rates(100, 40, 90, 50, 100, 45, 70, 95, 42, 44, 41)
+	if strings.Contains(got, "d") {
 		t.Errorf("a site that always varies is %s", got)
 	}
 	s = nil
 	for i, want := range []Status{OK, OK, OK, Competed, Low, Low, Dropped} {
 		other := map[bool]fabric.Rate{false: 500, true: 550}[want == Competed]
-		if got := s.add(Details{Goodput: new(map[bool]fabric.Rate{true: 100, false: 50}[i < 3]), OtherTraffic: other}); got != want {
+		got := s.add(Details{Goodput: new(map[bool]fabric.Rate{true: 100, false: 50}[i < 3]), OtherTraffic: other})
+		if got != want {
 			t.Errorf("on a host that is always busy, round %d is %s", i, got)
 		}
 	}
@@ -96,7 +104,8 @@ func TestWhatIsUsual(t *testing.T) {
 func TestLossIsBadWithoutAHistory(t *testing.T) {
 	var s series
 	for i, want := range []Status{Low, Low, Dropped, OK} {
-		if got := s.add(Details{RoundTrip: new(0.01), LossShare: &[]float64{0.5, 0.05, 0.01, 0.005}[i]}); got != want {
+		got := s.add(Details{RoundTrip: new(0.01), LossShare: &[]float64{0.5, 0.05, 0.01, 0.005}[i]})
+		if got != want {
 			t.Errorf("round %d is %s", i, got)
 		}
 	}
@@ -129,7 +138,8 @@ func TestRetentionKeepsTheLastResultOfADrop(t *testing.T) {
 		err = errors.Join(err, h.Add(ctx, Result{Round: old.Add(time.Duration(i) * time.Minute), Status: status, Details: Details{Campaign: "c"}}))
 	}
 	_, failure := h.Forget(ctx, Owner{Name: "c"}, old.Add(time.Hour))
-	if left, _ := h.Results(ctx, "", Span{}); err != nil || failure != nil || len(left) != 1 || left[0].Status != Dropped {
+	left, _ := h.Results(ctx, "", Span{})
+	if err != nil || failure != nil || len(left) != 1 || left[0].Status != Dropped {
 		t.Errorf("got %+v, %v, %v", left, err, failure)
 	}
 }
@@ -137,11 +147,13 @@ func TestRetentionKeepsTheLastResultOfADrop(t *testing.T) {
 func TestASharedTestIsNeverUsual(t *testing.T) {
 	var s series
 	for range 5 {
-		if got := s.add(Details{Goodput: new(20 * fabric.Mbit), Shared: true}); got != Competed {
+		got := s.add(Details{Goodput: new(20 * fabric.Mbit), Shared: true})
+		if got != Competed {
 			t.Errorf("it is %s", got)
 		}
 	}
-	if got := s.rates(38, 38, 38, 20); got != "oool" {
+	got := s.rates(38, 38, 38, 20)
+	if got != "oool" {
 		t.Errorf("after those, the site is %s", got)
 	}
 }
@@ -191,7 +203,8 @@ func TestRetentionLeavesOtherCampaignsAlone(t *testing.T) {
 		for _, r := range results {
 			left += "[" + r.Campaign + "] "
 		}
-		if left += fmt.Sprint(len(samples)); err != nil || failure != nil || left != step.left {
+		left += fmt.Sprint(len(samples))
+		if err != nil || failure != nil || left != step.left {
 			t.Errorf("%+v left %s: %v, %v", step.owner, left, err, failure)
 		}
 	}
@@ -204,7 +217,8 @@ func TestALinkToAHistoryHasItsLock(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer h.Close()
-	if _, err := Take(t.Context(), path+"2"); err == nil {
+	_, err = Take(t.Context(), path+"2")
+	if err == nil {
 		t.Error("two processes may write")
 	}
 }
@@ -218,7 +232,8 @@ func TestRetentionRemovesOnlyWhatIsOld(t *testing.T) {
 	defer h.Close()
 	for _, at := range []time.Time{now.Add(-time.Millisecond), now} {
 		err := h.Add(ctx, Result{Series: Series{"o'; DROP TABLE results", "t"}, Round: at, Status: Failed})
-		if other := h.AddSamples(ctx, []counters.Sample{{Port: "p", Time: at}}); err != nil || other != nil {
+		other := h.AddSamples(ctx, []counters.Sample{{Port: "p", Time: at}})
+		if err != nil || other != nil {
 			t.Fatal(err, other)
 		}
 	}
@@ -258,7 +273,8 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 		db.Close()
 		before, _ := os.ReadFile(path)
 		_, err = Take(t.Context(), path)
-		if after, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), want) || !slices.Equal(before, after) {
+		after, _ := os.ReadFile(path)
+		if err == nil || !strings.Contains(err.Error(), want) || !slices.Equal(before, after) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -93,7 +93,8 @@ func (h *History) LastRound(ctx context.Context, tests []string) (last time.Time
 // Results lists those of one site, or with no name, of all that were ever tested, in order of time.
 func (h *History) Results(ctx context.Context, site string, within Span) ([]Result, error) {
 	const ofSite = " AND ?3 IN ('', site)"
-	if err := h.checkCount(ctx, resultsIn+ofSite, within.args(site)); err != nil {
+	err := h.checkCount(ctx, resultsIn+ofSite, within.args(site))
+	if err != nil {
 		return nil, err
 	}
 	results, err := h.results(ctx, ofSite, within.args(site)...)
@@ -103,7 +104,8 @@ func (h *History) Results(ctx context.Context, site string, within Span) ([]Resu
 
 func (h *History) checkCount(ctx context.Context, rows string, args []any) error {
 	var count int
-	if err := h.db.QueryRowContext(ctx, "SELECT count(*)"+rows, args...).Scan(&count); err != nil || count <= mostListed {
+	err := h.db.QueryRowContext(ctx, "SELECT count(*)"+rows, args...).Scan(&count)
+	if err != nil || count <= mostListed {
 		return h.explain(err)
 	}
 	return fmt.Errorf("that is %d rows, and up to %d are listed at once; ask for fewer with --since and --until, or for --summary", count, mostListed)
@@ -132,7 +134,8 @@ func (h *History) samples(ctx context.Context, query string, args ...any) ([]cou
 
 // Samples lists the readings of all ports, in order of time.
 func (h *History) Samples(ctx context.Context, within Span) ([]counters.Sample, error) {
-	if err := h.checkCount(ctx, samplesIn, within.args()); err != nil {
+	err := h.checkCount(ctx, samplesIn, within.args())
+	if err != nil {
 		return nil, err
 	}
 	return h.samples(ctx, samplesIn+" ORDER BY time_ms, id", within.args()...)

@@ -77,7 +77,8 @@ func findSelf(sites []Site) (string, error) {
 	for i, site := range sites {
 		if local[i] && self != "" {
 			return "", fmt.Errorf("both %q and %q are this host; say with --as which it stands for", self, site.Name)
-		} else if local[i] {
+		}
+		if local[i] {
 			self = site.Name
 		}
 	}

@@ -150,11 +150,15 @@ func (p *Plan) completeHistory(file *config.File) error {
 func (p *Plan) completeTests(file *config.File) error {
 	for i := range p.Tests {
 		test, key := &p.Tests[i], fmt.Sprintf("tests[%d]", i)
-		if err := test.complete(file, key); err != nil {
+		err := test.complete(file, key)
+		if err != nil {
 			return err
-		} else if slices.ContainsFunc(p.Tests[:i], func(other Test) bool { return other.Name == test.Name }) {
+		}
+		if slices.ContainsFunc(p.Tests[:i], func(other Test) bool { return other.Name == test.Name }) {
 			return file.Errorf(key, "two tests are named %q; give one another `name`", test.Name)
-		} else if info, err := os.Stat(p.Path); test.Kind == Copy && err == nil && info.Mode().IsRegular() && info.Mode()&0o002 != 0 {
+		}
+		info, err := os.Stat(p.Path)
+		if test.Kind == Copy && err == nil && info.Mode().IsRegular() && info.Mode()&0o002 != 0 {
 			return file.Errorf(key, "anyone may write to this file, and so choose the commands that it runs; use `chmod o-w`")
 		}
 	}
@@ -178,7 +182,8 @@ func (p *Plan) completeSites(file *config.File) (err error) {
 		case slices.ContainsFunc(p.Sites[:i], func(other Site) bool { return other.Name == site.Name }):
 			err = fmt.Errorf("two sites are named %q; remove one, or give it another `name`", site.Name)
 		}
-		if err = cmp.Or(err, checkName(site.Name), checkName(site.Baseline), checkShape(site.Streams, file.Has(key+".streams"), site.Window), site.takeTests(p.Tests)); err != nil {
+		err = cmp.Or(err, checkName(site.Name), checkName(site.Baseline), checkShape(site.Streams, file.Has(key+".streams"), site.Window), site.takeTests(p.Tests))
+		if err != nil {
 			return file.Errorf(key, "%w", err)
 		}
 	}
@@ -223,7 +228,8 @@ func isControl(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Cont
 func checkName(name string) error {
 	if !utf8.ValidString(name) {
 		return fmt.Errorf("the name %q is not UTF-8; save the file as that", name)
-	} else if utf8.RuneCountInString(name) > maxName || strings.ContainsFunc(name, isControl) {
+	}
+	if utf8.RuneCountInString(name) > maxName || strings.ContainsFunc(name, isControl) {
 		return fmt.Errorf("the name %.*q is too long, or has a tab, a line break or a mark of direction; give up to %[1]d printable characters", maxName, name)
 	}
 	return nil

@@ -13,7 +13,8 @@ import (
 
 func load(t testing.TB, text string) (*Plan, error) {
 	path := filepath.Join(t.TempDir(), "c.yaml")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+	err := os.WriteFile(path, []byte(text), 0o600)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return Load(path)
@@ -39,7 +40,8 @@ func TestMistakesNameTheirLineAndRemedy(t *testing.T) {
 		if !strings.HasPrefix(text, "sites") {
 			text += "\nsites: a"
 		}
-		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "c.yaml:1: ") || !strings.Contains(err.Error(), "; ") {
+		_, err := load(t, text)
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "c.yaml:1: ") || !strings.Contains(err.Error(), "; ") {
 			t.Errorf("%q gave %v, want %q", text, err, want)
 		}
 	}
@@ -51,7 +53,8 @@ func TestASitesSettingsReachItsCommandAsWords(t *testing.T) {
 		t.Fatal(err)
 	}
 	site := p.Sites[0]
-	if got := site.Tests[1].CommandFor(site.Server.Host); !slices.Equal(got, []string{"bbcp", "-s8", "[::1]:a b", "${x}"}) || site.Tests[0].Settings() != "ping, DSCP 46" {
+	got := site.Tests[1].CommandFor(site.Server.Host)
+	if !slices.Equal(got, []string{"bbcp", "-s8", "[::1]:a b", "${x}"}) || site.Tests[0].Settings() != "ping, DSCP 46" {
 		t.Errorf("got %q, and %q", got, site.Tests[0].Settings())
 	}
 }
@@ -61,12 +64,14 @@ func TestTheNextRoundIsNeverABacklog(t *testing.T) {
 		p := Schedule{Every: time.Duration(rapid.Int64Range(1e9, 1e14).Draw(t, "every"))}
 		last := time.Unix(1.8e9, 0)
 		now := last.Add(time.Duration(rapid.Int64Range(-1e17, 1e17).Draw(t, "since")))
-		if next := p.Next(last, now); !next.After(now) || next.Sub(now) > p.Every || next.Sub(last)%p.Every != 0 || p.Next(time.Time{}, now) != now {
+		next := p.Next(last, now)
+		if !next.After(now) || next.Sub(now) > p.Every || next.Sub(last)%p.Every != 0 || p.Next(time.Time{}, now) != now {
 			t.Fatalf("got %v", next)
 		}
 	})
 	p, err := load(t, "{cron: 'TZ=UTC 7 2 * * *', sites: a}")
-	if now := time.Date(2027, 1, 1, 3, 0, 0, 0, time.UTC); err != nil || p.ScheduleOf(p.Tests[0]).Next(time.Time{}, now) != now.Add(23*time.Hour+7*time.Minute) {
+	now := time.Date(2027, 1, 1, 3, 0, 0, 0, time.UTC)
+	if err != nil || p.ScheduleOf(p.Tests[0]).Next(time.Time{}, now) != now.Add(23*time.Hour+7*time.Minute) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -77,13 +82,15 @@ func TestATestWithItsOwnEveryHasItsOwnRounds(t *testing.T) {
 		t.Fatal(err)
 	}
 	often, seldom := p.ScheduleOf(p.Tests[2]), p.ScheduleOf(p.Tests[0])
-	if got := p.Schedules(); !slices.Equal(got[often], []string{"oneway"}) || !slices.Equal(got[seldom], []string{"throughput", "path"}) {
+	got := p.Schedules()
+	if !slices.Equal(got[often], []string{"oneway"}) || !slices.Equal(got[seldom], []string{"throughput", "path"}) {
 		t.Errorf("got %v", got)
 	}
 	if p.JitterOf(often) != 30*time.Second || p.JitterOf(seldom) != 10*time.Minute {
 		t.Errorf("the jitters are %v and %v", p.JitterOf(often), p.JitterOf(seldom))
 	}
-	if last := time.Now(); !p.Overdue(p.Tests[2], last, last.Add(time.Hour)) || p.Overdue(p.Tests[0], last, last.Add(time.Hour)) {
+	last := time.Now()
+	if !p.Overdue(p.Tests[2], last, last.Add(time.Hour)) || p.Overdue(p.Tests[0], last, last.Add(time.Hour)) {
 		t.Error("after an hour, only the frequent test is stale")
 	}
 }
@@ -97,7 +104,8 @@ func TestASiteOfAMeshFindsItselfAndHasItsOwnHistory(t *testing.T) {
 	if err != nil || p.Sites[0].Name != "a/b" || p.JitterOf(p.ScheduleOf(p.Tests[0])) != 5*time.Minute {
 		t.Errorf("got %+v, %v", p, err)
 	}
-	if _, err = load(t, "{mesh: k, sites: [127.0.0.1, 127.0.0.2]}"); err == nil || !strings.Contains(err.Error(), "--as") {
+	_, err = load(t, "{mesh: k, sites: [127.0.0.1, 127.0.0.2]}")
+	if err == nil || !strings.Contains(err.Error(), "--as") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -107,7 +115,8 @@ func TestCronGoesByThisHostsZone(t *testing.T) {
 	time.Local = time.FixedZone("Tokyo", 9*3600)
 	p, err := load(t, "{cron: '7 2 * * *', sites: a}")
 	now := time.Date(2027, 1, 1, 3, 0, 0, 0, time.UTC)
-	if got := p.ScheduleOf(p.Tests[0]).Next(time.Time{}, now); err != nil || got != now.Add(14*time.Hour+7*time.Minute) {
+	got := p.ScheduleOf(p.Tests[0]).Next(time.Time{}, now)
+	if err != nil || got != now.Add(14*time.Hour+7*time.Minute) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }

@@ -18,10 +18,12 @@ type Cron struct{ schedule cron.Schedule }
 // Set parses a config value.
 func (c *Cron) Set(text string) (err error) {
 	// The library panics at a zone that nothing follows.
-	if text = strings.TrimSpace(text); strings.Contains(text, " ") || !strings.Contains(text, "TZ=") {
+	text = strings.TrimSpace(text)
+	if strings.Contains(text, " ") || !strings.Contains(text, "TZ=") {
 		c.schedule, err = cron.ParseStandard(text)
 	}
-	if _, onTheClock := c.schedule.(*cron.SpecSchedule); err != nil || !onTheClock || c.schedule.Next(time.Now()).IsZero() {
+	_, onTheClock := c.schedule.(*cron.SpecSchedule)
+	if err != nil || !onTheClock || c.schedule.Next(time.Now()).IsZero() {
 		return fmt.Errorf("%q is not a schedule, or never comes; give minute, hour, day, month and weekday, like \"7 * * * *\"", text)
 	}
 	return nil
@@ -32,13 +34,16 @@ type Retention time.Duration
 
 // Set parses a config value.
 func (r *Retention) Set(text string) error {
-	if *r = 0; strings.EqualFold(text, "forever") {
+	*r = 0
+	if strings.EqualFold(text, "forever") {
 		return nil
-	} else if strings.EqualFold(strings.TrimLeft(text, "0123456789. "), "m") {
+	}
+	if strings.EqualFold(strings.TrimLeft(text, "0123456789. "), "m") {
 		return fmt.Errorf("%q could mean months or minutes; write it like 180d or 6h", text)
 	}
 	length, err := fabric.ParseDuration(text)
-	if *r = Retention(length); err != nil {
+	*r = Retention(length)
+	if err != nil {
 		return fmt.Errorf("%q is not a length of time; write it like 90d, 2y or forever", text)
 	}
 	return nil

@@ -46,7 +46,8 @@ var keysOf = map[Kind][]string{
 
 // Set parses a config value.
 func (k *Kind) Set(text string) error {
-	if *k = Kind(strings.ToLower(text)); keysOf[*k] == nil {
+	*k = Kind(strings.ToLower(text))
+	if keysOf[*k] == nil {
 		return fmt.Errorf("%q is not a kind of test; choose %s", text, kinds)
 	}
 	return nil
@@ -89,7 +90,8 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 	for _, name := range slices.Concat(keysOf[Throughput], keysOf[Copy], keysOf[UDP], keysOf[OneWay]) {
 		if has(name) && !t.takes(name) && t.Kind == Copy && t.placeholders("")[name] != "" {
 			return file.Errorf(key+"."+name, "the command makes no use of `%s`; write {%[1]s} where it belongs, or remove the key", name)
-		} else if has(name) && !t.takes(name) {
+		}
+		if has(name) && !t.takes(name) {
 			return file.Errorf(key+"."+name, "a %s test has no use for `%s`; remove it", t.Kind, name)
 		}
 	}
@@ -125,7 +127,8 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 	case t.WarmUp%time.Second != 0 || t.WarmUp > iperf3.MaxOmit:
 		return file.Errorf(key+".warm_up", "warm_up must be whole seconds; give 0s to %v", iperf3.MaxOmit)
 	}
-	if err = cmp.Or(err, checkName(t.Name)); err != nil {
+	err = cmp.Or(err, checkName(t.Name))
+	if err != nil {
 		return file.Errorf(key, "%w", err)
 	}
 	return nil
@@ -134,7 +137,8 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 func checkShape(streams int, hasStreams bool, window fabric.Size) error {
 	if hasStreams && (streams < 1 || streams > iperf3.MaxStreams) {
 		return fmt.Errorf("streams is out of range; give 1 to %d", iperf3.MaxStreams)
-	} else if window > iperf3.MaxWindow || (window > 0 && window < 4*fabric.KiB) {
+	}
+	if window > iperf3.MaxWindow || (window > 0 && window < 4*fabric.KiB) {
 		return fmt.Errorf("the window of %v is out of range; give 4KiB to %v", window, fabric.Size(iperf3.MaxWindow))
 	}
 	return nil

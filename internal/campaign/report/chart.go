@@ -41,7 +41,8 @@ type Point struct {
 }
 
 func (p *Point) add(value float64) {
-	if p.Measured++; p.Measured == 1 {
+	p.Measured++
+	if p.Measured == 1 {
 		p.Min = value
 	}
 	p.Min, p.Max, p.Mean = min(p.Min, value), max(p.Max, value), p.Mean+(value-p.Mean)/float64(p.Measured)
@@ -70,7 +71,8 @@ type Charts struct {
 
 // Charts reads each result once, and keeps only the points, and a sum for each round.
 func (r *Reader) Charts(ctx context.Context) (charts Charts, err error) {
-	if charts.Span, err = r.Rounds(ctx, r.span); err != nil {
+	charts.Span, err = r.Rounds(ctx, r.span)
+	if err != nil {
 		return charts, err
 	}
 	charts.Sites = map[string][]Chart{}
@@ -87,7 +89,8 @@ func (r *Reader) Charts(ctx context.Context) (charts Charts, err error) {
 			}
 			err = cmp.Or(err, r.Scan(ctx, history.Series{Site: site.Name, Test: test.Name}, charts.Span, func(round time.Time, status history.Status, value float64, measured bool) {
 				p := chart.point(round, charts.From, width)
-				if p.count(status); measured {
+				p.count(status)
+				if measured {
 					p.add(value)
 				}
 				if measured && sum != nil {

@@ -102,7 +102,8 @@ func (c Chart) Draw(span history.Span, zone *time.Location) Drawing {
 func format(value float64, unit string) string {
 	if value == 0 {
 		return "0"
-	} else if unit == Seconds {
+	}
+	if unit == Seconds {
 		return fabric.FormatSeconds(value)
 	}
 	return fabric.Rate(value).String()
@@ -159,7 +160,8 @@ func timeMarks(span history.Span, zone *time.Location) (marks []timeMark) {
 		}
 		if at.After(span.To) {
 			return marks
-		} else if !at.Before(from) {
+		}
+		if !at.Before(from) {
 			marks = append(marks, timeMark{at, at.Format(layout)})
 		}
 	}

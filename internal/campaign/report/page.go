@@ -38,7 +38,8 @@ type page struct {
 // WriteHTML writes a page that needs no other file, and has no script. The mesh may be nil.
 func (r *Reader) WriteHTML(ctx context.Context, out io.Writer, mesh *Mesh) (err error) {
 	p := page{Mesh: mesh, Name: filepath.Base(r.plan.Path), Style: template.CSS(ChartStyle), OfSites: map[string][]Drawing{}}
-	if p.Summary, err = r.Summary(ctx); err != nil {
+	p.Summary, err = r.Summary(ctx)
+	if err != nil {
 		return err
 	}
 	charts, err := r.Charts(ctx)
@@ -52,7 +53,8 @@ func (r *Reader) WriteHTML(ctx context.Context, out io.Writer, mesh *Mesh) (err 
 	for name, ofSite := range charts.Sites {
 		p.OfSites[name] = DrawAll(ofSite, charts.Span, time.Local)
 	}
-	if p.Span = charts.Span; r.site == "" {
+	p.Span = charts.Span
+	if r.site == "" {
 		p.OfTotals = DrawAll(charts.Totals, charts.Span, time.Local)
 	}
 	for _, port := range p.Ports {
@@ -141,7 +143,8 @@ type Parts struct{ Results, Samples bool }
 // Whole leaves empty the lists that are not asked for.
 func (r *Reader) Whole(ctx context.Context, parts Parts) (w Whole, err error) {
 	w = Whole{Results: []history.Result{}, Samples: []counters.Sample{}}
-	if w.Summary, err = r.Summary(ctx); err == nil && parts.Results {
+	w.Summary, err = r.Summary(ctx)
+	if err == nil && parts.Results {
 		w.Results, err = r.Results(ctx, r.site, r.span)
 	}
 	if err == nil && parts.Samples {

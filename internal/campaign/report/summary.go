@@ -114,7 +114,8 @@ func (r *Reader) Summary(ctx context.Context) (summary Summary, err error) {
 			if worse(standing.Health, site.Health) < 0 {
 				site.Health = standing.Health
 			}
-			if latest := standing.Latest; latest != nil && latest.Goodput != nil {
+			latest := standing.Latest
+			if latest != nil && latest.Goodput != nil {
 				rated = append(rated, *latest)
 			}
 		}
@@ -162,7 +163,8 @@ func (r *Reader) standing(ctx context.Context, site string, test plan.Test) (Sta
 		return standing, err
 	}
 	standing.Latest = &results[0]
-	if i := slices.IndexFunc(results, telling); i > 0 && results[i].Status == history.Dropped {
+	i := slices.IndexFunc(results, telling)
+	if i > 0 && results[i].Status == history.Dropped {
 		standing.Latest = &results[i]
 	}
 	standing.Health = standing.Latest.Status
@@ -181,7 +183,8 @@ func Current(ctx context.Context, p *plan.Plan) (Summary, error) {
 	r, err := Open(ctx, p, "", history.Span{})
 	if errors.Is(err, history.ErrNone) {
 		return Summary{Sites: []Site{}, Totals: []Total{}, Ports: []counters.Sample{}}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return Summary{}, err
 	}
 	defer r.Close()

@@ -21,10 +21,12 @@ func TestTotalsAndHealthGoByWhatWasStored(t *testing.T) {
 	defer h.Close()
 	add := func(site string, hoursAgo int, status history.Status, atOnce bool) {
 		r := history.Result{Series: history.Series{Site: site, Test: "t"}, Round: time.Now().Add(-time.Duration(hoursAgo) * time.Hour), Status: status}
-		if r.AtOnce = atOnce; status == history.OK {
+		r.AtOnce = atOnce
+		if status == history.OK {
 			r.Goodput = new(fabric.Mbit)
 		}
-		if err := h.Add(t.Context(), r); err != nil {
+		err := h.Add(t.Context(), r)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -44,7 +46,8 @@ func TestTotalsAndHealthGoByWhatWasStored(t *testing.T) {
 	}
 	add("forgotten", 1, history.OK, true)
 	add("well", 0, history.OK, true)
-	if got, _ = Current(t.Context(), p); got.Totals[0] != (Total{"t", fabric.Mbit, 1, true}) {
+	got, _ = Current(t.Context(), p)
+	if got.Totals[0] != (Total{"t", fabric.Mbit, 1, true}) {
 		t.Errorf("rounds were mixed: %+v", got.Totals)
 	}
 }

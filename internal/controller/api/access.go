@@ -21,17 +21,21 @@ type Tokens struct{ full, readOnly string }
 func LoadTokens(stateDir string) (Tokens, error) {
 	full, fullErr := loadToken(filepath.Join(stateDir, "token"))
 	readOnly, readOnlyErr := loadToken(filepath.Join(stateDir, "read-token"))
-	if err := cmp.Or(fullErr, readOnlyErr); err != nil {
+	err := cmp.Or(fullErr, readOnlyErr)
+	if err != nil {
 		return Tokens{}, err
-	} else if full == readOnly {
+	}
+	if full == readOnly {
 		return Tokens{}, errors.New("token and read-token in state_dir are the same, so a reader could change things; remove read-token")
 	}
 	return Tokens{full, readOnly}, nil
 }
 
 func loadToken(path string) (string, error) {
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		if err := wire.WriteKeyFile(path); err != nil {
+	_, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err := wire.WriteKeyFile(path)
+		if err != nil {
 			return "", err
 		}
 	}

@@ -132,13 +132,16 @@ func view[Out any](r routes, path, id, summary string, look func(*reconcile.Fabr
 // problem gives a refusal's particulars as details, for programs.
 func problem(err error) error {
 	refusal, refused := errors.AsType[*booking.Refusal](err)
-	if _, hasStatus := errors.AsType[*huma.ErrorModel](err); hasStatus {
+	_, hasStatus := errors.AsType[*huma.ErrorModel](err)
+	if hasStatus {
 		return err
-	} else if !refused {
+	}
+	if !refused {
 		return huma.Error503ServiceUnavailable(err.Error())
 	}
 	var details []error
-	if part, isPart := errors.AsType[booking.TopologyError](err); isPart {
+	part, isPart := errors.AsType[booking.TopologyError](err)
+	if isPart {
 		details = append(details, &huma.ErrorDetail{Message: "the circuit that is refused", Location: "body.circuits", Value: part.Place})
 	}
 	if refusal.InTheWay != nil {

@@ -62,7 +62,8 @@ func (r routes) addBookings() {
 
 func (r routes) booking(ctx context.Context, id int) (status calendar.BookingStatus, _ error) {
 	var all []calendar.BookingStatus
-	if err := r.Read(ctx, func(f *reconcile.Fabric, now time.Time) { all = f.Bookings(now) }); err != nil {
+	err := r.Read(ctx, func(f *reconcile.Fabric, now time.Time) { all = f.Bookings(now) })
+	if err != nil {
 		return status, err
 	}
 	i := slices.IndexFunc(all, func(b calendar.BookingStatus) bool { return b.ID == id })
@@ -78,7 +79,8 @@ func (r routes) booked(ctx context.Context, change record.Change, err error) (ca
 		return calendar.BookingStatus{}, err
 	}
 	made := change.Put[0].(record.Booking)
-	if status, err := r.booking(ctx, made.ID); err == nil {
+	status, err := r.booking(ctx, made.ID)
+	if err == nil {
 		return status, nil
 	}
 	return calendar.BookingStatus{Booking: made, State: calendar.Waiting}, nil

@@ -29,9 +29,11 @@ func AwaitUp(ctx context.Context, client *daemon.Client, status calendar.Booking
 		}
 		daemon.Sleep(ctx, max(wait, min(time.Until(status.Start), time.Minute)))
 		err := client.Get(ctx, BookingRoute(status.ID), &status)
-		if problem, refused := errors.AsType[*daemon.Problem](err); ctx.Err() != nil || (refused && problem.Status != http.StatusServiceUnavailable) {
+		problem, refused := errors.AsType[*daemon.Problem](err)
+		if ctx.Err() != nil || (refused && problem.Status != http.StatusServiceUnavailable) {
 			return status, cmp.Or(ctx.Err(), err)
-		} else if err != nil {
+		}
+		if err != nil {
 			status.Why = err.Error()
 		}
 	}
@@ -41,10 +43,12 @@ func AwaitUp(ctx context.Context, client *daemon.Client, status calendar.Booking
 // FindBooking returns the number of the one booking between two hosts.
 func FindBooking(ctx context.Context, client *daemon.Client, between [2]string) (int, error) {
 	var all Bookings
-	if err := client.Get(ctx, BookingsRoute, &all); err != nil {
+	err := client.Get(ctx, BookingsRoute, &all)
+	if err != nil {
 		return 0, err
 	}
-	switch found := slices.DeleteFunc(all.Bookings, func(b calendar.BookingStatus) bool { return !booking.Joins(b.Ends, between) }); len(found) {
+	found := slices.DeleteFunc(all.Bookings, func(b calendar.BookingStatus) bool { return !booking.Joins(b.Ends, between) })
+	switch len(found) {
 	case 0:
 		return 0, fmt.Errorf("%s and %s have no pin or booking; a circuit that demand made goes by itself", between[0], between[1])
 	case 1:

@@ -102,7 +102,8 @@ func (r routes) addEvents() {
 		for last := in.Last; ctx.Err() == nil; {
 			entries, grown := r.journal.After(last)
 			for _, entry := range entries {
-				if last = entry.ID; send(sse.Message{IDString: strconv.FormatInt(entry.ID, 10), Data: entry}) != nil {
+				last = entry.ID
+				if send(sse.Message{IDString: strconv.FormatInt(entry.ID, 10), Data: entry}) != nil {
 					return
 				}
 			}

@@ -17,7 +17,8 @@ func (r routes) fillMetrics(ctx context.Context, set *metrics.Set) error {
 	if err != nil {
 		return err
 	}
-	if set.Warnings(status.Warnings); r.campaign != nil {
+	set.Warnings(status.Warnings)
+	if r.campaign != nil {
 		_ = report.FillMetrics(ctx, r.campaign, set) // A history that cannot be read shows among the warnings.
 	}
 	hasLeader := status.Leads || status.Leader != ""

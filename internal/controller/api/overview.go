@@ -34,7 +34,8 @@ func (r routes) overview(ctx context.Context, in *struct {
 		Cabling: []reconcile.CableStatus{}, Elephants: []reconcile.ElephantStatus{}, Events: append([]Entry{}, events[max(0, len(events)-mostEvents):]...),
 		MayChange: ctx.Value(readOnly{}) == nil, HasCampaign: r.campaign != nil,
 	}
-	if overview.Status, err = r.Status(ctx); err != nil || !overview.Leads {
+	overview.Status, err = r.Status(ctx)
+	if err != nil || !overview.Leads {
 		return overview, err
 	}
 	err = r.Read(ctx, func(f *reconcile.Fabric, now time.Time) {

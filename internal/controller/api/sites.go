@@ -48,7 +48,8 @@ func (r routes) addSites() {
 func (r routes) siteHistory(ctx context.Context, in *historyQuery) (out SiteHistory, _ error) {
 	if r.campaign == nil {
 		return out, errNoCampaign
-	} else if in.Last > 0 {
+	}
+	if in.Last > 0 {
 		out.From = time.Now().Add(-time.Duration(in.Last) * time.Second)
 	}
 	reader, err := report.Open(ctx, r.campaign, in.Site, out.Span)

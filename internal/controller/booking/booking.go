@@ -84,7 +84,8 @@ func (b Book) Add(now time.Time, request Request) (record.Change, error) {
 	booking, err := request.draft(now)
 	if err != nil {
 		return record.Change{}, err
-	} else if len(b.Bookings) >= Max {
+	}
+	if len(b.Bookings) >= Max {
 		return record.Change{}, Refuse(Invalid, "there are %d bookings, which is the limit; remove some", Max)
 	}
 	// A script that tries again must not use up a second pair of ports.
@@ -106,7 +107,8 @@ func (r Request) draft(now time.Time) (record.Booking, error) {
 	booking := record.Booking{Start: r.Start.UTC(), End: r.End.UTC(), Author: r.Author, Note: r.Note}
 	if !r.Start.IsZero() && now.Sub(r.Start) > lateness {
 		return booking, Refuse(Invalid, "the start, %s, has passed; give a later one, or none to start now", booking.Start.Format(time.RFC3339))
-	} else if r.Start.Before(now) {
+	}
+	if r.Start.Before(now) {
 		booking.Start = now.UTC().Truncate(time.Millisecond)
 	}
 	if r.Length != 0 && !r.End.IsZero() {
@@ -150,9 +152,12 @@ func (b Book) Extend(now time.Time, id int, by time.Duration, until time.Time) (
 		return record.Change{}, nil
 	}
 	booking.End = until.UTC()
-	if err := checkTimes(now, booking); err != nil {
+	err = checkTimes(now, booking)
+	if err != nil {
 		return record.Change{}, err
-	} else if other := inTheWay(booking, slices.Concat(b.Bookings[:i], b.Bookings[i+1:])); other != nil {
+	}
+	other := inTheWay(booking, slices.Concat(b.Bookings[:i], b.Bookings[i+1:]))
+	if other != nil {
 		return record.Change{}, clash(*other)
 	}
 	return record.Change{Put: []record.Record{booking}}, nil

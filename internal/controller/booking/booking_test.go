@@ -32,7 +32,8 @@ func (b *Book) take(change record.Change, err error) error {
 		b.Bookings = slices.DeleteFunc(b.Bookings, func(other record.Booking) bool { return other.Key() == r.Key() })
 	}
 	for _, r := range change.Put {
-		if booking, isBooking := r.(record.Booking); isBooking {
+		booking, isBooking := r.(record.Booking)
+		if isBooking {
 			b.Bookings = append(b.Bookings, booking)
 		} else {
 			b.LastID = r.(record.LastBooking).ID
@@ -50,7 +51,8 @@ func TestNoTwoBookingsEverShareAPort(t *testing.T) {
 		between := rapid.Custom(func(t *rapid.T) [2]string { return [2]string{end.Draw(t, "a"), end.Draw(t, "b")} })
 		for range rapid.IntRange(1, 20).Draw(t, "steps") {
 			var err error
-			switch id, length := rapid.IntRange(1, 6).Draw(t, "id"), hours(rapid.IntRange(0, 3).Draw(t, "length")); rapid.IntRange(0, 5).Draw(t, "step") {
+			id, length := rapid.IntRange(1, 6).Draw(t, "id"), hours(rapid.IntRange(0, 3).Draw(t, "length"))
+			switch rapid.IntRange(0, 5).Draw(t, "step") {
 			case 0:
 				err = b.take(b.Remove(now, id))
 			case 1:
@@ -60,7 +62,8 @@ func TestNoTwoBookingsEverShareAPort(t *testing.T) {
 			default:
 				err = b.take(b.Add(now, Request{Between: between.Draw(t, "between"), Start: now.Add(hours(id - 1)), Length: length}))
 			}
-			if refusal, refused := errors.AsType[*Refusal](err); err != nil && (!refused || (refusal.InTheWay != nil && !slices.Contains(b.Bookings, *refusal.InTheWay))) {
+			refusal, refused := errors.AsType[*Refusal](err)
+			if err != nil && (!refused || (refusal.InTheWay != nil && !slices.Contains(b.Bookings, *refusal.InTheWay))) {
 				t.Fatal(err)
 			}
 			for hour := range 20 {
@@ -81,7 +84,8 @@ func TestNoTwoBookingsEverShareAPort(t *testing.T) {
 func TestRefusalsNameTheirCause(t *testing.T) {
 	b := newBook("abc", "s")
 	ab, ac := [2]string{"a", "b"}, [2]string{"a", "c"}
-	if err := errors.Join(b.take(b.Add(now, Request{Between: ab, Length: hours(1), Author: "ops"})), b.take(b.Add(now, Request{Between: ac, Start: now.Add(hours(1))}))); err != nil {
+	err := errors.Join(b.take(b.Add(now, Request{Between: ab, Length: hours(1), Author: "ops"})), b.take(b.Add(now, Request{Between: ac, Start: now.Add(hours(1))})))
+	if err != nil {
 		t.Fatalf("one booking may start as another ends: %v", err)
 	}
 	for want, err := range map[string]error{
@@ -105,15 +109,18 @@ func TestATopologyIsSharedOverSwitchesAndKeepsWhatStays(t *testing.T) {
 	b := newBook("abcdef", "s", "t")
 	// In this order, taking the first free switch leaves c and d none in common.
 	ring := [][2]string{{"a", "b"}, {"d", "e"}, {"b", "c"}, {"c", "d"}, {"e", "f"}, {"f", "a"}}
-	if err := b.take(b.Apply(now, ring, "")); err != nil || len(b.Bookings) != 6 {
+	err := b.take(b.Apply(now, ring, ""))
+	if err != nil || len(b.Bookings) != 6 {
 		t.Fatal(err, b.Bookings)
 	}
 	slices.Reverse(ring)
-	if change, err := b.Apply(now, ring[1:], ""); err != nil || len(change.Put) != 0 || len(change.Drop) != 1 {
+	change, err := b.Apply(now, ring[1:], "")
+	if err != nil || len(change.Put) != 0 || len(change.Drop) != 1 {
 		t.Errorf("got %+v, %v", change, err)
 	}
-	_, err := b.Apply(now, [][2]string{{"a", "b"}, {"b", "c"}, {"c", "a"}}, "")
-	if blamed, _ := errors.AsType[TopologyError](err); blamed.Place != 2 {
+	_, err = b.Apply(now, [][2]string{{"a", "b"}, {"b", "c"}, {"c", "a"}}, "")
+	blamed, _ := errors.AsType[TopologyError](err)
+	if blamed.Place != 2 {
 		t.Errorf("a triangle on two switches gave %v", err)
 	}
 }
@@ -121,7 +128,8 @@ func TestATopologyIsSharedOverSwitchesAndKeepsWhatStays(t *testing.T) {
 func TestWhatIsPinnedKeepsItsPortsAndIsNotPinnedTwice(t *testing.T) {
 	b := newBook("abcd", "s", "s")
 	ab := [2]string{"a", "b"}
-	if err := errors.Join(b.take(b.Apply(now, [][2]string{ab, {"a", "d"}}, "")), b.take(b.Add(now, Request{Between: ab})), b.take(b.Apply(now, [][2]string{{"a", "c"}, ab}, ""))); err != nil {
+	err := errors.Join(b.take(b.Apply(now, [][2]string{ab, {"a", "d"}}, "")), b.take(b.Add(now, Request{Between: ab})), b.take(b.Apply(now, [][2]string{{"a", "c"}, ab}, "")))
+	if err != nil {
 		t.Fatal(err)
 	}
 	if len(b.Bookings) != 2 || b.Bookings[0].ID != 1 {

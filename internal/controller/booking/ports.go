@@ -22,18 +22,22 @@ type option struct {
 func (b Book) options(now time.Time, between [2]string, booking record.Booking, others []record.Booking) (options []option, _ error) {
 	ours, oursErr := b.portsOf(between[0])
 	theirs, theirsErr := b.portsOf(between[1])
-	if err := cmp.Or(oursErr, theirsErr); err != nil {
+	err := cmp.Or(oursErr, theirsErr)
+	if err != nil {
 		return nil, err
-	} else if ours[0].End.Host == theirs[0].End.Host {
+	}
+	if ours[0].End.Host == theirs[0].End.Host {
 		return nil, Refuse(Invalid, "both ends are on %s; name two hosts", ours[0].End.Host)
 	}
 	refusal := Refuse(Invalid, "no switch has a port of both %s and %s; choose two hosts that the cabling has on one switch", between[0], between[1])
 	for _, x := range ours {
 		for _, y := range theirs {
-			if booking.Ends = [2]fabric.HostPort{x.End, y.End}; x.Switch != y.Switch {
+			booking.Ends = [2]fabric.HostPort{x.End, y.End}
+			if x.Switch != y.Switch {
 				continue
 			}
-			if other := inTheWay(booking, others); other != nil {
+			other := inTheWay(booking, others)
+			if other != nil {
 				refusal = clash(*other)
 			} else if (!x.Foreign && !y.Foreign) || booking.Start.After(now) {
 				options = append(options, option{booking.Ends, x.Switch, harm(x, y)})

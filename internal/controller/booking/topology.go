@@ -49,7 +49,8 @@ func (b Book) Apply(now time.Time, circuits [][2]string, author string) (change 
 	wishes := make([]*wish, len(circuits))
 	for i, between := range circuits {
 		options, err := b.options(now, between, draft, timed)
-		if refusal, refused := errors.AsType[*Refusal](err); refused {
+		refusal, refused := errors.AsType[*Refusal](err)
+		if refused {
 			return change, TopologyError{i, refusal}
 		}
 		slices.SortStableFunc(options, func(x, y option) int { return pinned(y) - pinned(x) })
@@ -57,18 +58,21 @@ func (b Book) Apply(now time.Time, circuits [][2]string, author string) (change 
 	}
 	// What is pinned already chooses first, and so keeps its ports unless that leaves no way.
 	order := slices.SortedStableFunc(slices.Values(wishes), func(x, y *wish) int { return y.stays - x.stays })
-	if stuck := share(order, circuits); stuck != nil {
+	stuck := share(order, circuits)
+	if stuck != nil {
 		between := circuits[stuck.place]
 		refusal := Refuse(Clash, "the other circuits leave no ports for %s and %s; remove one, or name the ports, as in a/eth1", between[0], between[1])
-		if i := slices.IndexFunc(timed, func(other record.Booking) bool {
+		i := slices.IndexFunc(timed, func(other record.Booking) bool {
 			return slices.ContainsFunc(other.Ends[:], func(end fabric.HostPort) bool { return isOf(end, between[0]) || isOf(end, between[1]) })
-		}); i >= 0 {
+		})
+		if i >= 0 {
 			refusal = clash(timed[i])
 		}
 		return change, TopologyError{stuck.place, refusal}
 	}
 	for _, w := range wishes {
-		if _, kept := pins[ordered(w.chosen)]; !kept {
+		_, kept := pins[ordered(w.chosen)]
+		if !kept {
 			draft.ID, draft.Ends = draft.ID+1, w.chosen
 			change.Put = append(change.Put, draft)
 		}
@@ -118,7 +122,8 @@ func share(wishes []*wish, circuits [][2]string) *wish {
 				continue
 			}
 			tried, steps, wishes[next].chosen = append(tried, o.onSwitch), steps+1, o.ends
-			if taken[o.ends[0]], taken[o.ends[1]] = true, true; place(next + 1) {
+			taken[o.ends[0]], taken[o.ends[1]] = true, true
+			if place(next + 1) {
 				return true
 			}
 			taken[o.ends[0]], taken[o.ends[1]] = false, false

@@ -64,7 +64,8 @@ func TestSlowPairsEarnACircuitOnlyOnAFullPrimary(t *testing.T) {
 	w.demandOfA(slow...)
 	w.run(2 * time.Second)
 	w.wantTable()
-	if got := w.Demand(w.now)[0].Reason; got != BelowMinRate {
+	got := w.Demand(w.now)[0].Reason
+	if got != BelowMinRate {
 		t.Errorf("with room the reason is %s", got)
 	}
 

@@ -287,7 +287,8 @@ func TestAPortThatTheSwitchDisablesIsNamedAndNoCableIsBlamed(t *testing.T) {
 			w.unfit = nil
 			w.run(2 * time.Second)
 			w.wantNoFault()
-			if got := w.Circuits(w.now)[0]; got.State != circuits.Up || got.Ports != [2]int{1, 2} {
+			got := w.Circuits(w.now)[0]
+			if got.State != circuits.Up || got.Ports != [2]int{1, 2} {
 				t.Errorf("got %+v", got)
 			}
 		})
@@ -312,7 +313,8 @@ func TestASwitchThatHasNotAnsweredIsNotKnownToBeWell(t *testing.T) {
 	for _, hung := range []bool{true, false, true} {
 		w.trouble = func(what string) bool { return hung && what == "switch is slow" }
 		w.run(3 * time.Second)
-		if w.wantShown(); (len(w.Unchecked(w.now)) > 0) != hung {
+		w.wantShown()
+		if (len(w.Unchecked(w.now)) > 0) != hung {
 			t.Fatalf("hung is %v, and the unchecked are %q", hung, w.Unchecked(w.now))
 		}
 	}

@@ -24,7 +24,8 @@ func TestAnyHistoryConverges(t *testing.T) {
 		w := newWorld(t)
 		w.trouble = func(what string) bool { return rapid.IntRange(0, 4).Draw(t, what) == 4 }
 		for range rapid.IntRange(1, 12).Draw(t, "events") {
-			switch host := rapid.IntRange(1, worldHosts).Draw(t, "host"); rapid.IntRange(0, 5).Draw(t, "event") {
+			host := rapid.IntRange(1, worldHosts).Draw(t, "host")
+			switch rapid.IntRange(0, 5).Draw(t, "event") {
 			case 0:
 				w.restart()
 			case 1:
@@ -37,7 +38,8 @@ func TestAnyHistoryConverges(t *testing.T) {
 			}
 			w.run(time.Duration(rapid.IntRange(1, 30).Draw(t, "ticks")) * tick)
 			for circuit := range w.table {
-				if _, recorded := w.records[recordOf(circuit).Key()]; !recorded && circuit != foreign {
+				_, recorded := w.records[recordOf(circuit).Key()]
+				if !recorded && circuit != foreign {
 					t.Fatalf("%v has no record", circuit)
 				}
 			}
@@ -46,13 +48,15 @@ func TestAnyHistoryConverges(t *testing.T) {
 		w.run(10 * time.Second)
 		w.wantTable(fabric.Join(1, 2), fabric.Join(3, 4))
 		made := len(w.made)
-		if w.run(10 * time.Second); len(w.made) != made {
+		w.run(10 * time.Second)
+		if len(w.made) != made {
 			t.Fatal("circuits flap")
 		}
 		clear(w.sends)
 		w.run(2 * time.Minute)
 		delete(w.records, record.Switch{Name: "ocs"}.Key())
-		if w.wantTable(); len(w.records) > 0 {
+		w.wantTable()
+		if len(w.records) > 0 {
 			t.Fatalf("records are left: %v", w.records)
 		}
 	})
@@ -83,7 +87,8 @@ func TestTheSetUpTimeOutlastsARestart(t *testing.T) {
 	w := newWorld(t)
 	w.linkUp, w.sends[1] = 2*time.Second, 2
 	w.run(3 * time.Second)
-	if w.restart(); w.Switches()[0].SetUp < 2 {
+	w.restart()
+	if w.Switches()[0].SetUp < 2 {
 		t.Errorf("got %+v", w.Switches())
 	}
 }
@@ -96,10 +101,12 @@ func TestAnUnprovenCircuitIsRetriedWithBackOff(t *testing.T) {
 	for i := range 4 {
 		waits = append(waits, (w.made[i+1].Sub(w.made[i]) - 3*time.Second).Round(time.Second))
 	}
-	if want := []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 4 * time.Second}; !slices.Equal(waits, want) {
+	want := []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 4 * time.Second}
+	if !slices.Equal(waits, want) {
 		t.Errorf("waited %v, want %v", waits, want)
 	}
-	if warnings := w.Warnings(w.now); len(warnings) != 1 || warnings[0].Code != health.CircuitUnproven {
+	warnings := w.Warnings(w.now)
+	if len(warnings) != 1 || warnings[0].Code != health.CircuitUnproven {
 		t.Errorf("the warnings are %v", warnings)
 	}
 }
@@ -120,16 +127,19 @@ func TestABookingTakesItsPortsInTimeAndGivesThemBack(t *testing.T) {
 	w.run(10 * time.Second)
 	w.wantTable(fabric.Join(1, 2))
 	w.run(10*time.Second + tick)
-	if status := w.Bookings(w.now)[0]; status.State != circuits.Up {
+	status := w.Bookings(w.now)[0]
+	if status.State != circuits.Up {
 		t.Fatalf("at its start it is %+v", status)
 	}
 	w.restart()
 	w.run(110 * time.Second)
-	if w.wantTable(fabric.Join(1, 3)); len(w.made) != 2 || w.Demand(w.now)[0].Reason != PortBooked {
+	w.wantTable(fabric.Join(1, 3))
+	if len(w.made) != 2 || w.Demand(w.now)[0].Reason != PortBooked {
 		t.Fatalf("%d circuits were made, and the demand is %+v", len(w.made), w.Demand(w.now))
 	}
 	w.run(15 * time.Second)
-	if w.wantTable(fabric.Join(1, 2)); w.records[record.Booking{ID: 1}.Key()] != nil {
+	w.wantTable(fabric.Join(1, 2))
+	if w.records[record.Booking{ID: 1}.Key()] != nil {
 		t.Error("the booking is still stored")
 	}
 }
@@ -140,7 +150,8 @@ func TestACircuitThatOutlastsItsBookingSaysSo(t *testing.T) {
 	w.run(time.Second)
 	w.sends[1] = 2
 	w.run(10 * time.Second)
-	if c := w.Circuits(w.now)[0]; c.Booking != 0 || c.Why != "it is left from booking 1, until it is idle" {
+	c := w.Circuits(w.now)[0]
+	if c.Booking != 0 || c.Why != "it is left from booking 1, until it is idle" {
 		t.Errorf("got %+v", c)
 	}
 }
@@ -151,7 +162,8 @@ func TestPinsHoldThroughAnyHistory(t *testing.T) {
 		w.trouble = func(what string) bool { return rapid.IntRange(0, 6).Draw(t, what) == 6 }
 		for range rapid.IntRange(1, 6).Draw(t, "events") {
 			order := rapid.Permutation([]int{1, 2, 3, 4}).Draw(t, "hosts")
-			if w.sends[order[0]] = order[2]; rapid.Bool().Draw(t, "restart") {
+			w.sends[order[0]] = order[2]
+			if rapid.Bool().Draw(t, "restart") {
 				w.restart()
 			}
 			change, err := w.Book().Apply(w.now, [][2]string{{hostName(order[0]), hostName(order[1])}}, "test")
@@ -162,7 +174,8 @@ func TestPinsHoldThroughAnyHistory(t *testing.T) {
 			w.run(time.Duration(rapid.IntRange(1, 20).Draw(t, "ticks")) * tick)
 		}
 		w.trouble = func(string) bool { return false }
-		if w.run(12 * time.Second); w.Bookings(w.now)[0].State != circuits.Up {
+		w.run(12 * time.Second)
+		if w.Bookings(w.now)[0].State != circuits.Up {
 			t.Fatalf("the pin is %+v", w.Bookings(w.now))
 		}
 	})
@@ -174,7 +187,8 @@ func TestPostedDemandAndCountersHoldACircuitToAPortWithNoAgent(t *testing.T) {
 	delete(w.cables, 4)
 	w.restart()
 	change, err := w.Post(record.Demand{Name: "job", Hosts: [2]string{"a", "d"}, Rate: fabric.Gbit, End: w.now.Add(5 * time.Second)})
-	if w.commit(change); err != nil {
+	w.commit(change)
+	if err != nil {
 		t.Fatal(err)
 	}
 	w.run(4 * time.Second)
@@ -184,7 +198,8 @@ func TestPostedDemandAndCountersHoldACircuitToAPortWithNoAgent(t *testing.T) {
 	w.restart()
 	w.sends[1] = 2
 	w.run(10 * time.Second)
-	if w.wantTable(fabric.Join(1, 4)); len(w.made) != 1 || len(w.Warnings(w.now)) > 0 {
+	w.wantTable(fabric.Join(1, 4))
+	if len(w.made) != 1 || len(w.Warnings(w.now)) > 0 {
 		t.Fatalf("%d circuits were made, with the warnings %v", len(w.made), w.Warnings(w.now))
 	}
 	w.counting = false
@@ -260,7 +275,8 @@ func TestAPairThatFillsItsCircuitGetsAnotherIfItHasTheStreams(t *testing.T) {
 		f.Finished(now, job.Switch, circuits.Outcome{Table: []driver.Connection{{Circuit: job.Add[0]}}})
 		reportFull(f, streams, job.Switch)
 		f.Advance(now)
-		if jobs := f.Advance(now.Add(2 * time.Second)).Jobs; len(jobs) != streams-1 {
+		jobs := f.Advance(now.Add(2 * time.Second)).Jobs
+		if len(jobs) != streams-1 {
 			t.Errorf("with %d streams the further jobs are %v", streams, jobs)
 		}
 	}

@@ -53,7 +53,8 @@ func (w *world) knowsCablingWithoutError() bool {
 
 func (w *world) serves() bool {
 	for circuit := range w.table {
-		if a, b := hostNumber(w.cables[circuit.A]), hostNumber(w.cables[circuit.B]); a*b != 0 && (w.sends[a] == b || w.sends[b] == a) {
+		a, b := hostNumber(w.cables[circuit.A]), hostNumber(w.cables[circuit.B])
+		if a*b != 0 && (w.sends[a] == b || w.sends[b] == a) {
 			return w.Demand(w.now)[0].Reason == OnCircuit
 		}
 	}
@@ -67,13 +68,15 @@ func TestAnyCablingIsFoundRememberedAndFollowed(t *testing.T) {
 		w.runUntil(4*time.Minute, "not found", w.knowsCabling)
 		made := len(w.made)
 		w.restart()
-		if w.run(2 * time.Second); !w.knowsCabling() || len(w.made) != made {
+		w.run(2 * time.Second)
+		if !w.knowsCabling() || len(w.made) != made {
 			t.Fatalf("after a restart there are %d more trials, and %+v", len(w.made)-made, w.Cabling())
 		}
 		before, ports := maps.Clone(w.cables), slices.Sorted(maps.Keys(w.plugs))
 		clear(w.cables)
 		for i, number := range rapid.Permutation(ports).Draw(t, "recabled") {
-			if end, lit := before[ports[i]]; lit {
+			end, lit := before[ports[i]]
+			if lit {
 				w.cables[number] = end
 			}
 		}
@@ -136,7 +139,8 @@ func TestTwoHostsNeedNoThirdUntilItComes(t *testing.T) {
 	clear(w.sends)
 	w.run(time.Minute)
 	made := len(w.made)
-	if w.run(time.Minute); len(w.made) != made || w.Cabling()[1].Source != "guessed" {
+	w.run(time.Minute)
+	if len(w.made) != made || w.Cabling()[1].Source != "guessed" {
 		t.Fatalf("%d more trials, and %+v", len(w.made)-made, w.Cabling())
 	}
 	w.cables[1] = fabric.HostPort{Host: "c", Port: "eth1"}
@@ -164,7 +168,8 @@ func TestTrialsForADeadCableBackOff(t *testing.T) {
 	w.run(5 * time.Minute)
 	made := len(w.made)
 	// The pair itself is tried every 7 s.
-	if w.run(2 * time.Minute); len(w.made)-made > 18+3*8 {
+	w.run(2 * time.Minute)
+	if len(w.made)-made > 18+3*8 {
 		t.Errorf("%d circuits in two minutes", len(w.made)-made)
 	}
 }

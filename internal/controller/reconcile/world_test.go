@@ -135,12 +135,15 @@ func (w *world) reports() []*wire.Report {
 		if reports[i] == nil {
 			reports[i] = &wire.Report{Primaries: primariesOf(i)}
 		}
-		if to := w.sends[i]; to != 0 {
+		to := w.sends[i]
+		if to != 0 {
 			reports[i].Demand = []wire.Demand{{Dst: hostAddr(to), Rate: fabric.Gbit, Age: 5}}
 		}
 		other, made := w.mate(number)
-		if peer := hostNumber(w.cables[other]); peer != 0 && peer != i && w.now.Sub(made) >= w.linkUp+max(w.lag[number], w.lag[other]) {
-			if port.Paths = []wire.PathReport{{Peer: w.cables[other], Up: true}}; w.sends[i] == peer || w.sends[peer] == i {
+		peer := hostNumber(w.cables[other])
+		if peer != 0 && peer != i && w.now.Sub(made) >= w.linkUp+max(w.lag[number], w.lag[other]) {
+			port.Paths = []wire.PathReport{{Peer: w.cables[other], Up: true}}
+			if w.sends[i] == peer || w.sends[peer] == i {
 				port.Paths[0].Rate = fabric.Gbit
 			}
 		}
@@ -203,7 +206,8 @@ func (w *world) run(duration time.Duration) {
 func (w *world) carryOut(work Work) {
 	w.events = append(w.events, work.Events...)
 	for _, notice := range work.Notices {
-		if leave := notice.Message.Leave; leave != nil {
+		leave := notice.Message.Leave
+		if leave != nil {
 			w.asked[int(notice.Session)] = w.now
 			if !w.trouble("notice is lost") {
 				w.mail = append(w.mail, func() { w.Heard(notice.Session, wire.Message{Left: leave}) })
@@ -217,7 +221,8 @@ func (w *world) carryOut(work Work) {
 		for _, circuit := range job.Remove {
 			a, b := hostNumber(w.cables[circuit.A]), hostNumber(w.cables[circuit.B])
 			// Of a trial that nobody has reported, and of wrong cabling, the controller cannot know whom to ask.
-			if c := w.Fabric.table.Port("ocs", circuit.A).Circuit; a*b != 0 && !c.IsTrial() && c.Ends() == [2]fabric.HostPort{w.cables[circuit.A], w.cables[circuit.B]} &&
+			c := w.Fabric.table.Port("ocs", circuit.A).Circuit
+			if a*b != 0 && !c.IsTrial() && c.Ends() == [2]fabric.HostPort{w.cables[circuit.A], w.cables[circuit.B]} &&
 				(w.now.Sub(w.asked[a]) > 2*circuits.DrainTime || w.now.Sub(w.asked[b]) > 2*circuits.DrainTime) {
 				w.t.Fatalf("%v is removed, and its agents were not asked to leave", circuit)
 			}
@@ -244,9 +249,11 @@ func (w *world) do(job circuits.Job) (outcome circuits.Outcome) {
 	}
 	for _, circuit := range job.Add {
 		a, _ := w.mate(circuit.A)
-		if b, _ := w.mate(circuit.B); a+b != 0 {
+		b, _ := w.mate(circuit.B)
+		if a+b != 0 {
 			w.t.Fatalf("%v is ordered on a busy port of %v", circuit, w.table)
-		} else if w.trouble("order is refused") {
+		}
+		if w.trouble("order is refused") {
 			outcome.Results = append(outcome.Results, driver.Result{Circuit: circuit, Outcome: driver.Refused})
 		} else {
 			w.table[circuit], w.made = w.now, append(w.made, w.now)

@@ -129,7 +129,8 @@ func (c Change) Encode() (values map[string][]byte, err error) {
 		values[record.Key()] = nil
 	}
 	for _, record := range c.Put {
-		if values[record.Key()], err = json.Marshal(record); err != nil {
+		values[record.Key()], err = json.Marshal(record)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -27,7 +27,8 @@ func open(t *testing.T, dir string) *SQLite {
 
 func TestRecordsOutlastARestartAndChangeAllOrNone(t *testing.T) {
 	dir, now := filepath.Join(t.TempDir(), "odd? #name%20"), time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
-	if err := os.Mkdir(dir, 0o700); err != nil {
+	err := os.Mkdir(dir, 0o700)
+	if err != nil {
 		t.Fatal(err)
 	}
 	ends := [2]fabric.HostPort{{Host: "a", Port: "eth1"}, {Host: "b", Port: "e'1"}}
@@ -37,30 +38,36 @@ func TestRecordsOutlastARestartAndChangeAllOrNone(t *testing.T) {
 	}
 	dropped, impossible := []record.Record{record.Circuit{Switch: "ocs"}}, []record.Record{record.Circuit{Switch: "impossible"}}
 	store := open(t, dir)
-	if _, err := store.db.Exec("CREATE TRIGGER fail BEFORE INSERT ON records WHEN NEW.key LIKE '%impossible%' BEGIN SELECT RAISE(FAIL, 'no'); END"); err != nil {
+	_, err = store.db.Exec("CREATE TRIGGER fail BEFORE INSERT ON records WHEN NEW.key LIKE '%impossible%' BEGIN SELECT RAISE(FAIL, 'no'); END")
+	if err != nil {
 		t.Fatal(err)
 	}
 	for i, change := range []record.Change{{Put: slices.Concat(kept, dropped)}, {Drop: dropped}, {Drop: kept, Put: impossible}} {
-		if err := store.Write(t.Context(), change); (err != nil) != (i == 2) {
+		err := store.Write(t.Context(), change)
+		if (err != nil) != (i == 2) {
 			t.Fatalf("step %d: %v", i, err)
 		}
 	}
 	store.Close()
-	if got, err := open(t, dir).Load(t.Context()); err != nil || !slices.Equal(got, kept) {
+	got, err := open(t, dir).Load(t.Context())
+	if err != nil || !slices.Equal(got, kept) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
 
 func TestALaterSchemaOrAnotherFileIsRefused(t *testing.T) {
 	later, other := t.TempDir(), t.TempDir()
-	if _, err := open(t, later).db.Exec("PRAGMA user_version = 99"); err != nil {
+	_, err := open(t, later).db.Exec("PRAGMA user_version = 99")
+	if err != nil {
 		t.Fatal(err)
 	}
-	if err := os.WriteFile(filepath.Join(other, FileName), []byte(strings.Repeat("not a database\n", 99)), 0o600); err != nil {
+	err = os.WriteFile(filepath.Join(other, FileName), []byte(strings.Repeat("not a database\n", 99)), 0o600)
+	if err != nil {
 		t.Fatal(err)
 	}
 	for dir, want := range map[string]string{later: "later release", other: "restore it"} {
-		if _, err := Open(t.Context(), dir); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := Open(t.Context(), dir)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -70,22 +77,26 @@ func TestAFileThatWasCutShortIsRefusedAndLeftAlone(t *testing.T) {
 	for _, size := range []int64{0, 1, 100, 4096} {
 		dir := t.TempDir()
 		store, path := open(t, dir), filepath.Join(dir, FileName)
-		if err := errors.Join(store.Write(t.Context(), record.Change{Put: []record.Record{record.LastBooking{ID: 1}}}), store.Close(), os.Truncate(path, size)); err != nil {
+		err := errors.Join(store.Write(t.Context(), record.Change{Put: []record.Record{record.LastBooking{ID: 1}}}), store.Close(), os.Truncate(path, size))
+		if err != nil {
 			t.Fatal(err)
 		}
-		store, err := Open(t.Context(), dir)
+		store, err = Open(t.Context(), dir)
 		if err == nil {
 			_, err = store.Load(t.Context())
 			store.Close()
 		}
-		if info, _ := os.Stat(path); err == nil || !strings.Contains(err.Error(), "restore it") || info.Size() != size {
+		info, _ := os.Stat(path)
+		if err == nil || !strings.Contains(err.Error(), "restore it") || info.Size() != size {
 			t.Errorf("%d bytes gave %v, and are now %d", size, err, info.Size())
 		}
 		// That is the remedy.
-		if err := os.Rename(path, path+".lost"); err != nil {
+		err = os.Rename(path, path+".lost")
+		if err != nil {
 			t.Fatal(err)
 		}
-		if got, err := open(t, dir).Load(t.Context()); err != nil || len(got) > 0 {
+		got, err := open(t, dir).Load(t.Context())
+		if err != nil || len(got) > 0 {
 			t.Errorf("a new start gave %v, %v", got, err)
 		}
 	}
@@ -108,7 +119,8 @@ func TestNoChangeHasMoreOperationsThanEtcdAllows(t *testing.T) {
 	operations := slices.Repeat([]clientv3.Op{clientv3.OpDelete("key")}, record.MaxChange)
 	for size := range record.MaxChange + 1 {
 		const receipt = 1
-		if deepest, all := count(nest(operations[:size])); deepest+receipt > 128 || all != size {
+		deepest, all := count(nest(operations[:size]))
+		if deepest+receipt > 128 || all != size {
 			t.Fatalf("%d operations became %d, which etcd counts as %d", size, all, deepest)
 		}
 	}

@@ -70,9 +70,11 @@ func (q *Inquiry) Plan(view View) (trials []fabric.Circuit) {
 	settled := func(port int) bool { _, sure := q.sure[port]; return sure || q.dark[port] }
 	anchors := slices.DeleteFunc(slices.Clone(view.Lit), func(port int) bool { _, sure := q.sure[port]; return !sure })
 	targets := slices.DeleteFunc(slices.Clone(view.Targets), settled)
-	if q.sought = view.Sought; len(anchors) > 0 {
+	q.sought = view.Sought
+	if len(anchors) > 0 {
 		for _, target := range targets {
-			if i := slices.IndexFunc(anchors, func(port int) bool { return q.sure[port].Host != q.missedBy[target] }); i >= 0 {
+			i := slices.IndexFunc(anchors, func(port int) bool { return q.sure[port].Host != q.missedBy[target] })
+			if i >= 0 {
 				trials, anchors = append(trials, fabric.Join(anchors[i], target)), slices.Delete(anchors, i, i+1)
 			}
 		}
@@ -85,7 +87,8 @@ func (q *Inquiry) Plan(view View) (trials []fabric.Circuit) {
 		others := slices.DeleteFunc(pool, func(port int) bool { return port == q.twins[0].Port || port == q.twins[1].Port })
 		if len(others) == 0 || lit+len(view.Sought) <= 2 {
 			return nil
-		} else if q.missedBy[others[0]] == q.twins[0].End.Host {
+		}
+		if q.missedBy[others[0]] == q.twins[0].End.Host {
 			return []fabric.Circuit{fabric.Join(q.twins[1].Port, others[0])}
 		}
 		return []fabric.Circuit{fabric.Join(q.twins[0].Port, others[0])}
@@ -151,7 +154,8 @@ func (q *Inquiry) Learn(trials []fabric.Circuit, seen []Sighting, believed func(
 
 func peerOf(end fabric.HostPort, seen []Sighting) (fabric.HostPort, bool) {
 	for _, sighting := range seen {
-		if i := slices.Index(sighting[:], end); i >= 0 {
+		i := slices.Index(sighting[:], end)
+		if i >= 0 {
 			return sighting[1-i], true
 		}
 	}
@@ -161,10 +165,12 @@ func peerOf(end fabric.HostPort, seen []Sighting) (fabric.HostPort, bool) {
 func (q *Inquiry) learnFromAnchors(trials []fabric.Circuit, seen []Sighting) (found []Finding) {
 	for _, trial := range trials {
 		anchor, target := trial.A, trial.B
-		if _, sure := q.sure[target]; sure {
+		_, sure := q.sure[target]
+		if sure {
 			anchor, target = target, anchor
 		}
-		if end, lit := peerOf(q.sure[anchor], seen); lit {
+		end, lit := peerOf(q.sure[anchor], seen)
+		if lit {
 			q.sure[target], found = end, append(found, Finding{Port: target, End: end})
 		} else {
 			host := q.sure[anchor].Host
@@ -182,7 +188,8 @@ func (q *Inquiry) tellTwinsApart(trial fabric.Circuit, seen []Sighting) []Findin
 	tried := slices.IndexFunc(q.twins, func(twin Finding) bool { return twin.Port == trial.A || twin.Port == trial.B })
 	target := trial.A + trial.B - q.twins[tried].Port
 	for i, twin := range q.twins {
-		if third, lit := peerOf(twin.End, seen); lit && third != q.twins[1-i].End {
+		third, lit := peerOf(twin.End, seen)
+		if lit && third != q.twins[1-i].End {
 			found := []Finding{{Port: q.twins[tried].Port, End: twin.End}, {Port: q.twins[1-tried].Port, End: q.twins[1-i].End}, {Port: target, End: third}}
 			for _, finding := range found {
 				q.sure[finding.Port] = finding.End

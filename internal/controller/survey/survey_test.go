@@ -14,7 +14,8 @@ func TestTwinsThatATrialContradictsAreDropped(t *testing.T) {
 	q.Learn([]fabric.Circuit{fabric.Join(1, 3)}, []Sighting{{end("a"), end("c")}}, unknown)
 	// x is on port 4, and must not be taken for a twin that has met a third host.
 	for _, finding := range q.Learn([]fabric.Circuit{fabric.Join(1, 4)}, []Sighting{{end("a"), end("x")}}, unknown) {
-		if want := map[int]string{1: "a", 3: "c", 4: "x"}[finding.Port]; finding.End.Host != want || finding.Guess {
+		want := map[int]string{1: "a", 3: "c", 4: "x"}[finding.Port]
+		if finding.End.Host != want || finding.Guess {
 			t.Errorf("got %+v", finding)
 		}
 	}

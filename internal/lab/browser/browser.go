@@ -47,7 +47,8 @@ func Open(ctx context.Context, url string, trusted ...*x509.Certificate) (*Brows
 	b := &Browser{}
 	tab, endTab := chromedp.NewContext(allocator, chromedp.WithListener(b.hear))
 	b.ctx, b.Close = tab, func() { endTab(); end() }
-	if err := b.Do(chromedp.Navigate(url)); err != nil {
+	err := b.Do(chromedp.Navigate(url))
+	if err != nil {
 		b.Close()
 		return nil, err
 	}
@@ -57,10 +58,14 @@ func Open(ctx context.Context, url string, trusted ...*x509.Certificate) (*Brows
 func (b *Browser) hear(event any) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if thrown, is := event.(*runtime.EventExceptionThrown); is {
+	thrown, is := event.(*runtime.EventExceptionThrown)
+	if is {
 		b.troubles = append(b.troubles, fmt.Errorf("%s %+v", thrown.ExceptionDetails.Text, thrown.ExceptionDetails.Exception))
-	} else if logged, is := event.(*log.EventEntryAdded); is && logged.Entry.Source == "security" {
-		b.troubles = append(b.troubles, errors.New(logged.Entry.Text))
+	} else {
+		logged, is := event.(*log.EventEntryAdded)
+		if is && logged.Entry.Source == "security" {
+			b.troubles = append(b.troubles, errors.New(logged.Entry.Text))
+		}
 	}
 }
 
@@ -97,7 +102,8 @@ func (b *Browser) BecomePhone() error {
 // Await waits until that has some text in it.
 func (b *Browser) Await(ctx context.Context, selector, want string) error {
 	return lab.Await(ctx, func() error {
-		if got, err := b.Text(selector); err != nil || !strings.Contains(got, want) {
+		got, err := b.Text(selector)
+		if err != nil || !strings.Contains(got, want) {
 			return errors.Join(err, fmt.Errorf("%s lacks %q: %.500q", selector, want, got))
 		}
 		return nil
@@ -107,7 +113,8 @@ func (b *Browser) Await(ctx context.Context, selector, want string) error {
 // Picture is a PNG of the whole page, in the light or the dark scheme.
 func (b *Browser) Picture(scheme string) ([]byte, error) {
 	media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}
-	if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, media); err != nil {
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, media)
+	if err != nil {
 		return nil, err
 	}
 	return chromedp.Run(b.ctx, chromedp.FullScreenshot(100))

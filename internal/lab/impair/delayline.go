@@ -43,10 +43,12 @@ type waiting struct {
 // It is used once a Damage names it.
 func (c *Cables) NewDelayLine(cable int, delay time.Duration) (_ *DelayLine, err error) {
 	d := &DelayLine{index: tapIndexes + cable}
-	if d.tap, err = openTap(fmt.Sprint("delay", cable), d.index); err != nil {
+	d.tap, err = openTap(fmt.Sprint("delay", cable), d.index)
+	if err != nil {
 		return nil, fmt.Errorf("make a tap for the delay: %w; check that /dev/net/tun exists", err)
 	}
-	if err = c.objects.Cables.Put(uint32(d.index), &bpfDamage{Detour: uint32(cable)}); err == nil {
+	err = c.objects.Cables.Put(uint32(d.index), &bpfDamage{Detour: uint32(cable)})
+	if err == nil {
 		d.hook, err = link.AttachTCX(link.TCXOptions{Program: c.objects.LabDelayed, Interface: d.index, Attach: ebpf.AttachTCXIngress})
 	}
 	if err != nil {
@@ -99,7 +101,8 @@ func (d *DelayLine) read(queue chan<- waiting, spare <-chan []byte, delay time.D
 				return
 			}
 			next := waiting{frame: room[:size], due: time.Now().Add(delay)}
-			if room = room[size:]; len(room) < largestFrame {
+			room = room[size:]
+			if len(room) < largestFrame {
 				next.last = chunk
 			}
 			queue <- next

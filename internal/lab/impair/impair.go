@@ -58,7 +58,8 @@ func (c *Cables) Set(index int, damage Damage) error {
 	if damage.Line != nil {
 		entry.Detour, entry.Reorder = uint32(damage.Line.index), uint32(damage.Reorder*math.MaxUint32)
 	}
-	if err := c.objects.Cables.Put(uint32(index), &entry); err != nil || c.hooks[index] != nil {
+	err := c.objects.Cables.Put(uint32(index), &entry)
+	if err != nil || c.hooks[index] != nil {
 		return err
 	}
 	for direction, program := range map[ebpf.AttachType]*ebpf.Program{

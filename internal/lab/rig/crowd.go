@@ -48,7 +48,8 @@ func (r *Rig) Crowd(hosts int, ordered func(host int)) (*Crowd, error) {
 	for first := 0; first < hosts; first += HostsOnSwitch {
 		optics := NewOptics()
 		optics.made, c.optics = func(f driver.Fibre) { ordered(first + f.From - 1) }, append(c.optics, optics)
-		if err := r.Polatis(optics); err != nil {
+		err := r.Polatis(optics)
+		if err != nil {
 			return nil, err
 		}
 		var ports []string
@@ -57,9 +58,12 @@ func (r *Rig) Crowd(hosts int, ordered func(host int)) (*Crowd, error) {
 		}
 		text += fmt.Sprintf("  - {name: ocs%d, %s, ports: {%s}}\n", len(c.optics), r.Config, strings.Join(ports, ", "))
 	}
-	if err := os.WriteFile(r.lab.Path("controller.yaml"), []byte(text), 0o600); err != nil {
+	err := os.WriteFile(r.lab.Path("controller.yaml"), []byte(text), 0o600)
+	if err != nil {
 		return nil, err
-	} else if err := r.lab.StartDaemon(r.ctx, lab.Controller); err != nil {
+	}
+	err = r.lab.StartDaemon(r.ctx, lab.Controller)
+	if err != nil {
 		return nil, err
 	}
 	for range hosts {
@@ -86,7 +90,8 @@ func (r *Rig) connectAll(c *Crowd) error {
 
 // Mate is the host that another's switch has joined it to, or -1.
 func (c *Crowd) Mate(host int) int {
-	if port := c.optics[host/HostsOnSwitch].mate(host%HostsOnSwitch + 1); port != 0 {
+	port := c.optics[host/HostsOnSwitch].mate(host%HostsOnSwitch + 1)
+	if port != 0 {
 		return host - host%HostsOnSwitch + port - 1
 	}
 	return -1

@@ -52,7 +52,8 @@ var pairPattern = regexp.MustCompile(`<ingress>(\d+)</ingress>\s*<egress>(\d+)</
 // netconf runs Yuma123's netconfd, which knows the model and nothing of switches, behind an SSH server with two keys.
 func (r *Rig) netconf(revision, list string, chunked bool) error {
 	protocols, notification := "netconf1.0", `<notification xmlns="urn:ietf:params:xml:ns:netconf:notification:1.0"/>`
-	if r.chatter = notification + "]]>]]>"; chunked {
+	r.chatter = notification + "]]>]]>"
+	if chunked {
 		protocols, r.chatter = "netconf1.0 netconf1.1", fmt.Sprintf("\n#%d\n%s\n##\n", len(notification), notification)
 	}
 	r.Batches, r.OneWay, r.order = true, true, "<edit-config>"
@@ -61,10 +62,11 @@ func (r *Rig) netconf(revision, list string, chunked bool) error {
 		container, leaf, prefix = "ports", "port-status", "PO_"
 	}
 	module := r.lab.Path("optical-switch.yang")
-	if err := os.WriteFile(module, fmt.Appendf(nil, yangModule, revision, list, size+Broken-1, container, leaf), 0o600); err != nil {
+	err := os.WriteFile(module, fmt.Appendf(nil, yangModule, revision, list, size+Broken-1, container, leaf), 0o600)
+	if err != nil {
 		return err
 	}
-	_, err := r.lab.Start(lab.Switch, nil, nil, "env", "HOME="+r.lab.Path(), "netconfd", "--module="+module, "--target=running", "--no-startup",
+	_, err = r.lab.Start(lab.Switch, nil, nil, "env", "HOME="+r.lab.Path(), "netconfd", "--module="+module, "--target=running", "--no-startup",
 		"--superuser=admin", "--port=830", "--protocols="+protocols, "--ncxserver-sockname="+r.lab.Path("netconfd.sock"))
 	if err != nil {
 		return err
@@ -119,7 +121,8 @@ func (r *Rig) dialNetconfd() (io.ReadWriteCloser, error) {
 	cmd.Env = []string{"USER=admin", "SSH_CONNECTION=127.0.0.1 1 127.0.0.1 830"}
 	input, inputErr := cmd.StdinPipe()
 	output, outputErr := cmd.StdoutPipe()
-	if err := cmp.Or(inputErr, outputErr, cmd.Start()); err != nil {
+	err := cmp.Or(inputErr, outputErr, cmd.Start())
+	if err != nil {
 		return nil, err
 	}
 	r.running.Go(func() { _ = cmd.Wait() })
@@ -166,7 +169,8 @@ func (r *Rig) serveSSH(byKey bool) error {
 	}
 	login := "password_file: switch.password"
 	if byKey {
-		if login, err = r.admitByKey(server); err != nil {
+		login, err = r.admitByKey(server)
+		if err != nil {
 			return err
 		}
 	}
@@ -208,8 +212,10 @@ func (r *Rig) serveSubsystem(conn net.Conn, server *ssh.ServerConfig) {
 	if err != nil {
 		return
 	}
-	if request, open := <-channelRequests; open && request.Type == "subsystem" && strings.HasSuffix(string(request.Payload), "netconf") {
-		if back, err := r.dialNetconfd(); request.Reply(err == nil, nil) == nil && err == nil {
+	request, open := <-channelRequests
+	if open && request.Type == "subsystem" && strings.HasSuffix(string(request.Payload), "netconf") {
+		back, err := r.dialNetconfd()
+		if request.Reply(err == nil, nil) == nil && err == nil {
 			r.join(front, back)
 		}
 	}

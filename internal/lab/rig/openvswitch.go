@@ -35,28 +35,37 @@ func (o OpenVSwitch) Run(ctx context.Context, format string, args ...any) (strin
 // in user space, or dummy, which makes its interfaces up.
 func StartOpenVSwitch(ctx context.Context, l *lab.Lab, datapath string, interfaces []string) (OpenVSwitch, error) {
 	o := OpenVSwitch{l}
-	if err := os.Mkdir(l.Path("ovs"), 0o700); err != nil {
+	err := os.Mkdir(l.Path("ovs"), 0o700)
+	if err != nil {
 		return o, err
-	} else if _, err := o.Run(ctx, "ovsdb-tool create"); err != nil {
+	}
+	_, err = o.Run(ctx, "ovsdb-tool create")
+	if err != nil {
 		return o, err
-	} else if _, err := l.Start(lab.Switch, nil, nil, o.command("ovsdb-server --remote=punix:db.sock")...); err != nil {
+	}
+	_, err = l.Start(lab.Switch, nil, nil, o.command("ovsdb-server --remote=punix:db.sock")...)
+	if err != nil {
 		return o, err
-	} else if err := lab.Await(ctx, func() error { _, err := o.Run(ctx, "ovs-vsctl --no-wait init"); return err }); err != nil {
+	}
+	err = lab.Await(ctx, func() error { _, err := o.Run(ctx, "ovs-vsctl --no-wait init"); return err })
+	if err != nil {
 		return o, err
 	}
 	daemon, bridge := "ovs-vswitchd --disable-system", "add-br ocs -- set bridge ocs fail_mode=secure protocols=OpenFlow13 datapath_type="+datapath
 	for i, name := range interfaces {
-		if bridge += fmt.Sprintf(" -- add-port ocs %s -- set interface %[1]s ofport_request=%d", name, i+1); datapath == "dummy" {
+		bridge += fmt.Sprintf(" -- add-port ocs %s -- set interface %[1]s ofport_request=%d", name, i+1)
+		if datapath == "dummy" {
 			bridge += " type=dummy"
 		}
 	}
 	if datapath == "dummy" {
 		daemon += " --enable-dummy=override"
 	}
-	if _, err := l.Start(lab.Switch, nil, nil, o.command(daemon)...); err != nil {
+	_, err = l.Start(lab.Switch, nil, nil, o.command(daemon)...)
+	if err != nil {
 		return o, err
 	}
-	_, err := o.Run(ctx, "ovs-vsctl --timeout=60 %s", bridge)
+	_, err = o.Run(ctx, "ovs-vsctl --timeout=60 %s", bridge)
 	return o, err
 }
 

@@ -47,7 +47,8 @@ func (r *Rig) Fronting(egress map[int]int) *Optics {
 }
 
 func (o *Optics) portAt(egress int) int {
-	if port, recabled := o.Egress[egress]; recabled {
+	port, recabled := o.Egress[egress]
+	if recabled {
 		return port
 	}
 	return egress
@@ -56,12 +57,14 @@ func (o *Optics) portAt(egress int) int {
 func (o *Optics) change(edit func()) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if edit(); o.mirror == nil {
+	edit()
+	if o.mirror == nil {
 		return
 	}
 	var circuits []fabric.Circuit
 	for from, egress := range o.paths {
-		if to := o.portAt(egress); from < to && o.portAt(o.paths[to]) == from {
+		to := o.portAt(egress)
+		if from < to && o.portAt(o.paths[to]) == from {
 			circuits = append(circuits, fabric.Join(from, to))
 		}
 	}

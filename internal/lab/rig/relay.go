@@ -59,7 +59,8 @@ func (r *Relay) join(front, back io.ReadWriteCloser) {
 		defer back.Close()
 		defer front.Close()
 		for buffer := make([]byte, 1<<16); ; {
-			if n, err := from.Read(buffer); err != nil || pass(buffer[:n]) != nil {
+			n, err := from.Read(buffer)
+			if err != nil || pass(buffer[:n]) != nil {
 				return
 			}
 		}
@@ -96,9 +97,11 @@ func (r *Relay) reply(data []byte, front io.Writer) error {
 		piece = 1
 	}
 	for part := range slices.Chunk(data, piece) {
-		if _, err := front.Write(part); err != nil {
+		_, err := front.Write(part)
+		if err != nil {
 			return err
-		} else if fault == Split {
+		}
+		if fault == Split {
 			runtime.Gosched()
 		}
 	}

@@ -128,7 +128,8 @@ func (r *Rig) listen(serve func(net.Conn)) (address *net.TCPAddr, _ error) {
 // relayTo listens, and joins each connection to a new one to the switch.
 func (r *Rig) relayTo(dial func() (io.ReadWriteCloser, error)) (*net.TCPAddr, error) {
 	return r.listen(func(front net.Conn) {
-		if back, err := dial(); err == nil {
+		back, err := dial()
+		if err == nil {
 			r.join(front, back)
 		}
 	})

@@ -25,7 +25,8 @@ func (r *Rig) Polatis(optics *Optics) error {
 		for lines := bufio.NewScanner(conn); lines.Scan(); {
 			for command := range strings.SplitSeq(strings.ToLower(lines.Text()), ";") {
 				before := len(session.errors)
-				if reply := session.run(command); reply != "" {
+				reply := session.run(command)
+				if reply != "" {
 					_, _ = io.WriteString(conn, reply+"\r\n")
 				} else if len(session.errors) > before {
 					break // As SCPI's parsers do.
@@ -81,7 +82,8 @@ func (s *scpiSession) run(command string) (reply string) {
 // apply stops at a bad fibre, and keeps those before it.
 func (s *scpiSession) apply(verb string, ingresses, egresses []string) {
 	for i := range ingresses {
-		if fibre := (driver.Fibre{From: number(ingresses[i]), To: number(egresses[i]) - size}); verb == "sub" {
+		fibre := (driver.Fibre{From: number(ingresses[i]), To: number(egresses[i]) - size})
+		if verb == "sub" {
 			s.disconnect(fibre)
 		} else if !s.connect(fibre) {
 			s.errors = append(s.errors, `-222, "Data out of range"`)

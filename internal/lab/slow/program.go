@@ -36,13 +36,15 @@ func (p *Program) start(ctx context.Context, l *lab.Lab) (stop func(), err error
 	var listener net.Listener
 	config := net.ListenConfig{Control: withBuffer(unix.SO_RCVBUF, p.ReceiveBuffer)}
 	config.SetMultipathTCP(false)
-	if err := l.Do("b", func() (err error) { listener, err = config.Listen(ctx, "tcp", l.Addr("b").String()+":0"); return err }); err != nil {
+	err = l.Do("b", func() (err error) { listener, err = config.Listen(ctx, "tcp", l.Addr("b").String()+":0"); return err })
+	if err != nil {
 		return nil, err
 	}
 	defer listener.Close()
 	var sender net.Conn
 	dialer := net.Dialer{Control: withBuffer(unix.SO_SNDBUF, p.SendBuffer)}
-	if err := l.Do("a", func() (err error) { sender, err = dialer.DialContext(ctx, "tcp", listener.Addr().String()); return err }); err != nil {
+	err = l.Do("a", func() (err error) { sender, err = dialer.DialContext(ctx, "tcp", listener.Addr().String()); return err })
+	if err != nil {
 		return nil, err
 	}
 	_ = sender.(*net.TCPConn).SetNoDelay(!p.Nagle)
@@ -84,8 +86,11 @@ func (p *Program) receive(conn net.Conn) {
 		if message > 0 {
 			_, _ = io.ReadFull(conn, block[:message])
 			_, err = conn.Write(block[:1])
-		} else if _, err = io.ReadFull(conn, block); p.ReadRate > 0 {
-			time.Sleep(time.Duration(8e9 * float64(len(block)) / float64(p.ReadRate)))
+		} else {
+			_, err = io.ReadFull(conn, block)
+			if p.ReadRate > 0 {
+				time.Sleep(time.Duration(8e9 * float64(len(block)) / float64(p.ReadRate)))
+			}
 		}
 	}
 }

@@ -62,7 +62,8 @@ func (c Case) Verdict(ctx context.Context, name, binary string) (limit Finding, 
 		return limit, err
 	} else if c.Program == nil {
 		var result throughput.Result
-		if err = l.Serve(ctx, "b"); err == nil {
+		err = l.Serve(ctx, "b")
+		if err == nil {
 			err = l.RunJSON(ctx, "a", &result, append([]string{"measure", "throughput", "b", "-t", fmt.Sprint(c.Seconds)}, c.Flags...)...)
 		}
 		if result.Limit.Cause != "" {

@@ -93,7 +93,8 @@ func Run(ctx context.Context, job Job) error {
 
 func boot(ctx context.Context, job Job) error {
 	kernel := os.Getenv(KernelVariable)
-	if _, err := os.Stat(filepath.Join(kernel, "vmlinuz")); err != nil {
+	_, err := os.Stat(filepath.Join(kernel, "vmlinuz"))
+	if err != nil {
 		return fmt.Errorf("%s names no kernel; `make test` and `make bench` unpack one", KernelVariable)
 	}
 	dir, err := os.MkdirTemp("", "lightpath-stock")
@@ -101,7 +102,8 @@ func boot(ctx context.Context, job Job) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if err := job.prepare(dir, kernel); err != nil {
+	err = job.prepare(dir, kernel)
+	if err != nil {
 		return err
 	}
 
@@ -115,11 +117,13 @@ func boot(ctx context.Context, job Job) error {
 		return err
 	}
 	qemu.Stderr = qemu.Stdout
-	if err := qemu.Start(); err != nil {
+	err = qemu.Start()
+	if err != nil {
 		return err
 	}
 	staleCode := copyConsole(job.Output, console)
-	if err := qemu.Wait(); err != nil {
+	err = qemu.Wait()
+	if err != nil {
 		return errors.Join(fmt.Errorf("%s: %w", Emulator, err), ctx.Err())
 	}
 	if staleCode {
@@ -129,7 +133,8 @@ func boot(ctx context.Context, job Job) error {
 	if err != nil {
 		return err
 	}
-	if status := strings.TrimSpace(string(written)); status != "0" {
+	status := strings.TrimSpace(string(written))
+	if status != "0" {
 		return fmt.Errorf("the guest ended with the status %q", status)
 	}
 	return nil
@@ -201,7 +206,8 @@ func (job Job) prepare(dir, kernel string) error {
 		if err != nil {
 			return err
 		}
-		if err := os.WriteFile(filepath.Join(dir, filepath.Base(file)), data, 0o755); err != nil {
+		err = os.WriteFile(filepath.Join(dir, filepath.Base(file)), data, 0o755)
+		if err != nil {
 			return err
 		}
 	}

@@ -122,10 +122,12 @@ func prepareMPI(ctx context.Context, l *lab.Lab, size int) (Run, error) {
 	context.AfterFunc(ctx, func() { _ = os.RemoveAll(dir) })
 	// Open MPI starts its daemon on b through this, in place of ssh.
 	shell := fmt.Sprintf("#!/bin/sh\nnode=$1\nshift\nexec %s --name %s exec \"$node\" -- sh -c \"$*\"\n", l.Binary+" lab", l.Name)
-	if err := errors.Join(os.WriteFile(dir+"/send.c", mpiSource, 0o600), os.WriteFile(dir+"/shell", []byte(shell), 0o700)); err != nil {
+	err = errors.Join(os.WriteFile(dir+"/send.c", mpiSource, 0o600), os.WriteFile(dir+"/shell", []byte(shell), 0o700))
+	if err != nil {
 		return nil, err
 	}
-	if _, err := l.Run(ctx, "a", "mpicc.openmpi", "-O2", "-Wall", "-Werror", "-o", dir+"/send", dir+"/send.c"); err != nil {
+	_, err = l.Run(ctx, "a", "mpicc.openmpi", "-O2", "-Wall", "-Werror", "-o", dir+"/send", dir+"/send.c")
+	if err != nil {
 		return nil, err
 	}
 	return timed(l, "a", "mpirun.openmpi", "--allow-run-as-root", "--host", "a,b", "--bind-to", "none",

@@ -209,7 +209,8 @@ func OfSender(samples []Sample) *Sender {
 			last.Bytes_sent-last.Bytes_retrans+1 >= last.Bytes_acked+uint64(last.Snd_mss),
 	}
 	// Without a cap the field has all bits set, or on some kernels the lower 32.
-	if limit := last.Max_pacing_rate; limit < 1<<50 && limit != 1<<32-1 {
+	limit := last.Max_pacing_rate
+	if limit < 1<<50 && limit != 1<<32-1 {
 		sender.PacingCap = fabric.Rate(8 * limit)
 	}
 	const parts = 4

@@ -38,7 +38,8 @@ func Judge(c Connection) Limit {
 			"this end reads what arrives and has room for more; only the sender can tell its program, its buffer and the network apart")
 	}
 	for _, rule := range rules {
-		if limit, applies := rule(c); applies {
+		limit, applies := rule(c)
+		if applies {
 			return limit
 		}
 	}
@@ -89,7 +90,8 @@ func FullLink(payload, speed fabric.Rate, packet, headers int) (Limit, bool) {
 
 func fullLink(c Connection) (Limit, bool) {
 	for _, end := range c.ends() {
-		if limit, full := FullLink(c.Total, end.LinkSpeed, end.Segment, headerBytes); full {
+		limit, full := FullLink(c.Total, end.LinkSpeed, end.Segment, headerBytes)
+		if full {
 			return limit, true
 		}
 	}
@@ -115,7 +117,8 @@ func slowReader(c Connection) (Limit, bool) {
 	r := c.Receiver
 	if r == nil {
 		return Limit{}, false
-	} else if r.busy() && (c.Sender == nil || c.Sender.WindowBound > 0.2) && r.Fill > 0.2 {
+	}
+	if r.busy() && (c.Sender == nil || c.Sender.WindowBound > 0.2) && r.Fill > 0.2 {
 		return Busy("receiver", r.CPU), true
 	}
 	// Data also waits in the buffer behind a lost packet, so after a loss only a backlog that never clears counts.
@@ -259,7 +262,8 @@ func loss(c Connection) (Limit, bool) {
 		// BBR itself overflows a queue that is short beside the round trip, and the link is full all the same.
 		const shallow = 0.03
 		return limit, share > heavyLoss && !c.standingQueue() && !c.fillsQueue(s.PeakQueueing, shallow)
-	} else if s.Resent == 0 {
+	}
+	if s.Resent == 0 {
 		limit.Evidence = fmt.Sprintf("the congestion window has not recovered from the loss of %d packets, and the path has no queue", s.EverResent)
 	}
 	return limit, s.EverResent > 0 && s.CongestionBound > 0.5 && !c.standingQueue() && !s.levelsOff()

@@ -42,7 +42,8 @@ func TestLookAlikes(t *testing.T) {
 			Congestion: "bbr", Packets: 10000, Unsteadiness: 0.1, CongestionBound: 1,
 		}
 		test.change(s)
-		if got := Judge(Connection{Sender: s, Total: s.Rate}); got.Cause != test.want {
+		got := Judge(Connection{Sender: s, Total: s.Rate})
+		if got.Cause != test.want {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
@@ -65,7 +66,8 @@ func TestAFullBufferOnALossyPathBlamesTheReaderOnlyForDataItCouldRead(t *testing
 			s.Rcv_ooopack, s.Bytes_received = uint32(10*look), uint64(look)<<16
 			s.Memory[unix.SK_MEMINFO_RCVBUF], s.Memory[unix.SK_MEMINFO_RMEM_ALLOC] = size, size*3/4
 		}
-		if got := Judge(Connection{Receiver: OfReceiver(samples)}); got.Cause != test.want {
+		got := Judge(Connection{Receiver: OfReceiver(samples)})
+		if got.Cause != test.want {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
@@ -89,7 +91,8 @@ func TestAWindowThatRegrowsIsHeldByLossOnlyWhileTheLinkHasRoom(t *testing.T) {
 		}
 		sender := OfSender(samples)
 		sender.Congestion, sender.Buffer.Ceiling = "cubic", fabric.MiB
-		if got := Judge(Connection{Sender: sender, Total: sender.Rate}); got.Cause != want {
+		got := Judge(Connection{Sender: sender, Total: sender.Rate})
+		if got.Cause != want {
 			t.Errorf("on a path that holds %d packets: %+v", packetsThatFit, got)
 		}
 	}

@@ -46,13 +46,15 @@ func Common(limits []Limit) Limit {
 	}
 	counts := map[Cause]int{}
 	for _, limit := range limits {
-		if counts[limit.Cause]++; 3*counts[limit.Cause] >= 2*len(limits) {
+		counts[limit.Cause]++
+		if 3*counts[limit.Cause] >= 2*len(limits) {
 			return limit
 		}
 	}
 	var tally string
 	for _, limit := range limits {
-		if count := counts[limit.Cause]; count > 0 {
+		count := counts[limit.Cause]
+		if count > 0 {
 			tally += fmt.Sprintf(", %d %s", count, limit.Cause)
 			delete(counts, limit.Cause)
 		}

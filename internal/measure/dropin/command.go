@@ -166,7 +166,8 @@ func (c *command) checkRole() error {
 	for _, o := range c.given {
 		if o.role == serverOnly && client {
 			return fmt.Errorf("some option you are trying to set is server only: --%s", o.long)
-		} else if o.role == clientOnly && c.server {
+		}
+		if o.role == clientOnly && c.server {
 			return fmt.Errorf("some option you are trying to set is client only: --%s", o.long)
 		}
 	}

@@ -51,16 +51,19 @@ func (s *Socket) readControl(control []byte) (at time.Time, failure unix.SockExt
 	at = time.Now()
 	messages, _ := unix.ParseSocketControlMessage(control)
 	for _, message := range messages {
-		switch level, kind := int(message.Header.Level), int(message.Header.Type); {
+		level, kind := int(message.Header.Level), int(message.Header.Type)
+		switch {
 		case level == unix.SOL_SOCKET && kind == unix.SCM_TIMESTAMPING:
 			var stamp unix.Timespec
-			if _, err := binary.Decode(message.Data, binary.NativeEndian, &stamp); err == nil && stamp.Sec != 0 {
+			_, err := binary.Decode(message.Data, binary.NativeEndian, &stamp)
+			if err == nil && stamp.Sec != 0 {
 				at = time.Unix(stamp.Unix())
 			}
 		case level == s.level && kind == s.errors:
 			// The router's socket address follows.
 			size, _ := binary.Decode(message.Data, binary.NativeEndian, &failure)
-			if sockaddr := message.Data[size:]; len(sockaddr) >= unix.SizeofSockaddrInet6 {
+			sockaddr := message.Data[size:]
+			if len(sockaddr) >= unix.SizeofSockaddrInet6 {
 				from = netip.AddrFrom16([16]byte(sockaddr[8:]))
 			} else if len(sockaddr) >= unix.SizeofSockaddrInet4 {
 				from = netip.AddrFrom4([4]byte(sockaddr[4:]))
@@ -83,7 +86,8 @@ func (s *Socket) takeError(request []byte, at time.Time, failure unix.SockExtend
 	switch {
 	case failure.Origin == unix.SO_EE_ORIGIN_TIMESTAMPING:
 		// Only the stamp that Send itself collects is surely this request's. Later ones waited for a neighbour's address.
-		if called, open := s.sent[s.sequence]; open && at.After(called) && at.Sub(called) < time.Millisecond {
+		called, open := s.sent[s.sequence]
+		if open && at.After(called) && at.Sub(called) < time.Millisecond {
 			s.sent[s.sequence] = at
 		}
 	case failure.Origin == unix.SO_EE_ORIGIN_LOCAL:
@@ -102,7 +106,8 @@ func (s *Socket) take(header []byte, at time.Time, answer Answer) {
 		return
 	}
 	answer.Sequence = binary.BigEndian.Uint16(header[6:])
-	if sent, open := s.sent[answer.Sequence]; open {
+	sent, open := s.sent[answer.Sequence]
+	if open {
 		delete(s.sent, answer.Sequence)
 		answer.RoundTrip = max(0, at.Sub(sent))
 		s.answers = append(s.answers, answer)

@@ -46,7 +46,8 @@ func Resolve(ctx context.Context, host, family string) (netip.Addr, error) {
 	addrs, err := net.DefaultResolver.LookupIPAddr(ctx, host)
 	for _, found := range addrs {
 		addr, _ := netip.AddrFromSlice(found.IP)
-		if addr = addr.Unmap().WithZone(found.Zone); family == "" || addr.Is4() == (family == "4") {
+		addr = addr.Unmap().WithZone(found.Zone)
+		if family == "" || addr.Is4() == (family == "4") {
 			return addr, nil
 		}
 	}
@@ -83,9 +84,11 @@ func Open(to netip.Addr, options Options) (s *Socket, err error) {
 	if to.Is6() {
 		s.family = v6
 	}
-	if s.fd, err = unix.Socket(s.domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, s.protocol); err != nil {
+	s.fd, err = unix.Socket(s.domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, s.protocol)
+	if err != nil {
 		s.raw = true
-		if s.fd, err = unix.Socket(s.domain, unix.SOCK_RAW|unix.SOCK_CLOEXEC, s.protocol); err != nil {
+		s.fd, err = unix.Socket(s.domain, unix.SOCK_RAW|unix.SOCK_CLOEXEC, s.protocol)
+		if err != nil {
 			return nil, fmt.Errorf("this user may not send ICMP: %w; use sudo, or add your group to the sysctl net.ipv4.ping_group_range", err)
 		}
 	}
@@ -102,7 +105,8 @@ func Open(to netip.Addr, options Options) (s *Socket, err error) {
 	if options.Whole && to.Is6() {
 		err = cmp.Or(err, unix.SetsockoptInt(s.fd, s.level, unix.IPV6_DONTFRAG, 1))
 	}
-	if err = cmp.Or(err, unix.Connect(s.fd, kernel.Sockaddr(netip.AddrPortFrom(to, 0)))); err != nil {
+	err = cmp.Or(err, unix.Connect(s.fd, kernel.Sockaddr(netip.AddrPortFrom(to, 0))))
+	if err != nil {
 		s.Close()
 		return nil, fmt.Errorf("%v: %w; check `ip route get %[1]v`", to, err)
 	}
@@ -119,14 +123,16 @@ func (s *Socket) Headers() int { return s.ipBytes + icmpHeader }
 func (s *Socket) Send(payload, ttl int) (sequence uint16, err error) {
 	s.sequence++
 	request, err := (&icmp.Message{Type: s.request, Body: &icmp.Echo{ID: int(s.id), Seq: int(s.sequence), Data: make([]byte, payload)}}).Marshal(nil)
-	if err = cmp.Or(err, unix.SetsockoptInt(s.fd, s.level, s.ttl, cmp.Or(ttl, -1))); err != nil {
+	err = cmp.Or(err, unix.SetsockoptInt(s.fd, s.level, s.ttl, cmp.Or(ttl, -1)))
+	if err != nil {
 		return 0, err
 	}
 	// An error about an earlier request fails the next call once, whatever that is.
 	for range 3 {
 		s.sent[s.sequence] = time.Now()
 		err = unix.Send(s.fd, request, unix.MSG_DONTWAIT)
-		if s.collect(); err == nil || errors.Is(err, unix.ENOBUFS) || errors.Is(err, unix.EAGAIN) {
+		s.collect()
+		if err == nil || errors.Is(err, unix.ENOBUFS) || errors.Is(err, unix.EAGAIN) {
 			return s.sequence, nil
 		}
 	}

@@ -219,7 +219,8 @@ func (c *Client) prepare(ctx context.Context, test Test, add func(fd int, role s
 	err = c.expect(testStart)
 	if err != nil && c.doubtful {
 		return c.noAnswer()
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return c.expect(testRunning)

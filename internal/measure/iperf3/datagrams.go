@@ -50,7 +50,8 @@ func listenDatagrams(network, address string, local Local) (*datagramPort, error
 		bpf.RetConstant{Val: helloWithHeader},
 		bpf.RetConstant{Val: 0},
 	})
-	if err = cmp.Or(err, ipv4.NewPacketConn(conn).SetBPF(onlyHellos)); err != nil {
+	err = cmp.Or(err, ipv4.NewPacketConn(conn).SetBPF(onlyHellos))
+	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	return &datagramPort{conn: conn.(*net.UDPConn), share: share, expected: map[netip.Addr]*expectation{}}, nil
@@ -116,7 +117,9 @@ func (p *datagramPort) welcome(from netip.AddrPort) (caught []netip.AddrPort) {
 		size, sender, err := unix.Recvfrom(fd, data, unix.MSG_DONTWAIT)
 		if err != nil {
 			break
-		} else if other := kernel.AddrPort(sender); size == len(hello) && other != from {
+		}
+		other := kernel.AddrPort(sender)
+		if size == len(hello) && other != from {
 			caught = append(caught, other)
 		}
 	}

@@ -55,7 +55,8 @@ func (s *session) gather(ctx context.Context, add func(fd int, role stream.Role)
 		case next := <-s.arrivals:
 			arrived, last = append(arrived, next), time.Now()
 		case <-time.After(100 * time.Millisecond):
-			if err = ctx.Err(); s.control.info().State != unix.BPF_TCP_ESTABLISHED {
+			err = ctx.Err()
+			if s.control.info().State != unix.BPF_TCP_ESTABLISHED {
 				err = errClosed
 			} else if time.Since(last) > stream.Patience {
 				err = errorf(ErrorStream, "the streams did not arrive; check the firewalls between")
@@ -79,7 +80,8 @@ func (s *session) tune(fd int) error {
 		return errorf(ErrorNotImplemented, "mptcp fell back to plain TCP; check net.mptcp.enabled at both ends, and the firewalls between")
 	}
 	// As in iperf3, the results say which congestion control was used.
-	if err := s.test.Tune(fd); err != nil && !errors.Is(err, stream.ErrCongestion) {
+	err := s.test.Tune(fd)
+	if err != nil && !errors.Is(err, stream.ErrCongestion) {
 		return err
 	}
 	if s.test.UDP || multipath || s.test.Window == 0 {

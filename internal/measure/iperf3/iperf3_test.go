@@ -64,13 +64,15 @@ func TestTheServerSurvivesBadClients(t *testing.T) {
 		must(t, err)
 		_, err = io.WriteString(conn, cookie+said)
 		must(t, err)
-		if got, _ := io.ReadAll(conn); string(got) != "\x09"+string(errorBytes(want)) {
+		got, _ := io.ReadAll(conn)
+		if string(got) != "\x09"+string(errorBytes(want)) {
 			t.Errorf("%q got %q", said, got)
 		}
 		conn.Close()
 	}
 	outcome, err := run(t.Context(), address, Test{Parallel: 2, Bytes: 1 << 20})
-	if must(t, err); outcome.Theirs[0].Bytes+outcome.Theirs[1].Bytes != 1<<20 {
+	must(t, err)
+	if outcome.Theirs[0].Bytes+outcome.Theirs[1].Bytes != 1<<20 {
 		t.Errorf("got %+v", outcome)
 	}
 }
@@ -137,7 +139,8 @@ func TestUDPGoesOnlyToTheControlConnectionsAddress(t *testing.T) {
 	}
 	_, err = io.ReadFull(conns[1], make([]byte, 1000))
 	must(t, errors.Join(err, conns[0].SetDeadline(time.Now().Add(50*time.Millisecond))))
-	if _, err := conns[0].Read(make([]byte, 100)); !errors.Is(err, os.ErrDeadlineExceeded) {
+	_, err = conns[0].Read(make([]byte, 100))
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("the stranger got an answer: %v", err)
 	}
 }
@@ -191,7 +194,8 @@ func TestTheClientExplainsBadServers(t *testing.T) {
 		"the limit is":          {ready, running, ended, "\x7f\xff\xff\xff"},
 		"missing or impossible": {ready, running, ended, framed(`{"streams":[{"id":1}]}`) + "\x0e"},
 	} {
-		if _, err := run(t.Context(), scripted(t, parts...), Test{Parallel: 1, Bytes: 10}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := run(t.Context(), scripted(t, parts...), Test{Parallel: 1, Bytes: 10})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -201,7 +205,8 @@ func TestNumbersAsAnyVersionWritesThem(t *testing.T) {
 	var r results
 	must(t, json.Unmarshal([]byte(`{"cpu_util_total":null,"streams":[{"id":1,"bytes":1.5e10,"retransmits":18446744073709551615,"jitter":null}]}`), &r))
 	got, err := r.reports([]stream.Report{{Seconds: 3}})
-	if must(t, err); got[0].Bytes != 15e9 || got[0].Retransmits != -1 || got[0].Seconds != 3 {
+	must(t, err)
+	if got[0].Bytes != 15e9 || got[0].Retransmits != -1 || got[0].Seconds != 3 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -220,7 +225,8 @@ func TestParametersSurviveTheWire(t *testing.T) {
 		text, err := json.Marshal(sent.parameters())
 		var p parameters
 		must(t, errors.Join(err, json.Unmarshal(text, &p)))
-		if got, err := p.test(); err != nil || got != sent {
+		got, err := p.test()
+		if err != nil || got != sent {
 			t.Fatalf("%s gave %+v, %v", text, got, err)
 		}
 	})
@@ -233,12 +239,14 @@ func FuzzMessages(f *testing.F) {
 		var p parameters
 		var r results
 		if json.Unmarshal([]byte(text), &p) == nil {
-			if test, err := p.test(); err == nil && (test.Length < 1 || test.Length > MaxLength || len(test.clientRoles()) > 2*MaxStreams || test.Parallel < 1) {
+			test, err := p.test()
+			if err == nil && (test.Length < 1 || test.Length > MaxLength || len(test.clientRoles()) > 2*MaxStreams || test.Parallel < 1) {
 				t.Errorf("%+v was let in", test)
 			}
 		}
 		if json.Unmarshal([]byte(text), &r) == nil {
-			if reports, err := r.reports([]stream.Report{{Seconds: 1}}); err == nil && (reports[0].Bytes < 0 || reports[0].Seconds <= 0) {
+			reports, err := r.reports([]stream.Report{{Seconds: 1}})
+			if err == nil && (reports[0].Bytes < 0 || reports[0].Seconds <= 0) {
 				t.Errorf("%+v was believed", reports)
 			}
 		}

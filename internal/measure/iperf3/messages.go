@@ -28,7 +28,8 @@ type number int64
 func (n *number) UnmarshalJSON(text []byte) error {
 	var value float64
 	err := json.Unmarshal(text, &value)
-	if *n = -1; math.Abs(value) < math.MaxInt64 {
+	*n = -1
+	if math.Abs(value) < math.MaxInt64 {
 		*n = number(value)
 	}
 	return err
@@ -248,7 +249,8 @@ func (p parameters) test() (Test, error) {
 // clientRoles lists the streams in the order in which they are opened.
 func (t Test) clientRoles() (roles []stream.Role) {
 	for i := range 2 * t.Parallel {
-		switch first := i < t.Parallel; {
+		first := i < t.Parallel
+		switch {
 		case first && t.Response > 0:
 			roles = append(roles, stream.Ask)
 		case first && !t.Reverse:

@@ -121,7 +121,8 @@ func (c control) send(message any) error {
 
 func (c control) receive(message any, limit uint32) error {
 	var header [4]byte
-	if err := c.read(header[:]); err != nil {
+	err := c.read(header[:])
+	if err != nil {
 		return err
 	}
 	size := binary.BigEndian.Uint32(header[:])
@@ -129,10 +130,12 @@ func (c control) receive(message any, limit uint32) error {
 		return fmt.Errorf("%w: it has %d bytes, and the limit is %d", errMalformed, size, limit)
 	}
 	text := make([]byte, size)
-	if err := c.read(text); err != nil {
+	err = c.read(text)
+	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(text, message); err != nil {
+	err = json.Unmarshal(text, message)
+	if err != nil {
 		return fmt.Errorf("%w: %w", errMalformed, err)
 	}
 	return nil

@@ -98,7 +98,8 @@ func (s *Server) Serve(ctx context.Context) {
 	serving.Go(s.datagrams.serve)
 	// The order of accepting, not of the cookies' arrival, gives each stream its direction.
 	for order := 0; ; order++ {
-		switch conn, err := s.listener.AcceptTCP(); {
+		conn, err := s.listener.AcceptTCP()
+		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
@@ -118,7 +119,8 @@ func (s *Server) countPending(from netip.Addr, change int) bool {
 		return false
 	}
 	s.allPending += change
-	if s.pending[from] += change; s.pending[from] == 0 {
+	s.pending[from] += change
+	if s.pending[from] == 0 {
 		delete(s.pending, from)
 	}
 	return true
@@ -130,7 +132,8 @@ func (s *Server) sort(ctx context.Context, conn *net.TCPConn, order int) {
 	defer context.AfterFunc(ctx, func() { _ = conn.CloseRead() })()
 	c, cookie, from := control{conn}, make([]byte, cookieSize), addrPortOf(conn.RemoteAddr()).Addr()
 	err := c.read(cookie)
-	if s.countPending(from, -1); err != nil {
+	s.countPending(from, -1)
+	if err != nil {
 		return
 	}
 	if len(s.options.Allow) > 0 && !fabric.Covers(s.options.Allow, from.WithZone("")) {
@@ -139,7 +142,8 @@ func (s *Server) sort(ctx context.Context, conn *net.TCPConn, order int) {
 		return
 	}
 	fresh := &session{server: s, control: c, cookie: cookieText(cookie), client: from, arrivals: make(chan arrival, 2*MaxStreams)}
-	switch known := s.register(cookieText(cookie), fresh); known {
+	known := s.register(cookieText(cookie), fresh)
+	switch known {
 	case nil:
 		s.log.Warn("client turned away: --max-clients is reached", "client", from)
 		_ = c.say(accessDenied)

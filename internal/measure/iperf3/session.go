@@ -50,7 +50,8 @@ func (s *session) serve(ctx context.Context, release func()) {
 	if errors.Is(err, ErrTurnTaken) || errors.Is(err, ErrInUse) {
 		_ = s.control.notify(noticeMessage{TurnTaken: errors.Is(err, ErrTurnTaken), InUse: errors.Is(err, ErrInUse)})
 		return
-	} else if err != nil {
+	}
+	if err != nil {
 		s.fail(ctx, err)
 		return
 	}

@@ -21,7 +21,8 @@ func TakeHostTurn() (release func(), _ error) {
 	lock, err := net.ListenPacket("unixgram", "@lightpath-test-turn")
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, ErrTurnTaken
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return func() { _ = lock.Close() }, nil

@@ -41,12 +41,15 @@ type Cycle struct {
 func FindCycle(s Series) *Cycle {
 	for stride := 1; ; stride = min(16*stride, (len(s.Trips)+mostPoints-1)/mostPoints) {
 		trips := s.Trips[max(0, len(s.Trips)-stride*mostPoints):]
-		if cycle := search(condense(trips, stride, slices.Max), condense(trips, stride, func(v []float64) float64 { return quantile(0.5, v) })); cycle != nil {
-			if cycle.Period *= float64(stride) * s.Interval; cycle.Slope != nil {
+		cycle := search(condense(trips, stride, slices.Max), condense(trips, stride, func(v []float64) float64 { return quantile(0.5, v) }))
+		if cycle != nil {
+			cycle.Period *= float64(stride) * s.Interval
+			if cycle.Slope != nil {
 				*cycle.Slope /= float64(stride)
 			}
 			return cycle
-		} else if len(trips) == len(s.Trips) {
+		}
+		if len(trips) == len(s.Trips) {
 			return nil
 		}
 	}
@@ -54,7 +57,8 @@ func FindCycle(s Series) *Cycle {
 
 func condense(trips []float64, stride int, pick func([]float64) float64) (points []float64) {
 	for chunk := range slices.Chunk(trips, stride) {
-		if points = append(points, math.NaN()); slices.ContainsFunc(chunk, func(v float64) bool { return !math.IsNaN(v) }) {
+		points = append(points, math.NaN())
+		if slices.ContainsFunc(chunk, func(v float64) bool { return !math.IsNaN(v) }) {
 			points[len(points)-1] = pick(answered(chunk))
 		}
 	}
@@ -65,12 +69,15 @@ func condense(trips []float64, stride int, pick func([]float64) float64) (points
 func search(peaks, middles []float64) *Cycle {
 	if len(answered(middles)) < leastPoints {
 		return nil
-	} else if cycle := findSpikes(peaks); cycle != nil {
+	}
+	cycle := findSpikes(peaks)
+	if cycle != nil {
 		return cycle
 	}
 	wave, explained := findWave(middles)
 	if explained < 0.7 {
-		if cycle := findDiagonals(middles); cycle != nil {
+		cycle := findDiagonals(middles)
+		if cycle != nil {
 			return cycle
 		}
 	}
@@ -91,10 +98,14 @@ func findWave(points []float64) (cycle *Cycle, explained float64) {
 	period := 1 / found.frequency
 	profile, explained := fold(points, period)
 	cycle = &Cycle{Kind: Wave, Period: period, Size: slices.Max(profile) - slices.Min(profile)}
-	if climb, ok := fitRamp(profile); ok {
+	climb, ok := fitRamp(profile)
+	if ok {
 		cycle.Kind, cycle.Size, cycle.Slope = Sawtooth, math.Abs(climb), new(climb/period)
-	} else if middle := quantile(0.5, profile); middle-slices.Min(profile) < 0.15*cycle.Size {
-		cycle.Kind, cycle.Size = Spikes, slices.Max(profile)-middle
+	} else {
+		middle := quantile(0.5, profile)
+		if middle-slices.Min(profile) < 0.15*cycle.Size {
+			cycle.Kind, cycle.Size = Spikes, slices.Max(profile)-middle
+		}
 	}
 	return cycle, explained
 }
@@ -104,7 +115,8 @@ func fold(points []float64, period float64) (profile []float64, explained float6
 	parts := make([][]float64, min(16, int(math.Round(period))))
 	for i, point := range points {
 		// Half a part keeps the points of a whole period off the edges.
-		if part := int(float64(i)/period*float64(len(parts))+0.5) % len(parts); !math.IsNaN(point) {
+		part := int(float64(i)/period*float64(len(parts))+0.5) % len(parts)
+		if !math.IsNaN(point) {
 			parts[part] = append(parts[part], point)
 		}
 	}
@@ -129,7 +141,8 @@ func fitRamp(profile []float64) (climb float64, ok bool) {
 		for i := range len(profile) - 1 {
 			phases, values = append(phases, float64(i)/float64(len(profile))), append(values, profile[(start+i)%len(profile)])
 		}
-		if fit := math.Abs(stat.Correlation(phases, values, nil)); fit > best {
+		fit := math.Abs(stat.Correlation(phases, values, nil))
+		if fit > best {
 			best = fit
 			_, climb = stat.LinearRegression(phases, values, nil, false)
 		}

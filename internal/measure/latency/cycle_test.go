@@ -10,7 +10,8 @@ import (
 func generate(random *rand.Rand, count int, micros func(i float64) float64) Series {
 	s := Series{Interval: 1, Trips: make([]float64, count)}
 	for i := range s.Trips {
-		if s.Trips[i] = math.Round(micros(float64(i))) / 1e6; random.IntN(50) == 0 {
+		s.Trips[i] = math.Round(micros(float64(i))) / 1e6
+		if random.IntN(50) == 0 {
 			s.Trips[i] = math.NaN()
 		}
 	}
@@ -43,7 +44,8 @@ func TestNoiseHasNoCycle(t *testing.T) {
 	for seed := range 200 {
 		random := rand.New(rand.NewPCG(uint64(seed), 1))
 		count := 60 + random.IntN(740)
-		if cycle := FindCycle(generate(random, count, noise(random, seed, count))); cycle != nil {
+		cycle := FindCycle(generate(random, count, noise(random, seed, count)))
+		if cycle != nil {
 			found++
 			t.Logf("seed %d: %+v", seed, cycle)
 		}

@@ -46,7 +46,8 @@ func UnderLoad(ctx context.Context, to netip.Addr, options Options, load Load) (
 		load.Progress(name)
 		var s Step
 		var pings Series
-		if pings, s, err = load.beside(ctx, to, options, change); err == nil {
+		pings, s, err = load.beside(ctx, to, options, change)
+		if err == nil {
 			s.Name = name
 			steps, series = slices.Insert(steps, at, s), slices.Insert(series, at, pings)
 		}
@@ -94,7 +95,8 @@ func (l Load) beside(ctx context.Context, to netip.Addr, options Options, change
 	series, err := Ping(ctx, to, options)
 	result := <-ended
 	step := Step{Goodput: result.Goodput, Summary: series.Summary()}
-	if udp := result.Transfers[0].UDP; udp != nil {
+	udp := result.Transfers[0].UDP
+	if udp != nil {
 		step.Offered = &udp.Offered
 	} else if test.KernelRate > 0 {
 		step.Offered = &test.KernelRate

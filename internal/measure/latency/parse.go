@@ -76,7 +76,8 @@ func Parse(name string, text io.Reader) (Recording, error) {
 			}
 		}
 	}
-	if err := lines.Err(); err != nil {
+	err := lines.Err()
+	if err != nil {
 		return Recording{}, fmt.Errorf("%s: %w; give the text that ping printed", name, err)
 	}
 	recording := &p.Recording
@@ -144,23 +145,29 @@ func (p *parser) take(line string) error {
 		position, err := p.place(int(decimal(sequence[1])), trip != nil)
 		if err == nil && position >= 0 && trip != nil && math.IsNaN(p.Trips[position]) {
 			p.Trips[position] = decimal(trip[1]) / 1000
-			if at := stampPattern.FindStringSubmatch(line); at != nil {
+			at := stampPattern.FindStringSubmatch(line)
+			if at != nil {
 				p.stamps = append(p.stamps, stamp{position, decimal(at[1]) - p.Trips[position]})
 			}
 		}
 		return err
 	}
-	if header := headerPattern.FindStringSubmatch(line); header != nil && strings.ContainsAny(line, "0123456789") && strings.HasPrefix(line, "PING") && !strings.HasPrefix(line, "PING:") {
+	header := headerPattern.FindStringSubmatch(line)
+	if header != nil && strings.ContainsAny(line, "0123456789") && strings.HasPrefix(line, "PING") && !strings.HasPrefix(line, "PING:") {
 		if len(p.Trips) > 0 {
 			return errSecondRun
 		}
 		// Linux counts from 1, and the others, whose header differs, from 0.
-		if p.Host, p.headed, p.started, p.first = header[1], true, true, 1; strings.Contains(line, "): ") || strings.Contains(line, "PING6") {
+		p.Host, p.headed, p.started, p.first = header[1], true, true, 1
+		if strings.Contains(line, "): ") || strings.Contains(line, "PING6") {
 			p.first = 0
 		}
 		p.newest = p.first
-	} else if count := countPattern.FindStringSubmatch(line); count != nil {
-		p.summary = &summary{int(decimal(count[1])), int(decimal(count[2])), decimal(count[3]) / 1000}
+	} else {
+		count := countPattern.FindStringSubmatch(line)
+		if count != nil {
+			p.summary = &summary{int(decimal(count[1])), int(decimal(count[2])), decimal(count[3]) / 1000}
+		}
 	}
 	return nil
 }
@@ -177,7 +184,9 @@ func (p *parser) place(sequence int, answered bool) (position int, err error) {
 	// A reply repeats only as a duplicate, which follows closely.
 	if answered && position >= 0 && position < len(p.Trips) && !math.IsNaN(p.Trips[position]) && (p.summary != nil || (position == 0 && len(p.Trips) > 10)) {
 		return 0, errSecondRun
-	} else if err := checkLength(position + 1); err != nil {
+	}
+	err = checkLength(position + 1)
+	if err != nil {
 		return 0, err
 	}
 	p.newest = max(p.newest, number)

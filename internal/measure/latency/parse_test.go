@@ -58,7 +58,8 @@ Request timeout for icmp_seq 0
 
 func TestPingsOfManySystems(t *testing.T) {
 	for text, want := range recordings {
-		if got, err := Parse("f", strings.NewReader(text)); err != nil || describe(got) != want {
+		got, err := Parse("f", strings.NewReader(text))
+		if err != nil || describe(got) != want {
 			t.Errorf("got %q, %v; want %q", describe(got), err, want)
 		}
 	}
@@ -66,10 +67,12 @@ func TestPingsOfManySystems(t *testing.T) {
 
 func TestALinuxPingThatLostAllIsAllLoss(t *testing.T) {
 	const text = "PING b (192.0.2.2) 56(84) bytes of data.\n\n--- b ping statistics ---\n3 packets transmitted, %d received, 100%% packet loss, time 2000ms\n"
-	if got, err := Parse("f", strings.NewReader(fmt.Sprintf(text, 0))); err != nil || describe(got) != "b 1: NaN NaN NaN" || got.Notes != nil {
+	got, err := Parse("f", strings.NewReader(fmt.Sprintf(text, 0)))
+	if err != nil || describe(got) != "b 1: NaN NaN NaN" || got.Notes != nil {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if _, err := Parse("f", strings.NewReader(fmt.Sprintf(text, 3))); err == nil || !strings.Contains(err.Error(), "without -q") {
+	_, err = Parse("f", strings.NewReader(fmt.Sprintf(text, 3)))
+	if err == nil || !strings.Contains(err.Error(), "without -q") {
 		t.Errorf("a quiet ping gave %v", err)
 	}
 }
@@ -137,7 +140,8 @@ func TestLinesAndSummaryThatDisagreeAreSaid(t *testing.T) {
 			t.Errorf("got %q, %v; want %q", got.Notes, err, want)
 		}
 	}
-	if _, err := Parse("f", strings.NewReader(strings.Repeat(heading+reply+fmt.Sprintf(summary, 1, 1), 2))); !errors.Is(err, errSecondRun) {
+	_, err := Parse("f", strings.NewReader(strings.Repeat(heading+reply+fmt.Sprintf(summary, 1, 1), 2)))
+	if !errors.Is(err, errSecondRun) {
 		t.Errorf("two runs gave %v", err)
 	}
 }
@@ -145,7 +149,8 @@ func TestLinesAndSummaryThatDisagreeAreSaid(t *testing.T) {
 func TestColoursAndNoBreakSpacesChangeNothing(t *testing.T) {
 	for text, want := range recordings {
 		for _, space := range []string{"\u00a0", "\x1b[0m \x1b[01;32m\x1b[K"} {
-			if got, err := Parse("f", strings.NewReader(strings.ReplaceAll(text, " ", space))); err != nil || describe(got) != want {
+			got, err := Parse("f", strings.NewReader(strings.ReplaceAll(text, " ", space)))
+			if err != nil || describe(got) != want {
 				t.Errorf("with %q: got %q, %v; want %q", space, describe(got), err, want)
 			}
 		}
@@ -155,7 +160,8 @@ func TestColoursAndNoBreakSpacesChangeNothing(t *testing.T) {
 func TestWhatIsNotOneRunIsRefused(t *testing.T) {
 	const run = "PING b (192.0.2.2) 56(84) bytes of data.\nicmp_seq=1 time=1 ms\n"
 	for text, want := range map[string]string{"": "holds no reply", "hello\n": "holds no reply", run + run: "f:3: a second run", strings.Repeat("x", 1<<17): "too long"} {
-		if _, err := Parse("f", strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := Parse("f", strings.NewReader(text))
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -185,8 +191,10 @@ func FuzzParse(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if recording, err := Parse("f", strings.NewReader(text)); err == nil && len(recording.Trips) < 1000 {
-			if _, err := json.Marshal(recording.Result("")); err != nil {
+		recording, err := Parse("f", strings.NewReader(text))
+		if err == nil && len(recording.Trips) < 1000 {
+			_, err := json.Marshal(recording.Result(""))
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

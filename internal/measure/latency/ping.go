@@ -44,7 +44,8 @@ func Ping(ctx context.Context, to netip.Addr, options Options) (Series, error) {
 	defer socket.Close()
 	p := &pinger{Options: options, socket: socket, positions: map[uint16]int{}}
 	// This one only makes both ends learn their neighbours' addresses.
-	if _, err := socket.Send(p.Size, 0); err != nil {
+	_, err = socket.Send(p.Size, 0)
+	if err != nil {
 		return Series{}, err
 	}
 	socket.Next(ctx, time.Now().Add(min(p.Timeout, time.Second)))
@@ -56,9 +57,11 @@ func Ping(ctx context.Context, to netip.Addr, options Options) (Series, error) {
 			return Series{}, err
 		}
 		last, p.positions[sequence] = time.Now(), len(p.series.Trips)
-		if p.series.Trips = append(p.series.Trips, math.NaN()); len(p.series.Trips) == p.Count {
+		p.series.Trips = append(p.series.Trips, math.NaN())
+		if len(p.series.Trips) == p.Count {
 			break
-		} else if p.Interval == 0 {
+		}
+		if p.Interval == 0 {
 			p.listen(ctx, last.Add(floodWait), func() bool { return !math.IsNaN(p.series.Trips[len(p.series.Trips)-1]) })
 		} else {
 			p.listen(ctx, started.Add(time.Duration(len(p.series.Trips))*p.Interval), func() bool { return false })
@@ -68,7 +71,8 @@ func Ping(ctx context.Context, to netip.Addr, options Options) (Series, error) {
 		}
 	}
 	p.listen(ctx, last.Add(p.Timeout), func() bool { return p.received == len(p.series.Trips) })
-	if p.series.Interval = p.Interval.Seconds(); p.Interval == 0 {
+	p.series.Interval = p.Interval.Seconds()
+	if p.Interval == 0 {
 		p.series.Interval = last.Sub(started).Seconds() / float64(max(1, len(p.series.Trips)-1))
 	}
 	for open := 0.0; ctx.Err() != nil && open < p.Timeout.Seconds() && len(p.series.Trips) > 0 && math.IsNaN(p.series.Trips[len(p.series.Trips)-1]); open += p.series.Interval {
@@ -83,7 +87,8 @@ func (p *pinger) listen(ctx context.Context, deadline time.Time, enough func() b
 		if !ok {
 			return
 		}
-		if position, ours := p.positions[answer.Sequence]; ours && answer.Kind == echo.Reply && answer.RoundTrip <= p.Timeout {
+		position, ours := p.positions[answer.Sequence]
+		if ours && answer.Kind == echo.Reply && answer.RoundTrip <= p.Timeout {
 			p.series.Trips[position] = answer.RoundTrip.Seconds()
 			p.received++
 		}

@@ -78,7 +78,8 @@ func (s Series) Summary() Summary {
 	summary := Summary{Sent: len(s.Trips), Received: len(trips), LossShare: float64(len(s.Trips)-len(trips)) / float64(max(1, len(s.Trips)))}
 	if len(trips) == 0 {
 		return summary
-	} else if len(trips) > 1 {
+	}
+	if len(trips) > 1 {
 		summary.Jitter = new(stat.Mean(differences(trips), nil))
 	}
 	slices.Sort(trips)

@@ -56,7 +56,8 @@ func (a *analyser) strongest(signal []complex128, bothWays bool, falseAlarms flo
 		return best, false
 	}
 	for divisor := 6.0; divisor >= 2 && !bothWays; divisor-- {
-		if lower := best.frequency / divisor; lower*length > leastCycles-0.25 && a.power(lower) > best.power/4 && a.chance(lower) < falseAlarms {
+		lower := best.frequency / divisor
+		if lower*length > leastCycles-0.25 && a.power(lower) > best.power/4 && a.chance(lower) < falseAlarms {
 			return tone{a.refine(best.frequency) / divisor, best.power}, true
 		}
 	}
@@ -67,7 +68,8 @@ func (a *analyser) strongest(signal []complex128, bothWays bool, falseAlarms flo
 func (a *analyser) refine(frequency float64) float64 {
 	step := 1 / float64(len(a.buffer))
 	below, top, above := a.power(frequency-step), a.power(frequency), a.power(frequency+step)
-	if bend := below - 2*top + above; bend < 0 {
+	bend := below - 2*top + above
+	if bend < 0 {
 		return frequency + step*(below-above)/(2*bend)
 	}
 	return frequency

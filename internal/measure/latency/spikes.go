@@ -25,7 +25,8 @@ func listSpikes(points []float64) (spikes []spike) {
 		if high && !inRun {
 			spikes = append(spikes, spike{at: float64(i)})
 		}
-		if inRun = high || (inRun && math.IsNaN(point)); high {
+		inRun = high || (inRun && math.IsNaN(point))
+		if high {
 			spikes[len(spikes)-1].height = max(spikes[len(spikes)-1].height, point-middle)
 		}
 	}
@@ -54,7 +55,8 @@ func findSpikes(points []float64) *Cycle {
 				if count < max(leastCycles, int(length/period/3)) || 3*width > period || chanceOf(count, len(spikes), period, width) >= bestChance {
 					continue
 				}
-				if hits := oneEachCycle(spikes, period, start, width); len(hits) >= leastCycles && chanceOf(len(hits), len(spikes), period, width) < bestChance {
+				hits := oneEachCycle(spikes, period, start, width)
+				if len(hits) >= leastCycles && chanceOf(len(hits), len(spikes), period, width) < bestChance {
 					best, bestPeriod, bestChance = hits, period, chanceOf(len(hits), len(spikes), period, width)
 				}
 			}
@@ -103,7 +105,8 @@ func oneEachCycle(spikes []spike, period, start, width float64) (hits []spike) {
 	seen := map[float64]bool{}
 	for _, s := range spikes {
 		since := s.at - start + 1e-9
-		if cycle := math.Floor(since / period); since-cycle*period < width && !seen[cycle] {
+		cycle := math.Floor(since / period)
+		if since-cycle*period < width && !seen[cycle] {
 			seen[cycle], hits = true, append(hits, s)
 		}
 	}

@@ -50,7 +50,8 @@ func noReflector(target Target, err error) error {
 	const remedy = "start `lightpath measure serve` there, or a STAMP or TWAMP-Light reflector"
 	if errors.Is(err, unix.ECONNREFUSED) {
 		return fmt.Errorf("nothing reflects on UDP port %d; %s", target.ReflectorPort, remedy)
-	} else if errors.Is(err, iperf3.ErrNoReflector) {
+	}
+	if errors.Is(err, iperf3.ErrNoReflector) {
 		err = fmt.Errorf("%w; %s", err, remedy)
 	}
 	const text = "nothing reflects on UDP port %d, and on TCP port %d: %w"

@@ -48,7 +48,8 @@ func Render(format string, figures ...Figure) ([]byte, error) {
 	painter := charts.NewPainter(charts.PainterOptions{OutputFormat: format, Width: width, Height: height * len(figures)})
 	for i, figure := range figures {
 		part := painter.Child(charts.PainterBoxOption(charts.NewBox(0, i*height, width, (i+1)*height)))
-		if err := figure.draw(part); err != nil {
+		err := figure.draw(part)
+		if err != nil {
 			return nil, err
 		}
 		figure.caption(part)
@@ -187,7 +188,8 @@ func (p Points) draw(painter *charts.Painter) error {
 	for _, s := range p.Series {
 		byColumn := make([][]float64, len(labels))
 		for i, value := range s.Values {
-			if column := int(math.Round(float64(i) * p.Step / end * float64(len(labels)-1))); !math.IsNaN(value) {
+			column := int(math.Round(float64(i) * p.Step / end * float64(len(labels)-1)))
+			if !math.IsNaN(value) {
 				byColumn[column] = append(byColumn[column], value)
 			}
 		}

@@ -36,7 +36,8 @@ func (t *tracer) findLoss(reached bool) *Loss {
 		if hop.silent() || (reached && hop == last) || hop.Received == hop.Sent {
 			continue
 		}
-		if spread := math.Sqrt(max(last.lossShare(), 0.01) * 2 / float64(t.Count)); !reached || hop.lossShare() > last.lossShare()+3*spread {
+		spread := math.Sqrt(max(last.lossShare(), 0.01) * 2 / float64(t.Count))
+		if !reached || hop.lossShare() > last.lossShare()+3*spread {
 			hop.RateLimited, hop.Sent, hop.Received, rationed = true, 0, 0, append(rationed, i)
 		}
 	}
@@ -84,14 +85,16 @@ func locate(hops []Hop) *Loss {
 	scores := make([]float64, len(hops))
 	for start := range hops {
 		for i, hop := range hops {
-			if share := map[bool]float64{true: lossy, false: min(0.001, lossy/10)}[i >= start]; !hop.silent() {
+			share := map[bool]float64{true: lossy, false: min(0.001, lossy/10)}[i >= start]
+			if !hop.silent() {
 				scores[start] += likelihood(hop, share)
 			}
 		}
 	}
 	for start, score := range scores {
 		if score > slices.Max(scores)-decisive {
-			if loss.Last = start + 1; loss.First == 0 {
+			loss.Last = start + 1
+			if loss.First == 0 {
 				loss.First = start + 1
 			}
 		}

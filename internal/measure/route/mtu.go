@@ -32,7 +32,8 @@ func (t *tracer) findMTU(own int) *MTU {
 				break
 			}
 		}
-		switch answer := t.firstAnswer(probe{0, size - t.socket.Headers()}, tries, 10*time.Millisecond); {
+		answer := t.firstAnswer(probe{0, size - t.socket.Headers()}, tries, 10*time.Millisecond)
+		switch {
 		case answer != nil && answer.Kind == echo.Reply:
 			mtu.Bytes = size
 		case answer != nil && answer.Kind == echo.TooBig:
@@ -43,7 +44,8 @@ func (t *tracer) findMTU(own int) *MTU {
 	}
 	if t.ctx.Err() != nil {
 		return nil
-	} else if mtu.Bytes < own {
+	}
+	if mtu.Bytes < own {
 		// A link may pass a few bytes more than the router before it says.
 		mtu.BlackHole = told == nil || told.MTU > mtu.Bytes
 		mtu.Hop = new(t.firstUnreached(mtu.Bytes + 1 - t.socket.Headers()))
@@ -56,7 +58,9 @@ func (t *tracer) firstUnreached(payload int) int {
 	for _, hop := range t.hops[:len(t.hops)-1] {
 		if hop.silent() {
 			continue
-		} else if answer := t.firstAnswer(probe{hop.Number, payload}, tries/2, politeInterval/2); answer == nil || answer.Kind != echo.Expired {
+		}
+		answer := t.firstAnswer(probe{hop.Number, payload}, tries/2, politeInterval/2)
+		if answer == nil || answer.Kind != echo.Expired {
 			return hop.Number
 		}
 	}

@@ -83,7 +83,8 @@ func Trace(ctx context.Context, host string, to netip.Addr, options Options) (Re
 	t := &tracer{Options: options, ctx: ctx, socket: socket, wait: time.Second}
 	result := Result{Host: host, Address: to.String()}
 	t.Progress("finding the hops")
-	if result.Reached = t.discover(to); result.Reached {
+	result.Reached = t.discover(to)
+	if result.Reached {
 		t.Progress("finding the largest packet")
 		result.MTU = t.findMTU(min(egress.MTU, 65535))
 	}
@@ -92,7 +93,8 @@ func Trace(ctx context.Context, host string, to netip.Addr, options Options) (Re
 	for i := range t.hops {
 		t.hops[i].finish()
 	}
-	if result.Hops, result.Partial = t.hops, ctx.Err() != nil || !result.Reached; len(t.hops) == 0 && t.err == nil {
+	result.Hops, result.Partial = t.hops, ctx.Err() != nil || !result.Reached
+	if len(t.hops) == 0 && t.err == nil {
 		t.err = ctx.Err()
 	}
 	return result, t.err
@@ -109,7 +111,9 @@ func (t *tracer) exchange(probes []probe, gap time.Duration, enough func(echo.An
 			answer, ok := t.socket.Next(t.ctx, deadline)
 			if !ok {
 				return
-			} else if position, ours := positions[answer.Sequence]; ours {
+			}
+			position, ours := positions[answer.Sequence]
+			if ours {
 				delete(positions, answer.Sequence)
 				answers[position], done = &answer, enough != nil && enough(answer)
 			}
@@ -118,7 +122,8 @@ func (t *tracer) exchange(probes []probe, gap time.Duration, enough func(echo.An
 	for i := 0; i < len(probes) && !done && t.ctx.Err() == nil && t.err == nil; i++ {
 		var sequence uint16
 		sequence, t.err = t.socket.Send(probes[i].payload, probes[i].ttl)
-		if positions[sequence] = i; i < len(probes)-1 {
+		positions[sequence] = i
+		if i < len(probes)-1 {
 			listen(time.Now().Add(gap), true)
 		}
 	}
@@ -131,7 +136,8 @@ func anyAnswer(echo.Answer) bool { return true }
 // discover asks one hop at a time, and each only until it answers, which spares the routers' ration of errors.
 func (t *tracer) discover(to netip.Addr) (reached bool) {
 	const tries = 6
-	if first := t.firstAnswer(probe{0, payload}, tries, 200*time.Millisecond); first != nil && first.Kind == echo.Reply {
+	first := t.firstAnswer(probe{0, payload}, tries, 200*time.Millisecond)
+	if first != nil && first.Kind == echo.Reply {
 		// The first round trip may include the search for a neighbour, which only makes this generous.
 		t.wait = min(t.wait, 200*time.Millisecond) + 3*first.RoundTrip
 	}
@@ -142,7 +148,8 @@ func (t *tracer) discover(to netip.Addr) (reached bool) {
 			// An earlier run may have used up the router's ration.
 			answer = t.firstAnswer(probe{len(t.hops), payload}, 2, politeInterval/2)
 		}
-		switch hop := &t.hops[len(t.hops)-1]; {
+		hop := &t.hops[len(t.hops)-1]
+		switch {
 		case answer == nil:
 		case answer.Kind == echo.Reply:
 			hop.Addresses = []string{to.String()}
@@ -161,7 +168,8 @@ func (t *tracer) discover(to netip.Addr) (reached bool) {
 
 func (t *tracer) firstAnswer(p probe, tries int, gap time.Duration) *echo.Answer {
 	answers := t.exchange(slices.Repeat([]probe{p}, tries), gap, anyAnswer)
-	if i := slices.IndexFunc(answers, func(a *echo.Answer) bool { return a != nil }); i >= 0 {
+	i := slices.IndexFunc(answers, func(a *echo.Answer) bool { return a != nil })
+	if i >= 0 {
 		return answers[i]
 	}
 	return nil
@@ -170,7 +178,8 @@ func (t *tracer) firstAnswer(p probe, tries int, gap time.Duration) *echo.Answer
 func (h *Hop) silent() bool { return len(h.Addresses) == 0 }
 
 func (h *Hop) count(answer *echo.Answer) {
-	if h.Sent++; answer == nil || answer.Kind > echo.Expired {
+	h.Sent++
+	if answer == nil || answer.Kind > echo.Expired {
 		return
 	}
 	h.Received, h.trips = h.Received+1, append(h.trips, answer.RoundTrip.Seconds())
@@ -180,7 +189,8 @@ func (h *Hop) count(answer *echo.Answer) {
 }
 
 func (h *Hop) finish() {
-	if slices.Sort(h.trips); len(h.trips) > 0 {
+	slices.Sort(h.trips)
+	if len(h.trips) > 0 {
 		h.Min, h.P50, h.Max = &h.trips[0], &h.trips[len(h.trips)/2], &h.trips[len(h.trips)-1]
 	}
 	if !h.silent() && h.Sent > 0 {

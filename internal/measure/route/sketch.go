@@ -17,7 +17,8 @@ func Sketch(ctx context.Context, to netip.Addr) (hops []string) {
 	}
 	defer socket.Close()
 	t := &tracer{ctx: ctx, socket: socket, wait: 500 * time.Millisecond}
-	if first := t.firstAnswer(probe{0, payload}, 1, 0); first != nil && first.Kind == echo.Reply {
+	first := t.firstAnswer(probe{0, payload}, 1, 0)
+	if first != nil && first.Kind == echo.Reply {
 		t.wait = 50*time.Millisecond + 2*first.RoundTrip
 	}
 	var probes []probe

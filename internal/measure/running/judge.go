@@ -37,7 +37,8 @@ func judge(connections []*watched, cpu map[int]load) []Group {
 	var all []judged
 	for _, c := range connections {
 		peer := c.id.peer()
-		if _, known := egress[peer]; !known {
+		_, known := egress[peer]
+		if !known {
 			egress[peer], _ = kernel.EgressTo(peer)
 		}
 		j := judged{watched: c, link: sharedLink{egress[peer].Name, "send"}}
@@ -56,7 +57,8 @@ func judge(connections []*watched, cpu map[int]load) []Group {
 	}
 	groups := map[Group][]judged{}
 	for _, j := range all {
-		if j.Total = totals[j.link]; j.wanted {
+		j.Total = totals[j.link]
+		if j.wanted {
 			key := Group{PID: j.pid, Peer: j.id.peer(), Direction: j.link.direction}
 			j.limit = diagnose.Judge(j.Connection)
 			groups[key] = append(groups[key], j)
@@ -68,7 +70,8 @@ func judge(connections []*watched, cpu map[int]load) []Group {
 // describeBuffer falls back on a guess where the socket cannot be asked: the kernel's own tuning stops short of the ceiling only where it need not go on.
 func (c *watched) describeBuffer(buffer *diagnose.Buffer, limits kernel.BufferLimits, lock, index int) {
 	buffer.Ceiling, buffer.Cap = limits.Ceiling, limits.Cap
-	if locks, known := c.locks(); known {
+	locks, known := c.locks()
+	if known {
 		buffer.Fixed = locks&lock != 0
 	} else {
 		buffer.Fixed = buffer.Size != limits.Ceiling && buffer.Size != limits.Initial && c.samples[0].Memory[index] == uint32(buffer.Size)

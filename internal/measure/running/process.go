@@ -26,7 +26,8 @@ func numbersIn(path string, visit func(dir *os.File, name string, number int)) {
 	defer dir.Close()
 	names, _ := dir.Readdirnames(0)
 	for _, name := range names {
-		if number, err := strconv.Atoi(name); err == nil {
+		number, err := strconv.Atoi(name)
+		if err == nil {
 			visit(dir, name, number)
 		}
 	}
@@ -38,7 +39,8 @@ func findOwners() map[uint32]owner {
 	numbersIn("/proc", func(_ *os.File, process string, pid int) {
 		numbersIn("/proc/"+process+"/fd", func(dir *os.File, name string, fd int) {
 			size, _ := unix.Readlinkat(int(dir.Fd()), name, target)
-			if number, isSocket := strings.CutPrefix(string(target[:max(0, size-1)]), "socket:["); isSocket {
+			number, isSocket := strings.CutPrefix(string(target[:max(0, size-1)]), "socket:[")
+			if isSocket {
 				inode, _ := strconv.ParseUint(number, 10, 32)
 				owners[uint32(inode)] = owner{pid, fd}
 			}

@@ -63,7 +63,8 @@ func (d sockDiag) ask(id socketID, flags netlink.HeaderFlags, visit func(socket)
 	asked := time.Now()
 	replies, err := d.Execute(netlink.Message{Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request | flags}, Data: request})
 	for _, reply := range replies {
-		if s, ok := parseSocket(reply.Data); ok {
+		s, ok := parseSocket(reply.Data)
+		if ok {
 			s.At = asked
 			visit(s)
 		}
@@ -94,7 +95,8 @@ func parseSocket(data []byte) (s socket, ok bool) {
 		if size < unix.SizeofNlAttr || size > len(rest) {
 			break
 		}
-		switch value := rest[unix.SizeofNlAttr:size]; binary.NativeEndian.Uint16(rest[2:]) {
+		value := rest[unix.SizeofNlAttr:size]
+		switch binary.NativeEndian.Uint16(rest[2:]) {
 		case attributeInfo:
 			ok = overlay(&s.TCPInfo, value)
 		case attributeMemory:

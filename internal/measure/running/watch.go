@@ -67,7 +67,8 @@ func Watch(ctx context.Context, peers []netip.Addr, duration time.Duration) (Res
 	}
 	before := map[int]threadTimes{}
 	for _, c := range connections {
-		if c.owner = known[c.inode]; before[c.pid].wanted == nil {
+		c.owner = known[c.inode]
+		if before[c.pid].wanted == nil {
 			before[c.pid] = readThreadTimes(c.pid)
 		}
 	}
@@ -91,7 +92,8 @@ func Watch(ctx context.Context, peers []netip.Addr, duration time.Duration) (Res
 func findActive(ctx context.Context, diag sockDiag, peers []netip.Addr) (result Result, active []*watched, err error) {
 	moved := func(s socket) uint64 { return s.Bytes_acked + s.Bytes_received }
 	before, started := map[socketID]uint64{}, time.Now()
-	if err := diag.list(func(s socket) { before[s.id] = moved(s) }); err != nil {
+	err = diag.list(func(s socket) { before[s.id] = moved(s) })
+	if err != nil {
 		return result, nil, err
 	}
 	daemon.Sleep(ctx, glanceTime-time.Since(started))
@@ -103,7 +105,8 @@ func findActive(ctx context.Context, diag sockDiag, peers []netip.Addr) (result 
 			active = append(active, &watched{socket: s, wanted: wanted, moved: moved(s) - before[s.id] + uint64(s.Notsent_bytes)})
 		}
 		if wanted {
-			if result.Connections++; busy {
+			result.Connections++
+			if busy {
 				result.Active++
 			}
 		}
@@ -126,7 +129,8 @@ func sortedGroups(groups map[Group][]judged) []Group {
 		fastest := members[len(members)-1].end
 		for _, member := range members {
 			// A program's control connection says nothing about its transfer.
-			if group.Rate += member.end.Rate; member.end.Rate >= fastest.Rate/100 {
+			group.Rate += member.end.Rate
+			if member.end.Rate >= fastest.Rate/100 {
 				limits = append(limits, member.limit)
 			}
 		}

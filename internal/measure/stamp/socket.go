@@ -52,7 +52,8 @@ func Listen(address string) (*Socket, error) {
 	conn, err := net.ListenPacket("udp", address)
 	if errors.Is(err, unix.EACCES) {
 		return nil, fmt.Errorf("%w; choose a port above 1023, or grant CAP_NET_BIND_SERVICE", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%w; choose an address of this host and a free port", err)
 	}
 	return detach(conn.(*net.UDPConn))

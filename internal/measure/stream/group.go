@@ -146,7 +146,8 @@ type Plan struct {
 // Run works the streams until the plan, the budget or the context ends, or one fails. The reports hold even then.
 func (g *Group) Run(ctx context.Context, plan Plan) ([]Report, error) {
 	if g.ZeroCopy {
-		if err := g.openSource(); err != nil {
+		err := g.openSource()
+		if err != nil {
 			return nil, err
 		}
 	}

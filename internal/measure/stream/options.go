@@ -53,7 +53,8 @@ func (o Options) Tune(fd int) error {
 	domain, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DOMAIN)
 	set := func(wanted bool, what string, level, option, value int) {
 		if wanted && err == nil {
-			if err = unix.SetsockoptInt(fd, level, option, value); err != nil {
+			err = unix.SetsockoptInt(fd, level, option, value)
+			if err != nil {
 				err = fmt.Errorf("set %s to %d: %w; choose another value", what, value, err)
 			}
 		}
@@ -108,7 +109,8 @@ func Detach(conn syscall.Conn) (fd int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if closed := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) }); closed != nil {
+	closed := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
+	if closed != nil {
 		return 0, closed
 	}
 	return fd, err

@@ -85,7 +85,8 @@ func (h *history) restart(s *stream, start counts) {
 
 func (h *history) add(s *stream) diagnose.Sample {
 	sample := look(s.FD)
-	if h.skipped++; h.skipped > h.skip {
+	h.skipped++
+	if h.skipped > h.skip {
 		h.samples, h.skipped = append(h.samples, sample), 0
 	}
 	if len(h.samples) == mostSamples {

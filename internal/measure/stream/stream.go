@@ -48,7 +48,8 @@ func (s *stream) work() error {
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
 	if s.CPU != nil {
 		var cores unix.CPUSet
-		if cores.Set(*s.CPU); unix.SchedSetaffinity(0, &cores) != nil {
+		cores.Set(*s.CPU)
+		if unix.SchedSetaffinity(0, &cores) != nil {
 			return fmt.Errorf("%w %d to run on; `nproc` counts them, from 0", ErrNoCore, *s.CPU)
 		}
 	}
@@ -85,7 +86,8 @@ func (s *stream) nextBlock(block []byte) (size int, err error) {
 	if s.File != nil && s.ZeroCopy {
 		size = int(min(int64(size), s.fileSize-s.offset))
 	} else if s.File != nil {
-		if size, err = s.File.ReadAt(block, s.offset); err != nil && !errors.Is(err, io.EOF) {
+		size, err = s.File.ReadAt(block, s.offset)
+		if err != nil && !errors.Is(err, io.EOF) {
 			return 0, err
 		}
 	}
@@ -125,7 +127,8 @@ func (g *Group) openSource() (err error) {
 			return err
 		}
 		g.payload = os.NewFile(uintptr(fd), "payload")
-		if _, err := g.payload.Write(g.newBlock()); err != nil {
+		_, err = g.payload.Write(g.newBlock())
+		if err != nil {
 			return err
 		}
 		source = g.payload

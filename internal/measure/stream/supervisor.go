@@ -149,7 +149,8 @@ func (v *supervisor) sample(now time.Time) error {
 		if s.Role == Send && s.UDP {
 			continue
 		}
-		if hearsData = true; s.UDP || s.Multipath {
+		hearsData = true
+		if s.UDP || s.Multipath {
 			progress += s.bytes.Load()
 		} else {
 			sample := s.history.add(s)
@@ -161,7 +162,8 @@ func (v *supervisor) sample(now time.Time) error {
 	}
 	// A slow rate leaves long gaps between two writes.
 	var gap float64
-	if rate := fabric.Slower(v.Rate, v.ReadRate); rate > 0 {
+	rate := fabric.Slower(v.Rate, v.ReadRate)
+	if rate > 0 {
 		gap = 8 * float64(max(1, v.Burst)*v.Length) / float64(rate)
 	}
 	idle := now.Sub(v.progressed)

@@ -57,7 +57,8 @@ func (s *stream) sendTCP() error {
 			return err
 		}
 		s.advance(size)
-		if burst := max(1, s.Burst); writes%burst == 0 {
+		burst := max(1, s.Burst)
+		if writes%burst == 0 {
 			pace.spend(burst * size)
 		}
 	}
@@ -78,7 +79,8 @@ func (s *stream) receiveTCP() error {
 		case size == 0:
 			return io.ErrUnexpectedEOF
 		default:
-			if more, err := s.keep(block[:size]); !more {
+			more, err := s.keep(block[:size])
+			if !more {
 				return err
 			}
 			pace.spend(size)
@@ -91,9 +93,12 @@ func (s *stream) ask() error {
 	request, response := s.newBlock(), make([]byte, s.Response)
 	for s.claim(&s.ToSend, len(request)) > 0 {
 		asked := time.Now()
-		if err := s.write(request); err != nil {
+		err := s.write(request)
+		if err != nil {
 			return err
-		} else if err := s.read(response); err != nil {
+		}
+		err = s.read(response)
+		if err != nil {
 			return err
 		}
 		took := time.Since(asked)
@@ -107,9 +112,12 @@ func (s *stream) ask() error {
 func (s *stream) answer() error {
 	request, response, pace := make([]byte, s.Length), make([]byte, s.Response), s.newPacer(s.ReadRate)
 	for {
-		if err := s.read(request); err != nil {
+		err := s.read(request)
+		if err != nil {
 			return err
-		} else if err := s.write(response); err != nil {
+		}
+		err = s.write(response)
+		if err != nil {
 			return err
 		}
 		pace.spend(len(request) + len(response))

@@ -35,7 +35,8 @@ func (d *Datagrams) arrive(sequence int64, transit time.Duration) {
 	if d.Packets > 0 {
 		d.Jitter += ((transit - d.transit).Abs() - d.Jitter) / 16
 	}
-	if d.transit = transit; sequence > d.Packets {
+	d.transit = transit
+	if sequence > d.Packets {
 		d.Lost, d.Packets = d.Lost+sequence-d.Packets-1, sequence
 	} else {
 		d.Lost, d.OutOfOrder = max(0, d.Lost-1), d.OutOfOrder+1
@@ -113,7 +114,8 @@ func (s *stream) sendDatagrams(datagrams []byte) (dropped bool, err error) {
 		for datagram := range slices.Chunk(datagrams, s.Length) {
 			binary.BigEndian.PutUint64(datagram, uint64(now/time.Second)<<32|uint64(now%time.Second/time.Microsecond))
 		}
-		switch _, err := unix.Write(s.FD, datagrams); {
+		_, err := unix.Write(s.FD, datagrams)
+		switch {
 		case err == nil || errors.Is(err, unix.ENOBUFS):
 			return err != nil, nil
 		case interrupted(err):
@@ -137,7 +139,8 @@ func (s *stream) receiveUDP() error {
 		size, controlSize, err := receiveMessage(s.FD, block, control)
 		if err != nil && !interrupted(err) && !fromICMP(err) {
 			return err
-		} else if err != nil || size < MinDatagram {
+		}
+		if err != nil || size < MinDatagram {
 			continue
 		}
 		more, err := s.takeDatagrams(block[:size], readControl(control[:controlSize]))

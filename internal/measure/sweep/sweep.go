@@ -50,7 +50,8 @@ func (g Grid) Settings() (settings []Setting, _ error) {
 		g.Windows, g.Streams = []fabric.Size{0, 64 * fabric.KiB, 256 * fabric.KiB, fabric.MiB, 4 * fabric.MiB}, []int{1, 2, 4, 8}
 	}
 	g = Grid{Windows: orOnly(g.Windows, 0), Streams: orOnly(g.Streams, 1), Lengths: orOnly(g.Lengths, iperf3.DefaultLength), ZeroCopy: orOnly(g.ZeroCopy, false)}
-	if cells := len(g.Windows) * len(g.Lengths) * len(g.Streams) * len(g.ZeroCopy); cells > maxCells {
+	cells := len(g.Windows) * len(g.Lengths) * len(g.Streams) * len(g.ZeroCopy)
+	if cells > maxCells {
 		return nil, fmt.Errorf("that is %d cells, and the limit is %d", cells, maxCells)
 	}
 	for _, zeroCopy := range g.ZeroCopy {
@@ -128,7 +129,8 @@ func Run(ctx context.Context, target throughput.Target, options throughput.Optio
 		}
 		t := throughput.Run(ctx, []throughput.Target{target}, test).Transfers[0]
 		result.Cells = append(result.Cells, Cell{setting, t.Goodput, t.Retransmits, t.SendBuffer.Granted, t.ReceiveBuffer.Granted, t.Requests, t.Limit, t.Notes, t.Error})
-		if result.Partial = result.Partial || t.Partial; t.Address == "" || t.Error == iperf3.ErrStockServer.Error() || ctx.Err() != nil {
+		result.Partial = result.Partial || t.Partial
+		if t.Address == "" || t.Error == iperf3.ErrStockServer.Error() || ctx.Err() != nil {
 			break
 		}
 	}
@@ -148,7 +150,8 @@ func warmUp(ctx context.Context, target throughput.Target, options throughput.Op
 
 func (r *Result) pick() {
 	whole := slices.DeleteFunc(slices.Clone(r.Cells), func(c Cell) bool { return c.Error != "" })
-	if r.Limit = diagnose.Common(nil); len(whole) == 0 {
+	r.Limit = diagnose.Common(nil)
+	if len(whole) == 0 {
 		return
 	}
 	byGoodput := func(a, b Cell) int { return cmp.Compare(*a.Goodput, *b.Goodput) }

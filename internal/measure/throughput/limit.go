@@ -65,7 +65,8 @@ func judgeStreams(e ends, streams int) (limits []diagnose.Limit, all fabric.Rate
 	var connections []diagnose.Connection
 	for i := range streams {
 		c := diagnose.Connection{Sender: details(e.senders, i).Sender, Receiver: details(e.receivers, i).Receiver}
-		if connections = append(connections, c); c.Sender != nil {
+		connections = append(connections, c)
+		if c.Sender != nil {
 			all += c.Sender.Rate
 			c.Sender.Heard = true // It has just answered on the control connection.
 		} else if c.Receiver != nil {
@@ -86,7 +87,8 @@ func (t *Transfer) judgeDatagrams(e ends, goodput, asked fabric.Rate) diagnose.L
 		return diagnose.Unknown.Because("", "the server gave no result, so what arrived is not known")
 	}
 	for _, speed := range []fabric.Rate{sender.LinkSpeed, receiver.LinkSpeed} {
-		if limit, full := diagnose.FullLink(goodput, speed, t.Length, headers); full {
+		limit, full := diagnose.FullLink(goodput, speed, t.Length, headers)
+		if full {
 			return limit
 		}
 	}

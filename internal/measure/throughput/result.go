@@ -31,7 +31,8 @@ const (
 
 // Set parses a config value.
 func (d *Direction) Set(text string) error {
-	if *d = Direction(strings.ToLower(text)); *d != Send && *d != Receive {
+	*d = Direction(strings.ToLower(text))
+	if *d != Send && *d != Receive {
 		return fmt.Errorf("%q is not a direction; choose send or receive, as seen from this host", text)
 	}
 	return nil

@@ -30,13 +30,15 @@ type Target struct {
 // ParseTarget reads HOST, HOST:PORT, an IPv6 address, or one in brackets with or without a port.
 func ParseTarget(text string, port uint16) (Target, error) {
 	host := text
-	if bare := strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"); isAddress(bare) {
+	bare := strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")
+	if isAddress(bare) {
 		host = bare
 	} else if strings.Contains(text, ":") {
 		var portText string
 		host, portText, _ = net.SplitHostPort(text)
 		number, _ := strconv.ParseUint(portText, 10, 32)
-		if port = uint16(number); uint64(port) != number {
+		port = uint16(number)
+		if uint64(port) != number {
 			port = 0
 		}
 	}
@@ -160,7 +162,8 @@ func Sum(transfers []Transfer) Result {
 	var total fabric.Rate
 	var limits []diagnose.Limit
 	for _, t := range transfers {
-		if result.Partial = result.Partial || t.Partial; t.Goodput != nil {
+		result.Partial = result.Partial || t.Partial
+		if t.Goodput != nil {
 			total, result.Goodput = total+*t.Goodput, &total
 		}
 		if t.Seconds > 0 {

@@ -51,7 +51,8 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 	if outcome.Theirs != nil {
 		e.receivers = outcome.Theirs[first : first+t.Streams]
 	}
-	if t.Seconds = e.senders[0].Seconds; t.Direction == Receive {
+	t.Seconds = e.senders[0].Seconds
+	if t.Direction == Receive {
 		e.senders, e.receivers = e.receivers, e.senders
 	}
 	t.Server = "iperf3"
@@ -70,7 +71,8 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 	if test.UDP && e.senders != nil && e.receivers != nil {
 		t.UDP = datagrams(e, *t.RoundTrip)
 	} else if !test.UDP && e.senders != nil {
-		if t.Congestion = e.senders[0].Congestion; e.senders[0].Retransmits >= 0 {
+		t.Congestion = e.senders[0].Congestion
+		if e.senders[0].Retransmits >= 0 {
 			t.Retransmits = new(total(e.senders, func(r stream.Report) int64 { return r.Retransmits }))
 		}
 		if test.Congestion != "" && t.Congestion != "" && t.Congestion != test.Congestion {
@@ -91,7 +93,8 @@ func (t *Transfer) fillGoodput(e ends, test iperf3.Test) {
 	var received int64
 	switch {
 	case t.Direction == Exchange:
-		if t.Requests = requests(e.senders, test.Response); t.Requests != nil {
+		t.Requests = requests(e.senders, test.Response)
+		if t.Requests != nil {
 			received = t.Requests.Count * int64(test.Length+test.Response)
 		}
 	case e.receivers != nil:
@@ -113,8 +116,10 @@ func (t *Transfer) buffer(reports []stream.Report, window int, end, memory strin
 	if window > 0 {
 		buffer.Asked = new(fabric.Size(window))
 	}
-	if sum := totalDetail(reports, func(d *stream.Details) int64 { return int64(d.Buffer) }); sum != nil {
-		if buffer.Granted = new(fabric.Size(*sum / int64(2*len(reports)))); *buffer.Granted < fabric.Size(window) {
+	sum := totalDetail(reports, func(d *stream.Details) int64 { return int64(d.Buffer) })
+	if sum != nil {
+		buffer.Granted = new(fabric.Size(*sum / int64(2*len(reports))))
+		if *buffer.Granted < fabric.Size(window) {
 			t.note("the %s was granted %v of the %v asked; raise net.core.%s_max there, or leave --window out", end, *buffer.Granted, *buffer.Asked, memory)
 		}
 	}
@@ -138,7 +143,8 @@ func datagrams(e ends, roundTrip float64) *Datagrams {
 		packets, lost := highest-receiver.Omitted.Packets, max(0, receiver.Datagrams.Lost-receiver.Omitted.Lost)
 		// A receiver sees no loss after its last arrival. A short tail was still on its way; a long one is lost.
 		perSecond := float64(sender.Datagrams.Packets-sender.Omitted.Packets) / sender.Seconds
-		if tail := sender.Datagrams.Packets - highest; highest == 0 || float64(tail) > 1+perSecond*(0.25+2*roundTrip) {
+		tail := sender.Datagrams.Packets - highest
+		if highest == 0 || float64(tail) > 1+perSecond*(0.25+2*roundTrip) {
 			packets, lost = packets+tail, lost+tail
 		}
 		d.Packets, d.Lost = d.Packets+packets, d.Lost+lost
@@ -158,7 +164,8 @@ func datagrams(e ends, roundTrip float64) *Datagrams {
 		}
 		return dropped
 	}
-	if d.LostInSender, d.LostInReceiver = take(e.senders), take(e.receivers); rest == 0 || (d.LostInSender != nil && d.LostInReceiver != nil) {
+	d.LostInSender, d.LostInReceiver = take(e.senders), take(e.receivers)
+	if rest == 0 || (d.LostInSender != nil && d.LostInReceiver != nil) {
 		d.LostOnTheWay = &rest
 	}
 	return d

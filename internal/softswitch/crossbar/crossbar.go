@@ -45,7 +45,8 @@ func (c *Crossbar) Add(index int) error {
 // Remove gives an interface back.
 func (c *Crossbar) Remove(index int) error {
 	hook := c.hooks[index]
-	if delete(c.hooks, index); hook == nil {
+	delete(c.hooks, index)
+	if hook == nil {
 		return nil
 	}
 	return errors.Join(c.Part(index), hook.Close())
@@ -53,7 +54,8 @@ func (c *Crossbar) Remove(index int) error {
 
 // Join sends each interface's frames out of the other.
 func (c *Crossbar) Join(a, b int) error {
-	if err := errors.Join(c.objects.Mirrors.Put(uint32(a), uint32(b)), c.objects.Mirrors.Put(uint32(b), uint32(a))); err != nil {
+	err := errors.Join(c.objects.Mirrors.Put(uint32(a), uint32(b)), c.objects.Mirrors.Put(uint32(b), uint32(a)))
+	if err != nil {
 		return errors.Join(err, c.Part(a, b))
 	}
 	return nil
@@ -63,7 +65,8 @@ func (c *Crossbar) Join(a, b int) error {
 func (c *Crossbar) Part(indexes ...int) error {
 	var errs []error
 	for _, index := range indexes {
-		if err := c.objects.Mirrors.Delete(uint32(index)); !errors.Is(err, ebpf.ErrKeyNotExist) {
+		err := c.objects.Mirrors.Delete(uint32(index))
+		if !errors.Is(err, ebpf.ErrKeyNotExist) {
 			errs = append(errs, err)
 		}
 	}

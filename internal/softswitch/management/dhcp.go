@@ -17,7 +17,8 @@ const retryTime = 2 * time.Second
 // runDHCP keeps a lease until the context ends.
 func (i *Interface) runDHCP(ctx context.Context) {
 	for complaint := ""; ctx.Err() == nil; daemon.Sleep(ctx, retryTime) {
-		if err := i.holdLease(ctx); ctx.Err() == nil && err.Error() != complaint {
+		err := i.holdLease(ctx)
+		if ctx.Err() == nil && err.Error() != complaint {
 			complaint = err.Error()
 			i.log.Warn("no DHCP lease", "interface", i.Name, "cause", complaint)
 		}
@@ -26,7 +27,8 @@ func (i *Interface) runDHCP(ctx context.Context) {
 
 // holdLease gets a lease and renews it, and returns why that has ended.
 func (i *Interface) holdLease(ctx context.Context) error {
-	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: i.Name}}); err != nil {
+	err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: i.Name}})
+	if err != nil {
 		return err
 	}
 	lease, err := i.askServer(func(client *nclient4.Client) (*nclient4.Lease, error) { return client.Request(ctx) })
@@ -36,7 +38,8 @@ func (i *Interface) holdLease(ctx context.Context) error {
 			return err
 		}
 		daemon.Sleep(ctx, min(max(lease.ACK.IPAddressRenewalTime(lifetime), retryTime), lifetime/2))
-		if lease, err = i.renew(ctx, lease, lifetime); err != nil && ctx.Err() == nil {
+		lease, err = i.renew(ctx, lease, lifetime)
+		if err != nil && ctx.Err() == nil {
 			err = errors.Join(err, i.configure(Settings{DHCP: true, Bits: DefaultBits}, forever))
 		}
 	}
@@ -59,7 +62,8 @@ func (i *Interface) renew(ctx context.Context, lease *nclient4.Lease, lifetime t
 	defer cancel()
 	for ; ctx.Err() == nil; daemon.Sleep(ctx, retryTime) {
 		renewed, err := i.askServer(func(client *nclient4.Client) (*nclient4.Lease, error) { return client.Renew(ctx, lease) })
-		if _, revoked := errors.AsType[*nclient4.ErrNak](err); err == nil || revoked {
+		_, revoked := errors.AsType[*nclient4.ErrNak](err)
+		if err == nil || revoked {
 			return renewed, err
 		}
 	}
@@ -69,10 +73,12 @@ func (i *Interface) renew(ctx context.Context, lease *nclient4.Lease, lifetime t
 func (i *Interface) adopt(lease *nclient4.Lease, lifetime time.Duration) (err error) {
 	bits, _ := lease.ACK.SubnetMask().Size()
 	leased := Settings{DHCP: true, Bits: cmp.Or(bits, DefaultBits)}
-	if leased.Address, err = ParseAddress(lease.ACK.YourIPAddr.String()); err != nil {
+	leased.Address, err = ParseAddress(lease.ACK.YourIPAddr.String())
+	if err != nil {
 		return err
 	}
-	if routers := lease.ACK.Router(); len(routers) > 0 {
+	routers := lease.ACK.Router()
+	if len(routers) > 0 {
 		leased.Gateway, _ = ParseAddress(routers[0].String())
 	}
 	if leased != i.Settings() {

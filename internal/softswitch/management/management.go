@@ -48,7 +48,8 @@ func Open(name string, log *slog.Logger) (*Interface, error) {
 		i.settings.Address, i.settings.Bits = prefixOf(addresses[0]).Addr(), prefixOf(addresses[0]).Bits()
 		i.settings.DHCP = addresses[0].Flags&unix.IFA_F_PERMANENT == 0
 	}
-	if first := slices.IndexFunc(routes, isDefault); first >= 0 {
+	first := slices.IndexFunc(routes, isDefault)
+	if first >= 0 {
 		i.settings.Gateway = toAddr(routes[first].Gw)
 	}
 	return i, nil
@@ -105,8 +106,11 @@ func (i *Interface) Set(next Settings) (err error) {
 	if next.DHCP {
 		old.DHCP = true
 		i.keep(old)
-	} else if err = i.configure(next, forever); err != nil {
-		_ = i.configure(old, forever)
+	} else {
+		err = i.configure(next, forever)
+		if err != nil {
+			_ = i.configure(old, forever)
+		}
 	}
 	if i.Settings().DHCP {
 		ctx, cancel := context.WithCancel(context.Background())
@@ -134,7 +138,8 @@ func (i *Interface) configure(next Settings, lifetime time.Duration) error {
 		return fmt.Errorf("%s: %w", i.Name, err)
 	}
 	addresses, routes, err := read(link)
-	if err = errors.Join(err, netlink.LinkSetUp(link)); err != nil {
+	err = errors.Join(err, netlink.LinkSetUp(link))
+	if err != nil {
 		return err
 	}
 	old := i.Settings().Prefix()
@@ -156,7 +161,8 @@ func (i *Interface) configure(next Settings, lifetime time.Duration) error {
 	if err == nil {
 		err = setGateway(link, next, routes)
 	}
-	if i.keep(next); err != nil {
+	i.keep(next)
+	if err != nil {
 		return fmt.Errorf("configure %s: %w", i.Name, err)
 	}
 	return nil
@@ -165,14 +171,17 @@ func (i *Interface) configure(next Settings, lifetime time.Duration) error {
 // putBack restores what others had set, and the kernel has removed along with the old address.
 func (i *Interface) putBack(link netlink.Link, addresses []netlink.Addr, routes []netlink.Route) {
 	for _, address := range addresses {
-		if err := netlink.AddrReplace(link, &address); err != nil {
+		err := netlink.AddrReplace(link, &address)
+		if err != nil {
 			i.log.Warn("an address went with the old one", "address", address.IPNet.String(), "error", err)
 		}
 	}
 	for _, route := range routes {
 		if isDefault(route) {
 			continue
-		} else if err := netlink.RouteAppend(&route); err != nil && !errors.Is(err, unix.EEXIST) {
+		}
+		err := netlink.RouteAppend(&route)
+		if err != nil && !errors.Is(err, unix.EEXIST) {
 			i.log.Warn("a route does not fit the new address", "route", route.Dst.String(), "error", err)
 		}
 	}
@@ -185,16 +194,19 @@ func setGateway(link netlink.Link, next Settings, before []netlink.Route) error 
 		if !isDefault(route) {
 			continue
 		}
-		if wanted.Priority, wanted.Protocol = route.Priority, route.Protocol; toAddr(route.Gw) != next.Gateway || !next.Gateway.IsValid() {
+		wanted.Priority, wanted.Protocol = route.Priority, route.Protocol
+		if toAddr(route.Gw) != next.Gateway || !next.Gateway.IsValid() {
 			_ = netlink.RouteDel(&route) // It may have gone with the old address.
 		}
 	}
 	if !next.Gateway.IsValid() {
 		return nil
-	} else if !next.Reaches(next.Gateway) { // Some servers lease a /32.
+	}
+	if !next.Reaches(next.Gateway) { // Some servers lease a /32.
 		wanted.SetFlag(netlink.FLAG_ONLINK)
 	}
-	if err := netlink.RouteAppend(wanted); !errors.Is(err, unix.EEXIST) {
+	err := netlink.RouteAppend(wanted)
+	if !errors.Is(err, unix.EEXIST) {
 		return err
 	}
 	return nil

@@ -62,7 +62,8 @@ func ParseAddress(text string) (netip.Addr, error) {
 
 // ParseNetmask reads 255.255.252.0, /22 or 22.
 func ParseNetmask(text string) (bits int, _ error) {
-	if addr, err := netip.ParseAddr(text); err == nil && addr.Is4() {
+	addr, err := netip.ParseAddr(text)
+	if err == nil && addr.Is4() {
 		bits, _ = net.IPMask(addr.AsSlice()).Size()
 	} else {
 		bits, _ = strconv.Atoi(strings.TrimPrefix(text, "/"))
