@@ -31,7 +31,10 @@ type bench struct {
 
 type option func(*lab.Options)
 
-func cable(o *lab.Options)    { o.Hosts, o.Wiring = 2, lab.Cables }
+func cable(o *lab.Options) {
+	o.Hosts = 2
+	o.Wiring = lab.Cables
+}
 func noAgents(o *lab.Options) { o.Idle = o.HostNames() }
 func unshaped(o *lab.Options) { o.Primary.Rate, o.Ports[0].Rate = 0, 0 }
 
@@ -50,7 +53,8 @@ func (b *bench) up(options ...option) (*lab.Lab, error) {
 
 func (b *bench) build(options ...option) (*lab.Lab, error) {
 	o := lab.DefaultOptions()
-	o.Name, o.Binary = fmt.Sprintf("bench-%d-%d", os.Getpid(), len(b.labs)), b.binary
+	o.Name = fmt.Sprintf("bench-%d-%d", os.Getpid(), len(b.labs))
+	o.Binary = b.binary
 	for _, apply := range options {
 		apply(&o)
 	}
@@ -97,7 +101,8 @@ func (b *bench) sh(l *lab.Lab, node, format string, args ...any) error {
 	return err
 }
 
-// interleave takes turns among some measurements, starting each round with another, so that the machine's moods hit all alike.
+// interleave takes turns among some measurements, starting each round with another, so that the machine's moods hit all
+// alike.
 func interleave(rounds int, measurements ...func() error) error {
 	for round := range rounds {
 		for i := range measurements {

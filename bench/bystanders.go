@@ -9,21 +9,25 @@ import (
 	"lightpath/internal/lab"
 )
 
-// bystanders compares a host whose agent has no path with a host that has no agent, and two of the latter with each other.
+// bystanders compares a host whose agent has no path with a host that has no agent, and two of the latter with each
+// other.
 func bystanders(b *bench) error {
 	const without, control, with = "No agent", "No agent, again", "Agent"
 	contenders := []struct {
 		column string
 		option option
 	}{{without, noAgents}, {control, noAgents}, {with, func(o *lab.Options) { o.Idle = []string{"b"} }}}
-	rates, ratios := b.table("Unshaped links", 0), b.table("Against no agent, with 95% confidence", 3)
+	rates := b.table("Unshaped links", 0)
+	ratios := b.table("Against no agent, with 95% confidence", 3)
 	for _, load := range []struct {
 		row  string
 		args []string
 		rate func(iperf3Report) float64
 	}{
 		{"Bulk TCP, Mb/s", nil, iperf3Report.megabits},
-		{"64-byte UDP, thousands sent a second", []string{"-u", "-b", "0", "-l", "64"}, func(r iperf3Report) float64 { return r.Sent.Packets / r.Sent.Seconds / 1000 }},
+		{"64-byte UDP, thousands sent a second", []string{"-u", "-b", "0", "-l", "64"}, func(r iperf3Report) float64 {
+			return r.Sent.Packets / r.Sent.Seconds / 1000
+		}},
 	} {
 		var turns []func() error
 		for _, c := range contenders {

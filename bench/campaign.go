@@ -21,10 +21,14 @@ const siteCount = 25
 func campaign(b *bench) error {
 	const halved, payloadShare = "m", 1448.0 / 1514
 	l, err := b.build(func(o *lab.Options) {
-		o.Hosts, o.Wiring, o.Primaries = siteCount+1, lab.SecondSwitch, map[string]lab.Link{"a": {}}
+		o.Hosts = siteCount + 1
+		o.Wiring = lab.SecondSwitch
+		o.Primaries = map[string]lab.Link{"a": {}}
 		o.Idle = o.HostNames()
 		for i, site := range o.HostNames()[1:] {
-			o.Primaries[site] = lab.Link{Rate: fabric.Rate(10+i*7%siteCount*10) * fabric.Mbit, Delay: time.Duration(1+2*i) * time.Millisecond}
+			o.Primaries[site] = lab.Link{
+				Rate: fabric.Rate(10+i*7%siteCount*10) * fabric.Mbit, Delay: time.Duration(1+2*i) * time.Millisecond,
+			}
 		}
 	})
 	if err != nil {
@@ -40,7 +44,8 @@ func campaign(b *bench) error {
 		err = cmp.Or(err, l.SetCeilings(site, 32*fabric.MiB, 32*fabric.MiB))
 	}
 	file := l.Path("campaign.yaml")
-	text := fmt.Sprintf("{every: 100s, tests: {kind: throughput, time: 2s, warm_up: 1s, congestion: bbr}, sites: [%s]}", strings.Join(sites, ", "))
+	text := fmt.Sprintf("{every: 100s, tests: {kind: throughput, time: 2s, warm_up: 1s, congestion: bbr}, sites: [%s]}",
+		strings.Join(sites, ", "))
 	err = cmp.Or(err, l.SetCeilings("a", 32*fabric.MiB, 32*fabric.MiB), os.WriteFile(file, []byte(text), 0o600))
 	if err != nil {
 		return err
@@ -63,9 +68,13 @@ func campaign(b *bench) error {
 			return err
 		}
 	}
-	shares, worst, flaggedAfter, others := b.table("Goodput, % of the link's rate", 1), 0.0, math.Inf(1), 0.0
+	shares := b.table("Goodput, % of the link's rate", 1)
+	worst := 0.0
+	flaggedAfter := math.Inf(1)
+	others := 0.0
 	for i, r := range whole.Results {
-		round, link := i/siteCount+1, l.Primaries[r.Site]
+		round := i/siteCount + 1
+		link := l.Primaries[r.Site]
 		if r.Goodput == nil {
 			return fmt.Errorf("%s: %s", r.Site, r.Reason)
 		}

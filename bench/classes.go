@@ -88,13 +88,15 @@ func classes(b *bench) error {
 			t.add(normal, congestion, megabitsOf(rates[0]))
 			t.add(yielded, congestion, megabitsOf(rates[1]))
 			t.add(gap, congestion, milliseconds(background.LongestGap()))
-			err, ended := foreground.Finish(), time.Now()
+			err = foreground.Finish()
+			ended := time.Now()
 			for rate := fabric.Rate(0); rate < full*9/10 && time.Since(ended) < patience && b.ctx.Err() == nil; {
 				rate = lab.Rates(b.ctx, 50*time.Millisecond, background)[0]
 			}
 			t.add(back, congestion, milliseconds(time.Since(ended)))
 			return errors.Join(err, background.Finish())
-		}, first(reserved, l, payloadShare, append([]lab.Route{to(7002)}, slices.Repeat([]lab.Route{to(0)}, 8)...)...), first(capped, l, payloadShare, to(7003)))
+		}, first(reserved, l, payloadShare, append([]lab.Route{to(7002)}, slices.Repeat([]lab.Route{to(0)}, 8)...)...),
+			first(capped, l, payloadShare, to(7003)))
 		if err != nil {
 			return err
 		}
@@ -111,14 +113,16 @@ func classes(b *bench) error {
 func gateways(b *bench) error {
 	const row = "Four connections from site to site"
 	route := lab.Route{From: "c", To: "d", Addr: lab.Sites[1].Addr(0), Congestion: "cubic"}
-	rates, labs := b.table("Mb/s", 0), map[string]*lab.Lab{}
+	rates := b.table("Mb/s", 0)
+	labs := map[string]*lab.Lab{}
 	var turns []func() error
 	for _, mode := range []string{noHelp, "offload", "balance"} {
 		l, err := b.build(lab.TwoSites)
 		if err != nil {
 			return err
 		}
-		labs[mode], err = l, l.MakeSites()
+		labs[mode] = l
+		err = l.MakeSites()
 		if err == nil && mode != noHelp {
 			err = l.StartGateways(b.ctx, "--mode", mode, "--max-backoff", "1s")
 		}
@@ -141,11 +145,13 @@ func gateways(b *bench) error {
 	if err != nil {
 		return err
 	}
-	gaps, longest := b.table("Longest wait between two reads, ms", 0), 0.0
+	gaps := b.table("Longest wait between two reads, ms", 0)
+	longest := 0.0
 	for _, fault := range slices.Repeat([]string{"cut a", "silent a", "kill a", "kill b"}, 3) {
 		gap, failed := b.strike(labs["offload"], transfer, fault)
 		gaps.add("`"+fault+"`", "offload", milliseconds(gap))
-		longest, err = max(longest, milliseconds(gap)), cmp.Or(err, failed)
+		longest = max(longest, milliseconds(gap))
+		err = cmp.Or(err, failed)
 	}
 	b.atMost(500, longest, "The longest of all, ms")
 	return errors.Join(err, transfer.Finish())

@@ -32,19 +32,24 @@ func cost(b *bench) error {
 		cpuBound float64
 		run      func() error
 	}{
-		{"Idle", 0.5, func() error { b.sleep(10 * time.Second); return nil }},
+		{"Idle", 0.5, func() error {
+			b.sleep(10 * time.Second)
+			return nil
+		}},
 		{"1 Gb/s in 10 elephants", 3, func() error { return b.holdElephants(l, 10) }},
 		{"1 Gb/s in 100 elephants", 3, func() error { return b.holdElephants(l, 100) }},
 		{"A million small flows", 0, func() error { return l.SmallFlows(b.ctx, "a", "b", 1_000_000) }},
 		{"A million bad frames", 0, func() error { return l.BadFrames(b.ctx, "b", 1_000_000) }},
 	} {
-		pid, started := l.Daemon("a").PID(), time.Now()
+		pid := l.Daemon("a").PID()
+		started := time.Now()
 		before := cpuTime(pid)
 		err := load.run()
 		if err != nil {
 			return err
 		}
-		percent, megabytes := 100*(cpuTime(pid)-before).Seconds()/time.Since(started).Seconds(), residentBytes(pid)/1e6
+		percent := 100 * (cpuTime(pid) - before).Seconds() / time.Since(started).Seconds()
+		megabytes := residentBytes(pid) / 1e6
 		usage.add(load.row, "% of a core", percent)
 		usage.add(load.row, "Resident, MB", megabytes)
 		if load.cpuBound > 0 {
@@ -94,7 +99,8 @@ func field(path string, index int) int64 {
 
 const costWindow = 100 * time.Millisecond
 
-// programCost times the program of a running agent. Its threshold is raised, or the repeated packet would be an elephant.
+// programCost times the program of a running agent.
+// Its threshold is raised, or the repeated packet would be an elephant.
 func (b *bench) programCost() error {
 	l, err := b.up(cable, agentArgs("--elephant-size", "16GiB", "--elephant-window", costWindow.String()))
 	if err != nil {
@@ -105,7 +111,9 @@ func (b *bench) programCost() error {
 		return err
 	}
 	defer egress.Close()
-	empty, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, -1), asm.Return()}})
+	empty, err := ebpf.NewProgram(&ebpf.ProgramSpec{
+		Type: ebpf.SchedCLS, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, -1), asm.Return()},
+	})
 	if err != nil {
 		return err
 	}

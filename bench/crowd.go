@@ -53,7 +53,8 @@ func (b *bench) scriptedCrowd() error {
 	if err != nil {
 		return err
 	}
-	r, watch := rig.New(l), &stopwatch{started: map[int]time.Time{}}
+	r := rig.New(l)
+	watch := &stopwatch{started: map[int]time.Time{}}
 	defer r.Close()
 	c, err := r.Crowd(hosts, watch.stop)
 	if err != nil {
@@ -62,8 +63,12 @@ func (b *bench) scriptedCrowd() error {
 	b.sleep(2 * time.Second)
 	// Pauses of this process would count against the controller.
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	random, busyUntil := rand.New(rand.NewPCG(1, 1)), make([]time.Time, hosts)
-	began, length, reports, pairs := time.Now(), time.Duration(b.runs)*6*time.Second, 0, 0
+	random := rand.New(rand.NewPCG(1, 1))
+	busyUntil := make([]time.Time, hosts)
+	began := time.Now()
+	length := time.Duration(b.runs) * 6 * time.Second
+	reports := 0
+	pairs := 0
 	for now := began; now.Sub(began) < length && b.ctx.Err() == nil; now = time.Now() {
 		for ; reports < int(now.Sub(began).Seconds()*reportsPerSecond); reports++ {
 			c.Report(reports % hosts)
@@ -71,7 +76,9 @@ func (b *bench) scriptedCrowd() error {
 		for pairs < int(now.Sub(began).Seconds()*pairsPerSecond) {
 			from := random.IntN(hosts)
 			to := from - from%rig.HostsOnSwitch + random.IntN(rig.HostsOnSwitch)
-			if from != to && !slices.ContainsFunc([]int{from, to}, func(host int) bool { return now.Before(busyUntil[host]) || c.Mate(host) >= 0 }) {
+			if from != to && !slices.ContainsFunc([]int{from, to}, func(host int) bool {
+				return now.Before(busyUntil[host]) || c.Mate(host) >= 0
+			}) {
 				busyUntil[from], busyUntil[to], pairs = now.Add(life+time.Second), now.Add(life+time.Second), pairs+1
 				watch.start(from)
 				c.Send(from, to, fabric.Gbit)
@@ -87,7 +94,8 @@ func (b *bench) scriptedCrowd() error {
 	if err != nil || len(watch.took) != pairs {
 		return errors.Join(err, fmt.Errorf("%d of %d pairs got a circuit", len(watch.took), pairs))
 	}
-	table, row := b.table("1,000 scripted agents", 1), "From demand to the switch's order, ms"
+	table := b.table("1,000 scripted agents", 1)
+	row := "From demand to the switch's order, ms"
 	table.add(row, "Median", median(watch.took))
 	table.add(row, "99th percentile", percentile(99, watch.took))
 	table.add(row, "Longest", slices.Max(watch.took))
@@ -100,12 +108,15 @@ func (b *bench) scriptedCrowd() error {
 func (b *bench) realCrowd() error {
 	const hosts, senders = 50, 16
 	l, err := b.build(func(o *lab.Options) {
-		o.Hosts, o.Primary.Rate, o.Ports[0].Rate, o.ControllerConfig = hosts, 100*fabric.Mbit, 100*fabric.Mbit, "min_rate: 10mbit\nmax_wait: 4s\n"
+		o.Hosts, o.Primary.Rate, o.Ports[0].Rate, o.ControllerConfig = hosts, 100*
+			fabric.Mbit, 100*fabric.Mbit, "min_rate: 10mbit\nmax_wait: 4s\n"
 	})
 	if err != nil {
 		return err
 	}
-	end, names, failures := time.Now().Add(time.Duration(b.runs)*6*time.Second), l.HostNames(), make([]error, senders)
+	end := time.Now().Add(time.Duration(b.runs) * 6 * time.Second)
+	names := l.HostNames()
+	failures := make([]error, senders)
 	var sending sync.WaitGroup
 	for i := range senders {
 		sending.Go(func() {
@@ -136,7 +147,8 @@ func (b *bench) realCrowd() error {
 	count := func(node, pattern string) float64 {
 		return float64(len(regexp.MustCompile(pattern).FindAllString(l.Log(node), -1)))
 	}
-	table, row := b.table("50 real agents", 0), "Under shifting demand"
+	table := b.table("50 real agents", 0)
+	row := "Under shifting demand"
 	table.add(row, "Circuits made", count(lab.Switch, `msg="connected`))
 	table.add(row, "Made way for another", count(lab.Controller, `reason="it makes way`))
 	table.add(row, "Looks", float64(looks))

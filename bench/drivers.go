@@ -18,7 +18,8 @@ import (
 )
 
 func drivers(b *bench) error {
-	setUps, batches := b.table("A set-up, ms", 2), b.table("160 circuits", 0)
+	setUps := b.table("A set-up, ms", 2)
+	batches := b.table("160 circuits", 0)
 	for _, kind := range rig.Kinds {
 		if !kind.Network || !b.only.MatchString(kind.Name) {
 			continue
@@ -51,9 +52,11 @@ func drivers(b *bench) error {
 const ownShare = "The controller"
 
 func (b *bench) timeBatches(l *lab.Lab, r *rig.Rig, record func(column string, value float64)) error {
-	ports, circuits := map[int]string{}, []fabric.Circuit(nil)
+	ports := map[int]string{}
+	circuits := []fabric.Circuit(nil)
 	for n := 1; n < rig.Ports; n += 2 {
-		ports[n], ports[n+1], circuits = fmt.Sprintf("h%d/eth1", n), fmt.Sprintf("h%d/eth2", n), append(circuits, fabric.Join(n, n+1))
+		ports[n], ports[n+
+			1], circuits = fmt.Sprintf("h%d/eth1", n), fmt.Sprintf("h%d/eth2", n), append(circuits, fabric.Join(n, n+1))
 	}
 	err := r.WriteConfig(ports, "")
 	if err != nil {

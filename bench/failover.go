@@ -15,13 +15,16 @@ func failover(b *bench) error {
 	var slowest, lost, strayed float64
 	for _, fault := range [][2]string{{"kill", "killed"}, {"isolate", "cut off"}, {"freeze", "frozen"}} {
 		for range min(3, b.runs) {
-			err := errors.Join(b.failOver(fault[0], func(column string, value float64) { table.add(fault[1], column, value) }), b.closeLabs())
+			err := errors.Join(b.failOver(fault[0], func(column string, value float64) { table.add(fault[1], column, value) }),
+				b.closeLabs())
 			if err != nil {
 				return err
 			}
 		}
 		most := func(column string) float64 { return slices.Max(table.find(fault[1], column).Samples) }
-		slowest, lost, strayed = max(slowest, most(untilNewCircuit)), max(lost, most(bookingsLost)), max(strayed, most(onPrimary))
+		slowest = max(slowest, most(untilNewCircuit))
+		lost = max(lost, most(bookingsLost))
+		strayed = max(strayed, most(onPrimary))
 	}
 	b.atMost(5, slowest, "Seconds until a new circuit carries data, at most")
 	b.atMost(0, lost, "Bookings lost")
@@ -32,7 +35,10 @@ func failover(b *bench) error {
 const untilNewCircuit, bookingsLost, onPrimary = "s to a new circuit", "Bookings lost", "MB back on the primary"
 
 func (b *bench) failOver(fault string, record func(column string, value float64)) error {
-	l, err := b.build(func(o *lab.Options) { o.Hosts, o.Standby = 4, true })
+	l, err := b.build(func(o *lab.Options) {
+		o.Hosts = 4
+		o.Standby = true
+	})
 	if err != nil {
 		return err
 	}
@@ -100,7 +106,10 @@ func cabling(b *bench) error {
 // findCabling counts from the start of the controller, which the agents are already waiting for.
 func (b *bench) findCabling(dark int) (time.Duration, error) {
 	l, err := b.build(func(o *lab.Options) {
-		o.Hosts, o.FindCabling, o.SwitchDelay, o.Idle = 32+dark, true, 25*time.Millisecond, []string{lab.Controller}
+		o.Hosts = 32 + dark
+		o.FindCabling = true
+		o.SwitchDelay = 25 * time.Millisecond
+		o.Idle = []string{lab.Controller}
 		for i := range dark {
 			o.Idle = append(o.Idle, o.HostNames()[3*i])
 		}
@@ -108,7 +117,8 @@ func (b *bench) findCabling(dark int) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	started, names := time.Now(), l.HostNames()
+	started := time.Now()
+	names := l.HostNames()
 	err = errors.Join(l.StartDaemon(b.ctx, lab.Controller), b.await(func() error {
 		ports, err := l.Cabling(b.ctx, lab.Controller)
 		if slices.ContainsFunc(ports, func(c reconcile.CableStatus) bool {

@@ -20,13 +20,16 @@ func pauses(b *bench) error {
 	if err != nil {
 		return err
 	}
-	gaps, longest := b.table("Longest wait between two reads, ms", 0), 0.0
+	gaps := b.table("Longest wait between two reads, ms", 0)
+	longest := 0.0
 	for _, congestion := range congestions {
 		transfer, err := l.StartTransfer(b.ctx, lab.Route{From: "a", To: "b", Congestion: strings.ToLower(congestion)})
 		if err != nil {
 			return err
 		}
-		for _, fault := range slices.DeleteFunc(singleFaults(b.runs), func(fault string) bool { return !b.only.MatchString(fault) }) {
+		for _, fault := range slices.DeleteFunc(singleFaults(b.runs), func(fault string) bool {
+			return !b.only.MatchString(fault)
+		}) {
 			gap, err := b.strike(l, transfer, fault)
 			if err != nil {
 				return errors.Join(fmt.Errorf("%s: %w", fault, err), transfer.Finish())
@@ -77,7 +80,10 @@ func silentCut(b *bench) error {
 
 // filteredFlow drops one flow between the ports while probes and another flow pass, so that only its stall can show it.
 func (b *bench) filteredFlow() error {
-	l, err := b.build(func(o *lab.Options) { o.Hosts, o.Wiring = 2, lab.SecondSwitch })
+	l, err := b.build(func(o *lab.Options) {
+		o.Hosts = 2
+		o.Wiring = lab.SecondSwitch
+	})
 	if err != nil {
 		return err
 	}
@@ -85,7 +91,8 @@ func (b *bench) filteredFlow() error {
 	if err != nil {
 		return err
 	}
-	gaps, longest := b.table("Longest wait between two reads, ms", 0), 0.0
+	gaps := b.table("Longest wait between two reads, ms", 0)
+	longest := 0.0
 	for run := range b.runs {
 		port := 7000 + run
 		transfer, err := l.StartTransfer(b.ctx, lab.Route{From: "a", To: "b", Port: uint16(port)})
@@ -142,7 +149,8 @@ func (b *bench) strike(l *lab.Lab, transfer *lab.Transfer, fault string) (time.D
 	return transfer.LongestGap(), err
 }
 
-// plannedTeardown keeps datagrams flowing that are too few to hold a circuit, while other traffic makes circuits come and go.
+// plannedTeardown keeps datagrams flowing that are too few to hold a circuit, while other traffic makes circuits come
+// and go.
 func (b *bench) plannedTeardown() error {
 	l, err := b.up(unshaped, func(o *lab.Options) { o.ControllerConfig = "min_rate: 500mbit\n" })
 	if err != nil {

@@ -64,7 +64,10 @@ func gainCases() []gainCase {
 		{"Four at once", tenfold, atOnce(slices.Repeat([]lab.Route{toB(15 * mb)}, 4)...)},
 		{"Objects of 1 MB", tenfold, objects},
 		{"Bursts of 4 MiB, 0.2 s apart", tenfold, inBursts(200 * time.Millisecond)},
-		{"The same 0.1 s apart, on 300 Mb/s", []option{cable, linkRates(100*mbit, 300*mbit)}, inBursts(100 * time.Millisecond)},
+		{
+			"The same 0.1 s apart, on 300 Mb/s",
+			[]option{cable, linkRates(100*mbit, 300*mbit)}, inBursts(100 * time.Millisecond),
+		},
 		{"The same on 100 Mb/s", []option{cable, linkRates(100*mbit, 100*mbit)}, inBursts(100 * time.Millisecond)},
 		{"A sender of 200 Mb/s", tenfold, atOnce(lab.Route{From: "a", To: "b", Bytes: 60 * mb, Pacing: 200 * mbit})},
 		{"Through a relay", []option{wired(lab.Ring, 4)}, atOnce(lab.Route{From: "a", To: "c", Bytes: 60 * mb})},

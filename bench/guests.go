@@ -17,7 +17,10 @@ import (
 )
 
 func withGuests(kind lab.GuestKind) option {
-	return func(o *lab.Options) { o.Guests, o.GuestKind = 1, kind }
+	return func(o *lab.Options) {
+		o.Guests = 1
+		o.GuestKind = kind
+	}
 }
 
 func guests(b *bench) error {
@@ -92,7 +95,10 @@ func (b *bench) guestPauses() error {
 	failover := func(virtualMAC bool) change {
 		return func(l *lab.Lab) (lab.Route, func() error, error) {
 			failOver, err := l.FloatingRouter(b.ctx, virtualMAC)
-			return lab.BehindRouters, func() error { failOver(); return nil }, err
+			return lab.BehindRouters, func() error {
+				failOver()
+				return nil
+			}, err
 		}
 	}
 	gaps := b.table("Longest wait between two reads, ms", 0)
@@ -122,7 +128,8 @@ func (b *bench) guestPauses() error {
 		if err != nil {
 			return err
 		}
-		b.atMost(500, gaps.median(test.row, "Lightpath")-gaps.median(test.row, noHelp), "%s: ms more than with no help", test.row)
+		b.atMost(500, gaps.median(test.row, "Lightpath")-gaps.median(test.row, noHelp),
+			"%s: ms more than with no help", test.row)
 	}
 	return nil
 }
@@ -146,7 +153,9 @@ func (b *bench) pauseOf(l *lab.Lab, route lab.Route, moved bool, happen func() e
 
 func (b *bench) guestChurn() error {
 	const count, perSecond, length = 500, 50, 30 * time.Second
-	l, err := b.build(cable, withGuests(lab.Bridged), func(o *lab.Options) { o.Primary.Rate, o.Ports[0].Rate = 100*fabric.Mbit, 200*fabric.Mbit })
+	l, err := b.build(cable, withGuests(lab.Bridged), func(o *lab.Options) {
+		o.Primary.Rate, o.Ports[0].Rate = 100*fabric.Mbit, 200*fabric.Mbit
+	})
 	if err != nil {
 		return err
 	}
@@ -162,7 +171,8 @@ func (b *bench) guestChurn() error {
 		return err
 	}
 	// A lease that lapses sends data over the LAN.
-	err = cmp.Or(b.awaitMoved(l), b.sh(l, lab.Network, `nft 'add table bridge t; add chain bridge t c { type filter hook forward priority 0; }
+	err = cmp.Or(b.awaitMoved(l),
+		b.sh(l, lab.Network, `nft 'add table bridge t; add chain bridge t c { type filter hook forward priority 0; }
 		add rule bridge t c ip protocol tcp ip length > 200 counter'`))
 	if err != nil {
 		return err
@@ -175,13 +185,17 @@ func (b *bench) guestChurn() error {
 	rows := make(chan func(), len(crowds))
 	for host, crowd := range crowds {
 		churning.Go(func() error {
-			pid, started := l.Daemon(host).PID(), time.Now()
+			pid := l.Daemon(host).PID()
+			started := time.Now()
 			before := cpuTime(pid)
 			replaced, err := crowd.Churn(ctx, perSecond)
-			seconds, used := time.Since(started).Seconds(), cpuTime(pid)-before
+			seconds := time.Since(started).Seconds()
+			used := cpuTime(pid) - before
 			status, failed := l.AgentStatus(b.ctx, host)
 			rows <- func() {
-				row, percent, megabytes := "Agent of "+host, 100*used.Seconds()/seconds, residentBytes(pid)/1e6
+				row := "Agent of " + host
+				percent := 100 * used.Seconds() / seconds
+				megabytes := residentBytes(pid) / 1e6
 				usage.add(row, "Replaced a second", float64(replaced)/seconds)
 				usage.add(row, "Guests known", float64(len(status.Guests)))
 				usage.add(row, "% of a core", percent)

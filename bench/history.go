@@ -29,7 +29,8 @@ func charting(b *bench) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	file, path := filepath.Join(dir, "c.yaml"), filepath.Join(dir, "c.db")
+	file := filepath.Join(dir, "c.yaml")
+	path := filepath.Join(dir, "c.db")
 	created, err := history.Take(b.ctx, path)
 	if err != nil {
 		return err
@@ -46,8 +47,10 @@ func charting(b *bench) error {
 		_, failed := db.ExecContext(b.ctx, "INSERT INTO series (site, test) VALUES (?, 'throughput')", sites[i])
 		err = cmp.Or(err, failed)
 	}
-	err = cmp.Or(err, os.WriteFile(file, fmt.Appendf(nil, "{tests: throughput, sites: [%s]}", strings.Join(sites, ", ")), 0o600))
-	table, filled := b.table("Hourly results of 25 sites", 2), 0
+	err = cmp.Or(err,
+		os.WriteFile(file, fmt.Appendf(nil, "{tests: throughput, sites: [%s]}", strings.Join(sites, ", ")), 0o600))
+	table := b.table("Hourly results of 25 sites", 2)
+	filled := 0
 	for _, years := range []int{1, 10} {
 		row := fmt.Sprintf("%d year%s", years, strings.Repeat("s", min(1, years-1)))
 		_, failed := db.ExecContext(b.ctx, hourly, filled, years*8760, typicalDetails)
@@ -57,7 +60,8 @@ func charting(b *bench) error {
 		filled = years * 8760
 		for range b.runs {
 			started := time.Now()
-			output, err := exec.CommandContext(b.ctx, b.binary, "campaign", "report", file, "--html", filepath.Join(dir, "r.html")).CombinedOutput()
+			output, err := exec.CommandContext(b.ctx, b.binary, "campaign",
+				"report", file, "--html", filepath.Join(dir, "r.html")).CombinedOutput()
 			if err != nil {
 				return fmt.Errorf("%w: %s", err, output)
 			}

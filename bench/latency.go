@@ -23,15 +23,18 @@ func (b *bench) ping(l *lab.Lab) (trips []float64, err error) {
 
 func smallFlows(b *bench) error {
 	const idle, offload = "Idle", "offload"
-	pings, rates := b.table("Ping, ms", 3), b.table("The bulk beside it", 0)
+	pings := b.table("Ping, ms", 3)
+	rates := b.table("The bulk beside it", 0)
 	var turns []func() error
 	for _, c := range []struct {
 		row, streams string
 		option       option
 	}{
 		{idle, "", agentArgs()}, {noHelp, "1", noAgents}, {offload, "1", agentArgs()},
-		{"balance", "4", agentArgs("--mode", "balance")}, {"balance, headroom 10%", "4", agentArgs("--mode", "balance", "--headroom", "10%")},
-		{"stripe", "1", agentArgs("--mode", "stripe")}, {"stripe, headroom 10%", "1", agentArgs("--mode", "stripe", "--headroom", "10%")},
+		{"balance", "4", agentArgs("--mode", "balance")},
+		{"balance, headroom 10%", "4", agentArgs("--mode", "balance", "--headroom", "10%")},
+		{"stripe", "1", agentArgs("--mode", "stripe")},
+		{"stripe, headroom 10%", "1", agentArgs("--mode", "stripe", "--headroom", "10%")},
 	} {
 		l, err := b.up(cable, c.option)
 		if err != nil {
@@ -62,6 +65,7 @@ func smallFlows(b *bench) error {
 	if err != nil {
 		return err
 	}
-	b.atMost(1.5, pings.median(offload, "99th percentile")/pings.median(idle, "99th percentile"), "99th percentile beside a moved flow, against idle")
+	b.atMost(1.5, pings.median(offload, "99th percentile")/pings.median(idle, "99th percentile"),
+		"99th percentile beside a moved flow, against idle")
 	return nil
 }

@@ -43,26 +43,30 @@ func linkCases() []linkCase {
 			b.atLeast(1, rate[ours]/rate[multipath], "%s: against MPTCP", row)
 			b.atMost(0.5, b.result.Tables[1].median(row, ours), "%s: sent again, %%", row)
 		}},
-		{"1 + 2.5 Gb/s", "stripe", 1, gigabit, lab.Link{Rate: 2500 * fabric.Mbit}, func(b *bench, row string, rate map[string]float64) {
-			b.atLeast(0.9, rate[ours]/(rate[noHelp]+rate[staticRoute]), "%s: against the sum", row)
-		}},
+		{"1 + 2.5 Gb/s", "stripe", 1, gigabit, lab.Link{Rate: 2500 * fabric.Mbit},
+			func(b *bench, row string, rate map[string]float64) {
+				b.atLeast(0.9, rate[ours]/(rate[noHelp]+rate[staticRoute]), "%s: against the sum", row)
+			}},
 		{"1 + 10 Gb/s", "stripe", 1, gigabit, lab.Link{Rate: 10 * fabric.Gbit}, noWorse},
 		{"1 + 1 Gb/s, 4 connections", "balance", 4, gigabit, gigabit, twice},
 		{"1 + 1 Gb/s, 64 connections", "balance", 64, gigabit, gigabit, twice},
-		{"1 + 10 Gb/s", "offload", 1, gigabit, lab.Link{Rate: 10 * fabric.Gbit}, func(b *bench, row string, rate map[string]float64) {
-			b.atLeast(0.98, rate[ours]/rate[staticRoute], "%s: against the static route", row)
-		}},
+		{"1 + 10 Gb/s", "offload", 1, gigabit, lab.Link{Rate: 10 * fabric.Gbit},
+			func(b *bench, row string, rate map[string]float64) {
+				b.atLeast(0.98, rate[ours]/rate[staticRoute], "%s: against the static route", row)
+			}},
 	}
 }
 
 func links(b *bench) error {
-	rates, resent := b.table("Mb/s", 0), b.table("Sent again, %", 2)
+	rates := b.table("Mb/s", 0)
+	resent := b.table("Sent again, %", 2)
 	for _, c := range append(linkCases(), delayCases()...) {
 		name := c.name + ", " + c.mode
 		if !b.only.MatchString(name) {
 			continue
 		}
-		contenders, labs := []string{noHelp, staticRoute, multipath, ours}, map[string]*lab.Lab{}
+		contenders := []string{noHelp, staticRoute, multipath, ours}
+		labs := map[string]*lab.Lab{}
 		for _, contender := range contenders {
 			var err error
 			labs[contender], err = b.contender(contender, c)
@@ -78,9 +82,11 @@ func links(b *bench) error {
 			var turns []func() error
 			for _, contender := range contenders {
 				turns = append(turns, func() error {
-					program, args := []string{"iperf3"}, []string{"-C", strings.ToLower(congestion), "-P", strconv.Itoa(c.streams)}
+					program := []string{"iperf3"}
+					args := []string{"-C", strings.ToLower(congestion), "-P", strconv.Itoa(c.streams)}
 					if contender == multipath {
-						program, args = []string{"mptcpize", "run", "iperf3"}, append(args, "-p", "5202")
+						program = []string{"mptcpize", "run", "iperf3"}
+						args = append(args, "-p", "5202")
 					}
 					report, err := b.runIperf3(labs[contender], program, args...)
 					// MPTCP's socket counts the retransmissions of only its first subflow.
@@ -111,7 +117,10 @@ func links(b *bench) error {
 
 // contender builds two hosts and a cable, set up as a user of that contender would.
 func (b *bench) contender(name string, c linkCase) (*lab.Lab, error) {
-	shape := func(o *lab.Options) { o.Primary, o.Ports[0] = c.primary, c.port }
+	shape := func(o *lab.Options) {
+		o.Primary = c.primary
+		o.Ports[0] = c.port
+	}
 	if name == ours {
 		return b.up(cable, shape, agentArgs("--mode", c.mode))
 	}
@@ -130,7 +139,8 @@ func (b *bench) contender(name string, c linkCase) (*lab.Lab, error) {
 		return l, err
 	}
 	_, err = l.Start("b", nil, nil, "mptcpize", "run", "iperf3", "-s", "-p", "5202")
-	return l, cmp.Or(err, b.sh(l, "b", "ip mptcp endpoint add 198.19.0.2 dev eth1 signal"), l.AwaitListener(b.ctx, "b", 5202))
+	return l, cmp.Or(err, b.sh(l, "b", "ip mptcp endpoint add 198.19.0.2 dev eth1 signal"),
+		l.AwaitListener(b.ctx, "b", 5202))
 }
 
 func duplex(b *bench) error {
@@ -145,7 +155,8 @@ func duplex(b *bench) error {
 			return err
 		}
 		for _, congestion := range congestions {
-			row, args := c.mode+", "+congestion, []string{"-C", strings.ToLower(congestion), "-P", c.streams}
+			row := c.mode + ", " + congestion
+			args := []string{"-C", strings.ToLower(congestion), "-P", c.streams}
 			err := interleave(b.runs, func() error {
 				report, err := b.iperf3(l, args...)
 				rates.add(row, oneWay, report.megabits())

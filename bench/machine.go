@@ -65,5 +65,6 @@ func machine(stolenCores float64) string {
 		processor = string(match[1])
 	}
 	release := regexp.MustCompile(`^\d+\.\d+`).FindString(unix.ByteSliceToString(name.Release[:]))
-	return fmt.Sprintf("%d cores of %s, Linux %s, with %.0f%% of the time withheld", runtime.NumCPU(), processor, release, 100*stolenCores/float64(runtime.NumCPU()))
+	return fmt.Sprintf("%d cores of %s, Linux %s, with %.0f%% of the time withheld",
+		runtime.NumCPU(), processor, release, 100*stolenCores/float64(runtime.NumCPU()))
 }

@@ -72,7 +72,8 @@ func main() {
 	flag.StringVar(&b.binary, "binary", "bin/lightpath", "the program to measure")
 	flag.IntVar(&b.runs, "runs", 5, "how often each case is run")
 	flag.DurationVar(&b.runTime, "time", 4*time.Second, "how long each transfer runs, in whole seconds")
-	flag.StringVar(&b.workloads, "workloads", "", "the `directory` with the public workloads that docs/performance.md names")
+	flag.StringVar(&b.workloads, "workloads",
+		"", "the `directory` with the public workloads that docs/performance.md names")
 	only := flag.String("only", "", "run only the cases that match this `pattern`, and write nothing")
 	docs := flag.String("docs", "docs", "the `directory` of performance.md")
 	flag.Usage = func() {
@@ -120,7 +121,8 @@ func (b *bench) runAll(names []string, only, docs string) (err error) {
 		}
 		fmt.Fprintf(os.Stderr, "%s: %s\n", s.name, s.about)
 		b.result = &Result{}
-		stolen, started := stolenTime(), time.Now()
+		stolen := stolenTime()
+		started := time.Now()
 		err := errors.Join(s.run(b), b.closeLabs())
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)

@@ -26,7 +26,8 @@ func (b *bench) served(link lab.Link) (*lab.Lab, error) {
 
 // throughput runs our client on a, for the usual time unless the arguments give another.
 func (b *bench) throughput(l *lab.Lab, args ...string) (result throughput.Result, megabits float64, err error) {
-	err = l.RunJSON(b.ctx, "a", &result, append([]string{"measure", "throughput", "b", "-t", fmt.Sprint(b.runTime.Seconds())}, args...)...)
+	err = l.RunJSON(b.ctx, "a", &result,
+		append([]string{"measure", "throughput", "b", "-t", fmt.Sprint(b.runTime.Seconds())}, args...)...)
 	if err != nil {
 		return result, 0, err
 	}
@@ -72,7 +73,9 @@ func (b *bench) accuracy() error {
 	readings := b.table(title, 2)
 	var worstRate, worstDelay float64
 	for _, link := range []lab.Link{
-		{Rate: 5 * fabric.Mbit}, {Rate: 100 * fabric.Mbit, Delay: 20 * time.Millisecond}, {Rate: fabric.Gbit, Delay: 5 * time.Millisecond},
+		{Rate: 5 * fabric.Mbit},
+		{Rate: 100 * fabric.Mbit, Delay: 20 * time.Millisecond},
+		{Rate: fabric.Gbit, Delay: 5 * time.Millisecond},
 		{Rate: 50 * fabric.Mbit, Delay: 50 * time.Millisecond, Loss: 0.02},
 	} {
 		l, err := b.served(link)
@@ -80,9 +83,12 @@ func (b *bench) accuracy() error {
 			return err
 		}
 		// TCP cannot fill a lossy link, so that gets UDP, whose frames have fewer headers.
-		row, args, headers := fmt.Sprintf("%v, %v, %v loss", link.Rate, link.Delay, link.Loss), []string{"-O", "1", "-t", "3", "-C", "cubic"}, 66.0
+		row := fmt.Sprintf("%v, %v, %v loss", link.Rate, link.Delay, link.Loss)
+		args := []string{"-O", "1", "-t", "3", "-C", "cubic"}
+		headers := 66.0
 		if link.Loss > 0 {
-			args, headers = []string{"-O", "1", "-t", "3", "-u", "-b", "49M"}, 42
+			args = []string{"-O", "1", "-t", "3", "-u", "-b", "49M"}
+			headers = 42
 		}
 		expected := float64(link.Rate) / 1e6 * 1448 / (1448 + headers) * float64(1-link.Loss)
 		readings.add(row, "Payload that fits, Mb/s", expected)

@@ -18,7 +18,8 @@ func peakMemory(pid int) (float64, error) {
 	return kibibytes * 1024 / 1e6, errors.Join(err, badNumber)
 }
 
-// runForPeakMemory keeps looking while the command runs. The peak that wait4 reports would start from this process's own.
+// runForPeakMemory keeps looking while the command runs.
+// The peak that wait4 reports would start from this process's own.
 func runForPeakMemory(cmd *exec.Cmd) (peak float64, _ error) {
 	err := cmd.Start()
 	if err != nil {

@@ -103,8 +103,10 @@ func (b *bench) movedShare(l *lab.Lab, args ...string) (report iperf3Report, per
 		traffic, _ := l.Traffic("a", name)
 		return float64(traffic.SentBytes)
 	}
-	portBefore, primaryBefore := sent("eth1"), sent("eth0")
+	portBefore := sent("eth1")
+	primaryBefore := sent("eth0")
 	report, err = b.iperf3(l, args...)
-	port, primary := sent("eth1")-portBefore, sent("eth0")-primaryBefore
+	port := sent("eth1") - portBefore
+	primary := sent("eth0") - primaryBefore
 	return report, 100 * port / (port + primary), err
 }

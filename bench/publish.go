@@ -41,14 +41,16 @@ func publish(dir, name string, result *Result) error {
 	if err != nil {
 		return err
 	}
-	begin, end := "<!-- bench "+name+" -->\n", "<!-- end -->"
+	begin := "<!-- bench " + name + " -->\n"
+	end := "<!-- end -->"
 	before, rest, _ := strings.Cut(string(page), begin)
 	_, after, found := strings.Cut(rest, end)
 	if !found {
 		return fmt.Errorf("%s.md has no place for this suite; add the lines %q and %q", path, begin, end)
 	}
 	section := fmt.Sprintf("%s\nMeasured on %s.\n", result.markdown(), result.Machine)
-	err = errors.Join(os.WriteFile(path+".json", append(encoded, '\n'), 0o644), os.WriteFile(path+".md", []byte(before+begin+section+end+after), 0o644))
+	err = errors.Join(os.WriteFile(path+".json", append(encoded, '\n'), 0o644),
+		os.WriteFile(path+".md", []byte(before+begin+section+end+after), 0o644))
 	if err != nil || name != "links" {
 		return err
 	}
@@ -61,27 +63,35 @@ func drawLinks(path string, rates *Table) error {
 	rows = slices.DeleteFunc(rows, func(row string) bool { return !strings.HasSuffix(row, "CUBIC") })
 	slices.Reverse(rows)
 	columns := []string{noHelp, staticRoute, multipath, ours}
-	values, labels := make([][]float64, len(columns)), []string{}
+	values := make([][]float64, len(columns))
+	labels := []string{}
 	for _, row := range rows {
 		labels = append(labels, strings.TrimSuffix(row, ", CUBIC"))
 		for i, column := range columns {
-			values[i] = append(values[i], rates.median(row, column)/max(rates.median(row, noHelp), rates.median(row, staticRoute)))
+			values[i] = append(values[i],
+				rates.median(row, column)/max(rates.median(row, noHelp), rates.median(row, staticRoute)))
 		}
 	}
 	chart := charts.NewBarChartOptionWithData(values)
-	chart.Horizontal, chart.CategoryAxis.Labels = true, labels
+	chart.Horizontal = true
+	chart.CategoryAxis.Labels = labels
 	chart.Theme = charts.GetDefaultTheme().WithSeriesColors([]charts.Color{
-		charts.ColorFromHex("c4c9d0"), charts.ColorFromHex("858d98"), charts.ColorFromHex("e8a33d"), charts.ColorFromHex("1f6fd0"),
+		charts.ColorFromHex("c4c9d0"), charts.ColorFromHex("858d98"),
+		charts.ColorFromHex("e8a33d"), charts.ColorFromHex("1f6fd0"),
 	})
 	chart.Title.Text = "Throughput, as a multiple of the better link alone (CUBIC)"
 	chart.Legend = charts.LegendOption{SeriesNames: columns, Offset: charts.OffsetStr{Top: charts.PositionBottom}}
 	chart.ValueAxis = []charts.ValueAxisOption{{Min: new(0.0), Max: new(2.5), LabelCount: 6}}
 	for i := range chart.SeriesList {
 		chart.SeriesList[i].Label = charts.SeriesLabel{
-			Show: new(true), FontStyle: charts.NewFontStyleWithSize(8), ValueFormatter: func(v float64) string { return fmt.Sprintf("%.2f", v) },
+			Show:           new(true),
+			FontStyle:      charts.NewFontStyleWithSize(8),
+			ValueFormatter: func(v float64) string { return fmt.Sprintf("%.2f", v) },
 		}
 	}
-	painter := charts.NewPainter(charts.PainterOptions{OutputFormat: charts.ChartOutputSVG, Width: 900, Height: 120 + 76*len(rows)})
+	painter := charts.NewPainter(charts.PainterOptions{
+		OutputFormat: charts.ChartOutputSVG, Width: 900, Height: 120 + 76*len(rows),
+	})
 	err := painter.BarChart(chart)
 	if err != nil {
 		return err

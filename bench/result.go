@@ -43,11 +43,15 @@ func (b *bench) table(title string, decimals int) *Table {
 }
 
 func (b *bench) atLeast(bound, measured float64, claim string, args ...any) {
-	b.result.Targets = append(b.result.Targets, Target{fmt.Sprintf(claim, args...), fmt.Sprint("≥ ", bound), measured, measured >= bound})
+	b.result.Targets = append(b.result.Targets, Target{
+		fmt.Sprintf(claim, args...), fmt.Sprint("≥ ", bound), measured, measured >= bound,
+	})
 }
 
 func (b *bench) atMost(bound, measured float64, claim string, args ...any) {
-	b.result.Targets = append(b.result.Targets, Target{fmt.Sprintf(claim, args...), fmt.Sprint("≤ ", bound), measured, measured <= bound})
+	b.result.Targets = append(b.result.Targets, Target{
+		fmt.Sprintf(claim, args...), fmt.Sprint("≤ ", bound), measured, measured <= bound,
+	})
 }
 
 func (t *Table) find(row, column string) *Cell {
@@ -99,7 +103,8 @@ func (t *Table) headings() (rows, columns []string) {
 
 func (t *Table) markdown() string {
 	rows, columns := t.headings()
-	text := fmt.Sprintf("| %s | %s |\n|---%s|\n", t.Title, strings.Join(columns, " | "), strings.Repeat("|--:", len(columns)))
+	text := fmt.Sprintf("| %s | %s |\n|---%s|\n",
+		t.Title, strings.Join(columns, " | "), strings.Repeat("|--:", len(columns)))
 	for _, row := range rows {
 		text += "| " + row
 		for _, column := range columns {
@@ -117,7 +122,8 @@ func (c *Cell) format(decimals int) string {
 	case len(c.Samples) == 1:
 		return fmt.Sprintf("%.*f", decimals, c.Samples[0])
 	}
-	return fmt.Sprintf("%.*f (%.*f–%.*f)", decimals, median(c.Samples), decimals, slices.Min(c.Samples), decimals, slices.Max(c.Samples))
+	return fmt.Sprintf("%.*f (%.*f–%.*f)",
+		decimals, median(c.Samples), decimals, slices.Min(c.Samples), decimals, slices.Max(c.Samples))
 }
 
 func (r *Result) markdown() string {

@@ -13,7 +13,8 @@ import (
 )
 
 func scheduler(b *bench) error {
-	times, shares := b.table("One decision, ms", 2), b.table("Share of the bound on the optimum", 4)
+	times := b.table("One decision, ms", 2)
+	shares := b.table("Share of the bound on the optimum", 4)
 	for _, size := range []struct {
 		ports int
 		limit float64
@@ -51,13 +52,16 @@ func scheduler(b *bench) error {
 
 // randomDemand has each host pick eight peers, so that it is in about sixteen pairs.
 func randomDemand(random *rand.Rand, hosts int, weight func(*rand.Rand) float64) schedule.Input {
-	in, wanted := schedule.Input{Hosts: hosts, SetUps: []time.Duration{25 * time.Millisecond}}, map[[2]int]bool{}
+	in := schedule.Input{Hosts: hosts, SetUps: []time.Duration{25 * time.Millisecond}}
+	wanted := map[[2]int]bool{}
 	for a := range hosts {
 		for in.Ports = append(in.Ports, schedule.Port{Host: a}); len(in.Demand) < 8*(a+1); {
 			z := random.IntN(hosts)
 			if z != a && !wanted[[2]int{min(a, z), max(a, z)}] {
 				wanted[[2]int{min(a, z), max(a, z)}] = true
-				in.Demand = append(in.Demand, schedule.Demand{A: a, B: z, Rate: fabric.Rate(1e9 * weight(random)), Age: time.Minute})
+				in.Demand = append(in.Demand, schedule.Demand{
+					A: a, B: z, Rate: fabric.Rate(1e9 * weight(random)), Age: time.Minute,
+				})
 			}
 		}
 	}
@@ -76,7 +80,9 @@ func decideOnce(in schedule.Input) (carried float64) {
 
 func matchGreedily(in schedule.Input) (carried float64) {
 	taken := make([]bool, in.Hosts)
-	for _, d := range slices.SortedFunc(slices.Values(in.Demand), func(x, y schedule.Demand) int { return cmp.Compare(y.Rate, x.Rate) }) {
+	for _, d := range slices.SortedFunc(slices.Values(in.Demand), func(x, y schedule.Demand) int {
+		return cmp.Compare(y.Rate, x.Rate)
+	}) {
 		if !taken[d.A] && !taken[d.B] {
 			taken[d.A], taken[d.B], carried = true, true, carried+float64(d.Rate)
 		}
@@ -92,7 +98,9 @@ func boundOnOptimum(in schedule.Input) (bound float64) {
 	for _, d := range in.Demand {
 		wants[d.A], wants[d.B] = append(wants[d.A], d), append(wants[d.B], schedule.Demand{B: d.A, Rate: d.Rate})
 	}
-	prices, owners, bidders := make([]float64, in.Hosts), slices.Repeat([]int{-1}, in.Hosts), rand.Perm(in.Hosts)
+	prices := make([]float64, in.Hosts)
+	owners := slices.Repeat([]int{-1}, in.Hosts)
+	bidders := rand.Perm(in.Hosts)
 	choose := func(host int) (peer int, best, second float64) {
 		for _, d := range wants[host] {
 			profit := float64(d.Rate) - prices[d.B]

@@ -33,14 +33,23 @@ var smallWorkloads = []struct {
 	flows []labFlow
 }{
 	{"One host to three", 25 * time.Millisecond, []labFlow{{0, "a", "b", 300}, {0.5, "a", "c", 150}, {1, "a", "d", 20}}},
-	{"Pairs that change partners", 25 * time.Millisecond, []labFlow{{0, "a", "b", 200}, {0, "c", "d", 200}, {2.5, "a", "c", 200}, {2.5, "d", "b", 250}, {3, "b", "a", 5}}},
-	{"A slow switch", time.Second, []labFlow{{0, "a", "b", 200}, {0.2, "c", "d", 10}, {4, "c", "a", 250}, {5, "d", "b", 15}}},
+	{
+		"Pairs that change partners", 25 * time.Millisecond, []labFlow{
+			{0, "a", "b", 200}, {0, "c", "d", 200}, {2.5, "a", "c", 200}, {2.5, "d", "b", 250}, {3, "b", "a", 5},
+		},
+	},
+	{
+		"A slow switch", time.Second, []labFlow{
+			{0, "a", "b", 200}, {0.2, "c", "d", 10}, {4, "c", "a", 250}, {5, "d", "b", 15},
+		},
+	},
 }
 
 func simulator(b *bench) error {
 	table := b.table("Simulator and lab", 3)
 	for i := range 2 * len(smallWorkloads) {
-		w, congestion := smallWorkloads[i/2], []string{"cubic", "bbr"}[i%2]
+		w := smallWorkloads[i/2]
+		congestion := []string{"cubic", "bbr"}[i%2]
 		w.name += ", " + strings.ToUpper(congestion)
 		trace := strings.Join(simulate.Columns, ",") + "\n"
 		for _, f := range w.flows {
@@ -48,14 +57,19 @@ func simulator(b *bench) error {
 		}
 		var result simulate.Result
 		for range min(2, b.runs) {
-			l, err := b.build(func(o *lab.Options) { o.Hosts, o.Primary.Rate, o.SwitchDelay = 4, 200*fabric.Mbit, w.setUp })
+			l, err := b.build(func(o *lab.Options) {
+				o.Hosts = 4
+				o.Primary.Rate = 200 * fabric.Mbit
+				o.SwitchDelay = w.setUp
+			})
 			if err != nil {
 				return err
 			}
 			mean, share, err := b.replay(l, w.flows, congestion)
 			err = cmp.Or(err, os.WriteFile(l.Path("trace.csv"), []byte(trace), 0o600))
 			if err == nil {
-				result, _, err = b.simulate(l.Path("trace.csv"), "--packet-rate", "191mbit", "--circuit-rate", "956mbit", "--setup", w.setUp.String())
+				result, _, err = b.simulate(l.Path("trace.csv"), "--packet-rate",
+					"191mbit", "--circuit-rate", "956mbit", "--setup", w.setUp.String())
 			}
 			err = errors.Join(err, b.closeLabs())
 			if err != nil {
@@ -67,7 +81,8 @@ func simulator(b *bench) error {
 		simulated := result.Policies.Lightpath
 		table.add(w.name, "Mean s, simulated", simulated.Mean)
 		table.add(w.name, "On circuits, simulated", simulated.CircuitShare)
-		apart := max(math.Abs(simulated.Mean/table.median(w.name, "Mean s, lab")-1), math.Abs(simulated.CircuitShare/table.median(w.name, "On circuits, lab")-1))
+		apart := max(math.Abs(simulated.Mean/table.median(w.name, "Mean s, lab")-1),
+			math.Abs(simulated.CircuitShare/table.median(w.name, "On circuits, lab")-1))
 		b.atMost(10, 100*apart, "%s: the larger difference, percent", w.name)
 	}
 	return nil
@@ -80,15 +95,20 @@ func (b *bench) replay(l *lab.Lab, flows []labFlow, congestion string) (mean, ci
 		return 0, 0, err
 	}
 	b.sleep(time.Second + l.SwitchDelay)
-	took, failures, began := make([]float64, len(flows)), make([]error, len(flows)), time.Now()
+	took := make([]float64, len(flows))
+	failures := make([]error, len(flows))
+	began := time.Now()
 	var running sync.WaitGroup
 	for i, f := range flows {
 		running.Go(func() {
 			b.sleep(time.Until(began.Add(fabric.Seconds(f.start))))
-			transfer, err := l.StartTransfer(b.ctx, lab.Route{From: f.from, To: f.to, Congestion: congestion, Bytes: f.megabytes * 1e6})
+			transfer, err := l.StartTransfer(b.ctx, lab.Route{
+				From: f.from, To: f.to, Congestion: congestion, Bytes: f.megabytes * 1e6,
+			})
 			failures[i] = err
 			if err == nil {
-				failures[i], took[i] = transfer.Wait(), time.Since(transfer.Started).Seconds()
+				failures[i] = transfer.Wait()
+				took[i] = time.Since(transfer.Started).Seconds()
 			}
 		})
 	}
@@ -117,7 +137,8 @@ func (b *bench) simulate(args ...string) (result simulate.Result, memory float64
 }
 
 func workloads(b *bench) error {
-	means, shares := b.table("Mean completion, s", 3), b.table("Bytes on circuits, percent", 1)
+	means := b.table("Mean completion, s", 3)
+	shares := b.table("Bytes on circuits, percent", 1)
 	for _, w := range [][]string{
 		{"Web search", "websearch.csv"}, {"Data mining", "datamining.csv"}, {"Hadoop", "hadoop.csv"},
 		{"Web search, 3 peers", "websearch.csv", "--peers", "3"}, {"Facebook hour", "FB2010-1Hr-150-0.txt"},

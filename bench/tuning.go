@@ -46,18 +46,23 @@ func tuning(b *bench) error {
 	return b.crowdedHost()
 }
 
-// holdConnections opens idle connections from a to b, in several processes, since one may have only so many descriptors.
+// holdConnections opens idle connections from a to b, in several processes, since one may have only so many
+// descriptors.
 // They wait in the backlog of listeners that never accept, and so take none at b.
 func (b *bench) holdConnections(l *lab.Lab, count int) (listeners []net.Listener, err error) {
 	const each = 1000
 	for range count / each {
 		var listener net.Listener
-		err := l.Do("b", func() (err error) { listener, err = net.Listen("tcp4", ":0"); return err })
+		err := l.Do("b", func() (err error) {
+			listener, err = net.Listen("tcp4", ":0")
+			return err
+		})
 		if err != nil {
 			return listeners, err
 		}
 		listeners = append(listeners, listener)
-		script := fmt.Sprintf("for i in $(seq %d); do exec {fd}<>/dev/tcp/%v/%d; done; sleep 600 &", each, l.Addr("b"), listener.Addr().(*net.TCPAddr).Port)
+		script := fmt.Sprintf("for i in $(seq %d); do exec {fd}<>/dev/tcp/%v/%d; done; sleep 600 &",
+			each, l.Addr("b"), listener.Addr().(*net.TCPAddr).Port)
 		holder, err := l.Start("a", nil, nil, "bash", "-ec", script)
 		if err != nil {
 			return listeners, err

@@ -46,7 +46,8 @@ func (b *testbed) editConfig(old, replacement string) {
 func (b *testbed) curl(tokenFile, method, route, body string) string {
 	b.t.Helper()
 	testenv.NeedPrograms(b.t, "curl")
-	return b.sh(lab.Controller, `curl -s -w '%%{http_code}' -H "Authorization: Bearer $(cat %s)" -H 'Content-Type: application/json' -X %s -d '%s' 'http://127.0.0.1:7401%s'`,
+	return b.sh(lab.Controller,
+		`curl -s -w '%%{http_code}' -H "Authorization: Bearer $(cat %s)" -H 'Content-Type: application/json' -X %s -d '%s' 'http://127.0.0.1:7401%s'`,
 		b.Path(lab.Controller, tokenFile), method, body, route)
 }
 
@@ -59,14 +60,17 @@ func TestAPinTakesItsPortsAndOutlastsAKill(t *testing.T) {
 	if len(paths) != 1 || paths[0].Peer != "a" {
 		t.Errorf("--wait returned while b had %+v", paths)
 	}
-	b.circuit(lab.Controller, "add c b --at +1h --for 1h").wantRefusal(t, 1, "booking 1 of a/eth1 and b/eth1", "is in the way")
+	b.circuit(lab.Controller, "add c b --at +1h --for 1h").wantRefusal(t,
+		1, "booking 1 of a/eth1 and b/eth1", "is in the way")
 	b.fault("restart", lab.Controller)
 	b.awaitPrinted(lab.Controller, "flows", "booking 1 holds a port")
 	b.awaitCircuits(fabric.Join(1, 2))
 	b.circuit(lab.Controller, "remove b a").wantSuccess(t, "Removed booking 1")
 	b.awaitMoved("a")
 	log := b.Log(lab.Controller)
-	if !containsAll(log, []string{`reason="it makes way for booking 1"`, `msg="booking 1 removed"`, `on the controller's host"`}) {
+	if !containsAll(log, []string{
+		`reason="it makes way for booking 1"`, `msg="booking 1 removed"`, `on the controller's host"`,
+	}) {
 		t.Error("the log lacks a reason or an author")
 	}
 }
@@ -94,14 +98,18 @@ func TestABookingComesIsExtendedAndGoes(t *testing.T) {
 
 func TestATopologyIsAppliedWholeOrNotAtAll(t *testing.T) {
 	b := up(t, twoPorts)
-	b.circuit(lab.Controller, "apply "+b.write("ring.yaml", "circuits:\n  - [a/eth1, b/eth1]\n  - [b, c/eth1]\n  - c a\n")).wantSuccess(t, "PINNED")
+	b.circuit(lab.Controller,
+		"apply "+b.write("ring.yaml", "circuits:\n  - [a/eth1, b/eth1]\n  - [b, c/eth1]\n  - c a\n")).
+		wantSuccess(t, "PINNED")
 	ring := []fabric.Circuit{fabric.Join(1, 2), fabric.Join(3, 5), fabric.Join(4, 6)}
 	b.awaitCircuits(ring...)
-	b.circuit(lab.Controller, "apply "+b.write("bad.yaml", "- [a, b]\n- [a, b]\n- [a, c]\n")).wantRefusal(t, 1, "bad.yaml:3:")
+	b.circuit(lab.Controller, "apply "+b.write("bad.yaml", "- [a, b]\n- [a, b]\n- [a, c]\n")).wantRefusal(t,
+		1, "bad.yaml:3:")
 	b.circuit(lab.Controller, "apply "+b.write("empty.yaml", "circuits:\n")).wantRefusal(t, 1, "no circuits are listed")
 	b.circuit(lab.Controller, "apply --dry-run "+b.write("none.yaml", "circuits: []\n")).wantSuccess(t, "WOULD REMOVE")
 	b.fault("restart", lab.Controller)
-	b.circuit(lab.Controller, "apply "+b.write("line.yaml", "circuits: [[c, b], [b, a]]")).wantSuccess(t, "Pinned already: 2")
+	b.circuit(lab.Controller, "apply "+b.write("line.yaml", "circuits: [[c, b], [b, a]]")).wantSuccess(t,
+		"Pinned already: 2")
 	b.awaitCircuits(ring[:2]...)
 	b.wantMade(3)
 }
@@ -156,11 +164,17 @@ func TestTheAPIDescribesItselfStreamsEventsAndHasAReadOnlyToken(t *testing.T) {
 	b := up(t)
 	const pin = `{"between": ["a", "b"]}`
 	for _, step := range [][5]string{
-		{"read-token", "GET", api.BookingsRoute, "", "200"}, {"read-token", "POST", api.BookingsRoute, pin, "403"}, {"../fabric.key", "GET", api.EventsRoute, "", "401"},
-		{"token", "POST", api.BookingsRoute, pin, "200"}, {"token", "POST", api.BookingsRoute, `{"between": ["a", "c"]}`, "409"}, {"token", "DELETE", api.BookingRoute(9), "", "404"},
-		{"token", "POST", api.BookingsRoute, `{"between": ["a"]}`, "422"}, {"token", "POST", api.BookingsRoute, `{"between": ["a", "c"], "for": 5}`, "422"},
+		{"read-token", "GET", api.BookingsRoute, "", "200"},
+		{"read-token", "POST", api.BookingsRoute, pin, "403"},
+		{"../fabric.key", "GET", api.EventsRoute, "", "401"},
+		{"token", "POST", api.BookingsRoute, pin, "200"},
+		{"token", "POST", api.BookingsRoute, `{"between": ["a", "c"]}`, "409"},
+		{"token", "DELETE", api.BookingRoute(9), "", "404"},
+		{"token", "POST", api.BookingsRoute, `{"between": ["a"]}`, "422"},
+		{"token", "POST", api.BookingsRoute, `{"between": ["a", "c"], "for": 5}`, "422"},
 		{"token", "PUT", api.TopologyRoute + "?dry_run=true", `{"circuits": []}`, "422"},
-		{"token", "PUT", api.TopologyRoute, `{}`, "422"}, {"token", "PUT", api.TopologyRoute, `{"circuits": [["a", "b", "c"]]}`, "422"},
+		{"token", "PUT", api.TopologyRoute, `{}`, "422"},
+		{"token", "PUT", api.TopologyRoute, `{"circuits": [["a", "b", "c"]]}`, "422"},
 	} {
 		reply := b.curl(step[0], step[1], step[2], step[3])
 		if !strings.HasSuffix(reply, step[4]) {
@@ -169,7 +183,10 @@ func TestTheAPIDescribesItselfStreamsEventsAndHasAReadOnlyToken(t *testing.T) {
 	}
 	var document struct{ Paths map[string]any }
 	must(t, json.Unmarshal([]byte(strings.TrimSuffix(b.curl("read-token", "GET", "/openapi.json", ""), "200")), &document))
-	for _, route := range []string{"status", "flows", "cabling", "bookings", "bookings/{id}", "bookings/{id}/extend", "topology", "demand/{name}", "events"} {
+	for _, route := range []string{
+		"status", "flows", "cabling", "bookings", "bookings/{id}",
+		"bookings/{id}/extend", "topology", "demand/{name}", "events",
+	} {
 		if document.Paths["/api/v1/"+route] == nil {
 			t.Errorf("the document lacks %s", route)
 		}
@@ -180,10 +197,12 @@ func TestTheAPIDescribesItselfStreamsEventsAndHasAReadOnlyToken(t *testing.T) {
 	defer conn.Close()
 	deadline, _ := bounded(t).Deadline()
 	must(t, conn.SetDeadline(deadline))
-	fmt.Fprintf(conn, "GET %s HTTP/1.0\r\nAuthorization: Bearer %s\r\n\r\n", api.EventsRoute, strings.TrimSpace(b.sh(lab.Controller, "cat %s", b.Path(lab.Controller, "read-token"))))
+	fmt.Fprintf(conn, "GET %s HTTP/1.0\r\nAuthorization: Bearer %s\r\n\r\n",
+		api.EventsRoute, strings.TrimSpace(b.sh(lab.Controller, "cat %s", b.Path(lab.Controller, "read-token"))))
 	b.circuit(lab.Controller, "remove 1").wantSuccess(t)
 	var told []string
-	for lines := bufio.NewScanner(conn); !slices.Contains(told, "booking 1 removed") || !slices.Contains(told, "circuit removed"); {
+	for lines := bufio.NewScanner(conn); !slices.Contains(told, "booking 1 removed") ||
+		!slices.Contains(told, "circuit removed"); {
 		var event outbox.Event
 		if !lines.Scan() {
 			t.Fatalf("the stream ended after %q: %v", told, lines.Err())
@@ -291,7 +310,8 @@ func TestAFullDiskRefusesBookingsAndDoctorSaysSoUntilThereIsRoom(t *testing.T) {
 	must(t, os.Mkdir(b.Path("small"), 0o700))
 	b.editConfig("state_dir: controller", "state_dir: small")
 	controller := b.background(lab.Controller, "unshare", "--mount", "sh", "-ec",
-		fmt.Sprintf("mount -t tmpfs -o size=1m none %s; exec lightpath controller --config %s", b.Path("small"), b.Path("controller.yaml")))
+		fmt.Sprintf("mount -t tmpfs -o size=1m none %s; exec lightpath controller --config %s",
+			b.Path("small"), b.Path("controller.yaml")))
 	dir := fmt.Sprintf("/proc/%d/root%s", controller.PID(), b.Path("small"))
 	b.awaitPrinted(lab.Controller, "circuit add a b --note kept --state-dir "+dir, "kept")
 	if os.WriteFile(dir+"/filler", make([]byte, 1<<20), 0o600) == nil {
@@ -305,7 +325,8 @@ func TestAFullDiskRefusesBookingsAndDoctorSaysSoUntilThereIsRoom(t *testing.T) {
 	must(t, os.Remove(dir+"/filler"))
 	b.await(func() error {
 		result := b.try(lab.Controller, "lightpath", "doctor", "--state-dir", dir)
-		return complaint(!strings.Contains(result.stdout, "host_absent") || strings.Contains(result.stdout, "store_failed"), "%v", result)
+		return complaint(!strings.Contains(result.stdout, "host_absent") ||
+			strings.Contains(result.stdout, "store_failed"), "%v", result)
 	})
 	b.circuit(lab.Controller, book+dir).wantSuccess(t, "changed")
 }

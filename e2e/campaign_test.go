@@ -25,7 +25,9 @@ const siteRate = 40 * fabric.Mbit
 // campaignLab has a fast host a, and the sites b with our server and c with iperf3.
 func campaignLab(t *testing.T, text string) *testbed {
 	b := up(t, secondSwitch, idle("a", "b", "c", "d"), func(o *lab.Options) {
-		o.Hosts, o.Primary.Rate, o.Primaries = 4, siteRate, map[string]lab.Link{"a": {Rate: testRate}}
+		o.Hosts = 4
+		o.Primary.Rate = siteRate
+		o.Primaries = map[string]lab.Link{"a": {Rate: testRate}}
 	})
 	must(t, b.Serve(bounded(t), "b"))
 	b.serveIperf3("c")
@@ -62,7 +64,8 @@ func (b *testbed) startCampaign(args ...string) *lab.Process {
 	log, err := os.OpenFile(b.Path("campaign.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	must(b.t, err)
 	defer log.Close()
-	process, err := b.Start("a", nil, log, append([]string{"lightpath", "campaign", "run", b.Path("campaign.yaml")}, args...)...)
+	process, err := b.Start("a", nil, log,
+		append([]string{"lightpath", "campaign", "run", b.Path("campaign.yaml")}, args...)...)
 	must(b.t, err)
 	return process
 }
@@ -91,7 +94,8 @@ sites:
 `)
 	b.write("payload", strings.Repeat("x", 8<<20))
 	b.sh("b", "mkdir %s", b.Path("in"))
-	daemon := b.write("rsyncd.conf", fmt.Sprintf("use chroot = no\nuid = 0\n[in]\npath = %s\nread only = no\n", b.Path("in")))
+	daemon := b.write("rsyncd.conf",
+		fmt.Sprintf("use chroot = no\nuid = 0\n[in]\npath = %s\nread only = no\n", b.Path("in")))
 	for _, host := range []string{"b", "d"} {
 		process := b.background(host, "rsync", "--daemon", "--no-detach", "--config", daemon)
 		must(t, b.AwaitListener(bounded(t), host, 873))
@@ -101,7 +105,14 @@ sites:
 	}
 	wire := b.capture("b", "eth0", 64)
 	got := b.round()
-	for name, want := range map[string]string{"stuck throughput": "iperf3 server", "gone throughput": "cannot connect", "gone latency": "no ping", "gone copy": "`port`", "gone broken": "neither a ping", "b broken": "Unknown module"} {
+	for name, want := range map[string]string{
+		"stuck throughput": "iperf3 server",
+		"gone throughput":  "cannot connect",
+		"gone latency":     "no ping",
+		"gone copy":        "`port`",
+		"gone broken":      "neither a ping",
+		"b broken":         "Unknown module",
+	} {
 		if got[name].Status != history.Failed || !strings.Contains(got[name].Reason, want) {
 			t.Errorf("%s: %+v", name, got[name])
 		}
@@ -110,7 +121,8 @@ sites:
 	for _, name := range []string{"b throughput", "b back", "b copy", "c throughput", "c back"} {
 		r := got[name]
 		tests = append(tests, r)
-		if r.Status != history.OK || r.Reason != "" || *r.Goodput > siteRate*11/10 || r.Limit == nil || !slices.Equal(r.Route, []string{r.Address}) {
+		if r.Status != history.OK || r.Reason != "" || *r.Goodput > siteRate*11/10 ||
+			r.Limit == nil || !slices.Equal(r.Route, []string{r.Address}) {
 			t.Errorf("%s: %+v", name, r)
 		}
 	}
@@ -120,19 +132,24 @@ sites:
 			t.Errorf("%+v began during %+v", tests[i], tests[i-1])
 		}
 	}
-	if !ended(tests[0]).Before(got["stuck throughput"].Time.Add(8*time.Second)) || *got["b latency"].RoundTrip <= 0 || wire.count(marked(5201, 8<<2)) < 20 {
+	if !ended(tests[0]).Before(got["stuck throughput"].Time.Add(8*time.Second)) ||
+		*got["b latency"].RoundTrip <= 0 || wire.count(marked(5201, 8<<2)) < 20 {
 		t.Errorf("a live site waited for a stuck one, had no round trip, or got no marks: %+v", got)
 	}
 	b.sh("a", "cmp %s %s; test ! -e %s", b.Path("payload"), b.Path("in", "payload"), b.Path("hacked"))
 
-	b.write("campaign.yaml", `{sites: b, tests: [{kind: copy, command: [rsync, -t, "{file}", "rsync://{host}/in/"], file: payload},
+	b.write("campaign.yaml",
+		`{sites: b, tests: [{kind: copy, command: [rsync, -t, "{file}", "rsync://{host}/in/"], file: payload},
   {kind: copy, name: slow, command: [sleep, "600"], size: 1M, timeout: 100ms}]}`)
 	got = b.round()
-	if got["b copy"].Goodput != nil || !strings.Contains(got["b copy"].Reason, "crossed the network") || !strings.Contains(got["b slow"].Reason, "did not end") {
+	if got["b copy"].Goodput != nil || !strings.Contains(got["b copy"].Reason, "crossed the network") ||
+		!strings.Contains(got["b slow"].Reason, "did not end") {
 		t.Errorf("a copy that had nothing to do, and one without end, gave %+v", got)
 	}
-	b.write("campaign.yaml", `{sites: b, tests: {kind: copy, command: [rsync, -WI, "{file}", "rsync://{host}/in/"], file: payload}}`)
-	b.sh("a", "cd %s; lightpath campaign run --once ../campaign.yaml; cd ../..; lightpath campaign run --once %s/campaign.yaml", b.Path("in"), filepath.Base(b.Path()))
+	b.write("campaign.yaml",
+		`{sites: b, tests: {kind: copy, command: [rsync, -WI, "{file}", "rsync://{host}/in/"], file: payload}}`)
+	b.sh("a", "cd %s; lightpath campaign run --once ../campaign.yaml; cd ../..; "+
+		"lightpath campaign run --once %s/campaign.yaml", b.Path("in"), filepath.Base(b.Path()))
 	must(t, os.Remove(b.Path("payload")))
 	b.campaign("run", "--once").wantRefusal(t, 1, "`file`")
 }
@@ -157,7 +174,8 @@ func TestACampaignSeesWhatAnAgentMoves(t *testing.T) {
 	b.awaitOutput("b", "ss -Htn state established sport = 5201 | wc -l", `(?m)^2$`)
 	b.await(func() error {
 		got := b.round()["b throughput"]
-		return complaint(got.Status != history.Skipped || !strings.Contains(got.Reason, "another client"), "with a busy server: %+v", got)
+		return complaint(got.Status != history.Skipped || !strings.Contains(got.Reason, "another client"),
+			"with a busy server: %+v", got)
 	})
 }
 
@@ -165,7 +183,8 @@ func TestSitesAtOnceGiveATotal(t *testing.T) {
 	b := campaignLab(t, "{at_once: true, tests: {kind: throughput, time: 2s}, sites: [b, c, 198.18.0.99]}")
 	whole := b.whole("run", "--once")
 	live := slices.DeleteFunc(whole.Results, func(r history.Result) bool { return r.Status == history.Failed })
-	if len(live) != 2 || !live[1].Time.Before(ended(live[0])) || whole.Totals[0].Goodput != *live[0].Goodput+*live[1].Goodput || whole.Sites[0].Health != history.Failed {
+	if len(live) != 2 || !live[1].Time.Before(ended(live[0])) ||
+		whole.Totals[0].Goodput != *live[0].Goodput+*live[1].Goodput || whole.Sites[0].Health != history.Failed {
 		t.Errorf("got %+v", whole)
 	}
 }
@@ -193,8 +212,9 @@ func TestASlowedSiteIsFlaggedAndABusyHostIsNoFault(t *testing.T) {
 	}
 	finish()
 	b.write("campaign.yaml", text)
-	if got := []history.Status{status(), status(), status()}; got[2] != history.Dropped {
-		t.Errorf("got %v", got)
+	statuses := []history.Status{status(), status(), status()}
+	if statuses[2] != history.Dropped {
+		t.Errorf("got %v", statuses)
 	}
 	b.campaign("report").wantSuccess(t, "dropped", "against a usual")
 }
@@ -219,7 +239,8 @@ func TestKillsLoseNoResultAndRestartsFireNoBacklog(t *testing.T) {
 	// Sites take turns in the order in which they answer, so the kills may have left either without a result.
 	tested := b.whole("report").Results[0].Site
 	process := b.startCampaign("--metrics", ":7403")
-	b.awaitOutput("b", "curl -s a:7403/metrics || true", `lightpath_site_round_trip_seconds\{site="`+tested+`",test="latency"\}`)
+	b.awaitOutput("b", "curl -s a:7403/metrics || true",
+		`lightpath_site_round_trip_seconds\{site="`+tested+`",test="latency"\}`)
 	b.await(func() error {
 		return complaint(strings.Count(readFile(t, b.Path("campaign.log")), "campaign started") < 6, "it has not started")
 	})
@@ -232,10 +253,12 @@ func TestKillsLoseNoResultAndRestartsFireNoBacklog(t *testing.T) {
 
 func TestAFullDiskIsSaidAndLeavesTheHistoryReadable(t *testing.T) {
 	b := campaignLab(t, "{history: disk/c.db, tests: {kind: latency, time: 100ms}, sites: b}")
-	output := b.sh("a", `cd %s; mkdir disk; mount -t tmpfs -o size=1m none disk; lightpath campaign run --once campaign.yaml >/dev/null
+	output := b.sh("a",
+		`cd %s; mkdir disk; mount -t tmpfs -o size=1m none disk; lightpath campaign run --once campaign.yaml >/dev/null
 		cat /dev/zero >disk/filler || true; lightpath campaign run --once campaign.yaml 2>&1 || echo status $?
 		lightpath campaign report --csv campaign.yaml | grep -c ,ok,; rm disk/filler
-		lightpath campaign run --once campaign.yaml >/dev/null; lightpath campaign report --csv campaign.yaml | grep -c ,ok,`, b.Path())
+		lightpath campaign run --once campaign.yaml >/dev/null; lightpath campaign report --csv campaign.yaml | grep -c ,ok,`,
+		b.Path())
 	if !containsAll(output, []string{"disk/c.db is full", "not stored", "status 1\n1\n2\n"}) {
 		t.Errorf("got %s", output)
 	}
@@ -245,7 +268,8 @@ func TestTheControllerRunsACampaignAndNamesStayText(t *testing.T) {
 	const hostile = `=<img src=x onerror="alert(1)">&/?#`
 	b := upAlone(t, controllerConfig("campaign: campaign.yaml"), idle(lab.Controller))
 	must(t, b.Serve(bounded(t), "b"))
-	b.write("campaign.yaml", fmt.Sprintf("{every: 3s, tests: [{kind: throughput, time: 300ms}, {kind: latency, time: 100ms}], sites: [{name: '%s', host: b}, c]}", hostile))
+	b.write("campaign.yaml", fmt.Sprintf("{every: 3s, tests: [{kind: throughput, time: 300ms}, {kind: latency, time: "+
+		"100ms}], sites: [{name: '%s', host: b}, c]}", hostile))
 	b.write("campaign.db", "no database, and long enough to be taken for none")
 	b.start(lab.Controller)
 	b.awaitPrinted(lab.Controller, "status", "campaign_stopped", "not a database")

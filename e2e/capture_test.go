@@ -52,7 +52,10 @@ func (b *testbed) capture(node, name string, length uint32) *capture {
 			c.mu.Unlock()
 		}
 	})
-	b.t.Cleanup(func() { _ = c.conn.SetReadDeadline(time.Now()); c.done.Wait() })
+	b.t.Cleanup(func() {
+		_ = c.conn.SetReadDeadline(time.Now())
+		c.done.Wait()
+	})
 	return c
 }
 

@@ -28,7 +28,8 @@ func marked(port uint16, tos byte) func([]byte) bool {
 		if len(frame) >= 58 && binary.BigEndian.Uint16(frame[12:]) == unix.ETH_P_IPV6 {
 			return binary.BigEndian.Uint16(frame[56:]) == port && frame[14]<<4|frame[15]>>4 == tos
 		}
-		return len(frame) >= 38 && binary.BigEndian.Uint16(frame[12:]) == unix.ETH_P_IP && binary.BigEndian.Uint16(frame[36:]) == port && frame[15] == tos
+		return len(frame) >= 38 && binary.BigEndian.Uint16(frame[12:]) == unix.ETH_P_IP &&
+			binary.BigEndian.Uint16(frame[36:]) == port && frame[15] == tos
 	}
 }
 
@@ -43,7 +44,8 @@ func (b *testbed) awaitMarked(wire *capture, port uint16, tos byte) {
 func TestMarksArriveWithTheirECNBits(t *testing.T) {
 	b := up(t, noAgents)
 	before, wire := b.settledState("a"), b.capture("b", "eth0", 64)
-	b.setRules("rules:\n- {match: {dst_port: 7000}, class: scavenge}\n- {match: {dst_port: 7001-7002}, class: scavenge, mark: le}\n")
+	b.setRules("rules:\n- {match: {dst_port: 7000}, class: scavenge}\n" +
+		"- {match: {dst_port: 7001-7002}, class: scavenge, mark: le}\n")
 	must(t, b.SetSysctl("a", "net.ipv4.tcp_ecn", "1"))
 	const ect0 = 2
 	for port, addr := range map[uint16]netip.Addr{7000: b.Addr("b"), 7001: b.Addr6("b"), 7003: b.Addr("b")} {
@@ -104,7 +106,11 @@ func TestClassesAreEnforcedAndReloaded(t *testing.T) {
 	b.awaitPart(0.67, 0.73, transfers...)
 	b.awaitPrinted("a", "status", "reserve (rule 1)", "140 Mb/s")
 
-	for text, want := range map[string]string{fmt.Sprintf(rule, "class: reserve, rate: 197mbit"): "add up to 197 Mb/s", "rules: [{class: best}]": "a.yaml:1", "": "is empty"} {
+	for text, want := range map[string]string{
+		fmt.Sprintf(rule, "class: reserve, rate: 197mbit"): "add up to 197 Mb/s",
+		"rules: [{class: best}]":                           "a.yaml:1",
+		"":                                                 "is empty",
+	} {
 		b.setRules(text)
 		b.awaitWarning("a", health.ReloadFailed)
 		b.awaitPrinted("a", "status", want)
@@ -131,7 +137,11 @@ func TestWhatAProgramMarksYieldsToo(t *testing.T) {
 	normal, _ := b.transfer(lab.Route{From: "a", To: "b"})
 	b.await(func() error {
 		var got uint64
-		sent := b.sentBy("a", []string{"eth0"}, func() { before := normal.Received(); time.Sleep(time.Second); got = normal.Received() - before })
+		sent := b.sentBy("a", []string{"eth0"}, func() {
+			before := normal.Received()
+			time.Sleep(time.Second)
+			got = normal.Received() - before
+		})
 		return complaint(float64(got) < 0.93*float64(sent[0]), "the normal flow has %d of %d bytes", got, sent[0])
 	})
 }
@@ -139,7 +149,8 @@ func TestWhatAProgramMarksYieldsToo(t *testing.T) {
 func TestAMulticastGroupIsPacedAndNeverMoved(t *testing.T) {
 	b := up(t, cable, idle("a"))
 	b.sh("a", "ip route add 239.0.0.0/8 dev eth0")
-	b.start("a", "--config", b.write("agent.yaml", "shape: true\nrules: [{match: {dst: 239.1.1.1}, class: reserve, rate: 20mbit, ceil: 20mbit}]"))
+	b.start("a", "--config",
+		b.write("agent.yaml", "shape: true\nrules: [{match: {dst: 239.1.1.1}, class: reserve, rate: 20mbit, ceil: 20mbit}]"))
 	b.background("a", "bash", "-c", "while :; do dd if=/dev/zero bs=1400 count=100000 >/dev/udp/239.1.1.1/5000; done")
 	b.awaitReason("a", "forbidden_by_rule")
 	started := time.Now()
@@ -154,7 +165,11 @@ func TestShapingLeavesTheHostAsItWas(t *testing.T) {
 	b := up(t, noAgents)
 	b.sh("a", "tc qdisc del dev eth0 root")
 	before := b.sh("a", "tc qdisc")
-	for _, end := range []func(){func() { must(t, b.StopDaemon("a")) }, func() { b.fault("kill", "a"); b.setRules("rules: []"); must(t, b.StopDaemon("a")) }} {
+	for _, end := range []func(){func() { must(t, b.StopDaemon("a")) }, func() {
+		b.fault("kill", "a")
+		b.setRules("rules: []")
+		must(t, b.StopDaemon("a"))
+	}} {
 		b.setRules("shape: true\nheadroom: 5%")
 		if !strings.Contains(b.sh("a", "tc qdisc"), "htb") {
 			t.Fatal("nothing is shaped")
@@ -168,8 +183,10 @@ func TestShapingLeavesTheHostAsItWas(t *testing.T) {
 	for text, want := range map[string]string{
 		"shape: true": "someone else", "rules: [{match: {elephant: false}, class: scavenge}]": "could mean",
 		"speed: {eth0: 1gbit}\nrules: [{class: reserve, rate: 600mbit}, {class: reserve, rate: 500mbit}]": "add up to 1.1 Gb/s",
-		"rules: [{class: reserve}]": "needs a `rate`", "rules: [{class: reserve, rate: 2mbit, ceil: 1mbit}]": "below the rate",
-		"rules: [{class: scavenge, mark: ef}]": "cs1 or le", "rules: [{class: reserve, rate: 1mbit, move: always}]": "never move",
+		"rules: [{class: reserve}]":                            "needs a `rate`",
+		"rules: [{class: reserve, rate: 2mbit, ceil: 1mbit}]":  "below the rate",
+		"rules: [{class: scavenge, mark: ef}]":                 "cs1 or le",
+		"rules: [{class: reserve, rate: 1mbit, move: always}]": "never move",
 	} {
 		b.try("a", "lightpath", "agent", "--config", b.write("bad.yaml", text)).wantRefusal(t, 1, "bad.yaml:", want)
 	}
@@ -187,7 +204,8 @@ func TestAShaperThatACrashLeftLimitsNothing(t *testing.T) {
 
 func TestARateLimitKeepsItsQueue(t *testing.T) {
 	b := up(t, noAgents)
-	b.sh("a", "tc qdisc replace dev eth0 root handle 1: tbf rate 100mbit burst 640k limit 777000 peakrate 200mbit mtu 3000")
+	b.sh("a", "tc qdisc replace dev eth0 root handle 1: "+
+		"tbf rate 100mbit burst 640k limit 777000 peakrate 200mbit mtu 3000")
 	before := b.sh("a", "tc qdisc show dev eth0")
 	for range 2 {
 		b.setRules("shape: true")

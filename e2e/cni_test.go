@@ -38,7 +38,9 @@ func (b *testbed) addPod(host, plugin, subnet string) {
 func (b *testbed) startOnNode(host string) {
 	b.t.Helper()
 	script := "mount --bind $0 /var/lib; exec lightpath agent --key-file $1 --port auto"
-	must(b.t, b.StartDaemonAs(bounded(b.t), host, []string{"sh", "-ec", script, b.Path(host + "-lib"), b.Path("fabric.key")}))
+	must(b.t, b.StartDaemonAs(bounded(b.t), host, []string{
+		"sh", "-ec", script, b.Path(host + "-lib"), b.Path("fabric.key"),
+	}))
 }
 
 func TestPodsMoveAndAreNamed(t *testing.T) {

@@ -115,8 +115,10 @@ func TestShortTransfersStayBehindAStatefulFirewall(t *testing.T) {
 func TestAnACLHoldsForOneConnectionOfAService(t *testing.T) {
 	const deniedPort, syn, ack = 5555, 0x02, 0x10
 	b := up(t, cable)
-	b.nft(lab.Network, fmt.Sprintf("table bridge t { chain c { type filter hook forward priority 0; tcp sport %d drop; } }", deniedPort))
-	b.nft("b", fmt.Sprintf("table inet host { counter denied {}; chain c { type filter hook prerouting priority -400; tcp sport %d counter name denied; } }", deniedPort))
+	b.nft(lab.Network,
+		fmt.Sprintf("table bridge t { chain c { type filter hook forward priority 0; tcp sport %d drop; } }", deniedPort))
+	b.nft("b", fmt.Sprintf("table inet host { counter denied {}; chain c { type filter hook prerouting priority -400; "+
+		"tcp sport %d counter name denied; } }", deniedPort))
 	port := b.capture(lab.Switch, "a-eth1", 64)
 	store := b.serveObjects(workload.Objects{From: "a", To: "b", Upload: true})
 	raw, err := b.Dial(bounded(t), "a", "ip4:tcp", b.Addr("b").String())
@@ -146,7 +148,8 @@ func TestAnACLHoldsForOneConnectionOfAService(t *testing.T) {
 
 func TestShortTransfersDoNotGetRoundAFilterOnSize(t *testing.T) {
 	b := up(t, cable)
-	b.nft(lab.Network, fmt.Sprintf("table bridge t { chain c { type filter hook forward priority 0; tcp dport %d meta length > 1000 drop; } }", objectPort))
+	b.nft(lab.Network, fmt.Sprintf("table bridge t { chain c { type filter hook forward priority 0; "+
+		"tcp dport %d meta length > 1000 drop; } }", objectPort))
 	port := b.capture(lab.Switch, "a-eth1", 64)
 	var listener net.Listener
 	must(t, b.Do("b", func() (err error) {
@@ -176,12 +179,15 @@ func TestShortTransfersDoNotGetRoundAFilterOnSize(t *testing.T) {
 
 func TestAFilterThatIsAddedLaterStopsAService(t *testing.T) {
 	t.Parallel()
-	for name, match := range map[string]string{"on size": "meta length > 1000", "on all but SYNs": "tcp flags & syn == 0"} {
+	for name, match := range map[string]string{
+		"on size": "meta length > 1000", "on all but SYNs": "tcp flags & syn == 0",
+	} {
 		t.Run(name, func(t *testing.T) {
 			b := up(t, cable)
 			store := b.serveObjects(workload.Objects{From: "a", To: "b"})
 			b.awaitObjectsMove(store)
-			b.nft(lab.Network, fmt.Sprintf("table bridge t { chain c { type filter hook forward priority 0; tcp sport %d %s drop; } }", objectPort, match))
+			b.nft(lab.Network, fmt.Sprintf(
+				"table bridge t { chain c { type filter hook forward priority 0; tcp sport %d %s drop; } }", objectPort, match))
 			b.await(func() error {
 				conn, err := b.Dial(bounded(t), "b", "tcp", store.Addr())
 				must(t, err)

@@ -87,7 +87,10 @@ func (s *trial) change(remove, add []fabric.Circuit, refused ...fabric.Circuit) 
 
 func (s *trial) list() (connections []driver.Connection, err error) {
 	ctx := bounded(s.t)
-	err = s.Do(lab.Controller, func() (err error) { connections, err = s.device.List(ctx); return err })
+	err = s.Do(lab.Controller, func() (err error) {
+		connections, err = s.device.List(ctx)
+		return err
+	})
 	return connections, err
 }
 
@@ -95,7 +98,9 @@ func (s *trial) list() (connections []driver.Connection, err error) {
 func (s *trial) wantTable(circuits []fabric.Circuit, halves ...driver.Fibre) {
 	s.t.Helper()
 	sorted := func(fibres []driver.Fibre) []driver.Fibre {
-		return slices.SortedFunc(slices.Values(fibres), func(x, y driver.Fibre) int { return cmp.Or(x.From-y.From, x.To-y.To) })
+		return slices.SortedFunc(slices.Values(fibres), func(x, y driver.Fibre) int {
+			return cmp.Or(x.From-y.From, x.To-y.To)
+		})
 	}
 	got, err := s.Table()
 	must(s.t, err)
@@ -105,7 +110,8 @@ func (s *trial) wantTable(circuits []fabric.Circuit, halves ...driver.Fibre) {
 	listed, err := s.list()
 	must(s.t, err)
 	if len(listed) != len(circuits)+len(halves) || slices.ContainsFunc(listed, func(c driver.Connection) bool {
-		return !slices.Contains(s.numbered(map[bool][]fabric.Circuit{false: circuits, true: driver.Circuits(halves)}[c.Half]), c.Circuit)
+		return !slices.Contains(s.numbered(map[bool][]fabric.Circuit{false: circuits, true: driver.Circuits(halves)}[c.Half]),
+			c.Circuit)
 	}) {
 		s.t.Fatalf("the driver lists %v, want %v and the halves %v", listed, circuits, halves)
 	}
@@ -152,7 +158,8 @@ func (s *trial) largeBatch() {
 	}
 	var odd, even []fabric.Circuit
 	for n := 1; n < rig.Ports; n += 2 {
-		odd, even = append(odd, fabric.Join(n, n+1)), append(even, fabric.Join(n+1, (n+1)%rig.Ports+1))
+		odd = append(odd, fabric.Join(n, n+1))
+		even = append(even, fabric.Join(n+1, (n+1)%rig.Ports+1))
 	}
 	s.change(nil, odd)
 	orders, _ := s.Counts()
@@ -244,7 +251,10 @@ func losingAReply(fault rig.Fault) func(*trial) {
 			return complaint(len(got) != 2, "the switch has %v: %w", got, err)
 		})
 		s.Set(rig.None)
-		s.await(func() error { _, err := s.apply(nil, join(1, 2)); return err })
+		s.await(func() error {
+			_, err := s.apply(nil, join(1, 2))
+			return err
+		})
 		orders, _ := s.Counts()
 		if orders != 0 {
 			s.t.Error("the order was repeated")
@@ -265,7 +275,8 @@ func (s *trial) wrongPassword() {
 	s.open("timeout: 1m")
 	s.write("switch.password", string(right))
 	_, err = s.list()
-	if err == nil || !strings.Contains(err.Error(), "refused the login") || strings.Contains(s.trace.String(), "open-sesame") {
+	if err == nil || !strings.Contains(err.Error(), "refused the login") ||
+		strings.Contains(s.trace.String(), "open-sesame") {
 		s.t.Errorf("got %v", err)
 	}
 }
@@ -284,11 +295,15 @@ func TestEveryDriverConforms(t *testing.T) {
 				name string
 				run  func(*trial)
 			}{
-				{"add, list, remove", (*trial).addListRemove}, {"busy port", (*trial).busyPort}, {"foreign circuit", (*trial).foreignCircuit},
+				{"add, list, remove", (*trial).addListRemove},
+				{"busy port", (*trial).busyPort},
+				{"foreign circuit", (*trial).foreignCircuit},
 				{"partial batch", (*trial).partialBatch}, {"160 circuits", (*trial).largeBatch},
 				{"long table", (*trial).longTable}, {"unfit port", (*trial).unfitPort},
 				{"unsolicited message", under(rig.Chatter)}, {"split reply", under(rig.Split)},
-				{"dropped connection", losingAReply(rig.Drop)}, {"hang", losingAReply(rig.Hang)}, {"wrong password", (*trial).wrongPassword},
+				{"dropped connection", losingAReply(rig.Drop)},
+				{"hang", losingAReply(rig.Hang)},
+				{"wrong password", (*trial).wrongPassword},
 			} {
 				t.Run(c.name, func(t *testing.T) {
 					s := &trial{testbed: &testbed{b.Lab, t}, Rig: r, trace: &strings.Builder{}}

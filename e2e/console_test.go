@@ -92,7 +92,9 @@ func TestConnectionsSurviveARestartAndACycleCarriesProbes(t *testing.T) {
 	b.awaitCircuits(fabric.Join(1, 3))
 
 	must(t, b.StopDaemon(lab.Switch))
-	for text, want := range map[string]string{`{"version":2}`: "later release", "{": "not the state", `{"version":1,"connections":[[1,9]]}`: "no port 9"} {
+	for text, want := range map[string]string{
+		`{"version":2}`: "later release", "{": "not the state", `{"version":1,"connections":[[1,9]]}`: "no port 9",
+	} {
 		b.write("kept/softswitch.json", text)
 		b.try(lab.Switch, append(b.DaemonArgs(lab.Switch), args...)...).wantRefusal(t, 1, want)
 	}
@@ -143,8 +145,10 @@ func TestFromDHCPToAFixedAddress(t *testing.T) {
 	b := up(t, idle("a", "b", "c", lab.Controller, lab.Switch))
 	testenv.NeedPrograms(t, "dnsmasq")
 	args := b.managed()
-	b.background("a", "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--port=0", "--interface=lan", "--bind-interfaces", "--no-ping",
-		"--dhcp-range=198.19.1.50,198.19.1.50,255.255.252.0,2m", "--dhcp-option=option:T1,3", "--dhcp-leasefile="+b.Path("leases"))
+	b.background("a", "dnsmasq", "--no-daemon", "--conf-file=/dev/null",
+		"--port=0", "--interface=lan", "--bind-interfaces", "--no-ping",
+		"--dhcp-range=198.19.1.50,198.19.1.50,255.255.252.0,2m",
+		"--dhcp-option=option:T1,3", "--dhcp-leasefile="+b.Path("leases"))
 	b.logInAt("a", "198.18.0.253").wants("ip address dhcp", "OK")
 	const leased = `^[^\n]*inet 198.19.1.50/22 [^\n]*dynamic[^\n]*\ndefault via 198.19.0.1 dev mgmt`
 	b.awaitOutput(lab.Switch, showManagement, leased)
@@ -165,13 +169,15 @@ func TestFromDHCPToAFixedAddress(t *testing.T) {
 	o.wants("ip address dhcp", "this connection ends", "OK")
 	b.awaitOutput(lab.Switch, showManagement, leased)
 	b.logInAt("a", "198.19.1.50").wants("ip address 198.19.2.7", "OK")
-	b.awaitOutput(lab.Switch, showManagement, `^[^\n]*inet 198.19.2.7/22 [^\n]*valid_lft forever[^\n]*\ndefault via 198.19.0.1`)
+	b.awaitOutput(lab.Switch, showManagement,
+		`^[^\n]*inet 198.19.2.7/22 [^\n]*valid_lft forever[^\n]*\ndefault via 198.19.0.1`)
 	b.logInAt("a", "198.19.2.7").wants("show ip address", "198.19.2.7\r\n")
 }
 
 func TestANewNetmaskKeepsWhatOthersSet(t *testing.T) {
 	b := up(t, idle("a", "b", "c", lab.Controller, lab.Switch))
-	b.sh(lab.Switch, "ip address add 198.18.0.9/24 dev eth0; ip route add 198.19.0.0/16 via 198.18.0.2; ip route add default via 198.18.0.1 metric 5")
+	b.sh(lab.Switch, "ip address add 198.18.0.9/24 dev eth0; ip route add 198.19.0.0/16 via 198.18.0.2; "+
+		"ip route add default via 198.18.0.1 metric 5")
 	b.start(lab.Switch, "--mgmt", "eth0")
 	b.logInAt("a", "198.18.0.253").wants("ip netmask /22", "OK")
 	got := b.sh(lab.Switch, "ip address show eth0; ip route")

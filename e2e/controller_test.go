@@ -128,7 +128,10 @@ func TestAControllerThatStopsLeavesNoRecordOfARemovedCircuit(t *testing.T) {
 	must(t, err)
 	defer stored.Close()
 	records, err := stored.Load(bounded(t))
-	if err != nil || slices.ContainsFunc(records, func(r record.Record) bool { _, is := r.(record.Circuit); return is }) {
+	if err != nil || slices.ContainsFunc(records, func(r record.Record) bool {
+		_, is := r.(record.Circuit)
+		return is
+	}) {
 		t.Errorf("the records are %v: %v", records, err)
 	}
 }
@@ -139,7 +142,8 @@ func TestASlowSwitch(t *testing.T) {
 	b.awaitMoved("a")
 	b.await(func() error {
 		status, err := b.ControllerStatus(bounded(t))
-		return complaint(err != nil || status.Switches[0].SetUp < 1.025, "the set-up time leaves out the link-up: %+v", status)
+		return complaint(err != nil || status.Switches[0].SetUp < 1.025,
+			"the set-up time leaves out the link-up: %+v", status)
 	})
 }
 
@@ -164,7 +168,8 @@ func TestPlannedTeardownLosesNoPacket(t *testing.T) {
 func TestTheAPIWantsItsToken(t *testing.T) {
 	b := up(t)
 	ask := func(tokenFile string) outcome {
-		return b.try(lab.Controller, "lightpath", "status", "--json", "--api", "http://127.0.0.1:7401", "--token-file", tokenFile)
+		return b.try(lab.Controller, "lightpath", "status", "--json",
+			"--api", "http://127.0.0.1:7401", "--token-file", tokenFile)
 	}
 	ask(b.Path(lab.Controller, "token")).wantSuccess(t, `"role": "controller"`, `"name": "c"`)
 	ask(b.Path("fabric.key")).wantRefusal(t, 1, "token is missing or wrong")

@@ -41,7 +41,8 @@ counters:
 	b.write("password", "open-sesame\r\n")
 	config := b.write("snmpd.conf", fmt.Sprintf(snmpdConfig, b.write("counter.sh", wrappingCounter)))
 	start := func() *lab.Process {
-		return b.background("b", "env", "MIBS=", "SNMP_PERSISTENT_DIR="+b.Path("snmp"), "snmpd", "-f", "-C", "-c", config, "-Lf", b.Path("snmpd.log"), "udp:161,udp6:161")
+		return b.background("b", "env", "MIBS=", "SNMP_PERSISTENT_DIR="+b.Path("snmp"),
+			"snmpd", "-f", "-C", "-c", config, "-Lf", b.Path("snmpd.log"), "udp:161,udp6:161")
 	}
 	snmpd := start()
 	b.awaitOutput("b", "ss -lun", `\]:161`)
@@ -56,7 +57,9 @@ counters:
 					t.Fatalf("%s %s carried %v and %v", s.Device, s.Port, *s.In, *s.Out)
 				}
 			}
-			return complaint(!slices.ContainsFunc(samples[seen:], func(s counters.Sample) bool { return s.Device+" "+s.Port == port && holds(s) }), "%s is not as wanted in %+v", port, samples)
+			return complaint(!slices.ContainsFunc(samples[seen:], func(s counters.Sample) bool {
+				return s.Device+" "+s.Port == port && holds(s)
+			}), "%s is not as wanted in %+v", port, samples)
 		})
 	}
 	receives := func(s counters.Sample) bool { return s.In != nil && *s.In > siteRate/4 && *s.Out < *s.In/4 }

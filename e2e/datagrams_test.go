@@ -28,17 +28,25 @@ func (b *testbed) datagrams(to netip.AddrPort, size int, prepare func(fd int) er
 }
 
 // datagramsBetween takes a fromPort of zero for any.
-func (b *testbed) datagramsBetween(fromNode, toNode string, fromPort int, to netip.AddrPort, size int, prepare func(fd int) error) *datagramStream {
+func (b *testbed) datagramsBetween(
+	fromNode, toNode string, fromPort int, to netip.AddrPort, size int, prepare func(fd int) error,
+) *datagramStream {
 	b.t.Helper()
 	s := &datagramStream{b: b, stop: make(chan struct{})}
 	var receiver *net.UDPConn
-	must(b.t, b.Do(toNode, func() (err error) { receiver, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(to)); return err }))
+	must(b.t, b.Do(toNode, func() (err error) {
+		receiver, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(to))
+		return err
+	}))
 	var sender *net.UDPConn
 	must(b.t, b.Do(fromNode, func() (err error) {
 		sender, err = net.DialUDP("udp", &net.UDPAddr{Port: fromPort}, net.UDPAddrFromAddrPort(to))
 		return err
 	}))
-	b.t.Cleanup(func() { sender.Close(); receiver.Close() })
+	b.t.Cleanup(func() {
+		sender.Close()
+		receiver.Close()
+	})
 	s.sender = sender
 	setOption(b.t, receiver, forceLargeReceiveBuffer)
 	if prepare != nil {
@@ -56,7 +64,8 @@ func (b *testbed) datagramsBetween(fromNode, toNode string, fromPort int, to net
 				return
 			case <-pace.C:
 			}
-			for burst := 0; burst < 32<<10 && float64(s.sent.Load()*int64(size)) < 1.5e6*time.Since(start).Seconds(); burst += size {
+			for burst := 0; burst < 32<<10 &&
+				float64(s.sent.Load()*int64(size)) < 1.5e6*time.Since(start).Seconds(); burst += size {
 				_, _ = sender.Write(numbered(s.sent.Add(1), size))
 			}
 		}
@@ -87,7 +96,8 @@ func (s *datagramStream) wantAllArrived() {
 	s.stop <- struct{}{}
 	s.b.await(func() error {
 		sent, received, damaged := s.sent.Load(), s.received.Load(), s.damaged.Load()
-		return complaint(sent != received || damaged > 0, "of %d datagrams %d arrived, %d of them damaged", sent, received, damaged)
+		return complaint(sent != received || damaged > 0,
+			"of %d datagrams %d arrived, %d of them damaged", sent, received, damaged)
 	})
 }
 

@@ -89,10 +89,12 @@ var laterKeys = regexp.MustCompile(`^\.lightpath\.|\.(timemillisecs|fq_rate|reor
 func wantSameKeys(t *testing.T, where, stock, ours string) {
 	t.Helper()
 	var stockValue, ourValue any
-	if json.Unmarshal([]byte(stock[max(0, strings.Index(stock, "{")):]), &stockValue) != nil || json.Unmarshal([]byte(ours), &ourValue) != nil {
+	if json.Unmarshal([]byte(stock[max(0, strings.Index(stock, "{")):]), &stockValue) != nil ||
+		json.Unmarshal([]byte(ours), &ourValue) != nil {
 		t.Fatalf("%s: no JSON in %s or %s", where, stock, ours)
 	}
-	want, got := keys("", stockValue, map[string]bool{}), keys("", ourValue, map[string]bool{})
+	want := keys("", stockValue, map[string]bool{})
+	got := keys("", ourValue, map[string]bool{})
 	for _, key := range slices.Sorted(maps.Keys(want)) {
 		if !got[key] {
 			t.Errorf("%s: we lack %s", where, key)
@@ -112,7 +114,8 @@ func wantSameLayout(t *testing.T, where, stock, ours string) {
 	t.Helper()
 	lines := slices.Collect(strings.Lines(ours))
 	verdict := lines[len(lines)-1]
-	if !strings.Contains(verdict, "Lightpath: limit") || strings.Contains(verdict, "sender") || strings.Contains(verdict, "receiver") {
+	if !strings.Contains(verdict, "Lightpath: limit") ||
+		strings.Contains(verdict, "sender") || strings.Contains(verdict, "receiver") {
 		t.Errorf("%s: the last line is %q", where, verdict)
 	}
 	want, got := layout(stock), layout(strings.TrimSuffix(ours, verdict))
@@ -126,7 +129,8 @@ func TestTheDropInPrintsWhatStockIperf3Does(t *testing.T) {
 	b := up(t, noAgents)
 	ours, file := b.dropIn(), b.write("payload", strings.Repeat("x", 1<<20))
 	for _, mode := range []string{
-		"-t 1 -T title", "-t 1 -R -f K", "-t 1 -P 2 -O 1", "-t 1 --bidir -P 2", "-t 1 -V -M 1000 --extra-data x", "-F " + file + " -n 512K",
+		"-t 1 -T title", "-t 1 -R -f K", "-t 1 -P 2 -O 1", "-t 1 --bidir -P 2",
+		"-t 1 -V -M 1000 --extra-data x", "-F " + file + " -n 512K",
 		"-t 1 -u", "-t 1 -u -R -P 2", "-t 1 -u --bidir -P 2", "-t 1 --get-server-output",
 	} {
 		// Stock iperf3 and ours, each with text and with JSON.
@@ -191,7 +195,10 @@ func TestTheDropInsFiguresAreThoseOnTheWire(t *testing.T) {
 	b := up(t, noAgents)
 	ours := b.dropIn()
 	for _, c := range [][2]string{
-		{"iperf3", "-t 1 -P 2"}, {"iperf3", "-k 20 -R"}, {"iperf3", "-n 3M --bidir"}, {"iperf3", "-t 1 -u -b 40M --gsro --bidir"},
+		{"iperf3", "-t 1 -P 2"},
+		{"iperf3", "-k 20 -R"},
+		{"iperf3", "-n 3M --bidir"},
+		{"iperf3", "-t 1 -u -b 40M --gsro --bidir"},
 		{ours, "-t 1 --mptcp --bidir"}, {ours, "-t 1 -u -b 40M --gsro -R"},
 	} {
 		b.wantCounted(c[1], func() (to, from float64) {
@@ -221,13 +228,15 @@ func TestTheDropInsFiguresAreThoseOnTheWire(t *testing.T) {
 		t.Errorf("asked for 1 MiB, the server sent %.0f bytes", got)
 	}
 	_, client = b.pair(5201, ours, ours+" -J --bidir -n 1M")
-	if got := readStockReport(t, client).End; got.Received.Bytes != 1<<20 || got.Reverse.Bytes != 1<<20 {
-		t.Errorf("asked for 1 MiB each way: %+v", got)
+	end := readStockReport(t, client).End
+	if end.Received.Bytes != 1<<20 || end.Reverse.Bytes != 1<<20 {
+		t.Errorf("asked for 1 MiB each way: %+v", end)
 	}
 	_, client = b.pair(5201, ours, ours+" -w 512M")
 	client.wantFailure(t, "socket buffer size not set correctly")
-	if got := b.sh("b", "nstat -as MPTcpExtMPCapableACKRX"); !regexp.MustCompile(`ACKRX +2 `).MatchString(got) {
-		t.Errorf("the server's kernel did not see two connections of MPTCP: %s", got)
+	counters := b.sh("b", "nstat -as MPTcpExtMPCapableACKRX")
+	if !regexp.MustCompile(`ACKRX +2 `).MatchString(counters) {
+		t.Errorf("the server's kernel did not see two connections of MPTCP: %s", counters)
 	}
 	// Debian 12's iperf3 knows no MPTCP, and a later one cannot use it here.
 	must(t, b.SetSysctl("b", "net.mptcp.enabled", "0"))
@@ -239,7 +248,8 @@ func TestTheDropInBindsAndKeepsFiles(t *testing.T) {
 	b := up(t, noAgents)
 	ours, source := b.dropIn(), b.write("source", strings.Repeat("0123456789", 100_001))
 	b.sh("a", "ip address add 198.18.0.111/16 dev eth0; ip link set eth1 up")
-	_, client := b.pair(5201, ours+" -F "+b.Path("copy"), ours+" -J -B 198.18.0.111 --cport 6000 --bind-dev eth0 -F "+source)
+	_, client := b.pair(5201, ours+" -F "+b.Path("copy"),
+		ours+" -J -B 198.18.0.111 --cport 6000 --bind-dev eth0 -F "+source)
 	got := readStockReport(t, client).Start.Connected
 	if got[0].Host != "198.18.0.111" || got[0].Port != 6000 || readFile(t, b.Path("copy")) != readFile(t, source) {
 		t.Errorf("the stream was %+v, or the file arrived changed", got)
@@ -251,12 +261,15 @@ func TestTheDropInBindsAndKeepsFiles(t *testing.T) {
 	}
 
 	pidFile, log := b.Path("pid"), b.Path("log")
-	b.try("b", ours, "-sD", "--pidfile", pidFile, "--logfile", log, "--timestamps=%Y:", "--server-max-duration", "30").wantSuccess(t)
+	b.try("b", ours, "-sD", "--pidfile", pidFile, "--logfile", log, "--timestamps=%Y:",
+		"--server-max-duration", "30").wantSuccess(t)
 	pid, err := strconv.Atoi(readFile(t, pidFile))
 	must(t, err)
 	b.try("b", ours, "-s", "-p", "5202", "-I", pidFile).wantFailure(t, "Another instance")
-	b.try("b", ours, "-s").wantFailure(t, "iperf3: error - unable to start listener for connections: Address already in use")
-	b.try("a", ours, "-c", "b", "--bind-dev", "eth1", "--connect-timeout", "200").wantFailure(t, "unable to connect to server")
+	b.try("b", ours, "-s").wantFailure(t,
+		"iperf3: error - unable to start listener for connections: Address already in use")
+	b.try("a", ours, "-c", "b", "--bind-dev", "eth1", "--connect-timeout", "200").wantFailure(t,
+		"unable to connect to server")
 	b.try("a", ours, "-c", "b", "-t", "31").wantFailure(t, "exceeds the server's maximum", "may last 30 s")
 	b.sh("a", "%s -c b -t 1 -i 0.1 -I %s | head -1; test ! -e %[2]s", ours, b.Path("client.pid"))
 	events := b.try("a", ours, "-c", "b", "-n", "1M", "--json-stream", "--get-server-output").stdout
@@ -274,11 +287,14 @@ func TestTheDropInBindsAndKeepsFiles(t *testing.T) {
 		return complaint(err == nil, "the PID file is still there")
 	})
 	text := readFile(t, log)
-	if !regexp.MustCompile(`(?s)^\d{4}:---.*\d{4}:Accepted.*\d{4}:iperf3: interrupt - the server has terminated`).MatchString(text) {
+	if !regexp.MustCompile(`(?s)^\d{4}:---.*\d{4}:Accepted.*\d{4}:iperf3: interrupt - the server has terminated`).
+		MatchString(text) {
 		t.Errorf("the log is %s", text)
 	}
 	refused := b.try("a", ours, "-c", "b", "-J")
-	if got := readStockReport(t, refused).Error; refused.status != 1 || !regexp.MustCompile(`^unable to connect to server.*: Connection refused$`).MatchString(got) {
+	problem := readStockReport(t, refused).Error
+	if refused.status != 1 ||
+		!regexp.MustCompile(`^unable to connect to server.*: Connection refused$`).MatchString(problem) {
 		t.Errorf("got %v", refused)
 	}
 	b.try("b", ours, "-s1", "--idle-timeout", "1").wantSuccess(t, "Server listening on 5201")
@@ -303,7 +319,8 @@ func TestMinusJGivesIperf3sJSON(t *testing.T) {
 	_, err = b.Start("b", log, nil, "lightpath", "measure", "serve", "-J")
 	must(t, err)
 	must(t, b.AwaitListener(bounded(t), "b", lab.MeasurePort))
-	got := b.sh("a", "lightpath measure throughput b b6 -n 1M -J 2>/dev/null | jq .end.sum_received.bytes; jq .end.sum_received.bytes %s", log.Name())
+	got := b.sh("a", "lightpath measure throughput b b6 -n 1M -J 2>/dev/null | jq .end.sum_received.bytes; "+
+		"jq .end.sum_received.bytes %s", log.Name())
 	if got != strings.Repeat("1048576\n", 4) {
 		t.Errorf("got %q", got)
 	}

@@ -38,7 +38,11 @@ var etcdCount atomic.Int32
 
 func newEtcd(t *testing.T, scheme string) *ownEtcd {
 	testenv.NeedPrograms(t, "etcd", "curl")
-	e := &ownEtcd{t: t, dir: t.TempDir(), host: fmt.Sprintf("127.%d.%d.%d", 1+os.Getpid()>>8%250, os.Getpid()%256, 1+etcdCount.Add(1)%250)}
+	e := &ownEtcd{
+		t:    t,
+		dir:  t.TempDir(),
+		host: fmt.Sprintf("127.%d.%d.%d", 1+os.Getpid()>>8%250, os.Getpid()%256, 1+etcdCount.Add(1)%250),
+	}
 	e.url = fmt.Sprintf("%s://%s:12379", scheme, e.host)
 	e.args = []string{
 		"--data-dir", filepath.Join(e.dir, "data"), "--listen-client-urls", e.url, "--advertise-client-urls", e.url,
@@ -86,7 +90,9 @@ func etcdClient(t *testing.T, url string) *clientv3.Client {
 }
 
 func bookings(first, count int, note string) (records []record.Record) {
-	ends := [2]fabric.HostPort{{Host: strings.Repeat("a", 64), Port: "eth1"}, {Host: strings.Repeat("b", 64), Port: "eth1"}}
+	ends := [2]fabric.HostPort{
+		{Host: strings.Repeat("a", 64), Port: "eth1"}, {Host: strings.Repeat("b", 64), Port: "eth1"},
+	}
 	for i := range count {
 		records = append(records, record.Booking{ID: first + i, Ends: ends, Author: strings.Repeat("c", 100), Note: note})
 	}
@@ -133,14 +139,20 @@ func deafRelay(t *testing.T, url string, deaf *atomic.Bool) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	var running sync.WaitGroup
-	t.Cleanup(func() { listener.Close(); running.Wait() })
+	t.Cleanup(func() {
+		listener.Close()
+		running.Wait()
+	})
 	relay := func(near net.Conn) {
 		defer near.Close()
 		far, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
 		if err != nil {
 			return
 		}
-		running.Go(func() { _, _ = io.Copy(far, near); far.Close() })
+		running.Go(func() {
+			_, _ = io.Copy(far, near)
+			far.Close()
+		})
 		for buffer := make([]byte, 4096); err == nil; {
 			var size int
 			size, err = far.Read(buffer)
@@ -225,7 +237,8 @@ func enableLogins(t *testing.T, e *ownEtcd) {
 		call("user/grant", fmt.Sprintf(`{"user": %q, "role": %[1]q}`, user))
 		if rights != "" {
 			// The range is from /lightpath/ to /lightpath0, in base 64.
-			call("role/grant", fmt.Sprintf(`{"name": %q, "perm": {"permType": %q, "key": "L2xpZ2h0cGF0aC8=", "range_end": "L2xpZ2h0cGF0aDA="}}`, user, rights))
+			call("role/grant", fmt.Sprintf(
+				`{"name": %q, "perm": {"permType": %q, "key": "L2xpZ2h0cGF0aC8=", "range_end": "L2xpZ2h0cGF0aDA="}}`, user, rights))
 		}
 	}
 	call("enable", "{}")
@@ -251,7 +264,8 @@ func TestEtcdWithTLSAndALogin(t *testing.T) {
 	t.Parallel()
 	e := newEtcd(t, "https")
 	writeCertificates(t, e.dir, e.host)
-	e.start("--cert-file", e.dir+"/server.pem", "--key-file", e.dir+"/server.key", "--trusted-ca-file", e.dir+"/ca.pem", "--client-cert-auth", "--bcrypt-cost", "4")
+	e.start("--cert-file", e.dir+"/server.pem", "--key-file", e.dir+"/server.key",
+		"--trusted-ca-file", e.dir+"/ca.pem", "--client-cert-auth", "--bcrypt-cost", "4")
 	enableLogins(t, e)
 
 	write := func(name, text string) string {
@@ -261,11 +275,15 @@ func TestEtcdWithTLSAndALogin(t *testing.T) {
 	write("right", "sesame\n")
 	write("wrong", "barley\n")
 	lightpath(t, "keygen", e.dir+"/fabric.key").wantSuccess(t)
-	right := []string{"ca_file: ca.pem", "cert_file: client.pem, key_file: client.key", "user: fabric, password_file: right"}
+	right := []string{
+		"ca_file: ca.pem", "cert_file: client.pem, key_file: client.key", "user: fabric, password_file: right",
+	}
 	config := func(etcd []string) string {
-		return write("controller.yaml", fmt.Sprintf(`{listen: "127.0.0.1:0", api: {listen: "127.0.0.1:0"}, key_file: fabric.key, state_dir: state,
+		return write("controller.yaml",
+			fmt.Sprintf(`{listen: "127.0.0.1:0", api: {listen: "127.0.0.1:0"}, key_file: fabric.key, state_dir: state,
 			etcd: {endpoints: [%q], lease: 10s, %s},
-			switches: [{name: ocs, driver: exec, command: [echo, '{"circuits": []}'], ports: {1: a/eth1, 2: b/eth1}}]}`, e.url, strings.Join(etcd, ", ")))
+			switches: [{name: ocs, driver: exec, command: [echo, '{"circuits": []}'], ports: {1: a/eth1, 2: b/eth1}}]}`,
+				e.url, strings.Join(etcd, ", ")))
 	}
 	for _, wrong := range []struct {
 		place         int
@@ -299,7 +317,8 @@ func TestEtcdWithTLSAndALogin(t *testing.T) {
 	ask("circuit add a b --note second", "second")
 	stop().wantSuccess(t)
 
-	stop = startOutside(t, program, "controller", "--config", config([]string{right[0], right[1], "user: fabric, password_file: wrong"}))
+	stop = startOutside(t, program, "controller", "--config",
+		config([]string{right[0], right[1], "user: fabric, password_file: wrong"}))
 	ask("doctor", "no controller is known to lead: etcd refuses the user or the password")
 	log := stop().stderr
 	if strings.Contains(log, "barley") {

@@ -75,7 +75,11 @@ func (o *operators) work(node string) {
 
 func (o *operators) awaitBookings() {
 	o.t.Helper()
-	count := func() int { o.mu.Lock(); defer o.mu.Unlock(); return o.confirmed }
+	count := func() int {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		return o.confirmed
+	}
 	before := count()
 	o.await(func() error { return complaint(count() < before+10, "no leader takes bookings") })
 }
@@ -86,7 +90,10 @@ func (o *operators) wantPromisesKept() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var status api.Status
-	o.await(func() (err error) { status, err = o.ControllerStatus(bounded(o.t)); return err })
+	o.await(func() (err error) {
+		status, err = o.ControllerStatus(bounded(o.t))
+		return err
+	})
 	listed := map[int]string{}
 	for _, b := range status.Bookings {
 		listed[b.ID] = b.Note
@@ -115,7 +122,8 @@ func ordersInTurn(frames [][]byte) (orders, connections int, _ error) {
 	for _, frame := range frames {
 		const syn = 0x02
 		from := netip.AddrPortFrom(netip.AddrFrom4([4]byte(frame[26:])), binary.BigEndian.Uint16(frame[34:]))
-		this, text := segment{from, binary.BigEndian.Uint32(frame[38:])}, frame[34+4*int(frame[46]>>4):]
+		this := segment{from, binary.BigEndian.Uint32(frame[38:])}
+		text := frame[34+4*int(frame[46]>>4):]
 		if seen[this] {
 			continue // It is a retransmission.
 		}
@@ -171,7 +179,9 @@ func (o *operators) strike(random *rand.Rand, leader string) (spared []string, m
 func TestSoakEtcdAndControllersFailWhileBookingsAreMade(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("LIGHTPATH_SEED"), 10, 64)
 	random := rand.New(rand.NewPCG(seed, 24))
-	b := upAlone(t, standby(t), threeMembers, idle("e", "f", lab.Controller, lab.Standby), func(o *lab.Options) { o.Hosts, o.Lease = 6, 0 })
+	b := upAlone(t, standby(t), threeMembers, idle("e", "f", lab.Controller, lab.Standby), func(o *lab.Options) {
+		o.Hosts, o.Lease = 6, 0
+	})
 	console := b.capture(lab.Switch, lab.Primary, 128)
 	o := &operators{testbed: b, kept: map[int]string{}}
 	for _, node := range b.Controllers() {

@@ -112,7 +112,9 @@ func TestAnIdlePathIsProbedSlowly(t *testing.T) {
 
 func TestSwitchFaults(t *testing.T) {
 	t.Parallel()
-	for fault, code := range map[string]health.Code{"connect-nothing": health.CircuitUnproven, "connect-wrong": health.Miswired} {
+	for fault, code := range map[string]health.Code{
+		"connect-nothing": health.CircuitUnproven, "connect-wrong": health.Miswired,
+	} {
 		t.Run(fault, func(t *testing.T) {
 			b := up(t, func(o *lab.Options) { o.LinkUpTimeout = 2 * time.Second })
 			b.send("a", "b")

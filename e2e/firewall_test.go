@@ -45,7 +45,8 @@ func (b *testbed) nft(node, rules string) {
 
 func (b *testbed) nftCounter(node, name string) int {
 	b.t.Helper()
-	count, _ := strconv.Atoi(regexp.MustCompile(`packets (\d+)`).FindStringSubmatch(b.sh(node, "nft list counter inet host %s", name))[1])
+	count, _ := strconv.Atoi(regexp.MustCompile(`packets (\d+)`).
+		FindStringSubmatch(b.sh(node, "nft list counter inet host %s", name))[1])
 	return count
 }
 
@@ -101,7 +102,10 @@ func (b *testbed) attachForeign(node, name string, direction ebpf.AttachType, dr
 		asm.Return().WithSymbol("end"),
 	}})
 	must(b.t, err)
-	b.t.Cleanup(func() { counter.Close(); program.Close() })
+	b.t.Cleanup(func() {
+		counter.Close()
+		program.Close()
+	})
 	must(b.t, b.Do(node, func() error {
 		device, err := net.InterfaceByName(name)
 		if err != nil {
@@ -173,7 +177,8 @@ func TestClassicEgressFiltersStopAllMoves(t *testing.T) {
 	b := up(t, cable)
 	b.send("a", "b")
 	b.awaitMoved("a")
-	const filter = "tc qdisc replace dev eth0 clsact; tc filter add dev eth0 egress u32 match ip dport 9 0xffff classid 1:1"
+	const filter = "tc qdisc replace dev eth0 clsact; " +
+		"tc filter add dev eth0 egress u32 match ip dport 9 0xffff classid 1:1"
 	b.sh("a", filter)
 	b.awaitWarning("a", health.EgressFilters)
 	b.awaitWarning("b", health.PeerObjects)

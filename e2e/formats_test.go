@@ -145,12 +145,16 @@ func TestStoredDatabasesStillOpen(t *testing.T) {
 	defer client.Close()
 	var values map[string]json.RawMessage
 	must(t, json.Unmarshal([]byte(s.text("records.json")), &values))
-	put := func(key, value string) { _, err := client.Put(bounded(t), key, value); must(t, err) }
+	put := func(key, value string) {
+		_, err := client.Put(bounded(t), key, value)
+		must(t, err)
+	}
 	put("/lightpath/version", "1")
 	for key, value := range values {
 		put("/lightpath/records/"+key, string(value))
 	}
-	s.wantRecords(awaitLead(t, store.Etcd{Endpoints: []string{url}, Prefix: "/lightpath", Lease: patience}, func(string) {}))
+	s.wantRecords(awaitLead(t,
+		store.Etcd{Endpoints: []string{url}, Prefix: "/lightpath", Lease: patience}, func(string) {}))
 }
 
 func TestStoredStateIsStillTakenUp(t *testing.T) {
@@ -196,7 +200,8 @@ func TestStoredAndExampleConfigsStillLoad(t *testing.T) {
 func TestStoredCommandLinesAndRoutesStillExist(t *testing.T) {
 	testenv.NeedPrograms(t, "curl")
 	b, s := up(t, idle("a", "b", "c")), firstRelease(t)
-	wantKept(t, s.text("api.json"), json.RawMessage(strings.TrimSuffix(b.curl("read-token", "GET", "/openapi.json", ""), "200")))
+	wantKept(t, s.text("api.json"),
+		json.RawMessage(strings.TrimSuffix(b.curl("read-token", "GET", "/openapi.json", ""), "200")))
 	for line := range strings.Lines(s.text("commands.txt")) {
 		words, flags, _ := strings.Cut(line, ":")
 		cmd, rest, err := cli.Root().Find(strings.Fields(words))

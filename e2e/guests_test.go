@@ -88,7 +88,8 @@ func TestAGuestsFirewallAndRateLimitHold(t *testing.T) {
 	for _, host := range b.HostNames() {
 		b.sh(host, "HOST=%s; %s", host, behindFirewall)
 	}
-	b.sh("b", "sysctl -w net.bridge.bridge-nf-call-iptables=1; tc qdisc add dev veth100i0 root tbf rate 40mbit burst 64k latency 20ms")
+	b.sh("b", "sysctl -w net.bridge.bridge-nf-call-iptables=1; "+
+		"tc qdisc add dev veth100i0 root tbf rate 40mbit burst 64k latency 20ms")
 	b.nft("b", `table ip t { chain c { type filter hook forward priority 0; policy drop
 		ct state established accept; tcp dport 7000 tcp flags syn ct state new accept; udp dport 9998 accept; } }`)
 	limited, finish := b.transfer(lab.Route{From: "a-1", To: "b-1", Port: 7000})
@@ -111,11 +112,13 @@ func TestAGuestThatTakesAnothersAddressGetsNoneOfItsTraffic(t *testing.T) {
 	b := up(t, secondSwitch, guests(lab.Bridged))
 	victim := b.macOf("b-1")
 	b.sh(lab.Network, "bridge fdb replace %s dev b-eth0 master static sticky", victim)
-	b.nft(lab.Network, fmt.Sprintf("table bridge t { chain c { type filter hook prerouting priority 0; iifname c-eth0 ether saddr %s drop; } }", victim))
+	b.nft(lab.Network, fmt.Sprintf(
+		"table bridge t { chain c { type filter hook prerouting priority 0; iifname c-eth0 ether saddr %s drop; } }", victim))
 	transfer, _ := b.transfer(lab.Route{From: "a-1", To: "b-1"})
 	b.awaitMoved("a")
 	stolen := b.capture("c-1", "eth0", 64)
-	b.sh("c-1", "ip link set eth0 address %s; ip address add %v/32 dev eth0; ping -c 1 -W 0.2 %v || true", victim, b.Addr("b-1"), b.Addr("a-1"))
+	b.sh("c-1", "ip link set eth0 address %s; ip address add %v/32 dev eth0; ping -c 1 -W 0.2 %v || true",
+		victim, b.Addr("b-1"), b.Addr("a-1"))
 	b.awaitPrinted("c", "status", victim)
 	before := transfer.Received()
 	b.await(func() error { return complaint(transfer.Received() < before+32<<20, "the transfer is stuck") })
@@ -158,8 +161,10 @@ func TestAGuestThatLeavesWithoutAWordIsLeftAloneAndFoundWhenItReturns(t *testing
 	stream := b.datagramsBetween("b-1", "a-1", 0, far, 1400, nil)
 	b.awaitReason("b", "moved")
 	b.sh("b-1", "tc qdisc add dev eth0 root pfifo limit 0")
-	b.sh("c-1", "sysctl -w net.ipv6.conf.eth0.disable_ipv6=1; ip link set eth0 address %s; ip neighbour add %v dev eth0 lladdr %s", mac, far.Addr(), b.macOf("a-1"))
-	b.nft(lab.Network, fmt.Sprintf("table bridge t { chain c { type filter hook prerouting priority 0; iifname b-eth0 ether saddr %s counter; } }", mac))
+	b.sh("c-1", "sysctl -w net.ipv6.conf.eth0.disable_ipv6=1; ip link set eth0 address %s; "+
+		"ip neighbour add %v dev eth0 lladdr %s", mac, far.Addr(), b.macOf("a-1"))
+	b.nft(lab.Network, fmt.Sprintf(
+		"table bridge t { chain c { type filter hook prerouting priority 0; iifname b-eth0 ether saddr %s counter; } }", mac))
 	b.sh("c-1", "ping -c 1 -W 0.1 %v || true", far.Addr())
 	b.awaitPrinted("c", "status", mac)
 	b.awaitReason("b", "checking")
@@ -198,7 +203,8 @@ func TestAPrimaryWithAGuestsNameOutlastsManyGuests(t *testing.T) {
 	b := up(t, noAgents)
 	b.sh("a", "ip link set eth0 name veth0")
 	b.startPlain("a", "b")
-	b.sh("a", "for i in $(seq 40); do echo tuntap add tap$i mode tap; done | ip -batch -; ip address add 192.0.2.1/24 dev veth0")
+	b.sh("a", "for i in $(seq 40); do echo tuntap add tap$i mode tap; done | ip -batch -; "+
+		"ip address add 192.0.2.1/24 dev veth0")
 	b.awaitPrinted("b", "status", "192.0.2.1")
 	b.send("a", "b")
 	b.awaitOn("a", "eth1", "veth0")
@@ -211,7 +217,8 @@ func TestAMigratedGuestIsForgottenEvenIfItsInterfaceStays(t *testing.T) {
 	b.awaitReason("a", "moved")
 	// As with QEMU, the old guest is only frozen, and the new one announces itself.
 	b.sh("b-1", "tc qdisc add dev eth0 root pfifo limit 0")
-	b.sh("c-1", "ip link set eth0 address %s; ip address add %v/32 dev eth0; ping -c 1 -W 0.1 198.18.9.9 || true", mac, b.Addr("b-1"))
+	b.sh("c-1", "ip link set eth0 address %s; ip address add %v/32 dev eth0; ping -c 1 -W 0.1 198.18.9.9 || true",
+		mac, b.Addr("b-1"))
 	b.awaitReason("a", "no_path")
 	arriving := b.capture("c-1", "eth0", 64)
 	b.await(func() error {
@@ -233,7 +240,8 @@ func TestRulesAndFlowsSeeInsideAnOverlay(t *testing.T) {
 func wantInnerFlowsSeen(b *testbed, tunnel string, inner int) {
 	rules := b.write("rules.yaml", "rules: [{match: {dst_port: 7001}, move: never}]")
 	for i, host := range b.HostNames() {
-		b.sh(host, "N=%d FAR=%d; ip link add overlay up mtu 1400 type %s; ip address add 198.19.0.$N/24 dev overlay", 1+i, 2-i, tunnel)
+		b.sh(host, "N=%d FAR=%d; ip link add overlay up mtu 1400 type %s; ip address add 198.19.0.$N/24 dev overlay",
+			1+i, 2-i, tunnel)
 		b.start(host, "--config", rules)
 	}
 	far := netip.MustParseAddr("198.19.0.2")
@@ -282,13 +290,17 @@ func TestAmongManyGuestsThoseThatGoAreForgottenAndPoliciesAreStillNoticed(t *tes
 	b.send("a-1", "b-1")
 	ctx, stop := context.WithCancel(t.Context())
 	churned := make(chan error)
-	go func() { _, err := crowd.Churn(ctx, 10); churned <- err }()
+	go func() {
+		_, err := crowd.Churn(ctx, 10)
+		churned <- err
+	}()
 	b.awaitPrinted("a", "status --json", "veth10050")
 	stop()
 	must(t, <-churned)
 	b.await(func() error {
 		known := b.status("a").Guests
-		return complaint(len(known) > count+1 || slices.ContainsFunc(known, func(g core.GuestStatus) bool { return g.Interface == "" }), "a knows %+v", known)
+		return complaint(len(known) > count+1 ||
+			slices.ContainsFunc(known, func(g core.GuestStatus) bool { return g.Interface == "" }), "a knows %+v", known)
 	})
 	b.awaitMoved("a")
 	b.sh("a", "tc qdisc replace dev eth0 root handle 2: htb; tc class add dev eth0 parent 2: classid 2:1 htb rate 1mbit")

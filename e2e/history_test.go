@@ -48,7 +48,8 @@ func TestTheHistoryAgreesWithThePortsCounterAndOutlastsTheAgent(t *testing.T) {
 	onPort := b.sentBy("a", []string{"eth1"}, func() { b.backUp("a-1", "b") })[0]
 	answer := b.awaitHistory("a", backupSize, "--by", "guest")
 	// The port also counts headers and probes.
-	if uint64(answer.Moved) > onPort || uint64(answer.Moved) < onPort*9/10 || answer.Moved+answer.Stayed > backupSize*101/100 {
+	if uint64(answer.Moved) > onPort || uint64(answer.Moved) < onPort*9/10 ||
+		answer.Moved+answer.Stayed > backupSize*101/100 {
 		t.Errorf("the port sent %d bytes, but the history has %+v", onPort, answer.Amount)
 	}
 	if len(answer.Groups) != 1 || answer.Groups[0].Name != "veth-a-1" || len(answer.Transfers) != 1 {

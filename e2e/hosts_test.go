@@ -17,7 +17,8 @@ import (
 // moveAddresses gives a host's addresses to an interface that the commands have made.
 func (b *testbed) moveAddresses(host, name, commands string) {
 	b.t.Helper()
-	b.sh(host, "ip address flush dev eth0; %s; ip address add %v/24 dev %s; ip link set %[3]s up", commands, b.Addr(host), name)
+	b.sh(host, "ip address flush dev eth0; %s; ip address add %v/24 dev %s; ip link set %[3]s up",
+		commands, b.Addr(host), name)
 }
 
 func TestThePrimaryIsABridge(t *testing.T) {
@@ -51,7 +52,9 @@ func TestTwoPrimaries(t *testing.T) {
 	b := up(t, cable, twoPorts, idle("a", "b"))
 	for i, host := range b.HostNames() {
 		b.sh(host, "ip address add 198.19.0.%d/24 dev eth2; ip link set eth2 up", i+1)
-		must(t, b.StartDaemonAs(bounded(t), host, []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1"}))
+		must(t, b.StartDaemonAs(bounded(t), host, []string{
+			"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1",
+		}))
 	}
 	finish := b.send("a", "b")
 	b.awaitMoved("a")
@@ -67,9 +70,11 @@ func TestAContainerBehindNAT(t *testing.T) {
 	b := up(t, secondSwitch, idle("c"))
 	b.sh("c", "ip address flush dev eth0; ip link set eth0 down")
 	b.sh("a", `ip link add docker0 up type bridge; ip address add 172.17.0.1/16 dev docker0
-		ip link add inner master docker0 up type veth peer name outer netns %s; echo 1 >/proc/sys/net/ipv4/ip_forward`, b.Namespace("c"))
+		ip link add inner master docker0 up type veth peer name outer netns %s; echo 1 >/proc/sys/net/ipv4/ip_forward`,
+		b.Namespace("c"))
 	b.sh("c", "ip address add 172.17.0.2/16 dev outer; ip link set outer up; ip route add 198.18.0.0/24 via 172.17.0.1")
-	b.nft("a", `table ip nat { chain out { type nat hook postrouting priority srcnat; ip saddr 172.17.0.0/16 oifname eth0 masquerade; } }`)
+	b.nft("a",
+		`table ip nat { chain out { type nat hook postrouting priority srcnat; ip saddr 172.17.0.0/16 oifname eth0 masquerade; } }`)
 	b.send("c", "b")
 	b.awaitMoved("a")
 	b.fault("silent", "a")
@@ -85,14 +90,16 @@ func TestAddressesChangeWhileRunning(t *testing.T) {
 	b.awaitMoved("a")
 	for i, change := range []struct{ host, name string }{{"a", "eth1"}, {"b", "eth1"}, {"a", "eth0"}, {"b", "eth0"}} {
 		// Without the notice, the neighbour's ARP entry would be stale with or without Lightpath.
-		b.sh(change.host, "echo 1 >/proc/sys/net/ipv4/conf/eth0/arp_notify; ip link set %s address 02:00:00:00:00:0%d", change.name, i+1)
+		b.sh(change.host, "echo 1 >/proc/sys/net/ipv4/conf/eth0/arp_notify; ip link set %s address 02:00:00:00:00:0%d",
+			change.name, i+1)
 		b.awaitMoved("a")
 	}
 	finish()
 	b.sh("b", "ip address del 198.18.0.102/24 dev eth0")
 	b.await(func() error {
 		peers := fmt.Sprint(b.status("a").Peers)
-		return complaint(strings.Contains(peers, "198.18.0.102") || !strings.Contains(peers, "198.18.0.2"), "the peers are %s", peers)
+		return complaint(strings.Contains(peers, "198.18.0.102") || !strings.Contains(peers, "198.18.0.2"),
+			"the peers are %s", peers)
 	})
 }
 
@@ -160,7 +167,9 @@ func TestAnyOffloadSetting(t *testing.T) {
 	b.send("a", "b")
 	b.transfer(lab.Route{From: "a", To: "b", Addr: b.Addr6("b")})
 	const off, on = "tx off rx off sg off tso off gso off gro off", "tx on rx on sg on tso on gso on gro on"
-	for _, setting := range [][4]string{{on, off, off, on}, {off, on, on, off}, {on, "tso off", on, on}, {off, off, off, off}, {on, on, on, on}} {
+	for _, setting := range [][4]string{
+		{on, off, off, on}, {off, on, on, off}, {on, "tso off", on, on}, {off, off, off, off}, {on, on, on, on},
+	} {
 		for i, features := range setting {
 			b.sh(b.HostNames()[i/2], "ethtool -K eth%d %s", i%2, features)
 		}

@@ -17,9 +17,12 @@ func noAgents(o *lab.Options) { o.Hosts, o.Wiring, o.Idle = 2, lab.Cables, []str
 
 // Both clients take these. A test lasts 1 s unless its mode says otherwise.
 var sharedModes = []string{
-	"", "-R", "--bidir", "-P 4", "-P 3 -R", "-P 3 --bidir", "-6", "-6 -R", "-n 3M", "-n 3M -R", "-k 20", "-O 1", "-w 64K", "-w 64K -R",
-	"-l 1500 -N", "-M 1000 -R", "-C cubic -R", "-Z", "-Z -R", "-b 20M", "-b 20M/4 -R", "--fq-rate 20M -R", "-S 0x20", "-A 0,0",
-	"-u -b 10M", "-u -b 10M -R", "-u -b 10M --bidir", "-u -b 5M -P 3", "-u -b 5M -P 3 --bidir", "-u -b 10M -6 -R", "-u -b 10M -O 1",
+	"", "-R", "--bidir", "-P 4", "-P 3 -R", "-P 3 --bidir", "-6",
+	"-6 -R", "-n 3M", "-n 3M -R", "-k 20", "-O 1", "-w 64K", "-w 64K -R",
+	"-l 1500 -N", "-M 1000 -R", "-C cubic -R", "-Z", "-Z -R",
+	"-b 20M", "-b 20M/4 -R", "--fq-rate 20M -R", "-S 0x20", "-A 0,0",
+	"-u -b 10M", "-u -b 10M -R", "-u -b 10M --bidir", "-u -b 5M -P 3",
+	"-u -b 5M -P 3 --bidir", "-u -b 10M -6 -R", "-u -b 10M -O 1",
 	"-u -b 10M -l 4000", "-u -b 10M -n 1M", "-u -b 10M --dont-fragment",
 }
 
@@ -41,11 +44,17 @@ func (b *testbed) wantCounted(mode string, run func() (to, from float64)) {
 	for i, way := range []struct {
 		wanted          bool
 		said, onTheWire float64
-	}{{!reverse, to, float64(after.SentBytes - before.SentBytes)}, {reverse || both, from, float64(after.ReceivedBytes - before.ReceivedBytes)}} {
-		// A test does not count its warm-up, nor what is still in the sender's buffer at its end, which is much of a short one.
-		least := map[bool]float64{false: 0.6, true: 0.2}[slices.ContainsFunc(strings.Fields(mode), regexp.MustCompile(`^-[OFnk]$`).MatchString)]
-		if way.wanted && (way.said < least*way.onTheWire || way.said > way.onTheWire || way.said < 100_000) || !way.wanted && way.said > 0 {
-			b.t.Errorf("%q, direction %d: %.0f bytes are said to have arrived, and the interface counted %.0f", mode, i, way.said, way.onTheWire)
+	}{{!reverse, to, float64(after.SentBytes - before.SentBytes)}, {
+		reverse || both, from, float64(after.ReceivedBytes - before.ReceivedBytes),
+	}} {
+		// A test does not count its warm-up, nor what is still in the sender's buffer at its end, which is much of a short
+		// one.
+		least := map[bool]float64{false: 0.6, true: 0.2}[slices.ContainsFunc(strings.Fields(mode),
+			regexp.MustCompile(`^-[OFnk]$`).MatchString)]
+		if way.wanted && (way.said < least*way.onTheWire || way.said > way.onTheWire || way.said < 100_000) ||
+			!way.wanted && way.said > 0 {
+			b.t.Errorf("%q, direction %d: %.0f bytes are said to have arrived, and the interface counted %.0f",
+				mode, i, way.said, way.onTheWire)
 		}
 	}
 }
@@ -55,10 +64,13 @@ func TestStockClientsAgainstOurServer(t *testing.T) {
 	b := up(t, noAgents)
 	must(t, b.Serve(bounded(t), "b"))
 	file := b.write("payload", strings.Repeat("x", 2<<20))
-	for _, mode := range append([]string{"--get-server-output", "--repeating-payload -R", "-u -b 10M --udp-counters-64bit --bidir", "-6 -L 5", "-F " + file}, sharedModes...) {
+	for _, mode := range append([]string{
+		"--get-server-output", "--repeating-payload -R", "-u -b 10M --udp-counters-64bit --bidir", "-6 -L 5", "-F " + file,
+	}, sharedModes...) {
 		b.wantCounted(mode, func() (to, from float64) {
 			args := modeArgs(mode)
-			result := b.try("a", slices.Concat([]string{"iperf3", "-J"}, args[:len(args)-1], []string{"-c", args[len(args)-1]})...)
+			result := b.try("a",
+				slices.Concat([]string{"iperf3", "-J"}, args[:len(args)-1], []string{"-c", args[len(args)-1]})...)
 			type sum struct {
 				Bytes float64
 				Lost  float64 `json:"lost_percent"`
@@ -72,7 +84,8 @@ func TestStockClientsAgainstOurServer(t *testing.T) {
 				}
 			}
 			err := json.Unmarshal([]byte(result.stdout[max(0, strings.Index(result.stdout, "{")):]), &report)
-			if err != nil || result.status != 0 || report.Error != "" || report.End.Received.Lost > 50 || (report.Output != "") != (mode == "--get-server-output") {
+			if err != nil || result.status != 0 || report.Error != "" || report.End.Received.Lost > 50 ||
+				(report.Output != "") != (mode == "--get-server-output") {
 				t.Errorf("%q: %v, %+v", mode, err, report)
 			}
 			if strings.Contains(mode, "-R") {
@@ -102,9 +115,14 @@ func TestOurClientAgainstBothServers(t *testing.T) {
 			for _, mode := range sharedModes {
 				b.wantCounted(mode, func() (to, from float64) {
 					for _, transfer := range b.measure(append([]string{"throughput"}, modeArgs(mode)...)...).Transfers {
-						*map[throughput.Direction]*float64{throughput.Send: &to, throughput.Receive: &from}[transfer.Direction] = float64(*transfer.Received)
-						if transfer.Server != server || (strings.Contains(mode, "20M") && *transfer.Goodput > 25*fabric.Mbit && (server != "iperf3" || len(transfer.Notes) == 0)) ||
-							(strings.Contains(mode, "cubic") && transfer.Congestion != "cubic") || strings.Contains(mode, "-u") != (transfer.UDP != nil) {
+						*map[throughput.Direction]*float64{
+							throughput.Send: &to, throughput.Receive: &from,
+						}[transfer.Direction] = float64(*transfer.Received)
+						if transfer.Server != server ||
+							(strings.Contains(mode, "20M") && *transfer.Goodput > 25*fabric.Mbit &&
+								(server != "iperf3" || len(transfer.Notes) == 0)) ||
+							(strings.Contains(mode, "cubic") && transfer.Congestion != "cubic") ||
+							strings.Contains(mode, "-u") != (transfer.UDP != nil) {
 							t.Errorf("%q: %+v", mode, transfer)
 						}
 					}

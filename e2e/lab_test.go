@@ -45,7 +45,8 @@ func labUp(t *testing.T, args ...string) (name string, run func(...string) outco
 
 // leaveProcess starts a process in a lab that nothing waits for.
 func leaveProcess(t *testing.T, run func(...string) outcome) int {
-	pid, err := strconv.Atoi(strings.TrimSpace(run("exec", "b", "--", "sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!").stdout))
+	pid, err := strconv.Atoi(strings.TrimSpace(run("exec", "b",
+		"--", "sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!").stdout))
 	must(t, err)
 	return pid
 }
@@ -64,7 +65,8 @@ func TestTwoLabsSideBySide(t *testing.T) {
 	}
 
 	first("exec", "a", "--", "iperf3", "-c", "b", "-n", "50M").wantSuccess(t, "receiver")
-	sent, _ := strconv.Atoi(strings.TrimSpace(first("exec", "a", "--", "cat", "/sys/class/net/eth1/statistics/tx_bytes").stdout))
+	sent, _ := strconv.Atoi(strings.TrimSpace(first("exec", "a",
+		"--", "cat", "/sys/class/net/eth1/statistics/tx_bytes").stdout))
 	if sent < 10<<20 {
 		t.Errorf("%d bytes left by the port", sent)
 	}
@@ -135,7 +137,9 @@ func TestTheNextStartCleansUpAfterACrash(t *testing.T) {
 	keeper, err := strconv.Atoi(string(lock))
 	must(t, err)
 	must(t, syscall.Kill(keeper, syscall.SIGKILL))
-	must(t, lab.Await(bounded(t), func() error { return complaint(run("exec", "a", "--", "true").status == 0, "still up") }))
+	must(t, lab.Await(bounded(t), func() error {
+		return complaint(run("exec", "a", "--", "true").status == 0, "still up")
+	}))
 
 	labUp(t, "--wiring", "cables")
 	wantGone(t, pid)

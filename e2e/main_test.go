@@ -131,7 +131,8 @@ func (o outcome) wantSuccess(t testing.TB, parts ...string) {
 // wantRefusal checks for one line on stderr, with a cause and then a remedy.
 func (o outcome) wantRefusal(t testing.TB, status int, parts ...string) {
 	t.Helper()
-	if o.status != status || o.stdout != "" || strings.Count(o.stderr, "\n") != 1 || !containsAll(o.stderr, append(parts, "; ")) {
+	if o.status != status || o.stdout != "" || strings.Count(o.stderr, "\n") != 1 ||
+		!containsAll(o.stderr, append(parts, "; ")) {
 		t.Errorf("want status %d and one line with %q, got %v", status, parts, o)
 	}
 }

@@ -76,7 +76,8 @@ func TestTheManualsCommandsAndLinksExist(t *testing.T) {
 }
 
 func yamlBlocks(t *testing.T, page string) (blocks []string) {
-	for _, match := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readFile(t, "../docs/"+page), -1) {
+	for _, match := range regexp.MustCompile("(?s)```yaml\n(.*?)```").
+		FindAllStringSubmatch(readFile(t, "../docs/"+page), -1) {
 		blocks = append(blocks, match[1])
 	}
 	return blocks
@@ -113,13 +114,15 @@ func TestTheStorageClustersHeartbeatStaysOnThePrimary(t *testing.T) {
 func TestTheAgentNeedsNoMoreThanItsUnitGrants(t *testing.T) {
 	testenv.NeedPrograms(t, "setpriv")
 	b := up(t, cable, idle("a"))
-	granted := regexp.MustCompile(`AmbientCapabilities=(.*)`).FindStringSubmatch(readFile(t, "../packaging/systemd/lightpath-agent.service"))[1]
+	granted := regexp.MustCompile(`AmbientCapabilities=(.*)`).
+		FindStringSubmatch(readFile(t, "../packaging/systemd/lightpath-agent.service"))[1]
 	capabilities := "-all," + strings.NewReplacer("cap_", "+", " ", ",").Replace(strings.ToLower(granted))
 	// The lab's own directory, and the test's program, are root's alone.
 	dir, err := os.MkdirTemp("", "unit")
 	must(t, err)
 	defer os.RemoveAll(dir)
-	b.sh("a", "cd %s; cp %s lightpath; cp %s .; echo 'shape: true' | cat %s - >agent.yaml; chown -R nobody .", dir, program, b.Path("fabric.key"), absolute(t, "../packaging/examples/agent.yaml"))
+	b.sh("a", "cd %s; cp %s lightpath; cp %s .; echo 'shape: true' | cat %s - >agent.yaml; chown -R nobody .",
+		dir, program, b.Path("fabric.key"), absolute(t, "../packaging/examples/agent.yaml"))
 	var systemd *net.UnixConn
 	must(t, b.Do("a", func() (err error) {
 		systemd, err = net.ListenUnixgram("unixgram", &net.UnixAddr{Name: "@notify"})
@@ -129,8 +132,10 @@ func TestTheAgentNeedsNoMoreThanItsUnitGrants(t *testing.T) {
 	log, err := os.Create(b.Path("a.log"))
 	must(t, err)
 	defer log.Close()
-	agent, err := b.Start("a", nil, log, "setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", "--no-new-privs", "--bounding-set="+capabilities,
-		"--inh-caps="+capabilities, "--ambient-caps="+capabilities, "env", "NOTIFY_SOCKET=@notify", dir+"/lightpath", "agent", "--config", dir+"/agent.yaml", "--state-dir", dir+"/run")
+	agent, err := b.Start("a", nil, log, "setpriv", "--reuid=nobody",
+		"--regid=nogroup", "--clear-groups", "--no-new-privs", "--bounding-set="+capabilities,
+		"--inh-caps="+capabilities, "--ambient-caps="+capabilities, "env", "NOTIFY_SOCKET=@notify",
+		dir+"/lightpath", "agent", "--config", dir+"/agent.yaml", "--state-dir", dir+"/run")
 	must(t, err)
 	said := make([]byte, 100)
 	must(t, systemd.SetDeadline(time.Now().Add(patience)))

@@ -71,10 +71,13 @@ func TestAskingForALinksRateIsLimitedByTheLink(t *testing.T) {
 func TestBuffersAndMarksAreReportedAsTheyAre(t *testing.T) {
 	b := served(t, lab.Link{Rate: testRate})
 	got := b.measure("throughput", "b", "-t", "0.3", "-w", "512M", "--dscp", "cs1").Transfers[0]
-	if *got.SendBuffer.Asked != 512*fabric.MiB || fmt.Sprintln(int(*got.ReceiveBuffer.Granted)) != readFile(t, "/proc/sys/net/core/rmem_max") || len(got.Notes) != 2 || *got.DSCP.Arrived != 8 {
+	if *got.SendBuffer.Asked != 512*fabric.MiB ||
+		fmt.Sprintln(int(*got.ReceiveBuffer.Granted)) != readFile(t, "/proc/sys/net/core/rmem_max") ||
+		len(got.Notes) != 2 || *got.DSCP.Arrived != 8 {
 		t.Errorf("got %+v", got)
 	}
-	b.nft("b", "table inet t { chain c { type filter hook prerouting priority 0; ip dscp set af11; ip6 dscp set af11; }; }")
+	b.nft("b", "table inet t { chain c { type filter hook prerouting priority 0; ip dscp set af11; "+
+		"ip6 dscp set af11; }; }")
 	for _, args := range [][]string{{"b"}, {"b6"}, {"b", "-u"}, {"b6", "-u"}} {
 		mark := b.measure(append([]string{"throughput", "-t", "0.3", "-S", "32"}, args...)...).Transfers[0].DSCP
 		if mark.Sent != 8 || *mark.Arrived != 10 {
@@ -95,14 +98,16 @@ func TestUDPLossIsPlaced(t *testing.T) {
 		t.Helper()
 		d := b.measure(append([]string{"throughput", "b", "-u", "-t", "1"}, args...)...).Transfers[0].UDP
 		if d.Lost == 0 || float64(*place(d)) < 0.8*float64(d.Lost) {
-			t.Errorf("%v: of %d, %d were lost in the sender, %d on the way and %d in the receiver", args, d.Lost, *d.LostInSender, *d.LostOnTheWay, *d.LostInReceiver)
+			t.Errorf("%v: of %d, %d were lost in the sender, %d on the way and %d in the receiver",
+				args, d.Lost, *d.LostInSender, *d.LostOnTheWay, *d.LostInReceiver)
 		}
 	}
 	check(func(d *throughput.Datagrams) *int64 { return d.LostInSender }, "-b", "60M", "-w", "1M")
 	b.sh("b", "tc qdisc del dev eth0 root")
 	b.sh(lab.Network, "tc qdisc del dev a-eth0 root")
 	check(func(d *throughput.Datagrams) *int64 { return d.LostInReceiver }, "-R", "-b", "50M/200", "-w", "2K")
-	b.nft("b", "table inet t { chain c { type filter hook input priority 0; udp length > 100 numgen inc mod 5 == 0 drop; }; }")
+	b.nft("b", "table inet t { chain c { type filter hook input priority 0; "+
+		"udp length > 100 numgen inc mod 5 == 0 drop; }; }")
 	check(func(d *throughput.Datagrams) *int64 { return d.LostOnTheWay }, "-b", "5M")
 	b.nft("b", "table inet u { chain c { type filter hook input priority 0; udp length > 100 drop; }; }")
 	b.tryMeasure("throughput b -u -t 1").wantFailure(t, "not measured", "(100%)", "no data arrived")
@@ -133,7 +138,9 @@ func TestUDPOutlastsALostAnswerAndNamesOtherCauses(t *testing.T) {
 }
 
 func TestATestAndTuneSayThatAnAgentMovedThem(t *testing.T) {
-	b := up(t, cable, guests(lab.Bridged), rates(testRate/4, testRate), func(o *lab.Options) { o.Ports[0].Delay = 4 * time.Millisecond })
+	b := up(t, cable, guests(lab.Bridged), rates(testRate/4, testRate), func(o *lab.Options) {
+		o.Ports[0].Delay = 4 * time.Millisecond
+	})
 	must(t, b.Serve(bounded(t), "b"))
 	b.awaitPaths("a", 1)
 	// A user who may not ask the agent has only the counters.
@@ -195,9 +202,14 @@ func TestAFileArrivesWhole(t *testing.T) {
 }
 
 func TestTheServersLimits(t *testing.T) {
-	b := served(t, lab.Link{Rate: testRate}, "--max-clients", "1", "--max-streams", "2", "--max-time", "20", "--max-rate", "20mbit", "--allow", "198.18.0.0/24")
+	b := served(t, lab.Link{Rate: testRate}, "--max-clients", "1", "--max-streams",
+		"2", "--max-time", "20", "--max-rate", "20mbit", "--allow", "198.18.0.0/24")
 	for args, want := range map[string]string{
-		"b -P 3": "may have 2 streams", "b -t 21": "may last 20 s", "b -u -b 0": "may have 20 Mb/s", "b -b 15M -P 2": "may have 20 Mb/s", "b6": "not allowed",
+		"b -P 3":        "may have 2 streams",
+		"b -t 21":       "may last 20 s",
+		"b -u -b 0":     "may have 20 Mb/s",
+		"b -b 15M -P 2": "may have 20 Mb/s",
+		"b6":            "not allowed",
 	} {
 		b.tryMeasure("throughput "+args).wantRefusal(t, 1, want)
 	}
@@ -259,7 +271,8 @@ func TestRequests(t *testing.T) {
 func TestASweepFindsTheWindowThatAPathNeeds(t *testing.T) {
 	b := served(t, lab.Link{Rate: 20 * fabric.Mbit, Delay: 20 * time.Millisecond})
 	var result sweep.Result
-	must(t, b.RunJSON(bounded(t), "a", &result, "measure", "sweep", "b", "-w", "8K,512K", "-P", "1,2", "-t", "1", "-O", "0"))
+	must(t, b.RunJSON(bounded(t), "a", &result, "measure",
+		"sweep", "b", "-w", "8K,512K", "-P", "1,2", "-t", "1", "-O", "0"))
 	if len(result.Cells) != 4 || result.Worst.Flags() != "-w 8K -P 1 -l 128K" || result.Cheapest.Window != 512*fabric.KiB {
 		t.Errorf("got %+v", result)
 	}
@@ -279,7 +292,8 @@ func TestLatencySeesDelayLossAndLoad(t *testing.T) {
 	if len(steps) != 7 || *steps[6].P50 < *steps[0].Min+0.005 || *steps[6].Offered < *steps[6].Goodput {
 		t.Errorf("got %+v", steps)
 	}
-	b.nft("b", "table inet t { chain c { type filter hook input priority 0; icmp sequence & 3 == 0 drop; icmpv6 type echo-request icmpv6 sequence & 3 == 0 drop; }; }")
+	b.nft("b", "table inet t { chain c { type filter hook input priority 0; icmp sequence & 3 == 0 drop; "+
+		"icmpv6 type echo-request icmpv6 sequence & 3 == 0 drop; }; }")
 	for _, groups := range []string{"1 0", "0 0"} {
 		must(t, b.SetSysctl("a", "net.ipv4.ping_group_range", groups))
 		for _, args := range []string{"b -i 2ms", "b6 -f"} {
@@ -290,7 +304,8 @@ func TestLatencySeesDelayLossAndLoad(t *testing.T) {
 		}
 	}
 	var read latency.Result
-	must(t, b.RunJSON(bounded(t), "a", &read, "measure", "latency", "--from", b.write("pings", b.sh("a", "ping -D -c 40 -i 0.02 -W 1 b"))))
+	must(t, b.RunJSON(bounded(t), "a", &read, "measure", "latency",
+		"--from", b.write("pings", b.sh("a", "ping -D -c 40 -i 0.02 -W 1 b"))))
 	if read.Sent != 40 || read.Received != 30 || read.Interval < 0.019 {
 		t.Errorf("read %+v", read)
 	}
@@ -302,9 +317,11 @@ func chain(t *testing.T) *testbed {
 	hosts := []string{"a", "b", "c", "d", "e"}
 	b := up(t, secondSwitch, idle(hosts...), func(o *lab.Options) { o.Hosts = len(hosts) })
 	for i := 1; i < len(hosts); i++ {
-		b.sh(hosts[i-1], `ip link add name far type veth peer name near netns %s; ip address add 10.0.%d.1/24 dev far; ip address add fd00:%[2]d::1/64 dev far; ip link set dev far up
+		b.sh(hosts[i-1],
+			`ip link add name far type veth peer name near netns %s; ip address add 10.0.%d.1/24 dev far; ip address add fd00:%[2]d::1/64 dev far; ip link set dev far up
 			for n in $(seq $((%[2]d + 1)) 4); do ip route add 10.0.$n.0/24 via 10.0.%[2]d.2; ip route add fd00:$n::/64 via fd00:%[2]d::2; done`, b.Namespace(hosts[i]), i)
-		b.sh(hosts[i], `ip address add 10.0.%d.2/24 dev near; ip address add fd00:%[1]d::2/64 dev near; ip link set dev near up
+		b.sh(hosts[i],
+			`ip address add 10.0.%d.2/24 dev near; ip address add fd00:%[1]d::2/64 dev near; ip link set dev near up
 			ip route add default via 10.0.%[1]d.1; ip route add default via fd00:%[1]d::1
 			echo 1 > /proc/sys/net/ipv4/ip_forward; echo 1 > /proc/sys/net/ipv6/conf/all/forwarding`, i)
 	}
@@ -323,9 +340,11 @@ func (b *testbed) trace(to string) (result route.Result) {
 func TestPathNamesTheLossyHop(t *testing.T) {
 	b := chain(t)
 	// The loss looks random, and is the same in each run.
-	b.nft("c", "table inet t { chain c { type filter hook prerouting priority 0; iif near jhash icmp sequence mod 100 seed 1 < 30 drop; }; }")
+	b.nft("c", "table inet t { chain c { type filter hook prerouting priority 0; "+
+		"iif near jhash icmp sequence mod 100 seed 1 < 30 drop; }; }")
 	got := b.trace("10.0.4.2")
-	if got.Loss.Hop == nil || *got.Loss.Hop != 2 || math.Abs(got.Loss.Share-0.3) > 0.15 || got.MTU.Hop != nil || !got.Hops[0].RateLimited {
+	if got.Loss.Hop == nil || *got.Loss.Hop != 2 || math.Abs(got.Loss.Share-0.3) > 0.15 ||
+		got.MTU.Hop != nil || !got.Hops[0].RateLimited {
 		t.Errorf("got %+v and %+v of %+v", got.Loss, got.MTU, got)
 	}
 }
@@ -341,13 +360,17 @@ func TestPathNamesTheNarrowHop(t *testing.T) {
 				t.Errorf("%s: got %+v at hop %d, and %+v", to, got.MTU, *got.MTU.Hop, got.Loss)
 			}
 		}
-		b.nft("c", "table inet t { chain c { type filter hook output priority 0; icmp type destination-unreachable drop; icmpv6 type packet-too-big drop; }; }")
+		b.nft("c", "table inet t { chain c { type filter hook output priority 0; icmp type destination-unreachable drop; "+
+			"icmpv6 type packet-too-big drop; }; }")
 	}
 }
 
 func TestEveryResultIsAlsoCSVAndAPicture(t *testing.T) {
 	b := served(t, lab.Link{Rate: testRate})
-	for _, args := range []string{"throughput b -t 0.5 -i 0.1", "throughput b -t 0.1", "request b -t 0.2", "sweep b --preset slac -t 0.2", "sweep b -P 1,2 -t 0.2", "latency b -f -c 50", "oneway b -c 20", "path b -c 5"} {
+	for _, args := range []string{
+		"throughput b -t 0.5 -i 0.1", "throughput b -t 0.1", "request b -t 0.2", "sweep b --preset slac -t 0.2",
+		"sweep b -P 1,2 -t 0.2", "latency b -f -c 50", "oneway b -c 20", "path b -c 5",
+	} {
 		result := b.tryMeasure(args + " --csv --plot " + b.Path("plot.png"))
 		records, err := csv.NewReader(strings.NewReader(result.stdout)).ReadAll()
 		_, bad := png.Decode(strings.NewReader(readFile(t, b.Path("plot.png"))))
@@ -360,8 +383,10 @@ func TestEveryResultIsAlsoCSVAndAPicture(t *testing.T) {
 
 func TestUsersTextStaysText(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.WriteFile(dir+"/pings", []byte("PING =<script>&x (192.0.2.1) 56(84) bytes of data.\nicmp_seq=1 time=1 ms\nicmp_seq=2 time=2 ms\n"), 0o600))
-	lightpath(t, "measure", "latency", "--from", dir+"/pings", "--csv", "--plot", dir+"/plot.svg").wantSuccess(t, "\n'=<script>&x,")
+	must(t, os.WriteFile(dir+"/pings",
+		[]byte("PING =<script>&x (192.0.2.1) 56(84) bytes of data.\nicmp_seq=1 time=1 ms\nicmp_seq=2 time=2 ms\n"), 0o600))
+	lightpath(t, "measure", "latency", "--from", dir+"/pings", "--csv", "--plot", dir+"/plot.svg").wantSuccess(t,
+		"\n'=<script>&x,")
 	picture := readFile(t, dir+"/plot.svg")
 	if !strings.Contains(picture, "&lt;script&gt;&amp;x") {
 		t.Errorf("the picture is %s", picture)
@@ -370,9 +395,12 @@ func TestUsersTextStaysText(t *testing.T) {
 
 func TestMeasureRefusesWrongUsage(t *testing.T) {
 	for _, args := range []string{
-		"throughput", "throughput localhost:x", "throughput localhost -P 129", "throughput localhost -t 5 -n 1M", "throughput localhost -u -l 8",
-		"throughput localhost -R --bidir", "throughput localhost --plot x.gif", "throughput localhost -b 5MB", "throughput localhost -F /nowhere",
-		"sweep localhost --preset none", "sweep localhost -w big", "latency", "latency localhost --from x", "serve --allow 10.0.0.1/8",
+		"throughput", "throughput localhost:x", "throughput localhost -P 129",
+		"throughput localhost -t 5 -n 1M", "throughput localhost -u -l 8",
+		"throughput localhost -R --bidir", "throughput localhost --plot x.gif",
+		"throughput localhost -b 5MB", "throughput localhost -F /nowhere",
+		"sweep localhost --preset none", "sweep localhost -w big",
+		"latency", "latency localhost --from x", "serve --allow 10.0.0.1/8",
 	} {
 		lightpath(t, append([]string{"measure"}, strings.Fields(args)...)...).wantRefusal(t, 2)
 	}

@@ -35,14 +35,16 @@ func TestACampaignSeesLossInEachKindOfTestAndANewRoute(t *testing.T) {
 	b.sh("a", "ip route replace 10.0.3.0/24 via 198.18.0.3 src 10.0.1.1")
 	must(t, b.SetSysctl("c", "net.ipv4.conf.all.rp_filter", "2"))
 	must(t, b.SetSysctl("a", "net.ipv4.conf.all.rp_filter", "2"))
-	b.nft("d", "table inet t { chain c { type filter hook input priority 0; meta l4proto { icmp, udp } meta length > 40 numgen inc mod 20 == 0 drop; }; }")
+	b.nft("d", "table inet t { chain c { type filter hook input priority 0; "+
+		"meta l4proto { icmp, udp } meta length > 40 numgen inc mod 20 == 0 drop; }; }")
 	got = b.round()
 	for name, r := range got {
 		if r.Status != history.Low || math.Abs(*r.LossShare-0.05) > 0.035 {
 			t.Errorf("%s: %+v", name, r)
 		}
 	}
-	if !strings.Contains(got["d oneway"].Reason, "and 0% on the way back") || !strings.Contains(got["d path"].Reason, "the route has changed: hop 1 was 10.0.1.2") {
+	if !strings.Contains(got["d oneway"].Reason, "and 0% on the way back") ||
+		!strings.Contains(got["d path"].Reason, "the route has changed: hop 1 was 10.0.1.2") {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -56,14 +58,16 @@ func TestCampaignsTakeTurnsAtAServerAndLeaveEachOtherAlone(t *testing.T) {
 	ours := b.round()["b throughput"]
 	running.Wait()
 	both := slices.Concat(theirs.Results, []history.Result{ours})
-	if len(both) != 2 || slices.ContainsFunc(both, func(r history.Result) bool { return r.Status != history.OK || r.Shared }) ||
+	if len(both) != 2 ||
+		slices.ContainsFunc(both, func(r history.Result) bool { return r.Status != history.OK || r.Shared }) ||
 		both[0].Time.Sub(both[1].Time).Abs() < time.Second {
 		t.Errorf("got %+v", both)
 	}
 
 	// Nor does a host test while its own server is tested.
 	must(t, b.Serve(bounded(t), "a"))
-	inbound := b.write("inbound.yaml", "{loss: 50%, tests: {kind: throughput, time: 1500ms, direction: receive}, sites: a}")
+	inbound := b.write("inbound.yaml",
+		"{loss: 50%, tests: {kind: throughput, time: 1500ms, direction: receive}, sites: a}")
 	outbound := b.write("outbound.yaml", "{loss: 50%, tests: {kind: throughput, time: 1500ms}, sites: c}")
 	var own report.Whole
 	running.Go(func() { _ = b.RunJSON(bounded(t), "d", &theirs, "campaign", "run", inbound, "--once") })
@@ -83,17 +87,20 @@ func TestCampaignsTakeTurnsAtAServerAndLeaveEachOtherAlone(t *testing.T) {
 	// The campaign's check for life must leave the server its one test.
 	b.background("c", "iperf3", "-s", "-1", "-p", "5202")
 	must(t, b.AwaitListener(bounded(t), "c", 5202))
-	short := b.write("short.yaml", "{history: shared.db, every: 1s, keep: 1s, loss: 50%, tests: {kind: throughput, time: 300ms}, sites: {name: b, host: 'c:5202'}}")
+	short := b.write("short.yaml", "{history: shared.db, every: 1s, keep: 1s, loss: 50%, tests: {kind: throughput, "+
+		"time: 300ms}, sites: {name: b, host: 'c:5202'}}")
 	b.try("a", "lightpath", "campaign", "run", short, "--once").wantSuccess(t)
-	if got := b.whole("report").Results; len(got) != 2 || !got[0].Time.Equal(ours.Time) {
-		t.Errorf("of the other campaign's results, these are left: %+v", got)
+	left := b.whole("report").Results
+	if len(left) != 2 || !left[0].Time.Equal(ours.Time) {
+		t.Errorf("of the other campaign's results, these are left: %+v", left)
 	}
 }
 
 func TestTCPsLossCountsUnlessItsOwnQueueIsTheCause(t *testing.T) {
 	b := campaignLab(t, "{tests: {kind: throughput, time: 2s}, sites: b}")
 	b.sh("a", "ip link set eth0 gso_max_segs 1")
-	b.nft("b", "table inet t { chain c { type filter hook input priority 0; meta length > 1000 numgen inc mod 20 == 0 drop; }; }")
+	b.nft("b", "table inet t { chain c { type filter hook input priority 0; "+
+		"meta length > 1000 numgen inc mod 20 == 0 drop; }; }")
 	got := b.round()["b throughput"]
 	if got.Status != history.Low || !strings.Contains(got.Reason, "of the packets were lost") {
 		t.Errorf("with a loss of 5%%: %+v", got)
@@ -108,7 +115,8 @@ func TestTCPsLossCountsUnlessItsOwnQueueIsTheCause(t *testing.T) {
 }
 
 func TestEachTestKeepsToItsOwnEvery(t *testing.T) {
-	b := campaignLab(t, "{jitter: 400ms, tests: [{kind: latency, name: seldom, time: 100ms}, {kind: latency, time: 100ms, every: 1s}], sites: b}")
+	b := campaignLab(t, "{jitter: 400ms, tests: [{kind: latency, name: seldom, time: 100ms}, {kind: latency, time: "+
+		"100ms, every: 1s}], sites: b}")
 	b.startCampaign()
 	b.await(func() error { return complaint(b.resultsLogged() < 5, "too few results") })
 	rounds := map[string][]time.Time{}
@@ -131,7 +139,8 @@ sites: [a, b, {host: c, passive: true, tests: udp}, {name: "<d>", host: d}]
 	for _, host := range []string{"a", "d"} {
 		must(t, b.Serve(bounded(t), host))
 	}
-	b.nft("b", "table inet t { chain c { type filter hook input priority 0; ip saddr 198.18.0.1 udp length > 20 numgen inc mod 2 == 0 drop; }; }")
+	b.nft("b", "table inet t { chain c { type filter hook input priority 0; "+
+		"ip saddr 198.18.0.1 udp length > 20 numgen inc mod 2 == 0 drop; }; }")
 	// The site d runs no campaign, although it should. The others run theirs in turn, since c takes one client.
 	var grids []report.Grid
 	var missing []report.Missing
@@ -143,7 +152,8 @@ sites: [a, b, {host: c, passive: true, tests: udp}, {name: "<d>", host: d}]
 			must(t, json.Unmarshal([]byte(printed.stdout), &whole))
 			grids, missing = whole.Mesh.Grids, whole.Mesh.Missing
 			waiting := func(c *report.Cell) bool { return c != nil && c.Latest == nil }
-			return complaint(slices.ContainsFunc(slices.Concat(grids[0].Rows[i].Cells, grids[1].Rows[i].Cells), waiting), "%v", printed)
+			return complaint(slices.ContainsFunc(slices.Concat(grids[0].Rows[i].Cells, grids[1].Rows[i].Cells), waiting), "%v",
+				printed)
 		})
 	}
 	var healths string
@@ -173,7 +183,9 @@ sites: [a, b, {host: c, passive: true, tests: udp}, {name: "<d>", host: d}]
 	v.sees(".grid td.low", "lost")
 	v.shoots("mesh-report", "light")
 
-	b.sh("a", "lightpath keygen %s; sed s/fabric.key/other.key/ %s >%s", b.Path("other.key"), b.Path("campaign.yaml"), b.Path("stranger.yaml"))
-	b.try("c", "lightpath", "campaign", "report", b.Path("stranger.yaml")).wantSuccess(t, "No results from a: it has another key")
+	b.sh("a", "lightpath keygen %s; sed s/fabric.key/other.key/ %s >%s",
+		b.Path("other.key"), b.Path("campaign.yaml"), b.Path("stranger.yaml"))
+	b.try("c", "lightpath", "campaign", "report", b.Path("stranger.yaml")).wantSuccess(t,
+		"No results from a: it has another key")
 	b.try("c", "lightpath", "campaign", "run", b.Path("campaign.yaml")).wantRefusal(t, 1, "`passive`")
 }

@@ -26,7 +26,8 @@ func (b *testbed) awaitShare(name, other string, want float64) {
 
 func TestBalanceUsesEveryLinkAndFollowsTheFlows(t *testing.T) {
 	b := up(t, cable, mode("balance"))
-	port, primary := b.capture(lab.Switch, "a-eth1", 64), b.capture(lab.Network, "a-eth0", 64)
+	port := b.capture(lab.Switch, "a-eth1", 64)
+	primary := b.capture(lab.Network, "a-eth0", 64)
 	var finishes []func()
 	for i := range 4 {
 		_, finish := b.transfer(lab.Route{From: "a", To: "b", Port: uint16(7000 + i)})
@@ -43,7 +44,8 @@ func TestBalanceUsesEveryLinkAndFollowsTheFlows(t *testing.T) {
 		}
 		b.shareOn("a", "eth1", "eth0")
 		for i := range before {
-			moved, stayed := port.count(toTCPPort(uint16(7000+i)))-before[i][0], primary.count(toTCPPort(uint16(7000+i)))-before[i][1]
+			moved := port.count(toTCPPort(uint16(7000+i))) - before[i][0]
+			stayed := primary.count(toTCPPort(uint16(7000+i))) - before[i][1]
 			// A moved flow's checks still take the primary.
 			if 10*min(moved, stayed) >= max(moved, stayed) {
 				return complaint(true, "flow %d sent %d packets by the port and %d by the primary", i, moved, stayed)
@@ -120,8 +122,10 @@ func TestAPathThatProbesLikeButTransfersDoNotIsLeft(t *testing.T) {
 	}{
 		// A longer path is tried only if it is also faster.
 		"a light loss": {lab.Link{Rate: 2 * testRate, Loss: 0.003, Delay: 10 * time.Millisecond}, "true"},
-		"a long delay": {lab.Link{Rate: 2 * testRate, Delay: 200 * time.Millisecond}, "sysctl -w net.ipv4.tcp_wmem='4096 16384 1000000'"},
-		"a slow hop":   {lab.Link{Rate: testRate}, "tc qdisc replace dev eth1 root tbf rate 30mbit burst 64k latency 20ms"},
+		"a long delay": {
+			lab.Link{Rate: 2 * testRate, Delay: 200 * time.Millisecond}, "sysctl -w net.ipv4.tcp_wmem='4096 16384 1000000'",
+		},
+		"a slow hop": {lab.Link{Rate: testRate}, "tc qdisc replace dev eth1 root tbf rate 30mbit burst 64k latency 20ms"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := up(t, cable, func(o *lab.Options) { o.Ports[0] = test.port })
@@ -135,7 +139,9 @@ func TestAPathThatProbesLikeButTransfersDoNotIsLeft(t *testing.T) {
 }
 
 func TestHeadroom(t *testing.T) {
-	for name, prepare := range map[string]string{"beneath a rate limit": "true", "on a plain interface": "tc qdisc del dev eth0 root"} {
+	for name, prepare := range map[string]string{
+		"beneath a rate limit": "true", "on a plain interface": "tc qdisc del dev eth0 root",
+	} {
 		t.Run(name, func(t *testing.T) {
 			b := up(t, cable, mode("balance"), idle("a"))
 			b.sh("a", "%s", prepare)
@@ -166,7 +172,9 @@ func TestHeadroom(t *testing.T) {
 }
 
 func TestLabLinksHaveDelayAndLoss(t *testing.T) {
-	b := up(t, cable, idle("a", "b"), func(o *lab.Options) { o.Primary = lab.Link{Rate: fabric.Gbit, Delay: 4 * time.Millisecond, Loss: 0.1} })
+	b := up(t, cable, idle("a", "b"), func(o *lab.Options) {
+		o.Primary = lab.Link{Rate: fabric.Gbit, Delay: 4 * time.Millisecond, Loss: 0.1}
+	})
 	b.sh("a", "ping -c 1 -w 30 b")
 	trips, err := b.Ping(bounded(t), "a", "b", 100, time.Millisecond)
 	must(t, err)

@@ -22,7 +22,8 @@ import (
 // hostState is all that an agent must leave as it found it.
 func (b *testbed) hostState(node string) string {
 	b.t.Helper()
-	state := b.sh(node, `ip -o link | sed 's/ qlen.*//'; ip -o address; ip route show table all; ip -6 route show table all; ip rule; tc qdisc | sed 's/refcnt [0-9]*//'
+	state := b.sh(node,
+		`ip -o link | sed 's/ qlen.*//'; ip -o address; ip route show table all; ip -6 route show table all; ip rule; tc qdisc | sed 's/refcnt [0-9]*//'
 		grep -rs . /proc/sys/net/ipv4 /proc/sys/net/ipv6 /proc/sys/net/core | grep -v -e fastopen_key -e rss_key || true`)
 	for _, name := range []string{"eth0", "eth1"} {
 		for _, direction := range []ebpf.AttachType{ebpf.AttachTCXIngress, ebpf.AttachTCXEgress} {
@@ -77,16 +78,23 @@ func (b *testbed) attached(node, name string, direction ebpf.AttachType) (progra
 func (b *testbed) trickle(from, to string, port uint16) (arrived *atomic.Int64) {
 	b.t.Helper()
 	var listener net.Listener
-	must(b.t, b.Do(to, func() (err error) { listener, err = net.Listen("tcp", fmt.Sprintf(":%d", port)); return err }))
+	must(b.t, b.Do(to, func() (err error) {
+		listener, err = net.Listen("tcp", fmt.Sprintf(":%d", port))
+		return err
+	}))
 	defer listener.Close()
 	sender, err := b.Dial(bounded(b.t), from, "tcp", fmt.Sprintf("%v:%d", b.Addr(to), port))
 	must(b.t, err)
 	receiver, err := listener.Accept()
 	must(b.t, err)
-	b.t.Cleanup(func() { sender.Close(); receiver.Close() })
+	b.t.Cleanup(func() {
+		sender.Close()
+		receiver.Close()
+	})
 	arrived = new(atomic.Int64)
 	go func() {
-		for block, ticks := make([]byte, 1024), time.Tick(10*time.Millisecond); relay(sender, receiver, block) == nil; <-ticks {
+		for block, ticks := make([]byte,
+			1024), time.Tick(10*time.Millisecond); relay(sender, receiver, block) == nil; <-ticks {
 			arrived.Add(int64(len(block)))
 		}
 	}()
@@ -99,7 +107,8 @@ func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
 	before := map[string]string{"a": b.settledState("a"), "b": b.settledState("b")}
 	b.start("a")
 	b.start("b")
-	port, primary := b.capture(lab.Switch, "a-eth1", 64), b.capture(lab.Network, "a-eth0", 64)
+	port := b.capture(lab.Switch, "a-eth1", 64)
+	primary := b.capture(lab.Network, "a-eth0", 64)
 	trickled := b.trickle("a", "b", 7000)
 
 	bulk := b.background("a", "iperf3", "-c", "b", "-t", "80")
@@ -142,13 +151,19 @@ func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
 
 func TestACableNeedsOnlyAKeyAndAPort(t *testing.T) {
 	for name, args := range map[string]string{
-		"TCP over IPv4": "-c b", "TCP over IPv6": "-c b6", "UDP over IPv4": "-c b -u -b 100M", "UDP over IPv6": "-c b6 -u -b 100M",
+		"TCP over IPv4": "-c b",
+		"TCP over IPv6": "-c b6",
+		"UDP over IPv4": "-c b -u -b 100M",
+		"UDP over IPv6": "-c b6 -u -b 100M",
 	} {
 		t.Run(name, func(t *testing.T) {
-			// A veth claims 10 Gb/s, so the agent finds the flow slow and tries the primary for a moment. Little fits there meanwhile.
+			// A veth claims 10 Gb/s, so the agent finds the flow slow and tries the primary for a moment.
+			// Little fits there meanwhile.
 			b := up(t, cable, idle("a", "b"), rates(testRate/4, testRate))
 			for _, host := range b.HostNames() {
-				must(t, b.StartDaemonAs(bounded(t), host, []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1"}))
+				must(t, b.StartDaemonAs(bounded(t), host, []string{
+					"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1",
+				}))
 			}
 			b.awaitPaths("a", 1)
 			b.serveIperf3("b")
@@ -161,7 +176,8 @@ func TestACableNeedsOnlyAKeyAndAPort(t *testing.T) {
 				must(t, json.Unmarshal([]byte(b.sh("a", "iperf3 -J -n 40M %s", args)), &report))
 			})
 			if sent[0] < 30<<20 || sent[1] > 10<<20 || report.End.Received.Bytes < 30<<20 {
-				t.Errorf("of 40 MiB, %d bytes left by the port, %d by the primary, and %d arrived", sent[0], sent[1], report.End.Received.Bytes)
+				t.Errorf("of 40 MiB, %d bytes left by the port, %d by the primary, and %d arrived",
+					sent[0], sent[1], report.End.Received.Bytes)
 			}
 			b.awaitHealthy("a")
 		})
@@ -283,7 +299,10 @@ func TestFlowsShareSeveralPortsAndOutliveOne(t *testing.T) {
 func TestAnElephantOutlastsAPauseButNotItsHold(t *testing.T) {
 	b := up(t, cable, agentArgs("--elephant-hold", "4s"))
 	var listener net.Listener
-	must(t, b.Do("b", func() (err error) { listener, err = net.Listen("tcp", ":7000"); return err }))
+	must(t, b.Do("b", func() (err error) {
+		listener, err = net.Listen("tcp", ":7000")
+		return err
+	}))
 	defer listener.Close()
 	sender, err := b.Dial(bounded(t), "a", "tcp", b.Addr("b").String()+":7000")
 	must(t, err)
@@ -300,7 +319,10 @@ func TestAnElephantOutlastsAPauseButNotItsHold(t *testing.T) {
 			}
 		})[0]
 	}
-	b.await(func() error { exchange(64); return complaint(len(b.status("a").Elephants) == 0, "no elephant") })
+	b.await(func() error {
+		exchange(64)
+		return complaint(len(b.status("a").Elephants) == 0, "no elephant")
+	})
 	time.Sleep(1500 * time.Millisecond) // The pause, longer than the window.
 	onPort := exchange(16)
 	if onPort < 256<<10 {
@@ -308,6 +330,7 @@ func TestAnElephantOutlastsAPauseButNotItsHold(t *testing.T) {
 	}
 	b.await(func() error {
 		time.Sleep(200 * time.Millisecond)
-		return complaint(exchange(1) >= 32<<10 || len(b.status("a").Elephants) > 0, "a former elephant that only trickles is still on the port, or listed")
+		return complaint(exchange(1) >= 32<<10 || len(b.status("a").Elephants) > 0,
+			"a former elephant that only trickles is still on the port, or listed")
 	})
 }

@@ -31,10 +31,12 @@ func TestOneWayPutsDelayAndLossInTheirDirection(t *testing.T) {
 	must(t, b.AwaitListener(bounded(t), "a", lab.MeasurePort))
 	got := b.oneway("b -c 1000 -i 2ms --clock-error 1us")
 	var mirrored oneway.Result
-	must(t, b.RunJSON(bounded(t), "b", &mirrored, "measure", "oneway", "a6", "-c", "1000", "-i", "2ms", "--clock-error", "1us"))
+	must(t, b.RunJSON(bounded(t), "b", &mirrored, "measure",
+		"oneway", "a6", "-c", "1000", "-i", "2ms", "--clock-error", "1us"))
 	for _, ways := range [][2]oneway.Direction{{got.Forward, got.Backward}, {mirrored.Backward, mirrored.Forward}} {
 		bad, good := ways[0], ways[1]
-		if bad.Delay.Min < 0.04 || bad.Delay.Min > 0.06 || good.Delay.Min > 0.02 || math.Abs(*bad.LossShare-0.1) > 0.06 || *good.Lost != 0 {
+		if bad.Delay.Min < 0.04 || bad.Delay.Min > 0.06 || good.Delay.Min > 0.02 ||
+			math.Abs(*bad.LossShare-0.1) > 0.06 || *good.Lost != 0 {
 			t.Errorf("from a: %+v and %v lost; to a: %+v and %v lost", bad.Delay, *bad.LossShare, good.Delay, *good.LossShare)
 		}
 	}
@@ -47,10 +49,12 @@ func TestOneWayNeedsOnlyOurServer(t *testing.T) {
 	b.tryMeasure("oneway b").wantRefusal(t, 1, "nothing reflects on UDP port 862", "lightpath measure serve")
 	must(t, b.Serve(bounded(t), "b"))
 	// A request's number follows UDP's header.
-	b.nft("b", "table inet t { chain c { type filter hook input priority 0; udp length 72 @th,64,32 { 20, 30, 40 } drop; }; }")
+	b.nft("b", "table inet t { chain c { type filter hook input priority 0; "+
+		"udp length 72 @th,64,32 { 20, 30, 40 } drop; }; }")
 	got := b.oneway("b -c 200 -i 2ms -W 1")
 	if got.Address != "198.18.0.2:5201" || *got.Forward.Lost != 3 || *got.Backward.Lost != 0 || *got.Hops != 0 ||
-		got.Backward.Reordered < 20 || got.Forward.Reordered > got.Backward.Reordered/4 || got.Backward.Variation.P50 < 0.015 {
+		got.Backward.Reordered < 20 || got.Forward.Reordered > got.Backward.Reordered/4 ||
+		got.Backward.Variation.P50 < 0.015 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -66,11 +70,15 @@ func TestOneWayDoesNotBlameThePathForAServerThatEnds(t *testing.T) {
 	(<-ended).wantFailure(t, "(PARTIAL)", "Round trip: 0 lost", "the server has ended")
 }
 
-// The stand-in for a router copies the request's number, has a clock of 1970, and cuts its replies short. It sends some twice.
+// The stand-in for a router copies the request's number, has a clock of 1970, and cuts its replies short.
+// It sends some twice.
 func TestOneWayAgainstAStatelessTWAMPLightReflector(t *testing.T) {
 	b := up(t, noAgents)
 	var conn net.PacketConn
-	must(t, b.Do("b", func() (err error) { conn, err = net.ListenPacket("udp", ":20001"); return err }))
+	must(t, b.Do("b", func() (err error) {
+		conn, err = net.ListenPacket("udp", ":20001")
+		return err
+	}))
 	defer conn.Close()
 	go func() {
 		booted := time.Now()
@@ -91,7 +99,8 @@ func TestOneWayAgainstAStatelessTWAMPLightReflector(t *testing.T) {
 		}
 	}()
 	got := b.oneway("b:20001 -c 50 -i 2ms -W 1")
-	if got.Stateful || got.Lost != 2 || got.Forward.Lost != nil || got.Forward.Delay != nil || got.Backward.Duplicates != 1 || *got.Hops != 1 ||
+	if got.Stateful || got.Lost != 2 || got.Forward.Lost != nil ||
+		got.Forward.Delay != nil || got.Backward.Duplicates != 1 || *got.Hops != 1 ||
 		got.RoundTrip.Min <= 0 || got.RoundTrip.Min > 0.1 || len(got.Notes) != 2 {
 		t.Errorf("got %+v", got)
 	}
@@ -117,7 +126,8 @@ func TestTsharkReadsOurSTAMP(t *testing.T) {
 	b.oneway("198.18.0.22 -c 5 --dscp ef")
 	isSTAMP := func(frame []byte) bool { return len(frame) == 14+20+8+64 && frame[23] == 17 }
 	b.await(func() error { return complaint(wire.count(isSTAMP) < 14, "the capture is not complete") })
-	fields := "ip.src ip.dsfield.dscp twamp.test.seq_number twamp.test.timestamp twamp.test.error_estimate.multiplier twamp.test.receive_timestamp " +
+	fields := "ip.src ip.dsfield.dscp twamp.test.seq_number twamp.test.timestamp twamp.test.error_estimate.multiplier " +
+		"twamp.test.receive_timestamp " +
 		"twamp.test.sender_seq_number twamp.test.sender_timestamp twamp.test.sender_ttl _ws.malformed"
 	printed := b.sh("a", "TZ=UTC tshark -n -r %s -d udp.port==862,twamp.test -T fields -E occurrence=f -e %s 2>/dev/null",
 		b.writePcap(wire.matching(isSTAMP)), strings.ReplaceAll(fields, " ", " -e "))
@@ -138,7 +148,8 @@ func TestTsharkReadsOurSTAMP(t *testing.T) {
 			continue
 		}
 		asked, received := timeOf(f[7]), timeOf(f[5])
-		if f[2] != strconv.Itoa(replies) || !asked.Equal(requests[f[6]]) || received.Before(asked) || sent.Before(received) || f[8] != "255" {
+		if f[2] != strconv.Itoa(replies) || !asked.Equal(requests[f[6]]) ||
+			received.Before(asked) || sent.Before(received) || f[8] != "255" {
 			t.Errorf("tshark reads reply %d as %q", replies, f)
 		}
 		replies++

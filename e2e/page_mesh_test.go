@@ -56,7 +56,9 @@ func (b *testbed) cableBetween(first, second string) string {
 //	  e - d
 func TestAnyHostShowsTheMeshAndItsBadCable(t *testing.T) {
 	b := up(t, wired(lab.Ring), rates(testRate/8, testRate/4), func(o *lab.Options) { o.Hosts, o.Guests = 5, 1 })
-	ab, bc, ae := b.cableBetween("a", "b"), b.cableBetween("b", "c"), b.cableBetween("a", "e")
+	ab := b.cableBetween("a", "b")
+	bc := b.cableBetween("b", "c")
+	ae := b.cableBetween("a", "e")
 	v := visit(t, servePage(t, b.Path("d")))
 	v.sees("h2", "as d sees it")
 	v.seesJust(".is-cable.idle", subjectOf, ab, bc, b.cableBetween("c", "d"), b.cableBetween("d", "e"), ae)

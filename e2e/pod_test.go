@@ -215,7 +215,8 @@ func (p *pod) runArgs() []string {
 // Outside a cgroup namespace, mounting that would reset the machine's options for it.
 func (p *pod) crun(args ...string) []string {
 	const script = `mount -t cgroup2 -o ro none /sys/fs/cgroup && exec crun --cgroup-manager=disabled --root "$@"`
-	return append([]string{"unshare", "--mount", "--cgroup", "sh", "-c", script, "sh", filepath.Join(p.bundle, "crun")}, args...)
+	return append([]string{"unshare", "--mount", "--cgroup", "sh", "-c", script, "sh", filepath.Join(p.bundle, "crun")},
+		args...)
 }
 
 // start returns crun, which passes signals on.

@@ -79,7 +79,8 @@ func TestWhatTheUsualWayDropsIsNotDelivered(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := bridgedHosts(t)
 			match := strings.ReplaceAll(test.match, "MAC", b.status("a").Primaries[0].MAC.String())
-			b.nft(test.node, fmt.Sprintf("table %s t { chain c { type filter hook %s priority 0; udp dport 9999 %s drop; } }", test.family, test.hook, match))
+			b.nft(test.node, fmt.Sprintf("table %s t { chain c { type filter hook %s priority 0; udp dport 9999 %s drop; } }",
+				test.family, test.hook, match))
 			b.wantPolicyHolds(test.node == lab.Network)
 		})
 	}
@@ -172,7 +173,9 @@ func TestAHostThatAGuestHasLeftGetsNoneOfItsTraffic(t *testing.T) {
 }
 
 func (b *testbed) loadProgram(name string, kind ebpf.ProgramType, verdict int32) *ebpf.Program {
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: name, Type: kind, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, verdict), asm.Return()}})
+	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
+		Name: name, Type: kind, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, verdict), asm.Return()},
+	})
 	must(b.t, err)
 	b.t.Cleanup(func() { program.Close() })
 	return program
@@ -240,7 +243,8 @@ func (b *testbed) wantAtMost(limit fabric.Rate, transfer *lab.Transfer) {
 
 func TestAShaperAboveTheUplinkHoldsForMovedFlows(t *testing.T) {
 	b := bridgedHosts(t)
-	b.sh("a", "tc qdisc add dev br0 root handle 1: htb default 1; tc class add dev br0 parent 1: classid 1:1 htb rate 20mbit")
+	b.sh("a", "tc qdisc add dev br0 root handle 1: htb default 1; "+
+		"tc class add dev br0 parent 1: classid 1:1 htb rate 20mbit")
 	transfer, _ := b.transfer(lab.Route{From: "a", To: "b"})
 	b.awaitMoved("a")
 	b.wantAtMost(20*fabric.Mbit, transfer)
@@ -248,8 +252,11 @@ func TestAShaperAboveTheUplinkHoldsForMovedFlows(t *testing.T) {
 
 func TestAPlainLimitIsTheLinksSpeedAndClassesArePolicy(t *testing.T) {
 	b := up(t, cable, idle("a"))
-	b.sh("a", "tc qdisc replace dev eth0 root handle 7: htb default 1; tc class add dev eth0 parent 7: classid 7:1 htb rate 50mbit")
-	must(t, b.StartDaemonAs(bounded(t), "a", []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1"}))
+	b.sh("a", "tc qdisc replace dev eth0 root handle 7: htb default 1; "+
+		"tc class add dev eth0 parent 7: classid 7:1 htb rate 50mbit")
+	must(t, b.StartDaemonAs(bounded(t), "a", []string{
+		"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1",
+	}))
 	b.send("a", "b")
 	b.awaitMoved("a")
 	speed := b.status("a").Primaries[0].Speed
@@ -265,7 +272,9 @@ func TestAPlainLimitIsTheLinksSpeedAndClassesArePolicy(t *testing.T) {
 // Probes and another flow pass meanwhile, so only the flow itself can show that it gets nowhere.
 func TestAFlowThatMakesNoProgressComesBack(t *testing.T) {
 	t.Parallel()
-	for name, match := range map[string]string{"data": "tcp dport 7000", "acknowledgements": "tcp sport 7000", "datagrams": "udp dport 7000"} {
+	for name, match := range map[string]string{
+		"data": "tcp dport 7000", "acknowledgements": "tcp sport 7000", "datagrams": "udp dport 7000",
+	} {
 		t.Run(name, func(t *testing.T) {
 			b := up(t, secondSwitch)
 			b.datagramsTo(7001)
@@ -318,7 +327,10 @@ func TestAConnectionThatReusesAnElephantsPortsStartsOnThePrimary(t *testing.T) {
 	b := up(t, cable)
 	port := b.capture(lab.Switch, "a-eth1", 64)
 	var listener net.Listener
-	must(t, b.Do("b", func() (err error) { listener, err = net.Listen("tcp", ":7000"); return err }))
+	must(t, b.Do("b", func() (err error) {
+		listener, err = net.Listen("tcp", ":7000")
+		return err
+	}))
 	defer listener.Close()
 	for range 2 {
 		var sender net.Conn
@@ -354,7 +366,8 @@ func TestAPauseOutlastsAReboot(t *testing.T) {
 	boot := func() {
 		must(t, b.StopDaemon("a"))
 		b.sh("a", "rm -rf %s/*", b.Path("a"))
-		script := fmt.Sprintf("mkdir -p /run/lightpath; mount --bind %s /run/lightpath; mount --bind %s /var/lib; exec %s --state-dir /run/lightpath",
+		script := fmt.Sprintf("mkdir -p /run/lightpath; mount --bind %s /run/lightpath; mount --bind %s /var/lib; "+
+			"exec %s --state-dir /run/lightpath",
 			b.Path("a"), b.Path("lib"), strings.Join(b.DaemonArgs("a"), " "))
 		must(t, b.StartDaemonAs(bounded(t), "a", []string{"sh", "-ec", script}))
 	}

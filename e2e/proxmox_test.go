@@ -62,7 +62,8 @@ func (b *testbed) ifup(host, interfaces string) error {
 	return err
 }
 
-// plugGuest does what Proxmox does when a guest with a firewall starts. In each VLAN, a host's guest has the same address.
+// plugGuest does what Proxmox does when a guest with a firewall starts.
+// In each VLAN, a host's guest has the same address.
 func (b *testbed) plugGuest(host string, vlan int, bridge string) (guest string) {
 	guest = fmt.Sprintf("%s-%d", host, vlan)
 	b.sh(host, `V=%d; ID=1$V; ip -batch - <<-END
@@ -96,7 +97,8 @@ func proxmoxShapes(t *testing.T) {
 	far := b.Addr("b-1")
 	var routes []lab.Route
 	for _, vlan := range []int{10, 20} {
-		from, to := b.plugGuest("a", vlan, "vmbr0"), b.plugGuest("b", vlan, fmt.Sprint("vmbr0v", vlan))
+		from := b.plugGuest("a", vlan, "vmbr0")
+		to := b.plugGuest("b", vlan, fmt.Sprint("vmbr0v", vlan))
 		routes = append(routes, lab.Route{From: from, To: to, Addr: far, Port: 7000})
 	}
 	_, finish, err := b.StartTransfers(bounded(t), routes...)
@@ -145,7 +147,10 @@ func TestDebianAsAGuestOnATap(t *testing.T) {
 	file, returned := make([]byte, 24<<20), make(chan []byte, 1)
 	rand.Read(file)
 	var listener net.Listener
-	must(t, b.Do("b-1", func() (err error) { listener, err = net.Listen("tcp", ":80"); return err }))
+	must(t, b.Do("b-1", func() (err error) {
+		listener, err = net.Listen("tcp", ":80")
+		return err
+	}))
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet {
 			_, _ = w.Write(file)
@@ -161,7 +166,8 @@ func TestDebianAsAGuestOnATap(t *testing.T) {
 	var output bytes.Buffer
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 	defer cancel()
-	script := fmt.Sprintf("ip address add 198.18.1.100/16 dev eth0; ip link set eth0 up; curl -sS -o /tmp/f %v; curl -sS -T /tmp/f %[1]v", b.Addr("b-1"))
+	script := fmt.Sprintf("ip address add 198.18.1.100/16 dev eth0; ip link set eth0 up; curl -sS -o /tmp/f %v; "+
+		"curl -sS -T /tmp/f %[1]v", b.Addr("b-1"))
 	job := stock.Job{Program: "/bin/sh", Args: []string{"-ec", script}, Tap: "tap100i0", Output: &output}
 	err := b.Do("a", func() error { return stock.Run(ctx, job) })
 	if err != nil {

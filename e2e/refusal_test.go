@@ -51,8 +51,11 @@ func TestAgentRefusesBadInputAndChangesNothing(t *testing.T) {
 		status int
 		parts  []string
 	}{
-		"no root":               {append(withoutRoot, agent("--port eth1")...), 1, []string{"needs root", "sudo"}},
-		"old kernel":            {append([]string{"env", asProgram + "=lightpath-on-old-kernel"}, agent("--port eth1")...), 1, []string{"lacks eBPF with TCX", "6.6"}},
+		"no root": {append(withoutRoot, agent("--port eth1")...), 1, []string{"needs root", "sudo"}},
+		"old kernel": {
+			append([]string{"env", asProgram + "=lightpath-on-old-kernel"}, agent("--port eth1")...),
+			1, []string{"lacks eBPF with TCX", "6.6"},
+		},
 		"missing port":          {agent("--port eth7"), 1, []string{"no interface eth7", "eth1"}},
 		"missing primary":       {agent("--port eth1 --primary eth7"), 1, []string{"--primary", "no interface eth7"}},
 		"port is the primary":   {agent("--port eth0"), 1, []string{"eth0", "it is the primary"}},
@@ -60,13 +63,24 @@ func TestAgentRefusesBadInputAndChangesNothing(t *testing.T) {
 		"port is loopback":      {agent("--port lo"), 1, []string{"not an Ethernet"}},
 		"no port":               {agent(""), 2, []string{"--port"}},
 		"missing key":           {agent("--port eth1 --key-file /nowhere"), 1, []string{"/nowhere does not exist"}},
-		"unreadable key":        {append(withoutRoot, agent("--port eth1 --key-file "+b.Path("locked.key"))...), 1, []string{"may not be read"}},
-		"malformed key":         {agent("--port eth1 --key-file " + b.write("bad.key", "hunter2\n")), 1, []string{"bad.key:1", "keygen"}},
-		"another fabric's key":  {agent("--port eth1 --controller controller:7400 --key-file " + otherKey), 1, []string{"another key", "copy"}},
-		"unknown config key":    {agent("--config " + b.write("bad.yaml", "port: eth1\nroutd: true\n")), 1, []string{"bad.yaml:2", `"routed"`}},
-		"useless rule":          {agent("--port eth1 --config " + b.write("rule.yaml", "rules:\n- match: {proto: tcp}\n")), 1, []string{"rule.yaml:2", "move"}},
-		"unknown flag":          {agent("--prot eth1"), 2, []string{"--prot", "--help"}},
-		"speed without a unit":  {agent("--port eth1 --speed eth1=1000"), 2, []string{"no unit"}},
+		"unreadable key": {
+			append(withoutRoot, agent("--port eth1 --key-file "+b.Path("locked.key"))...), 1, []string{"may not be read"},
+		},
+		"malformed key": {
+			agent("--port eth1 --key-file " + b.write("bad.key", "hunter2\n")), 1, []string{"bad.key:1", "keygen"},
+		},
+		"another fabric's key": {
+			agent("--port eth1 --controller controller:7400 --key-file " + otherKey), 1, []string{"another key", "copy"},
+		},
+		"unknown config key": {
+			agent("--config " + b.write("bad.yaml", "port: eth1\nroutd: true\n")), 1, []string{"bad.yaml:2", `"routed"`},
+		},
+		"useless rule": {
+			agent("--port eth1 --config " + b.write("rule.yaml", "rules:\n- match: {proto: tcp}\n")),
+			1, []string{"rule.yaml:2", "move"},
+		},
+		"unknown flag":         {agent("--prot eth1"), 2, []string{"--prot", "--help"}},
+		"speed without a unit": {agent("--port eth1 --speed eth1=1000"), 2, []string{"no unit"}},
 	} {
 		t.Log(name)
 		b.try("a", test.args...).wantRefusal(t, test.status, test.parts...)
@@ -103,7 +117,9 @@ func TestDaemonsRefuseBadConfigs(t *testing.T) {
 		path := b.write("bad.yaml", strings.Replace(string(good), test.old, test.new, 1))
 		b.try(lab.Controller, "lightpath", "controller", "--config", path).wantRefusal(t, 1, test.want)
 	}
-	softswitch := []string{"lightpath", "softswitch", "--password-file", b.Path("switch.password"), "--port", "1=eth0", "--port", "2=a-eth1"}
+	softswitch := []string{
+		"lightpath", "softswitch", "--password-file", b.Path("switch.password"), "--port", "1=eth0", "--port", "2=a-eth1",
+	}
 	b.try(lab.Switch, softswitch...).wantRefusal(t, 1, "eth0 is in use by this host")
 }
 

@@ -44,7 +44,9 @@ func TestAGuestsTransferGoesRoundEachFaultOfARing(t *testing.T) {
 	relay, other := b.awaitRelay("b", "d")
 	b.awaitPrinted("a", "flows", "a > "+relay+" > c", "veth-a-1")
 	b.awaitPrinted("c", "flows", "a > "+relay+" > c")
-	for _, fault := range []string{"silent FAR", "cut FAR", "mute NEAR", "loss FAR", "small-only FAR", "kill RELAY", "freeze RELAY"} {
+	for _, fault := range []string{
+		"silent FAR", "cut FAR", "mute NEAR", "loss FAR", "small-only FAR", "kill RELAY", "freeze RELAY",
+	} {
 		names := strings.NewReplacer(
 			"FAR", relay+"/"+b.PortTo(relay, "c"), "NEAR", relay+"/"+b.PortTo(relay, "a"), "RELAY", relay)
 		t.Log(names.Replace(fault))

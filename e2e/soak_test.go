@@ -59,7 +59,9 @@ func openFiles(t *testing.T, pid int) int {
 func randomFault(random *rand.Rand, spared string) []string {
 	for {
 		kind := lab.FaultKinds()[random.IntN(len(lab.FaultKinds()))]
-		targets := map[lab.Target][]string{lab.APort: {"a", "b"}, lab.ANode: {"a", "b", lab.Controller, lab.Switch}}[kind.Target]
+		targets := map[lab.Target][]string{
+			lab.APort: {"a", "b"}, lab.ANode: {"a", "b", lab.Controller, lab.Switch},
+		}[kind.Target]
 		if kind.Target == lab.AMember {
 			continue
 		}
@@ -77,7 +79,9 @@ func randomFault(random *rand.Rand, spared string) []string {
 func TestSoakRandomFaults(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("LIGHTPATH_SEED"), 10, 64)
 	random, perRound := rand.New(rand.NewPCG(seed, 0)), soakSize(5, 250)
-	b := upAlone(t, agentArgs("--max-backoff", "1s"), func(o *lab.Options) { o.ControllerConfig, o.LinkUpTimeout = "max_backoff: 1s\n", 2*time.Second })
+	b := upAlone(t, agentArgs("--max-backoff", "1s"), func(o *lab.Options) {
+		o.ControllerConfig, o.LinkUpTimeout = "max_backoff: 1s\n", 2*time.Second
+	})
 	transfer, _ := b.transfer(lab.Route{From: "a", To: "b"})
 	b.transfer(lab.Route{From: "b", To: "a", Addr: b.Addr6("a"), Congestion: "cubic"})
 	b.awaitMoved("a")
@@ -101,7 +105,8 @@ func TestSoakRandomFaults(t *testing.T) {
 		b.await(func() error {
 			nowFiles, nowGoroutines := openFiles(t, pid), b.goroutines(spared)
 			return complaint(nowFiles > files || nowGoroutines > goroutines,
-				"%s had %d descriptors and %d goroutines, and now has %d and %d", spared, files, goroutines, nowFiles, nowGoroutines)
+				"%s had %d descriptors and %d goroutines, and now has %d and %d",
+				spared, files, goroutines, nowFiles, nowGoroutines)
 		})
 	}
 	now := remains(b.Name)

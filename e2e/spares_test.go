@@ -13,7 +13,9 @@ import (
 
 func (b *testbed) startAuto(host string) {
 	b.t.Helper()
-	must(b.t, b.StartDaemonAs(bounded(b.t), host, []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "auto"}))
+	must(b.t, b.StartDaemonAs(bounded(b.t), host, []string{
+		"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "auto",
+	}))
 }
 
 // awaitCards takes what is said of each: "port", or a part of why it is none.
@@ -43,10 +45,16 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 	card("bridged", "ip link add br9 type bridge; ip link set $C master br9")
 	card("stacked", "ip link add upper link $C type macvlan")
 	card("routed", "ip link set $C up; ip route add 192.0.2.0/24 dev $C table 9")
-	card("lent", fmt.Sprintf("ip link set $C up; ip link add name inner link $C netns %s type macvlan; ip -n %[1]s link set dev inner up", container))
+	card("lent", fmt.Sprintf("ip link set $C up; ip link add name inner link $C netns %s type macvlan; "+
+		"ip -n %[1]s link set dev inner up", container))
 	want := map[string]string{
-		"eth0": "an address", "eth1": "port", "unplugged": "port", "addressed": "an address", "linklocal": "an address", "bridged": "member of br9",
-		"stacked": "carries upper", "routed": "a route", "lent": "macvlan",
+		"eth0":      "an address",
+		"eth1":      "port",
+		"unplugged": "port",
+		"addressed": "an address",
+		"linklocal": "an address",
+		"bridged":   "member of br9",
+		"stacked":   "carries upper", "routed": "a route", "lent": "macvlan",
 	}
 	const show = "ip -br link; tc qdisc | grep -v noqueue"
 	before := b.sh("a", show)
@@ -85,7 +93,8 @@ func TestPortAutoSetsACardDownAgainThatARouterConfigures(t *testing.T) {
 	b := up(t, noAgents)
 	testenv.NeedPrograms(t, "dnsmasq")
 	b.sh("b", "ip link set eth1 up; ip address add 2001:2:0:9::1/64 dev eth1 nodad")
-	b.background("b", "dnsmasq", "-k", "-C", "/dev/null", "--pid-file=", "--leasefile-ro", "--port=0", "--enable-ra", "--dhcp-range=2001:2:0:9::,ra-only")
+	b.background("b", "dnsmasq", "-k", "-C", "/dev/null", "--pid-file=",
+		"--leasefile-ro", "--port=0", "--enable-ra", "--dhcp-range=2001:2:0:9::,ra-only")
 	b.startAuto("a")
 	b.awaitCards("a", map[string]string{"eth0": "an address", "eth1": "set down again"})
 	b.awaitWarning("a", health.NoSpareCard)

@@ -45,7 +45,8 @@ func TestTheStandbyTakesOver(t *testing.T) {
 			b.awaitMoved("a")
 			b.awaitCircuits(fabric.Join(1, 2))
 			leader := b.onLeader("add a c --at +1h --for 1h --note kept")
-			other, made := map[string]string{lab.Controller: lab.Standby, lab.Standby: lab.Controller}[leader], b.connectionsMade()
+			other := map[string]string{lab.Controller: lab.Standby, lab.Standby: lab.Controller}[leader]
+			made := b.connectionsMade()
 			b.circuit(other, "add b d").wantRefusal(t, 1, "ask the leader", leader)
 
 			b.fault(fault, leader)
@@ -100,8 +101,10 @@ func TestTheFirstLeaderBringsItsOwnRecordsToEtcd(t *testing.T) {
 func TestALeaderThatStopsLeavesNoRecordOfARemovedCircuitInEtcd(t *testing.T) {
 	b := up(t, standby(t), idle(lab.Standby))
 	recorded := func() bool {
-		key := base64.StdEncoding.EncodeToString([]byte("/lightpath/records/" + record.Circuit{Switch: "ocs1", Ports: [2]int{1, 2}}.Key()))
-		return strings.Contains(b.sh(lab.Controller, `curl -fsS --noproxy '*' %s/v3/kv/range -d '{"key": "%s"}'`, b.EtcdURL(lab.Etcd), key), key)
+		key := base64.StdEncoding.EncodeToString([]byte("/lightpath/records/" +
+			record.Circuit{Switch: "ocs1", Ports: [2]int{1, 2}}.Key()))
+		return strings.Contains(b.sh(lab.Controller, `curl -fsS --noproxy '*' %s/v3/kv/range -d '{"key": "%s"}'`,
+			b.EtcdURL(lab.Etcd), key), key)
 	}
 	finish := b.send("a", "b")
 	b.awaitMoved("a")
@@ -127,7 +130,10 @@ func threeMembers(o *lab.Options) { o.EtcdSize = 3 }
 func (b *testbed) etcdLeader() (member string) {
 	b.t.Helper()
 	testenv.NeedPrograms(b.t, "curl")
-	b.await(func() (err error) { member, err = b.EtcdLeader(bounded(b.t)); return err })
+	b.await(func() (err error) {
+		member, err = b.EtcdLeader(bounded(b.t))
+		return err
+	})
 	return member
 }
 

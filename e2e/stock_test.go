@@ -51,7 +51,9 @@ const stockRate = 25 * fabric.Mbit
 // startPlain starts the agents with only a key and a port.
 func (b *testbed) startPlain(hosts ...string) {
 	for _, host := range hosts {
-		must(b.t, b.StartDaemonAs(bounded(b.t), host, []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1"}))
+		must(b.t, b.StartDaemonAs(bounded(b.t), host, []string{
+			"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1",
+		}))
 	}
 }
 
@@ -89,7 +91,8 @@ func TestDebianDrivers(t *testing.T) {
 			}
 			b.sh("a", `ip link add bond0 up type bond; ip link add spare link eth1 type vlan id 3; ip link set spare master bond0
 				ip link add br0 type bridge; ip link set bond0 master br0; ethtool -K eth1 gro off`)
-			b.try("a", "lightpath", "tune", "--interface", "br0", "--rate", "1gbit", "--rtt", "1ms").wantSuccess(t, "ethtool -K eth1 ", "gro on")
+			b.try("a", "lightpath", "tune", "--interface", "br0", "--rate", "1gbit", "--rtt", "1ms").wantSuccess(t,
+				"ethtool -K eth1 ", "gro on")
 		})
 	}
 }
@@ -216,25 +219,37 @@ func debianStacks(t *testing.T) {
 			b.nft(lab.Switch, "table netdev t { chain c { type filter hook egress device b-eth1 priority 0; vlan id 7 drop; } }")
 			b.awaitMoved("a")
 		}},
-		"active-backup": {hosts: bond("mode active-backup"), lan: onSwitch, primary: "bond0", uplink: "bond0", more: func(b *testbed, _ *lab.Transfer) {
-			b.sh("b", "ip link set bond0 type bond active_slave eth9")
-			b.awaitOn("a", "eth1", "bond0")
-			b.nft("b", "table netdev t { chain c { type filter hook ingress devices = { lo, eth9 } priority 0; udp dport 9 drop; } }")
-			b.awaitWarning("b", health.MemberRules)
-			b.awaitOn("a", "bond0", "eth1")
-		}},
-		"LACP under a VLAN and a bridge": {
-			hosts: bond("mode 802.3ad lacp_rate fast") + "ip link add br0 type bridge; ip link add v link bond0 master br0 up type vlan id 7",
-			lan:   onLACPSwitch, primary: "br0", uplink: "bond0",
-		},
-		"balance-alb": {hosts: bond("mode balance-alb"), lan: onSwitch, primary: "bond0", uplink: "bond0", more: func(b *testbed, _ *lab.Transfer) {
-			for _, member := range []string{"eth0", "eth9"} {
-				b.sh("a", "ip neighbour replace 198.19.0.2 dev bond0 lladdr %s", strings.TrimSpace(b.sh("b", "cat /sys/class/net/%s/address", member)))
+		"active-backup": {hosts: bond("mode active-backup"),
+			lan:     onSwitch,
+			primary: "bond0",
+			uplink:  "bond0",
+			more: func(b *testbed, _ *lab.Transfer) {
+				b.sh("b", "ip link set bond0 type bond active_slave eth9")
 				b.awaitOn("a", "eth1", "bond0")
-			}
-		}},
+				b.nft("b", "table netdev t { chain c { type filter hook ingress devices = { lo, eth9 } priority 0; "+
+					"udp dport 9 drop; } }")
+				b.awaitWarning("b", health.MemberRules)
+				b.awaitOn("a", "bond0", "eth1")
+			}},
+		"LACP under a VLAN and a bridge": {
+			hosts: bond("mode 802.3ad lacp_rate fast") +
+				"ip link add br0 type bridge; ip link add v link bond0 master br0 up type vlan id 7",
+			lan: onLACPSwitch, primary: "br0", uplink: "bond0",
+		},
+		"balance-alb": {hosts: bond("mode balance-alb"),
+			lan:     onSwitch,
+			primary: "bond0",
+			uplink:  "bond0",
+			more: func(b *testbed, _ *lab.Transfer) {
+				for _, member := range []string{"eth0", "eth9"} {
+					b.sh("a", "ip neighbour replace 198.19.0.2 dev bond0 lladdr %s",
+						strings.TrimSpace(b.sh("b", "cat /sys/class/net/%s/address", member)))
+					b.awaitOn("a", "eth1", "bond0")
+				}
+			}},
 		"priority tags on the port": {more: func(b *testbed, _ *lab.Transfer) {
-			b.sh(lab.Switch, "tc qdisc add dev b-eth1 clsact; tc filter add dev b-eth1 egress matchall action vlan push id 0 priority 3")
+			b.sh(lab.Switch,
+				"tc qdisc add dev b-eth1 clsact; tc filter add dev b-eth1 egress matchall action vlan push id 0 priority 3")
 			b.restart("b")
 			b.awaitMoved("a")
 		}},
@@ -254,7 +269,8 @@ func vrfAndOpenVSwitch(t *testing.T) {
 	t.Run("VRF", func(t *testing.T) {
 		b := up(t, noAgents, rates(stockRate, stockRate))
 		// Only b's transfer needs to know of its VRF, since a listener can accept from any.
-		b.sh("b", "ip link add red up type vrf table 7; ip link set eth0 master red; sysctl -w net.ipv4.tcp_l3mdev_accept=1 net.ipv4.ip_nonlocal_bind=1")
+		b.sh("b", "ip link add red up type vrf table 7; ip link set eth0 master red; "+
+			"sysctl -w net.ipv4.tcp_l3mdev_accept=1 net.ipv4.ip_nonlocal_bind=1")
 		b.startPlain("a", "b")
 		transfer, _ := b.transfer(lab.Route{From: "a", To: "b"})
 		b.awaitMoved("a")
@@ -265,7 +281,8 @@ func vrfAndOpenVSwitch(t *testing.T) {
 	t.Run("Open vSwitch", func(t *testing.T) {
 		b := up(t, noAgents, rates(stockRate, stockRate))
 		for _, host := range b.HostNames() {
-			b.moveAddresses(host, "ovs0", fmt.Sprintf(`export OVS_RUNDIR=%s OVS_DBDIR=%[1]s OVS_LOGDIR=%[1]s; mkdir $OVS_RUNDIR; modprobe=$(cat /proc/sys/kernel/modprobe)
+			b.moveAddresses(host, "ovs0",
+				fmt.Sprintf(`export OVS_RUNDIR=%s OVS_DBDIR=%[1]s OVS_LOGDIR=%[1]s; mkdir $OVS_RUNDIR; modprobe=$(cat /proc/sys/kernel/modprobe)
 				$modprobe openvswitch; ovsdb-tool create; ovsdb-server --remote=punix:db.sock --detach --no-chdir >/dev/null 2>&1
 				ovs-vswitchd --pidfile --detach >/dev/null 2>&1; ovs-vsctl add-br ovs0 -- add-port ovs0 eth0
 				tc qdisc replace dev eth0 root tbf rate 25mbit burst 16k latency 20ms`, b.Path("ovs-"+host)))
@@ -276,7 +293,9 @@ func vrfAndOpenVSwitch(t *testing.T) {
 		finish()
 		for _, host := range b.HostNames() {
 			guest := host + "-1"
-			b.sh(host, `ip link add vnet0 up type veth peer name eth0 netns %s; OVS_RUNDIR=%s ovs-vsctl add-port ovs0 vnet0 tag=7`, b.addNode(guest), b.Path("ovs-"+host))
+			b.sh(host,
+				`ip link add vnet0 up type veth peer name eth0 netns %s; OVS_RUNDIR=%s ovs-vsctl add-port ovs0 vnet0 tag=7`,
+				b.addNode(guest), b.Path("ovs-"+host))
 			b.sh(guest, "ip address add %v/16 dev eth0; ip link set eth0 up", b.Addr(guest))
 		}
 		_, finish = b.transfer(lab.Route{From: "a-1", To: "b-1"})
@@ -298,7 +317,8 @@ const ipsec = `for ends in "198.19.0.1 dst 198.19.0.2" "198.19.0.2 dst 198.19.0.
 func wantOnlyCiphertextMoved(b *testbed, _ *lab.Transfer) {
 	port := b.capture(lab.Switch, "a-eth1", 64)
 	b.awaitMoved("a")
-	plain, wrapped := port.count(ipv4Protocol(unix.IPPROTO_TCP)), port.count(toUDPPort(51820))
+	plain := port.count(ipv4Protocol(unix.IPPROTO_TCP))
+	wrapped := port.count(toUDPPort(51820))
 	if plain > 0 || wrapped == 0 {
 		b.t.Errorf("%d packets crossed the port in clear, and %d in WireGuard", plain, wrapped)
 	}
@@ -313,11 +333,16 @@ func debianEncryptionAndQdiscs(t *testing.T) {
 				ip macsec add sec rx $far; ip macsec add sec rx $far sa 0 pn 1 on key 01 $key`,
 			primary: "sec", stays: health.EncryptedUplink,
 		},
-		"IPsec":     {hosts: ipsec, stays: health.NotTCPOrUDP},
-		"gretap":    {hosts: "ip link add gre type gretap local 198.18.0.$N remote 198.18.0.$FAR", primary: "gre", stays: health.NotTCPOrUDP},
+		"IPsec": {hosts: ipsec, stays: health.NotTCPOrUDP},
+		"gretap": {
+			hosts:   "ip link add gre type gretap local 198.18.0.$N remote 198.18.0.$FAR",
+			primary: "gre",
+			stays:   health.NotTCPOrUDP,
+		},
 		"WireGuard": {hosts: wireGuard, primary: "wg0", more: wantOnlyCiphertextMoved},
 		"gretap inside WireGuard": {
-			hosts:   wireGuard + "ip address add 198.19.1.$N/24 dev wg0; ip link add gre type gretap local 198.19.1.$N remote 198.19.1.$FAR",
+			hosts: wireGuard +
+				"ip address add 198.19.1.$N/24 dev wg0; ip link add gre type gretap local 198.19.1.$N remote 198.19.1.$FAR",
 			primary: "gre", more: func(b *testbed, transfer *lab.Transfer) {
 				wantOnlyCiphertextMoved(b, transfer)
 				b.try("a", "lightpath", "doctor", "--port", "gre").wantFailure(b.t, "port_unfit", "inside wg0")
@@ -331,24 +356,28 @@ func debianEncryptionAndQdiscs(t *testing.T) {
 			b.await(func() error { return complaint(paced.Received() < before+4<<20, "the paced transfer is stuck") })
 			b.wantAtMost(12*fabric.Mbit, paced)
 		}},
-		"fq's maxrate": {hosts: "tc qdisc del dev eth1 root; tc qdisc replace dev eth0 root handle 2: fq maxrate 20mbit", more: func(b *testbed, transfer *lab.Transfer) {
-			b.wantAtMost(20*fabric.Mbit, transfer)
-			must(b.t, b.StopDaemon("a"))
-			left := b.sh("a", "tc qdisc show dev eth1")
-			if strings.Contains(left, "fq") {
-				b.t.Errorf("the port is left with %s", left)
-			}
-		}},
-		"fq, and another qdisc on the port": {hosts: fq + "; tc qdisc replace dev eth1 root handle 2: fq_codel", stays: health.PortUnpaced},
+		"fq's maxrate": {hosts: "tc qdisc del dev eth1 root; tc qdisc replace dev eth0 root handle 2: fq maxrate 20mbit",
+			more: func(b *testbed, transfer *lab.Transfer) {
+				b.wantAtMost(20*fabric.Mbit, transfer)
+				must(b.t, b.StopDaemon("a"))
+				left := b.sh("a", "tc qdisc show dev eth1")
+				if strings.Contains(left, "fq") {
+					b.t.Errorf("the port is left with %s", left)
+				}
+			}},
+		"fq, and another qdisc on the port": {
+			hosts: fq + "; tc qdisc replace dev eth1 root handle 2: fq_codel", stays: health.PortUnpaced,
+		},
 		// Striping takes the most of the verifier, which gives up at a million instructions. Older ones need more.
-		"cake": {hosts: "tc qdisc replace dev eth0 root handle 2: cake bandwidth 20mbit", more: func(b *testbed, _ *lab.Transfer) {
-			b.awaitPrinted("a", "status", "20 Mb/s")
-			b.restart("a", "--mode", "stripe")
-			verified := b.verifiedInstructions("a")
-			if verified > 200_000 {
-				b.t.Errorf("the egress program takes %d instructions to verify", verified)
-			}
-		}},
+		"cake": {hosts: "tc qdisc replace dev eth0 root handle 2: cake bandwidth 20mbit",
+			more: func(b *testbed, _ *lab.Transfer) {
+				b.awaitPrinted("a", "status", "20 Mb/s")
+				b.restart("a", "--mode", "stripe")
+				verified := b.verifiedInstructions("a")
+				if verified > 200_000 {
+					b.t.Errorf("the egress program takes %d instructions to verify", verified)
+				}
+			}},
 	})
 	t.Run("BIG TCP", wantBigTCPMovedWhole)
 }

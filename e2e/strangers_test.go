@@ -93,7 +93,8 @@ func TestTheKeyChangesWithoutAnOutage(t *testing.T) {
 	b := up(t, idle("a", "b", "c"))
 	oldKey, err := os.ReadFile(b.Path("fabric.key"))
 	must(t, err)
-	files, newKey := map[string]string{"a": "a.key", "b": "b.key", lab.Controller: "fabric.key"}, wire.NewKey()+"\n"
+	files := map[string]string{"a": "a.key", "b": "b.key", lab.Controller: "fabric.key"}
+	newKey := wire.NewKey() + "\n"
 	b.start("a", "--key-file", b.write("a.key", string(oldKey)))
 	b.start("b", "--key-file", b.write("b.key", string(oldKey)))
 	b.send("a", "b")
@@ -112,7 +113,8 @@ func TestTheKeyChangesWithoutAnOutage(t *testing.T) {
 	if strings.Contains(b.Log("a")+b.Log("b"), string(health.WrongKey)) {
 		t.Error("there was an outage")
 	}
-	b.try("c", append(b.DaemonArgs("c"), "--key-file", b.write("c.key", string(oldKey)))...).wantRefusal(t, 1, "another key")
+	b.try("c", append(b.DaemonArgs("c"), "--key-file", b.write("c.key", string(oldKey)))...).wantRefusal(t,
+		1, "another key")
 }
 
 func TestTwoHostsClaimOneName(t *testing.T) {
@@ -136,7 +138,8 @@ func TestTwoHostsClaimOneAddress(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := up(t, wiring)
 			// The impostor answers no ARP request, so the packet network still finds the right host.
-			b.nft("c", fmt.Sprintf("table arp quiet { chain out { type filter hook output priority 0; arp saddr ip %v drop; } }", b.Addr("b")))
+			b.nft("c", fmt.Sprintf("table arp quiet { chain out { type filter hook output priority 0; arp saddr ip %v drop; } }",
+				b.Addr("b")))
 			b.sh("c", "ip address add %v/32 dev eth0", b.Addr("b"))
 			b.awaitWarning(witnessOf(b), health.AddressConflict)
 			b.send("a", "b")

@@ -78,7 +78,8 @@ func TestStatusShowsTheLightOfACircuitThatStaysDown(t *testing.T) {
 			b.awaitWarning(lab.Controller, health.CircuitUnproven)
 			b.await(func() error {
 				status := b.try(lab.Controller, "lightpath", "status")
-				return complaint(!containsAll(status.stdout, []string{"LIGHT ON", "from a/eth1 to b/eth1 the switch measures", "-47.9 dBm out"}), "%v", status)
+				return complaint(!containsAll(status.stdout,
+					[]string{"LIGHT ON", "from a/eth1 to b/eth1 the switch measures", "-47.9 dBm out"}), "%v", status)
 			})
 		})
 	}
@@ -87,7 +88,8 @@ func TestStatusShowsTheLightOfACircuitThatStaysDown(t *testing.T) {
 func TestOpenVSwitchCarriesAMovedFlow(t *testing.T) {
 	b := upAlone(t, idle(lab.Controller, lab.Switch))
 	testenv.NeedPrograms(t, "ovs-vswitchd", "ethtool")
-	// What is in flight must fit the switch's socket. Else it drops probes whenever it waits for a core, and the agents leave it.
+	// What is in flight must fit the switch's socket.
+	// Else it drops probes whenever it waits for a core, and the agents leave it.
 	b.sh("a", "sysctl -w net.ipv4.tcp_wmem='4096 16384 65536'")
 	for _, host := range b.HostNames() {
 		b.sh(host, "ethtool -K eth1 tx off") // Its user-space datapath finishes no checksums for a veth.
@@ -99,14 +101,17 @@ func TestOpenVSwitchCarriesAMovedFlow(t *testing.T) {
 	must(t, r.WriteConfig(threeHosts, "socket: "+ovs.Socket()))
 	b.movesAndEnds(func() ([]driver.Fibre, error) { return ovs.Fibres(bounded(t)) })
 
-	_, err = ovs.Run(bounded(t), "ovs-vsctl set bridge ocs other-config:datapath-id=00000000000000a1 -- set-controller ocs tcp:%v:6653"+
-		" -- set controller ocs max_backoff=1000 connection_mode=out-of-band", b.Addr(lab.Controller))
+	_, err = ovs.Run(bounded(t),
+		"ovs-vsctl set bridge ocs other-config:datapath-id=00000000000000a1 -- set-controller ocs tcp:%v:6653"+
+			" -- set controller ocs max_backoff=1000 connection_mode=out-of-band", b.Addr(lab.Controller))
 	must(t, err)
 	must(t, r.WriteConfig(threeHosts, "listen: ':6653', datapath_id: a1, timeout: 1m"))
 	b.check().wantSuccess(t, "Open vSwitch", "00000000000000a1", "Ready")
 
 	must(t, r.WriteConfig(threeHosts, "socket: "+ovs.Socket()))
-	for _, change := range []string{"add-group ocs group_id=1,type=all,bucket=output:1", "add-flow ocs in_port=3,actions=group:1"} {
+	for _, change := range []string{
+		"add-group ocs group_id=1,type=all,bucket=output:1", "add-flow ocs in_port=3,actions=group:1",
+	} {
 		_, err = ovs.Run(bounded(t), "ovs-ofctl -O OpenFlow13 %s", change)
 		must(t, err)
 	}
@@ -220,7 +225,8 @@ func TestOpenFlowPipelines(t *testing.T) {
 	}
 	for priority, half := range map[int]bool{0: false, 200: true} {
 		run(fmt.Sprint("a circuit left in table 0, and a goto of priority ", priority), func(s *trial) {
-			s.program(ourFlow+"in_port=1,actions=2", ourFlow+"in_port=2,actions=1", fmt.Sprintf("priority=%d,actions=goto_table:3", priority))
+			s.program(ourFlow+"in_port=1,actions=2", ourFlow+"in_port=2,actions=1",
+				fmt.Sprintf("priority=%d,actions=goto_table:3", priority))
 			listed, err := s.list()
 			if len(listed) != 1 || listed[0].Foreign || listed[0].Half != half || s.delivers(1, 2) == half {
 				s.t.Errorf("got %v, %v", listed, err)
@@ -249,7 +255,9 @@ func TestOpenFlowPipelines(t *testing.T) {
 		"a clone floods":       {[]string{"table=8,actions=clone(normal)"}, "", "any port"},
 		"a register is output": {[]string{"table=8,actions=output:NXM_NX_REG0[]"}, "", "any port"},
 		"a group floods": {
-			[]string{"group_id=2,type=all,bucket=flood", "group_id=1,type=all,bucket=group:2", "priority=0,actions=group:1"}, "", "any port",
+			[]string{"group_id=2,type=all,bucket=flood", "group_id=1,type=all,bucket=group:2", "priority=0,actions=group:1"},
+			"",
+			"any port",
 		},
 		"all is dropped later": {[]string{"actions=goto_table:3", "table=3,actions=drop"}, "", "table 3"},
 		"a loop":               {[]string{"actions=goto_table:3", "table=3,actions=resubmit(,0)"}, "", "table 3"},
@@ -290,7 +298,8 @@ func TestTheExampleProgramCarriesAMovedFlow(t *testing.T) {
 	script, err := filepath.Abs("../docs/examples/bridges.sh")
 	must(t, err)
 	r := b.rig()
-	r.Config = fmt.Sprintf("driver: exec, command: [nsenter, --net=/run/netns/%s, %q, a-eth1, b-eth1, c-eth1]", b.Namespace(lab.Switch), script)
+	r.Config = fmt.Sprintf("driver: exec, command: [nsenter, --net=/run/netns/%s, %q, a-eth1, b-eth1, c-eth1]",
+		b.Namespace(lab.Switch), script)
 	must(t, r.WriteConfig(threeHosts, "poll_interval: 1s"))
 	b.movesAndEnds(func() ([]driver.Fibre, error) {
 		return make([]driver.Fibre, strings.Count(b.sh(lab.Switch, "ip link show type bridge"), "lp1-3")), nil
@@ -300,7 +309,8 @@ func TestTheExampleProgramCarriesAMovedFlow(t *testing.T) {
 }
 
 func (b *testbed) check(args ...string) outcome {
-	return b.try(lab.Controller, append([]string{"lightpath", "controller", "check", "--config", b.Path("controller.yaml")}, args...)...)
+	return b.try(lab.Controller,
+		append([]string{"lightpath", "controller", "check", "--config", b.Path("controller.yaml")}, args...)...)
 }
 
 func TestCheckListsAndChangesNothing(t *testing.T) {
@@ -346,8 +356,10 @@ func TestAnotherHostKeyGetsNoPassword(t *testing.T) {
 func TestInitWritesAConfigThatWorks(t *testing.T) {
 	b := up(t, idle(lab.Controller))
 	must(t, os.Remove(b.Path("controller.yaml")))
-	b.try(lab.Controller, "lightpath", "controller", "init", "--config", b.Path("controller.yaml"), "--driver", "accelerator",
-		"--address", b.Addr(lab.Switch).String(), "--password-file", b.Path("switch.password"), "--port", "1=a/eth1", "--port", "2=b/eth1").wantSuccess(t, "Wrote")
+	b.try(lab.Controller, "lightpath", "controller", "init",
+		"--config", b.Path("controller.yaml"), "--driver", "accelerator",
+		"--address", b.Addr(lab.Switch).String(), "--password-file", b.Path("switch.password"),
+		"--port", "1=a/eth1", "--port", "2=b/eth1").wantSuccess(t, "Wrote")
 	b.check().wantSuccess(t, "Ready")
 	b.background(lab.Controller, "lightpath", "controller", "--config", b.Path("controller.yaml"))
 	b.send("a", "b")
@@ -369,7 +381,8 @@ func TestInitRefusesAndLeavesNothing(t *testing.T) {
 		"--driver exec --port 1=a/eth1,2=b/eth1 -- no-such-robot --fast":    {1, "no shell is used"},
 		"--driver polatis --address x --name a:#b --port 1=a/eth1,2=b/eth1": {1, "not a valid name"},
 	} {
-		lightpath(t, append([]string{"controller", "init", "--config", filepath.Join(dir, "c.yaml")}, strings.Fields(flags)...)...).wantRefusal(t, want.status, want.text)
+		lightpath(t, append([]string{"controller", "init", "--config", filepath.Join(dir, "c.yaml")},
+			strings.Fields(flags)...)...).wantRefusal(t, want.status, want.text)
 		left, _ := os.ReadDir(dir)
 		if len(left) > 0 {
 			t.Fatalf("%s left %v", flags, left)
@@ -396,7 +409,8 @@ func TestInitAsksOnATerminal(t *testing.T) {
 		shown += text
 	}
 	must(t, cmd.Wait())
-	files := runOutside(t, "sh", "-c", "cd $0 && cat controller.yaml switch.password && stat -c %a fabric.key switch.password", cmd.Dir)
+	files := runOutside(t, "sh", "-c",
+		"cd $0 && cat controller.yaml switch.password && stat -c %a fabric.key switch.password", cmd.Dir)
 	files.wantSuccess(t, "1.1.2: b/eth1", "password_file: switch.password", "hunter2\n600\n600")
 	if strings.Contains(shown, "hunter2") {
 		t.Errorf("the password was shown: %q", shown)

@@ -240,8 +240,14 @@ func (b *testbed) awaitOn(node, name, other string) {
 	})
 }
 
-func (b *testbed) awaitMoved(node string)   { b.t.Helper(); b.awaitOn(node, "eth1", "eth0") }
-func (b *testbed) awaitUnmoved(node string) { b.t.Helper(); b.awaitOn(node, "eth0", "eth1") }
+func (b *testbed) awaitMoved(node string) {
+	b.t.Helper()
+	b.awaitOn(node, "eth1", "eth0")
+}
+func (b *testbed) awaitUnmoved(node string) {
+	b.t.Helper()
+	b.awaitOn(node, "eth0", "eth1")
+}
 
 // wantUnmoved fails unless the next 16 MiB or so all leave by the primary.
 func (b *testbed) wantUnmoved(node string) {
@@ -269,7 +275,9 @@ func (b *testbed) awaitWarning(node string, codes ...health.Code) {
 			var report struct{ Warnings []health.Warning }
 			result := b.try(node, "lightpath", command, "--json")
 			_ = json.Unmarshal([]byte(result.stdout), &report)
-			found := slices.ContainsFunc(report.Warnings, func(w health.Warning) bool { return slices.Contains(codes, w.Code) && w.Remedy != "" })
+			found := slices.ContainsFunc(report.Warnings, func(w health.Warning) bool {
+				return slices.Contains(codes, w.Code) && w.Remedy != ""
+			})
 			if !found || (result.status == 1) != (command == "doctor") {
 				return fmt.Errorf("want %v from %s on %s, got %v", codes, command, node, result)
 			}
@@ -283,7 +291,8 @@ func (b *testbed) awaitPrinted(node, command string, parts ...string) {
 	b.t.Helper()
 	b.await(func() error {
 		result := b.try(node, append([]string{"lightpath"}, strings.Fields(command)...)...)
-		return complaint(result.status != 0 || !containsAll(result.stdout, parts), "want %q from %s, got %v", parts, command, result)
+		return complaint(result.status != 0 || !containsAll(result.stdout, parts),
+			"want %q from %s, got %v", parts, command, result)
 	})
 }
 
@@ -302,7 +311,9 @@ func (b *testbed) awaitReason(host string, reason string) {
 	b.t.Helper()
 	b.await(func() error {
 		elephants := b.status(host).Elephants
-		if !slices.ContainsFunc(elephants, func(e core.ElephantStatus) bool { return string(e.Reason) == reason && e.Why != "" }) {
+		if !slices.ContainsFunc(elephants, func(e core.ElephantStatus) bool {
+			return string(e.Reason) == reason && e.Why != ""
+		}) {
 			return fmt.Errorf("want an elephant with the reason %s, got %+v", reason, elephants)
 		}
 		return nil

@@ -16,7 +16,8 @@ import (
 )
 
 func (b *testbed) sysctls() string {
-	return b.sh("a", "grep . /proc/sys/net/ipv4/tcp_[rw]mem /proc/sys/net/ipv4/tcp_[stm][aiot]* /proc/sys/net/core/[rw]mem_max")
+	return b.sh("a",
+		"grep . /proc/sys/net/ipv4/tcp_[rw]mem /proc/sys/net/ipv4/tcp_[stm][aiot]* /proc/sys/net/core/[rw]mem_max")
 }
 
 func (b *testbed) tune(args string) outcome {
@@ -28,7 +29,8 @@ func TestTuneAppliesPersistsAndRevertsExactly(t *testing.T) {
 	must(t, b.SetCeilings("a", 131072, 1<<30))
 	must(t, b.SetSysctl("a", "net.ipv4.tcp_sack", "0"))
 	before, dir := b.sysctls(), t.TempDir()
-	b.tune("--rate 10gbit --rtt 20ms").wantSuccess(t, "tcp_wmem: 4096 16384 131072 -> 4096 16384 67108864", "tcp_sack", "Nothing was changed")
+	b.tune("--rate 10gbit --rtt 20ms").wantSuccess(t,
+		"tcp_wmem: 4096 16384 131072 -> 4096 16384 67108864", "tcp_sack", "Nothing was changed")
 	b.tune("--rate 10gbit --rtt 20ms --apply --persist").wantRefusal(t, 1, "--sysctl-dir")
 	b.tune("--rate 10gbit --rtt 20ms --apply --persist --sysctl-dir /nowhere").wantRefusal(t, 1, "/nowhere")
 	if b.sysctls() != before {
@@ -39,7 +41,8 @@ func TestTuneAppliesPersistsAndRevertsExactly(t *testing.T) {
 	b.tune("--rate 10mbit --rtt 1ms").wantSuccess(t, "are fine")
 	persisted := readFile(t, dir+"/"+tune.PersistName)
 	if !containsAll(b.sysctls(), []string{"16384\t536870912", "87380\t1073741824", "tcp_sack:1"}) ||
-		!containsAll(persisted, []string{"net.ipv4.tcp_wmem = 4096 16384 536870912\n", "net.ipv4.tcp_sack = 1\n"}) || strings.Contains(persisted, "net.core") {
+		!containsAll(persisted, []string{"net.ipv4.tcp_wmem = 4096 16384 536870912\n", "net.ipv4.tcp_sack = 1\n"}) ||
+		strings.Contains(persisted, "net.core") {
 		t.Errorf("the settings are\n%s\nand the file is\n%s", b.sysctls(), persisted)
 	}
 	b.try("b", "lightpath", "tune", "--revert", "--state-dir", b.Path("a")).wantRefusal(t, 1, "another network namespace")
@@ -95,7 +98,8 @@ func TestTheTuningDemo(t *testing.T) {
 	result, err := demo.PerformTuning(bounded(t), program, func(string, string) {})
 	must(t, err)
 	buffers := []diagnose.Cause{diagnose.SendBuffer, diagnose.ReceiveBuffer}
-	if !slices.Contains(buffers, result.Before.Limit.Cause) || *result.After.SendBuffer.Granted <= *result.Before.SendBuffer.Granted {
+	if !slices.Contains(buffers, result.Before.Limit.Cause) ||
+		*result.After.SendBuffer.Granted <= *result.Before.SendBuffer.Granted {
 		t.Errorf("got %+v", result)
 	}
 }

@@ -39,7 +39,8 @@ func TestEachCauseGetsItsVerdict(t *testing.T) {
 				limit, err := c.Verdict(bounded(t), uniqueName(), program)
 				must(t, err)
 				spare := idle()
-				// A delay line that is held up lets go of a burst. That overflows the queue, and CUBIC then leaves the link unfilled.
+				// A delay line that is held up lets go of a burst.
+				// That overflows the queue, and CUBIC then leaves the link unfilled.
 				const payloadShare = 1448.0 / 1514
 				unfilled := c.Truth == diagnose.Link && c.Congestion == "cubic" && limit.Cause == diagnose.Loss &&
 					float64(limit.Rate) < 0.96*payloadShare*float64(c.Link.Rate)

@@ -21,14 +21,18 @@ func TestMetricsAlertsAndDashboardPassPromtool(t *testing.T) {
 	b.awaitMoved("a")
 	var ofAgent, ofController string
 	b.await(func() error {
-		ofAgent, ofController = b.sh("b", "curl -sf a:7402/metrics"), strings.TrimSuffix(b.curl("read-token", "GET", "/metrics", ""), "200")
+		ofAgent = b.sh("b", "curl -sf a:7402/metrics")
+		ofController = strings.TrimSuffix(b.curl("read-token", "GET", "/metrics", ""), "200")
 		both := ofAgent + ofController
-		return complaint(!containsAll(both, []string{`elephants{on="port"} 1`, `circuits{state="up",switch="ocs1"} 1`, `site="c"`}) || strings.Contains(both, `sent_bytes_total{port="eth1"} 0`), "got %s", both)
+		return complaint(!containsAll(both, []string{
+			`elephants{on="port"} 1`, `circuits{state="up",switch="ocs1"} 1`, `site="c"`,
+		}) || strings.Contains(both, `sent_bytes_total{port="eth1"} 0`), "got %s", both)
 	})
 	if strings.Contains(ofAgent+ofController, "198.18.") || b.try("b", "curl", "-sf", "a:7402/api/v1/status").status == 0 {
 		t.Error("a label names a host, or more than the metrics is served")
 	}
-	b.sh("a", "promtool check metrics <%s && promtool check metrics <%s", b.write("agent.prom", ofAgent), b.write("controller.prom", ofController))
+	b.sh("a", "promtool check metrics <%s && promtool check metrics <%s",
+		b.write("agent.prom", ofAgent), b.write("controller.prom", ofController))
 
 	alerts, err := os.ReadFile("../docs/examples/alerts.yml")
 	must(t, err)
@@ -41,7 +45,8 @@ func TestMetricsAlertsAndDashboardPassPromtool(t *testing.T) {
 	rules := string(alerts)
 	for i, panel := range dashboard.Panels {
 		for j, target := range panel.Targets {
-			rules += fmt.Sprintf("      - {record: panel_%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
+			rules += fmt.Sprintf("      - {record: panel_%d_%d, expr: %q}\n",
+				i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
 		}
 	}
 	b.sh("a", "promtool check rules %s", b.write("rules.yml", rules))

@@ -95,7 +95,9 @@ func run(ctx context.Context, p *plan.Plan, log *slog.Logger, start func(context
 	defer r.history.Close()
 	ctx, r.stop = context.WithCancelCause(ctx)
 	defer r.stop(nil)
-	r.watcher.Devices, r.watcher.Every, r.watcher.Keep = devices, p.Counters.Every, func(samples []counters.Sample) { r.keepSamples(ctx, samples) }
+	r.watcher.Devices, r.watcher.Every, r.watcher.Keep = devices, p.Counters.Every, func(samples []counters.Sample) {
+		r.keepSamples(ctx, samples)
+	}
 	r.check(start(ctx, r))
 	r.visits.Wait()
 	r.watcher.Wait()
@@ -127,7 +129,8 @@ func together[T any](items []T, work func(int, T)) {
 	working.Wait()
 }
 
-// keep judges a result, stores it, and only then logs it. A failure during the campaign's own end is none of the site's.
+// keep judges a result, stores it, and only then logs it.
+// A failure during the campaign's own end is none of the site's.
 func (r *runner) keep(ctx context.Context, j *job) {
 	if ctx.Err() != nil && j.Value() == nil {
 		return
@@ -144,7 +147,9 @@ func (r *runner) keep(ctx context.Context, j *job) {
 	if err == nil {
 		err = r.history.Add(ctx, j.Result)
 	}
-	level, message, attributes := slog.LevelInfo, "result", []any{"site", j.Site, "test", j.Test, "status", j.Status}
+	level := slog.LevelInfo
+	message := "result"
+	attributes := []any{"site", j.Site, "test", j.Test, "status", j.Status}
 	if j.Goodput != nil {
 		attributes = append(attributes, "goodput", *j.Goodput, "limit", j.Limit.Cause)
 	} else if j.RoundTrip != nil {
@@ -155,7 +160,8 @@ func (r *runner) keep(ctx context.Context, j *job) {
 	}
 	if err != nil {
 		r.stop(err)
-		level, message = slog.LevelError, "not stored"
+		level = slog.LevelError
+		message = "not stored"
 	} else if j.Status == history.Failed || j.Status == history.Dropped {
 		level = slog.LevelWarn
 	}

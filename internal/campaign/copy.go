@@ -29,17 +29,20 @@ func (j *job) copy(ctx context.Context, dir string) uint64 {
 	watching, stopWatching := context.WithCancel(ctx)
 	limit := make(chan diagnose.Limit, 1)
 	go func() { limit <- watchCopy(watching, j.addr) }()
-	carried, started := carriedByAll(), time.Now()
+	carried := carriedByAll()
+	started := time.Now()
 	err := runCommand(ctx, dir, j.test.CommandFor(j.site.Server.Host), j.test.Timeout)
 	took := time.Since(started)
 	stopWatching()
-	verdict, size := <-limit, uint64(j.test.Size)
+	verdict := <-limit
+	size := uint64(j.test.Size)
 	carried = carriedByAll() - carried
 	if err == nil && size == 0 {
 		size, err = sizeOf(j.test.File)
 	}
 	if err == nil && carried < size/2 {
-		err = fmt.Errorf("only %v of %v crossed the network; turn off compression, and give rsync -WI", fabric.Size(carried), fabric.Size(size))
+		err = fmt.Errorf("only %v of %v crossed the network; turn off compression, and give rsync -WI",
+			fabric.Size(carried), fabric.Size(size))
 	}
 	if err != nil {
 		j.fail(err)
@@ -77,7 +80,9 @@ func runCommand(ctx context.Context, dir string, words []string, timeout time.Du
 	defer cancel()
 	var stderr tail
 	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
-	cmd.Dir, cmd.Stderr, cmd.WaitDelay = dir, &stderr, time.Second
+	cmd.Dir = dir
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	// Without a terminal, ssh fails instead of asking for a password. The death signal follows the thread that forks.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
@@ -107,12 +112,15 @@ func (t *tail) Write(text []byte) (int, error) {
 }
 
 func (t tail) String() string {
-	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(string(t), ""), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(string(t), ""),
+		func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
 }
 
 // watchCopy gives the verdict on the fastest transfer that it sees with the site.
 func watchCopy(ctx context.Context, site netip.Addr) diagnose.Limit {
-	fastest := running.Group{Limit: diagnose.Unknown.Because("copy more", "no connection to the site was busy for long enough to judge")}
+	fastest := running.Group{
+		Limit: diagnose.Unknown.Because("copy more", "no connection to the site was busy for long enough to judge"),
+	}
 	for ctx.Err() == nil {
 		seen, _ := running.Watch(ctx, []netip.Addr{site.WithZone("")}, 5*time.Second)
 		if len(seen.Groups) > 0 && seen.Groups[0].Limit.Cause != diagnose.Unknown && seen.Groups[0].Rate > fastest.Rate {

@@ -19,7 +19,8 @@ func (r *runner) perform(ctx context.Context, t *turn, jobs []*job) error {
 	if deferred != nil {
 		return deferred
 	}
-	traffic, party := watchTraffic(ctx, jobs), rand.Text()
+	traffic := watchTraffic(ctx, jobs)
+	party := rand.Text()
 	// Copies end far apart, and one that is finished must not wait to be stored.
 	storeAtOnce := jobs[0].test.Kind == plan.Copy && len(jobs) > 1
 	together(jobs, func(_ int, j *job) {

@@ -20,7 +20,11 @@ func (j *job) measureLatency(ctx context.Context) error {
 	// A usual test then has 100 pings, and can see a loss of 1%.
 	const interval = 20 * time.Millisecond
 	series, err := latency.Ping(ctx, j.addr, latency.Options{
-		Interval: interval, Count: int(j.test.Time / interval), Timeout: 2 * time.Second, Size: pingSize, TOS: int(j.test.DSCP) << 2,
+		Interval: interval,
+		Count:    int(j.test.Time / interval),
+		Timeout:  2 * time.Second,
+		Size:     pingSize,
+		TOS:      int(j.test.DSCP) << 2,
 	})
 	summary := series.Summary()
 	err = errors.Join(err, ctx.Err())
@@ -37,7 +41,8 @@ func (j *job) measureLatency(ctx context.Context) error {
 func (j *job) measureOneWay(ctx context.Context) error {
 	options := oneway.Usual
 	options.Count = int(j.test.Time / options.Interval)
-	options.TOS, options.ClockError = int(j.test.DSCP)<<2, j.test.ClockError
+	options.TOS = int(j.test.DSCP) << 2
+	options.ClockError = j.test.ClockError
 	result, err := oneway.Measure(ctx, j.reflector(), options)
 	if err != nil {
 		return err
@@ -51,7 +56,9 @@ func (j *job) measureOneWay(ctx context.Context) error {
 }
 
 func wayOf(d oneway.Direction) *history.Way {
-	way := &history.Way{Variation: d.Variation.P99, LossShare: d.LossShare, Duplicates: d.Duplicates, Reordered: d.Reordered}
+	way := &history.Way{
+		Variation: d.Variation.P99, LossShare: d.LossShare, Duplicates: d.Duplicates, Reordered: d.Reordered,
+	}
 	if d.Delay != nil {
 		way.Delay = &d.Delay.P50
 	}
@@ -60,7 +67,9 @@ func wayOf(d oneway.Direction) *history.Way {
 
 func (j *job) measurePath(ctx context.Context) error {
 	// Finding the hop at which a loss starts takes minutes, and is left to `measure path`.
-	options := route.Options{Count: 100, Interval: 10 * time.Millisecond, TOS: int(j.test.DSCP) << 2, Progress: func(string) {}}
+	options := route.Options{
+		Count: 100, Interval: 10 * time.Millisecond, TOS: int(j.test.DSCP) << 2, Progress: func(string) {},
+	}
 	result, err := route.Trace(ctx, j.Address, j.addr, options)
 	for _, hop := range result.Hops {
 		slices.Sort(hop.Addresses)

@@ -24,13 +24,16 @@ func (r *runner) newSeries(tests []string) *series {
 }
 
 func (s *series) testsOf(site *plan.Site) []plan.Test {
-	return slices.DeleteFunc(slices.Clone(site.Tests), func(test plan.Test) bool { return !slices.Contains(s.tests, test.Name) })
+	return slices.DeleteFunc(slices.Clone(site.Tests), func(test plan.Test) bool {
+		return !slices.Contains(s.tests, test.Name)
+	})
 }
 
 // follow starts the rounds of one schedule. A round keeps the time at which it was due, whatever its jitter.
 func (r *runner) follow(ctx context.Context, schedule plan.Schedule, s *series, last time.Time) {
 	for due := schedule.Next(last, now()); ; due = schedule.Next(due, now()) {
-		start, jitter := due, r.plan.JitterOf(schedule)
+		start := due
+		jitter := r.plan.JitterOf(schedule)
 		// The first round of all is the one that a user waits for.
 		if jitter > 0 && due.After(now()) {
 			start = due.Add(rand.N(jitter))

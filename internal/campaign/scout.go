@@ -74,7 +74,8 @@ func scout(ctx context.Context, site *plan.Site, tests []plan.Test, round time.T
 			err = knockAtServer()
 		}
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
-			err = fmt.Errorf("no answer within %v, when the others began; check the site with `lightpath measure path`", gatherTime)
+			err = fmt.Errorf("no answer within %v, when the others began; check the site with `lightpath measure path`",
+				gatherTime)
 		}
 		j.fail(err)
 	})
@@ -117,10 +118,12 @@ func awaitAnyAnswer(ctx context.Context, addr netip.Addr) error {
 			return nil
 		}
 	}
-	return errors.New("it answers neither a ping nor on port 22; check the site, or give the test the `port` that it uses, or `port: 0` to try it anyway")
+	return errors.New("it answers neither a ping nor on port 22; " +
+		"check the site, or give the test the `port` that it uses, or `port: 0` to try it anyway")
 }
 
-var errNoPing = errors.New("it answers no ping; check the site, or if a firewall drops ICMP, leave this test out of the site's `tests`")
+var errNoPing = errors.New(
+	"it answers no ping; check the site, or if a firewall drops ICMP, leave this test out of the site's `tests`")
 
 func awaitPing(ctx context.Context, addr netip.Addr) error {
 	socket, err := echo.Open(addr, echo.Options{})
@@ -145,7 +148,8 @@ func awaitPing(ctx context.Context, addr netip.Addr) error {
 
 // traceRoutes traces each address once. A route that cannot be had is no reason to give a test up.
 func traceRoutes(ctx context.Context, jobs []*job) {
-	byAddr, addrs := map[netip.Addr][]*job{}, []netip.Addr{}
+	byAddr := map[netip.Addr][]*job{}
+	addrs := []netip.Addr{}
 	for _, j := range jobs {
 		// A path test that is to run finds its own.
 		if j.test.Kind == plan.Path && j.Status != history.Failed {

@@ -32,7 +32,8 @@ func (t *traffic) look(name string) counters.Reading {
 	for _, spare := range t.spares {
 		if spare != name {
 			reading := counters.ReadInterface(spare)
-			all.In, all.Out = all.In+reading.In, all.Out+reading.Out
+			all.In = all.In + reading.In
+			all.Out = all.Out + reading.Out
 		}
 	}
 	return all
@@ -71,13 +72,16 @@ func (t *traffic) restart() {
 func (t *traffic) claim(j *job, payload uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	l, ahead, back := t.links[j.egress], payload*108/100, payload*6/100
+	l := t.links[j.egress]
+	ahead := payload * 108 / 100
+	back := payload * 6 / 100
 	if j.egress == "lo" {
 		back = ahead
 	} else if j.test.Direction == throughput.Receive {
 		ahead, back = back, ahead
 	}
-	l.out, l.in = l.out+ahead, l.in+back
+	l.out = l.out + ahead
+	l.in = l.in + back
 }
 
 func (t *traffic) during(name string) fabric.Rate {

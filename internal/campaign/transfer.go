@@ -97,11 +97,13 @@ func resentShare(t throughput.Transfer) *float64 {
 	if t.Error != "" || t.Retransmits == nil {
 		return nil
 	}
-	delivered, resent := float64(*t.Received)/float64(max(1, t.Segment)), float64(*t.Retransmits)
+	delivered := float64(*t.Received) / float64(max(1, t.Segment))
+	resent := float64(*t.Retransmits)
 	return new(resent / (delivered + resent))
 }
 
-// payloadOf is what a test put on the wire: its result, its warm-up, what it sent again, and what was on its way at the end.
+// payloadOf is what a test put on the wire: its result, its warm-up, what it sent again, and what was on its way at the
+// end.
 func payloadOf(t throughput.Transfer) uint64 {
 	const segment, queueTime = 1448, 0.02
 	var bytes float64

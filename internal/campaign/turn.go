@@ -18,7 +18,8 @@ const (
 	longestCourtesy = 15 * time.Second
 )
 
-// turn is a test's right to this host's link: the campaign's own turn, and that of the host, which its server takes too.
+// turn is a test's right to this host's link: the campaign's own turn, and that of the host, which its server takes
+// too.
 type turn struct {
 	campaign    chan struct{}
 	releaseHost func()
@@ -53,7 +54,8 @@ func (t *turn) release() {
 	<-t.campaign
 }
 
-// inTurn tries some work until it has had its turn at both ends. Between the tries it holds nothing, so other sites go on.
+// inTurn tries some work until it has had its turn at both ends.
+// Between the tries it holds nothing, so other sites go on.
 func (r *runner) inTurn(ctx context.Context, work func(*turn) error) {
 	started := time.Now()
 	// Sites that are tested at once must not wait for anything.

@@ -20,16 +20,19 @@ type daemonFlags struct {
 
 func addStateDirFlag(cmd *cobra.Command, stateDir *string) {
 	addJSONFlag(cmd)
-	cmd.Flags().StringVar(stateDir, "state-dir", "", "the daemon's state `DIR` (default /run/lightpath, then /var/lib/lightpath)")
+	cmd.Flags().StringVar(stateDir, "state-dir",
+		"", "the daemon's state `DIR` (default /run/lightpath, then /var/lib/lightpath)")
 }
 
 func (f *daemonFlags) add(cmd *cobra.Command) {
 	addStateDirFlag(cmd, &f.stateDir)
 	cmd.Flags().StringVar(&f.api, "api", "", "ask the controller at this `URL`")
 	cmd.Flags().StringVar(&f.tokenFile, "token-file", "", "the `FILE` with the controller's token, for --api")
-	cmd.Flags().StringVar(&f.caFile, "ca-file", "", "the `FILE` with the authority of the controller's certificate, if the system lacks it")
+	cmd.Flags().StringVar(&f.caFile, "ca-file", "",
+		"the `FILE` with the authority of the controller's certificate, if the system lacks it")
 	if f.only != "" {
-		cmd.Flags().Lookup("state-dir").Usage = fmt.Sprintf("the %s's state `DIR` (default %s)", f.only, f.only.DefaultStateDir())
+		cmd.Flags().Lookup("state-dir").Usage = fmt.Sprintf("the %s's state `DIR` (default %s)",
+			f.only, f.only.DefaultStateDir())
 	}
 }
 
@@ -56,7 +59,9 @@ func (f *daemonFlags) connect() (*daemon.Client, error) {
 }
 
 // askEither reads a route that agent and controller answer in their own ways.
-func askEither[A, C any](cmd *cobra.Command, client *daemon.Client, route string, ofAgent func(*page, A), ofController func(*page, C)) error {
+func askEither[A, C any](
+	cmd *cobra.Command, client *daemon.Client, route string, ofAgent func(*page, A), ofController func(*page, C),
+) error {
 	if client.Role == daemon.Agent {
 		return askAndPrint(cmd, client, route, ofAgent)
 	}
@@ -64,7 +69,9 @@ func askEither[A, C any](cmd *cobra.Command, client *daemon.Client, route string
 }
 
 // withDaemon gives a command the flags that find a daemon, of one role or of any, and its work.
-func withDaemon(cmd *cobra.Command, only daemon.Role, work func(client *daemon.Client, args []string) error) *cobra.Command {
+func withDaemon(
+	cmd *cobra.Command, only daemon.Role, work func(client *daemon.Client, args []string) error,
+) *cobra.Command {
 	flags := daemonFlags{only: only}
 	flags.add(cmd)
 	cmd.RunE = action(func(_ *cobra.Command, args []string) error {
@@ -82,7 +89,9 @@ func withAgentDir(cmd *cobra.Command, work func(stateDir string) error) *cobra.C
 	var stateDir string
 	addStateDirFlag(cmd, &stateDir)
 	cmd.Flags().Lookup("state-dir").Usage = "the agent's state `DIR` (default " + daemon.Agent.DefaultStateDir() + ")"
-	cmd.RunE = action(func(*cobra.Command, []string) error { return work(cmp.Or(stateDir, daemon.Agent.DefaultStateDir())) })
+	cmd.RunE = action(func(*cobra.Command, []string) error {
+		return work(cmp.Or(stateDir, daemon.Agent.DefaultStateDir()))
+	})
 	return cmd
 }
 

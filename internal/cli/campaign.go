@@ -18,7 +18,8 @@ import (
 
 func campaignCommand() *cobra.Command {
 	return group("campaign", "Test many sites on a schedule, and keep their history",
-		"  echo 'sites: [dtn1, dtn2]' > campaign.yaml\n  lightpath campaign run campaign.yaml\n  lightpath campaign report campaign.yaml --html report.html",
+		"  echo 'sites: [dtn1, dtn2]' > campaign.yaml\n  lightpath campaign run campaign.yaml\n"+
+			"  lightpath campaign report campaign.yaml --html report.html",
 		campaignRunCommand(), campaignReportCommand())
 }
 
@@ -30,14 +31,16 @@ func campaignFile(_ *cobra.Command, args []string) error {
 }
 
 func addSelfFlag(cmd *cobra.Command) *string {
-	return cmd.Flags().String("as", "", "the `NAME` of this host's site in a mesh (default: that with one of its addresses)")
+	return cmd.Flags().String("as", "",
+		"the `NAME` of this host's site in a mesh (default: that with one of its addresses)")
 }
 
 func campaignRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run FILE",
 		Short: "Test the file's sites, round after round",
-		Long: "Tests throughput and latency every hour, unless the file says otherwise, and stores the results beside the file.\n" +
+		Long: "Tests throughput and latency every hour, unless the file says otherwise, " +
+			"and stores the results beside the file.\n" +
 			"A restart keeps to the schedule, and makes up for no round that was missed.",
 		Example: "  lightpath campaign run campaign.yaml --once\n  lightpath campaign run campaign.yaml --metrics :7403",
 		Args:    campaignFile,

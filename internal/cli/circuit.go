@@ -17,7 +17,8 @@ import (
 )
 
 func circuitCommand() *cobra.Command {
-	return group("circuit", "Pin, book and list a controller's circuits", "  lightpath circuit add a b --at 22:00 --for 2h\n  lightpath circuit list",
+	return group("circuit", "Pin, book and list a controller's circuits",
+		"  lightpath circuit add a b --at 22:00 --for 2h\n  lightpath circuit list",
 		circuitAddCommand(), circuitListCommand(), circuitExtendCommand(), circuitShortenCommand(),
 		circuitRemoveCommand(), circuitApplyCommand(), circuitCablingCommand())
 }
@@ -36,21 +37,25 @@ func circuitAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add HOST[/PORT] HOST[/PORT]",
 		Short: "Pin a circuit, or book one for a time",
-		Long:  "The circuit stands whether or not it is used, and others make way for it. Without --for or --until it is pinned until it is removed.",
+		Long: "The circuit stands whether or not it is used, and others make way for it. " +
+			"Without --for or --until it is pinned until it is removed.",
 		Example: "  lightpath circuit add a b --wait\n  lightpath circuit add a/eth2 c --at 22:00 --for 2h --note backup\n" +
 			"  lightpath circuit add a b --at 2027-01-31T22:00:00Z --until 2027-02-01T06:00:00Z",
 		Args: cobra.ExactArgs(2),
 	}
 	var request api.NewBooking
 	patience := time.Minute
-	cmd.Flags().Var(timeFlag(&request.Start), "at", "when it starts, like 22:00, \"2027-01-31 22:00\" or +10m (default now)")
+	cmd.Flags().Var(timeFlag(&request.Start), "at",
+		"when it starts, like 22:00, \"2027-01-31 22:00\" or +10m (default now)")
 	end := addEndFlags(cmd, "how long it lasts, like 90m or 2d")
 	cmd.Flags().StringVar(&request.Note, "note", "", "what it is for")
 	wait := cmd.Flags().Bool("wait", false, "return only once the path is proven")
 	cmd.Flags().Var(lengthFlag(&patience), "timeout", "how long after its start --wait gives up; the booking stays")
 	return withDaemon(cmd, daemon.Controller, func(client *daemon.Client, args []string) error {
 		var status calendar.BookingStatus
-		request.Between, request.Length, request.End = args, end().Length, end().End
+		request.Between = args
+		request.Length = end().Length
+		request.End = end().End
 		err := client.Post(cmd.Context(), api.BookingsRoute, request, &status)
 		if err == nil && *wait {
 			status, err = api.AwaitUp(cmd.Context(), client, status, patience)
@@ -163,7 +168,8 @@ func circuitApplyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		err = client.Call(cmd.Context(), http.MethodPut, api.TopologyRoute, api.Topology{Circuits: topology.Circuits, DryRun: *dryRun}, &applied)
+		err = client.Call(cmd.Context(), http.MethodPut, api.TopologyRoute,
+			api.Topology{Circuits: topology.Circuits, DryRun: *dryRun}, &applied)
 		if err != nil {
 			return topology.Explain(err)
 		}
@@ -182,7 +188,12 @@ type circuitList struct {
 }
 
 func circuitListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the circuits and the bookings", Example: "  lightpath circuit list --json", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List the circuits and the bookings",
+		Example: "  lightpath circuit list --json",
+		Args:    cobra.NoArgs,
+	}
 	return withDaemon(cmd, daemon.Controller, func(client *daemon.Client, _ []string) error {
 		var status api.Status
 		err := client.Get(cmd.Context(), daemon.StatusRoute, &status)
@@ -197,7 +208,12 @@ func circuitListCommand() *cobra.Command {
 }
 
 func circuitCablingCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "cabling", Short: "Show which host is on which switch port", Example: "  lightpath circuit cabling", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "cabling",
+		Short:   "Show which host is on which switch port",
+		Example: "  lightpath circuit cabling",
+		Args:    cobra.NoArgs,
+	}
 	return withDaemon(cmd, daemon.Controller, func(client *daemon.Client, _ []string) error {
 		return askAndPrint(cmd, client, api.CablingRoute, func(p *page, cabling api.Cabling) {
 			table(p, "SWITCH\tPORT\tHOST\tSOURCE\tREMARK", cabling.Ports, func(c reconcile.CableStatus) []any {
@@ -226,7 +242,10 @@ func describeCircuits(p *page, list circuitList) {
 		p.text("No circuits.")
 	}
 	table(p, "CIRCUIT\tBETWEEN\tAND\tSTATE\tRATE\tAGE\tIDLE\tWHY", list.Circuits, func(c reconcile.CircuitStatus) []any {
-		return []any{fmt.Sprintf("%s %d-%d", c.Switch, c.Ports[0], c.Ports[1]), c.Ends[0], c.Ends[1], c.State, c.Rate, seconds(c.Age), seconds(c.Idle), c.Why}
+		return []any{
+			fmt.Sprintf("%s %d-%d", c.Switch, c.Ports[0], c.Ports[1]), c.Ends[0],
+			c.Ends[1], c.State, c.Rate, seconds(c.Age), seconds(c.Idle), c.Why,
+		}
 	})
 	describeBookings(p, list.Bookings)
 }
@@ -237,6 +256,9 @@ func describeBooking(p *page, b calendar.BookingStatus) {
 
 func describeBookings(p *page, bookings []calendar.BookingStatus) {
 	table(p, "BOOKING\tBETWEEN\tAND\tFROM\tUNTIL\tSTATE\tBY\tNOTE", bookings, func(b calendar.BookingStatus) []any {
-		return []any{b.ID, b.Ends[0], b.Ends[1], b.Start, yesOr(b.Pin(), "pinned", cell(b.End)), string(b.State) + yesOr(b.Why == "", "", ": "+b.Why), b.Author, b.Note}
+		return []any{
+			b.ID, b.Ends[0], b.Ends[1], b.Start, yesOr(b.Pin(), "pinned", cell(b.End)),
+			string(b.State) + yesOr(b.Why == "", "", ": "+b.Why), b.Author, b.Note,
+		}
 	})
 }

@@ -43,8 +43,10 @@ func Root() *cobra.Command {
 		Version: thisBuild().String(), SilenceUsage: true, SilenceErrors: true,
 	}
 	root.AddCommand(agentCommand(), controllerCommand(), softswitchCommand(), keygenCommand(),
-		statusCommand(), flowsCommand(), meshCommand(), historyCommand(), pageCommand(), topCommand(), doctorCommand(), pauseCommand(), resumeCommand(),
-		circuitCommand(), simulateCommand(), measureCommand(), iperf3Command(), whyCommand(), tuneCommand(), campaignCommand(), labCommand(), demoCommand(), versionCommand())
+		statusCommand(), flowsCommand(), meshCommand(), historyCommand(),
+		pageCommand(), topCommand(), doctorCommand(), pauseCommand(), resumeCommand(),
+		circuitCommand(), simulateCommand(), measureCommand(), iperf3Command(), whyCommand(),
+		tuneCommand(), campaignCommand(), labCommand(), demoCommand(), versionCommand())
 	root.SetVersionTemplate("{{.Version}}\n")
 	addHelpAndCompletion(root)
 	return root
@@ -65,10 +67,12 @@ func Main(commandLine []string) int {
 	if err == nil {
 		return 0
 	}
-	message, status := strings.Join(strings.Fields(err.Error()), " "), exitFailure
+	message := strings.Join(strings.Fields(err.Error()), " ")
+	status := exitFailure
 	_, failed := errors.AsType[failure](err)
 	if !failed {
-		message, status = fmt.Sprintf("%s; see `%s --help`", message, command.CommandPath()), exitUsage
+		message = fmt.Sprintf("%s; see `%s --help`", message, command.CommandPath())
+		status = exitUsage
 	}
 	if message != "" {
 		fmt.Fprintln(os.Stderr, "lightpath:", message)

@@ -21,7 +21,9 @@ func addHelpAndCompletion(root *cobra.Command) {
 	help, _, _ := root.Find([]string{"help"})
 	completion, _, _ := root.Find([]string{"completion"})
 	help.Example, completion.Example = "  lightpath help measure throughput", "  source <(lightpath completion bash)"
-	completion.RunE = func(*cobra.Command, []string) error { return errors.New("name a shell: bash, fish, powershell or zsh") }
+	completion.RunE = func(*cobra.Command, []string) error {
+		return errors.New("name a shell: bash, fish, powershell or zsh")
+	}
 	for _, shell := range completion.Commands() {
 		shell.Example = fmt.Sprintf("  lightpath completion %s > lightpath.%[1]s", shell.Name())
 	}
@@ -48,8 +50,10 @@ func offerValues(cmd *cobra.Command) {
 		switch {
 		case placeholder == "IFACE":
 			_ = cmd.RegisterFlagCompletionFunc(flag.Name, offerInterfaces)
-		case choices[flag.Name] != nil || (placeholder != "FILE" && placeholder != "DIR" && placeholder != "DEVICE" && placeholder != "string"):
-			_ = cmd.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(choices[flag.Name], cobra.ShellCompDirectiveNoFileComp))
+		case choices[flag.Name] != nil ||
+			(placeholder != "FILE" && placeholder != "DIR" && placeholder != "DEVICE" && placeholder != "string"):
+			_ = cmd.RegisterFlagCompletionFunc(flag.Name,
+				cobra.FixedCompletions(choices[flag.Name], cobra.ShellCompDirectiveNoFileComp))
 		}
 	})
 	for _, member := range cmd.Commands() {

@@ -12,7 +12,8 @@ func controllerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "controller --config FILE",
 		Short: "Order circuits from a switch where agents report demand",
-		Long: "The controller takes demand from agents, and makes and removes circuits on the switch ports that it is given.\n" +
+		Long: "The controller takes demand from agents, " +
+			"and makes and removes circuits on the switch ports that it is given.\n" +
 			"A direct cable or a second switch needs none. SIGHUP reloads the key file.",
 		Example: "  lightpath controller init --config controller.yaml\n" +
 			"  lightpath controller check --config controller.yaml\n" +
@@ -59,7 +60,8 @@ func controllerCheckCommand() *cobra.Command {
 		}
 		for _, report := range result.Switches {
 			if err == nil && report.Problem != "" {
-				err = fmt.Errorf("%s: %s%s", report.Name, report.Problem, yesOr(settings.Trace == nil, "; --trace shows the conversation", ""))
+				err = fmt.Errorf("%s: %s%s", report.Name, report.Problem,
+					yesOr(settings.Trace == nil, "; --trace shows the conversation", ""))
 			}
 		}
 		return err
@@ -81,8 +83,12 @@ func describeCheck(p *page, result controller.Report) {
 		table(p, "PORT\tOF\tSTATE", sw.UnfitPorts, func(port controller.UnfitPort) []any {
 			return []any{port.Port, port.End, port.State}
 		})
-		table(p, "PORT\tAND PORT\tBETWEEN\tAND\tDIRECTIONS\tMARKED AS", sw.Connections, func(c controller.ConnectionReport) []any {
-			return []any{c.Ports[0], c.Ports[1], c.Ends[0], c.Ends[1], yesOr(c.Half, "not both", "both"), yesOr(c.Foreign, "someone else's", "")}
-		})
+		table(p, "PORT\tAND PORT\tBETWEEN\tAND\tDIRECTIONS\tMARKED AS",
+			sw.Connections, func(c controller.ConnectionReport) []any {
+				return []any{
+					c.Ports[0], c.Ports[1], c.Ends[0], c.Ends[1],
+					yesOr(c.Half, "not both", "both"), yesOr(c.Foreign, "someone else's", ""),
+				}
+			})
 	}
 }

@@ -28,7 +28,8 @@ func controllerInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init [-- PROGRAM ARGUMENT...]",
 		Short: "Write a config and a key",
-		Long:  "Writes a commented config for one switch, and beside it fabric.key unless that is there. On a terminal it asks\nfor what the flags leave out. It never overwrites a file.",
+		Long: "Writes a commented config for one switch, and beside it fabric.key unless that is there. " +
+			"On a terminal it asks\nfor what the flags leave out. It never overwrites a file.",
 		Example: "  lightpath controller init\n" +
 			"  lightpath controller init --driver polatis --address 192.0.2.9 --port 1=a/eth1 --port 2=b/eth1\n" +
 			"  lightpath controller init --driver exec --port 1=a/eth1 --port 2=b/eth1 -- ./bridges.sh eth1 eth2",
@@ -41,7 +42,8 @@ func controllerInitCommand() *cobra.Command {
 				draft.Values[key], _ = cmd.Flags().GetString(flagOf(key))
 			}
 			if len(args) > 0 {
-				draft.Values["command"], draft.Arguments = args[0], args[1:]
+				draft.Values["command"] = args[0]
+				draft.Arguments = args[1:]
 			}
 			err = completeDraft(cmd.Context(), &draft)
 			if err != nil {
@@ -56,7 +58,8 @@ func controllerInitCommand() *cobra.Command {
 				p.text("Wrote %s. Next:", strings.Join(result.Written, ", "))
 				p.text("  lightpath controller check --config %s\n  lightpath controller --config %[1]s", result.Config)
 				p.text("Then copy fabric.key to each host, and there run:")
-				p.text("  sudo lightpath agent --key-file fabric.key --port IFACE --controller %s", net.JoinHostPort(yesOr(host == "", "THIS_HOST", host), port))
+				p.text("  sudo lightpath agent --key-file fabric.key --port IFACE --controller %s",
+					net.JoinHostPort(yesOr(host == "", "THIS_HOST", host), port))
 			})
 		}),
 	}
@@ -66,7 +69,8 @@ func controllerInitCommand() *cobra.Command {
 	flags.StringVar(&draft.Name, "name", "ocs1", "what to call the switch")
 	flags.StringVar(&draft.Driver, "driver", "", "one of "+strings.Join(controller.Drivers(), ", "))
 	flags.StringVar(&draft.Protocol, "protocol", "", "for polatis: "+strings.Join(controller.Protocols("polatis"), " or "))
-	flags.StringSliceVar(&draft.Ports, "port", nil, "a switch port and what is plugged into it, as in 1=a/eth1; with only 1 or 1-8, trials find that out (repeatable)")
+	flags.StringSliceVar(&draft.Ports, "port", nil,
+		"a switch port and what is plugged into it, as in 1=a/eth1; with only 1 or 1-8, trials find that out (repeatable)")
 	for _, key := range controller.DraftKeys {
 		flags.String(flagOf(key), "", strings.ReplaceAll(controller.Meaning(key), "`", "'"))
 	}
@@ -91,13 +95,15 @@ func completeDraft(ctx context.Context, draft *controller.Draft) error {
 	}
 	for _, key := range missing {
 		if key == "password_file" {
-			draft.Password = q.read(flagOf(key), "the switch's password, to keep in switch.password", (*term.Terminal).ReadPassword)
+			draft.Password = q.read(flagOf(key),
+				"the switch's password, to keep in switch.password", (*term.Terminal).ReadPassword)
 		} else {
 			draft.Values[key] = q.ask(flagOf(key), controller.Meaning(key))
 		}
 	}
 	if len(draft.Ports) == 0 {
-		draft.Ports = strings.Fields(strings.ReplaceAll(q.ask("port", "the switch's ports, like 1-8, or with what is plugged into each, like 1=a/eth1 2=b/eth1"), ",", " "))
+		draft.Ports = strings.Fields(strings.ReplaceAll(q.ask("port",
+			"the switch's ports, like 1-8, or with what is plugged into each, like 1=a/eth1 2=b/eth1"), ",", " "))
 	}
 	err = draft.CheckPorts()
 	if err != nil && q.err == nil {
@@ -115,7 +121,10 @@ type questions struct {
 }
 
 func (q *questions) ask(flag, meaning string) string {
-	return q.read(flag, meaning, func(t *term.Terminal, prompt string) (string, error) { t.SetPrompt(prompt); return t.ReadLine() })
+	return q.read(flag, meaning, func(t *term.Terminal, prompt string) (string, error) {
+		t.SetPrompt(prompt)
+		return t.ReadLine()
+	})
 }
 
 func (q *questions) read(flag, meaning string, readLine func(*term.Terminal, string) (string, error)) (answer string) {
@@ -132,7 +141,8 @@ func (q *questions) read(flag, meaning string, readLine func(*term.Terminal, str
 	for q.err == nil && answer == "" {
 		fmt.Fprintf(q.terminal, "Give %s\n", meaning)
 		line, err := readLine(q.terminal, "> ")
-		answer, q.err = strings.TrimSpace(line), q.ctx.Err()
+		answer = strings.TrimSpace(line)
+		q.err = q.ctx.Err()
 		if errors.Is(err, io.EOF) {
 			q.err = context.Canceled
 		} else if err != nil {

@@ -22,7 +22,8 @@ func demoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "See a running transfer moved onto a circuit, in a lab on this machine",
-		Long: "Repeats the experiment of the Lightpath Accelerator paper in network namespaces: one host sends to two others,\n" +
+		Long: "Repeats the experiment of the Lightpath Accelerator paper in network namespaces: " +
+			"one host sends to two others,\n" +
 			"with no circuit, with one made by hand, and with one made automatically. It needs root and about 20 seconds.",
 		Example: "  sudo lightpath demo",
 		Args:    cobra.NoArgs,
@@ -41,14 +42,17 @@ func demoCommand() *cobra.Command {
 			return detachLab(cmd, binary, strings.Fields(keptLab), nil)
 		}),
 	}
-	cmd.Flags().BoolVar(&keep, "keep", false, "leave a ring of hosts with guests running afterwards, with shifting traffic and a web page")
+	cmd.Flags().BoolVar(&keep, "keep", false,
+		"leave a ring of hosts with guests running afterwards, with shifting traffic and a web page")
 	addJSONFlag(cmd)
 	cmd.AddCommand(tuningDemoCommand(), scavengerDemoCommand(), wanDemoCommand())
 	return cmd
 }
 
 // perform runs a demo with its progress on stderr. It also returns this program's path.
-func perform[T any](cmd *cobra.Command, run func(context.Context, string, demo.Progress) (T, error)) (binary string, result T, err error) {
+func perform[T any](
+	cmd *cobra.Command, run func(context.Context, string, demo.Progress) (T, error),
+) (binary string, result T, err error) {
 	binary, err = os.Executable()
 	if err == nil {
 		err = lab.Privileges()
@@ -81,10 +85,12 @@ func tuningDemoCommand() *cobra.Command {
 }
 
 func describeTuning(p *page, result demo.Tuning) {
-	before, after := *result.Before.Goodput, *result.After.Goodput
+	before := *result.Before.Goodput
+	after := *result.After.Goodput
 	p.text("Before: %v in one stream.\n%s", before, describeLimit(result.Before.Limit))
 	describeChanges(p, slices.DeleteFunc(result.Changes, func(c tune.Change) bool { return c.Status != tune.Applied }))
-	p.text("After: %v, which is %.0f times as much (Karlsruhe reached %v).\n%s", after, float64(after)/float64(before), result.Published, describeLimit(result.After.Limit))
+	p.text("After: %v, which is %.0f times as much (Karlsruhe reached %v).\n%s",
+		after, float64(after)/float64(before), result.Published, describeLimit(result.After.Limit))
 }
 
 func describeDemo(p *page, result demo.Result) {
@@ -101,6 +107,8 @@ func describeDemo(p *page, result demo.Result) {
 	p.blocks = append(p.blocks, align(rows))
 	p.text("First byte to first byte on the circuit: %v (the Accelerator: %v)\n"+
 		"Ping from a to b: %v idle, %v beside a transfer, %v once that has been moved",
-		seconds(result.MoveTime), seconds(result.PublishedMoveTime), seconds(result.PingIdle), seconds(result.PingShared), seconds(result.PingMoved))
-	p.text("A guest on a's bridge to one on b's, with no settings: %v, and %.0f%% of it over the circuit", result.GuestRate, 100*result.GuestShare)
+		seconds(result.MoveTime), seconds(result.PublishedMoveTime),
+		seconds(result.PingIdle), seconds(result.PingShared), seconds(result.PingMoved))
+	p.text("A guest on a's bridge to one on b's, with no settings: %v, and %.0f%% of it over the circuit",
+		result.GuestRate, 100*result.GuestShare)
 }

@@ -13,7 +13,8 @@ import (
 )
 
 func scavengerDemoCommand() *cobra.Command {
-	return timelineDemo(demo.PerformScavenger, "a is marked as a scavenger", "Flows that are treated alike still share a plain queue unevenly.\nAt SC2001, the marked host fell from about 275 Mb/s to about 100.",
+	return timelineDemo(demo.PerformScavenger, "a is marked as a scavenger", "Flows that are treated alike still share "+
+		"a plain queue unevenly.\nAt SC2001, the marked host fell from about 275 Mb/s to about 100.",
 		&cobra.Command{Use: "scavenger", Short: "See one of three senders yield once it is marked, as at SC2001"})
 }
 
@@ -22,10 +23,13 @@ func wanDemoCommand() *cobra.Command {
 		&cobra.Command{Use: "wan", Short: "See a flow leave a congested, lossy wide-area path for a clean circuit"})
 }
 
-func timelineDemo(run func(context.Context, string, demo.Progress) (demo.Timeline, error), change, remark string, cmd *cobra.Command) *cobra.Command {
+func timelineDemo(
+	run func(context.Context, string, demo.Progress) (demo.Timeline, error), change, remark string, cmd *cobra.Command,
+) *cobra.Command {
 	var out output
 	out.add(cmd)
-	cmd.Args, cmd.Example = cobra.NoArgs, fmt.Sprintf("  sudo lightpath demo %s --plot %[1]s.svg", cmd.Use)
+	cmd.Args = cobra.NoArgs
+	cmd.Example = fmt.Sprintf("  sudo lightpath demo %s --plot %[1]s.svg", cmd.Use)
 	title := func(t demo.Timeline) string { return fmt.Sprintf("After %v, %s", seconds(t.Change), change) }
 	cmd.RunE = action(func(cmd *cobra.Command, _ []string) error {
 		_, timeline, err := perform(cmd, run)
@@ -46,7 +50,8 @@ func timelineDemo(run func(context.Context, string, demo.Progress) (demo.Timelin
 }
 
 func describeTimeline(p *page, t demo.Timeline) {
-	senders, bars := t.WithTotal(), []rune("▁▂▃▄▅▆▇█")
+	senders := t.WithTotal()
+	bars := []rune("▁▂▃▄▅▆▇█")
 	top := 1 + slices.Max(senders[len(senders)-1].Rates)
 	table(p, "SENDER\tBEFORE\tAFTER\tOVER TIME", senders, func(sender demo.Sender) []any {
 		var line []rune

@@ -15,7 +15,8 @@ func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this host and its paths, or a controller",
-		Long: "Gives each finding a severity, a stable code, its cause and the next command, and exits with 1 if there is any.\n" +
+		Long: "Gives each finding a severity, a stable code, its cause and the next command, " +
+			"and exits with 1 if there is any.\n" +
 			"With --port or --config, or where no agent runs, it checks what an agent would meet, and changes nothing.",
 		Example: "  lightpath doctor\n  lightpath doctor --port eth1    # before the first start\n" +
 			"  lightpath doctor --config /etc/lightpath/agent.yaml    # before a restart",

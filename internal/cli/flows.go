@@ -79,14 +79,15 @@ func describeElephants(p *page, elephants, services []core.ElephantStatus) {
 // elephantTable has a column for guests only if there are any.
 func elephantTable(p *page, title string, elephants []core.ElephantStatus) {
 	named := slices.ContainsFunc(elephants, func(e core.ElephantStatus) bool { return !e.Guest.IsZero() })
-	table(p, title+"\t"+yesOr(named, "GUEST\t", "")+"RATE\tSENT\tAGE\tON\tWHY", elephants, func(e core.ElephantStatus) []any {
-		row := []any{elephantName(e)}
-		if named {
-			row = append(row, e.Guest.String())
-		}
-		on := strings.Join(e.Links, "+") + yesOr(e.Class == "", "", " ("+string(e.Class)+")")
-		return append(row, e.Rate, fabric.Size(e.Bytes), seconds(e.Age), on, e.Why)
-	})
+	table(p, title+"\t"+yesOr(named, "GUEST\t", "")+"RATE\tSENT\tAGE\tON\tWHY",
+		elephants, func(e core.ElephantStatus) []any {
+			row := []any{elephantName(e)}
+			if named {
+				row = append(row, e.Guest.String())
+			}
+			on := strings.Join(e.Links, "+") + yesOr(e.Class == "", "", " ("+string(e.Class)+")")
+			return append(row, e.Rate, fabric.Size(e.Bytes), seconds(e.Age), on, e.Why)
+		})
 }
 
 func elephantName(e core.ElephantStatus) string {
@@ -105,6 +106,9 @@ func describeDemand(p *page, flows api.Flows) {
 		p.text("No host reports an elephant.")
 	}
 	table(p, "HOST\tTO\tPEER\tRATE\tSENT\tAGE\tWHY", flows.Demand, func(d reconcile.DemandStatus) []any {
-		return []any{d.Host, yesOr(d.Posted == "", d.Dst.String(), "posted as "+d.Posted), d.Peer, d.Rate, fabric.Size(d.Bytes), seconds(d.Age), d.Why}
+		return []any{
+			d.Host, yesOr(d.Posted == "", d.Dst.String(), "posted as "+d.Posted),
+			d.Peer, d.Rate, fabric.Size(d.Bytes), seconds(d.Age), d.Why,
+		}
 	})
 }

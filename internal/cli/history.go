@@ -20,10 +20,12 @@ func historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history",
 		Short: "Show what has moved, what that gained, what stayed, and which new cable would help",
-		Long: "Counts the bulk that this host and its guests sent, and what they received over the cables. It goes back 90 days.\n" +
+		Long: "Counts the bulk that this host and its guests sent, and what they received over the cables. " +
+			"It goes back 90 days.\n" +
 			"To see what a cable would gain before you buy one, run `lightpath agent --observe` for a few days.",
-		Example: "  lightpath history\n  lightpath history --since 18:00 --by guest\n  lightpath history --since 30d --by day",
-		Args:    cobra.NoArgs,
+		Example: "  lightpath history\n  lightpath history --since 18:00 --by guest\n" +
+			"  lightpath history --since 30d --by day",
+		Args: cobra.NoArgs,
 	}
 	question := history.Question{By: history.ByPeer}
 	flags := cmd.Flags()
@@ -57,15 +59,17 @@ func saved(amount tally.Amount) seconds {
 }
 
 func describeHistory(p *page, answer history.Answer) {
-	from, to := history.FormatMinute(answer.From), history.FormatMinute(answer.To)
+	from := history.FormatMinute(answer.From)
+	to := history.FormatMinute(answer.To)
 	p.text("From %s to %s %s\n%s", from, to, answer.To.Local().Format("MST"), sumUp(answer.Amount))
 	groups := answer.Groups
 	if answer.By != history.ByHour && answer.By != history.ByDay {
 		groups = groups[:min(len(groups), mostGroups)]
 	}
-	table(p, strings.ToUpper(string(answer.By))+"\tMOVED\tSTAYED\tRECEIVED\tSAVED (ESTIMATE)", groups, func(g history.Group) []any {
-		return []any{g.Name, size(g.Moved), size(g.Stayed), size(g.Received), saved(g.Amount)}
-	})
+	table(p, strings.ToUpper(string(answer.By))+"\tMOVED\tSTAYED\tRECEIVED\tSAVED (ESTIMATE)",
+		groups, func(g history.Group) []any {
+			return []any{g.Name, size(g.Moved), size(g.Stayed), size(g.Received), saved(g.Amount)}
+		})
 	p.more(len(answer.Groups)-len(groups), "--json lists all")
 	table(p, "STAYED\tWHY\tTO", answer.Reasons, func(stay history.Stay) []any {
 		return []any{stay.Bytes, stay.Why, stay.Peers[:min(len(stay.Peers), 3)]}
@@ -95,7 +99,8 @@ func sumUp(total tally.Amount) string {
 	}
 	lines := []string{fmt.Sprintf("Kept off the LAN:  %v", total.Moved)}
 	if total.Moved > 0 {
-		lines[0] += fmt.Sprintf(", %v of the bulk that this host sent", fabric.Share(float64(total.Moved)/float64(total.Moved+total.Stayed)))
+		lines[0] += fmt.Sprintf(", %v of the bulk that this host sent",
+			fabric.Share(float64(total.Moved)/float64(total.Moved+total.Stayed)))
 		time := yesOr(saved(total) == 0, "none", "about "+saved(total).String())
 		lines = append(lines, fmt.Sprintf("Time saved:        %s (an estimate, against the LAN's speed)", time))
 	}

@@ -17,9 +17,11 @@ import (
 func labCommand() *cobra.Command {
 	name := new(string)
 	cmd := group("lab", "Run a whole fabric in network namespaces on this machine",
-		"  lightpath lab up\n  lightpath lab exec a -- iperf3 -c b\n  lightpath lab exec a -- lightpath status\n  lightpath lab down",
+		"  lightpath lab up\n  lightpath lab exec a -- iperf3 -c b\n  lightpath lab exec a -- lightpath status\n"+
+			"  lightpath lab down",
 		labUpCommand(name), labExecCommand(name), labFaultCommand(name), labDownCommand(name))
-	cmd.Long = "A lab has hosts, a packet switch, a circuit switch and a controller, with shaped links and the real daemons.\n" +
+	cmd.Long = "A lab has hosts, a packet switch, a circuit switch and a controller, " +
+		"with shaped links and the real daemons.\n" +
 		"It needs root, and puts no interface or route in this machine's own namespace."
 	cmd.PersistentFlags().StringVar(name, "name", lab.DefaultName, "the lab's `NAME`, to run several side by side")
 	return cmd
@@ -27,10 +29,12 @@ func labCommand() *cobra.Command {
 
 func labExecCommand(name *string) *cobra.Command {
 	return &cobra.Command{
-		Use:     "exec NODE -- COMMAND...",
-		Short:   "Run a command on a host, or on `controller`, `switch` or `network`",
-		Long:    "The nodes know each other by name: b is its IPv4 address, and b6 its IPv6 one. The exit status is the command's.",
-		Example: "  lightpath lab exec a -- iperf3 -c b\n  lightpath lab exec controller -- lightpath status\n  lightpath lab exec b -- bash",
+		Use:   "exec NODE -- COMMAND...",
+		Short: "Run a command on a host, or on `controller`, `switch` or `network`",
+		Long: "The nodes know each other by name: b is its IPv4 address, and b6 its IPv6 one. " +
+			"The exit status is the command's.",
+		Example: "  lightpath lab exec a -- iperf3 -c b\n  lightpath lab exec controller -- lightpath status\n" +
+			"  lightpath lab exec b -- bash",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) < 2 || cmd.ArgsLenAtDash() > 1 {
 				return errors.New("give a node, then --, then the command")
@@ -48,11 +52,12 @@ func labFaultCommand(name *string) *cobra.Command {
 	}
 	var duration time.Duration
 	cmd := &cobra.Command{
-		Use:     "fault KIND [TARGET] [VALUE]",
-		Short:   "Break a cable, the switch or a daemon",
-		Long:    help + fmt.Sprintf("\n  %-22s %s", lab.ClearFaults, "end all faults"),
-		Example: "  lightpath lab fault silent a\n  lightpath lab fault loss a 2% --for 5s\n  lightpath lab fault kill controller\n  lightpath lab fault clear",
-		Args:    cobra.MinimumNArgs(1),
+		Use:   "fault KIND [TARGET] [VALUE]",
+		Short: "Break a cable, the switch or a daemon",
+		Long:  help + fmt.Sprintf("\n  %-22s %s", lab.ClearFaults, "end all faults"),
+		Example: "  lightpath lab fault silent a\n  lightpath lab fault loss a 2% --for 5s\n" +
+			"  lightpath lab fault kill controller\n  lightpath lab fault clear",
+		Args: cobra.MinimumNArgs(1),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			err := lab.SendFault(cmd.Context(), *name, args...)
 			if err != nil || duration <= 0 {

@@ -13,7 +13,10 @@ import (
 
 func labUpCommand(name *string) *cobra.Command {
 	options := lab.DefaultOptions()
-	port, ports, foreground, extras := options.Ports[0], 1, false, lab.Extras{Iperf3: true}
+	port := options.Ports[0]
+	ports := 1
+	foreground := false
+	extras := lab.Extras{Iperf3: true}
 	cmd := &cobra.Command{
 		Use:   "up [-- AGENT-FLAGS...]",
 		Short: "Build a lab, and leave it running",
@@ -27,7 +30,9 @@ func labUpCommand(name *string) *cobra.Command {
 			return cobra.NoArgs(cmd, args)
 		},
 		RunE: action(func(cmd *cobra.Command, args []string) (err error) {
-			options.Name, options.AgentArgs, options.Ports = *name, args, slices.Repeat([]lab.Link{port}, max(0, min(ports, 100)))
+			options.Name = *name
+			options.AgentArgs = args
+			options.Ports = slices.Repeat([]lab.Link{port}, max(0, min(ports, 100)))
 			if !cmd.Flags().Changed("hosts") {
 				options.Hosts = options.Wiring.DefaultHosts()
 			}
@@ -40,7 +45,9 @@ func labUpCommand(name *string) *cobra.Command {
 				return err
 			}
 			if foreground {
-				return stoppedCleanly(lab.Keep(cmd.Context(), options, extras, func(d lab.Description) { _ = printResult(cmd, d, describeLab) }))
+				return stoppedCleanly(lab.Keep(cmd.Context(), options, extras, func(d lab.Description) {
+					_ = printResult(cmd, d, describeLab)
+				}))
 			}
 			// The same command line again, with the flags put before any that are for the agents.
 			ownEnd := len(os.Args) - len(args) - max(0, cmd.ArgsLenAtDash()+1)
@@ -58,25 +65,30 @@ func labUpCommand(name *string) *cobra.Command {
 	flags.Var(&options.GuestKind, "guest-kind", "how they are joined to it: bridged, macvlan or routed")
 	flags.Var(&options.Primary.Rate, "primary-rate", "the speed of the packet network; 0 is unshaped")
 	flags.Var(&port.Rate, "port-rate", "the speed of the ports; 0 is unshaped")
-	flags.Var(durationFlag(&options.Primary.Delay), "primary-delay", "what the packet network adds to a round trip between hosts")
+	flags.Var(durationFlag(&options.Primary.Delay), "primary-delay",
+		"what the packet network adds to a round trip between hosts")
 	flags.Var(durationFlag(&port.Delay), "port-delay", "what the ports add to it")
-	flags.Var(&options.Primary.Loss, "primary-loss", "the share of packets that the packet network loses each way, as in 0.1%")
+	flags.Var(&options.Primary.Loss, "primary-loss",
+		"the share of packets that the packet network loses each way, as in 0.1%")
 	flags.Var(&port.Loss, "port-loss", "the share that the ports lose")
 	flags.Var(durationFlag(&options.SwitchDelay), "delay", "how long the circuit switch takes to connect")
 	flags.Var(durationFlag(&options.LinkUp), "link-up", "how long it then keeps the carrier down")
 	flags.BoolVar(&options.FindCabling, "find-cabling", false, "have the controller find out who is on which port")
 	flags.IntVar(&options.EtcdSize, "etcd-members", 1, "with --standby, run `N` members of etcd: etcd, etcd2 and so on")
-	flags.BoolVar(&options.Standby, "standby", false, "add the nodes standby, with a second controller, and etcd, which must be installed")
+	flags.BoolVar(&options.Standby, "standby", false,
+		"add the nodes standby, with a second controller, and etcd, which must be installed")
 	flags.BoolVar(&extras.Iperf3, "iperf3", true, "run an iperf3 server on each host, if iperf3 is installed")
 	flags.BoolVar(&extras.Traffic, "traffic", false, "keep transfers running between changing hosts")
-	flags.BoolVar(&extras.Page, "page", false, "serve the web page of the controller, or else of host a, on this machine's loopback")
+	flags.BoolVar(&extras.Page, "page", false,
+		"serve the web page of the controller, or else of host a, on this machine's loopback")
 	flags.BoolVar(&foreground, "foreground", false, "stay until Ctrl-C, and then remove the lab")
 	addJSONFlag(cmd)
 	return cmd
 }
 
 func detachLab(cmd *cobra.Command, binary string, own, forAgents []string) error {
-	description, err := lab.Detach(cmd.Context(), binary, slices.Concat(own, []string{"--foreground", "--json"}, forAgents))
+	description, err := lab.Detach(cmd.Context(), binary,
+		slices.Concat(own, []string{"--foreground", "--json"}, forAgents))
 	if err != nil {
 		return err
 	}
@@ -89,7 +101,8 @@ func describeLab(p *page, d lab.Description) {
 		return []any{node.Name, describeLabPorts(node), strings.Trim(fmt.Sprint(node.Addresses), "[]")}
 	})
 	first := yesOr(d.Iperf3, "iperf3 -c b       # each host runs a server", "ping b")
-	p.text("Try:\n  %[1]s exec a -- %[2]s\n  %[1]s exec a -- lightpath status\n  %[1]s fault silent a --for 3s\n  %[1]s down", lab.Command(d.Name), first)
+	p.text("Try:\n  %[1]s exec a -- %[2]s\n  %[1]s exec a -- lightpath status\n  %[1]s fault silent a --for 3s\n"+
+		"  %[1]s down", lab.Command(d.Name), first)
 	if d.Page != "" {
 		p.text("Watch it in a browser on this machine:\n  %s", d.Page)
 	}

@@ -26,7 +26,8 @@ func latencyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "latency HOST[:PORT] | --from FILE",
 		Short: "Measure round trips, their repeating patterns, and what load does to them",
-		Long: "Pings any host, with the kernel's timestamps. With --load it pings for --time (default 2 s) at each of seven steps,\n" +
+		Long: "Pings any host, with the kernel's timestamps. " +
+			"With --load it pings for --time (default 2 s) at each of seven steps,\n" +
 			"from an idle path to an overloaded one, which hurts other traffic there; the load goes to a server on HOST.",
 		Example: "  lightpath measure latency dtn1 -c 600 --plot pings.png\n  lightpath measure latency dtn1 --load\n" +
 			"  ping -D -c 600 dtn1 > pings.txt; lightpath measure latency --from pings.txt",
@@ -35,9 +36,11 @@ func latencyCommand() *cobra.Command {
 	f := latencyFlags{Options: latency.Options{Timeout: 2 * time.Second, Size: 56}}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.VarP(sizeFlag("count", &f.Count, 1, latency.MaxPings), "count", "c", "the number of pings (default 200, or 2000 in a flood)")
+	flags.VarP(sizeFlag("count", &f.Count, 1, latency.MaxPings),
+		"count", "c", "the number of pings (default 200, or 2000 in a flood)")
 	flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, 7*24*time.Hour), "time", "t", "ping for this long instead")
-	flags.VarP(secondsFlag(&f.Interval, 100*time.Microsecond, time.Hour), "interval", "i", "the time between two (default 0.05, or 0.01 with --load); with --from, that of the file")
+	flags.VarP(secondsFlag(&f.Interval, 100*time.Microsecond, time.Hour), "interval", "i",
+		"the time between two (default 0.05, or 0.01 with --load); with --from, that of the file")
 	flags.BoolVarP(&f.flood, "flood", "f", false, "send each when the last has come back, or after 10 ms")
 	flags.VarP(sizeFlag("size", &f.Size, 0, iperf3.MaxDatagram), "size", "s", "the payload of each")
 	flags.VarP(secondsFlag(&f.Timeout, time.Millisecond, time.Minute), "timeout", "W", "how late a reply may be")

@@ -19,7 +19,8 @@ import (
 func measureCommand() *cobra.Command {
 	return group("measure", "Measure a path's throughput, latency and hops, against any iperf3 server",
 		"  lightpath measure serve\n  lightpath measure throughput dtn1\n  lightpath measure latency dtn1 --load",
-		serveCommand(), throughputCommand(), requestCommand(), sweepCommand(), latencyCommand(), onewayCommand(), pathCommand())
+		serveCommand(), throughputCommand(), requestCommand(),
+		sweepCommand(), latencyCommand(), onewayCommand(), pathCommand())
 }
 
 // output is the forms that a measurement can take.
@@ -95,7 +96,8 @@ func (o output) writePlot(picture []byte, err error) error {
 func replaceFile(path string, data []byte) error {
 	err := renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(filepath.Dir(path)))
 	if err != nil {
-		return fmt.Errorf("cannot write %s: %w; choose a directory that this user can write to, on a disk with room", path, cmp.Or(errors.Unwrap(err), err))
+		return fmt.Errorf("cannot write %s: %w; choose a directory that this user can write to, on a disk with room",
+			path, cmp.Or(errors.Unwrap(err), err))
 	}
 	return nil
 }

@@ -67,15 +67,21 @@ func newTestFlags(cmd *cobra.Command, duration time.Duration) *testFlags {
 	f := &testFlags{flags: cmd.Flags()}
 	f.Parallel, f.Duration, f.flags.SortFlags = 1, duration, false
 	f.flags.Uint16VarP(&f.port, "port", "p", iperf3.DefaultPort, "the server's port, unless its name has one")
-	f.flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, iperf3.MaxDuration), "time", "t", "how long a test runs; 0 is until Ctrl-C")
+	f.flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, iperf3.MaxDuration),
+		"time", "t", "how long a test runs; 0 is until Ctrl-C")
 	f.flags.VarP(sizeFlag("size", &f.Bytes, 1, 1e15), "bytes", "n", "end after this much, in all streams together")
 	f.flags.VarP(sizeFlag("count", &f.Blocks, 1, 1e9), "blockcount", "k", "end after this many writes or requests")
-	f.flags.VarP(secondsFlag(&f.Omit, time.Second, iperf3.MaxOmit), "omit", "O", "warm up for this many whole seconds first")
+	f.flags.VarP(secondsFlag(&f.Omit, time.Second, iperf3.MaxOmit),
+		"omit", "O", "warm up for this many whole seconds first")
 	f.flags.StringVarP(&f.Congestion, "congestion", "C", "", "TCP's congestion control, such as cubic or bbr")
 	f.flags.BoolVarP(&f.NoDelay, "no-delay", "N", false, "turn Nagle's algorithm off")
 	f.flags.VarP(sizeFlag("size", &f.MSS, 88, 32767), "set-mss", "M", "TCP's largest segment")
-	f.flags.VarP(parsed{"n[,m]", "", f.setAffinity}, "affinity", "A", "run the streams on core n, and the server's on core m")
-	f.flags.VarP(parsed{"address", "", func(text string) (err error) { f.Bind, err = netip.ParseAddr(text); return err }}, "bind", "B", "send from this address")
+	f.flags.VarP(parsed{"n[,m]", "", f.setAffinity}, "affinity",
+		"A", "run the streams on core n, and the server's on core m")
+	f.flags.VarP(parsed{"address", "", func(text string) (err error) {
+		f.Bind, err = netip.ParseAddr(text)
+		return err
+	}}, "bind", "B", "send from this address")
 	f.addPath(cmd)
 	cmd.MarkFlagsMutuallyExclusive("time", "bytes", "blockcount")
 	return f
@@ -83,14 +89,19 @@ func newTestFlags(cmd *cobra.Command, duration time.Duration) *testFlags {
 
 func (f *testFlags) addShape(lengthHelp string) {
 	f.flags.VarP(sizeFlag("count", &f.Parallel, 1, iperf3.MaxStreams), "parallel", "P", "the number of streams")
-	f.flags.VarP(sizeFlag("size", &f.Window, 0, iperf3.MaxWindow), "window", "w", "the socket buffers at both ends, which ends the kernel's tuning")
+	f.flags.VarP(sizeFlag("size", &f.Window, 0, iperf3.MaxWindow), "window",
+		"w", "the socket buffers at both ends, which ends the kernel's tuning")
 	f.flags.VarP(sizeFlag("size", &f.Length, 1, iperf3.MaxLength), "length", "l", lengthHelp)
 }
 
 func (f *testFlags) addBulk() {
 	f.flags.BoolVarP(&f.Reverse, "reverse", "R", false, "the server sends")
-	f.flags.VarP(parsed{"rate[/n]", "", f.setBitrate}, "bitrate", "b", "each stream's rate, in bursts of n writes; 0 is no limit (default 1M for UDP)")
-	f.flags.Var(parsed{"rate", "", func(text string) (err error) { f.KernelRate, err = parseBitrate(text); return err }}, "fq-rate", "have the kernel pace each stream")
+	f.flags.VarP(parsed{"rate[/n]", "", f.setBitrate}, "bitrate",
+		"b", "each stream's rate, in bursts of n writes; 0 is no limit (default 1M for UDP)")
+	f.flags.Var(parsed{"rate", "", func(text string) (err error) {
+		f.KernelRate, err = parseBitrate(text)
+		return err
+	}}, "fq-rate", "have the kernel pace each stream")
 }
 
 func (f *testFlags) setBitrate(text string) (err error) {

@@ -78,6 +78,7 @@ func describeMesh(p *page, mesh core.Mesh) {
 
 func describeMeshWarnings(p *page, warnings []overview.Warning) {
 	for _, warning := range warnings {
-		p.text("%s%s: %s\n  Remedy: %s", heading(warning.Warning), yesOr(warning.Host == "", "", " on "+warning.Host), warning.Cause, warning.Remedy)
+		p.text("%s%s: %s\n  Remedy: %s",
+			heading(warning.Warning), yesOr(warning.Host == "", "", " on "+warning.Host), warning.Cause, warning.Remedy)
 	}
 }

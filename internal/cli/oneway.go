@@ -24,7 +24,8 @@ func onewayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "oneway HOST[:PORT]",
 		Short: "Measure delay, loss, duplicates and reordering in each direction",
-		Long: "Sends STAMP to a reflector on UDP port 862, such as a router with TWAMP-Light, or else to `lightpath measure serve`.\n" +
+		Long: "Sends STAMP to a reflector on UDP port 862, such as a router with TWAMP-Light, " +
+			"or else to `lightpath measure serve`.\n" +
 			"The delay of each direction needs synchronized clocks. All else does not.",
 		Example: "  lightpath measure oneway dtn1\n  lightpath measure oneway router1:20001 -t 60 --dscp ef --plot delay.png",
 		Args:    hostArguments(1),
@@ -35,11 +36,14 @@ func onewayCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.VarP(sizeFlag("count", &f.Count, 1, oneway.MaxPackets), "count", "c", "the number of packets")
-	flags.VarP(secondsFlag(&f.duration, 10*time.Millisecond, oneway.MaxDuration), "time", "t", "send for this long instead")
+	flags.VarP(secondsFlag(&f.duration, 10*time.Millisecond, oneway.MaxDuration),
+		"time", "t", "send for this long instead")
 	flags.VarP(secondsFlag(&f.Interval, 100*time.Microsecond, time.Minute), "interval", "i", "the time between two")
-	flags.VarP(sizeFlag("size", &f.Size, stamp.RequestSize, iperf3.MaxDatagram), "size", "s", "the payload of each, both ways")
+	flags.VarP(sizeFlag("size", &f.Size, stamp.RequestSize, iperf3.MaxDatagram),
+		"size", "s", "the payload of each, both ways")
 	flags.VarP(secondsFlag(&f.Timeout, time.Millisecond, time.Minute), "timeout", "W", "how late a reply may be")
-	flags.Var(lengthFlag(&f.ClockError), "clock-error", "trust that the clocks agree to within this, whatever the hosts say")
+	flags.Var(lengthFlag(&f.ClockError), "clock-error",
+		"trust that the clocks agree to within this, whatever the hosts say")
 	f.addPath(cmd)
 	out.add(cmd)
 	cmd.MarkFlagsMutuallyExclusive("count", "time")

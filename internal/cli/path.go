@@ -16,7 +16,8 @@ func pathCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "path HOST",
 		Short: "List the hops, with delay and loss, and find the largest packet that passes",
-		Long: "Needs only ICMP, and no server. Most routers answer once a second, so finding where a loss starts can take up to --time.\n" +
+		Long: "Needs only ICMP, and no server. " +
+			"Most routers answer once a second, so finding where a loss starts can take up to --time.\n" +
 			"The exit status is 1 if the host is not reached.",
 		Example: "  lightpath measure path dtn1\n  lightpath measure path dtn1 -c 1000 --time 300    # for a loss below 1%",
 		Args:    hostArguments(1),
@@ -27,8 +28,10 @@ func pathCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.VarP(sizeFlag("count", &options.Count, 1, 100_000), "count", "c", "the number of probes to each hop")
-	flags.VarP(secondsFlag(&options.Interval, time.Millisecond, time.Minute), "interval", "i", "the time between two of them")
-	flags.VarP(secondsFlag(&options.Patience, time.Second, 24*time.Hour), "time", "t", "the longest to spend on routers that ration their answers")
+	flags.VarP(secondsFlag(&options.Interval, time.Millisecond, time.Minute),
+		"interval", "i", "the time between two of them")
+	flags.VarP(secondsFlag(&options.Patience, time.Second, 24*time.Hour),
+		"time", "t", "the longest to spend on routers that ration their answers")
 	reach.addPath(cmd)
 	out.add(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
@@ -41,7 +44,8 @@ func pathCommand() *cobra.Command {
 			return err
 		}
 		progress := newProgressLine()
-		options.TOS, options.Progress = reach.tos, progress.passing
+		options.TOS = reach.tos
+		options.Progress = progress.passing
 		result, err := route.Trace(cmd.Context(), target.Host, addr, options)
 		progress.clear()
 		if err != nil {
@@ -70,7 +74,8 @@ func describePath(p *page, result route.Result) {
 	table(p, "HOP\tADDRESS\tSENT\tLOST\tMIN\tMEDIAN\tMAX\t", result.Hops, func(hop route.Hop) []any {
 		return []any{
 			hop.Number, hop.Addresses, hop.Sent, optional((*fabric.Share)(hop.LossShare)),
-			optionalSeconds(hop.Min), optionalSeconds(hop.P50), optionalSeconds(hop.Max), yesOr(hop.RateLimited, "rations its answers", " "),
+			optionalSeconds(hop.Min), optionalSeconds(hop.P50),
+			optionalSeconds(hop.Max), yesOr(hop.RateLimited, "rations its answers", " "),
 		}
 	})
 	if result.Reached {

@@ -10,12 +10,13 @@ import (
 )
 
 func pauseCommand() *cobra.Command {
-	return switchCommand(daemon.PauseRoute, "Paused: nothing uses this host's ports, in either direction, until `lightpath resume`.", &cobra.Command{
-		Use:     "pause",
-		Short:   "Take everything off this host's ports, for maintenance",
-		Long:    "Returns when the last packet has left the ports. A pause outlasts a restart of the agent, and a reboot.",
-		Example: "  lightpath pause",
-	})
+	return switchCommand(daemon.PauseRoute,
+		"Paused: nothing uses this host's ports, in either direction, until `lightpath resume`.", &cobra.Command{
+			Use:     "pause",
+			Short:   "Take everything off this host's ports, for maintenance",
+			Long:    "Returns when the last packet has left the ports. A pause outlasts a restart of the agent, and a reboot.",
+			Example: "  lightpath pause",
+		})
 }
 
 func resumeCommand() *cobra.Command {

@@ -22,7 +22,8 @@ func (l *progressLine) update(step, news string) {
 	if step != l.step {
 		l.endLine()
 	}
-	l.step, l.text = step, fmt.Sprintf("%-29s %s", step, news)
+	l.step = step
+	l.text = fmt.Sprintf("%-29s %s", step, news)
 	if l.terminal {
 		fmt.Fprintf(os.Stderr, "\r%s\x1b[K", l.text)
 	}
@@ -47,7 +48,8 @@ func (l *progressLine) passing(text string) {
 func (l *progressLine) bar(done, all int, news string) {
 	const width = 30
 	filled := width * min(done, all) / all
-	l.passing(fmt.Sprintf("[%s%s] %d/%d  %s", strings.Repeat("#", filled), strings.Repeat(".", width-filled), done, all, news))
+	l.passing(fmt.Sprintf("[%s%s] %d/%d  %s",
+		strings.Repeat("#", filled), strings.Repeat(".", width-filled), done, all, news))
 }
 
 func (l *progressLine) clear() {

@@ -35,9 +35,12 @@ func campaignReportCommand() *cobra.Command {
 		Short: "Show how the sites stand, list the results, or chart them",
 		Long: "The table has each site's latest results, CSV has every result, and JSON has both and the ports' counters,\n" +
 			"unless --summary, --results or --counters chooses. It may run while the campaign does.\n" +
-			"For a mesh, it first asks all sites, and shows a grid of senders by receivers for each test, unless a flag chooses.",
-		Example: "  lightpath campaign report campaign.yaml\n  lightpath campaign report campaign.yaml --site dtn1 --since 7d --results\n" +
-			"  lightpath campaign report campaign.yaml --csv > results.csv\n  lightpath campaign report campaign.yaml --html report.html",
+			"For a mesh, it first asks all sites, and shows a grid of senders by receivers for each test, " +
+			"unless a flag chooses.",
+		Example: "  lightpath campaign report campaign.yaml\n" +
+			"  lightpath campaign report campaign.yaml --site dtn1 --since 7d --results\n" +
+			"  lightpath campaign report campaign.yaml --csv > results.csv\n" +
+			"  lightpath campaign report campaign.yaml --html report.html",
 		Args: campaignFile,
 	}
 	var f reportFlags
@@ -87,7 +90,10 @@ func campaignReportCommand() *cobra.Command {
 }
 
 func pastFlag(target *time.Time) parsed {
-	return parsed{"time", "", func(text string) (err error) { *target, err = fabric.ParsePast(text, time.Now()); return err }}
+	return parsed{"time", "", func(text string) (err error) {
+		*target, err = fabric.ParsePast(text, time.Now())
+		return err
+	}}
 }
 
 func (f reportFlags) writePage(cmd *cobra.Command, reader *report.Reader) error {
@@ -117,12 +123,14 @@ func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
 		return err
 	}
 	whole.Mesh = f.mesh
-	describe, rows := describeSummary, any(whole.Latest())
+	describe := describeSummary
+	rows := any(whole.Latest())
 	switch {
 	case f.mesh != nil:
 		describe = describeGrids
 	case f.Results:
-		describe, rows = describeResults, whole.Results
+		describe = describeResults
+		rows = whole.Results
 	case f.Samples:
 		describe, rows = func(p *page, w report.Whole) { describeSamples(p, w.Samples) }, whole.Samples
 	}
@@ -141,7 +149,8 @@ func describeSummary(p *page, w report.Whole) {
 	describeResults(p, report.Whole{Results: w.Latest()})
 	for _, total := range w.Totals {
 		if total.Sites > 1 {
-			p.text("%s: %v %s %d sites%s.", total.Test, total.Goodput, yesOr(total.AtOnce, "in total, with", "is the sum of"), total.Sites,
+			p.text("%s: %v %s %d sites%s.",
+				total.Test, total.Goodput, yesOr(total.AtOnce, "in total, with", "is the sum of"), total.Sites,
 				yesOr(total.AtOnce, " at once", ", tested one at a time"))
 		}
 	}
@@ -180,10 +189,11 @@ func describeCell(cell *report.Cell) string {
 }
 
 func describeResults(p *page, w report.Whole) {
-	table(p, "SITE\tTEST\tSTATUS\tRESULT\tUSUAL\tLIMIT\tOTHER TRAFFIC\tWHEN\tWHY", w.Results, func(r history.Result) []any {
-		shown := report.Figures(&r)
-		return []any{r.Site, r.Test, r.Status, shown.Value, shown.Usual, shown.Limit, shown.Other, r.Time, shown.Why}
-	})
+	table(p, "SITE\tTEST\tSTATUS\tRESULT\tUSUAL\tLIMIT\tOTHER TRAFFIC\tWHEN\tWHY",
+		w.Results, func(r history.Result) []any {
+			shown := report.Figures(&r)
+			return []any{r.Site, r.Test, r.Status, shown.Value, shown.Usual, shown.Limit, shown.Other, r.Time, shown.Why}
+		})
 }
 
 func describeSamples(p *page, samples []counters.Sample) {

@@ -31,23 +31,28 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Answer tests from Lightpath and from iperf3, several at once",
-		Long: "Listens on one port for TCP and UDP, and needs no privilege. Like iperf3, it answers anyone unless --allow is given.\n" +
+		Long: "Listens on one port for TCP and UDP, and needs no privilege. " +
+			"Like iperf3, it answers anyone unless --allow is given.\n" +
 			"It sends UDP only to the address that asked over TCP, unless --reflect is given.",
-		Example: "  lightpath measure serve\n  lightpath measure serve --allow 192.0.2.0/24 --max-rate 2gbit --max-time 60 --reflect",
-		Args:    cobra.NoArgs,
-		RunE:    action(func(cmd *cobra.Command, _ []string) error { return f.serve(cmd) }),
+		Example: "  lightpath measure serve\n" +
+			"  lightpath measure serve --allow 192.0.2.0/24 --max-rate 2gbit --max-time 60 --reflect",
+		Args: cobra.NoArgs,
+		RunE: action(func(cmd *cobra.Command, _ []string) error { return f.serve(cmd) }),
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.Var(listen, "listen", "the address to listen on")
-	flags.VarP(parsed{"port", "", func(port string) error { return listen.Set(":" + port) }}, "port", "p", "or only the port, as iperf3 takes it")
+	flags.VarP(parsed{"port", "", func(port string) error { return listen.Set(":" + port) }},
+		"port", "p", "or only the port, as iperf3 takes it")
 	cmd.MarkFlagsMutuallyExclusive("listen", "port")
-	flags.Var(prefixFlag(func(prefix fabric.Prefix) { limits.Allow = append(limits.Allow, prefix.Prefix) }), "allow", "serve only clients in this network (repeatable)")
+	flags.Var(prefixFlag(func(prefix fabric.Prefix) { limits.Allow = append(limits.Allow, prefix.Prefix) }),
+		"allow", "serve only clients in this network (repeatable)")
 	flags.Var(sizeFlag("count", &limits.Clients, 1, 1024), "max-clients", "tests at one time")
 	flags.Var(sizeFlag("count", &limits.Streams, 1, iperf3.MaxStreams), "max-streams", "streams of one test, each way")
 	flags.Var(secondsFlag(&limits.Duration, time.Second, iperf3.MaxDuration), "max-time", "the longest test")
 	flags.Var(&limits.Rate, "max-rate", "the rate of one test: TCP is held to it, and tests that ask for more are refused")
-	flags.Uint16Var(&f.reflectPort, "reflect", 0, "also answer routers and other senders of STAMP or TWAMP-Light, on this UDP `port`")
+	flags.Uint16Var(&f.reflectPort, "reflect", 0,
+		"also answer routers and other senders of STAMP or TWAMP-Light, on this UDP `port`")
 	flags.Lookup("reflect").NoOptDefVal = strconv.Itoa(stamp.Port)
 	flags.Bool("json", false, "print each test's result as JSON")
 	addStockJSONFlag(cmd, &f.stockJSON)

@@ -11,9 +11,11 @@ func softswitchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "softswitch --port 1=IFACE --port 2=IFACE --password-file FILE",
 		Short: "Make a circuit switch of this host's spare interfaces",
-		Long: "The software switch joins pairs of interfaces in the kernel, and learns nothing. Its console takes the user\n" +
+		Long: "The software switch joins pairs of interfaces in the kernel, and learns nothing. " +
+			"Its console takes the user\n" +
 			"admin, then the password; `help` lists its commands. The controller drives it with `driver: accelerator`.",
-		Example: "  lightpath softswitch --port 1=eth1 --port 2=eth2 --password-file switch.password --listen 192.0.2.9:7423\n" +
+		Example: "  lightpath softswitch --port 1=eth1 --port 2=eth2 --password-file switch.password --listen " +
+			"192.0.2.9:7423\n" +
 			"  lightpath softswitch --port 1=eth1 --port 2=eth2 --password-file switch.password --listen :7423 \\\n" +
 			"      --serial /dev/ttyS0 --mgmt eth0 --state-dir /var/lib/lightpath-switch",
 		Args: cobra.NoArgs,
@@ -33,10 +35,12 @@ func softswitchCommand() *cobra.Command {
 	flags.Var(durationFlag(&settings.LinkUp), "link-up", "how long the carrier stays down after a connection")
 	flags.StringVar(&settings.Serial, "serial", "", "also serve the console on this serial `DEVICE`")
 	flags.IntVar(&settings.Baud, "baud", settings.Baud, "the speed of the serial line")
-	flags.Var(&settings.Defaults, "connect", "two ports to connect at the start and on 'default connection', as in 1-2 (repeatable)")
+	flags.Var(&settings.Defaults, "connect",
+		"two ports to connect at the start and on 'default connection', as in 1-2 (repeatable)")
 	flags.Var(durationFlag(&settings.CycleTime), "cycle-time", "how long 'connection cycle' holds each pairing")
 	flags.StringVar(&settings.Management, "mgmt", "", "the `IFACE` that the console's ip commands may configure")
-	flags.StringVar(&settings.StateDir, "state-dir", "", "keep the connections and the ip settings in this `DIR`, for the next start")
+	flags.StringVar(&settings.StateDir, "state-dir", "",
+		"keep the connections and the ip settings in this `DIR`, for the next start")
 	_ = cmd.MarkFlagRequired("password-file")
 	return cmd
 }

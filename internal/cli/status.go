@@ -58,7 +58,10 @@ func describeAgent(p *page, status agent.Status) {
 	table(p, "CARD\tNOT TAKEN, SINCE", status.Passed, func(card host.Passed) []any { return []any{card.Name, card.Why} })
 	describeGuests(p, status.Guests)
 	table(p, "CLASS\tON\tRATE\tCEIL\tSENT\tDROPPED", status.Classes, func(c shaper.Usage) []any {
-		return []any{c.Class + yesOr(c.Rule > 0, fmt.Sprintf(" (rule %d)", c.Rule), ""), c.Interface, c.Rate, c.Ceil, fabric.Size(c.Sent), c.Dropped}
+		return []any{
+			c.Class + yesOr(c.Rule > 0, fmt.Sprintf(" (rule %d)", c.Rule), ""),
+			c.Interface, c.Rate, c.Ceil, fabric.Size(c.Sent), c.Dropped,
+		}
 	})
 	if len(status.Peers) == 0 && len(status.Ports) > 0 {
 		p.text("No peers%s.", yesOr(status.Controller != nil, ", until there is a circuit", ""))
@@ -96,22 +99,28 @@ func describeGuests(p *page, guests []core.GuestStatus) {
 
 func describeController(p *page, status api.Status) {
 	if !status.Leads {
-		role := yesOr(status.Leader == "", "not leading, and no other is known to", "standing by; the leader is "+status.Leader)
+		role := yesOr(status.Leader == "", "not leading, and no other is known to",
+			"standing by; the leader is "+status.Leader)
 		p.text("Controller on %s, up %v, %s", status.Listen, seconds(status.Uptime), role)
 		p.warnings(status.Warnings)
 		return
 	}
-	p.text("Controller on %s, up %v%s", status.Listen, seconds(status.Uptime), yesOr(status.Term == 0, "", fmt.Sprint(", leading in term ", status.Term)))
+	p.text("Controller on %s, up %v%s", status.Listen, seconds(status.Uptime),
+		yesOr(status.Term == 0, "", fmt.Sprint(", leading in term ", status.Term)))
 	p.otherVersion(status.Version)
 	table(p, "HOST\tAGENT\tPORTS\tDEMAND\tADDRESSES", status.Hosts, func(h reconcile.HostStatus) []any {
-		return []any{h.Name, yesOr(h.Connected, "connected", yesOr(h.NoAgent, "none", "absent")), h.Ports, h.Demand, h.Prefixes}
+		return []any{
+			h.Name, yesOr(h.Connected, "connected", yesOr(h.NoAgent, "none", "absent")), h.Ports, h.Demand, h.Prefixes,
+		}
 	})
 	table(p, "SWITCH\tSTATE\tPORTS\tSET-UP", status.Switches, func(sw reconcile.SwitchStatus) []any {
 		return []any{sw.Name, yesOr(sw.Reachable, "reachable", "out of reach"), sw.Ports, seconds(sw.SetUp)}
 	})
 	describeCircuits(p, circuitList{status.Circuits, status.Bookings})
 	for _, c := range status.Circuits {
-		table(p, "LIGHT ON\tFROM PORT\tTO PORT\tPOWER", c.Light, func(light driver.Light) []any { return []any{c.Switch, light.From, light.To, light.Power} })
+		table(p, "LIGHT ON\tFROM PORT\tTO PORT\tPOWER", c.Light, func(light driver.Light) []any {
+			return []any{c.Switch, light.From, light.To, light.Power}
+		})
 	}
 	p.warnings(status.Warnings)
 }

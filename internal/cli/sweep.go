@@ -20,8 +20,10 @@ func sweepCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sweep HOST[:PORT]",
 		Short: "Measure a grid of windows, streams and write sizes, and pick the cheapest that is fast",
-		Long: "Measures every combination of the lists, one after another. With no list, it sweeps the windows auto, 64K, 256K, 1M and 4M\n" +
-			"against 1, 2, 4 and 8 streams. The preset oakland is six windows against six lengths, and slac is 5 x 1M against 10 x 256K.",
+		Long: "Measures every combination of the lists, one after another. " +
+			"With no list, it sweeps the windows auto, 64K, 256K, 1M and 4M\n" +
+			"against 1, 2, 4 and 8 streams. " +
+			"The preset oakland is six windows against six lengths, and slac is 5 x 1M against 10 x 256K.",
 		Example: "  lightpath measure sweep dtn1 --window auto,256K,4M --streams 1,4,16\n" +
 			"  lightpath measure sweep dtn1 --length 1500,128K --send copy,zerocopy\n" +
 			"  lightpath measure sweep dtn1 --preset oakland --request --plot grid.svg",
@@ -104,7 +106,8 @@ func describeSweep(p *page, result sweep.Result) {
 		for i := range rows {
 			rows[i] = i
 		}
-		table(p, strings.ToUpper(strings.TrimPrefix(layout.Down+` \ `+layout.Across, ` \ `))+"\t"+strings.Join(layout.Columns, "\t"), rows, func(row int) []any {
+		table(p, strings.ToUpper(strings.TrimPrefix(layout.Down+` \ `+layout.Across, ` \ `))+"\t"+
+			strings.Join(layout.Columns, "\t"), rows, func(row int) []any {
 			cells := []any{cmp.Or(layout.Rows[row], " ")}
 			for _, c := range layout.Cells[row] {
 				cells = append(cells, "")
@@ -122,13 +125,14 @@ func describeSweep(p *page, result sweep.Result) {
 	p.text("What limits each")
 	grid(func(c sweep.Cell) any { return c.Limit.Cause })
 	picks := map[string]*sweep.Cell{"Best": result.Best, "Worst": result.Worst, "Cheapest within 5%": result.Cheapest}
-	table(p, "\tGOODPUT\tFLAGS"+yesOr(result.Best.Requests == nil, "", "\tREQUESTS/S\tP99"), []string{"Best", "Worst", "Cheapest within 5%"}, func(name string) []any {
-		c := picks[name]
-		if c.Requests != nil {
-			return []any{name, *c.Goodput, c.Flags(), fmt.Sprintf("%.1f", c.Requests.Rate), seconds(c.Requests.P99)}
-		}
-		return []any{name, *c.Goodput, c.Flags()}
-	})
+	table(p, "\tGOODPUT\tFLAGS"+yesOr(result.Best.Requests == nil, "", "\tREQUESTS/S\tP99"),
+		[]string{"Best", "Worst", "Cheapest within 5%"}, func(name string) []any {
+			c := picks[name]
+			if c.Requests != nil {
+				return []any{name, *c.Goodput, c.Flags(), fmt.Sprintf("%.1f", c.Requests.Rate), seconds(c.Requests.P99)}
+			}
+			return []any{name, *c.Goodput, c.Flags()}
+		})
 	p.text("Of the best:\n%s", describeLimit(result.Limit))
 	p.notes(result.Notes())
 }

@@ -19,7 +19,8 @@ func throughputCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "throughput HOST[:PORT]...",
 		Short: "Measure what a path delivers, and say what limits it",
-		Long: "Runs against `lightpath measure serve` or `iperf3 -s`, and takes iperf3's flags. Several hosts are measured at once.\n" +
+		Long: "Runs against `lightpath measure serve` or `iperf3 -s`, and takes iperf3's flags. " +
+			"Several hosts are measured at once.\n" +
 			"Goodput is the payload that the receiver got. The exit status is 1 if the result is partial.",
 		Example: "  lightpath measure throughput dtn1\n  lightpath measure throughput dtn1 -u -b 500M -R --dscp cs1\n" +
 			"  lightpath measure throughput dtn1 dtn2 -P 4 -t 30 --plot total.png",
@@ -37,8 +38,10 @@ func throughputCommand() *cobra.Command {
 	f.flags.BoolVarP(&f.UDP, "udp", "u", false, "use UDP")
 	f.flags.BoolVar(&f.DontFragment, "dont-fragment", false, "forbid fragments of UDP")
 	f.flags.BoolVarP(&f.ZeroCopy, "zerocopy", "Z", false, "send with sendfile")
-	f.flags.StringVarP(&f.File, "file", "F", "", "send this `FILE`, to its end at most; with -R, overwrite it with what arrives")
-	f.flags.VarP(secondsFlag(&f.Interval, 100*time.Millisecond, time.Minute), "interval", "i", "the time between two lines of progress; 0 is none")
+	f.flags.StringVarP(&f.File, "file", "F", "",
+		"send this `FILE`, to its end at most; with -R, overwrite it with what arrives")
+	f.flags.VarP(secondsFlag(&f.Interval, 100*time.Millisecond, time.Minute),
+		"interval", "i", "the time between two lines of progress; 0 is none")
 	f.flags.StringArrayVarP(&named, "client", "c", nil, "a `HOST`, as iperf3 takes it")
 	out.addWith(cmd, "")
 	addStockJSONFlag(cmd, &out.printed)
@@ -50,8 +53,10 @@ func throughputCommand() *cobra.Command {
 			return err
 		}
 		f.Progress = func(host string, direction throughput.Direction, i throughput.Interval) {
-			remark := yesOr(f.UDP && direction == throughput.Send, "offered", yesOr(i.Retransmits > 0, fmt.Sprint(i.Retransmits, " sent again"), ""))
-			line := fmt.Sprintf("%6.1f s  %s  %10v  %s", i.End, toOrFrom(direction, host), i.Rate, yesOr(i.Start < -1e-3, "warm-up", remark))
+			remark := yesOr(f.UDP && direction == throughput.Send, "offered",
+				yesOr(i.Retransmits > 0, fmt.Sprint(i.Retransmits, " sent again"), ""))
+			line := fmt.Sprintf("%6.1f s  %s  %10v  %s",
+				i.End, toOrFrom(direction, host), i.Rate, yesOr(i.Start < -1e-3, "warm-up", remark))
 			fmt.Fprintln(os.Stderr, strings.TrimRight(line, " "))
 		}
 		var result throughput.Result
@@ -68,9 +73,10 @@ func throughputCommand() *cobra.Command {
 
 func requestCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "request HOST[:PORT]...",
-		Short:   "Measure the rate and the times of requests and their responses",
-		Long:    "Each stream sends a request over TCP, waits for the response, and repeats. It needs `lightpath measure serve`.",
+		Use:   "request HOST[:PORT]...",
+		Short: "Measure the rate and the times of requests and their responses",
+		Long: "Each stream sends a request over TCP, waits for the response, and repeats. " +
+			"It needs `lightpath measure serve`.",
 		Example: "  lightpath measure request dtn1\n  lightpath measure request dtn1 -l 200 --response 64K -P 8",
 		Args:    hostArguments(throughput.MaxHosts),
 	}
@@ -78,7 +84,8 @@ func requestCommand() *cobra.Command {
 	f := newTestFlags(cmd, 5*time.Second)
 	f.Length = 1
 	f.addShape("the size of each request")
-	f.flags.Var(sizeFlag("size", &f.Response, 1, iperf3.MaxLength), "response", "the size of each response (default: that of the request)")
+	f.flags.Var(sizeFlag("size", &f.Response, 1, iperf3.MaxLength),
+		"response", "the size of each response (default: that of the request)")
 	out.add(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, hosts []string) error {
 		targets, err := f.settle(hosts)
@@ -112,7 +119,8 @@ func describeThroughput(p *page, result throughput.Result) {
 		goodput := yesOr(t.Goodput == nil, "not measured", cell(optional(t.Goodput)))
 		lines := []string{fmt.Sprintf("Goodput %s: %s%s", t.Name(), goodput, yesOr(t.Partial, " (PARTIAL)", ""))}
 		line := func(label, text string) { lines = append(lines, fmt.Sprintf("  %-15s %s", label, text)) }
-		line("Test", fmt.Sprintf("%d x %s for %v, against %s; round trip %v", t.Streams, strings.ToUpper(t.Protocol), seconds(t.Seconds), t.Server, optionalSeconds(t.RoundTrip)))
+		line("Test", fmt.Sprintf("%d x %s for %v, against %s; round trip %v",
+			t.Streams, strings.ToUpper(t.Protocol), seconds(t.Seconds), t.Server, optionalSeconds(t.RoundTrip)))
 		if t.Received != nil {
 			line("Received", fabric.Size(*t.Received).String())
 		}
@@ -156,9 +164,11 @@ func describeMark(t throughput.Transfer) string {
 	case mark.Arrived == nil:
 		return fmt.Sprintf("%d sent; not told what arrived", mark.Sent)
 	case *mark.Arrived == 0 && mark.Sent != 0 && t.Direction == throughput.Receive && t.Server == "iperf3":
-		return fmt.Sprintf("%d asked, 0 arrived: either the server set no mark, as iperf3 before 3.13 does unless it has -4, or the path cleared it", mark.Sent)
+		return fmt.Sprintf("%d asked, 0 arrived: either the server set no mark, "+
+			"as iperf3 before 3.13 does unless it has -4, or the path cleared it", mark.Sent)
 	default:
-		return fmt.Sprintf("%d sent, %d arrived%s", mark.Sent, *mark.Arrived, yesOr(mark.Sent == *mark.Arrived, "", ": the path CHANGES the mark"))
+		return fmt.Sprintf("%d sent, %d arrived%s",
+			mark.Sent, *mark.Arrived, yesOr(mark.Sent == *mark.Arrived, "", ": the path CHANGES the mark"))
 	}
 }
 
@@ -167,17 +177,21 @@ func describeDatagramLoss(d *throughput.Datagrams) string {
 	var places []string
 	for i, count := range []*int64{d.LostInSender, d.LostOnTheWay, d.LostInReceiver} {
 		if count != nil {
-			places = append(places, fmt.Sprint(*count, []string{" in the sender's queue", " on the way", " in the receiver's socket"}[i]))
+			places = append(places,
+				fmt.Sprint(*count, []string{" in the sender's queue", " on the way", " in the receiver's socket"}[i]))
 		}
 	}
 	if d.Lost == 0 {
 		return text
 	}
-	return text + ": " + strings.Join(places, ", ") + yesOr(d.LostOnTheWay == nil, ", the rest on the way or in the server", "")
+	return text + ": " + strings.Join(places, ", ") +
+		yesOr(d.LostOnTheWay == nil, ", the rest on the way or in the server", "")
 }
 
 func describeRequests(p *page, result throughput.Result) {
-	measured := slices.DeleteFunc(slices.Clone(result.Transfers), func(t throughput.Transfer) bool { return t.Requests == nil })
+	measured := slices.DeleteFunc(slices.Clone(result.Transfers), func(t throughput.Transfer) bool {
+		return t.Requests == nil
+	})
 	table(p, "HOST\tREQUESTS/S\tMIN\tMEDIAN\tP90\tP99\tP99.9\tMAX\tGOODPUT", measured, func(t throughput.Transfer) []any {
 		r := t.Requests
 		return []any{

@@ -99,7 +99,16 @@ func (s *screen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 			return s, tea.Quit
 		}
 		s.held = s.held != (key == "space")
-		s.top += map[string]int{"up": -1, "k": -1, "down": 1, "j": 1, "pgup": -s.height, "pgdown": s.height, "home": -len(s.lines), "end": len(s.lines)}[key]
+		s.top += map[string]int{
+			"up":     -1,
+			"k":      -1,
+			"down":   1,
+			"j":      1,
+			"pgup":   -s.height,
+			"pgdown": s.height,
+			"home":   -len(s.lines),
+			"end":    len(s.lines),
+		}[key]
 	}
 	return s, nil
 }
@@ -133,10 +142,13 @@ func briefWarnings(p *page, warnings []health.Warning) {
 }
 
 func describeHostLive(p *page, status agent.Status) {
-	p.text("Agent %s, in %s mode, up %v. Paths up: %d. Elephants: %d.", status.Name, status.Mode, seconds(status.Uptime), status.PathsUp(), len(status.Elephants))
+	p.text("Agent %s, in %s mode, up %v. Paths up: %d. Elephants: %d.",
+		status.Name, status.Mode, seconds(status.Uptime), status.PathsUp(), len(status.Elephants))
 	briefWarnings(p, status.Warnings)
 	table(p, "PATH\tSTATE\tSENDING\tRECEIVING", status.Paths, func(path core.PathStatus) []any {
-		return []any{path.Port + " > " + path.Peer, path.State, loadBar(path.SendRate, path.Speed), loadBar(path.ReceiveRate, path.Speed)}
+		return []any{
+			path.Port + " > " + path.Peer, path.State, loadBar(path.SendRate, path.Speed), loadBar(path.ReceiveRate, path.Speed),
+		}
 	})
 	describeElephants(p, status.Elephants, status.Services)
 }
@@ -152,7 +164,8 @@ func describeFabricLive(p *page, overview api.Overview) {
 			absent = append(absent, host.Name)
 		}
 	}
-	p.text("Controller on %s. Hosts: %d. Circuits: %d. Bookings: %d.%s", overview.Listen, len(overview.Hosts), len(overview.Circuits), len(overview.Bookings),
+	p.text("Controller on %s. Hosts: %d. Circuits: %d. Bookings: %d.%s",
+		overview.Listen, len(overview.Hosts), len(overview.Circuits), len(overview.Bookings),
 		yesOr(absent == nil, "", "\nABSENT: "+cell(absent)))
 	briefWarnings(p, overview.Warnings)
 	slices.SortStableFunc(overview.Circuits, func(x, y reconcile.CircuitStatus) int {
@@ -161,6 +174,8 @@ func describeFabricLive(p *page, overview api.Overview) {
 	table(p, "BETWEEN\tAND\tSTATE\tLOAD\tAGE\tWHY", overview.Circuits, func(c reconcile.CircuitStatus) []any {
 		return []any{c.Ends[0], c.Ends[1], c.State, loadBar(c.Rate, c.Speed), seconds(c.Age), c.Why}
 	})
-	table(p, "NOT MOVED\tTO\tRATE\tWHY", slices.DeleteFunc(overview.Elephants, func(e reconcile.ElephantStatus) bool { return e.Moved || e.Rate == 0 }),
+	table(p, "NOT MOVED\tTO\tRATE\tWHY", slices.DeleteFunc(overview.Elephants, func(e reconcile.ElephantStatus) bool {
+		return e.Moved || e.Rate == 0
+	}),
 		func(e reconcile.ElephantStatus) []any { return []any{e.Host, cmp.Or(e.Peer, e.Flow), e.Rate, e.Why} })
 }

@@ -23,9 +23,11 @@ func tuneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tune --rate RATE --rtt TIME | HOST[:PORT] | --revert",
 		Short: "Show what this host needs to fill a path with one stream, and apply it",
-		Long: "Changes nothing without --apply or --persist, and never lowers a value. Given a HOST, it first measures the rate\n" +
+		Long: "Changes nothing without --apply or --persist, and never lowers a value. " +
+			"Given a HOST, it first measures the rate\n" +
 			"and the round trip, with a test of 4 s. Run it at both ends.",
-		Example: "  lightpath tune --rate 10gbit --rtt 20ms\n  sudo lightpath tune dtn1 --apply --persist\n  sudo lightpath tune --revert",
+		Example: "  lightpath tune --rate 10gbit --rtt 20ms\n  sudo lightpath tune dtn1 --apply --persist\n" +
+			"  sudo lightpath tune --revert",
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case f.revert && len(args) > 0:
@@ -111,13 +113,15 @@ func describeChanges(p *page, changes []tune.Change) {
 }
 
 func describePlan(p *page, plan tune.Plan) {
-	p.text("One stream of %v (%s) over %v keeps %v on its way.", plan.Rate, plan.Basis, seconds(plan.RoundTrip), plan.Product)
+	p.text("One stream of %v (%s) over %v keeps %v on its way.",
+		plan.Rate, plan.Basis, seconds(plan.RoundTrip), plan.Product)
 	describeChanges(p, plan.Changes)
 	switch {
 	case plan.Fine:
 		p.text("This host's settings are fine for that.")
 	case plan.Has(tune.Proposed):
-		p.text("Nothing was changed%s. --apply makes these changes; do the same at the other end.", yesOr(plan.File == "", "", " yet"))
+		p.text("Nothing was changed%s. --apply makes these changes; do the same at the other end.",
+			yesOr(plan.File == "", "", " yet"))
 	case plan.Has(tune.Applied):
 		p.text("New connections use these values. `lightpath tune --revert` restores the old ones.")
 	default:

@@ -39,7 +39,8 @@ func whyCommand() *cobra.Command {
 			return printResult(cmd, result, describeWhy)
 		}),
 	}
-	cmd.Flags().VarP(secondsFlag(&duration, 500*time.Millisecond, 10*time.Minute), "time", "t", "how long to watch; rare losses need longer")
+	cmd.Flags().VarP(secondsFlag(&duration, 500*time.Millisecond, 10*time.Minute),
+		"time", "t", "how long to watch; rare losses need longer")
 	addJSONFlag(cmd)
 	return cmd
 }
@@ -47,11 +48,13 @@ func whyCommand() *cobra.Command {
 func describeWhy(p *page, result running.Result) {
 	const mostGroups = 10
 	if len(result.Groups) == 0 {
-		p.text("No transfer is running: no connection moved data for long enough (%d open). Run this during one.", result.Connections)
+		p.text("No transfer is running: no connection moved data for long enough (%d open). Run this during one.",
+			result.Connections)
 	}
 	for _, g := range result.Groups[:min(len(result.Groups), mostGroups)] {
 		process := yesOr(g.PID == 0, "Another user's process", fmt.Sprintf("%s (%d)", fabric.Printable(g.Process), g.PID))
-		p.text("%s %s %v at %v, over %d connection%s with a round trip of %v\n%s", process, yesOr(g.Direction == "send", "sends to", "receives from"),
+		p.text("%s %s %v at %v, over %d connection%s with a round trip of %v\n%s",
+			process, yesOr(g.Direction == "send", "sends to", "receives from"),
 			g.Peer, g.Rate, g.Connections, yesOr(g.Connections == 1, "", "s"), seconds(g.RoundTrip), describeLimit(g.Limit))
 	}
 	more := len(result.Groups) - mostGroups
@@ -59,6 +62,7 @@ func describeWhy(p *page, result running.Result) {
 		p.text("--json lists %d slower ones.", more)
 	}
 	if result.Active > running.MaxWatched {
-		p.text("Only the busiest %d of %d active connections were judged; name a HOST to see others.", running.MaxWatched, result.Active)
+		p.text("Only the busiest %d of %d active connections were judged; name a HOST to see others.",
+			running.MaxWatched, result.Active)
 	}
 }

@@ -204,7 +204,8 @@ func unknownKey(name string, known []string) error {
 	for _, key := range known {
 		edits := levenshtein.ComputeDistance(key, strings.ToLower(name))
 		if edits < distance {
-			nearest, distance = key, edits
+			nearest = key
+			distance = edits
 		}
 	}
 	if nearest != "" {

@@ -105,7 +105,8 @@ func joinWithColon(item *yaml.Node) *yaml.Node {
 	if item.Kind != yaml.MappingNode || item.Style&yaml.FlowStyle == 0 || len(item.Content) != 2 {
 		return item
 	}
-	name, value := item.Content[0], item.Content[1]
+	name := item.Content[0]
+	value := item.Content[1]
 	hasBraces := name.Line != item.Line || name.Column != item.Column
 	if hasBraces || name.Kind != yaml.ScalarNode || !isUnwritten(value) {
 		return item

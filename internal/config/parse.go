@@ -73,7 +73,9 @@ func (f *File) parseStrictly(text []byte) (*yaml.Node, error) {
 }
 
 func (f *File) syntaxError(text []byte, fault *yaml.LoadError) error {
-	line, cause, start := fault.Mark.Line, fault.Message, fault.ContextMark.Line
+	line := fault.Mark.Line
+	cause := fault.Message
+	start := fault.ContextMark.Line
 	if cause == errTooDeep.Error() {
 		return f.errorAt(line, "%w", errTooDeep)
 	}

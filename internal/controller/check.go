@@ -49,7 +49,8 @@ type ConnectionReport struct {
 	Foreign bool `json:"foreign"`
 }
 
-// Check reads the key, reaches etcd if there is one, and logs in to each switch and lists it. It changes nothing, here or there.
+// Check reads the key, reaches etcd if there is one, and logs in to each switch and lists it.
+// It changes nothing, here or there.
 func Check(ctx context.Context, settings Config) (report Report, err error) {
 	_, err = config.ReadKeys(settings.KeyFile)
 	if err != nil {
@@ -89,8 +90,9 @@ func checkSwitch(ctx context.Context, sw SwitchConfig, trace func(string)) Switc
 	}
 	for _, connection := range connections {
 		report.Connections = append(report.Connections, ConnectionReport{
-			Ports: [2]int{connection.A, connection.B}, Ends: [2]string{sw.ports[connection.A].Written.String(), sw.ports[connection.B].Written.String()},
-			Half: connection.Half, Foreign: connection.Foreign,
+			Ports: [2]int{connection.A, connection.B},
+			Ends:  [2]string{sw.ports[connection.A].Written.String(), sw.ports[connection.B].Written.String()},
+			Half:  connection.Half, Foreign: connection.Foreign,
 		})
 	}
 	unfit := device.Unfit()

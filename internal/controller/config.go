@@ -46,13 +46,18 @@ type Config struct {
 // LoadConfig reads and checks a config file, and the password files that it names.
 func LoadConfig(path string) (c Config, err error) {
 	policy := schedule.DefaultPolicy
-	c = Config{MinRate: policy.MinRate, IdleTimeout: policy.IdleTimeout, MaxWait: policy.MaxWait, MaxBackoff: 30 * time.Second}
-	c.API.Listen, c.Etcd.Prefix, c.Etcd.Lease = "127.0.0.1:7401", "/lightpath", 2*time.Second
+	c = Config{
+		MinRate: policy.MinRate, IdleTimeout: policy.IdleTimeout, MaxWait: policy.MaxWait, MaxBackoff: 30 * time.Second,
+	}
+	c.API.Listen = "127.0.0.1:7401"
+	c.Etcd.Prefix = "/lightpath"
+	c.Etcd.Lease = 2 * time.Second
 	c.file, err = config.Load(path, &c)
 	if err != nil {
 		return Config{}, err
 	}
-	c.KeyFile, c.StateDir = c.file.Resolve(c.KeyFile), cmp.Or(c.file.Resolve(c.StateDir), daemon.Controller.DefaultStateDir())
+	c.KeyFile = c.file.Resolve(c.KeyFile)
+	c.StateDir = cmp.Or(c.file.Resolve(c.StateDir), daemon.Controller.DefaultStateDir())
 	blame := c.file.Errorf
 	switch {
 	case c.Listen == "":
@@ -64,15 +69,18 @@ func LoadConfig(path string) (c Config, err error) {
 	case c.IdleTimeout < time.Second:
 		return Config{}, blame("idle_timeout", "idle_timeout is so short that a TCP timeout would look idle; give 1s or more")
 	case c.MaxWait < 4*time.Second:
-		return Config{}, blame("max_wait", "max_wait is so short that circuits would do little but change hands; give 4s or more")
+		return Config{}, blame("max_wait",
+			"max_wait is so short that circuits would do little but change hands; give 4s or more")
 	case c.MaxBackoff < time.Second:
 		return Config{}, blame("max_backoff", "max_backoff is too short; give 1s or more")
 	case len(c.Switches) > maxSwitches:
-		return Config{}, blame("switches", "there are more than %d switches, which is the limit; split the fabric", maxSwitches)
+		return Config{}, blame("switches", "there are more than %d switches, which is the limit; split the fabric",
+			maxSwitches)
 	case len(c.Switches) == 0 && c.Campaign == "":
 		return Config{}, blame("switches", "`switches` is missing; list one, or run the agents without a controller")
 	}
-	if err := cmp.Or(c.API.complete(section{c.file, "api."}), c.Etcd.complete(section{c.file, "etcd."})); err != nil {
+	err = cmp.Or(c.API.complete(section{c.file, "api."}), c.Etcd.complete(section{c.file, "etcd."}))
+	if err != nil {
 		return Config{}, err
 	}
 	if c.Campaign != "" {
@@ -128,7 +136,11 @@ func (c Config) settings() reconcile.Settings {
 	}
 	for _, sw := range c.Switches {
 		settings.Switches = append(settings.Switches, circuits.Config{
-			Name: sw.Name, Plugs: sw.ports, LinkUpTimeout: sw.LinkUpTimeout, PollInterval: sw.PollInterval, NoTrials: sw.NoTrials,
+			Name:          sw.Name,
+			Plugs:         sw.ports,
+			LinkUpTimeout: sw.LinkUpTimeout,
+			PollInterval:  sw.PollInterval,
+			NoTrials:      sw.NoTrials,
 		})
 	}
 	return settings

@@ -98,7 +98,8 @@ func (c *controller) listenForOperators() (net.Listener, error) {
 	}
 	c.url = "https://" + listener.Addr().String()
 	return tls.NewListener(listener, &tls.Config{
-		MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.certificate.Load(), nil },
+		MinVersion:     tls.VersionTLS12,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.certificate.Load(), nil },
 	}), nil
 }
 
@@ -121,7 +122,9 @@ func (c *controller) reload() {
 	}
 }
 
-func (c *controller) serve(ctx context.Context, agents, operators, commands net.Listener, reload <-chan os.Signal) error {
+func (c *controller) serve(
+	ctx context.Context, agents, operators, commands net.Listener, reload <-chan os.Signal,
+) error {
 	tokens, err := api.LoadTokens(c.config.StateDir)
 	if err != nil {
 		return err
@@ -135,14 +138,32 @@ func (c *controller) serve(ctx context.Context, agents, operators, commands net.
 	routes := api.Routes(c, c.journal, c.config.campaign)
 	group.Go(func() error { return daemon.Serve(ctx, commands, routes) })
 	group.Go(func() error { return daemon.Serve(ctx, operators, web.Beside(tokens.Require(routes))) })
-	group.Go(func() error { daemon.Accept(ctx, agents, maxAgents, c.serveAgent); return nil })
-	group.Go(func() error { config.OnSignal(ctx, reload, c.reload); return nil })
+	group.Go(func() error {
+		daemon.Accept(ctx, agents, maxAgents, c.serveAgent)
+		return nil
+	})
+	group.Go(func() error {
+		config.OnSignal(ctx, reload, c.reload)
+		return nil
+	})
 	if c.config.campaign != nil {
-		group.Go(func() error { c.runCampaign(ctx); return nil })
-		group.Go(func() error { c.watchSites(ctx); return nil })
+		group.Go(func() error {
+			c.runCampaign(ctx)
+			return nil
+		})
+		group.Go(func() error {
+			c.watchSites(ctx)
+			return nil
+		})
 	}
-	group.Go(func() error { c.reviewWarnings(ctx); return nil })
-	group.Go(func() error { work(); return nil })
+	group.Go(func() error {
+		c.reviewWarnings(ctx)
+		return nil
+	})
+	group.Go(func() error {
+		work()
+		return nil
+	})
 	daemon.Ready()
 	defer c.log.Info("controller stopped")
 	return group.Wait()

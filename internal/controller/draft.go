@@ -14,7 +14,8 @@ import (
 	"lightpath/internal/wire"
 )
 
-// serviceDir is where the packaged service looks for its config. It runs as serviceUser, with the default state directory.
+// serviceDir is where the packaged service looks for its config.
+// It runs as serviceUser, with the default state directory.
 const serviceDir, serviceUser = "/etc/lightpath", "lightpath"
 
 // Draft is a config with one switch, before it is written.
@@ -82,7 +83,8 @@ func (d Draft) Write(path string) (written []string, err error) {
 		}
 		return err
 	}
-	passwordFile, keyFile := filepath.Join(filepath.Dir(path), "switch.password"), filepath.Join(filepath.Dir(path), "fabric.key")
+	passwordFile := filepath.Join(filepath.Dir(path), "switch.password")
+	keyFile := filepath.Join(filepath.Dir(path), "fabric.key")
 	if d.Password != "" {
 		d.Values["password_file"] = passwordFile
 	}
@@ -97,7 +99,8 @@ func (d Draft) Write(path string) (written []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := LoadConfig(path); err != nil {
+	_, err = LoadConfig(path)
+	if err != nil {
 		// The file is not kept, so its line is no help.
 		return nil, errors.New(regexp.MustCompile(`^`+regexp.QuoteMeta(path)+`(:\d+)?: `).ReplaceAllString(err.Error(), ""))
 	}

@@ -39,13 +39,18 @@ var kinds = []kind{
 		open: func(_ SwitchConfig, link line.Settings) driver.Device { return accelerator.New(link) },
 	},
 	{
-		driver: "polatis", protocol: "scpi", ways: []string{"address", "serial"}, takes: []string{"baud", "fibres", "max_batch"},
-		tcpPort: "5025",
-		open:    func(_ SwitchConfig, link line.Settings) driver.Device { return polatis.NewSCPI(link) },
+		driver:   "polatis",
+		protocol: "scpi",
+		ways:     []string{"address", "serial"},
+		takes:    []string{"baud", "fibres", "max_batch"},
+		tcpPort:  "5025",
+		open:     func(_ SwitchConfig, link line.Settings) driver.Device { return polatis.NewSCPI(link) },
 	},
 	{
 		driver: "polatis", protocol: "netconf", ways: []string{"address"}, needs: []string{"user", "host_key"},
-		takes: []string{"password_file", "identity_file", "fibres", "egress_offset", "max_batch"}, tcpPort: "830", timeout: 30 * time.Second,
+		takes:   []string{"password_file", "identity_file", "fibres", "egress_offset", "max_batch"},
+		tcpPort: "830",
+		timeout: 30 * time.Second,
 		open: func(sw SwitchConfig, link line.Settings) driver.Device {
 			return polatis.NewNETCONF(netconf.New(netconf.OverSSH(link, sw.HostKey, sw.identity)), sw.EgressOffset)
 		},
@@ -97,7 +102,8 @@ func findKind(driver, protocol string) (_ kind, key string, _ error) {
 	}
 	protocols := Protocols(driver)
 	if protocols != nil {
-		return kind{}, "protocol", fmt.Errorf("the driver %s has no protocol %q; choose %s", driver, protocol, strings.Join(protocols, " or "))
+		return kind{}, "protocol", fmt.Errorf("the driver %s has no protocol %q; choose %s",
+			driver, protocol, strings.Join(protocols, " or "))
 	}
 	if slices.Contains(Drivers(), strings.ToLower(driver)) {
 		return kind{}, "protocol", fmt.Errorf("the driver %s has only one protocol; remove `protocol`", driver)

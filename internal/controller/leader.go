@@ -135,6 +135,7 @@ func (l *leader) describe(status *api.Status, now time.Time) {
 	status.Warnings = l.warnings(now)
 	status.Unchecked = l.fabric.Unchecked(now)
 	if l.settling(now) {
-		status.Unchecked = append(status.Unchecked, "the hosts and bookings, since this controller has only just begun to lead")
+		status.Unchecked = append(status.Unchecked,
+			"the hosts and bookings, since this controller has only just begun to lead")
 	}
 }

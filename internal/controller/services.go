@@ -26,12 +26,14 @@ func (a *APIConfig) complete(in section) error {
 	if a.URL != "" && !isPageURL(a.URL) {
 		return in.blame("url", "api.url is not a page's address; write it like https://noc.example/ctl1/, with no token")
 	}
-	a.CertFile, a.KeyFile = in.Resolve(a.CertFile), in.Resolve(a.KeyFile)
+	a.CertFile = in.Resolve(a.CertFile)
+	a.KeyFile = in.Resolve(a.KeyFile)
 	if a.CertFile == "" && a.KeyFile == "" {
 		if a.Listen.Loopback() {
 			return nil
 		}
-		return in.blame("listen", "api.listen: the token would cross the network in clear; give api.cert_file and api.key_file, or listen on 127.0.0.1")
+		return in.blame("listen", "api.listen: the token would cross the network in clear; "+
+			"give api.cert_file and api.key_file, or listen on 127.0.0.1")
 	}
 	_, err := readCertificate(a.CertFile, a.KeyFile)
 	if err != nil {
@@ -65,7 +67,8 @@ type EtcdConfig struct {
 func (e *EtcdConfig) complete(in section) (err error) {
 	badEndpoint := slices.IndexFunc(e.Endpoints, func(text string) bool {
 		parsed, err := url.Parse(text)
-		return (err != nil || parsed.Port() == "" || (parsed.Scheme != "http" && parsed.Scheme != "https")) && (strings.Contains(text, "/") || new(config.Address).Set(text) != nil)
+		return (err != nil || parsed.Port() == "" || (parsed.Scheme != "http" && parsed.Scheme != "https")) &&
+			(strings.Contains(text, "/") || new(config.Address).Set(text) != nil)
 	})
 	switch {
 	case !in.Has("etcd"):
@@ -73,7 +76,8 @@ func (e *EtcdConfig) complete(in section) (err error) {
 	case len(e.Endpoints) == 0:
 		return in.blame("endpoints", "etcd has no `endpoints`; list them like [http://192.0.2.5:2379], or remove `etcd`")
 	case badEndpoint >= 0:
-		return in.blame("endpoints", "etcd: %q is not an endpoint; write it like http://192.0.2.5:2379", e.Endpoints[badEndpoint])
+		return in.blame("endpoints", "etcd: %q is not an endpoint; write it like http://192.0.2.5:2379",
+			e.Endpoints[badEndpoint])
 	case e.Lease < 2*time.Second || e.Lease%time.Second != 0:
 		return in.blame("lease", "etcd.lease must be whole seconds; give 2s or more")
 	case in.has("user") != in.has("password_file"):

@@ -88,7 +88,9 @@ func (sw SwitchConfig) Open(trace func(line string)) *driver.Switch {
 		Address: sw.Address, Serial: sw.Serial, Baud: sw.Baud, Socket: sw.Socket, Listen: string(sw.Listen),
 		User: sw.User, Password: sw.password, Timeout: sw.Timeout, Trace: trace,
 	}
-	return driver.New(sw.kind.open(sw, link), driver.Layout{Ports: slices.Sorted(maps.Keys(sw.ports)), Fibres: sw.fibres, MaxBatch: sw.MaxBatch})
+	return driver.New(sw.kind.open(sw, link), driver.Layout{
+		Ports: slices.Sorted(maps.Keys(sw.ports)), Fibres: sw.fibres, MaxBatch: sw.MaxBatch,
+	})
 }
 
 // place is where the switch is reached.
@@ -119,7 +121,9 @@ func (sw *SwitchConfig) complete(in section) (err error) {
 	if err != nil {
 		return in.blame(key, "%w", err)
 	}
-	for _, step := range []func(section) error{sw.checkKeys, sw.completeNumbers, sw.completePlace, sw.readCredentials, sw.parsePorts, sw.parseFibres} {
+	for _, step := range []func(section) error{
+		sw.checkKeys, sw.completeNumbers, sw.completePlace, sw.readCredentials, sw.parsePorts, sw.parseFibres,
+	} {
 		err := step(in)
 		if err != nil {
 			return err
@@ -172,7 +176,8 @@ func (sw *SwitchConfig) completeNumbers(in section) error {
 }
 
 func (sw *SwitchConfig) completePlace(in section) (err error) {
-	sw.Serial, sw.Socket = in.Resolve(sw.Serial), in.Resolve(sw.Socket)
+	sw.Serial = in.Resolve(sw.Serial)
+	sw.Socket = in.Resolve(sw.Socket)
 	if sw.place() == "" {
 		return in.blame(sw.kind.ways[0], "the switch's place is empty; give %s", meanings[sw.kind.ways[0]])
 	}
@@ -193,7 +198,8 @@ func (sw *SwitchConfig) completePlace(in section) (err error) {
 	}
 	_, missing := exec.LookPath(sw.Command[0])
 	if cmp.Or(err, missing) != nil {
-		return in.blame("command", "command: %w; no shell is used, so give the program alone, and then each argument apart", cmp.Or(err, missing))
+		return in.blame("command", "command: %w; no shell is used, so give the program alone, and then each argument apart",
+			cmp.Or(err, missing))
 	}
 	return nil
 }
@@ -216,7 +222,8 @@ func (sw *SwitchConfig) readCredentials(in section) (err error) {
 			return in.blame("password_file", "the password: %w", err)
 		}
 	}
-	if in.has("host_key") && (len(sw.HostKey) == 0 || slices.ContainsFunc(sw.HostKey, func(text string) bool { return !fingerprintPattern.MatchString(text) })) {
+	if in.has("host_key") && (len(sw.HostKey) == 0 ||
+		slices.ContainsFunc(sw.HostKey, func(text string) bool { return !fingerprintPattern.MatchString(text) })) {
 		return in.blame("host_key", "host_key is not of the form SHA256:...; give %s", meanings["host_key"])
 	}
 	if !in.has("identity_file") {

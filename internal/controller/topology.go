@@ -26,7 +26,8 @@ func LoadTopology(path string) (t Topology, err error) {
 	}
 	t.Circuits = [][2]string{}
 	if len(written.Circuits) == 0 && (written.Circuits == nil || !t.file.Has("circuits")) {
-		return t, t.file.Errorf("circuits", "no circuits are listed; write lines like `- [a, b]` under `circuits:`, or `circuits: []` to remove all pins")
+		return t, t.file.Errorf("circuits",
+			"no circuits are listed; write lines like `- [a, b]` under `circuits:`, or `circuits: []` to remove all pins")
 	}
 	for i, ends := range written.Circuits {
 		ends = strings.Fields(strings.ReplaceAll(strings.Join(ends, " "), ",", " "))

@@ -10,7 +10,8 @@ import (
 	"golang.org/x/net/netutil"
 )
 
-// Accept serves up to limit connections at a time, each in a goroutine, until the context ends. It then closes them and waits.
+// Accept serves up to limit connections at a time, each in a goroutine, until the context ends.
+// It then closes them and waits.
 func Accept(ctx context.Context, listener net.Listener, limit int, serve func(context.Context, net.Conn)) {
 	listener = netutil.LimitListener(listener, limit)
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()

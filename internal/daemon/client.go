@@ -53,7 +53,9 @@ func Connect(role Role, stateDir string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w in %s; start the %s, or give its --state-dir", ErrNoDaemon, stateDir, role)
 	}
-	return &Client{Role: role, base: "http://" + string(role), transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}, conn.Close()
+	return &Client{
+		Role: role, base: "http://" + string(role), transport: &http.Transport{DialContext: dial, DisableKeepAlives: true},
+	}, conn.Close()
 }
 
 // Find looks for an agent and then a controller in a state directory, or in their default ones.
@@ -67,7 +69,8 @@ func Find(stateDir string) (*Client, error) {
 		}
 		tried = append(tried, dir)
 	}
-	return nil, fmt.Errorf("%w in %s; start an agent or a controller, or give its --state-dir", ErrNoDaemon, strings.Join(slices.Compact(tried), " or "))
+	return nil, fmt.Errorf("%w in %s; start an agent or a controller, or give its --state-dir",
+		ErrNoDaemon, strings.Join(slices.Compact(tried), " or "))
 }
 
 // Remote reaches a controller's API. It trusts the system's authorities, unless it is given others.
@@ -79,7 +82,9 @@ func Remote(address, token string, authority *x509.CertPool) (*Client, error) {
 	if parsed.Scheme == "http" && !config.Address(net.JoinHostPort(parsed.Hostname(), "80")).Loopback() {
 		return nil, fmt.Errorf("the token would cross the network in clear to %s; use https", parsed.Host)
 	}
-	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: authority, MinVersion: tls.VersionTLS12}}
+	transport := &http.Transport{
+		DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: authority, MinVersion: tls.VersionTLS12},
+	}
 	return &Client{Role: Controller, base: strings.TrimSuffix(address, "/"), token: token, transport: transport}, nil
 }
 
@@ -125,7 +130,9 @@ func (c *Client) Call(ctx context.Context, method, route string, argument, resul
 	if err != nil {
 		return err
 	}
-	request.Header = http.Header{"Authorization": {"Bearer " + c.token}, "Content-Type": {"application/json"}, "Lightpath-User": {userName()}}
+	request.Header = http.Header{
+		"Authorization": {"Bearer " + c.token}, "Content-Type": {"application/json"}, "Lightpath-User": {userName()},
+	}
 	response, err := c.transport.RoundTrip(request)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	if untrusted {

@@ -55,7 +55,8 @@ func (r Role) DefaultStateDir() string {
 	return "/run/lightpath"
 }
 
-// LastingDir is where an agent keeps what must outlast a reboot. That is its state directory, unless it has the default.
+// LastingDir is where an agent keeps what must outlast a reboot.
+// That is its state directory, unless it has the default.
 func LastingDir(stateDir string) string {
 	if filepath.Clean(stateDir) == "/run/lightpath" {
 		return "/var/lib/lightpath-agent"

@@ -62,7 +62,8 @@ func (s Schema) Open(ctx context.Context, path string) (*sql.DB, error) {
 
 func (s Schema) migrate(ctx context.Context, tx *sql.Tx) error {
 	var version, id, tables int
-	const query = "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id"
+	const query = "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, " +
+		"pragma_application_id"
 	err := tx.QueryRowContext(ctx, query).Scan(&version, &id, &tables)
 	switch {
 	case err != nil:
@@ -73,7 +74,8 @@ func (s Schema) migrate(ctx context.Context, tx *sql.Tx) error {
 		return fmt.Errorf("schema %d was %w", version, ErrTooNew)
 	}
 	for i, migration := range s.Migrations[version:] {
-		_, err := tx.ExecContext(ctx, fmt.Sprintf("%s; PRAGMA application_id = %d; PRAGMA user_version = %d", migration, s.ID, version+i+1))
+		_, err := tx.ExecContext(ctx,
+			fmt.Sprintf("%s; PRAGMA application_id = %d; PRAGMA user_version = %d", migration, s.ID, version+i+1))
 		if err != nil {
 			return err
 		}

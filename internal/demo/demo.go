@@ -51,7 +51,9 @@ type Progress func(step, news string)
 // Perform builds a lab, runs the three cases and the pings, and removes the lab. Every transfer is checksummed.
 func Perform(ctx context.Context, binary string, progress Progress) (result Result, err error) {
 	options := lab.DefaultOptions()
-	options.Name, options.Binary, options.Idle = fmt.Sprintf("demo-%d", os.Getpid()), binary, []string{lab.Controller}
+	options.Name = fmt.Sprintf("demo-%d", os.Getpid())
+	options.Binary = binary
+	options.Idle = []string{lab.Controller}
 	progress("Building a lab", "hosts a, b and c, each with two links of 1 Gb/s")
 	l, err := lab.Up(ctx, options)
 	if err != nil {
@@ -83,7 +85,8 @@ func Perform(ctx context.Context, binary string, progress Progress) (result Resu
 			return result, errors.New("no flow was moved; try `lightpath lab up`, and `lightpath doctor` in it")
 		}
 		result.Rows = append(result.Rows, Row{c, run.Rates, Published[c]})
-		result.MoveTime, result.PublishedMoveTime = run.MoveTime.Seconds(), PublishedMoveTime.Seconds()
+		result.MoveTime = run.MoveTime.Seconds()
+		result.PublishedMoveTime = PublishedMoveTime.Seconds()
 	}
 	result.PingMoved, err = pingBeside(ctx, l, "Ping beside a moved transfer", progress)
 	if err != nil {
@@ -94,7 +97,9 @@ func Perform(ctx context.Context, binary string, progress Progress) (result Resu
 }
 
 // betweenGuests gives the running hosts a bridge and a guest each. Their agents are told nothing.
-func betweenGuests(ctx context.Context, l *lab.Lab, progress Progress) (rate fabric.Rate, moved fabric.Share, err error) {
+func betweenGuests(
+	ctx context.Context, l *lab.Lab, progress Progress,
+) (rate fabric.Rate, moved fabric.Share, err error) {
 	const step = "Guest to guest"
 	progress(step, "starting a guest on each host")
 	err = l.AddGuests(1, lab.Bridged)

@@ -110,7 +110,8 @@ type Run struct {
 	MoveTime time.Duration
 }
 
-// Measure sends from a to b and to c for some time. The rates count from the first byte, so they include the time to move.
+// Measure sends from a to b and to c for some time.
+// The rates count from the first byte, so they include the time to move.
 func Measure(ctx context.Context, l *lab.Lab, duration time.Duration, watch Watcher) (run Run, err error) {
 	tripwire, err := l.SetTripwire(lab.Switch, "a-eth1")
 	if err != nil {

@@ -44,14 +44,16 @@ type story struct {
 }
 
 func (s story) perform(ctx context.Context, binary string, progress Progress) (timeline Timeline, err error) {
-	s.options.Name, s.options.Binary = fmt.Sprintf("demo-%d", os.Getpid()), binary
+	s.options.Name = fmt.Sprintf("demo-%d", os.Getpid())
+	s.options.Binary = binary
 	progress("Building a lab", s.lab)
 	l, err := lab.Up(ctx, s.options)
 	if err != nil {
 		return timeline, err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
-	if err := s.prepare(l); err != nil {
+	err = s.prepare(l)
+	if err != nil {
 		return timeline, err
 	}
 	transfers, finish, err := l.StartTransfers(ctx, s.routes...)
@@ -59,14 +61,20 @@ func (s story) perform(ctx context.Context, binary string, progress Progress) (t
 		return timeline, err
 	}
 	defer func() { err = errors.Join(err, finish(), ctx.Err()) }()
-	timeline = Timeline{Step: TimelineStep.Seconds(), Change: s.before.Seconds(), Senders: make([]Sender, len(transfers)), Assumption: s.assumption}
+	timeline = Timeline{
+		Step:       TimelineStep.Seconds(),
+		Change:     s.before.Seconds(),
+		Senders:    make([]Sender, len(transfers)),
+		Assumption: s.assumption,
+	}
 	watch := func(step string, duration time.Duration, mean func(*Sender) *fabric.Rate) {
 		const averaged = 4
 		for left := duration / TimelineStep; left > 0 && ctx.Err() == nil; left-- {
 			var news []string
 			for i, rate := range lab.Rates(ctx, TimelineStep, transfers...) {
 				sender := &timeline.Senders[i]
-				sender.Host, sender.Rates = s.routes[i].From, append(sender.Rates, rate)
+				sender.Host = s.routes[i].From
+				sender.Rates = append(sender.Rates, rate)
 				news = append(news, fmt.Sprintf("%s %-10v", sender.Host, rate))
 				if left <= averaged {
 					*mean(sender) += rate / averaged
@@ -76,7 +84,8 @@ func (s story) perform(ctx context.Context, binary string, progress Progress) (t
 		}
 	}
 	watch(s.first, s.before, func(sender *Sender) *fabric.Rate { return &sender.Before })
-	if err := s.change(l); err != nil {
+	err = s.change(l)
+	if err != nil {
 		return timeline, err
 	}
 	watch(s.then, s.after, func(sender *Sender) *fabric.Rate { return &sender.After })
@@ -88,13 +97,16 @@ func PerformScavenger(ctx context.Context, binary string, progress Progress) (Ti
 	s := story{
 		options: lab.DefaultOptions(), before: 5 * time.Second, after: 5 * time.Second,
 		lab: "a, b and c send to d, through one link of 1 Gb/s", first: "Nothing is marked", then: "a is marked CS1",
-		assumption: "the bottleneck honours the mark, here through an agent with `shape: true`; most switches and routers must be set up for that",
+		assumption: "the bottleneck honours the mark, here through an agent with `shape: true`; " +
+			"most switches and routers must be set up for that",
 		prepare: func(l *lab.Lab) error {
-			return errors.Join(l.SetRules(ctx, lab.Network, "shape: true\nprimary: d-eth0\n"), l.SetRules(ctx, "a", "rules: []\n"))
+			return errors.Join(l.SetRules(ctx, lab.Network, "shape: true\nprimary: d-eth0\n"),
+				l.SetRules(ctx, "a", "rules: []\n"))
 		},
 		change: func(l *lab.Lab) error { return l.SetRules(ctx, "a", "rules: [{class: scavenge, mark: cs1}]\n") },
 	}
-	s.options.Hosts, s.options.Wiring = 4, lab.SecondSwitch
+	s.options.Hosts = 4
+	s.options.Wiring = lab.SecondSwitch
 	s.options.Idle = s.options.HostNames()
 	for _, host := range []string{"a", "b", "c"} {
 		s.routes = append(s.routes, lab.Route{From: host, To: "d", Congestion: "cubic"})
@@ -111,15 +123,23 @@ func PerformWAN(ctx context.Context, binary string, progress Progress) (Timeline
 		}
 	}
 	s := story{
-		options: lab.DefaultOptions(), before: 5 * time.Second, after: 12 * time.Second, prepare: command("pause"), change: command("resume"),
-		routes: []lab.Route{{From: "a", To: "b", Congestion: "cubic"}, {From: "c", To: "b", Congestion: "bbr"}},
-		lab:    "a and c send to b, over 20 ms at 200 Mb/s", first: "On the packet network", then: "a may have a circuit",
-		assumption: "the packet network loses 0.1% and the circuit nothing. That is put in, not found out, and with a's CUBIC it decides the result",
+		options: lab.DefaultOptions(),
+		before:  5 * time.Second,
+		after:   12 * time.Second,
+		prepare: command("pause"),
+		change:  command("resume"),
+		routes:  []lab.Route{{From: "a", To: "b", Congestion: "cubic"}, {From: "c", To: "b", Congestion: "bbr"}},
+		lab:     "a and c send to b, over 20 ms at 200 Mb/s", first: "On the packet network", then: "a may have a circuit",
+		assumption: "the packet network loses 0.1% and the circuit nothing. " +
+			"That is put in, not found out, and with a's CUBIC it decides the result",
 	}
 	clean := lab.Link{Rate: 200 * fabric.Mbit, Delay: 20 * time.Millisecond}
-	s.options.Ports[0], s.options.Primary = clean, clean
-	s.options.Primary.Loss, s.options.Idle = 0.001, []string{"c"}
+	s.options.Ports[0] = clean
+	s.options.Primary = clean
+	s.options.Primary.Loss = 0.001
+	s.options.Idle = []string{"c"}
 	// A flow that is starved needs lower thresholds.
-	s.options.AgentArgs, s.options.ControllerConfig = []string{"--elephant-size", "64KiB"}, "min_rate: 200kbit\n"
+	s.options.AgentArgs = []string{"--elephant-size", "64KiB"}
+	s.options.ControllerConfig = "min_rate: 200kbit\n"
 	return s.perform(ctx, binary, progress)
 }

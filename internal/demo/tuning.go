@@ -34,7 +34,11 @@ type Tuning struct {
 // KarlsruheLab builds two hosts with the buffers of 2005, and a server on b.
 func KarlsruheLab(ctx context.Context, name, binary string) (*lab.Lab, error) {
 	options := lab.DefaultOptions()
-	options.Name, options.Binary, options.Hosts, options.Wiring, options.Primary = name, binary, 2, lab.Cables, KarlsruheLink
+	options.Name = name
+	options.Binary = binary
+	options.Hosts = 2
+	options.Wiring = lab.Cables
+	options.Primary = KarlsruheLink
 	options.Idle = options.HostNames()
 	l, err := lab.Up(ctx, options)
 	if err != nil {

@@ -9,7 +9,8 @@ import (
 // MaxEndpoints is the number that a host may have.
 const MaxEndpoints = 4096
 
-// Endpoint is an address, a network or a station that lives behind a host's uplink, with the VLAN and MAC that lead to it.
+// Endpoint is an address, a network or a station that lives behind a host's uplink, with the VLAN and MAC that lead to
+// it.
 type Endpoint struct {
 	VLAN uint16
 	MAC  MAC

@@ -104,8 +104,10 @@ func (m Match) Covers(flow Flow, dscp DSCP) bool {
 		first, last := r.Bounds()
 		return first <= port && port <= last
 	}
-	return (!m.Src.IsValid() || m.Src.Contains(flow.Src.Addr())) && (!m.Dst.IsValid() || m.Dst.Contains(flow.Dst.Addr())) &&
-		(m.Protocol == 0 || m.Protocol == flow.Protocol) && within(m.SrcPort, flow.Src.Port()) && within(m.DstPort, flow.Dst.Port())
+	return (!m.Src.IsValid() || m.Src.Contains(flow.Src.Addr())) &&
+		(!m.Dst.IsValid() || m.Dst.Contains(flow.Dst.Addr())) &&
+		(m.Protocol == 0 || m.Protocol == flow.Protocol) &&
+		within(m.SrcPort, flow.Src.Port()) && within(m.DstPort, flow.Dst.Port())
 }
 
 // Includes reports whether it matches every packet that another does.
@@ -118,8 +120,10 @@ func (m Match) Includes(other Match) bool {
 		from, to := narrow.Bounds()
 		return first <= from && to <= last
 	}
-	return prefix(m.Src, other.Src) && prefix(m.Dst, other.Dst) && ports(m.SrcPort, other.SrcPort) && ports(m.DstPort, other.DstPort) &&
-		(m.Protocol == 0 || m.Protocol == other.Protocol) && (m.DSCP == nil || (other.DSCP != nil && *m.DSCP == *other.DSCP)) && (!m.Elephant || other.Elephant)
+	return prefix(m.Src, other.Src) && prefix(m.Dst, other.Dst) &&
+		ports(m.SrcPort, other.SrcPort) && ports(m.DstPort, other.DstPort) &&
+		(m.Protocol == 0 || m.Protocol == other.Protocol) &&
+		(m.DSCP == nil || (other.DSCP != nil && *m.DSCP == *other.DSCP)) && (!m.Elephant || other.Elephant)
 }
 
 // Move is a rule's verdict.
@@ -183,7 +187,8 @@ func (r *PortRange) Set(text string) error {
 	first, firstErr := strconv.ParseUint(firstText, 10, 16)
 	last, lastErr := strconv.ParseUint(lastText, 10, 16)
 	if firstErr != nil || lastErr != nil || last == 0 || first > last {
-		return fmt.Errorf("%q is not a port or a range of ports; write it like 873 or 6800-7300, and one rule for each of several", text)
+		return fmt.Errorf(
+			"%q is not a port or a range of ports; write it like 873 or 6800-7300, and one rule for each of several", text)
 	}
 	*r = PortRange{uint16(first), uint16(last)}
 	return nil

@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// ParseTime reads a moment: with a zone as in RFC 3339; in now's zone as 2027-01-31 22:00, or as 22:00 for the next such; or as +10m.
+// ParseTime reads a moment: with a zone as in RFC 3339; in now's zone as 2027-01-31 22:00, or as 22:00 for the next
+// such; or as +10m.
 func ParseTime(text string, now time.Time) (time.Time, error) {
 	written := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
 	ahead, err := ParseDuration(strings.TrimPrefix(strings.TrimSpace(text), "+"))
@@ -33,11 +34,12 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 			return inZone(text, wall, now.Location())
 		}
 	}
-	return time.Time{}, fmt.Errorf("%q is not a time; write it like 22:00, \"2027-01-31 22:00\", 2027-01-31T22:00:00Z or +10m", text)
+	return time.Time{}, fmt.Errorf(
+		"%q is not a time; write it like 22:00, \"2027-01-31 22:00\", 2027-01-31T22:00:00Z or +10m", text)
 }
 
-// ParsePast reads a moment that has been: as 7d for so long ago, as a date, today or yesterday for the start of that day,
-// as 22:00 for the last such, or as ParseTime does.
+// ParsePast reads a moment that has been: as 7d for so long ago, as a date, today or yesterday for the start of that
+// day, as 22:00 for the last such, or as ParseTime does.
 func ParsePast(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	switch strings.ToLower(text) {
@@ -71,7 +73,8 @@ func ParsePast(text string, now time.Time) (time.Time, error) {
 	return inZone(text, wall, now.Location())
 }
 
-// ParseEnd is ParsePast for the end of a period. A time of day is the first such after its start, or now if that is to come.
+// ParseEnd is ParsePast for the end of a period.
+// A time of day is the first such after its start, or now if that is to come.
 func ParseEnd(text string, start, now time.Time) (time.Time, error) {
 	wall, isClock := clockOn(start, strings.TrimSpace(text))
 	if !isClock || start.IsZero() {
@@ -100,7 +103,8 @@ func inZone(text string, wall time.Time, zone *time.Location) (time.Time, error)
 	moment := time.Date(wall.Year(), wall.Month(), wall.Day(), wall.Hour(), wall.Minute(), wall.Second(), 0, zone)
 	shows := func(t time.Time) bool { return t.Format(time.DateTime) == wall.Format(time.DateTime) }
 	if !shows(moment) || shows(moment.Add(time.Hour)) || shows(moment.Add(-time.Hour)) {
-		return time.Time{}, fmt.Errorf("the clocks change at %q, which makes it unclear; add the zone, as in %s+01:00", text, wall.Format("2006-01-02T15:04"))
+		return time.Time{}, fmt.Errorf("the clocks change at %q, which makes it unclear; add the zone, as in %s+01:00",
+			text, wall.Format("2006-01-02T15:04"))
 	}
 	return moment, nil
 }

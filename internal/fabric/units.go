@@ -158,11 +158,13 @@ var longUnits = regexp.MustCompile(`^(\d{1,5})([dwy])(.*)$`)
 // ParseDuration reads forms such as 25ms, "2 s", 1m30s, 7d, 2w and 1y.
 func ParseDuration(text string) (time.Duration, error) {
 	const day, longest = 24 * time.Hour, 100 * 366
-	days, rest := 0, strings.ToLower(strings.ReplaceAll(text, " ", ""))
+	days := 0
+	rest := strings.ToLower(strings.ReplaceAll(text, " ", ""))
 	match := longUnits.FindStringSubmatch(rest)
 	if match != nil {
 		days, _ = strconv.Atoi(match[1])
-		days, rest = days*map[string]int{"d": 1, "w": 7, "y": 365}[match[2]], cmp.Or(match[3], "0")
+		days = days * map[string]int{"d": 1, "w": 7, "y": 365}[match[2]]
+		rest = cmp.Or(match[3], "0")
 	}
 	duration, err := time.ParseDuration(rest)
 	if err != nil || duration < 0 || days > longest || duration > longest*day {
@@ -190,7 +192,8 @@ func FormatSeconds(seconds float64) string {
 
 func scaled(value, step float64, units ...string) string {
 	for len(units) > 1 && value >= step-0.5 {
-		value, units = value/step, units[1:]
+		value = value / step
+		units = units[1:]
 	}
 	return threeDigits(value) + " " + units[0]
 }

@@ -10,7 +10,9 @@ import (
 )
 
 func TestRatesAsPeopleWriteThem(t *testing.T) {
-	for _, text := range []string{"10gbit", "10G", "10g", "10Gbps", "10 Gbit/s", "10Gb/s", "10000mbit", "0.01tbit", " 10 GBIT "} {
+	for _, text := range []string{
+		"10gbit", "10G", "10g", "10Gbps", "10 Gbit/s", "10Gb/s", "10000mbit", "0.01tbit", " 10 GBIT ",
+	} {
 		got, err := ParseRate(text)
 		if got != 10*Gbit || err != nil {
 			t.Errorf("ParseRate(%q) = %d, %v", text, got, err)
@@ -28,7 +30,9 @@ func TestRatesAsPeopleWriteThem(t *testing.T) {
 }
 
 func TestSizesAsPeopleWriteThem(t *testing.T) {
-	for text, want := range map[string]Size{"1MiB": MiB, "1M": MiB, "1 mib": MiB, "1MB": 1e6, "1048576": MiB, "0.5k": 512} {
+	for text, want := range map[string]Size{
+		"1MiB": MiB, "1M": MiB, "1 mib": MiB, "1MB": 1e6, "1048576": MiB, "0.5k": 512,
+	} {
 		got, err := ParseSize(text)
 		if got != want || err != nil {
 			t.Errorf("ParseSize(%q) = %d, %v", text, got, err)

@@ -104,7 +104,8 @@ var catalog = map[Code]texts{
 		"no primary is present, so nothing is moved",
 		"check `ip address`, or name the primary with --primary"},
 	NoUplink: {
-		"no NIC lies beneath the primary {interface}, so its transfers stay; a tunnel's packets may still have to be encrypted",
+		"no NIC lies beneath the primary {interface}, so its transfers stay; " +
+			"a tunnel's packets may still have to be encrypted",
 		"name the interface that the tunnel runs over with --primary, and its UDP packets move as they are"},
 	NoAddress: {
 		"the primary {interface} has no global address, so nothing is moved from it",
@@ -129,7 +130,8 @@ var catalog = map[Code]texts{
 		"look at `tc filter show dev {interface} egress`; if bulk may skip them, set --bypass-filters"},
 	TrafficClasses: {
 		"the {detail} qdisc on {interface} has limits that would not hold for moved packets, so its transfers stay",
-		"put the qdisc on a bridge or VLAN above {interface}, where it holds for them too; if bulk may skip it, set --bypass-filters"},
+		"put the qdisc on a bridge or VLAN above {interface}, where it holds for them too; " +
+			"if bulk may skip it, set --bypass-filters"},
 	MemberRules: {
 		"moved packets would skip {detail}, so the transfers of the bond {interface} stay",
 		"put such rules on {interface} itself; if bulk may skip them, set --bypass-filters"},
@@ -138,13 +140,15 @@ var catalog = map[Code]texts{
 		"`ip link show {interface}` names the program; if bulk may skip it, set --bypass-filters"},
 	EncryptedUplink: {
 		"{interface} carries {detail}, and a port would not encrypt, so its transfers stay",
-		"to move encrypted transfers, use WireGuard or TLS, whose packets move as they are; for Wi-Fi, --bypass-filters moves them in clear"},
+		"to move encrypted transfers, use WireGuard or TLS, whose packets move as they are; " +
+			"for Wi-Fi, --bypass-filters moves them in clear"},
 	NotTCPOrUDP: {
 		"this host sends bulk to a peer as {detail}, which stays on the primary since only TCP and UDP move",
 		"a tunnel in UDP, such as WireGuard, VXLAN or IPsec with UDP encapsulation, does move"},
 	ProgramInTheWay: {
 		"packets on {interface} do not reach Lightpath, because the TCX program {detail} runs first and ends the chain",
-		"have that program return TCX_NEXT for packets that it allows; `bpftool net show dev {interface}` lists the programs"},
+		"have that program return TCX_NEXT for packets that it allows; " +
+			"`bpftool net show dev {interface}` lists the programs"},
 	ProgramDisplaced: {
 		"something removed Lightpath's program on {interface}, or attached another after it; that was repaired",
 		"if it keeps happening, find the other program's owner with `bpftool net show dev {interface}`"},
@@ -171,7 +175,8 @@ var catalog = map[Code]texts{
 		"see what it would do with `lightpath flows`, then start it without --observe"},
 	HistoryFailed: {
 		"the history cannot be written: {detail}; transfers are not affected",
-		"check that directory's space and rights, or move the file away; the agent keeps the records in memory, and tries again each minute"},
+		"check that directory's space and rights, or move the file away; " +
+			"the agent keeps the records in memory, and tries again each minute"},
 	HistoryDamaged: {
 		"the history's file was damaged, so a new one was begun; transfers are not affected",
 		"check the disk with `dmesg`; then remove the old file, {detail}, which ends this warning"},
@@ -193,15 +198,18 @@ var catalog = map[Code]texts{
 		"give the ports at both ends the primary's MTU, with `ip link set {interface} mtu N`"},
 	TunnelMTU: {
 		"the tunnel {interface} is left unused, since it would fragment full packets: {detail}",
-		"if that is the wrong interface, add a route to the far end; otherwise raise the MTU of all links beneath, which `lightpath measure path` checks"},
+		"if that is the wrong interface, add a route to the far end; " +
+			"otherwise raise the MTU of all links beneath, which `lightpath measure path` checks"},
 	PortSlower: {
 		"the port {interface} is left unused: {detail}",
-		"check `ethtool {interface}` at both ends; if a card reports the wrong speed, set --speed; --mode balance also uses slower ports"},
+		"check `ethtool {interface}` at both ends; if a card reports the wrong speed, set --speed; " +
+			"--mode balance also uses slower ports"},
 	PortUnpaced: {
 		"the port {interface} cannot pace transfers as fq does on the primary, so they stay: {detail}",
 		"run `tc qdisc replace dev {interface} root fq`, with any maxrate that the primary's fq has"},
 	ARPFlux: {
-		"the port {interface} is on the primary's LAN and answers ARP for it, so peers send to the port in place of the primary",
+		"the port {interface} is on the primary's LAN and answers ARP for it, " +
+			"so peers send to the port in place of the primary",
 		"run `sysctl -w net.ipv4.conf.{interface}.arp_ignore=1`, or give the ports a VLAN of their own on the switch"},
 	NoSpareCard: {
 		"--port auto finds no card that is free",
@@ -232,10 +240,12 @@ var catalog = map[Code]texts{
 		"transfers to {peer} stay on the primary for now: {detail}",
 		"check the ports' errors with `ip -s link`, and what lies between them; a `move: always` rule overrides this"},
 	FlowBlocked: {
-		"{detail} is not seen to reach {peer} over {interface}, so it is not moved; something drops or rewrites its packets or Lightpath's checks, or its destination has left {peer}",
+		"{detail} is not seen to reach {peer} over {interface}, so it is not moved; " +
+			"something drops or rewrites its packets or Lightpath's checks, or its destination has left {peer}",
 		"if it should get through, follow it with `tcpdump` on both hosts; if not, stop its sender"},
 	StatefulFirewall: {
-		"connections to {peer} stay on {interface}, because a firewall between follows their sequence numbers and would stop them when they come back",
+		"connections to {peer} stay on {interface}, " +
+			"because a firewall between follows their sequence numbers and would stop them when they come back",
 		"let that firewall accept packets outside TCP's window, as nf_conntrack_tcp_be_liberal=1 does"},
 	FlowStalled: {
 		"{detail} makes no progress on the path to {peer}, so it is back on {interface}",
@@ -257,7 +267,8 @@ var catalog = map[Code]texts{
 		"give each host its own name, with --name or `hostnamectl set-hostname`"},
 	AddressConflict: {
 		"{detail} is claimed by {peer}, so flows to it move only where their frames show which host is meant",
-		"find it with `ip address` or in --advertise, and remove it from all hosts but one, or leave its interface out with --primary"},
+		"find it with `ip address` or in --advertise, and remove it from all hosts but one, " +
+			"or leave its interface out with --primary"},
 	VersionMismatch: {
 		"{peer} on {interface} runs a release that this agent cannot talk to, so their transfers stay on the primary",
 		"upgrade Lightpath on {detail}, and restart its agent"},
@@ -306,7 +317,8 @@ var catalog = map[Code]texts{
 		"enable the port on the switch; if it has failed, move its fibres to another port, and correct `ports`"},
 	PortNotFound: {
 		"trials have not found {peer}/{interface} on any switch{detail}",
-		"check its cable, and that its switch port is among the `ports`; trials are repeated, and need an idle port of another host"},
+		"check its cable, and that its switch port is among the `ports`; " +
+			"trials are repeated, and need an idle port of another host"},
 	BookingUnmet: {
 		"{peer} has no working circuit: {detail}",
 		"put that right, or book other ports; a bad cable or a switch out of reach has a warning of its own"},

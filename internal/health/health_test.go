@@ -69,7 +69,8 @@ func TestAMutedWarningIsLoggedWhenItsCauseHasGone(t *testing.T) {
 	var text strings.Builder
 	var log Log
 	logger := slog.New(slog.NewTextHandler(&text, nil))
-	silent, down := Silent.Warn(About{Interface: "eth1"}), PortDown.Warn(About{Interface: "eth1"})
+	silent := Silent.Warn(About{Interface: "eth1"})
+	down := PortDown.Warn(About{Interface: "eth1"})
 	for i, step := range []struct {
 		warnings     []Warning
 		news, silent int

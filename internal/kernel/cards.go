@@ -66,7 +66,9 @@ func Beneath(name string) (names []string) {
 	bottom := Cards(link)
 	if bottom[0].Type() == "bridge" {
 		all, _ := Dump(netlink.LinkList)
-		bottom = slices.DeleteFunc(all, func(other netlink.Link) bool { return other.Attrs().MasterIndex != link.Attrs().Index })
+		bottom = slices.DeleteFunc(all, func(other netlink.Link) bool {
+			return other.Attrs().MasterIndex != link.Attrs().Index
+		})
 	}
 	for _, card := range bottom {
 		names = append(names, card.Attrs().Name)

@@ -19,7 +19,8 @@ const firstUTSNamespace = 0xEFFFFFFE
 // the like. It is empty on an ordinary host. Such guests share /run, and often the host name too.
 func GuestNamespace() (name string, sharesHostName bool) {
 	// A sandbox may hide process 1. Only a namespace with a name is then known to be a guest.
-	ours, first := inode("/proc/self/ns/net"), inode("/proc/1/ns/net")
+	ours := inode("/proc/self/ns/net")
+	first := inode("/proc/1/ns/net")
 	if ours == first {
 		return "", false
 	}

@@ -85,11 +85,13 @@ func explain(err error) error {
 	case err == nil:
 		return nil
 	case rejected:
-		return fmt.Errorf("kernel %s rejected an eBPF program (%w); Lightpath needs eBPF with TCX, as in Linux 6.6 or RHEL 9.4; report this if the kernel has that", release, err)
+		return fmt.Errorf("kernel %s rejected an eBPF program (%w); "+
+			"Lightpath needs eBPF with TCX, as in Linux 6.6 or RHEL 9.4; report this if the kernel has that", release, err)
 	case errors.Is(err, os.ErrPermission):
 		return errors.New("eBPF is not permitted here; run as root on the host itself, or in a privileged container")
 	case errors.Is(err, ebpf.ErrNotSupported), errors.Is(err, unix.ENOSYS), errors.Is(err, unix.EINVAL):
-		return fmt.Errorf("kernel %s lacks eBPF with TCX; boot one that has it, such as Linux 6.6 or RHEL 9.4 and later", release)
+		return fmt.Errorf("kernel %s lacks eBPF with TCX; boot one that has it, such as Linux 6.6 or RHEL 9.4 and later",
+			release)
 	}
 	return fmt.Errorf("load eBPF programs: %w", err)
 }

@@ -18,7 +18,9 @@ func OpenSerial(path string, baud int) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("serial line %s: %w; %s", path, err, serialRemedy(err))
 	}
-	mode := unix.Termios{Cflag: unix.CS8 | unix.CREAD | unix.CLOCAL | unix.BOTHER, Ispeed: uint32(baud), Ospeed: uint32(baud)}
+	mode := unix.Termios{
+		Cflag: unix.CS8 | unix.CREAD | unix.CLOCAL | unix.BOTHER, Ispeed: uint32(baud), Ospeed: uint32(baud),
+	}
 	mode.Cc[unix.VMIN] = 1
 	if unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) != nil {
 		err = fmt.Errorf("another program uses the serial line %s; stop it first", path)

@@ -10,7 +10,8 @@ import (
 
 // Sockaddr is an address as system calls take it.
 func Sockaddr(address netip.AddrPort) unix.Sockaddr {
-	addr, port := address.Addr(), int(address.Port())
+	addr := address.Addr()
+	port := int(address.Port())
 	if addr.Is4() {
 		return &unix.SockaddrInet4{Addr: addr.As4(), Port: port}
 	}

@@ -6,7 +6,8 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// SpareInterfaces are up, and have no address and no part in a bond, a bridge or a VLAN. An agent's ports are usually such.
+// SpareInterfaces are up, and have no address and no part in a bond, a bridge or a VLAN.
+// An agent's ports are usually such.
 func SpareInterfaces() (names []string) {
 	links, _ := Dump(netlink.LinkList)
 	addrs, _ := Dump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })

@@ -21,13 +21,15 @@ func Sysctl(name string) (numbers []int64) {
 	return numbers
 }
 
-// BufferLimits are the size at which a TCP buffer starts, that to which the kernel tunes it, and the most that a program may ask for.
+// BufferLimits are the size at which a TCP buffer starts, that to which the kernel tunes it, and the most that a
+// program may ask for.
 type BufferLimits struct{ Initial, Ceiling, Cap fabric.Size }
 
 // SocketBuffers reads the limits of both directions.
 func SocketBuffers() (send, receive BufferLimits) {
 	read := func(memory string) BufferLimits {
-		tuning, most := append(Sysctl("net.ipv4.tcp_"+memory), 0, 0, 0), append(Sysctl("net.core."+memory+"_max"), 0)
+		tuning := append(Sysctl("net.ipv4.tcp_"+memory), 0, 0, 0)
+		most := append(Sysctl("net.core."+memory+"_max"), 0)
 		return BufferLimits{fabric.Size(tuning[1]), fabric.Size(tuning[2]), fabric.Size(most[0])}
 	}
 	return read("wmem"), read("rmem")

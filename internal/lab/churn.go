@@ -60,7 +60,8 @@ func (c *Crowd) add(count int) error {
 			c.next++
 			veth := netlink.NewVeth(netlink.NewLinkAttrs())
 			veth.Name, veth.Index, veth.Flags = crowdName(c.next), c.next, net.FlagUp
-			veth.PeerName, veth.PeerNamespace = veth.Name, netlink.NsFd(outside)
+			veth.PeerName = veth.Name
+			veth.PeerNamespace = netlink.NsFd(outside)
 			err = cmp.Or(err, netlink.LinkAdd(veth))
 			c.guests = append(c.guests, c.next)
 		}

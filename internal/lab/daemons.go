@@ -115,7 +115,8 @@ func (l *Lab) StartDaemonAs(ctx context.Context, node string, args []string) err
 	return err
 }
 
-// SetRules gives a node a config file, and has its agent read it. Where none runs, it starts one that has neither port nor key.
+// SetRules gives a node a config file, and has its agent read it.
+// Where none runs, it starts one that has neither port nor key.
 func (l *Lab) SetRules(ctx context.Context, node, text string, args ...string) error {
 	path, outcomes := l.Path(node+".yaml"), func() int {
 		return strings.Count(l.Log(node), "rules reloaded") + strings.Count(l.Log(node), "keeping the old rules")
@@ -263,7 +264,9 @@ func (l *Lab) checkController(ctx context.Context, hosts []string) error {
 		return err
 	}
 	for _, host := range hosts {
-		if !slices.ContainsFunc(status.Hosts, func(h reconcile.HostStatus) bool { return h.Name == host && len(h.Ports) > 0 }) {
+		if !slices.ContainsFunc(status.Hosts, func(h reconcile.HostStatus) bool {
+			return h.Name == host && len(h.Ports) > 0
+		}) {
 			return fmt.Errorf("%s has not reported to the controller", host)
 		}
 	}

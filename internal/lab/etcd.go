@@ -86,7 +86,8 @@ func (l *Lab) EtcdLeader(ctx context.Context) (string, error) {
 // partition cuts a member off from the others. The controllers still reach it.
 func (l *Lab) partition(_ context.Context, f fault) (func() error, error) {
 	if len(l.EtcdMembers()) < 2 || !slices.Contains(l.EtcdMembers(), f.node) {
-		return nil, errors.New("this fault needs one of several members of etcd; start the lab with --standby --etcd-members 3")
+		return nil, errors.New(
+			"this fault needs one of several members of etcd; start the lab with --standby --etcd-members 3")
 	}
 	others := slices.DeleteFunc(slices.Clone(l.EtcdMembers()), func(member string) bool { return member == f.node })
 	return l.blackhole(f.node, others...)

@@ -52,7 +52,10 @@ type fault struct {
 func FaultKinds() []FaultKind {
 	return []FaultKind{
 		{"cut", APort, "", "cut the cable, with loss of carrier", (*Lab).cut},
-		{"silent", APort, "", "lose everything, but keep the carrier", damage(impair.Damage{DropFromHost: true, DropToHost: true})},
+		{
+			"silent", APort, "", "lose everything, but keep the carrier",
+			damage(impair.Damage{DropFromHost: true, DropToHost: true}),
+		},
 		{"mute", APort, "", "lose what the port sends", damage(impair.Damage{DropFromHost: true})},
 		{"deaf", APort, "", "lose what the port would receive", damage(impair.Damage{DropToHost: true})},
 		{"small-only", APort, "", "lose frames of more than 1,000 bytes", damage(impair.Damage{MaxFrame: 1000})},
@@ -60,7 +63,9 @@ func FaultKinds() []FaultKind {
 		{"flap", APort, "100ms", "go silent and come back, in turn", (*Lab).flap},
 		{"unplug", APort, "", "remove the card; it returns as a new interface", (*Lab).unplug},
 		{"connect-nothing", TheSwitch, "", "drop all circuits, and pass nothing through new ones", (*Lab).connectNothing},
-		{"connect-wrong", TheSwitch, "", "drop all circuits, and from then on confuse b's port with c's", (*Lab).connectWrong},
+		{
+			"connect-wrong", TheSwitch, "", "drop all circuits, and from then on confuse b's port with c's", (*Lab).connectWrong,
+		},
 		{"slow-link-up", TheSwitch, "6s", "drop all circuits, and keep the carrier of new ones down", (*Lab).slowLinkUp},
 		{"remove-circuits", TheSwitch, "", "remove all circuits at the console", (*Lab).removeCircuits},
 		{"kill", ANode, "", "kill the daemon of a host, `controller` or `switch`", (*Lab).kill},
@@ -68,7 +73,9 @@ func FaultKinds() []FaultKind {
 		{"freeze", ANode, "", "freeze it; on `switch`, this hangs the console", (*Lab).freeze},
 		{"restart", ANode, "", "kill it and start it again; `switch` comes back empty", (*Lab).restart},
 		{"isolate", ANode, "", "cut a host or `switch` off from the controller, or that from all", (*Lab).isolate},
-		{"partition", AMember, "", "cut a member of etcd off from the others, but not from the controllers", (*Lab).partition},
+		{
+			"partition", AMember, "", "cut a member of etcd off from the others, but not from the controllers", (*Lab).partition,
+		},
 	}
 }
 
@@ -116,7 +123,8 @@ func (k FaultKind) Usage() string {
 func (l *Lab) parseFault(kind FaultKind, args []string) (f fault, err error) {
 	target := Switch
 	if kind.Target != TheSwitch && len(args) > 0 {
-		target, args = args[0], args[1:]
+		target = args[0]
+		args = args[1:]
 	} else if kind.Target != TheSwitch {
 		return f, fmt.Errorf("this fault needs a target; write `%s`, as in `%s a`", kind.Usage(), kind.Name)
 	}
@@ -129,7 +137,8 @@ func (l *Lab) parseFault(kind FaultKind, args []string) (f fault, err error) {
 	if kind.Target != APort {
 		f.node = target
 		if !slices.Contains(l.addressedNodes(), target) {
-			return f, fmt.Errorf("this lab has no daemon on %q; it has them on %s", target, strings.Join(l.addressedNodes(), ", "))
+			return f, fmt.Errorf("this lab has no daemon on %q; it has them on %s",
+				target, strings.Join(l.addressedNodes(), ", "))
 		}
 		return f, nil
 	}
@@ -174,8 +183,9 @@ func (l *Lab) onFarEnd(c *cable, change func(netlink.Link) error) error {
 func (l *Lab) cut(_ context.Context, f fault) (func() error, error) {
 	// The damage keeps the cable cut if the switch sets its end up again.
 	return func() error {
-		return cmp.Or(l.spoil(f.cable, impair.Damage{}), l.onFarEnd(f.cable, netlink.LinkSetUp))
-	}, cmp.Or(l.onFarEnd(f.cable, netlink.LinkSetDown), l.spoil(f.cable, impair.Damage{DropFromHost: true, DropToHost: true}))
+			return cmp.Or(l.spoil(f.cable, impair.Damage{}), l.onFarEnd(f.cable, netlink.LinkSetUp))
+		}, cmp.Or(l.onFarEnd(f.cable, netlink.LinkSetDown),
+			l.spoil(f.cable, impair.Damage{DropFromHost: true, DropToHost: true}))
 }
 
 func (l *Lab) unplug(_ context.Context, f fault) (func() error, error) {
@@ -208,7 +218,8 @@ func (l *Lab) connectWrong(_ context.Context, _ fault) (func() error, error) {
 	if l.Hosts < 3 {
 		return nil, errors.New("this fault needs a third host; start the lab with --hosts 3")
 	}
-	args, swap := l.DaemonArgs(Switch), strings.NewReplacer("=b-", "=c-", "=c-", "=b-")
+	args := l.DaemonArgs(Switch)
+	swap := strings.NewReplacer("=b-", "=c-", "=c-", "=b-")
 	for i, arg := range args {
 		args[i] = swap.Replace(arg)
 	}
@@ -278,7 +289,10 @@ func (l *Lab) freeze(_ context.Context, f fault) (func() error, error) {
 	}
 	process := l.Daemon(f.node)
 	process.Signal(syscall.SIGSTOP)
-	return func() error { process.Signal(syscall.SIGCONT); return nil }, nil
+	return func() error {
+		process.Signal(syscall.SIGCONT)
+		return nil
+	}, nil
 }
 
 func (l *Lab) isolate(ctx context.Context, f fault) (func() error, error) {

@@ -39,7 +39,8 @@ func (l *Lab) FloatingRouter(ctx context.Context, virtualMAC bool) (failOver fun
 		return err
 	}
 	err = cmp.Or(l.AddNode("d"),
-		sh("d", "ip link add lan up type bridge; ip address add 198.19.0.1/24 dev lan; ip route add 198.18.0.0/24 via 198.19.0.2"),
+		sh("d", "ip link add lan up type bridge; ip address add 198.19.0.1/24 dev lan; "+
+			"ip route add 198.18.0.0/24 via 198.19.0.2"),
 		sh("a", "ip route add 198.19.0.0/24 via %s", floatingAddress))
 	var routers []*Process
 	for i, host := range []string{"b", "c"} {
@@ -47,12 +48,14 @@ func (l *Lab) FloatingRouter(ctx context.Context, virtualMAC bool) (failOver fun
 		text := fmt.Appendf(nil, keepalivedConfig, 200-100*i, map[bool]string{true: "use_vmac"}[virtualMAC])
 		err = cmp.Or(err, os.WriteFile(config, text, 0o600),
 			sh(host, `sysctl -w net.ipv4.ip_forward=1 net.ipv4.conf.all.rp_filter=0
-				ip link add lan up type veth peer name to-%s netns %s; ip address add 198.19.0.%d/24 dev lan`, host, l.Namespace("d"), 2+i),
+				ip link add lan up type veth peer name to-%s netns %s; ip address add 198.19.0.%d/24 dev lan`,
+				host, l.Namespace("d"), 2+i),
 			sh("d", "ip link set to-%s master lan up", host))
 		if err != nil {
 			return nil, err
 		}
-		router, err := l.Start(host, nil, nil, "keepalived", "-n", "-P", "-f", config, "-p", config+".pid", "-r", config+".vrrp")
+		router, err := l.Start(host, nil, nil, "keepalived", "-n",
+			"-P", "-f", config, "-p", config+".pid", "-r", config+".vrrp")
 		if err != nil {
 			return nil, err
 		}

@@ -29,7 +29,8 @@ func (s Site) Addr(network int) netip.Addr { return s.Networks[network].Addr().N
 
 // TwoSites makes options fit MakeSites: four hosts, a cable between a and b, and no agent yet.
 func TwoSites(o *Options) {
-	o.Hosts, o.Wiring = 4, Cables
+	o.Hosts = 4
+	o.Wiring = Cables
 	o.Idle = o.HostNames()
 }
 
@@ -37,7 +38,8 @@ func TwoSites(o *Options) {
 func (l *Lab) MakeSites() (err error) {
 	for i, site := range Sites {
 		far := Sites[1-i]
-		err = cmp.Or(err, l.joinSite(site), l.SetSysctl(site.Gateway, "net.ipv4.ip_forward", "1"), l.SetSysctl(site.Gateway, "net.ipv6.conf.all.forwarding", "1"))
+		err = cmp.Or(err, l.joinSite(site), l.SetSysctl(site.Gateway, "net.ipv4.ip_forward", "1"),
+			l.SetSysctl(site.Gateway, "net.ipv6.conf.all.forwarding", "1"))
 		for family, via := range []netip.Addr{l.Addr(far.Gateway), l.Addr6(far.Gateway)} {
 			network := site.Networks[family]
 			err = cmp.Or(err, l.Do(site.Gateway, func() error {
@@ -57,7 +59,8 @@ func (l *Lab) MakeSites() (err error) {
 // StartGateways starts the agents of a and b, and waits for their path.
 func (l *Lab) StartGateways(ctx context.Context, args ...string) (err error) {
 	for _, site := range Sites {
-		err = cmp.Or(err, l.StartDaemon(ctx, site.Gateway, append([]string{"--advertise", site.Networks[0].String(), "--advertise", site.Networks[1].String()}, args...)...))
+		err = cmp.Or(err, l.StartDaemon(ctx, site.Gateway,
+			append([]string{"--advertise", site.Networks[0].String(), "--advertise", site.Networks[1].String()}, args...)...))
 	}
 	return cmp.Or(err, Await(ctx, func() error {
 		status, err := l.AgentStatus(ctx, "a")
@@ -80,9 +83,13 @@ func (l *Lab) joinSite(site Site) error {
 	defer host.Close()
 	return cmp.Or(l.Do(site.Gateway, func() error {
 		link := netlink.NewVeth(netlink.NewLinkAttrs())
-		link.Name, link.PeerName, link.PeerNamespace = "lan", "lan", netlink.NsFd(host)
+		link.Name = "lan"
+		link.PeerName = "lan"
+		link.PeerNamespace = netlink.NsFd(host)
 		return cmp.Or(netlink.LinkAdd(link), netlink.LinkSetUp(link))
-	}), l.Do(site.Host, func() error { return cmp.Or(netlink.LinkSetDown(named(Primary)), netlink.LinkSetUp(named("lan"))) }))
+	}), l.Do(site.Host, func() error {
+		return cmp.Or(netlink.LinkSetDown(named(Primary)), netlink.LinkSetUp(named("lan")))
+	}))
 }
 
 func addRoute(to netip.Prefix, via netip.Addr) error {

@@ -154,18 +154,23 @@ func (l *Lab) addGuestLink(guest string, inside netns.NsHandle, gateway netip.Ad
 		if err != nil {
 			return err
 		}
-		attrs.Name, attrs.ParentIndex, attrs.Namespace = Primary, primary.Attrs().Index, netlink.NsFd(inside)
+		attrs.Name = Primary
+		attrs.ParentIndex = primary.Attrs().Index
+		attrs.Namespace = netlink.NsFd(inside)
 		return netlink.LinkAdd(&netlink.Macvlan{LinkAttrs: attrs, Mode: netlink.MACVLAN_MODE_BRIDGE})
 	}
-	attrs.Name, attrs.Flags = "veth-"+guest, net.FlagUp
+	attrs.Name = "veth-" + guest
+	attrs.Flags = net.FlagUp
 	veth := netlink.NewVeth(attrs)
-	veth.PeerName, veth.PeerNamespace = Primary, netlink.NsFd(inside)
+	veth.PeerName = Primary
+	veth.PeerNamespace = netlink.NsFd(inside)
 	err := netlink.LinkAdd(veth)
 	if err != nil {
 		return err
 	}
 	if l.GuestKind == Routed {
-		return cmp.Or(addAddress(veth.Name, gateway, netip.PrefixFrom(gateway, 32)), addLinkRoute(netip.PrefixFrom(l.Addr(guest), 32), veth.Name))
+		return cmp.Or(addAddress(veth.Name, gateway, netip.PrefixFrom(gateway, 32)),
+			addLinkRoute(netip.PrefixFrom(l.Addr(guest), 32), veth.Name))
 	}
 	return joinBridge(veth, GuestBridge)
 }

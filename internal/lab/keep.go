@@ -60,7 +60,8 @@ func Keep(ctx context.Context, options Options, extras Extras, ready func(Descri
 	description := l.describe()
 	_, missing := exec.LookPath("iperf3")
 	if extras.Iperf3 && missing == nil {
-		description.Iperf3, err = true, l.ServeIperf3(ctx, l.HostNames()...)
+		description.Iperf3 = true
+		err = l.ServeIperf3(ctx, l.HostNames()...)
 	}
 	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
@@ -174,7 +175,9 @@ func SendFault(ctx context.Context, name string, args ...string) error {
 func Detach(ctx context.Context, binary string, args []string) (description Description, err error) {
 	var complaint bytes.Buffer
 	cmd := exec.Command(binary, args...)
-	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = "/", &complaint, &syscall.SysProcAttr{Setsid: true}
+	cmd.Dir = "/"
+	cmd.Stderr = &complaint
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	output, err := cmd.StdoutPipe()
 	if err != nil {
 		return description, err
@@ -196,7 +199,8 @@ func Detach(ctx context.Context, binary string, args []string) (description Desc
 	return description, cmp.Or(ctx.Err(), err)
 }
 
-// Down ends a lab, whichever process keeps it, and removes what crashed labs have left. It reports whether the lab was up.
+// Down ends a lab, whichever process keeps it, and removes what crashed labs have left.
+// It reports whether the lab was up.
 func Down(ctx context.Context, name string) (wasUp bool, err error) {
 	err = cmp.Or(checkName(name), Privileges())
 	if err != nil {

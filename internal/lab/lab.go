@@ -50,7 +50,13 @@ func Up(ctx context.Context, options Options) (_ *Lab, err error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Lab{Options: options, site: site(options.Name), cables: map[fabric.HostPort]*cable{}, lastIndex: 1000, daemons: map[string]*Process{}}
+	l := &Lab{
+		Options:   options,
+		site:      site(options.Name),
+		cables:    map[fabric.HostPort]*cable{},
+		lastIndex: 1000,
+		daemons:   map[string]*Process{},
+	}
 	l.damage, err = impair.Load()
 	if err != nil {
 		return nil, err
@@ -134,7 +140,8 @@ func (l *Lab) controllerConfig(node string) string {
 	for _, end := range l.portEnds() {
 		cables = append(cables, fmt.Sprintf("%d: %v", end.number, end.HostPort))
 	}
-	ports, more := "{"+strings.Join(cables, ", ")+"}", l.ControllerConfig
+	ports := "{" + strings.Join(cables, ", ") + "}"
+	more := l.ControllerConfig
 	if l.FindCabling {
 		ports = fmt.Sprintf("[1-%d]", len(cables))
 	}
@@ -152,7 +159,8 @@ switches:
     ports: %s
     timeout: %v
     link_up_timeout: %v
-%s`, l.addressForAgents(node), node, l.ConsoleAddress(), ports, 5*time.Second+l.SwitchDelay, l.LinkUp+l.LinkUpTimeout, more)
+%s`, l.addressForAgents(node), node, l.ConsoleAddress(),
+		ports, 5*time.Second+l.SwitchDelay, l.LinkUp+l.LinkUpTimeout, more)
 }
 
 func (l *Lab) addressForAgents(node string) string { return l.Addr(node).String() + ":7400" }

@@ -119,7 +119,8 @@ func (l *Lab) plug(c *cable) error {
 	err = l.Do(c.farNode, func() error {
 		far := netlink.NewVeth(netlink.NewLinkAttrs())
 		far.Name, far.Index, far.PeerName, far.PeerNamespace = c.farName(), c.index, c.near.Port, netlink.NsFd(near)
-		if err := netlink.LinkAdd(far); err != nil {
+		err = netlink.LinkAdd(far)
+		if err != nil {
 			return err
 		}
 		if c.bridge != "" {
@@ -149,7 +150,9 @@ func (l *Lab) plug(c *cable) error {
 // SetRate changes the rate of a host's primary link, both ways.
 func (l *Lab) SetRate(host string, rate fabric.Rate) error {
 	c := l.cables[fabric.HostPort{Host: host, Port: Primary}]
-	return cmp.Or(l.Do(host, func() error { return shape(Primary, rate) }), l.Do(Network, func() error { return shape(c.farName(), Inbound(rate)) }))
+	return cmp.Or(l.Do(host, func() error { return shape(Primary, rate) }), l.Do(Network, func() error {
+		return shape(c.farName(), Inbound(rate))
+	}))
 }
 
 // Inbound is the rate at which a switch sends to a host. It leaves room for probes, which skip the other host's queue.
@@ -172,7 +175,9 @@ func (c *cable) prepareIfLossy() error {
 
 // spoil gives a cable some damage, on top of its own delay and loss.
 func (l *Lab) spoil(c *cable, damage impair.Damage) error {
-	damage.LossFromHost, damage.Line, damage.Reorder = float64(c.Loss), c.line, float64(c.Reorder)
+	damage.LossFromHost = float64(c.Loss)
+	damage.Line = c.line
+	damage.Reorder = float64(c.Reorder)
 	return l.Do(c.farNode, func() error { return l.damage.Set(c.index, damage) })
 }
 
@@ -180,7 +185,8 @@ func joinBridge(member netlink.Link, name string) error {
 	bridge, err := netlink.LinkByName(name)
 	if err != nil {
 		attrs := netlink.NewLinkAttrs()
-		attrs.Name, attrs.Flags = name, net.FlagUp
+		attrs.Name = name
+		attrs.Flags = net.FlagUp
 		bridge = &netlink.Bridge{LinkAttrs: attrs, MulticastSnooping: new(false)}
 		err := netlink.LinkAdd(bridge)
 		if err != nil {
@@ -203,8 +209,12 @@ func shape(name string, rate fabric.Rate) error {
 	const jumboFrame = 9216
 	burst := max(bytesIn(2*time.Millisecond), jumboFrame)
 	return netlink.QdiscReplace(&netlink.Tbf{
-		QdiscAttrs: netlink.QdiscAttrs{LinkIndex: link.Attrs().Index, Handle: netlink.MakeHandle(1, 0), Parent: netlink.HANDLE_ROOT},
-		Rate:       uint64(rate / 8), Buffer: netlink.Xmittime(uint64(rate/8), burst), Limit: burst + max(bytesIn(10*time.Millisecond), 1<<16),
+		QdiscAttrs: netlink.QdiscAttrs{
+			LinkIndex: link.Attrs().Index, Handle: netlink.MakeHandle(1, 0), Parent: netlink.HANDLE_ROOT,
+		},
+		Rate:   uint64(rate / 8),
+		Buffer: netlink.Xmittime(uint64(rate/8), burst),
+		Limit:  burst + max(bytesIn(10*time.Millisecond), 1<<16),
 	})
 }
 
@@ -217,7 +227,9 @@ func (l *Lab) address(node, name string) error {
 }
 
 func addAddress(name string, addr netip.Addr, network netip.Prefix) error {
-	return netlink.AddrAdd(named(name), &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(addr, network.Bits())), Flags: unix.IFA_F_NODAD})
+	return netlink.AddrAdd(named(name), &netlink.Addr{
+		IPNet: ipNet(netip.PrefixFrom(addr, network.Bits())), Flags: unix.IFA_F_NODAD,
+	})
 }
 
 // patchCables joins the far ends of direct cables. They exist so that a fault can be put there, outside both hosts.
@@ -235,7 +247,8 @@ func (l *Lab) patchCables() (err error) {
 	}
 	return l.Do(Switch, func() error {
 		for _, c := range direct {
-			a, b := l.cables[c.A].index, l.cables[c.B].index
+			a := l.cables[c.A].index
+			b := l.cables[c.B].index
 			if a == 0 || b == 0 {
 				continue // One end is still unplugged.
 			}

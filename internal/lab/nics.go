@@ -10,7 +10,8 @@ import (
 	"lightpath/internal/fabric"
 )
 
-// UseNICs gives a and b emulated NICs in place of their veths, before their agents start. Each pair is the ends of a cable.
+// UseNICs gives a and b emulated NICs in place of their veths, before their agents start.
+// Each pair is the ends of a cable.
 func (l *Lab) UseNICs(primaries, ports [2]string) error {
 	for i, host := range []string{"a", "b"} {
 		err := cmp.Or(l.replace(host, Primary, primaries[i]), l.replace(host, portName(1), ports[i]))

@@ -89,9 +89,14 @@ func (t *Tripwire) Close() {
 }
 
 // Ping sends ICMP echoes at an interval, and returns the round trips of those that were answered.
-func (l *Lab) Ping(ctx context.Context, from, to string, count int, interval time.Duration) (trips []time.Duration, err error) {
+func (l *Lab) Ping(
+	ctx context.Context, from, to string, count int, interval time.Duration,
+) (trips []time.Duration, err error) {
 	var conn net.PacketConn
-	err = l.Do(from, func() (err error) { conn, err = net.ListenPacket("ip4:icmp", "0.0.0.0"); return err })
+	err = l.Do(from, func() (err error) {
+		conn, err = net.ListenPacket("ip4:icmp", "0.0.0.0")
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -116,11 +121,14 @@ func (l *Lab) Ping(ctx context.Context, from, to string, count int, interval tim
 }
 
 func echo(conn net.PacketConn, to net.Addr, sequence int) (time.Duration, error) {
-	request, err := (&icmp.Message{Type: ipv4.ICMPTypeEcho, Body: &icmp.Echo{Seq: sequence, Data: make([]byte, 56)}}).Marshal(nil)
+	request, err := (&icmp.Message{
+		Type: ipv4.ICMPTypeEcho, Body: &icmp.Echo{Seq: sequence, Data: make([]byte, 56)},
+	}).Marshal(nil)
 	if err != nil {
 		return 0, err
 	}
-	buffer, sent := make([]byte, 256), time.Now()
+	buffer := make([]byte, 256)
+	sent := time.Now()
 	_ = conn.SetDeadline(sent.Add(200 * time.Millisecond))
 	_, err = conn.WriteTo(request, to)
 	if err != nil {
@@ -152,6 +160,7 @@ func (l *Lab) ShareMoved(host string, during func()) (fabric.Share, error) {
 	primaryBefore, portBefore, err := read()
 	during()
 	primary, port, laterErr := read()
-	primary, port = primary-primaryBefore, port-portBefore
+	primary = primary - primaryBefore
+	port = port - portBefore
 	return fabric.Share(port) / fabric.Share(max(1, primary+port)), errors.Join(err, laterErr)
 }

@@ -21,7 +21,9 @@ type Process struct {
 // Start runs a program on a node.
 func (l *Lab) Start(node string, stdout, stderr io.Writer, args ...string) (*Process, error) {
 	p := &Process{cmd: l.site.command(node, args), done: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = stdout, stderr, time.Second
+	p.cmd.Stdout = stdout
+	p.cmd.Stderr = stderr
+	p.cmd.WaitDelay = time.Second
 	// Its own group keeps Ctrl-C from it, so that the lab can end things in order.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	started := make(chan struct{})
@@ -61,7 +63,8 @@ func (l *Lab) Run(ctx context.Context, node string, args ...string) (string, err
 	defer context.AfterFunc(ctx, func() { p.Signal(syscall.SIGKILL) })()
 	err = p.Wait()
 	if err != nil {
-		return stdout.String(), fmt.Errorf("%s on %s: %w: %s", strings.Join(args, " "), node, err, strings.TrimSpace(stderr.String()))
+		return stdout.String(), fmt.Errorf("%s on %s: %w: %s",
+			strings.Join(args, " "), node, err, strings.TrimSpace(stderr.String()))
 	}
 	return stdout.String(), nil
 }

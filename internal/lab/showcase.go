@@ -36,7 +36,10 @@ func (l *Lab) OpenPage(ctx context.Context, running *sync.WaitGroup) (string, er
 			if err != nil {
 				return
 			}
-			running.Go(func() { _, _ = io.Copy(controller, browser); _ = controller.Close() })
+			running.Go(func() {
+				_, _ = io.Copy(controller, browser)
+				_ = controller.Close()
+			})
 			_, _ = io.Copy(browser, controller)
 		})
 	})
@@ -54,7 +57,8 @@ func (l *Lab) OpenPageOf(ctx context.Context, host string, running *sync.WaitGro
 	return "http://" + listener.Addr().String() + "/#token=" + token, nil
 }
 
-// ShiftTraffic keeps transfers running between changing hosts, or their guests if they have any, until the context ends.
+// ShiftTraffic keeps transfers running between changing hosts, or their guests if they have any, until the context
+// ends.
 func (l *Lab) ShiftTraffic(ctx context.Context, running *sync.WaitGroup) {
 	hosts := l.HostNames()
 	for stream := range min(len(hosts)/2, 6) {

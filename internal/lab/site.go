@@ -106,7 +106,8 @@ func (s site) claim() (lock *os.File, err error) {
 		if s.owner() != 0 {
 			return s.errRunning()
 		}
-		if err := os.Mkdir(s.path(), 0o700); err != nil {
+		err = os.Mkdir(s.path(), 0o700)
+		if err != nil {
 			return err
 		}
 		lock, err = os.Create(s.path("lock"))
@@ -120,7 +121,8 @@ func (s site) claim() (lock *os.File, err error) {
 }
 
 func (s site) errRunning() error {
-	return fmt.Errorf("the lab %q is already up; end it with `%s down`, or choose another --name", string(s), Command(string(s)))
+	return fmt.Errorf("the lab %q is already up; end it with `%s down`, or choose another --name",
+		string(s), Command(string(s)))
 }
 
 // Command is how a user addresses the lab of the given name.

@@ -170,7 +170,8 @@ func (t *Transfer) Received() uint64 { return t.received.Load() }
 // Rate is the mean since the start.
 func (t *Transfer) Rate() fabric.Rate { return fabric.RateOf(t.Received(), time.Since(t.Started)) }
 
-// LongestGap returns the longest wait between two of the receiver's reads since the last call, the present one included.
+// LongestGap returns the longest wait between two of the receiver's reads since the last call, the present one
+// included.
 func (t *Transfer) LongestGap() time.Duration {
 	return max(time.Duration(t.longestGap.Swap(0)), time.Since(t.Started)-time.Duration(t.lastRead.Load()))
 }
@@ -183,35 +184,41 @@ func (t *Transfer) Finish() error {
 
 // Abort ends the transfer at once, and checks nothing.
 func (t *Transfer) Abort() {
-	_, _ = t.sender.Close(), t.receiver.Close()
+	_ = t.sender.Close()
+	_ = t.receiver.Close()
 	t.running.Wait()
 }
 
 // Wait is Finish for a transfer that ends by itself, within a minute.
 func (t *Transfer) Wait() error {
 	deadline := time.Now().Add(time.Minute)
-	_, _ = t.sender.SetDeadline(deadline), t.receiver.SetDeadline(deadline)
+	_ = t.sender.SetDeadline(deadline)
+	_ = t.receiver.SetDeadline(deadline)
 	t.running.Wait()
-	_, _ = t.sender.Close(), t.receiver.Close()
+	_ = t.sender.Close()
+	_ = t.receiver.Close()
 	switch {
 	case t.sent.err != nil:
 		return fmt.Errorf("the sender failed: %w", t.sent.err)
 	case !errors.Is(t.got.err, io.EOF):
 		return fmt.Errorf("the receiver failed: %w", t.got.err)
 	case t.sent.bytes != t.got.bytes || t.sent.sum != t.got.sum:
-		return fmt.Errorf("sent %d bytes with checksum %08x, but received %d with %08x", t.sent.bytes, t.sent.sum, t.got.bytes, t.got.sum)
+		return fmt.Errorf("sent %d bytes with checksum %08x, but received %d with %08x",
+			t.sent.bytes, t.sent.sum, t.got.bytes, t.got.sum)
 	}
 	return nil
 }
 
 // Rates waits, and returns what each transfer delivered meanwhile.
 func Rates(ctx context.Context, duration time.Duration, transfers ...*Transfer) []fabric.Rate {
-	before, started := make([]uint64, len(transfers)), time.Now()
+	before := make([]uint64, len(transfers))
+	started := time.Now()
 	for i, t := range transfers {
 		before[i] = t.Received()
 	}
 	daemon.Sleep(ctx, duration)
-	rates, elapsed := make([]fabric.Rate, len(transfers)), time.Since(started)
+	rates := make([]fabric.Rate, len(transfers))
+	elapsed := time.Since(started)
 	for i, t := range transfers {
 		rates[i] = fabric.RateOf(t.Received()-before[i], elapsed)
 	}
@@ -219,7 +226,9 @@ func Rates(ctx context.Context, duration time.Duration, transfers ...*Transfer) 
 }
 
 // StartTransfers starts one on each route. Its finish ends all, and says whether they arrived whole.
-func (l *Lab) StartTransfers(ctx context.Context, routes ...Route) (transfers []*Transfer, finish func() error, err error) {
+func (l *Lab) StartTransfers(
+	ctx context.Context, routes ...Route,
+) (transfers []*Transfer, finish func() error, err error) {
 	finish = sync.OnceValue(func() (err error) {
 		// One that yields to the others can only end after them.
 		for _, t := range transfers {

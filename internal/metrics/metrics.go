@@ -1,5 +1,6 @@
 // Package metrics serves a daemon's state to Prometheus and to probes. All values are read at the moment of the scrape.
-// Labels name only what a config lists, and no host, peer or flow, so the number of series does not grow with the fabric.
+// Labels name only what a config lists, and no host, peer or flow, so the number of series does not grow with the
+// fabric.
 package metrics
 
 import (
@@ -60,7 +61,8 @@ func (s *Set) Warnings(warnings []health.Warning) {
 		s.Gauge("warnings_by_severity", help, count, Labels{"severity": string(severity)})
 	}
 	for code, count := range counts {
-		s.Gauge("warnings", "Warnings that hold now; `lightpath doctor` gives their remedies.", count, Labels{"code": string(code)})
+		s.Gauge("warnings", "Warnings that hold now; `lightpath doctor` gives their remedies.",
+			count, Labels{"code": string(code)})
 	}
 }
 

@@ -25,7 +25,8 @@ type Reading struct {
 	Age           time.Duration
 }
 
-// Recorder writes a trace from repeated readings. Starts are in Unix time, so that the files of several hosts fit together.
+// Recorder writes a trace from repeated readings.
+// Starts are in Unix time, so that the files of several hosts fit together.
 type Recorder struct {
 	// Rows and Bytes count what has been written.
 	Rows  int
@@ -55,11 +56,13 @@ func (r *Recorder) Add(now time.Time, readings []Reading) error {
 	present := map[string]bool{}
 	for _, reading := range readings {
 		present[reading.Key] = true
-		s, began := r.senders[reading.Key], cmp.Or(r.read, now)
+		s := r.senders[reading.Key]
+		began := cmp.Or(r.read, now)
 		if s == nil && r.read.IsZero() {
 			s = &sender{Reading: reading} // What it sent before the recording is not part of it.
 		} else if s == nil {
-			s, began = &sender{}, now.Add(-min(reading.Age, now.Sub(r.read)+pauseTime))
+			s = &sender{}
+			began = now.Add(-min(reading.Age, now.Sub(r.read)+pauseTime))
 		}
 		grown := reading.Bytes - s.Bytes
 		if reading.Bytes < s.Bytes { // It is a sum, of which a part has ended.
@@ -83,10 +86,16 @@ func (r *Recorder) Add(now time.Time, readings []Reading) error {
 func (r *Recorder) Finish() error { return r.write(func(*sender) bool { return true }) }
 
 func (r *Recorder) write(due func(*sender) bool) error {
-	for _, s := range slices.SortedFunc(maps.Values(r.senders), func(x, y *sender) int { return x.began.Compare(y.began) }) {
+	for _, s := range slices.SortedFunc(maps.Values(r.senders), func(x, y *sender) int {
+		return x.began.Compare(y.began)
+	}) {
 		if s.pending > 0 && due(s) {
-			_ = r.out.Write([]string{strconv.FormatFloat(float64(s.began.UnixMilli())/1000, 'f', 3, 64), s.Src, s.Dst, strconv.FormatUint(s.pending, 10)})
-			r.Rows, r.Bytes, s.pending = r.Rows+1, r.Bytes+fabric.Size(s.pending), 0
+			_ = r.out.Write([]string{
+				strconv.FormatFloat(float64(s.began.UnixMilli())/1000, 'f', 3, 64), s.Src, s.Dst, strconv.FormatUint(s.pending, 10),
+			})
+			r.Rows = r.Rows + 1
+			r.Bytes = r.Bytes + fabric.Size(s.pending)
+			s.pending = 0
 		}
 	}
 	r.out.Flush()

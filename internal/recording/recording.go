@@ -38,7 +38,8 @@ func Record(ctx context.Context, client *daemon.Client, path string, tell func(s
 	}
 	defer file.Close()
 	tell(fmt.Sprintf("Recording elephants to %s. Ctrl-C ends it.", path))
-	recorder, missed := NewRecorder(file), time.Duration(0)
+	recorder := NewRecorder(file)
+	missed := time.Duration(0)
 	for err = recorder.Add(time.Now(), readings); err == nil && ctx.Err() == nil; {
 		daemon.Sleep(ctx, recordInterval)
 		asked := time.Now()
@@ -67,12 +68,21 @@ func readFlows(ctx context.Context, client *daemon.Client) (readings []Reading, 
 	err := client.Get(ctx, daemon.FlowsRoute, &flows)
 	for _, e := range flows.Elephants {
 		readings = append(readings, Reading{
-			Key: e.String(), Src: e.Src.Addr().String(), Dst: e.Dst.Addr().String(), Bytes: e.Bytes - min(e.Bytes, e.ResentBytes), Age: fabric.Seconds(e.Age),
+			Key:   e.String(),
+			Src:   e.Src.Addr().String(),
+			Dst:   e.Dst.Addr().String(),
+			Bytes: e.Bytes - min(e.Bytes, e.ResentBytes),
+			Age:   fabric.Seconds(e.Age),
 		})
 	}
 	for _, d := range flows.Demand {
 		readings = append(readings, Reading{
-			Key: d.Host + " " + d.Dst.String(), Src: d.Host, Dst: cmp.Or(d.Peer, d.Dst.String()), Bytes: d.Bytes, Rate: d.Rate, Age: fabric.Seconds(d.Age),
+			Key:   d.Host + " " + d.Dst.String(),
+			Src:   d.Host,
+			Dst:   cmp.Or(d.Peer, d.Dst.String()),
+			Bytes: d.Bytes,
+			Rate:  d.Rate,
+			Age:   fabric.Seconds(d.Age),
 		})
 	}
 	return readings, err

@@ -90,7 +90,8 @@ type Scheduler struct {
 // Decide weighs all demand against the standing circuits. Apart from the turns of overdue pairs,
 // it changes something only if that carries more.
 func (s *Scheduler) Decide(in Input) Decision {
-	s.edges, s.crowd = resized(s.edges, 2*len(in.Standing)+len(in.Demand)), filled(s.crowd, in.Hosts, 0)
+	s.edges = resized(s.edges, 2*len(in.Standing)+len(in.Demand))
+	s.crowd = filled(s.crowd, in.Hosts, 0)
 	s.nodes.reset(in)
 	r := &round{Policy: s.Policy, Input: in, nodes: &s.nodes, crowd: s.crowd, edges: s.edges[:0]}
 	for i := range in.Demand {
@@ -127,8 +128,10 @@ func (r *round) weighStanding() {
 	// Idle circuits are gathered at the far end, since the held ones come first.
 	idle := r.edges[len(r.Standing):len(r.Standing)]
 	for i, s := range r.Standing {
-		a, b := r.Ports[s.Ports[0]], r.Ports[s.Ports[1]]
-		e, setUp := edge{u: r.nodes.ofPort[s.Ports[0]], v: r.nodes.ofPort[s.Ports[1]], claim: int32(i), weight: idleWeight}, r.SetUps[a.Switch]
+		a := r.Ports[s.Ports[0]]
+		b := r.Ports[s.Ports[1]]
+		e := edge{u: r.nodes.ofPort[s.Ports[0]], v: r.nodes.ofPort[s.Ports[1]], claim: int32(i), weight: idleWeight}
+		setUp := r.SetUps[a.Switch]
 		switch {
 		case s.Idle >= r.expiry(setUp, s.Pause) && !r.KeepIdle:
 			r.Expired = append(r.Expired, i)
@@ -145,7 +148,8 @@ func (r *round) weighStanding() {
 			r.nodes.busy[e.v]++
 		}
 	}
-	r.held, r.edges = len(r.edges), append(r.edges, idle...)
+	r.held = len(r.edges)
+	r.edges = append(r.edges, idle...)
 }
 
 // giveTurns serves overdue pairs, the longest wait first, and returns their claims. One that must still
@@ -179,9 +183,11 @@ func (r *round) giveTurns() map[int32]bool {
 		e := slices.MaxFunc(options, func(x, y edge) int { return n.ease(x) - n.ease(y) })
 		if n.room[e.u] > 0 && n.room[e.v] > 0 {
 			n.take(e)
-			turns[e.claim], r.granted = true, append(r.granted, e)
+			turns[e.claim] = true
+			r.granted = append(r.granted, e)
 		}
-		n.reserved[e.u], n.reserved[e.v] = n.room[e.u] == 0 || (!turns[e.claim] && n.room[e.u] == 1), n.room[e.v] == 0 || (!turns[e.claim] && n.room[e.v] == 1)
+		n.reserved[e.u], n.reserved[e.v] = n.room[e.u] == 0 ||
+			(!turns[e.claim] && n.room[e.u] == 1), n.room[e.v] == 0 || (!turns[e.claim] && n.room[e.v] == 1)
 	}
 	return turns
 }

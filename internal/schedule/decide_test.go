@@ -66,15 +66,19 @@ func TestWhatIsWorthAChange(t *testing.T) {
 		demand   []Demand
 		want     [][2]int
 	}{
-		"new demand on a fast switch":    {25 * time.Millisecond, nil, []Demand{{0, 2, gbit, 0, 0}}, changed},
-		"too young for a slow switch":    {slow, nil, []Demand{{0, 2, gbit, 5 * time.Second, 0}}, nil},
-		"old enough for it":              {slow, nil, []Demand{{0, 2, gbit, slow, 0}}, changed},
-		"two lesser pairs beat one":      {0, nil, []Demand{{0, 1, 3 * gbit, 0, 0}, {0, 2, 2 * gbit, 0, 0}, {1, 3, 2 * gbit, 0, 0}}, [][2]int{{0, 2}, {1, 3}}},
-		"a small gain breaks nothing":    {0, []Standing{busy}, []Demand{{0, 2, gbit * 14 / 10, long, 0}}, kept},
-		"a large gain does":              {0, []Standing{busy}, []Demand{{0, 2, 2 * gbit, long, 0}}, changed},
-		"but not after a slow set-up":    {slow, []Standing{busy}, []Demand{{0, 2, gbit * 17 / 10, 4 * slow, 0}}, kept},
-		"nor for a burst":                {0, []Standing{busy}, []Demand{{0, 2, 9 * gbit, time.Second / 2, 0}}, kept},
-		"nor before the circuit's proof": {0, []Standing{{Ports: [2]int{0, 1}}}, []Demand{{0, 2, 9 * gbit, long, long}}, kept},
+		"new demand on a fast switch": {25 * time.Millisecond, nil, []Demand{{0, 2, gbit, 0, 0}}, changed},
+		"too young for a slow switch": {slow, nil, []Demand{{0, 2, gbit, 5 * time.Second, 0}}, nil},
+		"old enough for it":           {slow, nil, []Demand{{0, 2, gbit, slow, 0}}, changed},
+		"two lesser pairs beat one": {
+			0, nil, []Demand{{0, 1, 3 * gbit, 0, 0}, {0, 2, 2 * gbit, 0, 0}, {1, 3, 2 * gbit, 0, 0}}, [][2]int{{0, 2}, {1, 3}},
+		},
+		"a small gain breaks nothing": {0, []Standing{busy}, []Demand{{0, 2, gbit * 14 / 10, long, 0}}, kept},
+		"a large gain does":           {0, []Standing{busy}, []Demand{{0, 2, 2 * gbit, long, 0}}, changed},
+		"but not after a slow set-up": {slow, []Standing{busy}, []Demand{{0, 2, gbit * 17 / 10, 4 * slow, 0}}, kept},
+		"nor for a burst":             {0, []Standing{busy}, []Demand{{0, 2, 9 * gbit, time.Second / 2, 0}}, kept},
+		"nor before the circuit's proof": {
+			0, []Standing{{Ports: [2]int{0, 1}}}, []Demand{{0, 2, 9 * gbit, long, long}}, kept,
+		},
 		"an overdue pair gets its turn":  {0, []Standing{busy}, []Demand{{0, 2, gbit / 10, long, 29 * time.Second}}, changed},
 		"an idle circuit makes way":      {0, idle(time.Second, 0), []Demand{{0, 2, gbit / 10, 0, 0}}, changed},
 		"unless it is known to pause":    {0, idle(time.Second, time.Second), []Demand{{0, 2, gbit, long, 0}}, kept},
@@ -119,7 +123,11 @@ func TestAPairEarnsACircuitByItsRateOrByItsHostsFullPrimary(t *testing.T) {
 }
 
 func TestTheFasterOfTwoSwitchesIsUsed(t *testing.T) {
-	in := Input{Hosts: 2, SetUps: []time.Duration{time.Second, time.Millisecond}, Ports: []Port{{0, 0, false}, {1, 0, false}, {0, 1, false}, {1, 1, false}}}
+	in := Input{
+		Hosts:  2,
+		SetUps: []time.Duration{time.Second, time.Millisecond},
+		Ports:  []Port{{0, 0, false}, {1, 0, false}, {0, 1, false}, {1, 1, false}},
+	}
 	in.Demand = []Demand{{0, 1, fabric.Gbit, 10 * time.Second, 0}}
 	got := after(t, in, scheduler.Decide(in))
 	if !slices.Equal(got, [][2]int{{2, 3}}) {
@@ -198,7 +206,9 @@ func TestAnyDecisionIsPossibleAndNoLoss(t *testing.T) {
 		host, rate := rapid.IntRange(0, in.Hosts-1), rapid.Int64Range(0, 9)
 		unpaired := [2]int{-1, -1}
 		for i := range rapid.IntRange(0, 14).Draw(t, "ports") {
-			port := Port{host.Draw(t, "host"), rapid.IntRange(0, 1).Draw(t, "switch"), rapid.IntRange(0, 5).Draw(t, "closed") == 5}
+			port := Port{
+				host.Draw(t, "host"), rapid.IntRange(0, 1).Draw(t, "switch"), rapid.IntRange(0, 5).Draw(t, "closed") == 5,
+			}
 			in.Ports = append(in.Ports, port)
 			if unpaired[port.Switch] >= 0 && rapid.Bool().Draw(t, "standing") {
 				in.Standing = append(in.Standing, Standing{
@@ -210,7 +220,10 @@ func TestAnyDecisionIsPossibleAndNoLoss(t *testing.T) {
 			unpaired[port.Switch] = i
 		}
 		for range rapid.IntRange(0, 10).Draw(t, "demand") {
-			in.Demand = append(in.Demand, Demand{host.Draw(t, "a"), host.Draw(t, "b"), fabric.Rate(rate.Draw(t, "rate")) * fabric.Gbit, times.Draw(t, "age"), times.Draw(t, "waited")})
+			in.Demand = append(in.Demand, Demand{
+				host.Draw(t, "a"), host.Draw(t, "b"), fabric.Rate(rate.Draw(t, "rate")) * fabric.Gbit,
+				times.Draw(t, "age"), times.Draw(t, "waited"),
+			})
 		}
 		decision := scheduler.Decide(in)
 		after(t, in, decision)

@@ -5,7 +5,8 @@ import (
 	"slices"
 )
 
-// edge is a circuit that could join two nodes. The edges of one claim are next to each other, and at most one is chosen.
+// edge is a circuit that could join two nodes.
+// The edges of one claim are next to each other, and at most one is chosen.
 type edge struct {
 	u, v, claim int32
 	weight      float32
@@ -24,7 +25,8 @@ var noArm = arm{edge: none, to: none}
 // matcher chooses edges of high total weight, within each node's room.
 type matcher struct {
 	edges []edge
-	// slots holds the chosen edges of node i from slotsAt[i] on, and arms all of them from armsAt[i] on, the heaviest first.
+	// slots holds the chosen edges of node i from slotsAt[i] on, and arms all of them from armsAt[i] on, the heaviest
+	// first.
 	slots, slotsAt, armsAt []int32
 	arms                   []arm
 	// cheapest is what an edge at a node would push out, and cost its weight.
@@ -43,7 +45,8 @@ type step struct {
 }
 
 // match starts from the first edges, those that are held, adds others greedily, and then replaces single edges with up
-// to two others while that gains. This is the 2-augmentation of Pettie and Sanders, with room for several edges at a node.
+// to two others while that gains. This is the 2-augmentation of Pettie and Sanders, with room for several edges at a
+// node.
 func (m *matcher) match(room []int32, edges []edge, held, claims int) (matching []edge) {
 	m.reset(room, edges, claims)
 	for _, key := range m.byWeight(edges[:held]) {
@@ -82,10 +85,12 @@ func (m *matcher) match(room []int32, edges []edge, held, claims int) (matching 
 	return matching
 }
 
-// byWeight returns the places of edges by falling weight, as the low halves of its keys. Positive floats sort as their bits do.
+// byWeight returns the places of edges by falling weight, as the low halves of its keys.
+// Positive floats sort as their bits do.
 func (m *matcher) byWeight(edges []edge) []uint64 {
 	m.keys = resized(m.keys, 2*len(edges))
-	keys, sorted := m.keys[:len(edges)], m.keys[len(edges):]
+	keys := m.keys[:len(edges)]
+	sorted := m.keys[len(edges):]
 	for i, e := range edges {
 		keys[i] = uint64(^math.Float32bits(e.weight))<<32 | uint64(i)
 	}
@@ -93,7 +98,8 @@ func (m *matcher) byWeight(edges []edge) []uint64 {
 		slices.Sort(keys)
 		return keys
 	}
-	// A radix sort of the 22 bits after the sign is several times as fast, and weights that agree in those are as good as equal.
+	// A radix sort of the 22 bits after the sign is several times as fast, and weights that agree in those are as good as
+	// equal.
 	const digit, mask = 11, 1<<11 - 1
 	for _, shift := range []int{63 - 2*digit, 63 - digit} {
 		var next [mask + 2]int32
@@ -124,9 +130,13 @@ func filled[T any](list []T, length int, value T) []T {
 }
 
 func (m *matcher) reset(room []int32, edges []edge, claims int) {
-	m.edges, m.arms, m.chosen = edges, resized(m.arms, 2*len(edges)), filled(m.chosen, claims, none)
-	m.slotsAt, m.armsAt = filled(m.slotsAt, len(room)+1, 0), filled(m.armsAt, len(room)+1, 0)
-	m.cheapest, m.cost = resized(m.cheapest, len(room)), resized(m.cost, len(room))
+	m.edges = edges
+	m.arms = resized(m.arms, 2*len(edges))
+	m.chosen = filled(m.chosen, claims, none)
+	m.slotsAt = filled(m.slotsAt, len(room)+1, 0)
+	m.armsAt = filled(m.armsAt, len(room)+1, 0)
+	m.cheapest = resized(m.cheapest, len(room))
+	m.cost = resized(m.cost, len(room))
 	for node, count := range room {
 		m.slotsAt[node+1] = m.slotsAt[node] + count
 	}
@@ -166,20 +176,25 @@ func (m *matcher) addIfFits(i int32) {
 }
 
 func (m *matcher) price(node int32) {
-	m.cheapest[node], m.cost[node] = none, math.MaxFloat32
+	m.cheapest[node] = none
+	m.cost[node] = math.MaxFloat32
 	for _, i := range m.slotsOf(node) {
 		if i == none {
-			m.cheapest[node], m.cost[node] = none, 0
+			m.cheapest[node] = none
+			m.cost[node] = 0
 			return
 		}
 		if m.edges[i].weight < m.cost[node] {
-			m.cheapest[node], m.cost[node] = i, m.edges[i].weight
+			m.cheapest[node] = i
+			m.cost[node] = m.edges[i].weight
 		}
 	}
 }
 
 func (m *matcher) set(i int32, chosen bool) {
-	e, before, after := &m.edges[i], i, int32(none)
+	e := &m.edges[i]
+	before := i
+	after := int32(none)
 	if chosen {
 		before, after = after, before
 	}
@@ -200,7 +215,8 @@ func (m *matcher) bestArm(node, avoid, avoidToo int32) (best arm, gain float32) 
 		}
 		net := a.weight - m.cost[a.to]
 		if net > gain && a.to != avoid && a.to != avoidToo && m.unmet(a.edge) {
-			best, gain = a, net
+			best = a
+			gain = net
 		}
 	}
 	return best, gain
@@ -219,7 +235,8 @@ func (m *matcher) improveAt(node int32, swaps bool) (gained bool) {
 	return gained
 }
 
-// replace tries the best arm at each end of a chosen edge in its place, while its claim moves to another switch if it can.
+// replace tries the best arm at each end of a chosen edge in its place, while its claim moves to another switch if it
+// can.
 func (m *matcher) replace(centre int32) bool {
 	e := m.edges[centre]
 	left, leftGain := m.bestArm(e.u, e.v, none)
@@ -228,9 +245,11 @@ func (m *matcher) replace(centre int32) bool {
 		otherLeft, otherLeftGain := m.bestArm(e.u, e.v, right.to)
 		otherRight, otherRightGain := m.bestArm(e.v, e.u, left.to)
 		if otherLeftGain+rightGain > leftGain+otherRightGain {
-			left, leftGain = otherLeft, otherLeftGain
+			left = otherLeft
+			leftGain = otherLeftGain
 		} else {
-			right, rightGain = otherRight, otherRightGain
+			right = otherRight
+			rightGain = otherRightGain
 		}
 	}
 	moved, movedGain := m.elsewhere(centre)
@@ -238,7 +257,8 @@ func (m *matcher) replace(centre int32) bool {
 }
 
 func (m *matcher) elsewhere(centre int32) (best int32, gain float32) {
-	claim, first := m.edges[centre].claim, centre
+	claim := m.edges[centre].claim
+	first := centre
 	for first > 0 && m.edges[first-1].claim == claim {
 		first--
 	}
@@ -246,7 +266,8 @@ func (m *matcher) elsewhere(centre int32) (best int32, gain float32) {
 	for i := first; int(i) < len(m.edges) && m.edges[i].claim == claim; i++ {
 		e := &m.edges[i]
 		if i != centre && e.weight-m.cost[e.u]-m.cost[e.v] > gain {
-			best, gain = i, e.weight-m.cost[e.u]-m.cost[e.v]
+			best = i
+			gain = e.weight - m.cost[e.u] - m.cost[e.v]
 		}
 	}
 	return best, gain
@@ -255,7 +276,9 @@ func (m *matcher) elsewhere(centre int32) (best int32, gain float32) {
 // swap tries to exchange partners with another chosen edge, which replace would charge for twice.
 func (m *matcher) swap(centre int32) bool {
 	e := m.edges[centre]
-	left, right, best := noArm, noArm, e.weight
+	left := noArm
+	right := noArm
+	best := e.weight
 	others := slices.DeleteFunc(append(m.others[:0], m.armsOf(e.v)...), func(a arm) bool { return a.edge == centre })
 	m.others = others
 	if len(others) == 0 {
@@ -275,7 +298,9 @@ func (m *matcher) swap(centre int32) bool {
 					break
 				}
 				if b.to == mate && m.unmet(a.edge) && m.unmet(b.edge) {
-					left, right, best = a, b, gain
+					left = a
+					right = b
+					best = gain
 				}
 			}
 		}
@@ -283,14 +308,16 @@ func (m *matcher) swap(centre int32) bool {
 	return left != noArm && m.try(centre, left.edge, right.edge)
 }
 
-// try drops an edge and adds others, each of which pushes out what is cheapest at a full node. It undoes that unless it gains.
+// try drops an edge and adds others, each of which pushes out what is cheapest at a full node.
+// It undoes that unless it gains.
 func (m *matcher) try(drop int32, add ...int32) bool {
 	var gained, lost float32
 	m.journal = m.journal[:0]
 	remove := func(i int32) {
 		if i != none {
 			m.set(i, false)
-			m.journal, lost = append(m.journal, step{i, false}), lost+m.edges[i].weight
+			m.journal = append(m.journal, step{i, false})
+			lost = lost + m.edges[i].weight
 		}
 	}
 	remove(drop)
@@ -299,7 +326,8 @@ func (m *matcher) try(drop int32, add ...int32) bool {
 			remove(m.cheapest[m.edges[i].u])
 			remove(m.cheapest[m.edges[i].v])
 			m.set(i, true)
-			m.journal, gained = append(m.journal, step{i, true}), gained+m.edges[i].weight
+			m.journal = append(m.journal, step{i, true})
+			gained = gained + m.edges[i].weight
 		}
 	}
 	if gained > lost*(1+1e-6) {

@@ -19,22 +19,32 @@ type nodes struct {
 
 func (n *nodes) reset(in Input) {
 	count := len(in.Ports)
-	n.first, n.ofPort, n.nextPort = filled(n.first, in.Hosts, -1), resized(n.ofPort, count), resized(n.nextPort, count)
-	n.next, n.onSwitch, n.firstPort, n.room = n.next[:0], n.onSwitch[:0], n.firstPort[:0], n.room[:0]
+	n.first = filled(n.first, in.Hosts, -1)
+	n.ofPort = resized(n.ofPort, count)
+	n.nextPort = resized(n.nextPort, count)
+	n.next = n.next[:0]
+	n.onSwitch = n.onSwitch[:0]
+	n.firstPort = n.firstPort[:0]
+	n.room = n.room[:0]
 	for i, port := range slices.Backward(in.Ports) {
 		node := n.find(port.Host, port.Switch)
 		if node < 0 || port.Closed {
 			node = int32(len(n.room))
-			n.next, n.onSwitch = append(n.next, n.first[port.Host]), append(n.onSwitch, port.Switch)
-			n.firstPort, n.room = append(n.firstPort, -1), append(n.room, 0)
+			n.next = append(n.next, n.first[port.Host])
+			n.onSwitch = append(n.onSwitch, port.Switch)
+			n.firstPort = append(n.firstPort, -1)
+			n.room = append(n.room, 0)
 			if !port.Closed {
 				n.first[port.Host] = node
 			}
 		}
-		n.ofPort[i], n.nextPort[i], n.firstPort[node] = node, n.firstPort[node], int32(i)
+		n.ofPort[i] = node
+		n.nextPort[i] = n.firstPort[node]
+		n.firstPort[node] = int32(i)
 		n.room[node]++
 	}
-	n.busy, n.reserved = filled(n.busy, len(n.room), 0), filled(n.reserved, len(n.room), false)
+	n.busy = filled(n.busy, len(n.room), 0)
+	n.reserved = filled(n.reserved, len(n.room), false)
 }
 
 func (n *nodes) find(host, onSwitch int) int32 {

@@ -33,7 +33,8 @@ const (
 	shortestTurn = 200 * time.Millisecond
 )
 
-// BusyRate is the traffic at which a circuit is not idle. It is well below MinRate, so that a flow near that does not flap.
+// BusyRate is the traffic at which a circuit is not idle.
+// It is well below MinRate, so that a flow near that does not flap.
 func (p Policy) BusyRate() fabric.Rate { return max(1, p.MinRate/5) }
 
 // Crowded says whether a host's elephants that have no path fill its primary, and would earn a circuit together.

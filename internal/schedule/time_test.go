@@ -57,7 +57,8 @@ func play(t rapid.TB, hosts int, setUp, length time.Duration, talkers []*talker)
 
 func TestNoPairWaitsPastTheLimit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		hosts, setUp := rapid.IntRange(3, 9).Draw(t, "hosts"), rapid.SampledFrom([]time.Duration{0, 25 * time.Millisecond, 200 * time.Millisecond}).Draw(t, "set-up")
+		hosts := rapid.IntRange(3, 9).Draw(t, "hosts")
+		setUp := rapid.SampledFrom([]time.Duration{0, 25 * time.Millisecond, 200 * time.Millisecond}).Draw(t, "set-up")
 		var talkers []*talker
 		for b := range hosts {
 			for a := range b {

@@ -36,7 +36,8 @@ func (p Policy) Observe(u *Usage, now time.Time, rate fabric.Rate, served bool) 
 	case silence > longestPause:
 		*u = Usage{Mean: rate, began: now, resumed: now, observed: now}
 	case rate >= busy && u.Rate < busy:
-		u.Pause, u.resumed = max(silence, u.Pause*3/4), now
+		u.Pause = max(silence, u.Pause*3/4)
+		u.resumed = now
 	case now.Sub(u.resumed) > steadyTime:
 		u.Pause = 0
 	}
@@ -46,7 +47,8 @@ func (p Policy) Observe(u *Usage, now time.Time, rate fabric.Rate, served bool) 
 		window := min(now.Sub(u.began), max(meanWindow, 8*u.Pause))
 		u.Mean += fabric.Rate(float64(u.Rate-u.Mean) * min(1, float64(elapsed)/float64(window)))
 	}
-	u.Rate, u.observed = rate, now
+	u.Rate = rate
+	u.observed = now
 	if served {
 		u.waiting = time.Time{}
 	} else if rate >= p.MinRate && u.waiting.IsZero() {

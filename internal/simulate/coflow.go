@@ -6,11 +6,15 @@ import (
 	"strings"
 )
 
-var errCoflow = errors.New("this is not a coflow; write its id, its arrival in ms, the mappers' number and racks, and the reducers' number and rack:megabytes")
+var errCoflow = errors.New("this is not a coflow; write its id, its arrival in ms, the mappers' number and racks, " +
+	"and the reducers' number and rack:megabytes")
 
-// parseCoflows reads the format of the Coflow-Benchmark: a line with the numbers of racks and of coflows, and then a line for each.
+// parseCoflows reads the format of the Coflow-Benchmark: a line with the numbers of racks and of coflows, and then a
+// line for each.
 func (t *Trace) parseCoflows(text []byte) error {
-	racks, left, first := 0, 0, 0
+	racks := 0
+	left := 0
+	first := 0
 	for i, line := range strings.Split(string(text), "\n") {
 		fields := strings.Fields(line)
 		if len(fields) == 0 {
@@ -46,7 +50,8 @@ func (t *Trace) parseCoflow(fields []string, racks int) error {
 	if len(fields) < 6 {
 		return errCoflow
 	}
-	arrival, mappers := number(fields[1], 1<<40), number(fields[2], len(fields)-5)
+	arrival := number(fields[1], 1<<40)
+	mappers := number(fields[2], len(fields)-5)
 	if bad || mappers == 0 || number(fields[3+mappers], len(fields)) != len(fields)-4-mappers {
 		return errCoflow
 	}
@@ -54,7 +59,8 @@ func (t *Trace) parseCoflow(fields []string, racks int) error {
 		rack, size, _ := strings.Cut(reducer, ":")
 		megabytes, err := parseDecimal(size, ' ')
 		for _, mapper := range fields[3 : 3+mappers] {
-			src, dst := number(mapper, racks), number(rack, racks)
+			src := number(mapper, racks)
+			dst := number(rack, racks)
 			if bad || err != nil || megabytes > maxBytes/(1<<20) {
 				return errCoflow
 			}

@@ -91,7 +91,8 @@ func (m *model) isHerd(l *lane) bool {
 	if m.uplinks[l.src].full {
 		return true
 	}
-	mice, elephants := &l.pair.mice[l.way], &l.pair.elephants[l.way]
+	mice := &l.pair.mice[l.way]
+	elephants := &l.pair.elephants[l.way]
 	if (mice.totalRate()+elephants.totalRate())*m.Detection.Window.Seconds() < m.threshold {
 		return false
 	}

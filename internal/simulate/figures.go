@@ -19,7 +19,9 @@ func (r Result) Figures() []plot.Figure {
 	figuresOf := func(o Outcome) []float64 { return []float64{o.Mean, o.P50, o.P90, o.P99} }
 	// Times differ by orders of magnitude, so each is shown against its own without circuits.
 	without := figuresOf(r.Policies.PacketOnly)
-	times := plot.Bars{Frame: plot.Frame{Title: "Completion time", Subtitle: r.Setting(), X: "Each with its time without circuits", Y: "percent of that"}}
+	times := plot.Bars{Frame: plot.Frame{
+		Title: "Completion time", Subtitle: r.Setting(), X: "Each with its time without circuits", Y: "percent of that",
+	}}
 	for i, name := range []string{"mean", "median", "90th percentile", "99th percentile"} {
 		times.Labels = append(times.Labels, name+", "+fabric.FormatSeconds(without[i]))
 	}
@@ -38,13 +40,17 @@ func (r Result) Figures() []plot.Figure {
 
 // Verdict says in one sentence whether circuits help.
 func (r Result) Verdict() string {
-	without, ours, static := r.Policies.PacketOnly.Mean, r.Policies.Lightpath.Mean, r.Policies.BestStatic.Mean
+	without := r.Policies.PacketOnly.Mean
+	ours := r.Policies.Lightpath.Mean
+	static := r.Policies.BestStatic.Mean
 	const worthwhile = 1.1
 	switch {
 	case without < worthwhile*min(ours, static) || without == 0:
 		return "Circuits would not help this traffic."
 	case ours > worthwhile*static:
-		return fmt.Sprintf("Fixed cables would serve this traffic best: flows end %.3g times as fast on average, and %.3g times with Lightpath.", without/static, without/ours)
+		return fmt.Sprintf("Fixed cables would serve this traffic best: flows end %.3g times as fast on average, "+
+			"and %.3g times with Lightpath.", without/static, without/ours)
 	}
-	return fmt.Sprintf("With Lightpath, flows end %.3g times as fast on average, and %.3g times with the best fixed cables.", without/ours, without/static)
+	return fmt.Sprintf("With Lightpath, flows end %.3g times as fast on average, "+
+		"and %.3g times with the best fixed cables.", without/ours, without/static)
 }

@@ -48,7 +48,8 @@ func (w Workload) Check() error {
 type point struct{ size, share float64 }
 
 var (
-	errFormat    = errors.New("this is neither a trace nor a table of flow sizes; start it with the header start_s,src,dst,bytes")
+	errFormat = errors.New(
+		"this is neither a trace nor a table of flow sizes; start it with the header start_s,src,dst,bytes")
 	pointPattern = regexp.MustCompile(`^"?\d[^,;\t]*"?([,;\t])[^;\t]*$`)
 )
 
@@ -69,7 +70,8 @@ func parseSizes(text []byte) (points []point, _ error) {
 	lastLine := 0
 	err := s.rows(func(line int, cells []string) error {
 		if len(cells) < 2 || strings.Join(cells[2:], "") != "" {
-			return atLine(line, "a table of flow sizes has two cells a row; write bytes, and then the share of flows up to that size")
+			return atLine(line,
+				"a table of flow sizes has two cells a row; write bytes, and then the share of flows up to that size")
 		}
 		size, badSize := parseCount(cells[0], s.separator)
 		written, percent := strings.CutSuffix(cells[1], "%")
@@ -85,7 +87,8 @@ func parseSizes(text []byte) (points []point, _ error) {
 		if share > 1 || (last >= 0 && (size < points[last].size || share < points[last].share)) {
 			return atLine(line, "sizes and shares must rise, the shares up to 1; sort the rows, and give cumulative shares")
 		}
-		points, lastLine = append(points, point{size, share}), line
+		points = append(points, point{size, share})
+		lastLine = line
 		return nil
 	})
 	if err == nil && (len(points) == 0 || points[len(points)-1].share < 0.999 || points[len(points)-1].size == 0) {
@@ -113,16 +116,20 @@ func (t *Trace) generate(points []point, load Workload) error {
 	random := rand.New(rand.NewPCG(load.Seed, 0))
 	for start := 0.0; start < load.Length.Seconds(); start += random.ExpFloat64() / perSecond {
 		share := 1 - random.Float64()
-		i, _ := slices.BinarySearchFunc(points, share, func(p point, share float64) int { return cmp.Compare(p.share, share) })
+		i, _ := slices.BinarySearchFunc(points, share, func(p point, share float64) int {
+			return cmp.Compare(p.share, share)
+		})
 		low, high := points[i-1], points[i]
 		// Hosts that are left over join the last group.
 		src := random.IntN(load.Hosts)
-		first, size := min(src/group, load.Hosts/group-1)*group, group
+		first := min(src/group, load.Hosts/group-1) * group
+		size := group
 		if first+2*group > load.Hosts {
 			size = load.Hosts - first
 		}
 		dst := first + (src-first+1+random.IntN(size-1))%size
-		err := t.add(start, strconv.Itoa(src), strconv.Itoa(dst), math.Round(low.size+(high.size-low.size)*(share-low.share)/(high.share-low.share)))
+		err := t.add(start, strconv.Itoa(src), strconv.Itoa(dst),
+			math.Round(low.size+(high.size-low.size)*(share-low.share)/(high.share-low.share)))
 		if err != nil {
 			return err
 		}

@@ -151,9 +151,11 @@ func (m *model) demand(p *pair) schedule.Demand {
 }
 
 func (l *lightpath) decide(m *model) {
-	now, in := time.Unix(0, 0).Add(duration(m.now)), &l.input
+	now := time.Unix(0, 0).Add(duration(m.now))
+	in := &l.input
 	var standing, waiting []*pair
-	in.Standing, in.Demand = in.Standing[:0], in.Demand[:0]
+	in.Standing = in.Standing[:0]
+	in.Demand = in.Demand[:0]
 	l.pairs = slices.DeleteFunc(l.pairs, func(p *pair) bool {
 		rate := p.reports[0].rate + p.reports[1].rate
 		earns := l.earns(m, p, rate)

@@ -21,7 +21,8 @@ var never, unknown = math.Inf(1), math.Inf(-1)
 
 // policy decides which flows may use circuits, and which circuits there are.
 type policy interface {
-	// start returns what a flow must send within the window to become an elephant: zero if all are, and never if the policy tells.
+	// start returns what a flow must send within the window to become an elephant: zero if all are, and never if the
+	// policy tells.
 	start(*model) (threshold float64)
 	// step is called after each event, and returns when it must be at the latest.
 	step(*model) float64
@@ -98,7 +99,9 @@ type model struct {
 func newModel(trace Trace, network Network) *model {
 	return &model{
 		Trace: trace, Network: network, flows: make([]progress, len(trace.Flows)), pairs: map[[2]int32]*pair{},
-		scheduler: schedule.Scheduler{Policy: network.Policy}, took: make([]float64, 0, len(trace.Flows)), sharer: sharer{links: make([]link, 2*len(trace.Hosts))},
+		scheduler: schedule.Scheduler{Policy: network.Policy},
+		took:      make([]float64, 0, len(trace.Flows)),
+		sharer:    sharer{links: make([]link, 2*len(trace.Hosts))},
 	}
 }
 
@@ -170,7 +173,8 @@ func (m *model) leave(id int32) {
 	if l.oldest == m.Flows[id].Start {
 		l.oldest = unknown
 	}
-	m.flows[id].lane, m.stale = nil, true
+	m.flows[id].lane = nil
+	m.stale = true
 }
 
 // unsent is what a flow that is on its way has left.
@@ -229,7 +233,8 @@ func (m *model) release(p *pair) {
 func (m *model) connect() {
 	m.connecting = slices.DeleteFunc(m.connecting, func(p *pair) bool {
 		if p.ordered && p.proof <= m.now {
-			p.connected, m.stale = true, true
+			p.connected = true
+			m.stale = true
 		}
 		return p.connected || !p.ordered
 	})
@@ -283,13 +288,16 @@ func (m *model) advance(until float64) {
 			passed := until - beyond/l.rate
 			switch {
 			case flow.left <= max(0, beyond):
-				sent, m.took = sent-(beyond-flow.left), append(m.took, max(0, passed+flow.left/l.rate-m.Flows[id].Start))
+				sent = sent - (beyond - flow.left)
+				m.took = append(m.took, max(0, passed+flow.left/l.rate-m.Flows[id].Start))
 				m.leave(id)
 			case flow.expected || passed-flow.when <= m.Detection.Window.Seconds():
 				detected = append(detected, id)
 			default:
 				step := min(flow.left, m.threshold)
-				flow.mark, flow.left, flow.when = flow.mark+step, flow.left-step, passed
+				flow.mark = flow.mark + step
+				flow.left = flow.left - step
+				flow.when = passed
 				l.marks.push(entry{flow.mark, id})
 			}
 		}

@@ -26,12 +26,14 @@ func (m *model) oneSwitch(setUp time.Duration) schedule.Input {
 type bestStatic struct{ packetOnly }
 
 func (bestStatic) start(m *model) float64 {
-	in, places := m.oneSwitch(0), map[*pair]int{}
+	in := m.oneSwitch(0)
+	places := map[*pair]int{}
 	for _, flow := range m.Flows {
 		p := m.pair(flow.Src, flow.Dst)
 		_, listed := places[p]
 		if !listed {
-			places[p], in.Demand = len(in.Demand), append(in.Demand, schedule.Demand{A: int(p.hosts[0]), B: int(p.hosts[1])})
+			places[p] = len(in.Demand)
+			in.Demand = append(in.Demand, schedule.Demand{A: int(p.hosts[0]), B: int(p.hosts[1])})
 		}
 		in.Demand[places[p]].Rate += fabric.Rate(flow.Bytes)
 	}
@@ -41,7 +43,8 @@ func (bestStatic) start(m *model) float64 {
 	return 0
 }
 
-// accelerator has the original's delays. It serves pairs as they come, and frees a circuit when their last such flow ends.
+// accelerator has the original's delays. It serves pairs as they come, and frees a circuit when their last such flow
+// ends.
 type accelerator struct {
 	examined int
 	// pairs are those that have elephants, in order of the first.

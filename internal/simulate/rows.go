@@ -30,7 +30,10 @@ type sheet struct {
 // rows yields each row that holds anything, with its line.
 func (s sheet) rows(each func(line int, cells []string) error) error {
 	reader := csv.NewReader(bytes.NewReader(s.text))
-	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace, reader.ReuseRecord = s.separator, -1, s.separator != '\t', true
+	reader.Comma = s.separator
+	reader.FieldsPerRecord = -1
+	reader.TrimLeadingSpace = s.separator != '\t'
+	reader.ReuseRecord = true
 	for {
 		cells, err := reader.Read()
 		malformed, isParse := errors.AsType[*csv.ParseError](err)
@@ -56,7 +59,8 @@ func (s sheet) rows(each func(line int, cells []string) error) error {
 }
 
 func heading(cell string) string {
-	return strings.Join(strings.FieldsFunc(strings.ToLower(cell), func(r rune) bool { return strings.ContainsRune(" _-()\"\u00a0\ufeff", r) }), "_")
+	return strings.Join(strings.FieldsFunc(strings.ToLower(cell),
+		func(r rune) bool { return strings.ContainsRune(" _-()\"\u00a0\ufeff", r) }), "_")
 }
 
 // findHeader looks for a line that names some of the columns, and so learns the separator.
@@ -64,7 +68,9 @@ func findHeader(text []byte) (sheet, bool) {
 	for skipped := 0; skipped < titleLines && len(text) > 0; skipped++ {
 		line, rest, _ := bytes.Cut(text, []byte("\n"))
 		for _, separator := range ",;\t|" {
-			named := slices.DeleteFunc(strings.Split(string(line), string(separator)), func(cell string) bool { return !slices.Contains(Columns, heading(cell)) })
+			named := slices.DeleteFunc(strings.Split(string(line), string(separator)), func(cell string) bool {
+				return !slices.Contains(Columns, heading(cell))
+			})
 			if len(named) >= 2 {
 				return sheet{text, separator, skipped}, true
 			}
@@ -102,18 +108,21 @@ func (t *Trace) parseRows(s sheet) error {
 			return err
 		}
 		if len(cells) <= slices.Max(places) || strings.Join(cells[min(width, len(cells)):], "") != "" {
-			return atLine(line, "the row ends at cell %d, and the header at %d; complete or remove it, and quote a number that has a comma", len(cells), width)
+			return atLine(line, "the row ends at cell %d, and the header at %d; "+
+				"complete or remove it, and quote a number that has a comma", len(cells), width)
 		}
 		start, badStart := parseDecimal(cells[places[0]], s.separator)
 		text := cells[places[0]]
 		if s.separator != ',' && strings.Count(text, ".")+strings.Count(text, ",") == 1 {
 			marks[strings.Contains(text, ",")] = true
 			if len(marks) == 2 {
-				badStart = fmt.Errorf("%q has another mark than the rows above, so one of them may part thousands; use one mark, for fractions only", text)
+				badStart = fmt.Errorf("%q has another mark than the rows above, so one of them may part thousands; "+
+					"use one mark, for fractions only", text)
 			}
 		}
 		size, badSize := parseCount(cells[places[3]], s.separator)
-		src, dst := strings.ToLower(cells[places[1]]), strings.ToLower(cells[places[2]])
+		src := strings.ToLower(cells[places[1]])
+		dst := strings.ToLower(cells[places[2]])
 		switch {
 		case badStart != nil:
 			return atLine(line, "start_s: %w", badStart)
@@ -138,7 +147,8 @@ var (
 // parseDecimal reads a number as spreadsheets write them. Where a single mark could part either thousands or
 // a fraction, a point is a fraction, and a comma is one where commas do not separate the cells.
 func parseDecimal(text string, separator rune) (float64, error) {
-	plain, marks := text, strings.Count(text, ",")+strings.Count(text, ".")
+	plain := text
+	marks := strings.Count(text, ",") + strings.Count(text, ".")
 	switch {
 	case plainPattern.MatchString(text):
 	case commaGroups.MatchString(text) && marks == 1 && separator == ',':
@@ -158,7 +168,8 @@ func parseDecimal(text string, separator rune) (float64, error) {
 	return value, nil
 }
 
-// parseCount reads a whole number, in which a single mark before three digits can only part thousands, unless those are zeros.
+// parseCount reads a whole number, in which a single mark before three digits can only part thousands, unless those are
+// zeros.
 func parseCount(text string, separator rune) (float64, error) {
 	whole, rest, _ := strings.Cut(strings.Replace(text, ",", ".", 1), ".")
 	if len(rest) == 3 && (commaGroups.MatchString(text) || pointGroups.MatchString(text)) {

@@ -35,9 +35,12 @@ func (s *sharer) share(lanes []*lane, packetRate, circuitRate float64) {
 		for _, number := range [2]int32{c.up, c.down} {
 			k := &s.links[number]
 			if k.flows == 0 {
-				k.capacity, k.lanes, used = packetRate, k.lanes[:0], append(used, number)
+				k.capacity = packetRate
+				k.lanes = k.lanes[:0]
+				used = append(used, number)
 			}
-			k.flows, k.lanes = k.flows+l.count, append(k.lanes, int32(i))
+			k.flows = k.flows + l.count
+			k.lanes = append(k.lanes, int32(i))
 		}
 	}
 	for _, number := range used {

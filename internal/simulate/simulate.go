@@ -32,7 +32,12 @@ type Network struct {
 
 // DefaultNetwork has the agents' and the controller's default settings.
 var DefaultNetwork = Network{
-	PacketRate: fabric.Gbit, CircuitRate: 10 * fabric.Gbit, Ports: 1, SetUp: 25 * time.Millisecond, Policy: schedule.DefaultPolicy, Detection: fabric.DefaultDetection,
+	PacketRate:  fabric.Gbit,
+	CircuitRate: 10 * fabric.Gbit,
+	Ports:       1,
+	SetUp:       25 * time.Millisecond,
+	Policy:      schedule.DefaultPolicy,
+	Detection:   fabric.DefaultDetection,
 }
 
 // Check refuses what is out of range.
@@ -91,14 +96,18 @@ func Run(ctx context.Context, trace Trace, network Network) (Result, error) {
 		Hosts: len(trace.Hosts), Flows: len(trace.Flows), Span: trace.Flows[len(trace.Flows)-1].Start,
 		PacketRate: network.PacketRate, CircuitRate: network.CircuitRate, SetUp: network.SetUp.Seconds(),
 	}
-	sent, received := make([]float64, len(trace.Hosts)), make([]float64, len(trace.Hosts))
+	sent := make([]float64, len(trace.Hosts))
+	received := make([]float64, len(trace.Hosts))
 	for _, flow := range trace.Flows {
-		sent[flow.Src], received[flow.Dst], result.Bytes = sent[flow.Src]+flow.Bytes, received[flow.Dst]+flow.Bytes, result.Bytes+fabric.Size(flow.Bytes)
+		sent[flow.Src] = sent[flow.Src] + flow.Bytes
+		received[flow.Dst] = received[flow.Dst] + flow.Bytes
+		result.Bytes = result.Bytes + fabric.Size(flow.Bytes)
 	}
 	slowest := min(network.PacketRate, network.CircuitRate)
 	needed := result.Span + 8*max(slices.Max(sent), slices.Max(received))/float64(slowest)
 	if needed > longestRun.Seconds() {
-		return Result{}, fmt.Errorf("at %v this trace could take %.0f days, and the limit is 90; check the rates, and that start_s is in seconds", slowest, needed/86400)
+		return Result{}, fmt.Errorf("at %v this trace could take %.0f days, and the limit is 90; "+
+			"check the rates, and that start_s is in seconds", slowest, needed/86400)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	simulate := func(outcome *Outcome, name string, p policy) {
@@ -122,5 +131,7 @@ func Run(ctx context.Context, trace Trace, network Network) (Result, error) {
 func (m *model) outcome(name string, bytes float64) Outcome {
 	slices.Sort(m.took)
 	at := func(p float64) float64 { return stat.Quantile(p, stat.Empirical, m.took, nil) }
-	return Outcome{name, min(1, m.onCircuits/max(1, bytes)), stat.Mean(m.took, nil), at(0.5), at(0.9), at(0.99), at(1), m.made}
+	return Outcome{
+		name, min(1, m.onCircuits/max(1, bytes)), stat.Mean(m.took, nil), at(0.5), at(0.9), at(0.99), at(1), m.made,
+	}
 }

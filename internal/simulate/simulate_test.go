@@ -16,7 +16,9 @@ import (
 )
 
 var (
-	network  = Network{fabric.Gbit, 10 * fabric.Gbit, 1, 25 * time.Millisecond, schedule.DefaultPolicy, fabric.DefaultDetection}
+	network = Network{
+		fabric.Gbit, 10 * fabric.Gbit, 1, 25 * time.Millisecond, schedule.DefaultPolicy, fabric.DefaultDetection,
+	}
 	workload = Workload{Hosts: 8, Rate: 100 * fabric.Mbit, Length: 20 * time.Second}
 )
 
@@ -38,9 +40,15 @@ func TestOneFlowByHand(t *testing.T) {
 		t.Fatal(err)
 	}
 	before := float64(fabric.MiB) + 0.025*125e6
-	for i, want := range []Outcome{{Mean: 8}, {Mean: 6.2, CircuitShare: 0.25, Reconfigurations: 1}, {Mean: 0.8, CircuitShare: 1}, {Mean: before/125e6 + (1e9-before)/125e7, CircuitShare: 1 - before/1e9, Reconfigurations: 1}} {
+	for i, want := range []Outcome{
+		{Mean: 8},
+		{Mean: 6.2, CircuitShare: 0.25, Reconfigurations: 1},
+		{Mean: 0.8, CircuitShare: 1},
+		{Mean: before/125e6 + (1e9-before)/125e7, CircuitShare: 1 - before/1e9, Reconfigurations: 1},
+	} {
 		got := result.Policies.List()[i]
-		if !near(got.Mean, want.Mean) || !near(got.CircuitShare, want.CircuitShare) || got.Reconfigurations != want.Reconfigurations {
+		if !near(got.Mean, want.Mean) || !near(got.CircuitShare, want.CircuitShare) ||
+			got.Reconfigurations != want.Reconfigurations {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}
@@ -99,7 +107,9 @@ func TestTheModelAgainstANaiveTwin(t *testing.T) {
 		trace, start := Trace{Hosts: make([]string, 5)}, 0.0
 		for range rapid.IntRange(1, 15).Draw(t, "flows") {
 			src := rapid.Int32Range(0, 4).Draw(t, "src")
-			trace.Flows = append(trace.Flows, Flow{start, src, (src + rapid.Int32Range(1, 4).Draw(t, "dst")) % 5, float64(rapid.IntRange(0, 1e9).Draw(t, "bytes"))})
+			trace.Flows = append(trace.Flows, Flow{
+				start, src, (src + rapid.Int32Range(1, 4).Draw(t, "dst")) % 5, float64(rapid.IntRange(0, 1e9).Draw(t, "bytes")),
+			})
 			start += float64(rapid.IntRange(0, 2000).Draw(t, "gap")) / 1000
 		}
 		// A switch that never finishes leaves all flows where they are, though they are watched and promoted.
@@ -126,7 +136,8 @@ func TestATraceReadsTheSameHoweverItIsSaved(t *testing.T) {
 		"start_s,src,dst,bytes\n0.5,a,b,1500000\n1001.25,b,a,2500",
 		"\ufeffStart_S;SRC;Dst;Bytes\r\n0,5;a;B;1.500.000\r\n;;;\r\n1.001,25;b;A;2.500\r\n",
 		"sep=,\nTransfers, week 3\n\nnote,bytes,dst,src,Start (s)\n\"x, y\",\"2,500\",a,b,\"1,001.25\"\n,1.5E+06, b , a,.5\n",
-		"start_s\tsrc\tdst\tbytes\r0.5\ta\tb\t1 500 000\rstart_s\tsrc\tdst\tbytes\r1001.25\tb\ta\t2500.0\r# the end\r7\tc\tc\t1\r",
+		"start_s\tsrc\tdst\tbytes\r0.5\ta\tb\t1 500 000\rstart_s\tsrc\tdst\tbytes\r1001.25\tb\ta\t2500.0\r# the " +
+			"end\r7\tc\tc\t1\r",
 	} {
 		trace, err := load(t, text)
 		if err == nil && trace.Hosts[0] == "b" {
@@ -144,11 +155,23 @@ func TestABadRowIsNamedByItsLine(t *testing.T) {
 	const header = "title\nstart_s,src,dst,bytes\n\n"
 	for text, want := range map[string]string{
 		header + "#N/A,a,b,1": ":4: start_s", "start_s;src;dst;bytes\n0,5;a;b;1\n1.200;a;b;1": ":3: start_s",
-		header + "0,a,b,1MB": ":4: bytes", header + "0,a,b,1\n-1,a,b,1": ":5: start_s", header + "NaN,a,b,1": ":4: start_s", header + "0,a,,1": ":4: src or dst",
-		header + "0,a,b": ":4: the row ends at cell 3", header + "0,5,a,b,1": ":4: the row ends at cell 5", header + "0,a,b,1.000": ":4: bytes: \"1.000\" could be", header + "0,\"a,b,1": ":4: ",
-		header + "\"1,500\",a,b,1": "thousands or a fraction", header + "0,a,b,0.5": "whole number", header: "holds no flow", "start_s,src,dst\n": ":1: the column bytes",
-		"0,a,b,1\n": "header start_s", "": "header start_s", "100,0\n50,1\n": ":2: sizes and shares", "100,0\n200,0.5\n": ":2: the table ends",
-		"3 1\n1 0 1 0 2 1:1.0\n": ":2: this is not a coflow", "3 2\n1 0 1 0 1 1:1.0\n": ":1: the number of coflows",
+		header + "0,a,b,1MB":         ":4: bytes",
+		header + "0,a,b,1\n-1,a,b,1": ":5: start_s",
+		header + "NaN,a,b,1":         ":4: start_s",
+		header + "0,a,,1":            ":4: src or dst",
+		header + "0,a,b":             ":4: the row ends at cell 3",
+		header + "0,5,a,b,1":         ":4: the row ends at cell 5",
+		header + "0,a,b,1.000":       ":4: bytes: \"1.000\" could be",
+		header + "0,\"a,b,1":         ":4: ",
+		header + "\"1,500\",a,b,1":   "thousands or a fraction",
+		header + "0,a,b,0.5":         "whole number",
+		header:                       "holds no flow",
+		"start_s,src,dst\n":          ":1: the column bytes",
+		"0,a,b,1\n":                  "header start_s",
+		"":                           "header start_s",
+		"100,0\n50,1\n":              ":2: sizes and shares",
+		"100,0\n200,0.5\n":           ":2: the table ends",
+		"3 1\n1 0 1 0 2 1:1.0\n":     ":2: this is not a coflow", "3 2\n1 0 1 0 1 1:1.0\n": ":1: the number of coflows",
 	} {
 		_, err := load(t, text)
 		if err == nil || !strings.Contains(err.Error(), want) {
@@ -159,9 +182,13 @@ func TestABadRowIsNamedByItsLine(t *testing.T) {
 
 func TestAnyTextIsReadOrRefused(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		parts := rapid.SampledFrom([]string{"start_s,src,dst,bytes\n", "3 1\n1 0 1 ", "0", "1", "2", "1e3", "a", ",", ";", " ", ":", "\"", ".", "\n", "100,0\n", "900000,1\n"})
+		parts := rapid.SampledFrom([]string{
+			"start_s,src,dst,bytes\n", "3 1\n1 0 1 ", "0", "1", "2", "1e3",
+			"a", ",", ";", " ", ":", "\"", ".", "\n", "100,0\n", "900000,1\n",
+		})
 		trace := Trace{numbers: map[string]int32{}}
-		err := trace.parse([]byte(strings.Join(rapid.SliceOf(parts).Draw(t, "text"), "")), Workload{Hosts: 2, Rate: 1, Length: time.Second})
+		err := trace.parse([]byte(strings.Join(rapid.SliceOf(parts).Draw(t, "text"), "")),
+			Workload{Hosts: 2, Rate: 1, Length: time.Second})
 		bad := slices.IndexFunc(trace.Flows, func(f Flow) bool { return !(f.Start >= 0 && f.Bytes >= 0) || f.Src == f.Dst })
 		if err == nil && bad >= 0 {
 			t.Fatalf("got %+v", trace.Flows[bad])

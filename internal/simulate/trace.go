@@ -54,7 +54,8 @@ func (t *Trace) number(host string) int32 {
 	number, known := t.numbers[host]
 	if !known {
 		number = int32(len(t.Hosts))
-		t.numbers[host], t.Hosts = number, append(t.Hosts, host)
+		t.numbers[host] = number
+		t.Hosts = append(t.Hosts, host)
 	}
 	return number
 }

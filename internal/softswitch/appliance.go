@@ -40,7 +40,9 @@ type cycle struct {
 }
 
 func newAppliance(config Config, table *table, password string, log *slog.Logger) *appliance {
-	return &appliance{config: config, table: table, log: log, gate: gate{password: password, failures: map[netip.Prefix]failure{}}}
+	return &appliance{
+		config: config, table: table, log: log, gate: gate{password: password, failures: map[netip.Prefix]failure{}},
+	}
 }
 
 func (a *appliance) unlessCycling(change func() error) error {
@@ -84,7 +86,10 @@ func (a *appliance) beginCycle() {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	a.cycle = &cycle{before: a.table.list(), stop: func() { cancel(); running.Wait() }}
+	a.cycle = &cycle{before: a.table.list(), stop: func() {
+		cancel()
+		running.Wait()
+	}}
 	running.Go(func() {
 		for round := 0; ctx.Err() == nil; round++ {
 			err := a.table.replace(ctx, fabric.Tournament(a.table.ports, round))

@@ -23,11 +23,17 @@ func commands() []command {
 		{"connection", "<port1> <port2>", "join two free ports, both ways", (*console).connect},
 		{"no connection", "[<port1> <port2>]", "part two ports, or all", (*console).disconnect},
 		{"default connection", "", "have just the connections that --connect gave at the start", (*console).connectDefaults},
-		{"connection cycle", "", "take all ports, and pair each with every other in turn, over and over", (*console).startCycle},
+		{
+			"connection cycle",
+			"", "take all ports, and pair each with every other in turn, over and over", (*console).startCycle,
+		},
 		{"no connection cycle", "", "stop that, and restore the connections from before it", (*console).stopCycle},
 		{"show connections", "", "list the connections", (*console).list},
 		{"clear connections", "", "part all ports", (*console).disconnect},
-		{"ip address", "[dhcp | <addr>[/<bits>]]", "lease an address, or set a fixed one; alone, show it", (*console).setAddress},
+		{
+			"ip address", "[dhcp | <addr>[/<bits>]]",
+			"lease an address, or set a fixed one; alone, show it", (*console).setAddress,
+		},
 		{"no ip address dhcp", "", "stop leasing, and keep the present address until another is set", (*console).stopDHCP},
 		{"no ip address", "", "remove the address and the gateway", (*console).removeAddress},
 		{"show ip address", "", "show the address", (*console).setAddress},
@@ -51,8 +57,10 @@ func commands() []command {
 func findCommand(words []string) (found *command, arguments []string) {
 	for _, candidate := range commands() {
 		name := strings.Fields(candidate.name)
-		if len(words) >= len(name) && slices.Equal(words[:len(name)], name) && (found == nil || len(candidate.name) > len(found.name)) {
-			found, arguments = &candidate, words[len(name):]
+		if len(words) >= len(name) && slices.Equal(words[:len(name)], name) &&
+			(found == nil || len(candidate.name) > len(found.name)) {
+			found = &candidate
+			arguments = words[len(name):]
 		}
 	}
 	return found, arguments

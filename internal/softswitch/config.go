@@ -23,7 +23,8 @@ type Config struct {
 	Listen       config.Address
 	// Delay is how long a connection takes to make. LinkUp is how long its ports have no carrier after that.
 	Delay, LinkUp time.Duration
-	// Defaults are the connections of a first start. CycleTime is how long the cycle holds a pairing, once its links are up.
+	// Defaults are the connections of a first start.
+	// CycleTime is how long the cycle holds a pairing, once its links are up.
 	Defaults  Circuits
 	CycleTime time.Duration
 	// Serial, Management and StateDir may be empty.
@@ -35,7 +36,9 @@ type Config struct {
 
 // DefaultConfig lacks the ports and the password.
 func DefaultConfig() Config {
-	return Config{Listen: "127.0.0.1:7423", CycleTime: 5 * time.Second, Baud: kernel.DefaultBaud, Version: daemon.Version()}
+	return Config{
+		Listen: "127.0.0.1:7423", CycleTime: 5 * time.Second, Baud: kernel.DefaultBaud, Version: daemon.Version(),
+	}
 }
 
 func (c Config) portNumbers() []int { return slices.Sorted(maps.Keys(c.Ports)) }

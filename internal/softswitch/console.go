@@ -38,7 +38,8 @@ func (c *console) serve(ctx context.Context) error {
 		var line string
 		line, err = c.terminal.ask(output+prompt, false)
 		if errors.Is(err, errLongLine) {
-			output, err = reply(nil, err), nil
+			output = reply(nil, err)
+			err = nil
 		} else {
 			output = ""
 			if line != "" {
@@ -81,7 +82,8 @@ func (c *console) logIn(ctx context.Context) error {
 	}
 	if !c.gate.admit(ctx, c.remote, user, password) {
 		c.log.Warn("login failed")
-		c.terminal.print(reply(nil, errors.New("login failed; the user is admin, and the password is in the switch's --password-file")))
+		c.terminal.print(reply(nil,
+			errors.New("login failed; the user is admin, and the password is in the switch's --password-file")))
 		return errLogOut
 	}
 	return nil

@@ -19,8 +19,14 @@ import (
 // fibres stand in for the kernel. The end-to-end tests use the real one.
 type fibres map[fabric.Circuit]bool
 
-func (f fibres) join(c fabric.Circuit) error   { f[c] = true; return nil }
-func (f fibres) part(c fabric.Circuit) error   { delete(f, c); return nil }
+func (f fibres) join(c fabric.Circuit) error {
+	f[c] = true
+	return nil
+}
+func (f fibres) part(c fabric.Circuit) error {
+	delete(f, c)
+	return nil
+}
 func (fibres) setCarrier(fabric.Circuit, bool) {}
 
 func newSwitch(optics fibres) *appliance {
@@ -74,7 +80,10 @@ func TestConsole(t *testing.T) {
 		}
 	}
 	const command = "connection 1 2\n"
-	for _, input := range []string{"admin\nwrong\n" + command, "root\nsecret\n" + command, "admin\nsecret\nquit\n" + command, "admin\nsecret\n\x04" + command, "admin\nsecret\nconnection 1 2"} {
+	for _, input := range []string{
+		"admin\nwrong\n" + command, "root\nsecret\n" + command, "admin\nsecret\nquit\n" + command,
+		"admin\nsecret\n\x04" + command, "admin\nsecret\nconnection 1 2",
+	} {
 		optics := fibres{}
 		converse(newSwitch(optics), false, input)
 		if len(optics) > 0 {
@@ -86,7 +95,8 @@ func TestConsole(t *testing.T) {
 func TestEveryCommandHasHelpAndIPNeedsAnInterface(t *testing.T) {
 	for _, command := range commands() {
 		got := converse(newSwitch(fibres{}), false, fmt.Sprintf("admin\nsecret\nhelp %s\n%[1]s ?\n%[1]s\n", command.name))
-		if strings.Count(got, command.help+"\r\n") < 2 || strings.Contains(got, "--mgmt") != slices.Contains(strings.Fields(command.name), "ip") {
+		if strings.Count(got, command.help+"\r\n") < 2 ||
+			strings.Contains(got, "--mgmt") != slices.Contains(strings.Fields(command.name), "ip") {
 			t.Errorf("%s gave %q", command.name, got)
 		}
 	}
@@ -121,7 +131,8 @@ func TestACycleMeetsEveryPairOnceAndRepeats(t *testing.T) {
 
 func TestGuessesFromOneSourceWaitTheirTurn(t *testing.T) {
 	g, now := &newSwitch(fibres{}).gate, time.Now()
-	guesser, other := netip.MustParsePrefix("192.0.2.1/32"), netip.MustParsePrefix("192.0.2.2/32")
+	guesser := netip.MustParsePrefix("192.0.2.1/32")
+	other := netip.MustParsePrefix("192.0.2.2/32")
 	for _, want := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 4 * time.Second} {
 		admitted, _, wait := g.try(now, guesser, "admin", "guess")
 		if admitted || wait != want {
@@ -140,13 +151,15 @@ func TestGuessesFromOneSourceWaitTheirTurn(t *testing.T) {
 }
 
 func FuzzConsole(f *testing.F) {
-	f.Add("connection 1 2\nconnection cycle\nno connection cycle\nno connection 1 2\ndefault connection\nhelp ip\nclear connections\nquit\n")
+	f.Add("connection 1 2\nconnection cycle\nno connection cycle\nno connection 1 2\ndefault connection\nhelp ip\n" +
+		"clear connections\nquit\n")
 	f.Fuzz(func(t *testing.T, input string) {
 		optics := fibres{}
 		a := newSwitch(optics)
 		converse(a, true, "admin\nsecret\n"+input)
 		listed := a.table.list()
-		if checkFree(a.table.ports, nil, listed) != nil || len(optics) != len(listed) || slices.ContainsFunc(listed, func(c fabric.Circuit) bool { return !optics[c] }) {
+		if checkFree(a.table.ports, nil, listed) != nil || len(optics) != len(listed) ||
+			slices.ContainsFunc(listed, func(c fabric.Circuit) bool { return !optics[c] }) {
 			t.Fatalf("the table is %v, and the fibres are %v", listed, optics)
 		}
 	})

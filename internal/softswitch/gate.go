@@ -47,7 +47,9 @@ func (g *gate) admit(ctx context.Context, from netip.Addr, user, password string
 	}
 }
 
-func (g *gate) try(now time.Time, source netip.Prefix, user, password string) (admitted, judged bool, wait time.Duration) {
+func (g *gate) try(
+	now time.Time, source netip.Prefix, user, password string,
+) (admitted, judged bool, wait time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	maps.DeleteFunc(g.failures, func(_ netip.Prefix, f failure) bool { return now.Sub(f.until) > failureMemory })

@@ -39,11 +39,17 @@ func (c *console) setAddress(_ context.Context, arguments []string) ([]string, e
 }
 
 func (c *console) stopDHCP(context.Context, []string) ([]string, error) {
-	return c.changeIP(func(next *management.Settings) error { next.DHCP = false; return nil })
+	return c.changeIP(func(next *management.Settings) error {
+		next.DHCP = false
+		return nil
+	})
 }
 
 func (c *console) removeAddress(context.Context, []string) ([]string, error) {
-	return c.changeIP(func(next *management.Settings) error { *next = management.Settings{Bits: next.Bits}; return nil })
+	return c.changeIP(func(next *management.Settings) error {
+		*next = management.Settings{Bits: next.Bits}
+		return nil
+	})
 }
 
 func (c *console) setNetmask(_ context.Context, arguments []string) ([]string, error) {
@@ -57,7 +63,10 @@ func (c *console) setNetmask(_ context.Context, arguments []string) ([]string, e
 }
 
 func (c *console) resetNetmask(context.Context, []string) ([]string, error) {
-	return c.changeFixed(func(next *management.Settings) error { next.Bits = management.DefaultBits; return nil })
+	return c.changeFixed(func(next *management.Settings) error {
+		next.Bits = management.DefaultBits
+		return nil
+	})
 }
 
 func (c *console) setGateway(_ context.Context, arguments []string) ([]string, error) {
@@ -74,7 +83,10 @@ func (c *console) setGateway(_ context.Context, arguments []string) ([]string, e
 }
 
 func (c *console) removeGateway(context.Context, []string) ([]string, error) {
-	return c.changeFixed(func(next *management.Settings) error { next.Gateway = netip.Addr{}; return nil })
+	return c.changeFixed(func(next *management.Settings) error {
+		next.Gateway = netip.Addr{}
+		return nil
+	})
 }
 
 func (c *console) showInterface(ctx context.Context, _ []string) ([]string, error) {
@@ -112,10 +124,12 @@ func (c *console) changeIP(edit func(*management.Settings) error) (notes []strin
 	}
 	moves := next.Address != old.Address
 	if (moves || next.DHCP) && old.Address.IsValid() && c.bound == old.Address {
-		return nil, fmt.Errorf("the console listens on %v alone, and would be out of reach; start the switch with --listen :7423", c.bound)
+		return nil, fmt.Errorf(
+			"the console listens on %v alone, and would be out of reach; start the switch with --listen :7423", c.bound)
 	}
 	if next.Prefix() != old.Prefix() && next.Gateway.IsValid() && !next.Reaches(next.Gateway) {
-		notes, next.Gateway = append(notes, fmt.Sprintf("the gateway %v is not on the new network, and is removed", next.Gateway)), netip.Addr{}
+		notes = append(notes, fmt.Sprintf("the gateway %v is not on the new network, and is removed", next.Gateway))
+		next.Gateway = netip.Addr{}
 	}
 	if next.DHCP && !old.DHCP && old.Address.IsValid() && c.local == old.Address {
 		c.last, notes = func() {}, append(notes, "this connection ends, since the lease may bring another address")

@@ -1,4 +1,5 @@
-// Package softswitch is a circuit switch made of Linux interfaces, with the console of BigBangwidth's Lightpath Accelerator.
+// Package softswitch is a circuit switch made of Linux interfaces, with the console of BigBangwidth's Lightpath
+// Accelerator.
 package softswitch
 
 import (

@@ -43,7 +43,8 @@ func (s *state) setCircuits(circuits []fabric.Circuit) {
 	}
 }
 
-// loadState takes the state directory, if there is one, until release is called. A first start has the default connections.
+// loadState takes the state directory, if there is one, until release is called.
+// A first start has the default connections.
 func (c Config) loadState() (stored state, release func(), _ error) {
 	stored = state{Version: stateVersion, IP: map[string]management.Settings{}}
 	stored.setCircuits(c.Defaults)

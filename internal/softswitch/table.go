@@ -36,7 +36,9 @@ type connection struct {
 }
 
 func newTable(optics optics, ports []int, delay, linkUp time.Duration) *table {
-	return &table{optics: optics, ports: ports, delay: delay, linkUp: linkUp, connections: map[fabric.Circuit]*connection{}}
+	return &table{
+		optics: optics, ports: ports, delay: delay, linkUp: linkUp, connections: map[fabric.Circuit]*connection{},
+	}
 }
 
 // connect holds the ports at once, and returns when the mirrors have moved.
@@ -134,7 +136,8 @@ func (t *table) disconnect(circuit fabric.Circuit) error {
 	return nil
 }
 
-// replace leaves just the given connections, and does not disturb those that it has already. Nothing else may change the table meanwhile.
+// replace leaves just the given connections, and does not disturb those that it has already.
+// Nothing else may change the table meanwhile.
 func (t *table) replace(ctx context.Context, wanted []fabric.Circuit) error {
 	standing := t.list()
 	for _, circuit := range standing {
@@ -145,7 +148,8 @@ func (t *table) replace(ctx context.Context, wanted []fabric.Circuit) error {
 			}
 		}
 	}
-	return t.connect(ctx, slices.DeleteFunc(slices.Clone(wanted), func(c fabric.Circuit) bool { return slices.Contains(standing, c) })...)
+	return t.connect(ctx,
+		slices.DeleteFunc(slices.Clone(wanted), func(c fabric.Circuit) bool { return slices.Contains(standing, c) })...)
 }
 
 func (t *table) list() []fabric.Circuit {

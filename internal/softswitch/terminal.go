@@ -37,7 +37,8 @@ func newTerminal(line stream, echoes bool) *terminal {
 // print ignores errors, which the next read meets too.
 func (t *terminal) print(text string) { _, _ = io.WriteString(t.stream, text) }
 
-// ask prints a prompt and reads a line. One that the end of the input cuts short is dropped, since it may mean something else.
+// ask prints a prompt and reads a line. One that the end of the input cuts short is dropped, since it may mean
+// something else.
 func (t *terminal) ask(prompt string, secret bool) (string, error) {
 	const ctrlC, ctrlD, ctrlU, del = 0x03, 0x04, 0x15, 0x7f
 	_, err := io.WriteString(t.stream, prompt)
@@ -69,7 +70,8 @@ func (t *terminal) ask(prompt string, secret bool) (string, error) {
 			return "", errLogOut
 		case b == ctrlU || b == ctrlC:
 			echo(strings.Repeat("\b \b", len(typed)))
-			typed, overflowed = nil, false
+			typed = nil
+			overflowed = false
 		case b == '\b' || b == del:
 			echo(strings.Repeat("\b \b", min(1, len(typed))))
 			typed = typed[:max(0, len(typed)-1)]

@@ -64,7 +64,8 @@ func ReadHardware(tree fs.FS, card string) (h Hardware) {
 		}
 	}
 	for kind, link := range map[string]*PCIeLink{"current": &h.Link, "max": &h.BestLink} {
-		_, err := fmt.Sscan(text(device, kind+"_link_width")+" "+text(device, kind+"_link_speed"), &link.Lanes, &link.Transfers)
+		_, err := fmt.Sscan(text(device, kind+"_link_width")+" "+text(device, kind+"_link_speed"),
+			&link.Lanes, &link.Transfers)
 		if err != nil {
 			*link = PCIeLink{}
 		}
@@ -75,7 +76,8 @@ func ReadHardware(tree fs.FS, card string) (h Hardware) {
 	nodes, _ := fs.Glob(tree, "sys/devices/system/node/node[0-9]*")
 	node, err := strconv.Atoi(text(device, "numa_node"))
 	if err == nil && node >= 0 && len(nodes) > 1 {
-		h.Node, h.NodeCores = node, text(device, "local_cpulist")
+		h.Node = node
+		h.NodeCores = text(device, "local_cpulist")
 		interrupts, _ := fs.ReadDir(tree, path.Join(device, "msi_irqs"))
 		for _, interrupt := range interrupts {
 			if !within(text("proc/irq", interrupt.Name(), "smp_affinity_list"), h.NodeCores) {

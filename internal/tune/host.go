@@ -52,7 +52,8 @@ func ReadHost(name string, tree fs.FS) (Host, error) {
 		info, err := os.Stat(kernel.SysctlPath(name))
 		denied := unix.Access(kernel.SysctlPath(name), unix.W_OK)
 		host.Sysctls[name] = kernel.Sysctl(name)
-		host.ReadOnly[name] = err != nil || info.Mode()&0o200 == 0 || errors.Is(denied, unix.EROFS) || (denied != nil && os.Geteuid() == 0)
+		host.ReadOnly[name] = err != nil || info.Mode()&0o200 == 0 ||
+			errors.Is(denied, unix.EROFS) || (denied != nil && os.Geteuid() == 0)
 	}
 	var system unix.Sysinfo_t
 	var release unix.Utsname
@@ -125,7 +126,13 @@ func readCard(link netlink.Link) (Card, error) {
 	defer driver.Close()
 	// A driver may lack any of these.
 	features, _ := driver.FeaturesWithState(card.Name)
-	for _, offload := range [][2]string{{"rx", "rx-checksum"}, {"sg", "tx-scatter-gather"}, {"tso", "tx-tcp-segmentation"}, {"gso", "tx-generic-segmentation"}, {"gro", "rx-gro"}} {
+	for _, offload := range [][2]string{
+		{"rx", "rx-checksum"},
+		{"sg", "tx-scatter-gather"},
+		{"tso", "tx-tcp-segmentation"},
+		{"gso", "tx-generic-segmentation"},
+		{"gro", "rx-gro"},
+	} {
 		state := features[offload[1]]
 		if state.Available && !state.Active && (link.Type() != "veth" || offload[0] != "gro") {
 			card.OffloadsOff = append(card.OffloadsOff, offload[0])
@@ -133,11 +140,13 @@ func readCard(link netlink.Link) (Card, error) {
 	}
 	ring, err := driver.GetRing(card.Name)
 	if err == nil {
-		card.Ring, card.MostRing = int(ring.RxPending), int(ring.RxMaxPending)
+		card.Ring = int(ring.RxPending)
+		card.MostRing = int(ring.RxMaxPending)
 	}
 	coalesce, err := driver.GetCoalesce(card.Name)
 	if err == nil {
-		card.EachPacketInterrupts = coalesce.UseAdaptiveRxCoalesce == 0 && coalesce.RxCoalesceUsecs == 0 && coalesce.RxMaxCoalescedFrames <= 1
+		card.EachPacketInterrupts = coalesce.UseAdaptiveRxCoalesce == 0 &&
+			coalesce.RxCoalesceUsecs == 0 && coalesce.RxMaxCoalescedFrames <= 1
 	}
 	return card, nil
 }

@@ -82,12 +82,14 @@ func (j *Journal) load() error {
 		err = json.Unmarshal(text, &j.record)
 	}
 	switch {
-	case err != nil || slices.ContainsFunc(j.Changes, func(c Change) bool { return !slices.Contains(Names, c.Name) }) && j.Version == journalVersion:
+	case err != nil || slices.ContainsFunc(j.Changes, func(c Change) bool { return !slices.Contains(Names, c.Name) }) &&
+		j.Version == journalVersion:
 		return fmt.Errorf("%s is damaged; set the values under \"from\" by hand, and remove it", j.path)
 	case j.Version != journalVersion:
 		return fmt.Errorf("%s was written by a later release; use that one", j.path)
 	case j.Boot == now.Boot && j.Namespace != now.Namespace:
-		return fmt.Errorf("%s belongs to another network namespace; give this one its own --state-dir, or remove the file if that has gone", j.path)
+		return fmt.Errorf("%s belongs to another network namespace; "+
+			"give this one its own --state-dir, or remove the file if that has gone", j.path)
 	}
 	j.rebooted, j.Boot, j.Namespace = j.Boot != now.Boot, now.Boot, now.Namespace
 	return nil
@@ -198,7 +200,8 @@ func (j *Journal) CheckPersist(dir string) error {
 	return checkOurs(file)
 }
 
-// Persist writes these changes and those of earlier runs into a directory that is read at boot. It returns the file, if one was needed.
+// Persist writes these changes and those of earlier runs into a directory that is read at boot.
+// It returns the file, if one was needed.
 func (j *Journal) Persist(dir string, changes []Change) (string, error) {
 	j.forgetUndone()
 	if len(j.Changes) == 0 && !slices.ContainsFunc(changes, func(c Change) bool { return c.Status != ReadOnly }) {
@@ -223,7 +226,8 @@ func (j *Journal) Persist(dir string, changes []Change) (string, error) {
 	return j.File, nil
 }
 
-// Revert restores the old values and removes the persisted file, which it names. The record goes last, so a crash loses nothing.
+// Revert restores the old values and removes the persisted file, which it names.
+// The record goes last, so a crash loses nothing.
 func (j *Journal) Revert() (changes []Change, file string, err error) {
 	changes = append([]Change{}, j.forgetUndone()...)
 	for _, change := range j.Changes {

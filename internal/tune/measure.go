@@ -22,7 +22,8 @@ type Measured struct {
 	Basis string
 }
 
-// Measure fills in what a goal lacks. An untuned host cannot fill its path, so a rate counts only if the path was its limit.
+// Measure fills in what a goal lacks. An untuned host cannot fill its path, so a rate counts only if the path was its
+// limit.
 func Measure(ctx context.Context, target throughput.Target, given Goal) (Measured, error) {
 	addr, err := echo.Resolve(ctx, target.Host, "")
 	if err != nil {
@@ -54,18 +55,23 @@ func Measure(ctx context.Context, target throughput.Target, given Goal) (Measure
 	case ctx.Err() != nil:
 		return m, ctx.Err()
 	case m.RoundTrip == 0:
-		return m, fmt.Errorf("%s answers neither a test nor a ping; start `lightpath measure serve` there, or give --rate and --rtt", target)
+		return m, fmt.Errorf(
+			"%s answers neither a test nor a ping; start `lightpath measure serve` there, or give --rate and --rtt", target)
 	case given.Rate > 0:
 	case len(t.MovedTo) > 0 && !t.Partial:
 		m.Rate, m.Interface, m.Basis = movedGoal(t)
 	case !t.Partial && t.Limit.Cause == diagnose.Link && (egress.Speed == 0 || *t.Goodput < egress.Speed*85/100):
-		m.Rate, m.Basis = *t.Goodput*105/100, fmt.Sprintf("what %d streams got when they filled the path, with headers", t.Streams)
+		m.Rate = *t.Goodput * 105 / 100
+		m.Basis = fmt.Sprintf("what %d streams got when they filled the path, with headers", t.Streams)
 	case egress.Speed > 0:
-		m.Rate, m.Basis = egress.Speed, "the speed of "+egress.Name
+		m.Rate = egress.Speed
+		m.Basis = "the speed of " + egress.Name
 	case t.Partial:
 		return m, fmt.Errorf("%s does not tell its speed, and the test failed: %s, or give --rate", egress.Name, t.Error)
 	default:
-		m.Rate, m.Basis = max(2**t.Goodput, fabric.Gbit), fmt.Sprintf("a guess, since %d streams got %v and did not fill the path; tune again afterwards", t.Streams, *t.Goodput)
+		m.Rate = max(2**t.Goodput, fabric.Gbit)
+		m.Basis = fmt.Sprintf("a guess, since %d streams got %v and did not fill the path; tune again afterwards",
+			t.Streams, *t.Goodput)
 	}
 	return m, nil
 }
@@ -76,7 +82,8 @@ func movedGoal(t throughput.Transfer) (rate fabric.Rate, fastest, basis string) 
 	for _, name := range t.MovedTo {
 		speed := kernel.SpeedOf(name)
 		if speed > rate {
-			rate, fastest = speed, name
+			rate = speed
+			fastest = name
 		}
 	}
 	// One striped stream can fill several links.

@@ -27,8 +27,12 @@ type Plan struct {
 func NewPlan(goal Measured, host Host) Plan {
 	changes := Changes(goal.Goal, host)
 	return Plan{
-		Rate: goal.Rate, Basis: goal.Basis, RoundTrip: goal.RoundTrip.Seconds(), Product: goal.Product(), Interface: host.Interface.Name,
-		Fine: len(changes) == 0, Changes: changes, Advice: Advise(goal.Goal, host),
+		Rate:      goal.Rate,
+		Basis:     goal.Basis,
+		RoundTrip: goal.RoundTrip.Seconds(),
+		Product:   goal.Product(),
+		Interface: host.Interface.Name,
+		Fine:      len(changes) == 0, Changes: changes, Advice: Advise(goal.Goal, host),
 	}
 }
 
@@ -42,7 +46,8 @@ type Actions struct {
 func (a Actions) Check() error {
 	_, sharesHostName := kernel.GuestNamespace()
 	if a.Persist && a.Dir == "" && (sharesHostName || kernel.InNamedNamespace()) {
-		return errors.New("in a network namespace, /etc/sysctl.d is that of the whole machine; give --sysctl-dir, or leave --persist out")
+		return errors.New(
+			"in a network namespace, /etc/sysctl.d is that of the whole machine; give --sysctl-dir, or leave --persist out")
 	}
 	return nil
 }

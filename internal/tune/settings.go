@@ -60,7 +60,8 @@ type Change struct {
 
 // Names lists the sysctls that Changes looks at.
 var Names = []string{
-	"net.ipv4.tcp_rmem", "net.ipv4.tcp_wmem", "net.core.rmem_max", "net.core.wmem_max", "net.ipv4.tcp_mem", "net.ipv4.tcp_window_scaling",
+	"net.ipv4.tcp_rmem", "net.ipv4.tcp_wmem", "net.core.rmem_max",
+	"net.core.wmem_max", "net.ipv4.tcp_mem", "net.ipv4.tcp_window_scaling",
 	"net.ipv4.tcp_moderate_rcvbuf", "net.ipv4.tcp_sack", "net.ipv4.tcp_timestamps", "net.ipv4.tcp_mtu_probing",
 }
 
@@ -80,7 +81,9 @@ func Changes(goal Goal, host Host) []Change {
 		from := host.Sysctls[name]
 		to := from.atLeast(least)
 		if !slices.Equal(from, to) {
-			changes = append(changes, Change{name, from, to, why, map[bool]Status{false: Proposed, true: ReadOnly}[host.ReadOnly[name]]})
+			changes = append(changes, Change{
+				name, from, to, why, map[bool]Status{false: Proposed, true: ReadOnly}[host.ReadOnly[name]],
+			})
 		}
 	}
 	buffer := bufferFor(goal, host)
@@ -94,7 +97,8 @@ func Changes(goal Goal, host Host) []Change {
 	pages := min(8*buffer, int64(host.Memory)/4) / int64(host.PageSize)
 	all := host.Sysctls["net.ipv4.tcp_mem"]
 	if len(all) == 3 && all[1] < pages*3/4 {
-		atLeast("net.ipv4.tcp_mem", "a few such streams would put all of TCP under memory pressure", pages/2, pages*3/4, pages)
+		atLeast("net.ipv4.tcp_mem",
+			"a few such streams would put all of TCP under memory pressure", pages/2, pages*3/4, pages)
 	}
 	atLeast("net.ipv4.tcp_window_scaling", "without it, no window is larger than 64 KiB", 1)
 	atLeast("net.ipv4.tcp_moderate_rcvbuf", "without it, receive buffers never grow", 1)

@@ -16,11 +16,16 @@ import (
 
 func TestChangesOnlyRaiseAndThenAreDone(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		goal := Goal{fabric.Rate(rapid.Int64Range(1, 1e13).Draw(t, "rate")), time.Duration(rapid.Int64Range(1, 1e10).Draw(t, "rtt"))}
-		host := Host{Sysctls: map[string]Values{}, PageSize: 4096, Memory: fabric.GiB << rapid.IntRange(0, 10).Draw(t, "memory")}
+		goal := Goal{
+			fabric.Rate(rapid.Int64Range(1, 1e13).Draw(t, "rate")), time.Duration(rapid.Int64Range(1, 1e10).Draw(t, "rtt")),
+		}
+		host := Host{
+			Sysctls: map[string]Values{}, PageSize: 4096, Memory: fabric.GiB << rapid.IntRange(0, 10).Draw(t, "memory"),
+		}
 		for _, name := range Names {
 			count := map[bool]int{false: 1, true: 3}[strings.HasSuffix(name, "mem")] * rapid.IntRange(0, 1).Draw(t, "present")
-			host.Sysctls[name] = slices.Sorted(slices.Values(rapid.SliceOfN(rapid.Int64Range(0, math.MaxInt32), count, count).Draw(t, name)))
+			host.Sysctls[name] = slices.Sorted(slices.Values(rapid.SliceOfN(rapid.Int64Range(0, math.MaxInt32), count, count).
+				Draw(t, name)))
 		}
 		for _, change := range Changes(goal, host) {
 			for i, value := range change.To {
@@ -48,9 +53,17 @@ func madeUpTree(changes map[string]string) fstest.MapFS {
 	tree := fstest.MapFS{}
 	for _, files := range []map[string]string{{
 		device + "uevent": "DRIVER=ice\nPCI_SLOT_NAME=0000:81:00.0\n", device + "config": string(config),
-		device + "current_link_width": "16\n", device + "current_link_speed": "16.0 GT/s PCIe\n", device + "max_link_width": "16\n", device + "max_link_speed": "16.0 GT/s PCIe\n",
-		device + "numa_node": "1\n", device + "local_cpulist": "8-15,24-31\n", device + "msi_irqs/70": "", device + "msi_irqs/71": "",
-		"proc/irq/70/smp_affinity_list": "9,24-25\n", "proc/irq/71/smp_affinity_list": "8\n", "sys/devices/system/node/node0/cpulist": "",
+		device + "current_link_width":                          "16\n",
+		device + "current_link_speed":                          "16.0 GT/s PCIe\n",
+		device + "max_link_width":                              "16\n",
+		device + "max_link_speed":                              "16.0 GT/s PCIe\n",
+		device + "numa_node":                                   "1\n",
+		device + "local_cpulist":                               "8-15,24-31\n",
+		device + "msi_irqs/70":                                 "",
+		device + "msi_irqs/71":                                 "",
+		"proc/irq/70/smp_affinity_list":                        "9,24-25\n",
+		"proc/irq/71/smp_affinity_list":                        "8\n",
+		"sys/devices/system/node/node0/cpulist":                "",
 		"sys/devices/system/cpu/cpu0/cpufreq/scaling_governor": "performance\n",
 	}, changes} {
 		for name, text := range files {
@@ -61,30 +74,58 @@ func madeUpTree(changes map[string]string) fstest.MapFS {
 }
 
 func TestAdvice(t *testing.T) {
-	goal, smallReads := Goal{100 * fabric.Gbit, 20 * time.Millisecond}, madeUpTree(nil)["sys/class/net/eth0/device/config"].Data
+	goal := Goal{100 * fabric.Gbit, 20 * time.Millisecond}
+	smallReads := madeUpTree(nil)["sys/class/net/eth0/device/config"].Data
 	smallReads[0x69] = 0x29
 	for want, test := range map[string]struct {
 		files  map[string]string
 		change func(*Host)
 	}{
-		"":                                      {},
-		"cpupower frequency-set -g performance": {files: map[string]string{"sys/devices/system/cpu/cpu1/cpufreq/scaling_governor": "powersave\n"}},
-		"lspci -vv -s 0000:81:00.0":             {files: map[string]string{"DEVICE/current_link_width": "8\n", "DEVICE/current_link_speed": "8.0 GT/s PCIe\n"}},
+		"": {},
+		"cpupower frequency-set -g performance": {
+			files: map[string]string{"sys/devices/system/cpu/cpu1/cpufreq/scaling_governor": "powersave\n"},
+		},
+		"lspci -vv -s 0000:81:00.0": {files: map[string]string{
+			"DEVICE/current_link_width": "8\n", "DEVICE/current_link_speed": "8.0 GT/s PCIe\n",
+		}},
 		"setpci -s 0000:81:00.0 CAP_EXP+8.w=5000:7000": {files: map[string]string{"DEVICE/config": string(smallReads)}},
-		"numactl --cpunodebind=1 --membind=1 PROGRAM\nfor irq in 71; do echo 8-15,24-31 > /proc/irq/$irq/smp_affinity_list; done": {
+		"numactl --cpunodebind=1 --membind=1 PROGRAM\nfor irq in 71; " +
+			"do echo 8-15,24-31 > /proc/irq/$irq/smp_affinity_list; done": {
 			files: map[string]string{"sys/devices/system/node/node1/cpulist": "", "proc/irq/71/smp_affinity_list": "0-31\n"}},
-		"sysctl -w net.ipv4.tcp_congestion_control=bbr":                            {change: func(h *Host) { h.Congestion = "cubic" }},
-		"sysctl -w net.core.default_qdisc=fq && tc qdisc replace dev eth0 root mq": {change: func(h *Host) { h.Cards[0].Qdiscs = []string{"mq", "fq_codel"} }},
-		`ip link set 'a;b'\''' mtu 9000`:                                           {change: func(h *Host) { h.Interface.MTU, h.Interface.Name = 1500, "a;b'" }},
-		"ethtool -K eth0 tso on gro on":                                            {change: func(h *Host) { h.Cards[0].OffloadsOff = []string{"tso", "gro"} }},
-		"ethtool -C eth0 adaptive-rx on":                                           {change: func(h *Host) { h.Cards[0].EachPacketInterrupts = true }},
-		"ethtool -G eth0 rx 4096":                                                  {change: func(h *Host) { h.Kernel = [2]int{6, 1} }},
-		"ethtool eth0":                                                             {change: func(h *Host) { h.Interface.Speed = fabric.Gbit }},
-		"lightpath measure throughput HOST -P 4":                                   {change: func(h *Host) { h.Memory = fabric.GiB }},
+		"sysctl -w net.ipv4.tcp_congestion_control=bbr": {change: func(h *Host) {
+			h.Congestion = "cubic"
+		}},
+		"sysctl -w net.core.default_qdisc=fq && tc qdisc replace dev eth0 root mq": {change: func(h *Host) {
+			h.Cards[0].Qdiscs = []string{"mq", "fq_codel"}
+		}},
+		`ip link set 'a;b'\''' mtu 9000`: {change: func(h *Host) {
+			h.Interface.MTU, h.Interface.Name = 1500, "a;b'"
+		}},
+		"ethtool -K eth0 tso on gro on": {change: func(h *Host) {
+			h.Cards[0].OffloadsOff = []string{"tso", "gro"}
+		}},
+		"ethtool -C eth0 adaptive-rx on": {change: func(h *Host) {
+			h.Cards[0].EachPacketInterrupts = true
+		}},
+		"ethtool -G eth0 rx 4096": {change: func(h *Host) {
+			h.Kernel = [2]int{6, 1}
+		}},
+		"ethtool eth0": {change: func(h *Host) {
+			h.Interface.Speed = fabric.Gbit
+		}},
+		"lightpath measure throughput HOST -P 4": {change: func(h *Host) {
+			h.Memory = fabric.GiB
+		}},
 	} {
 		host := Host{
 			Congestion: "bbr", Kernel: [2]int{6, 12}, Interface: kernel.Egress{Name: "eth0", MTU: 9000},
-			Cards: []Card{{Name: "eth0", Hardware: ReadHardware(madeUpTree(test.files), "eth0"), Qdiscs: []string{"mq", "fq"}, Ring: 512, MostRing: 4096}},
+			Cards: []Card{{
+				Name:     "eth0",
+				Hardware: ReadHardware(madeUpTree(test.files), "eth0"),
+				Qdiscs:   []string{"mq", "fq"},
+				Ring:     512,
+				MostRing: 4096,
+			}},
 		}
 		if test.change != nil {
 			test.change(&host)
@@ -102,7 +143,8 @@ func TestAdvice(t *testing.T) {
 
 func TestAnyConfigSpaceIsRead(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		size := readRequestSize(rapid.SliceOfN(rapid.SampledFrom([]byte{0, 0x10, 0x34, 0x40, 0xfc, 0xff}), 0, 256).Draw(t, "config"))
+		size := readRequestSize(rapid.SliceOfN(rapid.SampledFrom([]byte{0, 0x10, 0x34, 0x40, 0xfc, 0xff}), 0, 256).Draw(t,
+			"config"))
 		if size != 0 && (size < 128 || size > 16384) {
 			t.Fatal(size)
 		}

@@ -1,5 +1,6 @@
-// Package web is the page of a controller or an agent. It holds no secret: it asks for a token, keeps that in its browser tab,
-// and sends it to the API as any client does. With no cookie, another site's requests carry no authority.
+// Package web is the page of a controller or an agent.
+// It holds no secret: it asks for a token, keeps that in its browser tab, and sends it to the API as any client does.
+// With no cookie, another site's requests carry no authority.
 package web
 
 import (
@@ -21,7 +22,8 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 // Beside serves the page, and passes all other requests to the API.
 func Beside(api http.Handler) http.Handler {
 	page, _ := fs.Sub(files, "page") // The name is valid.
-	mux, static := http.NewServeMux(), http.FileServerFS(page)
+	mux := http.NewServeMux()
+	static := http.FileServerFS(page)
 	mux.Handle("GET /{$}", static)
 	mux.Handle("GET /page/{file}", http.StripPrefix("/page", static))
 	mux.HandleFunc("GET /page/chart.css", func(w http.ResponseWriter, r *http.Request) {
@@ -30,12 +32,16 @@ func Beside(api http.Handler) http.Handler {
 	mux.Handle("/", api)
 	protection := http.NewCrossOriginProtection()
 	protection.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		Refuse(w, http.StatusForbidden, "the request seems to come from another site; have a proxy serve HTTPS, or pass on the Host header")
+		Refuse(w, http.StatusForbidden,
+			"the request seems to come from another site; have a proxy serve HTTPS, or pass on the Host header")
 	}))
 	guarded := protection.Handler(mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{
-			"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer", "Cache-Control": "no-store",
+			"Content-Security-Policy": policy,
+			"X-Content-Type-Options":  "nosniff",
+			"Referrer-Policy":         "no-referrer",
+			"Cache-Control":           "no-store",
 		} {
 			w.Header().Set(name, value)
 		}

@@ -22,10 +22,14 @@ func main() {
 	}
 	root, dir := cli.Root(), os.Args[1]
 	err := errors.Join(writePages(dir, root),
-		write(dir, "bash-completion/completions/lightpath", func(out io.Writer) error { return root.GenBashCompletionV2(out, true) }),
+		write(dir, "bash-completion/completions/lightpath", func(out io.Writer) error {
+			return root.GenBashCompletionV2(out, true)
+		}),
 		write(dir, "zsh/vendor-completions/_lightpath", root.GenZshCompletion),
 		write(dir, "zsh/site-functions/_lightpath", root.GenZshCompletion),
-		write(dir, "fish/vendor_completions.d/lightpath.fish", func(out io.Writer) error { return root.GenFishCompletion(out, true) }))
+		write(dir, "fish/vendor_completions.d/lightpath.fish", func(out io.Writer) error {
+			return root.GenFishCompletion(out, true)
+		}))
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "manuals:", err)
 		os.Exit(1)

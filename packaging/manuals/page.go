@@ -13,7 +13,9 @@ import (
 func pageName(cmd *cobra.Command) string { return strings.ReplaceAll(cmd.CommandPath(), " ", "-") }
 
 func members(cmd *cobra.Command) []*cobra.Command {
-	return slices.DeleteFunc(slices.Clone(cmd.Commands()), func(member *cobra.Command) bool { return !member.IsAvailableCommand() })
+	return slices.DeleteFunc(slices.Clone(cmd.Commands()), func(member *cobra.Command) bool {
+		return !member.IsAvailableCommand()
+	})
 }
 
 // roff keeps each character as it is typed, and any line from being taken for a request.

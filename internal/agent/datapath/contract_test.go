@@ -172,7 +172,11 @@ func TestTheFakeAndTheKernelKeepOneContract(t *testing.T) {
 func sendingContract(t *testing.T, p plane) {
 	flow := flowTo(fabric.TCP, 9)
 	usual := fake.Packet{Flow: flow, Header: usualHeader, Payload: 1000, Count: 1}
-	with := func(change func(*fake.Packet)) fake.Packet { packet := usual; change(&packet); return packet }
+	with := func(change func(*fake.Packet)) fake.Packet {
+		packet := usual
+		change(&packet)
+		return packet
+	}
 	want := func(moved bool, packet fake.Packet, when string) {
 		t.Helper()
 		if p.leave(packet) != moved {

@@ -36,7 +36,8 @@ type meter struct{ last Reading }
 
 // take gives no sample for the first reading. Unsigned differences are right across a wrap, and absurd across a reset.
 func (m *meter) take(now Reading) (Sample, bool) {
-	sample, last := Sample{Time: now.At.UTC()}, m.last
+	sample := Sample{Time: now.At.UTC()}
+	last := m.last
 	if now.Err != nil {
 		sample.Problem = now.Err.Error()
 		return sample, true
@@ -46,12 +47,14 @@ func (m *meter) take(now Reading) (Sample, bool) {
 		return sample, false
 	}
 	elapsed := now.At.Sub(last.At)
-	in, out := fabric.RateOf(now.In-last.In, elapsed), fabric.RateOf(now.Out-last.Out, elapsed)
+	in := fabric.RateOf(now.In-last.In, elapsed)
+	out := fabric.RateOf(now.Out-last.Out, elapsed)
 	sample.Seconds = elapsed.Seconds()
 	if now.Uptime < last.Uptime || now.Epoch != last.Epoch || max(in, out) > fastestPort {
 		sample.Problem = "the counters were reset"
 	} else {
-		sample.In, sample.Out = &in, &out
+		sample.In = &in
+		sample.Out = &out
 	}
 	return sample, true
 }

@@ -15,11 +15,22 @@ func TestASampleIsRightOrHasNoRate(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const perStep = 625_000_000 // 1 Gb/s for 5 s.
 		var m meter
-		now := Reading{At: time.Unix(1e9, 0), In: math.MaxUint64 - rapid.Uint64Range(0, 20*perStep).Draw(t, "room"), Out: 1 << 40, Uptime: 1e6}
+		now := Reading{
+			At:     time.Unix(1e9, 0),
+			In:     math.MaxUint64 - rapid.Uint64Range(0, 20*perStep).Draw(t, "room"),
+			Out:    1 << 40,
+			Uptime: 1e6,
+		}
 		m.take(now)
 		reset := false
-		for _, event := range rapid.SliceOfN(rapid.SampledFrom([]string{"", "", "", "silence", "restart", "clear", "quiet clear"}), 1, 30).Draw(t, "events") {
-			now.At, now.In, now.Out, now.Uptime, now.Err = now.At.Add(5*time.Second), now.In+perStep, now.Out+perStep, now.Uptime+500, nil
+		for _, event := range rapid.SliceOfN(rapid.SampledFrom([]string{
+			"", "", "", "silence", "restart", "clear", "quiet clear",
+		}), 1, 30).Draw(t, "events") {
+			now.At = now.At.Add(5 * time.Second)
+			now.In = now.In + perStep
+			now.Out = now.Out + perStep
+			now.Uptime = now.Uptime + 500
+			now.Err = nil
 			switch event {
 			case "silence":
 				now.Err = errors.New("silence")

@@ -40,12 +40,20 @@ func (p *poller) dial(ctx context.Context) (*gosnmp.GoSNMP, error) {
 	}
 	if p.User != "" {
 		user := &gosnmp.UsmSecurityParameters{
-			UserName: p.User, AuthenticationProtocol: authProtocols[p.Auth], AuthenticationPassphrase: p.authPassword, PrivacyProtocol: gosnmp.NoPriv,
+			UserName:                 p.User,
+			AuthenticationProtocol:   authProtocols[p.Auth],
+			AuthenticationPassphrase: p.authPassword,
+			PrivacyProtocol:          gosnmp.NoPriv,
 		}
-		client.Version, client.SecurityModel, client.MsgFlags = gosnmp.Version3, gosnmp.UserSecurityModel, gosnmp.AuthNoPriv
-		client.SecurityParameters, client.ContextName = user, p.Context
+		client.Version = gosnmp.Version3
+		client.SecurityModel = gosnmp.UserSecurityModel
+		client.MsgFlags = gosnmp.AuthNoPriv
+		client.SecurityParameters = user
+		client.ContextName = p.Context
 		if p.privacyPassword != "" {
-			client.MsgFlags, user.PrivacyProtocol, user.PrivacyPassphrase = gosnmp.AuthPriv, privacyProtocols[p.Privacy], p.privacyPassword
+			client.MsgFlags = gosnmp.AuthPriv
+			user.PrivacyProtocol = privacyProtocols[p.Privacy]
+			user.PrivacyPassphrase = p.privacyPassword
 		}
 	}
 	return client, client.Connect()
@@ -72,7 +80,8 @@ func (p *poller) read(ctx context.Context) (readings []Reading) {
 			err = silent.error
 		}
 		if err != nil {
-			reading.Err = fmt.Errorf("SNMP failed: %w; check the address, the community or the user and passwords, and the switch's access list", err)
+			reading.Err = fmt.Errorf(
+				"SNMP failed: %w; check the address, the community or the user and passwords, and the switch's access list", err)
 		}
 		reading.At = time.Now()
 		readings = append(readings, reading)
@@ -106,7 +115,9 @@ func (p *poller) readPort(client *gosnmp.GoSNMP, port string) Reading {
 		var err error
 		index, err = strconv.Atoi(port)
 		if err != nil || index < 1 {
-			return Reading{Err: fmt.Errorf("the switch has no port of this name; give an ifIndex, or an ifName such as %q", p.someNames())}
+			return Reading{
+				Err: fmt.Errorf("the switch has no port of this name; give an ifIndex, or an ifName such as %q", p.someNames()),
+			}
 		}
 	}
 	row := fmt.Sprint(".", index)
@@ -125,7 +136,10 @@ func (p *poller) readPort(client *gosnmp.GoSNMP, port string) Reading {
 		return Reading{Err: errors.New("the switch has renumbered its ports")}
 	}
 	if values[2].Type != gosnmp.Counter64 || values[3].Type != gosnmp.Counter64 {
-		return Reading{Err: errors.New("the switch shows no 64-bit counters for this port; check the port, and that the SNMP view has ifXTable")}
+		return Reading{
+			Err: errors.New(
+				"the switch shows no 64-bit counters for this port; check the port, and that the SNMP view has ifXTable"),
+		}
 	}
 	return Reading{Uptime: number(0), In: number(2), Out: number(3), Epoch: number(4)<<32 | uint64(index)}
 }

@@ -32,10 +32,22 @@ type Switch struct {
 
 var (
 	authProtocols = map[string]gosnmp.SnmpV3AuthProtocol{
-		"md5": gosnmp.MD5, "sha": gosnmp.SHA, "sha1": gosnmp.SHA, "sha224": gosnmp.SHA224, "sha256": gosnmp.SHA256, "sha384": gosnmp.SHA384, "sha512": gosnmp.SHA512,
+		"md5":    gosnmp.MD5,
+		"sha":    gosnmp.SHA,
+		"sha1":   gosnmp.SHA,
+		"sha224": gosnmp.SHA224,
+		"sha256": gosnmp.SHA256,
+		"sha384": gosnmp.SHA384,
+		"sha512": gosnmp.SHA512,
 	}
 	privacyProtocols = map[string]gosnmp.SnmpV3PrivProtocol{
-		"des": gosnmp.DES, "aes": gosnmp.AES, "aes128": gosnmp.AES, "aes192": gosnmp.AES192, "aes256": gosnmp.AES256, "aes192c": gosnmp.AES192C, "aes256c": gosnmp.AES256C,
+		"des":     gosnmp.DES,
+		"aes":     gosnmp.AES,
+		"aes128":  gosnmp.AES,
+		"aes192":  gosnmp.AES192,
+		"aes256":  gosnmp.AES256,
+		"aes192c": gosnmp.AES192C,
+		"aes256c": gosnmp.AES256C,
 	}
 )
 
@@ -43,8 +55,12 @@ func (s *Switch) complete(file *config.File, key string) (err error) {
 	const snmpPort = 161
 	plain := func(name string) string { return strings.ToLower(strings.ReplaceAll(name, "-", "")) }
 	hasV3 := s.User+s.Auth+s.AuthPasswordFile+s.Privacy+s.PrivacyPasswordFile+s.Context != ""
-	s.file, s.key, s.Name, s.Ports = file, key, cmp.Or(s.Name, s.Address), slices.Compact(slices.Sorted(slices.Values(s.Ports)))
-	s.Auth, s.Privacy = plain(cmp.Or(s.Auth, "sha")), plain(cmp.Or(s.Privacy, "aes"))
+	s.file = file
+	s.key = key
+	s.Name = cmp.Or(s.Name, s.Address)
+	s.Ports = slices.Compact(slices.Sorted(slices.Values(s.Ports)))
+	s.Auth = plain(cmp.Or(s.Auth, "sha"))
+	s.Privacy = plain(cmp.Or(s.Privacy, "aes"))
 	s.target, err = throughput.ParseTarget(s.Address, snmpPort)
 	switch {
 	case err != nil:
@@ -52,11 +68,14 @@ func (s *Switch) complete(file *config.File, key string) (err error) {
 	case len(s.Ports) == 0:
 		return file.Errorf(key, "this switch has no `ports`; list them by name or by ifIndex")
 	case (s.CommunityFile != "") == hasV3 || (hasV3 && (s.User == "" || s.AuthPasswordFile == "")):
-		return file.Errorf(key, "it is not clear how to log in; give community_file for SNMP v2c, or user and auth_password_file for v3")
+		return file.Errorf(key,
+			"it is not clear how to log in; give community_file for SNMP v2c, or user and auth_password_file for v3")
 	case authProtocols[s.Auth] == 0:
-		return file.Errorf(key+".auth", "auth is unknown; choose from %s", strings.Join(slices.Sorted(maps.Keys(authProtocols)), ", "))
+		return file.Errorf(key+".auth", "auth is unknown; choose from %s",
+			strings.Join(slices.Sorted(maps.Keys(authProtocols)), ", "))
 	case privacyProtocols[s.Privacy] == 0:
-		return file.Errorf(key+".privacy", "privacy is unknown; choose from %s", strings.Join(slices.Sorted(maps.Keys(privacyProtocols)), ", "))
+		return file.Errorf(key+".privacy", "privacy is unknown; choose from %s",
+			strings.Join(slices.Sorted(maps.Keys(privacyProtocols)), ", "))
 	case file.Has(key+".privacy") && s.PrivacyPasswordFile == "":
 		return file.Errorf(key+".privacy", "privacy has no password; give privacy_password_file")
 	}
@@ -74,6 +93,7 @@ func (s Switch) poller() (_ *poller, err error) {
 		return text
 	}
 	p := &poller{Switch: s, community: secret("community_file", s.CommunityFile)}
-	p.authPassword, p.privacyPassword = secret("auth_password_file", s.AuthPasswordFile), secret("privacy_password_file", s.PrivacyPasswordFile)
+	p.authPassword = secret("auth_password_file", s.AuthPasswordFile)
+	p.privacyPassword = secret("privacy_password_file", s.PrivacyPasswordFile)
 	return p, err
 }

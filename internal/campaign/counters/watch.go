@@ -29,7 +29,8 @@ func (s *Settings) Complete(file *config.File) error {
 	ports := len(s.Interfaces)
 	named := map[string]bool{}
 	for i := range s.Switches {
-		sw, key := &s.Switches[i], fmt.Sprintf("counters.snmp[%d]", i)
+		sw := &s.Switches[i]
+		key := fmt.Sprintf("counters.snmp[%d]", i)
 		err := sw.complete(file, key)
 		if err != nil {
 			return err
@@ -84,7 +85,12 @@ func ReadInterface(name string) Reading {
 	if err != nil || link.Attrs().Statistics == nil {
 		return Reading{At: time.Now(), Err: fmt.Errorf("this host has no interface %s; `ip link` lists them", name)}
 	}
-	return Reading{At: time.Now(), In: link.Attrs().Statistics.RxBytes, Out: link.Attrs().Statistics.TxBytes, Epoch: uint64(link.Attrs().Index)}
+	return Reading{
+		At:    time.Now(),
+		In:    link.Attrs().Statistics.RxBytes,
+		Out:   link.Attrs().Statistics.TxBytes,
+		Epoch: uint64(link.Attrs().Index),
+	}
 }
 
 // Watcher samples devices while anyone holds it. It is safe for concurrent use.
@@ -128,12 +134,14 @@ func (w *Watcher) watch(ctx context.Context, i int) {
 	device := w.Devices[i]
 	meters := make([]meter, len(device.ports))
 	for first := true; ; first = false {
-		started, last := time.Now(), !first && w.letGo(i)
+		started := time.Now()
+		last := !first && w.letGo(i)
 		var samples []Sample
 		for port, reading := range device.read(ctx) {
 			sample, has := meters[port].take(reading)
 			if has {
-				sample.Device, sample.Port = device.name, device.ports[port]
+				sample.Device = device.name
+				sample.Port = device.ports[port]
 				samples = append(samples, sample)
 			}
 		}

@@ -74,7 +74,8 @@ func Take(ctx context.Context, path string) (*History, error) {
 	err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	if err != nil {
 		_ = lock.Close()
-		return nil, fmt.Errorf("another process runs the campaign of %s; stop it first, since their tests would disturb each other", path)
+		return nil, fmt.Errorf(
+			"another process runs the campaign of %s; stop it first, since their tests would disturb each other", path)
 	}
 	return (&History{path: path, lock: lock}).open(ctx)
 }
@@ -89,7 +90,10 @@ func (h *History) open(ctx context.Context) (_ *History, err error) {
 }
 
 // Close ends its use.
-func (h *History) Close() { _, _ = h.db.Close(), h.lock.Close() }
+func (h *History) Close() {
+	_ = h.db.Close()
+	_ = h.lock.Close()
+}
 
 func (h *History) explain(err error) error {
 	code := 0
@@ -101,7 +105,8 @@ func (h *History) explain(err error) error {
 	case err == nil || errors.Is(err, context.Canceled):
 		return err
 	case code == sqlite3.SQLITE_FULL:
-		return fmt.Errorf("the disk of %s is full, and what was stored before is intact; free some space, and set `keep`", h.path)
+		return fmt.Errorf("the disk of %s is full, and what was stored before is intact; free some space, and set `keep`",
+			h.path)
 	case code == sqlite3.SQLITE_BUSY:
 		return fmt.Errorf("another program keeps %s locked; end its transaction", h.path)
 	case errors.Is(err, database.ErrTooNew):
@@ -111,7 +116,8 @@ func (h *History) explain(err error) error {
 	case errors.Is(err, database.ErrForeign) || code == sqlite3.SQLITE_NOTADB || code == sqlite3.SQLITE_CORRUPT:
 		return fmt.Errorf("%s: %w; restore it, or give `history` another path", h.path, err)
 	}
-	return fmt.Errorf("%s: %w; check that this user may write to it and its directory, and that the disk has room", h.path, err)
+	return fmt.Errorf("%s: %w; check that this user may write to it and its directory, and that the disk has room",
+		h.path, err)
 }
 
 // Add returns once the result would outlast a power cut.
@@ -158,13 +164,15 @@ const expired = `SELECT results.rowid FROM series CROSS JOIN results ON series =
 	AND (status NOT IN ('low', 'dropped') OR EXISTS (SELECT 1 FROM results AS later
 		WHERE later.series = results.series AND later.round_ms > results.round_ms AND later.status IN ('ok', 'low', 'dropped')))`
 
-// Forget removes what a campaign has stored before some time. It takes small steps, each of which needs little room on the disk.
+// Forget removes what a campaign has stored before some time.
+// It takes small steps, each of which needs little room on the disk.
 func (h *History) Forget(ctx context.Context, owner Owner, before time.Time) (rows int64, _ error) {
 	unsigned, err := json.Marshal(owner.Unsigned)
 	if err != nil {
 		return 0, err
 	}
-	rows, err = h.repeat(ctx, "DELETE FROM results WHERE rowid IN ("+expired+" LIMIT 2000)", before.UnixMilli(), owner.Name, string(unsigned))
+	rows, err = h.repeat(ctx, "DELETE FROM results WHERE rowid IN ("+expired+" LIMIT 2000)",
+		before.UnixMilli(), owner.Name, string(unsigned))
 	if err != nil {
 		return rows, err
 	}

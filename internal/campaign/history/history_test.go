@@ -37,7 +37,8 @@ func (s *series) rates(megabits ...float64) (statuses string) {
 
 func TestOnlyALastingDropIsFlagged(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		random, rate := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), rapid.Float64Range(1, 1e5).Draw(t, "rate")
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		rate := rapid.Float64Range(1, 1e5).Draw(t, "rate")
 		noisy := func(share float64) float64 { return rate * share * (0.95 + random.Float64()/10) }
 		var s series
 		for range rapid.IntRange(3, 60).Draw(t, "steady rounds") {
@@ -89,8 +90,9 @@ func TestWhatIsUsual(t *testing.T) {
 			t.Errorf("on a host that is always busy, round %d is %s", i, got)
 		}
 	}
-	if got := s.add(Details{Goodput: new(fabric.Rate(10)), Settings: "other"}); got != OK {
-		t.Errorf("with other settings it is %s", got)
+	status := s.add(Details{Goodput: new(fabric.Rate(10)), Settings: "other"})
+	if status != OK {
+		t.Errorf("with other settings it is %s", status)
 	}
 	s = nil
 	for _, trip := range []float64{0.0001, 0.0001, 0.0001, 0.0004, 0.02, 0.02, 0.02} {
@@ -135,7 +137,9 @@ func TestRetentionKeepsTheLastResultOfADrop(t *testing.T) {
 	}
 	defer h.Close()
 	for i, status := range []Status{OK, Low, Dropped, Failed} {
-		err = errors.Join(err, h.Add(ctx, Result{Round: old.Add(time.Duration(i) * time.Minute), Status: status, Details: Details{Campaign: "c"}}))
+		err = errors.Join(err, h.Add(ctx, Result{
+			Round: old.Add(time.Duration(i) * time.Minute), Status: status, Details: Details{Campaign: "c"},
+		}))
 	}
 	_, failure := h.Forget(ctx, Owner{Name: "c"}, old.Add(time.Hour))
 	left, _ := h.Results(ctx, "", Span{})
@@ -174,7 +178,8 @@ func TestARouteChangeIsNotedOnceAndRemembered(t *testing.T) {
 		}
 		r.NoteRouteChange(s)
 		s = slices.Insert(s, 0, r)
-		if r.Reason != step.reason || (r.RouteChange == nil) != (step.since == 0) || (step.since != 0 && r.RouteChange.Time.Unix() != step.since) {
+		if r.Reason != step.reason || (r.RouteChange == nil) != (step.since == 0) ||
+			(step.since != 0 && r.RouteChange.Time.Unix() != step.since) {
 			t.Errorf("%s gave %q, and %+v", step.route, r.Reason, r.RouteChange)
 		}
 	}
@@ -189,12 +194,15 @@ func TestRetentionLeavesOtherCampaignsAlone(t *testing.T) {
 	defer h.Close()
 	err = h.AddSamples(ctx, []counters.Sample{{Port: "p", Time: old}})
 	for _, campaign := range []string{"", "short.yaml", "forever.yaml"} {
-		err = errors.Join(err, h.Add(ctx, Result{Series: Series{"s", "t"}, Round: old, Status: Failed, Details: Details{Campaign: campaign}}))
+		err = errors.Join(err, h.Add(ctx, Result{
+			Series: Series{"s", "t"}, Round: old, Status: Failed, Details: Details{Campaign: campaign},
+		}))
 	}
 	for _, step := range []struct {
 		owner Owner
 		left  string
-	}{{Owner{Name: "short.yaml"}, "[] [forever.yaml] 1"}, {Owner{"c.yaml", []Series{{"other", "t"}}}, "[] [forever.yaml] 1"},
+	}{{Owner{Name: "short.yaml"}, "[] [forever.yaml] 1"},
+		{Owner{"c.yaml", []Series{{"other", "t"}}}, "[] [forever.yaml] 1"},
 		{Owner{"c.yaml", []Series{{"s", "t"}}}, "[forever.yaml] 1"}, {Owner{Name: "forever.yaml"}, "0"}} {
 		_, failure := h.Forget(ctx, step.owner, old.Add(time.Hour))
 		results, _ := h.Results(ctx, "", Span{})
@@ -240,7 +248,8 @@ func TestRetentionRemovesOnlyWhatIsOld(t *testing.T) {
 	rows, err := h.Forget(ctx, Owner{Unsigned: []Series{{"o'; DROP TABLE results", "t"}}}, now)
 	results, _ := h.Results(ctx, "", Span{})
 	samples, _ := h.Samples(ctx, Span{})
-	if err != nil || rows != 2 || len(results) != 1 || results[0].Round != now || len(samples) != 1 || samples[0].Time != now {
+	if err != nil || rows != 2 || len(results) != 1 ||
+		results[0].Round != now || len(samples) != 1 || samples[0].Time != now {
 		t.Errorf("got %+v, %+v, %v", results, samples, err)
 	}
 }
@@ -263,7 +272,8 @@ func TestAHistoryThatWasCutIsNotBegunAnew(t *testing.T) {
 
 func TestOtherFilesAreLeftAlone(t *testing.T) {
 	for want, other := range map[string]database.Schema{
-		"something else": {Migrations: []string{"CREATE TABLE theirs (a)"}}, "later release": {ID: schema.ID, Migrations: append(schema.Migrations[:1:1], "SELECT 1")},
+		"something else": {Migrations: []string{"CREATE TABLE theirs (a)"}},
+		"later release":  {ID: schema.ID, Migrations: append(schema.Migrations[:1:1], "SELECT 1")},
 	} {
 		path := filepath.Join(t.TempDir(), "c.db")
 		db, err := other.Open(t.Context(), path)

@@ -39,7 +39,8 @@ func (h *History) each(ctx context.Context, columns []any, take func() error, qu
 func (h *History) Rounds(ctx context.Context, within Span) (span Span, _ error) {
 	var first, last sql.NullInt64
 	const of = "(round_ms) FROM results WHERE series = series.id AND round_ms BETWEEN ?1 AND ?2))"
-	err := h.db.QueryRowContext(ctx, "SELECT min((SELECT min"+of+", max((SELECT max"+of+" FROM series", within.args()...).Scan(&first, &last)
+	err := h.db.QueryRowContext(ctx, "SELECT min((SELECT min"+of+", max((SELECT max"+of+" FROM series", within.args()...).
+		Scan(&first, &last)
 	if first.Valid {
 		span = Span{moment(first.Int64), moment(last.Int64)}
 	}
@@ -65,7 +66,8 @@ func (h *History) results(ctx context.Context, conditions string, args ...any) (
 
 // Latest returns up to some results of a series, the latest first.
 func (h *History) Latest(ctx context.Context, of Series, within Span, count int) ([]Result, error) {
-	return h.results(ctx, " AND site = ?3 AND test = ?4 ORDER BY round_ms DESC LIMIT ?5", within.args(of.Site, of.Test, count)...)
+	return h.results(ctx, " AND site = ?3 AND test = ?4 ORDER BY round_ms DESC LIMIT ?5",
+		within.args(of.Site, of.Test, count)...)
 }
 
 // Comparable returns the results that a new one of a series is held against, the latest first.
@@ -108,16 +110,24 @@ func (h *History) checkCount(ctx context.Context, rows string, args []any) error
 	if err != nil || count <= mostListed {
 		return h.explain(err)
 	}
-	return fmt.Errorf("that is %d rows, and up to %d are listed at once; ask for fewer with --since and --until, or for --summary", count, mostListed)
+	return fmt.Errorf("that is %d rows, and up to %d are listed at once; "+
+		"ask for fewer with --since and --until, or for --summary", count, mostListed)
 }
 
-// Scan passes on the round, status and value of each result of a series, in order. It is many times faster than Results.
-func (h *History) Scan(ctx context.Context, of Series, within Span, take func(round time.Time, status Status, value float64, measured bool)) error {
+// Scan passes on the round, status and value of each result of a series, in order.
+// It is many times faster than Results.
+func (h *History) Scan(
+	ctx context.Context, of Series, within Span, take func(round time.Time, status Status, value float64, measured bool),
+) error {
 	var round int64
 	var status string
 	var value float64
-	return h.each(ctx, []any{&round, &status, &value}, func() error { take(moment(round), Status(status), value, value >= 0); return nil },
-		"SELECT round_ms, status, ifnull(value, -1.0)"+resultsIn+" AND site = ?3 AND test = ?4 ORDER BY round_ms", within.args(of.Site, of.Test)...)
+	return h.each(ctx, []any{&round, &status, &value}, func() error {
+		take(moment(round), Status(status), value, value >= 0)
+		return nil
+	},
+		"SELECT round_ms, status, ifnull(value, -1.0)"+resultsIn+" AND site = ?3 AND test = ?4 ORDER BY round_ms",
+		within.args(of.Site, of.Test)...)
 }
 
 func (h *History) samples(ctx context.Context, query string, args ...any) ([]counters.Sample, error) {
@@ -152,7 +162,10 @@ type Load struct{ Min, Mean, Max float64 }
 
 // PortLoad sums up the samples of a port within a span. It reports whether there are any.
 func (h *History) PortLoad(ctx context.Context, of counters.Sample, within Span) (in, out Load, found bool, _ error) {
-	err := h.each(ctx, []any{&in.Min, &in.Mean, &in.Max, &out.Min, &out.Mean, &out.Max}, func() error { found = true; return nil },
+	err := h.each(ctx, []any{&in.Min, &in.Mean, &in.Max, &out.Min, &out.Mean, &out.Max}, func() error {
+		found = true
+		return nil
+	},
 		"SELECT min(in_bps), avg(in_bps), max(in_bps), min(out_bps), avg(out_bps), max(out_bps)"+samplesIn+
 			" AND device = ?3 AND ports.port = ?4 HAVING count(in_bps) > 0", within.args(of.Device, of.Port)...)
 	return in, out, found, err

@@ -74,17 +74,21 @@ func inherited(earlier []Result) []Result {
 	return []Result{last}
 }
 
-// shortfall words how a result is clearly worse than the usual ones, if it is, and says whether other traffic explains that.
+// shortfall words how a result is clearly worse than the usual ones, if it is, and says whether other traffic explains
+// that.
 func (r *Result) shortfall(usual []Result, drop fabric.Share) (complaint string, explained bool) {
 	scores := sorted(usual, Result.score)
-	middle, quartile := scores[len(scores)/2], scores[len(scores)/4]
+	middle := scores[len(scores)/2]
+	quartile := scores[len(scores)/4]
 	extra := float64(r.OtherTraffic) - median(usual, func(e Result) float64 { return float64(e.OtherTraffic) })
 	if r.Goodput != nil {
 		r.UsualGoodput, explained = new(fabric.Rate(middle)), extra > (middle-r.score())/2
 		complaint = fmt.Sprintf("%v against a usual %v", *r.Goodput, *r.UsualGoodput)
 	} else {
-		r.UsualRoundTrip, explained = new(max(0, 1/middle-slack)), extra > float64(crowdingTraffic)
-		complaint = fmt.Sprintf("%s against a usual %s", fabric.FormatSeconds(*r.RoundTrip), fabric.FormatSeconds(*r.UsualRoundTrip))
+		r.UsualRoundTrip = new(max(0, 1/middle-slack))
+		explained = extra > float64(crowdingTraffic)
+		complaint = fmt.Sprintf("%s against a usual %s",
+			fabric.FormatSeconds(*r.RoundTrip), fabric.FormatSeconds(*r.UsualRoundTrip))
 	}
 	r.UsualMTU = int(median(usual, func(e Result) float64 { return float64(e.MTU) }))
 	// A site that varies much must fall further, but a tenth is low anywhere.

@@ -35,7 +35,8 @@ func (p *Plan) completeMesh(file *config.File, self string) (err error) {
 	case m == nil:
 		return nil
 	case m.KeyFile == "" || slices.Contains([]string{"true", "false", "yes", "no"}, m.KeyFile):
-		return file.Errorf("mesh", "a mesh needs a key; make one with `lightpath keygen mesh.key`, and write `mesh: mesh.key`")
+		return file.Errorf("mesh",
+			"a mesh needs a key; make one with `lightpath keygen mesh.key`, and write `mesh: mesh.key`")
 	case file.Has("mesh.port") && (m.Port < 1 || m.Port > 65535):
 		return file.Errorf("mesh.port", "port is out of range; give 1 to 65535")
 	case len(p.Sites) < 2 || len(p.Sites) > maxMeshSites:
@@ -45,7 +46,8 @@ func (p *Plan) completeMesh(file *config.File, self string) (err error) {
 	}
 	m.KeyFile = file.Resolve(m.KeyFile)
 	m.Port = cmp.Or(m.Port, meshPort)
-	m.Members, m.Self = p.Sites, self
+	m.Members = p.Sites
+	m.Self = self
 	if self == "" {
 		m.Self, err = findSelf(p.Sites)
 	}

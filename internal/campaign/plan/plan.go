@@ -92,7 +92,8 @@ func LoadAs(path, site string) (*Plan, error) {
 	case len(p.Sites) > maxSites || len(p.Tests) > maxTests:
 		return nil, file.Errorf("sites", "a campaign may have %d sites and %d tests; split this one", maxSites, maxTests)
 	case p.AtOnce && len(p.Sites) > throughput.MaxHosts:
-		return nil, file.Errorf("at_once", "up to %d sites can be tested at once; list fewer, or remove at_once", throughput.MaxHosts)
+		return nil, file.Errorf("at_once", "up to %d sites can be tested at once; list fewer, or remove at_once",
+			throughput.MaxHosts)
 	case len(p.Tests) == 0:
 		return nil, file.Errorf("tests", "`tests` is empty; list some, or remove it for throughput and latency")
 	case file.Has("every") && file.Has("cron"):
@@ -107,7 +108,9 @@ func LoadAs(path, site string) (*Plan, error) {
 		return nil, fmt.Errorf("%s has no `mesh`; leave --as out", path)
 	}
 	locate := func(file *config.File) error { return p.completeMesh(file, site) }
-	for _, step := range []func(*config.File) error{p.completeTests, p.completeSites, p.checkSchedules, p.Counters.Complete, locate} {
+	for _, step := range []func(*config.File) error{
+		p.completeTests, p.completeSites, p.checkSchedules, p.Counters.Complete, locate,
+	} {
 		err := step(file)
 		if err != nil {
 			return nil, err
@@ -149,7 +152,8 @@ func (p *Plan) completeHistory(file *config.File) error {
 
 func (p *Plan) completeTests(file *config.File) error {
 	for i := range p.Tests {
-		test, key := &p.Tests[i], fmt.Sprintf("tests[%d]", i)
+		test := &p.Tests[i]
+		key := fmt.Sprintf("tests[%d]", i)
 		err := test.complete(file, key)
 		if err != nil {
 			return err
@@ -167,7 +171,8 @@ func (p *Plan) completeTests(file *config.File) error {
 
 func (p *Plan) completeSites(file *config.File) (err error) {
 	for i := range p.Sites {
-		site, key := &p.Sites[i], fmt.Sprintf("sites[%d]", i)
+		site := &p.Sites[i]
+		key := fmt.Sprintf("sites[%d]", i)
 		site.Name = cmp.Or(strings.TrimSpace(site.Name), site.Host)
 		site.Server, err = throughput.ParseTarget(site.Host, iperf3.DefaultPort)
 		switch {
@@ -182,7 +187,8 @@ func (p *Plan) completeSites(file *config.File) (err error) {
 		case slices.ContainsFunc(p.Sites[:i], func(other Site) bool { return other.Name == site.Name }):
 			err = fmt.Errorf("two sites are named %q; remove one, or give it another `name`", site.Name)
 		}
-		err = cmp.Or(err, checkName(site.Name), checkName(site.Baseline), checkShape(site.Streams, file.Has(key+".streams"), site.Window), site.takeTests(p.Tests))
+		err = cmp.Or(err, checkName(site.Name), checkName(site.Baseline),
+			checkShape(site.Streams, file.Has(key+".streams"), site.Window), site.takeTests(p.Tests))
 		if err != nil {
 			return file.Errorf(key, "%w", err)
 		}
@@ -230,7 +236,8 @@ func checkName(name string) error {
 		return fmt.Errorf("the name %q is not UTF-8; save the file as that", name)
 	}
 	if utf8.RuneCountInString(name) > maxName || strings.ContainsFunc(name, isControl) {
-		return fmt.Errorf("the name %.*q is too long, or has a tab, a line break or a mark of direction; give up to %[1]d printable characters", maxName, name)
+		return fmt.Errorf("the name %.*q is too long, or has a tab, a line break or a mark of direction; "+
+			"give up to %[1]d printable characters", maxName, name)
 	}
 	return nil
 }

@@ -22,33 +22,46 @@ func load(t testing.TB, text string) (*Plan, error) {
 
 func TestMistakesNameTheirLineAndRemedy(t *testing.T) {
 	for text, want := range map[string]string{
-		"sites: [a, a]": "two sites", "sites: a,b": "not one host", "sites: [-oProxyCommand=x]": "not one host", "sites: [{name: x}]": "no `host`",
-		"sites: [{host: a, tests: x}]": "no test named", `sites: [{host: a, name: "x\ny"}]`: "line break", "sites: [{host: a, streams: 0}]": "1 to 128",
+		"sites: [a, a]": "two sites", "sites: a,b": "not one host",
+		"sites: [-oProxyCommand=x]": "not one host", "sites: [{name: x}]": "no `host`",
+		"sites: [{host: a, tests: x}]":     "no test named",
+		`sites: [{host: a, name: "x\ny"}]`: "line break", "sites: [{host: a, streams: 0}]": "1 to 128",
 		"sites: [{host: a, tests: []}]": "is empty", "sites: [{host: a, name: x\u202ey}]": "mark of direction",
-		"keep: 6m": "months or minutes", "keep: 30s": "shorter", "every: 5s": "one round take 14s", "every: 0s": "one round", "cron: 0 0 30 2 *": "never comes",
+		"keep: 6m": "months or minutes", "keep: 30s": "shorter",
+		"every: 5s": "one round take 14s", "every: 0s": "one round", "cron: 0 0 30 2 *": "never comes",
 		"cron: TZ=UTC": "not a schedule", "cron: '@every 1h'": "not a schedule", "drop: 25": "percentage",
-		"tests: [latency, latency]": "two tests", "tests: [{kind: latency, streams: 2}]": "no use for `streams`", "tests: [{time: 1s}]": "no `kind`",
+		"tests: [latency, latency]":            "two tests",
+		"tests: [{kind: latency, streams: 2}]": "no use for `streams`", "tests: [{time: 1s}]": "no `kind`",
 		"tests: [{kind: throughput, direction: up}]": "send or receive", "tests: [{kind: throughput, window: 64}]": "4KiB",
 		"tests: [{kind: copy, command: rsync a b, size: 1M}]": "no shell", "tests: [{kind: copy, command: [cp]}]": "how much",
-		"tests: [{kind: copy, command: [cp, '{site}'], size: 1M}]": "{site} stands for nothing", "tests: [{kind: copy, command: [cp], size: 1M, dscp: 8}]": "write {dscp}",
-		"loss: 0%": "more than 0%", "tests: [{kind: latency, every: 1s}]": "one round take 2s", "tests: [{kind: udp, streams: 2}]": "no use for `streams`",
-		"tests: [{kind: latency, every: 3s}, {kind: oneway, every: 6s}]": "150% of the time", "tests: [{kind: path, time: 1s}]": "no use for `time`",
-		"tests: [{kind: oneway, port: 0}]": "1 to 65535", "tests: [{kind: udp, rate: 1kbit}]": "100kbit", "tests: [{kind: path, every: 0s}]": "1s or more",
-		"mesh: true": "lightpath keygen", "mesh: k": "2 to 100 sites", "sites: [{host: a, passive: true}]": "sites of a `mesh`",
-		"counters: {snmp: [{address: s, ports: 1}]}": "how to log in", "counters: {snmp: [{address: s, ports: 1, user: u, auth_password_file: p, auth: x}]}": "sha256",
+		"tests: [{kind: copy, command: [cp, '{site}'], size: 1M}]": "{site} stands for nothing",
+		"tests: [{kind: copy, command: [cp], size: 1M, dscp: 8}]":  "write {dscp}",
+		"loss: 0%": "more than 0%", "tests: [{kind: latency, every: 1s}]": "one round take 2s",
+		"tests: [{kind: udp, streams: 2}]":                               "no use for `streams`",
+		"tests: [{kind: latency, every: 3s}, {kind: oneway, every: 6s}]": "150% of the time",
+		"tests: [{kind: path, time: 1s}]":                                "no use for `time`",
+		"tests: [{kind: oneway, port: 0}]":                               "1 to 65535",
+		"tests: [{kind: udp, rate: 1kbit}]":                              "100kbit",
+		"tests: [{kind: path, every: 0s}]":                               "1s or more",
+		"mesh: true":                                                     "lightpath keygen", "mesh: k": "2 to 100 sites",
+		"sites: [{host: a, passive: true}]":                                                   "sites of a `mesh`",
+		"counters: {snmp: [{address: s, ports: 1}]}":                                          "how to log in",
+		"counters: {snmp: [{address: s, ports: 1, user: u, auth_password_file: p, auth: x}]}": "sha256",
 	} {
 		if !strings.HasPrefix(text, "sites") {
 			text += "\nsites: a"
 		}
 		_, err := load(t, text)
-		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "c.yaml:1: ") || !strings.Contains(err.Error(), "; ") {
+		if err == nil || !strings.Contains(err.Error(), want) ||
+			!strings.Contains(err.Error(), "c.yaml:1: ") || !strings.Contains(err.Error(), "; ") {
 			t.Errorf("%q gave %v, want %q", text, err, want)
 		}
 	}
 }
 
 func TestASitesSettingsReachItsCommandAsWords(t *testing.T) {
-	p, err := load(t, `{sites: [{host: "[::1]:9", streams: 8, dscp: ef}], tests: [latency, {kind: copy, size: 1G, command: [bbcp, "-s{streams}", "[{host}]:a b", "${x}"]}]}`)
+	p, err := load(t,
+		`{sites: [{host: "[::1]:9", streams: 8, dscp: ef}], tests: [latency, {kind: copy, size: 1G, command: [bbcp, "-s{streams}", "[{host}]:a b", "${x}"]}]}`)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -97,7 +110,8 @@ func TestATestWithItsOwnEveryHasItsOwnRounds(t *testing.T) {
 
 func TestASiteOfAMeshFindsItselfAndHasItsOwnHistory(t *testing.T) {
 	p, err := load(t, "{mesh: k, sites: [192.0.2.201, {name: a/b, host: 127.0.0.1}]}")
-	if err != nil || p.Mesh.Self != "a/b" || len(p.Sites) != 1 || filepath.Base(p.History) != "c.a%2Fb.db" || p.Owner.Name != "c.yaml" {
+	if err != nil || p.Mesh.Self != "a/b" || len(p.Sites) != 1 ||
+		filepath.Base(p.History) != "c.a%2Fb.db" || p.Owner.Name != "c.yaml" {
 		t.Fatalf("got %+v, %v", p, err)
 	}
 	p, err = LoadAs(p.Path, "192.0.2.201")

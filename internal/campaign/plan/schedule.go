@@ -24,7 +24,8 @@ func (c *Cron) Set(text string) (err error) {
 	}
 	_, onTheClock := c.schedule.(*cron.SpecSchedule)
 	if err != nil || !onTheClock || c.schedule.Next(time.Now()).IsZero() {
-		return fmt.Errorf("%q is not a schedule, or never comes; give minute, hour, day, month and weekday, like \"7 * * * *\"", text)
+		return fmt.Errorf(
+			"%q is not a schedule, or never comes; give minute, hour, day, month and weekday, like \"7 * * * *\"", text)
 	}
 	return nil
 }
@@ -116,7 +117,8 @@ func (s Schedule) interval() time.Duration {
 	least := 366 * 24 * time.Hour
 	for i, due := 0, s.Cron.schedule.Next(time.Now()); i < 60; i++ {
 		next := s.Cron.schedule.Next(due)
-		least, due = min(least, next.Sub(due).Abs()), next
+		least = min(least, next.Sub(due).Abs())
+		due = next
 	}
 	return least
 }
@@ -130,7 +132,8 @@ func (p *Plan) checkSchedules(file *config.File) error {
 			key = map[bool]string{false: "every", true: "cron"}[file.Has("cron")]
 		}
 		schedule := p.ScheduleOf(test)
-		interval, round := schedule.interval(), p.lengthOf(p.Schedules()[schedule])
+		interval := schedule.interval()
+		round := p.lengthOf(p.Schedules()[schedule])
 		switch {
 		case p.Keep != 0 && time.Duration(p.Keep) < interval:
 			return file.Errorf("keep", "keep is shorter than the time between two rounds; write it like 90d or 2y")

@@ -34,7 +34,8 @@ const kinds = "throughput, udp, latency, oneway, path or copy"
 // GivesRate is false for the kinds that give a round trip.
 func (k Kind) GivesRate() bool { return k == Throughput || k == UDP || k == Copy }
 
-// keysOf lists what a kind takes besides `kind`, `name` and `every`. A copy also takes what its command has placeholders for.
+// keysOf lists what a kind takes besides `kind`, `name` and `every`.
+// A copy also takes what its command has placeholders for.
 var keysOf = map[Kind][]string{
 	Throughput: {"time", "warm_up", "direction", "streams", "window", "dscp", "congestion"},
 	UDP:        {"time", "direction", "rate", "dscp"},
@@ -79,7 +80,8 @@ type Test struct {
 }
 
 func (t Test) takes(key string) bool {
-	return slices.Contains(keysOf[t.Kind], key) || (t.Kind == Copy && strings.Contains(strings.Join(t.Command, " "), "{"+key+"}"))
+	return slices.Contains(keysOf[t.Kind], key) ||
+		(t.Kind == Copy && strings.Contains(strings.Join(t.Command, " "), "{"+key+"}"))
 }
 
 func (t *Test) complete(file *config.File, key string) (err error) {
@@ -89,16 +91,25 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 	has := func(name string) bool { return file.Has(key + "." + name) }
 	for _, name := range slices.Concat(keysOf[Throughput], keysOf[Copy], keysOf[UDP], keysOf[OneWay]) {
 		if has(name) && !t.takes(name) && t.Kind == Copy && t.placeholders("")[name] != "" {
-			return file.Errorf(key+"."+name, "the command makes no use of `%s`; write {%[1]s} where it belongs, or remove the key", name)
+			return file.Errorf(key+"."+name,
+				"the command makes no use of `%s`; write {%[1]s} where it belongs, or remove the key", name)
 		}
 		if has(name) && !t.takes(name) {
 			return file.Errorf(key+"."+name, "a %s test has no use for `%s`; remove it", t.Kind, name)
 		}
 	}
 	err = checkShape(t.Streams, has("streams"), t.Window)
-	t.Name, t.Streams, t.Direction = cmp.Or(strings.TrimSpace(t.Name), string(t.Kind)), max(1, t.Streams), cmp.Or(t.Direction, throughput.Send)
+	t.Name = cmp.Or(strings.TrimSpace(t.Name), string(t.Kind))
+	t.Streams = max(1, t.Streams)
+	t.Direction = cmp.Or(t.Direction, throughput.Send)
 	if !has("time") {
-		t.Time = map[Kind]time.Duration{Throughput: 10 * time.Second, UDP: 5 * time.Second, Latency: 2 * time.Second, OneWay: 5 * time.Second, Path: 2 * time.Second}[t.Kind]
+		t.Time = map[Kind]time.Duration{
+			Throughput: 10 * time.Second,
+			UDP:        5 * time.Second,
+			Latency:    2 * time.Second,
+			OneWay:     5 * time.Second,
+			Path:       2 * time.Second,
+		}[t.Kind]
 	}
 	if !has("rate") && t.Kind == UDP {
 		t.Rate = 10 * fabric.Mbit
@@ -120,7 +131,8 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 	case t.ClockError < 0:
 		return file.Errorf(key+".clock_error", "clock_error is negative; write it like 100us")
 	case t.Kind == Copy:
-		t.Timeout, t.Unchecked = cmp.Or(t.Timeout, 10*time.Minute), has("port") && t.Port == 0
+		t.Timeout = cmp.Or(t.Timeout, 10*time.Minute)
+		t.Unchecked = has("port") && t.Port == 0
 		err = cmp.Or(err, t.checkCopy())
 	case t.Time < 100*time.Millisecond || t.Time > time.Hour:
 		return file.Errorf(key+".time", "time is out of range; give 100ms to 1h")
@@ -149,14 +161,19 @@ var placeholder = regexp.MustCompile(`\$?\{\w+\}`)
 
 func (t Test) placeholders(host string) map[string]string {
 	return map[string]string{
-		"host": host, "file": t.File, "streams": fmt.Sprint(t.Streams), "window": fmt.Sprint(int64(t.Window)), "dscp": fmt.Sprint(int(t.DSCP)),
+		"host":    host,
+		"file":    t.File,
+		"streams": fmt.Sprint(t.Streams),
+		"window":  fmt.Sprint(int64(t.Window)),
+		"dscp":    fmt.Sprint(int(t.DSCP)),
 	}
 }
 
 func (t Test) checkCopy() error {
 	switch {
 	case len(t.Command) == 0 || (len(t.Command) == 1 && strings.Contains(t.Command[0], " ")):
-		return errors.New(`a copy needs a command, which no shell reads; list its words, like [rsync, -WI, "{file}", "{host}:/tmp/"]`)
+		return errors.New(
+			`a copy needs a command, which no shell reads; list its words, like [rsync, -WI, "{file}", "{host}:/tmp/"]`)
 	case (t.File == "") == (t.Size == 0):
 		return errors.New("a copy must say how much it moves; give either the local `file` or the `size`")
 	case t.Port < 0 || t.Port > 65535:
@@ -166,7 +183,8 @@ func (t Test) checkCopy() error {
 	}
 	for _, found := range placeholder.FindAllString(strings.Join(t.Command, " "), -1) {
 		if found[0] != '$' && t.placeholders("host")[strings.Trim(found, "{}")] == "" {
-			return fmt.Errorf("the command's %s stands for nothing; there are {host}, {streams}, {window}, {dscp} and, with a `file`, {file}", found)
+			return fmt.Errorf("the command's %s stands for nothing; "+
+				"there are {host}, {streams}, {window}, {dscp} and, with a `file`, {file}", found)
 		}
 	}
 	return nil
@@ -176,20 +194,27 @@ func (t Test) checkCopy() error {
 func (t Test) CommandFor(host string) (words []string) {
 	values := t.placeholders(host)
 	for _, word := range t.Command {
-		words = append(words, placeholder.ReplaceAllStringFunc(word, func(found string) string { return cmp.Or(values[strings.Trim(found, "{}")], found) }))
+		words = append(words, placeholder.ReplaceAllStringFunc(word, func(found string) string {
+			return cmp.Or(values[strings.Trim(found, "{}")], found)
+		}))
 	}
 	return words
 }
 
 // Settings words what shapes the test's result. Results are compared only with those that had the same.
 func (t Test) Settings() string {
-	words := []string{cmp.Or(map[Kind]string{Latency: "ping", OneWay: "STAMP", Path: "trace"}[t.Kind], string(t.Direction))}
+	words := []string{
+		cmp.Or(map[Kind]string{Latency: "ping", OneWay: "STAMP", Path: "trace"}[t.Kind], string(t.Direction)),
+	}
 	for _, part := range []struct {
 		holds bool
 		text  string
 	}{
-		{t.Kind == Throughput, fmt.Sprintf("%v after %v", t.Time, t.WarmUp)}, {t.Streams > 1, fmt.Sprint(t.Streams, " streams")},
-		{t.Window > 0, "window " + t.Window.String()}, {t.DSCP > 0, fmt.Sprint("DSCP ", int(t.DSCP))}, {t.Congestion != "", t.Congestion},
+		{t.Kind == Throughput, fmt.Sprintf("%v after %v", t.Time, t.WarmUp)},
+		{t.Streams > 1, fmt.Sprint(t.Streams, " streams")},
+		{t.Window > 0, "window " + t.Window.String()},
+		{t.DSCP > 0, fmt.Sprint("DSCP ", int(t.DSCP))},
+		{t.Congestion != "", t.Congestion},
 		{t.Kind == UDP, fmt.Sprint("UDP at ", t.Rate)},
 		{t.Kind == Copy, strings.Join(t.Command, " ")}, {t.File != "", filepath.Base(t.File)}, {t.Size > 0, t.Size.String()},
 	} {

@@ -45,7 +45,9 @@ func (p *Point) add(value float64) {
 	if p.Measured == 1 {
 		p.Min = value
 	}
-	p.Min, p.Max, p.Mean = min(p.Min, value), max(p.Max, value), p.Mean+(value-p.Mean)/float64(p.Measured)
+	p.Min = min(p.Min, value)
+	p.Max = max(p.Max, value)
+	p.Mean = p.Mean + (value-p.Mean)/float64(p.Measured)
 }
 
 // step is the time that one point covers.
@@ -76,7 +78,8 @@ func (r *Reader) Charts(ctx context.Context) (charts Charts, err error) {
 		return charts, err
 	}
 	charts.Sites = map[string][]Chart{}
-	sums, width := map[string]map[int64]float64{}, step(charts.Span)
+	sums := map[string]map[int64]float64{}
+	width := step(charts.Span)
 	for _, site := range r.sites {
 		for _, test := range site.Tests {
 			chart := Chart{Name: test.Name, Unit: Seconds, Points: []Point{}}
@@ -87,16 +90,17 @@ func (r *Reader) Charts(ctx context.Context) (charts Charts, err error) {
 			if sum != nil {
 				chart.Unit = BitsPerSecond
 			}
-			err = cmp.Or(err, r.Scan(ctx, history.Series{Site: site.Name, Test: test.Name}, charts.Span, func(round time.Time, status history.Status, value float64, measured bool) {
-				p := chart.point(round, charts.From, width)
-				p.count(status)
-				if measured {
-					p.add(value)
-				}
-				if measured && sum != nil {
-					sum[round.UnixMilli()] += value
-				}
-			}))
+			err = cmp.Or(err, r.Scan(ctx, history.Series{Site: site.Name, Test: test.Name},
+				charts.Span, func(round time.Time, status history.Status, value float64, measured bool) {
+					p := chart.point(round, charts.From, width)
+					p.count(status)
+					if measured {
+						p.add(value)
+					}
+					if measured && sum != nil {
+						sum[round.UnixMilli()] += value
+					}
+				}))
 			charts.Sites[site.Name] = append(charts.Sites[site.Name], chart)
 		}
 	}
@@ -133,7 +137,9 @@ func (r *Reader) portCharts(ctx context.Context, port counters.Sample, span hist
 		}
 		for i, load := range []history.Load{in, out} {
 			if found {
-				charts[i].Points = append(charts[i].Points, Point{Time: from, Min: load.Min, Mean: load.Mean, Max: load.Max, Measured: 1})
+				charts[i].Points = append(charts[i].Points, Point{
+					Time: from, Min: load.Min, Mean: load.Mean, Max: load.Max, Measured: 1,
+				})
 			}
 		}
 	}

@@ -12,9 +12,11 @@ import (
 
 func TestAnySpanGivesAFewLabelsAndKeepsItsExtremes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		apart, rounds := time.Duration(rapid.Int64Range(2, 1e6).Draw(t, "apart"))*time.Second, rapid.IntRange(1, 600).Draw(t, "rounds")
+		apart := time.Duration(rapid.Int64Range(2, 1e6).Draw(t, "apart")) * time.Second
+		rounds := rapid.IntRange(1, 600).Draw(t, "rounds")
 		from := time.Unix(rapid.Int64Range(1.7e9, 1.8e9).Draw(t, "from"), 0)
-		span, chart := history.Span{From: from, To: from.Add(time.Duration(rounds-1) * apart)}, Chart{Unit: BitsPerSecond}
+		span := history.Span{From: from, To: from.Add(time.Duration(rounds-1) * apart)}
+		chart := Chart{Unit: BitsPerSecond}
 		dip, lowest := rapid.IntRange(0, rounds-1).Draw(t, "dip"), 1e9
 		for i := range rounds {
 			chart.point(from.Add(time.Duration(i)*apart), from, step(span)).add(map[bool]float64{true: 1, false: 1e9}[i == dip])

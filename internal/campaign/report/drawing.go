@@ -39,7 +39,8 @@ type Label struct {
 
 // Draw starts the axis of values at zero, and labels that of time in a zone.
 func (c Chart) Draw(span history.Span, zone *time.Location) Drawing {
-	d, layers := Drawing{Name: c.Name, Paths: []Path{}}, map[string]*strings.Builder{}
+	d := Drawing{Name: c.Name, Paths: []Path{}}
+	layers := map[string]*strings.Builder{}
 	trace := func(class, format string, args ...any) {
 		if layers[class] == nil {
 			layers[class] = &strings.Builder{}
@@ -141,7 +142,8 @@ func timeMarks(span history.Span, zone *time.Location) (marks []timeMark) {
 	}
 	apart := 120 * month
 	for _, choice := range []time.Duration{
-		time.Second, 5 * time.Second, 15 * time.Second, time.Minute, 5 * time.Minute, 15 * time.Minute, time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour,
+		time.Second, 5 * time.Second, 15 * time.Second, time.Minute, 5 * time.Minute,
+		15 * time.Minute, time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour,
 		day, 2 * day, 7 * day, 14 * day, month, 3 * month, 6 * month, 12 * month, 24 * month, 60 * month,
 	} {
 		if span.To.Sub(from) < 6*choice {
@@ -149,10 +151,12 @@ func timeMarks(span history.Span, zone *time.Location) (marks []timeMark) {
 		}
 	}
 	for i := 0; ; i++ {
-		at, layout := time.Date(from.Year(), from.Month(), from.Day(), 0, 0, i*int(apart.Seconds()), 0, zone), "15:04"
+		at := time.Date(from.Year(), from.Month(), from.Day(), 0, 0, i*int(apart.Seconds()), 0, zone)
+		layout := "15:04"
 		switch {
 		case apart >= month:
-			at, layout = time.Date(from.Year(), time.Month(1+i*int(apart/month)), 1, 0, 0, 0, 0, zone), "Jan 2006"
+			at = time.Date(from.Year(), time.Month(1+i*int(apart/month)), 1, 0, 0, 0, 0, zone)
+			layout = "Jan 2006"
 		case at.Hour()+at.Minute()+at.Second() == 0:
 			layout = "2 Jan"
 		case apart < time.Minute:

@@ -79,7 +79,9 @@ func NewMesh(p *plan.Plan, testers []Tester, site string) *Mesh {
 }
 
 func (t Tester) cell(other plan.Site, test plan.Test, leastLoss fabric.Share) *Cell {
-	if other.Name == t.Name || !slices.ContainsFunc(other.Tests, func(own plan.Test) bool { return own.Name == test.Name }) {
+	if other.Name == t.Name || !slices.ContainsFunc(other.Tests, func(own plan.Test) bool {
+		return own.Name == test.Name
+	}) {
 		return nil
 	}
 	cell := &Cell{Sender: t.Name, Receiver: other.Name, Health: Untested}
@@ -92,12 +94,14 @@ func (t Tester) cell(other plan.Site, test plan.Test, leastLoss fabric.Share) *C
 	for _, site := range t.Sites {
 		for _, standing := range site.Tests {
 			if site.Name == other.Name && standing.Name == test.Name {
-				cell.Health, cell.Latest = standing.Health, standing.Latest
+				cell.Health = standing.Health
+				cell.Latest = standing.Latest
 			}
 		}
 	}
 	// The way back has a cell of its own, if that site tests too.
-	if cell.Latest != nil && cell.Health == cell.Latest.Status && !other.Passive && cell.Latest.BadOnlyOnTheWayBack(leastLoss) {
+	if cell.Latest != nil && cell.Health == cell.Latest.Status &&
+		!other.Passive && cell.Latest.BadOnlyOnTheWayBack(leastLoss) {
 		cell.Health = history.OK
 	}
 	return cell
@@ -105,9 +109,11 @@ func (t Tester) cell(other plan.Site, test plan.Test, leastLoss fabric.Share) *C
 
 // newGrid leaves out the rows and columns that would be empty.
 func newGrid(test string, members []plan.Site, cells map[[2]string]*Cell) Grid {
-	sends, receives := map[string]bool{}, map[string]bool{}
+	sends := map[string]bool{}
+	receives := map[string]bool{}
 	for pair := range cells {
-		sends[pair[0]], receives[pair[1]] = true, true
+		sends[pair[0]] = true
+		receives[pair[1]] = true
 	}
 	grid := Grid{Test: test}
 	for _, member := range members {
@@ -158,7 +164,8 @@ func (m *Mesh) Troubled() (cells []*Cell) {
 	for _, grid := range m.Grids {
 		for _, row := range grid.Rows {
 			for _, cell := range row.Cells {
-				if cell != nil && cell.Latest != nil && cell.Latest.Reason != "" && (cell.Health != history.OK || cell.Latest.Status == history.OK) {
+				if cell != nil && cell.Latest != nil && cell.Latest.Reason != "" &&
+					(cell.Health != history.OK || cell.Latest.Status == history.OK) {
 					cells = append(cells, cell)
 				}
 			}

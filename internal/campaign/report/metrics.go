@@ -24,7 +24,8 @@ func FillMetrics(ctx context.Context, p *plan.Plan, set *metrics.Set) error {
 func measure(set *metrics.Set, r *history.Result, labels metrics.Labels) {
 	set.Gauge("site_tested_timestamp_seconds", "When the latest test began.", float64(r.Time.UnixMilli())/1e3, labels)
 	set.Flag("site_failed", "Whether the latest test failed.", r.Status == history.Failed, labels)
-	set.Flag("site_dropped", "Whether the results have been clearly worse than usual for three rounds or more.", r.Status == history.Dropped, labels)
+	set.Flag("site_dropped", "Whether the results have been clearly worse than usual for three rounds or more.",
+		r.Status == history.Dropped, labels)
 	set.Rate("site_other_traffic", "What else this host carried during the latest test.", r.OtherTraffic, labels)
 	if r.Goodput != nil {
 		set.Rate("site_goodput", "What the latest test delivered.", *r.Goodput, labels)
@@ -33,7 +34,8 @@ func measure(set *metrics.Set, r *history.Result, labels metrics.Labels) {
 		set.Gauge("site_round_trip_seconds", "The median, or of a throughput or UDP test, the least.", *r.RoundTrip, labels)
 	}
 	if r.LossShare != nil {
-		set.Gauge("site_loss_ratio", "The share of datagrams that was lost, or of probes that got no answer.", *r.LossShare, labels)
+		set.Gauge("site_loss_ratio",
+			"The share of datagrams that was lost, or of probes that got no answer.", *r.LossShare, labels)
 	}
 	if r.Jitter != nil {
 		set.Gauge("site_jitter_seconds", "The jitter of a UDP test.", *r.Jitter, labels)
@@ -42,7 +44,8 @@ func measure(set *metrics.Set, r *history.Result, labels metrics.Labels) {
 		set.Gauge("site_mtu_bytes", "The largest packet that reaches the site.", float64(r.MTU), labels)
 	}
 	if r.RouteChange != nil {
-		set.Gauge("site_route_changed_timestamp_seconds", "When a path test last found another route.", float64(r.RouteChange.Time.Unix()), labels)
+		set.Gauge("site_route_changed_timestamp_seconds",
+			"When a path test last found another route.", float64(r.RouteChange.Time.Unix()), labels)
 	}
 	if r.Forward != nil {
 		measureWay(set, r.Forward, metrics.Labels{"site": labels["site"], "test": labels["test"], "direction": "forward"})

@@ -37,7 +37,9 @@ type page struct {
 
 // WriteHTML writes a page that needs no other file, and has no script. The mesh may be nil.
 func (r *Reader) WriteHTML(ctx context.Context, out io.Writer, mesh *Mesh) (err error) {
-	p := page{Mesh: mesh, Name: filepath.Base(r.plan.Path), Style: template.CSS(ChartStyle), OfSites: map[string][]Drawing{}}
+	p := page{
+		Mesh: mesh, Name: filepath.Base(r.plan.Path), Style: template.CSS(ChartStyle), OfSites: map[string][]Drawing{},
+	}
 	p.Summary, err = r.Summary(ctx)
 	if err != nil {
 		return err
@@ -106,7 +108,8 @@ func Figures(r *history.Result) (s Shown) {
 		s.Value += ", " + fabric.Share(*r.LossShare).String() + " lost"
 	}
 	if r.Forward != nil && r.Forward.Delay != nil {
-		s.Value += fmt.Sprintf(" (%s there, %s back)", fabric.FormatSeconds(*r.Forward.Delay), fabric.FormatSeconds(*r.Backward.Delay))
+		s.Value += fmt.Sprintf(" (%s there, %s back)",
+			fabric.FormatSeconds(*r.Forward.Delay), fabric.FormatSeconds(*r.Backward.Delay))
 	}
 	if r.MTU > 0 {
 		s.Value += fmt.Sprintf(", MTU %d", r.MTU)

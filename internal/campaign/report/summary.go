@@ -23,7 +23,9 @@ const (
 )
 
 // worstFirst orders healths.
-var worstFirst = []history.Status{history.Failed, history.Dropped, Stale, history.Low, history.Competed, history.OK, history.Skipped, Untested}
+var worstFirst = []history.Status{
+	history.Failed, history.Dropped, Stale, history.Low, history.Competed, history.OK, history.Skipped, Untested,
+}
 
 // Summary is how a campaign's sites stand, the worst first.
 type Summary struct {
@@ -46,7 +48,8 @@ func (s Site) Route() (route []string) {
 	var seen time.Time
 	for _, test := range s.Tests {
 		if test.Latest != nil && len(test.Latest.Route) > 0 && test.Latest.Time.After(seen) {
-			route, seen = test.Latest.Route, test.Latest.Time
+			route = test.Latest.Route
+			seen = test.Latest.Time
 		}
 	}
 	return route
@@ -142,7 +145,8 @@ func totals(tests []plan.Test, rated []history.Result) []Total {
 		total := Total{Test: test.Name, AtOnce: newest.AtOnce}
 		for _, r := range rated {
 			if r.Test == test.Name && r.AtOnce == newest.AtOnce && (!r.AtOnce || r.Round.Equal(newest.Round)) {
-				total.Goodput, total.Sites = total.Goodput+*r.Goodput, total.Sites+1
+				total.Goodput = total.Goodput + *r.Goodput
+				total.Sites = total.Sites + 1
 			}
 		}
 		all = append(all, total)
@@ -169,8 +173,9 @@ func (r *Reader) standing(ctx context.Context, site string, test plan.Test) (Sta
 	}
 	standing.Health = standing.Latest.Status
 	lastTested := results[len(results)-1]
-	if i := slices.IndexFunc(results, tested); i >= 0 {
-		lastTested = results[i]
+	latest := slices.IndexFunc(results, tested)
+	if latest >= 0 {
+		lastTested = results[latest]
 	}
 	if worse(Stale, standing.Health) < 0 && r.plan.Overdue(test, lastTested.Round, cmp.Or(r.span.To, time.Now())) {
 		standing.Health = Stale

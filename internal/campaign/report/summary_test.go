@@ -20,7 +20,11 @@ func TestTotalsAndHealthGoByWhatWasStored(t *testing.T) {
 	}
 	defer h.Close()
 	add := func(site string, hoursAgo int, status history.Status, atOnce bool) {
-		r := history.Result{Series: history.Series{Site: site, Test: "t"}, Round: time.Now().Add(-time.Duration(hoursAgo) * time.Hour), Status: status}
+		r := history.Result{
+			Series: history.Series{Site: site, Test: "t"},
+			Round:  time.Now().Add(-time.Duration(hoursAgo) * time.Hour),
+			Status: status,
+		}
 		r.AtOnce = atOnce
 		if status == history.OK {
 			r.Goodput = new(fabric.Mbit)
@@ -41,7 +45,8 @@ func TestTotalsAndHealthGoByWhatWasStored(t *testing.T) {
 	for _, site := range got.Sites {
 		healths = append(healths, site.Health)
 	}
-	if err != nil || !slices.Equal(healths, []history.Status{Stale, Stale, history.OK}) || got.Totals[0] != (Total{"t", 2 * fabric.Mbit, 2, false}) {
+	if err != nil || !slices.Equal(healths, []history.Status{Stale, Stale, history.OK}) ||
+		got.Totals[0] != (Total{"t", 2 * fabric.Mbit, 2, false}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	add("forgotten", 1, history.OK, true)

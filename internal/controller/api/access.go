@@ -26,7 +26,8 @@ func LoadTokens(stateDir string) (Tokens, error) {
 		return Tokens{}, err
 	}
 	if full == readOnly {
-		return Tokens{}, errors.New("token and read-token in state_dir are the same, so a reader could change things; remove read-token")
+		return Tokens{}, errors.New(
+			"token and read-token in state_dir are the same, so a reader could change things; remove read-token")
 	}
 	return Tokens{full, readOnly}, nil
 }
@@ -53,9 +54,11 @@ func (t Tokens) Require(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 		case !web.Bears(r, t.readOnly):
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			web.Refuse(w, http.StatusUnauthorized, "the token is missing or wrong; it is in the file `token` in the controller's state_dir")
+			web.Refuse(w, http.StatusUnauthorized,
+				"the token is missing or wrong; it is in the file `token` in the controller's state_dir")
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:
-			web.Refuse(w, http.StatusForbidden, "this token may only read; use the one in the file `token` in the controller's state_dir")
+			web.Refuse(w, http.StatusForbidden,
+				"this token may only read; use the one in the file `token` in the controller's state_dir")
 		default:
 			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), readOnly{}, true)))
 		}

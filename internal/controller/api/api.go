@@ -84,12 +84,16 @@ type routes struct {
 
 // Routes serves the API without asking who calls.
 func Routes(controller Controller, journal *Journal, campaign *plan.Plan) *http.ServeMux {
-	mux, settings := http.NewServeMux(), huma.DefaultConfig("Lightpath", "1")
+	mux := http.NewServeMux()
+	settings := huma.DefaultConfig("Lightpath", "1")
 	// The library's own page loads from outside, and its hook adds keys to each reply.
-	settings.DocsPath, settings.SchemasPath, settings.CreateHooks = "", "", nil
+	settings.DocsPath = ""
+	settings.SchemasPath = ""
+	settings.CreateHooks = nil
 	settings.Transformers = []huma.Transformer{explainMalformed}
 	settings.RejectUnknownQueryParameters = true
-	settings.Info.Description = "Send the token from the controller's state_dir as a bearer token. The one in read-token may only GET."
+	settings.Info.Description = "Send the token from the controller's state_dir as a bearer token. " +
+		"The one in read-token may only GET."
 	settings.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
 	settings.Security = []map[string][]string{{"token": {}}}
 	r := routes{controller, journal, humago.New(mux, settings), campaign}
@@ -98,7 +102,9 @@ func Routes(controller Controller, journal *Journal, campaign *plan.Plan) *http.
 		func(ctx context.Context, _ *struct{}) (Status, error) { return controller.Status(ctx) })
 	view(r, daemon.FlowsRoute, "get-flows", "The demand that agents report, and why each has or lacks a circuit",
 		func(f *reconcile.Fabric, now time.Time) Flows { return Flows{f.Demand(now)} })
-	view(r, CablingRoute, "get-cabling", "What is on each switch port", func(f *reconcile.Fabric, _ time.Time) Cabling { return Cabling{f.Cabling()} })
+	view(r, CablingRoute, "get-cabling", "What is on each switch port", func(f *reconcile.Fabric, _ time.Time) Cabling {
+		return Cabling{f.Cabling()}
+	})
 	r.addBookings()
 	r.addDemand()
 	r.addEvents()
@@ -142,11 +148,19 @@ func problem(err error) error {
 	var details []error
 	part, isPart := errors.AsType[booking.TopologyError](err)
 	if isPart {
-		details = append(details, &huma.ErrorDetail{Message: "the circuit that is refused", Location: "body.circuits", Value: part.Place})
+		details = append(details, &huma.ErrorDetail{
+			Message: "the circuit that is refused", Location: "body.circuits", Value: part.Place,
+		})
 	}
 	if refusal.InTheWay != nil {
-		details = append(details, &huma.ErrorDetail{Message: "the booking that is in the way", Location: "in_the_way", Value: refusal.InTheWay})
+		details = append(details, &huma.ErrorDetail{
+			Message: "the booking that is in the way", Location: "in_the_way", Value: refusal.InTheWay,
+		})
 	}
-	status := map[booking.Kind]int{booking.Invalid: http.StatusUnprocessableEntity, booking.NotFound: http.StatusNotFound, booking.Clash: http.StatusConflict}
+	status := map[booking.Kind]int{
+		booking.Invalid:  http.StatusUnprocessableEntity,
+		booking.NotFound: http.StatusNotFound,
+		booking.Clash:    http.StatusConflict,
+	}
 	return huma.NewError(status[refusal.Kind], refusal.Text, details...)
 }

@@ -36,7 +36,9 @@ func newDesk(t *testing.T) *desk {
 	for i, host := range []string{"a", "b", "c", "d"} {
 		plugs[i+1] = circuits.Plug{Written: fabric.HostPort{Host: host, Port: "eth1"}}
 	}
-	settings := reconcile.Settings{Policy: schedule.DefaultPolicy, Switches: []circuits.Config{{Name: "ocs", Plugs: plugs}}}
+	settings := reconcile.Settings{
+		Policy: schedule.DefaultPolicy, Switches: []circuits.Config{{Name: "ocs", Plugs: plugs}},
+	}
 	d := &desk{T: t, fabric: reconcile.New(settings, time.Now(), nil), status: Status{Leads: true}}
 	d.handler = Routes(d, NewJournal(slog.New(slog.DiscardHandler)), nil)
 	return d

@@ -51,7 +51,9 @@ type Numbered struct {
 }
 
 func (r routes) addBookings() {
-	view(r, BookingsRoute, "list-bookings", "The bookings and pins", func(f *reconcile.Fabric, now time.Time) Bookings { return Bookings{f.Bookings(now)} })
+	view(r, BookingsRoute, "list-bookings", "The bookings and pins", func(f *reconcile.Fabric, now time.Time) Bookings {
+		return Bookings{f.Bookings(now)}
+	})
 	register(r, http.MethodGet, BookingsRoute+"/{id}", "get-booking", "One booking, and whether its circuit is up",
 		func(ctx context.Context, in *Numbered) (calendar.BookingStatus, error) { return r.booking(ctx, in.ID) })
 	register(r, http.MethodPost, BookingsRoute, "add-booking", "Book or pin a circuit", r.add)
@@ -93,7 +95,12 @@ func (r routes) add(ctx context.Context, in *struct {
 ) (calendar.BookingStatus, error) {
 	change, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
 		return f.Book().Add(now, booking.Request{
-			Between: [2]string(in.Body.Between), Start: in.Body.Start, End: in.Body.End, Length: fabric.Seconds(in.Body.Length), Author: in.author, Note: in.Body.Note,
+			Between: [2]string(in.Body.Between),
+			Start:   in.Body.Start,
+			End:     in.Body.End,
+			Length:  fabric.Seconds(in.Body.Length),
+			Author:  in.author,
+			Note:    in.Body.Note,
 		})
 	})
 	return r.booked(ctx, change, err)
@@ -119,7 +126,9 @@ func (r routes) remove(ctx context.Context, in *struct {
 	Numbered
 },
 ) (record.Booking, error) {
-	change, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) { return f.Book().Remove(now, in.ID) })
+	change, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
+		return f.Book().Remove(now, in.ID)
+	})
 	if err != nil {
 		return record.Booking{}, err
 	}

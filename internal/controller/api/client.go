@@ -19,8 +19,11 @@ import (
 // BookingRoute is that of one booking.
 func BookingRoute(id int) string { return fmt.Sprintf("%s/%d", BookingsRoute, id) }
 
-// AwaitUp returns once a booking's circuit is up, or fails some time after its start. It outlasts a restart of the controller.
-func AwaitUp(ctx context.Context, client *daemon.Client, status calendar.BookingStatus, patience time.Duration) (calendar.BookingStatus, error) {
+// AwaitUp returns once a booking's circuit is up, or fails some time after its start.
+// It outlasts a restart of the controller.
+func AwaitUp(
+	ctx context.Context, client *daemon.Client, status calendar.BookingStatus, patience time.Duration,
+) (calendar.BookingStatus, error) {
 	deadline := time.Now().Add(max(0, time.Until(status.Start)) + patience)
 	for wait := 5 * time.Millisecond; status.State != circuits.Up; wait = min(2*wait, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -47,14 +50,18 @@ func FindBooking(ctx context.Context, client *daemon.Client, between [2]string) 
 	if err != nil {
 		return 0, err
 	}
-	found := slices.DeleteFunc(all.Bookings, func(b calendar.BookingStatus) bool { return !booking.Joins(b.Ends, between) })
+	found := slices.DeleteFunc(all.Bookings, func(b calendar.BookingStatus) bool {
+		return !booking.Joins(b.Ends, between)
+	})
 	switch len(found) {
 	case 0:
-		return 0, fmt.Errorf("%s and %s have no pin or booking; a circuit that demand made goes by itself", between[0], between[1])
+		return 0, fmt.Errorf("%s and %s have no pin or booking; a circuit that demand made goes by itself",
+			between[0], between[1])
 	case 1:
 		return found[0].ID, nil
 	default:
-		return 0, fmt.Errorf("%s and %s have %d bookings; give the number of one, from `lightpath circuit list`", between[0], between[1], len(found))
+		return 0, fmt.Errorf("%s and %s have %d bookings; give the number of one, from `lightpath circuit list`",
+			between[0], between[1], len(found))
 	}
 }
 

@@ -28,7 +28,9 @@ type Named struct {
 }
 
 func (r routes) addDemand() {
-	view(r, DemandRoute, "list-demand", "The demand that has been posted", func(f *reconcile.Fabric, _ time.Time) Posted { return Posted{f.Posted()} })
+	view(r, DemandRoute, "list-demand", "The demand that has been posted", func(f *reconcile.Fabric, _ time.Time) Posted {
+		return Posted{f.Posted()}
+	})
 	register(r, http.MethodPut, DemandRoute+"/{name}", "post-demand", "Post demand, or replace it", r.post)
 	register(r, http.MethodDelete, DemandRoute+"/{name}", "remove-demand", "Remove posted demand", r.withdraw)
 }
@@ -40,8 +42,12 @@ func (r routes) post(ctx context.Context, in *struct {
 },
 ) (record.Demand, error) {
 	end := time.Now().Add(fabric.Seconds(in.Body.Length)).UTC().Truncate(time.Millisecond)
-	demand := record.Demand{Name: in.Name, Hosts: [2]string(in.Body.Between), Rate: fabric.Rate(in.Body.Rate), End: end, Author: in.author}
-	_, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, _ time.Time) (record.Change, error) { return f.Post(demand) })
+	demand := record.Demand{
+		Name: in.Name, Hosts: [2]string(in.Body.Between), Rate: fabric.Rate(in.Body.Rate), End: end, Author: in.author,
+	}
+	_, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, _ time.Time) (record.Change, error) {
+		return f.Post(demand)
+	})
 	return demand, err
 }
 
@@ -50,7 +56,9 @@ func (r routes) withdraw(ctx context.Context, in *struct {
 	Named
 },
 ) (record.Demand, error) {
-	change, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, _ time.Time) (record.Change, error) { return f.Withdraw(in.Name) })
+	change, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, _ time.Time) (record.Change, error) {
+		return f.Withdraw(in.Name)
+	})
 	if err != nil {
 		return record.Demand{}, err
 	}

@@ -27,7 +27,8 @@ func (r routes) fillMetrics(ctx context.Context, set *metrics.Set) error {
 	if !status.Leads {
 		return nil
 	}
-	hosts, bookings := map[string]float64{"connected": 0, "absent": 0}, map[string]float64{"scheduled": 0, "up": 0, "waiting": 0}
+	hosts := map[string]float64{"connected": 0, "absent": 0}
+	bookings := map[string]float64{"scheduled": 0, "up": 0, "waiting": 0}
 	for _, host := range status.Hosts {
 		if host.Connected {
 			hosts["connected"]++
@@ -75,11 +76,13 @@ func measureSwitch(set *metrics.Set, sw reconcile.SwitchStatus, all []reconcile.
 		}
 	}
 	for state, count := range counts {
-		set.Gauge("switch_circuits", "Circuits on a switch.", count, metrics.Labels{"switch": sw.Name, "state": string(state)})
+		set.Gauge("switch_circuits", "Circuits on a switch.",
+			count, metrics.Labels{"switch": sw.Name, "state": string(state)})
 	}
 	set.Flag("switch_reachable", "Whether a switch answers.", sw.Reachable, labels)
 	set.Gauge("switch_ports", "Ports that the controller may use.", float64(sw.Ports), labels)
-	set.Gauge("switch_setup_seconds", "Time from an order to a proven path, or zero until that is measured.", sw.SetUp, labels)
+	set.Gauge("switch_setup_seconds",
+		"Time from an order to a proven path, or zero until that is measured.", sw.SetUp, labels)
 	set.Rate("switch_carried", "What its circuits carry, both ways together.", carried, labels)
 	set.Counter("switch_orders", "Circuits ordered since this controller began to lead.", sw.Orders, labels)
 	set.Counter("switch_failures", "Those of them that failed.", sw.Failures, labels)

@@ -31,7 +31,9 @@ func (r routes) overview(ctx context.Context, in *struct {
 		events, _ = r.journal.After(in.After)
 	}
 	overview = Overview{
-		Cabling: []reconcile.CableStatus{}, Elephants: []reconcile.ElephantStatus{}, Events: append([]Entry{}, events[max(0, len(events)-mostEvents):]...),
+		Cabling:   []reconcile.CableStatus{},
+		Elephants: []reconcile.ElephantStatus{},
+		Events:    append([]Entry{}, events[max(0, len(events)-mostEvents):]...),
 		MayChange: ctx.Value(readOnly{}) == nil, HasCampaign: r.campaign != nil,
 	}
 	overview.Status, err = r.Status(ctx)

@@ -32,7 +32,8 @@ type historyQuery struct {
 	Offset  int    `query:"utc_offset_s" minimum:"-86400" maximum:"86400" doc:"The zone of the drawings' labels."`
 }
 
-var errNoCampaign = huma.Error404NotFound("this controller runs no campaign; name its file as `campaign` in the controller's config")
+var errNoCampaign = huma.Error404NotFound(
+	"this controller runs no campaign; name its file as `campaign` in the controller's config")
 
 func (r routes) addSites() {
 	register(r, http.MethodGet, SitesRoute, "get-sites", "The campaign's sites with their latest results, the worst first",
@@ -66,7 +67,8 @@ func (r routes) siteHistory(ctx context.Context, in *historyQuery) (out SiteHist
 	if err != nil {
 		return out, err
 	}
-	out.Charts, out.Results = charts.Sites[in.Site], []history.Result{}
+	out.Charts = charts.Sites[in.Site]
+	out.Results = []history.Result{}
 	for _, chart := range out.Charts {
 		latest, err := reader.Latest(ctx, history.Series{Site: in.Site, Test: chart.Name}, out.Span, in.Results+1)
 		if err != nil {

@@ -90,7 +90,8 @@ func (b Book) Add(now time.Time, request Request) (record.Change, error) {
 	}
 	// A script that tries again must not use up a second pair of ports.
 	for _, other := range b.Bookings {
-		if booking.Pin() && other.Pin() && !booking.Start.After(now) && !other.Start.After(now) && Joins(other.Ends, request.Between) {
+		if booking.Pin() && other.Pin() && !booking.Start.After(now) &&
+			!other.Start.After(now) && Joins(other.Ends, request.Between) {
 			other.Note = cmp.Or(booking.Note, other.Note)
 			return record.Change{Put: []record.Record{other}}, nil
 		}
@@ -99,14 +100,16 @@ func (b Book) Add(now time.Time, request Request) (record.Change, error) {
 	if err != nil {
 		return record.Change{}, err
 	}
-	booking.ID, booking.Ends = b.LastID+1, options[0].ends
+	booking.ID = b.LastID + 1
+	booking.Ends = options[0].ends
 	return record.Change{Put: []record.Record{booking, record.LastBooking{ID: booking.ID}}}, nil
 }
 
 func (r Request) draft(now time.Time) (record.Booking, error) {
 	booking := record.Booking{Start: r.Start.UTC(), End: r.End.UTC(), Author: r.Author, Note: r.Note}
 	if !r.Start.IsZero() && now.Sub(r.Start) > lateness {
-		return booking, Refuse(Invalid, "the start, %s, has passed; give a later one, or none to start now", booking.Start.Format(time.RFC3339))
+		return booking, Refuse(Invalid, "the start, %s, has passed; give a later one, or none to start now",
+			booking.Start.Format(time.RFC3339))
 	}
 	if r.Start.Before(now) {
 		booking.Start = now.UTC().Truncate(time.Millisecond)
@@ -128,7 +131,8 @@ func checkTimes(now time.Time, booking record.Booking) error {
 		return Refuse(Invalid, "that is more than ten years ahead; write a time before %s, or pin the circuit",
 			now.Add(Horizon).UTC().Format(time.DateOnly))
 	case !booking.Pin() && (!booking.End.After(booking.Start) || booking.Over(now)):
-		return Refuse(Invalid, "the end, %s, is not after both the start and the present; give a later one", booking.End.Format(time.RFC3339))
+		return Refuse(Invalid, "the end, %s, is not after both the start and the present; give a later one",
+			booking.End.Format(time.RFC3339))
 	}
 	return nil
 }
@@ -187,7 +191,8 @@ func Missing(id int) error {
 
 // Joins says whether two ports are those of two hosts, each written as a or as a/eth1, in either order.
 func Joins(ends [2]fabric.HostPort, between [2]string) bool {
-	return (isOf(ends[0], between[0]) && isOf(ends[1], between[1])) || (isOf(ends[0], between[1]) && isOf(ends[1], between[0]))
+	return (isOf(ends[0], between[0]) && isOf(ends[1], between[1])) ||
+		(isOf(ends[0], between[1]) && isOf(ends[1], between[0]))
 }
 
 func isOf(end fabric.HostPort, name string) bool {
@@ -199,7 +204,8 @@ func overlap(x, y record.Booking) bool { return !x.Over(y.Start) && !y.Over(x.St
 
 func inTheWay(booking record.Booking, others []record.Booking) *record.Booking {
 	for i, other := range others {
-		if overlap(booking, other) && (slices.Contains(other.Ends[:], booking.Ends[0]) || slices.Contains(other.Ends[:], booking.Ends[1])) {
+		if overlap(booking, other) &&
+			(slices.Contains(other.Ends[:], booking.Ends[0]) || slices.Contains(other.Ends[:], booking.Ends[1])) {
 			return &others[i]
 		}
 	}

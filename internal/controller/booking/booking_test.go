@@ -21,7 +21,9 @@ func newBook(hosts string, switches ...string) *Book {
 	b := &Book{Ports: map[string][]Port{}}
 	for host := range strings.SplitSeq(hosts, "") {
 		for i, name := range switches {
-			b.Ports[host] = append(b.Ports[host], Port{End: fabric.HostPort{Host: host, Port: fmt.Sprint("eth", i+1)}, Switch: name})
+			b.Ports[host] = append(b.Ports[host], Port{
+				End: fabric.HostPort{Host: host, Port: fmt.Sprint("eth", i+1)}, Switch: name,
+			})
 		}
 	}
 	return b
@@ -51,7 +53,8 @@ func TestNoTwoBookingsEverShareAPort(t *testing.T) {
 		between := rapid.Custom(func(t *rapid.T) [2]string { return [2]string{end.Draw(t, "a"), end.Draw(t, "b")} })
 		for range rapid.IntRange(1, 20).Draw(t, "steps") {
 			var err error
-			id, length := rapid.IntRange(1, 6).Draw(t, "id"), hours(rapid.IntRange(0, 3).Draw(t, "length"))
+			id := rapid.IntRange(1, 6).Draw(t, "id")
+			length := hours(rapid.IntRange(0, 3).Draw(t, "length"))
 			switch rapid.IntRange(0, 5).Draw(t, "step") {
 			case 0:
 				err = b.take(b.Remove(now, id))
@@ -60,7 +63,9 @@ func TestNoTwoBookingsEverShareAPort(t *testing.T) {
 			case 2:
 				err = b.take(b.Apply(now, rapid.SliceOfN(between, 0, 4).Draw(t, "topology"), ""))
 			default:
-				err = b.take(b.Add(now, Request{Between: between.Draw(t, "between"), Start: now.Add(hours(id - 1)), Length: length}))
+				err = b.take(b.Add(now, Request{
+					Between: between.Draw(t, "between"), Start: now.Add(hours(id - 1)), Length: length,
+				}))
 			}
 			refusal, refused := errors.AsType[*Refusal](err)
 			if err != nil && (!refused || (refusal.InTheWay != nil && !slices.Contains(b.Bookings, *refusal.InTheWay))) {
@@ -84,12 +89,14 @@ func TestNoTwoBookingsEverShareAPort(t *testing.T) {
 func TestRefusalsNameTheirCause(t *testing.T) {
 	b := newBook("abc", "s")
 	ab, ac := [2]string{"a", "b"}, [2]string{"a", "c"}
-	err := errors.Join(b.take(b.Add(now, Request{Between: ab, Length: hours(1), Author: "ops"})), b.take(b.Add(now, Request{Between: ac, Start: now.Add(hours(1))})))
+	err := errors.Join(b.take(b.Add(now, Request{Between: ab, Length: hours(1), Author: "ops"})),
+		b.take(b.Add(now, Request{Between: ac, Start: now.Add(hours(1))})))
 	if err != nil {
 		t.Fatalf("one booking may start as another ends: %v", err)
 	}
 	for want, err := range map[string]error{
-		"booking 1 of a/eth1 and b/eth1, from 2027-01-01T00:00:00Z to 2027-01-01T01:00:00Z, by ops": b.take(b.Add(now, Request{Between: [2]string{"c", "b"}, Length: time.Minute})),
+		"booking 1 of a/eth1 and b/eth1, from 2027-01-01T00:00:00Z to 2027-01-01T01:00:00Z, by ops": b.take(b.Add(now,
+			Request{Between: [2]string{"c", "b"}, Length: time.Minute})),
 		"booking 2":    b.take(b.Extend(now, 1, time.Second, time.Time{})),
 		"is a pin":     b.take(b.Extend(now, 2, time.Second, time.Time{})),
 		"no booking 1": b.take(b.Remove(now.Add(hours(1)), 1)),
@@ -128,7 +135,8 @@ func TestATopologyIsSharedOverSwitchesAndKeepsWhatStays(t *testing.T) {
 func TestWhatIsPinnedKeepsItsPortsAndIsNotPinnedTwice(t *testing.T) {
 	b := newBook("abcd", "s", "s")
 	ab := [2]string{"a", "b"}
-	err := errors.Join(b.take(b.Apply(now, [][2]string{ab, {"a", "d"}}, "")), b.take(b.Add(now, Request{Between: ab})), b.take(b.Apply(now, [][2]string{{"a", "c"}, ab}, "")))
+	err := errors.Join(b.take(b.Apply(now, [][2]string{ab, {"a", "d"}}, "")),
+		b.take(b.Add(now, Request{Between: ab})), b.take(b.Apply(now, [][2]string{{"a", "c"}, ab}, "")))
 	if err != nil {
 		t.Fatal(err)
 	}

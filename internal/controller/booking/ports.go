@@ -19,7 +19,9 @@ type option struct {
 }
 
 // options lists the ports that the other bookings leave, the least harmful first. If there are none, it says why.
-func (b Book) options(now time.Time, between [2]string, booking record.Booking, others []record.Booking) (options []option, _ error) {
+func (b Book) options(
+	now time.Time, between [2]string, booking record.Booking, others []record.Booking,
+) (options []option, _ error) {
 	ours, oursErr := b.portsOf(between[0])
 	theirs, theirsErr := b.portsOf(between[1])
 	err := cmp.Or(oursErr, theirsErr)
@@ -29,7 +31,8 @@ func (b Book) options(now time.Time, between [2]string, booking record.Booking, 
 	if ours[0].End.Host == theirs[0].End.Host {
 		return nil, Refuse(Invalid, "both ends are on %s; name two hosts", ours[0].End.Host)
 	}
-	refusal := Refuse(Invalid, "no switch has a port of both %s and %s; choose two hosts that the cabling has on one switch", between[0], between[1])
+	refusal := Refuse(Invalid,
+		"no switch has a port of both %s and %s; choose two hosts that the cabling has on one switch", between[0], between[1])
 	for _, x := range ours {
 		for _, y := range theirs {
 			booking.Ends = [2]fabric.HostPort{x.End, y.End}
@@ -42,7 +45,8 @@ func (b Book) options(now time.Time, between [2]string, booking record.Booking, 
 			} else if (!x.Foreign && !y.Foreign) || booking.Start.After(now) {
 				options = append(options, option{booking.Ends, x.Switch, harm(x, y)})
 			} else if refusal.InTheWay == nil {
-				refusal = Refuse(Clash, "someone else has connected %v or %v on %s; remove that connection at the switch", x.End, y.End, x.Switch)
+				refusal = Refuse(Clash, "someone else has connected %v or %v on %s; remove that connection at the switch",
+					x.End, y.End, x.Switch)
 			}
 		}
 	}

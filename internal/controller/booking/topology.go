@@ -30,7 +30,8 @@ type wish struct {
 	chosen [2]fabric.HostPort
 }
 
-// Apply makes the given circuits the only pins. Those that are pinned already keep their numbers, and if they can, their ports.
+// Apply makes the given circuits the only pins.
+// Those that are pinned already keep their numbers, and if they can, their ports.
 func (b Book) Apply(now time.Time, circuits [][2]string, author string) (change record.Change, _ error) {
 	var timed []record.Booking
 	pins := map[[2]fabric.HostPort]record.Booking{}
@@ -61,9 +62,12 @@ func (b Book) Apply(now time.Time, circuits [][2]string, author string) (change 
 	stuck := share(order, circuits)
 	if stuck != nil {
 		between := circuits[stuck.place]
-		refusal := Refuse(Clash, "the other circuits leave no ports for %s and %s; remove one, or name the ports, as in a/eth1", between[0], between[1])
+		refusal := Refuse(Clash, "the other circuits leave no ports for %s and %s; "+
+			"remove one, or name the ports, as in a/eth1", between[0], between[1])
 		i := slices.IndexFunc(timed, func(other record.Booking) bool {
-			return slices.ContainsFunc(other.Ends[:], func(end fabric.HostPort) bool { return isOf(end, between[0]) || isOf(end, between[1]) })
+			return slices.ContainsFunc(other.Ends[:], func(end fabric.HostPort) bool {
+				return isOf(end, between[0]) || isOf(end, between[1])
+			})
 		})
 		if i >= 0 {
 			refusal = clash(timed[i])
@@ -73,7 +77,8 @@ func (b Book) Apply(now time.Time, circuits [][2]string, author string) (change 
 	for _, w := range wishes {
 		_, kept := pins[ordered(w.chosen)]
 		if !kept {
-			draft.ID, draft.Ends = draft.ID+1, w.chosen
+			draft.ID = draft.ID + 1
+			draft.Ends = w.chosen
 			change.Put = append(change.Put, draft)
 		}
 		delete(pins, ordered(w.chosen))
@@ -96,7 +101,8 @@ func ordered(ends [2]fabric.HostPort) [2]fabric.HostPort {
 	return ends
 }
 
-// share gives each wish ports of its own, going back on earlier choices where it must. It returns the wish that gets none.
+// share gives each wish ports of its own, going back on earlier choices where it must.
+// It returns the wish that gets none.
 func share(wishes []*wish, circuits [][2]string) *wish {
 	named := map[string]bool{}
 	for _, between := range circuits {
@@ -106,10 +112,13 @@ func share(wishes []*wish, circuits [][2]string) *wish {
 		// Once the named ports are set aside, those of a host on one switch are all alike.
 		between := circuits[w.place]
 		w.options = slices.DeleteFunc(w.options, func(o option) bool {
-			return (named[o.ends[0].String()] && !strings.Contains(between[0], "/")) || (named[o.ends[1].String()] && !strings.Contains(between[1], "/"))
+			return (named[o.ends[0].String()] && !strings.Contains(between[0], "/")) ||
+				(named[o.ends[1].String()] && !strings.Contains(between[1], "/"))
 		})
 	}
-	taken, steps, stuck := map[fabric.HostPort]bool{}, 0, 0
+	taken := map[fabric.HostPort]bool{}
+	steps := 0
+	stuck := 0
 	var place func(next int) bool
 	place = func(next int) bool {
 		if next == len(wishes) {
@@ -121,7 +130,9 @@ func share(wishes []*wish, circuits [][2]string) *wish {
 			if taken[o.ends[0]] || taken[o.ends[1]] || slices.Contains(tried, o.onSwitch) || steps > searchSteps {
 				continue
 			}
-			tried, steps, wishes[next].chosen = append(tried, o.onSwitch), steps+1, o.ends
+			tried = append(tried, o.onSwitch)
+			steps = steps + 1
+			wishes[next].chosen = o.ends
 			taken[o.ends[0]], taken[o.ends[1]] = true, true
 			if place(next + 1) {
 				return true

@@ -149,7 +149,8 @@ func (m *Map) endRound(seen []survey.Sighting) {
 		if c.State() == circuits.Queued {
 			m.table.Unqueue(c)
 		}
-		a, b := m.plug(c.Ports[0]).believed, m.plug(c.Ports[1]).believed
+		a := m.plug(c.Ports[0]).believed
+		b := m.plug(c.Ports[1]).believed
 		for _, sighting := range seen {
 			if sighting == (survey.Sighting{a, b}) || sighting == (survey.Sighting{b, a}) {
 				c.Met = sighting[:]

@@ -112,7 +112,8 @@ func (c *Calendar) Expired(now time.Time) (expired []record.Record) {
 }
 
 func (c *Calendar) portsOf(b *record.Booking) (x, y *circuits.Port, joinable bool) {
-	x, y = c.cabling.Find(b.Ends[0]), c.cabling.Find(b.Ends[1])
+	x = c.cabling.Find(b.Ends[0])
+	y = c.cabling.Find(b.Ends[1])
 	return x, y, x != nil && y != nil && x.Switch == y.Switch
 }
 

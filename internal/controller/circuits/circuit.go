@@ -109,7 +109,8 @@ func (c *Circuit) Why() string {
 // DescribeLight is empty, or starts with a semicolon.
 func (c *Circuit) DescribeLight() (text string) {
 	for _, light := range c.Light {
-		from, to := c.Switch.Port(light.From).End, c.Switch.Port(light.To).End
+		from := c.Switch.Port(light.From).End
+		to := c.Switch.Port(light.To).End
 		text += fmt.Sprintf("; from %v to %v the switch measures %v", from, to, light.Power)
 	}
 	return text

@@ -85,7 +85,8 @@ func (t *Table) release(c *Circuit, now time.Time) {
 
 func (t *Table) reviewStrays(sw *Switch, now time.Time, listed listing) {
 	for stray, since := range sw.strays {
-		a, b := sw.Port(stray.A), sw.Port(stray.B)
+		a := sw.Port(stray.A)
+		b := sw.Port(stray.B)
 		if listed[stray] != nil && a.Circuit == nil && b.Circuit == nil {
 			t.Unqueue(a.Queued)
 			t.Unqueue(b.Queued)

@@ -13,7 +13,8 @@ import (
 func (t *Table) Inherit(now time.Time, stored []record.Circuit) {
 	slices.SortStableFunc(stored, func(x, y record.Circuit) int { return y.Ordered.Compare(x.Ordered) })
 	for _, r := range stored {
-		a, b := t.Port(r.Switch, r.Ports[0]), t.Port(r.Switch, r.Ports[1])
+		a := t.Port(r.Switch, r.Ports[0])
+		b := t.Port(r.Switch, r.Ports[1])
 		if a == nil || b == nil || a == b {
 			continue
 		}

@@ -128,7 +128,8 @@ func (f *Fabric) listDemand(list []schedule.Demand, now time.Time) []schedule.De
 		if !f.demand.Earns(p, p.Rate) || now.Before(p.Retry) || (connected && !p.WantsMore(now)) {
 			continue
 		}
-		a, b := portsOf[p.Key[0]], portsOf[p.Key[1]]
+		a := portsOf[p.Key[0]]
+		b := portsOf[p.Key[1]]
 		if min(len(a), len(b)) <= p.Circuits {
 			continue
 		}

@@ -66,7 +66,8 @@ func (f *Fabric) Demand(now time.Time) []DemandStatus {
 		for _, d := range s.Report.Demand {
 			peer, obstacle := f.roster.Destination(name, d)
 			status := DemandStatus{Host: name, Dst: d.Dst, Peer: peer, Rate: d.Rate, Bytes: d.Bytes, Age: d.Age}
-			status.Reason, status.Why = Reason(obstacle), obstacles[obstacle]
+			status.Reason = Reason(obstacle)
+			status.Why = obstacles[obstacle]
 			if obstacle == "" {
 				status.Reason, status.Why = f.explain(demand.Between(name, peer), now)
 			}
@@ -83,7 +84,8 @@ func (f *Fabric) Demand(now time.Time) []DemandStatus {
 }
 
 func (f *Fabric) explain(key demand.Key, now time.Time) (Reason, string) {
-	ours, theirs := f.cabling.Hosts()[key[0]], f.cabling.Hosts()[key[1]]
+	ours := f.cabling.Hosts()[key[0]]
+	theirs := f.cabling.Hosts()[key[1]]
 	for _, p := range ours {
 		c := cmp.Or(p.Queued, p.Circuit)
 		switch {
@@ -104,7 +106,8 @@ func (f *Fabric) explain(key demand.Key, now time.Time) (Reason, string) {
 		wait := fabric.FormatSeconds(p.Retry.Sub(now).Seconds())
 		return Reason(p.Failure.Code), "the last circuit failed; next try in " + wait
 	}
-	reason, why := NoCommonSwitch, "no switch is known to have a port of both"
+	reason := NoCommonSwitch
+	why := "no switch is known to have a port of both"
 	for _, a := range ours {
 		for _, b := range theirs {
 			if a.Switch == b.Switch && reason != WaitingForPort {
@@ -118,7 +121,8 @@ func (f *Fabric) explain(key demand.Key, now time.Time) (Reason, string) {
 // explainPorts says why a pair lacks a circuit between two of its ports.
 func (f *Fabric) explainPorts(p *demand.Pair, a, b *circuits.Port, now time.Time) (Reason, string) {
 	const taken = "waiting for a port that is in another circuit"
-	sw, policy := a.Switch, f.settings.Policy
+	sw := a.Switch
+	policy := f.settings.Policy
 	booked := cmp.Or(a.Booked, b.Booked)
 	unfit := circuits.DescribeUnfit(a, b)
 	switch {

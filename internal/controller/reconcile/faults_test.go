@@ -218,7 +218,8 @@ func TestNoCableIsBlamedForAnAgentOrTheSwitch(t *testing.T) {
 	}
 }
 
-// Agents report a path for a moment after its circuit has gone, which says nothing of the one that is made in its place.
+// Agents report a path for a moment after its circuit has gone, which says nothing of the one that is made in its
+// place.
 func TestARemadeCircuitGetsItsTimeWhateverWasSaidOfTheLast(t *testing.T) {
 	for phase := time.Duration(0); phase < time.Second; phase += tick {
 		w := newWorld(t)

@@ -113,7 +113,8 @@ func (f *Fabric) followUse(o observation, now time.Time) {
 	}
 }
 
-// judge ends a circuit that does no good. One that is booked, or carries what agents cannot see, is not theirs to spoil.
+// judge ends a circuit that does no good. One that is booked, or carries what agents cannot see, is not theirs to
+// spoil.
 func (f *Fabric) judge(o observation, now time.Time) {
 	c, link := o.Circuit, o.link
 	booked := c.Booking() != nil

@@ -113,7 +113,9 @@ func TestAnUnprovenCircuitIsRetriedWithBackOff(t *testing.T) {
 
 func (w *world) book(a, b string, start, length time.Duration) {
 	w.t.Helper()
-	change, err := w.Book().Add(w.now, booking.Request{Between: [2]string{a, b}, Start: w.now.Add(start), Length: length, Author: "test"})
+	change, err := w.Book().Add(w.now, booking.Request{
+		Between: [2]string{a, b}, Start: w.now.Add(start), Length: length, Author: "test",
+	})
 	if err != nil {
 		w.t.Fatal(err)
 	}
@@ -186,7 +188,9 @@ func TestPostedDemandAndCountersHoldACircuitToAPortWithNoAgent(t *testing.T) {
 	w.plugs[4] = circuits.Plug{Written: w.plugs[4].Written, NoAgent: true}
 	delete(w.cables, 4)
 	w.restart()
-	change, err := w.Post(record.Demand{Name: "job", Hosts: [2]string{"a", "d"}, Rate: fabric.Gbit, End: w.now.Add(5 * time.Second)})
+	change, err := w.Post(record.Demand{
+		Name: "job", Hosts: [2]string{"a", "d"}, Rate: fabric.Gbit, End: w.now.Add(5 * time.Second),
+	})
 	w.commit(change)
 	if err != nil {
 		t.Fatal(err)
@@ -226,8 +230,12 @@ func TestAFormerLeadersLateOrderIsRepaired(t *testing.T) {
 func twoSwitches(now time.Time) *Fabric {
 	settings := Settings{Policy: schedule.DefaultPolicy, MaxBackoff: time.Second}
 	for _, port := range []string{"eth1", "eth2"} {
-		plugs := map[int]circuits.Plug{1: {Written: fabric.HostPort{Host: "a", Port: port}}, 2: {Written: fabric.HostPort{Host: "b", Port: port}}}
-		settings.Switches = append(settings.Switches, circuits.Config{Name: port, Plugs: plugs, LinkUpTimeout: time.Minute, PollInterval: time.Hour})
+		plugs := map[int]circuits.Plug{
+			1: {Written: fabric.HostPort{Host: "a", Port: port}}, 2: {Written: fabric.HostPort{Host: "b", Port: port}},
+		}
+		settings.Switches = append(settings.Switches, circuits.Config{
+			Name: port, Plugs: plugs, LinkUpTimeout: time.Minute, PollInterval: time.Hour,
+		})
 	}
 	f := New(settings, now, nil)
 	for _, job := range f.Advance(now).Jobs {
@@ -245,7 +253,9 @@ func reportFull(f *Fabric, streams int, ports ...string) {
 		for _, name := range []string{"eth1", "eth2"} {
 			port := wire.PortReport{Name: name, Speed: fabric.Gbit}
 			if slices.Contains(ports, name) {
-				port.Paths = []wire.PathReport{{Peer: fabric.HostPort{Host: hostName(3 - host), Port: name}, Up: true, Rate: fabric.Gbit}}
+				port.Paths = []wire.PathReport{{
+					Peer: fabric.HostPort{Host: hostName(3 - host), Port: name}, Up: true, Rate: fabric.Gbit,
+				}}
 			}
 			report.Ports = append(report.Ports, port)
 		}

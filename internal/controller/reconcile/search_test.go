@@ -17,7 +17,8 @@ import (
 
 // scatter lists some ports without their hosts, and plugs hosts into some of them.
 func (w *world) scatter(t *rapid.T) {
-	hosts, each := rapid.IntRange(3, 8).Draw(t, "hosts"), rapid.IntRange(1, 2).Draw(t, "ports each")
+	hosts := rapid.IntRange(3, 8).Draw(t, "hosts")
+	each := rapid.IntRange(1, 2).Draw(t, "ports each")
 	clear(w.plugs)
 	clear(w.cables)
 	for number := range hosts*each + rapid.IntRange(0, 10).Draw(t, "dark") {
@@ -27,7 +28,10 @@ func (w *world) scatter(t *rapid.T) {
 		w.cables[number] = fabric.HostPort{Host: hostName(1 + i%hosts), Port: "eth" + strconv.Itoa(1+i/hosts)}
 	}
 	w.linkUp = rapid.SampledFrom([]time.Duration{0, 2 * time.Second}).Draw(t, "link-up")
-	w.lag = map[int]time.Duration{rapid.IntRange(1, len(w.plugs)).Draw(t, "slow port"): rapid.SampledFrom([]time.Duration{0, 800 * time.Millisecond}).Draw(t, "lag")}
+	w.lag = map[int]time.Duration{
+		rapid.IntRange(1, len(w.plugs)).Draw(t,
+			"slow port"): rapid.SampledFrom([]time.Duration{0, 800 * time.Millisecond}).Draw(t, "lag"),
+	}
 	w.restart()
 }
 
@@ -35,17 +39,22 @@ func (w *world) runUntil(limit time.Duration, what string, holds func() bool) {
 	w.t.Helper()
 	for end := w.now.Add(limit); !holds(); w.run(time.Second) {
 		if w.now.After(end) {
-			w.t.Fatalf("%s after %v: the cables are %v, the controller has %+v, and the switch %v", what, limit, w.cables, w.Cabling(), w.table)
+			w.t.Fatalf("%s after %v: the cables are %v, the controller has %+v, and the switch %v",
+				what, limit, w.cables, w.Cabling(), w.table)
 		}
 	}
 }
 
 func (w *world) knowsCabling() bool {
-	return len(w.table) == 1 && !slices.ContainsFunc(w.Cabling(), func(c CableStatus) bool { return c.End != w.cables[c.Port].String() })
+	return len(w.table) == 1 && !slices.ContainsFunc(w.Cabling(), func(c CableStatus) bool {
+		return c.End != w.cables[c.Port].String()
+	})
 }
 
 func (w *world) knowsCablingWithoutError() bool {
-	if slices.ContainsFunc(w.Cabling(), func(c CableStatus) bool { return c.Source == "found" && c.End != w.cables[c.Port].String() }) {
+	if slices.ContainsFunc(w.Cabling(), func(c CableStatus) bool {
+		return c.Source == "found" && c.End != w.cables[c.Port].String()
+	}) {
 		w.t.Fatalf("the cables are %v, and the controller has %+v", w.cables, w.Cabling())
 	}
 	return w.knowsCabling()
@@ -112,7 +121,10 @@ func TestAgentsThatConnectDuringTheTrialsDoNotMislead(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t)
 		w.scatter(t)
-		w.linkUp, w.lag, w.linger, w.arrivals = 0, nil, map[[2]fabric.HostPort]time.Time{}, map[int]time.Time{}
+		w.linkUp = 0
+		w.lag = nil
+		w.linger = map[[2]fabric.HostPort]time.Time{}
+		w.arrivals = map[int]time.Time{}
 		for host := 3; host <= 8; host++ {
 			w.arrivals[host] = w.now.Add(time.Duration(rapid.IntRange(0, 40).Draw(t, "arrival")) * tick)
 		}
@@ -122,7 +134,8 @@ func TestAgentsThatConnectDuringTheTrialsDoNotMislead(t *testing.T) {
 
 func TestDemandDoesNotTakeAGuessThatIsAboutToBeSettled(t *testing.T) {
 	w := newWorld(t)
-	w.plugs, w.sends = map[int]circuits.Plug{1: {}, 2: {}, 3: {}, 4: {}}, map[int]int{1: 2, 2: 3, 3: 4, 4: 1}
+	w.plugs = map[int]circuits.Plug{1: {}, 2: {}, 3: {}, 4: {}}
+	w.sends = map[int]int{1: 2, 2: 3, 3: 4, 4: 1}
 	w.restart()
 	w.run(5 * time.Second)
 	if slices.ContainsFunc(w.Cabling(), func(c CableStatus) bool { return c.Source == "guessed" }) {

@@ -25,7 +25,8 @@ const (
 	tick       = outbox.Tick
 )
 
-// world is a fabric with a simulated switch, store and agents. At first host i is on switch port i. Two more ports are someone else's.
+// world is a fabric with a simulated switch, store and agents. At first host i is on switch port i.
+// Two more ports are someone else's.
 type world struct {
 	*Fabric
 	t       rapid.TB
@@ -55,7 +56,8 @@ type world struct {
 	linkUp, landing time.Duration
 	// lag is how much later than linkUp a switch port's link comes up.
 	lag map[int]time.Duration
-	// linger, unless nil, holds when each path was last up. Agents that were not asked to leave report it for a second more.
+	// linger, unless nil, holds when each path was last up.
+	// Agents that were not asked to leave report it for a second more.
 	linger map[[2]fabric.HostPort]time.Time
 	// arrivals holds when the agents connect that do not at once.
 	arrivals map[int]time.Time
@@ -104,7 +106,9 @@ func (w *world) restart() {
 	for _, key := range slices.Sorted(maps.Keys(w.records)) {
 		records = append(records, w.records[key])
 	}
-	w.Fabric, w.job, w.mail = New(Settings{schedule.DefaultPolicy, w.maxBackoff, []circuits.Config{sw}, w.shared}, w.now, records), nil, nil
+	w.Fabric = New(Settings{schedule.DefaultPolicy, w.maxBackoff, []circuits.Config{sw}, w.shared}, w.now, records)
+	w.job = nil
+	w.mail = nil
 }
 
 func (w *world) commit(change record.Change) {
@@ -163,7 +167,8 @@ func (w *world) lingering(end fabric.HostPort, up []wire.PathReport) (paths []wi
 		w.linger[[2]fabric.HostPort{end, path.Peer}] = w.now
 	}
 	for ends, last := range w.linger {
-		if ends[0] == end && last.Before(w.now) && w.now.Sub(last) < time.Second && last.Sub(w.asked[hostNumber(end)]) > time.Second {
+		if ends[0] == end && last.Before(w.now) && w.now.Sub(last) < time.Second &&
+			last.Sub(w.asked[hostNumber(end)]) > time.Second {
 			paths = append(paths, wire.PathReport{Peer: ends[1], Up: true})
 		}
 	}
@@ -239,7 +244,9 @@ func (w *world) do(job circuits.Job) (outcome circuits.Outcome) {
 		delete(w.records, recordOf(circuit).Key())
 	}
 	for _, circuit := range job.Add {
-		w.records[recordOf(circuit).Key()] = record.Circuit{Switch: "ocs", Ports: [2]int{circuit.A, circuit.B}, Ordered: w.now}
+		w.records[recordOf(circuit).Key()] = record.Circuit{
+			Switch: "ocs", Ports: [2]int{circuit.A, circuit.B}, Ordered: w.now,
+		}
 	}
 	if w.trouble("order is lost") {
 		return circuits.Outcome{StoreErr: outcome.StoreErr, Err: errors.New("timeout")}

@@ -138,8 +138,12 @@ func (c Change) Encode() (values map[string][]byte, err error) {
 }
 
 var decoders = map[string]func([]byte) (Record, error){
-	"circuit": decode[Circuit], "booking": decode[Booking], "last": decode[LastBooking], "demand": decode[Demand], "cable": decode[Cable],
-	"switch": decode[Switch],
+	"circuit": decode[Circuit],
+	"booking": decode[Booking],
+	"last":    decode[LastBooking],
+	"demand":  decode[Demand],
+	"cable":   decode[Cable],
+	"switch":  decode[Switch],
 }
 
 func decode[T Record](value []byte) (Record, error) {

@@ -104,7 +104,9 @@ func (l *Lead) commit(ctx context.Context, operations ...clientv3.Op) error {
 		l.end(err)
 		return err
 	}
-	if slices.ContainsFunc(pairsOf(response, 0), func(pair *mvccpb.KeyValue) bool { return string(pair.Value) == number }) {
+	if slices.ContainsFunc(pairsOf(response, 0), func(pair *mvccpb.KeyValue) bool {
+		return string(pair.Value) == number
+	}) {
 		l.writes.stored++
 		return nil
 	}

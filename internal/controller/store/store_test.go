@@ -26,23 +26,31 @@ func open(t *testing.T, dir string) *SQLite {
 }
 
 func TestRecordsOutlastARestartAndChangeAllOrNone(t *testing.T) {
-	dir, now := filepath.Join(t.TempDir(), "odd? #name%20"), time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+	dir := filepath.Join(t.TempDir(), "odd? #name%20")
+	now := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	err := os.Mkdir(dir, 0o700)
 	if err != nil {
 		t.Fatal(err)
 	}
 	ends := [2]fabric.HostPort{{Host: "a", Port: "eth1"}, {Host: "b", Port: "e'1"}}
 	kept := []record.Record{
-		record.Booking{ID: 1, Ends: ends, Start: now, Note: "'; DROP TABLE records"}, record.Cable{Switch: "ocs", Port: 1, End: ends[0], Guess: true},
-		record.Circuit{Switch: "o'cs", Ports: [2]int{1, 2}, Ordered: now}, record.Demand{Name: "job", Hosts: [2]string{"a", "b"}, Rate: 1, End: now}, record.LastBooking{ID: 9},
+		record.Booking{ID: 1, Ends: ends, Start: now, Note: "'; DROP TABLE records"},
+		record.Cable{Switch: "ocs", Port: 1, End: ends[0], Guess: true},
+		record.Circuit{Switch: "o'cs", Ports: [2]int{1, 2}, Ordered: now},
+		record.Demand{Name: "job", Hosts: [2]string{"a", "b"}, Rate: 1, End: now},
+		record.LastBooking{ID: 9},
 	}
-	dropped, impossible := []record.Record{record.Circuit{Switch: "ocs"}}, []record.Record{record.Circuit{Switch: "impossible"}}
+	dropped := []record.Record{record.Circuit{Switch: "ocs"}}
+	impossible := []record.Record{record.Circuit{Switch: "impossible"}}
 	store := open(t, dir)
-	_, err = store.db.Exec("CREATE TRIGGER fail BEFORE INSERT ON records WHEN NEW.key LIKE '%impossible%' BEGIN SELECT RAISE(FAIL, 'no'); END")
+	_, err = store.db.Exec(
+		"CREATE TRIGGER fail BEFORE INSERT ON records WHEN NEW.key LIKE '%impossible%' BEGIN SELECT RAISE(FAIL, 'no'); END")
 	if err != nil {
 		t.Fatal(err)
 	}
-	for i, change := range []record.Change{{Put: slices.Concat(kept, dropped)}, {Drop: dropped}, {Drop: kept, Put: impossible}} {
+	for i, change := range []record.Change{
+		{Put: slices.Concat(kept, dropped)}, {Drop: dropped}, {Drop: kept, Put: impossible},
+	} {
 		err := store.Write(t.Context(), change)
 		if (err != nil) != (i == 2) {
 			t.Fatalf("step %d: %v", i, err)
@@ -77,7 +85,8 @@ func TestAFileThatWasCutShortIsRefusedAndLeftAlone(t *testing.T) {
 	for _, size := range []int64{0, 1, 100, 4096} {
 		dir := t.TempDir()
 		store, path := open(t, dir), filepath.Join(dir, FileName)
-		err := errors.Join(store.Write(t.Context(), record.Change{Put: []record.Record{record.LastBooking{ID: 1}}}), store.Close(), os.Truncate(path, size))
+		err := errors.Join(store.Write(t.Context(), record.Change{Put: []record.Record{record.LastBooking{ID: 1}}}),
+			store.Close(), os.Truncate(path, size))
 		if err != nil {
 			t.Fatal(err)
 		}

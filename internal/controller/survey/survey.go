@@ -49,7 +49,12 @@ type Inquiry struct {
 
 // New starts an inquiry.
 func New(seed uint64) *Inquiry {
-	return &Inquiry{random: rand.New(rand.NewPCG(seed, 0)), sure: map[int]fabric.HostPort{}, dark: map[int]bool{}, missedBy: map[int]string{}}
+	return &Inquiry{
+		random:   rand.New(rand.NewPCG(seed, 0)),
+		sure:     map[int]fabric.HostPort{},
+		dark:     map[int]bool{},
+		missedBy: map[int]string{},
+	}
 }
 
 // Reconsider makes dark ports worth another look, as after a new host has come.
@@ -67,15 +72,22 @@ func (q *Inquiry) Twins() []Finding { return q.twins }
 
 // Plan returns the circuits of the next round, or none if there is no more to learn.
 func (q *Inquiry) Plan(view View) (trials []fabric.Circuit) {
-	settled := func(port int) bool { _, sure := q.sure[port]; return sure || q.dark[port] }
-	anchors := slices.DeleteFunc(slices.Clone(view.Lit), func(port int) bool { _, sure := q.sure[port]; return !sure })
+	settled := func(port int) bool {
+		_, sure := q.sure[port]
+		return sure || q.dark[port]
+	}
+	anchors := slices.DeleteFunc(slices.Clone(view.Lit), func(port int) bool {
+		_, sure := q.sure[port]
+		return !sure
+	})
 	targets := slices.DeleteFunc(slices.Clone(view.Targets), settled)
 	q.sought = view.Sought
 	if len(anchors) > 0 {
 		for _, target := range targets {
 			i := slices.IndexFunc(anchors, func(port int) bool { return q.sure[port].Host != q.missedBy[target] })
 			if i >= 0 {
-				trials, anchors = append(trials, fabric.Join(anchors[i], target)), slices.Delete(anchors, i, i+1)
+				trials = append(trials, fabric.Join(anchors[i], target))
+				anchors = slices.Delete(anchors, i, i+1)
 			}
 		}
 		return trials
@@ -94,7 +106,9 @@ func (q *Inquiry) Plan(view View) (trials []fabric.Circuit) {
 		return []fabric.Circuit{fabric.Join(q.twins[0].Port, others[0])}
 	}
 	q.twins = nil
-	q.suspects = slices.DeleteFunc(q.suspects, func(c fabric.Circuit) bool { return !slices.Contains(pool, c.A) || !slices.Contains(pool, c.B) })
+	q.suspects = slices.DeleteFunc(q.suspects, func(c fabric.Circuit) bool {
+		return !slices.Contains(pool, c.A) || !slices.Contains(pool, c.B)
+	})
 	switch {
 	case len(q.suspects) > 0:
 		return slices.Clone(q.suspects[:(len(q.suspects)+1)/2])
@@ -126,7 +140,10 @@ func (q *Inquiry) Learn(trials []fabric.Circuit, seen []Sighting, believed func(
 	_, sureOfA := q.sure[trials[0].A]
 	_, sureOfB := q.sure[trials[0].B]
 	// If a twin's port shows a host that is neither twin, their sighting was of something else.
-	ofTwin := func(twin Finding) bool { _, lit := peerOf(twin.End, seen); return lit }
+	ofTwin := func(twin Finding) bool {
+		_, lit := peerOf(twin.End, seen)
+		return lit
+	}
 	if len(seen) > 0 && !slices.ContainsFunc(q.twins, ofTwin) {
 		q.twins = nil
 	}
@@ -138,15 +155,19 @@ func (q *Inquiry) Learn(trials []fabric.Circuit, seen []Sighting, believed func(
 	case len(seen) == 0 && len(q.suspects) > 0:
 		q.suspects = q.suspects[len(trials):]
 	case len(seen) == 0 || len(seen) > len(trials):
-		q.suspects, q.misses = nil, q.misses+1
+		q.suspects = nil
+		q.misses = q.misses + 1
 	case len(trials) > 1:
 		q.suspects = trials
 	default:
-		a, b, ends := trials[0].A, trials[0].B, seen[0]
+		a := trials[0].A
+		b := trials[0].B
+		ends := seen[0]
 		if believed(a) == ends[1] || believed(b) == ends[0] {
 			a, b = b, a
 		}
-		q.suspects, q.twins = nil, []Finding{{a, ends[0], true}, {b, ends[1], true}}
+		q.suspects = nil
+		q.twins = []Finding{{a, ends[0], true}, {b, ends[1], true}}
 		return q.twins
 	}
 	return nil
@@ -171,7 +192,8 @@ func (q *Inquiry) learnFromAnchors(trials []fabric.Circuit, seen []Sighting) (fo
 		}
 		end, lit := peerOf(q.sure[anchor], seen)
 		if lit {
-			q.sure[target], found = end, append(found, Finding{Port: target, End: end})
+			q.sure[target] = end
+			found = append(found, Finding{Port: target, End: end})
 		} else {
 			host := q.sure[anchor].Host
 			q.miss(target, host, slices.ContainsFunc(q.sought, func(end fabric.HostPort) bool { return end.Host == host }))
@@ -181,7 +203,8 @@ func (q *Inquiry) learnFromAnchors(trials []fabric.Circuit, seen []Sighting) (fo
 }
 
 func (q *Inquiry) miss(port int, by string, mayBeItsOwn bool) {
-	q.dark[port], q.missedBy[port] = !mayBeItsOwn || q.missedBy[port] != "", by
+	q.dark[port] = !mayBeItsOwn || q.missedBy[port] != ""
+	q.missedBy[port] = by
 }
 
 func (q *Inquiry) tellTwinsApart(trial fabric.Circuit, seen []Sighting) []Finding {
@@ -190,7 +213,11 @@ func (q *Inquiry) tellTwinsApart(trial fabric.Circuit, seen []Sighting) []Findin
 	for i, twin := range q.twins {
 		third, lit := peerOf(twin.End, seen)
 		if lit && third != q.twins[1-i].End {
-			found := []Finding{{Port: q.twins[tried].Port, End: twin.End}, {Port: q.twins[1-tried].Port, End: q.twins[1-i].End}, {Port: target, End: third}}
+			found := []Finding{
+				{Port: q.twins[tried].Port, End: twin.End},
+				{Port: q.twins[1-tried].Port, End: q.twins[1-i].End},
+				{Port: target, End: third},
+			}
 			for _, finding := range found {
 				q.sure[finding.Port] = finding.End
 			}

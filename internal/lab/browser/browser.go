@@ -39,14 +39,19 @@ func Open(ctx context.Context, url string, trusted ...*x509.Certificate) (*Brows
 		hash := sha256.Sum256(certificate.RawSubjectPublicKeyInfo)
 		keys = append(keys, base64.StdEncoding.EncodeToString(hash[:]))
 	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.DisableGPU, chromedp.WindowSize(1440, 940),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath("chromium"), chromedp.DisableGPU, chromedp.WindowSize(1440, 940),
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("ignore-certificate-errors-spki-list", strings.Join(keys, ",")))
 	allocator, end := chromedp.NewExecAllocator(ctx, options...)
 	b := &Browser{}
 	tab, endTab := chromedp.NewContext(allocator, chromedp.WithListener(b.hear))
-	b.ctx, b.Close = tab, func() { endTab(); end() }
+	b.ctx, b.Close = tab, func() {
+		endTab()
+		end()
+	}
 	err := b.Do(chromedp.Navigate(url))
 	if err != nil {
 		b.Close()
@@ -112,7 +117,9 @@ func (b *Browser) Await(ctx context.Context, selector, want string) error {
 
 // Picture is a PNG of the whole page, in the light or the dark scheme.
 func (b *Browser) Picture(scheme string) ([]byte, error) {
-	media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}
+	media := emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+	}
 	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, media)
 	if err != nil {
 		return nil, err

@@ -24,7 +24,8 @@ const (
 	tapIndexes = 1 << 20
 )
 
-// DelayLine holds frames back for a fixed time. They go to a tap, wait in this process, and return through the same tap.
+// DelayLine holds frames back for a fixed time.
+// They go to a tap, wait in this process, and return through the same tap.
 type DelayLine struct {
 	tap     *os.File
 	index   int
@@ -49,12 +50,15 @@ func (c *Cables) NewDelayLine(cable int, delay time.Duration) (_ *DelayLine, err
 	}
 	err = c.objects.Cables.Put(uint32(d.index), &bpfDamage{Detour: uint32(cable)})
 	if err == nil {
-		d.hook, err = link.AttachTCX(link.TCXOptions{Program: c.objects.LabDelayed, Interface: d.index, Attach: ebpf.AttachTCXIngress})
+		d.hook, err = link.AttachTCX(link.TCXOptions{
+			Program: c.objects.LabDelayed, Interface: d.index, Attach: ebpf.AttachTCXIngress,
+		})
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.tap.Close())
 	}
-	queue, spare := make(chan waiting, lineFrames), make(chan []byte, 64)
+	queue := make(chan waiting, lineFrames)
+	spare := make(chan []byte, 64)
 	d.running.Go(func() { d.read(queue, spare, delay) })
 	d.running.Go(func() { d.write(queue, spare) })
 	return d, nil
@@ -77,7 +81,8 @@ func openTap(name string, index int) (*os.File, error) {
 	}
 	if err == nil {
 		const largestMTU = 65521
-		err = errors.Join(netlink.LinkSetMTU(device, largestMTU), netlink.LinkSetTxQLen(device, tapFrames), netlink.LinkSetUp(device))
+		err = errors.Join(netlink.LinkSetMTU(device, largestMTU),
+			netlink.LinkSetTxQLen(device, tapFrames), netlink.LinkSetUp(device))
 	}
 	if err != nil {
 		return nil, errors.Join(err, tap.Close())

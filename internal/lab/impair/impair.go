@@ -52,11 +52,16 @@ func (c *Cables) Set(index int, damage Damage) error {
 		return c.detach(index)
 	}
 	entry := bpfDamage{
-		FlapNs: uint64(damage.Flap), MaxFrame: uint32(damage.MaxFrame), FromHost: damage.DropFromHost, ToHost: damage.DropToHost,
-		LossToHost: uint32(damage.Loss * math.MaxUint32), LossFromHost: uint32(max(damage.Loss, damage.LossFromHost) * math.MaxUint32),
+		FlapNs:       uint64(damage.Flap),
+		MaxFrame:     uint32(damage.MaxFrame),
+		FromHost:     damage.DropFromHost,
+		ToHost:       damage.DropToHost,
+		LossToHost:   uint32(damage.Loss * math.MaxUint32),
+		LossFromHost: uint32(max(damage.Loss, damage.LossFromHost) * math.MaxUint32),
 	}
 	if damage.Line != nil {
-		entry.Detour, entry.Reorder = uint32(damage.Line.index), uint32(damage.Reorder*math.MaxUint32)
+		entry.Detour = uint32(damage.Line.index)
+		entry.Reorder = uint32(damage.Reorder * math.MaxUint32)
 	}
 	err := c.objects.Cables.Put(uint32(index), &entry)
 	if err != nil || c.hooks[index] != nil {
@@ -65,7 +70,9 @@ func (c *Cables) Set(index int, damage Damage) error {
 	for direction, program := range map[ebpf.AttachType]*ebpf.Program{
 		ebpf.AttachTCXIngress: c.objects.LabFromHost, ebpf.AttachTCXEgress: c.objects.LabToHost,
 	} {
-		hook, err := link.AttachTCX(link.TCXOptions{Program: program, Interface: index, Attach: direction, Anchor: link.Head()})
+		hook, err := link.AttachTCX(link.TCXOptions{
+			Program: program, Interface: index, Attach: direction, Anchor: link.Head(),
+		})
 		if err != nil {
 			return errors.Join(err, c.detach(index))
 		}

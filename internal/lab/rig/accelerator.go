@@ -58,7 +58,8 @@ func (r *Rig) acceleratorSerial() error {
 	return r.startSoftswitch("--serial", backPath)
 }
 
-// Terminal makes a raw pseudo-terminal that lasts until the context ends. It returns the far end, and the path of the device.
+// Terminal makes a raw pseudo-terminal that lasts until the context ends.
+// It returns the far end, and the path of the device.
 func Terminal(ctx context.Context) (far *os.File, path string, _ error) {
 	fd, err := unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -66,10 +67,14 @@ func Terminal(ctx context.Context) (far *os.File, path string, _ error) {
 	}
 	far = os.NewFile(uintptr(fd), "ptmx")
 	index, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
-	err, path = cmp.Or(err, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0)), fmt.Sprintf("/dev/pts/%d", index)
+	err = cmp.Or(err, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
+	path = fmt.Sprintf("/dev/pts/%d", index)
 	// The far end reads errors while nobody has the device open.
 	held, openErr := os.OpenFile(path, os.O_RDWR|unix.O_NOCTTY, 0)
-	context.AfterFunc(ctx, func() { _, _ = far.Close(), held.Close() })
+	context.AfterFunc(ctx, func() {
+		_ = far.Close()
+		_ = held.Close()
+	})
 	raw, rawErr := kernel.OpenSerial(path, kernel.DefaultBaud)
 	return far, path, cmp.Or(err, openErr, rawErr, raw.Close())
 }

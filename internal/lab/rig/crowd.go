@@ -41,10 +41,12 @@ func hostAddr(host int) netip.Addr {
 	return netip.AddrFrom4([4]byte{198, 19, byte(host >> 8), byte(host)})
 }
 
-// Crowd starts the lab's controller and the agents. ordered is told of each host that a switch connects, at that moment.
+// Crowd starts the lab's controller and the agents.
+// ordered is told of each host that a switch connects, at that moment.
 func (r *Rig) Crowd(hosts int, ordered func(host int)) (*Crowd, error) {
 	c := &Crowd{}
-	text := fmt.Sprintf("listen: %s\nkey_file: fabric.key\nstate_dir: %s\n%sswitches:\n", r.lab.ControllerAddress(), lab.Controller, r.lab.ControllerConfig)
+	text := fmt.Sprintf("listen: %s\nkey_file: fabric.key\nstate_dir: %s\n%sswitches:\n",
+		r.lab.ControllerAddress(), lab.Controller, r.lab.ControllerConfig)
 	for first := 0; first < hosts; first += HostsOnSwitch {
 		optics := NewOptics()
 		optics.made, c.optics = func(f driver.Fibre) { ordered(first + f.From - 1) }, append(c.optics, optics)
@@ -78,7 +80,9 @@ func (r *Rig) connectAll(c *Crowd) error {
 		return err
 	}
 	for host, agent := range c.agents {
-		conn, err := wire.Dial(r.ctx, r.lab.ControllerAddress(), keys, wire.Hello{Versions: wire.Spoken, Name: HostName(host), Instance: 1})
+		conn, err := wire.Dial(r.ctx, r.lab.ControllerAddress(), keys, wire.Hello{
+			Versions: wire.Spoken, Name: HostName(host), Instance: 1,
+		})
 		if err != nil {
 			return err
 		}
@@ -124,7 +128,8 @@ func (a *scriptedAgent) post(message wire.Message) {
 func (c *Crowd) Send(from, to int, rate fabric.Rate) {
 	agent := c.agents[from]
 	agent.mu.Lock()
-	agent.to, agent.rate = to, rate
+	agent.to = to
+	agent.rate = rate
 	agent.mu.Unlock()
 	c.Report(from)
 }
@@ -136,12 +141,20 @@ func (c *Crowd) Report(host int) {
 	defer agent.mu.Unlock()
 	agent.reports++
 	report := &wire.Report{
-		Primaries: []fabric.Primary{{Name: lab.Primary, MTU: 1500, Speed: 10 * fabric.Gbit, Prefixes: []netip.Prefix{netip.PrefixFrom(hostAddr(host), 32)}}},
-		Ports:     []wire.PortReport{{Name: "eth1", Speed: 10 * fabric.Gbit}},
+		Primaries: []fabric.Primary{{
+			Name:     lab.Primary,
+			MTU:      1500,
+			Speed:    10 * fabric.Gbit,
+			Prefixes: []netip.Prefix{netip.PrefixFrom(hostAddr(host), 32)},
+		}},
+		Ports: []wire.PortReport{{Name: "eth1", Speed: 10 * fabric.Gbit}},
 	}
 	for i := 1; i <= 3; i++ {
 		report.Demand = append(report.Demand, wire.Demand{
-			Dst: hostAddr((host + i) % len(c.agents)), Rate: fabric.Mbit + fabric.Rate(agent.reports), Bytes: uint64(agent.reports) << 20, Age: float64(agent.reports) / 5,
+			Dst:   hostAddr((host + i) % len(c.agents)),
+			Rate:  fabric.Mbit + fabric.Rate(agent.reports),
+			Bytes: uint64(agent.reports) << 20,
+			Age:   float64(agent.reports) / 5,
 		})
 	}
 	if agent.rate > 0 {

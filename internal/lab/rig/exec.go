@@ -53,7 +53,10 @@ func (r *Rig) exec() error {
 	if err != nil {
 		return err
 	}
-	r.Meddle = func(f driver.Fibre) error { optics.connect(f.Reverse()); return optics.meddle(f) }
+	r.Meddle = func(f driver.Fibre) error {
+		optics.connect(f.Reverse())
+		return optics.meddle(f)
+	}
 	r.Config = fmt.Sprintf("driver: exec, command: [bash, robot.sh, %d]", address.Port)
 	return os.WriteFile(r.lab.Path("robot.sh"), []byte(siteProgram), 0o600)
 }

@@ -51,33 +51,42 @@ var pairPattern = regexp.MustCompile(`<ingress>(\d+)</ingress>\s*<egress>(\d+)</
 
 // netconf runs Yuma123's netconfd, which knows the model and nothing of switches, behind an SSH server with two keys.
 func (r *Rig) netconf(revision, list string, chunked bool) error {
-	protocols, notification := "netconf1.0", `<notification xmlns="urn:ietf:params:xml:ns:netconf:notification:1.0"/>`
+	protocols := "netconf1.0"
+	notification := `<notification xmlns="urn:ietf:params:xml:ns:netconf:notification:1.0"/>`
 	r.chatter = notification + "]]>]]>"
 	if chunked {
-		protocols, r.chatter = "netconf1.0 netconf1.1", fmt.Sprintf("\n#%d\n%s\n##\n", len(notification), notification)
+		protocols = "netconf1.0 netconf1.1"
+		r.chatter = fmt.Sprintf("\n#%d\n%s\n##\n", len(notification), notification)
 	}
 	r.Batches, r.OneWay, r.order = true, true, "<edit-config>"
-	container, leaf, prefix := "port-config", "status", ""
+	container := "port-config"
+	leaf := "status"
+	prefix := ""
 	if list == "pairs" {
-		container, leaf, prefix = "ports", "port-status", "PO_"
+		container = "ports"
+		leaf = "port-status"
+		prefix = "PO_"
 	}
 	module := r.lab.Path("optical-switch.yang")
 	err := os.WriteFile(module, fmt.Appendf(nil, yangModule, revision, list, size+Broken-1, container, leaf), 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = r.lab.Start(lab.Switch, nil, nil, "env", "HOME="+r.lab.Path(), "netconfd", "--module="+module, "--target=running", "--no-startup",
+	_, err = r.lab.Start(lab.Switch, nil, nil, "env", "HOME="+r.lab.Path(),
+		"netconfd", "--module="+module, "--target=running", "--no-startup",
 		"--superuser=admin", "--port=830", "--protocols="+protocols, "--ncxserver-sockname="+r.lab.Path("netconfd.sock"))
 	if err != nil {
 		return err
 	}
 	edit := func(format string, args ...any) error {
-		_, err := r.callNetconfd(`<edit-config><target><running/></target><config>` + fmt.Sprintf(format, args...) + `</config></edit-config>`)
+		_, err := r.callNetconfd(`<edit-config><target><running/></target><config>` +
+			fmt.Sprintf(format, args...) + `</config></edit-config>`)
 		return err
 	}
 	r.Clear = func() error { return edit(`<cross-connects %s nc:operation="replace"/>`, opticalSwitch) }
 	r.Meddle = func(f driver.Fibre) error {
-		return edit(`<cross-connects %s><%s><ingress>%d</ingress><egress>%d</egress></%[2]s></cross-connects>`, opticalSwitch, list, f.From, size+f.To)
+		return edit(`<cross-connects %s><%s><ingress>%d</ingress><egress>%d</egress></%[2]s></cross-connects>`,
+			opticalSwitch, list, f.From, size+f.To)
 	}
 	status := func(fibre int, state string) string {
 		return fmt.Sprintf("<port><port-id>%d</port-id><%s>%s</%[2]s></port>", fibre, leaf, prefix+strings.ToUpper(state))
@@ -95,7 +104,8 @@ func (r *Rig) netconf(revision, list string, chunked bool) error {
 	defer cancel()
 	err = lab.Await(starting, func() error {
 		return edit(`<product-information %s><model-name>N-VST-%dx%[2]d</model-name></product-information>`+
-			`<opm-power %[1]s><port><port-id>%[3]d</port-id><power>%s</power></port></opm-power>`, opticalSwitch, size, size+2, dark)
+			`<opm-power %[1]s><port><port-id>%[3]d</port-id><power>%s</power></port></opm-power>`,
+			opticalSwitch, size, size+2, dark)
 	})
 	if err != nil {
 		return err
@@ -154,7 +164,8 @@ func (r *Rig) serveSSH(byKey bool) error {
 	}}
 	_, first, firstErr := ed25519.GenerateKey(nil)
 	second, secondErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err := cmp.Or(err, firstErr, secondErr); err != nil {
+	err = cmp.Or(err, firstErr, secondErr)
+	if err != nil {
 		return err
 	}
 	// The config names the key that the driver asks for second.
@@ -175,7 +186,8 @@ func (r *Rig) serveSSH(byKey bool) error {
 		}
 	}
 	address, err := r.listen(func(conn net.Conn) { r.serveSubsystem(conn, server) })
-	r.Config = fmt.Sprintf("driver: polatis, protocol: netconf, address: '%v', user: admin, %s, host_key: '%s'", address, login, fingerprint)
+	r.Config = fmt.Sprintf("driver: polatis, protocol: netconf, address: '%v', user: admin, %s, host_key: '%s'",
+		address, login, fingerprint)
 	return err
 }
 

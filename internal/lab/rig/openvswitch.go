@@ -23,7 +23,8 @@ func (o OpenVSwitch) Socket() string { return o.lab.Path("ovs", "ocs.mgmt") }
 
 func (o OpenVSwitch) command(line string) []string {
 	dir := o.lab.Path("ovs")
-	return append([]string{"env", "OVS_RUNDIR=" + dir, "OVS_DBDIR=" + dir, "OVS_LOGDIR=" + dir, "OVS_SYSCONFDIR=" + dir}, strings.Fields(line)...)
+	return append([]string{"env", "OVS_RUNDIR=" + dir, "OVS_DBDIR=" + dir, "OVS_LOGDIR=" + dir, "OVS_SYSCONFDIR=" + dir},
+		strings.Fields(line)...)
 }
 
 // Run runs one of its tools.
@@ -47,11 +48,15 @@ func StartOpenVSwitch(ctx context.Context, l *lab.Lab, datapath string, interfac
 	if err != nil {
 		return o, err
 	}
-	err = lab.Await(ctx, func() error { _, err := o.Run(ctx, "ovs-vsctl --no-wait init"); return err })
+	err = lab.Await(ctx, func() error {
+		_, err := o.Run(ctx, "ovs-vsctl --no-wait init")
+		return err
+	})
 	if err != nil {
 		return o, err
 	}
-	daemon, bridge := "ovs-vswitchd --disable-system", "add-br ocs -- set bridge ocs fail_mode=secure protocols=OpenFlow13 datapath_type="+datapath
+	daemon := "ovs-vswitchd --disable-system"
+	bridge := "add-br ocs -- set bridge ocs fail_mode=secure protocols=OpenFlow13 datapath_type=" + datapath
 	for i, name := range interfaces {
 		bridge += fmt.Sprintf(" -- add-port ocs %s -- set interface %[1]s ofport_request=%d", name, i+1)
 		if datapath == "dummy" {
@@ -91,9 +96,13 @@ func (r *Rig) openFlow() error {
 	const barrier, portStatus = "\x04\x14\x00\x08", "\x04\x0c\x00\x08\x00\x00\x00\x00"
 	r.Batches, r.OneWay, r.order, r.chatter = true, true, barrier, portStatus
 	r.Table = func() ([]driver.Fibre, error) { return ovs.Fibres(r.ctx) }
-	r.Clear = func() error { _, err := ovs.Run(r.ctx, "ovs-ofctl -O OpenFlow13 del-flows ocs"); return err }
+	r.Clear = func() error {
+		_, err := ovs.Run(r.ctx, "ovs-ofctl -O OpenFlow13 del-flows ocs")
+		return err
+	}
 	r.Meddle = func(f driver.Fibre) error {
-		_, err := ovs.Run(r.ctx, "ovs-ofctl -O OpenFlow13 add-flow ocs priority=100,in_port=%d,actions=output:%d", f.From, f.To)
+		_, err := ovs.Run(r.ctx, "ovs-ofctl -O OpenFlow13 add-flow ocs priority=100,in_port=%d,actions=output:%d",
+			f.From, f.To)
 		return err
 	}
 	address, err := r.relayTo(func() (io.ReadWriteCloser, error) { return net.Dial("unix", ovs.Socket()) })

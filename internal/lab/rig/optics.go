@@ -123,8 +123,14 @@ func (o *Optics) stateLetters() []string {
 	return letters
 }
 
-func (o *Optics) meddle(f driver.Fibre) error { o.connect(f); return nil }
-func (o *Optics) clear() error                { o.change(func() { clear(o.paths) }); return nil }
+func (o *Optics) meddle(f driver.Fibre) error {
+	o.connect(f)
+	return nil
+}
+func (o *Optics) clear() error {
+	o.change(func() { clear(o.paths) })
+	return nil
+}
 
 // The readings of the stand-ins' meters, in dBm. No light ever arrives.
 const (

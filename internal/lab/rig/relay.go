@@ -43,7 +43,10 @@ type Relay struct {
 func (r *Relay) Set(fault Fault) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.fault, r.tripped, r.orders, r.busy = fault, false, 0, 0
+	r.fault = fault
+	r.tripped = false
+	r.orders = 0
+	r.busy = 0
 }
 
 // Counts returns the number of orders, and how long the switch has taken over all requests.
@@ -72,8 +75,11 @@ func (r *Relay) join(front, back io.ReadWriteCloser) {
 
 func (r *Relay) request(data []byte, front, back io.Writer) error {
 	r.mu.Lock()
-	orders, fault := bytes.Count(data, []byte(r.order)), r.fault
-	r.orders, r.tripped, r.mark = r.orders+orders, r.tripped || (orders > 0 && fault >= Hang), time.Now()
+	orders := bytes.Count(data, []byte(r.order))
+	fault := r.fault
+	r.orders = r.orders + orders
+	r.tripped = r.tripped || (orders > 0 && fault >= Hang)
+	r.mark = time.Now()
 	r.mu.Unlock()
 	if fault == Chatter {
 		_, _ = io.WriteString(front, r.chatter)
@@ -84,8 +90,11 @@ func (r *Relay) request(data []byte, front, back io.Writer) error {
 
 func (r *Relay) reply(data []byte, front io.Writer) error {
 	r.mu.Lock()
-	fault, tripped, now := r.fault, r.tripped, time.Now()
-	r.busy, r.mark = r.busy+now.Sub(r.mark), now
+	fault := r.fault
+	tripped := r.tripped
+	now := time.Now()
+	r.busy = r.busy + now.Sub(r.mark)
+	r.mark = now
 	r.mu.Unlock()
 	piece := max(1, len(data))
 	switch {

@@ -83,7 +83,8 @@ var Kinds = []Kind{
 
 // Options makes a lab that can take any Kind: eight ports, and no daemons.
 func Options(o *lab.Options) {
-	o.Hosts, o.Ports = 4, []lab.Link{{}, {}}
+	o.Hosts = 4
+	o.Ports = []lab.Link{{}, {}}
 	o.Idle = append(o.HostNames(), lab.Controller, lab.Switch)
 }
 
@@ -109,7 +110,8 @@ func (r *Rig) WriteConfig(ports map[int]string, more string) error {
 	for n, end := range ports {
 		list += fmt.Sprintf("%s: %s, ", r.Label(n), end)
 	}
-	text := fmt.Sprintf("listen: %s\nkey_file: fabric.key\nstate_dir: %s\nswitches:\n  - {name: ocs1, ports: {%s}, %s, %s}\n",
+	text := fmt.Sprintf(
+		"listen: %s\nkey_file: fabric.key\nstate_dir: %s\nswitches:\n  - {name: ocs1, ports: {%s}, %s, %s}\n",
 		r.lab.ControllerAddress(), lab.Controller, list, r.Config, more)
 	return os.WriteFile(r.lab.Path("controller.yaml"), []byte(text), 0o600)
 }
@@ -117,7 +119,10 @@ func (r *Rig) WriteConfig(ports map[int]string, more string) error {
 // listen serves a free port on the loopback of the controller's node.
 func (r *Rig) listen(serve func(net.Conn)) (address *net.TCPAddr, _ error) {
 	var listener net.Listener
-	err := r.lab.Do(lab.Controller, func() (err error) { listener, err = net.Listen("tcp", "127.0.0.1:0"); return err })
+	err := r.lab.Do(lab.Controller, func() (err error) {
+		listener, err = net.Listen("tcp", "127.0.0.1:0")
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -137,10 +142,15 @@ func (r *Rig) relayTo(dial func() (io.ReadWriteCloser, error)) (*net.TCPAddr, er
 
 // relayToStandIn does so for a switch that is a function.
 func (r *Rig) relayToStandIn(optics *Optics, serve func(io.ReadWriter)) (*net.TCPAddr, error) {
-	r.Table, r.Meddle, r.Clear = optics.table, optics.meddle, optics.clear
+	r.Table = optics.table
+	r.Meddle = optics.meddle
+	r.Clear = optics.clear
 	return r.relayTo(func() (io.ReadWriteCloser, error) {
 		ours, theirs := net.Pipe()
-		r.running.Go(func() { serve(theirs); _ = theirs.Close() })
+		r.running.Go(func() {
+			serve(theirs)
+			_ = theirs.Close()
+		})
 		return ours, nil
 	})
 }

@@ -43,10 +43,14 @@ type scpiSession struct {
 	errors []string
 }
 
-func number(text string) int { n, _ := strconv.Atoi(text); return n }
+func number(text string) int {
+	n, _ := strconv.Atoi(text)
+	return n
+}
 
 func (s *scpiSession) run(command string) (reply string) {
-	change, power := scpiChange.FindStringSubmatch(command), scpiPower.FindStringSubmatch(command)
+	change := scpiChange.FindStringSubmatch(command)
+	power := scpiPower.FindStringSubmatch(command)
 	switch {
 	case command == "*idn?":
 		return fmt.Sprintf("Polatis,N-VST-%dx%[1]d-LA1-DMHNV,0,stand-in", size)
@@ -59,12 +63,14 @@ func (s *scpiSession) run(command string) (reply string) {
 	case command == ":system:error?" && len(s.errors) == 0:
 		return `0, "No error"`
 	case command == ":system:error?":
-		reply, s.errors = s.errors[0], s.errors[1:]
+		reply = s.errors[0]
+		s.errors = s.errors[1:]
 	case command == ":oxc:swit:conn:stat?":
 		var ingresses, egresses []string
 		fibres, _ := s.table()
 		for _, f := range fibres {
-			ingresses, egresses = append(ingresses, strconv.Itoa(f.From)), append(egresses, strconv.Itoa(size+f.To))
+			ingresses = append(ingresses, strconv.Itoa(f.From))
+			egresses = append(egresses, strconv.Itoa(size+f.To))
 		}
 		return fmt.Sprintf("(@%s),(@%s)", strings.Join(ingresses, ","), strings.Join(egresses, ","))
 	case command == ":oxc:swit:port:stat?" && !s.NoStates:

@@ -108,7 +108,10 @@ func (c *calient) serve(conn io.ReadWriter) {
 	loggedIn := false
 	for lines := bufio.NewScanner(conn); lines.Scan(); {
 		fields := append(strings.Split(strings.TrimSuffix(lines.Text(), ";"), ":"), make([]string, 6)...)
-		verb, target, tag, parameters := fields[0], fields[2], fields[3], fields[5]
+		verb := fields[0]
+		target := fields[2]
+		tag := fields[3]
+		parameters := fields[5]
 		var rows []string
 		denial := "Login Not Active"
 		if verb == "ACT-USER" && target == "admin" && parameters == c.password {
@@ -198,7 +201,8 @@ func (c *calient) enter(fibre driver.Fibre, group, kind string) (_ *crossConnect
 	if fibre.From == 0 || fibre.To == 0 {
 		return nil, "Invalid Port"
 	}
-	from, to := c.label(fibre.From), c.label(fibre.To)
+	from := c.label(fibre.From)
+	to := c.label(fibre.To)
 	entered := &crossConnect{name: from + ">" + to, ends: from + "," + to, group: group, kind: kind}
 	entered.fibres = []driver.Fibre{fibre}
 	if kind == "2WAY" {

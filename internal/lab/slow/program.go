@@ -36,14 +36,20 @@ func (p *Program) start(ctx context.Context, l *lab.Lab) (stop func(), err error
 	var listener net.Listener
 	config := net.ListenConfig{Control: withBuffer(unix.SO_RCVBUF, p.ReceiveBuffer)}
 	config.SetMultipathTCP(false)
-	err = l.Do("b", func() (err error) { listener, err = config.Listen(ctx, "tcp", l.Addr("b").String()+":0"); return err })
+	err = l.Do("b", func() (err error) {
+		listener, err = config.Listen(ctx, "tcp", l.Addr("b").String()+":0")
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
 	defer listener.Close()
 	var sender net.Conn
 	dialer := net.Dialer{Control: withBuffer(unix.SO_SNDBUF, p.SendBuffer)}
-	err = l.Do("a", func() (err error) { sender, err = dialer.DialContext(ctx, "tcp", listener.Addr().String()); return err })
+	err = l.Do("a", func() (err error) {
+		sender, err = dialer.DialContext(ctx, "tcp", listener.Addr().String())
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +63,8 @@ func (p *Program) start(ctx context.Context, l *lab.Lab) (stop func(), err error
 	working.Go(func() { p.send(sender) })
 	working.Go(func() { p.receive(receiver) })
 	return func() {
-		_, _ = sender.Close(), receiver.Close()
+		_ = sender.Close()
+		_ = receiver.Close()
 		working.Wait()
 	}, nil
 }

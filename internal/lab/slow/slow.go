@@ -1,4 +1,5 @@
-// Package slow builds transfers that are slow for a known reason, and asks Lightpath for its verdict. Tests and benchmarks share it.
+// Package slow builds transfers that are slow for a known reason, and asks Lightpath for its verdict.
+// Tests and benchmarks share it.
 package slow
 
 import (
@@ -39,7 +40,8 @@ type Case struct {
 }
 
 func (c Case) String() string {
-	return fmt.Sprintf("%s (%s, %v, %v, hidden %v, %+v on %q, %v)", c.Name, c.Congestion, c.Link.Rate, c.Link.Delay, c.Hidden, c.Program, c.Asked, c.Flags)
+	return fmt.Sprintf("%s (%s, %v, %v, hidden %v, %+v on %q, %v)",
+		c.Name, c.Congestion, c.Link.Rate, c.Link.Delay, c.Hidden, c.Program, c.Asked, c.Flags)
 }
 
 // Finding is a verdict, with the rate that it is about.
@@ -51,23 +53,31 @@ type Finding struct {
 // Verdict builds the case in a lab of its own.
 func (c Case) Verdict(ctx context.Context, name, binary string) (limit Finding, err error) {
 	options := lab.DefaultOptions()
-	options.Name, options.Binary, options.Hosts, options.Wiring, options.Primary = name, binary, 2, lab.Cables, c.Link
+	options.Name = name
+	options.Binary = binary
+	options.Hosts = 2
+	options.Wiring = lab.Cables
+	options.Primary = c.Link
 	options.Idle = options.HostNames()
 	l, err := lab.Up(ctx, options)
 	if err != nil {
 		return limit, err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
-	if err := c.prepare(ctx, l); err != nil {
+	err = c.prepare(ctx, l)
+	if err != nil {
 		return limit, err
-	} else if c.Program == nil {
+	}
+	if c.Program == nil {
 		var result throughput.Result
 		err = l.Serve(ctx, "b")
 		if err == nil {
-			err = l.RunJSON(ctx, "a", &result, append([]string{"measure", "throughput", "b", "-t", fmt.Sprint(c.Seconds)}, c.Flags...)...)
+			err = l.RunJSON(ctx, "a", &result,
+				append([]string{"measure", "throughput", "b", "-t", fmt.Sprint(c.Seconds)}, c.Flags...)...)
 		}
 		if result.Limit.Cause != "" {
-			return Finding{result.Limit, *cmp.Or(result.Goodput, new(fabric.Rate))}, nil // A black hole leaves a verdict and no rate.
+			// A black hole leaves a verdict and no rate.
+			return Finding{result.Limit, *cmp.Or(result.Goodput, new(fabric.Rate))}, nil
 		}
 		return limit, err
 	}
@@ -78,7 +88,8 @@ func (c Case) Verdict(ctx context.Context, name, binary string) (limit Finding, 
 	defer stop()
 	daemon.Sleep(ctx, time.Duration(c.Seconds-2)*time.Second)
 	var result running.Result
-	if err := l.RunJSON(ctx, c.Asked, &result, "why"); err != nil || len(result.Groups) == 0 {
+	err = l.RunJSON(ctx, c.Asked, &result, "why")
+	if err != nil || len(result.Groups) == 0 {
 		return Finding{Limit: diagnose.Common(nil)}, err
 	}
 	return Finding{result.Groups[0].Limit, result.Groups[0].Rate}, nil
@@ -119,29 +130,92 @@ func Cases(random *rand.Rand, congestion string) []Case {
 		return map[string]diagnose.Cause{"cubic": cause, "bbr": diagnose.Link}[congestion]
 	}
 	outOfReach := map[string]fabric.Rate{"cubic": fabric.Gbit, "bbr": 100 * fabric.Mbit}[congestion]
-	lossy, rarelyLossy, reordering := lab.Link{Rate: 100 * fabric.Mbit, Delay: pick(random, 10*ms, 20*ms, 40*ms), Loss: 0.01},
+	lossy, rarelyLossy, reordering := lab.Link{
+		Rate: 100 * fabric.Mbit, Delay: pick(random, 10*ms, 20*ms, 40*ms), Loss: 0.01,
+	},
 		lab.Link{Rate: outOfReach, Delay: 100 * ms, Loss: 0.0001},
 		lab.Link{Rate: outOfReach, Delay: pick(random, 30*ms, 40*ms), Reorder: 0.02}
 	cases := []Case{
-		{Name: "send buffer set by the program", Truth: diagnose.SendBuffer, SetBy: "program", Link: lab.Link{Rate: fabric.Gbit, Delay: 100 * ms}, Program: &Program{SendBuffer: 128 << 10}},
-		{Name: "low ceiling at the sender", Truth: diagnose.SendBuffer, SetBy: "sysctl", Link: far(), SendCeiling: small(), Program: either()},
-		{Name: "low ceiling at the receiver", Truth: diagnose.ReceiveBuffer, SetBy: "sysctl", Link: far(), ReceiveCeiling: small(), Flags: pick(random, nil, []string{"-R"})},
-		{Name: "the same, seen by the sender", Truth: diagnose.ReceiveBuffer, Link: far(), ReceiveCeiling: small(), Program: &Program{}},
-		{Name: "receive buffer set by the program", Truth: diagnose.ReceiveBuffer, SetBy: "program", Link: far(), Program: &Program{ReceiveBuffer: 128 << 10}, Asked: "b"},
-		{Name: "slow reader", Truth: diagnose.SlowReceiver, Link: near(), ReceiveCeiling: 2 * fabric.MiB, Program: &Program{ReadRate: pick(random, 5*fabric.Mbit, 10*fabric.Mbit)}, Asked: pick(random, "a", "b")},
-		{Name: "waits for a reply to each block", Truth: diagnose.Application, Link: far(), Program: &Program{Writes: []int{pick(random, 32<<10, 64<<10, 128<<10)}}},
-		{Name: "header and body with Nagle on", Truth: diagnose.DelayedAck, Link: lab.Link{Rate: fabric.Gbit, Delay: pick(random, 0, ms, 5*ms)}, Program: &Program{Writes: []int{pick(random, 16, 100), pick(random, 200, 1000)}, Nagle: true}},
+		{
+			Name:    "send buffer set by the program",
+			Truth:   diagnose.SendBuffer,
+			SetBy:   "program",
+			Link:    lab.Link{Rate: fabric.Gbit, Delay: 100 * ms},
+			Program: &Program{SendBuffer: 128 << 10},
+		},
+		{
+			Name:        "low ceiling at the sender",
+			Truth:       diagnose.SendBuffer,
+			SetBy:       "sysctl",
+			Link:        far(),
+			SendCeiling: small(),
+			Program:     either(),
+		},
+		{
+			Name:           "low ceiling at the receiver",
+			Truth:          diagnose.ReceiveBuffer,
+			SetBy:          "sysctl",
+			Link:           far(),
+			ReceiveCeiling: small(),
+			Flags:          pick(random, nil, []string{"-R"}),
+		},
+		{
+			Name:           "the same, seen by the sender",
+			Truth:          diagnose.ReceiveBuffer,
+			Link:           far(),
+			ReceiveCeiling: small(),
+			Program:        &Program{},
+		},
+		{
+			Name:    "receive buffer set by the program",
+			Truth:   diagnose.ReceiveBuffer,
+			SetBy:   "program",
+			Link:    far(),
+			Program: &Program{ReceiveBuffer: 128 << 10},
+			Asked:   "b",
+		},
+		{
+			Name:           "slow reader",
+			Truth:          diagnose.SlowReceiver,
+			Link:           near(),
+			ReceiveCeiling: 2 * fabric.MiB,
+			Program:        &Program{ReadRate: pick(random, 5*fabric.Mbit, 10*fabric.Mbit)},
+			Asked:          pick(random, "a", "b"),
+		},
+		{
+			Name:    "waits for a reply to each block",
+			Truth:   diagnose.Application,
+			Link:    far(),
+			Program: &Program{Writes: []int{pick(random, 32<<10, 64<<10, 128<<10)}},
+		},
+		{
+			Name:    "header and body with Nagle on",
+			Truth:   diagnose.DelayedAck,
+			Link:    lab.Link{Rate: fabric.Gbit, Delay: pick(random, 0, ms, 5*ms)},
+			Program: &Program{Writes: []int{pick(random, 16, 100), pick(random, 200, 1000)}, Nagle: true},
+		},
 		{Name: "1% loss", Truth: unlessBBR(diagnose.Loss), Link: lossy, Program: either()},
 		{Name: "0.01% loss at 100 ms", Truth: unlessBBR(diagnose.Loss), Link: rarelyLossy, Seconds: 10},
 		{Name: "reordering", Truth: unlessBBR(diagnose.Reordering), Link: reordering, Program: either()},
 		{Name: "jumbo frames into a silent hop", Truth: diagnose.MTU, Link: near(), BlackHole: true, Program: either()},
-		{Name: "paced socket", Truth: diagnose.Pacing, Link: near(), Flags: []string{"--fq-rate", pick(random, "10M", "30M")}},
+		{
+			Name: "paced socket", Truth: diagnose.Pacing, Link: near(), Flags: []string{"--fq-rate", pick(random, "10M", "30M")},
+		},
 		{Name: "tiny writes", Truth: diagnose.CPU, Link: lab.Link{}, Flags: []string{"-l", pick(random, "16", "64", "200")}},
-		{Name: "full link", Truth: diagnose.Link, Link: near(), Program: either(), Flags: []string{"-P", pick(random, "1", "4")}},
+		{
+			Name:    "full link",
+			Truth:   diagnose.Link,
+			Link:    near(),
+			Program: either(),
+			Flags:   []string{"-P", pick(random, "1", "4")},
+		},
 	}
 	for i := range cases {
 		c := &cases[i]
-		c.Congestion, c.Hidden, c.Seconds, c.Asked = congestion, pick(random, false, true), cmp.Or(c.Seconds, 4), cmp.Or(c.Asked, "a")
+		c.Congestion = congestion
+		c.Hidden = pick(random, false, true)
+		c.Seconds = cmp.Or(c.Seconds, 4)
+		c.Asked = cmp.Or(c.Asked, "a")
 	}
 	return cases
 }

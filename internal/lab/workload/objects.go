@@ -42,7 +42,8 @@ func (o Objects) Serve(l *lab.Lab) (*Store, error) {
 	s := &Store{Objects: o, lab: l, client: o.To, object: randomBytes(o.Size)}
 	server := o.From
 	if o.Upload {
-		s.client, server = o.From, o.To
+		s.client = o.From
+		server = o.To
 	}
 	err := l.Do(server, func() (err error) {
 		s.listener, err = net.Listen("tcp", netip.AddrPortFrom(l.Addr(server), o.Port).String())

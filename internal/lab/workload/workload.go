@@ -121,7 +121,8 @@ func prepareMPI(ctx context.Context, l *lab.Lab, size int) (Run, error) {
 	}
 	context.AfterFunc(ctx, func() { _ = os.RemoveAll(dir) })
 	// Open MPI starts its daemon on b through this, in place of ssh.
-	shell := fmt.Sprintf("#!/bin/sh\nnode=$1\nshift\nexec %s --name %s exec \"$node\" -- sh -c \"$*\"\n", l.Binary+" lab", l.Name)
+	shell := fmt.Sprintf("#!/bin/sh\nnode=$1\nshift\nexec %s --name %s exec \"$node\" -- sh -c \"$*\"\n",
+		l.Binary+" lab", l.Name)
 	err = errors.Join(os.WriteFile(dir+"/send.c", mpiSource, 0o600), os.WriteFile(dir+"/shell", []byte(shell), 0o700))
 	if err != nil {
 		return nil, err
@@ -131,6 +132,8 @@ func prepareMPI(ctx context.Context, l *lab.Lab, size int) (Run, error) {
 		return nil, err
 	}
 	return timed(l, "a", "mpirun.openmpi", "--allow-run-as-root", "--host", "a,b", "--bind-to", "none",
-		"--mca", "plm_rsh_agent", dir+"/shell", "--mca", "pml", "ob1", "--mca", "btl", "tcp,self", "--mca", "mpi_yield_when_idle", "1",
-		"--mca", "btl_tcp_if_include", "198.18.0.0/24", "--mca", "oob_tcp_if_include", "198.18.0.0/24", dir+"/send", strconv.Itoa(size)), nil
+		"--mca", "plm_rsh_agent", dir+"/shell", "--mca", "pml", "ob1",
+		"--mca", "btl", "tcp,self", "--mca", "mpi_yield_when_idle", "1",
+		"--mca", "btl_tcp_if_include", "198.18.0.0/24", "--mca",
+		"oob_tcp_if_include", "198.18.0.0/24", dir+"/send", strconv.Itoa(size)), nil
 }

@@ -95,7 +95,8 @@ type Sender struct {
 	// EverResent counts from the start of the connection.
 	EverResent int `json:"ever_resent_packets"`
 	Reordered  int `json:"reordered_packets"`
-	// Stalled says that nothing was acknowledged, although there was data and room for it, and OnlySmall that no full-size segment is known to have arrived.
+	// Stalled says that nothing was acknowledged, although there was data and room for it, and OnlySmall that no full-size
+	// segment is known to have arrived.
 	Stalled   bool `json:"stalled"`
 	OnlySmall bool `json:"only_small"`
 	// Heard says that the peer is known to be there.
@@ -198,13 +199,18 @@ func OfSender(samples []Sample) *Sender {
 		BufferBound:     timeShare(first.Sndbuf_limited, last.Sndbuf_limited),
 		Empty:           s.share(func(x Sample) bool { return x.Notsent_bytes == 0 }),
 		BehindOne:       s.share(func(x Sample) bool { return x.Unacked == 1 && x.Notsent_bytes > 0 && x.Ca_state == 0 }),
-		InFlight:        s.quantile(0.5, func(x Sample) float64 { return ratio(flying(x), flying(x)+float64(x.Notsent_bytes)) }),
-		Window:          fabric.Size(s.quantile(1, window)), LowWindow: fabric.Size(s.quantile(0.25, window)),
+		InFlight: s.quantile(0.5, func(x Sample) float64 {
+			return ratio(flying(x), flying(x)+float64(x.Notsent_bytes))
+		}),
+		Window: fabric.Size(s.quantile(1, window)), LowWindow: fabric.Size(s.quantile(0.25, window)),
 
 		Packets: int(last.Data_segs_out - first.Data_segs_out), Resent: int(last.Total_retrans - first.Total_retrans),
-		Needless: int(last.Dsack_dups - first.Dsack_dups), Reordered: int(last.Reord_seen - first.Reord_seen), EverResent: int(last.Total_retrans),
-		Heard:   last.Segs_in != first.Segs_in,
-		Stalled: last.Bytes_acked == first.Bytes_acked && first.Unacked+first.Notsent_bytes > 0 && last.Snd_wnd >= last.Snd_mss,
+		Needless:   int(last.Dsack_dups - first.Dsack_dups),
+		Reordered:  int(last.Reord_seen - first.Reord_seen),
+		EverResent: int(last.Total_retrans),
+		Heard:      last.Segs_in != first.Segs_in,
+		Stalled: last.Bytes_acked == first.Bytes_acked &&
+			first.Unacked+first.Notsent_bytes > 0 && last.Snd_wnd >= last.Snd_mss,
 		OnlySmall: last.Bytes_acked < uint64(last.Delivered)*uint64(last.Snd_mss)/2 &&
 			last.Bytes_sent-last.Bytes_retrans+1 >= last.Bytes_acked+uint64(last.Snd_mss),
 	}
@@ -219,7 +225,8 @@ func OfSender(samples []Sample) *Sender {
 		rates = append(rates, float64(s[i*(len(s)-1)/parts:(i+1)*(len(s)-1)/parts+1].deliveryRate()))
 	}
 	if len(rates) > 0 {
-		sender.Unsteadiness, sender.Growth = ratio(slices.Max(rates)-slices.Min(rates), slices.Max(rates)), ratio(rates[parts-1], rates[0])
+		sender.Unsteadiness = ratio(slices.Max(rates)-slices.Min(rates), slices.Max(rates))
+		sender.Growth = ratio(rates[parts-1], rates[0])
 	}
 	return sender
 }
@@ -233,6 +240,8 @@ func OfReceiver(samples []Sample) *Receiver {
 		End:        s.end(rate, last.Rcv_mss, unix.SK_MEMINFO_RCVBUF, unix.SK_MEMINFO_RMEM_ALLOC),
 		Window:     fabric.Size(s.quantile(1, func(x Sample) float64 { return float64(x.Rcv_wnd) })),
 		OutOfOrder: int(last.Rcv_ooopack - first.Rcv_ooopack),
-		Backlog:    s.quantile(0.1, func(x Sample) float64 { return ratio(float64(x.Unread), float64(x.Memory[unix.SK_MEMINFO_RCVBUF])) }),
+		Backlog: s.quantile(0.1, func(x Sample) float64 {
+			return ratio(float64(x.Unread), float64(x.Memory[unix.SK_MEMINFO_RCVBUF]))
+		}),
 	}
 }

@@ -15,19 +15,27 @@ func TestLookAlikes(t *testing.T) {
 		change func(*Sender)
 		want   Cause
 	}{
-		"BBR, steady":                   {func(*Sender) {}, Link},
-		"BBR with some loss":            {func(s *Sender) { s.Resent = 300 }, Unknown},
-		"BBR with heavy loss":           {func(s *Sender) { s.Resent, s.Buffer.Size, s.InFlight = 1000, s.Buffer.Ceiling, 0.9 }, Loss},
-		"BBR overflows a shallow queue": {func(s *Sender) { s.Resent, s.RoundTrip, s.PeakQueueing, s.Unsteadiness = 540, 0.1, 0.01, 0.03 }, Link},
+		"BBR, steady":        {func(*Sender) {}, Link},
+		"BBR with some loss": {func(s *Sender) { s.Resent = 300 }, Unknown},
+		"BBR with heavy loss": {
+			func(s *Sender) { s.Resent, s.Buffer.Size, s.InFlight = 1000, s.Buffer.Ceiling, 0.9 }, Loss,
+		},
+		"BBR overflows a shallow queue": {
+			func(s *Sender) { s.Resent, s.RoundTrip, s.PeakQueueing, s.Unsteadiness = 540, 0.1, 0.01, 0.03 }, Link,
+		},
 		"a sender that is its one core": {func(s *Sender) { s.CPU, s.Fill, s.Empty = 1, 0, 1 }, CPU},
-		"another thread takes a core":   {func(s *Sender) { s.CPU, s.AnyThread, s.Fill, s.Empty = 1, true, 0, 1 }, Application},
-		"spinning behind a full queue":  {func(s *Sender) { s.CPU, s.RoundTrip, s.Queueing = 1, 0.0001, 0.01 }, Link},
-		"a peer that has gone":          {func(s *Sender) { s.Stalled, s.OnlySmall = true, true }, Unknown},
-		"one that is still there":       {func(s *Sender) { s.Stalled, s.OnlySmall, s.Heard = true, true, true }, MTU},
+		"another thread takes a core": {
+			func(s *Sender) { s.CPU, s.AnyThread, s.Fill, s.Empty = 1, true, 0, 1 }, Application,
+		},
+		"spinning behind a full queue": {func(s *Sender) { s.CPU, s.RoundTrip, s.Queueing = 1, 0.0001, 0.01 }, Link},
+		"a peer that has gone":         {func(s *Sender) { s.Stalled, s.OnlySmall = true, true }, Unknown},
+		"one that is still there":      {func(s *Sender) { s.Stalled, s.OnlySmall, s.Heard = true, true, true }, MTU},
 		"jitter on a lossy path": {func(s *Sender) {
 			s.Congestion, s.Rate, s.Queueing, s.Resent, s.EverResent = "cubic", 3*fabric.Mbit, 0.01, 90, 90
 		}, Loss},
-		"a short queue that overflows": {func(s *Sender) { s.Congestion, s.PeakQueueing, s.Resent, s.EverResent = "cubic", 0.015, 50, 90 }, Link},
+		"a short queue that overflows": {
+			func(s *Sender) { s.Congestion, s.PeakQueueing, s.Resent, s.EverResent = "cubic", 0.015, 50, 90 }, Link,
+		},
 		"overtaking looks like queueing": {func(s *Sender) {
 			s.Congestion, s.RoundTrip, s.Queueing, s.Resent, s.Needless, s.Reordered = "cubic", 0, 0.04, 200, 60, 2000
 		}, Reordering},
@@ -38,7 +46,14 @@ func TestLookAlikes(t *testing.T) {
 		"too short": {func(s *Sender) { s.Seconds = 0.1 }, Unknown},
 	} {
 		s := &Sender{
-			End:        End{Seconds: 2, Rate: 100 * fabric.Mbit, Segment: 1448, RoundTrip: 0.04, Fill: 0.8, Buffer: Buffer{Size: fabric.MiB, Ceiling: 4 * fabric.MiB}},
+			End: End{
+				Seconds:   2,
+				Rate:      100 * fabric.Mbit,
+				Segment:   1448,
+				RoundTrip: 0.04,
+				Fill:      0.8,
+				Buffer:    Buffer{Size: fabric.MiB, Ceiling: 4 * fabric.MiB},
+			},
 			Congestion: "bbr", Packets: 10000, Unsteadiness: 0.1, CongestionBound: 1,
 		}
 		test.change(s)
@@ -62,7 +77,8 @@ func TestAFullBufferOnALossyPathBlamesTheReaderOnlyForDataItCouldRead(t *testing
 		samples := make([]Sample, 30)
 		for look := range samples {
 			s := &samples[look]
-			s.At, s.Unread = time.Unix(0, 0).Add(time.Duration(look)*SampleInterval), test.unread(look)
+			s.At = time.Unix(0, 0).Add(time.Duration(look) * SampleInterval)
+			s.Unread = test.unread(look)
 			s.Rcv_ooopack, s.Bytes_received = uint32(10*look), uint64(look)<<16
 			s.Memory[unix.SK_MEMINFO_RCVBUF], s.Memory[unix.SK_MEMINFO_RMEM_ALLOC] = size, size*3/4
 		}

@@ -141,7 +141,9 @@ func newFigures(socket int, start, end float64, bytes int64, sender bool) figure
 }
 
 func (f *figures) setDatagrams(packets, lost int64, jitterMilliseconds float64) {
-	f.Packets, f.Lost, f.Jitter = &packets, &lost, &jitterMilliseconds
+	f.Packets = &packets
+	f.Lost = &lost
+	f.Jitter = &jitterMilliseconds
 	f.LostPercent = new(0.0)
 	if packets > 0 {
 		*f.LostPercent = 100 * float64(lost) / float64(packets)

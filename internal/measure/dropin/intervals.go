@@ -56,7 +56,9 @@ func (r *Report) intervalColumns() string {
 }
 
 func (r *Report) intervalRow(seen stream.Interval, index int, sending bool) figures {
-	from, to, progress := seen.From, seen.To, seen.Streams[index]
+	from := seen.From
+	to := seen.To
+	progress := seen.Streams[index]
 	if seen.WarmUp {
 		from += r.setup.Test.Omit
 		to += r.setup.Test.Omit
@@ -71,7 +73,8 @@ func (r *Report) intervalRow(seen stream.Interval, index int, sending bool) figu
 	case sending:
 		tcp := progress.TCP
 		r.reordered[index] = int64(tcp.Reord_seen)
-		row.Retransmits, row.Reordered = new(progress.Retransmits), new(int64(tcp.Reord_seen))
+		row.Retransmits = new(progress.Retransmits)
+		row.Reordered = new(int64(tcp.Reord_seen))
 		row.tcpState = &tcpState{
 			CongestionWindow: int64(tcp.Snd_cwnd) * int64(tcp.Snd_mss), Window: int64(tcp.Snd_wnd),
 			RoundTrip: int64(tcp.Rtt), Variation: tcp.Rttvar, MTU: tcp.Pmtu,

@@ -39,9 +39,13 @@ func parseAmount(text string, base float64) (int64, error) {
 
 // formatAmount shows bytes in one of the units of -f. A capital letter means bytes, and A or a the unit that fits.
 func formatAmount(bytes float64, unit byte) string {
-	amount, base, name := bytes, 1024.0, "Bytes"
+	amount := bytes
+	base := 1024.0
+	name := "Bytes"
 	if unicode.IsLower(rune(unit)) {
-		amount, base, name = 8*bytes, 1000, "bits"
+		amount = 8 * bytes
+		base = 1000
+		name = "bits"
 	}
 	power := strings.IndexRune(prefixes, unicode.ToUpper(rune(unit))) + 1
 	if power == 0 {

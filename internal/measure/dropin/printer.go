@@ -142,6 +142,7 @@ func (p *printer) row(f figures, role, remark string) {
 	default:
 		columns = strings.Repeat(" ", 18)
 	}
-	transfer, rate := formatAmount(float64(f.Bytes), 'A'), formatAmount(f.Rate/8, cmp.Or(p.Unit, 'a'))
+	transfer := formatAmount(float64(f.Bytes), 'A')
+	rate := formatAmount(f.Rate/8, cmp.Or(p.Unit, 'a'))
 	p.line("[%3s]%s %6.2f-%-6.2f sec  %s  %s/sec%s%s", id, role, f.Start, f.End, transfer, rate, columns, remark)
 }

@@ -45,7 +45,8 @@ func NewReport(style Style, host string) *Report {
 func (r *Report) Asked(setup iperf3.Setup) {
 	r.setup = setup
 	test, now := setup.Test, time.Now()
-	r.document.Title, r.document.ExtraData = test.Title, test.ExtraData
+	r.document.Title = test.Title
+	r.document.ExtraData = test.ExtraData
 	if r.server && test.WantsOutput {
 		r.kept = &strings.Builder{}
 	}

@@ -34,9 +34,13 @@ func (r *Report) Ended(outcome iperf3.Outcome, err error) {
 			sent.Sender, received.Sender = true, false
 		}
 		if i == 0 {
-			e.Sum, e.Sent, e.Received = mixed, &sent, &received
+			e.Sum = mixed
+			e.Sent = &sent
+			e.Received = &received
 		} else {
-			e.ReverseSum, e.ReverseSent, e.ReverseReceived = mixed, &sent, &received
+			e.ReverseSum = mixed
+			e.ReverseSent = &sent
+			e.ReverseReceived = &received
 		}
 		r.describeHosts(outcome, w)
 	}
@@ -68,7 +72,8 @@ func (r *Report) summaryColumns(outcome iperf3.Outcome) string {
 func (r *Report) summarize(outcome iperf3.Outcome, w way) (sent, received figures) {
 	var sentRows, receivedRows []figures
 	for s := w.first; s <= w.last; s++ {
-		sender, receiver := outcome.Ours[s], outcome.Theirs[s]
+		sender := outcome.Ours[s]
+		receiver := outcome.Theirs[s]
 		if !w.sending {
 			sender, receiver = receiver, sender
 		}
@@ -78,20 +83,24 @@ func (r *Report) summarize(outcome iperf3.Outcome, w way) (sent, received figure
 		entry := streamEnd{File: r.fileOf(sender, receiver)}
 		if r.hasRetransmits(outcome, w) {
 			sent.Retransmits = new(sender.Retransmits)
-			sent.Reordered, sent.tcpExtremes = &r.reordered[s], &r.extremes[s]
+			sent.Reordered = &r.reordered[s]
+			sent.tcpExtremes = &r.extremes[s]
 		}
 		if r.setup.Test.UDP {
 			entry.UDP = fillDatagrams(&sent, &received, sender, receiver)
 		} else {
-			entry.Sender, entry.Receiver = new(sent), new(received)
+			entry.Sender = new(sent)
+			entry.Receiver = new(received)
 		}
 		r.document.End.Streams = append(r.document.End.Streams, entry)
 		r.endRow(sent, w, "sender")
 		r.remarkOn(entry, w)
 		r.endRow(received, w, "receiver")
-		sentRows, receivedRows = append(sentRows, sent), append(receivedRows, received)
+		sentRows = append(sentRows, sent)
+		receivedRows = append(receivedRows, received)
 	}
-	sent, received = sumOf(sentRows), sumOf(receivedRows)
+	sent = sumOf(sentRows)
+	received = sumOf(receivedRows)
 	if r.setup.Test.Parallel > 1 {
 		r.endRow(sent, w, "sender")
 		r.endRow(received, w, "receiver")
@@ -136,9 +145,11 @@ func (r *Report) fileOf(sender, receiver stream.Report) *diskFile {
 		return nil
 	}
 	f := &diskFile{Sent: sender.Bytes, Received: receiver.Bytes, Size: info.Size(), Name: r.file}
-	f.PercentSent, f.PercentReceived = 100, 100
+	f.PercentSent = 100
+	f.PercentReceived = 100
 	if f.Size > 0 {
-		f.PercentSent, f.PercentReceived = 100*f.Sent/f.Size, 100*f.Received/f.Size
+		f.PercentSent = 100 * f.Sent / f.Size
+		f.PercentReceived = 100 * f.Received / f.Size
 	}
 	return f
 }
@@ -150,7 +161,8 @@ func (r *Report) remarkOn(entry streamEnd, w way) {
 	}
 	if entry.File != nil {
 		f := entry.File
-		bytes, percent := choose(w.sending, f.Sent, f.Received), choose(w.sending, f.PercentSent, f.PercentReceived)
+		bytes := choose(w.sending, f.Sent, f.Received)
+		percent := choose(w.sending, f.PercentSent, f.PercentReceived)
 		// Only this line has its units in the singular.
 		amount := func(bytes int64) string { return strings.TrimSuffix(formatAmount(float64(bytes), 'A'), "s") }
 		r.line("        Sent %s / %s (%d%%) of %s", amount(bytes), amount(f.Size), percent, f.Name)
@@ -158,7 +170,9 @@ func (r *Report) remarkOn(entry streamEnd, w way) {
 }
 
 func (r *Report) describeHosts(outcome iperf3.Outcome, w way) {
-	e, ours, theirs := &r.document.End, outcome.OurCPU, outcome.TheirCPU
+	e := &r.document.End
+	ours := outcome.OurCPU
+	theirs := outcome.TheirCPU
 	e.CPU = &cpu{ours.Total, ours.User, ours.System, theirs.Total, theirs.User, theirs.System}
 	showCPU := func(ourRole, theirRole string) {
 		r.detail("CPU Utilization: local/%s %.1f%% (%.1f%%u/%.1f%%s), remote/%s %.1f%% (%.1f%%u/%.1f%%s)",
@@ -173,7 +187,8 @@ func (r *Report) describeHosts(outcome iperf3.Outcome, w way) {
 	if r.setup.Test.UDP {
 		return
 	}
-	e.SenderCongestion, e.ReceiverCongestion = outcome.Ours[w.first].Congestion, outcome.Theirs[w.first].Congestion
+	e.SenderCongestion = outcome.Ours[w.first].Congestion
+	e.ReceiverCongestion = outcome.Theirs[w.first].Congestion
 	if !w.sending {
 		e.SenderCongestion, e.ReceiverCongestion = e.ReceiverCongestion, e.SenderCongestion
 	}

@@ -87,7 +87,8 @@ func (c *command) setHost(target *string) setter {
 		host, device, hasDevice := strings.Cut(value, "%")
 		addr, _ := netip.ParseAddr(host)
 		if hasDevice && (!addr.Is6() || !addr.IsLinkLocalUnicast()) {
-			*target, c.Device = host, device
+			*target = host
+			c.Device = device
 		}
 		if host == "" {
 			return fmt.Errorf("--%s needs a host", c.given[len(c.given)-1].long)

@@ -51,7 +51,8 @@ func (s *Socket) readControl(control []byte) (at time.Time, failure unix.SockExt
 	at = time.Now()
 	messages, _ := unix.ParseSocketControlMessage(control)
 	for _, message := range messages {
-		level, kind := int(message.Header.Level), int(message.Header.Type)
+		level := int(message.Header.Level)
+		kind := int(message.Header.Type)
 		switch {
 		case level == unix.SOL_SOCKET && kind == unix.SCM_TIMESTAMPING:
 			var stamp unix.Timespec

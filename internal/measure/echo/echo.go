@@ -33,11 +33,14 @@ type family struct {
 var (
 	v4 = family{
 		unix.AF_INET, unix.IPPROTO_ICMP, unix.IPPROTO_IP, unix.IP_TTL, unix.IP_TOS, unix.IP_RECVERR, unix.IP_MTU_DISCOVER,
-		ipv4.ICMPTypeEcho, int(ipv4.ICMPTypeEchoReply), int(ipv4.ICMPTypeTimeExceeded), int(ipv4.ICMPTypeDestinationUnreachable), ipv4.HeaderLen,
+		ipv4.ICMPTypeEcho, int(ipv4.ICMPTypeEchoReply), int(ipv4.ICMPTypeTimeExceeded),
+		int(ipv4.ICMPTypeDestinationUnreachable), ipv4.HeaderLen,
 	}
 	v6 = family{
-		unix.AF_INET6, unix.IPPROTO_ICMPV6, unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS, unix.IPV6_TCLASS, unix.IPV6_RECVERR, unix.IPV6_MTU_DISCOVER,
-		ipv6.ICMPTypeEchoRequest, int(ipv6.ICMPTypeEchoReply), int(ipv6.ICMPTypeTimeExceeded), int(ipv6.ICMPTypeDestinationUnreachable), ipv6.HeaderLen,
+		unix.AF_INET6, unix.IPPROTO_ICMPV6, unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS,
+		unix.IPV6_TCLASS, unix.IPV6_RECVERR, unix.IPV6_MTU_DISCOVER,
+		ipv6.ICMPTypeEchoRequest, int(ipv6.ICMPTypeEchoReply),
+		int(ipv6.ICMPTypeTimeExceeded), int(ipv6.ICMPTypeDestinationUnreachable), ipv6.HeaderLen,
 	}
 )
 
@@ -54,7 +57,8 @@ func Resolve(ctx context.Context, host, family string) (netip.Addr, error) {
 	if err == nil {
 		return netip.Addr{}, fmt.Errorf("%s has no IPv%s address; leave -%[2]s out", host, family)
 	}
-	return netip.Addr{}, cmp.Or(ctx.Err(), fmt.Errorf("%s cannot be resolved; check its spelling, or give an address", host))
+	return netip.Addr{}, cmp.Or(ctx.Err(),
+		fmt.Errorf("%s cannot be resolved; check its spelling, or give an address", host))
 }
 
 // Options hold for all requests of a socket.
@@ -89,15 +93,18 @@ func Open(to netip.Addr, options Options) (s *Socket, err error) {
 		s.raw = true
 		s.fd, err = unix.Socket(s.domain, unix.SOCK_RAW|unix.SOCK_CLOEXEC, s.protocol)
 		if err != nil {
-			return nil, fmt.Errorf("this user may not send ICMP: %w; use sudo, or add your group to the sysctl net.ipv4.ping_group_range", err)
+			return nil, fmt.Errorf(
+				"this user may not send ICMP: %w; use sudo, or add your group to the sysctl net.ipv4.ping_group_range", err)
 		}
 	}
 	var id [2]byte
 	rand.Read(id[:])
 	s.id = binary.BigEndian.Uint16(id[:])
 	// The stamp is taken before this host's own queue, in which a small flow waits too.
-	const stamps = unix.SOF_TIMESTAMPING_TX_SCHED | unix.SOF_TIMESTAMPING_RX_SOFTWARE | unix.SOF_TIMESTAMPING_SOFTWARE | unix.SOF_TIMESTAMPING_OPT_TSONLY
-	err = cmp.Or(unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPING, stamps), unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 1<<20),
+	const stamps = unix.SOF_TIMESTAMPING_TX_SCHED | unix.SOF_TIMESTAMPING_RX_SOFTWARE |
+		unix.SOF_TIMESTAMPING_SOFTWARE | unix.SOF_TIMESTAMPING_OPT_TSONLY
+	err = cmp.Or(unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPING, stamps),
+		unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 1<<20),
 		unix.SetsockoptInt(s.fd, s.level, s.errors, 1), unix.SetsockoptInt(s.fd, s.level, s.tos, options.TOS))
 	if options.Whole {
 		err = cmp.Or(err, unix.SetsockoptInt(s.fd, s.level, s.discover, unix.IP_PMTUDISC_PROBE))
@@ -119,10 +126,13 @@ func (s *Socket) Close() { _ = unix.Close(s.fd) }
 // Headers is what a request has besides its payload, from the IP header on.
 func (s *Socket) Headers() int { return s.ipBytes + icmpHeader }
 
-// Send sends a request and returns its number. A TTL of zero is the usual one. What cannot leave this host gets no answer.
+// Send sends a request and returns its number. A TTL of zero is the usual one.
+// What cannot leave this host gets no answer.
 func (s *Socket) Send(payload, ttl int) (sequence uint16, err error) {
 	s.sequence++
-	request, err := (&icmp.Message{Type: s.request, Body: &icmp.Echo{ID: int(s.id), Seq: int(s.sequence), Data: make([]byte, payload)}}).Marshal(nil)
+	request, err := (&icmp.Message{
+		Type: s.request, Body: &icmp.Echo{ID: int(s.id), Seq: int(s.sequence), Data: make([]byte, payload)},
+	}).Marshal(nil)
 	err = cmp.Or(err, unix.SetsockoptInt(s.fd, s.level, s.ttl, cmp.Or(ttl, -1)))
 	if err != nil {
 		return 0, err
@@ -149,7 +159,8 @@ func (s *Socket) Next(ctx context.Context, deadline time.Time) (Answer, bool) {
 		if wait <= 0 || ctx.Err() != nil {
 			return Answer{}, false
 		}
-		_, _ = unix.Ppoll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLIN}}, new(unix.NsecToTimespec(wait.Nanoseconds())), nil)
+		_, _ = unix.Ppoll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLIN}},
+			new(unix.NsecToTimespec(wait.Nanoseconds())), nil)
 	}
 	answer := s.answers[0]
 	s.answers = s.answers[1:]

@@ -94,7 +94,8 @@ func (c *Client) unexpected(got state) error {
 	return errMalformed
 }
 
-// Run performs the test, and tells the observer of all but its end. With an error, the outcome still holds what was measured.
+// Run performs the test, and tells the observer of all but its end.
+// With an error, the outcome still holds what was measured.
 func (c *Client) Run(ctx context.Context, test Test, observer Observer) (Outcome, error) {
 	if test.Length == 0 && test.UDP {
 		test.Length = min(MaxDatagram, int(c.control.info().Snd_mss))
@@ -147,7 +148,8 @@ func (c *Client) run(ctx context.Context, group *stream.Group, observer Observer
 		return err
 	}
 	if c.notice != nil {
-		outcome.Lightpath, outcome.HeldTo = true, c.notice.HeldTo
+		outcome.Lightpath = true
+		outcome.HeldTo = c.notice.HeldTo
 	}
 	emptyFile(group, test.Reverse)
 	outcome.RoundTrip = c.control.roundTrip()
@@ -178,7 +180,9 @@ func (c *Client) exchangeResults(outcome *Outcome) error {
 	if c.expect(displayResults) == nil {
 		_ = c.control.say(done)
 	}
-	outcome.TheirCPU, outcome.Others, outcome.Output = theirs.cpu(), max(0, theirs.Others), theirs.Output
+	outcome.TheirCPU = theirs.cpu()
+	outcome.Others = max(0, theirs.Others)
+	outcome.Output = theirs.Output
 	outcome.Theirs, err = theirs.reports(outcome.Ours)
 	return err
 }
@@ -226,7 +230,8 @@ func (c *Client) prepare(ctx context.Context, test Test, add func(fd int, role s
 	return c.expect(testRunning)
 }
 
-// Reflector has one of our servers reflect STAMP for up to some time. The socket, which is connected to that, is the caller's.
+// Reflector has one of our servers reflect STAMP for up to some time.
+// The socket, which is connected to that, is the caller's.
 func (c *Client) Reflector(ctx context.Context, duration time.Duration) (fd int, err error) {
 	return c.reflector(ctx, Test{Duration: duration})
 }
@@ -242,7 +247,8 @@ func (c *Client) HoldTurn(ctx context.Context, duration time.Duration) error {
 
 func (c *Client) reflector(ctx context.Context, test Test) (fd int, err error) {
 	defer context.AfterFunc(ctx, c.Close)()
-	test.Parallel, test.reflect = 1, true
+	test.Parallel = 1
+	test.reflect = true
 	test.UDP, test.Length = true, stream.MinDatagram
 	fd = -1
 	err = c.prepare(ctx, test, func(opened int, _ stream.Role) error {
@@ -256,7 +262,9 @@ func (c *Client) reflector(ctx context.Context, test Test) (fd int, err error) {
 }
 
 // transfer runs the streams, and returns once the server is ready for the results.
-func (c *Client) transfer(ctx context.Context, group *stream.Group, test Test, observer Observer) ([]stream.Report, error) {
+func (c *Client) transfer(
+	ctx context.Context, group *stream.Group, test Test, observer Observer,
+) ([]stream.Report, error) {
 	running, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
 	var listening sync.WaitGroup

@@ -40,9 +40,12 @@ func (c *Client) openStream(ctx context.Context, test Test, index int) (fd int, 
 }
 
 var errFellBack = errorf(ErrorNotImplemented,
-	"--mptcp fell back to plain TCP; it needs iperf3 3.19 or Lightpath as the server, and net.mptcp.enabled=1 at both ends")
+	"--mptcp fell back to plain TCP; "+
+		"it needs iperf3 3.19 or Lightpath as the server, and net.mptcp.enabled=1 at both ends")
 
-func (c *Client) openConnection(ctx context.Context, from netip.AddrPort, tune socketSetter, multipath bool) (int, error) {
+func (c *Client) openConnection(
+	ctx context.Context, from netip.AddrPort, tune socketSetter, multipath bool,
+) (int, error) {
 	dialer := net.Dialer{Timeout: c.options.ConnectTime, KeepAlive: -1, LocalAddr: net.TCPAddrFromAddrPort(from)}
 	dialer.Control = prepare(tune, c.options.bindToDevice)
 	if from.Port() != 0 {
@@ -91,7 +94,8 @@ func (c *Client) openDatagrams(ctx context.Context, from netip.AddrPort, tune so
 func (c *Client) introduce(ctx context.Context, fd int) error {
 	const tries, glance = 3, 5 * time.Millisecond
 	timeout := unix.NsecToTimeval(glance.Nanoseconds())
-	err := errors.Join(unix.SetNonblock(fd, false), unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &timeout))
+	err := errors.Join(unix.SetNonblock(fd, false),
+		unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &timeout))
 	if err != nil {
 		return err
 	}
@@ -123,7 +127,8 @@ func (c *Client) lookForAnswer(fd int) (answered bool, _ error) {
 	if err != nil {
 		return false, nil
 	}
-	from, server := kernel.AddrPort(sockaddr), c.Address()
+	from := kernel.AddrPort(sockaddr)
+	server := c.Address()
 	fromServer := from.Addr() == server.Addr().WithZone("") && from.Port() == server.Port()
 	if fromServer && size == stream.MinDatagram {
 		return true, nil // The payload has overtaken the answer, and stays to be counted.

@@ -59,7 +59,8 @@ func listenDatagrams(network, address string, local Local) (*datagramPort, error
 
 // expect waits for the address's turn, and then takes its hellos until stop is called.
 func (p *datagramPort) expect(ctx context.Context, s *session, count int) (stop func(), err error) {
-	ours, giveUp := &expectation{session: s, wanted: count, over: make(chan struct{})}, time.After(stream.Patience/2)
+	ours := &expectation{session: s, wanted: count, over: make(chan struct{})}
+	giveUp := time.After(stream.Patience / 2)
 	for {
 		p.mu.Lock()
 		current := cmp.Or(p.expected[s.client], ours)
@@ -95,7 +96,8 @@ func (p *datagramPort) serve() {
 	}
 }
 
-// welcome makes a stream of a hello. It returns the hellos of others that the new socket caught before it was connected.
+// welcome makes a stream of a hello. It returns the hellos of others that the new socket caught before it was
+// connected.
 func (p *datagramPort) welcome(from netip.AddrPort) (caught []netip.AddrPort) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -126,7 +128,8 @@ func (p *datagramPort) welcome(from netip.AddrPort) (caught []netip.AddrPort) {
 	// A stock client would take a second copy of the answer for data.
 	_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
 	_, _ = conn.Write(helloReply)
-	e.wanted, e.order = e.wanted-1, e.order+1
+	e.wanted = e.wanted - 1
+	e.order = e.order + 1
 	e.session.arrivals <- arrival{fd, e.order}
 	return caught
 }

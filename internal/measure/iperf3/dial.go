@@ -86,7 +86,8 @@ func dialError(number int32, err error) error {
 		text = "the connection was refused; start `lightpath measure serve` or `iperf3 -s` there, and check the port"
 	case unresolved:
 		text = "the name cannot be resolved; check its spelling, or give an address"
-	case unconnected && (errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.ENODEV)):
+	case unconnected &&
+		(errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.ENODEV)):
 		text = fmt.Sprintf("%v; check the local address, port and interface", failed.Err)
 	case unconnected:
 		text = fmt.Sprintf("cannot connect: %v; check the address, the route and the firewalls between", failed.Err)
@@ -99,7 +100,9 @@ func dialError(number int32, err error) error {
 }
 
 func (c *Client) greet(ctx context.Context, address string) error {
-	dialer := net.Dialer{Timeout: c.options.ConnectTime, KeepAliveConfig: keepAlive, Control: prepare(c.options.bindToDevice)}
+	dialer := net.Dialer{
+		Timeout: c.options.ConnectTime, KeepAliveConfig: keepAlive, Control: prepare(c.options.bindToDevice),
+	}
 	if c.options.Bind.IsValid() {
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(c.options.Bind, 0))
 	}

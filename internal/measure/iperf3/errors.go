@@ -93,10 +93,11 @@ func stockRefusal(number int32) Error {
 		ErrorRate:           "the rate is above its limit; lower --bitrate",
 		ErrorWindow:         "the window is too large; lower --window",
 		ErrorSetBuffer:      "it cannot set its buffers; lower --window",
-		ErrorSmallBuffer:    "it cannot have buffers that large; lower --window, or raise net.core.rmem_max and wmem_max there",
-		ErrorCongestion:     "it lacks that congestion control; choose another",
-		ErrorNotAllowed:     "this client is not allowed, or needs a login; ask the server's owner",
-		ErrorNoData:         "no data reached it; check the firewalls between",
+		ErrorSmallBuffer: "it cannot have buffers that large; " +
+			"lower --window, or raise net.core.rmem_max and wmem_max there",
+		ErrorCongestion: "it lacks that congestion control; choose another",
+		ErrorNotAllowed: "this client is not allowed, or needs a login; ask the server's owner",
+		ErrorNoData:     "no data reached it; check the firewalls between",
 	}[number]
 	if !known {
 		return errorf(number, "iperf3's error %d; look at the server's log", number)

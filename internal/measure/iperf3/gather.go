@@ -53,7 +53,8 @@ func (s *session) gather(ctx context.Context, add func(fd int, role stream.Role)
 	for last := time.Now(); err == nil && len(arrived) < len(roles); {
 		select {
 		case next := <-s.arrivals:
-			arrived, last = append(arrived, next), time.Now()
+			arrived = append(arrived, next)
+			last = time.Now()
 		case <-time.After(100 * time.Millisecond):
 			err = ctx.Err()
 			if s.control.info().State != unix.BPF_TCP_ESTABLISHED {
@@ -77,7 +78,8 @@ func (s *session) gather(ctx context.Context, add func(fd int, role stream.Role)
 func (s *session) tune(fd int) error {
 	multipath := stream.IsMultipath(fd)
 	if s.test.MPTCP && !multipath {
-		return errorf(ErrorNotImplemented, "mptcp fell back to plain TCP; check net.mptcp.enabled at both ends, and the firewalls between")
+		return errorf(ErrorNotImplemented,
+			"mptcp fell back to plain TCP; check net.mptcp.enabled at both ends, and the firewalls between")
 	}
 	// As in iperf3, the results say which congestion control was used.
 	err := s.test.Tune(fd)

@@ -55,9 +55,14 @@ func framed(text string) string {
 func TestTheServerSurvivesBadClients(t *testing.T) {
 	address, cookie := serve(t), strings.Repeat("c", cookieSize)
 	for said, want := range map[string]int32{
-		"\xff\xff\xff\xff": ErrorParameters, framed("{"): ErrorParameters, framed(`{"len":"x"}`): ErrorParameters, framed(`{"len":-5}`): ErrorLength,
-		framed(`{"parallel":129}`): ErrorStreams, framed(`{"udp":false,"len":4}`): ErrorDatagramLength, framed(`{"time":1e30}`): ErrorDuration,
-		framed(`{"sctp":true}`): ErrorNotImplemented, framed(`{"window":1e10}`): ErrorWindow,
+		"\xff\xff\xff\xff":              ErrorParameters,
+		framed("{"):                     ErrorParameters,
+		framed(`{"len":"x"}`):           ErrorParameters,
+		framed(`{"len":-5}`):            ErrorLength,
+		framed(`{"parallel":129}`):      ErrorStreams,
+		framed(`{"udp":false,"len":4}`): ErrorDatagramLength,
+		framed(`{"time":1e30}`):         ErrorDuration,
+		framed(`{"sctp":true}`):         ErrorNotImplemented, framed(`{"window":1e10}`): ErrorWindow,
 		framed(`{"authtoken":"x"}`): ErrorNotImplemented, framed(`{"warp":1}`): ErrorNotImplemented,
 	} {
 		conn, err := net.Dial("tcp", address)
@@ -78,7 +83,8 @@ func TestTheServerSurvivesBadClients(t *testing.T) {
 }
 
 func TestOnlyUnknownSwitchesThatAreOnAreRefused(t *testing.T) {
-	p, err := readParameters([]byte(`{"udp":true,"gso":0,"gso_bf_size":65507,"gro":1,"flowlabel":1,"warp":0,"client_version":"9"}`))
+	p, err := readParameters([]byte(
+		`{"udp":true,"gso":0,"gso_bf_size":65507,"gro":1,"flowlabel":1,"warp":0,"client_version":"9"}`))
 	test, refused := p.test()
 	if err != nil || refused != nil || test.GSO || !test.GRO {
 		t.Errorf("got %+v, %v, %v", test, err, refused)
@@ -104,14 +110,18 @@ func TestTestsTakeTurnsOrAreMarkedAsShared(t *testing.T) {
 		err           error
 	}{
 		{Test{Alone: true}, Test{Alone: true}, 0, ErrTurnTaken}, {Test{}, Test{Alone: true}, 0, ErrInUse},
-		{Test{Alone: true}, Test{}, 1, nil}, {Test{Party: "a"}, Test{Party: "b"}, 1, nil}, {Test{Party: "a"}, Test{Party: "a"}, 0, nil},
+		{Test{Alone: true}, Test{}, 1, nil},
+		{Test{Party: "a"}, Test{Party: "b"}, 1, nil},
+		{Test{Party: "a"}, Test{Party: "a"}, 0, nil},
 	} {
 		address := serve(t)
 		first, err := Dial(t.Context(), address, ClientOptions{})
 		must(t, err)
 		c.first.Parallel, c.first.Bytes, c.second.Parallel, c.second.Bytes = 1, 1000, 1, 1000
 		var second Outcome
-		outcome, failure := first.Run(t.Context(), c.first, onStart{call: func() { second, err = run(t.Context(), address, c.second) }})
+		outcome, failure := first.Run(t.Context(), c.first, onStart{call: func() {
+			second, err = run(t.Context(), address, c.second)
+		}})
 		first.Close()
 		if failure != nil || !errors.Is(err, c.err) || second.Others != c.others || outcome.Others != c.others {
 			t.Errorf("%+v: %d and %d others: %v, %v", c, outcome.Others, second.Others, failure, err)
@@ -203,7 +213,8 @@ func TestTheClientExplainsBadServers(t *testing.T) {
 
 func TestNumbersAsAnyVersionWritesThem(t *testing.T) {
 	var r results
-	must(t, json.Unmarshal([]byte(`{"cpu_util_total":null,"streams":[{"id":1,"bytes":1.5e10,"retransmits":18446744073709551615,"jitter":null}]}`), &r))
+	must(t, json.Unmarshal([]byte(
+		`{"cpu_util_total":null,"streams":[{"id":1,"bytes":1.5e10,"retransmits":18446744073709551615,"jitter":null}]}`), &r))
 	got, err := r.reports([]stream.Report{{Seconds: 3}})
 	must(t, err)
 	if got[0].Bytes != 15e9 || got[0].Retransmits != -1 || got[0].Seconds != 3 {
@@ -215,10 +226,16 @@ func TestParametersSurviveTheWire(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		flag := func() bool { return rapid.Bool().Draw(t, "flag") }
 		sent := Test{
-			Parallel: rapid.IntRange(1, MaxStreams).Draw(t, "streams"), Reverse: flag(), Duration: time.Duration(rapid.IntRange(0, 86400).Draw(t, "time")) * time.Second,
+			Parallel: rapid.IntRange(1, MaxStreams).Draw(t, "streams"),
+			Reverse:  flag(),
+			Duration: time.Duration(rapid.IntRange(0, 86400).Draw(t, "time")) * time.Second,
 			Options: stream.Options{
-				UDP: flag(), NoDelay: flag(), ZeroCopy: flag(), WideCounters: flag(), Length: rapid.IntRange(16, MaxDatagram).Draw(t, "length"),
-				Rate: fabric.Rate(rapid.Int64Range(0, 1e15).Draw(t, "rate")), TOS: rapid.IntRange(0, 255).Draw(t, "tos"),
+				UDP:          flag(),
+				NoDelay:      flag(),
+				ZeroCopy:     flag(),
+				WideCounters: flag(),
+				Length:       rapid.IntRange(16, MaxDatagram).Draw(t, "length"),
+				Rate:         fabric.Rate(rapid.Int64Range(0, 1e15).Draw(t, "rate")), TOS: rapid.IntRange(0, 255).Draw(t, "tos"),
 			},
 		}
 		sent.Bidirectional = !sent.Reverse && flag()
@@ -240,7 +257,8 @@ func FuzzMessages(f *testing.F) {
 		var r results
 		if json.Unmarshal([]byte(text), &p) == nil {
 			test, err := p.test()
-			if err == nil && (test.Length < 1 || test.Length > MaxLength || len(test.clientRoles()) > 2*MaxStreams || test.Parallel < 1) {
+			if err == nil &&
+				(test.Length < 1 || test.Length > MaxLength || len(test.clientRoles()) > 2*MaxStreams || test.Parallel < 1) {
 				t.Errorf("%+v was let in", test)
 			}
 		}

@@ -54,7 +54,8 @@ func (l Local) linkSpeed(peer netip.Addr) fabric.Rate {
 // checkWindow fails as stock iperf3 does, which compares with the kernel's count: twice what it grants.
 func (l Local) checkWindow(window int, sockets []stream.Socket) error {
 	if l.WholeWindow && min(sockets[0].SendBuffer, sockets[0].ReceiveBuffer) < window {
-		return errorf(ErrorSmallBuffer, "the kernel grants less than --window; raise net.core.rmem_max and wmem_max, or leave it out")
+		return errorf(ErrorSmallBuffer,
+			"the kernel grants less than --window; raise net.core.rmem_max and wmem_max, or leave it out")
 	}
 	return nil
 }

@@ -18,9 +18,15 @@ type (
 	numberFlag bool
 )
 
-func (f *flag) UnmarshalJSON([]byte) error       { *f = true; return nil }
-func (f *numberFlag) UnmarshalJSON([]byte) error { *f = true; return nil }
-func (numberFlag) MarshalJSON() ([]byte, error)  { return []byte("1"), nil }
+func (f *flag) UnmarshalJSON([]byte) error {
+	*f = true
+	return nil
+}
+func (f *numberFlag) UnmarshalJSON([]byte) error {
+	*f = true
+	return nil
+}
+func (numberFlag) MarshalJSON() ([]byte, error) { return []byte("1"), nil }
 
 // number reads whole numbers as any iperf3 writes them: with exponents, as null, and -1 as 2^64-1.
 type number int64
@@ -180,7 +186,9 @@ func (t Test) parameters() parameters {
 		Title: t.Title, ExtraData: t.ExtraData, WantsOutput: numberFlag(t.WantsOutput),
 		WideCounters: numberFlag(t.WideCounters), DontFragment: numberFlag(t.DontFragment), ZeroCopy: numberFlag(t.ZeroCopy),
 		RepeatingPayload: numberFlag(t.RepeatingPayload), SkipCopy: numberFlag(t.SkipCopy),
-		Lightpath: &extras{Version: extrasVersion, Response: number(t.Response), Reflect: t.reflect, Alone: t.Alone, Party: t.Party},
+		Lightpath: &extras{
+			Version: extrasVersion, Response: number(t.Response), Reflect: t.reflect, Alone: t.Alone, Party: t.Party,
+		},
 	}
 	if t.GSO {
 		p.GSO = 1
@@ -201,16 +209,23 @@ func (p parameters) test() (Test, error) {
 	}
 	ours := cmp.Or(p.Lightpath, &extras{})
 	response := ours.Response
-	shortest, longest, lengthError, length := number(1), number(MaxLength), int32(ErrorLength), cmp.Or(p.Length, DefaultLength)
+	shortest := number(1)
+	longest := number(MaxLength)
+	lengthError := int32(ErrorLength)
+	length := cmp.Or(p.Length, DefaultLength)
 	if p.UDP {
-		shortest, longest, lengthError, length = stream.MinDatagram, MaxDatagram, ErrorDatagramLength, cmp.Or(p.Length, 1460)
+		shortest = stream.MinDatagram
+		longest = MaxDatagram
+		lengthError = ErrorDatagramLength
+		length = cmp.Or(p.Length, 1460)
 	}
 	for _, field := range []struct {
 		name               string
 		value, least, most number
 		errorNumber        int32
 	}{
-		{"time", seconds, 0, number(MaxDuration / time.Second), ErrorDuration}, {"omit", p.Omit, 0, number(MaxOmit / time.Second), ErrorDuration},
+		{"time", seconds, 0, number(MaxDuration / time.Second), ErrorDuration},
+		{"omit", p.Omit, 0, number(MaxOmit / time.Second), ErrorDuration},
 		{"parallel", p.Parallel, 0, MaxStreams, ErrorStreams}, {"len", length, shortest, longest, lengthError},
 		{"window", p.Window, 0, MaxWindow, ErrorWindow}, {"response_bytes", response, 0, MaxLength, ErrorLength},
 		{"bandwidth", p.Rate, 0, 1e15, ErrorRate}, {"fqrate", p.KernelRate, 0, 1e15, ErrorRate},
@@ -228,7 +243,8 @@ func (p parameters) test() (Test, error) {
 	case bool(p.Reverse && p.Bidirectional),
 		response > 0 && bool(p.UDP || p.Reverse || p.Bidirectional),
 		ours.Reflect && (bool(!p.UDP || p.Bidirectional) || p.Parallel > 1):
-		return Test{}, errorf(ErrorNotImplemented, "there is no such kind of test; use TCP or UDP, and one of reverse and bidirectional")
+		return Test{}, errorf(ErrorNotImplemented,
+			"there is no such kind of test; use TCP or UDP, and one of reverse and bidirectional")
 	}
 	return Test{
 		Parallel: int(max(1, p.Parallel)), Reverse: bool(p.Reverse), Bidirectional: bool(p.Bidirectional),
@@ -238,9 +254,19 @@ func (p parameters) test() (Test, error) {
 		Alone: ours.Alone, Party: ours.Party, reflect: ours.Reflect,
 		Options: stream.Options{
 			MPTCP: bool(p.MPTCP && !p.UDP), GSO: bool(p.UDP) && p.GSO > 0, GRO: bool(p.UDP) && p.GRO > 0,
-			UDP: bool(p.UDP), Length: int(length), Response: int(response), Window: int(p.Window), MSS: int(p.MSS), TOS: int(p.TOS), Congestion: p.Congestion,
-			Rate: fabric.Rate(p.Rate), KernelRate: fabric.Rate(p.KernelRate), Burst: int(p.Burst), CPU: p.CPU, NoDelay: bool(p.NoDelay),
-			ZeroCopy: bool(p.ZeroCopy), SkipCopy: bool(p.SkipCopy), WideCounters: bool(p.WideCounters),
+			UDP:        bool(p.UDP),
+			Length:     int(length),
+			Response:   int(response),
+			Window:     int(p.Window),
+			MSS:        int(p.MSS),
+			TOS:        int(p.TOS),
+			Congestion: p.Congestion,
+			Rate:       fabric.Rate(p.Rate),
+			KernelRate: fabric.Rate(p.KernelRate),
+			Burst:      int(p.Burst),
+			CPU:        p.CPU,
+			NoDelay:    bool(p.NoDelay),
+			ZeroCopy:   bool(p.ZeroCopy), SkipCopy: bool(p.SkipCopy), WideCounters: bool(p.WideCounters),
 			DontFragment: bool(p.DontFragment), RepeatingPayload: bool(p.RepeatingPayload),
 		},
 	}, nil
@@ -262,4 +288,6 @@ func (t Test) clientRoles() (roles []stream.Role) {
 	return roles
 }
 
-var opposite = map[stream.Role]stream.Role{stream.Send: stream.Receive, stream.Receive: stream.Send, stream.Ask: stream.Answer}
+var opposite = map[stream.Role]stream.Role{
+	stream.Send: stream.Receive, stream.Receive: stream.Send, stream.Ask: stream.Answer,
+}

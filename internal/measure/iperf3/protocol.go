@@ -88,7 +88,8 @@ func (c control) read(data []byte) error {
 
 func plain(err error) error {
 	switch {
-	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE):
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE):
 		return errClosed
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return errSilent

@@ -70,7 +70,8 @@ func (then usage) since() CPU {
 	percent := func(from, to unix.Timeval) float64 {
 		return 100 * float64(to.Nano()-from.Nano()) / float64(now.at.Sub(then.at))
 	}
-	user, system := percent(then.Utime, now.Utime), percent(then.Stime, now.Stime)
+	user := percent(then.Utime, now.Utime)
+	system := percent(then.Stime, now.Stime)
 	return CPU{user + system, user, system}
 }
 
@@ -78,19 +79,25 @@ func newResults(t Test, reports []stream.Report, cpu CPU, withDetails bool) resu
 	r := results{CPU: cpu.Total, UserCPU: cpu.User, SystemCPU: cpu.System, HasRetransmits: -1}
 	for i, report := range reports {
 		entry := streamResult{
-			ID: streamID(i), Bytes: new(number(report.Bytes)), Retransmits: -1, Jitter: report.Datagrams.Jitter.Seconds(), End: report.Seconds,
-			Lost: number(report.Datagrams.Lost), Packets: number(report.Datagrams.Packets),
+			ID:          streamID(i),
+			Bytes:       new(number(report.Bytes)),
+			Retransmits: -1,
+			Jitter:      report.Datagrams.Jitter.Seconds(),
+			End:         report.Seconds,
+			Lost:        number(report.Datagrams.Lost), Packets: number(report.Datagrams.Packets),
 			OmittedLost: number(report.Omitted.Lost), OmittedPackets: number(report.Omitted.Packets),
 		}
 		if report.Role == stream.Send && t.UDP {
 			r.HasRetransmits = 0
 		} else if report.Role == stream.Send {
-			r.HasRetransmits, entry.Retransmits = 1, number(report.Retransmits)
+			r.HasRetransmits = 1
+			entry.Retransmits = number(report.Retransmits)
 		}
 		if withDetails {
 			entry.Details = report.Details
 		}
-		r.Congestion, r.Streams = report.Congestion, append(r.Streams, entry)
+		r.Congestion = report.Congestion
+		r.Streams = append(r.Streams, entry)
 	}
 	return r
 }
@@ -106,15 +113,18 @@ func (r results) reports(ours []stream.Report) ([]stream.Report, error) {
 	for i, our := range ours {
 		entry := byID[streamID(i)]
 		seconds := cmp.Or(entry.End-entry.Start, our.Seconds) // Before 3.2 there are no times.
-		if entry.Bytes == nil || min(*entry.Bytes, entry.Lost, entry.Packets) < 0 || max(*entry.Bytes, entry.Lost, entry.Packets) > most ||
+		if entry.Bytes == nil || min(*entry.Bytes, entry.Lost, entry.Packets) < 0 ||
+			max(*entry.Bytes, entry.Lost, entry.Packets) > most ||
 			!(seconds > 0 && seconds < 2*MaxDuration.Seconds()) {
 			return nil, fmt.Errorf("%w: the results of stream %d are missing or impossible", errMalformed, streamID(i))
 		}
 		theirs = append(theirs, stream.Report{
 			Role: opposite[our.Role], Seconds: seconds, Bytes: int64(*entry.Bytes), Retransmits: int64(entry.Retransmits),
 			Congestion: printable(r.Congestion), Details: entry.Details,
-			Datagrams: stream.Datagrams{Packets: int64(entry.Packets), Lost: int64(entry.Lost), Jitter: fabric.Seconds(entry.Jitter)},
-			Omitted:   stream.Datagrams{Packets: max(0, int64(entry.OmittedPackets)), Lost: max(0, int64(entry.OmittedLost))},
+			Datagrams: stream.Datagrams{
+				Packets: int64(entry.Packets), Lost: int64(entry.Lost), Jitter: fabric.Seconds(entry.Jitter),
+			},
+			Omitted: stream.Datagrams{Packets: max(0, int64(entry.OmittedPackets)), Lost: max(0, int64(entry.OmittedLost))},
 		})
 		if entry.Details != nil && entry.Details.Sender != nil {
 			entry.Details.Sender.Congestion = printable(entry.Details.Sender.Congestion)

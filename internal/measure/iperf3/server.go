@@ -73,7 +73,9 @@ func Listen(address string, options ServerOptions, log *slog.Logger) (*Server, e
 	config.SetMultipathTCP(true)
 	listener, err := config.Listen(context.Background(), "tcp"+options.Family, address)
 	if err != nil {
-		return nil, Error{Number: ErrorListen, Text: fmt.Sprintf("%v; choose an address of this host and a free port", err), Cause: err}
+		return nil, Error{
+			Number: ErrorListen, Text: fmt.Sprintf("%v; choose an address of this host and a free port", err), Cause: err,
+		}
 	}
 	s := &Server{
 		options: options, log: log, turns: &turns{running: map[*company]bool{}}, listener: listener.(*net.TCPListener),
@@ -82,7 +84,9 @@ func Listen(address string, options ServerOptions, log *slog.Logger) (*Server, e
 	s.datagrams, err = listenDatagrams("udp"+options.Family, listener.Addr().String(), options.Local)
 	if err != nil {
 		_ = listener.Close()
-		return nil, Error{Number: ErrorListen, Text: fmt.Sprintf("%v; choose a port that is free for UDP too", err), Cause: err}
+		return nil, Error{
+			Number: ErrorListen, Text: fmt.Sprintf("%v; choose a port that is free for UDP too", err), Cause: err,
+		}
 	}
 	return s, nil
 }
@@ -94,7 +98,10 @@ func (s *Server) Address() netip.AddrPort { return addrPortOf(s.listener.Addr())
 func (s *Server) Serve(ctx context.Context) {
 	var serving sync.WaitGroup
 	defer serving.Wait()
-	context.AfterFunc(ctx, func() { _, _ = s.listener.Close(), s.datagrams.conn.Close() })
+	context.AfterFunc(ctx, func() {
+		_ = s.listener.Close()
+		_ = s.datagrams.conn.Close()
+	})
 	serving.Go(s.datagrams.serve)
 	// The order of accepting, not of the cookies' arrival, gives each stream its direction.
 	for order := 0; ; order++ {
@@ -130,7 +137,9 @@ func (s *Server) countPending(from netip.Addr, change int) bool {
 func (s *Server) sort(ctx context.Context, conn *net.TCPConn, order int) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.CloseRead() })()
-	c, cookie, from := control{conn}, make([]byte, cookieSize), addrPortOf(conn.RemoteAddr()).Addr()
+	c := control{conn}
+	cookie := make([]byte, cookieSize)
+	from := addrPortOf(conn.RemoteAddr()).Addr()
 	err := c.read(cookie)
 	s.countPending(from, -1)
 	if err != nil {
@@ -141,7 +150,9 @@ func (s *Server) sort(ctx context.Context, conn *net.TCPConn, order int) {
 		_ = c.write(errorBytes(ErrorNotAllowed))
 		return
 	}
-	fresh := &session{server: s, control: c, cookie: cookieText(cookie), client: from, arrivals: make(chan arrival, 2*MaxStreams)}
+	fresh := &session{
+		server: s, control: c, cookie: cookieText(cookie), client: from, arrivals: make(chan arrival, 2*MaxStreams),
+	}
 	known := s.register(cookieText(cookie), fresh)
 	switch known {
 	case nil:
@@ -157,7 +168,8 @@ func (s *Server) sort(ctx context.Context, conn *net.TCPConn, order int) {
 	}
 }
 
-// register returns the session that has a cookie, which is the fresh one if there was none. Nil means that there is no room.
+// register returns the session that has a cookie, which is the fresh one if there was none.
+// Nil means that there is no room.
 func (s *Server) register(cookie string, fresh *session) *session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -176,7 +188,8 @@ func (s *Server) release(cookie string, ended *session) {
 
 // admit applies the limits to a test. It may hold the test's rate down, and then says to what.
 func (s *Server) admit(session *session, test *Test) (heldTo fabric.Rate, err error) {
-	streams, limit := len(test.clientRoles()), s.options.Rate
+	streams := len(test.clientRoles())
+	limit := s.options.Rate
 	asked := test.Rate
 	if !test.UDP {
 		asked = fabric.Slower(test.Rate, test.KernelRate)
@@ -187,7 +200,8 @@ func (s *Server) admit(session *session, test *Test) (heldTo fabric.Rate, err er
 	case test.Omit+test.Duration > s.options.Duration:
 		return 0, s.tooLong()
 	case s.options.File != "" && (test.Bidirectional || test.UDP):
-		return 0, errorf(ErrorNotImplemented, "the server has a --file, which takes TCP in one direction; leave -u and --bidir out")
+		return 0, errorf(ErrorNotImplemented,
+			"the server has a --file, which takes TCP in one direction; leave -u and --bidir out")
 	case test.reflect:
 		// A reflector sends no more than it gets.
 	case limit > 0 && (asked*fabric.Rate(streams) > limit || (asked == 0 && test.UDP)):
@@ -197,9 +211,11 @@ func (s *Server) admit(session *session, test *Test) (heldTo fabric.Rate, err er
 		each := max(1, limit/fabric.Rate(streams))
 		test.ReadRate = each
 		if asked == 0 && test.MPTCP {
-			test.Rate, heldTo = each, each // The kernel does not pace MPTCP.
+			test.Rate = each
+			heldTo = each // The kernel does not pace MPTCP.
 		} else if asked == 0 {
-			test.KernelRate, heldTo = each, each
+			test.KernelRate = each
+			heldTo = each
 		}
 	}
 	s.mu.Lock()
@@ -207,12 +223,14 @@ func (s *Server) admit(session *session, test *Test) (heldTo fabric.Rate, err er
 	if s.allStreams+streams > maxAllStreams {
 		return 0, errorf(ErrorStreams, "other tests have taken all streams; try again later")
 	}
-	s.allStreams, session.reserved = s.allStreams+streams, streams
+	s.allStreams = s.allStreams + streams
+	session.reserved = streams
 	return heldTo, nil
 }
 
 func (s *Server) tooLong() Error {
-	return errorf(ErrorTimeLimit, "a test may last %s; lower --time or --bytes", fabric.FormatSeconds(s.options.Duration.Seconds()))
+	return errorf(ErrorTimeLimit, "a test may last %s; lower --time or --bytes",
+		fabric.FormatSeconds(s.options.Duration.Seconds()))
 }
 
 func (s *Server) tooFast() Error {
@@ -225,7 +243,8 @@ func errorBytes(number int32) []byte {
 	return append(binary.BigEndian.AppendUint32([]byte{byte(failed)}, uint32(number)), 0, 0, 0, 0)
 }
 
-// turnAway tells a client why its test ends, and waits a moment for it to hang up. Closing first could reset the message away.
+// turnAway tells a client why its test ends, and waits a moment for it to hang up.
+// Closing first could reset the message away.
 func (c control) turnAway(ctx context.Context, err error, lightpath bool) {
 	number := NumberOf(err)
 	switch {

@@ -142,7 +142,8 @@ func (s *session) run(ctx context.Context, group *stream.Group, outcome *Outcome
 	}
 	s.test.MSS = 0 // The client's SYN has set it for both ends.
 	s.test.CPU, s.test.SendTimeout = cmp.Or(s.test.CPU, options.CPU), options.SendTimeout
-	group.Options, group.LinkSpeed = s.test.Options, options.linkSpeed(s.client)
+	group.Options = s.test.Options
+	group.LinkSpeed = options.linkSpeed(s.client)
 	// The client must get all that it waits for, although datagrams are lost, and the two warm-ups end apart.
 	if !s.test.UDP && s.test.Omit == 0 && (s.test.Reverse || s.test.Bidirectional) {
 		group.ToSend.Limit = s.test.budget()
@@ -264,12 +265,14 @@ func (p *policer) exceeded(interval stream.Interval) bool {
 		return false
 	}
 	rate := fabric.RateOf(uint64(p.received), p.elapsed)
-	p.received, p.elapsed = 0, 0
+	p.received = 0
+	p.elapsed = 0
 	return p.limit > 0 && rate > p.limit*3/2
 }
 
 func summary(outcome Outcome) string {
-	test, reports := outcome.Test, outcome.Ours
+	test := outcome.Test
+	reports := outcome.Ours
 	var sent, received uint64
 	for _, report := range reports {
 		switch {
@@ -281,12 +284,14 @@ func summary(outcome Outcome) string {
 			sent += uint64(report.Delivered)
 		}
 	}
-	protocol, elapsed := fabric.TCP, fabric.Seconds(reports[0].Seconds)
+	protocol := fabric.TCP
+	elapsed := fabric.Seconds(reports[0].Seconds)
 	if test.UDP {
 		protocol = fabric.UDP
 	}
 	text := fmt.Sprintf("%d x %v for %s: received %v, sent %v",
-		test.Parallel, protocol, fabric.FormatSeconds(elapsed.Seconds()), fabric.RateOf(received, elapsed), fabric.RateOf(sent, elapsed))
+		test.Parallel, protocol, fabric.FormatSeconds(elapsed.Seconds()),
+		fabric.RateOf(received, elapsed), fabric.RateOf(sent, elapsed))
 	if outcome.Others > 0 {
 		text += ", shared with other tests"
 	}

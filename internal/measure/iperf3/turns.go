@@ -7,7 +7,8 @@ import (
 	"syscall"
 )
 
-// The answers to a test that wants to run alone. Nobody waits while holding a turn, so two hosts cannot block each other.
+// The answers to a test that wants to run alone.
+// Nobody waits while holding a turn, so two hosts cannot block each other.
 var (
 	// ErrTurnTaken is for a short while: the other test has asked for a turn too.
 	ErrTurnTaken = errors.New("another test has its turn")

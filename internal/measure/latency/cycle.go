@@ -41,7 +41,9 @@ type Cycle struct {
 func FindCycle(s Series) *Cycle {
 	for stride := 1; ; stride = min(16*stride, (len(s.Trips)+mostPoints-1)/mostPoints) {
 		trips := s.Trips[max(0, len(s.Trips)-stride*mostPoints):]
-		cycle := search(condense(trips, stride, slices.Max), condense(trips, stride, func(v []float64) float64 { return quantile(0.5, v) }))
+		cycle := search(condense(trips, stride, slices.Max), condense(trips, stride, func(v []float64) float64 {
+			return quantile(0.5, v)
+		}))
 		if cycle != nil {
 			cycle.Period *= float64(stride) * s.Interval
 			if cycle.Slope != nil {
@@ -84,7 +86,8 @@ func search(peaks, middles []float64) *Cycle {
 	return wave
 }
 
-// findWave looks for a tone in the ranks, which outliers do not disturb. It also says how much of the variance that explains.
+// findWave looks for a tone in the ranks, which outliers do not disturb.
+// It also says how much of the variance that explains.
 func findWave(points []float64) (cycle *Cycle, explained float64) {
 	sorted := slices.Sorted(slices.Values(answered(points)))
 	ranks := transformed(points, func(v float64) complex128 {
@@ -100,11 +103,14 @@ func findWave(points []float64) (cycle *Cycle, explained float64) {
 	cycle = &Cycle{Kind: Wave, Period: period, Size: slices.Max(profile) - slices.Min(profile)}
 	climb, ok := fitRamp(profile)
 	if ok {
-		cycle.Kind, cycle.Size, cycle.Slope = Sawtooth, math.Abs(climb), new(climb/period)
+		cycle.Kind = Sawtooth
+		cycle.Size = math.Abs(climb)
+		cycle.Slope = new(climb / period)
 	} else {
 		middle := quantile(0.5, profile)
 		if middle-slices.Min(profile) < 0.15*cycle.Size {
-			cycle.Kind, cycle.Size = Spikes, slices.Max(profile)-middle
+			cycle.Kind = Spikes
+			cycle.Size = slices.Max(profile) - middle
 		}
 	}
 	return cycle, explained
@@ -125,7 +131,8 @@ func fold(points []float64, period float64) (profile []float64, explained float6
 	for _, part := range slices.DeleteFunc(parts, func(part []float64) bool { return len(part) == 0 }) {
 		profile = append(profile, quantile(0.5, part))
 		for _, point := range part {
-			within, all = append(within, math.Abs(point-profile[len(profile)-1])), append(all, math.Abs(point-middle))
+			within = append(within, math.Abs(point-profile[len(profile)-1]))
+			all = append(all, math.Abs(point-middle))
 		}
 	}
 	return profile, 1 - math.Pow(quantile(0.75, within)/quantile(0.75, all), 2)
@@ -139,7 +146,8 @@ func fitRamp(profile []float64) (climb float64, ok bool) {
 		// The part that holds the jump is left out.
 		var phases, values []float64
 		for i := range len(profile) - 1 {
-			phases, values = append(phases, float64(i)/float64(len(profile))), append(values, profile[(start+i)%len(profile)])
+			phases = append(phases, float64(i)/float64(len(profile)))
+			values = append(values, profile[(start+i)%len(profile)])
 		}
 		fit := math.Abs(stat.Correlation(phases, values, nil))
 		if fit > best {
@@ -155,7 +163,8 @@ func fitRamp(profile []float64) (climb float64, ok bool) {
 func findDiagonals(points []float64) *Cycle {
 	const mostLines, step = 24, 0.125
 	values := answered(points)
-	height, hop := quantile(0.95, values)-quantile(0.05, values), quantile(0.75, differences(values))
+	height := quantile(0.95, values) - quantile(0.05, values)
+	hop := quantile(0.75, differences(values))
 	var cycle *Cycle
 	var strongest float64
 	analyser := newAnalyser(len(points))
@@ -168,7 +177,10 @@ func findDiagonals(points []float64) *Cycle {
 		found, ok := analyser.strongest(wrapped(points, apart), true, falseAlarms*step/mostLines)
 		// Half the distance fits too, but never better.
 		if ok && found.power > strongest && (cycle == nil || apart > 0.8*cycle.Size || found.power > 1.3*strongest) {
-			strongest, cycle = found.power, &Cycle{Kind: Diagonals, Period: 1 / math.Abs(found.frequency), Size: apart, Slope: new(apart * found.frequency)}
+			strongest = found.power
+			cycle = &Cycle{
+				Kind: Diagonals, Period: 1 / math.Abs(found.frequency), Size: apart, Slope: new(apart * found.frequency),
+			}
 		}
 	}
 	return cycle
@@ -183,11 +195,14 @@ func wrapped(points []float64, circumference float64) []complex128 {
 
 // transformed has a mean of zero, which also stands in for what was lost.
 func transformed(points []float64, change func(float64) complex128) []complex128 {
-	signal, sum, count := make([]complex128, len(points)), 0i, 0i
+	signal := make([]complex128, len(points))
+	sum := 0i
+	count := 0i
 	for i, point := range points {
 		if !math.IsNaN(point) {
 			signal[i] = change(point)
-			sum, count = sum+signal[i], count+1
+			sum = sum + signal[i]
+			count = count + 1
 		}
 	}
 	for i, point := range points {

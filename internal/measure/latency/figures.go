@@ -55,7 +55,8 @@ func (r Result) points(steps []Step) plot.Points {
 
 func (r Result) loadBars() plot.Bars {
 	frame := plot.Frame{Title: "Pings to " + r.Host + " beside a bulk flow", X: "Load, and the pings lost", Y: "ms"}
-	median, tail := plot.Series{Name: "median"}, plot.Series{Name: "99th percentile"}
+	median := plot.Series{Name: "median"}
+	tail := plot.Series{Name: "99th percentile"}
 	var labels []string
 	for _, step := range r.Load {
 		labels = append(labels, fmt.Sprintf("%s (%v)", step.Name, fabric.Share(step.LossShare)))

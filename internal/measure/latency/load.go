@@ -35,8 +35,9 @@ type Load struct {
 // settleTime lets a flow reach its rate before the pings start, and outlast them.
 const settleTime = 500 * time.Millisecond
 
-// UnderLoad pings for options.Duration at each step from an idle path to an overloaded one. It finds the capacity with plain TCP,
-// takes parts of it with paced TCP, and exceeds it with UDP, since TCP would give way. With an error, the steps so far still hold.
+// UnderLoad pings for options.Duration at each step from an idle path to an overloaded one.
+// It finds the capacity with plain TCP, takes parts of it with paced TCP, and exceeds it with UDP, since TCP would give
+// way. With an error, the steps so far still hold.
 func UnderLoad(ctx context.Context, to netip.Addr, options Options, load Load) (all Series, steps []Step, err error) {
 	var series []Series
 	step := func(name string, at int, change func(*iperf3.Test)) {
@@ -49,7 +50,8 @@ func UnderLoad(ctx context.Context, to netip.Addr, options Options, load Load) (
 		pings, s, err = load.beside(ctx, to, options, change)
 		if err == nil {
 			s.Name = name
-			steps, series = slices.Insert(steps, at, s), slices.Insert(series, at, pings)
+			steps = slices.Insert(steps, at, s)
+			series = slices.Insert(series, at, pings)
 		}
 	}
 	step("idle", 0, nil)
@@ -66,12 +68,15 @@ func UnderLoad(ctx context.Context, to netip.Addr, options Options, load Load) (
 		test.UDP, test.Parallel, test.Rate = true, sockets, part(125)/sockets
 	})
 	for _, pings := range series {
-		all.Interval, all.Trips = pings.Interval, append(all.Trips, pings.Trips...)
+		all.Interval = pings.Interval
+		all.Trips = append(all.Trips, pings.Trips...)
 	}
 	return all, steps, err
 }
 
-func (l Load) beside(ctx context.Context, to netip.Addr, options Options, change func(*iperf3.Test)) (Series, Step, error) {
+func (l Load) beside(
+	ctx context.Context, to netip.Addr, options Options, change func(*iperf3.Test),
+) (Series, Step, error) {
 	if change == nil {
 		series, err := Ping(ctx, to, options)
 		return series, Step{Offered: new(fabric.Rate(0)), Summary: series.Summary()}, errors.Join(err, ctx.Err())
@@ -79,7 +84,8 @@ func (l Load) beside(ctx context.Context, to netip.Addr, options Options, change
 	test := l.Base
 	test.Parallel, test.Duration, test.Interval = 1, options.Duration+2*settleTime, settleTime
 	change(&test.Test)
-	running, ended := make(chan struct{}, 1), make(chan throughput.Result, 1)
+	running := make(chan struct{}, 1)
+	ended := make(chan throughput.Result, 1)
 	test.Progress = func(string, throughput.Direction, throughput.Interval) {
 		select {
 		case running <- struct{}{}:

@@ -45,13 +45,15 @@ func Measure(ctx context.Context, host string, plan Plan) (Result, error) {
 func (p Plan) options() Options {
 	options := p.Options
 	options.Timeout = cmp.Or(options.Timeout, time.Minute)
-	interval, count := 50*time.Millisecond, 200
+	interval := 50 * time.Millisecond
+	count := 200
 	if p.Load != nil {
 		interval = 10 * time.Millisecond
 		options.Duration = cmp.Or(options.Duration, 2*time.Second)
 	}
 	if p.Flood {
-		interval, count = 0, 2000
+		interval = 0
+		count = 2000
 	}
 	if options.Duration > 0 {
 		count = MaxPings

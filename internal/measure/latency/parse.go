@@ -58,7 +58,8 @@ type parser struct {
 	summary         *summary
 }
 
-// Parse reads the output of one run of ping on Linux, BusyBox, macOS, BSD or Windows. It skips lines that are not ping's.
+// Parse reads the output of one run of ping on Linux, BusyBox, macOS, BSD or Windows.
+// It skips lines that are not ping's.
 func Parse(name string, text io.Reader) (Recording, error) {
 	var p parser
 	var windows windowsParser
@@ -89,7 +90,8 @@ func Parse(name string, text io.Reader) (Recording, error) {
 		windows.reconcile(windows.summary, windows.headed, windows.errors)
 	}
 	if len(recording.Trips) == 0 {
-		return Recording{}, fmt.Errorf("%s holds no reply to a ping; save ping's output without -q or -f, as in `ping -D HOST > FILE`", name)
+		return Recording{}, fmt.Errorf(
+			"%s holds no reply to a ping; save ping's output without -q or -f, as in `ping -D HOST > FILE`", name)
 	}
 	return *recording, nil
 }
@@ -103,13 +105,15 @@ func (r *Recording) reconcile(s *summary, headed bool, errors int) {
 	if len(r.Trips) == 0 && s.received > 0 {
 		return
 	}
-	// Most pings print nothing for a loss. A text that has lost its start says nothing of how many followed the last reply.
+	// Most pings print nothing for a loss. A text that has lost its start says nothing of how many followed the last
+	// reply.
 	agrees := s.received >= received && s.received <= received+errors
 	if headed && agrees && s.sent <= MaxPings {
 		r.extend(s.sent)
 	}
 	if !agrees || s.sent != len(r.Trips) {
-		const text = "ping's summary says %d sent and %d received, but the file's lines show %d and %d; the figures are those of the lines"
+		const text = "ping's summary says %d sent and %d received, but the file's lines show %d and %d; " +
+			"the figures are those of the lines"
 		r.Notes = append(r.Notes, fmt.Sprintf(text, s.sent, s.received, len(r.Trips), received))
 	} else if s.received > received {
 		const text = "ping's summary has %d more received, which are routers' errors; here they count as lost"
@@ -153,12 +157,16 @@ func (p *parser) take(line string) error {
 		return err
 	}
 	header := headerPattern.FindStringSubmatch(line)
-	if header != nil && strings.ContainsAny(line, "0123456789") && strings.HasPrefix(line, "PING") && !strings.HasPrefix(line, "PING:") {
+	if header != nil && strings.ContainsAny(line, "0123456789") &&
+		strings.HasPrefix(line, "PING") && !strings.HasPrefix(line, "PING:") {
 		if len(p.Trips) > 0 {
 			return errSecondRun
 		}
 		// Linux counts from 1, and the others, whose header differs, from 0.
-		p.Host, p.headed, p.started, p.first = header[1], true, true, 1
+		p.Host = header[1]
+		p.headed = true
+		p.started = true
+		p.first = 1
 		if strings.Contains(line, "): ") || strings.Contains(line, "PING6") {
 			p.first = 0
 		}
@@ -175,14 +183,17 @@ func (p *parser) take(line string) error {
 // place finds a request in the series, which it extends as far. The position is negative for one before the start.
 func (p *parser) place(sequence int, answered bool) (position int, err error) {
 	if !p.started || (len(p.Trips) == 0 && sequence < p.first) {
-		p.started, p.first, p.newest = true, sequence, sequence
+		p.started = true
+		p.first = sequence
+		p.newest = sequence
 	}
 	// Numbers wrap at 65,536, and only a little lateness is taken for that of a reply.
 	const latest = 4096
 	number := p.newest - latest + int(uint16(sequence-p.newest+latest))
 	position = number - p.first
 	// A reply repeats only as a duplicate, which follows closely.
-	if answered && position >= 0 && position < len(p.Trips) && !math.IsNaN(p.Trips[position]) && (p.summary != nil || (position == 0 && len(p.Trips) > 10)) {
+	if answered && position >= 0 && position < len(p.Trips) && !math.IsNaN(p.Trips[position]) &&
+		(p.summary != nil || (position == 0 && len(p.Trips) > 10)) {
 		return 0, errSecondRun
 	}
 	err = checkLength(position + 1)
@@ -208,7 +219,8 @@ func (r *Recording) extend(length int) {
 func (p *parser) interval() float64 {
 	if len(p.stamps) > 1 {
 		byPosition := func(a, b stamp) int { return cmp.Compare(a.position, b.position) }
-		first, last := slices.MinFunc(p.stamps, byPosition), slices.MaxFunc(p.stamps, byPosition)
+		first := slices.MinFunc(p.stamps, byPosition)
+		last := slices.MaxFunc(p.stamps, byPosition)
 		return max(0, last.at-first.at) / float64(last.position-first.position)
 	}
 	if p.summary == nil {

@@ -56,7 +56,8 @@ func Ping(ctx context.Context, to netip.Addr, options Options) (Series, error) {
 		if err != nil {
 			return Series{}, err
 		}
-		last, p.positions[sequence] = time.Now(), len(p.series.Trips)
+		last = time.Now()
+		p.positions[sequence] = len(p.series.Trips)
 		p.series.Trips = append(p.series.Trips, math.NaN())
 		if len(p.series.Trips) == p.Count {
 			break
@@ -75,7 +76,8 @@ func Ping(ctx context.Context, to netip.Addr, options Options) (Series, error) {
 	if p.Interval == 0 {
 		p.series.Interval = last.Sub(started).Seconds() / float64(max(1, len(p.series.Trips)-1))
 	}
-	for open := 0.0; ctx.Err() != nil && open < p.Timeout.Seconds() && len(p.series.Trips) > 0 && math.IsNaN(p.series.Trips[len(p.series.Trips)-1]); open += p.series.Interval {
+	for open := 0.0; ctx.Err() != nil && open < p.Timeout.Seconds() && len(p.series.Trips) > 0 &&
+		math.IsNaN(p.series.Trips[len(p.series.Trips)-1]); open += p.series.Interval {
 		p.series.Trips = p.series.Trips[:len(p.series.Trips)-1]
 	}
 	return p.series, nil

@@ -49,7 +49,14 @@ type Result struct {
 
 // Result analyses the series.
 func (s Series) Result(host string) Result {
-	result := Result{Host: host, Interval: s.Interval, Summary: s.Summary(), Cycle: FindCycle(s), Notes: []string{}, Trips: make([]*float64, len(s.Trips))}
+	result := Result{
+		Host:     host,
+		Interval: s.Interval,
+		Summary:  s.Summary(),
+		Cycle:    FindCycle(s),
+		Notes:    []string{},
+		Trips:    make([]*float64, len(s.Trips)),
+	}
 	for i, trip := range s.Trips {
 		if !math.IsNaN(trip) {
 			result.Trips[i] = &s.Trips[i]
@@ -75,7 +82,9 @@ func differences(values []float64) []float64 {
 // Summary works out the statistics.
 func (s Series) Summary() Summary {
 	trips := answered(s.Trips)
-	summary := Summary{Sent: len(s.Trips), Received: len(trips), LossShare: float64(len(s.Trips)-len(trips)) / float64(max(1, len(s.Trips)))}
+	summary := Summary{
+		Sent: len(s.Trips), Received: len(trips), LossShare: float64(len(s.Trips)-len(trips)) / float64(max(1, len(s.Trips))),
+	}
 	if len(trips) == 0 {
 		return summary
 	}
@@ -88,7 +97,12 @@ func (s Series) Summary() Summary {
 	if math.IsNaN(deviation) { // Rounding can make a variance of zero negative.
 		deviation = 0
 	}
-	summary.Mean, summary.Deviation = &mean, &deviation
-	summary.Min, summary.P50, summary.P90, summary.P99, summary.Max = at(0), at(0.5), at(0.9), at(0.99), at(1)
+	summary.Mean = &mean
+	summary.Deviation = &deviation
+	summary.Min = at(0)
+	summary.P50 = at(0.5)
+	summary.P90 = at(0.9)
+	summary.P99 = at(0.99)
+	summary.Max = at(1)
 	return summary
 }

@@ -30,11 +30,13 @@ func (a *analyser) power(frequency float64) float64 {
 	return real(value)*real(value) + imag(value)*imag(value)
 }
 
-// strongest returns the strongest tone that noise would show less often than falseAlarms, or the fundamental of which it is an overtone.
+// strongest returns the strongest tone that noise would show less often than falseAlarms, or the fundamental of which
+// it is an overtone.
 func (a *analyser) strongest(signal []complex128, bothWays bool, falseAlarms float64) (best tone, found bool) {
 	clear(a.buffer[copy(a.buffer, signal):])
 	fourier.CoefficientsRadix2(a.buffer)
-	size, length := float64(len(a.buffer)), float64(a.length)
+	size := float64(len(a.buffer))
+	length := float64(a.length)
 	var energy float64
 	for _, value := range signal {
 		energy += real(value * cmplx.Conj(value))
@@ -45,11 +47,15 @@ func (a *analyser) strongest(signal []complex128, bothWays bool, falseAlarms flo
 	}
 	for i := lowest; i <= len(a.buffer)/2; i++ {
 		frequency := float64(i) / size
-		cycles, power := math.Abs(frequency)*length, a.power(frequency)
-		// White noise has the signal's energy at each frequency. Slow cycles have few neighbours, so each octave gets an equal part of the risk.
-		if power > max(best.power, 6*energy) && cycles > leastCycles-0.25 && power >= max(a.power(frequency-1/size), a.power(frequency+1/size)) &&
+		cycles := math.Abs(frequency) * length
+		power := a.power(frequency)
+		// White noise has the signal's energy at each frequency.
+		// Slow cycles have few neighbours, so each octave gets an equal part of the risk.
+		if power > max(best.power, 6*energy) && cycles > leastCycles-0.25 &&
+			power >= max(a.power(frequency-1/size), a.power(frequency+1/size)) &&
 			a.chance(frequency) < falseAlarms/(4*cycles*math.Log(length)) {
-			best, found = tone{frequency, power}, true
+			best = tone{frequency, power}
+			found = true
 		}
 	}
 	if !found {
@@ -67,7 +73,9 @@ func (a *analyser) strongest(signal []complex128, bothWays bool, falseAlarms flo
 // refine takes the top of a parabola through a peak.
 func (a *analyser) refine(frequency float64) float64 {
 	step := 1 / float64(len(a.buffer))
-	below, top, above := a.power(frequency-step), a.power(frequency), a.power(frequency+step)
+	below := a.power(frequency - step)
+	top := a.power(frequency)
+	above := a.power(frequency + step)
 	bend := below - 2*top + above
 	if bend < 0 {
 		return frequency + step*(below-above)/(2*bend)
@@ -75,8 +83,9 @@ func (a *analyser) refine(frequency float64) float64 {
 	return frequency
 }
 
-// chance is how often noise has a power that stands so far above its neighbours'. Comparing only with neighbours keeps drifts and
-// steps, which raise all low frequencies, from passing as tones. Powers of noise are exponential, which gives the product.
+// chance is how often noise has a power that stands so far above its neighbours'.
+// Comparing only with neighbours keeps drifts and steps, which raise all low frequencies, from passing as tones.
+// Powers of noise are exponential, which gives the product.
 func (a *analyser) chance(frequency float64) float64 {
 	spacing := 1 / float64(a.length)
 	var neighbours []float64
@@ -85,7 +94,8 @@ func (a *analyser) chance(frequency float64) float64 {
 	}
 	slices.Sort(neighbours)
 	rank := 2 * len(neighbours) / 3
-	excess, chance := a.power(frequency)/neighbours[rank-1], 1.0
+	excess := a.power(frequency) / neighbours[rank-1]
+	chance := 1.0
 	for i := range rank {
 		chance *= float64(len(neighbours)-i) / (float64(len(neighbours)-i) + excess)
 	}

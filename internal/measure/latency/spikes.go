@@ -38,26 +38,32 @@ func listSpikes(points []float64) (spikes []spike) {
 // A heavy tail hides the pattern among its own spikes, so the highest are also tried alone.
 func findSpikes(points []float64) *Cycle {
 	const shortest = 3
-	spikes, length := listSpikes(points), float64(len(points))
+	spikes := listSpikes(points)
+	length := float64(len(points))
 	trials := length * math.Log(length/shortest) * math.Log2(float64(2+len(spikes)))
 	var best []spike
-	bestPeriod, bestChance := 0.0, falseAlarms/trials
+	bestPeriod := 0.0
+	bestChance := falseAlarms / trials
 	for ; len(spikes) >= leastCycles; spikes = spikes[:2*len(spikes)/3] {
 		phases := make([]float64, len(spikes))
 		// Each step moves the last cycle by one point.
-		for period := max(shortest, length/float64(3*len(spikes))); period <= length/(leastCycles-1); period += period / length {
+		for period := max(shortest, length/float64(3*len(spikes))); period <=
+			length/(leastCycles-1); period += period / length {
 			for i, s := range spikes {
 				phases[i] = s.at - period*math.Floor(s.at/period)
 			}
 			slices.Sort(phases)
 			for _, width := range []float64{1, 2, max(3, period/25)} {
 				start, count := densest(phases, period, width)
-				if count < max(leastCycles, int(length/period/3)) || 3*width > period || chanceOf(count, len(spikes), period, width) >= bestChance {
+				if count < max(leastCycles, int(length/period/3)) || 3*width > period ||
+					chanceOf(count, len(spikes), period, width) >= bestChance {
 					continue
 				}
 				hits := oneEachCycle(spikes, period, start, width)
 				if len(hits) >= leastCycles && chanceOf(len(hits), len(spikes), period, width) < bestChance {
-					best, bestPeriod, bestChance = hits, period, chanceOf(len(hits), len(spikes), period, width)
+					best = hits
+					bestPeriod = period
+					bestChance = chanceOf(len(hits), len(spikes), period, width)
 				}
 			}
 		}
@@ -67,7 +73,9 @@ func findSpikes(points []float64) *Cycle {
 	}
 	var cycles, times, heights []float64
 	for _, s := range best {
-		cycles, times, heights = append(cycles, math.Round((s.at-best[0].at)/bestPeriod)), append(times, s.at), append(heights, s.height)
+		cycles = append(cycles, math.Round((s.at-best[0].at)/bestPeriod))
+		times = append(times, s.at)
+		heights = append(heights, s.height)
 	}
 	_, period := stat.LinearRegression(cycles, times, nil, false)
 	return &Cycle{Kind: Spikes, Period: period, Size: quantile(0.5, heights)}
@@ -81,7 +89,8 @@ func densest(phases []float64, period, width float64) (start float64, count int)
 			end++
 		}
 		if end-first > count {
-			start, count = phases[first], end-first
+			start = phases[first]
+			count = end - first
 		}
 	}
 	return start, count
@@ -107,7 +116,8 @@ func oneEachCycle(spikes []spike, period, start, width float64) (hits []spike) {
 		since := s.at - start + 1e-9
 		cycle := math.Floor(since / period)
 		if since-cycle*period < width && !seen[cycle] {
-			seen[cycle], hits = true, append(hits, s)
+			seen[cycle] = true
+			hits = append(hits, s)
 		}
 	}
 	return hits

@@ -42,12 +42,14 @@ func (p *windowsParser) take(line string) error {
 	counts := windowsSummary.FindStringSubmatch(line)
 	switch {
 	case line == "":
-		p.leading, p.summing = 0, false
+		p.leading = 0
+		p.summing = false
 	case reply != nil:
 		p.Bounded = p.Bounded || reply[1] == "<"
 		return p.add(decimal(reply[2])/1000, heading)
 	case counts != nil && heading != "" && !p.summing:
-		p.summary, p.summing = &summary{sent: int(decimal(counts[1])), received: int(decimal(counts[2]))}, true
+		p.summary = &summary{sent: int(decimal(counts[1])), received: int(decimal(counts[2]))}
+		p.summing = true
 	case windowsHeading.MatchString(line):
 		p.heading = line
 	case !windowsSentence.MatchString(line):
@@ -79,7 +81,8 @@ func (p *windowsParser) add(trip float64, heading string) error {
 	}
 	p.Trips = append(p.Trips, trip)
 	// A summary from Ctrl-Break covers only the requests above it.
-	p.summary, p.summing = nil, false
+	p.summary = nil
+	p.summing = false
 	return checkLength(len(p.Trips))
 }
 

@@ -55,7 +55,8 @@ func (r recording) countsSoundly(reflections []reply) bool {
 	slices.SortStableFunc(all, byReflection)
 	// Cores that receive at the same time may swap two packets after they have been stamped.
 	const swapped = 10 * time.Millisecond
-	inOrder, skipped := slices.IsSortedFunc(all, byRequest), 0
+	inOrder := slices.IsSortedFunc(all, byRequest)
+	skipped := 0
 	for i, x := range all[1:] {
 		before := all[i]
 		unseen := byReflection(x, before) - 1
@@ -120,7 +121,8 @@ func (r recording) placeLosses(result *Result, reflections, requests []reply) {
 	}
 	// A reply that is late may have been held up in either direction.
 	late := min(r.late, max(0, back))
-	back, result.Unplaced = back-late, result.Unplaced+late
+	back = back - late
+	result.Unplaced = result.Unplaced + late
 	back = max(0, min(back, result.Lost-result.Unplaced))
 	there := result.Lost - result.Unplaced - back
 	if result.Unplaced > 0 {
@@ -158,6 +160,7 @@ func (r recording) lostOnTheWayBack(reflections, requests []reply) (lost, unplac
 
 func (d *Direction) setLoss(lost, sent int) {
 	if sent > 0 {
-		d.Lost, d.LossShare = &lost, new(float64(lost)/float64(sent))
+		d.Lost = &lost
+		d.LossShare = new(float64(lost) / float64(sent))
 	}
 }

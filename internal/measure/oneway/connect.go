@@ -107,7 +107,8 @@ func (s *session) askServer(ctx context.Context, server netip.AddrPort) (hangUp 
 		client.Close()
 		return nil, err
 	}
-	s.socket, s.server = socket, client
+	s.socket = socket
+	s.server = client
 	return func() {
 		socket.Close()
 		client.Close()

@@ -46,7 +46,8 @@ func (r recording) fillDelays(result *Result, requests []reply, clockError time.
 	there := func(t trip) float64 { return t.there }
 	back := func(t trip) float64 { return t.back }
 	result.RoundTrip = spreadOf(trips, func(t trip) float64 { return max(0, t.there+t.back) })
-	forward, backward := spreadOf(trips, there), spreadOf(trips, back)
+	forward := spreadOf(trips, there)
+	backward := spreadOf(trips, back)
 
 	result.Clocks = r.clocks(requests, clockError)
 	clocks := &result.Clocks

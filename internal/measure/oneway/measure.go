@@ -92,7 +92,9 @@ func Measure(ctx context.Context, target Target, options Options) (Result, error
 		err = errors.New("no reply came in time; raise --timeout, or check the path with `lightpath measure path`")
 	}
 	result := s.analyse(options)
-	result.Host, result.Address, result.Partial = target.Host, address.String(), err != nil
+	result.Host = target.Host
+	result.Address = address.String()
+	result.Partial = err != nil
 	return result, err
 }
 

@@ -16,8 +16,10 @@ import (
 const width, height = 960, 480
 
 var theme = charts.GetDefaultTheme().WithSeriesColors([]charts.Color{
-	charts.ColorFromHex("1f6fd0"), charts.ColorFromHex("e8a33d"), charts.ColorFromHex("d0453b"), charts.ColorFromHex("3a9c66"),
-	charts.ColorFromHex("8a5cc2"), charts.ColorFromHex("2aa7b8"), charts.ColorFromHex("858d98"), charts.ColorFromHex("a0693c"),
+	charts.ColorFromHex("1f6fd0"), charts.ColorFromHex("e8a33d"),
+	charts.ColorFromHex("d0453b"), charts.ColorFromHex("3a9c66"),
+	charts.ColorFromHex("8a5cc2"), charts.ColorFromHex("2aa7b8"),
+	charts.ColorFromHex("858d98"), charts.ColorFromHex("a0693c"),
 })
 
 var padding = charts.NewBox(20, 75, 30, 20)
@@ -37,7 +39,8 @@ func Format(path string) (string, error) {
 	return format, nil
 }
 
-// Bytes encodes a picture. An SVG is laid out for Roboto, which few viewers have, so it also names fonts that are as narrow.
+// Bytes encodes a picture. An SVG is laid out for Roboto, which few viewers have, so it also names fonts that are as
+// narrow.
 func Bytes(painter *charts.Painter) ([]byte, error) {
 	picture, err := painter.Bytes()
 	return bytes.ReplaceAll(picture, []byte("'Roboto Medium',"), []byte("Roboto,Arial,Helvetica,")), err
@@ -90,7 +93,8 @@ func withGaps(values []float64) []float64 {
 func unzip(series []Series) (values [][]float64, legend charts.LegendOption) {
 	legend = charts.LegendOption{Show: new(len(series) > 1), Offset: charts.OffsetStr{Top: charts.PositionBottom}}
 	for _, s := range series {
-		values, legend.SeriesNames = append(values, withGaps(s.Values)), append(legend.SeriesNames, s.Name)
+		values = append(values, withGaps(s.Values))
+		legend.SeriesNames = append(legend.SeriesNames, s.Name)
 	}
 	return values, legend
 }
@@ -112,7 +116,8 @@ func axis(title string, fromZero bool, series []Series) []charts.ValueAxisOption
 	for _, s := range series {
 		for _, value := range s.Values {
 			if !math.IsNaN(value) {
-				low, high = min(low, value), max(high, value)
+				low = min(low, value)
+				high = max(high, value)
 			}
 		}
 	}
@@ -123,8 +128,11 @@ func axis(title string, fromZero bool, series []Series) []charts.ValueAxisOption
 		high = 1
 	}
 	step := RoundStep((high - low) / 6)
-	first, last := math.Floor(low/step), math.Floor(high/step+0.1)+1
-	return []charts.ValueAxisOption{{Title: title, Min: new(first * step), Max: new(last * step), LabelCount: int(last-first) + 1, ValueFormatter: number}}
+	first := math.Floor(low / step)
+	last := math.Floor(high/step+0.1) + 1
+	return []charts.ValueAxisOption{{
+		Title: title, Min: new(first * step), Max: new(last * step), LabelCount: int(last-first) + 1, ValueFormatter: number,
+	}}
 }
 
 // Lines shows series over labelled steps.
@@ -139,10 +147,14 @@ type Lines struct {
 func (l Lines) draw(painter *charts.Painter) error {
 	values, legend := unzip(l.Series)
 	chart := charts.NewLineChartOptionWithData(values)
-	chart.Theme, chart.Padding, chart.Legend, chart.YAxis = theme, padding, legend, axis(l.Y, true, l.Series)
+	chart.Theme = theme
+	chart.Padding = padding
+	chart.Legend = legend
+	chart.YAxis = axis(l.Y, true, l.Series)
 	chart.XAxis = charts.XAxisOption{Title: l.X, Labels: l.Labels, LabelCount: l.Shown, BoundaryGap: new(l.Shown == 0)}
 	if len(l.Labels) > 60 {
-		chart.Symbol.Shape, chart.XAxis.LabelCount = charts.SymbolNone, 11
+		chart.Symbol.Shape = charts.SymbolNone
+		chart.XAxis.LabelCount = 11
 	}
 	return painter.LineChart(chart)
 }
@@ -153,13 +165,22 @@ type Bars Lines
 func (b Bars) draw(painter *charts.Painter) error {
 	values, legend := unzip(b.Series)
 	chart := charts.NewBarChartOptionWithData(values)
-	chart.Theme, chart.Padding, chart.Legend, chart.ValueAxis = theme, padding, legend, axis(b.Y, true, b.Series)
-	chart.CategoryAxis = charts.CategoryAxisOption{Title: b.X, Labels: b.Labels, LabelFontStyle: charts.NewFontStyleWithSize(10), LabelCount: min(len(b.Labels), 16)}
+	chart.Theme = theme
+	chart.Padding = padding
+	chart.Legend = legend
+	chart.ValueAxis = axis(b.Y, true, b.Series)
+	chart.CategoryAxis = charts.CategoryAxisOption{
+		Title: b.X, Labels: b.Labels, LabelFontStyle: charts.NewFontStyleWithSize(10), LabelCount: min(len(b.Labels), 16),
+	}
 	if len(b.Labels) == 1 {
-		chart.CategoryAxis = charts.CategoryAxisOption{Title: strings.TrimSpace(b.X + " " + b.Labels[0]), Labels: []string{" "}}
+		chart.CategoryAxis = charts.CategoryAxisOption{
+			Title: strings.TrimSpace(b.X + " " + b.Labels[0]), Labels: []string{" "},
+		}
 	}
 	for i := range chart.SeriesList {
-		chart.SeriesList[i].Label = charts.SeriesLabel{Show: new(true), FontStyle: charts.NewFontStyleWithSize(9), ValueFormatter: number}
+		chart.SeriesList[i].Label = charts.SeriesLabel{
+			Show: new(true), FontStyle: charts.NewFontStyleWithSize(9), ValueFormatter: number,
+		}
 	}
 	return painter.BarChart(chart)
 }
@@ -200,8 +221,12 @@ func (p Points) draw(painter *charts.Painter) error {
 	}
 	_, legend := unzip(p.Series)
 	chart := charts.NewScatterChartOptionWithSeries(charts.NewSeriesListScatterMultiValue(values))
-	chart.Theme, chart.Padding, chart.Legend, chart.YAxis = theme, padding, legend, axis(p.Y, false, p.Series)
-	chart.XAxis, chart.Symbol.Size = charts.XAxisOption{Title: p.X, Labels: labels, LabelCount: int(ticks) + 1}, 1.6
+	chart.Theme = theme
+	chart.Padding = padding
+	chart.Legend = legend
+	chart.YAxis = axis(p.Y, false, p.Series)
+	chart.XAxis = charts.XAxisOption{Title: p.X, Labels: labels, LabelCount: int(ticks) + 1}
+	chart.Symbol.Size = 1.6
 	return painter.ScatterChart(chart)
 }
 
@@ -230,8 +255,13 @@ func (g Grid) draw(painter *charts.Painter) error {
 		values = append(values, withGaps(row))
 	}
 	chart := charts.NewHeatMapOptionWithData(values)
-	chart.Theme, chart.Padding, chart.ScaleMinValue = theme.WithSeriesColors([]charts.Color{charts.ColorFromHex("7fb2f0")}), padding, new(0.0)
-	chart.XAxis, chart.YAxis = charts.HeatMapAxis{Title: g.X, Labels: g.Columns}, charts.HeatMapAxis{Title: g.Y, Labels: g.Rows}
-	chart.ValuesLabel = charts.SeriesLabel{Show: new(len(g.Rows) <= 20 && len(g.Columns) <= 16), Offset: charts.OffsetInt{Left: -16}, ValueFormatter: number}
+	chart.Theme = theme.WithSeriesColors([]charts.Color{charts.ColorFromHex("7fb2f0")})
+	chart.Padding = padding
+	chart.ScaleMinValue = new(0.0)
+	chart.XAxis = charts.HeatMapAxis{Title: g.X, Labels: g.Columns}
+	chart.YAxis = charts.HeatMapAxis{Title: g.Y, Labels: g.Rows}
+	chart.ValuesLabel = charts.SeriesLabel{
+		Show: new(len(g.Rows) <= 20 && len(g.Columns) <= 16), Offset: charts.OffsetInt{Left: -16}, ValueFormatter: number,
+	}
 	return painter.HeatMapChart(chart)
 }

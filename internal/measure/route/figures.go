@@ -16,7 +16,8 @@ func (r Result) Figures() []plot.Figure {
 	}
 	var labels []string
 	var loss plot.Series
-	least, median := plot.Series{Name: "least"}, plot.Series{Name: "median"}
+	least := plot.Series{Name: "least"}
+	median := plot.Series{Name: "median"}
 	for _, hop := range r.Hops {
 		label := fmt.Sprint(hop.Number)
 		if len(r.Hops) <= mostAddressed && len(hop.Addresses) > 0 {

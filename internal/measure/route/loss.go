@@ -18,7 +18,8 @@ type Loss struct {
 // decisive is the natural logarithm of the odds at which a place is ruled out.
 const decisive = 4.5
 
-// findLoss probes all hops quickly. Most routers ration their errors, which looks like loss but does not reach the hops behind.
+// findLoss probes all hops quickly. Most routers ration their errors, which looks like loss but does not reach the hops
+// behind.
 // Those are asked again, slowly, for as long as it matters where the loss starts.
 func (t *tracer) findLoss(reached bool) *Loss {
 	var all []int
@@ -38,7 +39,10 @@ func (t *tracer) findLoss(reached bool) *Loss {
 		}
 		spread := math.Sqrt(max(last.lossShare(), 0.01) * 2 / float64(t.Count))
 		if !reached || hop.lossShare() > last.lossShare()+3*spread {
-			hop.RateLimited, hop.Sent, hop.Received, rationed = true, 0, 0, append(rationed, i)
+			hop.RateLimited = true
+			hop.Sent = 0
+			hop.Received = 0
+			rationed = append(rationed, i)
 		}
 	}
 	lossy := reached && last.Received < last.Sent
@@ -46,7 +50,8 @@ func (t *tracer) findLoss(reached bool) *Loss {
 		t.Progress("probing routers that ration their answers, once a second")
 	}
 	const leastRounds = 3
-	for round, started := 0, time.Now(); len(rationed) > 0 && t.ctx.Err() == nil && time.Since(started) < t.Patience; round++ {
+	for round, started := 0, time.Now(); len(rationed) > 0 &&
+		t.ctx.Err() == nil && time.Since(started) < t.Patience; round++ {
 		if round >= leastRounds && (!lossy || locate(t.hops).Hop != nil) {
 			break
 		}
@@ -75,7 +80,8 @@ func (t *tracer) probeHops(indexes []int, rounds int, interval time.Duration) {
 	}
 }
 
-// locate asks of each hop how likely the counts are if it and all behind it lose as the host does, and those before it next to nothing.
+// locate asks of each hop how likely the counts are if it and all behind it lose as the host does, and those before it
+// next to nothing.
 func locate(hops []Hop) *Loss {
 	loss := &Loss{Share: hops[len(hops)-1].lossShare()}
 	lossy := min(loss.Share, 0.99)

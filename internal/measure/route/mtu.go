@@ -37,7 +37,9 @@ func (t *tracer) findMTU(own int) *MTU {
 		case answer != nil && answer.Kind == echo.Reply:
 			mtu.Bytes = size
 		case answer != nil && answer.Kind == echo.TooBig:
-			tooLarge, told, hints = size, answer, append([]int{answer.MTU, answer.MTU + 1}, hints...)
+			tooLarge = size
+			told = answer
+			hints = append([]int{answer.MTU, answer.MTU + 1}, hints...)
 		default:
 			tooLarge = size
 		}

@@ -1,4 +1,5 @@
-// Package route lists the hops to a host, and finds the one at which packets are lost and the one that large packets do not reach.
+// Package route lists the hops to a host, and finds the one at which packets are lost and the one that large packets do
+// not reach.
 package route
 
 import (
@@ -93,7 +94,8 @@ func Trace(ctx context.Context, host string, to netip.Addr, options Options) (Re
 	for i := range t.hops {
 		t.hops[i].finish()
 	}
-	result.Hops, result.Partial = t.hops, ctx.Err() != nil || !result.Reached
+	result.Hops = t.hops
+	result.Partial = ctx.Err() != nil || !result.Reached
 	if len(t.hops) == 0 && t.err == nil {
 		t.err = ctx.Err()
 	}
@@ -103,9 +105,12 @@ func Trace(ctx context.Context, host string, to netip.Addr, options Options) (Re
 // probe is a request to send.
 type probe struct{ ttl, payload int }
 
-// exchange sends probes some time apart, and returns the answer to each, or nil. It waits no longer once enough says so.
+// exchange sends probes some time apart, and returns the answer to each, or nil.
+// It waits no longer once enough says so.
 func (t *tracer) exchange(probes []probe, gap time.Duration, enough func(echo.Answer) bool) []*echo.Answer {
-	answers, positions, done := make([]*echo.Answer, len(probes)), map[uint16]int{}, false
+	answers := make([]*echo.Answer, len(probes))
+	positions := map[uint16]int{}
+	done := false
 	listen := func(deadline time.Time, toTheEnd bool) {
 		for !done && (toTheEnd || len(positions) > 0) {
 			answer, ok := t.socket.Next(t.ctx, deadline)
@@ -115,7 +120,8 @@ func (t *tracer) exchange(probes []probe, gap time.Duration, enough func(echo.An
 			position, ours := positions[answer.Sequence]
 			if ours {
 				delete(positions, answer.Sequence)
-				answers[position], done = &answer, enough != nil && enough(answer)
+				answers[position] = &answer
+				done = enough != nil && enough(answer)
 			}
 		}
 	}
@@ -155,7 +161,8 @@ func (t *tracer) discover(to netip.Addr) (reached bool) {
 			hop.Addresses = []string{to.String()}
 			return true
 		case answer.Kind == echo.Expired:
-			silent, hop.Addresses = -1, []string{answer.From.String()}
+			silent = -1
+			hop.Addresses = []string{answer.From.String()}
 		default:
 			silent = mostSilent
 		}
@@ -182,7 +189,8 @@ func (h *Hop) count(answer *echo.Answer) {
 	if answer == nil || answer.Kind > echo.Expired {
 		return
 	}
-	h.Received, h.trips = h.Received+1, append(h.trips, answer.RoundTrip.Seconds())
+	h.Received = h.Received + 1
+	h.trips = append(h.trips, answer.RoundTrip.Seconds())
 	if answer.Kind == echo.Expired && !slices.Contains(h.Addresses, answer.From.String()) {
 		h.Addresses = append(h.Addresses, answer.From.String())
 	}
@@ -191,7 +199,9 @@ func (h *Hop) count(answer *echo.Answer) {
 func (h *Hop) finish() {
 	slices.Sort(h.trips)
 	if len(h.trips) > 0 {
-		h.Min, h.P50, h.Max = &h.trips[0], &h.trips[len(h.trips)/2], &h.trips[len(h.trips)-1]
+		h.Min = &h.trips[0]
+		h.P50 = &h.trips[len(h.trips)/2]
+		h.Max = &h.trips[len(h.trips)-1]
 	}
 	if !h.silent() && h.Sent > 0 {
 		h.LossShare = new(h.lossShare())

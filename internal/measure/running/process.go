@@ -17,7 +17,8 @@ import (
 // owner is a process that holds a socket, and its descriptor there.
 type owner struct{ pid, fd int }
 
-// numbersIn lists the processes, threads or descriptors in a directory of /proc, which may have gone or be closed to us.
+// numbersIn lists the processes, threads or descriptors in a directory of /proc, which may have gone or be closed to
+// us.
 func numbersIn(path string, visit func(dir *os.File, name string, number int)) {
 	dir, err := os.Open(path)
 	if err != nil {
@@ -35,7 +36,8 @@ func numbersIn(path string, visit func(dir *os.File, name string, number int)) {
 
 // findOwners maps sockets' inodes to processes. Of a parent and a child that share one, the child comes later and wins.
 func findOwners() map[uint32]owner {
-	owners, target := map[uint32]owner{}, make([]byte, 32)
+	owners := map[uint32]owner{}
+	target := make([]byte, 32)
 	numbersIn("/proc", func(_ *os.File, process string, pid int) {
 		numbersIn("/proc/"+process+"/fd", func(dir *os.File, name string, fd int) {
 			size, _ := unix.Readlinkat(int(dir.Fd()), name, target)

@@ -23,7 +23,8 @@ const (
 	unreadOffset        = 56
 	messageSize         = 72
 	// States in which a connection can still carry data.
-	carrying = 1<<unix.BPF_TCP_ESTABLISHED | 1<<unix.BPF_TCP_CLOSE_WAIT | 1<<unix.BPF_TCP_FIN_WAIT1 | 1<<unix.BPF_TCP_FIN_WAIT2 | 1<<unix.BPF_TCP_LAST_ACK
+	carrying = 1<<unix.BPF_TCP_ESTABLISHED | 1<<unix.BPF_TCP_CLOSE_WAIT |
+		1<<unix.BPF_TCP_FIN_WAIT1 | 1<<unix.BPF_TCP_FIN_WAIT2 | 1<<unix.BPF_TCP_LAST_ACK
 )
 
 // socketID is the kernel's own name of a socket: ports, addresses, interface and cookie.
@@ -59,9 +60,12 @@ func dialSockDiag() (sockDiag, error) {
 
 func (d sockDiag) ask(id socketID, flags netlink.HeaderFlags, visit func(socket)) error {
 	const wanted = 1<<(attributeInfo-1) | 1<<(attributeCongestion-1) | 1<<(attributeMemory-1)
-	request := append(binary.NativeEndian.AppendUint32([]byte{id.family, unix.IPPROTO_TCP, wanted, 0}, carrying), id.raw[:]...)
+	request := append(binary.NativeEndian.AppendUint32([]byte{id.family, unix.IPPROTO_TCP, wanted, 0}, carrying),
+		id.raw[:]...)
 	asked := time.Now()
-	replies, err := d.Execute(netlink.Message{Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request | flags}, Data: request})
+	replies, err := d.Execute(netlink.Message{
+		Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request | flags}, Data: request,
+	})
 	for _, reply := range replies {
 		s, ok := parseSocket(reply.Data)
 		if ok {
@@ -87,7 +91,8 @@ func parseSocket(data []byte) (s socket, ok bool) {
 	if len(data) < messageSize {
 		return s, false
 	}
-	s.id, s.inode = socketID{data[0], [idSize]byte(data[4:])}, binary.NativeEndian.Uint32(data[messageSize-4:])
+	s.id = socketID{data[0], [idSize]byte(data[4:])}
+	s.inode = binary.NativeEndian.Uint32(data[messageSize-4:])
 	s.Unread = binary.NativeEndian.Uint32(data[unreadOffset:])
 	// The library's decoder would copy each attribute, for tens of thousands of sockets.
 	for rest := data[messageSize:]; len(rest) >= unix.SizeofNlAttr; {

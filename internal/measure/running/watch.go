@@ -22,14 +22,16 @@ const (
 
 // Result is a host's connections.
 type Result struct {
-	// Connections counts those to the hosts in question, Active those that moved data or have some waiting, and Judged those in Groups.
+	// Connections counts those to the hosts in question, Active those that moved data or have some waiting, and Judged
+	// those in Groups.
 	Connections int     `json:"connections"`
 	Active      int     `json:"active"`
 	Judged      int     `json:"judged"`
 	Groups      []Group `json:"groups"`
 }
 
-// Group is one process's connections with one address, in one direction. The process is empty if this user may not see it.
+// Group is one process's connections with one address, in one direction.
+// The process is empty if this user may not see it.
 type Group struct {
 	Process     string         `json:"process"`
 	PID         int            `json:"pid"`
@@ -72,7 +74,8 @@ func Watch(ctx context.Context, peers []netip.Addr, duration time.Duration) (Res
 			before[c.pid] = readThreadTimes(c.pid)
 		}
 	}
-	for started := time.Now(); len(connections) > 0 && time.Since(started) < duration && ctx.Err() == nil; daemon.Sleep(ctx, max(diagnose.SampleInterval, duration/200)) {
+	for started := time.Now(); len(connections) > 0 && time.Since(started) < duration &&
+		ctx.Err() == nil; daemon.Sleep(ctx, max(diagnose.SampleInterval, duration/200)) {
 		for _, c := range connections {
 			// One that has closed keeps the samples that it has.
 			_ = diag.ask(c.id, 0, func(s socket) { c.samples = append(c.samples, s.Sample) })
@@ -91,7 +94,8 @@ func Watch(ctx context.Context, peers []netip.Addr, duration time.Duration) (Res
 
 func findActive(ctx context.Context, diag sockDiag, peers []netip.Addr) (result Result, active []*watched, err error) {
 	moved := func(s socket) uint64 { return s.Bytes_acked + s.Bytes_received }
-	before, started := map[socketID]uint64{}, time.Now()
+	before := map[socketID]uint64{}
+	started := time.Now()
 	err = diag.list(func(s socket) { before[s.id] = moved(s) })
 	if err != nil {
 		return result, nil, err
@@ -102,7 +106,9 @@ func findActive(ctx context.Context, diag sockDiag, peers []netip.Addr) (result 
 		// The handshake counts as a byte. A reader that has stopped moves nothing, but has data waiting.
 		busy := moved(s) > max(1, before[s.id]) || s.Unacked > 0 || s.Notsent_bytes > 0 || s.ReceiveFill() > 0.5
 		if busy {
-			active = append(active, &watched{socket: s, wanted: wanted, moved: moved(s) - before[s.id] + uint64(s.Notsent_bytes)})
+			active = append(active, &watched{
+				socket: s, wanted: wanted, moved: moved(s) - before[s.id] + uint64(s.Notsent_bytes),
+			})
 		}
 		if wanted {
 			result.Connections++
@@ -134,7 +140,10 @@ func sortedGroups(groups map[Group][]judged) []Group {
 				limits = append(limits, member.limit)
 			}
 		}
-		group.Process, group.Connections, group.RoundTrip, group.Limit = processName(group.PID), len(members), fastest.RoundTrip, diagnose.Common(limits)
+		group.Process = processName(group.PID)
+		group.Connections = len(members)
+		group.RoundTrip = fastest.RoundTrip
+		group.Limit = diagnose.Common(limits)
 		list = append(list, group)
 	}
 	slices.SortFunc(list, func(a, b Group) int {

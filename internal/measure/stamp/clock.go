@@ -36,7 +36,8 @@ const (
 )
 
 func (c Clock) encode() uint16 {
-	multiplier, scale := math.Ldexp(c.Error.Seconds(), 32), 0
+	multiplier := math.Ldexp(c.Error.Seconds(), 32)
+	scale := 0
 	for multiplier > math.MaxUint8 {
 		multiplier /= 2
 		scale++

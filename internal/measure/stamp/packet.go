@@ -130,7 +130,8 @@ func hasFollowUp(packet []byte) bool {
 // answerTLVs changes a request's TLVs into those of its reply.
 func answerTLVs(tlvs []byte, last FollowUp) {
 	for len(tlvs) >= tlvHeader {
-		kind, length := tlvs[1], int(binary.BigEndian.Uint16(tlvs[2:]))
+		kind := tlvs[1]
+		length := int(binary.BigEndian.Uint16(tlvs[2:]))
 		switch {
 		case kind == 0:
 			return // It is TWAMP-Light's padding.

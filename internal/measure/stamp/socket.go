@@ -112,10 +112,12 @@ func (s *Socket) Send(packet []byte) (time.Time, error) { return s.send(packet, 
 func (s *Socket) answer(to Arrival, packet []byte) (time.Time, error) {
 	// A reflector does not take part in ECN.
 	const dscpBits = 0xfc
-	level, kind := unix.IPPROTO_IPV6, unix.IPV6_TCLASS
+	level := unix.IPPROTO_IPV6
+	kind := unix.IPV6_TCLASS
 	source := unix.PktInfo6(&unix.Inet6Pktinfo{Addr: to.to.As16()})
 	if to.to.Is4() {
-		level, kind = unix.IPPROTO_IP, unix.IP_TOS
+		level = unix.IPPROTO_IP
+		kind = unix.IP_TOS
 		source = unix.PktInfo4(&unix.Inet4Pktinfo{Spec_dst: to.to.As4()})
 	}
 	header := unix.Cmsghdr{Level: int32(level), Type: int32(kind)}
@@ -169,7 +171,8 @@ func (s *Socket) Receive(ctx context.Context, deadline time.Time) (_ Arrival, ok
 		size, controlSize, _, from, err := unix.Recvmsg(s.fd, s.packet, s.control, unix.MSG_DONTWAIT)
 		if err == nil {
 			arrival := readControl(s.control[:controlSize])
-			arrival.Packet, arrival.from = s.packet[:size], from
+			arrival.Packet = s.packet[:size]
+			arrival.from = from
 			// The kernel takes a moment to start stamping.
 			if arrival.At.IsZero() {
 				arrival.At = time.Now().Round(0)

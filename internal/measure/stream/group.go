@@ -58,7 +58,9 @@ type Socket struct {
 func (g *Group) Add(fd int, role Role) error {
 	local, _ := unix.Getsockname(fd)
 	remote, _ := unix.Getpeername(fd)
-	socket := Socket{FD: fd, Role: role, Local: kernel.AddrPort(local), Remote: kernel.AddrPort(remote), Multipath: IsMultipath(fd)}
+	socket := Socket{
+		FD: fd, Role: role, Local: kernel.AddrPort(local), Remote: kernel.AddrPort(remote), Multipath: IsMultipath(fd),
+	}
 	socket.SendBuffer, _ = unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF)
 	socket.ReceiveBuffer, _ = unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
 	s := &stream{Group: g, Socket: socket, opened: time.Now(), tos: unknownTOS}

@@ -66,13 +66,20 @@ func (o Options) Tune(fd int) error {
 	set(o.TOS > 0, "the TOS", unix.IPPROTO_IP, unix.IP_TOS, o.TOS)
 	set(o.TOS > 0 && ipv6, "the traffic class", unix.IPPROTO_IPV6, unix.IPV6_TCLASS, o.TOS)
 	set(!o.UDP && o.MSS > 0, "the MSS", unix.IPPROTO_TCP, unix.TCP_MAXSEG, o.MSS)
-	set(!o.UDP && o.SendTimeout > 0, "the send timeout", unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(o.SendTimeout.Milliseconds()))
+	set(!o.UDP && o.SendTimeout > 0, "the send timeout", unix.IPPROTO_TCP,
+		unix.TCP_USER_TIMEOUT, int(o.SendTimeout.Milliseconds()))
 	if o.UDP {
 		set(o.GSO, "the size of GSO's segments", unix.IPPROTO_UDP, unix.UDP_SEGMENT, o.Length)
 		set(o.GRO, "GRO", unix.IPPROTO_UDP, unix.UDP_GRO, 1)
-		level, tos, errs, discover := unix.IPPROTO_IP, unix.IP_RECVTOS, unix.IP_RECVERR, unix.IP_MTU_DISCOVER
+		level := unix.IPPROTO_IP
+		tos := unix.IP_RECVTOS
+		errs := unix.IP_RECVERR
+		discover := unix.IP_MTU_DISCOVER
 		if ipv6 {
-			level, tos, errs, discover = unix.IPPROTO_IPV6, unix.IPV6_RECVTCLASS, unix.IPV6_RECVERR, unix.IPV6_MTU_DISCOVER
+			level = unix.IPPROTO_IPV6
+			tos = unix.IPV6_RECVTCLASS
+			errs = unix.IPV6_RECVERR
+			discover = unix.IPV6_MTU_DISCOVER
 		}
 		set(true, "timestamps", unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1)
 		set(true, "reports of the TOS", level, tos, 1)
@@ -85,8 +92,10 @@ func (o Options) Tune(fd int) error {
 			return fmt.Errorf("the kernel cannot pace this socket: %w; give --bitrate instead of --fq-rate", err)
 		}
 	}
-	if err == nil && !o.UDP && o.Congestion != "" && unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, o.Congestion) != nil {
-		return fmt.Errorf("%w %q; `sysctl net.ipv4.tcp_allowed_congestion_control` lists those that anyone may use", ErrCongestion, o.Congestion)
+	if err == nil && !o.UDP && o.Congestion != "" &&
+		unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, o.Congestion) != nil {
+		return fmt.Errorf("%w %q; `sysctl net.ipv4.tcp_allowed_congestion_control` lists those that anyone may use",
+			ErrCongestion, o.Congestion)
 	}
 	return err
 }
@@ -119,7 +128,8 @@ func Detach(conn syscall.Conn) (fd int, err error) {
 func (o Options) block(fd int) error {
 	wake := unix.NsecToTimeval(wakeInterval.Nanoseconds())
 	err := errors.Join(unix.SetNonblock(fd, false),
-		unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &wake), unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &wake))
+		unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &wake),
+		unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &wake))
 	if o.UDP {
 		return err
 	}

@@ -28,11 +28,14 @@ func (p *pacer) spend(bytes int) {
 	if p.rate == 0 {
 		return
 	}
-	now, gap := time.Now(), time.Duration(8e9*float64(bytes)/float64(p.rate))
+	now := time.Now()
+	gap := time.Duration(8e9 * float64(bytes) / float64(p.rate))
 	if p.due.IsZero() {
-		p.due, p.earliest = now, now
+		p.due = now
+		p.earliest = now
 	}
-	p.due, p.earliest = latest(p.due, now.Add(-longestDebt)).Add(gap), latest(p.earliest, now.Add(-longestBurst/2)).Add(gap/2)
+	p.due = latest(p.due, now.Add(-longestDebt)).Add(gap)
+	p.earliest = latest(p.earliest, now.Add(-longestBurst/2)).Add(gap / 2)
 	// Go's own timers can be a millisecond late.
 	for until := latest(p.due, p.earliest); until.After(now) && !p.stopped.Load(); now = time.Now() {
 		_ = unix.Nanosleep(new(unix.NsecToTimespec(min(until.Sub(now), wakeInterval).Nanoseconds())), nil)

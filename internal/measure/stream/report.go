@@ -87,13 +87,15 @@ func (h *history) add(s *stream) diagnose.Sample {
 	sample := look(s.FD)
 	h.skipped++
 	if h.skipped > h.skip {
-		h.samples, h.skipped = append(h.samples, sample), 0
+		h.samples = append(h.samples, sample)
+		h.skipped = 0
 	}
 	if len(h.samples) == mostSamples {
 		for i := range mostSamples / 2 {
 			h.samples[i] = h.samples[2*i+1]
 		}
-		h.samples, h.skip = h.samples[:mostSamples/2], 2*h.skip+1
+		h.samples = h.samples[:mostSamples/2]
+		h.skip = 2*h.skip + 1
 	}
 	return sample
 }
@@ -113,13 +115,21 @@ func (g *Group) reports(last []counts) []Report {
 
 func (s *stream) report(last counts) Report {
 	h := &s.history
-	sample, bytes, datagrams := last.Sample, last.bytes, last.datagrams
+	sample := last.Sample
+	bytes := last.bytes
+	datagrams := last.datagrams
 	report := Report{
-		Role: s.Role, Seconds: sample.At.Sub(h.start.At).Seconds(), Bytes: bytes - h.start.bytes, Datagrams: datagrams, Omitted: h.start.datagrams,
-		Delivered: max(0, int64(sample.Bytes_acked-h.start.Bytes_acked)), Retransmits: int64(sample.Total_retrans - h.start.Total_retrans),
+		Role:        s.Role,
+		Seconds:     sample.At.Sub(h.start.At).Seconds(),
+		Bytes:       bytes - h.start.bytes,
+		Datagrams:   datagrams,
+		Omitted:     h.start.datagrams,
+		Delivered:   max(0, int64(sample.Bytes_acked-h.start.Bytes_acked)),
+		Retransmits: int64(sample.Total_retrans - h.start.Total_retrans),
 		Details: &Details{
 			Buffer: fabric.Size(sample.Memory[unix.SK_MEMINFO_SNDBUF]), LinkSpeed: s.LinkSpeed,
-			Dropped: datagrams.Dropped - h.start.datagrams.Dropped, OutOfOrder: datagrams.OutOfOrder - h.start.datagrams.OutOfOrder,
+			Dropped:    datagrams.Dropped - h.start.datagrams.Dropped,
+			OutOfOrder: datagrams.OutOfOrder - h.start.datagrams.OutOfOrder,
 		},
 	}
 	if s.Role == Receive || s.Role == Answer {
@@ -147,8 +157,11 @@ func (s *stream) addEvidence(report *Report, send, receive kernel.BufferLimits) 
 		return
 	}
 	complete := func(end *diagnose.End, limits kernel.BufferLimits) {
-		end.Buffer.Fixed, end.Buffer.Ceiling, end.Buffer.Cap = s.Window > 0, limits.Ceiling, limits.Cap
-		end.CPU, end.LinkSpeed = details.CPU, s.LinkSpeed
+		end.Buffer.Fixed = s.Window > 0
+		end.Buffer.Ceiling = limits.Ceiling
+		end.Buffer.Cap = limits.Cap
+		end.CPU = details.CPU
+		end.LinkSpeed = s.LinkSpeed
 	}
 	if s.Role == Send || s.Role == Ask {
 		details.Sender = diagnose.OfSender(samples)

@@ -158,7 +158,8 @@ func (v *supervisor) sample(now time.Time) error {
 		}
 	}
 	if progress != v.progress {
-		v.progress, v.progressed = progress, now
+		v.progress = progress
+		v.progressed = now
 	}
 	// A slow rate leaves long gaps between two writes.
 	var gap float64

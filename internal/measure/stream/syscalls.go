@@ -22,7 +22,8 @@ func result(size, _ uintptr, errno unix.Errno) (int, error) {
 }
 
 func receive(fd int, block []byte, flags int) (int, error) {
-	return result(unix.Syscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(&block[0])), uintptr(len(block)), uintptr(flags), 0, 0))
+	return result(unix.Syscall6(unix.SYS_RECVFROM, uintptr(fd),
+		uintptr(unsafe.Pointer(&block[0])), uintptr(len(block)), uintptr(flags), 0, 0))
 }
 
 func receiveMessage(fd int, block, control []byte) (size, controlSize int, err error) {
@@ -68,7 +69,8 @@ func readControl(control []byte) arrival {
 
 func getOption[T any](fd, level, option int, value *T) error {
 	size := uint32(unsafe.Sizeof(*value))
-	_, err := result(unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), uintptr(level), uintptr(option), uintptr(unsafe.Pointer(value)), uintptr(unsafe.Pointer(&size)), 0))
+	_, err := result(unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), uintptr(level),
+		uintptr(option), uintptr(unsafe.Pointer(value)), uintptr(unsafe.Pointer(&size)), 0))
 	return err
 }
 
@@ -83,9 +85,13 @@ func look(fd int) diagnose.Sample {
 
 // firstTOS is that of the packet that completed the handshake of an accepted socket. TCP shows no later one.
 func firstTOS(fd int, overIPv4 bool) int {
-	level, report, options := unix.IPPROTO_IPV6, unix.IPV6_RECVTCLASS, unix.IPV6_2292PKTOPTIONS
+	level := unix.IPPROTO_IPV6
+	report := unix.IPV6_RECVTCLASS
+	options := unix.IPV6_2292PKTOPTIONS
 	if overIPv4 {
-		level, report, options = unix.IPPROTO_IP, unix.IP_RECVTOS, unix.IP_PKTOPTIONS
+		level = unix.IPPROTO_IP
+		report = unix.IP_RECVTOS
+		options = unix.IP_PKTOPTIONS
 	}
 	if unix.SetsockoptInt(fd, level, report, 1) != nil {
 		return unknownTOS

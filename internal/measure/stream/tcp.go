@@ -40,7 +40,8 @@ func (s *stream) read(data []byte) error {
 }
 
 func (s *stream) sendTCP() error {
-	block, pace := s.newBlock(), s.newPacer(s.Rate)
+	block := s.newBlock()
+	pace := s.newPacer(s.Rate)
 	for writes := 1; ; writes++ {
 		size, err := s.nextBlock(block)
 		if size == 0 {
@@ -65,7 +66,8 @@ func (s *stream) sendTCP() error {
 }
 
 func (s *stream) receiveTCP() error {
-	block, pace := make([]byte, s.Length), s.newPacer(s.ReadRate)
+	block := make([]byte, s.Length)
+	pace := s.newPacer(s.ReadRate)
 	socket := batcher{fd: s.FD, allowed: s.Window == 0 && s.ReadRate == 0}
 	if s.SkipCopy {
 		socket.flags = unix.MSG_TRUNC
@@ -90,7 +92,8 @@ func (s *stream) receiveTCP() error {
 }
 
 func (s *stream) ask() error {
-	request, response := s.newBlock(), make([]byte, s.Response)
+	request := s.newBlock()
+	response := make([]byte, s.Response)
 	for s.claim(&s.ToSend, len(request)) > 0 {
 		asked := time.Now()
 		err := s.write(request)
@@ -110,7 +113,9 @@ func (s *stream) ask() error {
 }
 
 func (s *stream) answer() error {
-	request, response, pace := make([]byte, s.Length), make([]byte, s.Response), s.newPacer(s.ReadRate)
+	request := make([]byte, s.Length)
+	response := make([]byte, s.Response)
+	pace := s.newPacer(s.ReadRate)
 	for {
 		err := s.read(request)
 		if err != nil {

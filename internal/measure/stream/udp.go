@@ -37,15 +37,19 @@ func (d *Datagrams) arrive(sequence int64, transit time.Duration) {
 	}
 	d.transit = transit
 	if sequence > d.Packets {
-		d.Lost, d.Packets = d.Lost+sequence-d.Packets-1, sequence
+		d.Lost = d.Lost + sequence - d.Packets - 1
+		d.Packets = sequence
 	} else {
-		d.Lost, d.OutOfOrder = max(0, d.Lost-1), d.OutOfOrder+1
+		d.Lost = max(0, d.Lost-1)
+		d.OutOfOrder = d.OutOfOrder + 1
 	}
 }
 
-// fromICMP is true of the errors that report on an earlier datagram. The control connection decides whether the peer has gone.
+// fromICMP is true of the errors that report on an earlier datagram.
+// The control connection decides whether the peer has gone.
 func fromICMP(err error) bool {
-	return errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.EHOSTUNREACH) || errors.Is(err, unix.ENETUNREACH) || errors.Is(err, unix.EMSGSIZE)
+	return errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.EHOSTUNREACH) ||
+		errors.Is(err, unix.ENETUNREACH) || errors.Is(err, unix.EMSGSIZE)
 }
 
 // batchLength is the number of datagrams in one write.
@@ -131,7 +135,8 @@ func (s *stream) sendDatagrams(datagrams []byte) (dropped bool, err error) {
 }
 
 func (s *stream) receiveUDP() error {
-	block, control := make([]byte, s.Length), make([]byte, 128)
+	block := make([]byte, s.Length)
+	control := make([]byte, 128)
 	if s.GRO {
 		block = make([]byte, math.MaxUint16)
 	}
@@ -158,7 +163,8 @@ func (s *stream) takeDatagrams(batch []byte, arrived arrival) (more bool, err er
 		if len(datagram) < MinDatagram {
 			continue
 		}
-		seconds, microseconds := binary.BigEndian.Uint32(datagram), binary.BigEndian.Uint32(datagram[4:])
+		seconds := binary.BigEndian.Uint32(datagram)
+		microseconds := binary.BigEndian.Uint32(datagram[4:])
 		sent := time.Duration(seconds)*time.Second + time.Duration(microseconds)*time.Microsecond
 		s.datagrams.arrive(s.sequenceOf(datagram), arrived.at-sent)
 	}

@@ -62,7 +62,8 @@ func (r Result) Layout() (layout Layout) {
 	if len(varied) == 0 {
 		varied = axes[len(axes)-1:]
 	}
-	down, across := varied[:len(varied)-1], varied[len(varied)-1]
+	down := varied[:len(varied)-1]
+	across := varied[len(varied)-1]
 	join := func(part func(axis) string) string {
 		var parts []string
 		for _, a := range down {

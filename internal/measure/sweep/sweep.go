@@ -47,9 +47,15 @@ func orOnly[T any](list []T, value T) []T {
 // Settings lists every combination. An empty list has its usual value, and an empty grid the usual windows and streams.
 func (g Grid) Settings() (settings []Setting, _ error) {
 	if len(g.Windows)+len(g.Streams)+len(g.Lengths)+len(g.ZeroCopy) == 0 {
-		g.Windows, g.Streams = []fabric.Size{0, 64 * fabric.KiB, 256 * fabric.KiB, fabric.MiB, 4 * fabric.MiB}, []int{1, 2, 4, 8}
+		g.Windows = []fabric.Size{0, 64 * fabric.KiB, 256 * fabric.KiB, fabric.MiB, 4 * fabric.MiB}
+		g.Streams = []int{1, 2, 4, 8}
 	}
-	g = Grid{Windows: orOnly(g.Windows, 0), Streams: orOnly(g.Streams, 1), Lengths: orOnly(g.Lengths, iperf3.DefaultLength), ZeroCopy: orOnly(g.ZeroCopy, false)}
+	g = Grid{
+		Windows:  orOnly(g.Windows, 0),
+		Streams:  orOnly(g.Streams, 1),
+		Lengths:  orOnly(g.Lengths, iperf3.DefaultLength),
+		ZeroCopy: orOnly(g.ZeroCopy, false),
+	}
 	cells := len(g.Windows) * len(g.Lengths) * len(g.Streams) * len(g.ZeroCopy)
 	if cells > maxCells {
 		return nil, fmt.Errorf("that is %d cells, and the limit is %d", cells, maxCells)
@@ -73,7 +79,10 @@ func Preset(name string) ([]Setting, error) {
 		sizes := []fabric.Size{4096, 8192, 16384, 32768, 49142, 65535}
 		return Grid{Windows: sizes, Lengths: sizes}.Settings()
 	case "slac":
-		return []Setting{{Window: 1024 * fabric.KiB, Streams: 5, Length: 128 * fabric.KiB}, {Window: 256 * fabric.KiB, Streams: 10, Length: 128 * fabric.KiB}}, nil
+		return []Setting{
+			{Window: 1024 * fabric.KiB, Streams: 5, Length: 128 * fabric.KiB},
+			{Window: 256 * fabric.KiB, Streams: 10, Length: 128 * fabric.KiB},
+		}, nil
 	}
 	return nil, fmt.Errorf("there is no preset %q; choose oakland or slac", name)
 }
@@ -114,7 +123,8 @@ type Plan struct {
 	Progress func(done int, next Setting)
 }
 
-// Run measures each setting on top of the options. It gives up on a server that cannot be reached, or cannot answer requests.
+// Run measures each setting on top of the options.
+// It gives up on a server that cannot be reached, or cannot answer requests.
 func Run(ctx context.Context, target throughput.Target, options throughput.Options, plan Plan) Result {
 	result := Result{Host: target.String()}
 	if plan.WarmUp {
@@ -128,7 +138,10 @@ func Run(ctx context.Context, target throughput.Target, options throughput.Optio
 			test.Response = test.Length
 		}
 		t := throughput.Run(ctx, []throughput.Target{target}, test).Transfers[0]
-		result.Cells = append(result.Cells, Cell{setting, t.Goodput, t.Retransmits, t.SendBuffer.Granted, t.ReceiveBuffer.Granted, t.Requests, t.Limit, t.Notes, t.Error})
+		result.Cells = append(result.Cells, Cell{
+			setting, t.Goodput, t.Retransmits, t.SendBuffer.Granted,
+			t.ReceiveBuffer.Granted, t.Requests, t.Limit, t.Notes, t.Error,
+		})
 		result.Partial = result.Partial || t.Partial
 		if t.Address == "" || t.Error == iperf3.ErrStockServer.Error() || ctx.Err() != nil {
 			break
@@ -155,7 +168,8 @@ func (r *Result) pick() {
 		return
 	}
 	byGoodput := func(a, b Cell) int { return cmp.Compare(*a.Goodput, *b.Goodput) }
-	r.Best, r.Worst = new(slices.MaxFunc(whole, byGoodput)), new(slices.MinFunc(whole, byGoodput))
+	r.Best = new(slices.MaxFunc(whole, byGoodput))
+	r.Worst = new(slices.MinFunc(whole, byGoodput))
 	good := slices.DeleteFunc(whole, func(c Cell) bool { return float64(*c.Goodput) < nearBest*float64(*r.Best.Goodput) })
 	r.Cheapest, r.Limit = new(slices.MinFunc(good, func(a, b Cell) int { return a.compareCost(b.Setting) })), r.Best.Limit
 }
@@ -163,7 +177,8 @@ func (r *Result) pick() {
 // compareCost looks first at the memory that a setting ties up, of which a window left to the kernel counts as none.
 func (s Setting) compareCost(other Setting) int {
 	effort := map[bool]int{true: 1}
-	return cmp.Or(cmp.Compare(s.Window*fabric.Size(s.Streams), other.Window*fabric.Size(other.Streams)), cmp.Compare(s.Streams, other.Streams),
+	return cmp.Or(cmp.Compare(s.Window*fabric.Size(s.Streams), other.Window*fabric.Size(other.Streams)),
+		cmp.Compare(s.Streams, other.Streams),
 		cmp.Compare(effort[s.ZeroCopy], effort[other.ZeroCopy]), cmp.Compare(s.Length, other.Length))
 }
 

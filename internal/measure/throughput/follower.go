@@ -71,9 +71,12 @@ func (f *follower) Passed(seen stream.Interval) {
 	defer f.progress.Unlock()
 	for i := range f.transfers {
 		t := &f.transfers[i]
-		interval := Interval{seen.From.Seconds(), seen.To.Seconds(), fabric.RateOf(uint64(seen.Sent), length), seen.Retransmits}
+		interval := Interval{
+			seen.From.Seconds(), seen.To.Seconds(), fabric.RateOf(uint64(seen.Sent), length), seen.Retransmits,
+		}
 		if t.Direction == Receive {
-			interval.Rate, interval.Retransmits = fabric.RateOf(uint64(seen.Received), length), 0
+			interval.Rate = fabric.RateOf(uint64(seen.Received), length)
+			interval.Retransmits = 0
 		}
 		t.Intervals = append(t.Intervals, interval)
 		if f.options.Progress != nil {
@@ -86,7 +89,8 @@ func (f *follower) noteMove(ctx context.Context, t *Transfer, outcome iperf3.Out
 	if t.Direction == Exchange {
 		return
 	}
-	payload, last := f.sent, first+t.Streams
+	payload := f.sent
+	last := first + t.Streams
 	if t.Direction == Receive {
 		payload = f.received
 	}
@@ -96,7 +100,8 @@ func (f *follower) noteMove(ctx context.Context, t *Transfer, outcome iperf3.Out
 	if len(t.MovedTo) == 0 {
 		return
 	}
-	t.note("an agent moved the test to %s; to measure the primary alone, run `lightpath pause` first", strings.Join(t.MovedTo, " and "))
+	t.note("an agent moved the test to %s; to measure the primary alone, run `lightpath pause` first",
+		strings.Join(t.MovedTo, " and "))
 	var theirs []stream.Report
 	if outcome.Theirs != nil {
 		theirs = outcome.Theirs[first:last]

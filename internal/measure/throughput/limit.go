@@ -17,39 +17,47 @@ func (t *Transfer) judge(e ends, outcome iperf3.Outcome, usesFile bool) diagnose
 	reaches := func(each fabric.Rate, share float64) bool {
 		return each > 0 && float64(goodput) > share*float64(each)*float64(t.Streams)
 	}
-	asked := diagnose.Pacing.Because("raise --bitrate, or give 0 for no limit", "each stream was asked to send %v", test.Rate)
+	asked := diagnose.Pacing.Because("raise --bitrate, or give 0 for no limit",
+		"each stream was asked to send %v", test.Rate)
 	switch {
 	case reaches(outcome.HeldTo, 0.85):
-		return diagnose.Pacing.Because("ask the server's owner for a higher --max-rate", "the server holds each stream to %v", outcome.HeldTo)
+		return diagnose.Pacing.Because("ask the server's owner for a higher --max-rate",
+			"the server holds each stream to %v", outcome.HeldTo)
 	case reaches(test.Rate, 0.985):
 		return asked
 	case test.UDP:
 		return t.judgeDatagrams(e, goodput, test.Rate*fabric.Rate(t.Streams))
 	}
 	if test.MPTCP {
-		return diagnose.Unknown.Because("measure without --mptcp for a verdict", "the kernel shows only the first subflow of MPTCP")
+		return diagnose.Unknown.Because("measure without --mptcp for a verdict",
+			"the kernel shows only the first subflow of MPTCP")
 	}
 	limits, steady := judgeStreams(e, t.Streams)
 	if t.Direction != Exchange && goodput > 0 && steady > goodput*11/10 {
 		t.note("the rate rose to %v after TCP's start, which the goodput includes; add -O, or measure for longer", steady)
 	}
-	limit, serverCPU := diagnose.Common(limits), outcome.TheirCPU.Total/100
+	limit := diagnose.Common(limits)
+	serverCPU := outcome.TheirCPU.Total / 100
 	switch {
 	case (limit.Cause == diagnose.Application || limit.Cause == diagnose.Unknown) && reaches(test.Rate, 0.8):
 		return asked
 	case limit.Cause == diagnose.Application && t.Direction == Exchange:
-		return diagnose.Application.Because("use more connections or larger messages", "each request waits for the response to the one before")
+		return diagnose.Application.Because("use more connections or larger messages",
+			"each request waits for the response to the one before")
 	case limit.Cause == diagnose.Application && usesFile:
 		limit.Remedy = "the file is read too slowly; look at its disk"
 	case limit.Cause == diagnose.Application:
 		// Our own sender waits for nothing but a core.
-		return diagnose.Unknown.Because("measure again when both hosts are idle", "%s, yet its thread was not busy", limit.Evidence)
-	case (limit.Cause == diagnose.Unknown || limit.Cause == diagnose.SlowReceiver) && !outcome.Lightpath && serverCPU > diagnose.BusyCPU && serverCPU <= 1.05:
+		return diagnose.Unknown.Because("measure again when both hosts are idle",
+			"%s, yet its thread was not busy", limit.Evidence)
+	case (limit.Cause == diagnose.Unknown || limit.Cause == diagnose.SlowReceiver) &&
+		!outcome.Lightpath && serverCPU > diagnose.BusyCPU && serverCPU <= 1.05:
 		return diagnose.Busy("server", serverCPU)
 	case limit.Cause == diagnose.Unknown && t.Direction == Receive && !outcome.Lightpath:
 		limit.Remedy = "test against `lightpath measure serve`, which reports the sender's side"
 	case limit.Cause == diagnose.ReceiveBuffer && limit.SetBy == "" && test.Window > 0:
-		limit.SetBy, limit.Remedy = "program", "leave --window out, so that the kernel tunes the buffers"
+		limit.SetBy = "program"
+		limit.Remedy = "leave --window out, so that the kernel tunes the buffers"
 	}
 	return limit
 }
@@ -82,7 +90,9 @@ func judgeStreams(e ends, streams int) (limits []diagnose.Limit, all fabric.Rate
 
 func (t *Transfer) judgeDatagrams(e ends, goodput, asked fabric.Rate) diagnose.Limit {
 	const headers = 42
-	d, sender, receiver := t.UDP, details(e.senders, 0), details(e.receivers, 0)
+	d := t.UDP
+	sender := details(e.senders, 0)
+	receiver := details(e.receivers, 0)
 	if d == nil {
 		return diagnose.Unknown.Because("", "the server gave no result, so what arrived is not known")
 	}
@@ -99,7 +109,8 @@ func (t *Transfer) judgeDatagrams(e ends, goodput, asked fabric.Rate) diagnose.L
 	case inReceiver && receiver.CPU > diagnose.BusyCPU:
 		return diagnose.Busy("receiver", receiver.CPU)
 	case inReceiver:
-		return diagnose.ReceiveBuffer.Because("give a larger --window", "the receiver's socket had no room for %d datagrams", *d.LostInReceiver)
+		return diagnose.ReceiveBuffer.Because("give a larger --window",
+			"the receiver's socket had no room for %d datagrams", *d.LostInReceiver)
 	case d.LossShare < 0.02 && sender.CPU > diagnose.BusyCPU:
 		return diagnose.Busy("sender", sender.CPU)
 	}

@@ -15,7 +15,8 @@ import (
 	"lightpath/internal/measure/stream"
 )
 
-// Links tells whether an agent has moved a transfer. The interfaces' counters need no privilege, but other traffic can hide a move there.
+// Links tells whether an agent has moved a transfer.
+// The interfaces' counters need no privilege, but other traffic can hide a move there.
 type Links struct {
 	primary string
 	// uplinks are the NICs toward the other host. A bridge or VLAN above them still counts what is moved.
@@ -50,9 +51,11 @@ func (l *Links) MovedTo(direction Direction, payload uint64) []string {
 	}
 	now := readCounters()
 	carried := func(name string) uint64 {
-		from, to := l.before[name].TxBytes, now[name].TxBytes
+		from := l.before[name].TxBytes
+		to := now[name].TxBytes
 		if direction == Receive {
-			from, to = l.before[name].RxBytes, now[name].RxBytes
+			from = l.before[name].RxBytes
+			to = now[name].RxBytes
 		}
 		return max(from, to) - from
 	}
@@ -103,10 +106,13 @@ func (l *Links) askAgent(ctx context.Context, sockets []stream.Socket) (ports []
 			}
 		}
 	}
-	return slices.DeleteFunc(ports, func(name string) bool { return name == l.primary || slices.Contains(l.uplinks, name) })
+	return slices.DeleteFunc(ports, func(name string) bool {
+		return name == l.primary || slices.Contains(l.uplinks, name)
+	})
 }
 
-// rebase fits the evidence of moved streams to the ports. The least round trip and the speeds that it has are the primary's.
+// rebase fits the evidence of moved streams to the ports.
+// The least round trip and the speeds that it has are the primary's.
 func rebase(ours, theirs []stream.Report, ports []string) {
 	var speed fabric.Rate
 	for _, name := range ports {

@@ -43,7 +43,8 @@ func ParseTarget(text string, port uint16) (Target, error) {
 		}
 	}
 	if host == "" || port == 0 || strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r == '/' }) {
-		return Target{}, fmt.Errorf("%q is not HOST or HOST:PORT; write it like dtn1, 192.0.2.1:5201 or [2001:db8::1]:5201", text)
+		return Target{}, fmt.Errorf("%q is not HOST or HOST:PORT; write it like dtn1, 192.0.2.1:5201 or [2001:db8::1]:5201",
+			text)
 	}
 	return Target{host, port}, nil
 }
@@ -78,7 +79,8 @@ type Options struct {
 // Run tests against all targets at once. What goes wrong with one is in its transfers.
 func Run(ctx context.Context, targets []Target, options Options) Result {
 	options.Party = cmp.Or(options.Party, rand.Text())
-	clients, failures := make([]*iperf3.Client, len(targets)), make([]error, len(targets))
+	clients := make([]*iperf3.Client, len(targets))
+	failures := make([]error, len(targets))
 	var working sync.WaitGroup
 	for i, target := range targets {
 		working.Go(func() { clients[i], failures[i] = iperf3.Dial(ctx, target.Address(), options.ClientOptions) })
@@ -121,7 +123,8 @@ func OfServer(setup iperf3.Setup, outcome iperf3.Outcome, err error) Result {
 }
 
 func (o Options) blank(target Target) (transfers []Transfer) {
-	directions, protocol := []Direction{Send}, fabric.TCP
+	directions := []Direction{Send}
+	protocol := fabric.TCP
 	switch {
 	case o.Response > 0:
 		directions = []Direction{Exchange}

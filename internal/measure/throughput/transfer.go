@@ -64,7 +64,8 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 	t.Shared = outcome.Others > 0
 	t.empty = e.senders != nil && total(e.senders, bytesOf) == 0
 	t.fillGoodput(e, test)
-	t.SendBuffer, t.ReceiveBuffer = t.buffer(e.senders, test.Window, "sender", "wmem"), t.buffer(e.receivers, test.Window, "receiver", "rmem")
+	t.SendBuffer, t.ReceiveBuffer = t.buffer(e.senders, test.Window,
+		"sender", "wmem"), t.buffer(e.receivers, test.Window, "receiver", "rmem")
 	if test.TOS > 0 {
 		t.fillMark(e.receivers, test.TOS)
 	}
@@ -98,7 +99,8 @@ func (t *Transfer) fillGoodput(e ends, test iperf3.Test) {
 			received = t.Requests.Count * int64(test.Length+test.Response)
 		}
 	case e.receivers != nil:
-		received, t.Seconds = total(e.receivers, bytesOf), e.receivers[0].Seconds
+		received = total(e.receivers, bytesOf)
+		t.Seconds = e.receivers[0].Seconds
 		// A server's clock starts a round trip before anything can reach it.
 		if t.Direction == Send && test.Omit == 0 {
 			t.Seconds = max(t.Seconds-*t.RoundTrip, min(t.Seconds, e.senders[0].Seconds))
@@ -108,7 +110,8 @@ func (t *Transfer) fillGoodput(e ends, test iperf3.Test) {
 		t.note("the goodput is what TCP saw acknowledged, since the server gave no result")
 	}
 	if received > 0 {
-		t.Received, t.Goodput = &received, new(rateOf(received, t.Seconds))
+		t.Received = &received
+		t.Goodput = new(rateOf(received, t.Seconds))
 	}
 }
 
@@ -120,7 +123,8 @@ func (t *Transfer) buffer(reports []stream.Report, window int, end, memory strin
 	if sum != nil {
 		buffer.Granted = new(fabric.Size(*sum / int64(2*len(reports))))
 		if *buffer.Granted < fabric.Size(window) {
-			t.note("the %s was granted %v of the %v asked; raise net.core.%s_max there, or leave --window out", end, *buffer.Granted, *buffer.Asked, memory)
+			t.note("the %s was granted %v of the %v asked; raise net.core.%s_max there, or leave --window out",
+				end, *buffer.Granted, *buffer.Asked, memory)
 		}
 	}
 	return buffer
@@ -139,15 +143,19 @@ func datagrams(e ends, roundTrip float64) *Datagrams {
 	d := &Datagrams{Offered: rateOf(total(e.senders, bytesOf), e.senders[0].Seconds)}
 	var jitter float64
 	for i, receiver := range e.receivers {
-		sender, highest := e.senders[i], receiver.Datagrams.Packets
-		packets, lost := highest-receiver.Omitted.Packets, max(0, receiver.Datagrams.Lost-receiver.Omitted.Lost)
+		sender := e.senders[i]
+		highest := receiver.Datagrams.Packets
+		packets := highest - receiver.Omitted.Packets
+		lost := max(0, receiver.Datagrams.Lost-receiver.Omitted.Lost)
 		// A receiver sees no loss after its last arrival. A short tail was still on its way; a long one is lost.
 		perSecond := float64(sender.Datagrams.Packets-sender.Omitted.Packets) / sender.Seconds
 		tail := sender.Datagrams.Packets - highest
 		if highest == 0 || float64(tail) > 1+perSecond*(0.25+2*roundTrip) {
-			packets, lost = packets+tail, lost+tail
+			packets = packets + tail
+			lost = lost + tail
 		}
-		d.Packets, d.Lost = d.Packets+packets, d.Lost+lost
+		d.Packets = d.Packets + packets
+		d.Lost = d.Lost + lost
 		jitter += receiver.Datagrams.Jitter.Seconds() / float64(len(e.receivers))
 	}
 	if d.Packets-d.Lost > 1 {
@@ -164,7 +172,8 @@ func datagrams(e ends, roundTrip float64) *Datagrams {
 		}
 		return dropped
 	}
-	d.LostInSender, d.LostInReceiver = take(e.senders), take(e.receivers)
+	d.LostInSender = take(e.senders)
+	d.LostInReceiver = take(e.receivers)
 	if rest == 0 || (d.LostInSender != nil && d.LostInReceiver != nil) {
 		d.LostOnTheWay = &rest
 	}

@@ -1,4 +1,5 @@
-// Package crossbar joins Linux interfaces in pairs, in the kernel. Nothing is pinned, so it forwards only while the process lives.
+// Package crossbar joins Linux interfaces in pairs, in the kernel.
+// Nothing is pinned, so it forwards only while the process lives.
 package crossbar
 
 import (

@@ -34,7 +34,8 @@ func (i *Interface) holdLease(ctx context.Context) error {
 	lease, err := i.askServer(func(client *nclient4.Client) (*nclient4.Lease, error) { return client.Request(ctx) })
 	for err == nil {
 		lifetime := max(lease.ACK.IPAddressLeaseTime(time.Hour), 2*retryTime)
-		if err := i.adopt(lease, lifetime); err != nil {
+		err = i.adopt(lease, lifetime)
+		if err != nil {
 			return err
 		}
 		daemon.Sleep(ctx, min(max(lease.ACK.IPAddressRenewalTime(lifetime), retryTime), lifetime/2))
@@ -61,7 +62,9 @@ func (i *Interface) renew(ctx context.Context, lease *nclient4.Lease, lifetime t
 	ctx, cancel := context.WithDeadline(ctx, lease.CreationTime.Add(lifetime))
 	defer cancel()
 	for ; ctx.Err() == nil; daemon.Sleep(ctx, retryTime) {
-		renewed, err := i.askServer(func(client *nclient4.Client) (*nclient4.Lease, error) { return client.Renew(ctx, lease) })
+		renewed, err := i.askServer(func(client *nclient4.Client) (*nclient4.Lease, error) {
+			return client.Renew(ctx, lease)
+		})
 		_, revoked := errors.AsType[*nclient4.ErrNak](err)
 		if err == nil || revoked {
 			return renewed, err

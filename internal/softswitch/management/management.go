@@ -45,7 +45,8 @@ func Open(name string, log *slog.Logger) (*Interface, error) {
 	}
 	i := &Interface{Name: name, log: log, stopDHCP: func() {}, settings: Settings{Bits: DefaultBits}}
 	if len(addresses) > 0 {
-		i.settings.Address, i.settings.Bits = prefixOf(addresses[0]).Addr(), prefixOf(addresses[0]).Bits()
+		i.settings.Address = prefixOf(addresses[0]).Addr()
+		i.settings.Bits = prefixOf(addresses[0]).Bits()
 		i.settings.DHCP = addresses[0].Flags&unix.IFA_F_PERMANENT == 0
 	}
 	first := slices.IndexFunc(routes, isDefault)
@@ -67,7 +68,9 @@ func prefixOf(address netlink.Addr) netip.Prefix {
 
 // read lists the IPv4 addresses and the routes that do not come with them.
 func read(link netlink.Link) ([]netlink.Addr, []netlink.Route, error) {
-	addresses, addressErr := kernel.Dump(func() ([]netlink.Addr, error) { return netlink.AddrList(link, netlink.FAMILY_V4) })
+	addresses, addressErr := kernel.Dump(func() ([]netlink.Addr, error) {
+		return netlink.AddrList(link, netlink.FAMILY_V4)
+	})
 	routes, routeErr := kernel.Dump(func() ([]netlink.Route, error) { return netlink.RouteList(link, netlink.FAMILY_V4) })
 	routes = slices.DeleteFunc(routes, func(route netlink.Route) bool { return route.Protocol == unix.RTPROT_KERNEL })
 	for n := range routes {
@@ -96,9 +99,11 @@ func (i *Interface) Describe() string {
 	return fmt.Sprintf("%v, link %v", link.Attrs().HardwareAddr, link.Attrs().OperState)
 }
 
-// Set puts settings in force, or else leaves the old ones. Under DHCP, the present address stays until there is a lease.
+// Set puts settings in force, or else leaves the old ones.
+// Under DHCP, the present address stays until there is a lease.
 func (i *Interface) Set(next Settings) (err error) {
-	if err := next.Check(); err != nil {
+	err = next.Check()
+	if err != nil {
 		return err
 	}
 	i.stopDHCP()
@@ -116,7 +121,10 @@ func (i *Interface) Set(next Settings) (err error) {
 		ctx, cancel := context.WithCancel(context.Background())
 		var client sync.WaitGroup
 		client.Go(func() { i.runDHCP(ctx) })
-		i.stopDHCP = func() { cancel(); client.Wait() }
+		i.stopDHCP = func() {
+			cancel()
+			client.Wait()
+		}
 	}
 	return err
 }
@@ -152,11 +160,14 @@ func (i *Interface) configure(next Settings, lifetime time.Duration) error {
 	if err == nil && next.Address.IsValid() {
 		seconds := int(lifetime / time.Second)
 		err = netlink.AddrReplace(link, &netlink.Addr{
-			IPNet: &net.IPNet{IP: next.Address.AsSlice(), Mask: net.CIDRMask(next.Bits, 32)}, ValidLft: seconds, PreferedLft: seconds,
+			IPNet:       &net.IPNet{IP: next.Address.AsSlice(), Mask: net.CIDRMask(next.Bits, 32)},
+			ValidLft:    seconds,
+			PreferedLft: seconds,
 		})
 	}
 	if old != next.Prefix() {
-		i.putBack(link, slices.DeleteFunc(addresses, func(a netlink.Addr) bool { return prefixOf(a) == old || prefixOf(a) == next.Prefix() }), routes)
+		i.putBack(link, slices.DeleteFunc(addresses,
+			func(a netlink.Addr) bool { return prefixOf(a) == old || prefixOf(a) == next.Prefix() }), routes)
 	}
 	if err == nil {
 		err = setGateway(link, next, routes)
@@ -194,7 +205,8 @@ func setGateway(link netlink.Link, next Settings, before []netlink.Route) error 
 		if !isDefault(route) {
 			continue
 		}
-		wanted.Priority, wanted.Protocol = route.Priority, route.Protocol
+		wanted.Priority = route.Priority
+		wanted.Protocol = route.Protocol
 		if toAddr(route.Gw) != next.Gateway || !next.Gateway.IsValid() {
 			_ = netlink.RouteDel(&route) // It may have gone with the old address.
 		}

@@ -42,10 +42,12 @@ func (s Settings) isHost(addr netip.Addr) bool {
 // Check says what is wrong with the settings, if anything is.
 func (s Settings) Check() error {
 	switch {
-	case s.Bits < 1 || s.Bits > 32 || (s.Address.IsValid() && !s.Address.Is4()) || (s.Gateway.IsValid() && !s.Gateway.Is4()):
+	case s.Bits < 1 || s.Bits > 32 || (s.Address.IsValid() && !s.Address.Is4()) ||
+		(s.Gateway.IsValid() && !s.Gateway.Is4()):
 		return errors.New("these are no IPv4 settings")
 	case s.Address.IsValid() && !s.isHost(s.Address):
-		return fmt.Errorf("%v is the first or last address of %v; give the address and its netmask together, as in `ip address 192.0.2.9/22`",
+		return fmt.Errorf(
+			"%v is the first or last address of %v; give the address and its netmask together, as in `ip address 192.0.2.9/22`",
 			s.Address, s.Prefix().Masked())
 	}
 	return nil

@@ -25,7 +25,9 @@ func TestEveryNetmaskInEveryForm(t *testing.T) {
 }
 
 func TestTheEndsOfANetworkAreNoHosts(t *testing.T) {
-	for text, valid := range map[string]bool{"10.0.1.0/24": false, "10.0.1.255/24": false, "10.0.1.0/22": true, "10.0.3.255/22": false, "10.0.1.0/31": true} {
+	for text, valid := range map[string]bool{
+		"10.0.1.0/24": false, "10.0.1.255/24": false, "10.0.1.0/22": true, "10.0.3.255/22": false, "10.0.1.0/31": true,
+	} {
 		prefix := netip.MustParsePrefix(text)
 		err := (Settings{Address: prefix.Addr(), Bits: prefix.Bits()}).Check()
 		if (err == nil) != valid {
