@@ -47,7 +47,8 @@ func (b *testbed) curl(tokenFile, method, route, body string) string {
 	b.t.Helper()
 	testenv.NeedPrograms(b.t, "curl")
 	return b.sh(lab.Controller,
-		`curl -s -w '%%{http_code}' -H "Authorization: Bearer $(cat %s)" -H 'Content-Type: application/json' -X %s -d '%s' 'http://127.0.0.1:7401%s'`,
+		`curl -s -w '%%{http_code}' -H "Authorization: Bearer $(cat %s)" `+
+			`-H 'Content-Type: application/json' -X %s -d '%s' 'http://127.0.0.1:7401%s'`,
 		b.Path(lab.Controller, tokenFile), method, body, route)
 }
 

@@ -220,7 +220,8 @@ func writeCertificates(t *testing.T, dir, host string) {
 		$new -subj /CN=ca -keyout ca.key -out ca.pem
 		$new -subj /CN=other -keyout other.key -out other.pem
 		for name in server client; do
-			$new -subj /CN=$name -keyout $name.key -out $name.pem -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:$1 -addext basicConstraints=CA:false
+			$new -subj /CN=$name -keyout $name.key -out $name.pem -CA ca.pem -CAkey ca.key \
+				-addext subjectAltName=IP:$1 -addext basicConstraints=CA:false
 		done`
 	runOutside(t, "sh", "-ec", script, dir, host).wantSuccess(t)
 }

@@ -37,7 +37,7 @@ func circuitAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add HOST[/PORT] HOST[/PORT]",
 		Short: "Pin a circuit, or book one for a time",
-		Long: "The circuit stands whether or not it is used, and others make way for it. " +
+		Long: "The circuit stays up even while idle, and automatic circuits make way for it.\n" +
 			"Without --for or --until it is pinned until it is removed.",
 		Example: "  lightpath circuit add a b --wait\n  lightpath circuit add a/eth2 c --at 22:00 --for 2h --note backup\n" +
 			"  lightpath circuit add a b --at 2027-01-31T22:00:00Z --until 2027-02-01T06:00:00Z",
@@ -49,7 +49,7 @@ func circuitAddCommand() *cobra.Command {
 		"when it starts, like 22:00, \"2027-01-31 22:00\" or +10m (default now)")
 	end := addEndFlags(cmd, "how long it lasts, like 90m or 2d")
 	cmd.Flags().StringVar(&request.Note, "note", "", "what it is for")
-	wait := cmd.Flags().Bool("wait", false, "return only once the path is proven")
+	wait := cmd.Flags().Bool("wait", false, "wait until traffic passes over the circuit")
 	cmd.Flags().Var(lengthFlag(&patience), "timeout", "how long after its start --wait gives up; the booking stays")
 	return withDaemon(cmd, daemon.Controller, func(client *daemon.Client, args []string) error {
 		var status calendar.BookingStatus
@@ -132,7 +132,7 @@ func circuitRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "remove (BOOKING | HOST HOST)",
 		Short:   "Remove a pin or a booking",
-		Long:    "Its circuit becomes an ordinary one, which goes once it is idle.",
+		Long:    "Its circuit becomes an automatic one, and is removed once it is idle.",
 		Example: "  lightpath circuit remove a b\n  lightpath circuit remove 7",
 		Args:    cobra.RangeArgs(1, 2),
 	}
@@ -156,7 +156,7 @@ func circuitApplyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply FILE",
 		Short: "Make the circuits in a file the only pinned ones",
-		Long: "All of it takes effect, or none. Pins that stay are not disturbed, and bookings for a time are left alone.\n" +
+		Long: "The whole file is applied, or nothing is. Unchanged pins and timed bookings are not disturbed.\n" +
 			"The file is YAML:\n\n  circuits:\n    - [a, b]\n    - [c/eth2, d]",
 		Example: "  lightpath circuit apply ring.yaml --dry-run",
 		Args:    cobra.ExactArgs(1),

@@ -11,10 +11,10 @@ import (
 func controllerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "controller --config FILE",
-		Short: "Order circuits from a switch where agents report demand",
-		Long: "The controller takes demand from agents, " +
-			"and makes and removes circuits on the switch ports that it is given.\n" +
-			"A direct cable or a second switch needs none. SIGHUP reloads the key file.",
+		Short: "Run the controller of an optical circuit switch",
+		Long: "The controller hears from agents which hosts exchange bulk traffic,\n" +
+			"and connects those hosts through the switch ports in its config.\n" +
+			"Direct cables and a second Ethernet switch need no controller. SIGHUP reloads the key file.",
 		Example: "  lightpath controller init --config controller.yaml\n" +
 			"  lightpath controller check --config controller.yaml\n" +
 			"  lightpath controller --config controller.yaml",
@@ -47,8 +47,8 @@ func withControllerConfig(cmd *cobra.Command, work func(controller.Config) error
 func controllerCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "check --config FILE",
-		Short:   "Check the config, and log in to each switch and list it",
-		Long:    "Changes nothing. To report on a switch that is not driven well, send the output with --trace.",
+		Short:   "Check the config, and list each switch's connections",
+		Long:    "It changes nothing. When you report a problem with a switch, include the output of --trace.",
 		Example: "  lightpath controller check --config controller.yaml --trace",
 		Args:    cobra.NoArgs,
 	}

@@ -28,8 +28,8 @@ func controllerInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init [-- PROGRAM ARGUMENT...]",
 		Short: "Write a config and a key",
-		Long: "Writes a commented config for one switch, and beside it fabric.key unless that is there. " +
-			"On a terminal it asks\nfor what the flags leave out. It never overwrites a file.",
+		Long: "Writes a commented config for one switch, and a fabric.key beside it if there is none.\n" +
+			"On a terminal it asks for what the flags leave out. It never overwrites a file.",
 		Example: "  lightpath controller init\n" +
 			"  lightpath controller init --driver polatis --address 192.0.2.9 --port 1=a/eth1 --port 2=b/eth1\n" +
 			"  lightpath controller init --driver exec --port 1=a/eth1 --port 2=b/eth1 -- ./bridges.sh eth1 eth2",
@@ -70,7 +70,7 @@ func controllerInitCommand() *cobra.Command {
 	flags.StringVar(&draft.Driver, "driver", "", "one of "+strings.Join(controller.Drivers(), ", "))
 	flags.StringVar(&draft.Protocol, "protocol", "", "for polatis: "+strings.Join(controller.Protocols("polatis"), " or "))
 	flags.StringSliceVar(&draft.Ports, "port", nil,
-		"a switch port and what is plugged into it, as in 1=a/eth1; with only 1 or 1-8, trials find that out (repeatable)")
+		"a switch port and what is plugged into it, as in 1=a/eth1; with only 1 or 1-8, the controller finds out (repeatable)")
 	for _, key := range controller.DraftKeys {
 		flags.String(flagOf(key), "", strings.ReplaceAll(controller.Meaning(key), "`", "'"))
 	}

@@ -70,7 +70,7 @@ func LoadConfig(path string) (c Config, err error) {
 		return Config{}, blame("idle_timeout", "idle_timeout is so short that a TCP timeout would look idle; give 1s or more")
 	case c.MaxWait < 4*time.Second:
 		return Config{}, blame("max_wait",
-			"max_wait is so short that circuits would do little but change hands; give 4s or more")
+			"max_wait is so short that circuits would spend their time switching; give 4s or more")
 	case c.MaxBackoff < time.Second:
 		return Config{}, blame("max_backoff", "max_backoff is too short; give 1s or more")
 	case len(c.Switches) > maxSwitches:

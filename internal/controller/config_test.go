@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,6 +44,10 @@ func TestEtcdsEndpointsAreReadHoweverTheyAreWritten(t *testing.T) {
 }
 
 func TestABadConfigIsRefusedAtItsLine(t *testing.T) {
+	another := func(name, address, host string) string {
+		return fmt.Sprintf("  - {name: %s, driver: openflow, address: %s, ports: {1: %s/eth1, 2: e/eth1}}",
+			name, address, host)
+	}
 	for added, want := range map[string]string{
 		"etcd: {prefix: /x}":                                "etcd has no `endpoints`",
 		"etcd: ftp://192.0.2.5:2379":                        "is not an endpoint",
@@ -51,9 +56,9 @@ func TestABadConfigIsRefusedAtItsLine(t *testing.T) {
 		"etcd: {endpoints: http://192.0.2.5:1, ca_file: x}": "write https",
 		"api: {listen: 192.0.2.1:7401}":                     "in clear",
 		"max_wait: 1s":                                      "4s or more",
-		"  - {name: ocs, driver: openflow, address: 192.0.2.3:1, ports: {1: d/eth1, 2: e/eth1}}":    "two switches are named ocs",
-		"  - {name: two, driver: openflow, address: 192.0.2.2:7423, ports: {1: d/eth1, 2: e/eth1}}": "two switches are at",
-		"  - {name: two, driver: openflow, address: 192.0.2.3:1, ports: {1: a/eth1, 2: e/eth1}}":    "a/eth1 is on two",
+		another("ocs", "192.0.2.3:1", "d"):                  "two switches are named ocs",
+		another("two", "192.0.2.2:7423", "d"):               "two switches are at",
+		another("two", "192.0.2.3:1", "a"):                  "a/eth1 is on two",
 	} {
 		_, err := loadText(t, oneSwitch+added)
 		wantError(t, err, want)

@@ -138,7 +138,7 @@ func (d Draft) text(dir string) string {
 	if dir != serviceDir {
 		setting("state_dir: state", "the records of circuits, and the API's token")
 	}
-	setting("# min_rate: 50mbit", "the demand between two hosts that earns a circuit")
+	setting("# min_rate: 50mbit", "two hosts get a circuit from this rate on")
 	setting("# keep_idle: false", "true keeps an idle circuit until one of its ports is wanted")
 	setting("switches:", "")
 	setting("  - name: "+scalar(d.Name), "")

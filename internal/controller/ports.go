@@ -63,7 +63,7 @@ func (sw *SwitchConfig) parsePorts(in section) error {
 		if twice {
 			err = fmt.Errorf("port %d is given twice; remove one", number)
 		} else if sw.NoTrials && sw.Ports[text] == (fabric.HostPort{}) {
-			err = fmt.Errorf("only trials could find who is on port %s; name its host, or remove `no_trials`", text)
+			err = fmt.Errorf("port %s has no host, and trials are off; name its host, or remove `no_trials`", text)
 		}
 		if err != nil {
 			return in.blame("ports."+text, "%w", err)

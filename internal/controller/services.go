@@ -24,7 +24,7 @@ type APIConfig struct {
 
 func (a *APIConfig) complete(in section) error {
 	if a.URL != "" && !isPageURL(a.URL) {
-		return in.blame("url", "api.url is not a page's address; write it like https://noc.example/ctl1/, with no token")
+		return in.blame("url", "api.url is not a valid URL; write it like https://noc.example/ctl1/, with no token")
 	}
 	a.CertFile = in.Resolve(a.CertFile)
 	a.KeyFile = in.Resolve(a.KeyFile)

@@ -157,7 +157,7 @@ func (sw *SwitchConfig) completeNumbers(in section) error {
 		"timeout": int64(sw.Timeout), "poll_interval": int64(sw.PollInterval), "link_up_timeout": int64(sw.LinkUpTimeout),
 	} {
 		if in.has(key) && value <= 0 {
-			return in.blame(key, "%s must be above zero; remove it to have the default", key)
+			return in.blame(key, "%s must be above zero; remove it to use the default", key)
 		}
 	}
 	if !in.has("table") {
@@ -179,7 +179,7 @@ func (sw *SwitchConfig) completePlace(in section) (err error) {
 	sw.Serial = in.Resolve(sw.Serial)
 	sw.Socket = in.Resolve(sw.Socket)
 	if sw.place() == "" {
-		return in.blame(sw.kind.ways[0], "the switch's place is empty; give %s", meanings[sw.kind.ways[0]])
+		return in.blame(sw.kind.ways[0], "the switch has no address; give %s", meanings[sw.kind.ways[0]])
 	}
 	host := strings.Trim(sw.Address, "[]")
 	if sw.Address != "" && (!strings.Contains(host, ":") || net.ParseIP(host) != nil) {
@@ -198,7 +198,7 @@ func (sw *SwitchConfig) completePlace(in section) (err error) {
 	}
 	_, missing := exec.LookPath(sw.Command[0])
 	if cmp.Or(err, missing) != nil {
-		return in.blame("command", "command: %w; no shell is used, so give the program alone, and then each argument apart",
+		return in.blame("command", "command: %w; no shell is used, so write a list like [program, argument, argument]",
 			cmp.Or(err, missing))
 	}
 	return nil

@@ -24,7 +24,8 @@ type NewBooking struct {
 	Start   time.Time `json:"start,omitzero" doc:"Now, unless it is given."`
 	End     time.Time `json:"end,omitzero"`
 	Length  float64   `json:"for_s,omitempty" minimum:"1" maximum:"1e9"`
-	Note    string    `json:"note,omitempty" maxLength:"200" pattern:"^[^\\x00-\\x1f\\x7f-\\x9f]*$" patternDescription:"one line of text"`
+	//nolint:lll // A tag cannot be broken.
+	Note string `json:"note,omitempty" maxLength:"200" pattern:"^[^\\x00-\\x1f\\x7f-\\x9f]*$" patternDescription:"one line of text"`
 }
 
 // Extension moves a booking's end. It has one of its fields.

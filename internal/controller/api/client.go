@@ -27,7 +27,7 @@ func AwaitUp(
 	deadline := time.Now().Add(max(0, time.Until(status.Start)) + patience)
 	for wait := 5 * time.Millisecond; status.State != circuits.Up; wait = min(2*wait, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
-			return status, fmt.Errorf("booking %d stands, but is not up after %s: %s; `lightpath circuit list` follows it",
+			return status, fmt.Errorf("booking %d is stored, but is not up after %s: %s; watch it with `lightpath circuit list`",
 				status.ID, fabric.FormatSeconds(patience.Seconds()), cmp.Or(status.Why, "it is "+string(status.State)))
 		}
 		daemon.Sleep(ctx, max(wait, min(time.Until(status.Start), time.Minute)))
@@ -55,7 +55,7 @@ func FindBooking(ctx context.Context, client *daemon.Client, between [2]string) 
 	})
 	switch len(found) {
 	case 0:
-		return 0, fmt.Errorf("%s and %s have no pin or booking; a circuit that demand made goes by itself",
+		return 0, fmt.Errorf("%s and %s have no pin or booking; an automatic circuit is removed once it is idle",
 			between[0], between[1])
 	case 1:
 		return found[0].ID, nil

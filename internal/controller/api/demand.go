@@ -19,7 +19,7 @@ type Posted struct {
 type NewDemand struct {
 	Between []string `json:"between" minItems:"2" maxItems:"2" nullable:"false" doc:"Two hosts."`
 	Rate    float64  `json:"rate_bps" minimum:"1" maximum:"1e14"`
-	Length  float64  `json:"for_s" minimum:"1" maximum:"1e8" doc:"How long it will last, unless it is posted again or removed."`
+	Length  float64  `json:"for_s" minimum:"1" maximum:"1e8" doc:"How long it lasts, unless posted again."`
 }
 
 // Named is the part of a request that names posted demand.

@@ -58,7 +58,7 @@ func (r routes) fillMetrics(ctx context.Context, set *metrics.Set) error {
 				waiting += demand.Rate
 			}
 		}
-		set.Rate("controller_waiting", "Demand that has earned a circuit and lacks one.", waiting, nil)
+		set.Rate("controller_waiting", "Traffic that is waiting for a circuit.", waiting, nil)
 	})
 }
 

@@ -22,7 +22,7 @@ type Overview struct {
 
 func (r routes) overview(ctx context.Context, in *struct {
 	NoEvents bool  `query:"no_events"`
-	After    int64 `query:"after" minimum:"0" doc:"The last event that is known. Up to 500 of the latest that follow it are listed."`
+	After    int64 `query:"after" minimum:"0" doc:"The last event seen. The latest 500 after it are listed."`
 },
 ) (overview Overview, err error) {
 	const mostEvents = 500

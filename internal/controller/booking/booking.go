@@ -131,7 +131,7 @@ func checkTimes(now time.Time, booking record.Booking) error {
 		return Refuse(Invalid, "that is more than ten years ahead; write a time before %s, or pin the circuit",
 			now.Add(Horizon).UTC().Format(time.DateOnly))
 	case !booking.Pin() && (!booking.End.After(booking.Start) || booking.Over(now)):
-		return Refuse(Invalid, "the end, %s, is not after both the start and the present; give a later one",
+		return Refuse(Invalid, "the end, %s, has passed or is not after the start; give a later one",
 			booking.End.Format(time.RFC3339))
 	}
 	return nil
@@ -147,9 +147,9 @@ func (b Book) Extend(now time.Time, id int, by time.Duration, until time.Time) (
 	booking := b.Bookings[i]
 	switch {
 	case (by == 0) == until.IsZero():
-		return record.Change{}, Refuse(Invalid, "the new end is not clear; give either a length to add or an end")
+		return record.Change{}, Refuse(Invalid, "give either a length to add or a new end, and not both")
 	case by != 0 && booking.Pin():
-		return record.Change{}, Refuse(Invalid, "booking %d is a pin, which has no end to move; give it one, or leave it", id)
+		return record.Change{}, Refuse(Invalid, "booking %d is a pin, which has no end to move; give it an end time instead", id)
 	case by != 0:
 		until = booking.End.Add(by)
 	case until.Equal(booking.End):
@@ -186,7 +186,7 @@ func (b Book) find(now time.Time, id int) (int, error) {
 
 // Missing is the refusal for a number that no booking has.
 func Missing(id int) error {
-	return Refuse(NotFound, "there is no booking %d, or it has ended; look at the list of bookings", id)
+	return Refuse(NotFound, "there is no booking %d, or it has ended; `lightpath circuit list` shows the bookings", id)
 }
 
 // Joins says whether two ports are those of two hosts, each written as a or as a/eth1, in either order.

@@ -41,7 +41,7 @@ func (q *question) reset(hosts int) {
 func (f *Fabric) decide(now time.Time) {
 	for _, c := range f.table.Circuits {
 		if !c.IsTrial() && !c.EndsKnown() {
-			c.Dismiss("it is not known who is on its ports")
+			c.Dismiss("the hosts on its ports are not known")
 		}
 	}
 	f.reviewQueues(now)

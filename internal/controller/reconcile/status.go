@@ -52,7 +52,7 @@ type CircuitStatus struct {
 	Lost   bool           `json:"lost,omitempty" doc:"It was proven, and is not now."`
 	// Booking is the number of the one that holds it, if any does.
 	Booking int           `json:"booking,omitempty"`
-	Recent  []fabric.Rate `json:"recent_bps,omitempty" doc:"Its rate in each of the last 60 seconds. Only the overview has it."`
+	Recent  []fabric.Rate `json:"recent_bps,omitempty" doc:"In the overview: the last 60 seconds' rates."`
 	// Light is there while the path is not proven, if the switch has meters.
 	Light []driver.Light `json:"light,omitempty"`
 }

@@ -19,7 +19,7 @@ var ErrDeposed = errors.New("this controller has lost its lease")
 // refusals are the errors that every member would give, however often it were asked.
 var refusals = map[error]string{
 	rpctypes.ErrAuthFailed:       "refuses the user or the password",
-	rpctypes.ErrUserEmpty:        "wants a login, with `user` and `password_file`",
+	rpctypes.ErrUserEmpty:        "needs a login; set `user` and `password_file`",
 	rpctypes.ErrPermissionDenied: "does not let this user read and write all keys under the `prefix`",
 	rpctypes.ErrNoSpace:          "has used up its space quota",
 	rpctypes.ErrTooManyOps:       "refuses so large a change, since its --max-txn-ops is below the default",

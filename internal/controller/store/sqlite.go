@@ -39,9 +39,9 @@ func Open(ctx context.Context, stateDir string) (*SQLite, error) {
 	case errors.Is(err, database.ErrCut):
 		return nil, s.damaged(fmt.Errorf("%w, and has lost its pins and bookings", err))
 	case errors.Is(err, database.ErrNotMade):
-		return nil, fmt.Errorf("%s: %w; check the space and the rights there", s.path, err)
+		return nil, fmt.Errorf("%s: %w; check the directory's permissions and free space", s.path, err)
 	case database.IsFull(err):
-		return nil, fmt.Errorf("%s: %w; check the space there with `df`", s.path, err)
+		return nil, fmt.Errorf("%s: %w; free some space on that disk", s.path, err)
 	case err != nil:
 		return nil, s.damaged(err)
 	}

@@ -142,7 +142,7 @@ func (s *Session) Call(ctx context.Context, operation string, reply any) (refusa
 			}
 			err = xml.Unmarshal(message, reply)
 			if err != nil {
-				return fmt.Errorf("its reply does not fit its model: %s", s.Quote(err.Error()))
+				return fmt.Errorf("its reply does not match its YANG model: %s", s.Quote(err.Error()))
 			}
 			return nil
 		}

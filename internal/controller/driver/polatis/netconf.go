@@ -81,7 +81,7 @@ func (n *NETCONF) Identify(ctx context.Context) (driver.Identity, error) {
 		return driver.Identity{}, err
 	}
 	if found.Model == "" && !strings.Contains(strings.Join(n.session.Capabilities, " "), namespace) {
-		return driver.Identity{}, errors.New("it speaks NETCONF, and shows no sign of Polatis's model; check `address`")
+		return driver.Identity{}, errors.New("it speaks NETCONF, but does not look like a Polatis switch; check `address`")
 	}
 	model := n.session.Quote(found.Model + " " + found.Version)
 	size := modelSizePattern.FindStringSubmatch(found.Model)
@@ -161,7 +161,7 @@ func (n *NETCONF) States(ctx context.Context) (map[int]string, error) {
 		return nil, err
 	}
 	if refusal != "" {
-		return nil, errors.New("it would not give its ports' states: " + refusal)
+		return nil, errors.New("it refused to list its ports' states: " + refusal)
 	}
 	states := map[int]string{}
 	for _, port := range append(found.Ports, found.OldPorts...) {

@@ -13,7 +13,7 @@ import (
 var (
 	reconfigurablePattern = regexp.MustCompile(`\dxCC\b`)
 	errReconfigurable     = errors.New(
-		"it has reconfigurable ports, and how such a switch lists its connections is not known; use `driver: exec`")
+		"this driver does not support switches with reconfigurable ports; use `driver: exec`")
 )
 
 // identify works out the usual cabling. The offset stands in for a size that is unknown, and so zero.
@@ -28,7 +28,7 @@ func identify(model string, ingresses, egresses, offset int) (driver.Identity, e
 		return driver.Identity{Model: model, EgressOffset: offset}, nil
 	case ingresses == 0:
 		return driver.Identity{}, errors.New(
-			"it does not give its size; set `egress_offset` to its number of ingress fibres")
+			"it does not report its size; set `egress_offset` to its number of ingress fibres")
 	}
 	has := func(f driver.Fibre) bool {
 		return f.From <= ingresses && f.To > ingresses && f.To <= ingresses+egresses
