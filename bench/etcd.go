@@ -19,7 +19,8 @@ const (
 	changesOfLeader = "Changes of controller"
 
 	bookingInterval = 50 * time.Millisecond
-	bookingTime     = 12 * time.Second
+	silenceTime     = 8 * time.Second
+	bookingTime     = 14 * time.Second
 )
 
 // memberFault strikes the member that leads etcd, or else the follower that the controllers ask first.
@@ -70,6 +71,11 @@ func (b *bench) bookThrough(f memberFault, record func(column string, value floa
 		return err
 	}
 
+	// The member's return is a trial too.
+	mended := make(chan error, 1)
+	mending := time.AfterFunc(silenceTime, func() { mended <- l.Mend() })
+	defer mending.Stop()
+
 	var confirmed []int
 	var longest time.Duration
 	refused := 0
@@ -87,6 +93,10 @@ func (b *bench) bookThrough(f memberFault, record func(column string, value floa
 		b.sleep(bookingInterval)
 	}
 
+	err = <-mended
+	if err != nil {
+		return err
+	}
 	after, err := l.ControllerStatus(b.ctx)
 	if err != nil {
 		return fmt.Errorf("%s: after %d refusals and a wait of %v: %w", f.row, refused, longest, err)

@@ -269,22 +269,14 @@ func TestEtcdWithTLSAndALogin(t *testing.T) {
 		"--trusted-ca-file", e.dir+"/ca.pem", "--client-cert-auth", "--bcrypt-cost", "4")
 	enableLogins(t, e)
 
-	write := func(name, text string) string {
-		must(t, os.WriteFile(filepath.Join(e.dir, name), []byte(text), 0o600))
-		return filepath.Join(e.dir, name)
-	}
-	write("right", "sesame\n")
-	write("wrong", "barley\n")
-	lightpath(t, "keygen", e.dir+"/fabric.key").wantSuccess(t)
+	must(t, os.WriteFile(e.dir+"/right", []byte("sesame\n"), 0o600))
+	must(t, os.WriteFile(e.dir+"/wrong", []byte("barley\n"), 0o600))
+	c := newLoneController(t, e.dir)
 	right := []string{
 		"ca_file: ca.pem", "cert_file: client.pem, key_file: client.key", "user: fabric, password_file: right",
 	}
-	config := func(etcd []string) string {
-		return write("controller.yaml",
-			fmt.Sprintf(`{listen: "127.0.0.1:0", api: {listen: "127.0.0.1:0"}, key_file: fabric.key, state_dir: state,
-			etcd: {endpoints: [%q], lease: 10s, %s},
-			switches: [{name: ocs, driver: exec, command: [echo, '{"circuits": []}'], ports: {1: a/eth1, 2: b/eth1}}]}`,
-				e.url, strings.Join(etcd, ", ")))
+	with := func(settings ...string) string {
+		return fmt.Sprintf("endpoints: [%s], lease: 10s, %s", e.url, strings.Join(settings, ", "))
 	}
 	for _, wrong := range []struct {
 		place         int
@@ -297,32 +289,121 @@ func TestEtcdWithTLSAndALogin(t *testing.T) {
 		{2, "prefix: /lightpath", "does not let this user read and write"},
 	} {
 		settings := slices.Replace(slices.Clone(right), wrong.place, wrong.place+1, wrong.setting)
-		lightpath(t, "controller", "check", "--config", config(settings)).wantRefusal(t, 1, wrong.want)
+		lightpath(t, "controller", "check", "--config", c.config(with(settings...))).wantRefusal(t, 1, wrong.want)
 	}
-	lightpath(t, "controller", "check", "--config", config(right)).wantSuccess(t, "Ready")
+	lightpath(t, "controller", "check", "--config", c.config(with(right...))).wantSuccess(t, "Ready")
 
-	ask := func(command, want string) {
-		t.Helper()
-		must(t, lab.Await(bounded(t), func() error {
-			result := lightpath(t, append(strings.Fields(command), "--state-dir", e.dir+"/state")...)
-			return complaint(!strings.Contains(result.stdout, want), "%v", result)
-		}))
-	}
-	stop := startOutside(t, program, "controller", "--config", config(right))
-	ask("circuit add a b --note first", "first")
+	stop := c.start(with(right...))
+	c.awaitPrinted("circuit add a b --note first", "first")
 	e.stop()
 	e.start()
-	ask("circuit list", "first")
-	ask("circuit remove 1", "1")
+	c.awaitPrinted("circuit list", "first")
+	c.awaitPrinted("circuit remove 1", "Removed")
 	voidTokens(t, e)
-	ask("circuit add a b --note second", "second")
+	c.try("circuit add a b --note second").wantSuccess(t, "second")
 	stop().wantSuccess(t)
 
-	stop = startOutside(t, program, "controller", "--config",
-		config([]string{right[0], right[1], "user: fabric, password_file: wrong"}))
-	ask("doctor", "no controller is known to lead: etcd refuses the user or the password")
+	stop = c.start(with(right[0], right[1], "user: fabric, password_file: wrong"))
+	c.awaitPrinted("doctor", "etcd refuses the user or the password")
 	log := stop().stderr
 	if strings.Contains(log, "barley") {
 		t.Errorf("the log has the password: %s", log)
 	}
+}
+
+// loneController runs outside a lab, with a switch that takes no orders.
+type loneController struct {
+	t   *testing.T
+	dir string
+}
+
+func newLoneController(t *testing.T, dir string) loneController {
+	c := loneController{t, dir}
+	lightpath(t, "keygen", c.dir+"/fabric.key").wantSuccess(t)
+	return c
+}
+
+// config writes the file, with the keys of `etcd` if there are any.
+func (c loneController) config(etcd string) string {
+	text := `listen: "127.0.0.1:0"
+api: {listen: "127.0.0.1:0"}
+key_file: fabric.key
+state_dir: state
+switches: [{name: ocs, driver: exec, command: [echo, '{"circuits": []}'], ports: {1: a/eth1, 2: b/eth1}}]
+`
+	if etcd != "" {
+		text += "etcd: {" + etcd + "}"
+	}
+	must(c.t, os.WriteFile(c.dir+"/controller.yaml", []byte(text), 0o600))
+	return c.dir + "/controller.yaml"
+}
+
+func (c loneController) start(etcd string) (stop func() outcome) {
+	return startOutside(c.t, program, "controller", "--config", c.config(etcd))
+}
+
+func (c loneController) try(command string) outcome {
+	return lightpath(c.t, append(strings.Fields(command), "--state-dir", c.dir+"/state")...)
+}
+
+func (c loneController) awaitPrinted(command, want string) {
+	c.t.Helper()
+	must(c.t, lab.Await(bounded(c.t), func() error {
+		result := c.try(command)
+		return complaint(!strings.Contains(result.stdout, want), "%v", result)
+	}))
+}
+
+func TestTwoEtcdsThatWereNeverJoinedElectNobody(t *testing.T) {
+	t.Parallel()
+	first, second := startEtcd(t), startEtcd(t)
+	etcd := fmt.Sprintf("endpoints: [%s, %s]", first, second)
+	c := newLoneController(t, t.TempDir())
+	lightpath(t, "controller", "check", "--config", c.config(etcd)).wantRefusal(t, 1, "not members of one etcd cluster")
+	stop := c.start(etcd)
+	defer stop()
+	c.awaitPrinted("doctor", "no_leader")
+	c.awaitPrinted("doctor", "is not in one cluster")
+	c.try("circuit add a b").wantRefusal(t, 1, "knows of no leader")
+
+	// Two ways to the first outvote the second, even though that is asked first.
+	relay := deafRelay(t, first, new(atomic.Bool))
+	lead := awaitLead(t, etcdAt(relay, first), func(string) {})
+	cluster := etcdAt(second, relay, first).Connect()
+	defer cluster.Close()
+	must(t, lab.Await(bounded(t), func() error {
+		outages := cluster.Outages()
+		return complaint(len(outages) != 1 || outages[0].Endpoint != second, "the outages are %v", outages)
+	}))
+	followed := false
+	next, err := cluster.AwaitLead(bounded(t), "next", func(string) {
+		followed = true
+		lead.Resign()
+	})
+	must(t, err)
+	defer next.Resign()
+	if !followed {
+		t.Error("it led beside the other")
+	}
+}
+
+func TestRecordsThatEtcdHasLostAreNotReplacedByOlderOnes(t *testing.T) {
+	t.Parallel()
+	url := startEtcd(t)
+	c := newLoneController(t, t.TempDir())
+	stop := c.start("")
+	c.awaitPrinted("circuit add a b --note stale", "stale")
+	stop().wantSuccess(t)
+
+	stop = c.start("endpoints: " + url)
+	defer stop()
+	c.awaitPrinted("circuit list", "stale")
+	c.try("circuit remove 1").wantSuccess(t)
+	_, err := etcdClient(t, url).Delete(bounded(t), "/lightpath/", clientv3.WithPrefix())
+	must(t, err)
+	c.awaitPrinted("doctor", "etcd has lost this fabric's pins and bookings")
+	c.try("circuit list").wantFailure(t)
+
+	must(t, os.Remove(c.dir+"/state/etcd-used"))
+	c.awaitPrinted("circuit list", "stale")
 }

@@ -61,6 +61,11 @@ func Check(ctx context.Context, settings Config) (report Report, err error) {
 		if err != nil {
 			return report, settings.file.Errorf("etcd", "%w; check `etcd` here, and `etcdctl endpoint health`", err)
 		}
+	} else {
+		err = store.CheckFile(settings.StateDir)
+		if err != nil {
+			return report, err
+		}
 	}
 	for _, sw := range settings.Switches {
 		report.Switches = append(report.Switches, checkSwitch(ctx, sw, tracer(settings.Trace, sw.Name)))

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -29,6 +30,7 @@ func TestEtcdsEndpointsAreReadHoweverTheyAreWritten(t *testing.T) {
 		"etcd: {endpoints: [http://127.0.0.1:2379]}",
 		`etcd: {endpoints: ["http://127.0.0.1:2379"], prefix: /lightpath/}`,
 		"etcd: http://127.0.0.1:2379",
+		"etcd: [http://127.0.0.1:2379, http://127.0.0.1:2379]",
 		"etcd:\n  endpoints:\n  - http://127.0.0.1:2379",
 	} {
 		settings, err := loadText(t, oneSwitch+text)
@@ -63,5 +65,15 @@ func TestABadConfigIsRefusedAtItsLine(t *testing.T) {
 		_, err := loadText(t, oneSwitch+added)
 		wantError(t, err, want)
 		wantError(t, err, "controller.yaml:5")
+	}
+}
+
+func TestAPasswordInAnEndpointIsRefusedAndNotShown(t *testing.T) {
+	for _, endpoint := range []string{"http://lp:secret@192.0.2.5:2379", "lp:secret@192.0.2.5", "ftp://lp:secret@x"} {
+		_, err := loadText(t, oneSwitch+"etcd: "+endpoint)
+		wantError(t, err, "`password_file`")
+		if strings.Contains(fmt.Sprint(err), "secret") {
+			t.Errorf("got %v", err)
+		}
 	}
 }

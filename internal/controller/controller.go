@@ -30,13 +30,15 @@ type controller struct {
 	started     time.Time
 	keys        atomic.Pointer[wire.Keys]
 	certificate atomic.Pointer[tls.Certificate]
-	local       *store.SQLite
-	// etcd is nil for a controller that works alone.
+	// A controller that works alone has local, and the others have etcd.
+	local   *store.SQLite
 	etcd    *store.Cluster
 	journal *api.Journal
 	// url is that of the API.
 	url  string
 	role atomic.Pointer[role]
+	// hadPeer says that another controller has been seen since the start.
+	hadPeer atomic.Bool
 	// campaignTrouble is nil while the campaign runs.
 	campaignTrouble atomic.Pointer[health.Warning]
 	// siteTrouble is nil while none of its sites fails or has dropped.
@@ -71,14 +73,15 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 		return settings.file.Errorf("state_dir", "%w", err)
 	}
 	defer commands.Release()
-	c.local, err = store.Open(ctx, settings.StateDir)
-	if err != nil {
-		return err
-	}
-	defer c.local.Close()
 	if settings.Etcd.shared != nil {
 		c.etcd = settings.Etcd.shared.Connect()
 		defer c.etcd.Close()
+	} else {
+		c.local, err = store.Open(ctx, settings.StateDir)
+		if err != nil {
+			return err
+		}
+		defer c.local.Close()
 	}
 	return c.serve(ctx, agents, operators, commands, reload)
 }

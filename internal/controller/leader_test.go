@@ -107,6 +107,17 @@ func TestAFailedWriteChangesNothingAndShowsUntilTheStoreWorks(t *testing.T) {
 	})
 }
 
+func TestAStoreThatFailsIsFoundBeforeABookingNeedsIt(t *testing.T) {
+	records := &shelf{}
+	lead(t, records, func(t *testing.T, c *controller, _ func()) {
+		time.Sleep(time.Second)
+		wantState(t, c, 0, false)
+		records.fail(errors.New("no space left on device"))
+		time.Sleep(checkInterval)
+		wantState(t, c, 0, true)
+	})
+}
+
 func TestAClientThatHangsUpLeavesTheStoreAndTheFabricAlike(t *testing.T) {
 	records := &shelf{delay: 2 * time.Second}
 	lead(t, records, func(t *testing.T, c *controller, _ func()) {
@@ -162,10 +173,10 @@ func TestAControllerThatDoesNotLeadSaysWhy(t *testing.T) {
 		role    role
 		refusal string
 	}{
-		{role{other: "ctl2"}, "ask the leader, ctl2"},
+		{role{other: "ctl2"}, "ask the leader, which is ctl2"},
 		{role{trouble: errElection}, "changing hands"},
 		{role{trouble: store.ErrDeposed}, "changing hands"},
-		{role{trouble: errors.New("etcd does not answer")}, "no controller leads, since etcd does not answer"},
+		{role{trouble: errors.New("etcd does not answer")}, "knows of no leader, since etcd does not answer"},
 	} {
 		c := &controller{}
 		test.role.ctx = t.Context()

@@ -19,12 +19,16 @@ const (
 	housekeepingInterval = 250 * time.Millisecond
 	// probeInterval is how often a store that has failed is tried.
 	probeInterval = 3 * time.Second
+	// checkInterval is how often one that works is tried, so that a full disk shows before a booking fails.
+	checkInterval = time.Minute
 )
 
 // watchedStore remembers a write that failed, until a probe shows that the store works again.
 type watchedStore struct {
 	store.Store
 	failure atomic.Pointer[storeFailure]
+	// probed belongs to the goroutine that keeps house.
+	probed time.Time
 }
 
 type storeFailure struct {
@@ -43,9 +47,13 @@ func (s *watchedStore) Write(ctx context.Context, change record.Change) error {
 
 func (s *watchedStore) probeIfDue(ctx context.Context) {
 	last := s.failure.Load()
-	if last == nil || time.Since(last.at) < probeInterval {
+	if last == nil && time.Since(s.probed) < checkInterval {
 		return
 	}
+	if last != nil && time.Since(last.at) < probeInterval {
+		return
+	}
+	s.probed = time.Now()
 	var next *storeFailure
 	err := s.Probe(ctx)
 	if err != nil {

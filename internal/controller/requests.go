@@ -89,6 +89,12 @@ func (c *controller) Status(ctx context.Context) (api.Status, error) {
 			return status, err
 		}
 	}
+	if r.lead != nil {
+		status.Standbys = new(r.lead.Standbys())
+		if r.lead.InDoubt() {
+			status.Unchecked = append(status.Unchecked, "whether this controller still leads, since etcd does not answer")
+		}
+	}
 	status.Warnings = health.Tidy(append(status.Warnings, c.ownWarnings(r)...))
 	return status, nil
 }

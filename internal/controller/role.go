@@ -21,6 +21,8 @@ type role struct {
 	// ctx ends when the controller begins or ceases to lead. Agents then connect anew, and so hear of it.
 	ctx    context.Context
 	leader *leader
+	// lead is nil without etcd.
+	lead *store.Lead
 	// other names the controller that leads instead. Without either, trouble says why.
 	other   string
 	trouble error
@@ -58,7 +60,7 @@ func (c *controller) takeTurns(ctx context.Context, endStandby context.CancelFun
 		c.tellOfLeader("is this controller", fmt.Sprint("it won the term ", lead.Term))
 		l := c.newLeader(lead, lead.Term, records)
 		leading, endLead := context.WithCancel(ctx)
-		c.role.Store(&role{ctx: leading, leader: l})
+		c.role.Store(&role{ctx: leading, leader: l, lead: lead})
 		endStandby()
 
 		stop := context.AfterFunc(lead.Context(), endLead)
@@ -89,6 +91,10 @@ func (c *controller) standBy(ctx context.Context) (*store.Lead, []record.Record)
 	standing := c.role.Load().ctx
 	follow := func(other string) {
 		c.role.Store(&role{ctx: standing, other: other})
+		c.hadPeer.Store(true)
+		if c.etcd.HasRecords(ctx) {
+			c.noteEtcdUsed()
+		}
 		c.tellOfLeader("is "+other, "it holds the lease")
 	}
 	hostname, _ := os.Hostname()
@@ -98,6 +104,7 @@ func (c *controller) standBy(ctx context.Context) (*store.Lead, []record.Record)
 			var records []record.Record
 			records, err = c.loadShared(ctx, lead)
 			if err == nil {
+				c.noteEtcdUsed()
 				return lead, records
 			}
 			lead.Resign()
@@ -105,37 +112,23 @@ func (c *controller) standBy(ctx context.Context) (*store.Lead, []record.Record)
 		if ctx.Err() == nil {
 			c.role.Store(&role{ctx: standing, trouble: err})
 		}
+		if store.IsRefusal(err) {
+			daemon.Sleep(ctx, store.RefusalPause)
+		}
 	}
 	return nil, nil
-}
-
-// loadShared has the first leader under a prefix bring along what it had recorded alone.
-func (c *controller) loadShared(ctx context.Context, lead *store.Lead) ([]record.Record, error) {
-	records, err := lead.Load(ctx)
-	if err != nil || !lead.Fresh {
-		return records, err
-	}
-	records, err = c.local.Load(ctx)
-	if err != nil {
-		return nil, err
-	}
-	err = lead.Seed(ctx, records)
-	if err != nil {
-		return nil, err
-	}
-	const fresh = "etcd had no records, as at a first start or after losing its data; those of controller.db were copied"
-	c.log.Warn(fresh, "records", len(records))
-	// Another controller may have begun the same, and been cut short.
-	return lead.Load(ctx)
 }
 
 // refusal says why this controller takes no request that only a leader can.
 func (r *role) refusal() error {
 	switch {
+	case errors.Is(r.trouble, errRecordsLost):
+		return r.trouble
 	case r.other != "":
-		return fmt.Errorf("this controller stands by; ask the leader, %s", r.other)
+		return fmt.Errorf("this controller stands by; ask the leader, which is %s", r.other)
 	case r.trouble == nil || errors.Is(r.trouble, errElection) || errors.Is(r.trouble, store.ErrDeposed):
 		return errors.New("the lead is changing hands; ask again in a moment")
 	}
-	return fmt.Errorf("no controller leads, since %w; check etcd with `etcdctl endpoint health --cluster`", r.trouble)
+	const remedy = "try another controller, or run `lightpath controller check` here"
+	return fmt.Errorf("this controller knows of no leader, since %w; %s", r.trouble, remedy)
 }

@@ -75,6 +75,8 @@ func (e *EtcdConfig) complete(in section) (err error) {
 		return nil
 	case len(e.Endpoints) == 0:
 		return in.blame("endpoints", "etcd has no `endpoints`; list them like [http://192.0.2.5:2379], or remove `etcd`")
+	case strings.Contains(strings.Join(e.Endpoints, " "), "@"):
+		return in.blame("endpoints", "etcd: an endpoint must not hold a login; give `user` and `password_file`")
 	case badEndpoint >= 0:
 		return in.blame("endpoints", "etcd: %q is not an endpoint; write it like http://192.0.2.5:2379",
 			e.Endpoints[badEndpoint])
@@ -83,6 +85,13 @@ func (e *EtcdConfig) complete(in section) (err error) {
 	case in.has("user") != in.has("password_file"):
 		return in.blame("user", "etcd's user and password_file go together; give both, or neither")
 	}
+	// An endpoint that is listed twice would count twice against one of another cluster.
+	listed := map[string]bool{}
+	e.Endpoints = slices.DeleteFunc(e.Endpoints, func(endpoint string) bool {
+		again := listed[endpoint]
+		listed[endpoint] = true
+		return again
+	})
 	e.shared = &store.Etcd{Endpoints: e.Endpoints, User: e.User, Prefix: strings.TrimRight(e.Prefix, "/"), Lease: e.Lease}
 	if in.has("password_file") {
 		e.shared.Password, err = config.ReadSecret(in.Resolve(e.PasswordFile))

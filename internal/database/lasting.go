@@ -12,7 +12,7 @@ import (
 // smallestFile is one page of the smallest size. SQLite takes some shorter files for a new database.
 const smallestFile = 512
 
-// The ways in which only OpenLasting fails.
+// The ways in which OpenLasting fails, and Open does not.
 var (
 	ErrCut     = errors.New("it has been cut")
 	ErrNotMade = errors.New("it cannot be made")
@@ -20,9 +20,9 @@ var (
 
 // OpenLasting is Open for a file whose loss must be noticed. Only one process may call it while the file is missing.
 func (s Schema) OpenLasting(ctx context.Context, path string) (*sql.DB, error) {
-	info, err := os.Stat(path)
-	if err == nil && info.Mode().IsRegular() && info.Size() < smallestFile {
-		return nil, fmt.Errorf("%w to %d bytes", ErrCut, info.Size())
+	err := CheckNotCut(path)
+	if err != nil {
+		return nil, err
 	}
 	// SQLite makes the file that a link points to.
 	_, err = os.Lstat(path)
@@ -33,6 +33,15 @@ func (s Schema) OpenLasting(ctx context.Context, path string) (*sql.DB, error) {
 		}
 	}
 	return s.Open(ctx, path)
+}
+
+// CheckNotCut fails only with ErrCut.
+func CheckNotCut(path string) error {
+	info, err := os.Stat(path)
+	if err == nil && info.Mode().IsRegular() && info.Size() < smallestFile {
+		return fmt.Errorf("%w to %d bytes", ErrCut, info.Size())
+	}
+	return nil
 }
 
 // create gives the file its name only when it is whole, so that an empty one always means a loss.

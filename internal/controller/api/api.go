@@ -54,6 +54,7 @@ type Status struct {
 	Leader    string                    `json:"leader,omitempty" doc:"The controller that leads instead."`
 	LeaderURL string                    `json:"leader_url,omitempty" doc:"Its web page, if that is known."`
 	Term      int64                     `json:"term,omitempty"`
+	Standbys  *int                      `json:"standbys,omitempty" doc:"With etcd, how many others are ready to lead."`
 	Hosts     []reconcile.HostStatus    `json:"hosts"`
 	Switches  []reconcile.SwitchStatus  `json:"switches"`
 	Circuits  []reconcile.CircuitStatus `json:"circuits"`

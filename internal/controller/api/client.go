@@ -91,7 +91,7 @@ func (s Status) NeedLeader() error {
 	case s.Leads:
 		return nil
 	case s.Leader != "":
-		return fmt.Errorf("this controller stands by; ask the leader, %s", s.Leader)
+		return fmt.Errorf("this controller stands by; ask the leader, which is %s", s.Leader)
 	}
 	return errors.New("no controller is known to lead; `lightpath doctor` says why")
 }

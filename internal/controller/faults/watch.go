@@ -75,7 +75,7 @@ func (f *Finder) KeepWatch(now time.Time) {
 		}
 		partner := f.partner(t, p)
 		if partner != nil {
-			f.table.Enqueue(p, partner, circuits.Watch, "it tests whether the cable works again")
+			f.table.Enqueue(p, partner, circuits.Watch, "it will show when the cable works again")
 			// A slow switch must not spend its time on watches that keep making way.
 			t.nextWatch = now.Add(time.Second + 4*sw.SetUp())
 		}

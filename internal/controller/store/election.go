@@ -157,6 +157,8 @@ type candidate struct {
 	term int64
 	// asked is when the request went out that found it first.
 	asked time.Time
+	// followers is how many wait behind it.
+	followers int
 }
 
 // poll returns the controller that leads, or ErrDeposed if this one has lost its place. It is a linearizable read,
@@ -173,17 +175,28 @@ func (l *Lead) poll(ctx context.Context) (candidate, error) {
 		}
 		for _, pair := range queue.Kvs {
 			if string(pair.Key) == l.key && pair.CreateRevision == l.Term {
-				return candidate{string(queue.Kvs[0].Value), queue.Kvs[0].CreateRevision, asked}, nil
+				first := queue.Kvs[0]
+				return candidate{string(first.Value), first.CreateRevision, asked, len(queue.Kvs) - 1}, nil
 			}
 		}
 		return none, nil
 	}
 	first, err := ask(ctx, l.cluster, settings.patience(), read)
-	if err == nil && first == none {
+	if err != nil {
+		return none, err
+	}
+	if first == none {
 		return none, ErrDeposed
 	}
-	return first, err
+	l.seen.Store(&first)
+	return first, nil
 }
+
+// Standbys counts the other controllers that are ready to lead.
+func (l *Lead) Standbys() int { return l.seen.Load().followers }
+
+// InDoubt says that etcd has been silent for so long that another controller may lead by now.
+func (l *Lead) InDoubt() bool { return time.Since(l.seen.Load().asked) > l.cluster.settings.Lease }
 
 // Confirm implements Store. It asks again if the answer has aged on its way, as when this process was frozen.
 func (l *Lead) Confirm(ctx context.Context) error {

@@ -27,7 +27,8 @@ var refusals = map[error]string{
 	rpctypes.ErrLeaseNotFound:    "has let this controller's lease run out",
 }
 
-func isRefusal(err error) bool {
+// IsRefusal says that asking again soon, or asking another member, would not help.
+func IsRefusal(err error) bool {
 	known, ofEtcd := errors.AsType[rpctypes.EtcdError](err)
 	return ofEtcd && refusals[known] != ""
 }
@@ -43,8 +44,10 @@ func (r refusal) Unwrap() error { return r.error }
 func describe(err error) string {
 	known, ofEtcd := errors.AsType[rpctypes.EtcdError](err)
 	switch {
-	case isRefusal(err):
+	case IsRefusal(err):
 		return refusals[known]
+	case errors.Is(err, errApart):
+		return errApart.Error()
 	case errors.Is(err, rpctypes.ErrNoLeader):
 		return "is cut off from most of its cluster"
 	case ofEtcd:

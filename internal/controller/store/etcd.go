@@ -83,36 +83,14 @@ type Outage struct {
 func (c *Cluster) Outages() (outages []Outage) {
 	for _, m := range c.members {
 		reason := m.outage(time.Now())
+		if c.isApart(m) {
+			reason = describe(errApart)
+		}
 		if reason != "" {
 			outages = append(outages, Outage{m.endpoint, reason})
 		}
 	}
 	return outages
-}
-
-// Check tries each member, and changes nothing. It fails if none would let a controller lead.
-func (e Etcd) Check(ctx context.Context) (outages []Outage, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, e.patience())
-	defer cancel()
-	failures := make([]error, len(e.Endpoints))
-	var checks sync.WaitGroup
-	for i, endpoint := range e.Endpoints {
-		checks.Go(func() {
-			m := newMember(ctx, e, endpoint)
-			defer m.close()
-			failures[i] = m.checkRights(ctx)
-		})
-	}
-	checks.Wait()
-	for i, err := range failures {
-		if err != nil {
-			outages = append(outages, Outage{e.Endpoints[i], describe(err)})
-		}
-	}
-	if len(outages) == len(e.Endpoints) {
-		return outages, e.unusable(failures)
-	}
-	return outages, nil
 }
 
 // unusable words what each member did in place of an answer. A failure is nil for one that was silent.
@@ -122,7 +100,11 @@ func (e Etcd) unusable(failures []error) error {
 		reasons[i] = describe(err)
 	}
 	if len(slices.Compact(slices.Clone(reasons))) == 1 {
-		return fmt.Errorf("etcd at %s %s", strings.Join(e.Endpoints, ", "), reasons[0])
+		subject := "etcd at " + e.Endpoints[0]
+		if len(e.Endpoints) > 1 {
+			subject = "each member of etcd (" + strings.Join(e.Endpoints, ", ") + ")"
+		}
+		return fmt.Errorf("%s %s", subject, reasons[0])
 	}
 	for i, endpoint := range e.Endpoints {
 		reasons[i] = endpoint + " " + reasons[i]
@@ -146,7 +128,7 @@ func ask[T any](ctx context.Context, c *Cluster, limit time.Duration, do request
 	answers := make(chan answer)
 	try := func(member int) {
 		m := c.members[member]
-		got := answer{member: member, err: m.broken}
+		got := answer{member: member, err: c.admit(bounded, m)}
 		if got.err == nil {
 			got.value, got.err = do(clientv3.WithRequireLeader(bounded), m.client)
 		}
@@ -175,7 +157,7 @@ func ask[T any](ctx context.Context, c *Cluster, limit time.Duration, do request
 				c.preferred.Store(int32(got.member))
 				return got.value, nil
 			}
-			if isRefusal(got.err) {
+			if IsRefusal(got.err) {
 				return none, refusal{got.err}
 			}
 			failures[got.member] = got.err

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -46,6 +47,9 @@ type Lead struct {
 	end      context.CancelCauseFunc
 	running  sync.WaitGroup
 	resigned sync.Once
+
+	// seen is what the last poll found.
+	seen atomic.Pointer[candidate]
 
 	writes struct {
 		sync.Mutex
@@ -157,6 +161,15 @@ func (l *Lead) Load(ctx context.Context) (records []record.Record, _ error) {
 		}
 	}
 	return records, nil
+}
+
+// HasRecords says that a leader is known to have stored some under the prefix.
+func (c *Cluster) HasRecords(ctx context.Context) bool {
+	read := func(ctx context.Context, client *clientv3.Client) (*clientv3.GetResponse, error) {
+		return client.Get(ctx, c.settings.versionKey())
+	}
+	version, err := ask(ctx, c, 2*hedgeTime, read)
+	return err == nil && len(version.Kvs) > 0
 }
 
 // Seed fills a Fresh store. If it is cut short, the store stays Fresh.

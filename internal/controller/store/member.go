@@ -22,8 +22,8 @@ const (
 	monitorInterval = time.Second
 	// outageTime is longer than the working members are at a loss when etcd's own leader fails.
 	outageTime = electionTime + 2*monitorInterval
-	// refusalPause spares etcd the work of checking a wrong password every second.
-	refusalPause = 5 * time.Second
+	// RefusalPause spares etcd the work of checking a wrong password every second.
+	RefusalPause = 5 * time.Second
 )
 
 // member is the connection to one member of etcd.
@@ -41,6 +41,8 @@ type member struct {
 	// worked is when the monitor last had an answer, and failure what it has had since.
 	worked  time.Time
 	failure error
+	// identity tells its cluster from others. It is empty until the member has answered.
+	identity string
 }
 
 // newMember returns at once. The connection is made, and made anew, as requests need it.
@@ -87,29 +89,18 @@ func (m *member) close() {
 // monitor keeps the connection ready, and finds a member that has failed before a second one does.
 func (m *member) monitor() {
 	for m.ctx.Err() == nil {
-		err := m.read()
+		err := m.identify(m.ctx)
 		m.mu.Lock()
 		m.failure = err
 		if err == nil {
 			m.worked = time.Now()
 		}
 		m.mu.Unlock()
-		if isRefusal(err) {
-			daemon.Sleep(m.ctx, refusalPause)
+		if IsRefusal(err) {
+			daemon.Sleep(m.ctx, RefusalPause)
 		}
 		daemon.Sleep(m.ctx, monitorInterval)
 	}
-}
-
-// read succeeds only through a member that is in touch with most others.
-func (m *member) read() error {
-	if m.broken != nil {
-		return m.broken
-	}
-	ctx, cancel := context.WithTimeout(m.ctx, electionTime)
-	defer cancel()
-	_, err := m.client.Get(clientv3.WithRequireLeader(ctx), m.settings.versionKey())
-	return err
 }
 
 // outage is empty unless the member cannot be used.
@@ -120,16 +111,4 @@ func (m *member) outage(now time.Time) (reason string) {
 		return ""
 	}
 	return describe(m.failure)
-}
-
-// checkRights relies on etcd checking the rights for both branches of a transaction, whichever it takes.
-func (m *member) checkRights(ctx context.Context) error {
-	if m.broken != nil {
-		return m.broken
-	}
-	never := clientv3.Compare(clientv3.Version(m.settings.versionKey()), "<", 0)
-	write := clientv3.OpPut(m.settings.Prefix+"/receipt/check", "")
-	read := clientv3.OpGet(m.settings.Prefix+"/", clientv3.WithPrefix(), clientv3.WithCountOnly())
-	_, err := m.client.Txn(clientv3.WithRequireLeader(ctx)).If(never).Then(write).Else(read).Commit()
-	return err
 }

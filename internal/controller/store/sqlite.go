@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"lightpath/internal/controller/record"
@@ -37,7 +38,7 @@ func Open(ctx context.Context, stateDir string) (*SQLite, error) {
 	case errors.Is(err, database.ErrTooNew):
 		return nil, fmt.Errorf("%s: %w; run that release, or give this one another state_dir", s.path, err)
 	case errors.Is(err, database.ErrCut):
-		return nil, s.damaged(fmt.Errorf("%w, and has lost its pins and bookings", err))
+		return nil, s.cut(err)
 	case errors.Is(err, database.ErrNotMade):
 		return nil, fmt.Errorf("%s: %w; check the directory's permissions and free space", s.path, err)
 	case database.IsFull(err):
@@ -46,6 +47,20 @@ func Open(ctx context.Context, stateDir string) (*SQLite, error) {
 		return nil, s.damaged(err)
 	}
 	return s, nil
+}
+
+// CheckFile finds a database that has been cut, without opening it.
+func CheckFile(stateDir string) error {
+	s := &SQLite{path: filepath.Join(stateDir, FileName)}
+	err := database.CheckNotCut(s.path)
+	if err != nil {
+		return s.cut(err)
+	}
+	return nil
+}
+
+func (s *SQLite) cut(cause error) error {
+	return s.damaged(fmt.Errorf("%w, and has lost its pins and bookings", cause))
 }
 
 func (s *SQLite) damaged(cause error) error {
@@ -74,7 +89,13 @@ func (s *SQLite) Write(ctx context.Context, change record.Change) error {
 	if err != nil || len(values) == 0 {
 		return err
 	}
-	return s.write(ctx, values)
+	err = s.write(ctx, values)
+	if err == nil && len(record.Only[record.Booking](slices.Concat(change.Put, change.Drop))) > 0 {
+		// SQLite cannot tell that its log has been lost, so bookings go on into the file itself.
+		// If that fails, the log still has them.
+		_, _ = s.db.ExecContext(ctx, "PRAGMA wal_checkpoint(PASSIVE)")
+	}
+	return err
 }
 
 // write deletes the keys whose value is nil.
@@ -100,8 +121,13 @@ func (s *SQLite) write(ctx context.Context, values map[string][]byte) error {
 
 // Probe implements Store. It writes more than most changes do, under a kind that is no record's.
 func (s *SQLite) Probe(ctx context.Context) error {
+	// SQLite would go on writing to the log of a file that is lost.
+	err := CheckFile(filepath.Dir(s.path))
+	if err != nil {
+		return err
+	}
 	const key, size = "probe/space", 64 << 10
-	err := s.write(ctx, map[string][]byte{key: []byte(strings.Repeat("0", size))})
+	err = s.write(ctx, map[string][]byte{key: []byte(strings.Repeat("0", size))})
 	if err != nil {
 		return err
 	}

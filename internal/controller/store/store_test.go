@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"lightpath/internal/controller/record"
+	"lightpath/internal/database"
 	"lightpath/internal/fabric"
 )
 
@@ -132,5 +133,40 @@ func TestNoChangeHasMoreOperationsThanEtcdAllows(t *testing.T) {
 		if deepest+receipt > 128 || all != size {
 			t.Fatalf("%d operations became %d, which etcd counts as %d", size, all, deepest)
 		}
+	}
+}
+
+func TestABookingOutlastsTheLossOfTheLog(t *testing.T) {
+	dir := t.TempDir()
+	running, err := Open(t.Context(), dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer running.Close()
+	ends := [2]fabric.HostPort{{Host: "a", Port: "eth1"}, {Host: "b", Port: "eth1"}}
+	err = running.Write(t.Context(), record.Change{Put: []record.Record{record.Booking{ID: 1, Ends: ends}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	// This is what a crash leaves, or a backup of the one file.
+	other := t.TempDir()
+	file, err := os.ReadFile(filepath.Join(dir, FileName))
+	err = errors.Join(err, os.WriteFile(filepath.Join(other, FileName), file, 0o600))
+	if err != nil {
+		t.Fatal(err)
+	}
+	restored, err := Open(t.Context(), other)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer restored.Close()
+	records, err := restored.Load(t.Context())
+	if err != nil || len(records) != 1 {
+		t.Errorf("got %v: %v", records, err)
+	}
+
+	err = errors.Join(os.Truncate(filepath.Join(dir, FileName), 0), running.Probe(t.Context()))
+	if !errors.Is(err, database.ErrCut) {
+		t.Errorf("a file that is cut while in use gives %v", err)
 	}
 }
