@@ -1,4 +1,4 @@
-// Command bench measures Lightpath beside what a user would pick instead, and writes docs/performance.*.
+// Command bench measures Lightpath beside what a user would pick instead, and writes bench/results.*.
 // It needs root and a machine that does nothing else.
 package main
 
@@ -72,9 +72,9 @@ func main() {
 	flag.StringVar(&b.binary, "binary", "bin/lightpath", "the program to measure")
 	flag.IntVar(&b.runs, "runs", 5, "how often each case is run")
 	flag.DurationVar(&b.runTime, "time", 4*time.Second, "how long each transfer runs, in whole seconds")
-	flag.StringVar(&b.workloads, "workloads", "", "the `directory` with the public workloads that docs/performance.md names")
+	flag.StringVar(&b.workloads, "workloads", "", "the `directory` with the workloads that bench/results.md names")
 	only := flag.String("only", "", "run only the cases that match this `pattern`, and write nothing")
-	docs := flag.String("docs", "docs", "the `directory` of performance.md")
+	root := flag.String("root", ".", "the checkout's `directory`, where the results and the chart go")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: bench [flags] [suite...]")
 		flag.PrintDefaults()
@@ -83,13 +83,13 @@ func main() {
 		}
 	}
 	flag.Parse()
-	if err := b.runAll(flag.Args(), *only, *docs); err != nil {
+	if err := b.runAll(flag.Args(), *only, *root); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func (b *bench) runAll(names []string, only, docs string) (err error) {
+func (b *bench) runAll(names []string, only, root string) (err error) {
 	for _, name := range names {
 		if !slices.ContainsFunc(suites, func(s suite) bool { return s.name == name }) {
 			return fmt.Errorf("there is no suite %q; -h lists them", name)
@@ -124,7 +124,7 @@ func (b *bench) runAll(names []string, only, docs string) (err error) {
 		b.result.Machine = machine((stolenTime() - stolen).Seconds() / time.Since(started).Seconds())
 		fmt.Println(b.result.markdown())
 		if only == "" {
-			if err := publish(docs, s.name, b.result); err != nil {
+			if err := publish(root, s.name, b.result); err != nil {
 				return err
 			}
 		}

@@ -16,10 +16,10 @@ import (
 	"lightpath/internal/measure/plot"
 )
 
-// publish replaces one suite's part of the JSON, of the page and, for the links, the chart.
-func publish(dir, name string, result *Result) error {
+// publish replaces one suite's part of bench/results.json and bench/results.md and, for the links, the chart.
+func publish(root, name string, result *Result) error {
 	results := map[string]*Result{}
-	path := filepath.Join(dir, "performance")
+	path := filepath.Join(root, "bench", "results")
 	if stored, err := os.ReadFile(path + ".json"); err == nil {
 		if err := json.Unmarshal(stored, &results); err != nil {
 			return fmt.Errorf("%s.json: %w", path, err)
@@ -50,7 +50,7 @@ func publish(dir, name string, result *Result) error {
 	if err != nil || name != "links" {
 		return err
 	}
-	return drawLinks(path+".svg", result.Tables[0])
+	return drawLinks(filepath.Join(root, "docs", "performance.svg"), result.Tables[0])
 }
 
 // drawLinks shows each contender as a multiple of the best single link, since the speeds differ tenfold.

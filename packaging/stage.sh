@@ -13,4 +13,7 @@ done
 cp packaging/systemd/sysusers.conf "$dir/lib/sysusers.d/lightpath.conf"
 cp -R dist/manuals/. "$dir/share"
 cp -R README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs packaging/examples "$dir/share/doc/lightpath"
+# The manual links to the full results.
+mkdir "$dir/share/doc/lightpath/bench"
+cp bench/results.md bench/results.json "$dir/share/doc/lightpath/bench"
 chmod -R a+rX "$dir"
