@@ -2,11 +2,13 @@ package e2e
 
 import (
 	"fmt"
+	"io/fs"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -49,23 +51,71 @@ func TestEveryHelpHasAnExampleThatParses(t *testing.T) {
 	check(cli.Root())
 }
 
-func TestTheManualsCommandsAndLinksExist(t *testing.T) {
-	pages, _ := filepath.Glob("../docs/*.md")
-	for _, page := range append(pages, "../README.md", "../CONTRIBUTING.md") {
-		text := readFile(t, page)
-		wantKnown(t, page, text)
-		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`).FindAllStringSubmatch(text, -1) {
-			target := map[bool]string{true: page, false: filepath.Join(filepath.Dir(page), link[1])}[link[1] == ""]
-			if _, err := os.Stat(target); err != nil {
+// manual lists every page, in whatever folder.
+func manual(t *testing.T) []string {
+	pages := []string{"../README.md", "../CHANGELOG.md", "../CONTRIBUTING.md", "../bench/results.md"}
+	must(t, filepath.WalkDir("../docs", func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Ext(path) == ".md" {
+			pages = append(pages, path)
+		}
+		return err
+	}))
+	return pages
+}
+
+var (
+	codeBlock    = regexp.MustCompile("(?s)```.*?```")
+	pageHeading  = regexp.MustCompile(`(?m)^#+ (.*)`)
+	notInAnchor  = regexp.MustCompile(`[^\w -]`)
+	relativeLink = regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`)
+)
+
+// anchors names a page's headings as GitHub does.
+func anchors(text string) []string {
+	var names []string
+	for _, heading := range pageHeading.FindAllStringSubmatch(codeBlock.ReplaceAllString(text, ""), -1) {
+		name := notInAnchor.ReplaceAllString(strings.ToLower(heading[1]), "")
+		names = append(names, strings.ReplaceAll(name, " ", "-"))
+	}
+	return names
+}
+
+func TestTheManualsLinksResolve(t *testing.T) {
+	linked := map[string]bool{"../README.md": true}
+	for _, page := range manual(t) {
+		for _, link := range relativeLink.FindAllStringSubmatch(readFile(t, page), -1) {
+			target, anchor := page, link[2]
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(page), link[1])
+				linked[target] = true
+			}
+			text, err := os.ReadFile(target)
+			if err != nil {
 				t.Errorf("%s: %v", page, err)
-			} else if heading := "(?im)^#+ `?" + strings.ReplaceAll(link[2], "-", `\W+`) + `\W*$`; link[2] != "" && !regexp.MustCompile(heading).MatchString(readFile(t, target)) {
-				t.Errorf("%s: %s has no heading %s", page, target, link[2])
+			} else if anchor != "" && !slices.Contains(anchors(string(text)), anchor) {
+				t.Errorf("%s: %s has no heading %s", page, target, anchor)
 			}
 		}
 	}
-	blocks := yamlBlocks(t, "campaigns.md")
+	for _, page := range manual(t) {
+		if !linked[page] {
+			t.Errorf("no page links to %s", page)
+		}
+	}
+}
+
+func TestTheManualsCommandsExist(t *testing.T) {
+	shellBlock := regexp.MustCompile("(?s)```sh\n.*?```")
+	for _, page := range manual(t) {
+		for _, block := range shellBlock.FindAllString(readFile(t, page), -1) {
+			wantKnown(t, page, block)
+		}
+	}
+}
+
+func TestTheManualsCampaignLoads(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "campaign.yaml")
-	must(t, os.WriteFile(path, []byte(blocks[0]+blocks[2]), 0o600))
+	must(t, os.WriteFile(path, []byte(strings.Join(yamlBlocks(t, "reference/campaigns.md"), "")), 0o600))
 	_, err := plan.Load(path)
 	must(t, err)
 }
@@ -81,7 +131,7 @@ func yamlBlocks(t *testing.T, page string) (blocks []string) {
 func TestTheStorageClustersHeartbeatStaysOnThePrimary(t *testing.T) {
 	b := up(t, twoPorts, idle("a", "b", "c", lab.Controller), rates(testRate/2, testRate/2))
 	must(t, b.ByHand(bounded(t), driver.Batch{Add: join(1, 2, 4, 3, 5, 6)}))
-	blocks := yamlBlocks(t, "cable.md")
+	blocks := yamlBlocks(t, "guides/cable.md")
 	file := b.write("agent.yaml", blocks[0])
 	for _, host := range b.HostNames() {
 		must(t, b.StartDaemonAs(bounded(t), host, []string{"lightpath", "agent", "--config", file}))

@@ -38,7 +38,8 @@ func inStockKernel(t *testing.T, drivers ...string) bool {
 	defer cancel()
 	err := stock.Run(ctx, stock.Job{
 		Program: program, Args: []string{"-test.v", "-test.parallel=2", "-test.run=^" + t.Name() + "$/" + subtests},
-		Env: []string{"LIGHTPATH_TEST_STRICT=1"}, Files: []string{"../docs/proxmox.md"}, Drivers: drivers, Output: &output,
+		Env: []string{"LIGHTPATH_TEST_STRICT=1"}, Files: []string{"../docs/guides/proxmox.md"},
+		Drivers: drivers, Output: &output,
 	})
 	t.Log(output.String())
 	must(t, err)

@@ -8,7 +8,7 @@ import (
 	"lightpath/internal/fabric"
 )
 
-// docs/configuration.md states these limits.
+// docs/reference/limits.md states these limits.
 const (
 	maxFileSize  = 4 * fabric.MiB
 	maxValues    = 200_000

@@ -1,5 +1,5 @@
 // Package health names all that can be wrong, with a stable code, a severity, a cause and a remedy.
-// docs/troubleshooting.md lists the codes.
+// docs/reference/warnings.md lists the codes.
 package health
 
 import (

@@ -11,7 +11,7 @@ import (
 )
 
 func TestTheManualListsEveryCode(t *testing.T) {
-	page, err := os.ReadFile("../../docs/troubleshooting.md")
+	page, err := os.ReadFile("../../docs/reference/warnings.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,5 +1,5 @@
 // Package wire defines what crosses between hosts: signed frames on ports, the messages
-// between agents and controller, and the keys that protect both. docs/protocol.md is its reference.
+// between agents and controller, and the keys that protect both. docs/internals/protocol.md is its reference.
 package wire
 
 import (

@@ -1,5 +1,5 @@
 // Package record holds what a controller must remember across a restart, and how that is written down.
-// docs/protocol.md describes the stored form.
+// docs/internals/protocol.md describes the stored form.
 package record
 
 import (

@@ -9,7 +9,7 @@ import (
 // Cause names what limits a transfer. Scripts rely on the spellings.
 type Cause string
 
-// The causes. docs/tuning.md gives the evidence for each.
+// The causes. docs/reference/measurements.md gives the evidence for each.
 const (
 	SendBuffer    Cause = "send_buffer"
 	ReceiveBuffer Cause = "receive_buffer"

@@ -1,4 +1,4 @@
-// Package iperf3 speaks iperf3's protocol, as client and as server. docs/protocol.md has Lightpath's additions to it.
+// Package iperf3 speaks iperf3's protocol, as client and as server. docs/internals/protocol.md has our additions.
 package iperf3
 
 import (

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Tells the agent which flows reach this host the usual way. docs/protocol.md describes checks.
+// Tells the agent which flows reach this host the usual way. docs/internals/protocol.md describes checks.
 #pragma once
 
 #include "admit.h"
