@@ -31,7 +31,10 @@ type bench struct {
 
 type option func(*lab.Options)
 
-func cable(o *lab.Options)    { o.Hosts, o.Wiring = 2, lab.Cables }
+func cable(o *lab.Options) {
+	o.Hosts = 2
+	o.Wiring = lab.Cables
+}
 func noAgents(o *lab.Options) { o.Idle = o.HostNames() }
 func unshaped(o *lab.Options) { o.Primary.Rate, o.Ports[0].Rate = 0, 0 }
 
@@ -50,7 +53,8 @@ func (b *bench) up(options ...option) (*lab.Lab, error) {
 
 func (b *bench) build(options ...option) (*lab.Lab, error) {
 	o := lab.DefaultOptions()
-	o.Name, o.Binary = fmt.Sprintf("bench-%d-%d", os.Getpid(), len(b.labs)), b.binary
+	o.Name = fmt.Sprintf("bench-%d-%d", os.Getpid(), len(b.labs))
+	o.Binary = b.binary
 	for _, apply := range options {
 		apply(&o)
 	}
@@ -82,7 +86,8 @@ func (b *bench) await(condition func() error) error {
 func (b *bench) awaitMoved(l *lab.Lab) error {
 	before, _ := l.Traffic("a", "eth1")
 	return b.await(func() error {
-		if now, err := l.Traffic("a", "eth1"); err != nil || now.SentBytes < before.SentBytes+16<<20 {
+		now, err := l.Traffic("a", "eth1")
+		if err != nil || now.SentBytes < before.SentBytes+16<<20 {
 			return errors.Join(err, errors.New("nothing is moved"))
 		}
 		return nil
@@ -96,11 +101,13 @@ func (b *bench) sh(l *lab.Lab, node, format string, args ...any) error {
 	return err
 }
 
-// interleave takes turns among some measurements, starting each round with another, so that the machine's moods hit all alike.
+// interleave takes turns among some measurements, starting each round with another, so that the machine's moods hit all
+// alike.
 func interleave(rounds int, measurements ...func() error) error {
 	for round := range rounds {
 		for i := range measurements {
-			if err := measurements[(i+round)%len(measurements)](); err != nil {
+			err := measurements[(i+round)%len(measurements)]()
+			if err != nil {
 				return err
 			}
 		}
@@ -149,7 +156,8 @@ func (b *bench) runIperf3(l *lab.Lab, program []string, args ...string) (iperf3R
 	b.sleep(100 * time.Millisecond)
 	command := append(append(program, "-J", "-c", "b", "-i", "0", "-t", strconv.Itoa(int(b.runTime.Seconds()))), args...)
 	output, err := l.Run(b.ctx, "a", command...)
-	if err = errors.Join(err, json.Unmarshal([]byte(output), &report)); err == nil && report.Error != "" {
+	err = errors.Join(err, json.Unmarshal([]byte(output), &report))
+	if err == nil && report.Error != "" {
 		err = errors.New(report.Error)
 	}
 	return report.End, err

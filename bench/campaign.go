@@ -21,10 +21,14 @@ const siteCount = 25
 func campaign(b *bench) error {
 	const halved, payloadShare = "m", 1448.0 / 1514
 	l, err := b.build(func(o *lab.Options) {
-		o.Hosts, o.Wiring, o.Primaries = siteCount+1, lab.SecondSwitch, map[string]lab.Link{"a": {}}
+		o.Hosts = siteCount + 1
+		o.Wiring = lab.SecondSwitch
+		o.Primaries = map[string]lab.Link{"a": {}}
 		o.Idle = o.HostNames()
 		for i, site := range o.HostNames()[1:] {
-			o.Primaries[site] = lab.Link{Rate: fabric.Rate(10+i*7%siteCount*10) * fabric.Mbit, Delay: time.Duration(1+2*i) * time.Millisecond}
+			o.Primaries[site] = lab.Link{
+				Rate: fabric.Rate(10+i*7%siteCount*10) * fabric.Mbit, Delay: time.Duration(1+2*i) * time.Millisecond,
+			}
 		}
 	})
 	if err != nil {
@@ -40,8 +44,10 @@ func campaign(b *bench) error {
 		err = cmp.Or(err, l.SetCeilings(site, 32*fabric.MiB, 32*fabric.MiB))
 	}
 	file := l.Path("campaign.yaml")
-	text := fmt.Sprintf("{every: 100s, tests: {kind: throughput, time: 2s, warm_up: 1s, congestion: bbr}, sites: [%s]}", strings.Join(sites, ", "))
-	if err = cmp.Or(err, l.SetCeilings("a", 32*fabric.MiB, 32*fabric.MiB), os.WriteFile(file, []byte(text), 0o600)); err != nil {
+	text := fmt.Sprintf("{every: 100s, tests: {kind: throughput, time: 2s, warm_up: 1s, congestion: bbr}, sites: [%s]}",
+		strings.Join(sites, ", "))
+	err = cmp.Or(err, l.SetCeilings("a", 32*fabric.MiB, 32*fabric.MiB), os.WriteFile(file, []byte(text), 0o600))
+	if err != nil {
 		return err
 	}
 	runner, err := l.Start("a", nil, nil, "lightpath", "campaign", "run", file)
@@ -52,25 +58,33 @@ func campaign(b *bench) error {
 	for _, rounds := range []int{3, 6} {
 		// The log would tell sooner, but this is what a user would ask.
 		for ; len(whole.Results) < rounds*siteCount; _ = l.RunJSON(b.ctx, "a", &whole, "campaign", "report", file) {
-			if b.sleep(4 * time.Second); b.ctx.Err() != nil || runner.Ended() {
+			b.sleep(4 * time.Second)
+			if b.ctx.Err() != nil || runner.Ended() {
 				return errors.New("the campaign has ended")
 			}
 		}
-		if err := l.SetRate(halved, l.Primaries[halved].Rate/2); err != nil {
+		err := l.SetRate(halved, l.Primaries[halved].Rate/2)
+		if err != nil {
 			return err
 		}
 	}
-	shares, worst, flaggedAfter, others := b.table("Goodput, % of the link's rate", 1), 0.0, math.Inf(1), 0.0
+	shares := b.table("Goodput, % of the link's rate", 1)
+	worst := 0.0
+	flaggedAfter := math.Inf(1)
+	others := 0.0
 	for i, r := range whole.Results {
-		round, link := i/siteCount+1, l.Primaries[r.Site]
+		round := i/siteCount + 1
+		link := l.Primaries[r.Site]
 		if r.Goodput == nil {
 			return fmt.Errorf("%s: %s", r.Site, r.Reason)
-		} else if r.Site == halved && round > 3 {
+		}
+		if r.Site == halved && round > 3 {
 			link.Rate /= 2
 		}
 		share := float64(*r.Goodput) / float64(lab.Inbound(link.Rate))
 		shares.add("25 sites of 10 to 250 Mb/s and 1 to 49 ms", "6 rounds", 100*share)
-		if worst = max(worst, 100*math.Abs(share/payloadShare-1)); r.Status == history.Dropped && r.Site == halved {
+		worst = max(worst, 100*math.Abs(share/payloadShare-1))
+		if r.Status == history.Dropped && r.Site == halved {
 			flaggedAfter = min(flaggedAfter, float64(round-3))
 		} else if r.Status == history.Dropped {
 			others++

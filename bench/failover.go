@@ -15,12 +15,16 @@ func failover(b *bench) error {
 	var slowest, lost, strayed float64
 	for _, fault := range [][2]string{{"kill", "killed"}, {"isolate", "cut off"}, {"freeze", "frozen"}} {
 		for range min(3, b.runs) {
-			if err := errors.Join(b.failOver(fault[0], func(column string, value float64) { table.add(fault[1], column, value) }), b.closeLabs()); err != nil {
+			err := errors.Join(b.failOver(fault[0], func(column string, value float64) { table.add(fault[1], column, value) }),
+				b.closeLabs())
+			if err != nil {
 				return err
 			}
 		}
 		most := func(column string) float64 { return slices.Max(table.find(fault[1], column).Samples) }
-		slowest, lost, strayed = max(slowest, most(untilNewCircuit)), max(lost, most(bookingsLost)), max(strayed, most(onPrimary))
+		slowest = max(slowest, most(untilNewCircuit))
+		lost = max(lost, most(bookingsLost))
+		strayed = max(strayed, most(onPrimary))
 	}
 	b.atMost(5, slowest, "Seconds until a new circuit carries data, at most")
 	b.atMost(0, lost, "Bookings lost")
@@ -31,7 +35,10 @@ func failover(b *bench) error {
 const untilNewCircuit, bookingsLost, onPrimary = "s to a new circuit", "Bookings lost", "MB back on the primary"
 
 func (b *bench) failOver(fault string, record func(column string, value float64)) error {
-	l, err := b.build(func(o *lab.Options) { o.Hosts, o.Standby = 4, true })
+	l, err := b.build(func(o *lab.Options) {
+		o.Hosts = 4
+		o.Standby = true
+	})
 	if err != nil {
 		return err
 	}
@@ -41,7 +48,8 @@ func (b *bench) failOver(fault string, record func(column string, value float64)
 	}
 	defer func() { _ = finish() }()
 	leader, _, err := l.Leader(b.ctx)
-	if err = errors.Join(err, b.awaitMoved(l), b.sh(l, leader, "lightpath circuit add a c --at +1h")); err != nil {
+	err = errors.Join(err, b.awaitMoved(l), b.sh(l, leader, "lightpath circuit add a c --at +1h"))
+	if err != nil {
 		return err
 	}
 	wire, err := l.SetTripwire(lab.Switch, "c-eth1")
@@ -52,7 +60,8 @@ func (b *bench) failOver(fault string, record func(column string, value float64)
 	before, _ := l.Traffic("a", "eth0")
 	moved[0].LongestGap()
 	struck := time.Now()
-	if err := l.Fault(b.ctx, fault, leader); err != nil {
+	err = l.Fault(b.ctx, fault, leader)
+	if err != nil {
 		return err
 	}
 	_, finishNew, err := l.StartTransfers(b.ctx, lab.Route{From: "c", To: "d"})
@@ -60,7 +69,8 @@ func (b *bench) failOver(fault string, record func(column string, value float64)
 		return err
 	}
 	err = b.await(func() error {
-		if _, tripped := wire.Tripped(); !tripped {
+		_, tripped := wire.Tripped()
+		if !tripped {
 			return errors.New("no new circuit")
 		}
 		return nil
@@ -82,7 +92,8 @@ func cabling(b *bench) error {
 		row := fmt.Sprintf("32 hosts, %d dark ports", dark)
 		for range min(3, b.runs) {
 			took, err := b.findCabling(dark)
-			if err = errors.Join(err, b.closeLabs()); err != nil {
+			err = errors.Join(err, b.closeLabs())
+			if err != nil {
 				return err
 			}
 			table.add(row, "Switch delay of 25 ms", took.Seconds())
@@ -95,7 +106,10 @@ func cabling(b *bench) error {
 // findCabling counts from the start of the controller, which the agents are already waiting for.
 func (b *bench) findCabling(dark int) (time.Duration, error) {
 	l, err := b.build(func(o *lab.Options) {
-		o.Hosts, o.FindCabling, o.SwitchDelay, o.Idle = 32+dark, true, 25*time.Millisecond, []string{lab.Controller}
+		o.Hosts = 32 + dark
+		o.FindCabling = true
+		o.SwitchDelay = 25 * time.Millisecond
+		o.Idle = []string{lab.Controller}
 		for i := range dark {
 			o.Idle = append(o.Idle, o.HostNames()[3*i])
 		}
@@ -103,7 +117,8 @@ func (b *bench) findCabling(dark int) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	started, names := time.Now(), l.HostNames()
+	started := time.Now()
+	names := l.HostNames()
 	err = errors.Join(l.StartDaemon(b.ctx, lab.Controller), b.await(func() error {
 		ports, err := l.Cabling(b.ctx, lab.Controller)
 		if slices.ContainsFunc(ports, func(c reconcile.CableStatus) bool {

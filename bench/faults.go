@@ -20,13 +20,16 @@ func pauses(b *bench) error {
 	if err != nil {
 		return err
 	}
-	gaps, longest := b.table("Longest wait between two reads, ms", 0), 0.0
+	gaps := b.table("Longest wait between two reads, ms", 0)
+	longest := 0.0
 	for _, congestion := range congestions {
 		transfer, err := l.StartTransfer(b.ctx, lab.Route{From: "a", To: "b", Congestion: strings.ToLower(congestion)})
 		if err != nil {
 			return err
 		}
-		for _, fault := range slices.DeleteFunc(singleFaults(b.runs), func(fault string) bool { return !b.only.MatchString(fault) }) {
+		for _, fault := range slices.DeleteFunc(singleFaults(b.runs), func(fault string) bool {
+			return !b.only.MatchString(fault)
+		}) {
 			gap, err := b.strike(l, transfer, fault)
 			if err != nil {
 				return errors.Join(fmt.Errorf("%s: %w", fault, err), transfer.Finish())
@@ -34,7 +37,8 @@ func pauses(b *bench) error {
 			gaps.add("`"+fault+"`", congestion, milliseconds(gap))
 			longest = max(longest, milliseconds(gap))
 		}
-		if err := transfer.Finish(); err != nil {
+		err = transfer.Finish()
+		if err != nil {
 			return err
 		}
 	}
@@ -76,7 +80,10 @@ func silentCut(b *bench) error {
 
 // filteredFlow drops one flow between the ports while probes and another flow pass, so that only its stall can show it.
 func (b *bench) filteredFlow() error {
-	l, err := b.build(func(o *lab.Options) { o.Hosts, o.Wiring = 2, lab.SecondSwitch })
+	l, err := b.build(func(o *lab.Options) {
+		o.Hosts = 2
+		o.Wiring = lab.SecondSwitch
+	})
 	if err != nil {
 		return err
 	}
@@ -84,7 +91,8 @@ func (b *bench) filteredFlow() error {
 	if err != nil {
 		return err
 	}
-	gaps, longest := b.table("Longest wait between two reads, ms", 0), 0.0
+	gaps := b.table("Longest wait between two reads, ms", 0)
+	longest := 0.0
 	for run := range b.runs {
 		port := 7000 + run
 		transfer, err := l.StartTransfer(b.ctx, lab.Route{From: "a", To: "b", Port: uint16(port)})
@@ -127,25 +135,29 @@ func singleFaults(runs int) (faults []string) {
 
 // strike returns the longest gap from the fault until the transfer is back on its circuit.
 func (b *bench) strike(l *lab.Lab, transfer *lab.Transfer, fault string) (time.Duration, error) {
-	if err := cmp.Or(l.AwaitFabric(b.ctx), b.awaitMoved(l)); err != nil {
+	err := cmp.Or(l.AwaitFabric(b.ctx), b.awaitMoved(l))
+	if err != nil {
 		return 0, err
 	}
 	transfer.LongestGap()
-	if err := l.Fault(b.ctx, strings.Fields(fault)...); err != nil {
+	err = l.Fault(b.ctx, strings.Fields(fault)...)
+	if err != nil {
 		return 0, err
 	}
 	b.sleep(faultTime)
-	err := cmp.Or(l.Mend(), b.awaitMoved(l))
+	err = cmp.Or(l.Mend(), b.awaitMoved(l))
 	return transfer.LongestGap(), err
 }
 
-// plannedTeardown keeps datagrams flowing that are too few to hold a circuit, while other traffic makes circuits come and go.
+// plannedTeardown keeps datagrams flowing that are too few to hold a circuit, while other traffic makes circuits come
+// and go.
 func (b *bench) plannedTeardown() error {
 	l, err := b.up(unshaped, func(o *lab.Options) { o.ControllerConfig = "min_rate: 500mbit\n" })
 	if err != nil {
 		return err
 	}
-	if _, err := l.Start("b", nil, nil, "iperf3", "-s", "-p", "5202"); err != nil {
+	_, err = l.Start("b", nil, nil, "iperf3", "-s", "-p", "5202")
+	if err != nil {
 		return err
 	}
 	datagrams := b.table("Circuits removed under 50 Mb/s of UDP", 0)
@@ -160,7 +172,8 @@ func (b *bench) plannedTeardown() error {
 		}()
 		b.sleep(300 * time.Millisecond)
 		_, err := b.iperf3(l, "-p", "5202", "-b", "1G", "-t", "1")
-		if err = errors.Join(err, demo.Prepare(b.ctx, l, demo.Automatic), <-stream); err != nil {
+		err = errors.Join(err, demo.Prepare(b.ctx, l, demo.Automatic), <-stream)
+		if err != nil {
 			return err
 		}
 		datagrams.add("Datagrams", "Sent", report.Sent.Packets)

@@ -35,7 +35,8 @@ func keepCoresAwake() (stop func(), err error) {
 		}
 		// The loop ends by itself if the benchmark is killed.
 		spinner := exec.Command("sh", "-c", "while kill -0 $PPID; do :; done")
-		if err = spinner.Start(); err == nil {
+		err = spinner.Start()
+		if err == nil {
 			spinners = append(spinners, spinner)
 			var only unix.CPUSet
 			only.Set(core)
@@ -59,9 +60,11 @@ func machine(stolenCores float64) string {
 	_ = unix.Uname(&name)
 	processor := runtime.GOARCH
 	info, _ := os.ReadFile("/proc/cpuinfo")
-	if match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); match != nil {
+	match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info)
+	if match != nil {
 		processor = string(match[1])
 	}
 	release := regexp.MustCompile(`^\d+\.\d+`).FindString(unix.ByteSliceToString(name.Release[:]))
-	return fmt.Sprintf("%d cores of %s, Linux %s, with %.0f%% of the time withheld", runtime.NumCPU(), processor, release, 100*stolenCores/float64(runtime.NumCPU()))
+	return fmt.Sprintf("%d cores of %s, Linux %s, with %.0f%% of the time withheld",
+		runtime.NumCPU(), processor, release, 100*stolenCores/float64(runtime.NumCPU()))
 }

@@ -72,7 +72,8 @@ func main() {
 	flag.StringVar(&b.binary, "binary", "bin/lightpath", "the program to measure")
 	flag.IntVar(&b.runs, "runs", 5, "how often each case is run")
 	flag.DurationVar(&b.runTime, "time", 4*time.Second, "how long each transfer runs, in whole seconds")
-	flag.StringVar(&b.workloads, "workloads", "", "the `directory` with the workloads that bench/results.md names")
+	flag.StringVar(&b.workloads, "workloads",
+		"", "the `directory` with the public workloads that bench/results.md names")
 	only := flag.String("only", "", "run only the cases that match this `pattern`, and write nothing")
 	root := flag.String("root", ".", "the checkout's `directory`, where the results and the chart go")
 	flag.Usage = func() {
@@ -83,7 +84,8 @@ func main() {
 		}
 	}
 	flag.Parse()
-	if err := b.runAll(flag.Args(), *only, *root); err != nil {
+	err := b.runAll(flag.Args(), *only, *root)
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -95,10 +97,12 @@ func (b *bench) runAll(names []string, only, root string) (err error) {
 			return fmt.Errorf("there is no suite %q; -h lists them", name)
 		}
 	}
-	if b.only, err = regexp.Compile(only); err != nil {
+	b.only, err = regexp.Compile(only)
+	if err != nil {
 		return err
 	}
-	if b.binary, err = filepath.Abs(b.binary); err != nil {
+	b.binary, err = filepath.Abs(b.binary)
+	if err != nil {
 		return err
 	}
 	var stop context.CancelFunc
@@ -117,14 +121,17 @@ func (b *bench) runAll(names []string, only, root string) (err error) {
 		}
 		fmt.Fprintf(os.Stderr, "%s: %s\n", s.name, s.about)
 		b.result = &Result{}
-		stolen, started := stolenTime(), time.Now()
-		if err := errors.Join(s.run(b), b.closeLabs()); err != nil {
+		stolen := stolenTime()
+		started := time.Now()
+		err := errors.Join(s.run(b), b.closeLabs())
+		if err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
 		b.result.Machine = machine((stolenTime() - stolen).Seconds() / time.Since(started).Seconds())
 		fmt.Println(b.result.markdown())
 		if only == "" {
-			if err := publish(root, s.name, b.result); err != nil {
+			err := publish(root, s.name, b.result)
+			if err != nil {
 				return err
 			}
 		}

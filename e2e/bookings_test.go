@@ -46,7 +46,8 @@ func (b *testbed) editConfig(old, replacement string) {
 func (b *testbed) curl(tokenFile, method, route, body string) string {
 	b.t.Helper()
 	testenv.NeedPrograms(b.t, "curl")
-	return b.sh(lab.Controller, `curl -s -w '%%{http_code}' -H "Authorization: Bearer $(cat %s)" -H 'Content-Type: application/json' -X %s -d '%s' 'http://127.0.0.1:7401%s'`,
+	return b.sh(lab.Controller,
+		`curl -s -w '%%{http_code}' -H "Authorization: Bearer $(cat %s)" -H 'Content-Type: application/json' -X %s -d '%s' 'http://127.0.0.1:7401%s'`,
 		b.Path(lab.Controller, tokenFile), method, body, route)
 }
 
@@ -55,16 +56,21 @@ func TestAPinTakesItsPortsAndOutlastsAKill(t *testing.T) {
 	b.send("a", "c")
 	b.awaitMoved("a")
 	b.circuit(lab.Controller, "add a b --wait --note backup").wantSuccess(t, "a/eth1", "up", "backup")
-	if paths := b.status("b").Paths; len(paths) != 1 || paths[0].Peer != "a" {
+	paths := b.status("b").Paths
+	if len(paths) != 1 || paths[0].Peer != "a" {
 		t.Errorf("--wait returned while b had %+v", paths)
 	}
-	b.circuit(lab.Controller, "add c b --at +1h --for 1h").wantRefusal(t, 1, "booking 1 of a/eth1 and b/eth1", "is in the way")
+	b.circuit(lab.Controller, "add c b --at +1h --for 1h").wantRefusal(t,
+		1, "booking 1 of a/eth1 and b/eth1", "is in the way")
 	b.fault("restart", lab.Controller)
 	b.awaitPrinted(lab.Controller, "flows", "booking 1 holds a port")
 	b.awaitCircuits(fabric.Join(1, 2))
 	b.circuit(lab.Controller, "remove b a").wantSuccess(t, "Removed booking 1")
 	b.awaitMoved("a")
-	if log := b.Log(lab.Controller); !containsAll(log, []string{`reason="it makes way for booking 1"`, `msg="booking 1 removed"`, `on the controller's host"`}) {
+	log := b.Log(lab.Controller)
+	if !containsAll(log, []string{
+		`reason="it makes way for booking 1"`, `msg="booking 1 removed"`, `on the controller's host"`,
+	}) {
 		t.Error("the log lacks a reason or an author")
 	}
 }
@@ -77,7 +83,8 @@ func TestABookingComesIsExtendedAndGoes(t *testing.T) {
 	b.circuit(lab.Controller, "extend a b --for 1h").wantRefusal(t, 1, "booking 2")
 	b.fault("restart", lab.Controller)
 	b.awaitPaths("a", 1)
-	if first := b.controllerStatus().Bookings[0]; first.End.Sub(first.Start).Minutes() != 90 {
+	first := b.controllerStatus().Bookings[0]
+	if first.End.Sub(first.Start).Minutes() != 90 {
 		t.Errorf("after a restart it is %+v", first)
 	}
 	b.circuit(lab.Controller, "extend 1 --until +5s").wantSuccess(t)
@@ -91,14 +98,18 @@ func TestABookingComesIsExtendedAndGoes(t *testing.T) {
 
 func TestATopologyIsAppliedWholeOrNotAtAll(t *testing.T) {
 	b := up(t, twoPorts)
-	b.circuit(lab.Controller, "apply "+b.write("ring.yaml", "circuits:\n  - [a/eth1, b/eth1]\n  - [b, c/eth1]\n  - c a\n")).wantSuccess(t, "PINNED")
+	b.circuit(lab.Controller,
+		"apply "+b.write("ring.yaml", "circuits:\n  - [a/eth1, b/eth1]\n  - [b, c/eth1]\n  - c a\n")).
+		wantSuccess(t, "PINNED")
 	ring := []fabric.Circuit{fabric.Join(1, 2), fabric.Join(3, 5), fabric.Join(4, 6)}
 	b.awaitCircuits(ring...)
-	b.circuit(lab.Controller, "apply "+b.write("bad.yaml", "- [a, b]\n- [a, b]\n- [a, c]\n")).wantRefusal(t, 1, "bad.yaml:3:")
+	b.circuit(lab.Controller, "apply "+b.write("bad.yaml", "- [a, b]\n- [a, b]\n- [a, c]\n")).wantRefusal(t,
+		1, "bad.yaml:3:")
 	b.circuit(lab.Controller, "apply "+b.write("empty.yaml", "circuits:\n")).wantRefusal(t, 1, "no circuits are listed")
 	b.circuit(lab.Controller, "apply --dry-run "+b.write("none.yaml", "circuits: []\n")).wantSuccess(t, "WOULD REMOVE")
 	b.fault("restart", lab.Controller)
-	b.circuit(lab.Controller, "apply "+b.write("line.yaml", "circuits: [[c, b], [b, a]]")).wantSuccess(t, "Pinned already: 2")
+	b.circuit(lab.Controller, "apply "+b.write("line.yaml", "circuits: [[c, b], [b, a]]")).wantSuccess(t,
+		"Pinned already: 2")
 	b.awaitCircuits(ring[:2]...)
 	b.wantMade(3)
 }
@@ -111,7 +122,8 @@ func TestPostedDemandAndPortCountersHoldACircuitWithNoAgentAtOneEnd(t *testing.T
 	b.serveIperf3("c")
 	b.sh("c", "ip address add 192.0.2.3/24 dev eth1; ip link set eth1 up")
 	b.sh("a", "ip address add 192.0.2.1/24 dev eth1")
-	if reply := b.curl("token", "PUT", api.DemandRoute+"/job-7", `{"between": ["a", "c"], "rate_bps": 1e9, "for_s": 600}`); !strings.HasSuffix(reply, "200") {
+	reply := b.curl("token", "PUT", api.DemandRoute+"/job-7", `{"between": ["a", "c"], "rate_bps": 1e9, "for_s": 600}`)
+	if !strings.HasSuffix(reply, "200") {
 		t.Fatal(reply)
 	}
 	b.fault("restart", lab.Controller)
@@ -152,19 +164,29 @@ func TestTheAPIDescribesItselfStreamsEventsAndHasAReadOnlyToken(t *testing.T) {
 	b := up(t)
 	const pin = `{"between": ["a", "b"]}`
 	for _, step := range [][5]string{
-		{"read-token", "GET", api.BookingsRoute, "", "200"}, {"read-token", "POST", api.BookingsRoute, pin, "403"}, {"../fabric.key", "GET", api.EventsRoute, "", "401"},
-		{"token", "POST", api.BookingsRoute, pin, "200"}, {"token", "POST", api.BookingsRoute, `{"between": ["a", "c"]}`, "409"}, {"token", "DELETE", api.BookingRoute(9), "", "404"},
-		{"token", "POST", api.BookingsRoute, `{"between": ["a"]}`, "422"}, {"token", "POST", api.BookingsRoute, `{"between": ["a", "c"], "for": 5}`, "422"},
+		{"read-token", "GET", api.BookingsRoute, "", "200"},
+		{"read-token", "POST", api.BookingsRoute, pin, "403"},
+		{"../fabric.key", "GET", api.EventsRoute, "", "401"},
+		{"token", "POST", api.BookingsRoute, pin, "200"},
+		{"token", "POST", api.BookingsRoute, `{"between": ["a", "c"]}`, "409"},
+		{"token", "DELETE", api.BookingRoute(9), "", "404"},
+		{"token", "POST", api.BookingsRoute, `{"between": ["a"]}`, "422"},
+		{"token", "POST", api.BookingsRoute, `{"between": ["a", "c"], "for": 5}`, "422"},
 		{"token", "PUT", api.TopologyRoute + "?dry_run=true", `{"circuits": []}`, "422"},
-		{"token", "PUT", api.TopologyRoute, `{}`, "422"}, {"token", "PUT", api.TopologyRoute, `{"circuits": [["a", "b", "c"]]}`, "422"},
+		{"token", "PUT", api.TopologyRoute, `{}`, "422"},
+		{"token", "PUT", api.TopologyRoute, `{"circuits": [["a", "b", "c"]]}`, "422"},
 	} {
-		if reply := b.curl(step[0], step[1], step[2], step[3]); !strings.HasSuffix(reply, step[4]) {
+		reply := b.curl(step[0], step[1], step[2], step[3])
+		if !strings.HasSuffix(reply, step[4]) {
 			t.Errorf("%v gave %s", step, reply)
 		}
 	}
 	var document struct{ Paths map[string]any }
 	must(t, json.Unmarshal([]byte(strings.TrimSuffix(b.curl("read-token", "GET", "/openapi.json", ""), "200")), &document))
-	for _, route := range []string{"status", "flows", "cabling", "bookings", "bookings/{id}", "bookings/{id}/extend", "topology", "demand/{name}", "events"} {
+	for _, route := range []string{
+		"status", "flows", "cabling", "bookings", "bookings/{id}",
+		"bookings/{id}/extend", "topology", "demand/{name}", "events",
+	} {
 		if document.Paths["/api/v1/"+route] == nil {
 			t.Errorf("the document lacks %s", route)
 		}
@@ -175,14 +197,18 @@ func TestTheAPIDescribesItselfStreamsEventsAndHasAReadOnlyToken(t *testing.T) {
 	defer conn.Close()
 	deadline, _ := bounded(t).Deadline()
 	must(t, conn.SetDeadline(deadline))
-	fmt.Fprintf(conn, "GET %s HTTP/1.0\r\nAuthorization: Bearer %s\r\n\r\n", api.EventsRoute, strings.TrimSpace(b.sh(lab.Controller, "cat %s", b.Path(lab.Controller, "read-token"))))
+	fmt.Fprintf(conn, "GET %s HTTP/1.0\r\nAuthorization: Bearer %s\r\n\r\n",
+		api.EventsRoute, strings.TrimSpace(b.sh(lab.Controller, "cat %s", b.Path(lab.Controller, "read-token"))))
 	b.circuit(lab.Controller, "remove 1").wantSuccess(t)
 	var told []string
-	for lines := bufio.NewScanner(conn); !slices.Contains(told, "booking 1 removed") || !slices.Contains(told, "circuit removed"); {
+	for lines := bufio.NewScanner(conn); !slices.Contains(told, "booking 1 removed") ||
+		!slices.Contains(told, "circuit removed"); {
 		var event outbox.Event
 		if !lines.Scan() {
 			t.Fatalf("the stream ended after %q: %v", told, lines.Err())
-		} else if data, isData := strings.CutPrefix(lines.Text(), "data: "); isData {
+		}
+		data, isData := strings.CutPrefix(lines.Text(), "data: ")
+		if isData {
 			must(t, json.Unmarshal([]byte(data), &event))
 			must(t, complaint(event.Reason+event.Author == "", "%s has neither reason nor author", data))
 			told = append(told, event.Kind+" "+event.What)
@@ -284,7 +310,8 @@ func TestAFullDiskRefusesBookingsAndDoctorSaysSoUntilThereIsRoom(t *testing.T) {
 	must(t, os.Mkdir(b.Path("small"), 0o700))
 	b.editConfig("state_dir: controller", "state_dir: small")
 	controller := b.background(lab.Controller, "unshare", "--mount", "sh", "-ec",
-		fmt.Sprintf("mount -t tmpfs -o size=1m none %s; exec lightpath controller --config %s", b.Path("small"), b.Path("controller.yaml")))
+		fmt.Sprintf("mount -t tmpfs -o size=1m none %s; exec lightpath controller --config %s",
+			b.Path("small"), b.Path("controller.yaml")))
 	dir := fmt.Sprintf("/proc/%d/root%s", controller.PID(), b.Path("small"))
 	b.awaitPrinted(lab.Controller, "circuit add a b --note kept --state-dir "+dir, "kept")
 	if os.WriteFile(dir+"/filler", make([]byte, 1<<20), 0o600) == nil {
@@ -298,7 +325,8 @@ func TestAFullDiskRefusesBookingsAndDoctorSaysSoUntilThereIsRoom(t *testing.T) {
 	must(t, os.Remove(dir+"/filler"))
 	b.await(func() error {
 		result := b.try(lab.Controller, "lightpath", "doctor", "--state-dir", dir)
-		return complaint(!strings.Contains(result.stdout, "host_absent") || strings.Contains(result.stdout, "store_failed"), "%v", result)
+		return complaint(!strings.Contains(result.stdout, "host_absent") ||
+			strings.Contains(result.stdout, "store_failed"), "%v", result)
 	})
 	b.circuit(lab.Controller, book+dir).wantSuccess(t, "changed")
 }

@@ -38,7 +38,9 @@ func (b *testbed) addPod(host, plugin, subnet string) {
 func (b *testbed) startOnNode(host string) {
 	b.t.Helper()
 	script := "mount --bind $0 /var/lib; exec lightpath agent --key-file $1 --port auto"
-	must(b.t, b.StartDaemonAs(bounded(b.t), host, []string{"sh", "-ec", script, b.Path(host + "-lib"), b.Path("fabric.key")}))
+	must(b.t, b.StartDaemonAs(bounded(b.t), host, []string{
+		"sh", "-ec", script, b.Path(host + "-lib"), b.Path("fabric.key"),
+	}))
 }
 
 func TestPodsMoveAndAreNamed(t *testing.T) {
@@ -61,7 +63,8 @@ func TestPodsMoveAndAreNamed(t *testing.T) {
 			b.awaitPrinted("a", "flows", "pod shop/db-a (veth")
 			b.awaitPrinted("b", "flows", "pod shop/db-b (veth")
 			b.awaitHealthy("a")
-			if status := b.status("a"); len(status.Primaries) != 1 || len(status.Ports) != 1 {
+			status := b.status("a")
+			if len(status.Primaries) != 1 || len(status.Ports) != 1 {
 				t.Errorf("the primaries are %+v, and the ports %+v", status.Primaries, status.Ports)
 			}
 		})

@@ -52,7 +52,8 @@ func (o *operators) work(node string) {
 		return
 	}
 	o.mu.Lock()
-	if _, twice := o.kept[made.ID]; twice || slices.Contains(o.removed, made.ID) {
+	_, twice := o.kept[made.ID]
+	if twice || slices.Contains(o.removed, made.ID) {
 		o.t.Errorf("booking %d was given out twice", made.ID)
 	}
 	o.kept[made.ID] = request.Note
@@ -74,7 +75,11 @@ func (o *operators) work(node string) {
 
 func (o *operators) awaitBookings() {
 	o.t.Helper()
-	count := func() int { o.mu.Lock(); defer o.mu.Unlock(); return o.confirmed }
+	count := func() int {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		return o.confirmed
+	}
 	before := count()
 	o.await(func() error { return complaint(count() < before+10, "no leader takes bookings") })
 }
@@ -85,7 +90,10 @@ func (o *operators) wantPromisesKept() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var status api.Status
-	o.await(func() (err error) { status, err = o.ControllerStatus(bounded(o.t)); return err })
+	o.await(func() (err error) {
+		status, err = o.ControllerStatus(bounded(o.t))
+		return err
+	})
 	listed := map[int]string{}
 	for _, b := range status.Bookings {
 		listed[b.ID] = b.Note
@@ -114,13 +122,15 @@ func ordersInTurn(frames [][]byte) (orders, connections int, _ error) {
 	for _, frame := range frames {
 		const syn = 0x02
 		from := netip.AddrPortFrom(netip.AddrFrom4([4]byte(frame[26:])), binary.BigEndian.Uint16(frame[34:]))
-		this, text := segment{from, binary.BigEndian.Uint32(frame[38:])}, frame[34+4*int(frame[46]>>4):]
+		this := segment{from, binary.BigEndian.Uint32(frame[38:])}
+		text := frame[34+4*int(frame[46]>>4):]
 		if seen[this] {
 			continue // It is a retransmission.
 		}
 		if frame[47]&syn != 0 {
 			// The system may use a port again.
-			if i := slices.Index(opened, from); i >= 0 {
+			i := slices.Index(opened, from)
+			if i >= 0 {
 				opened[i] = netip.AddrPort{}
 			}
 			seen[this], opened = true, append(opened, from)
@@ -131,7 +141,8 @@ func ordersInTurn(frames [][]byte) (orders, connections int, _ error) {
 		turn := slices.Index(opened, from)
 		if turn < latest {
 			return orders, connections, fmt.Errorf("%v ordered %q after %v had taken over", from, text, opened[latest])
-		} else if turn > latest {
+		}
+		if turn > latest {
 			connections++
 		}
 		seen[this], latest, orders = true, turn, orders+1
@@ -168,7 +179,9 @@ func (o *operators) strike(random *rand.Rand, leader string) (spared []string, m
 func TestSoakEtcdAndControllersFailWhileBookingsAreMade(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("LIGHTPATH_SEED"), 10, 64)
 	random := rand.New(rand.NewPCG(seed, 24))
-	b := upAlone(t, standby(t), threeMembers, idle("e", "f", lab.Controller, lab.Standby), func(o *lab.Options) { o.Hosts, o.Lease = 6, 0 })
+	b := upAlone(t, standby(t), threeMembers, idle("e", "f", lab.Controller, lab.Standby), func(o *lab.Options) {
+		o.Hosts, o.Lease = 6, 0
+	})
 	console := b.capture(lab.Switch, lab.Primary, 128)
 	o := &operators{testbed: b, kept: map[int]string{}}
 	for _, node := range b.Controllers() {

@@ -45,7 +45,8 @@ func (b *testbed) nft(node, rules string) {
 
 func (b *testbed) nftCounter(node, name string) int {
 	b.t.Helper()
-	count, _ := strconv.Atoi(regexp.MustCompile(`packets (\d+)`).FindStringSubmatch(b.sh(node, "nft list counter inet host %s", name))[1])
+	count, _ := strconv.Atoi(regexp.MustCompile(`packets (\d+)`).
+		FindStringSubmatch(b.sh(node, "nft list counter inet host %s", name))[1])
 	return count
 }
 
@@ -62,7 +63,8 @@ func TestAStrictFirewallSeesNothingNew(t *testing.T) {
 		b.awaitMoved("a")
 		finish()
 	}
-	if spoofed := b.nftCounter("a", "spoofed") + b.nftCounter("b", "spoofed"); spoofed > 0 {
+	spoofed := b.nftCounter("a", "spoofed") + b.nftCounter("b", "spoofed")
+	if spoofed > 0 {
 		t.Errorf("%d packets failed the reverse-path rule", spoofed)
 	}
 }
@@ -76,7 +78,8 @@ func TestWhatTheFirewallDropsIsDroppedFromThePortToo(t *testing.T) {
 	b.await(func() error { return complaint(b.nftCounter("b", "refused") < 500, "the rule drops nothing") })
 	arrived := stream.received.Load()
 	b.awaitMoved("a")
-	if more := stream.received.Load() - arrived; more > 0 || arrived == 0 {
+	more := stream.received.Load() - arrived
+	if more > 0 || arrived == 0 {
 		t.Errorf("%d datagrams arrived before the rule, and %d in spite of it", arrived, more)
 	}
 }
@@ -99,7 +102,10 @@ func (b *testbed) attachForeign(node, name string, direction ebpf.AttachType, dr
 		asm.Return().WithSymbol("end"),
 	}})
 	must(b.t, err)
-	b.t.Cleanup(func() { counter.Close(); program.Close() })
+	b.t.Cleanup(func() {
+		counter.Close()
+		program.Close()
+	})
 	must(b.t, b.Do(node, func() error {
 		device, err := net.InterfaceByName(name)
 		if err != nil {
@@ -138,11 +144,13 @@ func TestOtherProgramsSeeEveryPacketAndTheirDropsHold(t *testing.T) {
 	datagrams, received := stream.received.Load(), transfer.Received()
 	b.await(func() error { return complaint(transfer.Received() < received+40<<20, "the transfer is slow") })
 	for i, program := range programs {
-		if seen := program.seen(t) - before[i]; seen < 36<<20 {
+		seen := program.seen(t) - before[i]
+		if seen < 36<<20 {
 			t.Errorf("program %d saw %d bytes of 40 MiB", i, seen)
 		}
 	}
-	if more := stream.received.Load() - datagrams; more > 0 {
+	more := stream.received.Load() - datagrams
+	if more > 0 {
 		t.Errorf("%d datagrams got past the program that drops them", more)
 	}
 }
@@ -169,7 +177,8 @@ func TestClassicEgressFiltersStopAllMoves(t *testing.T) {
 	b := up(t, cable)
 	b.send("a", "b")
 	b.awaitMoved("a")
-	const filter = "tc qdisc replace dev eth0 clsact; tc filter add dev eth0 egress u32 match ip dport 9 0xffff classid 1:1"
+	const filter = "tc qdisc replace dev eth0 clsact; " +
+		"tc filter add dev eth0 egress u32 match ip dport 9 0xffff classid 1:1"
 	b.sh("a", filter)
 	b.awaitWarning("a", health.EgressFilters)
 	b.awaitWarning("b", health.PeerObjects)

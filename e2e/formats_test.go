@@ -60,7 +60,8 @@ func kept(path string, before, after any) error {
 	case map[string]any:
 		entries, _ := after.(map[string]any)
 		for key, value := range before {
-			if err := kept(path+"/"+key, value, entries[key]); err != nil {
+			err := kept(path+"/"+key, value, entries[key])
+			if err != nil {
 				return err
 			}
 		}
@@ -69,7 +70,8 @@ func kept(path string, before, after any) error {
 		items, _ := after.([]any)
 		items = append(items, make([]any, len(before))...)
 		for i, value := range before {
-			if err := kept(fmt.Sprint(path, "/", i), value, items[i]); err != nil {
+			err := kept(fmt.Sprint(path, "/", i), value, items[i])
+			if err != nil {
 				return err
 			}
 		}
@@ -102,7 +104,8 @@ func TestStoredMessagesAreStillUnderstood(t *testing.T) {
 	wantKept(t, lines[0], wire.Message{Hello: &conn.Peer})
 	var got []wire.Message
 	_ = conn.Exchange(bounded(t), nil, func(message wire.Message) {
-		if got = append(got, message); len(got) == len(lines)-1 {
+		got = append(got, message)
+		if len(got) == len(lines)-1 {
 			conn.Close()
 		}
 	})
@@ -142,12 +145,16 @@ func TestStoredDatabasesStillOpen(t *testing.T) {
 	defer client.Close()
 	var values map[string]json.RawMessage
 	must(t, json.Unmarshal([]byte(s.text("records.json")), &values))
-	put := func(key, value string) { _, err := client.Put(bounded(t), key, value); must(t, err) }
+	put := func(key, value string) {
+		_, err := client.Put(bounded(t), key, value)
+		must(t, err)
+	}
 	put("/lightpath/version", "1")
 	for key, value := range values {
 		put("/lightpath/records/"+key, string(value))
 	}
-	s.wantRecords(awaitLead(t, store.Etcd{Endpoints: []string{url}, Prefix: "/lightpath", Lease: patience}, func(string) {}))
+	s.wantRecords(awaitLead(t,
+		store.Etcd{Endpoints: []string{url}, Prefix: "/lightpath", Lease: patience}, func(string) {}))
 }
 
 func TestStoredStateIsStillTakenUp(t *testing.T) {
@@ -193,7 +200,8 @@ func TestStoredAndExampleConfigsStillLoad(t *testing.T) {
 func TestStoredCommandLinesAndRoutesStillExist(t *testing.T) {
 	testenv.NeedPrograms(t, "curl")
 	b, s := up(t, idle("a", "b", "c")), firstRelease(t)
-	wantKept(t, s.text("api.json"), json.RawMessage(strings.TrimSuffix(b.curl("read-token", "GET", "/openapi.json", ""), "200")))
+	wantKept(t, s.text("api.json"),
+		json.RawMessage(strings.TrimSuffix(b.curl("read-token", "GET", "/openapi.json", ""), "200")))
 	for line := range strings.Lines(s.text("commands.txt")) {
 		words, flags, _ := strings.Cut(line, ":")
 		cmd, rest, err := cli.Root().Find(strings.Fields(words))

@@ -45,7 +45,8 @@ func labUp(t *testing.T, args ...string) (name string, run func(...string) outco
 
 // leaveProcess starts a process in a lab that nothing waits for.
 func leaveProcess(t *testing.T, run func(...string) outcome) int {
-	pid, err := strconv.Atoi(strings.TrimSpace(run("exec", "b", "--", "sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!").stdout))
+	pid, err := strconv.Atoi(strings.TrimSpace(run("exec", "b",
+		"--", "sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!").stdout))
 	must(t, err)
 	return pid
 }
@@ -58,20 +59,24 @@ func TestTwoLabsSideBySide(t *testing.T) {
 	must(t, err)
 	name, first := labUp(t, "--primary-rate", "200mbit", "--port-rate", "200mbit")
 	_, second := labUp(t, "--wiring", "a-b", "--", "--observe")
-	if during, _ := net.Interfaces(); !reflect.DeepEqual(before, during) {
+	during, _ := net.Interfaces()
+	if !reflect.DeepEqual(before, during) {
 		t.Errorf("the machine's interfaces have changed to %v", during)
 	}
 
 	first("exec", "a", "--", "iperf3", "-c", "b", "-n", "50M").wantSuccess(t, "receiver")
-	sent, _ := strconv.Atoi(strings.TrimSpace(first("exec", "a", "--", "cat", "/sys/class/net/eth1/statistics/tx_bytes").stdout))
+	sent, _ := strconv.Atoi(strings.TrimSpace(first("exec", "a",
+		"--", "cat", "/sys/class/net/eth1/statistics/tx_bytes").stdout))
 	if sent < 10<<20 {
 		t.Errorf("%d bytes left by the port", sent)
 	}
 	second("exec", "a", "--", "lightpath", "status").wantSuccess(t, "Agent a", "observing")
-	if routes := first("exec", "a", "--", "ip", "route", "show", "default"); routes.stdout != "" {
+	routes := first("exec", "a", "--", "ip", "route", "show", "default")
+	if routes.stdout != "" {
 		t.Errorf("a lab has a way out: %v", routes)
 	}
-	if result := first("exec", "c", "--", "sh", "-c", "exit 7"); result.status != 7 {
+	result := first("exec", "c", "--", "sh", "-c", "exit 7")
+	if result.status != 7 {
 		t.Errorf("got %v", result)
 	}
 	first("up").wantRefusal(t, 1, "already up")
@@ -85,7 +90,8 @@ func TestTwoLabsSideBySide(t *testing.T) {
 	pid := leaveProcess(t, first)
 	first("down").wantSuccess(t)
 	wantGone(t, pid)
-	if left := remains(name); len(left) > 0 {
+	left := remains(name)
+	if len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
 	second("exec", "a", "--", "ping", "-c", "1", "b6").wantSuccess(t, "1 received")
@@ -131,11 +137,14 @@ func TestTheNextStartCleansUpAfterACrash(t *testing.T) {
 	keeper, err := strconv.Atoi(string(lock))
 	must(t, err)
 	must(t, syscall.Kill(keeper, syscall.SIGKILL))
-	must(t, lab.Await(bounded(t), func() error { return complaint(run("exec", "a", "--", "true").status == 0, "still up") }))
+	must(t, lab.Await(bounded(t), func() error {
+		return complaint(run("exec", "a", "--", "true").status == 0, "still up")
+	}))
 
 	labUp(t, "--wiring", "cables")
 	wantGone(t, pid)
-	if left := remains(name); len(left) > 0 {
+	left := remains(name)
+	if len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
 }
@@ -146,7 +155,8 @@ func TestCtrlCCleansUp(t *testing.T) {
 	name := uniqueName()
 	interrupt := startOutside(t, program, "lab", "--name", name, "up", "--hosts", "40")
 	must(t, lab.Await(bounded(t), func() error { return complaint(len(remains(name)) < 2, "no namespace yet") }))
-	if result, left := interrupt(), remains(name); result.status != 1 || len(left) > 0 {
+	result, left := interrupt(), remains(name)
+	if result.status != 1 || len(left) > 0 {
 		t.Errorf("left behind %v, with %v", left, result)
 	}
 }
@@ -156,7 +166,8 @@ func TestDemo(t *testing.T) {
 	before := remains("demo-*")
 	output := lightpath(t, "demo", "--json")
 	var result demo.Result
-	if err := json.Unmarshal([]byte(output.stdout), &result); err != nil || len(result.Rows) != 3 {
+	err := json.Unmarshal([]byte(output.stdout), &result)
+	if err != nil || len(result.Rows) != 3 {
 		t.Fatalf("%v: %v", err, output)
 	}
 	for _, row := range result.Rows {
@@ -170,7 +181,8 @@ func TestDemo(t *testing.T) {
 	if result.GuestRate == 0 || result.GuestShare < 0.5 {
 		t.Errorf("of the guests' %v, %v moved", result.GuestRate, result.GuestShare)
 	}
-	if left := remains("demo-*"); len(left) > len(before) {
+	left := remains("demo-*")
+	if len(left) > len(before) {
 		t.Errorf("left behind: %v", left)
 	}
 }

@@ -41,7 +41,8 @@ func wantKnown(t *testing.T, where, text string) {
 func TestEveryHelpHasAnExampleThatParses(t *testing.T) {
 	var check func(*cobra.Command)
 	check = func(cmd *cobra.Command) {
-		if wantKnown(t, cmd.CommandPath(), cmd.Example); !strings.Contains(cmd.Example, "lightpath ") && !cmd.Hidden {
+		wantKnown(t, cmd.CommandPath(), cmd.Example)
+		if !strings.Contains(cmd.Example, "lightpath ") && !cmd.Hidden {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
 		for _, member := range cmd.Commands() {
@@ -121,7 +122,8 @@ func TestTheManualsCampaignLoads(t *testing.T) {
 }
 
 func yamlBlocks(t *testing.T, page string) (blocks []string) {
-	for _, match := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readFile(t, "../docs/"+page), -1) {
+	for _, match := range regexp.MustCompile("(?s)```yaml\n(.*?)```").
+		FindAllStringSubmatch(readFile(t, "../docs/"+page), -1) {
 		blocks = append(blocks, match[1])
 	}
 	return blocks
@@ -143,7 +145,8 @@ func TestTheStorageClustersHeartbeatStaysOnThePrimary(t *testing.T) {
 	b.awaitOn("b", "eth2", "eth0")
 	b.awaitReason("a", "moved")
 	b.awaitReason("a", "forbidden_by_rule")
-	if moved := port.count(ipv4Protocol(unix.IPPROTO_UDP)); moved > 0 {
+	moved := port.count(ipv4Protocol(unix.IPPROTO_UDP))
+	if moved > 0 {
 		t.Errorf("%d heartbeats took the cable", moved)
 	}
 	b.write("agent.yaml", blocks[1])
@@ -157,13 +160,15 @@ func TestTheStorageClustersHeartbeatStaysOnThePrimary(t *testing.T) {
 func TestTheAgentNeedsNoMoreThanItsUnitGrants(t *testing.T) {
 	testenv.NeedPrograms(t, "setpriv")
 	b := up(t, cable, idle("a"))
-	granted := regexp.MustCompile(`AmbientCapabilities=(.*)`).FindStringSubmatch(readFile(t, "../packaging/systemd/lightpath-agent.service"))[1]
+	granted := regexp.MustCompile(`AmbientCapabilities=(.*)`).
+		FindStringSubmatch(readFile(t, "../packaging/systemd/lightpath-agent.service"))[1]
 	capabilities := "-all," + strings.NewReplacer("cap_", "+", " ", ",").Replace(strings.ToLower(granted))
 	// The lab's own directory, and the test's program, are root's alone.
 	dir, err := os.MkdirTemp("", "unit")
 	must(t, err)
 	defer os.RemoveAll(dir)
-	b.sh("a", "cd %s; cp %s lightpath; cp %s .; echo 'shape: true' | cat %s - >agent.yaml; chown -R nobody .", dir, program, b.Path("fabric.key"), absolute(t, "../packaging/examples/agent.yaml"))
+	b.sh("a", "cd %s; cp %s lightpath; cp %s .; echo 'shape: true' | cat %s - >agent.yaml; chown -R nobody .",
+		dir, program, b.Path("fabric.key"), absolute(t, "../packaging/examples/agent.yaml"))
 	var systemd *net.UnixConn
 	must(t, b.Do("a", func() (err error) {
 		systemd, err = net.ListenUnixgram("unixgram", &net.UnixAddr{Name: "@notify"})
@@ -173,15 +178,19 @@ func TestTheAgentNeedsNoMoreThanItsUnitGrants(t *testing.T) {
 	log, err := os.Create(b.Path("a.log"))
 	must(t, err)
 	defer log.Close()
-	agent, err := b.Start("a", nil, log, "setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", "--no-new-privs", "--bounding-set="+capabilities,
-		"--inh-caps="+capabilities, "--ambient-caps="+capabilities, "env", "NOTIFY_SOCKET=@notify", dir+"/lightpath", "agent", "--config", dir+"/agent.yaml", "--state-dir", dir+"/run")
+	agent, err := b.Start("a", nil, log, "setpriv", "--reuid=nobody",
+		"--regid=nogroup", "--clear-groups", "--no-new-privs", "--bounding-set="+capabilities,
+		"--inh-caps="+capabilities, "--ambient-caps="+capabilities, "env", "NOTIFY_SOCKET=@notify",
+		dir+"/lightpath", "agent", "--config", dir+"/agent.yaml", "--state-dir", dir+"/run")
 	must(t, err)
 	said := make([]byte, 100)
 	must(t, systemd.SetDeadline(time.Now().Add(patience)))
-	if size, err := systemd.Read(said); err != nil || string(said[:size]) != "READY=1" {
+	size, err := systemd.Read(said)
+	if err != nil || string(said[:size]) != "READY=1" {
 		t.Fatalf("it said %q: %v", said[:size], err)
 	}
-	if status := readFile(t, fmt.Sprintf("/proc/%d/status", agent.PID())); !containsAll(status, []string{"Uid:\t65534", "CapEff:\t000000c000003000"}) {
+	status := readFile(t, fmt.Sprintf("/proc/%d/status", agent.PID()))
+	if !containsAll(status, []string{"Uid:\t65534", "CapEff:\t000000c000003000"}) {
 		t.Errorf("it runs with %s", status)
 	}
 	b.send("a", "b")

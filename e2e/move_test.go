@@ -22,7 +22,8 @@ import (
 // hostState is all that an agent must leave as it found it.
 func (b *testbed) hostState(node string) string {
 	b.t.Helper()
-	state := b.sh(node, `ip -o link | sed 's/ qlen.*//'; ip -o address; ip route show table all; ip -6 route show table all; ip rule; tc qdisc | sed 's/refcnt [0-9]*//'
+	state := b.sh(node,
+		`ip -o link | sed 's/ qlen.*//'; ip -o address; ip route show table all; ip -6 route show table all; ip rule; tc qdisc | sed 's/refcnt [0-9]*//'
 		grep -rs . /proc/sys/net/ipv4 /proc/sys/net/ipv6 /proc/sys/net/core | grep -v -e fastopen_key -e rss_key || true`)
 	for _, name := range []string{"eth0", "eth1"} {
 		for _, direction := range []ebpf.AttachType{ebpf.AttachTCXIngress, ebpf.AttachTCXEgress} {
@@ -77,16 +78,23 @@ func (b *testbed) attached(node, name string, direction ebpf.AttachType) (progra
 func (b *testbed) trickle(from, to string, port uint16) (arrived *atomic.Int64) {
 	b.t.Helper()
 	var listener net.Listener
-	must(b.t, b.Do(to, func() (err error) { listener, err = net.Listen("tcp", fmt.Sprintf(":%d", port)); return err }))
+	must(b.t, b.Do(to, func() (err error) {
+		listener, err = net.Listen("tcp", fmt.Sprintf(":%d", port))
+		return err
+	}))
 	defer listener.Close()
 	sender, err := b.Dial(bounded(b.t), from, "tcp", fmt.Sprintf("%v:%d", b.Addr(to), port))
 	must(b.t, err)
 	receiver, err := listener.Accept()
 	must(b.t, err)
-	b.t.Cleanup(func() { sender.Close(); receiver.Close() })
+	b.t.Cleanup(func() {
+		sender.Close()
+		receiver.Close()
+	})
 	arrived = new(atomic.Int64)
 	go func() {
-		for block, ticks := make([]byte, 1024), time.Tick(10*time.Millisecond); relay(sender, receiver, block) == nil; <-ticks {
+		for block, ticks := make([]byte,
+			1024), time.Tick(10*time.Millisecond); relay(sender, receiver, block) == nil; <-ticks {
 			arrived.Add(int64(len(block)))
 		}
 	}()
@@ -99,7 +107,8 @@ func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
 	before := map[string]string{"a": b.settledState("a"), "b": b.settledState("b")}
 	b.start("a")
 	b.start("b")
-	port, primary := b.capture(lab.Switch, "a-eth1", 64), b.capture(lab.Network, "a-eth0", 64)
+	port := b.capture(lab.Switch, "a-eth1", 64)
+	primary := b.capture(lab.Network, "a-eth0", 64)
 	trickled := b.trickle("a", "b", 7000)
 
 	bulk := b.background("a", "iperf3", "-c", "b", "-t", "80")
@@ -121,14 +130,17 @@ func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
 		return complaint(count < 1100, "%d packets of the trickle on the primary", count)
 	})
 
-	if pings, strays := port.count(ipv4Protocol(unix.IPPROTO_ICMP)), port.count(toTCPPort(7000)); pings+strays > 0 {
+	pings, strays := port.count(ipv4Protocol(unix.IPPROTO_ICMP)), port.count(toTCPPort(7000))
+	if pings+strays > 0 {
 		t.Errorf("%d pings and %d packets of the trickle went over the port", pings, strays)
 	}
-	if pings := primary.count(ipv4Protocol(unix.IPPROTO_ICMP)); pings != 40 {
+	pings = primary.count(ipv4Protocol(unix.IPPROTO_ICMP))
+	if pings != 40 {
 		t.Errorf("%d of 40 pings and replies went over the primary", pings)
 	}
 	// Only replies to what the primary carried itself belong there.
-	if moved, left := port.count(fromTCPPort(5201)), primary.count(fromTCPPort(5201)); moved < 4*(left-primary.count(toTCPPort(5201))) || moved < 100 {
+	moved, left := port.count(fromTCPPort(5201)), primary.count(fromTCPPort(5201))
+	if moved < 4*(left-primary.count(toTCPPort(5201))) || moved < 100 {
 		t.Errorf("%d replies followed the flow, and %d did not", moved, left)
 	}
 	for host, state := range before {
@@ -139,13 +151,19 @@ func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
 
 func TestACableNeedsOnlyAKeyAndAPort(t *testing.T) {
 	for name, args := range map[string]string{
-		"TCP over IPv4": "-c b", "TCP over IPv6": "-c b6", "UDP over IPv4": "-c b -u -b 100M", "UDP over IPv6": "-c b6 -u -b 100M",
+		"TCP over IPv4": "-c b",
+		"TCP over IPv6": "-c b6",
+		"UDP over IPv4": "-c b -u -b 100M",
+		"UDP over IPv6": "-c b6 -u -b 100M",
 	} {
 		t.Run(name, func(t *testing.T) {
-			// A veth claims 10 Gb/s, so the agent finds the flow slow and tries the primary for a moment. Little fits there meanwhile.
+			// A veth claims 10 Gb/s, so the agent finds the flow slow and tries the primary for a moment.
+			// Little fits there meanwhile.
 			b := up(t, cable, idle("a", "b"), rates(testRate/4, testRate))
 			for _, host := range b.HostNames() {
-				must(t, b.StartDaemonAs(bounded(t), host, []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1"}))
+				must(t, b.StartDaemonAs(bounded(t), host, []string{
+					"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1",
+				}))
 			}
 			b.awaitPaths("a", 1)
 			b.serveIperf3("b")
@@ -158,7 +176,8 @@ func TestACableNeedsOnlyAKeyAndAPort(t *testing.T) {
 				must(t, json.Unmarshal([]byte(b.sh("a", "iperf3 -J -n 40M %s", args)), &report))
 			})
 			if sent[0] < 30<<20 || sent[1] > 10<<20 || report.End.Received.Bytes < 30<<20 {
-				t.Errorf("of 40 MiB, %d bytes left by the port, %d by the primary, and %d arrived", sent[0], sent[1], report.End.Received.Bytes)
+				t.Errorf("of 40 MiB, %d bytes left by the port, %d by the primary, and %d arrived",
+					sent[0], sent[1], report.End.Received.Bytes)
 			}
 			b.awaitHealthy("a")
 		})
@@ -189,7 +208,8 @@ func TestSixtyFourStreamsAllMove(t *testing.T) {
 	b.background("a", "iperf3", "-c", "b", "-P", "64", "-t", "80")
 	b.await(func() error {
 		moved := slices.DeleteFunc(b.status("a").Elephants, func(e core.ElephantStatus) bool { return !e.Moved })
-		if share := b.shareOn("a", "eth1", "eth0"); len(moved) != 64 || share < 0.995 {
+		share := b.shareOn("a", "eth1", "eth0")
+		if len(moved) != 64 || share < 0.995 {
 			return fmt.Errorf("%d streams and %.1f%% of the bytes are moved", len(moved), 100*share)
 		}
 		return nil
@@ -230,7 +250,8 @@ func TestTwoPortsOnOneSwitchAimAtDifferentPorts(t *testing.T) {
 	b.send("a", "b")
 	b.awaitOn("a", "eth1", "eth0")
 	b.awaitOn("a", "eth2", "eth0")
-	if share := b.shareOn(lab.Switch, "b-eth1", "b-eth2"); share < 0.2 || share > 0.8 {
+	share := b.shareOn(lab.Switch, "b-eth1", "b-eth2")
+	if share < 0.2 || share > 0.8 {
 		t.Errorf("%.0f%% arrives at one of b's ports", 100*share)
 	}
 }
@@ -278,7 +299,10 @@ func TestFlowsShareSeveralPortsAndOutliveOne(t *testing.T) {
 func TestAnElephantOutlastsAPauseButNotItsHold(t *testing.T) {
 	b := up(t, cable, agentArgs("--elephant-hold", "4s"))
 	var listener net.Listener
-	must(t, b.Do("b", func() (err error) { listener, err = net.Listen("tcp", ":7000"); return err }))
+	must(t, b.Do("b", func() (err error) {
+		listener, err = net.Listen("tcp", ":7000")
+		return err
+	}))
 	defer listener.Close()
 	sender, err := b.Dial(bounded(t), "a", "tcp", b.Addr("b").String()+":7000")
 	must(t, err)
@@ -295,13 +319,18 @@ func TestAnElephantOutlastsAPauseButNotItsHold(t *testing.T) {
 			}
 		})[0]
 	}
-	b.await(func() error { exchange(64); return complaint(len(b.status("a").Elephants) == 0, "no elephant") })
+	b.await(func() error {
+		exchange(64)
+		return complaint(len(b.status("a").Elephants) == 0, "no elephant")
+	})
 	time.Sleep(1500 * time.Millisecond) // The pause, longer than the window.
-	if onPort := exchange(16); onPort < 256<<10 {
+	onPort := exchange(16)
+	if onPort < 256<<10 {
 		t.Errorf("after a pause, only %d of 512 KiB went over the port", onPort)
 	}
 	b.await(func() error {
 		time.Sleep(200 * time.Millisecond)
-		return complaint(exchange(1) >= 32<<10 || len(b.status("a").Elephants) > 0, "a former elephant that only trickles is still on the port, or listed")
+		return complaint(exchange(1) >= 32<<10 || len(b.status("a").Elephants) > 0,
+			"a former elephant that only trickles is still on the port, or listed")
 	})
 }

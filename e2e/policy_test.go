@@ -41,7 +41,8 @@ func (s *datagramStream) wantNoneArrive() {
 	s.b.t.Helper()
 	sent, received := s.sent.Load(), s.received.Load()
 	s.b.await(func() error { return complaint(s.sent.Load() < sent+1500, "the stream is slow") })
-	if more := s.received.Load() - received; more > 0 {
+	more := s.received.Load() - received
+	if more > 0 {
 		s.b.t.Errorf("%d forbidden datagrams arrived", more)
 	}
 }
@@ -58,7 +59,8 @@ func (b *testbed) wantPolicyHolds(inTheNetwork bool) {
 		b.awaitPrinted("a", "flows", "is not seen to reach b the usual way")
 	}
 	forbidden.wantNoneArrive()
-	if arrived := forbidden.received.Load(); arrived > 0 {
+	arrived := forbidden.received.Load()
+	if arrived > 0 {
 		b.t.Errorf("%d forbidden datagrams arrived", arrived)
 	}
 }
@@ -77,7 +79,8 @@ func TestWhatTheUsualWayDropsIsNotDelivered(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := bridgedHosts(t)
 			match := strings.ReplaceAll(test.match, "MAC", b.status("a").Primaries[0].MAC.String())
-			b.nft(test.node, fmt.Sprintf("table %s t { chain c { type filter hook %s priority 0; udp dport 9999 %s drop; } }", test.family, test.hook, match))
+			b.nft(test.node, fmt.Sprintf("table %s t { chain c { type filter hook %s priority 0; udp dport 9999 %s drop; } }",
+				test.family, test.hook, match))
 			b.wantPolicyHolds(test.node == lab.Network)
 		})
 	}
@@ -114,7 +117,8 @@ func TestAnACLHoldsForSomeOfAFlowsPackets(t *testing.T) {
 				_, _, _ = stream.sender.WriteMsgUDP(make([]byte, forbidden), control, nil)
 				time.Sleep(5 * time.Millisecond)
 			}
-			if arrived := stream.damaged.Load(); arrived > 0 {
+			arrived := stream.damaged.Load()
+			if arrived > 0 {
 				t.Errorf("%d forbidden datagrams arrived", arrived)
 			}
 		})
@@ -150,7 +154,8 @@ func TestFramesForAGroupStay(t *testing.T) {
 	b.awaitReason("a", "multicast")
 	before := stream.received.Load()
 	b.await(func() error { return complaint(stream.received.Load() < before+1000, "the stream does not arrive") })
-	if moved := port.count(toUDPPort(9999)); moved > 0 {
+	moved := port.count(toUDPPort(9999))
+	if moved > 0 {
 		t.Errorf("%d frames took the port", moved)
 	}
 }
@@ -168,7 +173,9 @@ func TestAHostThatAGuestHasLeftGetsNoneOfItsTraffic(t *testing.T) {
 }
 
 func (b *testbed) loadProgram(name string, kind ebpf.ProgramType, verdict int32) *ebpf.Program {
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: name, Type: kind, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, verdict), asm.Return()}})
+	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
+		Name: name, Type: kind, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, verdict), asm.Return()},
+	})
 	must(b.t, err)
 	b.t.Cleanup(func() { program.Close() })
 	return program
@@ -228,14 +235,16 @@ func TestAProgramThatEndsTheChainIsNamedAndStaysFirst(t *testing.T) {
 // wantAtMost fails if a transfer gets clearly more than a limit. A slow machine can only make it get less.
 func (b *testbed) wantAtMost(limit fabric.Rate, transfer *lab.Transfer) {
 	b.t.Helper()
-	if rate := transfer.Rate(); rate > limit*11/10 {
+	rate := transfer.Rate()
+	if rate > limit*11/10 {
 		b.t.Errorf("the transfer got %v, past a limit of %v", rate, limit)
 	}
 }
 
 func TestAShaperAboveTheUplinkHoldsForMovedFlows(t *testing.T) {
 	b := bridgedHosts(t)
-	b.sh("a", "tc qdisc add dev br0 root handle 1: htb default 1; tc class add dev br0 parent 1: classid 1:1 htb rate 20mbit")
+	b.sh("a", "tc qdisc add dev br0 root handle 1: htb default 1; "+
+		"tc class add dev br0 parent 1: classid 1:1 htb rate 20mbit")
 	transfer, _ := b.transfer(lab.Route{From: "a", To: "b"})
 	b.awaitMoved("a")
 	b.wantAtMost(20*fabric.Mbit, transfer)
@@ -243,11 +252,15 @@ func TestAShaperAboveTheUplinkHoldsForMovedFlows(t *testing.T) {
 
 func TestAPlainLimitIsTheLinksSpeedAndClassesArePolicy(t *testing.T) {
 	b := up(t, cable, idle("a"))
-	b.sh("a", "tc qdisc replace dev eth0 root handle 7: htb default 1; tc class add dev eth0 parent 7: classid 7:1 htb rate 50mbit")
-	must(t, b.StartDaemonAs(bounded(t), "a", []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1"}))
+	b.sh("a", "tc qdisc replace dev eth0 root handle 7: htb default 1; "+
+		"tc class add dev eth0 parent 7: classid 7:1 htb rate 50mbit")
+	must(t, b.StartDaemonAs(bounded(t), "a", []string{
+		"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1",
+	}))
 	b.send("a", "b")
 	b.awaitMoved("a")
-	if speed := b.status("a").Primaries[0].Speed; speed != 50*fabric.Mbit {
+	speed := b.status("a").Primaries[0].Speed
+	if speed != 50*fabric.Mbit {
 		t.Errorf("the primary's speed is %v", speed)
 	}
 	b.sh("a", "tc class add dev eth0 parent 7: classid 7:2 htb rate 1mbit")
@@ -259,7 +272,9 @@ func TestAPlainLimitIsTheLinksSpeedAndClassesArePolicy(t *testing.T) {
 // Probes and another flow pass meanwhile, so only the flow itself can show that it gets nowhere.
 func TestAFlowThatMakesNoProgressComesBack(t *testing.T) {
 	t.Parallel()
-	for name, match := range map[string]string{"data": "tcp dport 7000", "acknowledgements": "tcp sport 7000", "datagrams": "udp dport 7000"} {
+	for name, match := range map[string]string{
+		"data": "tcp dport 7000", "acknowledgements": "tcp sport 7000", "datagrams": "udp dport 7000",
+	} {
 		t.Run(name, func(t *testing.T) {
 			b := up(t, secondSwitch)
 			b.datagramsTo(7001)
@@ -312,7 +327,10 @@ func TestAConnectionThatReusesAnElephantsPortsStartsOnThePrimary(t *testing.T) {
 	b := up(t, cable)
 	port := b.capture(lab.Switch, "a-eth1", 64)
 	var listener net.Listener
-	must(t, b.Do("b", func() (err error) { listener, err = net.Listen("tcp", ":7000"); return err }))
+	must(t, b.Do("b", func() (err error) {
+		listener, err = net.Listen("tcp", ":7000")
+		return err
+	}))
 	defer listener.Close()
 	for range 2 {
 		var sender net.Conn
@@ -334,7 +352,8 @@ func TestAConnectionThatReusesAnElephantsPortsStartsOnThePrimary(t *testing.T) {
 		receiver.Close()
 	}
 	const syn = 2
-	if moved := port.count(func(frame []byte) bool { return toTCPPort(7000)(frame) && frame[47]&syn != 0 }); moved > 0 {
+	moved := port.count(func(frame []byte) bool { return toTCPPort(7000)(frame) && frame[47]&syn != 0 })
+	if moved > 0 {
 		t.Errorf("%d SYNs took the port", moved)
 	}
 }
@@ -347,14 +366,16 @@ func TestAPauseOutlastsAReboot(t *testing.T) {
 	boot := func() {
 		must(t, b.StopDaemon("a"))
 		b.sh("a", "rm -rf %s/*", b.Path("a"))
-		script := fmt.Sprintf("mkdir -p /run/lightpath; mount --bind %s /run/lightpath; mount --bind %s /var/lib; exec %s --state-dir /run/lightpath",
+		script := fmt.Sprintf("mkdir -p /run/lightpath; mount --bind %s /run/lightpath; mount --bind %s /var/lib; "+
+			"exec %s --state-dir /run/lightpath",
 			b.Path("a"), b.Path("lib"), strings.Join(b.DaemonArgs("a"), " "))
 		must(t, b.StartDaemonAs(bounded(t), "a", []string{"sh", "-ec", script}))
 	}
 	for _, command := range []string{"pause", "resume"} {
 		boot()
 		b.try("a", "lightpath", command).wantSuccess(t)
-		if boot(); b.status("a").Paused != (command == "pause") {
+		boot()
+		if b.status("a").Paused != (command == "pause") {
 			t.Errorf("`%s` did not last", command)
 		}
 	}

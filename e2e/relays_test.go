@@ -44,7 +44,9 @@ func TestAGuestsTransferGoesRoundEachFaultOfARing(t *testing.T) {
 	relay, other := b.awaitRelay("b", "d")
 	b.awaitPrinted("a", "flows", "a > "+relay+" > c", "veth-a-1")
 	b.awaitPrinted("c", "flows", "a > "+relay+" > c")
-	for _, fault := range []string{"silent FAR", "cut FAR", "mute NEAR", "loss FAR", "small-only FAR", "kill RELAY", "freeze RELAY"} {
+	for _, fault := range []string{
+		"silent FAR", "cut FAR", "mute NEAR", "loss FAR", "small-only FAR", "kill RELAY", "freeze RELAY",
+	} {
 		names := strings.NewReplacer(
 			"FAR", relay+"/"+b.PortTo(relay, "c"), "NEAR", relay+"/"+b.PortTo(relay, "a"), "RELAY", relay)
 		t.Log(names.Replace(fault))
@@ -74,7 +76,8 @@ func TestARelayLeavesWithoutLossAndItsStackSeesNothing(t *testing.T) {
 	stream := b.datagramsBetween("a", "c", 0, netip.AddrPortFrom(b.Addr("c"), 9000), 1400, nil)
 	b.awaitMoved("a")
 	b.sh("b", "lightpath pause")
-	if sent := b.sentBy("a", []string{"eth1"}, func() { time.Sleep(100 * time.Millisecond) })[0]; sent > 30_000 {
+	sent := b.sentBy("a", []string{"eth1"}, func() { time.Sleep(100 * time.Millisecond) })[0]
+	if sent > 30_000 {
 		t.Errorf("a sent %d bytes to the paused relay", sent)
 	}
 	b.sh("b", "lightpath resume")
@@ -88,7 +91,8 @@ func TestARelayLeavesWithoutLossAndItsStackSeesNothing(t *testing.T) {
 	b.awaitMoved("a")
 	b.fault("kill", "b")
 	b.awaitPrinted("a", "flows", "eth0")
-	if after := received(); after != before {
+	after := received()
+	if after != before {
 		t.Errorf("b's stack had received %s packets, and now %s", before, after)
 	}
 }
@@ -126,7 +130,8 @@ func TestASwitchOnARouteFloodsNothing(t *testing.T) {
 	b.send("a", "c")
 	b.awaitMoved("a")
 	b.awaitMoved("a")
-	if flooded := b.traffic("d", "eth1").ReceivedBytes; flooded > 1<<20 {
+	flooded := b.traffic("d", "eth1").ReceivedBytes
+	if flooded > 1<<20 {
 		t.Errorf("d has received %d bytes", flooded)
 	}
 }
@@ -142,7 +147,8 @@ func TestNoCircuitIsOrderedWhereARouteIsAsFast(t *testing.T) {
 	for range 4 {
 		b.awaitMoved("a")
 	}
-	if made := b.connectionsMade(); made != 2 {
+	made := b.connectionsMade()
+	if made != 2 {
 		t.Errorf("%d circuits were made", made)
 	}
 }

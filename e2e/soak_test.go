@@ -44,7 +44,8 @@ func TestSoakBusyCoresCauseNoFallback(t *testing.T) {
 	strays := primary.count(toTCPPort(transfer.Port()))
 	t.Logf("%v, with %d packets on the primary", transfer.Rate(), strays)
 	// A lease that runs out while this whole machine stands still sends a few packets back. Only the full run judges that.
-	if after := changes(); !slices.Equal(before, after) || (fullSoak && strays > 0) {
+	after := changes()
+	if !slices.Equal(before, after) || (fullSoak && strays > 0) {
 		t.Errorf("%d packets fell back, and the paths did this: %q", strays, after)
 	}
 }
@@ -58,7 +59,9 @@ func openFiles(t *testing.T, pid int) int {
 func randomFault(random *rand.Rand, spared string) []string {
 	for {
 		kind := lab.FaultKinds()[random.IntN(len(lab.FaultKinds()))]
-		targets := map[lab.Target][]string{lab.APort: {"a", "b"}, lab.ANode: {"a", "b", lab.Controller, lab.Switch}}[kind.Target]
+		targets := map[lab.Target][]string{
+			lab.APort: {"a", "b"}, lab.ANode: {"a", "b", lab.Controller, lab.Switch},
+		}[kind.Target]
 		if kind.Target == lab.AMember {
 			continue
 		}
@@ -76,7 +79,9 @@ func randomFault(random *rand.Rand, spared string) []string {
 func TestSoakRandomFaults(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("LIGHTPATH_SEED"), 10, 64)
 	random, perRound := rand.New(rand.NewPCG(seed, 0)), soakSize(5, 250)
-	b := upAlone(t, agentArgs("--max-backoff", "1s"), func(o *lab.Options) { o.ControllerConfig, o.LinkUpTimeout = "max_backoff: 1s\n", 2*time.Second })
+	b := upAlone(t, agentArgs("--max-backoff", "1s"), func(o *lab.Options) {
+		o.ControllerConfig, o.LinkUpTimeout = "max_backoff: 1s\n", 2*time.Second
+	})
 	transfer, _ := b.transfer(lab.Route{From: "a", To: "b"})
 	b.transfer(lab.Route{From: "b", To: "a", Addr: b.Addr6("a"), Congestion: "cubic"})
 	b.awaitMoved("a")
@@ -100,10 +105,12 @@ func TestSoakRandomFaults(t *testing.T) {
 		b.await(func() error {
 			nowFiles, nowGoroutines := openFiles(t, pid), b.goroutines(spared)
 			return complaint(nowFiles > files || nowGoroutines > goroutines,
-				"%s had %d descriptors and %d goroutines, and now has %d and %d", spared, files, goroutines, nowFiles, nowGoroutines)
+				"%s had %d descriptors and %d goroutines, and now has %d and %d",
+				spared, files, goroutines, nowFiles, nowGoroutines)
 		})
 	}
-	if now := remains(b.Name); !slices.Equal(now, namespaces) {
+	now := remains(b.Name)
+	if !slices.Equal(now, namespaces) {
 		t.Errorf("the namespaces were %v, and now are %v", namespaces, now)
 	}
 }

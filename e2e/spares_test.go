@@ -13,7 +13,9 @@ import (
 
 func (b *testbed) startAuto(host string) {
 	b.t.Helper()
-	must(b.t, b.StartDaemonAs(bounded(b.t), host, []string{"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "auto"}))
+	must(b.t, b.StartDaemonAs(bounded(b.t), host, []string{
+		"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "auto",
+	}))
 }
 
 // awaitCards takes what is said of each: "port", or a part of why it is none.
@@ -43,10 +45,16 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 	card("bridged", "ip link add br9 type bridge; ip link set $C master br9")
 	card("stacked", "ip link add upper link $C type macvlan")
 	card("routed", "ip link set $C up; ip route add 192.0.2.0/24 dev $C table 9")
-	card("lent", fmt.Sprintf("ip link set $C up; ip link add name inner link $C netns %s type macvlan; ip -n %[1]s link set dev inner up", container))
+	card("lent", fmt.Sprintf("ip link set $C up; ip link add name inner link $C netns %s type macvlan; "+
+		"ip -n %[1]s link set dev inner up", container))
 	want := map[string]string{
-		"eth0": "an address", "eth1": "port", "unplugged": "port", "addressed": "an address", "linklocal": "an address", "bridged": "member of br9",
-		"stacked": "carries upper", "routed": "a route", "lent": "macvlan",
+		"eth0":      "an address",
+		"eth1":      "port",
+		"unplugged": "port",
+		"addressed": "an address",
+		"linklocal": "an address",
+		"bridged":   "member of br9",
+		"stacked":   "carries upper", "routed": "a route", "lent": "macvlan",
 	}
 	const show = "ip -br link; tc qdisc | grep -v noqueue"
 	before := b.sh("a", show)
@@ -56,7 +64,8 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 	b.wantMoved("a", lab.Route{From: "a", To: "b"})
 	b.awaitHealthy("a")
 	b.awaitPrinted("a", "status", "it carries upper")
-	if log := b.Log("a"); !containsAll(log, []string{`taken as a port" card=eth1`, `card=routed why="a route uses it"`}) {
+	log := b.Log("a")
+	if !containsAll(log, []string{`taken as a port" card=eth1`, `card=routed why="a route uses it"`}) {
 		t.Errorf("the log is %s", log)
 	}
 
@@ -66,14 +75,16 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 	b.sh("a", "ip address add 2001:2:0:9::9/128 dev eth2 valid_lft 600 preferred_lft 600")
 	want["eth2"] = "an address"
 	b.awaitCards("a", want)
-	if flags := b.sh("a", "ip link show eth2"); !strings.Contains(flags, ",UP") {
+	flags := b.sh("a", "ip link show eth2")
+	if !strings.Contains(flags, ",UP") {
 		t.Errorf("a card that was given a use is left as %s", flags)
 	}
 	b.sh("a", "ip link del eth2")
 	delete(want, "eth2")
 	b.awaitCards("a", want)
 	must(t, b.StopDaemon("a"))
-	if after := b.sh("a", show); after != before {
+	after := b.sh("a", show)
+	if after != before {
 		t.Errorf("the host was\n%s\nand is left as\n%s", before, after)
 	}
 }
@@ -82,11 +93,13 @@ func TestPortAutoSetsACardDownAgainThatARouterConfigures(t *testing.T) {
 	b := up(t, noAgents)
 	testenv.NeedPrograms(t, "dnsmasq")
 	b.sh("b", "ip link set eth1 up; ip address add 2001:2:0:9::1/64 dev eth1 nodad")
-	b.background("b", "dnsmasq", "-k", "-C", "/dev/null", "--pid-file=", "--leasefile-ro", "--port=0", "--enable-ra", "--dhcp-range=2001:2:0:9::,ra-only")
+	b.background("b", "dnsmasq", "-k", "-C", "/dev/null", "--pid-file=",
+		"--leasefile-ro", "--port=0", "--enable-ra", "--dhcp-range=2001:2:0:9::,ra-only")
 	b.startAuto("a")
 	b.awaitCards("a", map[string]string{"eth0": "an address", "eth1": "set down again"})
 	b.awaitWarning("a", health.NoSpareCard)
-	if left := b.sh("a", "ip -6 route; ip -6 address"); strings.Contains(left, "eth1") {
+	left := b.sh("a", "ip -6 route; ip -6 address")
+	if strings.Contains(left, "eth1") {
 		t.Errorf("the host is left with %s", left)
 	}
 }

@@ -25,7 +25,8 @@ func standby(t *testing.T) option {
 func (b *testbed) onLeader(args string) (leader string) {
 	b.t.Helper()
 	b.await(func() (err error) {
-		if leader, _, err = b.Leader(bounded(b.t)); err != nil {
+		leader, _, err = b.Leader(bounded(b.t))
+		if err != nil {
 			return err
 		}
 		result := b.circuit(leader, args)
@@ -44,7 +45,8 @@ func TestTheStandbyTakesOver(t *testing.T) {
 			b.awaitMoved("a")
 			b.awaitCircuits(fabric.Join(1, 2))
 			leader := b.onLeader("add a c --at +1h --for 1h --note kept")
-			other, made := map[string]string{lab.Controller: lab.Standby, lab.Standby: lab.Controller}[leader], b.connectionsMade()
+			other := map[string]string{lab.Controller: lab.Standby, lab.Standby: lab.Controller}[leader]
+			made := b.connectionsMade()
 			b.circuit(other, "add b d").wantRefusal(t, 1, "ask the leader", leader)
 
 			b.fault(fault, leader)
@@ -72,7 +74,8 @@ func TestWithoutEtcdCircuitsStandAndNobodyLeads(t *testing.T) {
 	for _, node := range b.Controllers() {
 		b.awaitPrinted(node, "status", "not leading, and no other is known to", "ERROR no_leader", "refuses the connection")
 	}
-	if metrics := b.curl("read-token", "GET", "/metrics", ""); !strings.Contains(metrics, "\nlightpath_controller_has_leader 0") {
+	metrics := b.curl("read-token", "GET", "/metrics", "")
+	if !strings.Contains(metrics, "\nlightpath_controller_has_leader 0") {
 		t.Errorf("the metrics are %s", metrics)
 	}
 	b.awaitMoved("a")
@@ -98,8 +101,10 @@ func TestTheFirstLeaderBringsItsOwnRecordsToEtcd(t *testing.T) {
 func TestALeaderThatStopsLeavesNoRecordOfARemovedCircuitInEtcd(t *testing.T) {
 	b := up(t, standby(t), idle(lab.Standby))
 	recorded := func() bool {
-		key := base64.StdEncoding.EncodeToString([]byte("/lightpath/records/" + record.Circuit{Switch: "ocs1", Ports: [2]int{1, 2}}.Key()))
-		return strings.Contains(b.sh(lab.Controller, `curl -fsS --noproxy '*' %s/v3/kv/range -d '{"key": "%s"}'`, b.EtcdURL(lab.Etcd), key), key)
+		key := base64.StdEncoding.EncodeToString([]byte("/lightpath/records/" +
+			record.Circuit{Switch: "ocs1", Ports: [2]int{1, 2}}.Key()))
+		return strings.Contains(b.sh(lab.Controller, `curl -fsS --noproxy '*' %s/v3/kv/range -d '{"key": "%s"}'`,
+			b.EtcdURL(lab.Etcd), key), key)
 	}
 	finish := b.send("a", "b")
 	b.awaitMoved("a")
@@ -125,7 +130,10 @@ func threeMembers(o *lab.Options) { o.EtcdSize = 3 }
 func (b *testbed) etcdLeader() (member string) {
 	b.t.Helper()
 	testenv.NeedPrograms(b.t, "curl")
-	b.await(func() (err error) { member, err = b.EtcdLeader(bounded(b.t)); return err })
+	b.await(func() (err error) {
+		member, err = b.EtcdLeader(bounded(b.t))
+		return err
+	})
 	return member
 }
 
@@ -156,7 +164,8 @@ func TestASilentMemberOfEtcdCostsNoTermAndNoBookingAndIsNamed(t *testing.T) {
 				b.try(node, "lightpath", "doctor").wantFailure(t, b.EtcdURL(follower))
 			}
 			b.check().wantSuccess(t, b.EtcdURL(follower))
-			if status := b.controllerStatus(); status.Term != term || len(status.Bookings) != 6 {
+			status := b.controllerStatus()
+			if status.Term != term || len(status.Bookings) != 6 {
 				t.Errorf("in term %d, and now: %+v", term, status)
 			}
 			b.fault("kill", lab.Controller)

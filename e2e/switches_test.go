@@ -28,7 +28,8 @@ func (b *testbed) movesAndEnds(table func() ([]driver.Fibre, error)) {
 	b.start(lab.Controller)
 	finish := b.send("a", "c")
 	b.awaitMoved("a")
-	if got := b.traffic("c", "eth1").ReceivedBytes; got < 1<<20 {
+	got := b.traffic("c", "eth1").ReceivedBytes
+	if got < 1<<20 {
 		b.t.Errorf("only %d bytes arrived on c's port", got)
 	}
 	finish()
@@ -77,7 +78,8 @@ func TestStatusShowsTheLightOfACircuitThatStaysDown(t *testing.T) {
 			b.awaitWarning(lab.Controller, health.CircuitUnproven)
 			b.await(func() error {
 				status := b.try(lab.Controller, "lightpath", "status")
-				return complaint(!containsAll(status.stdout, []string{"LIGHT ON", "from a/eth1 to b/eth1 the switch measures", "-47.9 dBm out"}), "%v", status)
+				return complaint(!containsAll(status.stdout,
+					[]string{"LIGHT ON", "from a/eth1 to b/eth1 the switch measures", "-47.9 dBm out"}), "%v", status)
 			})
 		})
 	}
@@ -86,7 +88,8 @@ func TestStatusShowsTheLightOfACircuitThatStaysDown(t *testing.T) {
 func TestOpenVSwitchCarriesAMovedFlow(t *testing.T) {
 	b := upAlone(t, idle(lab.Controller, lab.Switch))
 	testenv.NeedPrograms(t, "ovs-vswitchd", "ethtool")
-	// What is in flight must fit the switch's socket. Else it drops probes whenever it waits for a core, and the agents leave it.
+	// What is in flight must fit the switch's socket.
+	// Else it drops probes whenever it waits for a core, and the agents leave it.
 	b.sh("a", "sysctl -w net.ipv4.tcp_wmem='4096 16384 65536'")
 	for _, host := range b.HostNames() {
 		b.sh(host, "ethtool -K eth1 tx off") // Its user-space datapath finishes no checksums for a veth.
@@ -98,20 +101,24 @@ func TestOpenVSwitchCarriesAMovedFlow(t *testing.T) {
 	must(t, r.WriteConfig(threeHosts, "socket: "+ovs.Socket()))
 	b.movesAndEnds(func() ([]driver.Fibre, error) { return ovs.Fibres(bounded(t)) })
 
-	_, err = ovs.Run(bounded(t), "ovs-vsctl set bridge ocs other-config:datapath-id=00000000000000a1 -- set-controller ocs tcp:%v:6653"+
-		" -- set controller ocs max_backoff=1000 connection_mode=out-of-band", b.Addr(lab.Controller))
+	_, err = ovs.Run(bounded(t),
+		"ovs-vsctl set bridge ocs other-config:datapath-id=00000000000000a1 -- set-controller ocs tcp:%v:6653"+
+			" -- set controller ocs max_backoff=1000 connection_mode=out-of-band", b.Addr(lab.Controller))
 	must(t, err)
 	must(t, r.WriteConfig(threeHosts, "listen: ':6653', datapath_id: a1, timeout: 1m"))
 	b.check().wantSuccess(t, "Open vSwitch", "00000000000000a1", "Ready")
 
 	must(t, r.WriteConfig(threeHosts, "socket: "+ovs.Socket()))
-	for _, change := range []string{"add-group ocs group_id=1,type=all,bucket=output:1", "add-flow ocs in_port=3,actions=group:1"} {
+	for _, change := range []string{
+		"add-group ocs group_id=1,type=all,bucket=output:1", "add-flow ocs in_port=3,actions=group:1",
+	} {
 		_, err = ovs.Run(bounded(t), "ovs-ofctl -O OpenFlow13 %s", change)
 		must(t, err)
 	}
 	b.check().wantSuccess(t, "a/eth1", "c/eth1", "someone else's")
 	_, err = ovs.Run(bounded(t), "ovs-ofctl -O OpenFlow13 add-flow ocs priority=0,actions=normal")
-	if result := b.check(); err != nil || result.status != 1 || !strings.Contains(result.stderr, "fail_mode=secure") {
+	result := b.check()
+	if err != nil || result.status != 1 || !strings.Contains(result.stderr, "fail_mode=secure") {
 		t.Errorf("a learning switch gave %v, %v", result, err)
 	}
 }
@@ -210,14 +217,16 @@ func TestOpenFlowPipelines(t *testing.T) {
 			}
 			s.open(c.config)
 			s.change(join(1, 2), nil)
-			if left := s.ovs("ovs-ofctl -O OpenFlow13 dump-flows ocs"); strings.Count(left, "cookie=") != len(c.flows) || s.delivers(1, 2) {
+			left := s.ovs("ovs-ofctl -O OpenFlow13 dump-flows ocs")
+			if strings.Count(left, "cookie=") != len(c.flows) || s.delivers(1, 2) {
 				s.t.Errorf("the bridge has %s", left)
 			}
 		})
 	}
 	for priority, half := range map[int]bool{0: false, 200: true} {
 		run(fmt.Sprint("a circuit left in table 0, and a goto of priority ", priority), func(s *trial) {
-			s.program(ourFlow+"in_port=1,actions=2", ourFlow+"in_port=2,actions=1", fmt.Sprintf("priority=%d,actions=goto_table:3", priority))
+			s.program(ourFlow+"in_port=1,actions=2", ourFlow+"in_port=2,actions=1",
+				fmt.Sprintf("priority=%d,actions=goto_table:3", priority))
 			listed, err := s.list()
 			if len(listed) != 1 || listed[0].Foreign || listed[0].Half != half || s.delivers(1, 2) == half {
 				s.t.Errorf("got %v, %v", listed, err)
@@ -246,7 +255,9 @@ func TestOpenFlowPipelines(t *testing.T) {
 		"a clone floods":       {[]string{"table=8,actions=clone(normal)"}, "", "any port"},
 		"a register is output": {[]string{"table=8,actions=output:NXM_NX_REG0[]"}, "", "any port"},
 		"a group floods": {
-			[]string{"group_id=2,type=all,bucket=flood", "group_id=1,type=all,bucket=group:2", "priority=0,actions=group:1"}, "", "any port",
+			[]string{"group_id=2,type=all,bucket=flood", "group_id=1,type=all,bucket=group:2", "priority=0,actions=group:1"},
+			"",
+			"any port",
 		},
 		"all is dropped later": {[]string{"actions=goto_table:3", "table=3,actions=drop"}, "", "table 3"},
 		"a loop":               {[]string{"actions=goto_table:3", "table=3,actions=resubmit(,0)"}, "", "table 3"},
@@ -257,7 +268,8 @@ func TestOpenFlowPipelines(t *testing.T) {
 		run(name, func(s *trial) {
 			s.program(c.flows...)
 			s.open(c.config)
-			if _, err := s.list(); err == nil || !strings.Contains(err.Error(), c.want) {
+			_, err := s.list()
+			if err == nil || !strings.Contains(err.Error(), c.want) {
 				s.t.Errorf("got %v, want an error with %s", err, c.want)
 			}
 		})
@@ -286,7 +298,8 @@ func TestTheExampleProgramCarriesAMovedFlow(t *testing.T) {
 	script, err := filepath.Abs("../docs/examples/bridges.sh")
 	must(t, err)
 	r := b.rig()
-	r.Config = fmt.Sprintf("driver: exec, command: [nsenter, --net=/run/netns/%s, %q, a-eth1, b-eth1, c-eth1]", b.Namespace(lab.Switch), script)
+	r.Config = fmt.Sprintf("driver: exec, command: [nsenter, --net=/run/netns/%s, %q, a-eth1, b-eth1, c-eth1]",
+		b.Namespace(lab.Switch), script)
 	must(t, r.WriteConfig(threeHosts, "poll_interval: 1s"))
 	b.movesAndEnds(func() ([]driver.Fibre, error) {
 		return make([]driver.Fibre, strings.Count(b.sh(lab.Switch, "ip link show type bridge"), "lp1-3")), nil
@@ -296,7 +309,8 @@ func TestTheExampleProgramCarriesAMovedFlow(t *testing.T) {
 }
 
 func (b *testbed) check(args ...string) outcome {
-	return b.try(lab.Controller, append([]string{"lightpath", "controller", "check", "--config", b.Path("controller.yaml")}, args...)...)
+	return b.try(lab.Controller,
+		append([]string{"lightpath", "controller", "check", "--config", b.Path("controller.yaml")}, args...)...)
 }
 
 func TestCheckListsAndChangesNothing(t *testing.T) {
@@ -304,15 +318,18 @@ func TestCheckListsAndChangesNothing(t *testing.T) {
 	must(t, b.ByHand(bounded(t), driver.Batch{Add: join(1, 3)}))
 	password := strings.TrimSpace(b.sh("a", "cat %s", b.Path("switch.password")))
 	result := b.check("--trace")
-	if result.wantSuccess(t, "Lightpath software switch", "a/eth1", "c/eth1", "Ready"); !strings.Contains(result.stderr, "> show connections") || strings.Contains(result.stderr, password) {
+	result.wantSuccess(t, "Lightpath software switch", "a/eth1", "c/eth1", "Ready")
+	if !strings.Contains(result.stderr, "> show connections") || strings.Contains(result.stderr, password) {
 		t.Errorf("the trace is %s", result.stderr)
 	}
 	b.awaitCircuits(fabric.Join(1, 3))
-	if _, err := os.Stat(b.Path(lab.Controller)); err == nil {
+	_, err := os.Stat(b.Path(lab.Controller))
+	if err == nil {
 		t.Error("the state directory was made")
 	}
 	must(t, b.StopDaemon(lab.Switch))
-	if result := b.check("--json"); result.status != 1 || !containsAll(result.stdout, []string{`"reachable": false`, "refused"}) {
+	result = b.check("--json")
+	if result.status != 1 || !containsAll(result.stdout, []string{`"reachable": false`, "refused"}) {
 		t.Errorf("got %v", result)
 	}
 }
@@ -323,13 +340,15 @@ func TestAnotherHostKeyGetsNoPassword(t *testing.T) {
 	r := b.rig()
 	must(t, r.Build(rig.Kinds[slices.IndexFunc(rig.Kinds, func(k rig.Kind) bool { return k.Name == "polatis-netconf" })]))
 	must(t, r.WriteConfig(map[int]string{1: "a/eth1", 400: "b/eth1"}, ""))
-	if result := b.check(); result.status != 1 || !strings.Contains(result.stderr, "lacks the ports [400]") {
+	result := b.check()
+	if result.status != 1 || !strings.Contains(result.stderr, "lacks the ports [400]") {
 		t.Errorf("got %v", result)
 	}
 	right := regexp.MustCompile(`SHA256:[^']+`).FindString(r.Config)
 	r.Config = strings.Replace(r.Config, right, "SHA256:"+strings.Repeat("A", 43), 1)
 	must(t, r.WriteConfig(threeHosts, ""))
-	if result := b.check(); result.status != 1 || !containsAll(result.stderr, []string{right, "not `host_key`"}) {
+	result = b.check()
+	if result.status != 1 || !containsAll(result.stderr, []string{right, "not `host_key`"}) {
 		t.Errorf("got %v", result)
 	}
 }
@@ -337,8 +356,10 @@ func TestAnotherHostKeyGetsNoPassword(t *testing.T) {
 func TestInitWritesAConfigThatWorks(t *testing.T) {
 	b := up(t, idle(lab.Controller))
 	must(t, os.Remove(b.Path("controller.yaml")))
-	b.try(lab.Controller, "lightpath", "controller", "init", "--config", b.Path("controller.yaml"), "--driver", "accelerator",
-		"--address", b.Addr(lab.Switch).String(), "--password-file", b.Path("switch.password"), "--port", "1=a/eth1", "--port", "2=b/eth1").wantSuccess(t, "Wrote")
+	b.try(lab.Controller, "lightpath", "controller", "init",
+		"--config", b.Path("controller.yaml"), "--driver", "accelerator",
+		"--address", b.Addr(lab.Switch).String(), "--password-file", b.Path("switch.password"),
+		"--port", "1=a/eth1", "--port", "2=b/eth1").wantSuccess(t, "Wrote")
 	b.check().wantSuccess(t, "Ready")
 	b.background(lab.Controller, "lightpath", "controller", "--config", b.Path("controller.yaml"))
 	b.send("a", "b")
@@ -360,8 +381,10 @@ func TestInitRefusesAndLeavesNothing(t *testing.T) {
 		"--driver exec --port 1=a/eth1,2=b/eth1 -- no-such-robot --fast":    {1, "no shell is used"},
 		"--driver polatis --address x --name a:#b --port 1=a/eth1,2=b/eth1": {1, "not a valid name"},
 	} {
-		lightpath(t, append([]string{"controller", "init", "--config", filepath.Join(dir, "c.yaml")}, strings.Fields(flags)...)...).wantRefusal(t, want.status, want.text)
-		if left, _ := os.ReadDir(dir); len(left) > 0 {
+		lightpath(t, append([]string{"controller", "init", "--config", filepath.Join(dir, "c.yaml")},
+			strings.Fields(flags)...)...).wantRefusal(t, want.status, want.text)
+		left, _ := os.ReadDir(dir)
+		if len(left) > 0 {
 			t.Fatalf("%s left %v", flags, left)
 		}
 	}
@@ -386,8 +409,10 @@ func TestInitAsksOnATerminal(t *testing.T) {
 		shown += text
 	}
 	must(t, cmd.Wait())
-	files := runOutside(t, "sh", "-c", "cd $0 && cat controller.yaml switch.password && stat -c %a fabric.key switch.password", cmd.Dir)
-	if files.wantSuccess(t, "1.1.2: b/eth1", "password_file: switch.password", "hunter2\n600\n600"); strings.Contains(shown, "hunter2") {
+	files := runOutside(t, "sh", "-c",
+		"cd $0 && cat controller.yaml switch.password && stat -c %a fabric.key switch.password", cmd.Dir)
+	files.wantSuccess(t, "1.1.2: b/eth1", "password_file: switch.password", "hunter2\n600\n600")
+	if strings.Contains(shown, "hunter2") {
 		t.Errorf("the password was shown: %q", shown)
 	}
 }

@@ -16,7 +16,8 @@ import (
 )
 
 func (b *testbed) sysctls() string {
-	return b.sh("a", "grep . /proc/sys/net/ipv4/tcp_[rw]mem /proc/sys/net/ipv4/tcp_[stm][aiot]* /proc/sys/net/core/[rw]mem_max")
+	return b.sh("a",
+		"grep . /proc/sys/net/ipv4/tcp_[rw]mem /proc/sys/net/ipv4/tcp_[stm][aiot]* /proc/sys/net/core/[rw]mem_max")
 }
 
 func (b *testbed) tune(args string) outcome {
@@ -28,7 +29,8 @@ func TestTuneAppliesPersistsAndRevertsExactly(t *testing.T) {
 	must(t, b.SetCeilings("a", 131072, 1<<30))
 	must(t, b.SetSysctl("a", "net.ipv4.tcp_sack", "0"))
 	before, dir := b.sysctls(), t.TempDir()
-	b.tune("--rate 10gbit --rtt 20ms").wantSuccess(t, "tcp_wmem: 4096 16384 131072 -> 4096 16384 67108864", "tcp_sack", "Nothing was changed")
+	b.tune("--rate 10gbit --rtt 20ms").wantSuccess(t,
+		"tcp_wmem: 4096 16384 131072 -> 4096 16384 67108864", "tcp_sack", "Nothing was changed")
 	b.tune("--rate 10gbit --rtt 20ms --apply --persist").wantRefusal(t, 1, "--sysctl-dir")
 	b.tune("--rate 10gbit --rtt 20ms --apply --persist --sysctl-dir /nowhere").wantRefusal(t, 1, "/nowhere")
 	if b.sysctls() != before {
@@ -39,14 +41,16 @@ func TestTuneAppliesPersistsAndRevertsExactly(t *testing.T) {
 	b.tune("--rate 10mbit --rtt 1ms").wantSuccess(t, "are fine")
 	persisted := readFile(t, dir+"/"+tune.PersistName)
 	if !containsAll(b.sysctls(), []string{"16384\t536870912", "87380\t1073741824", "tcp_sack:1"}) ||
-		!containsAll(persisted, []string{"net.ipv4.tcp_wmem = 4096 16384 536870912\n", "net.ipv4.tcp_sack = 1\n"}) || strings.Contains(persisted, "net.core") {
+		!containsAll(persisted, []string{"net.ipv4.tcp_wmem = 4096 16384 536870912\n", "net.ipv4.tcp_sack = 1\n"}) ||
+		strings.Contains(persisted, "net.core") {
 		t.Errorf("the settings are\n%s\nand the file is\n%s", b.sysctls(), persisted)
 	}
 	b.try("b", "lightpath", "tune", "--revert", "--state-dir", b.Path("a")).wantRefusal(t, 1, "another network namespace")
 	// This is what a crash in the middle of applying, or of reverting, leaves.
 	must(t, b.SetSysctl("a", "net.ipv4.tcp_sack", "0"))
 	b.tune("--revert").wantSuccess(t, "reverted", "Removed")
-	if left, _ := os.ReadDir(dir); b.sysctls() != before || len(left) > 0 {
+	left, _ := os.ReadDir(dir)
+	if b.sysctls() != before || len(left) > 0 {
 		t.Errorf("the settings were\n%s\nand now are\n%s\nwith the files %v", before, b.sysctls(), left)
 	}
 	b.tune("--revert").wantSuccess(t, "nothing to revert")
@@ -59,7 +63,8 @@ func TestRevertLeavesWhatWasOnlyPersisted(t *testing.T) {
 	before := b.sysctls()
 	b.tune("--rate 10gbit --rtt 50ms --persist --sysctl-dir "+dir).wantSuccess(t, "at boot")
 	persisted := readFile(t, dir+"/"+tune.PersistName)
-	if b.tune("--revert").wantSuccess(t, "Removed"); b.sysctls() != before || !strings.Contains(persisted, "16384 536870912") {
+	b.tune("--revert").wantSuccess(t, "Removed")
+	if b.sysctls() != before || !strings.Contains(persisted, "16384 536870912") {
 		t.Errorf("the settings are\n%s\nand the file was\n%s", b.sysctls(), persisted)
 	}
 }
@@ -82,7 +87,8 @@ func TestTuneMeasuresThePath(t *testing.T) {
 	if plan.Rate < 40*fabric.Mbit || plan.Rate > testRate || plan.RoundTrip < 0.03 || plan.Interface != "eth0" {
 		t.Fatalf("got %+v", plan)
 	}
-	if inFlight := float64(plan.Rate) / 8 * plan.RoundTrip; float64(plan.Changes[0].To[2]) < inFlight {
+	inFlight := float64(plan.Rate) / 8 * plan.RoundTrip
+	if float64(plan.Changes[0].To[2]) < inFlight {
 		t.Errorf("%.0f bytes are in flight, and the plan is %+v", inFlight, plan)
 	}
 }
@@ -92,7 +98,8 @@ func TestTheTuningDemo(t *testing.T) {
 	result, err := demo.PerformTuning(bounded(t), program, func(string, string) {})
 	must(t, err)
 	buffers := []diagnose.Cause{diagnose.SendBuffer, diagnose.ReceiveBuffer}
-	if !slices.Contains(buffers, result.Before.Limit.Cause) || *result.After.SendBuffer.Granted <= *result.Before.SendBuffer.Granted {
+	if !slices.Contains(buffers, result.Before.Limit.Cause) ||
+		*result.After.SendBuffer.Granted <= *result.Before.SendBuffer.Granted {
 		t.Errorf("got %+v", result)
 	}
 }

@@ -83,17 +83,21 @@ func run(ctx context.Context, p *plan.Plan, log *slog.Logger, start func(context
 		return err
 	}
 	devices, err := p.Counters.Devices()
-	if err := cmp.Or(err, checkCopies(p)); err != nil {
+	err = cmp.Or(err, checkCopies(p))
+	if err != nil {
 		return err
 	}
 	r := &runner{plan: p, log: log, turn: make(chan struct{}, 1)}
-	if r.history, err = history.Take(ctx, p.History); err != nil {
+	r.history, err = history.Take(ctx, p.History)
+	if err != nil {
 		return err
 	}
 	defer r.history.Close()
 	ctx, r.stop = context.WithCancelCause(ctx)
 	defer r.stop(nil)
-	r.watcher.Devices, r.watcher.Every, r.watcher.Keep = devices, p.Counters.Every, func(samples []counters.Sample) { r.keepSamples(ctx, samples) }
+	r.watcher.Devices, r.watcher.Every, r.watcher.Keep = devices, p.Counters.Every, func(samples []counters.Sample) {
+		r.keepSamples(ctx, samples)
+	}
 	r.check(start(ctx, r))
 	r.visits.Wait()
 	r.watcher.Wait()
@@ -125,7 +129,8 @@ func together[T any](items []T, work func(int, T)) {
 	working.Wait()
 }
 
-// keep judges a result, stores it, and only then logs it. A failure during the campaign's own end is none of the site's.
+// keep judges a result, stores it, and only then logs it.
+// A failure during the campaign's own end is none of the site's.
 func (r *runner) keep(ctx context.Context, j *job) {
 	if ctx.Err() != nil && j.Value() == nil {
 		return
@@ -142,7 +147,9 @@ func (r *runner) keep(ctx context.Context, j *job) {
 	if err == nil {
 		err = r.history.Add(ctx, j.Result)
 	}
-	level, message, attributes := slog.LevelInfo, "result", []any{"site", j.Site, "test", j.Test, "status", j.Status}
+	level := slog.LevelInfo
+	message := "result"
+	attributes := []any{"site", j.Site, "test", j.Test, "status", j.Status}
 	if j.Goodput != nil {
 		attributes = append(attributes, "goodput", *j.Goodput, "limit", j.Limit.Cause)
 	} else if j.RoundTrip != nil {
@@ -153,7 +160,8 @@ func (r *runner) keep(ctx context.Context, j *job) {
 	}
 	if err != nil {
 		r.stop(err)
-		level, message = slog.LevelError, "not stored"
+		level = slog.LevelError
+		message = "not stored"
 	} else if j.Status == history.Failed || j.Status == history.Dropped {
 		level = slog.LevelWarn
 	}
@@ -162,7 +170,8 @@ func (r *runner) keep(ctx context.Context, j *job) {
 
 func (r *runner) keepSamples(ctx context.Context, samples []counters.Sample) {
 	for _, s := range samples {
-		if before, _ := r.problems.Swap([2]string{s.Device, s.Port}, s.Problem); s.Problem != "" && before != s.Problem {
+		before, _ := r.problems.Swap([2]string{s.Device, s.Port}, s.Problem)
+		if s.Problem != "" && before != s.Problem {
 			r.log.Warn("no counters", "device", s.Device, "port", s.Port, "reason", s.Problem)
 		}
 	}

@@ -19,7 +19,8 @@ import (
 func measureCommand() *cobra.Command {
 	return group("measure", "Measure a path's throughput, latency and hops, against any iperf3 server",
 		"  lightpath measure serve\n  lightpath measure throughput dtn1\n  lightpath measure latency dtn1 --load",
-		serveCommand(), throughputCommand(), requestCommand(), sweepCommand(), latencyCommand(), onewayCommand(), pathCommand())
+		serveCommand(), throughputCommand(), requestCommand(),
+		sweepCommand(), latencyCommand(), onewayCommand(), pathCommand())
 }
 
 // output is the forms that a measurement can take.
@@ -45,7 +46,9 @@ func (o *output) addPlot(cmd *cobra.Command) {
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 		if o.plot == "" {
 			return nil
-		} else if dir, err := os.Stat(filepath.Dir(o.plot)); err != nil || !dir.IsDir() {
+		}
+		dir, err := os.Stat(filepath.Dir(o.plot))
+		if err != nil || !dir.IsDir() {
 			return fmt.Errorf("--plot: there is no directory %s", filepath.Dir(o.plot))
 		}
 		o.format, err = plot.Format(o.plot)
@@ -91,8 +94,10 @@ func (o output) writePlot(picture []byte, err error) error {
 
 // replaceFile leaves the old file whole if the new one cannot be written.
 func replaceFile(path string, data []byte) error {
-	if err := renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(filepath.Dir(path))); err != nil {
-		return fmt.Errorf("cannot write %s: %w; choose a directory that this user can write to, on a disk with room", path, cmp.Or(errors.Unwrap(err), err))
+	err := renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(filepath.Dir(path)))
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w; choose a directory that this user can write to, on a disk with room",
+			path, cmp.Or(errors.Unwrap(err), err))
 	}
 	return nil
 }

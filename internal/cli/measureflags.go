@@ -18,7 +18,8 @@ import (
 
 // parseBitrate takes a bare number as bits a second, as iperf3 does.
 func parseBitrate(text string) (fabric.Rate, error) {
-	if _, notBare := strconv.ParseFloat(text, 64); notBare == nil {
+	_, notBare := strconv.ParseFloat(text, 64)
+	if notBare == nil {
 		text += "bit"
 	}
 	return fabric.ParseRate(text)
@@ -34,7 +35,8 @@ func (f *pathFlags) addPath(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.VarP(parsed{"byte", "", func(text string) error {
 		tos, err := strconv.ParseUint(text, 0, 8)
-		if f.tos = int(tos); err != nil {
+		f.tos = int(tos)
+		if err != nil {
 			return errors.New("give 0 to 255, or 0x00 to 0xff; --dscp takes names")
 		}
 		return nil
@@ -65,15 +67,21 @@ func newTestFlags(cmd *cobra.Command, duration time.Duration) *testFlags {
 	f := &testFlags{flags: cmd.Flags()}
 	f.Parallel, f.Duration, f.flags.SortFlags = 1, duration, false
 	f.flags.Uint16VarP(&f.port, "port", "p", iperf3.DefaultPort, "the server's port, unless its name has one")
-	f.flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, iperf3.MaxDuration), "time", "t", "how long a test runs; 0 is until Ctrl-C")
+	f.flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, iperf3.MaxDuration),
+		"time", "t", "how long a test runs; 0 is until Ctrl-C")
 	f.flags.VarP(sizeFlag("size", &f.Bytes, 1, 1e15), "bytes", "n", "end after this much, in all streams together")
 	f.flags.VarP(sizeFlag("count", &f.Blocks, 1, 1e9), "blockcount", "k", "end after this many writes or requests")
-	f.flags.VarP(secondsFlag(&f.Omit, time.Second, iperf3.MaxOmit), "omit", "O", "warm up for this many whole seconds first")
+	f.flags.VarP(secondsFlag(&f.Omit, time.Second, iperf3.MaxOmit),
+		"omit", "O", "warm up for this many whole seconds first")
 	f.flags.StringVarP(&f.Congestion, "congestion", "C", "", "TCP's congestion control, such as cubic or bbr")
 	f.flags.BoolVarP(&f.NoDelay, "no-delay", "N", false, "turn Nagle's algorithm off")
 	f.flags.VarP(sizeFlag("size", &f.MSS, 88, 32767), "set-mss", "M", "TCP's largest segment")
-	f.flags.VarP(parsed{"n[,m]", "", f.setAffinity}, "affinity", "A", "run the streams on core n, and the server's on core m")
-	f.flags.VarP(parsed{"address", "", func(text string) (err error) { f.Bind, err = netip.ParseAddr(text); return err }}, "bind", "B", "send from this address")
+	f.flags.VarP(parsed{"n[,m]", "", f.setAffinity}, "affinity",
+		"A", "run the streams on core n, and the server's on core m")
+	f.flags.VarP(parsed{"address", "", func(text string) (err error) {
+		f.Bind, err = netip.ParseAddr(text)
+		return err
+	}}, "bind", "B", "send from this address")
 	f.addPath(cmd)
 	cmd.MarkFlagsMutuallyExclusive("time", "bytes", "blockcount")
 	return f
@@ -81,19 +89,26 @@ func newTestFlags(cmd *cobra.Command, duration time.Duration) *testFlags {
 
 func (f *testFlags) addShape(lengthHelp string) {
 	f.flags.VarP(sizeFlag("count", &f.Parallel, 1, iperf3.MaxStreams), "parallel", "P", "the number of streams")
-	f.flags.VarP(sizeFlag("size", &f.Window, 0, iperf3.MaxWindow), "window", "w", "the socket buffers at both ends, which ends the kernel's tuning")
+	f.flags.VarP(sizeFlag("size", &f.Window, 0, iperf3.MaxWindow), "window",
+		"w", "the socket buffers at both ends, which ends the kernel's tuning")
 	f.flags.VarP(sizeFlag("size", &f.Length, 1, iperf3.MaxLength), "length", "l", lengthHelp)
 }
 
 func (f *testFlags) addBulk() {
 	f.flags.BoolVarP(&f.Reverse, "reverse", "R", false, "the server sends")
-	f.flags.VarP(parsed{"rate[/n]", "", f.setBitrate}, "bitrate", "b", "each stream's rate, in bursts of n writes; 0 is no limit (default 1M for UDP)")
-	f.flags.Var(parsed{"rate", "", func(text string) (err error) { f.KernelRate, err = parseBitrate(text); return err }}, "fq-rate", "have the kernel pace each stream")
+	f.flags.VarP(parsed{"rate[/n]", "", f.setBitrate}, "bitrate",
+		"b", "each stream's rate, in bursts of n writes; 0 is no limit (default 1M for UDP)")
+	f.flags.Var(parsed{"rate", "", func(text string) (err error) {
+		f.KernelRate, err = parseBitrate(text)
+		return err
+	}}, "fq-rate", "have the kernel pace each stream")
 }
 
 func (f *testFlags) setBitrate(text string) (err error) {
-	if i := strings.LastIndex(text, "/"); i >= 0 && !strings.HasPrefix(text[i:], "/s") {
-		if f.Burst, err = strconv.Atoi(text[i+1:]); err != nil || f.Burst < 1 || f.Burst > iperf3.MaxBurst {
+	i := strings.LastIndex(text, "/")
+	if i >= 0 && !strings.HasPrefix(text[i:], "/s") {
+		f.Burst, err = strconv.Atoi(text[i+1:])
+		if err != nil || f.Burst < 1 || f.Burst > iperf3.MaxBurst {
 			return fmt.Errorf("a burst has 1 to %d writes", iperf3.MaxBurst)
 		}
 		text = text[:i]
@@ -105,7 +120,8 @@ func (f *testFlags) setBitrate(text string) (err error) {
 func (f *testFlags) setAffinity(text string) error {
 	ours, theirs, both := strings.Cut(text, ",")
 	client, err := strconv.ParseUint(ours, 10, 10)
-	if f.CPU = new(int(client)); both && err == nil {
+	f.CPU = new(int(client))
+	if both && err == nil {
 		var server uint64
 		server, err = strconv.ParseUint(theirs, 10, 10)
 		f.ServerCPU = new(int(server))
@@ -148,7 +164,8 @@ func hostArguments(most int) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return errors.New("name the host to measure against")
-		} else if len(args) > most {
+		}
+		if len(args) > most {
 			return fmt.Errorf("%d hosts are given, and the limit is %d", len(args), most)
 		}
 		return nil

@@ -10,12 +10,13 @@ import (
 )
 
 func pauseCommand() *cobra.Command {
-	return switchCommand(daemon.PauseRoute, "Paused: nothing uses this host's ports, in either direction, until `lightpath resume`.", &cobra.Command{
-		Use:     "pause",
-		Short:   "Take everything off this host's ports, for maintenance",
-		Long:    "Returns when the last packet has left the ports. A pause outlasts a restart of the agent, and a reboot.",
-		Example: "  lightpath pause",
-	})
+	return switchCommand(daemon.PauseRoute,
+		"Paused: nothing uses this host's ports, in either direction, until `lightpath resume`.", &cobra.Command{
+			Use:     "pause",
+			Short:   "Take everything off this host's ports, for maintenance",
+			Long:    "Returns when the last packet has left the ports. A pause outlasts a restart of the agent, and a reboot.",
+			Example: "  lightpath pause",
+		})
 }
 
 func resumeCommand() *cobra.Command {
@@ -36,7 +37,8 @@ func switchCommand(route, done string, cmd *cobra.Command) *cobra.Command {
 			return err
 		}
 		var status agent.Status
-		if err := client.Post(cmd.Context(), route, nil, &status); err != nil {
+		err = client.Post(cmd.Context(), route, nil, &status)
+		if err != nil {
 			return err
 		}
 		return printResult(cmd, status, func(p *page, _ agent.Status) { p.text("%s", done) })

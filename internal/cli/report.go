@@ -35,9 +35,12 @@ func campaignReportCommand() *cobra.Command {
 		Short: "Show how the sites stand, list the results, or chart them",
 		Long: "The table has each site's latest results, CSV has every result, and JSON has both and the ports' counters,\n" +
 			"unless --summary, --results or --counters chooses. It may run while the campaign does.\n" +
-			"For a mesh, it first asks all sites, and shows a grid of senders by receivers for each test, unless a flag chooses.",
-		Example: "  lightpath campaign report campaign.yaml\n  lightpath campaign report campaign.yaml --site dtn1 --since 7d --results\n" +
-			"  lightpath campaign report campaign.yaml --csv > results.csv\n  lightpath campaign report campaign.yaml --html report.html",
+			"For a mesh, it first asks all sites, and shows a grid of senders by receivers for each test, " +
+			"unless a flag chooses.",
+		Example: "  lightpath campaign report campaign.yaml\n" +
+			"  lightpath campaign report campaign.yaml --site dtn1 --since 7d --results\n" +
+			"  lightpath campaign report campaign.yaml --csv > results.csv\n" +
+			"  lightpath campaign report campaign.yaml --html report.html",
 		Args: campaignFile,
 	}
 	var f reportFlags
@@ -58,7 +61,8 @@ func campaignReportCommand() *cobra.Command {
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
 		if f.html != "" && f.html != "-" && !strings.HasPrefix(strings.ToLower(filepath.Ext(f.html)), ".htm") {
 			return usageError{fmt.Errorf("--html would overwrite %s; give a name that ends in .html", f.html)}
-		} else if !f.span.To.IsZero() && f.span.To.Before(f.span.From) {
+		}
+		if !f.span.To.IsZero() && f.span.To.Before(f.span.From) {
 			return usageError{errors.New("--until is before --since")}
 		}
 		p, err := plan.LoadAs(args[0], *self)
@@ -86,24 +90,32 @@ func campaignReportCommand() *cobra.Command {
 }
 
 func pastFlag(target *time.Time) parsed {
-	return parsed{"time", "", func(text string) (err error) { *target, err = fabric.ParsePast(text, time.Now()); return err }}
+	return parsed{"time", "", func(text string) (err error) {
+		*target, err = fabric.ParsePast(text, time.Now())
+		return err
+	}}
 }
 
 func (f reportFlags) writePage(cmd *cobra.Command, reader *report.Reader) error {
 	var page bytes.Buffer
-	if err := reader.WriteHTML(cmd.Context(), &page, f.mesh); err != nil {
+	err := reader.WriteHTML(cmd.Context(), &page, f.mesh)
+	if err != nil {
 		return err
-	} else if f.html == "-" {
+	}
+	if f.html == "-" {
 		_, err = page.WriteTo(os.Stdout)
 		return err
-	} else if err := replaceFile(f.html, page.Bytes()); err != nil {
+	}
+	err = replaceFile(f.html, page.Bytes())
+	if err != nil {
 		return fmt.Errorf("--html: %w", err)
 	}
 	return nil
 }
 
 func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
-	if asJSON, _ := cmd.Flags().GetBool("json"); !f.summary && f.Parts == (report.Parts{}) {
+	asJSON, _ := cmd.Flags().GetBool("json")
+	if !f.summary && f.Parts == (report.Parts{}) {
 		f.Parts = report.Parts{Results: asJSON || f.csv, Samples: asJSON}
 	}
 	whole, err := reader.Whole(cmd.Context(), f.Parts)
@@ -111,12 +123,14 @@ func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
 		return err
 	}
 	whole.Mesh = f.mesh
-	describe, rows := describeSummary, any(whole.Latest())
+	describe := describeSummary
+	rows := any(whole.Latest())
 	switch {
 	case f.mesh != nil:
 		describe = describeGrids
 	case f.Results:
-		describe, rows = describeResults, whole.Results
+		describe = describeResults
+		rows = whole.Results
 	case f.Samples:
 		describe, rows = func(p *page, w report.Whole) { describeSamples(p, w.Samples) }, whole.Samples
 	}
@@ -124,7 +138,8 @@ func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
 		return tabular.WriteCSV(cmd.OutOrStdout(), rows)
 	}
 	return printResult(cmd, whole, func(p *page, w report.Whole) {
-		if describe(p, w); len(p.blocks) == 0 {
+		describe(p, w)
+		if len(p.blocks) == 0 {
 			p.text("Nothing was stored in this time.")
 		}
 	})
@@ -134,7 +149,8 @@ func describeSummary(p *page, w report.Whole) {
 	describeResults(p, report.Whole{Results: w.Latest()})
 	for _, total := range w.Totals {
 		if total.Sites > 1 {
-			p.text("%s: %v %s %d sites%s.", total.Test, total.Goodput, yesOr(total.AtOnce, "in total, with", "is the sum of"), total.Sites,
+			p.text("%s: %v %s %d sites%s.",
+				total.Test, total.Goodput, yesOr(total.AtOnce, "in total, with", "is the sum of"), total.Sites,
 				yesOr(total.AtOnce, " at once", ", tested one at a time"))
 		}
 	}
@@ -173,10 +189,11 @@ func describeCell(cell *report.Cell) string {
 }
 
 func describeResults(p *page, w report.Whole) {
-	table(p, "SITE\tTEST\tSTATUS\tRESULT\tUSUAL\tLIMIT\tOTHER TRAFFIC\tWHEN\tWHY", w.Results, func(r history.Result) []any {
-		shown := report.Figures(&r)
-		return []any{r.Site, r.Test, r.Status, shown.Value, shown.Usual, shown.Limit, shown.Other, r.Time, shown.Why}
-	})
+	table(p, "SITE\tTEST\tSTATUS\tRESULT\tUSUAL\tLIMIT\tOTHER TRAFFIC\tWHEN\tWHY",
+		w.Results, func(r history.Result) []any {
+			shown := report.Figures(&r)
+			return []any{r.Site, r.Test, r.Status, shown.Value, shown.Usual, shown.Limit, shown.Other, r.Time, shown.Why}
+		})
 }
 
 func describeSamples(p *page, samples []counters.Sample) {

@@ -71,7 +71,8 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 		return settings.file.Errorf("state_dir", "%w", err)
 	}
 	defer commands.Release()
-	if c.local, err = store.Open(ctx, settings.StateDir); err != nil {
+	c.local, err = store.Open(ctx, settings.StateDir)
+	if err != nil {
 		return err
 	}
 	defer c.local.Close()
@@ -83,19 +84,22 @@ func Run(ctx context.Context, settings Config, reload <-chan os.Signal, log *slo
 }
 
 func (c *controller) listenForOperators() (net.Listener, error) {
-	if err := c.loadCertificate(); err != nil {
+	err := c.loadCertificate()
+	if err != nil {
 		return nil, err
 	}
 	listener, err := c.config.API.Listen.Listen()
 	if err != nil {
 		return nil, err
-	} else if c.certificate.Load() == nil {
+	}
+	if c.certificate.Load() == nil {
 		c.url = "http://" + listener.Addr().String()
 		return listener, nil
 	}
 	c.url = "https://" + listener.Addr().String()
 	return tls.NewListener(listener, &tls.Config{
-		MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.certificate.Load(), nil },
+		MinVersion:     tls.VersionTLS12,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.certificate.Load(), nil },
 	}), nil
 }
 
@@ -112,12 +116,15 @@ func (c *controller) loadCertificate() error {
 
 func (c *controller) reload() {
 	config.ReloadKeys(c.config.KeyFile, &c.keys, c.log)
-	if err := c.loadCertificate(); err != nil {
+	err := c.loadCertificate()
+	if err != nil {
 		c.log.Error("keeping the API's old certificate", "error", err)
 	}
 }
 
-func (c *controller) serve(ctx context.Context, agents, operators, commands net.Listener, reload <-chan os.Signal) error {
+func (c *controller) serve(
+	ctx context.Context, agents, operators, commands net.Listener, reload <-chan os.Signal,
+) error {
 	tokens, err := api.LoadTokens(c.config.StateDir)
 	if err != nil {
 		return err
@@ -131,14 +138,32 @@ func (c *controller) serve(ctx context.Context, agents, operators, commands net.
 	routes := api.Routes(c, c.journal, c.config.campaign)
 	group.Go(func() error { return daemon.Serve(ctx, commands, routes) })
 	group.Go(func() error { return daemon.Serve(ctx, operators, web.Beside(tokens.Require(routes))) })
-	group.Go(func() error { daemon.Accept(ctx, agents, maxAgents, c.serveAgent); return nil })
-	group.Go(func() error { config.OnSignal(ctx, reload, c.reload); return nil })
+	group.Go(func() error {
+		daemon.Accept(ctx, agents, maxAgents, c.serveAgent)
+		return nil
+	})
+	group.Go(func() error {
+		config.OnSignal(ctx, reload, c.reload)
+		return nil
+	})
 	if c.config.campaign != nil {
-		group.Go(func() error { c.runCampaign(ctx); return nil })
-		group.Go(func() error { c.watchSites(ctx); return nil })
+		group.Go(func() error {
+			c.runCampaign(ctx)
+			return nil
+		})
+		group.Go(func() error {
+			c.watchSites(ctx)
+			return nil
+		})
 	}
-	group.Go(func() error { c.reviewWarnings(ctx); return nil })
-	group.Go(func() error { work(); return nil })
+	group.Go(func() error {
+		c.reviewWarnings(ctx)
+		return nil
+	})
+	group.Go(func() error {
+		work()
+		return nil
+	})
 	daemon.Ready()
 	defer c.log.Info("controller stopped")
 	return group.Wait()

@@ -49,10 +49,13 @@ func Connect(role Role, stateDir string) (*Client, error) {
 	conn, err := dial(context.Background(), "", "")
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, fmt.Errorf("this user may not ask the daemon in %s; use sudo", stateDir)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%w in %s; start the %s, or give its --state-dir", ErrNoDaemon, stateDir, role)
 	}
-	return &Client{Role: role, base: "http://" + string(role), transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}, conn.Close()
+	return &Client{
+		Role: role, base: "http://" + string(role), transport: &http.Transport{DialContext: dial, DisableKeepAlives: true},
+	}, conn.Close()
 }
 
 // Find looks for an agent and then a controller in a state directory, or in their default ones.
@@ -60,12 +63,14 @@ func Find(stateDir string) (*Client, error) {
 	var tried []string
 	for _, role := range []Role{Agent, Controller} {
 		dir := cmp.Or(stateDir, role.DefaultStateDir())
-		if client, err := Connect(role, dir); !errors.Is(err, ErrNoDaemon) {
+		client, err := Connect(role, dir)
+		if !errors.Is(err, ErrNoDaemon) {
 			return client, err
 		}
 		tried = append(tried, dir)
 	}
-	return nil, fmt.Errorf("%w in %s; start an agent or a controller, or give its --state-dir", ErrNoDaemon, strings.Join(slices.Compact(tried), " or "))
+	return nil, fmt.Errorf("%w in %s; start an agent or a controller, or give its --state-dir",
+		ErrNoDaemon, strings.Join(slices.Compact(tried), " or "))
 }
 
 // Remote reaches a controller's API. It trusts the system's authorities, unless it is given others.
@@ -73,10 +78,13 @@ func Remote(address, token string, authority *x509.CertPool) (*Client, error) {
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
 		return nil, fmt.Errorf("%q is not a URL; write it like http://127.0.0.1:7401", address)
-	} else if parsed.Scheme == "http" && !config.Address(net.JoinHostPort(parsed.Hostname(), "80")).Loopback() {
+	}
+	if parsed.Scheme == "http" && !config.Address(net.JoinHostPort(parsed.Hostname(), "80")).Loopback() {
 		return nil, fmt.Errorf("the token would cross the network in clear to %s; use https", parsed.Host)
 	}
-	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: authority, MinVersion: tls.VersionTLS12}}
+	transport := &http.Transport{
+		DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: authority, MinVersion: tls.VersionTLS12},
+	}
 	return &Client{Role: Controller, base: strings.TrimSuffix(address, "/"), token: token, transport: transport}, nil
 }
 
@@ -113,7 +121,8 @@ func (c *Client) Call(ctx context.Context, method, route string, argument, resul
 	defer cancel()
 	var body []byte
 	if argument != nil {
-		if body, err = json.Marshal(argument); err != nil {
+		body, err = json.Marshal(argument)
+		if err != nil {
 			return err
 		}
 	}
@@ -121,11 +130,15 @@ func (c *Client) Call(ctx context.Context, method, route string, argument, resul
 	if err != nil {
 		return err
 	}
-	request.Header = http.Header{"Authorization": {"Bearer " + c.token}, "Content-Type": {"application/json"}, "Lightpath-User": {userName()}}
+	request.Header = http.Header{
+		"Authorization": {"Bearer " + c.token}, "Content-Type": {"application/json"}, "Lightpath-User": {userName()},
+	}
 	response, err := c.transport.RoundTrip(request)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	if untrusted {
 		return fmt.Errorf("%w; use a name that the certificate has, and give its authority with --ca-file", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("the %s does not answer (%w); check that it runs, and is not stopped or frozen", c.Role, err)
 	}
 	defer response.Body.Close()
@@ -143,7 +156,8 @@ func (c *Client) Call(ctx context.Context, method, route string, argument, resul
 // userName is who runs the command, as the controller's API wants it for its log.
 func userName() string {
 	name := os.Getenv("SUDO_USER")
-	if current, err := user.Current(); name == "" && err == nil {
+	current, err := user.Current()
+	if name == "" && err == nil {
 		name = current.Username
 	}
 	printable := slices.DeleteFunc([]rune(name), UnfitForName)

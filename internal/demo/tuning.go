@@ -34,7 +34,11 @@ type Tuning struct {
 // KarlsruheLab builds two hosts with the buffers of 2005, and a server on b.
 func KarlsruheLab(ctx context.Context, name, binary string) (*lab.Lab, error) {
 	options := lab.DefaultOptions()
-	options.Name, options.Binary, options.Hosts, options.Wiring, options.Primary = name, binary, 2, lab.Cables, KarlsruheLink
+	options.Name = name
+	options.Binary = binary
+	options.Hosts = 2
+	options.Wiring = lab.Cables
+	options.Primary = KarlsruheLink
 	options.Idle = options.HostNames()
 	l, err := lab.Up(ctx, options)
 	if err != nil {
@@ -43,7 +47,8 @@ func KarlsruheLab(ctx context.Context, name, binary string) (*lab.Lab, error) {
 	for _, host := range l.HostNames() {
 		err = errors.Join(err, l.SetCeilings(host, sendCeiling2005, receiveCeiling2005))
 	}
-	if err = errors.Join(err, l.Serve(ctx, "b")); err != nil {
+	err = errors.Join(err, l.Serve(ctx, "b"))
+	if err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
@@ -69,16 +74,19 @@ func PerformTuning(ctx context.Context, binary string, progress Progress) (resul
 	measure := func(step string) (throughput.Transfer, error) {
 		progress(step, "lightpath measure throughput b -O 1 -t 4")
 		var measured throughput.Result
-		if err := l.RunJSON(ctx, "a", &measured, "measure", "throughput", "b", "-O", "1", "-t", "4"); err != nil {
+		err := l.RunJSON(ctx, "a", &measured, "measure", "throughput", "b", "-O", "1", "-t", "4")
+		if err != nil {
 			return throughput.Transfer{}, err
 		}
 		return measured.Transfers[0], nil
 	}
-	if result.Before, err = measure("Measuring"); err != nil {
+	result.Before, err = measure("Measuring")
+	if err != nil {
 		return result, err
 	}
 	progress("Tuning both ends", "lightpath tune --rate 10gbit --rtt 20ms --apply")
-	if result.Changes, err = TuneBothEnds(ctx, l); err != nil {
+	result.Changes, err = TuneBothEnds(ctx, l)
+	if err != nil {
 		return result, err
 	}
 	result.Published = KarlsruheRate

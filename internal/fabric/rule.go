@@ -76,7 +76,8 @@ const (
 
 // Set parses a config value.
 func (c *Class) Set(text string) error {
-	if *c = Class(strings.ToLower(text)); *c != Scavenge && *c != Reserve {
+	*c = Class(strings.ToLower(text))
+	if *c != Scavenge && *c != Reserve {
 		return fmt.Errorf("%q is not a class; write scavenge or reserve", text)
 	}
 	return nil
@@ -103,8 +104,10 @@ func (m Match) Covers(flow Flow, dscp DSCP) bool {
 		first, last := r.Bounds()
 		return first <= port && port <= last
 	}
-	return (!m.Src.IsValid() || m.Src.Contains(flow.Src.Addr())) && (!m.Dst.IsValid() || m.Dst.Contains(flow.Dst.Addr())) &&
-		(m.Protocol == 0 || m.Protocol == flow.Protocol) && within(m.SrcPort, flow.Src.Port()) && within(m.DstPort, flow.Dst.Port())
+	return (!m.Src.IsValid() || m.Src.Contains(flow.Src.Addr())) &&
+		(!m.Dst.IsValid() || m.Dst.Contains(flow.Dst.Addr())) &&
+		(m.Protocol == 0 || m.Protocol == flow.Protocol) &&
+		within(m.SrcPort, flow.Src.Port()) && within(m.DstPort, flow.Dst.Port())
 }
 
 // Includes reports whether it matches every packet that another does.
@@ -117,8 +120,10 @@ func (m Match) Includes(other Match) bool {
 		from, to := narrow.Bounds()
 		return first <= from && to <= last
 	}
-	return prefix(m.Src, other.Src) && prefix(m.Dst, other.Dst) && ports(m.SrcPort, other.SrcPort) && ports(m.DstPort, other.DstPort) &&
-		(m.Protocol == 0 || m.Protocol == other.Protocol) && (m.DSCP == nil || (other.DSCP != nil && *m.DSCP == *other.DSCP)) && (!m.Elephant || other.Elephant)
+	return prefix(m.Src, other.Src) && prefix(m.Dst, other.Dst) &&
+		ports(m.SrcPort, other.SrcPort) && ports(m.DstPort, other.DstPort) &&
+		(m.Protocol == 0 || m.Protocol == other.Protocol) &&
+		(m.DSCP == nil || (other.DSCP != nil && *m.DSCP == *other.DSCP)) && (!m.Elephant || other.Elephant)
 }
 
 // Move is a rule's verdict.
@@ -133,7 +138,8 @@ const (
 
 // Set parses a config value.
 func (m *Move) Set(text string) error {
-	if *m = Move(strings.ToLower(text)); *m != MoveAuto && *m != MoveNever && *m != MoveAlways {
+	*m = Move(strings.ToLower(text))
+	if *m != MoveAuto && *m != MoveNever && *m != MoveAlways {
 		return fmt.Errorf("%q is not a verdict; write never, always or auto", text)
 	}
 	return nil
@@ -155,7 +161,8 @@ type Prefix struct{ netip.Prefix }
 // Set parses a flag or a config value.
 func (p *Prefix) Set(text string) error {
 	prefix, err := netip.ParsePrefix(text)
-	if addr, addrErr := netip.ParseAddr(text); addrErr == nil {
+	addr, addrErr := netip.ParseAddr(text)
+	if addrErr == nil {
 		prefix, err = addr.Prefix(addr.BitLen())
 	}
 	if err != nil {
@@ -180,7 +187,8 @@ func (r *PortRange) Set(text string) error {
 	first, firstErr := strconv.ParseUint(firstText, 10, 16)
 	last, lastErr := strconv.ParseUint(lastText, 10, 16)
 	if firstErr != nil || lastErr != nil || last == 0 || first > last {
-		return fmt.Errorf("%q is not a port or a range of ports; write it like 873 or 6800-7300, and one rule for each of several", text)
+		return fmt.Errorf(
+			"%q is not a port or a range of ports; write it like 873 or 6800-7300, and one rule for each of several", text)
 	}
 	*r = PortRange{uint16(first), uint16(last)}
 	return nil
@@ -213,7 +221,8 @@ var dscpNames = map[string]DSCP{
 // Set parses a number or a name such as cs1.
 func (d *DSCP) Set(text string) error {
 	var known bool
-	if *d, known = dscpNames[strings.ToLower(text)]; known {
+	*d, known = dscpNames[strings.ToLower(text)]
+	if known {
 		return nil
 	}
 	number, err := strconv.ParseUint(text, 10, 6)

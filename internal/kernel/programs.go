@@ -31,7 +31,8 @@ var (
 // Require fails, with the remedy, unless the process has the privileges that the named part needs.
 func Require(part string, capabilities ...Capability) error {
 	var held [2]unix.CapUserData
-	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0]); err != nil {
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0])
+	if err != nil {
 		return fmt.Errorf("read this process's capabilities: %w", err)
 	}
 	var missing []string
@@ -59,7 +60,8 @@ func CheckTCX() error {
 	hook, err := link.AttachTCX(link.TCXOptions{Program: program, Attach: ebpf.AttachTCXEgress})
 	if err == nil {
 		return hook.Close()
-	} else if errors.Is(err, unix.ENODEV) {
+	}
+	if errors.Is(err, unix.ENODEV) {
 		return nil
 	}
 	return explain(err)
@@ -67,7 +69,8 @@ func CheckTCX() error {
 
 // LoadPrograms loads a compiled object into the struct that bpf2go made for it.
 func LoadPrograms(spec *ebpf.CollectionSpec, objects any) error {
-	if err := CheckTCX(); err != nil {
+	err := CheckTCX()
+	if err != nil {
 		return err
 	}
 	return explain(spec.LoadAndAssign(objects, nil))
@@ -82,11 +85,13 @@ func explain(err error) error {
 	case err == nil:
 		return nil
 	case rejected:
-		return fmt.Errorf("kernel %s rejected an eBPF program (%w); Lightpath needs eBPF with TCX, as in Linux 6.6 or RHEL 9.4; report this if the kernel has that", release, err)
+		return fmt.Errorf("kernel %s rejected an eBPF program (%w); "+
+			"Lightpath needs eBPF with TCX, as in Linux 6.6 or RHEL 9.4; report this if the kernel has that", release, err)
 	case errors.Is(err, os.ErrPermission):
 		return errors.New("eBPF is not permitted here; run as root on the host itself, or in a privileged container")
 	case errors.Is(err, ebpf.ErrNotSupported), errors.Is(err, unix.ENOSYS), errors.Is(err, unix.EINVAL):
-		return fmt.Errorf("kernel %s lacks eBPF with TCX; boot one that has it, such as Linux 6.6 or RHEL 9.4 and later", release)
+		return fmt.Errorf("kernel %s lacks eBPF with TCX; boot one that has it, such as Linux 6.6 or RHEL 9.4 and later",
+			release)
 	}
 	return fmt.Errorf("load eBPF programs: %w", err)
 }

@@ -18,12 +18,17 @@ func OpenSerial(path string, baud int) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("serial line %s: %w; %s", path, err, serialRemedy(err))
 	}
-	mode := unix.Termios{Cflag: unix.CS8 | unix.CREAD | unix.CLOCAL | unix.BOTHER, Ispeed: uint32(baud), Ospeed: uint32(baud)}
+	mode := unix.Termios{
+		Cflag: unix.CS8 | unix.CREAD | unix.CLOCAL | unix.BOTHER, Ispeed: uint32(baud), Ospeed: uint32(baud),
+	}
 	mode.Cc[unix.VMIN] = 1
 	if unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) != nil {
 		err = fmt.Errorf("another program uses the serial line %s; stop it first", path)
-	} else if err = errors.Join(unix.IoctlSetTermios(fd, unix.TCSETS2, &mode), unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCIOFLUSH)); err != nil {
-		err = fmt.Errorf("%s is not a serial line that takes %d baud; name one like /dev/ttyUSB0", path, baud)
+	} else {
+		err = errors.Join(unix.IoctlSetTermios(fd, unix.TCSETS2, &mode), unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCIOFLUSH))
+		if err != nil {
+			err = fmt.Errorf("%s is not a serial line that takes %d baud; name one like /dev/ttyUSB0", path, baud)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, unix.Close(fd))

@@ -6,7 +6,8 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// SpareInterfaces are up, and have no address and no part in a bond, a bridge or a VLAN. An agent's ports are usually such.
+// SpareInterfaces are up, and have no address and no part in a bond, a bridge or a VLAN.
+// An agent's ports are usually such.
 func SpareInterfaces() (names []string) {
 	links, _ := Dump(netlink.LinkList)
 	addrs, _ := Dump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
@@ -21,7 +22,8 @@ func SpareInterfaces() (names []string) {
 		}
 	}
 	for _, link := range links {
-		if attrs := link.Attrs(); !used[attrs.Index] && attrs.MasterIndex == 0 && attrs.Flags&net.FlagUp != 0 {
+		attrs := link.Attrs()
+		if !used[attrs.Index] && attrs.MasterIndex == 0 && attrs.Flags&net.FlagUp != 0 {
 			names = append(names, attrs.Name)
 		}
 	}

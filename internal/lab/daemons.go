@@ -32,7 +32,8 @@ func (l *Lab) startDaemons(ctx context.Context) error {
 	nodes := l.addressedNodes()
 	for _, node := range slices.Concat(nodes[l.Hosts:], nodes[:l.Hosts]) {
 		if !slices.Contains(l.Idle, node) {
-			if err := l.StartDaemon(ctx, node); err != nil {
+			err := l.StartDaemon(ctx, node)
+			if err != nil {
 				return err
 			}
 		}
@@ -114,14 +115,17 @@ func (l *Lab) StartDaemonAs(ctx context.Context, node string, args []string) err
 	return err
 }
 
-// SetRules gives a node a config file, and has its agent read it. Where none runs, it starts one that has neither port nor key.
+// SetRules gives a node a config file, and has its agent read it.
+// Where none runs, it starts one that has neither port nor key.
 func (l *Lab) SetRules(ctx context.Context, node, text string, args ...string) error {
 	path, outcomes := l.Path(node+".yaml"), func() int {
 		return strings.Count(l.Log(node), "rules reloaded") + strings.Count(l.Log(node), "keeping the old rules")
 	}
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+	err := os.WriteFile(path, []byte(text), 0o600)
+	if err != nil {
 		return err
-	} else if l.Daemon(node) == nil {
+	}
+	if l.Daemon(node) == nil {
 		return l.StartDaemonAs(ctx, node, append([]string{"lightpath", "agent", "--config", path}, args...))
 	}
 	before := outcomes()
@@ -136,7 +140,8 @@ func (l *Lab) SetRules(ctx context.Context, node, text string, args ...string) e
 
 // Daemon returns a node's daemon, or nil if none runs.
 func (l *Lab) Daemon(node string) *Process {
-	if process := l.daemons[node]; process != nil && !process.Ended() {
+	process := l.daemons[node]
+	if process != nil && !process.Ended() {
 		return process
 	}
 	return nil
@@ -145,17 +150,20 @@ func (l *Lab) Daemon(node string) *Process {
 // StopDaemon ends a node's daemon as a service manager would, and fails if it did not end cleanly.
 func (l *Lab) StopDaemon(node string) error {
 	process := l.daemons[node]
-	if delete(l.daemons, node); process == nil {
+	delete(l.daemons, node)
+	if process == nil {
 		return nil
 	}
-	if err := process.Stop(); err != nil {
+	err := process.Stop()
+	if err != nil {
 		return fmt.Errorf("the daemon of %s: %w", node, err)
 	}
 	return nil
 }
 
 func (l *Lab) killDaemon(node string) {
-	if process := l.daemons[node]; process != nil {
+	process := l.daemons[node]
+	if process != nil {
 		process.Signal(syscall.SIGKILL)
 		_ = process.Wait()
 		delete(l.daemons, node)
@@ -210,7 +218,8 @@ func (l *Lab) ControllerStatus(ctx context.Context) (api.Status, error) {
 // Leader finds the controller that leads.
 func (l *Lab) Leader(ctx context.Context) (node string, status api.Status, err error) {
 	for _, node = range l.Controllers() {
-		if err = l.ask(ctx, node, daemon.StatusRoute, &status); err == nil && status.Leads {
+		err = l.ask(ctx, node, daemon.StatusRoute, &status)
+		if err == nil && status.Leads {
 			return node, status, nil
 		}
 	}
@@ -255,7 +264,9 @@ func (l *Lab) checkController(ctx context.Context, hosts []string) error {
 		return err
 	}
 	for _, host := range hosts {
-		if !slices.ContainsFunc(status.Hosts, func(h reconcile.HostStatus) bool { return h.Name == host && len(h.Ports) > 0 }) {
+		if !slices.ContainsFunc(status.Hosts, func(h reconcile.HostStatus) bool {
+			return h.Name == host && len(h.Ports) > 0
+		}) {
 			return fmt.Errorf("%s has not reported to the controller", host)
 		}
 	}

@@ -52,7 +52,10 @@ type fault struct {
 func FaultKinds() []FaultKind {
 	return []FaultKind{
 		{"cut", APort, "", "cut the cable, with loss of carrier", (*Lab).cut},
-		{"silent", APort, "", "lose everything, but keep the carrier", damage(impair.Damage{DropFromHost: true, DropToHost: true})},
+		{
+			"silent", APort, "", "lose everything, but keep the carrier",
+			damage(impair.Damage{DropFromHost: true, DropToHost: true}),
+		},
 		{"mute", APort, "", "lose what the port sends", damage(impair.Damage{DropFromHost: true})},
 		{"deaf", APort, "", "lose what the port would receive", damage(impair.Damage{DropToHost: true})},
 		{"small-only", APort, "", "lose frames of more than 1,000 bytes", damage(impair.Damage{MaxFrame: 1000})},
@@ -60,7 +63,9 @@ func FaultKinds() []FaultKind {
 		{"flap", APort, "100ms", "go silent and come back, in turn", (*Lab).flap},
 		{"unplug", APort, "", "remove the card; it returns as a new interface", (*Lab).unplug},
 		{"connect-nothing", TheSwitch, "", "drop all circuits, and pass nothing through new ones", (*Lab).connectNothing},
-		{"connect-wrong", TheSwitch, "", "drop all circuits, and from then on confuse b's port with c's", (*Lab).connectWrong},
+		{
+			"connect-wrong", TheSwitch, "", "drop all circuits, and from then on confuse b's port with c's", (*Lab).connectWrong,
+		},
 		{"slow-link-up", TheSwitch, "6s", "drop all circuits, and keep the carrier of new ones down", (*Lab).slowLinkUp},
 		{"remove-circuits", TheSwitch, "", "remove all circuits at the console", (*Lab).removeCircuits},
 		{"kill", ANode, "", "kill the daemon of a host, `controller` or `switch`", (*Lab).kill},
@@ -68,7 +73,9 @@ func FaultKinds() []FaultKind {
 		{"freeze", ANode, "", "freeze it; on `switch`, this hangs the console", (*Lab).freeze},
 		{"restart", ANode, "", "kill it and start it again; `switch` comes back empty", (*Lab).restart},
 		{"isolate", ANode, "", "cut a host or `switch` off from the controller, or that from all", (*Lab).isolate},
-		{"partition", AMember, "", "cut a member of etcd off from the others, but not from the controllers", (*Lab).partition},
+		{
+			"partition", AMember, "", "cut a member of etcd off from the others, but not from the controllers", (*Lab).partition,
+		},
 	}
 }
 
@@ -116,25 +123,31 @@ func (k FaultKind) Usage() string {
 func (l *Lab) parseFault(kind FaultKind, args []string) (f fault, err error) {
 	target := Switch
 	if kind.Target != TheSwitch && len(args) > 0 {
-		target, args = args[0], args[1:]
+		target = args[0]
+		args = args[1:]
 	} else if kind.Target != TheSwitch {
 		return f, fmt.Errorf("this fault needs a target; write `%s`, as in `%s a`", kind.Usage(), kind.Name)
 	}
-	if f.value = kind.Default; len(args) == 1 && kind.Default != "" {
+	f.value = kind.Default
+	if len(args) == 1 && kind.Default != "" {
 		f.value = args[0]
 	} else if len(args) > 0 {
 		return f, fmt.Errorf("too many arguments; write `%s`", kind.Usage())
 	}
 	if kind.Target != APort {
-		if f.node = target; !slices.Contains(l.addressedNodes(), target) {
-			return f, fmt.Errorf("this lab has no daemon on %q; it has them on %s", target, strings.Join(l.addressedNodes(), ", "))
+		f.node = target
+		if !slices.Contains(l.addressedNodes(), target) {
+			return f, fmt.Errorf("this lab has no daemon on %q; it has them on %s",
+				target, strings.Join(l.addressedNodes(), ", "))
 		}
 		return f, nil
 	}
 	host, port, _ := strings.Cut(target, "/")
-	if f.cable = l.cables[fabric.HostPort{Host: host, Port: cmp.Or(port, portName(1))}]; f.cable == nil || f.cable.farNode != Switch {
+	f.cable = l.cables[fabric.HostPort{Host: host, Port: cmp.Or(port, portName(1))}]
+	if f.cable == nil || f.cable.farNode != Switch {
 		return f, fmt.Errorf("this lab has no port %q; write it like a/eth1, or just a", target)
-	} else if f.cable.index == 0 {
+	}
+	if f.cable.index == 0 {
 		return f, fmt.Errorf("%v is unplugged; `lab fault clear` plugs it in", f.cable.near)
 	}
 	return f, nil
@@ -148,7 +161,8 @@ func damage(harm impair.Damage) func(*Lab, context.Context, fault) (func() error
 
 func (l *Lab) lose(ctx context.Context, f fault) (func() error, error) {
 	var share fabric.Share
-	if err := share.Set(f.value); err != nil {
+	err := share.Set(f.value)
+	if err != nil {
 		return nil, err
 	}
 	return damage(impair.Damage{Loss: float64(share)})(l, ctx, f)
@@ -169,12 +183,14 @@ func (l *Lab) onFarEnd(c *cable, change func(netlink.Link) error) error {
 func (l *Lab) cut(_ context.Context, f fault) (func() error, error) {
 	// The damage keeps the cable cut if the switch sets its end up again.
 	return func() error {
-		return cmp.Or(l.spoil(f.cable, impair.Damage{}), l.onFarEnd(f.cable, netlink.LinkSetUp))
-	}, cmp.Or(l.onFarEnd(f.cable, netlink.LinkSetDown), l.spoil(f.cable, impair.Damage{DropFromHost: true, DropToHost: true}))
+			return cmp.Or(l.spoil(f.cable, impair.Damage{}), l.onFarEnd(f.cable, netlink.LinkSetUp))
+		}, cmp.Or(l.onFarEnd(f.cable, netlink.LinkSetDown),
+			l.spoil(f.cable, impair.Damage{DropFromHost: true, DropToHost: true}))
 }
 
 func (l *Lab) unplug(_ context.Context, f fault) (func() error, error) {
-	if err := l.onFarEnd(f.cable, netlink.LinkDel); err != nil {
+	err := l.onFarEnd(f.cable, netlink.LinkDel)
+	if err != nil {
 		return nil, err
 	}
 	f.cable.index = 0
@@ -184,13 +200,15 @@ func (l *Lab) unplug(_ context.Context, f fault) (func() error, error) {
 func (l *Lab) connectNothing(ctx context.Context, f fault) (func() error, error) {
 	setAll := func(harm impair.Damage) (err error) {
 		for _, end := range l.portEnds() {
-			if c := l.cables[end.HostPort]; c.index != 0 {
+			c := l.cables[end.HostPort]
+			if c.index != 0 {
 				err = cmp.Or(err, l.spoil(c, harm))
 			}
 		}
 		return err
 	}
-	if _, err := l.removeCircuits(ctx, f); err != nil {
+	_, err := l.removeCircuits(ctx, f)
+	if err != nil {
 		return nil, err
 	}
 	return func() error { return setAll(impair.Damage{}) }, setAll(impair.Damage{DropFromHost: true, DropToHost: true})
@@ -200,7 +218,8 @@ func (l *Lab) connectWrong(_ context.Context, _ fault) (func() error, error) {
 	if l.Hosts < 3 {
 		return nil, errors.New("this fault needs a third host; start the lab with --hosts 3")
 	}
-	args, swap := l.DaemonArgs(Switch), strings.NewReplacer("=b-", "=c-", "=c-", "=b-")
+	args := l.DaemonArgs(Switch)
+	swap := strings.NewReplacer("=b-", "=c-", "=c-", "=b-")
 	for i, arg := range args {
 		args[i] = swap.Replace(arg)
 	}
@@ -264,12 +283,16 @@ func (l *Lab) restart(_ context.Context, f fault) (func() error, error) {
 }
 
 func (l *Lab) freeze(_ context.Context, f fault) (func() error, error) {
-	if _, err := l.revive(f.node); err != nil {
+	_, err := l.revive(f.node)
+	if err != nil {
 		return nil, err
 	}
 	process := l.Daemon(f.node)
 	process.Signal(syscall.SIGSTOP)
-	return func() error { process.Signal(syscall.SIGCONT); return nil }, nil
+	return func() error {
+		process.Signal(syscall.SIGCONT)
+		return nil
+	}, nil
 }
 
 func (l *Lab) isolate(ctx context.Context, f fault) (func() error, error) {

@@ -46,18 +46,28 @@ type Lab struct {
 
 // Up builds a lab, and returns once its daemons have found each other. It first removes what crashed labs have left.
 func Up(ctx context.Context, options Options) (_ *Lab, err error) {
-	if err := cmp.Or(options.Check(), Privileges()); err != nil {
+	err = cmp.Or(options.Check(), Privileges())
+	if err != nil {
 		return nil, err
 	}
-	l := &Lab{Options: options, site: site(options.Name), cables: map[fabric.HostPort]*cable{}, lastIndex: 1000, daemons: map[string]*Process{}}
-	if l.damage, err = impair.Load(); err != nil {
+	l := &Lab{
+		Options:   options,
+		site:      site(options.Name),
+		cables:    map[fabric.HostPort]*cable{},
+		lastIndex: 1000,
+		daemons:   map[string]*Process{},
+	}
+	l.damage, err = impair.Load()
+	if err != nil {
 		return nil, err
 	}
-	if l.lock, err = l.site.claim(); err != nil {
+	l.lock, err = l.site.claim()
+	if err != nil {
 		return nil, errors.Join(err, l.damage.Close())
 	}
 	for _, step := range []func() error{l.writeFiles, l.buildNetwork, func() error { return l.startDaemons(ctx) }} {
-		if err := cmp.Or(ctx.Err(), step()); err != nil {
+		err := cmp.Or(ctx.Err(), step())
+		if err != nil {
 			return nil, errors.Join(err, l.Close())
 		}
 	}
@@ -91,7 +101,8 @@ func (l *Lab) Namespace(node string) string { return l.site.namespace(node) }
 func (l *Lab) addressedNodes() []string {
 	if l.Wiring != Circuits {
 		return l.HostNames()
-	} else if l.Standby {
+	}
+	if l.Standby {
 		return slices.Concat(l.HostNames(), []string{Switch}, l.EtcdMembers(), []string{Controller, Standby})
 	}
 	return append(l.HostNames(), Switch, Controller)
@@ -111,7 +122,8 @@ func (l *Lab) writeFiles() error {
 		hosts += fmt.Sprintf("%v %s\n", l.Addr(guest), guest)
 	}
 	for _, node := range l.Controllers() {
-		if err := os.WriteFile(l.Path(node+".yaml"), []byte(l.controllerConfig(node)), 0o600); err != nil {
+		err := os.WriteFile(l.Path(node+".yaml"), []byte(l.controllerConfig(node)), 0o600)
+		if err != nil {
 			return err
 		}
 	}
@@ -128,7 +140,8 @@ func (l *Lab) controllerConfig(node string) string {
 	for _, end := range l.portEnds() {
 		cables = append(cables, fmt.Sprintf("%d: %v", end.number, end.HostPort))
 	}
-	ports, more := "{"+strings.Join(cables, ", ")+"}", l.ControllerConfig
+	ports := "{" + strings.Join(cables, ", ") + "}"
+	more := l.ControllerConfig
 	if l.FindCabling {
 		ports = fmt.Sprintf("[1-%d]", len(cables))
 	}
@@ -146,7 +159,8 @@ switches:
     ports: %s
     timeout: %v
     link_up_timeout: %v
-%s`, l.addressForAgents(node), node, l.ConsoleAddress(), ports, 5*time.Second+l.SwitchDelay, l.LinkUp+l.LinkUpTimeout, more)
+%s`, l.addressForAgents(node), node, l.ConsoleAddress(),
+		ports, 5*time.Second+l.SwitchDelay, l.LinkUp+l.LinkUpTimeout, more)
 }
 
 func (l *Lab) addressForAgents(node string) string { return l.Addr(node).String() + ":7400" }

@@ -32,7 +32,8 @@ type cable struct {
 
 func (c *cable) closeDelayLine() error {
 	line := c.line
-	if c.line = nil; line == nil {
+	c.line = nil
+	if line == nil {
 		return nil
 	}
 	return line.Close()
@@ -46,21 +47,25 @@ func (l *Lab) buildNetwork() error {
 		nodes = append(nodes, Switch)
 	}
 	for _, node := range nodes {
-		if err := l.AddNode(node); err != nil {
+		err := l.AddNode(node)
+		if err != nil {
 			return err
 		}
 	}
 	for _, node := range l.addressedNodes() {
 		c := &cable{near: fabric.HostPort{Host: node, Port: Primary}, farNode: Network, bridge: bridgeName}
-		if own, has := l.Primaries[node]; has {
+		own, has := l.Primaries[node]
+		if has {
 			c.Link = own
 		} else if l.isHost(node) {
 			c.Link = l.Primary
 		}
-		if err := l.plug(c); err != nil {
+		err := l.plug(c)
+		if err != nil {
 			return err
 		}
-		if err := l.Do(node, func() error { return l.address(node, Primary) }); err != nil {
+		err = l.Do(node, func() error { return l.address(node, Primary) })
+		if err != nil {
 			return fmt.Errorf("give %s its addresses: %w", node, err)
 		}
 	}
@@ -69,12 +74,14 @@ func (l *Lab) buildNetwork() error {
 		if l.Wiring == SecondSwitch {
 			c.bridge = bridgeName
 		}
-		if err := l.plug(c); err != nil {
+		err := l.plug(c)
+		if err != nil {
 			return err
 		}
 	}
 	if l.Guests > 0 {
-		if err := l.AddGuests(l.Guests, l.GuestKind); err != nil {
+		err := l.AddGuests(l.Guests, l.GuestKind)
+		if err != nil {
 			return err
 		}
 	}
@@ -88,7 +95,8 @@ func (l *Lab) prepareNode(node string) error {
 		settings["ipv6/conf/default/disable_ipv6"] = "1" // A switch sends nothing of its own.
 	}
 	for name, value := range settings {
-		if err := writeSysctl(name, value); err != nil {
+		err := writeSysctl(name, value)
+		if err != nil {
 			return err
 		}
 	}
@@ -111,17 +119,20 @@ func (l *Lab) plug(c *cable) error {
 	err = l.Do(c.farNode, func() error {
 		far := netlink.NewVeth(netlink.NewLinkAttrs())
 		far.Name, far.Index, far.PeerName, far.PeerNamespace = c.farName(), c.index, c.near.Port, netlink.NsFd(near)
-		if err := netlink.LinkAdd(far); err != nil {
+		err = netlink.LinkAdd(far)
+		if err != nil {
 			return err
 		}
 		if c.bridge != "" {
 			// Two senders must not reach a host faster than its link.
-			if err := cmp.Or(joinBridge(far, c.bridge), shape(far.Name, Inbound(c.Rate))); err != nil {
+			err := cmp.Or(joinBridge(far, c.bridge), shape(far.Name, Inbound(c.Rate)))
+			if err != nil {
 				return err
 			}
 		}
 		if c.Delay > 0 {
-			if c.line, err = l.damage.NewDelayLine(c.index, c.Delay/2); err != nil {
+			c.line, err = l.damage.NewDelayLine(c.index, c.Delay/2)
+			if err != nil {
 				return err
 			}
 		}
@@ -139,7 +150,9 @@ func (l *Lab) plug(c *cable) error {
 // SetRate changes the rate of a host's primary link, both ways.
 func (l *Lab) SetRate(host string, rate fabric.Rate) error {
 	c := l.cables[fabric.HostPort{Host: host, Port: Primary}]
-	return cmp.Or(l.Do(host, func() error { return shape(Primary, rate) }), l.Do(Network, func() error { return shape(c.farName(), Inbound(rate)) }))
+	return cmp.Or(l.Do(host, func() error { return shape(Primary, rate) }), l.Do(Network, func() error {
+		return shape(c.farName(), Inbound(rate))
+	}))
 }
 
 // Inbound is the rate at which a switch sends to a host. It leaves room for probes, which skip the other host's queue.
@@ -162,7 +175,9 @@ func (c *cable) prepareIfLossy() error {
 
 // spoil gives a cable some damage, on top of its own delay and loss.
 func (l *Lab) spoil(c *cable, damage impair.Damage) error {
-	damage.LossFromHost, damage.Line, damage.Reorder = float64(c.Loss), c.line, float64(c.Reorder)
+	damage.LossFromHost = float64(c.Loss)
+	damage.Line = c.line
+	damage.Reorder = float64(c.Reorder)
 	return l.Do(c.farNode, func() error { return l.damage.Set(c.index, damage) })
 }
 
@@ -170,9 +185,11 @@ func joinBridge(member netlink.Link, name string) error {
 	bridge, err := netlink.LinkByName(name)
 	if err != nil {
 		attrs := netlink.NewLinkAttrs()
-		attrs.Name, attrs.Flags = name, net.FlagUp
+		attrs.Name = name
+		attrs.Flags = net.FlagUp
 		bridge = &netlink.Bridge{LinkAttrs: attrs, MulticastSnooping: new(false)}
-		if err := netlink.LinkAdd(bridge); err != nil {
+		err := netlink.LinkAdd(bridge)
+		if err != nil {
 			return err
 		}
 	}
@@ -192,8 +209,12 @@ func shape(name string, rate fabric.Rate) error {
 	const jumboFrame = 9216
 	burst := max(bytesIn(2*time.Millisecond), jumboFrame)
 	return netlink.QdiscReplace(&netlink.Tbf{
-		QdiscAttrs: netlink.QdiscAttrs{LinkIndex: link.Attrs().Index, Handle: netlink.MakeHandle(1, 0), Parent: netlink.HANDLE_ROOT},
-		Rate:       uint64(rate / 8), Buffer: netlink.Xmittime(uint64(rate/8), burst), Limit: burst + max(bytesIn(10*time.Millisecond), 1<<16),
+		QdiscAttrs: netlink.QdiscAttrs{
+			LinkIndex: link.Attrs().Index, Handle: netlink.MakeHandle(1, 0), Parent: netlink.HANDLE_ROOT,
+		},
+		Rate:   uint64(rate / 8),
+		Buffer: netlink.Xmittime(uint64(rate/8), burst),
+		Limit:  burst + max(bytesIn(10*time.Millisecond), 1<<16),
 	})
 }
 
@@ -206,7 +227,9 @@ func (l *Lab) address(node, name string) error {
 }
 
 func addAddress(name string, addr netip.Addr, network netip.Prefix) error {
-	return netlink.AddrAdd(named(name), &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(addr, network.Bits())), Flags: unix.IFA_F_NODAD})
+	return netlink.AddrAdd(named(name), &netlink.Addr{
+		IPNet: ipNet(netip.PrefixFrom(addr, network.Bits())), Flags: unix.IFA_F_NODAD,
+	})
 }
 
 // patchCables joins the far ends of direct cables. They exist so that a fault can be put there, outside both hosts.
@@ -216,18 +239,21 @@ func (l *Lab) patchCables() (err error) {
 		return nil
 	}
 	if l.patches == nil {
-		if l.patches, err = crossbar.Load(); err != nil {
+		l.patches, err = crossbar.Load()
+		if err != nil {
 			l.patches = nil
 			return err
 		}
 	}
 	return l.Do(Switch, func() error {
 		for _, c := range direct {
-			a, b := l.cables[c.A].index, l.cables[c.B].index
+			a := l.cables[c.A].index
+			b := l.cables[c.B].index
 			if a == 0 || b == 0 {
 				continue // One end is still unplugged.
 			}
-			if err := cmp.Or(l.patches.Add(a), l.patches.Add(b), l.patches.Join(a, b)); err != nil {
+			err := cmp.Or(l.patches.Add(a), l.patches.Add(b), l.patches.Join(a, b))
+			if err != nil {
 				return err
 			}
 		}

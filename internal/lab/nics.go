@@ -10,7 +10,8 @@ import (
 	"lightpath/internal/fabric"
 )
 
-// UseNICs gives a and b emulated NICs in place of their veths, before their agents start. Each pair is the ends of a cable.
+// UseNICs gives a and b emulated NICs in place of their veths, before their agents start.
+// Each pair is the ends of a cable.
 func (l *Lab) UseNICs(primaries, ports [2]string) error {
 	for i, host := range []string{"a", "b"} {
 		err := cmp.Or(l.replace(host, Primary, primaries[i]), l.replace(host, portName(1), ports[i]))
@@ -49,7 +50,8 @@ func (l *Lab) replace(host, name, nic string) error {
 		return err
 	}
 	defer namespace.Close()
-	if err := netlink.LinkSetNsFd(named(nic), int(namespace)); err != nil {
+	err = netlink.LinkSetNsFd(named(nic), int(namespace))
+	if err != nil {
 		return err
 	}
 	return l.Do(host, func() error {

@@ -21,7 +21,9 @@ type Process struct {
 // Start runs a program on a node.
 func (l *Lab) Start(node string, stdout, stderr io.Writer, args ...string) (*Process, error) {
 	p := &Process{cmd: l.site.command(node, args), done: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = stdout, stderr, time.Second
+	p.cmd.Stdout = stdout
+	p.cmd.Stderr = stderr
+	p.cmd.WaitDelay = time.Second
 	// Its own group keeps Ctrl-C from it, so that the lab can end things in order.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	started := make(chan struct{})
@@ -29,10 +31,12 @@ func (l *Lab) Start(node string, stdout, stderr io.Writer, args ...string) (*Pro
 		defer close(p.done)
 		// The death signal comes when the thread that forked ends, so that thread also waits.
 		p.err = onSpareThread(func() error {
-			if err := l.site.enter(node); err != nil {
+			err := l.site.enter(node)
+			if err != nil {
 				return err
 			}
-			if err := p.cmd.Start(); err != nil {
+			err = p.cmd.Start()
+			if err != nil {
 				return err
 			}
 			close(started)
@@ -57,8 +61,10 @@ func (l *Lab) Run(ctx context.Context, node string, args ...string) (string, err
 		return "", err
 	}
 	defer context.AfterFunc(ctx, func() { p.Signal(syscall.SIGKILL) })()
-	if err := p.Wait(); err != nil {
-		return stdout.String(), fmt.Errorf("%s on %s: %w: %s", strings.Join(args, " "), node, err, strings.TrimSpace(stderr.String()))
+	err = p.Wait()
+	if err != nil {
+		return stdout.String(), fmt.Errorf("%s on %s: %w: %s",
+			strings.Join(args, " "), node, err, strings.TrimSpace(stderr.String()))
 	}
 	return stdout.String(), nil
 }

@@ -36,7 +36,10 @@ func (l *Lab) OpenPage(ctx context.Context, running *sync.WaitGroup) (string, er
 			if err != nil {
 				return
 			}
-			running.Go(func() { _, _ = io.Copy(controller, browser); _ = controller.Close() })
+			running.Go(func() {
+				_, _ = io.Copy(controller, browser)
+				_ = controller.Close()
+			})
 			_, _ = io.Copy(browser, controller)
 		})
 	})
@@ -54,7 +57,8 @@ func (l *Lab) OpenPageOf(ctx context.Context, host string, running *sync.WaitGro
 	return "http://" + listener.Addr().String() + "/#token=" + token, nil
 }
 
-// ShiftTraffic keeps transfers running between changing hosts, or their guests if they have any, until the context ends.
+// ShiftTraffic keeps transfers running between changing hosts, or their guests if they have any, until the context
+// ends.
 func (l *Lab) ShiftTraffic(ctx context.Context, running *sync.WaitGroup) {
 	hosts := l.HostNames()
 	for stream := range min(len(hosts)/2, 6) {
@@ -74,7 +78,8 @@ func (l *Lab) ShiftTraffic(ctx context.Context, running *sync.WaitGroup) {
 					route.To += fmt.Sprint("-", 1+rand.N(l.Guests))
 				}
 				// A transfer that a user's fault breaks is simply followed by the next.
-				if transfer, err := l.StartTransfer(ctx, route); err == nil {
+				transfer, err := l.StartTransfer(ctx, route)
+				if err == nil {
 					daemon.Sleep(ctx, 8*time.Second+rand.N(30*time.Second))
 					transfer.Abort()
 				}

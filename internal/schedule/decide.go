@@ -90,14 +90,16 @@ type Scheduler struct {
 // Decide weighs all demand against the standing circuits. Apart from the turns of overdue pairs,
 // it changes something only if that carries more.
 func (s *Scheduler) Decide(in Input) Decision {
-	s.edges, s.crowd = resized(s.edges, 2*len(in.Standing)+len(in.Demand)), filled(s.crowd, in.Hosts, 0)
+	s.edges = resized(s.edges, 2*len(in.Standing)+len(in.Demand))
+	s.crowd = filled(s.crowd, in.Hosts, 0)
 	s.nodes.reset(in)
 	r := &round{Policy: s.Policy, Input: in, nodes: &s.nodes, crowd: s.crowd, edges: s.edges[:0]}
 	for i := range in.Demand {
 		r.crowd[in.Demand[i].A]++
 		r.crowd[in.Demand[i].B]++
 	}
-	if r.weighStanding(); len(in.Demand) == 0 {
+	r.weighStanding()
+	if len(in.Demand) == 0 {
 		return r.Decision
 	}
 	contested := slices.Clone(r.edges)
@@ -126,8 +128,10 @@ func (r *round) weighStanding() {
 	// Idle circuits are gathered at the far end, since the held ones come first.
 	idle := r.edges[len(r.Standing):len(r.Standing)]
 	for i, s := range r.Standing {
-		a, b := r.Ports[s.Ports[0]], r.Ports[s.Ports[1]]
-		e, setUp := edge{u: r.nodes.ofPort[s.Ports[0]], v: r.nodes.ofPort[s.Ports[1]], claim: int32(i), weight: idleWeight}, r.SetUps[a.Switch]
+		a := r.Ports[s.Ports[0]]
+		b := r.Ports[s.Ports[1]]
+		e := edge{u: r.nodes.ofPort[s.Ports[0]], v: r.nodes.ofPort[s.Ports[1]], claim: int32(i), weight: idleWeight}
+		setUp := r.SetUps[a.Switch]
 		switch {
 		case s.Idle >= r.expiry(setUp, s.Pause) && !r.KeepIdle:
 			r.Expired = append(r.Expired, i)
@@ -144,7 +148,8 @@ func (r *round) weighStanding() {
 			r.nodes.busy[e.v]++
 		}
 	}
-	r.held, r.edges = len(r.edges), append(r.edges, idle...)
+	r.held = len(r.edges)
+	r.edges = append(r.edges, idle...)
 }
 
 // giveTurns serves overdue pairs, the longest wait first, and returns their claims. One that must still
@@ -171,15 +176,18 @@ func (r *round) giveTurns() map[int32]bool {
 			count++
 		}
 		options := slices.DeleteFunc(overdue[:count], func(e edge) bool { return n.reserved[e.u] || n.reserved[e.v] })
-		if overdue = overdue[count:]; len(options) == 0 {
+		overdue = overdue[count:]
+		if len(options) == 0 {
 			continue
 		}
 		e := slices.MaxFunc(options, func(x, y edge) int { return n.ease(x) - n.ease(y) })
 		if n.room[e.u] > 0 && n.room[e.v] > 0 {
 			n.take(e)
-			turns[e.claim], r.granted = true, append(r.granted, e)
+			turns[e.claim] = true
+			r.granted = append(r.granted, e)
 		}
-		n.reserved[e.u], n.reserved[e.v] = n.room[e.u] == 0 || (!turns[e.claim] && n.room[e.u] == 1), n.room[e.v] == 0 || (!turns[e.claim] && n.room[e.v] == 1)
+		n.reserved[e.u], n.reserved[e.v] = n.room[e.u] == 0 ||
+			(!turns[e.claim] && n.room[e.u] == 1), n.room[e.v] == 0 || (!turns[e.claim] && n.room[e.v] == 1)
 	}
 	return turns
 }
@@ -190,7 +198,8 @@ func (r *round) options(demand int) func(yield func(edge, time.Duration) bool) {
 		d, n := &r.Demand[demand], r.nodes
 		for u := n.first[d.A]; u >= 0; u = n.next[u] {
 			setUp := r.SetUps[n.onSwitch[u]]
-			if v := n.find(d.B, n.onSwitch[u]); v >= 0 && v != u && Outlasts(d.Age, setUp) {
+			v := n.find(d.B, n.onSwitch[u])
+			if v >= 0 && v != u && Outlasts(d.Age, setUp) {
 				// The part of the demand's life that the set-up leaves.
 				useful := float32(d.Age+briefSetUp) / float32(d.Age+briefSetUp+setUp)
 				if !yield(edge{u: u, v: v, claim: int32(len(r.Standing) + demand), weight: max(1, useful*float32(d.Rate))}, setUp) {

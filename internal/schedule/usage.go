@@ -36,16 +36,20 @@ func (p Policy) Observe(u *Usage, now time.Time, rate fabric.Rate, served bool) 
 	case silence > longestPause:
 		*u = Usage{Mean: rate, began: now, resumed: now, observed: now}
 	case rate >= busy && u.Rate < busy:
-		u.Pause, u.resumed = max(silence, u.Pause*3/4), now
+		u.Pause = max(silence, u.Pause*3/4)
+		u.resumed = now
 	case now.Sub(u.resumed) > steadyTime:
 		u.Pause = 0
 	}
 	// The window spans several bursts, or two pairs that burst in turn would each seem the heavier in turn.
-	if elapsed := now.Sub(u.observed); elapsed > 0 {
+	elapsed := now.Sub(u.observed)
+	if elapsed > 0 {
 		window := min(now.Sub(u.began), max(meanWindow, 8*u.Pause))
 		u.Mean += fabric.Rate(float64(u.Rate-u.Mean) * min(1, float64(elapsed)/float64(window)))
 	}
-	if u.Rate, u.observed = rate, now; served {
+	u.Rate = rate
+	u.observed = now
+	if served {
 		u.waiting = time.Time{}
 	} else if rate >= p.MinRate && u.waiting.IsZero() {
 		u.waiting = now

@@ -26,11 +26,14 @@ func (m *model) oneSwitch(setUp time.Duration) schedule.Input {
 type bestStatic struct{ packetOnly }
 
 func (bestStatic) start(m *model) float64 {
-	in, places := m.oneSwitch(0), map[*pair]int{}
+	in := m.oneSwitch(0)
+	places := map[*pair]int{}
 	for _, flow := range m.Flows {
 		p := m.pair(flow.Src, flow.Dst)
-		if _, listed := places[p]; !listed {
-			places[p], in.Demand = len(in.Demand), append(in.Demand, schedule.Demand{A: int(p.hosts[0]), B: int(p.hosts[1])})
+		_, listed := places[p]
+		if !listed {
+			places[p] = len(in.Demand)
+			in.Demand = append(in.Demand, schedule.Demand{A: int(p.hosts[0]), B: int(p.hosts[1])})
 		}
 		in.Demand[places[p]].Rate += fabric.Rate(flow.Bytes)
 	}
@@ -40,7 +43,8 @@ func (bestStatic) start(m *model) float64 {
 	return 0
 }
 
-// accelerator has the original's delays. It serves pairs as they come, and frees a circuit when their last such flow ends.
+// accelerator has the original's delays. It serves pairs as they come, and frees a circuit when their last such flow
+// ends.
 type accelerator struct {
 	examined int
 	// pairs are those that have elephants, in order of the first.
@@ -62,7 +66,8 @@ func (a *accelerator) step(m *model) float64 {
 		}
 	}
 	a.pairs = slices.DeleteFunc(track(a.pairs, m.promoted), func(p *pair) bool {
-		if p.tracked = p.elephantCount() > 0; !p.tracked && p.ordered {
+		p.tracked = p.elephantCount() > 0
+		if !p.tracked && p.ordered {
 			m.release(p)
 			a.used[p.hosts[0]]--
 			a.used[p.hosts[1]]--

@@ -23,7 +23,8 @@ type Config struct {
 	Listen       config.Address
 	// Delay is how long a connection takes to make. LinkUp is how long its ports have no carrier after that.
 	Delay, LinkUp time.Duration
-	// Defaults are the connections of a first start. CycleTime is how long the cycle holds a pairing, once its links are up.
+	// Defaults are the connections of a first start.
+	// CycleTime is how long the cycle holds a pairing, once its links are up.
 	Defaults  Circuits
 	CycleTime time.Duration
 	// Serial, Management and StateDir may be empty.
@@ -35,7 +36,9 @@ type Config struct {
 
 // DefaultConfig lacks the ports and the password.
 func DefaultConfig() Config {
-	return Config{Listen: "127.0.0.1:7423", CycleTime: 5 * time.Second, Baud: kernel.DefaultBaud, Version: daemon.Version()}
+	return Config{
+		Listen: "127.0.0.1:7423", CycleTime: 5 * time.Second, Baud: kernel.DefaultBaud, Version: daemon.Version(),
+	}
 }
 
 func (c Config) portNumbers() []int { return slices.Sorted(maps.Keys(c.Ports)) }
@@ -44,12 +47,15 @@ func (c Config) portNumbers() []int { return slices.Sorted(maps.Keys(c.Ports)) }
 func (c Config) Check() error {
 	if len(c.Ports) < 2 {
 		return errors.New("a switch needs at least two ports, as in --port 1=eth1 --port 2=eth2")
-	} else if c.CycleTime < 10*time.Millisecond || c.Baud <= 0 {
+	}
+	if c.CycleTime < 10*time.Millisecond || c.Baud <= 0 {
 		return errors.New("--cycle-time must be 10ms or more, and --baud above zero")
 	}
-	if err := checkFree(c.portNumbers(), nil, c.Defaults); err != nil {
+	err := checkFree(c.portNumbers(), nil, c.Defaults)
+	if err != nil {
 		return fmt.Errorf("--connect: %w; name each --port at most once", err)
-	} else if slices.Contains(slices.Collect(maps.Values(c.Ports)), c.Management) {
+	}
+	if slices.Contains(slices.Collect(maps.Values(c.Ports)), c.Management) {
 		return fmt.Errorf("%s is both a port and --mgmt; choose one", c.Management)
 	}
 	return nil

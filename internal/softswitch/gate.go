@@ -39,20 +39,25 @@ func (g *gate) admit(ctx context.Context, from netip.Addr, user, password string
 		admitted, judged, wait := g.try(time.Now(), source, user, password)
 		if admitted {
 			return true
-		} else if daemon.Sleep(ctx, wait); judged || ctx.Err() != nil {
+		}
+		daemon.Sleep(ctx, wait)
+		if judged || ctx.Err() != nil {
 			return false
 		}
 	}
 }
 
-func (g *gate) try(now time.Time, source netip.Prefix, user, password string) (admitted, judged bool, wait time.Duration) {
+func (g *gate) try(
+	now time.Time, source netip.Prefix, user, password string,
+) (admitted, judged bool, wait time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	maps.DeleteFunc(g.failures, func(_ netip.Prefix, f failure) bool { return now.Sub(f.until) > failureMemory })
 	last := g.failures[source]
 	if now.Before(last.until) {
 		return false, false, last.until.Sub(now)
-	} else if subtle.ConstantTimeCompare([]byte(user+"\n"+password), []byte("admin\n"+g.password)) == 1 {
+	}
+	if subtle.ConstantTimeCompare([]byte(user+"\n"+password), []byte("admin\n"+g.password)) == 1 {
 		delete(g.failures, source)
 		return true, true, 0
 	}

@@ -20,15 +20,18 @@ func orNone(addr netip.Addr) string {
 }
 
 func (c *console) setAddress(_ context.Context, arguments []string) ([]string, error) {
-	if settings := c.management.Settings(); len(arguments) == 0 {
+	settings := c.management.Settings()
+	if len(arguments) == 0 {
 		return []string{orNone(settings.Address) + map[bool]string{true: " (dhcp)"}[settings.DHCP]}, nil
 	}
 	return c.changeIP(func(next *management.Settings) (err error) {
 		address, netmask, hasNetmask := strings.Cut(strings.Join(arguments, "/"), "/")
-		if next.DHCP = address == "dhcp" && !hasNetmask; next.DHCP {
+		next.DHCP = address == "dhcp" && !hasNetmask
+		if next.DHCP {
 			return nil
 		}
-		if next.Address, err = management.ParseAddress(address); err == nil && hasNetmask {
+		next.Address, err = management.ParseAddress(address)
+		if err == nil && hasNetmask {
 			next.Bits, err = management.ParseNetmask(netmask)
 		}
 		return err
@@ -36,11 +39,17 @@ func (c *console) setAddress(_ context.Context, arguments []string) ([]string, e
 }
 
 func (c *console) stopDHCP(context.Context, []string) ([]string, error) {
-	return c.changeIP(func(next *management.Settings) error { next.DHCP = false; return nil })
+	return c.changeIP(func(next *management.Settings) error {
+		next.DHCP = false
+		return nil
+	})
 }
 
 func (c *console) removeAddress(context.Context, []string) ([]string, error) {
-	return c.changeIP(func(next *management.Settings) error { *next = management.Settings{Bits: next.Bits}; return nil })
+	return c.changeIP(func(next *management.Settings) error {
+		*next = management.Settings{Bits: next.Bits}
+		return nil
+	})
 }
 
 func (c *console) setNetmask(_ context.Context, arguments []string) ([]string, error) {
@@ -54,7 +63,10 @@ func (c *console) setNetmask(_ context.Context, arguments []string) ([]string, e
 }
 
 func (c *console) resetNetmask(context.Context, []string) ([]string, error) {
-	return c.changeFixed(func(next *management.Settings) error { next.Bits = management.DefaultBits; return nil })
+	return c.changeFixed(func(next *management.Settings) error {
+		next.Bits = management.DefaultBits
+		return nil
+	})
 }
 
 func (c *console) setGateway(_ context.Context, arguments []string) ([]string, error) {
@@ -62,7 +74,8 @@ func (c *console) setGateway(_ context.Context, arguments []string) ([]string, e
 		return []string{orNone(c.management.Settings().Gateway)}, nil
 	}
 	return c.changeFixed(func(next *management.Settings) (err error) {
-		if next.Gateway, err = management.ParseAddress(strings.Join(arguments, " ")); err == nil && !next.Reaches(next.Gateway) {
+		next.Gateway, err = management.ParseAddress(strings.Join(arguments, " "))
+		if err == nil && !next.Reaches(next.Gateway) {
 			return fmt.Errorf("%v is no other host of the switch's network; set the address and the netmask first", next.Gateway)
 		}
 		return err
@@ -70,7 +83,10 @@ func (c *console) setGateway(_ context.Context, arguments []string) ([]string, e
 }
 
 func (c *console) removeGateway(context.Context, []string) ([]string, error) {
-	return c.changeFixed(func(next *management.Settings) error { next.Gateway = netip.Addr{}; return nil })
+	return c.changeFixed(func(next *management.Settings) error {
+		next.Gateway = netip.Addr{}
+		return nil
+	})
 }
 
 func (c *console) showInterface(ctx context.Context, _ []string) ([]string, error) {
@@ -98,17 +114,22 @@ func (c *console) changeIP(edit func(*management.Settings) error) (notes []strin
 	defer c.ipChange.Unlock()
 	old := c.management.Settings()
 	next := old
-	if err := edit(&next); err != nil {
+	err := edit(&next)
+	if err != nil {
 		return nil, err
-	} else if err := next.Check(); err != nil {
+	}
+	err = next.Check()
+	if err != nil {
 		return nil, err
 	}
 	moves := next.Address != old.Address
 	if (moves || next.DHCP) && old.Address.IsValid() && c.bound == old.Address {
-		return nil, fmt.Errorf("the console listens on %v alone, and would be out of reach; start the switch with --listen :7423", c.bound)
+		return nil, fmt.Errorf(
+			"the console listens on %v alone, and would be out of reach; start the switch with --listen :7423", c.bound)
 	}
 	if next.Prefix() != old.Prefix() && next.Gateway.IsValid() && !next.Reaches(next.Gateway) {
-		notes, next.Gateway = append(notes, fmt.Sprintf("the gateway %v is not on the new network, and is removed", next.Gateway)), netip.Addr{}
+		notes = append(notes, fmt.Sprintf("the gateway %v is not on the new network, and is removed", next.Gateway))
+		next.Gateway = netip.Addr{}
 	}
 	if next.DHCP && !old.DHCP && old.Address.IsValid() && c.local == old.Address {
 		c.last, notes = func() {}, append(notes, "this connection ends, since the lease may bring another address")
@@ -120,7 +141,8 @@ func (c *console) changeIP(edit func(*management.Settings) error) (notes []strin
 	c.last = func() {
 		c.ipChange.Lock()
 		defer c.ipChange.Unlock()
-		if err := c.applyIP(next); err != nil {
+		err := c.applyIP(next)
+		if err != nil {
 			c.log.Error("cannot change the address", "error", err)
 		}
 	}
@@ -128,7 +150,8 @@ func (c *console) changeIP(edit func(*management.Settings) error) (notes []strin
 }
 
 func (c *console) applyIP(next management.Settings) error {
-	if err := c.management.Set(next); err != nil {
+	err := c.management.Set(next)
+	if err != nil {
 		return err
 	}
 	c.log.Info("changed the ip settings")

@@ -36,7 +36,9 @@ type connection struct {
 }
 
 func newTable(optics optics, ports []int, delay, linkUp time.Duration) *table {
-	return &table{optics: optics, ports: ports, delay: delay, linkUp: linkUp, connections: map[fabric.Circuit]*connection{}}
+	return &table{
+		optics: optics, ports: ports, delay: delay, linkUp: linkUp, connections: map[fabric.Circuit]*connection{},
+	}
 }
 
 // connect holds the ports at once, and returns when the mirrors have moved.
@@ -79,7 +81,8 @@ func (t *table) joinLocked(circuit fabric.Circuit, made *connection) error {
 func (t *table) reserve(circuits []fabric.Circuit) (map[fabric.Circuit]*connection, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := checkFree(t.ports, slices.Collect(maps.Keys(t.connections)), circuits); err != nil {
+	err := checkFree(t.ports, slices.Collect(maps.Keys(t.connections)), circuits)
+	if err != nil {
 		return nil, err
 	}
 	made := map[fabric.Circuit]*connection{}
@@ -99,7 +102,9 @@ func checkFree(ports []int, standing, circuits []fabric.Circuit) error {
 		for _, port := range []int{circuit.A, circuit.B} {
 			if !slices.Contains(ports, port) {
 				return fmt.Errorf("there is no port %d", port)
-			} else if i := slices.IndexFunc(standing, func(c fabric.Circuit) bool { return c.A == port || c.B == port }); i >= 0 {
+			}
+			i := slices.IndexFunc(standing, func(c fabric.Circuit) bool { return c.A == port || c.B == port })
+			if i >= 0 {
 				return fmt.Errorf("port %d is in use, between %d and %d", port, standing[i].A, standing[i].B)
 			}
 		}
@@ -122,7 +127,8 @@ func (t *table) disconnect(circuit fabric.Circuit) error {
 	if t.connections[circuit] == nil {
 		return fmt.Errorf("ports %d and %d are not connected to each other", circuit.A, circuit.B)
 	}
-	if err := t.optics.part(circuit); err != nil {
+	err := t.optics.part(circuit)
+	if err != nil {
 		return err
 	}
 	t.lightLocked(circuit, t.connections[circuit])
@@ -130,17 +136,20 @@ func (t *table) disconnect(circuit fabric.Circuit) error {
 	return nil
 }
 
-// replace leaves just the given connections, and does not disturb those that it has already. Nothing else may change the table meanwhile.
+// replace leaves just the given connections, and does not disturb those that it has already.
+// Nothing else may change the table meanwhile.
 func (t *table) replace(ctx context.Context, wanted []fabric.Circuit) error {
 	standing := t.list()
 	for _, circuit := range standing {
 		if !slices.Contains(wanted, circuit) {
-			if err := t.disconnect(circuit); err != nil {
+			err := t.disconnect(circuit)
+			if err != nil {
 				return err
 			}
 		}
 	}
-	return t.connect(ctx, slices.DeleteFunc(slices.Clone(wanted), func(c fabric.Circuit) bool { return slices.Contains(standing, c) })...)
+	return t.connect(ctx,
+		slices.DeleteFunc(slices.Clone(wanted), func(c fabric.Circuit) bool { return slices.Contains(standing, c) })...)
 }
 
 func (t *table) list() []fabric.Circuit {

@@ -27,8 +27,12 @@ type Plan struct {
 func NewPlan(goal Measured, host Host) Plan {
 	changes := Changes(goal.Goal, host)
 	return Plan{
-		Rate: goal.Rate, Basis: goal.Basis, RoundTrip: goal.RoundTrip.Seconds(), Product: goal.Product(), Interface: host.Interface.Name,
-		Fine: len(changes) == 0, Changes: changes, Advice: Advise(goal.Goal, host),
+		Rate:      goal.Rate,
+		Basis:     goal.Basis,
+		RoundTrip: goal.RoundTrip.Seconds(),
+		Product:   goal.Product(),
+		Interface: host.Interface.Name,
+		Fine:      len(changes) == 0, Changes: changes, Advice: Advise(goal.Goal, host),
 	}
 }
 
@@ -40,8 +44,10 @@ type Actions struct {
 
 // Check keeps a namespace's settings from the whole machine.
 func (a Actions) Check() error {
-	if _, sharesHostName := kernel.GuestNamespace(); a.Persist && a.Dir == "" && (sharesHostName || kernel.InNamedNamespace()) {
-		return errors.New("in a network namespace, /etc/sysctl.d is that of the whole machine; give --sysctl-dir, or leave --persist out")
+	_, sharesHostName := kernel.GuestNamespace()
+	if a.Persist && a.Dir == "" && (sharesHostName || kernel.InNamedNamespace()) {
+		return errors.New(
+			"in a network namespace, /etc/sysctl.d is that of the whole machine; give --sysctl-dir, or leave --persist out")
 	}
 	return nil
 }

@@ -22,10 +22,14 @@ func main() {
 	}
 	root, dir := cli.Root(), os.Args[1]
 	err := errors.Join(writePages(dir, root),
-		write(dir, "bash-completion/completions/lightpath", func(out io.Writer) error { return root.GenBashCompletionV2(out, true) }),
+		write(dir, "bash-completion/completions/lightpath", func(out io.Writer) error {
+			return root.GenBashCompletionV2(out, true)
+		}),
 		write(dir, "zsh/vendor-completions/_lightpath", root.GenZshCompletion),
 		write(dir, "zsh/site-functions/_lightpath", root.GenZshCompletion),
-		write(dir, "fish/vendor_completions.d/lightpath.fish", func(out io.Writer) error { return root.GenFishCompletion(out, true) }))
+		write(dir, "fish/vendor_completions.d/lightpath.fish", func(out io.Writer) error {
+			return root.GenFishCompletion(out, true)
+		}))
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "manuals:", err)
 		os.Exit(1)
@@ -47,7 +51,8 @@ func writePages(dir string, cmd *cobra.Command) error {
 func write(dir, name string, fill func(io.Writer) error) error {
 	var text bytes.Buffer
 	path := filepath.Join(dir, name)
-	if err := errors.Join(fill(&text), os.MkdirAll(filepath.Dir(path), 0o755)); err != nil {
+	err := errors.Join(fill(&text), os.MkdirAll(filepath.Dir(path), 0o755))
+	if err != nil {
 		return err
 	}
 	return os.WriteFile(path, text.Bytes(), 0o644)

@@ -29,7 +29,8 @@ func (s *Settings) Complete(file *config.File) error {
 	ports := len(s.Interfaces)
 	named := map[string]bool{}
 	for i := range s.Switches {
-		sw, key := &s.Switches[i], fmt.Sprintf("counters.snmp[%d]", i)
+		sw := &s.Switches[i]
+		key := fmt.Sprintf("counters.snmp[%d]", i)
 		err := sw.complete(file, key)
 		if err != nil {
 			return err
@@ -42,7 +43,8 @@ func (s *Settings) Complete(file *config.File) error {
 	}
 	if ports > maxPorts {
 		return file.Errorf("counters", "the counters of %d ports can be read, and %d are listed; list fewer", maxPorts, ports)
-	} else if s.Every < time.Second || s.Every > time.Minute {
+	}
+	if s.Every < time.Second || s.Every > time.Minute {
 		return file.Errorf("counters.every", "counters.every is out of range; give 1s to 1m")
 	}
 	return nil
@@ -83,7 +85,12 @@ func ReadInterface(name string) Reading {
 	if err != nil || link.Attrs().Statistics == nil {
 		return Reading{At: time.Now(), Err: fmt.Errorf("this host has no interface %s; `ip link` lists them", name)}
 	}
-	return Reading{At: time.Now(), In: link.Attrs().Statistics.RxBytes, Out: link.Attrs().Statistics.TxBytes, Epoch: uint64(link.Attrs().Index)}
+	return Reading{
+		At:    time.Now(),
+		In:    link.Attrs().Statistics.RxBytes,
+		Out:   link.Attrs().Statistics.TxBytes,
+		Epoch: uint64(link.Attrs().Index),
+	}
 }
 
 // Watcher samples devices while anyone holds it. It is safe for concurrent use.
@@ -103,7 +110,8 @@ type Watcher struct {
 func (w *Watcher) Hold(ctx context.Context) (release func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.holders++; w.watched == nil {
+	w.holders++
+	if w.watched == nil {
 		w.watched = map[int]bool{}
 	}
 	for i := range w.Devices {
@@ -126,17 +134,22 @@ func (w *Watcher) watch(ctx context.Context, i int) {
 	device := w.Devices[i]
 	meters := make([]meter, len(device.ports))
 	for first := true; ; first = false {
-		started, last := time.Now(), !first && w.letGo(i)
+		started := time.Now()
+		last := !first && w.letGo(i)
 		var samples []Sample
 		for port, reading := range device.read(ctx) {
-			if sample, has := meters[port].take(reading); has {
-				sample.Device, sample.Port = device.name, device.ports[port]
+			sample, has := meters[port].take(reading)
+			if has {
+				sample.Device = device.name
+				sample.Port = device.ports[port]
 				samples = append(samples, sample)
 			}
 		}
 		if ctx.Err() != nil {
 			return
-		} else if w.Keep(samples); last {
+		}
+		w.Keep(samples)
+		if last {
 			return
 		}
 		daemon.Sleep(ctx, w.Every-time.Since(started))

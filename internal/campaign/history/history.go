@@ -70,9 +70,12 @@ func Take(ctx context.Context, path string) (*History, error) {
 	lock, err := os.OpenFile(cmp.Or(target, path)+".lock", os.O_CREATE|os.O_RDONLY, 0o644)
 	if err != nil {
 		return nil, fmt.Errorf("history: %w; give `history` a path that this user can write to, on a disk with room", err)
-	} else if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	}
+	err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if err != nil {
 		_ = lock.Close()
-		return nil, fmt.Errorf("another process runs the campaign of %s; stop it first, since their tests would disturb each other", path)
+		return nil, fmt.Errorf(
+			"another process runs the campaign of %s; stop it first, since their tests would disturb each other", path)
 	}
 	return (&History{path: path, lock: lock}).open(ctx)
 }
@@ -87,18 +90,23 @@ func (h *History) open(ctx context.Context) (_ *History, err error) {
 }
 
 // Close ends its use.
-func (h *History) Close() { _, _ = h.db.Close(), h.lock.Close() }
+func (h *History) Close() {
+	_ = h.db.Close()
+	_ = h.lock.Close()
+}
 
 func (h *History) explain(err error) error {
 	code := 0
-	if failure, is := errors.AsType[*sqlite.Error](err); is {
+	failure, is := errors.AsType[*sqlite.Error](err)
+	if is {
 		code = failure.Code() & 0xff
 	}
 	switch {
 	case err == nil || errors.Is(err, context.Canceled):
 		return err
 	case code == sqlite3.SQLITE_FULL:
-		return fmt.Errorf("the disk of %s is full, and what was stored before is intact; free some space, and set `keep`", h.path)
+		return fmt.Errorf("the disk of %s is full, and what was stored before is intact; free some space, and set `keep`",
+			h.path)
 	case code == sqlite3.SQLITE_BUSY:
 		return fmt.Errorf("another program keeps %s locked; end its transaction", h.path)
 	case errors.Is(err, database.ErrTooNew):
@@ -108,7 +116,8 @@ func (h *History) explain(err error) error {
 	case errors.Is(err, database.ErrForeign) || code == sqlite3.SQLITE_NOTADB || code == sqlite3.SQLITE_CORRUPT:
 		return fmt.Errorf("%s: %w; restore it, or give `history` another path", h.path, err)
 	}
-	return fmt.Errorf("%s: %w; check that this user may write to it and its directory, and that the disk has room", h.path, err)
+	return fmt.Errorf("%s: %w; check that this user may write to it and its directory, and that the disk has room",
+		h.path, err)
 }
 
 // Add returns once the result would outlast a power cut.
@@ -129,9 +138,10 @@ func (h *History) Add(ctx context.Context, r Result) error {
 func (h *History) AddSamples(ctx context.Context, samples []counters.Sample) error {
 	return h.explain(database.InTransaction(ctx, h.db, func(tx *sql.Tx) error {
 		for _, s := range samples {
-			if _, err := tx.ExecContext(ctx, `INSERT OR IGNORE INTO ports (device, port) VALUES (?1, ?2);
+			_, err := tx.ExecContext(ctx, `INSERT OR IGNORE INTO ports (device, port) VALUES (?1, ?2);
 				REPLACE INTO samples SELECT id, ?3, ?4, ?5, ?6, ?7 FROM ports WHERE device = ?1 AND port = ?2`,
-				s.Device, s.Port, s.Time.UnixMilli(), s.Seconds, s.In, s.Out, s.Problem); err != nil {
+				s.Device, s.Port, s.Time.UnixMilli(), s.Seconds, s.In, s.Out, s.Problem)
+			if err != nil {
 				return err
 			}
 		}
@@ -154,13 +164,15 @@ const expired = `SELECT results.rowid FROM series CROSS JOIN results ON series =
 	AND (status NOT IN ('low', 'dropped') OR EXISTS (SELECT 1 FROM results AS later
 		WHERE later.series = results.series AND later.round_ms > results.round_ms AND later.status IN ('ok', 'low', 'dropped')))`
 
-// Forget removes what a campaign has stored before some time. It takes small steps, each of which needs little room on the disk.
+// Forget removes what a campaign has stored before some time.
+// It takes small steps, each of which needs little room on the disk.
 func (h *History) Forget(ctx context.Context, owner Owner, before time.Time) (rows int64, _ error) {
 	unsigned, err := json.Marshal(owner.Unsigned)
 	if err != nil {
 		return 0, err
 	}
-	rows, err = h.repeat(ctx, "DELETE FROM results WHERE rowid IN ("+expired+" LIMIT 2000)", before.UnixMilli(), owner.Name, string(unsigned))
+	rows, err = h.repeat(ctx, "DELETE FROM results WHERE rowid IN ("+expired+" LIMIT 2000)",
+		before.UnixMilli(), owner.Name, string(unsigned))
 	if err != nil {
 		return rows, err
 	}

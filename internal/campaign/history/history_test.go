@@ -37,18 +37,21 @@ func (s *series) rates(megabits ...float64) (statuses string) {
 
 func TestOnlyALastingDropIsFlagged(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		random, rate := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), rapid.Float64Range(1, 1e5).Draw(t, "rate")
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		rate := rapid.Float64Range(1, 1e5).Draw(t, "rate")
 		noisy := func(share float64) float64 { return rate * share * (0.95 + random.Float64()/10) }
 		var s series
 		for range rapid.IntRange(3, 60).Draw(t, "steady rounds") {
-			if got := s.rates(noisy(1)); got != "o" {
+			got := s.rates(noisy(1))
+			if got != "o" {
 				t.Fatalf("a steady site is %s", got)
 			}
 		}
 		if len(s) > 12 && s.rates(noisy(0.1), noisy(0.1), noisy(1)) != "llo" {
 			t.Fatal("a dip is not low, or lasts")
 		}
-		if got := s.rates(noisy(0.5), noisy(0.5), noisy(0.5), noisy(0.5), noisy(1)); got != "llddo" {
+		got := s.rates(noisy(0.5), noisy(0.5), noisy(0.5), noisy(0.5), noisy(1))
+		if got != "llddo" {
 			t.Fatalf("a halved site is %s", got)
 		}
 	})
@@ -57,32 +60,39 @@ func TestOnlyALastingDropIsFlagged(t *testing.T) {
 func TestWhatIsUsual(t *testing.T) {
 	var s series
 	s.rates(100, 100, 100)
-	if got := s.rates(slices.Repeat([]float64{50}, Remembered+5)...); got != "ll"+strings.Repeat("d", Remembered+3) {
+	got := s.rates(slices.Repeat([]float64{50}, Remembered+5)...)
+	if got != "ll"+strings.Repeat("d", Remembered+3) {
 		t.Errorf("a drop for good is %s", got)
 	}
-	if want := "50 Mb/s against a usual 100 Mb/s, for more than 200 rounds"; s[0].Reason != want {
+	want := "50 Mb/s against a usual 100 Mb/s, for more than 200 rounds"
+	if s[0].Reason != want {
 		t.Errorf("its reason is %q", s[0].Reason)
 	}
-	if got := s.rates(100, 50, 50, 50, 100, 50, 50, 50, 100, 50); got != "olldolldol" {
+	got = s.rates(100, 50, 50, 50, 100, 50, 50, 50, 100, 50)
+	if got != "olldolldol" {
 		t.Errorf("after some lucky rounds it is %s", got)
 	}
 	s = s[:1]
-	if got := s.rates(50, 50, 95); got != "ldo" {
+	got = s.rates(50, 50, 95)
+	if got != "ldo" {
 		t.Errorf("with all but the last result removed it is %s", got)
 	}
 	s = nil
-	if got := s.rates(100, 40, 90, 50, 100, 45, 70, 95, 42, 44, 41); strings.Contains(got, "d") {
+	got = s.rates(100, 40, 90, 50, 100, 45, 70, 95, 42, 44, 41)
+	if strings.Contains(got, "d") {
 		t.Errorf("a site that always varies is %s", got)
 	}
 	s = nil
 	for i, want := range []Status{OK, OK, OK, Competed, Low, Low, Dropped} {
 		other := map[bool]fabric.Rate{false: 500, true: 550}[want == Competed]
-		if got := s.add(Details{Goodput: new(map[bool]fabric.Rate{true: 100, false: 50}[i < 3]), OtherTraffic: other}); got != want {
+		got := s.add(Details{Goodput: new(map[bool]fabric.Rate{true: 100, false: 50}[i < 3]), OtherTraffic: other})
+		if got != want {
 			t.Errorf("on a host that is always busy, round %d is %s", i, got)
 		}
 	}
-	if got := s.add(Details{Goodput: new(fabric.Rate(10)), Settings: "other"}); got != OK {
-		t.Errorf("with other settings it is %s", got)
+	status := s.add(Details{Goodput: new(fabric.Rate(10)), Settings: "other"})
+	if status != OK {
+		t.Errorf("with other settings it is %s", status)
 	}
 	s = nil
 	for _, trip := range []float64{0.0001, 0.0001, 0.0001, 0.0004, 0.02, 0.02, 0.02} {
@@ -96,7 +106,8 @@ func TestWhatIsUsual(t *testing.T) {
 func TestLossIsBadWithoutAHistory(t *testing.T) {
 	var s series
 	for i, want := range []Status{Low, Low, Dropped, OK} {
-		if got := s.add(Details{RoundTrip: new(0.01), LossShare: &[]float64{0.5, 0.05, 0.01, 0.005}[i]}); got != want {
+		got := s.add(Details{RoundTrip: new(0.01), LossShare: &[]float64{0.5, 0.05, 0.01, 0.005}[i]})
+		if got != want {
 			t.Errorf("round %d is %s", i, got)
 		}
 	}
@@ -126,10 +137,13 @@ func TestRetentionKeepsTheLastResultOfADrop(t *testing.T) {
 	}
 	defer h.Close()
 	for i, status := range []Status{OK, Low, Dropped, Failed} {
-		err = errors.Join(err, h.Add(ctx, Result{Round: old.Add(time.Duration(i) * time.Minute), Status: status, Details: Details{Campaign: "c"}}))
+		err = errors.Join(err, h.Add(ctx, Result{
+			Round: old.Add(time.Duration(i) * time.Minute), Status: status, Details: Details{Campaign: "c"},
+		}))
 	}
 	_, failure := h.Forget(ctx, Owner{Name: "c"}, old.Add(time.Hour))
-	if left, _ := h.Results(ctx, "", Span{}); err != nil || failure != nil || len(left) != 1 || left[0].Status != Dropped {
+	left, _ := h.Results(ctx, "", Span{})
+	if err != nil || failure != nil || len(left) != 1 || left[0].Status != Dropped {
 		t.Errorf("got %+v, %v, %v", left, err, failure)
 	}
 }
@@ -137,11 +151,13 @@ func TestRetentionKeepsTheLastResultOfADrop(t *testing.T) {
 func TestASharedTestIsNeverUsual(t *testing.T) {
 	var s series
 	for range 5 {
-		if got := s.add(Details{Goodput: new(20 * fabric.Mbit), Shared: true}); got != Competed {
+		got := s.add(Details{Goodput: new(20 * fabric.Mbit), Shared: true})
+		if got != Competed {
 			t.Errorf("it is %s", got)
 		}
 	}
-	if got := s.rates(38, 38, 38, 20); got != "oool" {
+	got := s.rates(38, 38, 38, 20)
+	if got != "oool" {
 		t.Errorf("after those, the site is %s", got)
 	}
 }
@@ -162,7 +178,8 @@ func TestARouteChangeIsNotedOnceAndRemembered(t *testing.T) {
 		}
 		r.NoteRouteChange(s)
 		s = slices.Insert(s, 0, r)
-		if r.Reason != step.reason || (r.RouteChange == nil) != (step.since == 0) || (step.since != 0 && r.RouteChange.Time.Unix() != step.since) {
+		if r.Reason != step.reason || (r.RouteChange == nil) != (step.since == 0) ||
+			(step.since != 0 && r.RouteChange.Time.Unix() != step.since) {
 			t.Errorf("%s gave %q, and %+v", step.route, r.Reason, r.RouteChange)
 		}
 	}
@@ -177,12 +194,15 @@ func TestRetentionLeavesOtherCampaignsAlone(t *testing.T) {
 	defer h.Close()
 	err = h.AddSamples(ctx, []counters.Sample{{Port: "p", Time: old}})
 	for _, campaign := range []string{"", "short.yaml", "forever.yaml"} {
-		err = errors.Join(err, h.Add(ctx, Result{Series: Series{"s", "t"}, Round: old, Status: Failed, Details: Details{Campaign: campaign}}))
+		err = errors.Join(err, h.Add(ctx, Result{
+			Series: Series{"s", "t"}, Round: old, Status: Failed, Details: Details{Campaign: campaign},
+		}))
 	}
 	for _, step := range []struct {
 		owner Owner
 		left  string
-	}{{Owner{Name: "short.yaml"}, "[] [forever.yaml] 1"}, {Owner{"c.yaml", []Series{{"other", "t"}}}, "[] [forever.yaml] 1"},
+	}{{Owner{Name: "short.yaml"}, "[] [forever.yaml] 1"},
+		{Owner{"c.yaml", []Series{{"other", "t"}}}, "[] [forever.yaml] 1"},
 		{Owner{"c.yaml", []Series{{"s", "t"}}}, "[forever.yaml] 1"}, {Owner{Name: "forever.yaml"}, "0"}} {
 		_, failure := h.Forget(ctx, step.owner, old.Add(time.Hour))
 		results, _ := h.Results(ctx, "", Span{})
@@ -191,7 +211,8 @@ func TestRetentionLeavesOtherCampaignsAlone(t *testing.T) {
 		for _, r := range results {
 			left += "[" + r.Campaign + "] "
 		}
-		if left += fmt.Sprint(len(samples)); err != nil || failure != nil || left != step.left {
+		left += fmt.Sprint(len(samples))
+		if err != nil || failure != nil || left != step.left {
 			t.Errorf("%+v left %s: %v, %v", step.owner, left, err, failure)
 		}
 	}
@@ -204,7 +225,8 @@ func TestALinkToAHistoryHasItsLock(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer h.Close()
-	if _, err := Take(t.Context(), path+"2"); err == nil {
+	_, err = Take(t.Context(), path+"2")
+	if err == nil {
 		t.Error("two processes may write")
 	}
 }
@@ -218,14 +240,16 @@ func TestRetentionRemovesOnlyWhatIsOld(t *testing.T) {
 	defer h.Close()
 	for _, at := range []time.Time{now.Add(-time.Millisecond), now} {
 		err := h.Add(ctx, Result{Series: Series{"o'; DROP TABLE results", "t"}, Round: at, Status: Failed})
-		if other := h.AddSamples(ctx, []counters.Sample{{Port: "p", Time: at}}); err != nil || other != nil {
+		other := h.AddSamples(ctx, []counters.Sample{{Port: "p", Time: at}})
+		if err != nil || other != nil {
 			t.Fatal(err, other)
 		}
 	}
 	rows, err := h.Forget(ctx, Owner{Unsigned: []Series{{"o'; DROP TABLE results", "t"}}}, now)
 	results, _ := h.Results(ctx, "", Span{})
 	samples, _ := h.Samples(ctx, Span{})
-	if err != nil || rows != 2 || len(results) != 1 || results[0].Round != now || len(samples) != 1 || samples[0].Time != now {
+	if err != nil || rows != 2 || len(results) != 1 ||
+		results[0].Round != now || len(samples) != 1 || samples[0].Time != now {
 		t.Errorf("got %+v, %+v, %v", results, samples, err)
 	}
 }
@@ -248,7 +272,8 @@ func TestAHistoryThatWasCutIsNotBegunAnew(t *testing.T) {
 
 func TestOtherFilesAreLeftAlone(t *testing.T) {
 	for want, other := range map[string]database.Schema{
-		"something else": {Migrations: []string{"CREATE TABLE theirs (a)"}}, "later release": {ID: schema.ID, Migrations: append(schema.Migrations[:1:1], "SELECT 1")},
+		"something else": {Migrations: []string{"CREATE TABLE theirs (a)"}},
+		"later release":  {ID: schema.ID, Migrations: append(schema.Migrations[:1:1], "SELECT 1")},
 	} {
 		path := filepath.Join(t.TempDir(), "c.db")
 		db, err := other.Open(t.Context(), path)
@@ -258,7 +283,8 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 		db.Close()
 		before, _ := os.ReadFile(path)
 		_, err = Take(t.Context(), path)
-		if after, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), want) || !slices.Equal(before, after) {
+		after, _ := os.ReadFile(path)
+		if err == nil || !strings.Contains(err.Error(), want) || !slices.Equal(before, after) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

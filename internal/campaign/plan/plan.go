@@ -92,7 +92,8 @@ func LoadAs(path, site string) (*Plan, error) {
 	case len(p.Sites) > maxSites || len(p.Tests) > maxTests:
 		return nil, file.Errorf("sites", "a campaign may have %d sites and %d tests; split this one", maxSites, maxTests)
 	case p.AtOnce && len(p.Sites) > throughput.MaxHosts:
-		return nil, file.Errorf("at_once", "up to %d sites can be tested at once; list fewer, or remove at_once", throughput.MaxHosts)
+		return nil, file.Errorf("at_once", "up to %d sites can be tested at once; list fewer, or remove at_once",
+			throughput.MaxHosts)
 	case len(p.Tests) == 0:
 		return nil, file.Errorf("tests", "`tests` is empty; list some, or remove it for throughput and latency")
 	case file.Has("every") && file.Has("cron"):
@@ -107,7 +108,9 @@ func LoadAs(path, site string) (*Plan, error) {
 		return nil, fmt.Errorf("%s has no `mesh`; leave --as out", path)
 	}
 	locate := func(file *config.File) error { return p.completeMesh(file, site) }
-	for _, step := range []func(*config.File) error{p.completeTests, p.completeSites, p.checkSchedules, p.Counters.Complete, locate} {
+	for _, step := range []func(*config.File) error{
+		p.completeTests, p.completeSites, p.checkSchedules, p.Counters.Complete, locate,
+	} {
 		err := step(file)
 		if err != nil {
 			return nil, err
@@ -149,12 +152,17 @@ func (p *Plan) completeHistory(file *config.File) error {
 
 func (p *Plan) completeTests(file *config.File) error {
 	for i := range p.Tests {
-		test, key := &p.Tests[i], fmt.Sprintf("tests[%d]", i)
-		if err := test.complete(file, key); err != nil {
+		test := &p.Tests[i]
+		key := fmt.Sprintf("tests[%d]", i)
+		err := test.complete(file, key)
+		if err != nil {
 			return err
-		} else if slices.ContainsFunc(p.Tests[:i], func(other Test) bool { return other.Name == test.Name }) {
+		}
+		if slices.ContainsFunc(p.Tests[:i], func(other Test) bool { return other.Name == test.Name }) {
 			return file.Errorf(key, "two tests are named %q; give one another `name`", test.Name)
-		} else if info, err := os.Stat(p.Path); test.Kind == Copy && err == nil && info.Mode().IsRegular() && info.Mode()&0o002 != 0 {
+		}
+		info, err := os.Stat(p.Path)
+		if test.Kind == Copy && err == nil && info.Mode().IsRegular() && info.Mode()&0o002 != 0 {
 			return file.Errorf(key, "anyone may write to this file, and so choose the commands that it runs; use `chmod o-w`")
 		}
 	}
@@ -163,7 +171,8 @@ func (p *Plan) completeTests(file *config.File) error {
 
 func (p *Plan) completeSites(file *config.File) (err error) {
 	for i := range p.Sites {
-		site, key := &p.Sites[i], fmt.Sprintf("sites[%d]", i)
+		site := &p.Sites[i]
+		key := fmt.Sprintf("sites[%d]", i)
 		site.Name = cmp.Or(strings.TrimSpace(site.Name), site.Host)
 		site.Server, err = throughput.ParseTarget(site.Host, iperf3.DefaultPort)
 		switch {
@@ -178,7 +187,9 @@ func (p *Plan) completeSites(file *config.File) (err error) {
 		case slices.ContainsFunc(p.Sites[:i], func(other Site) bool { return other.Name == site.Name }):
 			err = fmt.Errorf("two sites are named %q; remove one, or give it another `name`", site.Name)
 		}
-		if err = cmp.Or(err, checkName(site.Name), checkName(site.Baseline), checkShape(site.Streams, file.Has(key+".streams"), site.Window), site.takeTests(p.Tests)); err != nil {
+		err = cmp.Or(err, checkName(site.Name), checkName(site.Baseline),
+			checkShape(site.Streams, file.Has(key+".streams"), site.Window), site.takeTests(p.Tests))
+		if err != nil {
 			return file.Errorf(key, "%w", err)
 		}
 	}
@@ -223,8 +234,10 @@ func isControl(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Cont
 func checkName(name string) error {
 	if !utf8.ValidString(name) {
 		return fmt.Errorf("the name %q is not UTF-8; save the file as that", name)
-	} else if utf8.RuneCountInString(name) > maxName || strings.ContainsFunc(name, isControl) {
-		return fmt.Errorf("the name %.*q is too long, or has a tab, a line break or a mark of direction; give up to %[1]d printable characters", maxName, name)
+	}
+	if utf8.RuneCountInString(name) > maxName || strings.ContainsFunc(name, isControl) {
+		return fmt.Errorf("the name %.*q is too long, or has a tab, a line break or a mark of direction; "+
+			"give up to %[1]d printable characters", maxName, name)
 	}
 	return nil
 }

@@ -18,11 +18,14 @@ type Cron struct{ schedule cron.Schedule }
 // Set parses a config value.
 func (c *Cron) Set(text string) (err error) {
 	// The library panics at a zone that nothing follows.
-	if text = strings.TrimSpace(text); strings.Contains(text, " ") || !strings.Contains(text, "TZ=") {
+	text = strings.TrimSpace(text)
+	if strings.Contains(text, " ") || !strings.Contains(text, "TZ=") {
 		c.schedule, err = cron.ParseStandard(text)
 	}
-	if _, onTheClock := c.schedule.(*cron.SpecSchedule); err != nil || !onTheClock || c.schedule.Next(time.Now()).IsZero() {
-		return fmt.Errorf("%q is not a schedule, or never comes; give minute, hour, day, month and weekday, like \"7 * * * *\"", text)
+	_, onTheClock := c.schedule.(*cron.SpecSchedule)
+	if err != nil || !onTheClock || c.schedule.Next(time.Now()).IsZero() {
+		return fmt.Errorf(
+			"%q is not a schedule, or never comes; give minute, hour, day, month and weekday, like \"7 * * * *\"", text)
 	}
 	return nil
 }
@@ -32,13 +35,16 @@ type Retention time.Duration
 
 // Set parses a config value.
 func (r *Retention) Set(text string) error {
-	if *r = 0; strings.EqualFold(text, "forever") {
+	*r = 0
+	if strings.EqualFold(text, "forever") {
 		return nil
-	} else if strings.EqualFold(strings.TrimLeft(text, "0123456789. "), "m") {
+	}
+	if strings.EqualFold(strings.TrimLeft(text, "0123456789. "), "m") {
 		return fmt.Errorf("%q could mean months or minutes; write it like 180d or 6h", text)
 	}
 	length, err := fabric.ParseDuration(text)
-	if *r = Retention(length); err != nil {
+	*r = Retention(length)
+	if err != nil {
 		return fmt.Errorf("%q is not a length of time; write it like 90d, 2y or forever", text)
 	}
 	return nil
@@ -111,7 +117,8 @@ func (s Schedule) interval() time.Duration {
 	least := 366 * 24 * time.Hour
 	for i, due := 0, s.Cron.schedule.Next(time.Now()); i < 60; i++ {
 		next := s.Cron.schedule.Next(due)
-		least, due = min(least, next.Sub(due).Abs()), next
+		least = min(least, next.Sub(due).Abs())
+		due = next
 	}
 	return least
 }
@@ -125,7 +132,8 @@ func (p *Plan) checkSchedules(file *config.File) error {
 			key = map[bool]string{false: "every", true: "cron"}[file.Has("cron")]
 		}
 		schedule := p.ScheduleOf(test)
-		interval, round := schedule.interval(), p.lengthOf(p.Schedules()[schedule])
+		interval := schedule.interval()
+		round := p.lengthOf(p.Schedules()[schedule])
 		switch {
 		case p.Keep != 0 && time.Duration(p.Keep) < interval:
 			return file.Errorf("keep", "keep is shorter than the time between two rounds; write it like 90d or 2y")

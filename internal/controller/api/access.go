@@ -21,17 +21,22 @@ type Tokens struct{ full, readOnly string }
 func LoadTokens(stateDir string) (Tokens, error) {
 	full, fullErr := loadToken(filepath.Join(stateDir, "token"))
 	readOnly, readOnlyErr := loadToken(filepath.Join(stateDir, "read-token"))
-	if err := cmp.Or(fullErr, readOnlyErr); err != nil {
+	err := cmp.Or(fullErr, readOnlyErr)
+	if err != nil {
 		return Tokens{}, err
-	} else if full == readOnly {
-		return Tokens{}, errors.New("token and read-token in state_dir are the same, so a reader could change things; remove read-token")
+	}
+	if full == readOnly {
+		return Tokens{}, errors.New(
+			"token and read-token in state_dir are the same, so a reader could change things; remove read-token")
 	}
 	return Tokens{full, readOnly}, nil
 }
 
 func loadToken(path string) (string, error) {
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		if err := wire.WriteKeyFile(path); err != nil {
+	_, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err := wire.WriteKeyFile(path)
+		if err != nil {
 			return "", err
 		}
 	}
@@ -49,9 +54,11 @@ func (t Tokens) Require(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 		case !web.Bears(r, t.readOnly):
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			web.Refuse(w, http.StatusUnauthorized, "the token is missing or wrong; it is in the file `token` in the controller's state_dir")
+			web.Refuse(w, http.StatusUnauthorized,
+				"the token is missing or wrong; it is in the file `token` in the controller's state_dir")
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:
-			web.Refuse(w, http.StatusForbidden, "this token may only read; use the one in the file `token` in the controller's state_dir")
+			web.Refuse(w, http.StatusForbidden,
+				"this token may only read; use the one in the file `token` in the controller's state_dir")
 		default:
 			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), readOnly{}, true)))
 		}

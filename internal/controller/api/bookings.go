@@ -51,7 +51,9 @@ type Numbered struct {
 }
 
 func (r routes) addBookings() {
-	view(r, BookingsRoute, "list-bookings", "The bookings and pins", func(f *reconcile.Fabric, now time.Time) Bookings { return Bookings{f.Bookings(now)} })
+	view(r, BookingsRoute, "list-bookings", "The bookings and pins", func(f *reconcile.Fabric, now time.Time) Bookings {
+		return Bookings{f.Bookings(now)}
+	})
 	register(r, http.MethodGet, BookingsRoute+"/{id}", "get-booking", "One booking, and whether its circuit is up",
 		func(ctx context.Context, in *Numbered) (calendar.BookingStatus, error) { return r.booking(ctx, in.ID) })
 	register(r, http.MethodPost, BookingsRoute, "add-booking", "Book or pin a circuit", r.add)
@@ -62,7 +64,8 @@ func (r routes) addBookings() {
 
 func (r routes) booking(ctx context.Context, id int) (status calendar.BookingStatus, _ error) {
 	var all []calendar.BookingStatus
-	if err := r.Read(ctx, func(f *reconcile.Fabric, now time.Time) { all = f.Bookings(now) }); err != nil {
+	err := r.Read(ctx, func(f *reconcile.Fabric, now time.Time) { all = f.Bookings(now) })
+	if err != nil {
 		return status, err
 	}
 	i := slices.IndexFunc(all, func(b calendar.BookingStatus) bool { return b.ID == id })
@@ -78,7 +81,8 @@ func (r routes) booked(ctx context.Context, change record.Change, err error) (ca
 		return calendar.BookingStatus{}, err
 	}
 	made := change.Put[0].(record.Booking)
-	if status, err := r.booking(ctx, made.ID); err == nil {
+	status, err := r.booking(ctx, made.ID)
+	if err == nil {
 		return status, nil
 	}
 	return calendar.BookingStatus{Booking: made, State: calendar.Waiting}, nil
@@ -91,7 +95,12 @@ func (r routes) add(ctx context.Context, in *struct {
 ) (calendar.BookingStatus, error) {
 	change, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
 		return f.Book().Add(now, booking.Request{
-			Between: [2]string(in.Body.Between), Start: in.Body.Start, End: in.Body.End, Length: fabric.Seconds(in.Body.Length), Author: in.author, Note: in.Body.Note,
+			Between: [2]string(in.Body.Between),
+			Start:   in.Body.Start,
+			End:     in.Body.End,
+			Length:  fabric.Seconds(in.Body.Length),
+			Author:  in.author,
+			Note:    in.Body.Note,
 		})
 	})
 	return r.booked(ctx, change, err)
@@ -117,7 +126,9 @@ func (r routes) remove(ctx context.Context, in *struct {
 	Numbered
 },
 ) (record.Booking, error) {
-	change, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) { return f.Book().Remove(now, in.ID) })
+	change, err := r.Edit(ctx, in.author, func(f *reconcile.Fabric, now time.Time) (record.Change, error) {
+		return f.Book().Remove(now, in.ID)
+	})
 	if err != nil {
 		return record.Booking{}, err
 	}

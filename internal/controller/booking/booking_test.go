@@ -21,7 +21,9 @@ func newBook(hosts string, switches ...string) *Book {
 	b := &Book{Ports: map[string][]Port{}}
 	for host := range strings.SplitSeq(hosts, "") {
 		for i, name := range switches {
-			b.Ports[host] = append(b.Ports[host], Port{End: fabric.HostPort{Host: host, Port: fmt.Sprint("eth", i+1)}, Switch: name})
+			b.Ports[host] = append(b.Ports[host], Port{
+				End: fabric.HostPort{Host: host, Port: fmt.Sprint("eth", i+1)}, Switch: name,
+			})
 		}
 	}
 	return b
@@ -32,7 +34,8 @@ func (b *Book) take(change record.Change, err error) error {
 		b.Bookings = slices.DeleteFunc(b.Bookings, func(other record.Booking) bool { return other.Key() == r.Key() })
 	}
 	for _, r := range change.Put {
-		if booking, isBooking := r.(record.Booking); isBooking {
+		booking, isBooking := r.(record.Booking)
+		if isBooking {
 			b.Bookings = append(b.Bookings, booking)
 		} else {
 			b.LastID = r.(record.LastBooking).ID
@@ -50,7 +53,9 @@ func TestNoTwoBookingsEverShareAPort(t *testing.T) {
 		between := rapid.Custom(func(t *rapid.T) [2]string { return [2]string{end.Draw(t, "a"), end.Draw(t, "b")} })
 		for range rapid.IntRange(1, 20).Draw(t, "steps") {
 			var err error
-			switch id, length := rapid.IntRange(1, 6).Draw(t, "id"), hours(rapid.IntRange(0, 3).Draw(t, "length")); rapid.IntRange(0, 5).Draw(t, "step") {
+			id := rapid.IntRange(1, 6).Draw(t, "id")
+			length := hours(rapid.IntRange(0, 3).Draw(t, "length"))
+			switch rapid.IntRange(0, 5).Draw(t, "step") {
 			case 0:
 				err = b.take(b.Remove(now, id))
 			case 1:
@@ -58,9 +63,12 @@ func TestNoTwoBookingsEverShareAPort(t *testing.T) {
 			case 2:
 				err = b.take(b.Apply(now, rapid.SliceOfN(between, 0, 4).Draw(t, "topology"), ""))
 			default:
-				err = b.take(b.Add(now, Request{Between: between.Draw(t, "between"), Start: now.Add(hours(id - 1)), Length: length}))
+				err = b.take(b.Add(now, Request{
+					Between: between.Draw(t, "between"), Start: now.Add(hours(id - 1)), Length: length,
+				}))
 			}
-			if refusal, refused := errors.AsType[*Refusal](err); err != nil && (!refused || (refusal.InTheWay != nil && !slices.Contains(b.Bookings, *refusal.InTheWay))) {
+			refusal, refused := errors.AsType[*Refusal](err)
+			if err != nil && (!refused || (refusal.InTheWay != nil && !slices.Contains(b.Bookings, *refusal.InTheWay))) {
 				t.Fatal(err)
 			}
 			for hour := range 20 {
@@ -81,11 +89,14 @@ func TestNoTwoBookingsEverShareAPort(t *testing.T) {
 func TestRefusalsNameTheirCause(t *testing.T) {
 	b := newBook("abc", "s")
 	ab, ac := [2]string{"a", "b"}, [2]string{"a", "c"}
-	if err := errors.Join(b.take(b.Add(now, Request{Between: ab, Length: hours(1), Author: "ops"})), b.take(b.Add(now, Request{Between: ac, Start: now.Add(hours(1))}))); err != nil {
+	err := errors.Join(b.take(b.Add(now, Request{Between: ab, Length: hours(1), Author: "ops"})),
+		b.take(b.Add(now, Request{Between: ac, Start: now.Add(hours(1))})))
+	if err != nil {
 		t.Fatalf("one booking may start as another ends: %v", err)
 	}
 	for want, err := range map[string]error{
-		"booking 1 of a/eth1 and b/eth1, from 2027-01-01T00:00:00Z to 2027-01-01T01:00:00Z, by ops": b.take(b.Add(now, Request{Between: [2]string{"c", "b"}, Length: time.Minute})),
+		"booking 1 of a/eth1 and b/eth1, from 2027-01-01T00:00:00Z to 2027-01-01T01:00:00Z, by ops": b.take(b.Add(now,
+			Request{Between: [2]string{"c", "b"}, Length: time.Minute})),
 		"booking 2":    b.take(b.Extend(now, 1, time.Second, time.Time{})),
 		"is a pin":     b.take(b.Extend(now, 2, time.Second, time.Time{})),
 		"no booking 1": b.take(b.Remove(now.Add(hours(1)), 1)),
@@ -105,15 +116,18 @@ func TestATopologyIsSharedOverSwitchesAndKeepsWhatStays(t *testing.T) {
 	b := newBook("abcdef", "s", "t")
 	// In this order, taking the first free switch leaves c and d none in common.
 	ring := [][2]string{{"a", "b"}, {"d", "e"}, {"b", "c"}, {"c", "d"}, {"e", "f"}, {"f", "a"}}
-	if err := b.take(b.Apply(now, ring, "")); err != nil || len(b.Bookings) != 6 {
+	err := b.take(b.Apply(now, ring, ""))
+	if err != nil || len(b.Bookings) != 6 {
 		t.Fatal(err, b.Bookings)
 	}
 	slices.Reverse(ring)
-	if change, err := b.Apply(now, ring[1:], ""); err != nil || len(change.Put) != 0 || len(change.Drop) != 1 {
+	change, err := b.Apply(now, ring[1:], "")
+	if err != nil || len(change.Put) != 0 || len(change.Drop) != 1 {
 		t.Errorf("got %+v, %v", change, err)
 	}
-	_, err := b.Apply(now, [][2]string{{"a", "b"}, {"b", "c"}, {"c", "a"}}, "")
-	if blamed, _ := errors.AsType[TopologyError](err); blamed.Place != 2 {
+	_, err = b.Apply(now, [][2]string{{"a", "b"}, {"b", "c"}, {"c", "a"}}, "")
+	blamed, _ := errors.AsType[TopologyError](err)
+	if blamed.Place != 2 {
 		t.Errorf("a triangle on two switches gave %v", err)
 	}
 }
@@ -121,7 +135,9 @@ func TestATopologyIsSharedOverSwitchesAndKeepsWhatStays(t *testing.T) {
 func TestWhatIsPinnedKeepsItsPortsAndIsNotPinnedTwice(t *testing.T) {
 	b := newBook("abcd", "s", "s")
 	ab := [2]string{"a", "b"}
-	if err := errors.Join(b.take(b.Apply(now, [][2]string{ab, {"a", "d"}}, "")), b.take(b.Add(now, Request{Between: ab})), b.take(b.Apply(now, [][2]string{{"a", "c"}, ab}, ""))); err != nil {
+	err := errors.Join(b.take(b.Apply(now, [][2]string{ab, {"a", "d"}}, "")),
+		b.take(b.Add(now, Request{Between: ab})), b.take(b.Apply(now, [][2]string{{"a", "c"}, ab}, "")))
+	if err != nil {
 		t.Fatal(err)
 	}
 	if len(b.Bookings) != 2 || b.Bookings[0].ID != 1 {

@@ -25,7 +25,8 @@ const (
 	tick       = outbox.Tick
 )
 
-// world is a fabric with a simulated switch, store and agents. At first host i is on switch port i. Two more ports are someone else's.
+// world is a fabric with a simulated switch, store and agents. At first host i is on switch port i.
+// Two more ports are someone else's.
 type world struct {
 	*Fabric
 	t       rapid.TB
@@ -55,7 +56,8 @@ type world struct {
 	linkUp, landing time.Duration
 	// lag is how much later than linkUp a switch port's link comes up.
 	lag map[int]time.Duration
-	// linger, unless nil, holds when each path was last up. Agents that were not asked to leave report it for a second more.
+	// linger, unless nil, holds when each path was last up.
+	// Agents that were not asked to leave report it for a second more.
 	linger map[[2]fabric.HostPort]time.Time
 	// arrivals holds when the agents connect that do not at once.
 	arrivals map[int]time.Time
@@ -104,7 +106,9 @@ func (w *world) restart() {
 	for _, key := range slices.Sorted(maps.Keys(w.records)) {
 		records = append(records, w.records[key])
 	}
-	w.Fabric, w.job, w.mail = New(Settings{schedule.DefaultPolicy, w.maxBackoff, []circuits.Config{sw}, w.shared}, w.now, records), nil, nil
+	w.Fabric = New(Settings{schedule.DefaultPolicy, w.maxBackoff, []circuits.Config{sw}, w.shared}, w.now, records)
+	w.job = nil
+	w.mail = nil
 }
 
 func (w *world) commit(change record.Change) {
@@ -135,12 +139,15 @@ func (w *world) reports() []*wire.Report {
 		if reports[i] == nil {
 			reports[i] = &wire.Report{Primaries: primariesOf(i)}
 		}
-		if to := w.sends[i]; to != 0 {
+		to := w.sends[i]
+		if to != 0 {
 			reports[i].Demand = []wire.Demand{{Dst: hostAddr(to), Rate: fabric.Gbit, Age: 5}}
 		}
 		other, made := w.mate(number)
-		if peer := hostNumber(w.cables[other]); peer != 0 && peer != i && w.now.Sub(made) >= w.linkUp+max(w.lag[number], w.lag[other]) {
-			if port.Paths = []wire.PathReport{{Peer: w.cables[other], Up: true}}; w.sends[i] == peer || w.sends[peer] == i {
+		peer := hostNumber(w.cables[other])
+		if peer != 0 && peer != i && w.now.Sub(made) >= w.linkUp+max(w.lag[number], w.lag[other]) {
+			port.Paths = []wire.PathReport{{Peer: w.cables[other], Up: true}}
+			if w.sends[i] == peer || w.sends[peer] == i {
 				port.Paths[0].Rate = fabric.Gbit
 			}
 		}
@@ -160,7 +167,8 @@ func (w *world) lingering(end fabric.HostPort, up []wire.PathReport) (paths []wi
 		w.linger[[2]fabric.HostPort{end, path.Peer}] = w.now
 	}
 	for ends, last := range w.linger {
-		if ends[0] == end && last.Before(w.now) && w.now.Sub(last) < time.Second && last.Sub(w.asked[hostNumber(end)]) > time.Second {
+		if ends[0] == end && last.Before(w.now) && w.now.Sub(last) < time.Second &&
+			last.Sub(w.asked[hostNumber(end)]) > time.Second {
 			paths = append(paths, wire.PathReport{Peer: ends[1], Up: true})
 		}
 	}
@@ -203,7 +211,8 @@ func (w *world) run(duration time.Duration) {
 func (w *world) carryOut(work Work) {
 	w.events = append(w.events, work.Events...)
 	for _, notice := range work.Notices {
-		if leave := notice.Message.Leave; leave != nil {
+		leave := notice.Message.Leave
+		if leave != nil {
 			w.asked[int(notice.Session)] = w.now
 			if !w.trouble("notice is lost") {
 				w.mail = append(w.mail, func() { w.Heard(notice.Session, wire.Message{Left: leave}) })
@@ -217,7 +226,8 @@ func (w *world) carryOut(work Work) {
 		for _, circuit := range job.Remove {
 			a, b := hostNumber(w.cables[circuit.A]), hostNumber(w.cables[circuit.B])
 			// Of a trial that nobody has reported, and of wrong cabling, the controller cannot know whom to ask.
-			if c := w.Fabric.table.Port("ocs", circuit.A).Circuit; a*b != 0 && !c.IsTrial() && c.Ends() == [2]fabric.HostPort{w.cables[circuit.A], w.cables[circuit.B]} &&
+			c := w.Fabric.table.Port("ocs", circuit.A).Circuit
+			if a*b != 0 && !c.IsTrial() && c.Ends() == [2]fabric.HostPort{w.cables[circuit.A], w.cables[circuit.B]} &&
 				(w.now.Sub(w.asked[a]) > 2*circuits.DrainTime || w.now.Sub(w.asked[b]) > 2*circuits.DrainTime) {
 				w.t.Fatalf("%v is removed, and its agents were not asked to leave", circuit)
 			}
@@ -234,7 +244,9 @@ func (w *world) do(job circuits.Job) (outcome circuits.Outcome) {
 		delete(w.records, recordOf(circuit).Key())
 	}
 	for _, circuit := range job.Add {
-		w.records[recordOf(circuit).Key()] = record.Circuit{Switch: "ocs", Ports: [2]int{circuit.A, circuit.B}, Ordered: w.now}
+		w.records[recordOf(circuit).Key()] = record.Circuit{
+			Switch: "ocs", Ports: [2]int{circuit.A, circuit.B}, Ordered: w.now,
+		}
 	}
 	if w.trouble("order is lost") {
 		return circuits.Outcome{StoreErr: outcome.StoreErr, Err: errors.New("timeout")}
@@ -244,9 +256,11 @@ func (w *world) do(job circuits.Job) (outcome circuits.Outcome) {
 	}
 	for _, circuit := range job.Add {
 		a, _ := w.mate(circuit.A)
-		if b, _ := w.mate(circuit.B); a+b != 0 {
+		b, _ := w.mate(circuit.B)
+		if a+b != 0 {
 			w.t.Fatalf("%v is ordered on a busy port of %v", circuit, w.table)
-		} else if w.trouble("order is refused") {
+		}
+		if w.trouble("order is refused") {
 			outcome.Results = append(outcome.Results, driver.Result{Circuit: circuit, Outcome: driver.Refused})
 		} else {
 			w.table[circuit], w.made = w.now, append(w.made, w.now)

@@ -24,7 +24,8 @@ const (
 	tapIndexes = 1 << 20
 )
 
-// DelayLine holds frames back for a fixed time. They go to a tap, wait in this process, and return through the same tap.
+// DelayLine holds frames back for a fixed time.
+// They go to a tap, wait in this process, and return through the same tap.
 type DelayLine struct {
 	tap     *os.File
 	index   int
@@ -43,16 +44,21 @@ type waiting struct {
 // It is used once a Damage names it.
 func (c *Cables) NewDelayLine(cable int, delay time.Duration) (_ *DelayLine, err error) {
 	d := &DelayLine{index: tapIndexes + cable}
-	if d.tap, err = openTap(fmt.Sprint("delay", cable), d.index); err != nil {
+	d.tap, err = openTap(fmt.Sprint("delay", cable), d.index)
+	if err != nil {
 		return nil, fmt.Errorf("make a tap for the delay: %w; check that /dev/net/tun exists", err)
 	}
-	if err = c.objects.Cables.Put(uint32(d.index), &bpfDamage{Detour: uint32(cable)}); err == nil {
-		d.hook, err = link.AttachTCX(link.TCXOptions{Program: c.objects.LabDelayed, Interface: d.index, Attach: ebpf.AttachTCXIngress})
+	err = c.objects.Cables.Put(uint32(d.index), &bpfDamage{Detour: uint32(cable)})
+	if err == nil {
+		d.hook, err = link.AttachTCX(link.TCXOptions{
+			Program: c.objects.LabDelayed, Interface: d.index, Attach: ebpf.AttachTCXIngress,
+		})
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.tap.Close())
 	}
-	queue, spare := make(chan waiting, lineFrames), make(chan []byte, 64)
+	queue := make(chan waiting, lineFrames)
+	spare := make(chan []byte, 64)
 	d.running.Go(func() { d.read(queue, spare, delay) })
 	d.running.Go(func() { d.write(queue, spare) })
 	return d, nil
@@ -75,7 +81,8 @@ func openTap(name string, index int) (*os.File, error) {
 	}
 	if err == nil {
 		const largestMTU = 65521
-		err = errors.Join(netlink.LinkSetMTU(device, largestMTU), netlink.LinkSetTxQLen(device, tapFrames), netlink.LinkSetUp(device))
+		err = errors.Join(netlink.LinkSetMTU(device, largestMTU),
+			netlink.LinkSetTxQLen(device, tapFrames), netlink.LinkSetUp(device))
 	}
 	if err != nil {
 		return nil, errors.Join(err, tap.Close())
@@ -99,7 +106,8 @@ func (d *DelayLine) read(queue chan<- waiting, spare <-chan []byte, delay time.D
 				return
 			}
 			next := waiting{frame: room[:size], due: time.Now().Add(delay)}
-			if room = room[size:]; len(room) < largestFrame {
+			room = room[size:]
+			if len(room) < largestFrame {
 				next.last = chunk
 			}
 			queue <- next

@@ -23,7 +23,8 @@ func (o OpenVSwitch) Socket() string { return o.lab.Path("ovs", "ocs.mgmt") }
 
 func (o OpenVSwitch) command(line string) []string {
 	dir := o.lab.Path("ovs")
-	return append([]string{"env", "OVS_RUNDIR=" + dir, "OVS_DBDIR=" + dir, "OVS_LOGDIR=" + dir, "OVS_SYSCONFDIR=" + dir}, strings.Fields(line)...)
+	return append([]string{"env", "OVS_RUNDIR=" + dir, "OVS_DBDIR=" + dir, "OVS_LOGDIR=" + dir, "OVS_SYSCONFDIR=" + dir},
+		strings.Fields(line)...)
 }
 
 // Run runs one of its tools.
@@ -35,28 +36,41 @@ func (o OpenVSwitch) Run(ctx context.Context, format string, args ...any) (strin
 // in user space, or dummy, which makes its interfaces up.
 func StartOpenVSwitch(ctx context.Context, l *lab.Lab, datapath string, interfaces []string) (OpenVSwitch, error) {
 	o := OpenVSwitch{l}
-	if err := os.Mkdir(l.Path("ovs"), 0o700); err != nil {
-		return o, err
-	} else if _, err := o.Run(ctx, "ovsdb-tool create"); err != nil {
-		return o, err
-	} else if _, err := l.Start(lab.Switch, nil, nil, o.command("ovsdb-server --remote=punix:db.sock")...); err != nil {
-		return o, err
-	} else if err := lab.Await(ctx, func() error { _, err := o.Run(ctx, "ovs-vsctl --no-wait init"); return err }); err != nil {
+	err := os.Mkdir(l.Path("ovs"), 0o700)
+	if err != nil {
 		return o, err
 	}
-	daemon, bridge := "ovs-vswitchd --disable-system", "add-br ocs -- set bridge ocs fail_mode=secure protocols=OpenFlow13 datapath_type="+datapath
+	_, err = o.Run(ctx, "ovsdb-tool create")
+	if err != nil {
+		return o, err
+	}
+	_, err = l.Start(lab.Switch, nil, nil, o.command("ovsdb-server --remote=punix:db.sock")...)
+	if err != nil {
+		return o, err
+	}
+	err = lab.Await(ctx, func() error {
+		_, err := o.Run(ctx, "ovs-vsctl --no-wait init")
+		return err
+	})
+	if err != nil {
+		return o, err
+	}
+	daemon := "ovs-vswitchd --disable-system"
+	bridge := "add-br ocs -- set bridge ocs fail_mode=secure protocols=OpenFlow13 datapath_type=" + datapath
 	for i, name := range interfaces {
-		if bridge += fmt.Sprintf(" -- add-port ocs %s -- set interface %[1]s ofport_request=%d", name, i+1); datapath == "dummy" {
+		bridge += fmt.Sprintf(" -- add-port ocs %s -- set interface %[1]s ofport_request=%d", name, i+1)
+		if datapath == "dummy" {
 			bridge += " type=dummy"
 		}
 	}
 	if datapath == "dummy" {
 		daemon += " --enable-dummy=override"
 	}
-	if _, err := l.Start(lab.Switch, nil, nil, o.command(daemon)...); err != nil {
+	_, err = l.Start(lab.Switch, nil, nil, o.command(daemon)...)
+	if err != nil {
 		return o, err
 	}
-	_, err := o.Run(ctx, "ovs-vsctl --timeout=60 %s", bridge)
+	_, err = o.Run(ctx, "ovs-vsctl --timeout=60 %s", bridge)
 	return o, err
 }
 
@@ -82,9 +96,13 @@ func (r *Rig) openFlow() error {
 	const barrier, portStatus = "\x04\x14\x00\x08", "\x04\x0c\x00\x08\x00\x00\x00\x00"
 	r.Batches, r.OneWay, r.order, r.chatter = true, true, barrier, portStatus
 	r.Table = func() ([]driver.Fibre, error) { return ovs.Fibres(r.ctx) }
-	r.Clear = func() error { _, err := ovs.Run(r.ctx, "ovs-ofctl -O OpenFlow13 del-flows ocs"); return err }
+	r.Clear = func() error {
+		_, err := ovs.Run(r.ctx, "ovs-ofctl -O OpenFlow13 del-flows ocs")
+		return err
+	}
 	r.Meddle = func(f driver.Fibre) error {
-		_, err := ovs.Run(r.ctx, "ovs-ofctl -O OpenFlow13 add-flow ocs priority=100,in_port=%d,actions=output:%d", f.From, f.To)
+		_, err := ovs.Run(r.ctx, "ovs-ofctl -O OpenFlow13 add-flow ocs priority=100,in_port=%d,actions=output:%d",
+			f.From, f.To)
 		return err
 	}
 	address, err := r.relayTo(func() (io.ReadWriteCloser, error) { return net.Dial("unix", ovs.Socket()) })

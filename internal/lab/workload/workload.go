@@ -121,14 +121,19 @@ func prepareMPI(ctx context.Context, l *lab.Lab, size int) (Run, error) {
 	}
 	context.AfterFunc(ctx, func() { _ = os.RemoveAll(dir) })
 	// Open MPI starts its daemon on b through this, in place of ssh.
-	shell := fmt.Sprintf("#!/bin/sh\nnode=$1\nshift\nexec %s --name %s exec \"$node\" -- sh -c \"$*\"\n", l.Binary+" lab", l.Name)
-	if err := errors.Join(os.WriteFile(dir+"/send.c", mpiSource, 0o600), os.WriteFile(dir+"/shell", []byte(shell), 0o700)); err != nil {
+	shell := fmt.Sprintf("#!/bin/sh\nnode=$1\nshift\nexec %s --name %s exec \"$node\" -- sh -c \"$*\"\n",
+		l.Binary+" lab", l.Name)
+	err = errors.Join(os.WriteFile(dir+"/send.c", mpiSource, 0o600), os.WriteFile(dir+"/shell", []byte(shell), 0o700))
+	if err != nil {
 		return nil, err
 	}
-	if _, err := l.Run(ctx, "a", "mpicc.openmpi", "-O2", "-Wall", "-Werror", "-o", dir+"/send", dir+"/send.c"); err != nil {
+	_, err = l.Run(ctx, "a", "mpicc.openmpi", "-O2", "-Wall", "-Werror", "-o", dir+"/send", dir+"/send.c")
+	if err != nil {
 		return nil, err
 	}
 	return timed(l, "a", "mpirun.openmpi", "--allow-run-as-root", "--host", "a,b", "--bind-to", "none",
-		"--mca", "plm_rsh_agent", dir+"/shell", "--mca", "pml", "ob1", "--mca", "btl", "tcp,self", "--mca", "mpi_yield_when_idle", "1",
-		"--mca", "btl_tcp_if_include", "198.18.0.0/24", "--mca", "oob_tcp_if_include", "198.18.0.0/24", dir+"/send", strconv.Itoa(size)), nil
+		"--mca", "plm_rsh_agent", dir+"/shell", "--mca", "pml", "ob1",
+		"--mca", "btl", "tcp,self", "--mca", "mpi_yield_when_idle", "1",
+		"--mca", "btl_tcp_if_include", "198.18.0.0/24", "--mca",
+		"oob_tcp_if_include", "198.18.0.0/24", dir+"/send", strconv.Itoa(size)), nil
 }

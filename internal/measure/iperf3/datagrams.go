@@ -50,7 +50,8 @@ func listenDatagrams(network, address string, local Local) (*datagramPort, error
 		bpf.RetConstant{Val: helloWithHeader},
 		bpf.RetConstant{Val: 0},
 	})
-	if err = cmp.Or(err, ipv4.NewPacketConn(conn).SetBPF(onlyHellos)); err != nil {
+	err = cmp.Or(err, ipv4.NewPacketConn(conn).SetBPF(onlyHellos))
+	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	return &datagramPort{conn: conn.(*net.UDPConn), share: share, expected: map[netip.Addr]*expectation{}}, nil
@@ -58,7 +59,8 @@ func listenDatagrams(network, address string, local Local) (*datagramPort, error
 
 // expect waits for the address's turn, and then takes its hellos until stop is called.
 func (p *datagramPort) expect(ctx context.Context, s *session, count int) (stop func(), err error) {
-	ours, giveUp := &expectation{session: s, wanted: count, over: make(chan struct{})}, time.After(stream.Patience/2)
+	ours := &expectation{session: s, wanted: count, over: make(chan struct{})}
+	giveUp := time.After(stream.Patience / 2)
 	for {
 		p.mu.Lock()
 		current := cmp.Or(p.expected[s.client], ours)
@@ -94,7 +96,8 @@ func (p *datagramPort) serve() {
 	}
 }
 
-// welcome makes a stream of a hello. It returns the hellos of others that the new socket caught before it was connected.
+// welcome makes a stream of a hello. It returns the hellos of others that the new socket caught before it was
+// connected.
 func (p *datagramPort) welcome(from netip.AddrPort) (caught []netip.AddrPort) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -116,14 +119,17 @@ func (p *datagramPort) welcome(from netip.AddrPort) (caught []netip.AddrPort) {
 		size, sender, err := unix.Recvfrom(fd, data, unix.MSG_DONTWAIT)
 		if err != nil {
 			break
-		} else if other := kernel.AddrPort(sender); size == len(hello) && other != from {
+		}
+		other := kernel.AddrPort(sender)
+		if size == len(hello) && other != from {
 			caught = append(caught, other)
 		}
 	}
 	// A stock client would take a second copy of the answer for data.
 	_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
 	_, _ = conn.Write(helloReply)
-	e.wanted, e.order = e.wanted-1, e.order+1
+	e.wanted = e.wanted - 1
+	e.order = e.order + 1
 	e.session.arrivals <- arrival{fd, e.order}
 	return caught
 }

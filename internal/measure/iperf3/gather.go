@@ -53,9 +53,11 @@ func (s *session) gather(ctx context.Context, add func(fd int, role stream.Role)
 	for last := time.Now(); err == nil && len(arrived) < len(roles); {
 		select {
 		case next := <-s.arrivals:
-			arrived, last = append(arrived, next), time.Now()
+			arrived = append(arrived, next)
+			last = time.Now()
 		case <-time.After(100 * time.Millisecond):
-			if err = ctx.Err(); s.control.info().State != unix.BPF_TCP_ESTABLISHED {
+			err = ctx.Err()
+			if s.control.info().State != unix.BPF_TCP_ESTABLISHED {
 				err = errClosed
 			} else if time.Since(last) > stream.Patience {
 				err = errorf(ErrorStream, "the streams did not arrive; check the firewalls between")
@@ -76,10 +78,12 @@ func (s *session) gather(ctx context.Context, add func(fd int, role stream.Role)
 func (s *session) tune(fd int) error {
 	multipath := stream.IsMultipath(fd)
 	if s.test.MPTCP && !multipath {
-		return errorf(ErrorNotImplemented, "mptcp fell back to plain TCP; check net.mptcp.enabled at both ends, and the firewalls between")
+		return errorf(ErrorNotImplemented,
+			"mptcp fell back to plain TCP; check net.mptcp.enabled at both ends, and the firewalls between")
 	}
 	// As in iperf3, the results say which congestion control was used.
-	if err := s.test.Tune(fd); err != nil && !errors.Is(err, stream.ErrCongestion) {
+	err := s.test.Tune(fd)
+	if err != nil && !errors.Is(err, stream.ErrCongestion) {
 		return err
 	}
 	if s.test.UDP || multipath || s.test.Window == 0 {

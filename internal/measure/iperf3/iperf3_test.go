@@ -55,28 +55,36 @@ func framed(text string) string {
 func TestTheServerSurvivesBadClients(t *testing.T) {
 	address, cookie := serve(t), strings.Repeat("c", cookieSize)
 	for said, want := range map[string]int32{
-		"\xff\xff\xff\xff": ErrorParameters, framed("{"): ErrorParameters, framed(`{"len":"x"}`): ErrorParameters, framed(`{"len":-5}`): ErrorLength,
-		framed(`{"parallel":129}`): ErrorStreams, framed(`{"udp":false,"len":4}`): ErrorDatagramLength, framed(`{"time":1e30}`): ErrorDuration,
-		framed(`{"sctp":true}`): ErrorNotImplemented, framed(`{"window":1e10}`): ErrorWindow,
+		"\xff\xff\xff\xff":              ErrorParameters,
+		framed("{"):                     ErrorParameters,
+		framed(`{"len":"x"}`):           ErrorParameters,
+		framed(`{"len":-5}`):            ErrorLength,
+		framed(`{"parallel":129}`):      ErrorStreams,
+		framed(`{"udp":false,"len":4}`): ErrorDatagramLength,
+		framed(`{"time":1e30}`):         ErrorDuration,
+		framed(`{"sctp":true}`):         ErrorNotImplemented, framed(`{"window":1e10}`): ErrorWindow,
 		framed(`{"authtoken":"x"}`): ErrorNotImplemented, framed(`{"warp":1}`): ErrorNotImplemented,
 	} {
 		conn, err := net.Dial("tcp", address)
 		must(t, err)
 		_, err = io.WriteString(conn, cookie+said)
 		must(t, err)
-		if got, _ := io.ReadAll(conn); string(got) != "\x09"+string(errorBytes(want)) {
+		got, _ := io.ReadAll(conn)
+		if string(got) != "\x09"+string(errorBytes(want)) {
 			t.Errorf("%q got %q", said, got)
 		}
 		conn.Close()
 	}
 	outcome, err := run(t.Context(), address, Test{Parallel: 2, Bytes: 1 << 20})
-	if must(t, err); outcome.Theirs[0].Bytes+outcome.Theirs[1].Bytes != 1<<20 {
+	must(t, err)
+	if outcome.Theirs[0].Bytes+outcome.Theirs[1].Bytes != 1<<20 {
 		t.Errorf("got %+v", outcome)
 	}
 }
 
 func TestOnlyUnknownSwitchesThatAreOnAreRefused(t *testing.T) {
-	p, err := readParameters([]byte(`{"udp":true,"gso":0,"gso_bf_size":65507,"gro":1,"flowlabel":1,"warp":0,"client_version":"9"}`))
+	p, err := readParameters([]byte(
+		`{"udp":true,"gso":0,"gso_bf_size":65507,"gro":1,"flowlabel":1,"warp":0,"client_version":"9"}`))
 	test, refused := p.test()
 	if err != nil || refused != nil || test.GSO || !test.GRO {
 		t.Errorf("got %+v, %v, %v", test, err, refused)
@@ -102,14 +110,18 @@ func TestTestsTakeTurnsOrAreMarkedAsShared(t *testing.T) {
 		err           error
 	}{
 		{Test{Alone: true}, Test{Alone: true}, 0, ErrTurnTaken}, {Test{}, Test{Alone: true}, 0, ErrInUse},
-		{Test{Alone: true}, Test{}, 1, nil}, {Test{Party: "a"}, Test{Party: "b"}, 1, nil}, {Test{Party: "a"}, Test{Party: "a"}, 0, nil},
+		{Test{Alone: true}, Test{}, 1, nil},
+		{Test{Party: "a"}, Test{Party: "b"}, 1, nil},
+		{Test{Party: "a"}, Test{Party: "a"}, 0, nil},
 	} {
 		address := serve(t)
 		first, err := Dial(t.Context(), address, ClientOptions{})
 		must(t, err)
 		c.first.Parallel, c.first.Bytes, c.second.Parallel, c.second.Bytes = 1, 1000, 1, 1000
 		var second Outcome
-		outcome, failure := first.Run(t.Context(), c.first, onStart{call: func() { second, err = run(t.Context(), address, c.second) }})
+		outcome, failure := first.Run(t.Context(), c.first, onStart{call: func() {
+			second, err = run(t.Context(), address, c.second)
+		}})
 		first.Close()
 		if failure != nil || !errors.Is(err, c.err) || second.Others != c.others || outcome.Others != c.others {
 			t.Errorf("%+v: %d and %d others: %v, %v", c, outcome.Others, second.Others, failure, err)
@@ -137,7 +149,8 @@ func TestUDPGoesOnlyToTheControlConnectionsAddress(t *testing.T) {
 	}
 	_, err = io.ReadFull(conns[1], make([]byte, 1000))
 	must(t, errors.Join(err, conns[0].SetDeadline(time.Now().Add(50*time.Millisecond))))
-	if _, err := conns[0].Read(make([]byte, 100)); !errors.Is(err, os.ErrDeadlineExceeded) {
+	_, err = conns[0].Read(make([]byte, 100))
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("the stranger got an answer: %v", err)
 	}
 }
@@ -191,7 +204,8 @@ func TestTheClientExplainsBadServers(t *testing.T) {
 		"the limit is":          {ready, running, ended, "\x7f\xff\xff\xff"},
 		"missing or impossible": {ready, running, ended, framed(`{"streams":[{"id":1}]}`) + "\x0e"},
 	} {
-		if _, err := run(t.Context(), scripted(t, parts...), Test{Parallel: 1, Bytes: 10}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := run(t.Context(), scripted(t, parts...), Test{Parallel: 1, Bytes: 10})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -199,9 +213,11 @@ func TestTheClientExplainsBadServers(t *testing.T) {
 
 func TestNumbersAsAnyVersionWritesThem(t *testing.T) {
 	var r results
-	must(t, json.Unmarshal([]byte(`{"cpu_util_total":null,"streams":[{"id":1,"bytes":1.5e10,"retransmits":18446744073709551615,"jitter":null}]}`), &r))
+	must(t, json.Unmarshal([]byte(
+		`{"cpu_util_total":null,"streams":[{"id":1,"bytes":1.5e10,"retransmits":18446744073709551615,"jitter":null}]}`), &r))
 	got, err := r.reports([]stream.Report{{Seconds: 3}})
-	if must(t, err); got[0].Bytes != 15e9 || got[0].Retransmits != -1 || got[0].Seconds != 3 {
+	must(t, err)
+	if got[0].Bytes != 15e9 || got[0].Retransmits != -1 || got[0].Seconds != 3 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -210,17 +226,24 @@ func TestParametersSurviveTheWire(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		flag := func() bool { return rapid.Bool().Draw(t, "flag") }
 		sent := Test{
-			Parallel: rapid.IntRange(1, MaxStreams).Draw(t, "streams"), Reverse: flag(), Duration: time.Duration(rapid.IntRange(0, 86400).Draw(t, "time")) * time.Second,
+			Parallel: rapid.IntRange(1, MaxStreams).Draw(t, "streams"),
+			Reverse:  flag(),
+			Duration: time.Duration(rapid.IntRange(0, 86400).Draw(t, "time")) * time.Second,
 			Options: stream.Options{
-				UDP: flag(), NoDelay: flag(), ZeroCopy: flag(), WideCounters: flag(), Length: rapid.IntRange(16, MaxDatagram).Draw(t, "length"),
-				Rate: fabric.Rate(rapid.Int64Range(0, 1e15).Draw(t, "rate")), TOS: rapid.IntRange(0, 255).Draw(t, "tos"),
+				UDP:          flag(),
+				NoDelay:      flag(),
+				ZeroCopy:     flag(),
+				WideCounters: flag(),
+				Length:       rapid.IntRange(16, MaxDatagram).Draw(t, "length"),
+				Rate:         fabric.Rate(rapid.Int64Range(0, 1e15).Draw(t, "rate")), TOS: rapid.IntRange(0, 255).Draw(t, "tos"),
 			},
 		}
 		sent.Bidirectional = !sent.Reverse && flag()
 		text, err := json.Marshal(sent.parameters())
 		var p parameters
 		must(t, errors.Join(err, json.Unmarshal(text, &p)))
-		if got, err := p.test(); err != nil || got != sent {
+		got, err := p.test()
+		if err != nil || got != sent {
 			t.Fatalf("%s gave %+v, %v", text, got, err)
 		}
 	})
@@ -233,12 +256,15 @@ func FuzzMessages(f *testing.F) {
 		var p parameters
 		var r results
 		if json.Unmarshal([]byte(text), &p) == nil {
-			if test, err := p.test(); err == nil && (test.Length < 1 || test.Length > MaxLength || len(test.clientRoles()) > 2*MaxStreams || test.Parallel < 1) {
+			test, err := p.test()
+			if err == nil &&
+				(test.Length < 1 || test.Length > MaxLength || len(test.clientRoles()) > 2*MaxStreams || test.Parallel < 1) {
 				t.Errorf("%+v was let in", test)
 			}
 		}
 		if json.Unmarshal([]byte(text), &r) == nil {
-			if reports, err := r.reports([]stream.Report{{Seconds: 1}}); err == nil && (reports[0].Bytes < 0 || reports[0].Seconds <= 0) {
+			reports, err := r.reports([]stream.Report{{Seconds: 1}})
+			if err == nil && (reports[0].Bytes < 0 || reports[0].Seconds <= 0) {
 				t.Errorf("%+v was believed", reports)
 			}
 		}

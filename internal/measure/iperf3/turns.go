@@ -7,7 +7,8 @@ import (
 	"syscall"
 )
 
-// The answers to a test that wants to run alone. Nobody waits while holding a turn, so two hosts cannot block each other.
+// The answers to a test that wants to run alone.
+// Nobody waits while holding a turn, so two hosts cannot block each other.
 var (
 	// ErrTurnTaken is for a short while: the other test has asked for a turn too.
 	ErrTurnTaken = errors.New("another test has its turn")
@@ -21,7 +22,8 @@ func TakeHostTurn() (release func(), _ error) {
 	lock, err := net.ListenPacket("unixgram", "@lightpath-test-turn")
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, ErrTurnTaken
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return func() { _ = lock.Close() }, nil

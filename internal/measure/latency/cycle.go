@@ -41,12 +41,17 @@ type Cycle struct {
 func FindCycle(s Series) *Cycle {
 	for stride := 1; ; stride = min(16*stride, (len(s.Trips)+mostPoints-1)/mostPoints) {
 		trips := s.Trips[max(0, len(s.Trips)-stride*mostPoints):]
-		if cycle := search(condense(trips, stride, slices.Max), condense(trips, stride, func(v []float64) float64 { return quantile(0.5, v) })); cycle != nil {
-			if cycle.Period *= float64(stride) * s.Interval; cycle.Slope != nil {
+		cycle := search(condense(trips, stride, slices.Max), condense(trips, stride, func(v []float64) float64 {
+			return quantile(0.5, v)
+		}))
+		if cycle != nil {
+			cycle.Period *= float64(stride) * s.Interval
+			if cycle.Slope != nil {
 				*cycle.Slope /= float64(stride)
 			}
 			return cycle
-		} else if len(trips) == len(s.Trips) {
+		}
+		if len(trips) == len(s.Trips) {
 			return nil
 		}
 	}
@@ -54,7 +59,8 @@ func FindCycle(s Series) *Cycle {
 
 func condense(trips []float64, stride int, pick func([]float64) float64) (points []float64) {
 	for chunk := range slices.Chunk(trips, stride) {
-		if points = append(points, math.NaN()); slices.ContainsFunc(chunk, func(v float64) bool { return !math.IsNaN(v) }) {
+		points = append(points, math.NaN())
+		if slices.ContainsFunc(chunk, func(v float64) bool { return !math.IsNaN(v) }) {
 			points[len(points)-1] = pick(answered(chunk))
 		}
 	}
@@ -65,19 +71,23 @@ func condense(trips []float64, stride int, pick func([]float64) float64) (points
 func search(peaks, middles []float64) *Cycle {
 	if len(answered(middles)) < leastPoints {
 		return nil
-	} else if cycle := findSpikes(peaks); cycle != nil {
+	}
+	cycle := findSpikes(peaks)
+	if cycle != nil {
 		return cycle
 	}
 	wave, explained := findWave(middles)
 	if explained < 0.7 {
-		if cycle := findDiagonals(middles); cycle != nil {
+		cycle := findDiagonals(middles)
+		if cycle != nil {
 			return cycle
 		}
 	}
 	return wave
 }
 
-// findWave looks for a tone in the ranks, which outliers do not disturb. It also says how much of the variance that explains.
+// findWave looks for a tone in the ranks, which outliers do not disturb.
+// It also says how much of the variance that explains.
 func findWave(points []float64) (cycle *Cycle, explained float64) {
 	sorted := slices.Sorted(slices.Values(answered(points)))
 	ranks := transformed(points, func(v float64) complex128 {
@@ -91,10 +101,17 @@ func findWave(points []float64) (cycle *Cycle, explained float64) {
 	period := 1 / found.frequency
 	profile, explained := fold(points, period)
 	cycle = &Cycle{Kind: Wave, Period: period, Size: slices.Max(profile) - slices.Min(profile)}
-	if climb, ok := fitRamp(profile); ok {
-		cycle.Kind, cycle.Size, cycle.Slope = Sawtooth, math.Abs(climb), new(climb/period)
-	} else if middle := quantile(0.5, profile); middle-slices.Min(profile) < 0.15*cycle.Size {
-		cycle.Kind, cycle.Size = Spikes, slices.Max(profile)-middle
+	climb, ok := fitRamp(profile)
+	if ok {
+		cycle.Kind = Sawtooth
+		cycle.Size = math.Abs(climb)
+		cycle.Slope = new(climb / period)
+	} else {
+		middle := quantile(0.5, profile)
+		if middle-slices.Min(profile) < 0.15*cycle.Size {
+			cycle.Kind = Spikes
+			cycle.Size = slices.Max(profile) - middle
+		}
 	}
 	return cycle, explained
 }
@@ -104,7 +121,8 @@ func fold(points []float64, period float64) (profile []float64, explained float6
 	parts := make([][]float64, min(16, int(math.Round(period))))
 	for i, point := range points {
 		// Half a part keeps the points of a whole period off the edges.
-		if part := int(float64(i)/period*float64(len(parts))+0.5) % len(parts); !math.IsNaN(point) {
+		part := int(float64(i)/period*float64(len(parts))+0.5) % len(parts)
+		if !math.IsNaN(point) {
 			parts[part] = append(parts[part], point)
 		}
 	}
@@ -113,7 +131,8 @@ func fold(points []float64, period float64) (profile []float64, explained float6
 	for _, part := range slices.DeleteFunc(parts, func(part []float64) bool { return len(part) == 0 }) {
 		profile = append(profile, quantile(0.5, part))
 		for _, point := range part {
-			within, all = append(within, math.Abs(point-profile[len(profile)-1])), append(all, math.Abs(point-middle))
+			within = append(within, math.Abs(point-profile[len(profile)-1]))
+			all = append(all, math.Abs(point-middle))
 		}
 	}
 	return profile, 1 - math.Pow(quantile(0.75, within)/quantile(0.75, all), 2)
@@ -127,9 +146,11 @@ func fitRamp(profile []float64) (climb float64, ok bool) {
 		// The part that holds the jump is left out.
 		var phases, values []float64
 		for i := range len(profile) - 1 {
-			phases, values = append(phases, float64(i)/float64(len(profile))), append(values, profile[(start+i)%len(profile)])
+			phases = append(phases, float64(i)/float64(len(profile)))
+			values = append(values, profile[(start+i)%len(profile)])
 		}
-		if fit := math.Abs(stat.Correlation(phases, values, nil)); fit > best {
+		fit := math.Abs(stat.Correlation(phases, values, nil))
+		if fit > best {
 			best = fit
 			_, climb = stat.LinearRegression(phases, values, nil, false)
 		}
@@ -142,7 +163,8 @@ func fitRamp(profile []float64) (climb float64, ok bool) {
 func findDiagonals(points []float64) *Cycle {
 	const mostLines, step = 24, 0.125
 	values := answered(points)
-	height, hop := quantile(0.95, values)-quantile(0.05, values), quantile(0.75, differences(values))
+	height := quantile(0.95, values) - quantile(0.05, values)
+	hop := quantile(0.75, differences(values))
 	var cycle *Cycle
 	var strongest float64
 	analyser := newAnalyser(len(points))
@@ -155,7 +177,10 @@ func findDiagonals(points []float64) *Cycle {
 		found, ok := analyser.strongest(wrapped(points, apart), true, falseAlarms*step/mostLines)
 		// Half the distance fits too, but never better.
 		if ok && found.power > strongest && (cycle == nil || apart > 0.8*cycle.Size || found.power > 1.3*strongest) {
-			strongest, cycle = found.power, &Cycle{Kind: Diagonals, Period: 1 / math.Abs(found.frequency), Size: apart, Slope: new(apart * found.frequency)}
+			strongest = found.power
+			cycle = &Cycle{
+				Kind: Diagonals, Period: 1 / math.Abs(found.frequency), Size: apart, Slope: new(apart * found.frequency),
+			}
 		}
 	}
 	return cycle
@@ -170,11 +195,14 @@ func wrapped(points []float64, circumference float64) []complex128 {
 
 // transformed has a mean of zero, which also stands in for what was lost.
 func transformed(points []float64, change func(float64) complex128) []complex128 {
-	signal, sum, count := make([]complex128, len(points)), 0i, 0i
+	signal := make([]complex128, len(points))
+	sum := 0i
+	count := 0i
 	for i, point := range points {
 		if !math.IsNaN(point) {
 			signal[i] = change(point)
-			sum, count = sum+signal[i], count+1
+			sum = sum + signal[i]
+			count = count + 1
 		}
 	}
 	for i, point := range points {

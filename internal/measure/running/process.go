@@ -17,7 +17,8 @@ import (
 // owner is a process that holds a socket, and its descriptor there.
 type owner struct{ pid, fd int }
 
-// numbersIn lists the processes, threads or descriptors in a directory of /proc, which may have gone or be closed to us.
+// numbersIn lists the processes, threads or descriptors in a directory of /proc, which may have gone or be closed to
+// us.
 func numbersIn(path string, visit func(dir *os.File, name string, number int)) {
 	dir, err := os.Open(path)
 	if err != nil {
@@ -26,7 +27,8 @@ func numbersIn(path string, visit func(dir *os.File, name string, number int)) {
 	defer dir.Close()
 	names, _ := dir.Readdirnames(0)
 	for _, name := range names {
-		if number, err := strconv.Atoi(name); err == nil {
+		number, err := strconv.Atoi(name)
+		if err == nil {
 			visit(dir, name, number)
 		}
 	}
@@ -34,11 +36,13 @@ func numbersIn(path string, visit func(dir *os.File, name string, number int)) {
 
 // findOwners maps sockets' inodes to processes. Of a parent and a child that share one, the child comes later and wins.
 func findOwners() map[uint32]owner {
-	owners, target := map[uint32]owner{}, make([]byte, 32)
+	owners := map[uint32]owner{}
+	target := make([]byte, 32)
 	numbersIn("/proc", func(_ *os.File, process string, pid int) {
 		numbersIn("/proc/"+process+"/fd", func(dir *os.File, name string, fd int) {
 			size, _ := unix.Readlinkat(int(dir.Fd()), name, target)
-			if number, isSocket := strings.CutPrefix(string(target[:max(0, size-1)]), "socket:["); isSocket {
+			number, isSocket := strings.CutPrefix(string(target[:max(0, size-1)]), "socket:[")
+			if isSocket {
 				inode, _ := strconv.ParseUint(number, 10, 32)
 				owners[uint32(inode)] = owner{pid, fd}
 			}

@@ -58,7 +58,9 @@ type Socket struct {
 func (g *Group) Add(fd int, role Role) error {
 	local, _ := unix.Getsockname(fd)
 	remote, _ := unix.Getpeername(fd)
-	socket := Socket{FD: fd, Role: role, Local: kernel.AddrPort(local), Remote: kernel.AddrPort(remote), Multipath: IsMultipath(fd)}
+	socket := Socket{
+		FD: fd, Role: role, Local: kernel.AddrPort(local), Remote: kernel.AddrPort(remote), Multipath: IsMultipath(fd),
+	}
 	socket.SendBuffer, _ = unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF)
 	socket.ReceiveBuffer, _ = unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
 	s := &stream{Group: g, Socket: socket, opened: time.Now(), tos: unknownTOS}
@@ -146,7 +148,8 @@ type Plan struct {
 // Run works the streams until the plan, the budget or the context ends, or one fails. The reports hold even then.
 func (g *Group) Run(ctx context.Context, plan Plan) ([]Report, error) {
 	if g.ZeroCopy {
-		if err := g.openSource(); err != nil {
+		err := g.openSource()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -40,7 +40,8 @@ func (s *stream) read(data []byte) error {
 }
 
 func (s *stream) sendTCP() error {
-	block, pace := s.newBlock(), s.newPacer(s.Rate)
+	block := s.newBlock()
+	pace := s.newPacer(s.Rate)
 	for writes := 1; ; writes++ {
 		size, err := s.nextBlock(block)
 		if size == 0 {
@@ -57,14 +58,16 @@ func (s *stream) sendTCP() error {
 			return err
 		}
 		s.advance(size)
-		if burst := max(1, s.Burst); writes%burst == 0 {
+		burst := max(1, s.Burst)
+		if writes%burst == 0 {
 			pace.spend(burst * size)
 		}
 	}
 }
 
 func (s *stream) receiveTCP() error {
-	block, pace := make([]byte, s.Length), s.newPacer(s.ReadRate)
+	block := make([]byte, s.Length)
+	pace := s.newPacer(s.ReadRate)
 	socket := batcher{fd: s.FD, allowed: s.Window == 0 && s.ReadRate == 0}
 	if s.SkipCopy {
 		socket.flags = unix.MSG_TRUNC
@@ -78,7 +81,8 @@ func (s *stream) receiveTCP() error {
 		case size == 0:
 			return io.ErrUnexpectedEOF
 		default:
-			if more, err := s.keep(block[:size]); !more {
+			more, err := s.keep(block[:size])
+			if !more {
 				return err
 			}
 			pace.spend(size)
@@ -88,12 +92,16 @@ func (s *stream) receiveTCP() error {
 }
 
 func (s *stream) ask() error {
-	request, response := s.newBlock(), make([]byte, s.Response)
+	request := s.newBlock()
+	response := make([]byte, s.Response)
 	for s.claim(&s.ToSend, len(request)) > 0 {
 		asked := time.Now()
-		if err := s.write(request); err != nil {
+		err := s.write(request)
+		if err != nil {
 			return err
-		} else if err := s.read(response); err != nil {
+		}
+		err = s.read(response)
+		if err != nil {
 			return err
 		}
 		took := time.Since(asked)
@@ -105,11 +113,16 @@ func (s *stream) ask() error {
 }
 
 func (s *stream) answer() error {
-	request, response, pace := make([]byte, s.Length), make([]byte, s.Response), s.newPacer(s.ReadRate)
+	request := make([]byte, s.Length)
+	response := make([]byte, s.Response)
+	pace := s.newPacer(s.ReadRate)
 	for {
-		if err := s.read(request); err != nil {
+		err := s.read(request)
+		if err != nil {
 			return err
-		} else if err := s.write(response); err != nil {
+		}
+		err = s.write(response)
+		if err != nil {
 			return err
 		}
 		pace.spend(len(request) + len(response))

@@ -35,16 +35,21 @@ func (d *Datagrams) arrive(sequence int64, transit time.Duration) {
 	if d.Packets > 0 {
 		d.Jitter += ((transit - d.transit).Abs() - d.Jitter) / 16
 	}
-	if d.transit = transit; sequence > d.Packets {
-		d.Lost, d.Packets = d.Lost+sequence-d.Packets-1, sequence
+	d.transit = transit
+	if sequence > d.Packets {
+		d.Lost = d.Lost + sequence - d.Packets - 1
+		d.Packets = sequence
 	} else {
-		d.Lost, d.OutOfOrder = max(0, d.Lost-1), d.OutOfOrder+1
+		d.Lost = max(0, d.Lost-1)
+		d.OutOfOrder = d.OutOfOrder + 1
 	}
 }
 
-// fromICMP is true of the errors that report on an earlier datagram. The control connection decides whether the peer has gone.
+// fromICMP is true of the errors that report on an earlier datagram.
+// The control connection decides whether the peer has gone.
 func fromICMP(err error) bool {
-	return errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.EHOSTUNREACH) || errors.Is(err, unix.ENETUNREACH) || errors.Is(err, unix.EMSGSIZE)
+	return errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.EHOSTUNREACH) ||
+		errors.Is(err, unix.ENETUNREACH) || errors.Is(err, unix.EMSGSIZE)
 }
 
 // batchLength is the number of datagrams in one write.
@@ -113,7 +118,8 @@ func (s *stream) sendDatagrams(datagrams []byte) (dropped bool, err error) {
 		for datagram := range slices.Chunk(datagrams, s.Length) {
 			binary.BigEndian.PutUint64(datagram, uint64(now/time.Second)<<32|uint64(now%time.Second/time.Microsecond))
 		}
-		switch _, err := unix.Write(s.FD, datagrams); {
+		_, err := unix.Write(s.FD, datagrams)
+		switch {
 		case err == nil || errors.Is(err, unix.ENOBUFS):
 			return err != nil, nil
 		case interrupted(err):
@@ -129,7 +135,8 @@ func (s *stream) sendDatagrams(datagrams []byte) (dropped bool, err error) {
 }
 
 func (s *stream) receiveUDP() error {
-	block, control := make([]byte, s.Length), make([]byte, 128)
+	block := make([]byte, s.Length)
+	control := make([]byte, 128)
 	if s.GRO {
 		block = make([]byte, math.MaxUint16)
 	}
@@ -137,7 +144,8 @@ func (s *stream) receiveUDP() error {
 		size, controlSize, err := receiveMessage(s.FD, block, control)
 		if err != nil && !interrupted(err) && !fromICMP(err) {
 			return err
-		} else if err != nil || size < MinDatagram {
+		}
+		if err != nil || size < MinDatagram {
 			continue
 		}
 		more, err := s.takeDatagrams(block[:size], readControl(control[:controlSize]))
@@ -155,7 +163,8 @@ func (s *stream) takeDatagrams(batch []byte, arrived arrival) (more bool, err er
 		if len(datagram) < MinDatagram {
 			continue
 		}
-		seconds, microseconds := binary.BigEndian.Uint32(datagram), binary.BigEndian.Uint32(datagram[4:])
+		seconds := binary.BigEndian.Uint32(datagram)
+		microseconds := binary.BigEndian.Uint32(datagram[4:])
 		sent := time.Duration(seconds)*time.Second + time.Duration(microseconds)*time.Microsecond
 		s.datagrams.arrive(s.sequenceOf(datagram), arrived.at-sent)
 	}

@@ -30,18 +30,21 @@ type Target struct {
 // ParseTarget reads HOST, HOST:PORT, an IPv6 address, or one in brackets with or without a port.
 func ParseTarget(text string, port uint16) (Target, error) {
 	host := text
-	if bare := strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"); isAddress(bare) {
+	bare := strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")
+	if isAddress(bare) {
 		host = bare
 	} else if strings.Contains(text, ":") {
 		var portText string
 		host, portText, _ = net.SplitHostPort(text)
 		number, _ := strconv.ParseUint(portText, 10, 32)
-		if port = uint16(number); uint64(port) != number {
+		port = uint16(number)
+		if uint64(port) != number {
 			port = 0
 		}
 	}
 	if host == "" || port == 0 || strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r == '/' }) {
-		return Target{}, fmt.Errorf("%q is not HOST or HOST:PORT; write it like dtn1, 192.0.2.1:5201 or [2001:db8::1]:5201", text)
+		return Target{}, fmt.Errorf("%q is not HOST or HOST:PORT; write it like dtn1, 192.0.2.1:5201 or [2001:db8::1]:5201",
+			text)
 	}
 	return Target{host, port}, nil
 }
@@ -76,7 +79,8 @@ type Options struct {
 // Run tests against all targets at once. What goes wrong with one is in its transfers.
 func Run(ctx context.Context, targets []Target, options Options) Result {
 	options.Party = cmp.Or(options.Party, rand.Text())
-	clients, failures := make([]*iperf3.Client, len(targets)), make([]error, len(targets))
+	clients := make([]*iperf3.Client, len(targets))
+	failures := make([]error, len(targets))
 	var working sync.WaitGroup
 	for i, target := range targets {
 		working.Go(func() { clients[i], failures[i] = iperf3.Dial(ctx, target.Address(), options.ClientOptions) })
@@ -119,7 +123,8 @@ func OfServer(setup iperf3.Setup, outcome iperf3.Outcome, err error) Result {
 }
 
 func (o Options) blank(target Target) (transfers []Transfer) {
-	directions, protocol := []Direction{Send}, fabric.TCP
+	directions := []Direction{Send}
+	protocol := fabric.TCP
 	switch {
 	case o.Response > 0:
 		directions = []Direction{Exchange}
@@ -160,7 +165,8 @@ func Sum(transfers []Transfer) Result {
 	var total fabric.Rate
 	var limits []diagnose.Limit
 	for _, t := range transfers {
-		if result.Partial = result.Partial || t.Partial; t.Goodput != nil {
+		result.Partial = result.Partial || t.Partial
+		if t.Goodput != nil {
 			total, result.Goodput = total+*t.Goodput, &total
 		}
 		if t.Seconds > 0 {

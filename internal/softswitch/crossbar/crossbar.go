@@ -1,4 +1,5 @@
-// Package crossbar joins Linux interfaces in pairs, in the kernel. Nothing is pinned, so it forwards only while the process lives.
+// Package crossbar joins Linux interfaces in pairs, in the kernel.
+// Nothing is pinned, so it forwards only while the process lives.
 package crossbar
 
 import (
@@ -45,7 +46,8 @@ func (c *Crossbar) Add(index int) error {
 // Remove gives an interface back.
 func (c *Crossbar) Remove(index int) error {
 	hook := c.hooks[index]
-	if delete(c.hooks, index); hook == nil {
+	delete(c.hooks, index)
+	if hook == nil {
 		return nil
 	}
 	return errors.Join(c.Part(index), hook.Close())
@@ -53,7 +55,8 @@ func (c *Crossbar) Remove(index int) error {
 
 // Join sends each interface's frames out of the other.
 func (c *Crossbar) Join(a, b int) error {
-	if err := errors.Join(c.objects.Mirrors.Put(uint32(a), uint32(b)), c.objects.Mirrors.Put(uint32(b), uint32(a))); err != nil {
+	err := errors.Join(c.objects.Mirrors.Put(uint32(a), uint32(b)), c.objects.Mirrors.Put(uint32(b), uint32(a)))
+	if err != nil {
 		return errors.Join(err, c.Part(a, b))
 	}
 	return nil
@@ -63,7 +66,8 @@ func (c *Crossbar) Join(a, b int) error {
 func (c *Crossbar) Part(indexes ...int) error {
 	var errs []error
 	for _, index := range indexes {
-		if err := c.objects.Mirrors.Delete(uint32(index)); !errors.Is(err, ebpf.ErrKeyNotExist) {
+		err := c.objects.Mirrors.Delete(uint32(index))
+		if !errors.Is(err, ebpf.ErrKeyNotExist) {
 			errs = append(errs, err)
 		}
 	}

@@ -17,7 +17,8 @@ const retryTime = 2 * time.Second
 // runDHCP keeps a lease until the context ends.
 func (i *Interface) runDHCP(ctx context.Context) {
 	for complaint := ""; ctx.Err() == nil; daemon.Sleep(ctx, retryTime) {
-		if err := i.holdLease(ctx); ctx.Err() == nil && err.Error() != complaint {
+		err := i.holdLease(ctx)
+		if ctx.Err() == nil && err.Error() != complaint {
 			complaint = err.Error()
 			i.log.Warn("no DHCP lease", "interface", i.Name, "cause", complaint)
 		}
@@ -26,17 +27,20 @@ func (i *Interface) runDHCP(ctx context.Context) {
 
 // holdLease gets a lease and renews it, and returns why that has ended.
 func (i *Interface) holdLease(ctx context.Context) error {
-	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: i.Name}}); err != nil {
+	err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: i.Name}})
+	if err != nil {
 		return err
 	}
 	lease, err := i.askServer(func(client *nclient4.Client) (*nclient4.Lease, error) { return client.Request(ctx) })
 	for err == nil {
 		lifetime := max(lease.ACK.IPAddressLeaseTime(time.Hour), 2*retryTime)
-		if err := i.adopt(lease, lifetime); err != nil {
+		err = i.adopt(lease, lifetime)
+		if err != nil {
 			return err
 		}
 		daemon.Sleep(ctx, min(max(lease.ACK.IPAddressRenewalTime(lifetime), retryTime), lifetime/2))
-		if lease, err = i.renew(ctx, lease, lifetime); err != nil && ctx.Err() == nil {
+		lease, err = i.renew(ctx, lease, lifetime)
+		if err != nil && ctx.Err() == nil {
 			err = errors.Join(err, i.configure(Settings{DHCP: true, Bits: DefaultBits}, forever))
 		}
 	}
@@ -58,8 +62,11 @@ func (i *Interface) renew(ctx context.Context, lease *nclient4.Lease, lifetime t
 	ctx, cancel := context.WithDeadline(ctx, lease.CreationTime.Add(lifetime))
 	defer cancel()
 	for ; ctx.Err() == nil; daemon.Sleep(ctx, retryTime) {
-		renewed, err := i.askServer(func(client *nclient4.Client) (*nclient4.Lease, error) { return client.Renew(ctx, lease) })
-		if _, revoked := errors.AsType[*nclient4.ErrNak](err); err == nil || revoked {
+		renewed, err := i.askServer(func(client *nclient4.Client) (*nclient4.Lease, error) {
+			return client.Renew(ctx, lease)
+		})
+		_, revoked := errors.AsType[*nclient4.ErrNak](err)
+		if err == nil || revoked {
 			return renewed, err
 		}
 	}
@@ -69,10 +76,12 @@ func (i *Interface) renew(ctx context.Context, lease *nclient4.Lease, lifetime t
 func (i *Interface) adopt(lease *nclient4.Lease, lifetime time.Duration) (err error) {
 	bits, _ := lease.ACK.SubnetMask().Size()
 	leased := Settings{DHCP: true, Bits: cmp.Or(bits, DefaultBits)}
-	if leased.Address, err = ParseAddress(lease.ACK.YourIPAddr.String()); err != nil {
+	leased.Address, err = ParseAddress(lease.ACK.YourIPAddr.String())
+	if err != nil {
 		return err
 	}
-	if routers := lease.ACK.Router(); len(routers) > 0 {
+	routers := lease.ACK.Router()
+	if len(routers) > 0 {
 		leased.Gateway, _ = ParseAddress(routers[0].String())
 	}
 	if leased != i.Settings() {

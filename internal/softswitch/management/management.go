@@ -45,10 +45,12 @@ func Open(name string, log *slog.Logger) (*Interface, error) {
 	}
 	i := &Interface{Name: name, log: log, stopDHCP: func() {}, settings: Settings{Bits: DefaultBits}}
 	if len(addresses) > 0 {
-		i.settings.Address, i.settings.Bits = prefixOf(addresses[0]).Addr(), prefixOf(addresses[0]).Bits()
+		i.settings.Address = prefixOf(addresses[0]).Addr()
+		i.settings.Bits = prefixOf(addresses[0]).Bits()
 		i.settings.DHCP = addresses[0].Flags&unix.IFA_F_PERMANENT == 0
 	}
-	if first := slices.IndexFunc(routes, isDefault); first >= 0 {
+	first := slices.IndexFunc(routes, isDefault)
+	if first >= 0 {
 		i.settings.Gateway = toAddr(routes[first].Gw)
 	}
 	return i, nil
@@ -66,7 +68,9 @@ func prefixOf(address netlink.Addr) netip.Prefix {
 
 // read lists the IPv4 addresses and the routes that do not come with them.
 func read(link netlink.Link) ([]netlink.Addr, []netlink.Route, error) {
-	addresses, addressErr := kernel.Dump(func() ([]netlink.Addr, error) { return netlink.AddrList(link, netlink.FAMILY_V4) })
+	addresses, addressErr := kernel.Dump(func() ([]netlink.Addr, error) {
+		return netlink.AddrList(link, netlink.FAMILY_V4)
+	})
 	routes, routeErr := kernel.Dump(func() ([]netlink.Route, error) { return netlink.RouteList(link, netlink.FAMILY_V4) })
 	routes = slices.DeleteFunc(routes, func(route netlink.Route) bool { return route.Protocol == unix.RTPROT_KERNEL })
 	for n := range routes {
@@ -95,9 +99,11 @@ func (i *Interface) Describe() string {
 	return fmt.Sprintf("%v, link %v", link.Attrs().HardwareAddr, link.Attrs().OperState)
 }
 
-// Set puts settings in force, or else leaves the old ones. Under DHCP, the present address stays until there is a lease.
+// Set puts settings in force, or else leaves the old ones.
+// Under DHCP, the present address stays until there is a lease.
 func (i *Interface) Set(next Settings) (err error) {
-	if err := next.Check(); err != nil {
+	err = next.Check()
+	if err != nil {
 		return err
 	}
 	i.stopDHCP()
@@ -105,14 +111,20 @@ func (i *Interface) Set(next Settings) (err error) {
 	if next.DHCP {
 		old.DHCP = true
 		i.keep(old)
-	} else if err = i.configure(next, forever); err != nil {
-		_ = i.configure(old, forever)
+	} else {
+		err = i.configure(next, forever)
+		if err != nil {
+			_ = i.configure(old, forever)
+		}
 	}
 	if i.Settings().DHCP {
 		ctx, cancel := context.WithCancel(context.Background())
 		var client sync.WaitGroup
 		client.Go(func() { i.runDHCP(ctx) })
-		i.stopDHCP = func() { cancel(); client.Wait() }
+		i.stopDHCP = func() {
+			cancel()
+			client.Wait()
+		}
 	}
 	return err
 }
@@ -134,7 +146,8 @@ func (i *Interface) configure(next Settings, lifetime time.Duration) error {
 		return fmt.Errorf("%s: %w", i.Name, err)
 	}
 	addresses, routes, err := read(link)
-	if err = errors.Join(err, netlink.LinkSetUp(link)); err != nil {
+	err = errors.Join(err, netlink.LinkSetUp(link))
+	if err != nil {
 		return err
 	}
 	old := i.Settings().Prefix()
@@ -147,16 +160,20 @@ func (i *Interface) configure(next Settings, lifetime time.Duration) error {
 	if err == nil && next.Address.IsValid() {
 		seconds := int(lifetime / time.Second)
 		err = netlink.AddrReplace(link, &netlink.Addr{
-			IPNet: &net.IPNet{IP: next.Address.AsSlice(), Mask: net.CIDRMask(next.Bits, 32)}, ValidLft: seconds, PreferedLft: seconds,
+			IPNet:       &net.IPNet{IP: next.Address.AsSlice(), Mask: net.CIDRMask(next.Bits, 32)},
+			ValidLft:    seconds,
+			PreferedLft: seconds,
 		})
 	}
 	if old != next.Prefix() {
-		i.putBack(link, slices.DeleteFunc(addresses, func(a netlink.Addr) bool { return prefixOf(a) == old || prefixOf(a) == next.Prefix() }), routes)
+		i.putBack(link, slices.DeleteFunc(addresses,
+			func(a netlink.Addr) bool { return prefixOf(a) == old || prefixOf(a) == next.Prefix() }), routes)
 	}
 	if err == nil {
 		err = setGateway(link, next, routes)
 	}
-	if i.keep(next); err != nil {
+	i.keep(next)
+	if err != nil {
 		return fmt.Errorf("configure %s: %w", i.Name, err)
 	}
 	return nil
@@ -165,14 +182,17 @@ func (i *Interface) configure(next Settings, lifetime time.Duration) error {
 // putBack restores what others had set, and the kernel has removed along with the old address.
 func (i *Interface) putBack(link netlink.Link, addresses []netlink.Addr, routes []netlink.Route) {
 	for _, address := range addresses {
-		if err := netlink.AddrReplace(link, &address); err != nil {
+		err := netlink.AddrReplace(link, &address)
+		if err != nil {
 			i.log.Warn("an address went with the old one", "address", address.IPNet.String(), "error", err)
 		}
 	}
 	for _, route := range routes {
 		if isDefault(route) {
 			continue
-		} else if err := netlink.RouteAppend(&route); err != nil && !errors.Is(err, unix.EEXIST) {
+		}
+		err := netlink.RouteAppend(&route)
+		if err != nil && !errors.Is(err, unix.EEXIST) {
 			i.log.Warn("a route does not fit the new address", "route", route.Dst.String(), "error", err)
 		}
 	}
@@ -185,16 +205,20 @@ func setGateway(link netlink.Link, next Settings, before []netlink.Route) error 
 		if !isDefault(route) {
 			continue
 		}
-		if wanted.Priority, wanted.Protocol = route.Priority, route.Protocol; toAddr(route.Gw) != next.Gateway || !next.Gateway.IsValid() {
+		wanted.Priority = route.Priority
+		wanted.Protocol = route.Protocol
+		if toAddr(route.Gw) != next.Gateway || !next.Gateway.IsValid() {
 			_ = netlink.RouteDel(&route) // It may have gone with the old address.
 		}
 	}
 	if !next.Gateway.IsValid() {
 		return nil
-	} else if !next.Reaches(next.Gateway) { // Some servers lease a /32.
+	}
+	if !next.Reaches(next.Gateway) { // Some servers lease a /32.
 		wanted.SetFlag(netlink.FLAG_ONLINK)
 	}
-	if err := netlink.RouteAppend(wanted); !errors.Is(err, unix.EEXIST) {
+	err := netlink.RouteAppend(wanted)
+	if !errors.Is(err, unix.EEXIST) {
 		return err
 	}
 	return nil

@@ -42,10 +42,12 @@ func (s Settings) isHost(addr netip.Addr) bool {
 // Check says what is wrong with the settings, if anything is.
 func (s Settings) Check() error {
 	switch {
-	case s.Bits < 1 || s.Bits > 32 || (s.Address.IsValid() && !s.Address.Is4()) || (s.Gateway.IsValid() && !s.Gateway.Is4()):
+	case s.Bits < 1 || s.Bits > 32 || (s.Address.IsValid() && !s.Address.Is4()) ||
+		(s.Gateway.IsValid() && !s.Gateway.Is4()):
 		return errors.New("these are no IPv4 settings")
 	case s.Address.IsValid() && !s.isHost(s.Address):
-		return fmt.Errorf("%v is the first or last address of %v; give the address and its netmask together, as in `ip address 192.0.2.9/22`",
+		return fmt.Errorf(
+			"%v is the first or last address of %v; give the address and its netmask together, as in `ip address 192.0.2.9/22`",
 			s.Address, s.Prefix().Masked())
 	}
 	return nil
@@ -62,7 +64,8 @@ func ParseAddress(text string) (netip.Addr, error) {
 
 // ParseNetmask reads 255.255.252.0, /22 or 22.
 func ParseNetmask(text string) (bits int, _ error) {
-	if addr, err := netip.ParseAddr(text); err == nil && addr.Is4() {
+	addr, err := netip.ParseAddr(text)
+	if err == nil && addr.Is4() {
 		bits, _ = net.IPMask(addr.AsSlice()).Size()
 	} else {
 		bits, _ = strconv.Atoi(strings.TrimPrefix(text, "/"))
