@@ -108,7 +108,7 @@ func checkMember(p *plan.Plan) error {
 	switch {
 	case p.Mesh == nil:
 	case p.Mesh.Self == "":
-		return errors.New("no site of the mesh has an address of this host; list it, or say with --as which it is")
+		return errors.New("no site of the mesh has an address of this host; add this host to `sites`, or name its site with --as")
 	case slices.ContainsFunc(p.Mesh.Members, func(s plan.Site) bool { return s.Name == p.Mesh.Self && s.Passive }):
 		return fmt.Errorf("this host is the site %q, which is `passive`; remove that key to test from here", p.Mesh.Self)
 	}

@@ -41,7 +41,7 @@ func (j *job) copy(ctx context.Context, dir string) uint64 {
 		size, err = sizeOf(j.test.File)
 	}
 	if err == nil && carried < size/2 {
-		err = fmt.Errorf("only %v of %v crossed the network; turn off compression, and give rsync -WI",
+		err = fmt.Errorf("only %v of %v crossed the network; turn off compression, and make the command copy everything (-WI for rsync)",
 			fabric.Size(carried), fabric.Size(size))
 	}
 	if err != nil {
@@ -119,7 +119,8 @@ func (t tail) String() string {
 // watchCopy gives the verdict on the fastest transfer that it sees with the site.
 func watchCopy(ctx context.Context, site netip.Addr) diagnose.Limit {
 	fastest := running.Group{
-		Limit: diagnose.Unknown.Because("copy more", "no connection to the site was busy for long enough to judge"),
+		Limit: diagnose.Unknown.Because("copy more data",
+			"no connection to the site was busy for long enough to judge"),
 	}
 	for ctx.Err() == nil {
 		seen, _ := running.Watch(ctx, []netip.Addr{site.WithZone("")}, 5*time.Second)

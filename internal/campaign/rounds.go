@@ -65,7 +65,7 @@ func (r *runner) startRound(ctx context.Context, s *series, round time.Time) {
 		case s.visiting[i].CompareAndSwap(false, true):
 			free = append(free, i)
 		default:
-			r.log.Warn("left out of a round, since its last is not over", "site", site.Name, "tests", s.tests)
+			r.log.Warn("site left out of a round: its previous round is still running", "site", site.Name, "tests", s.tests)
 		}
 	}
 	size := 1
@@ -88,7 +88,7 @@ func (r *runner) forget(ctx context.Context, before time.Time) {
 	rows, err := r.history.Forget(ctx, r.plan.Owner, before)
 	r.check(err)
 	if rows > 0 {
-		r.log.Info("removed what is older than `keep`", "rows", rows, "before", before.Format(time.RFC3339))
+		r.log.Info("removed results older than `keep`", "rows", rows, "before", before.Format(time.RFC3339))
 	}
 }
 

@@ -74,7 +74,7 @@ func scout(ctx context.Context, site *plan.Site, tests []plan.Test, round time.T
 			err = knockAtServer()
 		}
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
-			err = fmt.Errorf("no answer within %v, when the others began; check the site with `lightpath measure path`",
+			err = fmt.Errorf("no answer within %v, so the round began without it; check it with `lightpath measure path HOST`",
 				gatherTime)
 		}
 		j.fail(err)

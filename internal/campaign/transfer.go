@@ -10,6 +10,7 @@ import (
 	"lightpath/internal/campaign/history"
 	"lightpath/internal/campaign/plan"
 	"lightpath/internal/fabric"
+	"lightpath/internal/measure/diagnose"
 	"lightpath/internal/measure/iperf3"
 	"lightpath/internal/measure/throughput"
 )
@@ -34,14 +35,14 @@ func (r *runner) measureTransfer(ctx context.Context, t *turn, j *job, party str
 	traffic.claim(j, payloadOf(transfer))
 
 	// TCP loses packets in a queue that it has filled itself, too. At a gentle rate, only the path's own loss is left.
-	resent := resentShare(transfer)
-	if resent != nil && *resent >= float64(r.plan.Loss) && !j.Shared {
+	retransmitted := retransmitShare(transfer)
+	if retransmitted != nil && *retransmitted >= float64(r.plan.Loss) && !j.Shared {
 		const mostGentle = 100 * fabric.Mbit
 		options.Connected, options.Omit, options.Duration = nil, 0, time.Second
 		options.Parallel, options.Length, options.Rate = 1, 8<<10, min(*transfer.Goodput/2, mostGentle)
 		gentle := j.transfer(ctx, options)
 		traffic.claim(j, payloadOf(gentle))
-		j.LossShare = cmp.Or(resentShare(gentle), resent)
+		j.LossShare = cmp.Or(retransmitShare(gentle), retransmitted)
 		return deferralOf(gentle)
 	}
 	return nil
@@ -74,10 +75,13 @@ func (j *job) takeTransfer(t throughput.Transfer) {
 	j.Moved, j.Shared, j.LossShare = len(t.MovedTo) > 0, t.Shared, nil
 	if t.Seconds > 0 {
 		// The remedies name the flags of `measure throughput`.
-		keys := strings.NewReplacer("--bitrate, or give 0 for no limit", "the test's `rate` to try more",
-			"--bitrate", "the test's `rate`", "--window", "the test's `window`")
+		keys := strings.NewReplacer("--bitrate", "the test's `rate`", "--window", "the test's `window`")
 		j.Limit = &t.Limit
 		j.Limit.Remedy = keys.Replace(j.Limit.Remedy)
+		if j.test.Kind == plan.UDP && j.Limit.Cause == diagnose.ReceiveBuffer {
+			// A UDP test takes no `window`.
+			j.Limit.Remedy = "raise net.core.rmem_default on the receiver, or lower the test's `rate`"
+		}
 	}
 	if t.UDP != nil {
 		j.LossShare, j.Jitter = &t.UDP.LossShare, t.UDP.Jitter
@@ -92,18 +96,18 @@ func (j *job) takeTransfer(t throughput.Transfer) {
 	}
 }
 
-// resentShare is nil unless a TCP test has ended well.
-func resentShare(t throughput.Transfer) *float64 {
+// retransmitShare is nil unless a TCP test has ended well.
+func retransmitShare(t throughput.Transfer) *float64 {
 	if t.Error != "" || t.Retransmits == nil {
 		return nil
 	}
 	delivered := float64(*t.Received) / float64(max(1, t.Segment))
-	resent := float64(*t.Retransmits)
-	return new(resent / (delivered + resent))
+	retransmitted := float64(*t.Retransmits)
+	return new(retransmitted / (delivered + retransmitted))
 }
 
-// payloadOf is what a test put on the wire: its result, its warm-up, what it sent again, and what was on its way at the
-// end.
+// payloadOf is what a test put on the wire: its result, its warm-up, its retransmits,
+// and what was in flight at the end.
 func payloadOf(t throughput.Transfer) uint64 {
 	const segment, queueTime = 1448, 0.02
 	var bytes float64

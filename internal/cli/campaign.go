@@ -25,29 +25,29 @@ func campaignCommand() *cobra.Command {
 
 func campaignFile(_ *cobra.Command, args []string) error {
 	if len(args) != 1 {
-		return errors.New("name the campaign's file")
+		return errors.New("name the campaign's YAML file")
 	}
 	return nil
 }
 
 func addSelfFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("as", "",
-		"the `NAME` of this host's site in a mesh (default: that with one of its addresses)")
+		"the `NAME` of this host's site in a mesh (default: the site that has one of this host's addresses)")
 }
 
 func campaignRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run FILE",
-		Short: "Test the file's sites, round after round",
+		Short: "Test the sites in a campaign file on its schedule",
 		Long: "Tests throughput and latency every hour, unless the file says otherwise, " +
 			"and stores the results beside the file.\n" +
-			"A restart keeps to the schedule, and makes up for no round that was missed.",
+			"After a restart it keeps to the schedule, and skips the rounds that it missed.",
 		Example: "  lightpath campaign run campaign.yaml --once\n  lightpath campaign run campaign.yaml --metrics :7403",
 		Args:    campaignFile,
 	}
 	var scrapes config.Address
-	once := cmd.Flags().Bool("once", false, "run one round now and print it; fail if a test does")
-	cmd.Flags().Var(&scrapes, "metrics", "serve the latest results to Prometheus here")
+	once := cmd.Flags().Bool("once", false, "run one round now and print it; exit with status 1 if a test fails")
+	cmd.Flags().Var(&scrapes, "metrics", "serve the latest results to Prometheus at this address")
 	self := addSelfFlag(cmd)
 	addJSONFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("once", "metrics")
@@ -59,7 +59,8 @@ func campaignRunCommand() *cobra.Command {
 		case *once:
 			return runOneRound(cmd, p)
 		case cmd.Flags().Changed("json"):
-			return usageError{errors.New("--json is for --once; `lightpath campaign report --json` prints what has been stored")}
+			const text = "--json is for --once; to print stored results, use `lightpath campaign report FILE --json`"
+			return usageError{errors.New(text)}
 		case scrapes != "":
 			listener, err := scrapes.Listen()
 			if err != nil {

@@ -25,10 +25,10 @@ type latencyFlags struct {
 func latencyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "latency HOST[:PORT] | --from FILE",
-		Short: "Measure round trips, their repeating patterns, and what load does to them",
-		Long: "Pings any host, with the kernel's timestamps. " +
-			"With --load it pings for --time (default 2 s) at each of seven steps,\n" +
-			"from an idle path to an overloaded one, which hurts other traffic there; the load goes to a server on HOST.",
+		Short: "Measure round-trip times, periodic spikes, and latency under load",
+		Long: "Pings any host, using the kernel's timestamps.\n" +
+			"With --load, it also sends traffic to a server on HOST, in seven steps from idle to overload,\n" +
+			"and pings for --time (default 2 s) at each step. This slows other traffic on the path.",
 		Example: "  lightpath measure latency dtn1 -c 600 --plot pings.png\n  lightpath measure latency dtn1 --load\n" +
 			"  ping -D -c 600 dtn1 > pings.txt; lightpath measure latency --from pings.txt",
 	}
@@ -38,18 +38,18 @@ func latencyCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.VarP(sizeFlag("count", &f.Count, 1, latency.MaxPings),
 		"count", "c", "the number of pings (default 200, or 2000 in a flood)")
-	flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, 7*24*time.Hour), "time", "t", "ping for this long instead")
+	flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, 7*24*time.Hour), "time", "t", "ping for this long, instead of --count")
 	flags.VarP(secondsFlag(&f.Interval, 100*time.Microsecond, time.Hour), "interval", "i",
-		"the time between two (default 0.05, or 0.01 with --load); with --from, that of the file")
-	flags.BoolVarP(&f.flood, "flood", "f", false, "send each when the last has come back, or after 10 ms")
-	flags.VarP(sizeFlag("size", &f.Size, 0, iperf3.MaxDatagram), "size", "s", "the payload of each")
-	flags.VarP(secondsFlag(&f.Timeout, time.Millisecond, time.Minute), "timeout", "W", "how late a reply may be")
+		"the time between pings (default 0.05 s, or 0.01 s with --load); with --from, the interval that ping used")
+	flags.BoolVarP(&f.flood, "flood", "f", false, "send each ping as soon as the last is answered, or after 10 ms")
+	flags.VarP(sizeFlag("size", &f.Size, 0, iperf3.MaxDatagram), "size", "s", "the payload of each ping, in bytes")
+	flags.VarP(secondsFlag(&f.Timeout, time.Millisecond, time.Minute), "timeout", "W", "how long to wait for a reply")
 	f.addPath(cmd)
-	flags.BoolVar(&f.load, "load", false, "add a bulk flow, in steps")
-	flags.StringVar(&f.loadTo, "load-to", "", "send that to another `HOST[:PORT]` than the one that is pinged")
-	flags.BoolVarP(&f.bulk.Reverse, "reverse", "R", false, "have the server send it")
-	flags.StringVarP(&f.bulk.Congestion, "congestion", "C", "", "its congestion control")
-	flags.StringVar(&f.from, "from", "", "read a `FILE` of ping's output instead; - is standard input")
+	flags.BoolVar(&f.load, "load", false, "measure under load, in steps from idle to overload")
+	flags.StringVar(&f.loadTo, "load-to", "", "send the load to this `HOST[:PORT]` instead of the pinged host")
+	flags.BoolVarP(&f.bulk.Reverse, "reverse", "R", false, "have the server send the load")
+	flags.StringVarP(&f.bulk.Congestion, "congestion", "C", "", "the TCP congestion control of the load")
+	flags.StringVar(&f.from, "from", "", "analyse a `FILE` of saved ping output; - is standard input")
 	out.add(cmd)
 	for _, pair := range [][]string{{"flood", "interval"}, {"count", "time"}, {"count", "load"}, {"count", "load-to"}} {
 		cmd.MarkFlagsMutuallyExclusive(pair...)
@@ -60,7 +60,7 @@ func latencyCommand() *cobra.Command {
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		f.load = f.load || f.loadTo != ""
 		if !f.load && (f.bulk.Reverse || f.bulk.Congestion != "") {
-			return errors.New("-R and -C are for --load")
+			return errors.New("-R and -C are for --load; add it, or leave them out")
 		}
 		if f.from == "" {
 			return hostArguments(1)(cmd, args)

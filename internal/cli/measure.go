@@ -41,7 +41,7 @@ func (o *output) addWith(cmd *cobra.Command, jsonShorthand string) {
 }
 
 func (o *output) addPlot(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&o.plot, "plot", "", "also draw it in a `FILE` that ends in .svg or .png")
+	cmd.Flags().StringVar(&o.plot, "plot", "", "also draw a chart, in a `FILE` that ends in .svg or .png")
 	// A mistake here must not show only after a long measurement.
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 		if o.plot == "" {

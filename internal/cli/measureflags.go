@@ -40,13 +40,13 @@ func (f *pathFlags) addPath(cmd *cobra.Command) {
 			return errors.New("give 0 to 255, or 0x00 to 0xff; --dscp takes names")
 		}
 		return nil
-	}}, "tos", "S", "the type of service: four times the DSCP")
+	}}, "tos", "S", "the IP type-of-service byte (four times the DSCP)")
 	flags.Var(parsed{"dscp", "", func(text string) error {
 		var dscp fabric.DSCP
 		err := dscp.Set(text)
 		f.tos = int(dscp) << 2
 		return err
-	}}, "dscp", "the same as a number up to 63, or a name such as cs1")
+	}}, "dscp", "the DSCP to mark packets with: 0 to 63, or a name such as cs1")
 	flags.BoolVarP(&f.ipv4, "version4", "4", false, "use only IPv4")
 	flags.BoolVarP(&f.ipv6, "version6", "6", false, "use only IPv6")
 	cmd.MarkFlagsMutuallyExclusive("tos", "dscp")
@@ -66,18 +66,18 @@ type testFlags struct {
 func newTestFlags(cmd *cobra.Command, duration time.Duration) *testFlags {
 	f := &testFlags{flags: cmd.Flags()}
 	f.Parallel, f.Duration, f.flags.SortFlags = 1, duration, false
-	f.flags.Uint16VarP(&f.port, "port", "p", iperf3.DefaultPort, "the server's port, unless its name has one")
-	f.flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, iperf3.MaxDuration),
-		"time", "t", "how long a test runs; 0 is until Ctrl-C")
-	f.flags.VarP(sizeFlag("size", &f.Bytes, 1, 1e15), "bytes", "n", "end after this much, in all streams together")
+	f.flags.Uint16VarP(&f.port, "port", "p", iperf3.DefaultPort, "the server's port, unless given as HOST:PORT")
+	f.flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, iperf3.MaxDuration), "time", "t",
+		"how long a test runs; 0 is until Ctrl-C")
+	f.flags.VarP(sizeFlag("size", &f.Bytes, 1, 1e15), "bytes", "n", "end after this many bytes, over all streams")
 	f.flags.VarP(sizeFlag("count", &f.Blocks, 1, 1e9), "blockcount", "k", "end after this many writes or requests")
-	f.flags.VarP(secondsFlag(&f.Omit, time.Second, iperf3.MaxOmit),
-		"omit", "O", "warm up for this many whole seconds first")
+	f.flags.VarP(secondsFlag(&f.Omit, time.Second, iperf3.MaxOmit), "omit", "O",
+		"warm up for this many whole seconds first")
 	f.flags.StringVarP(&f.Congestion, "congestion", "C", "", "TCP's congestion control, such as cubic or bbr")
 	f.flags.BoolVarP(&f.NoDelay, "no-delay", "N", false, "turn Nagle's algorithm off")
-	f.flags.VarP(sizeFlag("size", &f.MSS, 88, 32767), "set-mss", "M", "TCP's largest segment")
-	f.flags.VarP(parsed{"n[,m]", "", f.setAffinity}, "affinity",
-		"A", "run the streams on core n, and the server's on core m")
+	f.flags.VarP(sizeFlag("size", &f.MSS, 88, 32767), "set-mss", "M", "TCP's maximum segment size (MSS), in bytes")
+	f.flags.VarP(parsed{"n[,m]", "", f.setAffinity}, "affinity", "A",
+		"run the streams on CPU n, and the server's on CPU m")
 	f.flags.VarP(parsed{"address", "", func(text string) (err error) {
 		f.Bind, err = netip.ParseAddr(text)
 		return err
@@ -89,19 +89,19 @@ func newTestFlags(cmd *cobra.Command, duration time.Duration) *testFlags {
 
 func (f *testFlags) addShape(lengthHelp string) {
 	f.flags.VarP(sizeFlag("count", &f.Parallel, 1, iperf3.MaxStreams), "parallel", "P", "the number of streams")
-	f.flags.VarP(sizeFlag("size", &f.Window, 0, iperf3.MaxWindow), "window",
-		"w", "the socket buffers at both ends, which ends the kernel's tuning")
+	f.flags.VarP(sizeFlag("size", &f.Window, 0, iperf3.MaxWindow), "window", "w",
+		"the socket buffer size at both ends; turns the kernel's autotuning off")
 	f.flags.VarP(sizeFlag("size", &f.Length, 1, iperf3.MaxLength), "length", "l", lengthHelp)
 }
 
 func (f *testFlags) addBulk() {
-	f.flags.BoolVarP(&f.Reverse, "reverse", "R", false, "the server sends")
-	f.flags.VarP(parsed{"rate[/n]", "", f.setBitrate}, "bitrate",
-		"b", "each stream's rate, in bursts of n writes; 0 is no limit (default 1M for UDP)")
+	f.flags.BoolVarP(&f.Reverse, "reverse", "R", false, "have the server send, and this host receive")
+	f.flags.VarP(parsed{"rate[/n]", "", f.setBitrate}, "bitrate", "b",
+		"each stream's rate in bits a second, in bursts of n writes; 0 is no limit (default 1M for UDP)")
 	f.flags.Var(parsed{"rate", "", func(text string) (err error) {
 		f.KernelRate, err = parseBitrate(text)
 		return err
-	}}, "fq-rate", "have the kernel pace each stream")
+	}}, "fq-rate", "have the kernel pace each stream to this rate")
 }
 
 func (f *testFlags) setBitrate(text string) (err error) {
@@ -127,7 +127,7 @@ func (f *testFlags) setAffinity(text string) error {
 		f.ServerCPU = new(int(server))
 	}
 	if err != nil {
-		return errors.New("give a core's number, or two, as in 2 or 2,3")
+		return errors.New("give one or two CPU numbers, such as 2 or 2,3")
 	}
 	return nil
 }

@@ -24,9 +24,9 @@ func onewayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "oneway HOST[:PORT]",
 		Short: "Measure delay, loss, duplicates and reordering in each direction",
-		Long: "Sends STAMP to a reflector on UDP port 862, such as a router with TWAMP-Light, " +
-			"or else to `lightpath measure serve`.\n" +
-			"The delay of each direction needs synchronized clocks. All else does not.",
+		Long: "Sends STAMP packets to a reflector on UDP port 862, such as a router with TWAMP-Light.\n" +
+			"If none answers, it uses `lightpath measure serve` on HOST.\n" +
+			"One-way delay needs synchronized clocks. The other figures do not.",
 		Example: "  lightpath measure oneway dtn1\n  lightpath measure oneway router1:20001 -t 60 --dscp ef --plot delay.png",
 		Args:    hostArguments(1),
 	}
@@ -36,14 +36,14 @@ func onewayCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.VarP(sizeFlag("count", &f.Count, 1, oneway.MaxPackets), "count", "c", "the number of packets")
-	flags.VarP(secondsFlag(&f.duration, 10*time.Millisecond, oneway.MaxDuration),
-		"time", "t", "send for this long instead")
-	flags.VarP(secondsFlag(&f.Interval, 100*time.Microsecond, time.Minute), "interval", "i", "the time between two")
-	flags.VarP(sizeFlag("size", &f.Size, stamp.RequestSize, iperf3.MaxDatagram),
-		"size", "s", "the payload of each, both ways")
-	flags.VarP(secondsFlag(&f.Timeout, time.Millisecond, time.Minute), "timeout", "W", "how late a reply may be")
+	flags.VarP(secondsFlag(&f.duration, 10*time.Millisecond, oneway.MaxDuration), "time", "t",
+		"send for this long, instead of --count")
+	flags.VarP(secondsFlag(&f.Interval, 100*time.Microsecond, time.Minute), "interval", "i", "the time between packets")
+	flags.VarP(sizeFlag("size", &f.Size, stamp.RequestSize, iperf3.MaxDatagram), "size", "s",
+		"the payload of each packet in bytes, in both directions")
+	flags.VarP(secondsFlag(&f.Timeout, time.Millisecond, time.Minute), "timeout", "W", "how long to wait for a reply")
 	flags.Var(lengthFlag(&f.ClockError), "clock-error",
-		"trust that the clocks agree to within this, whatever the hosts say")
+		"assume that the two clocks agree to within this time, even if the hosts report otherwise")
 	f.addPath(cmd)
 	out.add(cmd)
 	cmd.MarkFlagsMutuallyExclusive("count", "time")

@@ -15,8 +15,8 @@ import (
 func pathCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "path HOST",
-		Short: "List the hops, with delay and loss, and find the largest packet that passes",
-		Long: "Needs only ICMP, and no server. " +
+		Short: "List the hops, with delay and loss, and find the path MTU",
+		Long: "Needs only ICMP, and no server.\n" +
 			"Most routers answer once a second, so finding where a loss starts can take up to --time.\n" +
 			"The exit status is 1 if the host is not reached.",
 		Example: "  lightpath measure path dtn1\n  lightpath measure path dtn1 -c 1000 --time 300    # for a loss below 1%",
@@ -28,10 +28,9 @@ func pathCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.VarP(sizeFlag("count", &options.Count, 1, 100_000), "count", "c", "the number of probes to each hop")
-	flags.VarP(secondsFlag(&options.Interval, time.Millisecond, time.Minute),
-		"interval", "i", "the time between two of them")
-	flags.VarP(secondsFlag(&options.Patience, time.Second, 24*time.Hour),
-		"time", "t", "the longest to spend on routers that ration their answers")
+	flags.VarP(secondsFlag(&options.Interval, time.Millisecond, time.Minute), "interval", "i", "the time between probes")
+	flags.VarP(secondsFlag(&options.Patience, time.Second, 24*time.Hour), "time", "t",
+		"the most time to spend on routers that rate-limit ICMP")
 	reach.addPath(cmd)
 	out.add(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
@@ -75,7 +74,7 @@ func describePath(p *page, result route.Result) {
 		return []any{
 			hop.Number, hop.Addresses, hop.Sent, optional((*fabric.Share)(hop.LossShare)),
 			optionalSeconds(hop.Min), optionalSeconds(hop.P50),
-			optionalSeconds(hop.Max), yesOr(hop.RateLimited, "rations its answers", " "),
+			optionalSeconds(hop.Max), yesOr(hop.RateLimited, "rate-limits ICMP", " "),
 		}
 	})
 	if result.Reached {

@@ -32,11 +32,11 @@ type reportFlags struct {
 func campaignReportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report FILE",
-		Short: "Show how the sites stand, list the results, or chart them",
-		Long: "The table has each site's latest results, CSV has every result, and JSON has both and the ports' counters,\n" +
-			"unless --summary, --results or --counters chooses. It may run while the campaign does.\n" +
-			"For a mesh, it first asks all sites, and shows a grid of senders by receivers for each test, " +
-			"unless a flag chooses.",
+		Short: "Show each site's latest results, list all results, or chart them",
+		Long: "By default, the table shows each site's latest results, CSV has every result, and JSON has both,\n" +
+			"with the port counters. Choose one part with --summary, --results or --counters.\n" +
+			"For a mesh, the default is to ask all sites, and show a grid of senders and receivers for each test.\n" +
+			"You can run this while the campaign is running.",
 		Example: "  lightpath campaign report campaign.yaml\n" +
 			"  lightpath campaign report campaign.yaml --site dtn1 --since 7d --results\n" +
 			"  lightpath campaign report campaign.yaml --csv > results.csv\n" +
@@ -46,9 +46,9 @@ func campaignReportCommand() *cobra.Command {
 	var f reportFlags
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&f.site, "site", "", "only the site of this `NAME`")
-	flags.Var(pastFlag(&f.span.From), "since", "only rounds from then on: 7d, 2026-01-31, or with a time of day")
-	flags.Var(pastFlag(&f.span.To), "until", "only rounds up to then")
+	flags.StringVar(&f.site, "site", "", "only the site with this `NAME`")
+	flags.Var(pastFlag(&f.span.From), "since", "only rounds since this time: 7d, 2026-01-31, or a date and time")
+	flags.Var(pastFlag(&f.span.To), "until", "only rounds up to this time")
 	flags.BoolVar(&f.summary, "summary", false, "list the latest result of each site and test")
 	flags.BoolVar(&f.Results, "results", false, "list every result")
 	flags.BoolVar(&f.Samples, "counters", false, "list every reading of the ports' counters")
@@ -63,7 +63,7 @@ func campaignReportCommand() *cobra.Command {
 			return usageError{fmt.Errorf("--html would overwrite %s; give a name that ends in .html", f.html)}
 		}
 		if !f.span.To.IsZero() && f.span.To.Before(f.span.From) {
-			return usageError{errors.New("--until is before --since")}
+			return usageError{errors.New("--until is before --since; swap them")}
 		}
 		p, err := plan.LoadAs(args[0], *self)
 		if err != nil {
@@ -140,7 +140,7 @@ func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
 	return printResult(cmd, whole, func(p *page, w report.Whole) {
 		describe(p, w)
 		if len(p.blocks) == 0 {
-			p.text("Nothing was stored in this time.")
+			p.text("Nothing was stored in this period.")
 		}
 	})
 }

@@ -33,7 +33,7 @@ func serveCommand() *cobra.Command {
 		Short: "Answer tests from Lightpath and from iperf3, several at once",
 		Long: "Listens on one port for TCP and UDP, and needs no privilege. " +
 			"Like iperf3, it answers anyone unless --allow is given.\n" +
-			"It sends UDP only to the address that asked over TCP, unless --reflect is given.",
+			"Without --reflect, it sends UDP only to clients that have connected over TCP.",
 		Example: "  lightpath measure serve\n" +
 			"  lightpath measure serve --allow 192.0.2.0/24 --max-rate 2gbit --max-time 60 --reflect",
 		Args: cobra.NoArgs,
@@ -43,14 +43,16 @@ func serveCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.Var(listen, "listen", "the address to listen on")
 	flags.VarP(parsed{"port", "", func(port string) error { return listen.Set(":" + port) }},
-		"port", "p", "or only the port, as iperf3 takes it")
+		"port", "p", "the port to listen on, at all addresses")
 	cmd.MarkFlagsMutuallyExclusive("listen", "port")
 	flags.Var(prefixFlag(func(prefix fabric.Prefix) { limits.Allow = append(limits.Allow, prefix.Prefix) }),
 		"allow", "serve only clients in this network (repeatable)")
-	flags.Var(sizeFlag("count", &limits.Clients, 1, 1024), "max-clients", "tests at one time")
-	flags.Var(sizeFlag("count", &limits.Streams, 1, iperf3.MaxStreams), "max-streams", "streams of one test, each way")
-	flags.Var(secondsFlag(&limits.Duration, time.Second, iperf3.MaxDuration), "max-time", "the longest test")
-	flags.Var(&limits.Rate, "max-rate", "the rate of one test: TCP is held to it, and tests that ask for more are refused")
+	flags.Var(sizeFlag("count", &limits.Clients, 1, 1024), "max-clients", "the most tests to run at once")
+	flags.Var(sizeFlag("count", &limits.Streams, 1, iperf3.MaxStreams), "max-streams",
+		"the most streams in one test, in each direction")
+	flags.Var(secondsFlag(&limits.Duration, time.Second, iperf3.MaxDuration), "max-time", "the longest that a test may run")
+	flags.Var(&limits.Rate, "max-rate",
+		"the highest rate of one test; TCP is slowed to it, and tests that ask for more are refused")
 	flags.Uint16Var(&f.reflectPort, "reflect", 0,
 		"also answer routers and other senders of STAMP or TWAMP-Light, on this UDP `port`")
 	flags.Lookup("reflect").NoOptDefVal = strconv.Itoa(stamp.Port)

@@ -19,11 +19,11 @@ import (
 func sweepCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sweep HOST[:PORT]",
-		Short: "Measure a grid of windows, streams and write sizes, and pick the cheapest that is fast",
-		Long: "Measures every combination of the lists, one after another. " +
-			"With no list, it sweeps the windows auto, 64K, 256K, 1M and 4M\n" +
-			"against 1, 2, 4 and 8 streams. " +
-			"The preset oakland is six windows against six lengths, and slac is 5 x 1M against 10 x 256K.",
+		Short: "Try combinations of buffer size, streams and write size, and find the cheapest fast one",
+		Long: "Measures every combination of the listed values, one after another.\n" +
+			"By default, it tries the windows auto, 64K, 256K, 1M and 4M with 1, 2, 4 and 8 streams.\n" +
+			"The preset oakland tries six windows with six write sizes.\n" +
+			"The preset slac compares 5 streams with a window of 1M against 10 streams with 256K.",
 		Example: "  lightpath measure sweep dtn1 --window auto,256K,4M --streams 1,4,16\n" +
 			"  lightpath measure sweep dtn1 --length 1500,128K --send copy,zerocopy\n" +
 			"  lightpath measure sweep dtn1 --preset oakland --request --plot grid.svg",
@@ -34,7 +34,7 @@ func sweepCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.VarP(listFlag("sizes", &choices.Windows, func(text string) (fabric.Size, error) {
 		return parseSize(strings.Replace(text, "auto", "0", 1), 0, iperf3.MaxWindow)
-	}), "window", "w", "socket buffers; auto leaves them to the kernel")
+	}), "window", "w", "socket buffer sizes; auto leaves them to the kernel")
 	flags.VarP(listFlag("counts", &choices.Streams, func(text string) (int, error) {
 		count, err := parseSize(text, 1, iperf3.MaxStreams)
 		return int(count), err
@@ -50,7 +50,8 @@ func sweepCommand() *cobra.Command {
 		return false, errors.New("give copy, zerocopy or both")
 	}), "send", "ways to send: copy, zerocopy")
 	flags.StringVar(&choices.Preset, "preset", "", "oakland or slac, in place of the lists")
-	flags.BoolVar(&choices.Request, "request", false, "exchange requests and responses, against lightpath measure serve")
+	flags.BoolVar(&choices.Request, "request", false,
+		"measure requests and responses; the server must be lightpath measure serve")
 	f := newTestFlags(cmd, 2*time.Second)
 	f.addBulk()
 	out.add(cmd)
@@ -122,7 +123,7 @@ func describeSweep(p *page, result sweep.Result) {
 	}
 	p.text("Goodput with %s%s", result.Host, yesOr(result.Partial, " (PARTIAL)", ""))
 	grid(func(c sweep.Cell) any { return *c.Goodput })
-	p.text("What limits each")
+	p.text("What limits each combination")
 	grid(func(c sweep.Cell) any { return c.Limit.Cause })
 	picks := map[string]*sweep.Cell{"Best": result.Best, "Worst": result.Worst, "Cheapest within 5%": result.Cheapest}
 	table(p, "\tGOODPUT\tFLAGS"+yesOr(result.Best.Requests == nil, "", "\tREQUESTS/S\tP99"),
@@ -133,6 +134,6 @@ func describeSweep(p *page, result sweep.Result) {
 			}
 			return []any{name, *c.Goodput, c.Flags()}
 		})
-	p.text("Of the best:\n%s", describeLimit(result.Limit))
+	p.text("For the best combination:\n%s", describeLimit(result.Limit))
 	p.notes(result.Notes())
 }

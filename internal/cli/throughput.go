@@ -18,7 +18,7 @@ import (
 func throughputCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "throughput HOST[:PORT]...",
-		Short: "Measure what a path delivers, and say what limits it",
+		Short: "Measure a path's throughput, and say what limits it",
 		Long: "Runs against `lightpath measure serve` or `iperf3 -s`, and takes iperf3's flags. " +
 			"Several hosts are measured at once.\n" +
 			"Goodput is the payload that the receiver got. The exit status is 1 if the result is partial.",
@@ -34,15 +34,15 @@ func throughputCommand() *cobra.Command {
 	f.Interval = time.Second
 	f.addShape("the size of each write and read (default 128K; for UDP, what fits a packet)")
 	f.addBulk()
-	f.flags.BoolVar(&f.Bidirectional, "bidir", false, "both ends send")
+	f.flags.BoolVar(&f.Bidirectional, "bidir", false, "send in both directions at once")
 	f.flags.BoolVarP(&f.UDP, "udp", "u", false, "use UDP")
-	f.flags.BoolVar(&f.DontFragment, "dont-fragment", false, "forbid fragments of UDP")
+	f.flags.BoolVar(&f.DontFragment, "dont-fragment", false, "set the Don't Fragment bit on UDP packets")
 	f.flags.BoolVarP(&f.ZeroCopy, "zerocopy", "Z", false, "send with sendfile")
 	f.flags.StringVarP(&f.File, "file", "F", "",
-		"send this `FILE`, to its end at most; with -R, overwrite it with what arrives")
-	f.flags.VarP(secondsFlag(&f.Interval, 100*time.Millisecond, time.Minute),
-		"interval", "i", "the time between two lines of progress; 0 is none")
-	f.flags.StringArrayVarP(&named, "client", "c", nil, "a `HOST`, as iperf3 takes it")
+		"send this `FILE`, and stop at its end; with -R, overwrite it with what arrives")
+	f.flags.VarP(secondsFlag(&f.Interval, 100*time.Millisecond, time.Minute), "interval", "i",
+		"the time between progress lines; 0 turns them off")
+	f.flags.StringArrayVarP(&named, "client", "c", nil, "another way to name a `HOST`, as in iperf3")
 	out.addWith(cmd, "")
 	addStockJSONFlag(cmd, &out.printed)
 	cmd.MarkFlagsMutuallyExclusive("csv", "iperf3-json")
@@ -54,7 +54,7 @@ func throughputCommand() *cobra.Command {
 		}
 		f.Progress = func(host string, direction throughput.Direction, i throughput.Interval) {
 			remark := yesOr(f.UDP && direction == throughput.Send, "offered",
-				yesOr(i.Retransmits > 0, fmt.Sprint(i.Retransmits, " sent again"), ""))
+				yesOr(i.Retransmits > 0, fmt.Sprint(i.Retransmits, " retransmitted"), ""))
 			line := fmt.Sprintf("%6.1f s  %s  %10v  %s",
 				i.End, toOrFrom(direction, host), i.Rate, yesOr(i.Start < -1e-3, "warm-up", remark))
 			fmt.Fprintln(os.Stderr, strings.TrimRight(line, " "))
@@ -74,7 +74,7 @@ func throughputCommand() *cobra.Command {
 func requestCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "request HOST[:PORT]...",
-		Short: "Measure the rate and the times of requests and their responses",
+		Short: "Measure requests per second and response times",
 		Long: "Each stream sends a request over TCP, waits for the response, and repeats. " +
 			"It needs `lightpath measure serve`.",
 		Example: "  lightpath measure request dtn1\n  lightpath measure request dtn1 -l 200 --response 64K -P 8",
@@ -84,8 +84,8 @@ func requestCommand() *cobra.Command {
 	f := newTestFlags(cmd, 5*time.Second)
 	f.Length = 1
 	f.addShape("the size of each request")
-	f.flags.Var(sizeFlag("size", &f.Response, 1, iperf3.MaxLength),
-		"response", "the size of each response (default: that of the request)")
+	f.flags.Var(sizeFlag("size", &f.Response, 1, iperf3.MaxLength), "response",
+		"the size of each response (default: the same as the request)")
 	out.add(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, hosts []string) error {
 		targets, err := f.settle(hosts)
@@ -125,7 +125,7 @@ func describeThroughput(p *page, result throughput.Result) {
 			line("Received", fabric.Size(*t.Received).String())
 		}
 		if t.Retransmits != nil {
-			line("Sent again", fmt.Sprintf("%d segments in the whole test, by %s", *t.Retransmits, t.Congestion))
+			line("Retransmits", fmt.Sprintf("%d segments in the whole test, with %s", *t.Retransmits, t.Congestion))
 		}
 		d := t.UDP
 		if d != nil {
@@ -149,9 +149,9 @@ func describeThroughput(p *page, result throughput.Result) {
 func describeBuffer(b throughput.Buffer) string {
 	switch {
 	case b.Granted == nil:
-		return yesOr(b.Asked == nil, "not told", fmt.Sprint(optional(b.Asked), " asked; not told what was granted"))
+		return yesOr(b.Asked == nil, "not reported", fmt.Sprint(optional(b.Asked), " asked; actual size not reported"))
 	case b.Asked == nil:
-		return fmt.Sprint(*b.Granted, ", the kernel's choice")
+		return fmt.Sprint(*b.Granted, ", autotuned by the kernel")
 	}
 	return fmt.Sprintf("%v asked, %v granted", *b.Asked, *b.Granted)
 }
@@ -162,7 +162,7 @@ func describeMark(t throughput.Transfer) string {
 	case mark.Arrived == nil && t.Direction == throughput.Receive:
 		return fmt.Sprintf("%d asked; a TCP client cannot see what arrives, so try -u", mark.Sent)
 	case mark.Arrived == nil:
-		return fmt.Sprintf("%d sent; not told what arrived", mark.Sent)
+		return fmt.Sprintf("%d sent; the server did not report what arrived", mark.Sent)
 	case *mark.Arrived == 0 && mark.Sent != 0 && t.Direction == throughput.Receive && t.Server == "iperf3":
 		return fmt.Sprintf("%d asked, 0 arrived: either the server set no mark, "+
 			"as iperf3 before 3.13 does unless it has -4, or the path cleared it", mark.Sent)

@@ -22,10 +22,9 @@ func tuneCommand() *cobra.Command {
 	var f tuneFlags
 	cmd := &cobra.Command{
 		Use:   "tune --rate RATE --rtt TIME | HOST[:PORT] | --revert",
-		Short: "Show what this host needs to fill a path with one stream, and apply it",
-		Long: "Changes nothing without --apply or --persist, and never lowers a value. " +
-			"Given a HOST, it first measures the rate\n" +
-			"and the round trip, with a test of 4 s. Run it at both ends.",
+		Short: "Work out the TCP settings that one stream needs to fill a path, and apply them",
+		Long: "Changes nothing without --apply or --persist, and never lowers a value. Run it at both ends.\n" +
+			"Given a HOST, it first measures the rate and the round trip, which fills the path for 4 s.",
 		Example: "  lightpath tune --rate 10gbit --rtt 20ms\n  sudo lightpath tune dtn1 --apply --persist\n" +
 			"  sudo lightpath tune --revert",
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -51,16 +50,16 @@ func tuneCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.Var(&f.Rate, "rate", "what one stream should reach, as in 10gbit")
-	flags.Var(durationFlag(&f.RoundTrip), "rtt", "the round trip, as in 20ms")
-	flags.BoolVar(&f.Apply, "apply", false, "record the old values, and then make the changes")
-	flags.BoolVar(&f.Persist, "persist", false, "write them to a file that is read at boot")
-	flags.BoolVar(&f.revert, "revert", false, "restore the recorded values, and remove that file")
+	flags.Var(&f.Rate, "rate", "the rate that one stream should reach, such as 10gbit")
+	flags.Var(durationFlag(&f.RoundTrip), "rtt", "the round-trip time, such as 20ms")
+	flags.BoolVar(&f.Apply, "apply", false, "save the old values, then make the changes")
+	flags.BoolVar(&f.Persist, "persist", false, "write the changes to a file that is read at boot")
+	flags.BoolVar(&f.revert, "revert", false, "restore the saved values, and remove the file that --persist wrote")
 	flags.StringVar(&f.Interface, "interface", "",
-		"the `IFACE` to give advice on (default: that toward HOST, or of the default route)")
-	flags.StringVar(&f.StateDir, "state-dir", "", "the `DIR` of the record (default /var/lib/lightpath-tune)")
+		"the `IFACE` to give advice on (default: the one toward HOST, or the default route's)")
+	flags.StringVar(&f.StateDir, "state-dir", "", "the `DIR` where the old values are saved (default /var/lib/lightpath-tune)")
 	flags.StringVar(&f.Dir, "sysctl-dir", "", "the `DIR` for --persist (default /etc/sysctl.d)")
-	flags.StringVar(&f.tree, "sysroot", "/", "the `DIR` whose sys and proc describe the hardware")
+	flags.StringVar(&f.tree, "sysroot", "/", "read the hardware's details from sys and proc under this `DIR`")
 	addJSONFlag(cmd)
 	for _, other := range []string{"rate", "rtt", "apply", "persist"} {
 		cmd.MarkFlagsMutuallyExclusive("revert", other)
@@ -113,19 +112,19 @@ func describeChanges(p *page, changes []tune.Change) {
 }
 
 func describePlan(p *page, plan tune.Plan) {
-	p.text("One stream of %v (%s) over %v keeps %v on its way.",
+	p.text("Path: %v (%s), round trip %v.\nBandwidth-delay product: %v.",
 		plan.Rate, plan.Basis, seconds(plan.RoundTrip), plan.Product)
 	describeChanges(p, plan.Changes)
 	switch {
 	case plan.Fine:
-		p.text("This host's settings are fine for that.")
+		p.text("This host's buffer sizes and TCP settings are fine.")
 	case plan.Has(tune.Proposed):
-		p.text("Nothing was changed%s. --apply makes these changes; do the same at the other end.",
+		p.text("Nothing was changed%s. To make these changes, add --apply. Do the same at the other end.",
 			yesOr(plan.File == "", "", " yet"))
 	case plan.Has(tune.Applied):
 		p.text("New connections use these values. `lightpath tune --revert` restores the old ones.")
 	default:
-		p.text("All that can be set from here is fine.")
+		p.text("The remaining settings are read-only here. Set them on the host itself.")
 	}
 	if plan.File != "" {
 		p.text("%s sets them at boot.", plan.File)

@@ -16,8 +16,8 @@ func whyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "why [HOST]",
 		Short: "Say what limits the TCP transfers that are running now",
-		Long: "Watches the kernel's counters of any program's connections, with HOST or with anyone, and sends nothing.\n" +
-			"The sender knows most. Root sees all processes' names, and whether they have set their buffers.",
+		Long: "Watches the kernel's counters for every TCP connection, or only for those with HOST. It sends nothing.\n" +
+			"Run it on the sender if you can. As root, it also sees other users' programs and their buffer settings.",
 		Example: "  sudo lightpath why\n  sudo lightpath why dtn1 --time 10 --json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
@@ -48,7 +48,7 @@ func whyCommand() *cobra.Command {
 func describeWhy(p *page, result running.Result) {
 	const mostGroups = 10
 	if len(result.Groups) == 0 {
-		p.text("No transfer is running: no connection moved data for long enough (%d open). Run this during one.",
+		p.text("No transfer is running (open connections: %d). Run this again during a transfer.",
 			result.Connections)
 	}
 	for _, g := range result.Groups[:min(len(result.Groups), mostGroups)] {
@@ -59,10 +59,10 @@ func describeWhy(p *page, result running.Result) {
 	}
 	more := len(result.Groups) - mostGroups
 	if more > 0 {
-		p.text("--json lists %d slower ones.", more)
+		p.text("Slower transfers not shown: %d. Add --json to list them all.", more)
 	}
 	if result.Active > running.MaxWatched {
-		p.text("Only the busiest %d of %d active connections were judged; name a HOST to see others.",
+		p.text("Only the busiest %d of %d active connections were examined; name a HOST to see others.",
 			running.MaxWatched, result.Active)
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-var errCoflow = errors.New("this is not a coflow; write its id, its arrival in ms, the mappers' number and racks, " +
-	"and the reducers' number and rack:megabytes")
+var errCoflow = errors.New("this is not a coflow; write its id, its arrival in ms, the number of mappers and their racks, " +
+	"and the number of reducers and their rack:megabytes")
 
 // parseCoflows reads the format of the Coflow-Benchmark: a line with the numbers of racks and of coflows, and then a
 // line for each.

@@ -20,7 +20,8 @@ func (r Result) Figures() []plot.Figure {
 	// Times differ by orders of magnitude, so each is shown against its own without circuits.
 	without := figuresOf(r.Policies.PacketOnly)
 	times := plot.Bars{Frame: plot.Frame{
-		Title: "Completion time", Subtitle: r.Setting(), X: "Each with its time without circuits", Y: "percent of that",
+		Title: "Completion time", Subtitle: r.Setting(), X: "Labelled with the time without circuits",
+		Y: "percent of that time",
 	}}
 	for i, name := range []string{"mean", "median", "90th percentile", "99th percentile"} {
 		times.Labels = append(times.Labels, name+", "+fabric.FormatSeconds(without[i]))
@@ -48,9 +49,9 @@ func (r Result) Verdict() string {
 	case without < worthwhile*min(ours, static) || without == 0:
 		return "Circuits would not help this traffic."
 	case ours > worthwhile*static:
-		return fmt.Sprintf("Fixed cables would serve this traffic best: flows end %.3g times as fast on average, "+
+		return fmt.Sprintf("Fixed cables would serve this traffic best: flows finish %.3g times as fast on average, "+
 			"and %.3g times with Lightpath.", without/static, without/ours)
 	}
-	return fmt.Sprintf("With Lightpath, flows end %.3g times as fast on average, "+
+	return fmt.Sprintf("With Lightpath, flows finish %.3g times as fast on average, "+
 		"and %.3g times with the best fixed cables.", without/ours, without/static)
 }

@@ -116,8 +116,8 @@ func (t *Trace) parseRows(s sheet) error {
 		if s.separator != ',' && strings.Count(text, ".")+strings.Count(text, ",") == 1 {
 			marks[strings.Contains(text, ",")] = true
 			if len(marks) == 2 {
-				badStart = fmt.Errorf("%q has another mark than the rows above, so one of them may part thousands; "+
-					"use one mark, for fractions only", text)
+				badStart = fmt.Errorf("%q has a different decimal mark from the rows above; "+
+					"use one mark for fractions, and no thousands separators", text)
 			}
 		}
 		size, badSize := parseCount(cells[places[3]], s.separator)
@@ -152,7 +152,7 @@ func parseDecimal(text string, separator rune) (float64, error) {
 	switch {
 	case plainPattern.MatchString(text):
 	case commaGroups.MatchString(text) && marks == 1 && separator == ',':
-		return 0, fmt.Errorf("%q could have thousands or a fraction; write it without the comma, or with a point", text)
+		return 0, fmt.Errorf("%q has a comma that could separate thousands or a fraction; write it without the comma, or with a point", text)
 	case commaGroups.MatchString(text) && marks > 1:
 		plain = strings.ReplaceAll(text, ",", "")
 	case pointGroups.MatchString(text):
@@ -174,7 +174,7 @@ func parseCount(text string, separator rune) (float64, error) {
 	whole, rest, _ := strings.Cut(strings.Replace(text, ",", ".", 1), ".")
 	if len(rest) == 3 && (commaGroups.MatchString(text) || pointGroups.MatchString(text)) {
 		if rest == "000" && (separator != ',' || !strings.Contains(text, ",")) {
-			return 0, fmt.Errorf("%q could be %s or %[2]s000; write it without the mark", text, whole)
+			return 0, fmt.Errorf("%q could be %s or %[2]s000; write it without the separator", text, whole)
 		}
 		text = whole + rest
 	}

@@ -12,15 +12,15 @@ import (
 	"lightpath/internal/fabric"
 )
 
-// Hardware is what sysfs says of the processors, and of a card's place among them.
+// Hardware is what sysfs says of the CPUs, and of a NIC's place among them.
 type Hardware struct {
 	// Governor is one, if there is any, that lets cores slow down.
 	Governor string
-	// Slot is the card's PCI address, and Link and BestLink the one that it has and the one that it could have.
+	// Slot is the NIC's PCI address, and Link and BestLink the one that it has and the one that it could have.
 	Slot           string
 	Link, BestLink PCIeLink
 	ReadRequest    int
-	// On a host with several NUMA nodes: the card's, that node's cores, and the card's interrupts that may run elsewhere.
+	// On a host with several NUMA nodes: the NIC's, that node's cores, and the NIC's interrupts that may run elsewhere.
 	Node          int
 	NodeCores     string
 	FarInterrupts []string
@@ -43,8 +43,8 @@ func (l PCIeLink) Rate() fabric.Rate {
 
 func (l PCIeLink) String() string { return fmt.Sprintf("x%d at %v GT/s", l.Lanes, l.Transfers) }
 
-// ReadHardware leaves zero what the tree lacks, as it does for a virtual card.
-func ReadHardware(tree fs.FS, card string) (h Hardware) {
+// ReadHardware leaves zero what the tree lacks, as it does for a virtual NIC.
+func ReadHardware(tree fs.FS, nic string) (h Hardware) {
 	text := func(parts ...string) string {
 		data, _ := fs.ReadFile(tree, path.Join(parts...))
 		return strings.TrimSpace(string(data))
@@ -56,7 +56,7 @@ func ReadHardware(tree fs.FS, card string) (h Hardware) {
 			h.Governor = governor
 		}
 	}
-	device := path.Join("sys/class/net", card, "device")
+	device := path.Join("sys/class/net", nic, "device")
 	for line := range strings.Lines(text(device, "uevent")) {
 		slot, found := strings.CutPrefix(line, "PCI_SLOT_NAME=")
 		if found {
@@ -88,7 +88,7 @@ func ReadHardware(tree fs.FS, card string) (h Hardware) {
 	return h
 }
 
-// readRequestSize walks a card's list of capabilities to that of PCI Express. Only root may read so far.
+// readRequestSize walks a NIC's list of capabilities to that of PCI Express. Only root may read so far.
 func readRequestSize(config []byte) int {
 	const firstPointer, express, deviceControl, mostCapabilities = 0x34, 0x10, 8, 48
 	for pointer, steps := firstPointer, 0; pointer < len(config) && steps < mostCapabilities; steps++ {

@@ -26,21 +26,21 @@ type Host struct {
 	// Kernel is the major and minor version.
 	Kernel     [2]int
 	Congestion string
-	// Interface is the one that will carry the traffic, and Cards the NICs beneath any bonds, VLANs and bridges.
+	// Interface is the one that will carry the traffic, and NICs those beneath any bonds, VLANs and bridges.
 	Interface kernel.Egress
-	Cards     []Card
+	NICs      []NIC
 }
 
-// Card is what the driver and sysfs say of a NIC.
-type Card struct {
+// NIC is what the driver and sysfs say of a NIC.
+type NIC struct {
 	Hardware
 	Name   string
 	Qdiscs []string
 	// OffloadsOff are named as ethtool -K takes them.
 	OffloadsOff []string
-	// Ring and MostRing count receive descriptors.
-	Ring, MostRing int
-	// EachPacketInterrupts says that the card could coalesce interrupts, and does not.
+	// Ring and MaxRing count receive descriptors.
+	Ring, MaxRing int
+	// EachPacketInterrupts says that the NIC could coalesce interrupts, and does not.
 	EachPacketInterrupts bool
 }
 
@@ -68,17 +68,17 @@ func ReadHost(name string, tree fs.FS) (Host, error) {
 
 	link, err := findInterface(name)
 	if err != nil || link == nil {
-		host.Cards = []Card{{Hardware: ReadHardware(tree, "")}}
+		host.NICs = []NIC{{Hardware: ReadHardware(tree, "")}}
 		return host, err
 	}
 	host.Interface = kernel.Describe(link)
-	for _, nic := range kernel.Cards(link) {
-		card, err := readCard(nic)
+	for _, lower := range kernel.Cards(link) {
+		nic, err := readNIC(lower)
 		if err != nil {
 			return host, err
 		}
-		card.Hardware = ReadHardware(tree, card.Name)
-		host.Cards = append(host.Cards, card)
+		nic.Hardware = ReadHardware(tree, nic.Name)
+		host.NICs = append(host.NICs, nic)
 	}
 	return host, nil
 }
@@ -113,19 +113,19 @@ func findInterface(name string) (netlink.Link, error) {
 	return link, nil
 }
 
-func readCard(link netlink.Link) (Card, error) {
-	card := Card{Name: link.Attrs().Name}
+func readNIC(link netlink.Link) (NIC, error) {
+	nic := NIC{Name: link.Attrs().Name}
 	qdiscs, _ := kernel.Dump(func() ([]netlink.Qdisc, error) { return netlink.QdiscList(link) })
 	for _, qdisc := range qdiscs {
-		card.Qdiscs = append(card.Qdiscs, qdisc.Type())
+		nic.Qdiscs = append(nic.Qdiscs, qdisc.Type())
 	}
 	driver, err := ethtool.NewEthtool()
 	if err != nil {
-		return card, err
+		return nic, err
 	}
 	defer driver.Close()
 	// A driver may lack any of these.
-	features, _ := driver.FeaturesWithState(card.Name)
+	features, _ := driver.FeaturesWithState(nic.Name)
 	for _, offload := range [][2]string{
 		{"rx", "rx-checksum"},
 		{"sg", "tx-scatter-gather"},
@@ -135,18 +135,18 @@ func readCard(link netlink.Link) (Card, error) {
 	} {
 		state := features[offload[1]]
 		if state.Available && !state.Active && (link.Type() != "veth" || offload[0] != "gro") {
-			card.OffloadsOff = append(card.OffloadsOff, offload[0])
+			nic.OffloadsOff = append(nic.OffloadsOff, offload[0])
 		}
 	}
-	ring, err := driver.GetRing(card.Name)
+	ring, err := driver.GetRing(nic.Name)
 	if err == nil {
-		card.Ring = int(ring.RxPending)
-		card.MostRing = int(ring.RxMaxPending)
+		nic.Ring = int(ring.RxPending)
+		nic.MaxRing = int(ring.RxMaxPending)
 	}
-	coalesce, err := driver.GetCoalesce(card.Name)
+	coalesce, err := driver.GetCoalesce(nic.Name)
 	if err == nil {
-		card.EachPacketInterrupts = coalesce.UseAdaptiveRxCoalesce == 0 &&
+		nic.EachPacketInterrupts = coalesce.UseAdaptiveRxCoalesce == 0 &&
 			coalesce.RxCoalesceUsecs == 0 && coalesce.RxMaxCoalescedFrames <= 1
 	}
-	return card, nil
+	return nic, nil
 }

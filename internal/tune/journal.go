@@ -56,7 +56,7 @@ func OpenJournal(dir string) (_ *Journal, err error) {
 	}
 	err = unix.Flock(int(j.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	if err != nil {
-		err = errors.New("another `lightpath tune` is at work; wait for it")
+		err = errors.New("another `lightpath tune` is running; wait for it to finish")
 	} else {
 		err = j.load()
 	}
@@ -81,15 +81,16 @@ func (j *Journal) load() error {
 	if err == nil {
 		err = json.Unmarshal(text, &j.record)
 	}
+
+	hasUnknownName := slices.ContainsFunc(j.Changes, func(c Change) bool { return !slices.Contains(Names, c.Name) })
 	switch {
-	case err != nil || slices.ContainsFunc(j.Changes, func(c Change) bool { return !slices.Contains(Names, c.Name) }) &&
-		j.Version == journalVersion:
+	case err != nil || (hasUnknownName && j.Version == journalVersion):
 		return fmt.Errorf("%s is damaged; set the values under \"from\" by hand, and remove it", j.path)
 	case j.Version != journalVersion:
 		return fmt.Errorf("%s was written by a later release; use that one", j.path)
 	case j.Boot == now.Boot && j.Namespace != now.Namespace:
 		return fmt.Errorf("%s belongs to another network namespace; "+
-			"give this one its own --state-dir, or remove the file if that has gone", j.path)
+			"give this one its own --state-dir, or remove the file if that namespace no longer exists", j.path)
 	}
 	j.rebooted, j.Boot, j.Namespace = j.Boot != now.Boot, now.Boot, now.Namespace
 	return nil
@@ -109,7 +110,7 @@ func (j *Journal) forgetUndone() (kept []Change) {
 		if slices.Equal(current, c.To) {
 			return false
 		}
-		kept = append(kept, Change{c.Name, current, current, "a reboot has ended the change", Kept})
+		kept = append(kept, Change{c.Name, current, current, "the change was already undone by a reboot", Kept})
 		return true
 	})
 	return kept
@@ -237,7 +238,7 @@ func (j *Journal) Revert() (changes []Change, file string, err error) {
 			if err != nil {
 				return nil, "", fmt.Errorf("%w; run --revert again as root", err)
 			}
-			changes = append(changes, Change{change.Name, current, change.From, "as it was before", Reverted})
+			changes = append(changes, Change{change.Name, current, change.From, "restored to its value before tuning", Reverted})
 		}
 	}
 	if j.File != "" && checkOurs(j.File) == nil {

@@ -22,8 +22,8 @@ type Measured struct {
 	Basis string
 }
 
-// Measure fills in what a goal lacks. An untuned host cannot fill its path, so a rate counts only if the path was its
-// limit.
+// Measure fills in what a goal lacks. An untuned host cannot fill its path,
+// so a rate counts only if the path was its limit.
 func Measure(ctx context.Context, target throughput.Target, given Goal) (Measured, error) {
 	addr, err := echo.Resolve(ctx, target.Host, "")
 	if err != nil {
@@ -55,22 +55,23 @@ func Measure(ctx context.Context, target throughput.Target, given Goal) (Measure
 	case ctx.Err() != nil:
 		return m, ctx.Err()
 	case m.RoundTrip == 0:
-		return m, fmt.Errorf(
-			"%s answers neither a test nor a ping; start `lightpath measure serve` there, or give --rate and --rtt", target)
+		const remedy = "start `lightpath measure serve` there, or give --rate and --rtt instead of a host"
+		return m, fmt.Errorf("%s answers neither a test nor a ping; %s", target, remedy)
 	case given.Rate > 0:
 	case len(t.MovedTo) > 0 && !t.Partial:
 		m.Rate, m.Interface, m.Basis = movedGoal(t)
 	case !t.Partial && t.Limit.Cause == diagnose.Link && (egress.Speed == 0 || *t.Goodput < egress.Speed*85/100):
 		m.Rate = *t.Goodput * 105 / 100
-		m.Basis = fmt.Sprintf("what %d streams got when they filled the path, with headers", t.Streams)
+		m.Basis = fmt.Sprintf("measured with %d streams", t.Streams)
 	case egress.Speed > 0:
 		m.Rate = egress.Speed
 		m.Basis = "the speed of " + egress.Name
 	case t.Partial:
-		return m, fmt.Errorf("%s does not tell its speed, and the test failed: %s, or give --rate", egress.Name, t.Error)
+		return m, fmt.Errorf("%s does not report its speed, so give --rate or fix the test, which failed: %s",
+			egress.Name, t.Error)
 	default:
 		m.Rate = max(2**t.Goodput, fabric.Gbit)
-		m.Basis = fmt.Sprintf("a guess, since %d streams got %v and did not fill the path; tune again afterwards",
+		m.Basis = fmt.Sprintf("a guess: %d streams reached %v without filling the path, so run this again after --apply",
 			t.Streams, *t.Goodput)
 	}
 	return m, nil
@@ -89,7 +90,7 @@ func movedGoal(t throughput.Transfer) (rate fabric.Rate, fastest, basis string) 
 	// One striped stream can fill several links.
 	measured := *t.Goodput * 105 / 100
 	if measured > rate*11/10 {
-		const text = "what %d streams got, with headers, when an agent moved them to %s"
+		const text = "measured with %d streams, which an agent moved to %s"
 		return measured, fastest, fmt.Sprintf(text, t.Streams, strings.Join(t.MovedTo, " and "))
 	}
 	return rate, fastest, fmt.Sprintf("the speed of %s, to which an agent moves transfers", fastest)

@@ -32,7 +32,9 @@ func NewPlan(goal Measured, host Host) Plan {
 		RoundTrip: goal.RoundTrip.Seconds(),
 		Product:   goal.Product(),
 		Interface: host.Interface.Name,
-		Fine:      len(changes) == 0, Changes: changes, Advice: Advise(goal.Goal, host),
+		Fine:      len(changes) == 0,
+		Changes:   changes,
+		Advice:    Advise(goal.Goal, host),
 	}
 }
 
@@ -46,8 +48,8 @@ type Actions struct {
 func (a Actions) Check() error {
 	_, sharesHostName := kernel.GuestNamespace()
 	if a.Persist && a.Dir == "" && (sharesHostName || kernel.InNamedNamespace()) {
-		return errors.New(
-			"in a network namespace, /etc/sysctl.d is that of the whole machine; give --sysctl-dir, or leave --persist out")
+		return errors.New("this is a network namespace, but /etc/sysctl.d applies to the whole machine; " +
+			"give --sysctl-dir, or leave --persist out")
 	}
 	return nil
 }

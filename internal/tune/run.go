@@ -29,7 +29,7 @@ type Job struct {
 // Check refuses a goal that no network has.
 func (g Goal) Check() error {
 	if g.RoundTrip < 0 || g.RoundTrip > 10*time.Second || g.Rate > 10_000*fabric.Gbit {
-		return errors.New("give a round trip of up to 10s, and a rate of up to 10tbit")
+		return errors.New("--rtt or --rate is out of range; give a round trip of up to 10s, and a rate of up to 10tbit")
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ type Goal struct {
 	RoundTrip time.Duration
 }
 
-// Product is what must be on its way at once.
+// Product is the bandwidth-delay product: the data that must be in flight to fill the path.
 func (g Goal) Product() fabric.Size { return fabric.Size(float64(g.Rate) / 8 * g.RoundTrip.Seconds()) }
 
 // wideArea is the round trip from which a path is taken to leave the site.
@@ -80,19 +80,24 @@ func Changes(goal Goal, host Host) []Change {
 	atLeast := func(name, why string, least ...int64) {
 		from := host.Sysctls[name]
 		to := from.atLeast(least)
-		if !slices.Equal(from, to) {
-			changes = append(changes, Change{
-				name, from, to, why, map[bool]Status{false: Proposed, true: ReadOnly}[host.ReadOnly[name]],
-			})
+		if slices.Equal(from, to) {
+			return
 		}
+		status := Proposed
+		if host.ReadOnly[name] {
+			status = ReadOnly
+		}
+		changes = append(changes, Change{Name: name, From: from, To: to, Why: why, Status: status})
 	}
+
 	buffer := bufferFor(goal, host)
-	room := fmt.Sprintf("%v must be on its way at once, and bookkeeping takes up to as much again", goal.Product())
+	room := fmt.Sprintf("the buffer must hold the bandwidth-delay product of %v, and as much again for overhead", goal.Product())
 	atLeast("net.ipv4.tcp_rmem", room, 0, 0, buffer)
 	atLeast("net.ipv4.tcp_wmem", room, 0, 0, buffer)
-	const own = "programs that set their own buffers get no more than this, doubled"
+	const own = "this limits programs that set their own buffer size (the kernel doubles what they ask for)"
 	atLeast("net.core.rmem_max", own, buffer/2)
 	atLeast("net.core.wmem_max", own, buffer/2)
+
 	// All sockets together get room for eight such buffers, within a quarter of the memory.
 	pages := min(8*buffer, int64(host.Memory)/4) / int64(host.PageSize)
 	all := host.Sysctls["net.ipv4.tcp_mem"]
@@ -100,12 +105,13 @@ func Changes(goal Goal, host Host) []Change {
 		atLeast("net.ipv4.tcp_mem",
 			"a few such streams would put all of TCP under memory pressure", pages/2, pages*3/4, pages)
 	}
+
 	atLeast("net.ipv4.tcp_window_scaling", "without it, no window is larger than 64 KiB", 1)
 	atLeast("net.ipv4.tcp_moderate_rcvbuf", "without it, receive buffers never grow", 1)
-	atLeast("net.ipv4.tcp_sack", "without it, TCP repairs one loss in each round trip", 1)
-	atLeast("net.ipv4.tcp_timestamps", "they measure the round trip, and protect against sequence numbers that wrap", 1)
+	atLeast("net.ipv4.tcp_sack", "without it, TCP retransmits only one lost packet per round trip", 1)
+	atLeast("net.ipv4.tcp_timestamps", "TCP needs them to measure the round trip, and when sequence numbers wrap", 1)
 	if goal.RoundTrip >= wideArea || host.Interface.MTU > 1500 {
-		atLeast("net.ipv4.tcp_mtu_probing", "a hop that drops large packets in silence would stall TCP for good", 1)
+		atLeast("net.ipv4.tcp_mtu_probing", "without it, TCP hangs if a hop silently drops large packets", 1)
 	}
 	return changes
 }

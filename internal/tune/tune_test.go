@@ -96,16 +96,16 @@ func TestAdvice(t *testing.T) {
 			h.Congestion = "cubic"
 		}},
 		"sysctl -w net.core.default_qdisc=fq && tc qdisc replace dev eth0 root mq": {change: func(h *Host) {
-			h.Cards[0].Qdiscs = []string{"mq", "fq_codel"}
+			h.NICs[0].Qdiscs = []string{"mq", "fq_codel"}
 		}},
 		`ip link set 'a;b'\''' mtu 9000`: {change: func(h *Host) {
 			h.Interface.MTU, h.Interface.Name = 1500, "a;b'"
 		}},
 		"ethtool -K eth0 tso on gro on": {change: func(h *Host) {
-			h.Cards[0].OffloadsOff = []string{"tso", "gro"}
+			h.NICs[0].OffloadsOff = []string{"tso", "gro"}
 		}},
 		"ethtool -C eth0 adaptive-rx on": {change: func(h *Host) {
-			h.Cards[0].EachPacketInterrupts = true
+			h.NICs[0].EachPacketInterrupts = true
 		}},
 		"ethtool -G eth0 rx 4096": {change: func(h *Host) {
 			h.Kernel = [2]int{6, 1}
@@ -119,12 +119,12 @@ func TestAdvice(t *testing.T) {
 	} {
 		host := Host{
 			Congestion: "bbr", Kernel: [2]int{6, 12}, Interface: kernel.Egress{Name: "eth0", MTU: 9000},
-			Cards: []Card{{
+			NICs: []NIC{{
 				Name:     "eth0",
 				Hardware: ReadHardware(madeUpTree(test.files), "eth0"),
 				Qdiscs:   []string{"mq", "fq"},
 				Ring:     512,
-				MostRing: 4096,
+				MaxRing:  4096,
 			}},
 		}
 		if test.change != nil {

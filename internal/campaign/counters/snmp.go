@@ -103,7 +103,7 @@ func (p *poller) listPorts(client *gosnmp.GoSNMP) error {
 		index, err := strconv.Atoi(strings.TrimPrefix(entry.Name, ifName+"."))
 		p.indexes[string(name)] = index
 		if len(p.indexes) > mostPorts {
-			return errors.New("its list of ports has no end")
+			return errors.New("the switch's list of ports never ends")
 		}
 		return err
 	})

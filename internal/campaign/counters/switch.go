@@ -68,8 +68,8 @@ func (s *Switch) complete(file *config.File, key string) (err error) {
 	case len(s.Ports) == 0:
 		return file.Errorf(key, "this switch has no `ports`; list them by name or by ifIndex")
 	case (s.CommunityFile != "") == hasV3 || (hasV3 && (s.User == "" || s.AuthPasswordFile == "")):
-		return file.Errorf(key,
-			"it is not clear how to log in; give community_file for SNMP v2c, or user and auth_password_file for v3")
+		return file.Errorf(key, "this switch needs exactly one SNMP login; "+
+			"give community_file for SNMP v2c, or user and auth_password_file for v3")
 	case authProtocols[s.Auth] == 0:
 		return file.Errorf(key+".auth", "auth is unknown; choose from %s",
 			strings.Join(slices.Sorted(maps.Keys(authProtocols)), ", "))

@@ -50,7 +50,7 @@ var ErrNone = errors.New("does not exist")
 func Open(ctx context.Context, path string) (*History, error) {
 	_, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("the history %s %w; `lightpath campaign run --once` starts it", path, ErrNone)
+		return nil, fmt.Errorf("the history %s %w; `lightpath campaign run FILE --once` creates it", path, ErrNone)
 	}
 	return (&History{path: path}).open(ctx)
 }

@@ -170,7 +170,7 @@ func TestARouteChangeIsNotedOnceAndRemembered(t *testing.T) {
 	}{
 		{"a b z", "", 0}, {"a * z", "", 0}, {"a c z", "the route has changed: hop 2 was b, and is now c", 2},
 		{"a c|d z", "", 2}, {"a d z", "", 2}, {"a d e z", "the route has changed: hop 3 was z, and is now e", 5},
-		{"a * * * z", "the route has changed: it had 4 hops, and has now 5", 6},
+		{"a * * * z", "the route has changed: it had 4 hops, and now has 5", 6},
 	} {
 		r := Result{Status: OK, Details: Details{Time: time.Unix(int64(i), 0), RoundTrip: new(0.01)}}
 		for hop := range strings.FieldsSeq(step.route) {

@@ -51,7 +51,7 @@ func (r *Result) NoteRouteChange(earlier []Result) {
 	}
 	change := fmt.Sprintf("hop %d was %s, and is now %s", hop+1, before[hop], r.Route[hop])
 	if sameHop(before[hop], r.Route[hop]) {
-		change = fmt.Sprintf("it had %d hops, and has now %d", len(before), len(r.Route))
+		change = fmt.Sprintf("it had %d hops, and now has %d", len(before), len(r.Route))
 	}
 	r.Reason = strings.TrimPrefix(strings.TrimSuffix(r.Reason, routeChanged)+routeChanged+": "+change, "; ")
 }

@@ -97,7 +97,7 @@ func (r *Result) shortfall(usual []Result, drop fabric.Share) (complaint string,
 		return complaint, explained
 	}
 	if r.MTU < r.UsualMTU {
-		return fmt.Sprintf("the largest packet has %d bytes against a usual %d", r.MTU, r.UsualMTU), false
+		return fmt.Sprintf("the path MTU is %d bytes against a usual %d", r.MTU, r.UsualMTU), false
 	}
 	return "", false
 }
@@ -113,7 +113,7 @@ func (r Result) flaw(least fabric.Share) string {
 	case lost(r.LossShare):
 		return fmt.Sprintf("%v of the packets were lost", fabric.Share(*r.LossShare))
 	case r.BlackHole:
-		return fmt.Sprintf("packets of more than %d bytes vanish, and no router says why", r.MTU)
+		return fmt.Sprintf("packets of more than %d bytes are dropped with no ICMP error (an MTU black hole)", r.MTU)
 	}
 	return ""
 }
@@ -154,7 +154,7 @@ func (r *Result) Judge(earlier []Result, limits Limits) {
 		r.Status, r.Reason = Dropped, fmt.Sprintf("%s, for %d rounds", complaint, streak+1)
 	}
 	if len(usual) > 0 && usual[0].Moved && !r.Moved {
-		r.Reason += "; it used to be moved to a port, and now was not"
+		r.Reason += "; earlier tests were moved to a port by an agent, and this one was not"
 	}
 	if len(usual) > 0 && differ(r.Route, usual[0].Route) {
 		r.Reason += routeChanged

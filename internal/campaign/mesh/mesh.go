@@ -129,7 +129,7 @@ func ask(ctx context.Context, client *http.Client, address, name string, span hi
 	case errors.Is(err, wire.ErrWrongKey):
 		return nil, errors.New("it has another key; copy the mesh's key to all sites")
 	case errors.Is(err, syscall.ECONNREFUSED):
-		const remedy = "run `lightpath campaign run` there, or mark the site `passive`"
+		const remedy = "run `lightpath campaign run FILE` there, or mark the site `passive`"
 		return nil, fmt.Errorf("nothing listens at %s; %s", address, remedy)
 	case err != nil:
 		return nil, fmt.Errorf("%w; check the site, and the firewalls for %s", errors.Unwrap(err), address)

@@ -78,7 +78,7 @@ func findSelf(sites []Site) (string, error) {
 	var self string
 	for i, site := range sites {
 		if local[i] && self != "" {
-			return "", fmt.Errorf("both %q and %q are this host; say with --as which it stands for", self, site.Name)
+			return "", fmt.Errorf("both %q and %q are this host; choose one with --as", self, site.Name)
 		}
 		if local[i] {
 			self = site.Name

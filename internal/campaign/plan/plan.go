@@ -77,7 +77,7 @@ func Load(path string) (*Plan, error) { return LoadAs(path, "") }
 func LoadAs(path, site string) (*Plan, error) {
 	p := &Plan{Every: time.Hour, Drop: 0.25, Loss: 0.01, Path: path, Counters: counters.Settings{Every: 5 * time.Second}}
 	if filepath.Ext(path) == ".db" {
-		return nil, fmt.Errorf("%s is named like a history; give the campaign's YAML file", path)
+		return nil, fmt.Errorf("%s looks like a history database; give the campaign's YAML file", path)
 	}
 	file, err := config.Load(path, p)
 	if err != nil {
@@ -233,10 +233,10 @@ func isControl(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Cont
 
 func checkName(name string) error {
 	if !utf8.ValidString(name) {
-		return fmt.Errorf("the name %q is not UTF-8; save the file as that", name)
+		return fmt.Errorf("the name %q is not UTF-8; save the file as UTF-8", name)
 	}
 	if utf8.RuneCountInString(name) > maxName || strings.ContainsFunc(name, isControl) {
-		return fmt.Errorf("the name %.*q is too long, or has a tab, a line break or a mark of direction; "+
+		return fmt.Errorf("the name %.*q is too long, or has a tab, a line break or a text-direction mark; "+
 			"give up to %[1]d printable characters", maxName, name)
 	}
 	return nil

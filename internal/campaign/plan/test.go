@@ -173,7 +173,7 @@ func (t Test) checkCopy() error {
 	switch {
 	case len(t.Command) == 0 || (len(t.Command) == 1 && strings.Contains(t.Command[0], " ")):
 		return errors.New(
-			`a copy needs a command, which no shell reads; list its words, like [rsync, -WI, "{file}", "{host}:/tmp/"]`)
+			`a copy needs a command, which runs without a shell; list its words, like [rsync, -WI, "{file}", "{host}:/tmp/"]`)
 	case (t.File == "") == (t.Size == 0):
 		return errors.New("a copy must say how much it moves; give either the local `file` or the `size`")
 	case t.Port < 0 || t.Port > 65535:
@@ -183,8 +183,8 @@ func (t Test) checkCopy() error {
 	}
 	for _, found := range placeholder.FindAllString(strings.Join(t.Command, " "), -1) {
 		if found[0] != '$' && t.placeholders("host")[strings.Trim(found, "{}")] == "" {
-			return fmt.Errorf("the command's %s stands for nothing; "+
-				"there are {host}, {streams}, {window}, {dscp} and, with a `file`, {file}", found)
+			return fmt.Errorf("the command's %s is not a placeholder; "+
+				"use {host}, {streams}, {window}, {dscp} and, with a `file`, {file}", found)
 		}
 	}
 	return nil

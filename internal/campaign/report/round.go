@@ -30,6 +30,6 @@ func (w Whole) Err() error {
 	if len(failed) == 0 {
 		return nil
 	}
-	const text = "%d of %d tests failed, first that of %s: %s"
+	const text = "%d of %d tests failed; the first was at %s: %s"
 	return fmt.Errorf(text, len(failed), len(w.Results), failed[0].Site, failed[0].Reason)
 }

@@ -19,7 +19,7 @@ func TestOnlyFailedTestsFailARound(t *testing.T) {
 		t.Error(whole.Err())
 	}
 	whole.Results = append(whole.Results, result("b", history.Failed), result("c", history.Failed))
-	if fmt.Sprint(whole.Err()) != "2 of 3 tests failed, first that of b: refused" {
+	if fmt.Sprint(whole.Err()) != "2 of 3 tests failed; the first was at b: refused" {
 		t.Error(whole.Err())
 	}
 }

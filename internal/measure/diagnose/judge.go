@@ -32,12 +32,11 @@ func Judge(c Connection) Limit {
 		tooShort, blackHole, paced, fullLink, busySender, slowReader, delayedAck,
 		peerWindow, sendBuffer, idleSender, reordering, loss, bottleneck,
 	}
-	otherwise := Unknown.Because("measure for longer, or again when the path is quiet", "no single cause stands out")
+	otherwise := Unknown.Because("measure for longer, or when there is less other traffic", "no single cause stands out")
 	if c.Sender == nil {
 		rules = []func(Connection) (Limit, bool){tooShort, fullLink, slowReader, ownWindow}
-		otherwise = Unknown.Because("run `lightpath why` on the sender",
-			"this end reads what arrives and has room for more; "+
-				"only the sender can tell its program, its buffer and the network apart")
+		otherwise = Unknown.Because("run `lightpath why` on the sender during the transfer",
+			"this host reads all that arrives and has room for more, so the limit is the sender or the network")
 	}
 	for _, rule := range rules {
 		limit, applies := rule(c)
@@ -63,12 +62,14 @@ func blackHole(c Connection) (Limit, bool) {
 	// A peer that died after a few small messages looks the same, and with standard frames that is likelier.
 	const standardSegment = 1460
 	if !s.OnlySmall || (!s.Heard && s.Segment <= standardSegment) {
-		return Unknown.Because("`lightpath measure path` tells which",
-			"nothing is acknowledged: the other end has gone, or large packets are dropped on the way"), s.Stalled
+		return Unknown.Because("run `lightpath measure path HOST` to check that the host is up, and to find the path MTU",
+			"nothing is being acknowledged: the other end is down, or the path drops large packets"), s.Stalled
 	}
-	return MTU.Because("find the hop with `lightpath measure path`, and raise its MTU or lower this host's; "+
-		"net.ipv4.tcp_mtu_probing=1 works round it",
-		"small packets arrived, but no segment of %d bytes does, and no router says why", s.Segment), s.Stalled
+
+	const remedy = "find the hop with `lightpath measure path HOST`, then raise its MTU or lower this host's; " +
+		"as a workaround, set net.ipv4.tcp_mtu_probing=1"
+	const evidence = "small packets arrive, but segments of %d bytes are dropped with no ICMP error (an MTU black hole)"
+	return MTU.Because(remedy, evidence, s.Segment), s.Stalled
 }
 
 func tooShort(c Connection) (Limit, bool) {
@@ -79,18 +80,24 @@ func tooShort(c Connection) (Limit, bool) {
 
 func paced(c Connection) (Limit, bool) {
 	s := c.Sender
-	return Pacing.Because("if that is not intended, raise the program's pacing rate (iperf3's --fq-rate)",
-			"the socket is paced to %v, and delivers %v", s.PacingCap, s.Rate),
-		s.PacingCap > 0 && float64(s.Rate) > 0.85*float64(s.PacingCap)
+	limit := Pacing.Because("if that is not intended, raise the program's pacing rate (--fq-rate in iperf3)",
+		"the socket is paced to %v, and delivers %v", s.PacingCap, s.Rate)
+	return limit, s.PacingCap > 0 && float64(s.Rate) > 0.85*float64(s.PacingCap)
 }
 
-const linkRemedy = "nothing on the hosts is in the way; more takes a faster link, or a second one"
+// Remedies that several verdicts share.
+const (
+	linkRemedy       = "the hosts need no tuning; to go faster, use a faster link or add a second one"
+	readerRemedy     = "check the receiving program, and its disk and CPU; larger buffers will not help"
+	lossRemedy       = "find the hop that drops packets with `lightpath measure path HOST`"
+	reorderingRemedy = "look for per-packet load balancing, such as a round-robin bond, or use BBR, which suffers less"
+)
 
 // FullLink gives the verdict for payload that fills a link of known speed. Much more than that took another link.
 func FullLink(payload, speed fabric.Rate, packet, headers int) (Limit, bool) {
 	used := ratio(float64(payload)*float64(packet+headers), float64(speed)*float64(packet))
-	return Link.Because(linkRemedy, "with its headers, the traffic fills %s of a link of %v",
-		percent(used), speed), used > 0.9 && used < 1.1
+	limit := Link.Because(linkRemedy, "the traffic fills %s of the %v link, headers included", percent(used), speed)
+	return limit, used > 0.9 && used < 1.1
 }
 
 func fullLink(c Connection) (Limit, bool) {
@@ -105,8 +112,8 @@ func fullLink(c Connection) (Limit, bool) {
 
 // Busy gives the verdict for an end whose thread can do no more.
 func Busy(end string, share float64) Limit {
-	return CPU.Because("use more streams, larger writes or zero-copy, or free a core",
-		"the %s's thread ran, or waited for a core, %s of the time", end, percent(share))
+	return CPU.Because("use more streams or free up a CPU core; for sending, larger writes or zero-copy also help",
+		"the %s's thread was running or waiting for a CPU %s of the time", end, percent(share))
 }
 
 func (e End) busy() bool { return e.CPU > BusyCPU && !e.AnyThread }
@@ -116,8 +123,6 @@ func busySender(c Connection) (Limit, bool) {
 	// A program that spins while its buffer is full is not held back by its core.
 	return Busy("sender", s.CPU), s.busy() && (s.Fill < 0.5 || (s.RoundTrip < 0.001 && !c.standingQueue()))
 }
-
-const readerRemedy = "look at the receiving program, and at its disk and CPU; larger buffers will not help"
 
 func slowReader(c Connection) (Limit, bool) {
 	r := c.Receiver
@@ -129,18 +134,18 @@ func slowReader(c Connection) (Limit, bool) {
 	}
 	// Data also waits in the buffer behind a lost packet, so after a loss only a backlog that never clears counts.
 	behind := r.Backlog > 0.15 || (r.Fill > 0.4 && r.OutOfOrder == 0)
-	return SlowReceiver.Because(readerRemedy, "unread data filled %s of the receiver's buffer", percent(r.Fill)),
-		behind && (c.Sender == nil || c.Sender.WindowBound > 0.2)
+	limit := SlowReceiver.Because(readerRemedy, "unread data filled %s of the receiver's buffer", percent(r.Fill))
+	return limit, behind && (c.Sender == nil || c.Sender.WindowBound > 0.2)
 }
 
 func delayedAck(c Connection) (Limit, bool) {
 	s := c.Sender
 	// The timer runs for 40 ms. Half of the acknowledgements may come at once, with a reply.
 	const leastWait = 0.008
-	return DelayedAck.Because(
-			"write each message in one call, or set TCP_NODELAY; tiny socket buffers have the same effect",
-			"%s of the time, data waited behind one packet whose acknowledgement the receiver held back", percent(s.BehindOne)),
-		s.BehindOne > 0.25 && s.PeakQueueing > leastWait && s.Resent == 0
+	limit := DelayedAck.Because(
+		"write each message in one call, or set TCP_NODELAY; also check that the socket buffers are not tiny",
+		"data waited for the delayed ACK of a single packet %s of the time", percent(s.BehindOne))
+	return limit, s.BehindOne > 0.25 && s.PeakQueueing > leastWait && s.Resent == 0
 }
 
 // fillsQueue reports whether a wait is more than some part of the round trip, and the transfer's own doing.
@@ -156,13 +161,13 @@ func (c Connection) fillsQueue(queueing, part float64) bool {
 func (c Connection) standingQueue() bool {
 	s := c.Sender
 	// A window that is cut at each overflow fills a short queue only now and then.
-	// Packets that overtake make the least round trip too low.
+	// Reordered packets make the minimum round trip too low.
 	overflows := s.Resent > 0 && c.fillsQueue(s.PeakQueueing, 0.25)
 	return (c.fillsQueue(s.Queueing, 0.15) || overflows || c.refillsQueue()) && !s.oftenReordered()
 }
 
-// refillsQueue reports whether a window that was cut has filled the link again, so that its growth only adds to a
-// queue.
+// refillsQueue reports whether a window that was cut has filled the link again,
+// so that its growth only adds to a queue.
 func (c Connection) refillsQueue() bool {
 	s := c.Sender
 	return s.WindowQueued > 0.5 && c.fillsQueue(s.PeakQueueing, 0.1) && !s.ignoresLoss()
@@ -172,15 +177,16 @@ func (s *Sender) reordered() bool { return 1000*s.Reordered > s.Packets }
 
 func (s *Sender) oftenReordered() bool { return 20*s.Reordered > s.Packets }
 
-func (s *Sender) resentShare() float64 { return ratio(float64(s.Resent), float64(s.Packets)) }
+func (s *Sender) retransmitShare() float64 { return ratio(float64(s.Resent), float64(s.Packets)) }
 
-// resent words the losses. The evidence leaves out a connection's start, which often has most of them.
-func (s *Sender) resent() string {
+// describeRetransmits puts the losses into words.
+// The evidence leaves out a connection's start, which often has most of them.
+func (s *Sender) describeRetransmits() string {
 	if s.EverResent > s.Resent {
-		return fmt.Sprintf("%d of the last %d packets were sent again, and %d earlier ones",
+		return fmt.Sprintf("%d of the last %d packets were retransmitted, and %d before that",
 			s.Resent, s.Packets, s.EverResent-s.Resent)
 	}
-	return fmt.Sprintf("%d of the last %d packets were sent again", s.Resent, s.Packets)
+	return fmt.Sprintf("%d of the last %d packets were retransmitted", s.Resent, s.Packets)
 }
 
 func peerWindow(c Connection) (Limit, bool) {
@@ -191,44 +197,48 @@ func peerWindow(c Connection) (Limit, bool) {
 	allowed := ratio(8*float64(s.Window), s.RoundTrip+s.Queueing)
 	steady := ratio(float64(s.LowWindow), float64(s.Window))
 	used := ratio(float64(s.Rate), allowed)
+	tooSmall := (r != nil && r.Fill < 0.2 && used > 0.4) || (r == nil && steady > 0.7 && used > 0.6)
+	keepsClosing := steady < 0.3 || used < 0.2 || (steady < 0.6 && used*s.RoundTrip < 0.3*(s.RoundTrip+s.Queueing))
+
 	switch {
-	case (r != nil && r.Fill < 0.2 && used > 0.4) || (r == nil && steady > 0.7 && used > 0.6):
+	case tooSmall:
 		// With a queue, the link is full already and a larger window would only lengthen it.
 		if c.standingQueue() && s.Window > 64*fabric.KiB {
 			return Limit{}, false
 		}
 		limit := ReceiveBuffer.Because(
-			"run `lightpath why` on the receiver, which can tell its program's choice from its sysctl",
-			"the receiver's window of %v was used up %s of the time, at a round trip of %s",
-			s.Window, percent(s.WindowBound), span(s.RoundTrip))
+			"run `lightpath why` on the receiver during the transfer, to see whether the program or a sysctl sets it",
+			"the receive window of %v was full %s of the time, at a round trip of %s",
+			s.Window, percent(s.WindowBound), fabric.FormatSeconds(s.RoundTrip))
 		if r != nil {
 			r.Buffer.advise(&limit, "receiver", "SO_RCVBUF", "rmem")
 		}
 		return limit, true
-	case r == nil && (steady < 0.3 || used < 0.2 || (steady < 0.6 && used*s.RoundTrip < 0.3*(s.RoundTrip+s.Queueing))):
+	case r == nil && keepsClosing:
 		return SlowReceiver.Because(readerRemedy,
-			"the receiver's window kept closing, and held the sender back %s of the time", percent(s.WindowBound)), true
+			"the receive window kept closing, and held the sender back %s of the time", percent(s.WindowBound)), true
 	}
-	return Unknown.Because("run `lightpath why` on the receiver",
-		"the receiver's window held the sender back %s of the time, "+
-			"but its buffer and its program cannot be told apart from here", percent(s.WindowBound)), s.WindowBound > 0.3
+	limit := Unknown.Because("run `lightpath why` on the receiver during the transfer",
+		"the receive window held the sender back %s of the time, because of a small buffer or a slow program",
+		percent(s.WindowBound))
+	return limit, s.WindowBound > 0.3
 }
 
 func ownWindow(c Connection) (Limit, bool) {
 	r := c.Receiver
 	used := ratio(float64(r.Rate)*r.RoundTrip, 8*float64(r.Window))
-	limit := ReceiveBuffer.Because("", "each round trip of %s brings %s of this end's window of %v",
-		span(r.RoundTrip), percent(used), r.Window)
+	limit := ReceiveBuffer.Because("", "the transfer uses %s of this host's receive window of %v, at a round trip of %s",
+		percent(used), r.Window, fabric.FormatSeconds(r.RoundTrip))
 	r.Buffer.advise(&limit, "receiver", "SO_RCVBUF", "rmem")
 	return limit, used > 0.75 && r.Fill < 0.2 && !r.Buffer.canGrow()
 }
 
 func sendBuffer(c Connection) (Limit, bool) {
 	s := c.Sender
-	limit := SendBuffer.Because("", "the send buffer was full of data that awaited acknowledgement, at a round trip of %s",
-		span(s.RoundTrip))
+	limit := SendBuffer.Because("", "the send buffer was full of unacknowledged data, at a round trip of %s",
+		fabric.FormatSeconds(s.RoundTrip))
 	s.Buffer.advise(&limit, "sender", "SO_SNDBUF", "wmem")
-	return limit, !s.Buffer.canGrow() && !c.standingQueue() && s.resentShare() < heavyLoss &&
+	return limit, !s.Buffer.canGrow() && !c.standingQueue() && s.retransmitShare() < heavyLoss &&
 		s.Fill > 0.6 && (s.BufferBound > 0.2 || s.InFlight > 0.7)
 }
 
@@ -238,16 +248,17 @@ func (b Buffer) advise(limit *Limit, end, option, memory string) {
 	switch {
 	case b.Fixed:
 		limit.SetBy = "program"
-		limit.Remedy = fmt.Sprintf("let the %s's program leave %s alone (iperf3's -w), so that the kernel tunes it",
-			end, option)
+		limit.Remedy = fmt.Sprintf(
+			"stop the %s's program from setting %s (-w in iperf3), so that the kernel autotunes the buffer", end, option)
 		limit.Evidence += fmt.Sprintf("; the program has fixed the buffer at %v", b.Size/2)
 		if b.Size == 2*b.Cap {
-			limit.Evidence += fmt.Sprintf(", which is all that net.core.%s_max grants", memory)
+			limit.Evidence += fmt.Sprintf(", the most that net.core.%s_max allows", memory)
 		}
 	case !b.canGrow():
 		limit.SetBy = "sysctl"
-		limit.Remedy = fmt.Sprintf("raise net.ipv4.tcp_%s on the %s; `lightpath tune` says how far", memory, end)
-		limit.Evidence += fmt.Sprintf("; the buffer has reached the ceiling of %v in net.ipv4.tcp_%s", b.Ceiling, memory)
+		limit.Remedy = fmt.Sprintf(
+			"raise net.ipv4.tcp_%s on the %s; `lightpath tune --rate RATE --rtt TIME` works out the value", memory, end)
+		limit.Evidence += fmt.Sprintf("; the buffer has reached the maximum of %v in net.ipv4.tcp_%s", b.Ceiling, memory)
 	default:
 		*limit = Unknown.Because("measure for longer", "the %s's buffer is still growing", end)
 	}
@@ -256,22 +267,21 @@ func (b Buffer) advise(limit *Limit, end, option, memory string) {
 func idleSender(c Connection) (Limit, bool) {
 	s := c.Sender
 	limit := Application.Because(
-		"look at the sending program: its disk, its own rate limit, or whether it waits for a reply before it sends more",
-		"TCP had nothing waiting to be sent %s of the time, and room for more", percent(s.Empty))
+		"check the sending program: it may be waiting for its disk, for its own rate limit, or for replies",
+		"the program gave TCP nothing to send %s of the time", percent(s.Empty))
 	if s.CPU > BusyCPU {
-		limit.Evidence += "; one of the program's threads takes a whole core"
+		limit.Evidence += "; one of the program's threads uses a whole CPU core"
 	}
 	return limit, s.Empty > 0.5 && (s.Fill < 0.6 || s.Buffer.canGrow())
 }
 
 func reordering(c Connection) (Limit, bool) {
 	s := c.Sender
-	return Reordering.Because(
-			"look for links that share traffic packet by packet, such as a round-robin bond; BBR suffers less",
-			"%d of the %d packets that were sent again had arrived after all, and %d were overtaken",
-			s.Needless, s.Resent, s.Reordered),
-		s.Resent >= 3 && s.reordered() && (2*s.Needless > s.Resent || (s.oftenReordered() && 8*s.Needless > s.Resent)) &&
-			(!s.ignoresLoss() || 10*s.Resent > s.Packets)
+	limit := Reordering.Because(reorderingRemedy,
+		"%d of %d retransmits were spurious, and %d packets arrived out of order", s.Needless, s.Resent, s.Reordered)
+	manySpurious := 2*s.Needless > s.Resent || (s.oftenReordered() && 8*s.Needless > s.Resent)
+	slowsDown := !s.ignoresLoss() || 10*s.Resent > s.Packets
+	return limit, s.Resent >= 3 && s.reordered() && manySpurious && slowsDown
 }
 
 // ignoresLoss is true of the algorithms that follow the delivery rate.
@@ -279,19 +289,19 @@ func (s *Sender) ignoresLoss() bool { return strings.HasPrefix(s.Congestion, "bb
 
 func loss(c Connection) (Limit, bool) {
 	s := c.Sender
-	share := s.resentShare()
-	limit := Loss.Because("find the hop with `lightpath measure path`; "+
-		"BBR bears random loss, and pacing helps against a policer or a shallow buffer",
-		"%s (%s), with no queue to explain it", s.resent(), percent(share))
+	share := s.retransmitShare()
+	limit := Loss.Because(lossRemedy+"; BBR copes with random loss, and pacing helps with a policer or a shallow buffer",
+		"%s (%s), and there is no sign of congestion", s.describeRetransmits(), percent(share))
 	if s.ignoresLoss() {
-		limit.Remedy = "find the hop with `lightpath measure path`"
+		limit.Remedy = lossRemedy
 		// BBR itself overflows a queue that is short beside the round trip, and the link is full all the same.
 		const shallow = 0.03
 		return limit, share > heavyLoss && !c.standingQueue() && !c.fillsQueue(s.PeakQueueing, shallow)
 	}
 	if s.Resent == 0 {
 		limit.Evidence = fmt.Sprintf(
-			"the congestion window has not recovered from the loss of %d packets, and the path has no queue", s.EverResent)
+			"the congestion window has not recovered from %d lost packets, and there is no sign of congestion now",
+			s.EverResent)
 	}
 	return limit, s.EverResent > 0 && s.CongestionBound > 0.5 && !c.standingQueue() && !s.levelsOff()
 }
@@ -309,17 +319,19 @@ func bottleneck(c Connection) (Limit, bool) {
 	case s.Empty > 0.2:
 		return Limit{}, false
 	case c.standingQueue() && s.reordered() && !s.ignoresLoss():
-		return Unknown.Because("look for links that share traffic packet by packet, or measure with BBR, which bears that",
-			"%d of %d packets were overtaken, so a queue cannot be told from a longer way", s.Reordered, s.Packets), true
+		return Unknown.Because(reorderingRemedy,
+			"%d of %d packets arrived out of order, which hides whether a link is full", s.Reordered, s.Packets), true
 	case c.standingQueue() && !s.reordered():
 		return Link.Because(linkRemedy,
-			"a queue on the path adds up to %s to a round trip of %s, so its slowest link is full; %s",
-			span(s.PeakQueueing), span(s.RoundTrip), s.resent()), true
-	case s.resentShare() > 0.02 && s.Unsteadiness > 0.05 && !s.oftenReordered():
-		return Unknown.Because("find the loss with `lightpath measure path`",
-			"%s, which may or may not be what holds %s back", s.resent(), s.Congestion), true
+			"the slowest link on the path is full: its queue adds up to %s to a round trip of %s; %s",
+			fabric.FormatSeconds(s.PeakQueueing), fabric.FormatSeconds(s.RoundTrip), s.describeRetransmits()), true
+	case s.retransmitShare() > 0.02 && s.Unsteadiness > 0.05 && !s.oftenReordered():
+		return Unknown.Because(lossRemedy,
+			"%s, which may be what slows %s down", s.describeRetransmits(), s.Congestion), true
 	}
-	return Link.Because(linkRemedy, "%s keeps probing for more, and the path delivers a steady %v; %s",
-			s.Congestion, s.Rate, s.resent()),
-		s.WindowBound < 0.3 && (s.levelsOff() || (s.ignoresLoss() && s.Unsteadiness < 0.3))
+
+	limit := Link.Because(linkRemedy, "the path delivers a steady %v, although %s keeps probing for more; %s",
+		s.Rate, s.Congestion, s.describeRetransmits())
+	steady := s.levelsOff() || (s.ignoresLoss() && s.Unsteadiness < 0.3)
+	return limit, s.WindowBound < 0.3 && steady
 }

@@ -34,7 +34,7 @@ type Limit struct {
 	SetBy string `json:"set_by,omitempty"`
 }
 
-// Because words a verdict.
+// Because makes a verdict. The evidence is a format for args.
 func (c Cause) Because(remedy, evidence string, args ...any) Limit {
 	return Limit{Cause: c, Evidence: fmt.Sprintf(evidence, args...), Remedy: remedy}
 }
@@ -59,9 +59,7 @@ func Common(limits []Limit) Limit {
 			delete(counts, limit.Cause)
 		}
 	}
-	return Unknown.Because("look at them one at a time", "the verdicts differ: %s", tally[2:])
+	return Unknown.Because("measure one connection at a time", "the connections have different limits: %s", tally[2:])
 }
 
 func percent(share float64) string { return fabric.Share(min(share, 1)).String() }
-
-func span(seconds float64) string { return fabric.FormatSeconds(seconds) }

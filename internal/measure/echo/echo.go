@@ -147,7 +147,7 @@ func (s *Socket) Send(payload, ttl int) (sequence uint16, err error) {
 		}
 	}
 	if errors.Is(err, unix.EPERM) {
-		return 0, errors.New("this host's firewall drops ICMP; look at `nft list ruleset`")
+		return 0, errors.New("this host's firewall drops ICMP; check its rules with `nft list ruleset` or `iptables-save`")
 	}
 	return s.sequence, nil
 }

@@ -190,7 +190,7 @@ func (c *Client) exchangeResults(outcome *Outcome) error {
 // The errors of a test that needs Lightpath's additions.
 var (
 	ErrStockServer = errors.New("a stock iperf3 server cannot answer requests; run `lightpath measure serve` there")
-	ErrNoReflector = errors.New("the server there is an iperf3 or an older Lightpath, which cannot reflect")
+	ErrNoReflector = errors.New("the server there cannot reflect one-way tests")
 )
 
 // prepare agrees on the test, and gives each stream's socket to add.

@@ -10,18 +10,18 @@ import (
 // Describe words a pattern and its likely cause. The nil Cycle is none.
 func (c *Cycle) Describe() string {
 	if c == nil {
-		return "Nothing repeats."
+		return "No repeating pattern was found."
 	}
 	format := "A wave of %v repeats every %v."
 	switch c.Kind {
 	case Spikes:
-		format = "Spikes of %v come every %v, as a periodic job or a radio's scan makes them."
+		format = "Spikes of %v come every %v. Look for a periodic job, or a Wi-Fi scan."
 	case Sawtooth:
-		format = "A sawtooth of %v repeats every %v: " +
-			"a queue that fills and drains, or a timer that beats against the pings."
+		format = "A sawtooth of %v repeats every %v. " +
+			"Look for a queue that fills and drains, or a timer that drifts against the pings."
 	case Diagonals:
-		format = "Parallel diagonals %v apart repeat every %v: " +
-			"a timer, such as interrupt coalescing, beats against the pings."
+		format = "Parallel diagonals %v apart repeat every %v. " +
+			"Look for a timer that drifts against the pings, such as interrupt coalescing."
 	}
 	return fmt.Sprintf(format, fabric.FormatSeconds(c.Size), fabric.FormatSeconds(c.Period))
 }

@@ -29,7 +29,7 @@ func ReadFile(path string, interval time.Duration) (Result, error) {
 	result := recording.Result(fabric.Printable(cmp.Or(recording.Host, path)))
 	if told == 0 {
 		result.Notes = append(result.Notes, "the file does not say how far apart the pings were, "+
-			"so ping's usual 1 s is assumed; give --interval if it was another")
+			"so ping's usual 1 s is assumed; if that is wrong, give --interval")
 	}
 	result.Notes = append(result.Notes, recording.Notes...)
 	if recording.Bounded {

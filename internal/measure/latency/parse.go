@@ -113,10 +113,10 @@ func (r *Recording) reconcile(s *summary, headed bool, errors int) {
 	}
 	if !agrees || s.sent != len(r.Trips) {
 		const text = "ping's summary says %d sent and %d received, but the file's lines show %d and %d; " +
-			"the figures are those of the lines"
+			"the figures come from the lines"
 		r.Notes = append(r.Notes, fmt.Sprintf(text, s.sent, s.received, len(r.Trips), received))
 	} else if s.received > received {
-		const text = "ping's summary has %d more received, which are routers' errors; here they count as lost"
+		const text = "ping's summary counts routers' ICMP errors as replies (%d of them); here they count as lost"
 		r.Notes = append(r.Notes, fmt.Sprintf(text, s.received-received))
 	}
 }

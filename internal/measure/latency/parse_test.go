@@ -159,7 +159,7 @@ func TestLinesAndSummaryThatDisagreeAreSaid(t *testing.T) {
 		heading + reply +
 			fmt.Sprintf(summary, 5, 4): "says 5 sent and 4 received, but the file's lines show 1 and 1",
 		heading + reply + "Reply from 192.0.2.1: Destination host unreachable.\n" +
-			fmt.Sprintf(summary, 2, 2): "1 more received, which are routers' errors",
+			fmt.Sprintf(summary, 2, 2): "ICMP errors as replies (1 of them)",
 		heading + reply + fmt.Sprintf(summary, 1, 1) + "Control-Break\nRequest timed out.\n" +
 			reply + fmt.Sprintf(summary, 3, 2) + "Control-C\n^C\n": "",
 		"PING b (192.0.2.2) 56(84) bytes of data.\nicmp_seq=1 time=1 ms\nicmp_seq=3 time=1 ms\n" +

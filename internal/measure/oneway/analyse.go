@@ -112,7 +112,8 @@ func overtaken(arrivals []reply, departure func(a, b reply) int) (count int) {
 func (r recording) placeLosses(result *Result, reflections, requests []reply) {
 	if !result.Stateful && result.Lost > 0 {
 		result.Unplaced = result.Lost
-		result.note("the direction of the losses is not known: that takes an unbroken count of its own from the reflector")
+		result.note("the direction of the losses is not known, " +
+			"because the reflector does not number its replies in one sequence (it may be stateless)")
 		return
 	}
 	back := 0

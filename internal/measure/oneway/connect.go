@@ -81,7 +81,7 @@ func (s *session) connect(ctx context.Context, target Target) (_ netip.AddrPort,
 			return server, hangUp, nil
 		}
 		hangUp()
-		const text = "no packet of %d bytes comes back; check the firewalls between for UDP port %d, and the path's MTU"
+		const text = "no packet of %d bytes comes back; check that the firewalls allow UDP port %d, and check the path MTU"
 		return server, nil, cmp.Or(ctx.Err(), fmt.Errorf(text, s.Size, server.Port()))
 	}
 	s.socket = direct

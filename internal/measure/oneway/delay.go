@@ -55,10 +55,10 @@ func (r recording) fillDelays(result *Result, requests []reply, clockError time.
 	apart := max(-forward.Min-offset.Seconds(), -backward.Min+offset.Seconds())
 	switch {
 	case clocks.Error == nil:
-		const remedy = "run NTP or PTP, or give --clock-error if they agree all the same"
-		result.note("%s, so there is no delay for each direction; %s", clocks.fault(), remedy)
+		const remedy = "run NTP or PTP, or give --clock-error if you know that the clocks agree"
+		result.note("%s, so one-way delay cannot be measured; %s", clocks.fault(), remedy)
 	case apart > 0:
-		const text = "the clocks are at least %s apart, more than a packet takes, so there is no delay for each direction"
+		const text = "the clocks are at least %s apart, so one-way delay cannot be measured; check NTP or PTP at both ends"
 		result.note(text, fabric.FormatSeconds(apart))
 	default:
 		clocks.Synchronized = true

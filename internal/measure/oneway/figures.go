@@ -24,7 +24,7 @@ func (r Result) Figures() []plot.Figure {
 		return nil
 	}
 	points := plot.Points{Step: r.Interval, Frame: plot.Frame{
-		Title:    "Delay above the least, each way",
+		Title:    "Delay above the minimum, each way",
 		Subtitle: fmt.Sprintf("%v of the round trips were lost.", fabric.Share(r.LossShare)),
 		X:        "Seconds",
 		Y:        "ms",

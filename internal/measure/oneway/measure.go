@@ -89,7 +89,7 @@ func Measure(ctx context.Context, target Target, options Options) (Result, error
 	defer hangUp()
 	err = s.measure(ctx)
 	if err == nil && len(s.replies) == 0 {
-		err = errors.New("no reply came in time; raise --timeout, or check the path with `lightpath measure path`")
+		err = errors.New("no reply came in time; raise --timeout, or check the path with `lightpath measure path HOST`")
 	}
 	result := s.analyse(options)
 	result.Host = target.Host

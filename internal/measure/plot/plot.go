@@ -34,7 +34,7 @@ type Figure interface {
 func Format(path string) (string, error) {
 	format := strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))
 	if format != charts.ChartOutputSVG && format != charts.ChartOutputPNG {
-		return "", fmt.Errorf("the name %q does not say which kind of picture; end it in .svg or .png", path)
+		return "", fmt.Errorf("the name %q does not say which image format to use; end it in .svg or .png", path)
 	}
 	return format, nil
 }

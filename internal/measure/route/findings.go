@@ -40,13 +40,13 @@ func (r Result) lossFinding() string {
 func (r Result) mtuFinding() string {
 	mtu := r.MTU
 	if mtu.Hop == nil {
-		return fmt.Sprintf("Packets of %d bytes pass, which is this host's MTU.", mtu.Bytes)
+		return fmt.Sprintf("The path MTU is %d bytes, the same as this host's.", mtu.Bytes)
 	}
-	told := "and a router says so"
+	told := "and a router reports that by ICMP"
 	if mtu.BlackHole {
-		told = "and NO ROUTER SAYS SO, which stalls TCP"
+		told = "and NO ROUTER REPORTS IT. This MTU black hole stalls TCP: raise the MTU there, or lower this host's"
 	}
-	const text = "Packets of %d bytes pass, of this host's %d. Larger ones do not reach %s, %s."
+	const text = "The path MTU is %d bytes, below this host's %d. Larger packets do not reach %s, %s."
 	return fmt.Sprintf(text, mtu.Bytes, mtu.Interface, r.hopName(*mtu.Hop), told)
 }
 

@@ -18,7 +18,7 @@ type Loss struct {
 // decisive is the natural logarithm of the odds at which a place is ruled out.
 const decisive = 4.5
 
-// findLoss probes all hops quickly. Most routers ration their errors, which looks like loss but does not reach the hops
+// findLoss probes all hops quickly. Most routers rate-limit ICMP, which looks like loss but does not reach the hops
 // behind.
 // Those are asked again, slowly, for as long as it matters where the loss starts.
 func (t *tracer) findLoss(reached bool) *Loss {
@@ -47,7 +47,7 @@ func (t *tracer) findLoss(reached bool) *Loss {
 	}
 	lossy := reached && last.Received < last.Sent
 	if len(rationed) > 0 {
-		t.Progress("probing routers that ration their answers, once a second")
+		t.Progress("probing routers that rate-limit ICMP, once a second")
 	}
 	const leastRounds = 3
 	for round, started := 0, time.Now(); len(rationed) > 0 &&

@@ -86,7 +86,7 @@ func Trace(ctx context.Context, host string, to netip.Addr, options Options) (Re
 	t.Progress("finding the hops")
 	result.Reached = t.discover(to)
 	if result.Reached {
-		t.Progress("finding the largest packet")
+		t.Progress("finding the path MTU")
 		result.MTU = t.findMTU(min(egress.MTU, 65535))
 	}
 	t.Progress("probing each hop")

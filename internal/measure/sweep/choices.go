@@ -27,7 +27,7 @@ func (c Choices) Plan(options throughput.Options) (Plan, error) {
 		return Plan{}, err
 	}
 	if options.Duration == 0 && options.Bytes == 0 && options.Blocks == 0 {
-		return Plan{}, errors.New("a cell must end; give --time above 0")
+		return Plan{}, errors.New("each test of a sweep must end; give --time above 0")
 	}
 	warmUp := options.Duration >= time.Second && !c.Request && !c.OmitGiven
 	return Plan{Settings: settings, Request: c.Request, WarmUp: warmUp}, nil

@@ -20,7 +20,7 @@ func TestOnlyLongBulkCellsWarmUpAndAllMustEnd(t *testing.T) {
 		"short":      {Choices{}, time.Second / 2, "20 cells, warm-up false"},
 		"requests":   {Choices{Request: true, Preset: "oakland"}, time.Second, "36 cells, warm-up false"},
 		"omit given": {Choices{OmitGiven: true, Grid: Grid{Streams: []int{1, 2}}}, time.Second, "2 cells, warm-up false"},
-		"endless":    {Choices{}, 0, "a cell must end; give --time above 0"},
+		"endless":    {Choices{}, 0, "each test of a sweep must end; give --time above 0"},
 	} {
 		var options throughput.Options
 		options.Duration = test.duration

@@ -58,7 +58,7 @@ func (g Grid) Settings() (settings []Setting, _ error) {
 	}
 	cells := len(g.Windows) * len(g.Lengths) * len(g.Streams) * len(g.ZeroCopy)
 	if cells > maxCells {
-		return nil, fmt.Errorf("that is %d cells, and the limit is %d", cells, maxCells)
+		return nil, fmt.Errorf("that is %d combinations, and the limit is %d; list fewer values", cells, maxCells)
 	}
 	for _, zeroCopy := range g.ZeroCopy {
 		for _, window := range g.Windows {

@@ -100,7 +100,7 @@ func (f *follower) noteMove(ctx context.Context, t *Transfer, outcome iperf3.Out
 	if len(t.MovedTo) == 0 {
 		return
 	}
-	t.note("an agent moved the test to %s; to measure the primary alone, run `lightpath pause` first",
+	t.note("an agent moved the test to %s, so this is not a measurement of the LAN alone",
 		strings.Join(t.MovedTo, " and "))
 	var theirs []stream.Report
 	if outcome.Theirs != nil {

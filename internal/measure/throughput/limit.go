@@ -7,6 +7,9 @@ import (
 	"lightpath/internal/measure/stream"
 )
 
+// bitrateRemedy does not offer a rate of 0, with which UDP would flood the path.
+const bitrateRemedy = "raise --bitrate to see whether the path carries more"
+
 // judge adds what only the test knows to the verdicts on its streams.
 func (t *Transfer) judge(e ends, outcome iperf3.Outcome, usesFile bool) diagnose.Limit {
 	test := outcome.Test
@@ -17,12 +20,11 @@ func (t *Transfer) judge(e ends, outcome iperf3.Outcome, usesFile bool) diagnose
 	reaches := func(each fabric.Rate, share float64) bool {
 		return each > 0 && float64(goodput) > share*float64(each)*float64(t.Streams)
 	}
-	asked := diagnose.Pacing.Because("raise --bitrate, or give 0 for no limit",
-		"each stream was asked to send %v", test.Rate)
+	asked := diagnose.Pacing.Because(bitrateRemedy, "the test limits each stream to %v", test.Rate)
 	switch {
 	case reaches(outcome.HeldTo, 0.85):
 		return diagnose.Pacing.Because("ask the server's owner for a higher --max-rate",
-			"the server holds each stream to %v", outcome.HeldTo)
+			"the server limits each stream to %v", outcome.HeldTo)
 	case reaches(test.Rate, 0.985):
 		return asked
 	case test.UDP:
@@ -34,7 +36,8 @@ func (t *Transfer) judge(e ends, outcome iperf3.Outcome, usesFile bool) diagnose
 	}
 	limits, steady := judgeStreams(e, t.Streams)
 	if t.Direction != Exchange && goodput > 0 && steady > goodput*11/10 {
-		t.note("the rate rose to %v after TCP's start, which the goodput includes; add -O, or measure for longer", steady)
+		t.note("the goodput includes TCP's slow start, after which the rate rose to %v; "+
+			"skip the start with --omit, or measure for longer", steady)
 	}
 	limit := diagnose.Common(limits)
 	serverCPU := outcome.TheirCPU.Total / 100
@@ -43,13 +46,13 @@ func (t *Transfer) judge(e ends, outcome iperf3.Outcome, usesFile bool) diagnose
 		return asked
 	case limit.Cause == diagnose.Application && t.Direction == Exchange:
 		return diagnose.Application.Because("use more connections or larger messages",
-			"each request waits for the response to the one before")
+			"each request waits for the previous response")
 	case limit.Cause == diagnose.Application && usesFile:
-		limit.Remedy = "the file is read too slowly; look at its disk"
+		limit.Remedy = "check the disk that holds the file, which is read too slowly"
 	case limit.Cause == diagnose.Application:
 		// Our own sender waits for nothing but a core.
 		return diagnose.Unknown.Because("measure again when both hosts are idle",
-			"%s, yet its thread was not busy", limit.Evidence)
+			"%s, although its thread was not busy", limit.Evidence)
 	case (limit.Cause == diagnose.Unknown || limit.Cause == diagnose.SlowReceiver) &&
 		!outcome.Lightpath && serverCPU > diagnose.BusyCPU && serverCPU <= 1.05:
 		return diagnose.Busy("server", serverCPU)
@@ -57,7 +60,7 @@ func (t *Transfer) judge(e ends, outcome iperf3.Outcome, usesFile bool) diagnose
 		limit.Remedy = "test against `lightpath measure serve`, which reports the sender's side"
 	case limit.Cause == diagnose.ReceiveBuffer && limit.SetBy == "" && test.Window > 0:
 		limit.SetBy = "program"
-		limit.Remedy = "leave --window out, so that the kernel tunes the buffers"
+		limit.Remedy = "leave --window out, so that the kernel autotunes the buffers"
 	}
 	return limit
 }
@@ -94,7 +97,7 @@ func (t *Transfer) judgeDatagrams(e ends, goodput, asked fabric.Rate) diagnose.L
 	sender := details(e.senders, 0)
 	receiver := details(e.receivers, 0)
 	if d == nil {
-		return diagnose.Unknown.Because("", "the server gave no result, so what arrived is not known")
+		return diagnose.Unknown.Because("", "the server sent no result, so it is not known what arrived")
 	}
 	for _, speed := range []fabric.Rate{sender.LinkSpeed, receiver.LinkSpeed} {
 		limit, full := diagnose.FullLink(goodput, speed, t.Length, headers)
@@ -105,15 +108,16 @@ func (t *Transfer) judgeDatagrams(e ends, goodput, asked fabric.Rate) diagnose.L
 	inReceiver := d.LostInReceiver != nil && d.LossShare > 0.02 && 2**d.LostInReceiver > d.Lost
 	switch {
 	case d.LossShare < 0.03 && float64(d.Offered) > 0.985*float64(asked) && asked > 0:
-		return diagnose.Pacing.Because("raise --bitrate, or give 0 for no limit", "%v was asked for, and offered", asked)
+		return diagnose.Pacing.Because(bitrateRemedy, "the test sent the requested %v", asked)
 	case inReceiver && receiver.CPU > diagnose.BusyCPU:
 		return diagnose.Busy("receiver", receiver.CPU)
 	case inReceiver:
-		return diagnose.ReceiveBuffer.Because("give a larger --window",
-			"the receiver's socket had no room for %d datagrams", *d.LostInReceiver)
+		return diagnose.ReceiveBuffer.Because("raise --window",
+			"the receiver dropped %d datagrams because its socket buffer was full", *d.LostInReceiver)
 	case d.LossShare < 0.02 && sender.CPU > diagnose.BusyCPU:
 		return diagnose.Busy("sender", sender.CPU)
 	}
-	return diagnose.Unknown.Because("halve --bitrate: loss that stays is the path's, and loss that goes was a full link",
-		"%v was offered, and %v of it was lost", d.Offered, fabric.Share(d.LossShare))
+	return diagnose.Unknown.Because(
+		"lower --bitrate and measure again: if the loss stops, a link was full; if not, the path is lossy",
+		"%v was sent, and %v of it was lost", d.Offered, fabric.Share(d.LossShare))
 }

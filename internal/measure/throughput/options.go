@@ -29,11 +29,11 @@ func (o *Options) Check(hosts int) error {
 	case o.Omit%time.Second != 0:
 		return errors.New("--omit takes whole seconds")
 	case o.UDP && o.Length != 0 && (o.Length < stream.MinDatagram || o.Length > iperf3.MaxDatagram):
-		return fmt.Errorf("a datagram has %d to %d bytes", stream.MinDatagram, iperf3.MaxDatagram)
+		return fmt.Errorf("--length is out of range for UDP; give %d to %d bytes", stream.MinDatagram, iperf3.MaxDatagram)
 	case o.UDP && (o.Congestion != "" || o.NoDelay || o.MSS > 0 || o.ZeroCopy):
-		return errors.New("-C, -N, -M and -Z are for TCP, not for -u")
+		return errors.New("-C, -N, -M and -Z are for TCP; leave them out with -u")
 	case o.File != "" && (o.Bidirectional || (o.Reverse && hosts > 1)):
-		return errors.New("--file is either sent, or with -R written from one host")
+		return errors.New("--file does not work with --bidir, or with -R and several hosts; test one direction and one host")
 	case o.File != "" && !o.Reverse:
 		return checkSource(o.File)
 	}
@@ -47,7 +47,7 @@ func checkSource(path string) error {
 	}
 	isEmpty := info.Mode().IsRegular() && info.Size() == 0
 	if isEmpty || info.IsDir() || info.Mode()&os.ModeNamedPipe != 0 {
-		return fmt.Errorf("--file: %s is empty, a pipe or a directory", path)
+		return fmt.Errorf("--file: %s is empty, a pipe or a directory; name a file that holds data", path)
 	}
 	return nil
 }

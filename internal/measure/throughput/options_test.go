@@ -23,10 +23,10 @@ func TestContradictingOptionsAreRefused(t *testing.T) {
 		want   string
 	}{
 		{func(o *Options) { o.Omit = 1500 * time.Millisecond }, 1, "whole seconds"},
-		{func(o *Options) { o.UDP, o.Length = true, 15 }, 1, "a datagram has"},
+		{func(o *Options) { o.UDP, o.Length = true, 15 }, 1, "--length is out of range for UDP"},
 		{func(o *Options) { o.UDP, o.Length = true, 16 }, 1, ""},
 		{func(o *Options) { o.UDP, o.ZeroCopy = true, true }, 1, "are for TCP"},
-		{func(o *Options) { o.File, o.Reverse = empty, true }, 2, "from one host"},
+		{func(o *Options) { o.File, o.Reverse = empty, true }, 2, "one direction and one host"},
 		{func(o *Options) { o.File, o.Reverse = empty, true }, 1, ""},
 		{func(o *Options) { o.File = empty }, 1, "is empty"},
 		{func(o *Options) { o.File = dir }, 1, "a directory"},

@@ -154,7 +154,7 @@ func (t *Transfer) fail(err error) {
 	case t.Goodput == nil && t.empty:
 		t.Error = "nothing was sent; check that --file is not empty"
 	case t.Goodput == nil:
-		t.Error = "no data arrived; check the firewalls between, and the path's MTU with `lightpath measure path`"
+		t.Error = "no data arrived; check the firewalls, and the path MTU with `lightpath measure path HOST`"
 	}
 	t.Partial = t.Error != ""
 }

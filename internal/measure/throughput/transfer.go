@@ -77,7 +77,7 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 			t.Retransmits = new(total(e.senders, func(r stream.Report) int64 { return r.Retransmits }))
 		}
 		if test.Congestion != "" && t.Congestion != "" && t.Congestion != test.Congestion {
-			t.note("the server lacks %s, and used %s", test.Congestion, t.Congestion)
+			t.note("the server does not have the congestion control %s, so it used %s", test.Congestion, t.Congestion)
 		}
 	}
 	if t.Goodput != nil && test.KernelRate > 0 && *t.Goodput > test.KernelRate*fabric.Rate(t.Streams)*3/2 {
@@ -86,7 +86,7 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 	t.Limit = t.judge(e, outcome, usesFile)
 	if t.Shared && t.Limit.Cause != diagnose.Pacing {
 		t.Limit = diagnose.Unknown.Because("measure again when the server is idle",
-			"the server ran other tests at the same time, so this is only a share of what the path can carry")
+			"the server ran other tests at the same time, so the path may carry more than this")
 	}
 }
 
@@ -107,7 +107,7 @@ func (t *Transfer) fillGoodput(e ends, test iperf3.Test) {
 		}
 	case !test.UDP:
 		received = total(e.senders, func(r stream.Report) int64 { return r.Delivered })
-		t.note("the goodput is what TCP saw acknowledged, since the server gave no result")
+		t.note("the server sent no result, so the goodput counts the bytes that TCP saw acknowledged")
 	}
 	if received > 0 {
 		t.Received = &received
@@ -123,7 +123,7 @@ func (t *Transfer) buffer(reports []stream.Report, window int, end, memory strin
 	if sum != nil {
 		buffer.Granted = new(fabric.Size(*sum / int64(2*len(reports))))
 		if *buffer.Granted < fabric.Size(window) {
-			t.note("the %s was granted %v of the %v asked; raise net.core.%s_max there, or leave --window out",
+			t.note("the %s got a buffer of %v instead of %v; raise net.core.%s_max there, or leave --window out",
 				end, *buffer.Granted, *buffer.Asked, memory)
 		}
 	}
