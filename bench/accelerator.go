@@ -33,6 +33,7 @@ func accelerator(b *bench) error {
 			rates.add(demo.Titles[c], "Total", megabits(run.Total))
 		}
 	}
+
 	for _, c := range demo.Cases {
 		rates.add(demo.Titles[c], "The Accelerator's total", megabits(demo.Published[c].Total))
 	}

@@ -82,6 +82,7 @@ func (b *bench) timeBadCable(table *Table, c cableCase, outage time.Duration) er
 	if err != nil {
 		return err
 	}
+
 	table.add(c.name, "warned, s", time.Since(broken).Seconds())
 	err = b.awaitMarkOnB(l, faults.Bad)
 	if err != nil {

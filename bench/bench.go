@@ -36,7 +36,10 @@ func cable(o *lab.Options) {
 	o.Wiring = lab.Cables
 }
 func noAgents(o *lab.Options) { o.Idle = o.HostNames() }
-func unshaped(o *lab.Options) { o.Primary.Rate, o.Ports[0].Rate = 0, 0 }
+func unshaped(o *lab.Options) {
+	o.Primary.Rate = 0
+	o.Ports[0].Rate = 0
+}
 
 func agentArgs(args ...string) option {
 	return func(o *lab.Options) { o.AgentArgs = append(o.AgentArgs, args...) }
@@ -101,8 +104,8 @@ func (b *bench) sh(l *lab.Lab, node, format string, args ...any) error {
 	return err
 }
 
-// interleave takes turns among some measurements, starting each round with another, so that the machine's moods hit all
-// alike.
+// interleave takes turns among some measurements, starting each round with another,
+// so that the machine's moods hit all alike.
 func interleave(rounds int, measurements ...func() error) error {
 	for round := range rounds {
 		for i := range measurements {

@@ -9,8 +9,8 @@ import (
 	"lightpath/internal/lab"
 )
 
-// bystanders compares a host whose agent has no path with a host that has no agent, and two of the latter with each
-// other.
+// bystanders compares a host whose agent has no path with a host that has no agent,
+// and two of the latter with each other.
 func bystanders(b *bench) error {
 	const without, control, with = "No agent", "No agent, again", "Agent"
 	contenders := []struct {

@@ -34,6 +34,7 @@ func campaign(b *bench) error {
 	if err != nil {
 		return err
 	}
+
 	sites := l.HostNames()[1:]
 	for i, site := range sites {
 		if i%2 == 0 {
@@ -43,6 +44,7 @@ func campaign(b *bench) error {
 		}
 		err = cmp.Or(err, l.SetCeilings(site, 32*fabric.MiB, 32*fabric.MiB))
 	}
+
 	file := l.Path("campaign.yaml")
 	text := fmt.Sprintf("{every: 100s, tests: {kind: throughput, time: 2s, warm_up: 1s, congestion: bbr}, sites: [%s]}",
 		strings.Join(sites, ", "))
@@ -50,6 +52,7 @@ func campaign(b *bench) error {
 	if err != nil {
 		return err
 	}
+
 	runner, err := l.Start("a", nil, nil, "lightpath", "campaign", "run", file)
 	if err != nil {
 		return err
@@ -68,6 +71,7 @@ func campaign(b *bench) error {
 			return err
 		}
 	}
+
 	shares := b.table("Goodput, % of the link's rate", 1)
 	worst := 0.0
 	flaggedAfter := math.Inf(1)
@@ -90,6 +94,7 @@ func campaign(b *bench) error {
 			others++
 		}
 	}
+
 	b.atMost(5, worst, "The worst of 150 results: %% off the payload that its link can carry")
 	memory, err := peakMemory(runner.PID())
 	b.atMost(60, memory, "The campaign's peak: resident, MB")

@@ -90,6 +90,7 @@ func (b *bench) together(l *lab.Lab, routes []lab.Route) (rate fabric.Rate, err 
 		transfers = append(transfers, transfer)
 		b.sleep(500 * time.Millisecond)
 	}
+
 	received := func() (sum uint64) {
 		for _, transfer := range transfers {
 			sum += transfer.Received()
@@ -97,7 +98,8 @@ func (b *bench) together(l *lab.Lab, routes []lab.Route) (rate fabric.Rate, err 
 		return sum
 	}
 	b.sleep(1500 * time.Millisecond)
-	before, start := received(), time.Now()
+	before := received()
+	start := time.Now()
 	b.sleep(b.runTime / 2)
 	return fabric.RateOf(received()-before, time.Since(start)), nil
 }

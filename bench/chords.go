@@ -29,6 +29,7 @@ func newChordedRing(hosts int) (chordedRing, error) {
 	for i := 0; i+1 < hosts; i += 2 {
 		r.cables = append(r.cables, [2]int{shuffled[i], shuffled[i+1]})
 	}
+
 	mesh := simple.NewUndirectedGraph()
 	for _, cable := range r.cables {
 		mesh.SetEdge(simple.Edge{F: simple.Node(cable[0]), T: simple.Node(cable[1])})

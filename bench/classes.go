@@ -50,14 +50,20 @@ func classes(b *bench) error {
 	if err != nil {
 		return err
 	}
+
 	err = l.SetRules(b.ctx, "a", classRules)
 	if err != nil {
 		return err
 	}
 	const (
-		alone, scavenger, normal, yielded = "Normal flow alone, no agent", "Scavenger alone", "Normal flow beside a scavenger", "That scavenger"
-		gap, back                         = "Its longest wait between two reads, ms", "Its time back to 90% of the link, ms"
-		reserved, capped                  = "400 Mb/s reserved, against eight flows, with headers", "Ceiling of 50 Mb/s, on an idle link, with headers"
+		alone     = "Normal flow alone, no agent"
+		scavenger = "Scavenger alone"
+		normal    = "Normal flow beside a scavenger"
+		yielded   = "That scavenger"
+		gap       = "Its longest wait between two reads, ms"
+		back      = "Its time back to 90% of the link, ms"
+		reserved  = "400 Mb/s reserved, against eight flows, with headers"
+		capped    = "Ceiling of 50 Mb/s, on an idle link, with headers"
 	)
 	t := b.table("Mb/s, unless named", 1)
 	for _, congestion := range congestions {
@@ -135,6 +141,7 @@ func gateways(b *bench) error {
 			return err
 		})
 	}
+
 	err := interleave(b.runs, turns...)
 	if err != nil {
 		return err

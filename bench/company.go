@@ -89,6 +89,7 @@ func herd(b *bench) error {
 	if err != nil {
 		return err
 	}
+
 	table := b.table("64 flows of 2 Mb/s", 2)
 	quiet, err := b.ping(labs[ours])
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"lightpath/internal/lab"
 )
 
-// FRR gets the BFD that suits what is measured. A quick one finds a cut sooner, but takes cables out when the
-// cores are busy.
+// FRR gets the BFD that suits what is measured.
+// A quick one finds a cut sooner, but takes cables out when the cores are busy.
 const (
 	frr      = "FRR"
 	quickFRR = "FRR, BFD 3 × 10 ms"

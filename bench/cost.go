@@ -26,6 +26,7 @@ func cost(b *bench) error {
 	if err != nil {
 		return err
 	}
+
 	usage := b.table("The sender's agent", 2)
 	for _, load := range []struct {
 		row      string

@@ -60,6 +60,7 @@ func (b *bench) scriptedCrowd() error {
 	if err != nil {
 		return err
 	}
+
 	b.sleep(2 * time.Second)
 	// Pauses of this process would count against the controller.
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
@@ -79,7 +80,9 @@ func (b *bench) scriptedCrowd() error {
 			if from != to && !slices.ContainsFunc([]int{from, to}, func(host int) bool {
 				return now.Before(busyUntil[host]) || c.Mate(host) >= 0
 			}) {
-				busyUntil[from], busyUntil[to], pairs = now.Add(life+time.Second), now.Add(life+time.Second), pairs+1
+				busyUntil[from] = now.Add(life + time.Second)
+				busyUntil[to] = now.Add(life + time.Second)
+				pairs++
 				watch.start(from)
 				c.Send(from, to, fabric.Gbit)
 				time.AfterFunc(life, func() { c.Send(from, to, 0) })
@@ -87,6 +90,7 @@ func (b *bench) scriptedCrowd() error {
 		}
 		time.Sleep(time.Millisecond)
 	}
+
 	b.sleep(time.Second)
 	memory, err := peakMemory(l.Daemon(lab.Controller).PID())
 	watch.mu.Lock()
@@ -94,6 +98,7 @@ func (b *bench) scriptedCrowd() error {
 	if err != nil || len(watch.took) != pairs {
 		return errors.Join(err, fmt.Errorf("%d of %d pairs got a circuit", len(watch.took), pairs))
 	}
+
 	table := b.table("1,000 scripted agents", 1)
 	row := "From demand to the switch's order, ms"
 	table.add(row, "Median", median(watch.took))
@@ -108,12 +113,15 @@ func (b *bench) scriptedCrowd() error {
 func (b *bench) realCrowd() error {
 	const hosts, senders = 50, 16
 	l, err := b.build(func(o *lab.Options) {
-		o.Hosts, o.Primary.Rate, o.Ports[0].Rate, o.ControllerConfig = hosts, 100*
-			fabric.Mbit, 100*fabric.Mbit, "min_rate: 10mbit\nmax_wait: 4s\n"
+		o.Hosts = hosts
+		o.Primary.Rate = 100 * fabric.Mbit
+		o.Ports[0].Rate = 100 * fabric.Mbit
+		o.ControllerConfig = "min_rate: 10mbit\nmax_wait: 4s\n"
 	})
 	if err != nil {
 		return err
 	}
+
 	end := time.Now().Add(time.Duration(b.runs) * 6 * time.Second)
 	names := l.HostNames()
 	failures := make([]error, senders)
@@ -132,6 +140,7 @@ func (b *bench) realCrowd() error {
 			}
 		})
 	}
+
 	var clashes, looks int
 	for ; time.Now().Before(end) && err == nil; looks++ {
 		var found int
@@ -139,6 +148,7 @@ func (b *bench) realCrowd() error {
 		clashes += found
 		b.sleep(20 * time.Millisecond)
 	}
+
 	sending.Wait()
 	err = errors.Join(err, errors.Join(failures...))
 	if err != nil {
@@ -164,7 +174,8 @@ func (b *bench) countClashes(l *lab.Lab, host string) (clashes int, _ error) {
 		if held[c.Ports[0]] || held[c.Ports[1]] || c.State == circuits.Foreign {
 			clashes++
 		}
-		held[c.Ports[0]], held[c.Ports[1]] = true, true
+		held[c.Ports[0]] = true
+		held[c.Ports[1]] = true
 	}
 	agent, agentErr := l.AgentStatus(b.ctx, host)
 	return clashes + max(0, agent.PathsUp()-1), errors.Join(err, agentErr)

@@ -55,9 +55,11 @@ func (b *bench) timeBatches(l *lab.Lab, r *rig.Rig, record func(column string, v
 	ports := map[int]string{}
 	circuits := []fabric.Circuit(nil)
 	for n := 1; n < rig.Ports; n += 2 {
-		ports[n], ports[n+
-			1], circuits = fmt.Sprintf("h%d/eth1", n), fmt.Sprintf("h%d/eth2", n), append(circuits, fabric.Join(n, n+1))
+		ports[n] = fmt.Sprintf("h%d/eth1", n)
+		ports[n+1] = fmt.Sprintf("h%d/eth2", n)
+		circuits = append(circuits, fabric.Join(n, n+1))
 	}
+
 	err := r.WriteConfig(ports, "")
 	if err != nil {
 		return err
@@ -66,6 +68,7 @@ func (b *bench) timeBatches(l *lab.Lab, r *rig.Rig, record func(column string, v
 	if err != nil {
 		return err
 	}
+
 	device := settings.Switches[0].Open(nil)
 	defer device.Close()
 	return l.Do(lab.Controller, func() error {
@@ -101,6 +104,7 @@ func (b *bench) timeSetUps(l *lab.Lab, r *rig.Rig, record func(column string, va
 	if err != nil {
 		return err
 	}
+
 	ctx, cancel := context.WithTimeout(b.ctx, 5*patience)
 	defer cancel()
 	sender, senderErr := scriptAgent(ctx, l, "a")
@@ -109,6 +113,7 @@ func (b *bench) timeSetUps(l *lab.Lab, r *rig.Rig, record func(column string, va
 	if err != nil {
 		return err
 	}
+
 	receiver.report("", nil)
 	for range 8 * b.runs {
 		sender.report("", nil)
@@ -165,6 +170,7 @@ func scriptAgent(ctx context.Context, l *lab.Lab, host string) (*scriptedAgent, 
 	if err != nil {
 		return nil, err
 	}
+
 	agent := &scriptedAgent{addr: l.Addr(host), outbox: make(chan wire.Message, 16), expected: make(chan time.Time, 1000)}
 	go func() {
 		_ = conn.Exchange(ctx, agent.outbox, func(message wire.Message) {

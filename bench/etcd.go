@@ -64,6 +64,7 @@ func (b *bench) bookThrough(f memberFault, record func(column string, value floa
 	if err != nil {
 		return err
 	}
+
 	struck := time.Now()
 	err = l.Fault(b.ctx, f.fault, victim)
 	if err != nil {

@@ -15,8 +15,8 @@ func failover(b *bench) error {
 	var slowest, lost, strayed float64
 	for _, fault := range [][2]string{{"kill", "killed"}, {"isolate", "cut off"}, {"freeze", "frozen"}} {
 		for range min(3, b.runs) {
-			err := errors.Join(b.failOver(fault[0], func(column string, value float64) { table.add(fault[1], column, value) }),
-				b.closeLabs())
+			record := func(column string, value float64) { table.add(fault[1], column, value) }
+			err := errors.Join(b.failOver(fault[0], record), b.closeLabs())
 			if err != nil {
 				return err
 			}
@@ -42,6 +42,7 @@ func (b *bench) failOver(fault string, record func(column string, value float64)
 	if err != nil {
 		return err
 	}
+
 	moved, finish, err := l.StartTransfers(b.ctx, lab.Route{From: "a", To: "b"})
 	if err != nil {
 		return err
@@ -52,6 +53,7 @@ func (b *bench) failOver(fault string, record func(column string, value float64)
 	if err != nil {
 		return err
 	}
+
 	wire, err := l.SetTripwire(lab.Switch, "c-eth1")
 	if err != nil {
 		return err
@@ -64,6 +66,7 @@ func (b *bench) failOver(fault string, record func(column string, value float64)
 	if err != nil {
 		return err
 	}
+
 	_, finishNew, err := l.StartTransfers(b.ctx, lab.Route{From: "c", To: "d"})
 	if err != nil {
 		return err
@@ -117,6 +120,7 @@ func (b *bench) findCabling(dark int) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
+
 	started := time.Now()
 	names := l.HostNames()
 	err = errors.Join(l.StartDaemon(b.ctx, lab.Controller), b.await(func() error {

@@ -87,6 +87,7 @@ func (b *bench) filteredFlow() error {
 	if err != nil {
 		return err
 	}
+
 	other, err := l.StartTransfer(b.ctx, lab.Route{From: "a", To: "b", Pacing: 20 * fabric.Mbit})
 	if err != nil {
 		return err
@@ -149,8 +150,8 @@ func (b *bench) strike(l *lab.Lab, transfer *lab.Transfer, fault string) (time.D
 	return transfer.LongestGap(), err
 }
 
-// plannedTeardown keeps datagrams flowing that are too few to hold a circuit, while other traffic makes circuits come
-// and go.
+// plannedTeardown keeps datagrams flowing that are too few to hold a circuit,
+// while other traffic makes circuits come and go.
 func (b *bench) plannedTeardown() error {
 	l, err := b.up(unshaped, func(o *lab.Options) { o.ControllerConfig = "min_rate: 500mbit\n" })
 	if err != nil {
@@ -160,6 +161,7 @@ func (b *bench) plannedTeardown() error {
 	if err != nil {
 		return err
 	}
+
 	datagrams := b.table("Circuits removed under 50 Mb/s of UDP", 0)
 	lost := 0.0
 	for range b.runs {

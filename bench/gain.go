@@ -129,8 +129,8 @@ func (b *bench) compareGain(table *Table, l *lab.Lab, c gainCase) error {
 	return err
 }
 
-// workAfter gives all agents a command. It returns the time that the work then takes, and what the history of a says
-// that it saved.
+// workAfter gives all agents a command.
+// It returns the time that the work then takes, and what the history of a says that it saved.
 func (b *bench) workAfter(command string, l *lab.Lab, c gainCase) (seconds, estimate float64, err error) {
 	for _, host := range l.HostNames() {
 		err = cmp.Or(err, b.sh(l, host, "lightpath %s", command))

@@ -57,6 +57,7 @@ func (b *bench) guestRates() error {
 	if err != nil {
 		return err
 	}
+
 	add(plain, hosts, lab.Route{From: "a", To: "b"})
 	for _, kind := range []lab.GuestKind{lab.Bridged, lab.Macvlan, lab.Routed} {
 		l, err := b.build(cable, slowLAN, withGuests(kind))
@@ -69,6 +70,7 @@ func (b *bench) guestRates() error {
 			add(l, "Host to guest", lab.Route{From: "a", To: "b-1"})
 		}
 	}
+
 	for i, host := range plain.HostNames() {
 		err = cmp.Or(err, b.sh(plain, host, `ip link add overlay up type vxlan id 7 dstport 4789 dev eth0 remote 198.18.0.%d
 			ip address add 198.19.0.%d/24 dev overlay`, 2-i, 1+i))
@@ -154,11 +156,13 @@ func (b *bench) pauseOf(l *lab.Lab, route lab.Route, moved bool, happen func() e
 func (b *bench) guestChurn() error {
 	const count, perSecond, length = 500, 50, 30 * time.Second
 	l, err := b.build(cable, withGuests(lab.Bridged), func(o *lab.Options) {
-		o.Primary.Rate, o.Ports[0].Rate = 100*fabric.Mbit, 200*fabric.Mbit
+		o.Primary.Rate = 100 * fabric.Mbit
+		o.Ports[0].Rate = 200 * fabric.Mbit
 	})
 	if err != nil {
 		return err
 	}
+
 	crowds := map[string]*lab.Crowd{}
 	for host, other := range map[string]string{"a": "b", "b": "a"} {
 		crowds[host], err = l.AddCrowd(host, other, count)
@@ -166,6 +170,7 @@ func (b *bench) guestChurn() error {
 			return err
 		}
 	}
+
 	transfer, err := l.StartTransfer(b.ctx, lab.Route{From: "a-1", To: "b-1"})
 	if err != nil {
 		return err
@@ -206,6 +211,7 @@ func (b *bench) guestChurn() error {
 			return cmp.Or(err, failed)
 		})
 	}
+
 	err = churning.Wait()
 	for range crowds {
 		(<-rows)()

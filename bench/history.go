@@ -16,11 +16,14 @@ import (
 // hourly makes up results that are as large as real ones, in the order in which a campaign would store them.
 const hourly = `PRAGMA synchronous = OFF; PRAGMA cache_size = -300000;
 WITH RECURSIVE hours(hour) AS (SELECT ?1 UNION ALL SELECT hour + 1 FROM hours WHERE hour + 1 < ?2)
-INSERT INTO results SELECT id, 1500000000000 + hour * 3600000, 'ok', id * 4e7 * (0.9 + abs(random() % 1000) / 1e4), ?3 FROM hours CROSS JOIN series`
+INSERT INTO results
+SELECT id, 1500000000000 + hour * 3600000, 'ok', id * 4e7 * (0.9 + abs(random() % 1000) / 1e4), ?3
+FROM hours CROSS JOIN series`
 
-const typicalDetails = `{"kind":"throughput","time":"2026-12-26T17:00:00.123Z","duration_s":10.000123456,"goodput_bps":941234567,"rtt_s":0.020123,` +
-	`"retransmits":12,"usual_goodput_bps":941234567,"other_traffic_bps":12345,"limit":{"cause":"link","evidence":"with its headers, the traffic ` +
-	`fills 99.9% of a link of 1 Gb/s","remedy":"nothing on the hosts is in the way; more takes a faster link, or a second one"},` +
+const typicalDetails = `{"kind":"throughput","time":"2026-12-26T17:00:00.123Z","duration_s":10.000123456,` +
+	`"goodput_bps":941234567,"rtt_s":0.020123,"retransmits":12,"usual_goodput_bps":941234567,"other_traffic_bps":12345,` +
+	`"limit":{"cause":"link","evidence":"with its headers, the traffic fills 99.9% of a link of 1 Gb/s",` +
+	`"remedy":"nothing on the hosts is in the way; more takes a faster link, or a second one"},` +
 	`"settings":"site: send, 10s after 2s","address":"192.0.2.1","route":["198.51.100.1","203.0.113.1","192.0.2.1"]}`
 
 func charting(b *bench) error {
@@ -35,6 +38,7 @@ func charting(b *bench) error {
 	if err != nil {
 		return err
 	}
+
 	created.Close()
 	db, err := sql.Open("sqlite", path)
 	if err != nil {
@@ -47,6 +51,7 @@ func charting(b *bench) error {
 		_, failed := db.ExecContext(b.ctx, "INSERT INTO series (site, test) VALUES (?, 'throughput')", sites[i])
 		err = cmp.Or(err, failed)
 	}
+
 	err = cmp.Or(err,
 		os.WriteFile(file, fmt.Appendf(nil, "{tests: throughput, sites: [%s]}", strings.Join(sites, ", ")), 0o600))
 	table := b.table("Hourly results of 25 sites", 2)
@@ -60,8 +65,8 @@ func charting(b *bench) error {
 		filled = years * 8760
 		for range b.runs {
 			started := time.Now()
-			output, err := exec.CommandContext(b.ctx, b.binary, "campaign",
-				"report", file, "--html", filepath.Join(dir, "r.html")).CombinedOutput()
+			page := filepath.Join(dir, "r.html")
+			output, err := exec.CommandContext(b.ctx, b.binary, "campaign", "report", file, "--html", page).CombinedOutput()
 			if err != nil {
 				return fmt.Errorf("%w: %s", err, output)
 			}

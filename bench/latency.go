@@ -61,6 +61,7 @@ func smallFlows(b *bench) error {
 			return err
 		})
 	}
+
 	err := interleave(b.runs, turns...)
 	if err != nil {
 		return err

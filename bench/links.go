@@ -124,6 +124,7 @@ func (b *bench) contender(name string, c linkCase) (*lab.Lab, error) {
 	if name == ours {
 		return b.up(cable, shape, agentArgs("--mode", c.mode))
 	}
+
 	l, err := b.up(cable, shape, noAgents)
 	if err != nil || name == noHelp {
 		return l, err

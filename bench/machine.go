@@ -27,6 +27,7 @@ func keepCoresAwake() (stop func(), err error) {
 	if stolenTime() == 0 {
 		return stop, nil
 	}
+
 	var allowed unix.CPUSet
 	err = unix.SchedGetaffinity(0, &allowed)
 	for core := 0; err == nil && len(spinners) < allowed.Count(); core++ {

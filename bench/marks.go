@@ -48,6 +48,7 @@ func (b *bench) timeMark(table *Table, name, fault string, loaded bool, wait tim
 		}
 		defer transfer.Abort()
 	}
+
 	b.sleep(wait)
 	port := "b/" + l.PortTo("b", "c")
 	broken := time.Now()
@@ -55,6 +56,7 @@ func (b *bench) timeMark(table *Table, name, fault string, loaded bool, wait tim
 	if err != nil {
 		return err
 	}
+
 	table.add(name, "marked", time.Since(broken).Seconds())
 	b.sleep(wait)
 	mended := time.Now()

@@ -32,6 +32,7 @@ func concurrentFlow(hosts []string, cables []lab.Cable) (float64, error) {
 		}
 		sums = append(sums, 1)
 	}
+
 	// Of each sender's traffic, every other host keeps the rate and passes on the rest.
 	for sender, name := range hosts {
 		for _, host := range hosts {

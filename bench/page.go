@@ -42,6 +42,7 @@ func (b *bench) timePage(hosts int) (took []float64, _ error) {
 	if err != nil {
 		return nil, err
 	}
+
 	for host := 0; host < min(hosts-20, 200); host += 2 {
 		crowd.Send(host, host+1, 5*fabric.Gbit)
 	}
@@ -56,6 +57,7 @@ func (b *bench) timePage(hosts int) (took []float64, _ error) {
 	if err != nil {
 		return nil, err
 	}
+
 	tab, err := browser.Open(ctx, address)
 	if err != nil {
 		return nil, err
@@ -65,6 +67,7 @@ func (b *bench) timePage(hosts int) (took []float64, _ error) {
 	if err != nil {
 		return nil, err
 	}
+
 	for i := range min(10, 2*b.runs) {
 		// Each round has a pair of its own, and so waits for no port.
 		from := hosts - 2 - 2*i

@@ -69,6 +69,7 @@ func (b *bench) timePrograms(l *lab.Lab, table *Table) error {
 	if err != nil {
 		return err
 	}
+
 	for _, hook := range []struct {
 		row, node, name string
 		direction       ebpf.AttachType

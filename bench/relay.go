@@ -70,6 +70,7 @@ func (b *bench) forward(c cluster) (work relayWork, err error) {
 	if err != nil {
 		return work, err
 	}
+
 	started := time.Now()
 	read := func() (relayWork, error) {
 		cpu, clockErr := clock.read()

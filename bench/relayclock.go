@@ -14,8 +14,8 @@ import (
 )
 
 // relayClock adds up the time that a host spends on the packets that it forwards, from before all else at one port's
-// ingress to after all else at another's egress. The kernel does that work in one go on one core, but charges it
-// to whichever process sent the packet.
+// ingress to after all else at another's egress.
+// The kernel does that work in one go on one core, but charges it to whichever process sent the packet.
 type relayClock struct {
 	times *ebpf.Map
 	parts []io.Closer

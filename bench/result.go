@@ -136,7 +136,10 @@ func (r *Result) markdown() string {
 	if len(r.Targets) > 0 {
 		text := "| Target | Bound | Measured | |\n|---|--:|--:|---|\n"
 		for _, target := range r.Targets {
-			verdict := map[bool]string{true: "met", false: "**missed**"}[target.Met]
+			verdict := "met"
+			if !target.Met {
+				verdict = "**missed**"
+			}
 			text += fmt.Sprintf("| %s | %s | %.4g | %s |\n", target.Claim, target.Bound, target.Measured, verdict)
 		}
 		blocks = append(blocks, text)

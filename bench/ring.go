@@ -39,6 +39,7 @@ func ring(b *bench) error {
 		}
 		b.atLeast(c.share, rates.median(c.row, ours)/c.links, "%s: against %s", c.row, c.against)
 	}
+
 	err = b.besideRelayed()
 	if err != nil {
 		return err

@@ -89,6 +89,7 @@ func measureMesh(mesh agents, hosts int, idleTime time.Duration, record func(col
 	if err != nil {
 		return err
 	}
+
 	before, after, took, err := during(mesh, func() (time.Duration, error) { return idleTime, mesh.idle(idleTime) })
 	if err != nil {
 		return err

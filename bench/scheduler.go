@@ -84,7 +84,9 @@ func matchGreedily(in schedule.Input) (carried float64) {
 		return cmp.Compare(y.Rate, x.Rate)
 	}) {
 		if !taken[d.A] && !taken[d.B] {
-			taken[d.A], taken[d.B], carried = true, true, carried+float64(d.Rate)
+			taken[d.A] = true
+			taken[d.B] = true
+			carried += float64(d.Rate)
 		}
 	}
 	return carried
@@ -96,8 +98,10 @@ func boundOnOptimum(in schedule.Input) (bound float64) {
 	const increment = 2e5
 	wants := make([][]schedule.Demand, in.Hosts)
 	for _, d := range in.Demand {
-		wants[d.A], wants[d.B] = append(wants[d.A], d), append(wants[d.B], schedule.Demand{B: d.A, Rate: d.Rate})
+		wants[d.A] = append(wants[d.A], d)
+		wants[d.B] = append(wants[d.B], schedule.Demand{B: d.A, Rate: d.Rate})
 	}
+
 	prices := make([]float64, in.Hosts)
 	owners := slices.Repeat([]int{-1}, in.Hosts)
 	bidders := rand.Perm(in.Hosts)
@@ -105,7 +109,9 @@ func boundOnOptimum(in schedule.Input) (bound float64) {
 		for _, d := range wants[host] {
 			profit := float64(d.Rate) - prices[d.B]
 			if profit > best {
-				peer, best, second = d.B, profit, best
+				peer = d.B
+				second = best
+				best = profit
 			} else {
 				second = max(second, profit)
 			}
@@ -122,6 +128,7 @@ func boundOnOptimum(in schedule.Input) (bound float64) {
 			owners[peer] = bidders[0]
 		}
 	}
+
 	for host := range in.Hosts {
 		_, profit, _ := choose(host)
 		bound += (prices[host] + profit) / 2

@@ -68,12 +68,14 @@ func (b *bench) startSimulatedAgents(shape chordedRing) (agents, error) {
 		a.interfaces[0].Addresses = []netip.Addr{netip.AddrFrom4([4]byte{198, 18, byte(number >> 8), byte(number)})}
 		s.agents = append(s.agents, a)
 	}
+
 	for _, cable := range shape.cables {
 		one := s.agents[cable[0]].addInterface(cable[0])
 		other := s.agents[cable[1]].addInterface(cable[1])
 		one.agent.cables[one.name] = other
 		other.agent.cables[other.name] = one
 	}
+
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, a := range s.agents {
 		a.start(s.now, random)

@@ -68,8 +68,8 @@ func simulator(b *bench) error {
 			mean, share, err := b.replay(l, w.flows, congestion)
 			err = cmp.Or(err, os.WriteFile(l.Path("trace.csv"), []byte(trace), 0o600))
 			if err == nil {
-				result, _, err = b.simulate(l.Path("trace.csv"), "--packet-rate",
-					"191mbit", "--circuit-rate", "956mbit", "--setup", w.setUp.String())
+				result, _, err = b.simulate(l.Path("trace.csv"),
+					"--packet-rate", "191mbit", "--circuit-rate", "956mbit", "--setup", w.setUp.String())
 			}
 			err = errors.Join(err, b.closeLabs())
 			if err != nil {
@@ -112,6 +112,7 @@ func (b *bench) replay(l *lab.Lab, flows []labFlow, congestion string) (mean, ci
 			}
 		})
 	}
+
 	running.Wait()
 	var sent [2]float64
 	for _, host := range l.HostNames() {
@@ -160,7 +161,9 @@ func workloads(b *bench) error {
 				b.atMost(25, result.Policies.Lightpath.Mean, "The Facebook hour at %s: mean completion, s", setUp)
 			}
 			result.Policies.Lightpath.Name = "lightpath, " + setUp
-			result.Policies.PacketOnly.Name, result.Policies.Accelerator.Name, result.Policies.BestStatic.Name = "packet_only", "accelerator_2004", "best_static"
+			result.Policies.PacketOnly.Name = "packet_only"
+			result.Policies.Accelerator.Name = "accelerator_2004"
+			result.Policies.BestStatic.Name = "best_static"
 			for _, outcome := range result.Policies.List()[3*i:] {
 				means.add(w[0], outcome.Name, outcome.Mean)
 				if outcome.Name != "packet_only" {

@@ -24,6 +24,7 @@ func (b *bench) underStockKernel(suite string, drivers []string, inGuest func() 
 		fmt.Print(resultLine)
 		return json.NewEncoder(os.Stdout).Encode(b.result)
 	}
+
 	program, err := os.Executable()
 	if err != nil {
 		return err

@@ -23,9 +23,10 @@ func tuning(b *bench) error {
 			return err
 		}
 		b.labs = append(b.labs, l)
-		if column == tuned {
+		switch column {
+		case tuned:
 			_, err = demo.TuneBothEnds(b.ctx, l)
-		} else if column == byHand {
+		case byHand:
 			err = cmp.Or(l.SetCeilings("a", 64*fabric.MiB, 64*fabric.MiB), l.SetCeilings("b", 64*fabric.MiB, 64*fabric.MiB))
 		}
 		if err != nil {
@@ -37,6 +38,7 @@ func tuning(b *bench) error {
 			return err
 		})
 	}
+
 	err := cmp.Or(interleave(b.runs, turns...), b.closeLabs())
 	if err != nil {
 		return err
@@ -46,8 +48,8 @@ func tuning(b *bench) error {
 	return b.crowdedHost()
 }
 
-// holdConnections opens idle connections from a to b, in several processes, since one may have only so many
-// descriptors.
+// holdConnections opens idle connections from a to b, in several processes,
+// since one may have only so many descriptors.
 // They wait in the backlog of listeners that never accept, and so take none at b.
 func (b *bench) holdConnections(l *lab.Lab, count int) (listeners []net.Listener, err error) {
 	const each = 1000
@@ -88,6 +90,7 @@ func (b *bench) crowdedHost() error {
 	if err != nil {
 		return err
 	}
+
 	_, err = l.Start("a", nil, nil, "iperf3", "-c", "b", "-p", "5202", "-t", "600")
 	if err != nil {
 		return err

@@ -103,6 +103,7 @@ sites:
 			process.Signal(syscall.SIGSTOP)
 		}
 	}
+
 	wire := b.capture("b", "eth0", 64)
 	got := b.round()
 	for name, want := range map[string]string{
@@ -117,6 +118,7 @@ sites:
 			t.Errorf("%s: %+v", name, got[name])
 		}
 	}
+
 	var tests []history.Result
 	for _, name := range []string{"b throughput", "b back", "b copy", "c throughput", "c back"} {
 		r := got[name]
@@ -126,6 +128,7 @@ sites:
 			t.Errorf("%s: %+v", name, r)
 		}
 	}
+
 	slices.SortFunc(tests, func(x, y history.Result) int { return x.Time.Compare(y.Time) })
 	for i := 1; i < len(tests); i++ {
 		if tests[i].Time.Before(ended(tests[i-1])) {
@@ -136,6 +139,7 @@ sites:
 		*got["b latency"].RoundTrip <= 0 || wire.count(marked(5201, 8<<2)) < 20 {
 		t.Errorf("a live site waited for a stuck one, had no round trip, or got no marks: %+v", got)
 	}
+
 	b.sh("a", "cmp %s %s; test ! -e %s", b.Path("payload"), b.Path("in", "payload"), b.Path("hacked"))
 
 	b.write("campaign.yaml",
@@ -146,6 +150,7 @@ sites:
 		!strings.Contains(got["b slow"].Reason, "did not end") {
 		t.Errorf("a copy that had nothing to do, and one without end, gave %+v", got)
 	}
+
 	b.write("campaign.yaml",
 		`{sites: b, tests: {kind: copy, command: [rsync, -WI, "{file}", "rsync://{host}/in/"], file: payload}}`)
 	b.sh("a", "cd %s; lightpath campaign run --once ../campaign.yaml; cd ../..; "+
@@ -163,12 +168,14 @@ func TestACampaignSeesWhatAnAgentMoves(t *testing.T) {
 	if got.Status != history.OK || !got.Moved || got.OtherTraffic > siteRate/5 {
 		t.Errorf("alone: %+v", got)
 	}
+
 	finish := b.send("a", "b")
 	b.awaitMoved("a")
 	got = b.round()["b throughput"]
 	if got.Status != history.Skipped {
 		t.Errorf("beside a moved transfer: %+v", got)
 	}
+
 	finish()
 	b.background("a", "iperf3", "-c", "b", "-b", "100k", "-l", "1k", "-t", "100")
 	b.awaitOutput("b", "ss -Htn state established sport = 5201 | wc -l", `(?m)^2$`)
@@ -196,6 +203,7 @@ func TestASlowedSiteIsFlaggedAndABusyHostIsNoFault(t *testing.T) {
 	for range 2 {
 		status()
 	}
+
 	got := b.round()["b throughput"]
 	if got.OtherTraffic > siteRate/10 {
 		t.Errorf("a test took itself for other traffic: %+v", got)
@@ -206,6 +214,7 @@ func TestASlowedSiteIsFlaggedAndABusyHostIsNoFault(t *testing.T) {
 	if got.Status != history.Competed || got.OtherTraffic < siteRate/10 {
 		t.Errorf("got %+v", got)
 	}
+
 	b.write("campaign.yaml", strings.Replace(text, "{", "{skip_above: 5mbit, ", 1))
 	if status() != history.Skipped {
 		t.Errorf("the test ran on a busy host")
@@ -234,6 +243,7 @@ func TestKillsLoseNoResultAndRestartsFireNoBacklog(t *testing.T) {
 			t.Fatalf("%d results were logged, and %d are stored", b.resultsLogged(), stored)
 		}
 	}
+
 	b.write("campaign.yaml", "{every: 1h, tests: {kind: latency, time: 100ms}, sites: [b, c]}")
 	before := b.resultsLogged()
 	// Sites take turns in the order in which they answer, so the kills may have left either without a result.
@@ -290,6 +300,7 @@ func TestTheControllerRunsACampaignAndNamesStayText(t *testing.T) {
 	if !strings.Contains(scraped, `site_failed{site="c",test="throughput"} 1`) {
 		t.Errorf("got %s", scraped)
 	}
+
 	reply := b.curl("token", "POST", "/api/v1/sites", "{}")
 	if !strings.HasSuffix(reply, "404") {
 		t.Errorf("got %s", reply)

@@ -34,7 +34,8 @@ counters:
   interfaces: [eth0, eth9]
   snmp:
     - {name: v2c, address: b, ports: [eth0, 1, Gi0/9], community_file: community}
-    - {name: v3, address: b6, ports: eth0, user: poller, auth: SHA-256, auth_password_file: password, privacy_password_file: password}
+    - {name: v3, address: b6, ports: eth0, user: poller, auth: SHA-256,
+       auth_password_file: password, privacy_password_file: password}
     - {name: wrong, address: b, ports: eth0, user: poller, auth: sha256, auth_password_file: community}
 `)
 	b.write("community", "sesame\n")

@@ -84,7 +84,8 @@ func keys(path string, value any, all map[string]bool) map[string]bool {
 }
 
 // laterKeys are those that iperf3's source has gained since Debian 12's version, and ours.
-var laterKeys = regexp.MustCompile(`^\.lightpath\.|\.(timemillisecs|fq_rate|reorder|test_start\.(bidir|fqrate|interval|gso|gro)|(sender|receiver)_tcp_congestion|remote_\w+) `)
+var laterKeys = regexp.MustCompile(`^\.lightpath\.|\.(timemillisecs|fq_rate|reorder|` +
+	`test_start\.(bidir|fqrate|interval|gso|gro)|(sender|receiver)_tcp_congestion|remote_\w+) `)
 
 func wantSameKeys(t *testing.T, where, stock, ours string) {
 	t.Helper()
@@ -93,6 +94,7 @@ func wantSameKeys(t *testing.T, where, stock, ours string) {
 		json.Unmarshal([]byte(ours), &ourValue) != nil {
 		t.Fatalf("%s: no JSON in %s or %s", where, stock, ours)
 	}
+
 	want := keys("", stockValue, map[string]bool{})
 	got := keys("", ourValue, map[string]bool{})
 	for _, key := range slices.Sorted(maps.Keys(want)) {
@@ -100,6 +102,7 @@ func wantSameKeys(t *testing.T, where, stock, ours string) {
 			t.Errorf("%s: we lack %s", where, key)
 		}
 	}
+
 	for _, key := range slices.Sorted(maps.Keys(got)) {
 		if !want[key] && !laterKeys.MatchString(key) {
 			t.Errorf("%s: stock iperf3 lacks %s", where, key)
@@ -118,7 +121,8 @@ func wantSameLayout(t *testing.T, where, stock, ours string) {
 		strings.Contains(verdict, "sender") || strings.Contains(verdict, "receiver") {
 		t.Errorf("%s: the last line is %q", where, verdict)
 	}
-	want, got := layout(stock), layout(strings.TrimSuffix(ours, verdict))
+	want := layout(stock)
+	got := layout(strings.TrimSuffix(ours, verdict))
 	if !slices.Equal(want, got) {
 		t.Errorf("%s: stock iperf3 prints\n%swe print\n%s", where, strings.Join(want, ""), strings.Join(got, ""))
 	}
@@ -127,7 +131,8 @@ func wantSameLayout(t *testing.T, where, stock, ours string) {
 func TestTheDropInPrintsWhatStockIperf3Does(t *testing.T) {
 	testenv.NeedPrograms(t, "iperf3")
 	b := up(t, noAgents)
-	ours, file := b.dropIn(), b.write("payload", strings.Repeat("x", 1<<20))
+	ours := b.dropIn()
+	file := b.write("payload", strings.Repeat("x", 1<<20))
 	for _, mode := range []string{
 		"-t 1 -T title", "-t 1 -R -f K", "-t 1 -P 2 -O 1", "-t 1 --bidir -P 2",
 		"-t 1 -V -M 1000 --extra-data x", "-F " + file + " -n 512K",
@@ -204,11 +209,14 @@ func TestTheDropInsFiguresAreThoseOnTheWire(t *testing.T) {
 		b.wantCounted(c[1], func() (to, from float64) {
 			_, client := b.pair(5201, c[0], ours+" -J -i 0.2 "+c[1])
 			report := readStockReport(t, client)
-			own, summed := report.End.Sent.Bytes, 0.0
+			own := report.End.Sent.Bytes
+			summed := 0.0
 			if strings.Contains(c[1], "-R") {
-				own, from = report.End.Received.Bytes, report.End.Received.Bytes
+				own = report.End.Received.Bytes
+				from = report.End.Received.Bytes
 			} else {
-				to, from = report.End.Received.Bytes, report.End.Reverse.Bytes
+				to = report.End.Received.Bytes
+				from = report.End.Reverse.Bytes
 			}
 			for _, interval := range report.Intervals {
 				summed += interval.Sum.Bytes
@@ -222,6 +230,7 @@ func TestTheDropInsFiguresAreThoseOnTheWire(t *testing.T) {
 			return to, from
 		})
 	}
+
 	_, client := b.pair(5201, ours, "iperf3 -J -R -n 1M")
 	got := readStockReport(t, client).End.Sent.Bytes
 	if got != 1<<20 {
@@ -232,6 +241,7 @@ func TestTheDropInsFiguresAreThoseOnTheWire(t *testing.T) {
 	if end.Received.Bytes != 1<<20 || end.Reverse.Bytes != 1<<20 {
 		t.Errorf("asked for 1 MiB each way: %+v", end)
 	}
+
 	_, client = b.pair(5201, ours, ours+" -w 512M")
 	client.wantFailure(t, "socket buffer size not set correctly")
 	counters := b.sh("b", "nstat -as MPTcpExtMPCapableACKRX")
@@ -246,7 +256,8 @@ func TestTheDropInsFiguresAreThoseOnTheWire(t *testing.T) {
 
 func TestTheDropInBindsAndKeepsFiles(t *testing.T) {
 	b := up(t, noAgents)
-	ours, source := b.dropIn(), b.write("source", strings.Repeat("0123456789", 100_001))
+	ours := b.dropIn()
+	source := b.write("source", strings.Repeat("0123456789", 100_001))
 	b.sh("a", "ip address add 198.18.0.111/16 dev eth0; ip link set eth1 up")
 	_, client := b.pair(5201, ours+" -F "+b.Path("copy"),
 		ours+" -J -B 198.18.0.111 --cport 6000 --bind-dev eth0 -F "+source)
@@ -254,13 +265,15 @@ func TestTheDropInBindsAndKeepsFiles(t *testing.T) {
 	if got[0].Host != "198.18.0.111" || got[0].Port != 6000 || readFile(t, b.Path("copy")) != readFile(t, source) {
 		t.Errorf("the stream was %+v, or the file arrived changed", got)
 	}
+
 	_, client = b.pair(5201, ours+" -F "+source, ours+" -R -t 1 -F "+b.Path("back"))
 	client.wantSuccess(t, "(100%)")
 	if readFile(t, b.Path("back")) != readFile(t, source) {
 		t.Error("the server's file arrived changed")
 	}
 
-	pidFile, log := b.Path("pid"), b.Path("log")
+	pidFile := b.Path("pid")
+	log := b.Path("log")
 	b.try("b", ours, "-sD", "--pidfile", pidFile, "--logfile", log, "--timestamps=%Y:",
 		"--server-max-duration", "30").wantSuccess(t)
 	pid, err := strconv.Atoi(readFile(t, pidFile))
@@ -277,6 +290,7 @@ func TestTheDropInBindsAndKeepsFiles(t *testing.T) {
 	if !regexp.MustCompile(`^start\n(interval\n)+server_output_text\nend\n$`).MatchString(names) {
 		t.Errorf("the events are %s", events)
 	}
+
 	name := readFile(t, fmt.Sprintf("/proc/%d/comm", pid))
 	if name != "iperf3\n" {
 		t.Errorf("the daemon is named %q", name)
@@ -291,6 +305,7 @@ func TestTheDropInBindsAndKeepsFiles(t *testing.T) {
 		MatchString(text) {
 		t.Errorf("the log is %s", text)
 	}
+
 	refused := b.try("a", ours, "-c", "b", "-J")
 	problem := readStockReport(t, refused).Error
 	if refused.status != 1 ||

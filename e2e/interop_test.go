@@ -13,7 +13,11 @@ import (
 	"lightpath/internal/testenv"
 )
 
-func noAgents(o *lab.Options) { o.Hosts, o.Wiring, o.Idle = 2, lab.Cables, []string{"a", "b"} }
+func noAgents(o *lab.Options) {
+	o.Hosts = 2
+	o.Wiring = lab.Cables
+	o.Idle = []string{"a", "b"}
+}
 
 // Both clients take these. A test lasts 1 s unless its mode says otherwise.
 var sharedModes = []string{
@@ -31,7 +35,10 @@ func modeArgs(mode string) []string {
 	if !slices.Contains(args, "-n") && !slices.Contains(args, "-k") {
 		args = append(args, "-t", "1")
 	}
-	return append(args, map[bool]string{false: "b", true: "b6"}[slices.Contains(args, "-6")])
+	if slices.Contains(args, "-6") {
+		return append(args, "b6")
+	}
+	return append(args, "b")
 }
 
 // wantCounted checks the bytes that a test says arrived, to b and from it, against a's interface.
@@ -40,17 +47,20 @@ func (b *testbed) wantCounted(mode string, run func() (to, from float64)) {
 	before := b.traffic("a", "eth0")
 	to, from := run()
 	after := b.traffic("a", "eth0")
-	reverse, both := strings.Contains(mode, "-R"), strings.Contains(mode, "--bidir")
+	reverse := strings.Contains(mode, "-R")
+	both := strings.Contains(mode, "--bidir")
 	for i, way := range []struct {
 		wanted          bool
 		said, onTheWire float64
 	}{{!reverse, to, float64(after.SentBytes - before.SentBytes)}, {
 		reverse || both, from, float64(after.ReceivedBytes - before.ReceivedBytes),
 	}} {
-		// A test does not count its warm-up, nor what is still in the sender's buffer at its end, which is much of a short
-		// one.
-		least := map[bool]float64{false: 0.6, true: 0.2}[slices.ContainsFunc(strings.Fields(mode),
-			regexp.MustCompile(`^-[OFnk]$`).MatchString)]
+		// A test does not count its warm-up, nor what is still in the sender's buffer at its end,
+		// which is much of a short one.
+		least := 0.6
+		if slices.ContainsFunc(strings.Fields(mode), regexp.MustCompile(`^-[OFnk]$`).MatchString) {
+			least = 0.2
+		}
 		if way.wanted && (way.said < least*way.onTheWire || way.said > way.onTheWire || way.said < 100_000) ||
 			!way.wanted && way.said > 0 {
 			b.t.Errorf("%q, direction %d: %.0f bytes are said to have arrived, and the interface counted %.0f",

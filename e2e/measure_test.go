@@ -126,6 +126,7 @@ func TestUDPOutlastsALostAnswerAndNamesOtherCauses(t *testing.T) {
 		drop("udp length 12 numgen inc mod 1000 == 0")
 		b.tryMeasure("throughput -u -t 0.5 "+args).wantSuccess(t, "Lost            0 ")
 	}
+
 	// Stock iperf3 before 3.13 marks nothing here, and the path is not to blame.
 	got := b.tryMeasure("throughput b:5202 -u -R -t 0.5 --dscp cs1")
 	if got.status != 0 || strings.Contains(got.stdout, "CHANGES") {
@@ -147,6 +148,7 @@ func TestATestAndTuneSayThatAnAgentMovedThem(t *testing.T) {
 	for _, command := range []string{"measure throughput b", "measure throughput b -R", "iperf3 -c b --bind-dev br0"} {
 		b.sh("a", "%s=/nowhere lightpath %s -t 2 | grep 'an agent moved the test to eth1;'", daemon.StateDirVariable, command)
 	}
+
 	// The counters of a port that has an address are not looked at.
 	b.sh("a", "ip address add 10.9.9.9/32 dev eth1")
 	for _, way := range [][]string{nil, {"-R"}} {
@@ -155,6 +157,7 @@ func TestATestAndTuneSayThatAnAgentMovedThem(t *testing.T) {
 			t.Errorf("%v: %+v", way, got)
 		}
 	}
+
 	var plan tune.Plan
 	must(t, b.RunJSON(bounded(t), "a", &plan, "tune", "b"))
 	if plan.Rate < testRate || plan.RoundTrip < 0.004 || !strings.Contains(plan.Basis, "eth1") {
@@ -231,7 +234,11 @@ func TestAVanishedClientIsFreedAndADeadServerGivesAPartialResult(t *testing.T) {
 			b := served(t, lab.Link{Rate: testRate}, "--max-clients", "1")
 			ended := make(chan outcome)
 			go func() { ended <- b.tryMeasure("throughput b -t 600 " + flags) }()
-			b.shareOn(map[bool]string{true: "a", false: "b"}[flags == ""], "eth0", "eth1")
+			sender := "a"
+			if flags != "" {
+				sender = "b"
+			}
+			b.shareOn(sender, "eth0", "eth1")
 			b.sh(lab.Network, "ip link set a-eth0 nomaster")
 			(<-ended).wantFailure(t, "Goodput", "b/s (PARTIAL)", "no data has got through")
 			b.await(func() error {
@@ -292,6 +299,7 @@ func TestLatencySeesDelayLossAndLoad(t *testing.T) {
 	if len(steps) != 7 || *steps[6].P50 < *steps[0].Min+0.005 || *steps[6].Offered < *steps[6].Goodput {
 		t.Errorf("got %+v", steps)
 	}
+
 	b.nft("b", "table inet t { chain c { type filter hook input priority 0; icmp sequence & 3 == 0 drop; "+
 		"icmpv6 type echo-request icmpv6 sequence & 3 == 0 drop; }; }")
 	for _, groups := range []string{"1 0", "0 0"} {
@@ -303,6 +311,7 @@ func TestLatencySeesDelayLossAndLoad(t *testing.T) {
 			}
 		}
 	}
+
 	var read latency.Result
 	must(t, b.RunJSON(bounded(t), "a", &read, "measure", "latency",
 		"--from", b.write("pings", b.sh("a", "ping -D -c 40 -i 0.02 -W 1 b"))))
@@ -318,8 +327,12 @@ func chain(t *testing.T) *testbed {
 	b := up(t, secondSwitch, idle(hosts...), func(o *lab.Options) { o.Hosts = len(hosts) })
 	for i := 1; i < len(hosts); i++ {
 		b.sh(hosts[i-1],
-			`ip link add name far type veth peer name near netns %s; ip address add 10.0.%d.1/24 dev far; ip address add fd00:%[2]d::1/64 dev far; ip link set dev far up
-			for n in $(seq $((%[2]d + 1)) 4); do ip route add 10.0.$n.0/24 via 10.0.%[2]d.2; ip route add fd00:$n::/64 via fd00:%[2]d::2; done`, b.Namespace(hosts[i]), i)
+			`ip link add name far type veth peer name near netns %s
+			ip address add 10.0.%d.1/24 dev far; ip address add fd00:%[2]d::1/64 dev far; ip link set dev far up
+			for n in $(seq $((%[2]d + 1)) 4); do
+				ip route add 10.0.$n.0/24 via 10.0.%[2]d.2
+				ip route add fd00:$n::/64 via fd00:%[2]d::2
+			done`, b.Namespace(hosts[i]), i)
 		b.sh(hosts[i],
 			`ip address add 10.0.%d.2/24 dev near; ip address add fd00:%[1]d::2/64 dev near; ip link set dev near up
 			ip route add default via 10.0.%[1]d.1; ip route add default via fd00:%[1]d::1

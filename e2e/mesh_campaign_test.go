@@ -139,6 +139,7 @@ sites: [a, b, {host: c, passive: true, tests: udp}, {name: "<d>", host: d}]
 	for _, host := range []string{"a", "d"} {
 		must(t, b.Serve(bounded(t), host))
 	}
+
 	b.nft("b", "table inet t { chain c { type filter hook input priority 0; "+
 		"ip saddr 198.18.0.1 udp length > 20 numgen inc mod 2 == 0 drop; }; }")
 	// The site d runs no campaign, although it should. The others run theirs in turn, since c takes one client.
@@ -150,12 +151,14 @@ sites: [a, b, {host: c, passive: true, tests: udp}, {name: "<d>", host: d}]
 			var whole report.Whole
 			printed := b.try("c", "lightpath", "campaign", "report", b.Path("campaign.yaml"), "--json")
 			must(t, json.Unmarshal([]byte(printed.stdout), &whole))
-			grids, missing = whole.Mesh.Grids, whole.Mesh.Missing
+			grids = whole.Mesh.Grids
+			missing = whole.Mesh.Missing
 			waiting := func(c *report.Cell) bool { return c != nil && c.Latest == nil }
 			return complaint(slices.ContainsFunc(slices.Concat(grids[0].Rows[i].Cells, grids[1].Rows[i].Cells), waiting), "%v",
 				printed)
 		})
 	}
+
 	var healths string
 	for _, row := range grids[0].Rows {
 		healths += "\n" + row.Sender
@@ -167,6 +170,7 @@ sites: [a, b, {host: c, passive: true, tests: udp}, {name: "<d>", host: d}]
 			}
 		}
 	}
+
 	want := "\na - low ok ok\nb ok - ok ok\n<d> unknown unknown unknown -"
 	if healths != want || len(missing) != 1 {
 		t.Errorf("got %s and %v, want %s", healths, missing, want)
@@ -176,6 +180,7 @@ sites: [a, b, {host: c, passive: true, tests: udp}, {name: "<d>", host: d}]
 	if strings.Contains(got.Figure(), "lost") || got.Health != history.OK || got.Latest.Status != history.Low {
 		t.Errorf("from b to a: %+v", got)
 	}
+
 	b.campaign("report").wantSuccess(t, "udp: from \\ to", "% lost (low)", "No results from <d>: nothing listens")
 	b.campaign("report", "--html", b.Path("report.html")).wantSuccess(t)
 	v := visit(t, "file://"+b.Path("report.html"))

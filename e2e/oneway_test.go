@@ -34,7 +34,8 @@ func TestOneWayPutsDelayAndLossInTheirDirection(t *testing.T) {
 	must(t, b.RunJSON(bounded(t), "b", &mirrored, "measure",
 		"oneway", "a6", "-c", "1000", "-i", "2ms", "--clock-error", "1us"))
 	for _, ways := range [][2]oneway.Direction{{got.Forward, got.Backward}, {mirrored.Backward, mirrored.Forward}} {
-		bad, good := ways[0], ways[1]
+		bad := ways[0]
+		good := ways[1]
 		if bad.Delay.Min < 0.04 || bad.Delay.Min > 0.06 || good.Delay.Min > 0.02 ||
 			math.Abs(*bad.LossShare-0.1) > 0.06 || *good.Lost != 0 {
 			t.Errorf("from a: %+v and %v lost; to a: %+v and %v lost", bad.Delay, *bad.LossShare, good.Delay, *good.LossShare)
@@ -63,7 +64,8 @@ func TestOneWayDoesNotBlameThePathForAServerThatEnds(t *testing.T) {
 	b := up(t, noAgents)
 	server := b.background("b", "lightpath", "measure", "serve")
 	must(t, b.AwaitListener(bounded(t), "b", lab.MeasurePort))
-	wire, ended := b.capture("b", "eth0", 64), make(chan outcome)
+	wire := b.capture("b", "eth0", 64)
+	ended := make(chan outcome)
 	go func() { ended <- b.tryMeasure("oneway b -t 600") }()
 	b.await(func() error { return complaint(wire.count(toUDPPort(lab.MeasurePort)) < 20, "it has not begun") })
 	must(t, server.Stop())
@@ -136,7 +138,8 @@ func TestTsharkReadsOurSTAMP(t *testing.T) {
 		must(t, err)
 		return at
 	}
-	requests, replies := map[string]time.Time{}, 0
+	requests := map[string]time.Time{}
+	replies := 0
 	for line := range strings.Lines(printed) {
 		f := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
 		sent := timeOf(f[3])
@@ -147,7 +150,8 @@ func TestTsharkReadsOurSTAMP(t *testing.T) {
 			requests[f[2]] = sent
 			continue
 		}
-		asked, received := timeOf(f[7]), timeOf(f[5])
+		asked := timeOf(f[7])
+		received := timeOf(f[5])
 		if f[2] != strconv.Itoa(replies) || !asked.Equal(requests[f[6]]) ||
 			received.Before(asked) || sent.Before(received) || f[8] != "255" {
 			t.Errorf("tshark reads reply %d as %q", replies, f)

@@ -26,7 +26,7 @@ func TestRecordedFlowsCanBeSimulated(t *testing.T) {
 				}
 			}
 			b.await(size(1))
-			// A trace counts what is sent again, of which BBR can have much after a stall.
+			// A trace counts retransmits, of which BBR can have many after a stall.
 			transfer, finish := b.transfer(lab.Route{From: "a", To: "b", Congestion: "cubic"})
 			b.await(func() error { return complaint(transfer.Received() < 30<<20, "the transfer is slow") })
 			finish()

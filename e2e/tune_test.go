@@ -28,7 +28,8 @@ func TestTuneAppliesPersistsAndRevertsExactly(t *testing.T) {
 	b := up(t, noAgents)
 	must(t, b.SetCeilings("a", 131072, 1<<30))
 	must(t, b.SetSysctl("a", "net.ipv4.tcp_sack", "0"))
-	before, dir := b.sysctls(), t.TempDir()
+	before := b.sysctls()
+	dir := t.TempDir()
 	b.tune("--rate 10gbit --rtt 20ms").wantSuccess(t,
 		"tcp_wmem: 4096 16384 131072 -> 4096 16384 67108864", "tcp_sack", "Nothing was changed")
 	b.tune("--rate 10gbit --rtt 20ms --apply --persist").wantRefusal(t, 1, "--sysctl-dir")
@@ -36,6 +37,7 @@ func TestTuneAppliesPersistsAndRevertsExactly(t *testing.T) {
 	if b.sysctls() != before {
 		t.Fatal("something was changed")
 	}
+
 	b.tune("--rate 1gbit --rtt 20ms --apply").wantSuccess(t, "applied")
 	b.tune("--rate 100gbit --rtt 20ms --apply --persist --sysctl-dir "+dir).wantSuccess(t, "applied", "read-only")
 	b.tune("--rate 10mbit --rtt 1ms").wantSuccess(t, "are fine")
@@ -45,6 +47,7 @@ func TestTuneAppliesPersistsAndRevertsExactly(t *testing.T) {
 		strings.Contains(persisted, "net.core") {
 		t.Errorf("the settings are\n%s\nand the file is\n%s", b.sysctls(), persisted)
 	}
+
 	b.try("b", "lightpath", "tune", "--revert", "--state-dir", b.Path("a")).wantRefusal(t, 1, "another network namespace")
 	// This is what a crash in the middle of applying, or of reverting, leaves.
 	must(t, b.SetSysctl("a", "net.ipv4.tcp_sack", "0"))
@@ -57,7 +60,8 @@ func TestTuneAppliesPersistsAndRevertsExactly(t *testing.T) {
 }
 
 func TestRevertLeavesWhatWasOnlyPersisted(t *testing.T) {
-	b, dir := up(t, noAgents), t.TempDir()
+	b := up(t, noAgents)
+	dir := t.TempDir()
 	b.tune("--rate 10gbit --rtt 50ms --persist --sysctl-dir "+dir).wantSuccess(t, "at boot")
 	must(t, b.SetCeilings("a", 1<<29, 1<<29))
 	before := b.sysctls()

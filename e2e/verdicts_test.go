@@ -66,6 +66,7 @@ func watchIdleCores(t *testing.T) func() float64 {
 		must(t, err)
 		return stat.CPUTotal.Idle + stat.CPUTotal.Iowait
 	}
-	started, before := time.Now(), idleSeconds()
+	started := time.Now()
+	before := idleSeconds()
 	return func() float64 { return (idleSeconds() - before) / time.Since(started).Seconds() }
 }

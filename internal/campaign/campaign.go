@@ -87,6 +87,7 @@ func run(ctx context.Context, p *plan.Plan, log *slog.Logger, start func(context
 	if err != nil {
 		return err
 	}
+
 	r := &runner{plan: p, log: log, turn: make(chan struct{}, 1)}
 	r.history, err = history.Take(ctx, p.History)
 	if err != nil {
@@ -95,9 +96,9 @@ func run(ctx context.Context, p *plan.Plan, log *slog.Logger, start func(context
 	defer r.history.Close()
 	ctx, r.stop = context.WithCancelCause(ctx)
 	defer r.stop(nil)
-	r.watcher.Devices, r.watcher.Every, r.watcher.Keep = devices, p.Counters.Every, func(samples []counters.Sample) {
-		r.keepSamples(ctx, samples)
-	}
+	r.watcher.Devices = devices
+	r.watcher.Every = p.Counters.Every
+	r.watcher.Keep = func(samples []counters.Sample) { r.keepSamples(ctx, samples) }
 	r.check(start(ctx, r))
 	r.visits.Wait()
 	r.watcher.Wait()
@@ -108,7 +109,8 @@ func checkMember(p *plan.Plan) error {
 	switch {
 	case p.Mesh == nil:
 	case p.Mesh.Self == "":
-		return errors.New("no site of the mesh has an address of this host; add this host to `sites`, or name its site with --as")
+		return errors.New("no site of the mesh has an address of this host; " +
+			"add this host to `sites`, or name its site with --as")
 	case slices.ContainsFunc(p.Mesh.Members, func(s plan.Site) bool { return s.Name == p.Mesh.Self && s.Passive }):
 		return fmt.Errorf("this host is the site %q, which is `passive`; remove that key to test from here", p.Mesh.Self)
 	}
@@ -147,6 +149,7 @@ func (r *runner) keep(ctx context.Context, j *job) {
 	if err == nil {
 		err = r.history.Add(ctx, j.Result)
 	}
+
 	level := slog.LevelInfo
 	message := "result"
 	attributes := []any{"site", j.Site, "test", j.Test, "status", j.Status}

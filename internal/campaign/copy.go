@@ -41,14 +41,16 @@ func (j *job) copy(ctx context.Context, dir string) uint64 {
 		size, err = sizeOf(j.test.File)
 	}
 	if err == nil && carried < size/2 {
-		err = fmt.Errorf("only %v of %v crossed the network; turn off compression, and make the command copy everything (-WI for rsync)",
-			fabric.Size(carried), fabric.Size(size))
+		const remedy = "turn off compression, and make the command copy everything (-WI for rsync)"
+		err = fmt.Errorf("only %v of %v crossed the network; %s", fabric.Size(carried), fabric.Size(size), remedy)
 	}
 	if err != nil {
 		j.fail(err)
 		return carried
 	}
-	j.Goodput, j.Seconds, j.Limit = new(fabric.RateOf(size, took)), took.Seconds(), &verdict
+	j.Goodput = new(fabric.RateOf(size, took))
+	j.Seconds = took.Seconds()
+	j.Limit = &verdict
 	return size
 }
 
@@ -112,8 +114,8 @@ func (t *tail) Write(text []byte) (int, error) {
 }
 
 func (t tail) String() string {
-	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(string(t), ""),
-		func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+	isGap := func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }
+	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(string(t), ""), isGap), " ")
 }
 
 // watchCopy gives the verdict on the fastest transfer that it sees with the site.

@@ -19,12 +19,14 @@ func (r *runner) perform(ctx context.Context, t *turn, jobs []*job) error {
 	if deferred != nil {
 		return deferred
 	}
+
 	traffic := watchTraffic(ctx, jobs)
 	party := rand.Text()
 	// Copies end far apart, and one that is finished must not wait to be stored.
 	storeAtOnce := jobs[0].test.Kind == plan.Copy && len(jobs) > 1
 	together(jobs, func(_ int, j *job) {
-		j.Time, j.OtherTraffic = now(), traffic.before(j.egress)
+		j.Time = now()
+		j.OtherTraffic = traffic.before(j.egress)
 		err := r.measure(ctx, t, j, party, traffic)
 		if err != nil {
 			deferred = err
@@ -41,6 +43,7 @@ func (r *runner) perform(ctx context.Context, t *turn, jobs []*job) error {
 	if storeAtOnce || deferred != nil {
 		return deferred
 	}
+
 	for _, j := range jobs {
 		j.OtherTraffic = max(j.OtherTraffic, traffic.during(j.egress))
 	}
@@ -54,7 +57,8 @@ func (r *runner) perform(ctx context.Context, t *turn, jobs []*job) error {
 func (r *runner) measure(ctx context.Context, t *turn, j *job, party string, traffic *traffic) error {
 	switch {
 	case r.plan.SkipAbove > 0 && j.OtherTraffic > r.plan.SkipAbove:
-		j.Status, j.Reason = history.Skipped, fmt.Sprintf("this host carried %v, which is above skip_above", j.OtherTraffic)
+		j.Status = history.Skipped
+		j.Reason = fmt.Sprintf("this host carried %v, which is above skip_above", j.OtherTraffic)
 	case j.test.Kind == plan.Latency:
 		j.fail(j.measureLatency(ctx))
 	case j.test.Kind == plan.OneWay:

@@ -34,7 +34,8 @@ func (j *job) measureLatency(ctx context.Context) error {
 	if summary.Received == 0 {
 		return errNoPing
 	}
-	j.RoundTrip, j.LossShare = summary.P50, &summary.LossShare
+	j.RoundTrip = summary.P50
+	j.LossShare = &summary.LossShare
 	return nil
 }
 
@@ -47,8 +48,10 @@ func (j *job) measureOneWay(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.RoundTrip, j.LossShare = &result.RoundTrip.P50, &result.LossShare
-	j.Forward, j.Backward = wayOf(result.Forward), wayOf(result.Backward)
+	j.RoundTrip = &result.RoundTrip.P50
+	j.LossShare = &result.LossShare
+	j.Forward = wayOf(result.Forward)
+	j.Backward = wayOf(result.Backward)
 	if result.Clocks.Synchronized {
 		j.ClockError = result.Clocks.Error
 	}
@@ -75,6 +78,7 @@ func (j *job) measurePath(ctx context.Context) error {
 		slices.Sort(hop.Addresses)
 		j.Route = append(j.Route, cmp.Or(strings.Join(hop.Addresses, history.Either), "*"))
 	}
+
 	err = cmp.Or(err, ctx.Err())
 	if err != nil {
 		return err
@@ -82,8 +86,11 @@ func (j *job) measurePath(ctx context.Context) error {
 	if !result.Reached || result.Hops[len(result.Hops)-1].P50 == nil {
 		return errNoPing
 	}
+
 	host := result.Hops[len(result.Hops)-1]
-	j.RoundTrip, j.LossShare = host.P50, host.LossShare
-	j.MTU, j.BlackHole = result.MTU.Bytes, result.MTU.BlackHole
+	j.RoundTrip = host.P50
+	j.LossShare = host.LossShare
+	j.MTU = result.MTU.Bytes
+	j.BlackHole = result.MTU.BlackHole
 	return nil
 }

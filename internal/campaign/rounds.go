@@ -68,6 +68,7 @@ func (r *runner) startRound(ctx context.Context, s *series, round time.Time) {
 			r.log.Warn("site left out of a round: its previous round is still running", "site", site.Name, "tests", s.tests)
 		}
 	}
+
 	size := 1
 	if r.plan.AtOnce {
 		size = max(1, len(free))
@@ -94,7 +95,8 @@ func (r *runner) forget(ctx context.Context, before time.Time) {
 
 // visit tests some sites together. It finds out which answer before it takes its turn.
 func (r *runner) visit(ctx context.Context, s *series, round time.Time, sites []int) {
-	scouting, cancel := ctx, func() {}
+	scouting := ctx
+	cancel := func() {}
 	if r.plan.AtOnce {
 		scouting, cancel = context.WithTimeout(ctx, gatherTime)
 	}
@@ -112,6 +114,7 @@ func (r *runner) visit(ctx context.Context, s *series, round time.Time, sites []
 			live = append(live, j)
 		}
 	}
+
 	r.visits.Go(func() {
 		traceRoutes(ctx, dead)
 		together(dead, func(_ int, j *job) { r.keep(ctx, j) })
@@ -119,6 +122,7 @@ func (r *runner) visit(ctx context.Context, s *series, round time.Time, sites []
 	if len(live) == 0 {
 		return
 	}
+
 	r.turn <- struct{}{}
 	traceRoutes(ctx, live)
 	<-r.turn

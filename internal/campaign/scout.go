@@ -34,7 +34,8 @@ type job struct {
 
 func (j *job) fail(err error) {
 	if err != nil {
-		j.Status, j.Reason = history.Failed, err.Error()
+		j.Status = history.Failed
+		j.Reason = err.Error()
 	}
 }
 
@@ -46,14 +47,21 @@ func scout(ctx context.Context, site *plan.Site, tests []plan.Test, round time.T
 	if unresolved == nil {
 		egress, unrouted = kernel.EgressTo(addr)
 	}
+
 	for _, test := range tests {
 		j := &job{site: site, test: test, addr: addr, egress: egress.Name}
-		j.Site, j.Test, j.Kind, j.Round, j.Time, j.Status = site.Name, test.Name, string(test.Kind), round, now(), history.OK
+		j.Site = site.Name
+		j.Test = test.Name
+		j.Kind = string(test.Kind)
+		j.Round = round
+		j.Time = now()
+		j.Status = history.OK
 		if unresolved == nil {
 			j.Address = addr.String()
 		}
 		jobs = append(jobs, j)
 	}
+
 	knockAtServer := sync.OnceValue(func() error { return iperf3.Knock(ctx, jobs[0].server().Address()) })
 	together(jobs, func(_ int, j *job) {
 		err := cmp.Or(unresolved, unrouted)
@@ -74,8 +82,8 @@ func scout(ctx context.Context, site *plan.Site, tests []plan.Test, round time.T
 			err = knockAtServer()
 		}
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
-			err = fmt.Errorf("no answer within %v, so the round began without it; check it with `lightpath measure path HOST`",
-				gatherTime)
+			const remedy = "check it with `lightpath measure path HOST`"
+			err = fmt.Errorf("no answer within %v, so the round began without it; %s", gatherTime, remedy)
 		}
 		j.fail(err)
 	})

@@ -32,8 +32,8 @@ func (t *traffic) look(name string) counters.Reading {
 	for _, spare := range t.spares {
 		if spare != name {
 			reading := counters.ReadInterface(spare)
-			all.In = all.In + reading.In
-			all.Out = all.Out + reading.Out
+			all.In += reading.In
+			all.Out += reading.Out
 		}
 	}
 	return all
@@ -80,8 +80,8 @@ func (t *traffic) claim(j *job, payload uint64) {
 	} else if j.test.Direction == throughput.Receive {
 		ahead, back = back, ahead
 	}
-	l.out = l.out + ahead
-	l.in = l.in + back
+	l.out += ahead
+	l.in += back
 }
 
 func (t *traffic) during(name string) fabric.Rate {

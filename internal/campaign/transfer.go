@@ -17,7 +17,8 @@ import (
 
 func (r *runner) measureTransfer(ctx context.Context, t *turn, j *job, party string, traffic *traffic) error {
 	options := j.transferOptions()
-	options.Party, options.Alone = party, t.polite
+	options.Party = party
+	options.Alone = t.polite
 	if !r.plan.AtOnce {
 		greeted := t.stepAsideIfLate()
 		options.Connected = func() {
@@ -27,6 +28,7 @@ func (r *runner) measureTransfer(ctx context.Context, t *turn, j *job, party str
 			}
 		}
 	}
+
 	transfer := j.transfer(ctx, options)
 	if deferralOf(transfer) != nil {
 		return deferralOf(transfer)
@@ -38,8 +40,12 @@ func (r *runner) measureTransfer(ctx context.Context, t *turn, j *job, party str
 	retransmitted := retransmitShare(transfer)
 	if retransmitted != nil && *retransmitted >= float64(r.plan.Loss) && !j.Shared {
 		const mostGentle = 100 * fabric.Mbit
-		options.Connected, options.Omit, options.Duration = nil, 0, time.Second
-		options.Parallel, options.Length, options.Rate = 1, 8<<10, min(*transfer.Goodput/2, mostGentle)
+		options.Connected = nil
+		options.Omit = 0
+		options.Duration = time.Second
+		options.Parallel = 1
+		options.Length = 8 << 10
+		options.Rate = min(*transfer.Goodput/2, mostGentle)
 		gentle := j.transfer(ctx, options)
 		traffic.claim(j, payloadOf(gentle))
 		j.LossShare = cmp.Or(retransmitShare(gentle), retransmitted)
@@ -60,10 +66,16 @@ func deferralOf(t throughput.Transfer) error {
 
 func (j *job) transferOptions() (options throughput.Options) {
 	test := j.test
-	options.Interval, options.Duration, options.Omit = time.Second, test.Time, test.WarmUp
-	options.UDP, options.Rate = test.Kind == plan.UDP, test.Rate
-	options.Parallel, options.Reverse = test.Streams, test.Direction == throughput.Receive
-	options.Window, options.TOS, options.Congestion = int(test.Window), int(test.DSCP)<<2, test.Congestion
+	options.Interval = time.Second
+	options.Duration = test.Time
+	options.Omit = test.WarmUp
+	options.UDP = test.Kind == plan.UDP
+	options.Rate = test.Rate
+	options.Parallel = test.Streams
+	options.Reverse = test.Direction == throughput.Receive
+	options.Window = int(test.Window)
+	options.TOS = int(test.DSCP) << 2
+	options.Congestion = test.Congestion
 	return options
 }
 
@@ -72,7 +84,9 @@ func (j *job) transfer(ctx context.Context, options throughput.Options) throughp
 }
 
 func (j *job) takeTransfer(t throughput.Transfer) {
-	j.Moved, j.Shared, j.LossShare = len(t.MovedTo) > 0, t.Shared, nil
+	j.Moved = len(t.MovedTo) > 0
+	j.Shared = t.Shared
+	j.LossShare = nil
 	if t.Seconds > 0 {
 		// The remedies name the flags of `measure throughput`.
 		keys := strings.NewReplacer("--bitrate", "the test's `rate`", "--window", "the test's `window`")
@@ -84,13 +98,19 @@ func (j *job) takeTransfer(t throughput.Transfer) {
 		}
 	}
 	if t.UDP != nil {
-		j.LossShare, j.Jitter = &t.UDP.LossShare, t.UDP.Jitter
+		j.LossShare = &t.UDP.LossShare
+		j.Jitter = t.UDP.Jitter
 	}
+
 	switch t.Error {
 	case "":
-		j.Goodput, j.Seconds, j.RoundTrip, j.Retransmits = t.Goodput, t.Seconds, t.RoundTrip, t.Retransmits
+		j.Goodput = t.Goodput
+		j.Seconds = t.Seconds
+		j.RoundTrip = t.RoundTrip
+		j.Retransmits = t.Retransmits
 	case iperf3.ErrBusy.Error():
-		j.Status, j.Reason = history.Skipped, "the server was busy with another client's test"
+		j.Status = history.Skipped
+		j.Reason = "the server was busy with another client's test"
 	default:
 		j.fail(errors.New(strings.ReplaceAll(t.Error, "--window", "the test's `window`")))
 	}

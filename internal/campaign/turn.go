@@ -18,8 +18,8 @@ const (
 	longestCourtesy = 15 * time.Second
 )
 
-// turn is a test's right to this host's link: the campaign's own turn, and that of the host, which its server takes
-// too.
+// turn is a test's right to this host's link: the campaign's own turn,
+// and that of the host, which its server takes too.
 type turn struct {
 	campaign    chan struct{}
 	releaseHost func()

@@ -38,7 +38,8 @@ func latencyCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.VarP(sizeFlag("count", &f.Count, 1, latency.MaxPings),
 		"count", "c", "the number of pings (default 200, or 2000 in a flood)")
-	flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, 7*24*time.Hour), "time", "t", "ping for this long, instead of --count")
+	flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, 7*24*time.Hour), "time", "t",
+		"ping for this long, instead of --count")
 	flags.VarP(secondsFlag(&f.Interval, 100*time.Microsecond, time.Hour), "interval", "i",
 		"the time between pings (default 0.05 s, or 0.01 s with --load); with --from, the interval that ping used")
 	flags.BoolVarP(&f.flood, "flood", "f", false, "send each ping as soon as the last is answered, or after 10 ms")
@@ -54,6 +55,7 @@ func latencyCommand() *cobra.Command {
 	for _, pair := range [][]string{{"flood", "interval"}, {"count", "time"}, {"count", "load"}, {"count", "load-to"}} {
 		cmd.MarkFlagsMutuallyExclusive(pair...)
 	}
+
 	for _, live := range []string{"count", "time", "flood", "size", "load", "load-to"} {
 		cmd.MarkFlagsMutuallyExclusive("from", live)
 	}
@@ -95,9 +97,11 @@ func (f *latencyFlags) measure(cmd *cobra.Command, host string) (latency.Result,
 	if err != nil {
 		return latency.Result{}, err
 	}
+
 	progress := newProgressLine()
 	defer progress.clear()
-	f.TOS, f.bulk.Family = f.tos, f.family()
+	f.TOS = f.tos
+	f.bulk.Family = f.family()
 	plan := latency.Plan{Options: f.Options, Family: f.family(), Flood: f.flood}
 	plan.IntervalGiven = cmd.Flags().Changed("interval")
 	if f.load {

@@ -65,7 +65,9 @@ type testFlags struct {
 
 func newTestFlags(cmd *cobra.Command, duration time.Duration) *testFlags {
 	f := &testFlags{flags: cmd.Flags()}
-	f.Parallel, f.Duration, f.flags.SortFlags = 1, duration, false
+	f.Parallel = 1
+	f.Duration = duration
+	f.flags.SortFlags = false
 	f.flags.Uint16VarP(&f.port, "port", "p", iperf3.DefaultPort, "the server's port, unless given as HOST:PORT")
 	f.flags.VarP(secondsFlag(&f.Duration, 10*time.Millisecond, iperf3.MaxDuration), "time", "t",
 		"how long a test runs; 0 is until Ctrl-C")
@@ -134,7 +136,8 @@ func (f *testFlags) setAffinity(text string) error {
 
 // settle checks the flags against each other, and reads the hosts.
 func (f *testFlags) settle(hosts []string) (targets []throughput.Target, err error) {
-	f.Family, f.TOS = f.family(), f.tos
+	f.Family = f.family()
+	f.TOS = f.tos
 	for _, host := range hosts {
 		target, err := throughput.ParseTarget(host, f.port)
 		if err != nil {

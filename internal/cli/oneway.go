@@ -88,22 +88,24 @@ func describeOneway(p *page, result oneway.Result) {
 	p.text("%d packets of %d bytes to %s, %v apart%s", result.Sent, result.Size, result.Address, seconds(result.Interval),
 		yesOr(result.Partial, " (PARTIAL)", ""))
 	const headings = "DIRECTION\tLOST\tDUPLICATED\tREORDERED\tMIN DELAY\tMEDIAN\tVARIATION P95\tP99\tMAX\tJITTER"
-	table(p, headings, result.Directions(),
-		func(d oneway.NamedDirection) []any {
-			jitter := optionalSeconds(d.Jitter)
-			cells := []any{d.Name, "", fmt.Sprint(d.Duplicates), fmt.Sprint(d.Reordered), "", "", "", "", "", jitter}
-			if d.Lost != nil {
-				cells[1] = fmt.Sprintf("%d (%v)", *d.Lost, fabric.Share(*d.LossShare))
-			}
-			if d.Delay != nil {
-				cells[4], cells[5] = optionalSeconds(&d.Delay.Min), optionalSeconds(&d.Delay.P50)
-			}
-			v := d.Variation
-			if v != nil {
-				cells[6], cells[7], cells[8] = optionalSeconds(&v.P95), optionalSeconds(&v.P99), optionalSeconds(&v.Max)
-			}
-			return cells
-		})
+	table(p, headings, result.Directions(), func(d oneway.NamedDirection) []any {
+		jitter := optionalSeconds(d.Jitter)
+		cells := []any{d.Name, "", fmt.Sprint(d.Duplicates), fmt.Sprint(d.Reordered), "", "", "", "", "", jitter}
+		if d.Lost != nil {
+			cells[1] = fmt.Sprintf("%d (%v)", *d.Lost, fabric.Share(*d.LossShare))
+		}
+		if d.Delay != nil {
+			cells[4] = optionalSeconds(&d.Delay.Min)
+			cells[5] = optionalSeconds(&d.Delay.P50)
+		}
+		v := d.Variation
+		if v != nil {
+			cells[6] = optionalSeconds(&v.P95)
+			cells[7] = optionalSeconds(&v.P99)
+			cells[8] = optionalSeconds(&v.Max)
+		}
+		return cells
+	})
 	lines := fmt.Sprintf("Round trip: %d lost (%v)", result.Lost, fabric.Share(result.LossShare))
 	trip := result.RoundTrip
 	if trip != nil {

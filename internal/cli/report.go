@@ -122,6 +122,7 @@ func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
 	if err != nil {
 		return err
 	}
+
 	whole.Mesh = f.mesh
 	describe := describeSummary
 	rows := any(whole.Latest())
@@ -132,7 +133,8 @@ func (f reportFlags) print(cmd *cobra.Command, reader *report.Reader) error {
 		describe = describeResults
 		rows = whole.Results
 	case f.Samples:
-		describe, rows = func(p *page, w report.Whole) { describeSamples(p, w.Samples) }, whole.Samples
+		describe = func(p *page, w report.Whole) { describeSamples(p, w.Samples) }
+		rows = whole.Samples
 	}
 	if f.csv {
 		return tabular.WriteCSV(cmd.OutOrStdout(), rows)
@@ -189,11 +191,11 @@ func describeCell(cell *report.Cell) string {
 }
 
 func describeResults(p *page, w report.Whole) {
-	table(p, "SITE\tTEST\tSTATUS\tRESULT\tUSUAL\tLIMIT\tOTHER TRAFFIC\tWHEN\tWHY",
-		w.Results, func(r history.Result) []any {
-			shown := report.Figures(&r)
-			return []any{r.Site, r.Test, r.Status, shown.Value, shown.Usual, shown.Limit, shown.Other, r.Time, shown.Why}
-		})
+	const headings = "SITE\tTEST\tSTATUS\tRESULT\tUSUAL\tLIMIT\tOTHER TRAFFIC\tWHEN\tWHY"
+	table(p, headings, w.Results, func(r history.Result) []any {
+		shown := report.Figures(&r)
+		return []any{r.Site, r.Test, r.Status, shown.Value, shown.Usual, shown.Limit, shown.Other, r.Time, shown.Why}
+	})
 }
 
 func describeSamples(p *page, samples []counters.Sample) {

@@ -27,7 +27,8 @@ type serveFlags struct {
 func serveCommand() *cobra.Command {
 	f := serveFlags{listen: ":5201"}
 	f.Limits = iperf3.DefaultLimits
-	listen, limits := &f.listen, &f.Limits
+	listen := &f.listen
+	limits := &f.Limits
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Answer tests from Lightpath and from iperf3, several at once",
@@ -50,7 +51,8 @@ func serveCommand() *cobra.Command {
 	flags.Var(sizeFlag("count", &limits.Clients, 1, 1024), "max-clients", "the most tests to run at once")
 	flags.Var(sizeFlag("count", &limits.Streams, 1, iperf3.MaxStreams), "max-streams",
 		"the most streams in one test, in each direction")
-	flags.Var(secondsFlag(&limits.Duration, time.Second, iperf3.MaxDuration), "max-time", "the longest that a test may run")
+	flags.Var(secondsFlag(&limits.Duration, time.Second, iperf3.MaxDuration), "max-time",
+		"the longest that a test may run")
 	flags.Var(&limits.Rate, "max-rate",
 		"the highest rate of one test; TCP is slowed to it, and tests that ask for more are refused")
 	flags.Uint16Var(&f.reflectPort, "reflect", 0,

@@ -93,12 +93,12 @@ func simulationRows(result simulate.Result) any {
 
 func describeSimulation(p *page, result simulate.Result) {
 	p.text("%s", result.Setting())
-	table(p, "POLICY\tON CIRCUITS\tMEAN\tMEDIAN\t90%\t99%\tLONGEST\tRECONFIGURATIONS",
-		result.Policies.List(), func(o simulate.Outcome) []any {
-			return []any{
-				o.Name, fabric.Share(o.CircuitShare), seconds(o.Mean), seconds(o.P50),
-				seconds(o.P90), seconds(o.P99), seconds(o.Max), o.Reconfigurations,
-			}
-		})
+	const headings = "POLICY\tON CIRCUITS\tMEAN\tMEDIAN\t90%\t99%\tLONGEST\tRECONFIGURATIONS"
+	table(p, headings, result.Policies.List(), func(o simulate.Outcome) []any {
+		return []any{
+			o.Name, fabric.Share(o.CircuitShare), seconds(o.Mean), seconds(o.P50),
+			seconds(o.P90), seconds(o.P99), seconds(o.Max), o.Reconfigurations,
+		}
+	})
 	p.text("%s", result.Verdict())
 }

@@ -58,6 +58,7 @@ func sweepCommand() *cobra.Command {
 	for _, list := range []string{"window", "streams", "length", "send"} {
 		cmd.MarkFlagsMutuallyExclusive("preset", list)
 	}
+
 	for _, oneWay := range []string{"reverse", "bitrate", "send"} {
 		cmd.MarkFlagsMutuallyExclusive("request", oneWay)
 	}
@@ -107,8 +108,8 @@ func describeSweep(p *page, result sweep.Result) {
 		for i := range rows {
 			rows[i] = i
 		}
-		table(p, strings.ToUpper(strings.TrimPrefix(layout.Down+` \ `+layout.Across, ` \ `))+"\t"+
-			strings.Join(layout.Columns, "\t"), rows, func(row int) []any {
+		corner := strings.ToUpper(strings.TrimPrefix(layout.Down+` \ `+layout.Across, ` \ `))
+		table(p, corner+"\t"+strings.Join(layout.Columns, "\t"), rows, func(row int) []any {
 			cells := []any{cmp.Or(layout.Rows[row], " ")}
 			for _, c := range layout.Cells[row] {
 				cells = append(cells, "")

@@ -175,12 +175,15 @@ func describeMark(t throughput.Transfer) string {
 func describeDatagramLoss(d *throughput.Datagrams) string {
 	text := fmt.Sprintf("%d (%v)", d.Lost, fabric.Share(d.LossShare))
 	var places []string
-	for i, count := range []*int64{d.LostInSender, d.LostOnTheWay, d.LostInReceiver} {
+	add := func(count *int64, place string) {
 		if count != nil {
-			places = append(places,
-				fmt.Sprint(*count, []string{" in the sender's queue", " on the way", " in the receiver's socket"}[i]))
+			places = append(places, fmt.Sprintf("%d %s", *count, place))
 		}
 	}
+	add(d.LostInSender, "in the sender's queue")
+	add(d.LostOnTheWay, "on the way")
+	add(d.LostInReceiver, "in the receiver's socket")
+
 	if d.Lost == 0 {
 		return text
 	}

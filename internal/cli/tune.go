@@ -57,7 +57,8 @@ func tuneCommand() *cobra.Command {
 	flags.BoolVar(&f.revert, "revert", false, "restore the saved values, and remove the file that --persist wrote")
 	flags.StringVar(&f.Interface, "interface", "",
 		"the `IFACE` to give advice on (default: the one toward HOST, or the default route's)")
-	flags.StringVar(&f.StateDir, "state-dir", "", "the `DIR` where the old values are saved (default /var/lib/lightpath-tune)")
+	flags.StringVar(&f.StateDir, "state-dir", "",
+		"the `DIR` where the old values are saved (default /var/lib/lightpath-tune)")
 	flags.StringVar(&f.Dir, "sysctl-dir", "", "the `DIR` for --persist (default /etc/sysctl.d)")
 	flags.StringVar(&f.tree, "sysroot", "/", "read the hardware's details from sys and proc under this `DIR`")
 	addJSONFlag(cmd)

@@ -1,6 +1,6 @@
 // Package metrics serves a daemon's state to Prometheus and to probes. All values are read at the moment of the scrape.
-// Labels name only what a config lists, and no host, peer or flow, so the number of series does not grow with the
-// fabric.
+// Labels name only what a config lists, and no host, peer or flow,
+// so the number of series does not grow with the fabric.
 package metrics
 
 import (
@@ -28,7 +28,11 @@ func (s *Set) Counter(name, help string, value uint64, labels Labels) {
 
 // Flag adds a gauge that is 1 or 0.
 func (s *Set) Flag(name, help string, holds bool, labels Labels) {
-	s.Gauge(name, help, map[bool]float64{true: 1}[holds], labels)
+	value := 0.0
+	if holds {
+		value = 1
+	}
+	s.Gauge(name, help, value, labels)
 }
 
 // Rate adds a gauge in bytes, which is Prometheus's custom.
@@ -49,6 +53,7 @@ func (s *Set) Warnings(warnings []health.Warning) {
 		}
 		counts[warning.Code]++
 	}
+
 	shown := health.Shown(warnings)
 	for _, severity := range health.Severities {
 		count := 0.0

@@ -71,7 +71,9 @@ func (r *Recorder) Add(now time.Time, readings []Reading) error {
 		if s.pending == 0 {
 			s.began = began
 		}
-		s.Reading, s.pending, r.senders[reading.Key] = reading, s.pending+grown, s
+		s.Reading = reading
+		s.pending += grown
+		r.senders[reading.Key] = s
 		if grown > 0 {
 			s.grew = now
 		}
@@ -86,15 +88,13 @@ func (r *Recorder) Add(now time.Time, readings []Reading) error {
 func (r *Recorder) Finish() error { return r.write(func(*sender) bool { return true }) }
 
 func (r *Recorder) write(due func(*sender) bool) error {
-	for _, s := range slices.SortedFunc(maps.Values(r.senders), func(x, y *sender) int {
-		return x.began.Compare(y.began)
-	}) {
+	byStart := func(x, y *sender) int { return x.began.Compare(y.began) }
+	for _, s := range slices.SortedFunc(maps.Values(r.senders), byStart) {
 		if s.pending > 0 && due(s) {
-			_ = r.out.Write([]string{
-				strconv.FormatFloat(float64(s.began.UnixMilli())/1000, 'f', 3, 64), s.Src, s.Dst, strconv.FormatUint(s.pending, 10),
-			})
-			r.Rows = r.Rows + 1
-			r.Bytes = r.Bytes + fabric.Size(s.pending)
+			start := strconv.FormatFloat(float64(s.began.UnixMilli())/1000, 'f', 3, 64)
+			_ = r.out.Write([]string{start, s.Src, s.Dst, strconv.FormatUint(s.pending, 10)})
+			r.Rows++
+			r.Bytes += fabric.Size(s.pending)
 			s.pending = 0
 		}
 	}

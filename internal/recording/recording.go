@@ -53,6 +53,7 @@ func Record(ctx context.Context, client *daemon.Client, path string, tell func(s
 			}
 		}
 	}
+
 	err = cmp.Or(err, recorder.Finish(), file.Close())
 	if err != nil {
 		return Recording{}, fmt.Errorf("%w; check the space with `df`", err)
@@ -75,6 +76,7 @@ func readFlows(ctx context.Context, client *daemon.Client) (readings []Reading, 
 			Age:   fabric.Seconds(e.Age),
 		})
 	}
+
 	for _, d := range flows.Demand {
 		readings = append(readings, Reading{
 			Key:   d.Host + " " + d.Dst.String(),

@@ -98,6 +98,7 @@ func (s *Scheduler) Decide(in Input) Decision {
 		r.crowd[in.Demand[i].A]++
 		r.crowd[in.Demand[i].B]++
 	}
+
 	r.weighStanding()
 	if len(in.Demand) == 0 {
 		return r.Decision
@@ -115,6 +116,7 @@ func (s *Scheduler) Decide(in Input) Decision {
 			r.granted = append(r.granted, e)
 		}
 	}
+
 	for _, e := range contested {
 		if !kept[e.claim] {
 			r.Displaced = append(r.Displaced, int(e.claim))
@@ -168,8 +170,10 @@ func (r *round) giveTurns() map[int32]bool {
 			}
 		}
 	}
+
 	slices.SortStableFunc(overdue, func(x, y edge) int { return cmp.Compare(y.weight, x.weight) })
-	turns, n := map[int32]bool{}, r.nodes
+	turns := map[int32]bool{}
+	n := r.nodes
 	for len(overdue) > 0 {
 		count := 1
 		for count < len(overdue) && overdue[count].claim == overdue[0].claim {
@@ -186,8 +190,9 @@ func (r *round) giveTurns() map[int32]bool {
 			turns[e.claim] = true
 			r.granted = append(r.granted, e)
 		}
-		n.reserved[e.u], n.reserved[e.v] = n.room[e.u] == 0 ||
-			(!turns[e.claim] && n.room[e.u] == 1), n.room[e.v] == 0 || (!turns[e.claim] && n.room[e.v] == 1)
+		waiting := !turns[e.claim]
+		n.reserved[e.u] = n.room[e.u] == 0 || (waiting && n.room[e.u] == 1)
+		n.reserved[e.v] = n.room[e.v] == 0 || (waiting && n.room[e.v] == 1)
 	}
 	return turns
 }
@@ -195,7 +200,8 @@ func (r *round) giveTurns() map[int32]bool {
 // options yields an edge for each switch that could serve a demand, with that switch's set-up time.
 func (r *round) options(demand int) func(yield func(edge, time.Duration) bool) {
 	return func(yield func(edge, time.Duration) bool) {
-		d, n := &r.Demand[demand], r.nodes
+		d := &r.Demand[demand]
+		n := r.nodes
 		for u := n.first[d.A]; u >= 0; u = n.next[u] {
 			setUp := r.SetUps[n.onSwitch[u]]
 			v := n.find(d.B, n.onSwitch[u])
@@ -228,10 +234,13 @@ func (r *round) grantPorts(turns map[int32]bool) {
 	const free, cleared, taken = 0, 1, 2
 	use := make([]uint8, len(r.Ports))
 	for _, s := range r.Standing {
-		use[s.Ports[0]], use[s.Ports[1]] = taken, taken
+		use[s.Ports[0]] = taken
+		use[s.Ports[1]] = taken
 	}
+
 	for _, i := range slices.Concat(r.Expired, r.Displaced) {
-		use[r.Standing[i].Ports[0]], use[r.Standing[i].Ports[1]] = cleared, cleared
+		use[r.Standing[i].Ports[0]] = cleared
+		use[r.Standing[i].Ports[1]] = cleared
 	}
 	pick := func(node int32) int {
 		best := r.nodes.firstPort[node]

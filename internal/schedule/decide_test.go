@@ -31,19 +31,25 @@ func after(t rapid.TB, in Input, decision Decision) (circuits [][2]int) {
 			circuits = append(circuits, s.Ports)
 		}
 	}
-	served, taken := map[int]bool{}, map[int]bool{}
+	served := map[int]bool{}
+	taken := map[int]bool{}
 	for _, grant := range decision.Add {
-		a, b, d := in.Ports[grant.Ports[0]], in.Ports[grant.Ports[1]], in.Demand[grant.Demand]
+		a := in.Ports[grant.Ports[0]]
+		b := in.Ports[grant.Ports[1]]
+		d := in.Demand[grant.Demand]
 		if a.Host != d.A || b.Host != d.B || a.Switch != b.Switch || a.Closed || b.Closed || served[grant.Demand] {
 			t.Fatalf("%+v is granted for %+v", grant, d)
 		}
-		served[grant.Demand], circuits = true, append(circuits, grant.Ports)
+		served[grant.Demand] = true
+		circuits = append(circuits, grant.Ports)
 	}
+
 	for _, ports := range circuits {
 		if taken[ports[0]] || taken[ports[1]] {
 			t.Fatalf("%v use a port twice", circuits)
 		}
-		taken[ports[0]], taken[ports[1]] = true, true
+		taken[ports[0]] = true
+		taken[ports[1]] = true
 	}
 	slices.SortFunc(circuits, func(x, y [2]int) int { return x[0] - y[0] })
 	return circuits
@@ -58,8 +64,10 @@ func TestWhatIsWorthAChange(t *testing.T) {
 	ended := func(pause time.Duration) []Standing {
 		return []Standing{{Ports: [2]int{0, 1}, Rate: gbit, Age: time.Millisecond, Pause: pause, Ended: true}}
 	}
-	fresh, old := []Demand{{0, 2, gbit / 10, 0, 0}}, []Demand{{0, 2, gbit, long, 0}}
-	kept, changed := [][2]int{{0, 1}}, [][2]int{{0, 2}}
+	fresh := []Demand{{0, 2, gbit / 10, 0, 0}}
+	old := []Demand{{0, 2, gbit, long, 0}}
+	kept := [][2]int{{0, 1}}
+	changed := [][2]int{{0, 2}}
 	for name, test := range map[string]struct {
 		setUp    time.Duration
 		standing []Standing
@@ -94,7 +102,8 @@ func TestWhatIsWorthAChange(t *testing.T) {
 		"for twenty set-up times":        {time.Second, idle(20*time.Second, 0), nil, nil},
 	} {
 		in := oneSwitch(4, test.setUp)
-		in.Standing, in.Demand = test.standing, test.demand
+		in.Standing = test.standing
+		in.Demand = test.demand
 		got := after(t, in, scheduler.Decide(in))
 		if !slices.Equal(got, test.want) {
 			t.Errorf("%s: got %v, want %v", name, got, test.want)
@@ -150,7 +159,8 @@ func optimum(in Input, demand []Demand, taken uint) (best fabric.Rate) {
 			}
 			return -1
 		}
-		a, b := free(demand[0].A), free(demand[0].B)
+		a := free(demand[0].A)
+		b := free(demand[0].B)
 		if a >= 0 && b >= 0 {
 			best = max(best, demand[0].Rate+optimum(in, demand[1:], taken|1<<a|1<<b))
 		}
@@ -161,7 +171,9 @@ func optimum(in Input, demand []Demand, taken uint) (best fabric.Rate) {
 func TestDecisionsAgainstBruteForce(t *testing.T) {
 	const cases = 400
 	for _, shape := range []struct{ hosts, ports, switches int }{{9, 1, 1}, {6, 2, 1}, {6, 2, 2}, {5, 3, 2}} {
-		random, sum, worst := rand.New(rand.NewPCG(1, 2)), 0.0, 1.0
+		random := rand.New(rand.NewPCG(1, 2))
+		sum := 0.0
+		worst := 1.0
 		for range cases {
 			in := Input{Hosts: shape.hosts, SetUps: make([]time.Duration, shape.switches)}
 			for host := range shape.hosts {
@@ -174,13 +186,15 @@ func TestDecisionsAgainstBruteForce(t *testing.T) {
 					}
 				}
 			}
-			decision, carried := scheduler.Decide(in), fabric.Rate(1)
+			decision := scheduler.Decide(in)
+			carried := fabric.Rate(1)
 			for _, grant := range decision.Add {
 				carried += in.Demand[grant.Demand].Rate
 			}
 			after(t, in, decision)
 			share := float64(carried) / float64(1+optimum(in, in.Demand, 0))
-			sum, worst = sum+share, min(worst, share)
+			sum += share
+			worst = min(worst, share)
 		}
 		t.Logf("%+v: %.4f of the optimum, at worst %.3f", shape, sum/cases, worst)
 		if sum/cases < 0.98 || worst < 2.0/3 {
@@ -190,7 +204,8 @@ func TestDecisionsAgainstBruteForce(t *testing.T) {
 }
 
 func TestManyEdgesAreSortedAsFewAre(t *testing.T) {
-	random, edges := rand.New(rand.NewPCG(1, 2)), make([]edge, 5000)
+	random := rand.New(rand.NewPCG(1, 2))
+	edges := make([]edge, 5000)
 	for i := range edges {
 		edges[i].weight = float32(1+random.IntN(4000)) * float32(int(1)<<random.IntN(40))
 	}
@@ -203,7 +218,8 @@ func TestAnyDecisionIsPossibleAndNoLoss(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		in := Input{Hosts: rapid.IntRange(2, 6).Draw(t, "hosts"), SetUps: []time.Duration{0, time.Second}}
 		times := rapid.SampledFrom([]time.Duration{0, time.Second, 10 * time.Second, long})
-		host, rate := rapid.IntRange(0, in.Hosts-1), rapid.Int64Range(0, 9)
+		host := rapid.IntRange(0, in.Hosts-1)
+		rate := rapid.Int64Range(0, 9)
 		unpaired := [2]int{-1, -1}
 		for i := range rapid.IntRange(0, 14).Draw(t, "ports") {
 			port := Port{

@@ -25,8 +25,8 @@ var noArm = arm{edge: none, to: none}
 // matcher chooses edges of high total weight, within each node's room.
 type matcher struct {
 	edges []edge
-	// slots holds the chosen edges of node i from slotsAt[i] on, and arms all of them from armsAt[i] on, the heaviest
-	// first.
+	// slots holds the chosen edges of node i from slotsAt[i] on,
+	// and arms all of them from armsAt[i] on, the heaviest first.
 	slots, slotsAt, armsAt []int32
 	arms                   []arm
 	// cheapest is what an edge at a node would push out, and cost its weight.
@@ -45,8 +45,8 @@ type step struct {
 }
 
 // match starts from the first edges, those that are held, adds others greedily, and then replaces single edges with up
-// to two others while that gains. This is the 2-augmentation of Pettie and Sanders, with room for several edges at a
-// node.
+// to two others while that gains.
+// This is the 2-augmentation of Pettie and Sanders, with room for several edges at a node.
 func (m *matcher) match(room []int32, edges []edge, held, claims int) (matching []edge) {
 	m.reset(room, edges, claims)
 	for _, key := range m.byWeight(edges[:held]) {
@@ -57,6 +57,7 @@ func (m *matcher) match(room []int32, edges []edge, held, claims int) (matching 
 	for _, key := range order {
 		m.addIfFits(int32(key))
 	}
+
 	// Each pass gains about a quarter of the one before, so a large graph gets few.
 	passes := 2
 	if len(edges) < 2000 {
@@ -68,6 +69,7 @@ func (m *matcher) match(room []int32, edges []edge, held, claims int) (matching 
 			gained = m.improveAt(node, pass > 0 || passes > 2) || gained
 		}
 	}
+
 	matching = make([]edge, 0, len(m.slots)/2)
 	for node := range int32(len(room)) {
 		for _, a := range m.armsOf(node) {
@@ -77,6 +79,7 @@ func (m *matcher) match(room []int32, edges []edge, held, claims int) (matching 
 			m.addIfFits(a.edge)
 		}
 	}
+
 	for _, i := range m.chosen {
 		if i != none {
 			matching = append(matching, edges[i])
@@ -98,8 +101,9 @@ func (m *matcher) byWeight(edges []edge) []uint64 {
 		slices.Sort(keys)
 		return keys
 	}
-	// A radix sort of the 22 bits after the sign is several times as fast, and weights that agree in those are as good as
-	// equal.
+
+	// A radix sort of the 22 bits after the sign is several times as fast,
+	// and weights that agree in those are as good as equal.
 	const digit, mask = 11, 1<<11 - 1
 	for _, shift := range []int{63 - 2*digit, 63 - digit} {
 		var next [mask + 2]int32
@@ -158,7 +162,8 @@ func (m *matcher) listArms(order []uint64) {
 	for _, key := range order {
 		i := int32(key)
 		e := &m.edges[i]
-		m.arms[next[e.u]], m.arms[next[e.v]] = arm{i, e.v, e.weight}, arm{i, e.u, e.weight}
+		m.arms[next[e.u]] = arm{i, e.v, e.weight}
+		m.arms[next[e.v]] = arm{i, e.u, e.weight}
 		next[e.u]++
 		next[e.v]++
 	}
@@ -235,8 +240,8 @@ func (m *matcher) improveAt(node int32, swaps bool) (gained bool) {
 	return gained
 }
 
-// replace tries the best arm at each end of a chosen edge in its place, while its claim moves to another switch if it
-// can.
+// replace tries the best arm at each end of a chosen edge in its place,
+// while its claim moves to another switch if it can.
 func (m *matcher) replace(centre int32) bool {
 	e := m.edges[centre]
 	left, leftGain := m.bestArm(e.u, e.v, none)
@@ -284,6 +289,7 @@ func (m *matcher) swap(centre int32) bool {
 	if len(others) == 0 {
 		return false
 	}
+
 	heaviest := others[0].weight
 	for _, a := range m.armsOf(e.u) {
 		if a.weight+heaviest <= best {
@@ -317,7 +323,7 @@ func (m *matcher) try(drop int32, add ...int32) bool {
 		if i != none {
 			m.set(i, false)
 			m.journal = append(m.journal, step{i, false})
-			lost = lost + m.edges[i].weight
+			lost += m.edges[i].weight
 		}
 	}
 	remove(drop)
@@ -327,7 +333,7 @@ func (m *matcher) try(drop int32, add ...int32) bool {
 			remove(m.cheapest[m.edges[i].v])
 			m.set(i, true)
 			m.journal = append(m.journal, step{i, true})
-			gained = gained + m.edges[i].weight
+			gained += m.edges[i].weight
 		}
 	}
 	if gained > lost*(1+1e-6) {

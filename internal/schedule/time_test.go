@@ -40,7 +40,8 @@ func play(t rapid.TB, hosts int, setUp, length time.Duration, talkers []*talker)
 					Age: max(0, now.Sub(k.proof)), Idle: now.Sub(k.active),
 				})
 			} else if rate > 0 {
-				waiting, in.Demand = append(waiting, k), append(in.Demand, k.Demand(k.a, k.b))
+				waiting = append(waiting, k)
+				in.Demand = append(in.Demand, k.Demand(k.a, k.b))
 			}
 		}
 		decision := scheduler.Decide(in)
@@ -49,7 +50,8 @@ func play(t rapid.TB, hosts int, setUp, length time.Duration, talkers []*talker)
 			standing[i].proof = time.Time{}
 		}
 		for _, grant := range decision.Add {
-			waiting[grant.Demand].proof, made = now.Add(setUp), made+1
+			waiting[grant.Demand].proof = now.Add(setUp)
+			made++
 		}
 	}
 	return made
@@ -81,7 +83,10 @@ func TestBurstsDoNotThrash(t *testing.T) {
 	for _, period := range []time.Duration{400 * time.Millisecond, time.Second, 3 * time.Second, 8 * time.Second} {
 		burst := func(offset time.Duration) func(time.Duration) fabric.Rate {
 			return func(elapsed time.Duration) fabric.Rate {
-				return map[bool]fabric.Rate{true: fabric.Gbit}[(elapsed+offset)%period < period*3/10]
+				if (elapsed+offset)%period < period*3/10 {
+					return fabric.Gbit
+				}
+				return 0
 			}
 		}
 		made := play(t, 2, 0, 5*time.Minute, []*talker{{a: 0, b: 1, rate: burst(0)}})
@@ -92,7 +97,8 @@ func TestBurstsDoNotThrash(t *testing.T) {
 			talkers := []*talker{{a: 0, b: 1, rate: burst(0)}, {a: 0, b: 2, rate: burst(period / 2)}}
 			made := play(t, 3, setUp, 5*time.Minute, talkers)
 			// MaxWait alone asks for a dozen. Long pauses on a fast switch are worth a circuit for each burst.
-			least, most := 1, 16
+			least := 1
+			most := 16
 			if setUp == 0 && period >= 3*time.Second {
 				most = 2 * int(5*time.Minute/period+1)
 				least = most - 4

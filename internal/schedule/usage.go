@@ -41,12 +41,14 @@ func (p Policy) Observe(u *Usage, now time.Time, rate fabric.Rate, served bool) 
 	case now.Sub(u.resumed) > steadyTime:
 		u.Pause = 0
 	}
+
 	// The window spans several bursts, or two pairs that burst in turn would each seem the heavier in turn.
 	elapsed := now.Sub(u.observed)
 	if elapsed > 0 {
 		window := min(now.Sub(u.began), max(meanWindow, 8*u.Pause))
 		u.Mean += fabric.Rate(float64(u.Rate-u.Mean) * min(1, float64(elapsed)/float64(window)))
 	}
+
 	u.Rate = rate
 	u.observed = now
 	if served {

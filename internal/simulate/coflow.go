@@ -6,11 +6,11 @@ import (
 	"strings"
 )
 
-var errCoflow = errors.New("this is not a coflow; write its id, its arrival in ms, the number of mappers and their racks, " +
-	"and the number of reducers and their rack:megabytes")
+var errCoflow = errors.New("this is not a coflow; write its id, its arrival in ms, " +
+	"the number of mappers and their racks, and the number of reducers and their rack:megabytes")
 
-// parseCoflows reads the format of the Coflow-Benchmark: a line with the numbers of racks and of coflows, and then a
-// line for each.
+// parseCoflows reads the format of the Coflow-Benchmark:
+// a line with the numbers of racks and of coflows, and then a line for each.
 func (t *Trace) parseCoflows(text []byte) error {
 	racks := 0
 	left := 0
@@ -50,6 +50,7 @@ func (t *Trace) parseCoflow(fields []string, racks int) error {
 	if len(fields) < 6 {
 		return errCoflow
 	}
+
 	arrival := number(fields[1], 1<<40)
 	mappers := number(fields[2], len(fields)-5)
 	if bad || mappers == 0 || number(fields[3+mappers], len(fields)) != len(fields)-4-mappers {

@@ -77,6 +77,7 @@ func (m *model) reviewHerds() {
 			retiring = m.appendFlows(retiring, l, func(int32) bool { return true })
 		}
 	}
+
 	for _, id := range joining {
 		m.promote(id, never)
 	}

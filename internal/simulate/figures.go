@@ -26,6 +26,7 @@ func (r Result) Figures() []plot.Figure {
 	for i, name := range []string{"mean", "median", "90th percentile", "99th percentile"} {
 		times.Labels = append(times.Labels, name+", "+fabric.FormatSeconds(without[i]))
 	}
+
 	shares := plot.Bars{Frame: plot.Frame{Title: "Bytes on circuits", Y: "percent"}, Series: []plot.Series{{}}}
 	for _, o := range r.Policies.List() {
 		values := figuresOf(o)

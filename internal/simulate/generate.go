@@ -67,6 +67,7 @@ func parseSizes(text []byte) (points []point, _ error) {
 			return nil, errFormat
 		}
 	}
+
 	lastLine := 0
 	err := s.rows(func(line int, cells []string) error {
 		if len(cells) < 2 || strings.Join(cells[2:], "") != "" {
@@ -104,6 +105,7 @@ func (t *Trace) generate(points []point, load Workload) error {
 	for i, p := range points[1:] {
 		mean += (p.share - points[i].share) * (p.size + points[i].size) / 2
 	}
+
 	perSecond := float64(load.Hosts) * bytesPerSecond(load.Rate) / mean
 	count := perSecond * load.Length.Seconds()
 	if count > MaxFlows {
@@ -113,13 +115,15 @@ func (t *Trace) generate(points []point, load Workload) error {
 	if load.Peers > 0 {
 		group = min(group, load.Peers+1)
 	}
+
 	random := rand.New(rand.NewPCG(load.Seed, 0))
 	for start := 0.0; start < load.Length.Seconds(); start += random.ExpFloat64() / perSecond {
 		share := 1 - random.Float64()
 		i, _ := slices.BinarySearchFunc(points, share, func(p point, share float64) int {
 			return cmp.Compare(p.share, share)
 		})
-		low, high := points[i-1], points[i]
+		low := points[i-1]
+		high := points[i]
 		// Hosts that are left over join the last group.
 		src := random.IntN(load.Hosts)
 		first := min(src/group, load.Hosts/group-1) * group
@@ -128,8 +132,8 @@ func (t *Trace) generate(points []point, load Workload) error {
 			size = load.Hosts - first
 		}
 		dst := first + (src-first+1+random.IntN(size-1))%size
-		err := t.add(start, strconv.Itoa(src), strconv.Itoa(dst),
-			math.Round(low.size+(high.size-low.size)*(share-low.share)/(high.share-low.share)))
+		bytes := math.Round(low.size + (high.size-low.size)*(share-low.share)/(high.share-low.share))
+		err := t.add(start, strconv.Itoa(src), strconv.Itoa(dst), bytes)
 		if err != nil {
 			return err
 		}

@@ -61,12 +61,14 @@ func (l *lightpath) step(m *model) float64 {
 		m.readUplinks(m.now - l.read)
 		l.read = m.now
 	}
+
 	due := m.now >= l.reported+reportInterval
 	if due {
 		l.sample(m)
 		m.reviewHerds()
 		m.share()
 	}
+
 	l.pairs = track(l.pairs, m.promoted)
 	if due || slices.ContainsFunc(m.announced, func(lane *lane) bool { return !lane.pair.ordered }) {
 		l.report(m, due)
@@ -177,6 +179,7 @@ func (l *lightpath) decide(m *model) {
 	if len(standing)+len(waiting) == 0 {
 		return
 	}
+
 	decision := m.scheduler.Decide(*in)
 	for _, i := range slices.Concat(decision.Expired, decision.Displaced) {
 		m.release(standing[i])

@@ -21,8 +21,8 @@ var never, unknown = math.Inf(1), math.Inf(-1)
 
 // policy decides which flows may use circuits, and which circuits there are.
 type policy interface {
-	// start returns what a flow must send within the window to become an elephant: zero if all are, and never if the
-	// policy tells.
+	// start returns what a flow must send within the window to become an elephant:
+	// zero if all are, and never if the policy tells.
 	start(*model) (threshold float64)
 	// step is called after each event, and returns when it must be at the latest.
 	step(*model) float64
@@ -64,7 +64,7 @@ func (l *lane) totalRate() float64 { return float64(l.count) * l.rate }
 
 func (l *lane) onCircuit() bool { return l.elephants && l.pair.connected }
 
-// progress is a flow on its way. left is what it has to send after its next mark.
+// progress is a flow in progress. left is what it has to send after its next mark.
 type progress struct {
 	lane             *lane
 	mark, left, when float64
@@ -81,7 +81,7 @@ type model struct {
 	flows     []progress
 	pairs     map[[2]int32]*pair
 	lanes     []*lane
-	// connecting are the pairs whose circuit is on its way, and promoted those that got an elephant since the last step.
+	// connecting are the pairs whose circuit is being set up, and promoted those that got an elephant since the last step.
 	connecting, promoted []*pair
 	// announced are the lanes in which a flow has met the threshold alone since then.
 	announced []*lane
@@ -138,7 +138,8 @@ func (m *model) pair(a, b int32) *pair {
 
 func (m *model) admit(id int32) {
 	flow := m.Flows[id]
-	p, way := m.pair(flow.Src, flow.Dst), 0
+	p := m.pair(flow.Src, flow.Dst)
+	way := 0
 	if flow.Src > flow.Dst {
 		way = 1
 	}
@@ -157,7 +158,10 @@ func (m *model) admit(id int32) {
 func (m *model) enter(id int32, l *lane, bytes, toMark float64) {
 	toMark = min(toMark, bytes)
 	if !l.listed {
-		l.listed, l.served, l.marks, m.lanes = true, 0, l.marks[:0], append(m.lanes, l)
+		l.listed = true
+		l.served = 0
+		l.marks = l.marks[:0]
+		m.lanes = append(m.lanes, l)
 	}
 	l.oldest = min(l.oldest, m.Flows[id].Start)
 	l.count++
@@ -177,7 +181,7 @@ func (m *model) leave(id int32) {
 	m.stale = true
 }
 
-// unsent is what a flow that is on its way has left.
+// unsent is what a flow in progress has left.
 func (m *model) unsent(id int32) float64 {
 	flow := &m.flows[id]
 	return flow.mark + flow.left - flow.lane.served
@@ -195,7 +199,7 @@ func (m *model) current(l *lane, mark entry) bool {
 	return m.flows[mark.id].lane == l && m.flows[mark.id].mark == mark.key
 }
 
-// promote makes an elephant of a flow that is on its way, and returns its lane.
+// promote makes an elephant of a flow in progress, and returns its lane.
 func (m *model) promote(id int32, toMark float64) *lane {
 	from := m.flows[id].lane
 	to := &from.pair.elephants[from.way]
@@ -222,12 +226,16 @@ func (m *model) age(l *lane) float64 {
 }
 
 func (m *model) order(p *pair, setUp float64) {
-	p.ordered, p.proof, m.connecting = true, m.now+setUp, append(m.connecting, p)
+	p.ordered = true
+	p.proof = m.now + setUp
+	m.connecting = append(m.connecting, p)
 	m.made++
 }
 
 func (m *model) release(p *pair) {
-	p.ordered, p.connected, m.stale = false, false, m.stale || (p.connected && p.elephantCount() > 0)
+	m.stale = m.stale || (p.connected && p.elephantCount() > 0)
+	p.ordered = false
+	p.connected = false
 }
 
 func (m *model) connect() {
@@ -244,7 +252,8 @@ func (m *model) share() {
 	if !m.stale {
 		return
 	}
-	m.stale, m.lanes = false, slices.DeleteFunc(m.lanes, func(l *lane) bool {
+	m.stale = false
+	m.lanes = slices.DeleteFunc(m.lanes, func(l *lane) bool {
 		l.listed = l.count > 0
 		return !l.listed
 	})
@@ -288,15 +297,15 @@ func (m *model) advance(until float64) {
 			passed := until - beyond/l.rate
 			switch {
 			case flow.left <= max(0, beyond):
-				sent = sent - (beyond - flow.left)
+				sent -= beyond - flow.left
 				m.took = append(m.took, max(0, passed+flow.left/l.rate-m.Flows[id].Start))
 				m.leave(id)
 			case flow.expected || passed-flow.when <= m.Detection.Window.Seconds():
 				detected = append(detected, id)
 			default:
 				step := min(flow.left, m.threshold)
-				flow.mark = flow.mark + step
-				flow.left = flow.left - step
+				flow.mark += step
+				flow.left -= step
 				flow.when = passed
 				l.marks.push(entry{flow.mark, id})
 			}

@@ -43,8 +43,8 @@ func (bestStatic) start(m *model) float64 {
 	return 0
 }
 
-// accelerator has the original's delays. It serves pairs as they come, and frees a circuit when their last such flow
-// ends.
+// accelerator has the original's delays.
+// It serves pairs as they come, and frees a circuit when their last such flow ends.
 type accelerator struct {
 	examined int
 	// pairs are those that have elephants, in order of the first.
@@ -81,6 +81,7 @@ func (a *accelerator) step(m *model) float64 {
 			a.used[p.hosts[1]]++
 		}
 	}
+
 	for a.examined < m.arrived && m.flows[a.examined].lane == nil {
 		a.examined++
 	}
@@ -93,7 +94,8 @@ func (a *accelerator) step(m *model) float64 {
 func track(pairs, promoted []*pair) []*pair {
 	for _, p := range promoted {
 		if !p.tracked {
-			p.tracked, pairs = true, append(pairs, p)
+			p.tracked = true
+			pairs = append(pairs, p)
 		}
 	}
 	return pairs

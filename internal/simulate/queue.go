@@ -16,9 +16,11 @@ func (q *queue) push(e entry) {
 }
 
 func (q *queue) pop() entry {
-	heap, last := *q, len(*q)-1
+	heap := *q
+	last := len(*q) - 1
 	least := heap[0]
-	heap[0], *q = heap[last], heap[:last]
+	heap[0] = heap[last]
+	*q = heap[:last]
 	for i, child := 0, 1; child < last; i, child = child, 2*child+1 {
 		if child+1 < last && heap[child+1].key < heap[child].key {
 			child++

@@ -59,8 +59,8 @@ func (s sheet) rows(each func(line int, cells []string) error) error {
 }
 
 func heading(cell string) string {
-	return strings.Join(strings.FieldsFunc(strings.ToLower(cell),
-		func(r rune) bool { return strings.ContainsRune(" _-()\"\u00a0\ufeff", r) }), "_")
+	isGap := func(r rune) bool { return strings.ContainsRune(" _-()\"\u00a0\ufeff", r) }
+	return strings.Join(strings.FieldsFunc(strings.ToLower(cell), isGap), "_")
 }
 
 // findHeader looks for a line that names some of the columns, and so learns the separator.
@@ -152,7 +152,8 @@ func parseDecimal(text string, separator rune) (float64, error) {
 	switch {
 	case plainPattern.MatchString(text):
 	case commaGroups.MatchString(text) && marks == 1 && separator == ',':
-		return 0, fmt.Errorf("%q has a comma that could separate thousands or a fraction; write it without the comma, or with a point", text)
+		return 0, fmt.Errorf("%q has a comma that could separate thousands or a fraction; "+
+			"write it without the comma, or with a point", text)
 	case commaGroups.MatchString(text) && marks > 1:
 		plain = strings.ReplaceAll(text, ",", "")
 	case pointGroups.MatchString(text):
@@ -168,8 +169,8 @@ func parseDecimal(text string, separator rune) (float64, error) {
 	return value, nil
 }
 
-// parseCount reads a whole number, in which a single mark before three digits can only part thousands, unless those are
-// zeros.
+// parseCount reads a whole number, in which a single mark before three digits can only part thousands,
+// unless those are zeros.
 func parseCount(text string, separator rune) (float64, error) {
 	whole, rest, _ := strings.Cut(strings.Replace(text, ",", ".", 1), ".")
 	if len(rest) == 3 && (commaGroups.MatchString(text) || pointGroups.MatchString(text)) {

@@ -39,10 +39,11 @@ func (s *sharer) share(lanes []*lane, packetRate, circuitRate float64) {
 				k.lanes = k.lanes[:0]
 				used = append(used, number)
 			}
-			k.flows = k.flows + l.count
+			k.flows += l.count
 			k.lanes = append(k.lanes, int32(i))
 		}
 	}
+
 	for _, number := range used {
 		s.tightest.push(entry{packetRate / float64(s.links[number].flows), number})
 	}

@@ -99,16 +99,18 @@ func Run(ctx context.Context, trace Trace, network Network) (Result, error) {
 	sent := make([]float64, len(trace.Hosts))
 	received := make([]float64, len(trace.Hosts))
 	for _, flow := range trace.Flows {
-		sent[flow.Src] = sent[flow.Src] + flow.Bytes
-		received[flow.Dst] = received[flow.Dst] + flow.Bytes
-		result.Bytes = result.Bytes + fabric.Size(flow.Bytes)
+		sent[flow.Src] += flow.Bytes
+		received[flow.Dst] += flow.Bytes
+		result.Bytes += fabric.Size(flow.Bytes)
 	}
+
 	slowest := min(network.PacketRate, network.CircuitRate)
 	needed := result.Span + 8*max(slices.Max(sent), slices.Max(received))/float64(slowest)
 	if needed > longestRun.Seconds() {
 		return Result{}, fmt.Errorf("at %v this trace could take %.0f days, and the limit is 90; "+
 			"check the rates, and that start_s is in seconds", slowest, needed/86400)
 	}
+
 	group, ctx := errgroup.WithContext(ctx)
 	simulate := func(outcome *Outcome, name string, p policy) {
 		group.Go(func() (err error) {

@@ -56,24 +56,29 @@ func TestOneFlowByHand(t *testing.T) {
 
 // naive raises all rates together, flow by flow, at each event.
 func naive(trace Trace, capacity float64) (took []float64) {
-	left, now := map[int]float64{}, 0.0
+	left := map[int]float64{}
+	now := 0.0
 	for next := 0; len(took) < len(trace.Flows); {
 		for ; next < len(trace.Flows) && trace.Flows[next].Start <= now+1e-12; next++ {
 			left[next] = trace.Flows[next].Bytes
 		}
-		rates, room := map[int]float64{}, slices.Repeat([]float64{capacity}, 2*len(trace.Hosts))
+		rates := map[int]float64{}
+		room := slices.Repeat([]float64{capacity}, 2*len(trace.Hosts))
 		for len(rates) < len(left) {
 			users := make([][]int, len(room))
 			for id := range left {
 				flow := trace.Flows[id]
 				if rates[id] == 0 {
-					users[2*flow.Src], users[2*flow.Dst+1] = append(users[2*flow.Src], id), append(users[2*flow.Dst+1], id)
+					users[2*flow.Src] = append(users[2*flow.Src], id)
+					users[2*flow.Dst+1] = append(users[2*flow.Dst+1], id)
 				}
 			}
-			tightest, fair := 0, never
+			tightest := 0
+			fair := never
 			for link := range room {
 				if len(users[link]) > 0 && room[link]/float64(len(users[link])) < fair {
-					tightest, fair = link, room[link]/float64(len(users[link]))
+					tightest = link
+					fair = room[link] / float64(len(users[link]))
 				}
 			}
 			for _, id := range users[tightest] {
@@ -104,7 +109,8 @@ func naive(trace Trace, capacity float64) (took []float64) {
 
 func TestTheModelAgainstANaiveTwin(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		trace, start := Trace{Hosts: make([]string, 5)}, 0.0
+		trace := Trace{Hosts: make([]string, 5)}
+		start := 0.0
 		for range rapid.IntRange(1, 15).Draw(t, "flows") {
 			src := rapid.Int32Range(0, 4).Draw(t, "src")
 			trace.Flows = append(trace.Flows, Flow{
@@ -142,7 +148,8 @@ func TestATraceReadsTheSameHoweverItIsSaved(t *testing.T) {
 		trace, err := load(t, text)
 		if err == nil && trace.Hosts[0] == "b" {
 			for i, flow := range trace.Flows {
-				trace.Flows[i].Src, trace.Flows[i].Dst = flow.Dst, flow.Src
+				trace.Flows[i].Src = flow.Dst
+				trace.Flows[i].Dst = flow.Src
 			}
 		}
 		if err != nil || !slices.Equal(trace.Flows, want) {

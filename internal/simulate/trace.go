@@ -90,8 +90,10 @@ func Load(load Workload, paths ...string) (Trace, error) {
 		}
 	}
 	if len(t.Flows) == 0 {
-		return Trace{}, fmt.Errorf("%s holds no flow between two hosts; record some with `lightpath flows --record FILE`", paths[0])
+		return Trace{}, fmt.Errorf("%s holds no flow between two hosts; "+
+			"record some with `lightpath flows --record FILE`", paths[0])
 	}
+
 	slices.SortStableFunc(t.Flows, func(x, y Flow) int { return cmp.Compare(x.Start, y.Start) })
 	for i := range slices.Backward(t.Flows) {
 		t.Flows[i].Start -= t.Flows[0].Start

@@ -56,6 +56,7 @@ func ReadHardware(tree fs.FS, nic string) (h Hardware) {
 			h.Governor = governor
 		}
 	}
+
 	device := path.Join("sys/class/net", nic, "device")
 	for line := range strings.Lines(text(device, "uevent")) {
 		slot, found := strings.CutPrefix(line, "PCI_SLOT_NAME=")
@@ -63,6 +64,7 @@ func ReadHardware(tree fs.FS, nic string) (h Hardware) {
 			h.Slot = strings.TrimSpace(slot)
 		}
 	}
+
 	for kind, link := range map[string]*PCIeLink{"current": &h.Link, "max": &h.BestLink} {
 		_, err := fmt.Sscan(text(device, kind+"_link_width")+" "+text(device, kind+"_link_speed"),
 			&link.Lanes, &link.Transfers)
@@ -70,6 +72,7 @@ func ReadHardware(tree fs.FS, nic string) (h Hardware) {
 			*link = PCIeLink{}
 		}
 	}
+
 	config, _ := fs.ReadFile(tree, path.Join(device, "config"))
 	h.ReadRequest = readRequestSize(config)
 

@@ -55,12 +55,14 @@ func ReadHost(name string, tree fs.FS) (Host, error) {
 		host.ReadOnly[name] = err != nil || info.Mode()&0o200 == 0 ||
 			errors.Is(denied, unix.EROFS) || (denied != nil && os.Geteuid() == 0)
 	}
+
 	var system unix.Sysinfo_t
 	var release unix.Utsname
 	err := errors.Join(unix.Sysinfo(&system), unix.Uname(&release))
 	if err != nil {
 		return host, err
 	}
+
 	host.Memory = fabric.Size(system.Totalram) * fabric.Size(system.Unit)
 	_, _ = fmt.Sscanf(unix.ByteSliceToString(release.Release[:]), "%d.%d", &host.Kernel[0], &host.Kernel[1])
 	congestion, _ := os.ReadFile(kernel.SysctlPath("net.ipv4.tcp_congestion_control"))
@@ -71,6 +73,7 @@ func ReadHost(name string, tree fs.FS) (Host, error) {
 		host.NICs = []NIC{{Hardware: ReadHardware(tree, "")}}
 		return host, err
 	}
+
 	host.Interface = kernel.Describe(link)
 	for _, lower := range kernel.Cards(link) {
 		nic, err := readNIC(lower)
@@ -138,6 +141,7 @@ func readNIC(link netlink.Link) (NIC, error) {
 			nic.OffloadsOff = append(nic.OffloadsOff, offload[0])
 		}
 	}
+
 	ring, err := driver.GetRing(nic.Name)
 	if err == nil {
 		nic.Ring = int(ring.RxPending)

@@ -92,7 +92,9 @@ func (j *Journal) load() error {
 		return fmt.Errorf("%s belongs to another network namespace; "+
 			"give this one its own --state-dir, or remove the file if that namespace no longer exists", j.path)
 	}
-	j.rebooted, j.Boot, j.Namespace = j.Boot != now.Boot, now.Boot, now.Namespace
+	j.rebooted = j.Boot != now.Boot
+	j.Boot = now.Boot
+	j.Namespace = now.Namespace
 	return nil
 }
 
@@ -129,9 +131,12 @@ func (j *Journal) note(changes []Change, status Status) error {
 		case j.Changes[i].Status == Applied:
 			j.Changes[i].To = change.To
 		default:
-			j.Changes[i].From, j.Changes[i].To, j.Changes[i].Status = change.From, change.To, status
+			j.Changes[i].From = change.From
+			j.Changes[i].To = change.To
+			j.Changes[i].Status = status
 		}
 	}
+
 	text, err := json.MarshalIndent(j.record, "", "  ")
 	if err == nil {
 		err = renameio.WriteFile(j.path, append(text, '\n'), 0o600)
@@ -159,6 +164,7 @@ func (j *Journal) Apply(changes []Change) error {
 	if err != nil {
 		return err
 	}
+
 	for i, change := range changes {
 		if change.Status != Proposed {
 			continue
@@ -212,6 +218,7 @@ func (j *Journal) Persist(dir string, changes []Change) (string, error) {
 	for i, change := range j.Changes {
 		j.Changes[i].To = change.To.atLeast(kernel.Sysctl(change.Name)) // Someone may have raised it further.
 	}
+
 	err := j.note(changes, Proposed)
 	if err != nil {
 		return "", err
@@ -220,6 +227,7 @@ func (j *Journal) Persist(dir string, changes []Change) (string, error) {
 	for _, change := range j.Changes {
 		text += fmt.Sprintf("%s = %v\n", change.Name, change.To)
 	}
+
 	err = renameio.WriteFile(j.File, []byte(text), 0o644)
 	if err != nil {
 		return "", fmt.Errorf("%w; check --sysctl-dir", err)
@@ -249,6 +257,7 @@ func (j *Journal) Revert() (changes []Change, file string, err error) {
 			return nil, "", fmt.Errorf("%w; run --revert again as root", err)
 		}
 	}
+
 	err = os.Remove(j.path)
 	if !errors.Is(err, fs.ErrNotExist) && err != nil {
 		return nil, "", err

@@ -33,12 +33,16 @@ func Measure(ctx context.Context, target throughput.Target, given Goal) (Measure
 	if err != nil {
 		return Measured{}, err
 	}
+
 	m := Measured{Goal: given, Interface: egress.Name, Basis: "as given"}
 	test := throughput.Options{}
-	test.Parallel, test.Duration = 32, 4*time.Second
+	test.Parallel = 32
+	test.Duration = 4 * time.Second
 	if given.Rate > 0 {
-		test.Parallel, test.Bytes = 1, 1
+		test.Parallel = 1
+		test.Bytes = 1
 	}
+
 	target.Host = addr.String()
 	t := throughput.Run(ctx, []throughput.Target{target}, test).Transfers[0]
 	if m.RoundTrip == 0 && t.RoundTrip != nil {
@@ -51,6 +55,7 @@ func Measure(ctx context.Context, target throughput.Target, given Goal) (Measure
 			m.RoundTrip = fabric.Seconds(*least)
 		}
 	}
+
 	switch {
 	case ctx.Err() != nil:
 		return m, ctx.Err()

@@ -44,6 +44,7 @@ func Run(ctx context.Context, job Job) (Plan, error) {
 			return Plan{}, err
 		}
 	}
+
 	// The journal's lock comes first, so that the values read are still true when they are recorded.
 	var journal *Journal
 	if job.Apply || job.Persist {
@@ -53,6 +54,7 @@ func Run(ctx context.Context, job Job) (Plan, error) {
 		}
 		defer journal.Close()
 	}
+
 	host, err := ReadHost(cmp.Or(job.Interface, goal.Interface), job.Tree)
 	if err != nil {
 		return Plan{}, err

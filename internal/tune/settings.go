@@ -91,7 +91,8 @@ func Changes(goal Goal, host Host) []Change {
 	}
 
 	buffer := bufferFor(goal, host)
-	room := fmt.Sprintf("the buffer must hold the bandwidth-delay product of %v, and as much again for overhead", goal.Product())
+	const need = "the buffer must hold the bandwidth-delay product of %v, and as much again for overhead"
+	room := fmt.Sprintf(need, goal.Product())
 	atLeast("net.ipv4.tcp_rmem", room, 0, 0, buffer)
 	atLeast("net.ipv4.tcp_wmem", room, 0, 0, buffer)
 	const own = "this limits programs that set their own buffer size (the kernel doubles what they ask for)"

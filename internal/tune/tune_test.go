@@ -23,9 +23,12 @@ func TestChangesOnlyRaiseAndThenAreDone(t *testing.T) {
 			Sysctls: map[string]Values{}, PageSize: 4096, Memory: fabric.GiB << rapid.IntRange(0, 10).Draw(t, "memory"),
 		}
 		for _, name := range Names {
-			count := map[bool]int{false: 1, true: 3}[strings.HasSuffix(name, "mem")] * rapid.IntRange(0, 1).Draw(t, "present")
-			host.Sysctls[name] = slices.Sorted(slices.Values(rapid.SliceOfN(rapid.Int64Range(0, math.MaxInt32), count, count).
-				Draw(t, name)))
+			count := rapid.IntRange(0, 1).Draw(t, "present")
+			if strings.HasSuffix(name, "mem") {
+				count *= 3
+			}
+			values := rapid.SliceOfN(rapid.Int64Range(0, math.MaxInt32), count, count).Draw(t, name)
+			host.Sysctls[name] = slices.Sorted(slices.Values(values))
 		}
 		for _, change := range Changes(goal, host) {
 			for i, value := range change.To {
@@ -49,7 +52,11 @@ func TestChangesOnlyRaiseAndThenAreDone(t *testing.T) {
 func madeUpTree(changes map[string]string) fstest.MapFS {
 	const device = "sys/class/net/eth0/device/"
 	config := make([]byte, 256)
-	config[0x34], config[0x40], config[0x41], config[0x60], config[0x69] = 0x40, 0x01, 0x60, 0x10, 0x59
+	config[0x34] = 0x40
+	config[0x40] = 0x01
+	config[0x41] = 0x60
+	config[0x60] = 0x10
+	config[0x69] = 0x59
 	tree := fstest.MapFS{}
 	for _, files := range []map[string]string{{
 		device + "uevent": "DRIVER=ice\nPCI_SLOT_NAME=0000:81:00.0\n", device + "config": string(config),
@@ -99,7 +106,8 @@ func TestAdvice(t *testing.T) {
 			h.NICs[0].Qdiscs = []string{"mq", "fq_codel"}
 		}},
 		`ip link set 'a;b'\''' mtu 9000`: {change: func(h *Host) {
-			h.Interface.MTU, h.Interface.Name = 1500, "a;b'"
+			h.Interface.MTU = 1500
+			h.Interface.Name = "a;b'"
 		}},
 		"ethtool -K eth0 tso on gro on": {change: func(h *Host) {
 			h.NICs[0].OffloadsOff = []string{"tso", "gro"}
@@ -143,8 +151,8 @@ func TestAdvice(t *testing.T) {
 
 func TestAnyConfigSpaceIsRead(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		size := readRequestSize(rapid.SliceOfN(rapid.SampledFrom([]byte{0, 0x10, 0x34, 0x40, 0xfc, 0xff}), 0, 256).Draw(t,
-			"config"))
+		config := rapid.SliceOfN(rapid.SampledFrom([]byte{0, 0x10, 0x34, 0x40, 0xfc, 0xff}), 0, 256)
+		size := readRequestSize(config.Draw(t, "config"))
 		if size != 0 && (size < 128 || size > 16384) {
 			t.Fatal(size)
 		}

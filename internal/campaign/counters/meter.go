@@ -42,6 +42,7 @@ func (m *meter) take(now Reading) (Sample, bool) {
 		sample.Problem = now.Err.Error()
 		return sample, true
 	}
+
 	m.last = now
 	if last.At.IsZero() {
 		return sample, false

@@ -27,21 +27,28 @@ func TestASampleIsRightOrHasNoRate(t *testing.T) {
 			"", "", "", "silence", "restart", "clear", "quiet clear",
 		}), 1, 30).Draw(t, "events") {
 			now.At = now.At.Add(5 * time.Second)
-			now.In = now.In + perStep
-			now.Out = now.Out + perStep
-			now.Uptime = now.Uptime + 500
+			now.In += perStep
+			now.Out += perStep
+			now.Uptime += 500
 			now.Err = nil
 			switch event {
 			case "silence":
 				now.Err = errors.New("silence")
 			case "restart":
-				now.In, now.Out, now.Uptime, reset = 7, 7, m.last.Uptime/1000, true
+				now.In = 7
+				now.Out = 7
+				now.Uptime = m.last.Uptime / 1000
+				reset = true
 				now.Epoch++
 			case "clear":
-				now.In, now.Out, now.Epoch, reset = now.In+1e12, 0, now.Epoch+1, true
+				now.In += 1e12
+				now.Out = 0
+				now.Epoch++
+				reset = true
 			case "quiet clear":
 				if m.last.Out > 0 {
-					now.Out, reset = 0, true
+					now.Out = 0
+					reset = true
 				}
 			}
 			sample, _ := m.take(now)

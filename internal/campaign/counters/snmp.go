@@ -70,6 +70,7 @@ func (p *poller) read(ctx context.Context) (readings []Reading) {
 		defer client.Close()
 		err = p.listPorts(client)
 	}
+
 	for _, port := range p.Ports {
 		var reading Reading
 		if err == nil {
@@ -120,6 +121,7 @@ func (p *poller) readPort(client *gosnmp.GoSNMP, port string) Reading {
 			}
 		}
 	}
+
 	row := fmt.Sprint(".", index)
 	asked := []string{sysUpTime, ifName + row, ifHCInOctets + row, ifHCOutOctets + row, ifCounterDiscontinuityTime + row}
 	reply, err := client.Get(asked)
@@ -129,6 +131,7 @@ func (p *poller) readPort(client *gosnmp.GoSNMP, port string) Reading {
 	if reply.Error != gosnmp.NoError || len(reply.Variables) != len(asked) {
 		return Reading{Err: silence{fmt.Errorf("the switch answered %v", reply.Error)}}
 	}
+
 	values := reply.Variables
 	number := func(i int) uint64 { return gosnmp.ToBigInt(values[i].Value).Uint64() }
 	name, _ := values[1].Value.([]byte)
@@ -136,10 +139,8 @@ func (p *poller) readPort(client *gosnmp.GoSNMP, port string) Reading {
 		return Reading{Err: errors.New("the switch has renumbered its ports")}
 	}
 	if values[2].Type != gosnmp.Counter64 || values[3].Type != gosnmp.Counter64 {
-		return Reading{
-			Err: errors.New(
-				"the switch shows no 64-bit counters for this port; check the port, and that the SNMP view has ifXTable"),
-		}
+		const remedy = "check the port, and that the SNMP view has ifXTable"
+		return Reading{Err: errors.New("the switch shows no 64-bit counters for this port; " + remedy)}
 	}
 	return Reading{Uptime: number(0), In: number(2), Out: number(3), Epoch: number(4)<<32 | uint64(index)}
 }

@@ -26,11 +26,12 @@ var schema = database.Schema{
 	ID: 0x4c504348,
 	Migrations: []string{`
 		CREATE TABLE series (id INTEGER PRIMARY KEY, site TEXT NOT NULL, test TEXT NOT NULL, UNIQUE (site, test)) STRICT;
-		CREATE TABLE results (series INTEGER NOT NULL, round_ms INTEGER NOT NULL, status TEXT NOT NULL, value REAL, details TEXT NOT NULL) STRICT;
+		CREATE TABLE results (series INTEGER NOT NULL, round_ms INTEGER NOT NULL, status TEXT NOT NULL,
+			value REAL, details TEXT NOT NULL) STRICT;
 		CREATE INDEX results_by_round ON results (series, round_ms, status, value);
 		CREATE TABLE ports (id INTEGER PRIMARY KEY, device TEXT NOT NULL, port TEXT NOT NULL, UNIQUE (device, port)) STRICT;
-		CREATE TABLE samples (port INTEGER NOT NULL, time_ms INTEGER NOT NULL, duration_s REAL NOT NULL, in_bps INTEGER, out_bps INTEGER,
-			problem TEXT NOT NULL, PRIMARY KEY (port, time_ms)) STRICT, WITHOUT ROWID`,
+		CREATE TABLE samples (port INTEGER NOT NULL, time_ms INTEGER NOT NULL, duration_s REAL NOT NULL,
+			in_bps INTEGER, out_bps INTEGER, problem TEXT NOT NULL, PRIMARY KEY (port, time_ms)) STRICT, WITHOUT ROWID`,
 	},
 	// With a write-ahead log, readers would need room on the disk, and leave to write beside the file.
 	Options: "_pragma=busy_timeout(30000)&_pragma=synchronous(EXTRA)",
@@ -105,8 +106,8 @@ func (h *History) explain(err error) error {
 	case err == nil || errors.Is(err, context.Canceled):
 		return err
 	case code == sqlite3.SQLITE_FULL:
-		return fmt.Errorf("the disk of %s is full, and what was stored before is intact; free some space, and set `keep`",
-			h.path)
+		const remedy = "free some space, and set `keep`"
+		return fmt.Errorf("the disk of %s is full, and what was stored before is intact; %s", h.path, remedy)
 	case code == sqlite3.SQLITE_BUSY:
 		return fmt.Errorf("another program keeps %s locked; end its transaction", h.path)
 	case errors.Is(err, database.ErrTooNew):
@@ -162,7 +163,8 @@ const expired = `SELECT results.rowid FROM series CROSS JOIN results ON series =
 	AND ifnull(details ->> 'campaign' = ?2, EXISTS (SELECT 1 FROM json_each(?3) AS own
 		WHERE own.value ->> 'site' = site AND own.value ->> 'test' = test))
 	AND (status NOT IN ('low', 'dropped') OR EXISTS (SELECT 1 FROM results AS later
-		WHERE later.series = results.series AND later.round_ms > results.round_ms AND later.status IN ('ok', 'low', 'dropped')))`
+		WHERE later.series = results.series AND later.round_ms > results.round_ms
+		AND later.status IN ('ok', 'low', 'dropped')))`
 
 // Forget removes what a campaign has stored before some time.
 // It takes small steps, each of which needs little room on the disk.

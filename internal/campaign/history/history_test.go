@@ -64,6 +64,7 @@ func TestWhatIsUsual(t *testing.T) {
 	if got != "ll"+strings.Repeat("d", Remembered+3) {
 		t.Errorf("a drop for good is %s", got)
 	}
+
 	want := "50 Mb/s against a usual 100 Mb/s, for more than 200 rounds"
 	if s[0].Reason != want {
 		t.Errorf("its reason is %q", s[0].Reason)
@@ -72,6 +73,7 @@ func TestWhatIsUsual(t *testing.T) {
 	if got != "olldolldol" {
 		t.Errorf("after some lucky rounds it is %s", got)
 	}
+
 	s = s[:1]
 	got = s.rates(50, 50, 95)
 	if got != "ldo" {
@@ -82,14 +84,22 @@ func TestWhatIsUsual(t *testing.T) {
 	if strings.Contains(got, "d") {
 		t.Errorf("a site that always varies is %s", got)
 	}
+
 	s = nil
 	for i, want := range []Status{OK, OK, OK, Competed, Low, Low, Dropped} {
-		other := map[bool]fabric.Rate{false: 500, true: 550}[want == Competed]
-		got := s.add(Details{Goodput: new(map[bool]fabric.Rate{true: 100, false: 50}[i < 3]), OtherTraffic: other})
+		details := Details{Goodput: new(fabric.Rate(100)), OtherTraffic: 500}
+		if i >= 3 {
+			*details.Goodput = 50
+		}
+		if want == Competed {
+			details.OtherTraffic = 550
+		}
+		got := s.add(details)
 		if got != want {
 			t.Errorf("on a host that is always busy, round %d is %s", i, got)
 		}
 	}
+
 	status := s.add(Details{Goodput: new(fabric.Rate(10)), Settings: "other"})
 	if status != OK {
 		t.Errorf("with other settings it is %s", status)
@@ -119,7 +129,8 @@ func TestOtherTrafficDoesNotExcuseLossOrASmallerMTU(t *testing.T) {
 		for range 3 {
 			s.add(Details{RoundTrip: new(0.01), MTU: 9000})
 		}
-		bad.RoundTrip, bad.OtherTraffic = new(0.01), fabric.Gbit
+		bad.RoundTrip = new(0.01)
+		bad.OtherTraffic = fabric.Gbit
 		for range Remembered + 5 {
 			s.add(bad)
 		}
@@ -130,7 +141,8 @@ func TestOtherTrafficDoesNotExcuseLossOrASmallerMTU(t *testing.T) {
 }
 
 func TestRetentionKeepsTheLastResultOfADrop(t *testing.T) {
-	ctx, old := t.Context(), time.UnixMilli(1.8e12).UTC()
+	ctx := t.Context()
+	old := time.UnixMilli(1.8e12).UTC()
 	h, err := Empty(ctx)
 	if err != nil {
 		t.Fatal(err)
@@ -186,7 +198,8 @@ func TestARouteChangeIsNotedOnceAndRemembered(t *testing.T) {
 }
 
 func TestRetentionLeavesOtherCampaignsAlone(t *testing.T) {
-	ctx, old := t.Context(), time.UnixMilli(1.8e12).UTC()
+	ctx := t.Context()
+	old := time.UnixMilli(1.8e12).UTC()
 	h, err := Take(ctx, filepath.Join(t.TempDir(), "c.db"))
 	if err != nil {
 		t.Fatal(err)
@@ -198,6 +211,7 @@ func TestRetentionLeavesOtherCampaignsAlone(t *testing.T) {
 			Series: Series{"s", "t"}, Round: old, Status: Failed, Details: Details{Campaign: campaign},
 		}))
 	}
+
 	for _, step := range []struct {
 		owner Owner
 		left  string
@@ -232,7 +246,8 @@ func TestALinkToAHistoryHasItsLock(t *testing.T) {
 }
 
 func TestRetentionRemovesOnlyWhatIsOld(t *testing.T) {
-	ctx, now := t.Context(), time.UnixMilli(1.8e12).UTC()
+	ctx := t.Context()
+	now := time.UnixMilli(1.8e12).UTC()
 	h, err := Take(ctx, filepath.Join(t.TempDir(), "a?#%20.db"))
 	if err != nil {
 		t.Fatal(err)
@@ -245,6 +260,7 @@ func TestRetentionRemovesOnlyWhatIsOld(t *testing.T) {
 			t.Fatal(err, other)
 		}
 	}
+
 	rows, err := h.Forget(ctx, Owner{Unsigned: []Series{{"o'; DROP TABLE results", "t"}}}, now)
 	results, _ := h.Results(ctx, "", Span{})
 	samples, _ := h.Samples(ctx, Span{})

@@ -39,8 +39,8 @@ func (h *History) each(ctx context.Context, columns []any, take func() error, qu
 func (h *History) Rounds(ctx context.Context, within Span) (span Span, _ error) {
 	var first, last sql.NullInt64
 	const of = "(round_ms) FROM results WHERE series = series.id AND round_ms BETWEEN ?1 AND ?2))"
-	err := h.db.QueryRowContext(ctx, "SELECT min((SELECT min"+of+", max((SELECT max"+of+" FROM series", within.args()...).
-		Scan(&first, &last)
+	query := "SELECT min((SELECT min" + of + ", max((SELECT max" + of + " FROM series"
+	err := h.db.QueryRowContext(ctx, query, within.args()...).Scan(&first, &last)
 	if first.Valid {
 		span = Span{moment(first.Int64), moment(last.Int64)}
 	}
@@ -122,12 +122,12 @@ func (h *History) Scan(
 	var round int64
 	var status string
 	var value float64
-	return h.each(ctx, []any{&round, &status, &value}, func() error {
+	row := func() error {
 		take(moment(round), Status(status), value, value >= 0)
 		return nil
-	},
-		"SELECT round_ms, status, ifnull(value, -1.0)"+resultsIn+" AND site = ?3 AND test = ?4 ORDER BY round_ms",
-		within.args(of.Site, of.Test)...)
+	}
+	query := "SELECT round_ms, status, ifnull(value, -1.0)" + resultsIn + " AND site = ?3 AND test = ?4 ORDER BY round_ms"
+	return h.each(ctx, []any{&round, &status, &value}, row, query, within.args(of.Site, of.Test)...)
 }
 
 func (h *History) samples(ctx context.Context, query string, args ...any) ([]counters.Sample, error) {
@@ -154,7 +154,8 @@ func (h *History) Samples(ctx context.Context, within Span) ([]counters.Sample, 
 // LastSamples has one for each port that was read within a span.
 func (h *History) LastSamples(ctx context.Context, within Span) ([]counters.Sample, error) {
 	return h.samples(ctx, ` FROM ports CROSS JOIN samples ON samples.port = id
-		AND time_ms = (SELECT max(time_ms) FROM samples WHERE samples.port = id AND time_ms BETWEEN ?1 AND ?2) ORDER BY device, ports.port`, within.args()...)
+		AND time_ms = (SELECT max(time_ms) FROM samples WHERE samples.port = id AND time_ms BETWEEN ?1 AND ?2)
+		ORDER BY device, ports.port`, within.args()...)
 }
 
 // Load is the least, the mean and the most that a port carried one way.
@@ -162,10 +163,11 @@ type Load struct{ Min, Mean, Max float64 }
 
 // PortLoad sums up the samples of a port within a span. It reports whether there are any.
 func (h *History) PortLoad(ctx context.Context, of counters.Sample, within Span) (in, out Load, found bool, _ error) {
-	err := h.each(ctx, []any{&in.Min, &in.Mean, &in.Max, &out.Min, &out.Mean, &out.Max}, func() error {
+	row := func() error {
 		found = true
 		return nil
-	},
+	}
+	err := h.each(ctx, []any{&in.Min, &in.Mean, &in.Max, &out.Min, &out.Mean, &out.Max}, row,
 		"SELECT min(in_bps), avg(in_bps), max(in_bps), min(out_bps), avg(out_bps), max(out_bps)"+samplesIn+
 			" AND device = ?3 AND ports.port = ?4 HAVING count(in_bps) > 0", within.args(of.Device, of.Port)...)
 	return in, out, found, err

@@ -44,8 +44,8 @@ func (r Result) alike(earlier []Result) []Result {
 	})
 }
 
-// habits picks the earlier results that show what is usual, and counts the bad ones since.
-func habits(earlier []Result) (usual []Result, streak int) {
+// usualResults picks the earlier results that show what is usual, and counts the bad ones since.
+func usualResults(earlier []Result) (usual []Result, streak int) {
 	inDrop := false
 	for _, e := range earlier {
 		// The low results that led to a drop are part of it.
@@ -53,7 +53,7 @@ func habits(earlier []Result) (usual []Result, streak int) {
 		if e.Status != OK && len(usual) == 0 {
 			streak++
 		} else if !inDrop {
-			// A dip that passed belongs to the site's habits.
+			// A dip that passed belongs to what is usual at the site.
 			usual = append(usual, e)
 		}
 	}
@@ -69,20 +69,23 @@ func inherited(earlier []Result) []Result {
 	if last.UsualGoodput == nil && last.UsualRoundTrip == nil {
 		return nil
 	}
-	last.Goodput, last.RoundTrip, last.MTU = last.UsualGoodput, last.UsualRoundTrip, last.UsualMTU
+	last.Goodput = last.UsualGoodput
+	last.RoundTrip = last.UsualRoundTrip
+	last.MTU = last.UsualMTU
 	last.OtherTraffic = fabric.Rate(median(earlier, func(e Result) float64 { return float64(e.OtherTraffic) }))
 	return []Result{last}
 }
 
-// shortfall words how a result is clearly worse than the usual ones, if it is, and says whether other traffic explains
-// that.
+// shortfall words how a result is clearly worse than the usual ones, if it is,
+// and says whether other traffic explains that.
 func (r *Result) shortfall(usual []Result, drop fabric.Share) (complaint string, explained bool) {
 	scores := sorted(usual, Result.score)
 	middle := scores[len(scores)/2]
 	quartile := scores[len(scores)/4]
 	extra := float64(r.OtherTraffic) - median(usual, func(e Result) float64 { return float64(e.OtherTraffic) })
 	if r.Goodput != nil {
-		r.UsualGoodput, explained = new(fabric.Rate(middle)), extra > (middle-r.score())/2
+		r.UsualGoodput = new(fabric.Rate(middle))
+		explained = extra > (middle-r.score())/2
 		complaint = fmt.Sprintf("%v against a usual %v", *r.Goodput, *r.UsualGoodput)
 	} else {
 		r.UsualRoundTrip = new(max(0, 1/middle-slack))
@@ -90,6 +93,7 @@ func (r *Result) shortfall(usual []Result, drop fabric.Share) (complaint string,
 		complaint = fmt.Sprintf("%s against a usual %s",
 			fabric.FormatSeconds(*r.RoundTrip), fabric.FormatSeconds(*r.UsualRoundTrip))
 	}
+
 	r.UsualMTU = int(median(usual, func(e Result) float64 { return float64(e.MTU) }))
 	// A site that varies much must fall further, but a tenth is low anywhere.
 	least := max(middle/10, min(middle*float64(1-drop), middle-3*(middle-quartile)))
@@ -126,32 +130,40 @@ func (r Result) BadOnlyOnTheWayBack(least fabric.Share) bool {
 // Judge holds a result against the earlier ones of its series, the latest first.
 func (r *Result) Judge(earlier []Result, limits Limits) {
 	if r.Value() != nil && r.Shared {
-		r.Status, r.Reason = Competed, "other tests ran at the same time, here or at the site"
+		r.Status = Competed
+		r.Reason = "other tests ran at the same time, here or at the site"
 	}
 	if !r.comparable() {
 		return
 	}
+
 	earlier = r.alike(earlier)
-	usual, streak := habits(earlier)
+	usual, streak := usualResults(earlier)
 	if len(usual) < lasting {
 		usual = inherited(earlier)
 	}
-	complaint, explained := "", false
+	complaint := ""
+	explained := false
 	if len(usual) > 0 {
 		complaint, explained = r.shortfall(usual, limits.Drop)
 	}
+
 	complaint = cmp.Or(complaint, r.flaw(limits.Loss))
 	switch {
 	case complaint == "":
 		return
 	case explained:
-		r.Status, r.Reason = Competed, fmt.Sprintf("%s, while this host had %v of other traffic", complaint, r.OtherTraffic)
+		r.Status = Competed
+		r.Reason = fmt.Sprintf("%s, while this host had %v of other traffic", complaint, r.OtherTraffic)
 	case streak+1 < lasting:
-		r.Status, r.Reason = Low, complaint
+		r.Status = Low
+		r.Reason = complaint
 	case streak >= Remembered:
-		r.Status, r.Reason = Dropped, fmt.Sprintf("%s, for more than %d rounds", complaint, Remembered)
+		r.Status = Dropped
+		r.Reason = fmt.Sprintf("%s, for more than %d rounds", complaint, Remembered)
 	default:
-		r.Status, r.Reason = Dropped, fmt.Sprintf("%s, for %d rounds", complaint, streak+1)
+		r.Status = Dropped
+		r.Reason = fmt.Sprintf("%s, for %d rounds", complaint, streak+1)
 	}
 	if len(usual) > 0 && usual[0].Moved && !r.Moved {
 		r.Reason += "; earlier tests were moved to a port by an agent, and this one was not"

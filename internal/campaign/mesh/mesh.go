@@ -58,6 +58,7 @@ func Listen(p *plan.Plan) (serve func(context.Context) error, _ error) {
 	if err != nil {
 		return nil, fmt.Errorf("mesh: %w; give the mesh another `port`, at all sites", err)
 	}
+
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+route, func(w http.ResponseWriter, r *http.Request) {
 		var span history.Span
@@ -119,6 +120,7 @@ func ask(ctx context.Context, client *http.Client, address, name string, span hi
 			query.Set(key, end.Format(time.RFC3339Nano))
 		}
 	}
+
 	target := url.URL{Scheme: "https", Host: address, Path: route, RawQuery: query.Encode()}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {

@@ -44,6 +44,7 @@ func (p *Plan) completeMesh(file *config.File, self string) (err error) {
 	case self != "" && !slices.ContainsFunc(p.Sites, func(s Site) bool { return s.Name == self }):
 		return fmt.Errorf("%s has no site %q; give --as a name from it, such as %q", p.Path, self, p.Sites[0].Name)
 	}
+
 	m.KeyFile = file.Resolve(m.KeyFile)
 	m.Port = cmp.Or(m.Port, meshPort)
 	m.Members = p.Sites
@@ -63,6 +64,7 @@ func findSelf(sites []Site) (string, error) {
 	if err != nil {
 		return "", err
 	}
+
 	hostname, _ := os.Hostname()
 	// Debian's /etc/hosts gives a host's own name an address on the loopback.
 	isOwn := func(addr netip.Addr) bool { return addr.IsLoopback() || own[addr.Unmap().WithZone("")] }
@@ -74,6 +76,7 @@ func findSelf(sites []Site) (string, error) {
 			local[i] = site.Server.Host == hostname || slices.ContainsFunc(addrs, isOwn)
 		})
 	}
+
 	resolving.Wait()
 	var self string
 	for i, site := range sites {

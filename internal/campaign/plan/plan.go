@@ -86,6 +86,7 @@ func LoadAs(path, site string) (*Plan, error) {
 	if !file.Has("tests") {
 		p.Tests = []Test{{Kind: Throughput}, {Kind: Latency}}
 	}
+
 	switch {
 	case len(p.Sites) == 0:
 		return nil, file.Errorf("sites", "`sites` is missing; list them like [dtn1.example.org, 192.0.2.7:5202]")
@@ -107,6 +108,7 @@ func LoadAs(path, site string) (*Plan, error) {
 	case site != "" && p.Mesh == nil:
 		return nil, fmt.Errorf("%s has no `mesh`; leave --as out", path)
 	}
+
 	locate := func(file *config.File) error { return p.completeMesh(file, site) }
 	for _, step := range []func(*config.File) error{
 		p.completeTests, p.completeSites, p.checkSchedules, p.Counters.Complete, locate,
@@ -126,12 +128,14 @@ func (p *Plan) completeHistory(file *config.File) error {
 	if p.Mesh != nil && missing != nil {
 		usual += "." + url.PathEscape(p.Mesh.Self)
 	}
+
 	usual += ".db"
 	p.History = cmp.Or(file.Resolve(p.History), usual)
 	path, err := filepath.Abs(p.Path)
 	if err != nil {
 		return err
 	}
+
 	dir, err := filepath.Abs(filepath.Dir(p.History))
 	if err != nil {
 		return err
@@ -142,6 +146,7 @@ func (p *Plan) completeHistory(file *config.File) error {
 	if filepath.Clean(p.History) != filepath.Clean(usual) {
 		return err
 	}
+
 	for _, site := range p.Sites {
 		for _, test := range site.Tests {
 			p.Owner.Unsigned = append(p.Owner.Unsigned, history.Series{Site: site.Name, Test: test.Name})

@@ -33,7 +33,8 @@ func TestMistakesNameTheirLineAndRemedy(t *testing.T) {
 		"tests: [latency, latency]":            "two tests",
 		"tests: [{kind: latency, streams: 2}]": "no use for `streams`", "tests: [{time: 1s}]": "no `kind`",
 		"tests: [{kind: throughput, direction: up}]": "send or receive", "tests: [{kind: throughput, window: 64}]": "4KiB",
-		"tests: [{kind: copy, command: rsync a b, size: 1M}]": "without a shell", "tests: [{kind: copy, command: [cp]}]": "how much",
+		"tests: [{kind: copy, command: rsync a b, size: 1M}]":      "without a shell",
+		"tests: [{kind: copy, command: [cp]}]":                     "how much",
 		"tests: [{kind: copy, command: [cp, '{site}'], size: 1M}]": "{site} is not a placeholder",
 		"tests: [{kind: copy, command: [cp], size: 1M, dscp: 8}]":  "write {dscp}",
 		"loss: 0%": "more than 0%", "tests: [{kind: latency, every: 1s}]": "one round take 2s",
@@ -61,7 +62,8 @@ func TestMistakesNameTheirLineAndRemedy(t *testing.T) {
 
 func TestASitesSettingsReachItsCommandAsWords(t *testing.T) {
 	p, err := load(t,
-		`{sites: [{host: "[::1]:9", streams: 8, dscp: ef}], tests: [latency, {kind: copy, size: 1G, command: [bbcp, "-s{streams}", "[{host}]:a b", "${x}"]}]}`)
+		`{sites: [{host: "[::1]:9", streams: 8, dscp: ef}], `+
+			`tests: [latency, {kind: copy, size: 1G, command: [bbcp, "-s{streams}", "[{host}]:a b", "${x}"]}]}`)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -94,7 +96,8 @@ func TestATestWithItsOwnEveryHasItsOwnRounds(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	often, seldom := p.ScheduleOf(p.Tests[2]), p.ScheduleOf(p.Tests[0])
+	often := p.ScheduleOf(p.Tests[2])
+	seldom := p.ScheduleOf(p.Tests[0])
 	got := p.Schedules()
 	if !slices.Equal(got[often], []string{"oneway"}) || !slices.Equal(got[seldom], []string{"throughput", "path"}) {
 		t.Errorf("got %v", got)

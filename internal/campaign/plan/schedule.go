@@ -129,7 +129,10 @@ func (p *Plan) checkSchedules(file *config.File) error {
 	for i, test := range p.Tests {
 		key := fmt.Sprintf("tests[%d].every", i)
 		if !file.Has(key) {
-			key = map[bool]string{false: "every", true: "cron"}[file.Has("cron")]
+			key = "every"
+			if file.Has("cron") {
+				key = "cron"
+			}
 		}
 		schedule := p.ScheduleOf(test)
 		interval := schedule.interval()

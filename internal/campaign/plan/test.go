@@ -98,6 +98,7 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 			return file.Errorf(key+"."+name, "a %s test has no use for `%s`; remove it", t.Kind, name)
 		}
 	}
+
 	err = checkShape(t.Streams, has("streams"), t.Window)
 	t.Name = cmp.Or(strings.TrimSpace(t.Name), string(t.Kind))
 	t.Streams = max(1, t.Streams)
@@ -121,6 +122,7 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 		// The command runs in another directory.
 		t.File, _ = filepath.Abs(file.Resolve(t.File))
 	}
+
 	switch {
 	case has("every") && t.Every < time.Second:
 		return file.Errorf(key+".every", "every is out of range; give 1s or more")
@@ -139,6 +141,7 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 	case t.WarmUp%time.Second != 0 || t.WarmUp > iperf3.MaxOmit:
 		return file.Errorf(key+".warm_up", "warm_up must be whole seconds; give 0s to %v", iperf3.MaxOmit)
 	}
+
 	err = cmp.Or(err, checkName(t.Name))
 	if err != nil {
 		return file.Errorf(key, "%w", err)

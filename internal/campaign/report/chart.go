@@ -47,7 +47,7 @@ func (p *Point) add(value float64) {
 	}
 	p.Min = min(p.Min, value)
 	p.Max = max(p.Max, value)
-	p.Mean = p.Mean + (value-p.Mean)/float64(p.Measured)
+	p.Mean += (value - p.Mean) / float64(p.Measured)
 }
 
 // step is the time that one point covers.
@@ -90,20 +90,21 @@ func (r *Reader) Charts(ctx context.Context) (charts Charts, err error) {
 			if sum != nil {
 				chart.Unit = BitsPerSecond
 			}
-			err = cmp.Or(err, r.Scan(ctx, history.Series{Site: site.Name, Test: test.Name},
-				charts.Span, func(round time.Time, status history.Status, value float64, measured bool) {
-					p := chart.point(round, charts.From, width)
-					p.count(status)
-					if measured {
-						p.add(value)
-					}
-					if measured && sum != nil {
-						sum[round.UnixMilli()] += value
-					}
-				}))
+			take := func(round time.Time, status history.Status, value float64, measured bool) {
+				p := chart.point(round, charts.From, width)
+				p.count(status)
+				if measured {
+					p.add(value)
+				}
+				if measured && sum != nil {
+					sum[round.UnixMilli()] += value
+				}
+			}
+			err = cmp.Or(err, r.Scan(ctx, history.Series{Site: site.Name, Test: test.Name}, charts.Span, take))
 			charts.Sites[site.Name] = append(charts.Sites[site.Name], chart)
 		}
 	}
+
 	for _, test := range r.plan.Tests {
 		total := Chart{Name: test.Name, Unit: BitsPerSecond}
 		for _, round := range slices.Sorted(maps.Keys(sums[test.Name])) {

@@ -17,9 +17,14 @@ func TestAnySpanGivesAFewLabelsAndKeepsItsExtremes(t *testing.T) {
 		from := time.Unix(rapid.Int64Range(1.7e9, 1.8e9).Draw(t, "from"), 0)
 		span := history.Span{From: from, To: from.Add(time.Duration(rounds-1) * apart)}
 		chart := Chart{Unit: BitsPerSecond}
-		dip, lowest := rapid.IntRange(0, rounds-1).Draw(t, "dip"), 1e9
+		dip := rapid.IntRange(0, rounds-1).Draw(t, "dip")
+		lowest := 1e9
 		for i := range rounds {
-			chart.point(from.Add(time.Duration(i)*apart), from, step(span)).add(map[bool]float64{true: 1, false: 1e9}[i == dip])
+			value := 1e9
+			if i == dip {
+				value = 1
+			}
+			chart.point(from.Add(time.Duration(i)*apart), from, step(span)).add(value)
 		}
 		for _, p := range chart.Points {
 			lowest = min(lowest, p.Min)

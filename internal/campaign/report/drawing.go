@@ -51,6 +51,7 @@ func (c Chart) Draw(span history.Span, zone *time.Location) Drawing {
 	for _, p := range c.Points {
 		highest = max(highest, p.Max)
 	}
+
 	tick := plot.RoundStep(highest / 5)
 	ticks := math.Floor(highest/tick) + 1
 	y := func(value float64) float64 { return bottom - (bottom-top)*value/tick/ticks }
@@ -65,6 +66,7 @@ func (c Chart) Draw(span history.Span, zone *time.Location) Drawing {
 		trace("grid", "M%g %.1fH%g", left, y(value), right)
 		d.Labels = append(d.Labels, Label{left - 8, int(y(value)) + 4, "end", format(value, c.Unit)})
 	}
+
 	for _, mark := range timeMarks(span, zone) {
 		trace("grid", "M%.1f %gv5", x(mark.at), bottom)
 		d.Labels = append(d.Labels, Label{int(min(x(mark.at), right-24)), bottom + 20, "middle", mark.text})
@@ -82,6 +84,7 @@ func (c Chart) Draw(span history.Span, zone *time.Location) Drawing {
 			trace("band", "L%.1f %.1f", x(p.Time), y(p.Min))
 		}
 	}
+
 	for _, p := range c.Points {
 		if p.Dropped > 0 {
 			trace("dropped", "M%.1f %.1fh0", x(p.Time), y(p.Min))
@@ -92,6 +95,7 @@ func (c Chart) Draw(span history.Span, zone *time.Location) Drawing {
 			trace("failed", "M%.1f %gv-9", x(p.Time), bottom)
 		}
 	}
+
 	for _, class := range []string{"grid", "band", "line", "dots", "competed", "dropped", "failed"} {
 		if layers[class] != nil {
 			d.Paths = append(d.Paths, Path{class, layers[class].String()})
@@ -150,6 +154,7 @@ func timeMarks(span history.Span, zone *time.Location) (marks []timeMark) {
 			apart = min(apart, choice)
 		}
 	}
+
 	for i := 0; ; i++ {
 		at := time.Date(from.Year(), from.Month(), from.Day(), 0, 0, i*int(apart.Seconds()), 0, zone)
 		layout := "15:04"

@@ -61,6 +61,7 @@ func NewMesh(p *plan.Plan, testers []Tester, site string) *Mesh {
 			m.Missing = append(m.Missing, Missing{tester.Name, tester.Err.Error()})
 		}
 	}
+
 	for _, test := range p.Tests {
 		cells := map[[2]string]*Cell{}
 		for _, tester := range testers {
@@ -79,9 +80,8 @@ func NewMesh(p *plan.Plan, testers []Tester, site string) *Mesh {
 }
 
 func (t Tester) cell(other plan.Site, test plan.Test, leastLoss fabric.Share) *Cell {
-	if other.Name == t.Name || !slices.ContainsFunc(other.Tests, func(own plan.Test) bool {
-		return own.Name == test.Name
-	}) {
+	isThisTest := func(own plan.Test) bool { return own.Name == test.Name }
+	if other.Name == t.Name || !slices.ContainsFunc(other.Tests, isThisTest) {
 		return nil
 	}
 	cell := &Cell{Sender: t.Name, Receiver: other.Name, Health: Untested}
@@ -91,6 +91,7 @@ func (t Tester) cell(other plan.Site, test plan.Test, leastLoss fabric.Share) *C
 	if t.Err != nil {
 		cell.Health = Unknown
 	}
+
 	for _, site := range t.Sites {
 		for _, standing := range site.Tests {
 			if site.Name == other.Name && standing.Name == test.Name {
@@ -115,12 +116,14 @@ func newGrid(test string, members []plan.Site, cells map[[2]string]*Cell) Grid {
 		sends[pair[0]] = true
 		receives[pair[1]] = true
 	}
+
 	grid := Grid{Test: test}
 	for _, member := range members {
 		if receives[member.Name] {
 			grid.Receivers = append(grid.Receivers, member.Name)
 		}
 	}
+
 	for _, member := range members {
 		if !sends[member.Name] {
 			continue

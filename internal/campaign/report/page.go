@@ -44,6 +44,7 @@ func (r *Reader) WriteHTML(ctx context.Context, out io.Writer, mesh *Mesh) (err 
 	if err != nil {
 		return err
 	}
+
 	charts, err := r.Charts(ctx)
 	if err != nil {
 		return err
@@ -52,6 +53,7 @@ func (r *Reader) WriteHTML(ctx context.Context, out io.Writer, mesh *Mesh) (err 
 	if r.plan.Mesh != nil {
 		p.Host = cmp.Or(r.plan.Mesh.Self, p.Host)
 	}
+
 	for name, ofSite := range charts.Sites {
 		p.OfSites[name] = DrawAll(ofSite, charts.Span, time.Local)
 	}
@@ -59,6 +61,7 @@ func (r *Reader) WriteHTML(ctx context.Context, out io.Writer, mesh *Mesh) (err 
 	if r.site == "" {
 		p.OfTotals = DrawAll(charts.Totals, charts.Span, time.Local)
 	}
+
 	for _, port := range p.Ports {
 		span := history.Span{From: charts.From, To: port.Time}
 		if span.From.IsZero() || span.From.After(span.To) {
@@ -114,6 +117,7 @@ func Figures(r *history.Result) (s Shown) {
 	if r.MTU > 0 {
 		s.Value += fmt.Sprintf(", MTU %d", r.MTU)
 	}
+
 	s.Why = r.Reason
 	if s.Why == "" && r.RouteChange != nil {
 		s.Why = "the route last changed at " + when(r.RouteChange.Time)

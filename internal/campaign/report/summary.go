@@ -145,8 +145,8 @@ func totals(tests []plan.Test, rated []history.Result) []Total {
 		total := Total{Test: test.Name, AtOnce: newest.AtOnce}
 		for _, r := range rated {
 			if r.Test == test.Name && r.AtOnce == newest.AtOnce && (!r.AtOnce || r.Round.Equal(newest.Round)) {
-				total.Goodput = total.Goodput + *r.Goodput
-				total.Sites = total.Sites + 1
+				total.Goodput += *r.Goodput
+				total.Sites++
 			}
 		}
 		all = append(all, total)
@@ -166,6 +166,7 @@ func (r *Reader) standing(ctx context.Context, site string, test plan.Test) (Sta
 	if err != nil || len(results) == 0 {
 		return standing, err
 	}
+
 	standing.Latest = &results[0]
 	i := slices.IndexFunc(results, telling)
 	if i > 0 && results[i].Status == history.Dropped {

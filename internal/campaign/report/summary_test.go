@@ -38,6 +38,7 @@ func TestTotalsAndHealthGoByWhatWasStored(t *testing.T) {
 		p.Sites = append(p.Sites, plan.Site{Name: name, Tests: tests})
 		add(name, 4, history.OK, false)
 	}
+
 	add("busy", 0, history.Skipped, false)
 	add("well", 2, history.OK, false)
 	got, err := Current(t.Context(), p)
@@ -49,6 +50,7 @@ func TestTotalsAndHealthGoByWhatWasStored(t *testing.T) {
 		got.Totals[0] != (Total{"t", 2 * fabric.Mbit, 2, false}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
+
 	add("forgotten", 1, history.OK, true)
 	add("well", 0, history.OK, true)
 	got, _ = Current(t.Context(), p)

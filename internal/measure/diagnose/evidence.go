@@ -89,14 +89,14 @@ type Sender struct {
 	Window    fabric.Size `json:"window_bytes"`
 	LowWindow fabric.Size `json:"low_window_bytes"`
 
-	Packets  int `json:"sent_packets"`
-	Resent   int `json:"resent_packets"`
-	Needless int `json:"needless_packets"`
-	// EverResent counts from the start of the connection.
-	EverResent int `json:"ever_resent_packets"`
-	Reordered  int `json:"reordered_packets"`
-	// Stalled says that nothing was acknowledged, although there was data and room for it, and OnlySmall that no full-size
-	// segment is known to have arrived.
+	Packets     int `json:"sent_packets"`
+	Retransmits int `json:"resent_packets"`
+	Spurious    int `json:"needless_packets"`
+	// TotalRetransmits counts from the start of the connection.
+	TotalRetransmits int `json:"ever_resent_packets"`
+	Reordered        int `json:"reordered_packets"`
+	// Stalled says that nothing was acknowledged, although there was data and room for it,
+	// and OnlySmall that no full-size segment is known to have arrived.
 	Stalled   bool `json:"stalled"`
 	OnlySmall bool `json:"only_small"`
 	// Heard says that the peer is known to be there.
@@ -181,11 +181,12 @@ func ratio(part, whole float64) float64 {
 // OfSender sums up two or more samples. The caller adds what they do not hold: the host's settings, CPU and link.
 func OfSender(samples []Sample) *Sender {
 	s := series(samples)
-	first, last := s.first(), s.last()
+	first := s.first()
+	last := s.last()
 	timeShare := func(from, to uint64) float64 { return ratio(float64(to-from), float64(s.elapsed().Microseconds())) }
 	queueing := func(x Sample) float64 { return max(0, float64(x.Rtt)-float64(last.Min_rtt)) / 1e6 }
 	window := func(x Sample) float64 { return float64(x.Snd_wnd) }
-	flying := func(x Sample) float64 { return float64(x.Unacked) * float64(x.Snd_mss) }
+	inFlight := func(x Sample) float64 { return float64(x.Unacked) * float64(x.Snd_mss) }
 	sender := &Sender{
 		End:      s.end(s.deliveryRate(), last.Snd_mss, unix.SK_MEMINFO_SNDBUF, unix.SK_MEMINFO_WMEM_QUEUED),
 		Queueing: s.quantile(0.5, queueing), PeakQueueing: s.quantile(0.9, queueing),
@@ -194,21 +195,21 @@ func OfSender(samples []Sample) *Sender {
 
 		// The kernel's timer misses a paced sender that is always just short of the window's edge.
 		WindowBound: max(timeShare(first.Rwnd_limited, last.Rwnd_limited),
-			s.share(func(x Sample) bool { return x.Notsent_bytes > 0 && flying(x) >= 0.85*window(x) })),
+			s.share(func(x Sample) bool { return x.Notsent_bytes > 0 && inFlight(x) >= 0.85*window(x) })),
 		CongestionBound: s.share(func(x Sample) bool { return float64(x.Unacked) >= 0.7*float64(x.Snd_cwnd) }),
 		BufferBound:     timeShare(first.Sndbuf_limited, last.Sndbuf_limited),
 		Empty:           s.share(func(x Sample) bool { return x.Notsent_bytes == 0 }),
 		BehindOne:       s.share(func(x Sample) bool { return x.Unacked == 1 && x.Notsent_bytes > 0 && x.Ca_state == 0 }),
 		InFlight: s.quantile(0.5, func(x Sample) float64 {
-			return ratio(flying(x), flying(x)+float64(x.Notsent_bytes))
+			return ratio(inFlight(x), inFlight(x)+float64(x.Notsent_bytes))
 		}),
 		Window: fabric.Size(s.quantile(1, window)), LowWindow: fabric.Size(s.quantile(0.25, window)),
 
-		Packets: int(last.Data_segs_out - first.Data_segs_out), Resent: int(last.Total_retrans - first.Total_retrans),
-		Needless:   int(last.Dsack_dups - first.Dsack_dups),
-		Reordered:  int(last.Reord_seen - first.Reord_seen),
-		EverResent: int(last.Total_retrans),
-		Heard:      last.Segs_in != first.Segs_in,
+		Packets: int(last.Data_segs_out - first.Data_segs_out), Retransmits: int(last.Total_retrans - first.Total_retrans),
+		Spurious:         int(last.Dsack_dups - first.Dsack_dups),
+		Reordered:        int(last.Reord_seen - first.Reord_seen),
+		TotalRetransmits: int(last.Total_retrans),
+		Heard:            last.Segs_in != first.Segs_in,
 		Stalled: last.Bytes_acked == first.Bytes_acked &&
 			first.Unacked+first.Notsent_bytes > 0 && last.Snd_wnd >= last.Snd_mss,
 		OnlySmall: last.Bytes_acked < uint64(last.Delivered)*uint64(last.Snd_mss)/2 &&
@@ -219,6 +220,7 @@ func OfSender(samples []Sample) *Sender {
 	if limit < 1<<50 && limit != 1<<32-1 {
 		sender.PacingCap = fabric.Rate(8 * limit)
 	}
+
 	const parts = 4
 	var rates []float64
 	for i := 0; i < parts && len(s) > parts; i++ {
@@ -234,7 +236,8 @@ func OfSender(samples []Sample) *Sender {
 // OfReceiver is OfSender for the other end.
 func OfReceiver(samples []Sample) *Receiver {
 	s := series(samples)
-	first, last := s.first(), s.last()
+	first := s.first()
+	last := s.last()
 	rate := fabric.RateOf(last.Bytes_received-first.Bytes_received, s.elapsed())
 	return &Receiver{
 		End:        s.end(rate, last.Rcv_mss, unix.SK_MEMINFO_RCVBUF, unix.SK_MEMINFO_RMEM_ALLOC),

@@ -145,7 +145,7 @@ func delayedAck(c Connection) (Limit, bool) {
 	limit := DelayedAck.Because(
 		"write each message in one call, or set TCP_NODELAY; also check that the socket buffers are not tiny",
 		"data waited for the delayed ACK of a single packet %s of the time", percent(s.BehindOne))
-	return limit, s.BehindOne > 0.25 && s.PeakQueueing > leastWait && s.Resent == 0
+	return limit, s.BehindOne > 0.25 && s.PeakQueueing > leastWait && s.Retransmits == 0
 }
 
 // fillsQueue reports whether a wait is more than some part of the round trip, and the transfer's own doing.
@@ -162,7 +162,7 @@ func (c Connection) standingQueue() bool {
 	s := c.Sender
 	// A window that is cut at each overflow fills a short queue only now and then.
 	// Reordered packets make the minimum round trip too low.
-	overflows := s.Resent > 0 && c.fillsQueue(s.PeakQueueing, 0.25)
+	overflows := s.Retransmits > 0 && c.fillsQueue(s.PeakQueueing, 0.25)
 	return (c.fillsQueue(s.Queueing, 0.15) || overflows || c.refillsQueue()) && !s.oftenReordered()
 }
 
@@ -177,20 +177,21 @@ func (s *Sender) reordered() bool { return 1000*s.Reordered > s.Packets }
 
 func (s *Sender) oftenReordered() bool { return 20*s.Reordered > s.Packets }
 
-func (s *Sender) retransmitShare() float64 { return ratio(float64(s.Resent), float64(s.Packets)) }
+func (s *Sender) retransmitShare() float64 { return ratio(float64(s.Retransmits), float64(s.Packets)) }
 
 // describeRetransmits puts the losses into words.
 // The evidence leaves out a connection's start, which often has most of them.
 func (s *Sender) describeRetransmits() string {
-	if s.EverResent > s.Resent {
+	if s.TotalRetransmits > s.Retransmits {
 		return fmt.Sprintf("%d of the last %d packets were retransmitted, and %d before that",
-			s.Resent, s.Packets, s.EverResent-s.Resent)
+			s.Retransmits, s.Packets, s.TotalRetransmits-s.Retransmits)
 	}
-	return fmt.Sprintf("%d of the last %d packets were retransmitted", s.Resent, s.Packets)
+	return fmt.Sprintf("%d of the last %d packets were retransmitted", s.Retransmits, s.Packets)
 }
 
 func peerWindow(c Connection) (Limit, bool) {
-	s, r := c.Sender, c.Receiver
+	s := c.Sender
+	r := c.Receiver
 	if s.WindowBound < 0.2 {
 		return Limit{}, false
 	}
@@ -278,10 +279,10 @@ func idleSender(c Connection) (Limit, bool) {
 func reordering(c Connection) (Limit, bool) {
 	s := c.Sender
 	limit := Reordering.Because(reorderingRemedy,
-		"%d of %d retransmits were spurious, and %d packets arrived out of order", s.Needless, s.Resent, s.Reordered)
-	manySpurious := 2*s.Needless > s.Resent || (s.oftenReordered() && 8*s.Needless > s.Resent)
-	slowsDown := !s.ignoresLoss() || 10*s.Resent > s.Packets
-	return limit, s.Resent >= 3 && s.reordered() && manySpurious && slowsDown
+		"%d of %d retransmits were spurious, and %d packets arrived out of order", s.Spurious, s.Retransmits, s.Reordered)
+	manySpurious := 2*s.Spurious > s.Retransmits || (s.oftenReordered() && 8*s.Spurious > s.Retransmits)
+	slowsDown := !s.ignoresLoss() || 10*s.Retransmits > s.Packets
+	return limit, s.Retransmits >= 3 && s.reordered() && manySpurious && slowsDown
 }
 
 // ignoresLoss is true of the algorithms that follow the delivery rate.
@@ -298,23 +299,23 @@ func loss(c Connection) (Limit, bool) {
 		const shallow = 0.03
 		return limit, share > heavyLoss && !c.standingQueue() && !c.fillsQueue(s.PeakQueueing, shallow)
 	}
-	if s.Resent == 0 {
+	if s.Retransmits == 0 {
 		limit.Evidence = fmt.Sprintf(
 			"the congestion window has not recovered from %d lost packets, and there is no sign of congestion now",
-			s.EverResent)
+			s.TotalRetransmits)
 	}
-	return limit, s.EverResent > 0 && s.CongestionBound > 0.5 && !c.standingQueue() && !s.levelsOff()
+	return limit, s.TotalRetransmits > 0 && s.CongestionBound > 0.5 && !c.standingQueue() && !s.levelsOff()
 }
 
 // levelsOff reports whether a window that keeps growing only fills a short queue, and adds nothing to the rate.
 func (s *Sender) levelsOff() bool {
-	return s.Unsteadiness < 0.05 && s.Resent*1000 < s.Packets && s.PeakQueueing > 0.02*s.RoundTrip
+	return s.Unsteadiness < 0.05 && s.Retransmits*1000 < s.Packets && s.PeakQueueing > 0.02*s.RoundTrip
 }
 
 func bottleneck(c Connection) (Limit, bool) {
 	s := c.Sender
 	switch {
-	case s.Growth > 1.5 && s.EverResent == 0:
+	case s.Growth > 1.5 && s.TotalRetransmits == 0:
 		return Unknown.Because("measure for longer", "the rate was still rising"), true
 	case s.Empty > 0.2:
 		return Limit{}, false

@@ -16,32 +16,81 @@ func TestLookAlikes(t *testing.T) {
 		want   Cause
 	}{
 		"BBR, steady":        {func(*Sender) {}, Link},
-		"BBR with some loss": {func(s *Sender) { s.Resent = 300 }, Unknown},
+		"BBR with some loss": {func(s *Sender) { s.Retransmits = 300 }, Unknown},
 		"BBR with heavy loss": {
-			func(s *Sender) { s.Resent, s.Buffer.Size, s.InFlight = 1000, s.Buffer.Ceiling, 0.9 }, Loss,
+			func(s *Sender) {
+				s.Retransmits = 1000
+				s.Buffer.Size = s.Buffer.Ceiling
+				s.InFlight = 0.9
+			}, Loss,
 		},
 		"BBR overflows a shallow queue": {
-			func(s *Sender) { s.Resent, s.RoundTrip, s.PeakQueueing, s.Unsteadiness = 540, 0.1, 0.01, 0.03 }, Link,
+			func(s *Sender) {
+				s.Retransmits = 540
+				s.RoundTrip = 0.1
+				s.PeakQueueing = 0.01
+				s.Unsteadiness = 0.03
+			}, Link,
 		},
-		"a sender that is its one core": {func(s *Sender) { s.CPU, s.Fill, s.Empty = 1, 0, 1 }, CPU},
+		"a sender that is its one core": {func(s *Sender) {
+			s.CPU = 1
+			s.Fill = 0
+			s.Empty = 1
+		}, CPU},
 		"another thread takes a core": {
-			func(s *Sender) { s.CPU, s.AnyThread, s.Fill, s.Empty = 1, true, 0, 1 }, Application,
+			func(s *Sender) {
+				s.CPU = 1
+				s.AnyThread = true
+				s.Fill = 0
+				s.Empty = 1
+			}, Application,
 		},
-		"spinning behind a full queue": {func(s *Sender) { s.CPU, s.RoundTrip, s.Queueing = 1, 0.0001, 0.01 }, Link},
-		"a peer that has gone":         {func(s *Sender) { s.Stalled, s.OnlySmall = true, true }, Unknown},
-		"one that is still there":      {func(s *Sender) { s.Stalled, s.OnlySmall, s.Heard = true, true, true }, MTU},
+		"spinning behind a full queue": {func(s *Sender) {
+			s.CPU = 1
+			s.RoundTrip = 0.0001
+			s.Queueing = 0.01
+		}, Link},
+		"a peer that has gone": {func(s *Sender) {
+			s.Stalled = true
+			s.OnlySmall = true
+		}, Unknown},
+		"one that is still there": {func(s *Sender) {
+			s.Stalled = true
+			s.OnlySmall = true
+			s.Heard = true
+		}, MTU},
 		"jitter on a lossy path": {func(s *Sender) {
-			s.Congestion, s.Rate, s.Queueing, s.Resent, s.EverResent = "cubic", 3*fabric.Mbit, 0.01, 90, 90
+			s.Congestion = "cubic"
+			s.Rate = 3 * fabric.Mbit
+			s.Queueing = 0.01
+			s.Retransmits = 90
+			s.TotalRetransmits = 90
 		}, Loss},
 		"a short queue that overflows": {
-			func(s *Sender) { s.Congestion, s.PeakQueueing, s.Resent, s.EverResent = "cubic", 0.015, 50, 90 }, Link,
+			func(s *Sender) {
+				s.Congestion = "cubic"
+				s.PeakQueueing = 0.015
+				s.Retransmits = 50
+				s.TotalRetransmits = 90
+			}, Link,
 		},
-		"overtaking looks like queueing": {func(s *Sender) {
-			s.Congestion, s.RoundTrip, s.Queueing, s.Resent, s.Needless, s.Reordered = "cubic", 0, 0.04, 200, 60, 2000
+		"reordering looks like queueing": {func(s *Sender) {
+			s.Congestion = "cubic"
+			s.RoundTrip = 0
+			s.Queueing = 0.04
+			s.Retransmits = 200
+			s.Spurious = 60
+			s.Reordered = 2000
 		}, Reordering},
 		"so does a little of it": {func(s *Sender) {
-			s.Congestion, s.RoundTrip, s.Queueing = "cubic", 0.00003, 0.02
-			s.Packets, s.Resent, s.EverResent, s.Needless, s.Reordered = 33085, 103, 103, 1, 927
+			s.Congestion = "cubic"
+			s.RoundTrip = 0.00003
+			s.Queueing = 0.02
+			s.Packets = 33085
+			s.Retransmits = 103
+			s.TotalRetransmits = 103
+			s.Spurious = 1
+			s.Reordered = 927
 		}, Unknown},
 		"too short": {func(s *Sender) { s.Seconds = 0.1 }, Unknown},
 	} {
@@ -79,8 +128,10 @@ func TestAFullBufferOnALossyPathBlamesTheReaderOnlyForDataItCouldRead(t *testing
 			s := &samples[look]
 			s.At = time.Unix(0, 0).Add(time.Duration(look) * SampleInterval)
 			s.Unread = test.unread(look)
-			s.Rcv_ooopack, s.Bytes_received = uint32(10*look), uint64(look)<<16
-			s.Memory[unix.SK_MEMINFO_RCVBUF], s.Memory[unix.SK_MEMINFO_RMEM_ALLOC] = size, size*3/4
+			s.Rcv_ooopack = uint32(10 * look)
+			s.Bytes_received = uint64(look) << 16
+			s.Memory[unix.SK_MEMINFO_RCVBUF] = size
+			s.Memory[unix.SK_MEMINFO_RMEM_ALLOC] = size * 3 / 4
 		}
 		got := Judge(Connection{Receiver: OfReceiver(samples)})
 		if got.Cause != test.want {
@@ -99,14 +150,21 @@ func TestAWindowThatRegrowsIsHeldByLossOnlyWhileTheLinkHasRoom(t *testing.T) {
 			s := &samples[look]
 			s.At = time.Unix(0, 0).Add(time.Duration(look) * SampleInterval)
 			s.Snd_cwnd = firstWindow + uint32(look)
-			s.Unacked, s.Snd_mss, s.Notsent_bytes, s.Snd_wnd, s.Total_retrans = s.Snd_cwnd, segment, 1<<20, 1<<24, 30
+			s.Unacked = s.Snd_cwnd
+			s.Snd_mss = segment
+			s.Notsent_bytes = 1 << 20
+			s.Snd_wnd = 1 << 24
+			s.Total_retrans = 30
 			s.Min_rtt = uint32(least.Microseconds())
 			s.Rtt = s.Min_rtt * max(s.Snd_cwnd, packetsThatFit) / packetsThatFit
 			arrived += float64(s.Snd_cwnd) * float64(SampleInterval.Microseconds()) / float64(s.Rtt)
-			s.Data_segs_out, s.Delivered, s.Bytes_acked = uint32(arrived), uint32(arrived), uint64(arrived*segment)
+			s.Data_segs_out = uint32(arrived)
+			s.Delivered = uint32(arrived)
+			s.Bytes_acked = uint64(arrived * segment)
 		}
 		sender := OfSender(samples)
-		sender.Congestion, sender.Buffer.Ceiling = "cubic", fabric.MiB
+		sender.Congestion = "cubic"
+		sender.Buffer.Ceiling = fabric.MiB
 		got := Judge(Connection{Sender: sender, Total: sender.Rate})
 		if got.Cause != want {
 			t.Errorf("on a path that holds %d packets: %+v", packetsThatFit, got)

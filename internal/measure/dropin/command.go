@@ -63,8 +63,12 @@ func parse(args []string) (*command, error) {
 		noLimit = time.Hour
 	)
 	c := &command{port: iperf3.DefaultPort}
-	c.Parallel, c.Duration, c.Interval = 1, usualDuration, time.Second
-	c.Patience, c.ConnectTime, c.WholeWindow = usualPatience, noLimit, true
+	c.Parallel = 1
+	c.Duration = usualDuration
+	c.Interval = time.Second
+	c.Patience = usualPatience
+	c.ConnectTime = noLimit
+	c.WholeWindow = true
 
 	options := c.options()
 	flags := pflag.NewFlagSet("iperf3", pflag.ContinueOnError)
@@ -75,6 +79,7 @@ func parse(args []string) (*command, error) {
 			flag.NoOptDefVal = bare
 		}
 	}
+
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(fullName(options, name))
 	})
@@ -135,7 +140,9 @@ func (c *command) settle() error {
 	if c.UDP && !c.has("bitrate") {
 		c.Rate = 1 << 20
 	}
-	c.GSO, c.GRO = c.GSO && c.UDP, c.GRO && c.UDP
+
+	c.GSO = c.GSO && c.UDP
+	c.GRO = c.GRO && c.UDP
 	limited := c.Bytes > 0 || c.Blocks > 0
 	if c.File != "" && !c.server && !c.Reverse && !limited && !c.has("time") {
 		// A file that cannot be opened fails the test, with its cause.
@@ -181,6 +188,7 @@ func (c *command) checkTest() error {
 			ends++
 		}
 	}
+
 	streams := c.Parallel
 	if c.Bidirectional {
 		streams *= 2

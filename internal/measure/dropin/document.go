@@ -95,13 +95,22 @@ type settings struct {
 }
 
 func settingsOf(test iperf3.Test, every time.Duration) settings {
-	number := map[bool]int{true: 1}
 	s := settings{
-		Protocol: "TCP", Streams: test.Parallel, Length: test.Length, TOS: test.TOS,
-		Omit: int(test.Omit.Seconds()), Duration: int(test.Duration.Seconds()), Bytes: test.Bytes, Blocks: test.Blocks,
-		Rate: int64(test.Rate), KernelRate: int64(test.KernelRate), Interval: every.Seconds(),
-		Reverse: number[test.Reverse], Bidirectional: number[test.Bidirectional],
-		GSO: number[test.GSO], GRO: number[test.GRO],
+		Protocol:      "TCP",
+		Streams:       test.Parallel,
+		Length:        test.Length,
+		TOS:           test.TOS,
+		Omit:          int(test.Omit.Seconds()),
+		Duration:      int(test.Duration.Seconds()),
+		Bytes:         test.Bytes,
+		Blocks:        test.Blocks,
+		Rate:          int64(test.Rate),
+		KernelRate:    int64(test.KernelRate),
+		Interval:      every.Seconds(),
+		Reverse:       choose(test.Reverse, 1, 0),
+		Bidirectional: choose(test.Bidirectional, 1, 0),
+		GSO:           choose(test.GSO, 1, 0),
+		GRO:           choose(test.GRO, 1, 0),
 	}
 	if test.UDP {
 		s.Protocol = "UDP"
@@ -161,6 +170,7 @@ func sumOf(rows []figures) figures {
 		lost += valueOf(row.Lost)
 		jitter += valueOf(row.Jitter) / float64(len(rows))
 	}
+
 	first := rows[0]
 	sum := newFigures(0, first.Start, first.End, bytes, first.Sender)
 	sum.Omitted = first.Omitted

@@ -18,6 +18,7 @@ func (r *Report) Passed(seen stream.Interval) {
 	} else if test.Parallel > 1 {
 		r.line(separator)
 	}
+
 	r.headed = true
 	var entry interval
 	remark := choose(seen.WarmUp, "(omitted)", "")
@@ -63,6 +64,7 @@ func (r *Report) intervalRow(seen stream.Interval, index int, sending bool) figu
 		from += r.setup.Test.Omit
 		to += r.setup.Test.Omit
 	}
+
 	row := newFigures(socketNumber(index), from.Seconds(), to.Seconds(), progress.Bytes, sending)
 	row.Omitted = new(seen.WarmUp)
 	switch {

@@ -33,6 +33,7 @@ func Main(args []string) (succeeded bool) {
 		fmt.Print(versionText())
 		return true
 	}
+
 	for _, warning := range c.warnings {
 		fmt.Fprintln(os.Stderr, "warning:", warning)
 	}
@@ -45,7 +46,8 @@ func Main(args []string) (succeeded bool) {
 }
 
 func (c *command) run(ctx context.Context) (succeeded bool) {
-	c.Out, c.Errors = os.Stdout, os.Stderr
+	c.Out = os.Stdout
+	c.Errors = os.Stderr
 	started := newDaemonStart()
 	defer started.done()
 	closeFiles, err := c.openFiles()

@@ -47,6 +47,7 @@ func formatAmount(bytes float64, unit byte) string {
 		base = 1000
 		name = "bits"
 	}
+
 	power := strings.IndexRune(prefixes, unicode.ToUpper(rune(unit))) + 1
 	if power == 0 {
 		for power < len(prefixes) && amount >= math.Pow(base, float64(power+1)) {
@@ -57,6 +58,7 @@ func formatAmount(bytes float64, unit byte) string {
 		amount /= math.Pow(base, float64(power))
 		name = prefixes[power-1:power] + name
 	}
+
 	decimals := 0
 	if amount < 9.995 {
 		decimals = 2

@@ -23,7 +23,8 @@ func (c *command) openFiles() (closeAll func(), _ error) {
 		if err != nil {
 			return nil, fileError(errorLogFile, "--logfile", err)
 		}
-		c.Out, c.Errors = log, log
+		c.Out = log
+		c.Errors = log
 	}
 	if c.pidFile != "" {
 		err := writePID(c.pidFile)

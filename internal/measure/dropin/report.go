@@ -44,12 +44,14 @@ func NewReport(style Style, host string) *Report {
 // Asked implements iperf3.Observer.
 func (r *Report) Asked(setup iperf3.Setup) {
 	r.setup = setup
-	test, now := setup.Test, time.Now()
+	test := setup.Test
+	now := time.Now()
 	r.document.Title = test.Title
 	r.document.ExtraData = test.ExtraData
 	if r.server && test.WantsOutput {
 		r.kept = &strings.Builder{}
 	}
+
 	asked := &request{
 		Timestamp: timestamp{now.UTC().Format(http.TimeFormat), now.Unix(), now.UnixMilli()},
 		Cookie:    setup.Cookie, Rate: int64(test.Rate), KernelRate: int64(test.KernelRate),
@@ -61,6 +63,7 @@ func (r *Report) Asked(setup iperf3.Setup) {
 	if !r.server {
 		r.detail("Control connection MSS %d", setup.MSS)
 	}
+
 	r.detail("Time: %s", asked.Timestamp.Time)
 	if r.server {
 		asked.Client = &peer{setup.Peer.Addr().WithZone("").String(), setup.Peer.Port()}
@@ -72,6 +75,7 @@ func (r *Report) Asked(setup iperf3.Setup) {
 	if test.Reverse && !r.server {
 		r.line("Reverse mode, remote host %s is sending", r.host)
 	}
+
 	r.detail("      Cookie: %s", setup.Cookie)
 	if !test.UDP && test.MSS > 0 {
 		asked.MSS = test.MSS
@@ -155,6 +159,7 @@ func (r *Report) Finish(result throughput.Result, err error) (succeeded bool) {
 	if err != nil {
 		r.document.Error = stockMessage(err, r.server)
 	}
+
 	switch {
 	case r.JSON:
 		r.finishJSON(v)
@@ -188,6 +193,7 @@ func (r *Report) finishJSON(v verdict) {
 	if d.Text != "" {
 		r.event("server_output_text", d.Text)
 	}
+
 	last := d.End
 	last.Verdict = &v
 	r.event("end", last)

@@ -21,6 +21,7 @@ func (r *Report) Ended(outcome iperf3.Outcome, err error) {
 			outcome.Theirs = append(outcome.Theirs, stream.Report{Seconds: ours.Seconds, Retransmits: -1})
 		}
 	}
+
 	r.line(separator)
 	r.detail("Test Complete. Summary Results:")
 	r.heading(r.setup.Test.Bidirectional, r.summaryColumns(outcome))
@@ -31,7 +32,8 @@ func (r *Report) Ended(outcome iperf3.Outcome, err error) {
 		if r.setup.Test.UDP {
 			mixed = new(mixedRow(sent, received))
 			// Only with UDP does that key say which of the two rows this is.
-			sent.Sender, received.Sender = true, false
+			sent.Sender = true
+			received.Sender = false
 		}
 		if i == 0 {
 			e.Sum = mixed
@@ -44,6 +46,7 @@ func (r *Report) Ended(outcome iperf3.Outcome, err error) {
 		}
 		r.describeHosts(outcome, w)
 	}
+
 	r.document.Output = outcome.Output
 	if outcome.Output.JSON != nil {
 		r.line("\nServer JSON output:\n%s", harmless(encoded("\t", outcome.Output.JSON)))
@@ -99,6 +102,7 @@ func (r *Report) summarize(outcome iperf3.Outcome, w way) (sent, received figure
 		sentRows = append(sentRows, sent)
 		receivedRows = append(receivedRows, received)
 	}
+
 	sent = sumOf(sentRows)
 	received = sumOf(receivedRows)
 	if r.setup.Test.Parallel > 1 {
@@ -187,6 +191,7 @@ func (r *Report) describeHosts(outcome iperf3.Outcome, w way) {
 	if r.setup.Test.UDP {
 		return
 	}
+
 	e.SenderCongestion = outcome.Ours[w.first].Congestion
 	e.ReceiverCongestion = outcome.Theirs[w.first].Congestion
 	if !w.sending {

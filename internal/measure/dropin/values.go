@@ -106,7 +106,8 @@ func (c *command) setFamily(family string) setter {
 
 func (c *command) setProtocol(udp, multipath bool) setter {
 	return func(string) error {
-		c.UDP, c.MPTCP = udp, multipath
+		c.UDP = udp
+		c.MPTCP = multipath
 		return nil
 	}
 }

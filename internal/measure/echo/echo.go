@@ -97,6 +97,7 @@ func Open(to netip.Addr, options Options) (s *Socket, err error) {
 				"this user may not send ICMP: %w; use sudo, or add your group to the sysctl net.ipv4.ping_group_range", err)
 		}
 	}
+
 	var id [2]byte
 	rand.Read(id[:])
 	s.id = binary.BigEndian.Uint16(id[:])
@@ -112,6 +113,7 @@ func Open(to netip.Addr, options Options) (s *Socket, err error) {
 	if options.Whole && to.Is6() {
 		err = cmp.Or(err, unix.SetsockoptInt(s.fd, s.level, unix.IPV6_DONTFRAG, 1))
 	}
+
 	err = cmp.Or(err, unix.Connect(s.fd, kernel.Sockaddr(netip.AddrPortFrom(to, 0))))
 	if err != nil {
 		s.Close()
@@ -130,13 +132,14 @@ func (s *Socket) Headers() int { return s.ipBytes + icmpHeader }
 // What cannot leave this host gets no answer.
 func (s *Socket) Send(payload, ttl int) (sequence uint16, err error) {
 	s.sequence++
-	request, err := (&icmp.Message{
-		Type: s.request, Body: &icmp.Echo{ID: int(s.id), Seq: int(s.sequence), Data: make([]byte, payload)},
-	}).Marshal(nil)
+	body := &icmp.Echo{ID: int(s.id), Seq: int(s.sequence), Data: make([]byte, payload)}
+	message := icmp.Message{Type: s.request, Body: body}
+	request, err := message.Marshal(nil)
 	err = cmp.Or(err, unix.SetsockoptInt(s.fd, s.level, s.ttl, cmp.Or(ttl, -1)))
 	if err != nil {
 		return 0, err
 	}
+
 	// An error about an earlier request fails the next call once, whatever that is.
 	for range 3 {
 		s.sent[s.sequence] = time.Now()

@@ -143,6 +143,7 @@ func (c *Client) run(ctx context.Context, group *stream.Group, observer Observer
 	if err != nil {
 		return err
 	}
+
 	err = c.options.checkWindow(test.Window, group.Sockets())
 	if err != nil {
 		return err
@@ -151,6 +152,7 @@ func (c *Client) run(ctx context.Context, group *stream.Group, observer Observer
 		outcome.Lightpath = true
 		outcome.HeldTo = c.notice.HeldTo
 	}
+
 	emptyFile(group, test.Reverse)
 	outcome.RoundTrip = c.control.roundTrip()
 	observer.Started(group.Sockets())
@@ -172,6 +174,7 @@ func (c *Client) exchangeResults(outcome *Outcome) error {
 	if outcome.Test.WantsOutput {
 		limit = maxOutput
 	}
+
 	var theirs results
 	err = c.control.receive(&theirs, limit)
 	if err != nil {
@@ -180,6 +183,7 @@ func (c *Client) exchangeResults(outcome *Outcome) error {
 	if c.expect(displayResults) == nil {
 		_ = c.control.say(done)
 	}
+
 	outcome.TheirCPU = theirs.cpu()
 	outcome.Others = max(0, theirs.Others)
 	outcome.Output = theirs.Output
@@ -210,6 +214,7 @@ func (c *Client) prepare(ctx context.Context, test Test, add func(fd int, role s
 	case test.reflect && (c.notice == nil || !c.notice.Reflecting):
 		return ErrNoReflector
 	}
+
 	for i, role := range test.clientRoles() {
 		fd, err := c.openStream(ctx, test, i)
 		if err != nil {
@@ -220,6 +225,7 @@ func (c *Client) prepare(ctx context.Context, test Test, add func(fd int, role s
 			return err
 		}
 	}
+
 	err = c.expect(testStart)
 	if err != nil && c.doubtful {
 		return c.noAnswer()
@@ -249,7 +255,8 @@ func (c *Client) reflector(ctx context.Context, test Test) (fd int, err error) {
 	defer context.AfterFunc(ctx, c.Close)()
 	test.Parallel = 1
 	test.reflect = true
-	test.UDP, test.Length = true, stream.MinDatagram
+	test.UDP = true
+	test.Length = stream.MinDatagram
 	fd = -1
 	err = c.prepare(ctx, test, func(opened int, _ stream.Role) error {
 		fd = opened

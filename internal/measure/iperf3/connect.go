@@ -52,6 +52,7 @@ func (c *Client) openConnection(
 		// The last test's connection may linger on that port.
 		dialer.Control = prepare(tune, c.options.bindToDevice, reuseAddress)
 	}
+
 	dialer.SetMultipathTCP(multipath)
 	conn, err := dialer.DialContext(ctx, "tcp", c.Address().String())
 	if err != nil {
@@ -62,6 +63,7 @@ func (c *Client) openConnection(
 	if multipath && !agreed {
 		return 0, errFellBack
 	}
+
 	err = control{conn}.write(c.cookie)
 	if err != nil {
 		return 0, err
@@ -99,6 +101,7 @@ func (c *Client) introduce(ctx context.Context, fd int) error {
 	if err != nil {
 		return err
 	}
+
 	wait := 250*time.Millisecond + 2*time.Duration(c.control.info().Rtt)*time.Microsecond
 	settled := false
 	for try := 1; try <= tries && !settled; try++ {
@@ -113,6 +116,7 @@ func (c *Client) introduce(ctx context.Context, fd int) error {
 			}
 		}
 	}
+
 	c.doubtful = true
 	c.unanswered++
 	if c.unanswered > 1 && !settled {

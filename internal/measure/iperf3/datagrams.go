@@ -96,8 +96,8 @@ func (p *datagramPort) serve() {
 	}
 }
 
-// welcome makes a stream of a hello. It returns the hellos of others that the new socket caught before it was
-// connected.
+// welcome makes a stream of a hello.
+// It returns the hellos of others that the new socket caught before it was connected.
 func (p *datagramPort) welcome(from netip.AddrPort) (caught []netip.AddrPort) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -105,6 +105,7 @@ func (p *datagramPort) welcome(from netip.AddrPort) (caught []netip.AddrPort) {
 	if e == nil || e.wanted == 0 {
 		return nil
 	}
+
 	dialer := net.Dialer{Control: p.share, LocalAddr: net.UDPAddrFromAddrPort(addrPortOf(e.session.control.LocalAddr()))}
 	conn, err := dialer.Dial("udp", from.String())
 	if err != nil {
@@ -115,6 +116,7 @@ func (p *datagramPort) welcome(from netip.AddrPort) (caught []netip.AddrPort) {
 	if err != nil {
 		return nil
 	}
+
 	for data := make([]byte, len(hello)+1); ; {
 		size, sender, err := unix.Recvfrom(fd, data, unix.MSG_DONTWAIT)
 		if err != nil {
@@ -125,11 +127,12 @@ func (p *datagramPort) welcome(from netip.AddrPort) (caught []netip.AddrPort) {
 			caught = append(caught, other)
 		}
 	}
+
 	// A stock client would take a second copy of the answer for data.
 	_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
 	_, _ = conn.Write(helloReply)
-	e.wanted = e.wanted - 1
-	e.order = e.order + 1
+	e.wanted--
+	e.order++
 	e.session.arrivals <- arrival{fd, e.order}
 	return caught
 }

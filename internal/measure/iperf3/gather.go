@@ -64,6 +64,7 @@ func (s *session) gather(ctx context.Context, add func(fd int, role stream.Role)
 			}
 		}
 	}
+
 	for stop(); len(s.arrivals) > 0; {
 		arrived = append(arrived, <-s.arrivals)
 	}

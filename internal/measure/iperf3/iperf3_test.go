@@ -53,7 +53,8 @@ func framed(text string) string {
 }
 
 func TestTheServerSurvivesBadClients(t *testing.T) {
-	address, cookie := serve(t), strings.Repeat("c", cookieSize)
+	address := serve(t)
+	cookie := strings.Repeat("c", cookieSize)
 	for said, want := range map[string]int32{
 		"\xff\xff\xff\xff":              ErrorParameters,
 		framed("{"):                     ErrorParameters,
@@ -75,6 +76,7 @@ func TestTheServerSurvivesBadClients(t *testing.T) {
 		}
 		conn.Close()
 	}
+
 	outcome, err := run(t.Context(), address, Test{Parallel: 2, Bytes: 1 << 20})
 	must(t, err)
 	if outcome.Theirs[0].Bytes+outcome.Theirs[1].Bytes != 1<<20 {
@@ -117,7 +119,10 @@ func TestTestsTakeTurnsOrAreMarkedAsShared(t *testing.T) {
 		address := serve(t)
 		first, err := Dial(t.Context(), address, ClientOptions{})
 		must(t, err)
-		c.first.Parallel, c.first.Bytes, c.second.Parallel, c.second.Bytes = 1, 1000, 1, 1000
+		c.first.Parallel = 1
+		c.first.Bytes = 1000
+		c.second.Parallel = 1
+		c.second.Bytes = 1000
 		var second Outcome
 		outcome, failure := first.Run(t.Context(), c.first, onStart{call: func() {
 			second, err = run(t.Context(), address, c.second)
@@ -147,6 +152,7 @@ func TestUDPGoesOnlyToTheControlConnectionsAddress(t *testing.T) {
 		must(t, err)
 		conns = append(conns, conn)
 	}
+
 	_, err = io.ReadFull(conns[1], make([]byte, 1000))
 	must(t, errors.Join(err, conns[0].SetDeadline(time.Now().Add(50*time.Millisecond))))
 	_, err = conns[0].Read(make([]byte, 100))

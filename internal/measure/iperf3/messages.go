@@ -22,10 +22,12 @@ func (f *flag) UnmarshalJSON([]byte) error {
 	*f = true
 	return nil
 }
+
 func (f *numberFlag) UnmarshalJSON([]byte) error {
 	*f = true
 	return nil
 }
+
 func (numberFlag) MarshalJSON() ([]byte, error) { return []byte("1"), nil }
 
 // number reads whole numbers as any iperf3 writes them: with exponents, as null, and -1 as 2^64-1.
@@ -207,6 +209,7 @@ func (p parameters) test() (Test, error) {
 	} else if p.Bytes > 0 || p.Blocks > 0 {
 		seconds = 0
 	}
+
 	ours := cmp.Or(p.Lightpath, &extras{})
 	response := ours.Response
 	shortest := number(1)
@@ -219,6 +222,7 @@ func (p parameters) test() (Test, error) {
 		lengthError = ErrorDatagramLength
 		length = cmp.Or(p.Length, 1460)
 	}
+
 	for _, field := range []struct {
 		name               string
 		value, least, most number
@@ -235,6 +239,7 @@ func (p parameters) test() (Test, error) {
 			return Test{}, errorf(field.errorNumber, "%s is %d; give %d to %d", field.name, field.value, field.least, field.most)
 		}
 	}
+
 	switch {
 	case bool(p.SCTP):
 		return Test{}, notImplemented("sctp")

@@ -18,6 +18,7 @@ func (s *session) reflect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
 	err = s.control.notify(noticeMessage{Reflecting: true})
 	if err != nil {
 		return err
@@ -36,6 +37,7 @@ func (s *session) reflect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
 	// The client's probes and its wait for late replies come on top.
 	const overrun = 2 * time.Minute
 	ctx, cancel := context.WithTimeout(ctx, s.test.Duration+overrun)

@@ -26,6 +26,7 @@ func ListenAndServe(
 		}
 		defer reflector.Close()
 	}
+
 	server, err := Listen(address, options, log)
 	if err != nil {
 		return err

@@ -78,7 +78,7 @@ func Listen(address string, options ServerOptions, log *slog.Logger) (*Server, e
 		}
 	}
 	s := &Server{
-		options: options, log: log, turns: &turns{running: map[*company]bool{}}, listener: listener.(*net.TCPListener),
+		options: options, log: log, turns: &turns{running: map[*runningTest]bool{}}, listener: listener.(*net.TCPListener),
 		sessions: map[string]*session{}, pending: map[netip.Addr]int{},
 	}
 	s.datagrams, err = listenDatagrams("udp"+options.Family, listener.Addr().String(), options.Local)
@@ -150,6 +150,7 @@ func (s *Server) sort(ctx context.Context, conn *net.TCPConn, order int) {
 		_ = c.write(errorBytes(ErrorNotAllowed))
 		return
 	}
+
 	fresh := &session{
 		server: s, control: c, cookie: cookieText(cookie), client: from, arrivals: make(chan arrival, 2*MaxStreams),
 	}
@@ -194,6 +195,7 @@ func (s *Server) admit(session *session, test *Test) (heldTo fabric.Rate, err er
 	if !test.UDP {
 		asked = fabric.Slower(test.Rate, test.KernelRate)
 	}
+
 	switch {
 	case test.Parallel > s.options.Streams:
 		return 0, errorf(ErrorStreams, "a test may have %d streams; lower --parallel", s.options.Streams)
@@ -218,12 +220,13 @@ func (s *Server) admit(session *session, test *Test) (heldTo fabric.Rate, err er
 			heldTo = each
 		}
 	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.allStreams+streams > maxAllStreams {
 		return 0, errorf(ErrorStreams, "other tests have taken all streams; try again later")
 	}
-	s.allStreams = s.allStreams + streams
+	s.allStreams += streams
 	session.reserved = streams
 	return heldTo, nil
 }

@@ -46,6 +46,7 @@ func (s *session) serve(ctx context.Context, release func()) {
 		s.fail(ctx, err)
 		return
 	}
+
 	end, err := s.takeTurn()
 	if errors.Is(err, ErrTurnTaken) || errors.Is(err, ErrInUse) {
 		_ = s.control.notify(noticeMessage{TurnTaken: errors.Is(err, ErrTurnTaken), InUse: errors.Is(err, ErrInUse)})
@@ -60,6 +61,7 @@ func (s *session) serve(ctx context.Context, release func()) {
 		s.fail(ctx, s.reflect(ctx))
 		return
 	}
+
 	s.observer = Unobserved{}
 	if s.server.options.Observe != nil {
 		s.observer = s.server.options.Observe()
@@ -74,6 +76,7 @@ func (s *session) serve(ctx context.Context, release func()) {
 	if err != nil && ctx.Err() != nil {
 		err = errServerQuit
 	}
+
 	s.observer.Ended(outcome, err)
 	if err == nil {
 		err = s.sendResults(outcome)
@@ -82,6 +85,7 @@ func (s *session) serve(ctx context.Context, release func()) {
 		s.fail(ctx, err)
 		return
 	}
+
 	s.server.log.Info("test done", "client", s.client, "result", summary(outcome))
 	release()
 	if s.control.say(displayResults) == nil {
@@ -140,14 +144,17 @@ func (s *session) run(ctx context.Context, group *stream.Group, outcome *Outcome
 	if s.asked.Lightpath != nil {
 		err = s.control.notify(noticeMessage{HeldTo: outcome.HeldTo})
 	}
+
 	s.test.MSS = 0 // The client's SYN has set it for both ends.
-	s.test.CPU, s.test.SendTimeout = cmp.Or(s.test.CPU, options.CPU), options.SendTimeout
+	s.test.CPU = cmp.Or(s.test.CPU, options.CPU)
+	s.test.SendTimeout = options.SendTimeout
 	group.Options = s.test.Options
 	group.LinkSpeed = options.linkSpeed(s.client)
 	// The client must get all that it waits for, although datagrams are lost, and the two warm-ups end apart.
 	if !s.test.UDP && s.test.Omit == 0 && (s.test.Reverse || s.test.Bidirectional) {
 		group.ToSend.Limit = s.test.budget()
 	}
+
 	err = cmp.Or(err, options.openFile(group, !s.test.Reverse))
 	if err != nil {
 		return err
@@ -156,6 +163,7 @@ func (s *session) run(ctx context.Context, group *stream.Group, outcome *Outcome
 	if err != nil {
 		return err
 	}
+
 	err = options.checkWindow(s.test.Window, group.Sockets())
 	if err != nil {
 		return err
@@ -227,6 +235,7 @@ func (s *session) transfer(ctx context.Context, group *stream.Group) ([]stream.R
 	if s.test.Duration > 0 {
 		longest = s.test.Duration + min(max(patience, stream.Patience), longestOverrun)
 	}
+
 	policer := policer{limit: options.Rate}
 	if s.test.UDP && options.Rate > 0 {
 		options.Interval = cmp.Or(options.Interval, time.Second)
@@ -284,6 +293,7 @@ func summary(outcome Outcome) string {
 			sent += uint64(report.Delivered)
 		}
 	}
+
 	protocol := fabric.TCP
 	elapsed := fabric.Seconds(reports[0].Seconds)
 	if test.UDP {

@@ -32,11 +32,11 @@ func TakeHostTurn() (release func(), _ error) {
 // turns lets the tests that ask for it run one at a time, and counts for each test the others that it met.
 type turns struct {
 	mu      sync.Mutex
-	running map[*company]bool
+	running map[*runningTest]bool
 }
 
-// company is a running test.
-type company struct {
+// runningTest is what turns knows of a test.
+type runningTest struct {
 	party  string
 	alone  bool
 	idle   bool
@@ -57,7 +57,8 @@ func (t *turns) begin(test Test, fromThisHost bool) (end func() (others int), er
 	if err != nil {
 		return nil, err
 	}
-	ours := &company{party: test.Party, alone: test.Alone}
+
+	ours := &runningTest{party: test.Party, alone: test.Alone}
 	for other := range t.running {
 		// A turn that is only held loads no link.
 		if !other.idle && !test.reflect && (test.Party == "" || other.party != test.Party) {
@@ -65,6 +66,7 @@ func (t *turns) begin(test Test, fromThisHost bool) (end func() (others int), er
 			ours.others++
 		}
 	}
+
 	ours.idle = test.reflect
 	t.running[ours] = true
 	return sync.OnceValue(func() int {

@@ -41,9 +41,8 @@ type Cycle struct {
 func FindCycle(s Series) *Cycle {
 	for stride := 1; ; stride = min(16*stride, (len(s.Trips)+mostPoints-1)/mostPoints) {
 		trips := s.Trips[max(0, len(s.Trips)-stride*mostPoints):]
-		cycle := search(condense(trips, stride, slices.Max), condense(trips, stride, func(v []float64) float64 {
-			return quantile(0.5, v)
-		}))
+		median := func(v []float64) float64 { return quantile(0.5, v) }
+		cycle := search(condense(trips, stride, slices.Max), condense(trips, stride, median))
 		if cycle != nil {
 			cycle.Period *= float64(stride) * s.Interval
 			if cycle.Slope != nil {
@@ -98,6 +97,7 @@ func findWave(points []float64) (cycle *Cycle, explained float64) {
 	if !ok {
 		return nil, 0
 	}
+
 	period := 1 / found.frequency
 	profile, explained := fold(points, period)
 	cycle = &Cycle{Kind: Wave, Period: period, Size: slices.Max(profile) - slices.Min(profile)}
@@ -201,8 +201,8 @@ func transformed(points []float64, change func(float64) complex128) []complex128
 	for i, point := range points {
 		if !math.IsNaN(point) {
 			signal[i] = change(point)
-			sum = sum + signal[i]
-			count = count + 1
+			sum += signal[i]
+			count++
 		}
 	}
 	for i, point := range points {

@@ -19,7 +19,8 @@ func generate(random *rand.Rand, count int, micros func(i float64) float64) Seri
 }
 
 func noise(r *rand.Rand, kind, count int) func(float64) float64 {
-	state, step := 0.0, float64(r.IntN(count))
+	state := 0.0
+	step := float64(r.IntN(count))
 	return []func(float64) float64{
 		func(float64) float64 { return 186 + 30*r.NormFloat64() },
 		func(float64) float64 { return 71 + 231*r.Float64() },
@@ -66,7 +67,10 @@ func TestPatternsAreFoundWithTheirPeriodAndSize(t *testing.T) {
 		source := new(rand.PCG)
 		r := rand.New(source)
 		during := func(i, period, length float64) float64 {
-			return map[bool]float64{true: 1}[math.Mod(i+3, period) < length]
+			if math.Mod(i+3, period) < length {
+				return 1
+			}
+			return 0
 		}
 		for name, test := range map[string]struct {
 			want   Cycle

@@ -20,6 +20,7 @@ func ReadFile(path string, interval time.Duration) (Result, error) {
 		defer opened.Close()
 		file = opened
 	}
+
 	recording, err := Parse(file.Name(), file)
 	if err != nil {
 		return Result{}, err
@@ -31,6 +32,7 @@ func ReadFile(path string, interval time.Duration) (Result, error) {
 		result.Notes = append(result.Notes, "the file does not say how far apart the pings were, "+
 			"so ping's usual 1 s is assumed; if that is wrong, give --interval")
 	}
+
 	result.Notes = append(result.Notes, recording.Notes...)
 	if recording.Bounded {
 		const note = "times that the file gives as <1ms count as 1 ms, so the figures are upper bounds"

@@ -62,10 +62,13 @@ func UnderLoad(ctx context.Context, to netip.Addr, options Options, load Load) (
 	for i, percent := range []fabric.Rate{10, 50, 75, 90} {
 		step(fmt.Sprintf("%d%%", int(percent)), 1+i, func(test *iperf3.Test) { test.KernelRate = part(percent) })
 	}
+
 	step("125%, UDP", len(steps), func(test *iperf3.Test) {
 		// One socket's buffer is smaller than most queues, and would hold its sender back before they overflow.
 		const sockets = 16
-		test.UDP, test.Parallel, test.Rate = true, sockets, part(125)/sockets
+		test.UDP = true
+		test.Parallel = sockets
+		test.Rate = part(125) / sockets
 	})
 	for _, pings := range series {
 		all.Interval = pings.Interval
@@ -82,7 +85,9 @@ func (l Load) beside(
 		return series, Step{Offered: new(fabric.Rate(0)), Summary: series.Summary()}, errors.Join(err, ctx.Err())
 	}
 	test := l.Base
-	test.Parallel, test.Duration, test.Interval = 1, options.Duration+2*settleTime, settleTime
+	test.Parallel = 1
+	test.Duration = options.Duration + 2*settleTime
+	test.Interval = settleTime
 	change(&test.Test)
 	running := make(chan struct{}, 1)
 	ended := make(chan throughput.Result, 1)
@@ -98,6 +103,7 @@ func (l Load) beside(
 		return Series{}, Step{}, cmp.Or(result.Err(), errors.New("the load ended at once"))
 	case <-running:
 	}
+
 	series, err := Ping(ctx, to, options)
 	result := <-ended
 	step := Step{Goodput: result.Goodput, Summary: series.Summary()}

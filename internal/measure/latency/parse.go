@@ -77,6 +77,7 @@ func Parse(name string, text io.Reader) (Recording, error) {
 			}
 		}
 	}
+
 	err := lines.Err()
 	if err != nil {
 		return Recording{}, fmt.Errorf("%s: %w; give the text that ping printed", name, err)
@@ -105,8 +106,9 @@ func (r *Recording) reconcile(s *summary, headed bool, errors int) {
 	if len(r.Trips) == 0 && s.received > 0 {
 		return
 	}
-	// Most pings print nothing for a loss. A text that has lost its start says nothing of how many followed the last
-	// reply.
+
+	// Most pings print nothing for a loss.
+	// A text that has lost its start says nothing of how many followed the last reply.
 	agrees := s.received >= received && s.received <= received+errors
 	if headed && agrees && s.sent <= MaxPings {
 		r.extend(s.sent)
@@ -142,6 +144,7 @@ func (p *parser) take(line string) error {
 		_, rest, _ := strings.Cut(line, sequence[0])
 		trip = tripPattern.FindStringSubmatch(rest)
 	}
+
 	switch {
 	case sequence != nil && trip == nil && strings.Contains(line, "ttl="):
 		return nil // A reply whose line was cut short is no loss.
@@ -156,6 +159,7 @@ func (p *parser) take(line string) error {
 		}
 		return err
 	}
+
 	header := headerPattern.FindStringSubmatch(line)
 	if header != nil && strings.ContainsAny(line, "0123456789") &&
 		strings.HasPrefix(line, "PING") && !strings.HasPrefix(line, "PING:") {
@@ -196,6 +200,7 @@ func (p *parser) place(sequence int, answered bool) (position int, err error) {
 		(p.summary != nil || (position == 0 && len(p.Trips) > 10)) {
 		return 0, errSecondRun
 	}
+
 	err = checkLength(position + 1)
 	if err != nil {
 		return 0, err

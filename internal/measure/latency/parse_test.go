@@ -119,14 +119,17 @@ func TestWindowsInAnyLanguageAndEncoding(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		language := rapid.SampledFrom(windowsLanguages).Draw(t, "language")
 		milliseconds := rapid.SliceOfN(rapid.IntRange(0, 3), 1, 12).Draw(t, "trips")
-		lines, want, received := []string{"", language.lines[0]}, "", 0
+		lines := []string{"", language.lines[0]}
+		want := ""
+		received := 0
 		for _, trip := range milliseconds {
 			if trip == 0 {
-				lines, want = append(lines, language.lines[2]), want+" NaN"
+				lines = append(lines, language.lines[2])
+				want += " NaN"
 			} else {
 				lines = append(lines, fmt.Sprintf(language.lines[1], trip))
-				want = want + fmt.Sprint(" ", trip)
-				received = received + 1
+				want += fmt.Sprint(" ", trip)
+				received++
 			}
 		}
 		sent := len(milliseconds)
@@ -206,7 +209,8 @@ func TestWhatPingWritesIsReadBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		micros := rapid.SliceOfN(rapid.IntRange(0, 3000), 1, 50).Draw(t, "trips")
 		first := rapid.SampledFrom([]int{0, 1, 65520}).Draw(t, "first")
-		micros[0], micros[len(micros)-1] = 1, 1
+		micros[0] = 1
+		micros[len(micros)-1] = 1
 		var text string
 		for i, trip := range micros {
 			if trip > 0 {

@@ -48,9 +48,11 @@ func Ping(ctx context.Context, to netip.Addr, options Options) (Series, error) {
 	if err != nil {
 		return Series{}, err
 	}
+
 	socket.Next(ctx, time.Now().Add(min(p.Timeout, time.Second)))
 
-	started, last := time.Now(), time.Now()
+	started := time.Now()
+	last := time.Now()
 	for ctx.Err() == nil && (p.Duration == 0 || time.Since(started) < p.Duration) {
 		sequence, err := socket.Send(p.Size, 0)
 		if err != nil {
@@ -71,13 +73,17 @@ func Ping(ctx context.Context, to netip.Addr, options Options) (Series, error) {
 			p.Progress(len(p.series.Trips), p.received)
 		}
 	}
+
 	p.listen(ctx, last.Add(p.Timeout), func() bool { return p.received == len(p.series.Trips) })
 	p.series.Interval = p.Interval.Seconds()
 	if p.Interval == 0 {
 		p.series.Interval = last.Sub(started).Seconds() / float64(max(1, len(p.series.Trips)-1))
 	}
-	for open := 0.0; ctx.Err() != nil && open < p.Timeout.Seconds() && len(p.series.Trips) > 0 &&
-		math.IsNaN(p.series.Trips[len(p.series.Trips)-1]); open += p.series.Interval {
+	lastUnanswered := func() bool {
+		trips := p.series.Trips
+		return len(trips) > 0 && math.IsNaN(trips[len(trips)-1])
+	}
+	for open := 0.0; ctx.Err() != nil && open < p.Timeout.Seconds() && lastUnanswered(); open += p.series.Interval {
 		p.series.Trips = p.series.Trips[:len(p.series.Trips)-1]
 	}
 	return p.series, nil

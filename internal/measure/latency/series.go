@@ -91,12 +91,14 @@ func (s Series) Summary() Summary {
 	if len(trips) > 1 {
 		summary.Jitter = new(stat.Mean(differences(trips), nil))
 	}
+
 	slices.Sort(trips)
 	at := func(q float64) *float64 { return new(stat.Quantile(q, stat.Empirical, trips, nil)) }
 	mean, deviation := stat.PopMeanStdDev(trips, nil)
 	if math.IsNaN(deviation) { // Rounding can make a variance of zero negative.
 		deviation = 0
 	}
+
 	summary.Mean = &mean
 	summary.Deviation = &deviation
 	summary.Min = at(0)

@@ -30,8 +30,8 @@ func (a *analyser) power(frequency float64) float64 {
 	return real(value)*real(value) + imag(value)*imag(value)
 }
 
-// strongest returns the strongest tone that noise would show less often than falseAlarms, or the fundamental of which
-// it is an overtone.
+// strongest returns the strongest tone that noise would show less often than falseAlarms,
+// or the fundamental of which it is an overtone.
 func (a *analyser) strongest(signal []complex128, bothWays bool, falseAlarms float64) (best tone, found bool) {
 	clear(a.buffer[copy(a.buffer, signal):])
 	fourier.CoefficientsRadix2(a.buffer)
@@ -41,6 +41,7 @@ func (a *analyser) strongest(signal []complex128, bothWays bool, falseAlarms flo
 	for _, value := range signal {
 		energy += real(value * cmplx.Conj(value))
 	}
+
 	lowest := 0
 	if bothWays {
 		lowest = -len(a.buffer) / 2
@@ -61,6 +62,7 @@ func (a *analyser) strongest(signal []complex128, bothWays bool, falseAlarms flo
 	if !found {
 		return best, false
 	}
+
 	for divisor := 6.0; divisor >= 2 && !bothWays; divisor-- {
 		lower := best.frequency / divisor
 		if lower*length > leastCycles-0.25 && a.power(lower) > best.power/4 && a.chance(lower) < falseAlarms {

@@ -47,8 +47,9 @@ func findSpikes(points []float64) *Cycle {
 	for ; len(spikes) >= leastCycles; spikes = spikes[:2*len(spikes)/3] {
 		phases := make([]float64, len(spikes))
 		// Each step moves the last cycle by one point.
-		for period := max(shortest, length/float64(3*len(spikes))); period <=
-			length/(leastCycles-1); period += period / length {
+		firstPeriod := max(shortest, length/float64(3*len(spikes)))
+		lastPeriod := length / (leastCycles - 1)
+		for period := firstPeriod; period <= lastPeriod; period += period / length {
 			for i, s := range spikes {
 				phases[i] = s.at - period*math.Floor(s.at/period)
 			}
@@ -71,6 +72,7 @@ func findSpikes(points []float64) *Cycle {
 	if best == nil {
 		return nil
 	}
+
 	var cycles, times, heights []float64
 	for _, s := range best {
 		cycles = append(cycles, math.Round((s.at-best[0].at)/bestPeriod))

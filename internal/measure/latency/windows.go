@@ -99,7 +99,8 @@ func addressIn(line string) string {
 
 // clockPattern is a time of day at a line's start, as scripts put it there, with any date before it.
 var clockPattern = regexp.MustCompile(
-	`^[\[\s]*(?:\S{2,4} )?(?:[\d./\-, ]*[ T])?\d{1,2}:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d| ?[AP]M)?(?:[\]\s|>-]+|:\s+|$)`)
+	`^[\[\s]*(?:\S{2,4} )?(?:[\d./\-, ]*[ T])?\d{1,2}:\d\d:\d\d(?:[.,]\d+)?` +
+		`(?:Z|[+-]\d\d:?\d\d| ?[AP]M)?(?:[\]\s|>-]+|:\s+|$)`)
 
 func withoutClock(line string) string {
 	return strings.TrimSpace(clockPattern.ReplaceAllString(line, ""))

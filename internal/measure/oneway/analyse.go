@@ -22,12 +22,13 @@ func (r recording) analyse(options Options) Result {
 	})
 	result.Stateful = r.countsSoundly(reflections)
 	result.Backward.Duplicates = len(r.replies) - len(reflections)
-	result.Backward.Reordered = overtaken(reflections, order(result.Stateful, func(x reply) time.Time { return x.Sent }))
+	byDeparture := order(result.Stateful, func(x reply) time.Time { return x.Sent })
+	result.Backward.Reordered = countReordered(reflections, byDeparture)
 
 	slices.SortStableFunc(reflections, order(result.Stateful, func(x reply) time.Time { return x.Received }))
 	requests := distinct(reflections, func(x reply) uint32 { return x.RequestSequence })
 	result.Forward.Duplicates = len(reflections) - len(requests)
-	result.Forward.Reordered = overtaken(requests, byRequest)
+	result.Forward.Reordered = countReordered(requests, byRequest)
 
 	slices.SortFunc(requests, byRequest)
 	result.Lost = len(r.sent) - len(requests)
@@ -52,6 +53,7 @@ func (r recording) countsSoundly(reflections []reply) bool {
 	if !slices.ContainsFunc(all, func(x reply) bool { return x.Sequence != x.RequestSequence }) {
 		return false
 	}
+
 	slices.SortStableFunc(all, byReflection)
 	// Cores that receive at the same time may swap two packets after they have been stamped.
 	const swapped = 10 * time.Millisecond
@@ -95,8 +97,8 @@ func distinct[Key comparable](replies []reply, keyOf func(reply) Key) (firsts []
 	return firsts
 }
 
-// overtaken counts the packets that arrived after one that left later.
-func overtaken(arrivals []reply, departure func(a, b reply) int) (count int) {
+// countReordered counts the packets that arrived after one that left later.
+func countReordered(arrivals []reply, departure func(a, b reply) int) (count int) {
 	newest := 0
 	for i := range arrivals {
 		if departure(arrivals[i], arrivals[newest]) < 0 {
@@ -116,14 +118,15 @@ func (r recording) placeLosses(result *Result, reflections, requests []reply) {
 			"because the reflector does not number its replies in one sequence (it may be stateless)")
 		return
 	}
+
 	back := 0
 	if result.Lost > 0 {
 		back, result.Unplaced = r.lostOnTheWayBack(reflections, requests)
 	}
 	// A reply that is late may have been held up in either direction.
 	late := min(r.late, max(0, back))
-	back = back - late
-	result.Unplaced = result.Unplaced + late
+	back -= late
+	result.Unplaced += late
 	back = max(0, min(back, result.Lost-result.Unplaced))
 	there := result.Lost - result.Unplaced - back
 	if result.Unplaced > 0 {
@@ -139,7 +142,8 @@ func (r recording) placeLosses(result *Result, reflections, requests []reply) {
 }
 
 func (r recording) lostOnTheWayBack(reflections, requests []reply) (lost, unplaced int) {
-	last, tail := r.opening, len(r.sent)
+	last := r.opening
+	tail := len(r.sent)
 	if len(requests) > 0 {
 		last = reflections[len(reflections)-1]
 		tail -= int(requests[len(requests)-1].RequestSequence-r.first) + 1

@@ -40,7 +40,8 @@ func (n network) play() Result {
 	// The reflector's count wraps on the way.
 	count := uint32(math.MaxUint32 - 3)
 	r := recording{first: 2, local: n.local}
-	r.opening.Sequence, r.opening.Received = count, start.Add(n.offset)
+	r.opening.Sequence = count
+	r.opening.Received = start.Add(n.offset)
 	var arrivals []reply
 	for i := range n.count {
 		r.sent = append(r.sent, start.Add(time.Duration(i)*10*ms))
@@ -48,6 +49,7 @@ func (n network) play() Result {
 			arrivals = append(arrivals, reply{stamp.Reply{RequestSequence: r.first + uint32(i)}, r.sent[i].Add(delay)})
 		}
 	}
+
 	byArrival := func(a, b reply) int { return a.arrived.Compare(b.arrived) }
 	slices.SortStableFunc(arrivals, byArrival)
 	for i, x := range arrivals {
@@ -55,7 +57,8 @@ func (n network) play() Result {
 		if n.jump != nil {
 			count += uint32(n.jump(i))
 		}
-		x.Sequence, x.Clock = count, n.remote
+		x.Sequence = count
+		x.Clock = n.remote
 		if n.stateless {
 			x.Sequence = x.RequestSequence
 		}
@@ -65,11 +68,13 @@ func (n network) play() Result {
 			r.replies = append(r.replies, reply{x.Reply, x.arrived.Add(delay)})
 		}
 	}
+
 	slices.SortStableFunc(r.replies, byArrival)
 	r.closing = &reply{Reply: stamp.Reply{Sequence: count + 1, RequestSequence: r.first + uint32(n.count)}}
 	r.closing.Received = start.Add(n.offset + time.Hour)
 	if n.stateless {
-		r.opening.Sequence, r.closing.Sequence = 0, r.closing.RequestSequence
+		r.opening.Sequence = 0
+		r.closing.Sequence = r.closing.RequestSequence
 	}
 	return r.analyse(Usual)
 }
@@ -155,6 +160,7 @@ func TestDelayNeedsClocksThatAreSynchronizedAndPlausible(t *testing.T) {
 	if r.Forward.Delay.P50 != 0.03 || r.Backward.Delay.P50 != 0.01 || *r.Clocks.Error != 0.002 || len(r.Notes) > 0 {
 		t.Errorf("got %+v", r)
 	}
+
 	for want, change := range map[string]func(*network){
 		"the reflector's clock": func(n *network) { n.remote.Synchronized = false },
 		"this host's clock":     func(n *network) { n.local.Synchronized = false },

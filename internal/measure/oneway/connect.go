@@ -38,6 +38,7 @@ func Check(ctx context.Context, target Target) error {
 	if s.open(ctx, openingTries) {
 		return nil
 	}
+
 	knocking.Wait()
 	if closed == nil {
 		return nil
@@ -72,6 +73,7 @@ func (s *session) connect(ctx context.Context, target Target) (_ netip.AddrPort,
 	if s.open(ctx, firstTries) {
 		return reflector, s.socket.Close, nil
 	}
+
 	direct := s.socket
 	server := netip.AddrPortFrom(target.Addr, target.ServerPort)
 	hangUp, err = s.askServer(ctx, server)
@@ -84,6 +86,7 @@ func (s *session) connect(ctx context.Context, target Target) (_ netip.AddrPort,
 		const text = "no packet of %d bytes comes back; check that the firewalls allow UDP port %d, and check the path MTU"
 		return server, nil, cmp.Or(ctx.Err(), fmt.Errorf(text, s.Size, server.Port()))
 	}
+
 	s.socket = direct
 	if s.open(ctx, openingTries) {
 		return reflector, direct.Close, nil

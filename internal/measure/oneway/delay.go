@@ -62,7 +62,8 @@ func (r recording) fillDelays(result *Result, requests []reply, clockError time.
 		result.note(text, fabric.FormatSeconds(apart))
 	default:
 		clocks.Synchronized = true
-		result.Forward.Delay, result.Backward.Delay = forward, backward
+		result.Forward.Delay = forward
+		result.Backward.Delay = backward
 	}
 	if !clocks.Synchronized {
 		clocks.Drift = drift(trips)
@@ -111,6 +112,7 @@ func drift(trips []trip) float64 {
 	if third == 0 {
 		return 0
 	}
+
 	slope := func(delay func(trip) float64) float64 {
 		quicker := func(a, b trip) int { return cmp.Compare(delay(a), delay(b)) }
 		early := slices.MinFunc(trips[:third], quicker)

@@ -32,6 +32,7 @@ func (r Result) Figures() []plot.Figure {
 	if r.Clocks.Synchronized {
 		points.Title = "Delay each way"
 	}
+
 	for _, d := range r.Directions() {
 		least := 0.0
 		if d.Delay != nil {

@@ -180,7 +180,8 @@ func (s *session) measure(ctx context.Context) error {
 		due := started.Add(time.Duration(len(s.sent)) * s.Interval)
 		s.listen(ctx, due, func() bool { return len(s.sent) == s.Count })
 	}
-	// After Ctrl-C, what is on its way still counts.
+
+	// After Ctrl-C, what is in flight still counts.
 	patience := s.Timeout
 	if ctx.Err() != nil {
 		patience = min(patience, time.Second)

@@ -39,8 +39,8 @@ func Format(path string) (string, error) {
 	return format, nil
 }
 
-// Bytes encodes a picture. An SVG is laid out for Roboto, which few viewers have, so it also names fonts that are as
-// narrow.
+// Bytes encodes a picture. An SVG is laid out for Roboto, which few viewers have,
+// so it also names fonts that are as narrow.
 func Bytes(painter *charts.Painter) ([]byte, error) {
 	picture, err := painter.Bytes()
 	return bytes.ReplaceAll(picture, []byte("'Roboto Medium',"), []byte("Roboto,Arial,Helvetica,")), err
@@ -112,7 +112,8 @@ func RoundStep(least float64) float64 {
 
 // axis has round labels, and covers the values and, if it is to, zero.
 func axis(title string, fromZero bool, series []Series) []charts.ValueAxisOption {
-	low, high := math.Inf(1), 0.0
+	low := math.Inf(1)
+	high := 0.0
 	for _, s := range series {
 		for _, value := range s.Values {
 			if !math.IsNaN(value) {
@@ -127,6 +128,7 @@ func axis(title string, fromZero bool, series []Series) []charts.ValueAxisOption
 	if high == 0 {
 		high = 1
 	}
+
 	step := RoundStep((high - low) / 6)
 	first := math.Floor(low / step)
 	last := math.Floor(high/step+0.1) + 1
@@ -205,6 +207,7 @@ func (p Points) draw(painter *charts.Painter) error {
 	for i := range labels {
 		labels[i] = number(end * float64(i) / float64(len(labels)-1))
 	}
+
 	var values [][][]float64
 	for _, s := range p.Series {
 		byColumn := make([][]float64, len(labels))
@@ -219,6 +222,7 @@ func (p Points) draw(painter *charts.Painter) error {
 		}
 		values = append(values, byColumn)
 	}
+
 	_, legend := unzip(p.Series)
 	chart := charts.NewScatterChartOptionWithSeries(charts.NewSeriesListScatterMultiValue(values))
 	chart.Theme = theme

@@ -28,6 +28,7 @@ func (r Result) Figures() []plot.Figure {
 		median.Values = append(median.Values, plot.Scaled(hop.P50, 1e3))
 		loss.Values = append(loss.Values, plot.Scaled(hop.LossShare, 100))
 	}
+
 	delays := plot.Bars{
 		Frame:  plot.Frame{Title: "Round trips on the way to " + r.Host, X: "Hop", Y: "ms"},
 		Labels: labels,

@@ -18,8 +18,8 @@ type Loss struct {
 // decisive is the natural logarithm of the odds at which a place is ruled out.
 const decisive = 4.5
 
-// findLoss probes all hops quickly. Most routers rate-limit ICMP, which looks like loss but does not reach the hops
-// behind.
+// findLoss probes all hops quickly.
+// Most routers rate-limit ICMP, which looks like loss but does not reach the hops behind.
 // Those are asked again, slowly, for as long as it matters where the loss starts.
 func (t *tracer) findLoss(reached bool) *Loss {
 	var all []int
@@ -29,9 +29,10 @@ func (t *tracer) findLoss(reached bool) *Loss {
 	if len(all) == 0 {
 		return nil
 	}
+
 	t.probeHops(all, t.Count, t.Interval)
 	last := &t.hops[len(t.hops)-1]
-	var rationed []int
+	var limited []int
 	for i := range t.hops {
 		hop := &t.hops[i]
 		if hop.silent() || (reached && hop == last) || hop.Received == hop.Sent {
@@ -42,21 +43,22 @@ func (t *tracer) findLoss(reached bool) *Loss {
 			hop.RateLimited = true
 			hop.Sent = 0
 			hop.Received = 0
-			rationed = append(rationed, i)
+			limited = append(limited, i)
 		}
 	}
+
 	lossy := reached && last.Received < last.Sent
-	if len(rationed) > 0 {
+	if len(limited) > 0 {
 		t.Progress("probing routers that rate-limit ICMP, once a second")
 	}
 	const leastRounds = 3
-	for round, started := 0, time.Now(); len(rationed) > 0 &&
-		t.ctx.Err() == nil && time.Since(started) < t.Patience; round++ {
+	started := time.Now()
+	for round := 0; len(limited) > 0 && t.ctx.Err() == nil && time.Since(started) < t.Patience; round++ {
 		if round >= leastRounds && (!lossy || locate(t.hops).Hop != nil) {
 			break
 		}
 		t.socket.Next(t.ctx, time.Now().Add(politeInterval))
-		t.probeHops(rationed, 1, 0)
+		t.probeHops(limited, 1, 0)
 	}
 	if !lossy {
 		return nil
@@ -80,8 +82,8 @@ func (t *tracer) probeHops(indexes []int, rounds int, interval time.Duration) {
 	}
 }
 
-// locate asks of each hop how likely the counts are if it and all behind it lose as the host does, and those before it
-// next to nothing.
+// locate asks of each hop how likely the counts are if it and all behind it lose as the host does,
+// and those before it next to nothing.
 func locate(hops []Hop) *Loss {
 	loss := &Loss{Share: hops[len(hops)-1].lossShare()}
 	lossy := min(loss.Share, 0.99)
@@ -91,12 +93,16 @@ func locate(hops []Hop) *Loss {
 	scores := make([]float64, len(hops))
 	for start := range hops {
 		for i, hop := range hops {
-			share := map[bool]float64{true: lossy, false: min(0.001, lossy/10)}[i >= start]
+			share := lossy
+			if i < start {
+				share = min(0.001, lossy/10)
+			}
 			if !hop.silent() {
 				scores[start] += likelihood(hop, share)
 			}
 		}
 	}
+
 	for start, score := range scores {
 		if score > slices.Max(scores)-decisive {
 			loss.Last = start + 1

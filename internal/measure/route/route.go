@@ -1,5 +1,5 @@
-// Package route lists the hops to a host, and finds the one at which packets are lost and the one that large packets do
-// not reach.
+// Package route lists the hops to a host,
+// and finds the one at which packets are lost and the one that large packets do not reach.
 package route
 
 import (
@@ -53,7 +53,7 @@ type Result struct {
 
 // Options bound the work.
 type Options struct {
-	// Count probes go to each hop, Interval apart. Patience bounds the slow probing of routers that ration their answers.
+	// Count probes go to each hop, Interval apart. Patience bounds the slow probing of routers that rate-limit ICMP.
 	Count              int
 	Interval, Patience time.Duration
 	TOS                int
@@ -89,6 +89,7 @@ func Trace(ctx context.Context, host string, to netip.Addr, options Options) (Re
 		t.Progress("finding the path MTU")
 		result.MTU = t.findMTU(min(egress.MTU, 65535))
 	}
+
 	t.Progress("probing each hop")
 	result.Loss = t.findLoss(result.Reached)
 	for i := range t.hops {
@@ -139,7 +140,7 @@ func (t *tracer) exchange(probes []probe, gap time.Duration, enough func(echo.An
 
 func anyAnswer(echo.Answer) bool { return true }
 
-// discover asks one hop at a time, and each only until it answers, which spares the routers' ration of errors.
+// discover asks one hop at a time, and each only until it answers, to stay within the routers' ICMP rate limits.
 func (t *tracer) discover(to netip.Addr) (reached bool) {
 	const tries = 6
 	first := t.firstAnswer(probe{0, payload}, tries, 200*time.Millisecond)
@@ -147,11 +148,12 @@ func (t *tracer) discover(to netip.Addr) (reached bool) {
 		// The first round trip may include the search for a neighbour, which only makes this generous.
 		t.wait = min(t.wait, 200*time.Millisecond) + 3*first.RoundTrip
 	}
+
 	for silent := 0; len(t.hops) < maxHops && silent < mostSilent && t.ctx.Err() == nil; silent++ {
 		t.hops = append(t.hops, Hop{Number: len(t.hops) + 1, Addresses: []string{}})
 		answer := t.firstAnswer(probe{len(t.hops), payload}, tries, t.wait/4)
 		if answer == nil {
-			// An earlier run may have used up the router's ration.
+			// An earlier run may have reached the router's rate limit.
 			answer = t.firstAnswer(probe{len(t.hops), payload}, 2, politeInterval/2)
 		}
 		hop := &t.hops[len(t.hops)-1]
@@ -189,7 +191,7 @@ func (h *Hop) count(answer *echo.Answer) {
 	if answer == nil || answer.Kind > echo.Expired {
 		return
 	}
-	h.Received = h.Received + 1
+	h.Received++
 	h.trips = append(h.trips, answer.RoundTrip.Seconds())
 	if answer.Kind == echo.Expired && !slices.Contains(h.Addresses, answer.From.String()) {
 		h.Addresses = append(h.Addresses, answer.From.String())

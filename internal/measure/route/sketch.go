@@ -21,6 +21,7 @@ func Sketch(ctx context.Context, to netip.Addr) (hops []string) {
 	if first != nil && first.Kind == echo.Reply {
 		t.wait = 50*time.Millisecond + 2*first.RoundTrip
 	}
+
 	var probes []probe
 	for ttl := range maxHops {
 		probes = append(probes, probe{ttl + 1, payload})

@@ -24,8 +24,8 @@ type judged struct {
 
 type sharedLink struct{ name, direction string }
 
-// sends tells the direction that matters. Where requests and responses are of like size, that is the one of which more
-// is known.
+// sends tells the direction that matters.
+// Where requests and responses are of like size, that is the one of which more is known.
 func (c *watched) sends() bool {
 	first := c.samples[0]
 	last := c.samples[len(c.samples)-1]
@@ -63,6 +63,7 @@ func judge(connections []*watched, cpu map[int]load) []Group {
 		totals[j.link] += j.end.Rate
 		all = append(all, j)
 	}
+
 	groups := map[Group][]judged{}
 	for _, j := range all {
 		j.Total = totals[j.link]
@@ -75,8 +76,8 @@ func judge(connections []*watched, cpu map[int]load) []Group {
 	return sortedGroups(groups)
 }
 
-// describeBuffer falls back on a guess where the socket cannot be asked: the kernel's own tuning stops short of the
-// ceiling only where it need not go on.
+// describeBuffer falls back on a guess where the socket cannot be asked:
+// the kernel's own tuning stops short of the ceiling only where it need not go on.
 func (c *watched) describeBuffer(buffer *diagnose.Buffer, limits kernel.BufferLimits, lock, index int) {
 	buffer.Ceiling = limits.Ceiling
 	buffer.Cap = limits.Cap

@@ -17,8 +17,8 @@ import (
 // owner is a process that holds a socket, and its descriptor there.
 type owner struct{ pid, fd int }
 
-// numbersIn lists the processes, threads or descriptors in a directory of /proc, which may have gone or be closed to
-// us.
+// numbersIn lists the processes, threads or descriptors in a directory of /proc,
+// which may have gone or be closed to us.
 func numbersIn(path string, visit func(dir *os.File, name string, number int)) {
 	dir, err := os.Open(path)
 	if err != nil {

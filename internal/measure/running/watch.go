@@ -22,8 +22,8 @@ const (
 
 // Result is a host's connections.
 type Result struct {
-	// Connections counts those to the hosts in question, Active those that moved data or have some waiting, and Judged
-	// those in Groups.
+	// Connections counts those to the hosts in question, Active those that moved data or have some waiting,
+	// and Judged those in Groups.
 	Connections int     `json:"connections"`
 	Active      int     `json:"active"`
 	Judged      int     `json:"judged"`
@@ -67,6 +67,7 @@ func Watch(ctx context.Context, peers []netip.Addr, duration time.Duration) (Res
 	if err != nil {
 		return Result{}, err
 	}
+
 	before := map[int]threadTimes{}
 	for _, c := range connections {
 		c.owner = known[c.inode]
@@ -74,13 +75,16 @@ func Watch(ctx context.Context, peers []netip.Addr, duration time.Duration) (Res
 			before[c.pid] = readThreadTimes(c.pid)
 		}
 	}
-	for started := time.Now(); len(connections) > 0 && time.Since(started) < duration &&
-		ctx.Err() == nil; daemon.Sleep(ctx, max(diagnose.SampleInterval, duration/200)) {
+
+	started := time.Now()
+	interval := max(diagnose.SampleInterval, duration/200)
+	for ; len(connections) > 0 && time.Since(started) < duration && ctx.Err() == nil; daemon.Sleep(ctx, interval) {
 		for _, c := range connections {
 			// One that has closed keeps the samples that it has.
 			_ = diag.ask(c.id, 0, func(s socket) { c.samples = append(c.samples, s.Sample) })
 		}
 	}
+
 	cpu := map[int]load{}
 	for pid, times := range before {
 		cpu[pid] = readThreadTimes(pid).since(times)
@@ -100,6 +104,7 @@ func findActive(ctx context.Context, diag sockDiag, peers []netip.Addr) (result 
 	if err != nil {
 		return result, nil, err
 	}
+
 	daemon.Sleep(ctx, glanceTime-time.Since(started))
 	err = diag.list(func(s socket) {
 		wanted := len(peers) == 0 || slices.Contains(peers, s.id.peer())
@@ -117,9 +122,14 @@ func findActive(ctx context.Context, diag sockDiag, peers []netip.Addr) (result 
 			}
 		}
 	})
-	rank := map[bool]int{true: 1}
 	slices.SortFunc(active, func(a, b *watched) int {
-		return cmp.Or(cmp.Compare(rank[b.wanted], rank[a.wanted]), cmp.Compare(b.moved, a.moved))
+		switch {
+		case a.wanted == b.wanted:
+			return cmp.Compare(b.moved, a.moved)
+		case a.wanted:
+			return -1
+		}
+		return 1
 	})
 	if result.Active == 0 {
 		return result, nil, err

@@ -73,7 +73,8 @@ func TestAnyBytesAreAnsweredOrIgnored(t *testing.T) {
 }
 
 func TestPaddingMakesNoSessionsAndAFullTableLocksNobodyOut(t *testing.T) {
-	r, now := reflector{sessions: map[sessionKey]*session{}}, time.Now()
+	r := reflector{sessions: map[sessionKey]*session{}}
+	now := time.Now()
 	from := func(port int, packet []byte) *session {
 		return r.session(Arrival{Packet: packet, At: now, from: &unix.SockaddrInet4{Port: port}})
 	}
@@ -111,7 +112,8 @@ func TestTheReflectorAnswersOnlyAllowedRequests(t *testing.T) {
 		t.Cleanup(func() { conn.Close() })
 		return conn
 	}
-	stranger, sender := dial(net.IP{127, 0, 0, 2}), dial(net.IP{127, 0, 0, 1})
+	stranger := dial(net.IP{127, 0, 0, 2})
+	sender := dial(net.IP{127, 0, 0, 1})
 	exchange := func(sequence uint32, size int) []byte {
 		_, _ = sender.Write(Request{Sequence: sequence, Sent: time.Now()}.Marshal(RequestSize)[:size])
 		reply := make([]byte, 100)
@@ -127,6 +129,7 @@ func TestTheReflectorAnswersOnlyAllowedRequests(t *testing.T) {
 	if len(first) != baseSize || second.Sequence != 1 || second.RequestSequence != 51 || second.FollowUp == nil {
 		t.Errorf("got %x, and then %+v", first, second)
 	}
+
 	_ = stranger.SetReadDeadline(time.Now().Add(20 * time.Millisecond))
 	size, _ := stranger.Read(make([]byte, 100))
 	if size > 0 {

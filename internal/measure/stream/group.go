@@ -153,6 +153,7 @@ func (g *Group) Run(ctx context.Context, plan Plan) ([]Report, error) {
 			return nil, err
 		}
 	}
+
 	supervisor := newSupervisor(g, plan)
 	for _, s := range g.streams {
 		g.working.Go(func() {
@@ -161,6 +162,7 @@ func (g *Group) Run(ctx context.Context, plan Plan) ([]Report, error) {
 			supervisor.ended <- err
 		})
 	}
+
 	err := supervisor.run(ctx)
 	if ctx.Err() != nil {
 		g.settle()

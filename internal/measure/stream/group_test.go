@@ -81,7 +81,8 @@ func TestStreamsShareOneBudgetToTheByte(t *testing.T) {
 	const budget = 3_000_001
 	for _, options := range []Options{{}, {ZeroCopy: true}, {SkipCopy: true}, {Window: 64 << 10}} {
 		options.Length = 128 << 10
-		sender, receiver := &Group{Options: options}, &Group{Options: options}
+		sender := &Group{Options: options}
+		receiver := &Group{Options: options}
 		sender.ToSend.Limit = budget
 		receiver.ToReceive.Limit = budget
 		for range 3 {
@@ -106,7 +107,8 @@ func TestAFileArrivesWhole(t *testing.T) {
 	content := make([]byte, 1_000_003)
 	_, _ = rand.NewChaCha8([32]byte{1}).Read(content)
 	dir := t.TempDir()
-	source, copied := filepath.Join(dir, "source"), filepath.Join(dir, "copy")
+	source := filepath.Join(dir, "source")
+	copied := filepath.Join(dir, "copy")
 	check(t, os.WriteFile(source, content, 0o600))
 	for _, zeroCopy := range []bool{false, true} {
 		from, err := os.Open(source)
@@ -132,7 +134,8 @@ func TestDatagramsArriveNumberedAndMarked(t *testing.T) {
 	const count, length, tos = 20, 500, 32
 	for _, batched := range []bool{false, true} {
 		options := Options{UDP: true, Length: length, TOS: tos, GSO: batched, GRO: batched}
-		sender, receiver := &Group{Options: options}, &Group{Options: options}
+		sender := &Group{Options: options}
+		receiver := &Group{Options: options}
 		// The last datagram is filled up.
 		sender.ToSend.Limit = count*length - 1
 		receiver.ToReceive.Limit = count * length
@@ -152,7 +155,8 @@ func TestDatagramsArriveNumberedAndMarked(t *testing.T) {
 func TestEachRequestIsAnsweredAndTimed(t *testing.T) {
 	const count = 50
 	options := Options{Length: 10, Response: 3000, NoDelay: true}
-	client, server := &Group{Options: options}, &Group{Options: options, Server: true}
+	client := &Group{Options: options}
+	server := &Group{Options: options, Server: true}
 	client.ToSend.Limit = count * 10
 	join(t, client, Ask, server, Answer)
 	ctx, stop := context.WithCancel(t.Context())
@@ -184,7 +188,8 @@ func TestTheWarmUpSpendsNoBudget(t *testing.T) {
 func TestATestBothWaysEndsWithItsLastBudget(t *testing.T) {
 	var group Group
 	group.counting.Store(true)
-	group.ToSend.Limit, group.ToReceive.Limit = 10, 10
+	group.ToSend.Limit = 10
+	group.ToReceive.Limit = 10
 	group.claim(&group.ToSend, 10)
 	if group.spent() {
 		t.Error("it ended with something still to receive")

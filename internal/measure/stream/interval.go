@@ -53,7 +53,8 @@ func (g *Group) count() []counts {
 // between leaves the interval's times to the caller.
 func (g *Group) between(earlier, later []counts) (interval Interval) {
 	for i, s := range g.streams {
-		from, to := earlier[i], later[i]
+		from := earlier[i]
+		to := later[i]
 		progress := Progress{
 			Bytes:       to.bytes - from.bytes,
 			Retransmits: int64(to.Total_retrans - from.Total_retrans),

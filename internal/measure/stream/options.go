@@ -83,7 +83,7 @@ func (o Options) Tune(fd int) error {
 		}
 		set(true, "timestamps", unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1)
 		set(true, "reports of the TOS", level, tos, 1)
-		set(true, "reports of drops", level, errs, 1) // Without it, a full queue on this host drops in silence.
+		set(true, "reports of drops", level, errs, 1) // Without it, a full queue on this host drops silently.
 		set(o.DontFragment, "path MTU discovery", level, discover, unix.IP_PMTUDISC_DO)
 	}
 	if err == nil && o.KernelRate > 0 {

@@ -135,6 +135,7 @@ func (s *stream) report(last counts) Report {
 	if s.Role == Receive || s.Role == Answer {
 		report.Details.Buffer = fabric.Size(sample.Memory[unix.SK_MEMINFO_RCVBUF])
 	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.tos != unknownTOS {
@@ -156,6 +157,7 @@ func (s *stream) addEvidence(report *Report, send, receive kernel.BufferLimits) 
 	if len(samples) < 2 || s.Multipath {
 		return
 	}
+
 	complete := func(end *diagnose.End, limits kernel.BufferLimits) {
 		end.Buffer.Fixed = s.Window > 0
 		end.Buffer.Ceiling = limits.Ceiling

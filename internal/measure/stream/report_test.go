@@ -25,7 +25,9 @@ func TestAReportLeavesOutTheWarmUp(t *testing.T) {
 
 func TestAnIntervalCountsWhatTCPDeliveredAndWhatUDPOffered(t *testing.T) {
 	later := make([]counts, 2)
-	later[0].bytes, later[0].Bytes_acked, later[1].bytes = 9000, 4000, 500
+	later[0].bytes = 9000
+	later[0].Bytes_acked = 4000
+	later[1].bytes = 500
 	for udp, want := range map[bool]int64{false: 4000, true: 9000} {
 		group := &Group{Options: Options{UDP: udp}}
 		for _, role := range []Role{Send, Receive} {
@@ -58,8 +60,10 @@ func TestALongTestKeepsABoundedNumberOfSamples(t *testing.T) {
 
 func TestALongerLinkIsNotTakenForAQueue(t *testing.T) {
 	sender := &diagnose.Sender{}
-	sender.RoundTrip, sender.LowRoundTrip = 1, 21
-	sender.Queueing, sender.PeakQueueing = 15, 30
+	sender.RoundTrip = 1
+	sender.LowRoundTrip = 21
+	sender.Queueing = 15
+	sender.PeakQueueing = 30
 	details := Details{Sender: sender}
 	details.Rebase(fabric.Gbit)
 	if sender.RoundTrip != 21 || sender.Queueing != 0 || sender.PeakQueueing != 10 || sender.LinkSpeed != fabric.Gbit {

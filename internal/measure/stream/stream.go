@@ -53,6 +53,7 @@ func (s *stream) work() error {
 			return fmt.Errorf("%w %d to run on; `nproc` counts them, from 0", ErrNoCore, *s.CPU)
 		}
 	}
+
 	switch {
 	case s.Role == Ask:
 		return s.ask()

@@ -161,12 +161,14 @@ func (v *supervisor) sample(now time.Time) error {
 		v.progress = progress
 		v.progressed = now
 	}
+
 	// A slow rate leaves long gaps between two writes.
 	var gap float64
 	rate := fabric.Slower(v.Rate, v.ReadRate)
 	if rate > 0 {
 		gap = 8 * float64(max(1, v.Burst)*v.Length) / float64(rate)
 	}
+
 	idle := now.Sub(v.progressed)
 	// The control connection's signs of life come only once a second.
 	longest := max(v.Patience, Patience)

@@ -14,7 +14,8 @@ import (
 // idlePair has a receiver, and a sender that is never run.
 func idlePair(t *testing.T, options Options) (sender, receiver *Group) {
 	options.Length = 1000
-	sender, receiver = &Group{Options: options}, &Group{Options: options}
+	sender = &Group{Options: options}
+	receiver = &Group{Options: options}
 	join(t, sender, Send, receiver, Receive)
 	return sender, receiver
 }

@@ -72,6 +72,7 @@ func (s *stream) receiveTCP() error {
 	if s.SkipCopy {
 		socket.flags = unix.MSG_TRUNC
 	}
+
 	for !s.stopped.Load() {
 		size, err := socket.read(block)
 		switch {

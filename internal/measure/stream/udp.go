@@ -41,7 +41,7 @@ func (d *Datagrams) arrive(sequence int64, transit time.Duration) {
 		d.Packets = sequence
 	} else {
 		d.Lost = max(0, d.Lost-1)
-		d.OutOfOrder = d.OutOfOrder + 1
+		d.OutOfOrder++
 	}
 }
 

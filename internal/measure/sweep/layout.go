@@ -15,7 +15,12 @@ type axis struct {
 }
 
 var axes = []axis{
-	{"send", func(s Setting) string { return map[bool]string{false: "copy", true: "zero-copy"}[s.ZeroCopy] }},
+	{"send", func(s Setting) string {
+		if s.ZeroCopy {
+			return "zero-copy"
+		}
+		return "copy"
+	}},
 	{"window", func(s Setting) string { return sizeLabel(s.Window) }},
 	{"streams", func(s Setting) string { return strconv.Itoa(s.Streams) }},
 	{"length", func(s Setting) string { return sizeLabel(s.Length) }},
@@ -62,6 +67,7 @@ func (r Result) Layout() (layout Layout) {
 	if len(varied) == 0 {
 		varied = axes[len(axes)-1:]
 	}
+
 	down := varied[:len(varied)-1]
 	across := varied[len(varied)-1]
 	join := func(part func(axis) string) string {
@@ -77,10 +83,12 @@ func (r Result) Layout() (layout Layout) {
 		}
 		return slices.Index(*labels, label)
 	}
-	layout.Down, layout.Across = join(func(a axis) string { return a.name }), across.name
+	layout.Down = join(func(a axis) string { return a.name })
+	layout.Across = across.name
 	for _, cell := range r.Cells {
 		place(&layout.Columns, across.label(cell.Setting))
 	}
+
 	for i, cell := range r.Cells {
 		row := place(&layout.Rows, join(func(a axis) string { return a.label(cell.Setting) }))
 		if row == len(layout.Cells) {

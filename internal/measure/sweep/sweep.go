@@ -60,6 +60,7 @@ func (g Grid) Settings() (settings []Setting, _ error) {
 	if cells > maxCells {
 		return nil, fmt.Errorf("that is %d combinations, and the limit is %d; list fewer values", cells, maxCells)
 	}
+
 	for _, zeroCopy := range g.ZeroCopy {
 		for _, window := range g.Windows {
 			for _, streams := range g.Streams {
@@ -133,7 +134,10 @@ func Run(ctx context.Context, target throughput.Target, options throughput.Optio
 	for i, setting := range plan.Settings {
 		plan.Progress(i, setting)
 		test := options
-		test.Window, test.Parallel, test.Length, test.ZeroCopy = int(setting.Window), setting.Streams, int(setting.Length), setting.ZeroCopy
+		test.Window = int(setting.Window)
+		test.Parallel = setting.Streams
+		test.Length = int(setting.Length)
+		test.ZeroCopy = setting.ZeroCopy
 		if plan.Request {
 			test.Response = test.Length
 		}
@@ -153,7 +157,9 @@ func Run(ctx context.Context, target throughput.Target, options throughput.Optio
 
 func warmUp(ctx context.Context, target throughput.Target, options throughput.Options) time.Duration {
 	const roundTrips, negligible = 15, 0.1
-	options.Parallel, options.Bytes, options.Duration = 1, 1, 0
+	options.Parallel = 1
+	options.Bytes = 1
+	options.Duration = 0
 	roundTrip := throughput.Run(ctx, []throughput.Target{target}, options).Transfers[0].RoundTrip
 	if roundTrip == nil {
 		return 0
@@ -171,15 +177,24 @@ func (r *Result) pick() {
 	r.Best = new(slices.MaxFunc(whole, byGoodput))
 	r.Worst = new(slices.MinFunc(whole, byGoodput))
 	good := slices.DeleteFunc(whole, func(c Cell) bool { return float64(*c.Goodput) < nearBest*float64(*r.Best.Goodput) })
-	r.Cheapest, r.Limit = new(slices.MinFunc(good, func(a, b Cell) int { return a.compareCost(b.Setting) })), r.Best.Limit
+	r.Cheapest = new(slices.MinFunc(good, func(a, b Cell) int { return a.compareCost(b.Setting) }))
+	r.Limit = r.Best.Limit
 }
 
 // compareCost looks first at the memory that a setting ties up, of which a window left to the kernel counts as none.
 func (s Setting) compareCost(other Setting) int {
-	effort := map[bool]int{true: 1}
-	return cmp.Or(cmp.Compare(s.Window*fabric.Size(s.Streams), other.Window*fabric.Size(other.Streams)),
+	effort := func(s Setting) int {
+		if s.ZeroCopy {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(
+		cmp.Compare(s.Window*fabric.Size(s.Streams), other.Window*fabric.Size(other.Streams)),
 		cmp.Compare(s.Streams, other.Streams),
-		cmp.Compare(effort[s.ZeroCopy], effort[other.ZeroCopy]), cmp.Compare(s.Length, other.Length))
+		cmp.Compare(effort(s), effort(other)),
+		cmp.Compare(s.Length, other.Length),
+	)
 }
 
 // Err names the first cell that failed.

@@ -36,6 +36,7 @@ func flatten(t reflect.Type, value reflect.Value, key string) (keys, cells []str
 	case t.Kind() != reflect.Struct || t == reflect.TypeFor[time.Time]():
 		return []string{key}, []string{cellOf(value)}
 	}
+
 	for field := range t.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if !field.IsExported() || name == "-" {

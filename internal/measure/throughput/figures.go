@@ -53,6 +53,7 @@ func (r Result) lines(frame plot.Frame, intervals []Interval) plot.Lines {
 		// Adding zero turns the -0 at the end of a warm-up into 0.
 		lines.Labels = append(lines.Labels, fmt.Sprint(math.Round(interval.End*10)/10+0))
 	}
+
 	total := plot.Series{Name: "total", Values: make([]float64, len(intervals))}
 	for _, t := range r.Transfers {
 		series := plot.Series{Name: t.Name(), Values: plot.Gaps(len(intervals))}

@@ -67,6 +67,7 @@ func (f *follower) Passed(seen stream.Interval) {
 	if f.options.Interval == 0 || (seen.Cut && length < f.options.Interval/2) {
 		return
 	}
+
 	f.progress.Lock()
 	defer f.progress.Unlock()
 	for i := range f.transfers {
@@ -94,18 +95,21 @@ func (f *follower) noteMove(ctx context.Context, t *Transfer, outcome iperf3.Out
 	if t.Direction == Receive {
 		payload = f.received
 	}
+
 	t.MovedTo = append(f.links.MovedTo(t.Direction, payload), f.links.askAgent(ctx, f.sockets[first:last])...)
 	slices.Sort(t.MovedTo)
 	t.MovedTo = slices.Compact(t.MovedTo)
 	if len(t.MovedTo) == 0 {
 		return
 	}
+
 	t.note("an agent moved the test to %s, so this is not a measurement of the LAN alone",
 		strings.Join(t.MovedTo, " and "))
 	var theirs []stream.Report
 	if outcome.Theirs != nil {
 		theirs = outcome.Theirs[first:last]
 	}
+
 	rebase(outcome.Ours[first:last], theirs, t.MovedTo)
 	for _, report := range outcome.Ours[first:last] {
 		if report.Details.Sender != nil {

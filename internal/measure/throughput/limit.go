@@ -34,6 +34,7 @@ func (t *Transfer) judge(e ends, outcome iperf3.Outcome, usesFile bool) diagnose
 		return diagnose.Unknown.Because("measure without --mptcp for a verdict",
 			"the kernel shows only the first subflow of MPTCP")
 	}
+
 	limits, steady := judgeStreams(e, t.Streams)
 	if t.Direction != Exchange && goodput > 0 && steady > goodput*11/10 {
 		t.note("the goodput includes TCP's slow start, after which the rate rose to %v; "+
@@ -41,6 +42,8 @@ func (t *Transfer) judge(e ends, outcome iperf3.Outcome, usesFile bool) diagnose
 	}
 	limit := diagnose.Common(limits)
 	serverCPU := outcome.TheirCPU.Total / 100
+	stockServerBusy := !outcome.Lightpath && serverCPU > diagnose.BusyCPU && serverCPU <= 1.05
+
 	switch {
 	case (limit.Cause == diagnose.Application || limit.Cause == diagnose.Unknown) && reaches(test.Rate, 0.8):
 		return asked
@@ -53,8 +56,7 @@ func (t *Transfer) judge(e ends, outcome iperf3.Outcome, usesFile bool) diagnose
 		// Our own sender waits for nothing but a core.
 		return diagnose.Unknown.Because("measure again when both hosts are idle",
 			"%s, although its thread was not busy", limit.Evidence)
-	case (limit.Cause == diagnose.Unknown || limit.Cause == diagnose.SlowReceiver) &&
-		!outcome.Lightpath && serverCPU > diagnose.BusyCPU && serverCPU <= 1.05:
+	case (limit.Cause == diagnose.Unknown || limit.Cause == diagnose.SlowReceiver) && stockServerBusy:
 		return diagnose.Busy("server", serverCPU)
 	case limit.Cause == diagnose.Unknown && t.Direction == Receive && !outcome.Lightpath:
 		limit.Remedy = "test against `lightpath measure serve`, which reports the sender's side"
@@ -99,12 +101,14 @@ func (t *Transfer) judgeDatagrams(e ends, goodput, asked fabric.Rate) diagnose.L
 	if d == nil {
 		return diagnose.Unknown.Because("", "the server sent no result, so it is not known what arrived")
 	}
+
 	for _, speed := range []fabric.Rate{sender.LinkSpeed, receiver.LinkSpeed} {
 		limit, full := diagnose.FullLink(goodput, speed, t.Length, headers)
 		if full {
 			return limit
 		}
 	}
+
 	inReceiver := d.LostInReceiver != nil && d.LossShare > 0.02 && 2**d.LostInReceiver > d.Lost
 	switch {
 	case d.LossShare < 0.03 && float64(d.Offered) > 0.985*float64(asked) && asked > 0:

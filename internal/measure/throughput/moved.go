@@ -66,6 +66,7 @@ func (l *Links) MovedTo(direction Direction, payload uint64) []string {
 	if stayed >= payload*8/10 {
 		return moved
 	}
+
 	for _, name := range l.spares {
 		if carried(name) > payload/10 && !slices.Contains(l.uplinks, name) {
 			moved = append(moved, name)
@@ -94,6 +95,7 @@ func (l *Links) askAgent(ctx context.Context, sockets []stream.Socket) (ports []
 	if err != nil || agent.Get(ctx, daemon.FlowsRoute, &flows) != nil {
 		return nil
 	}
+
 	for _, s := range sockets {
 		for _, flow := range flows.Elephants {
 			if s.Role == stream.Send && flow.Src == s.Local && flow.Dst == s.Remote && flow.Moved {

@@ -43,8 +43,8 @@ func ParseTarget(text string, port uint16) (Target, error) {
 		}
 	}
 	if host == "" || port == 0 || strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r == '/' }) {
-		return Target{}, fmt.Errorf("%q is not HOST or HOST:PORT; write it like dtn1, 192.0.2.1:5201 or [2001:db8::1]:5201",
-			text)
+		const examples = "dtn1, 192.0.2.1:5201 or [2001:db8::1]:5201"
+		return Target{}, fmt.Errorf("%q is not HOST or HOST:PORT; write it like %s", text, examples)
 	}
 	return Target{host, port}, nil
 }
@@ -85,6 +85,7 @@ func Run(ctx context.Context, targets []Target, options Options) Result {
 	for i, target := range targets {
 		working.Go(func() { clients[i], failures[i] = iperf3.Dial(ctx, target.Address(), options.ClientOptions) })
 	}
+
 	// A total means something only if the transfers run at the same time.
 	working.Wait()
 	if options.Connected != nil {
@@ -167,7 +168,8 @@ func Sum(transfers []Transfer) Result {
 	for _, t := range transfers {
 		result.Partial = result.Partial || t.Partial
 		if t.Goodput != nil {
-			total, result.Goodput = total+*t.Goodput, &total
+			total += *t.Goodput
+			result.Goodput = &total
 		}
 		if t.Seconds > 0 {
 			limits = append(limits, t.Limit)

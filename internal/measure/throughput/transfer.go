@@ -55,6 +55,7 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 	if t.Direction == Receive {
 		e.senders, e.receivers = e.receivers, e.senders
 	}
+
 	t.Server = "iperf3"
 	if outcome.Lightpath {
 		t.Server = "lightpath"
@@ -64,8 +65,8 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 	t.Shared = outcome.Others > 0
 	t.empty = e.senders != nil && total(e.senders, bytesOf) == 0
 	t.fillGoodput(e, test)
-	t.SendBuffer, t.ReceiveBuffer = t.buffer(e.senders, test.Window,
-		"sender", "wmem"), t.buffer(e.receivers, test.Window, "receiver", "rmem")
+	t.SendBuffer = t.buffer(e.senders, test.Window, "sender", "wmem")
+	t.ReceiveBuffer = t.buffer(e.receivers, test.Window, "receiver", "rmem")
 	if test.TOS > 0 {
 		t.fillMark(e.receivers, test.TOS)
 	}
@@ -83,6 +84,7 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 	if t.Goodput != nil && test.KernelRate > 0 && *t.Goodput > test.KernelRate*fabric.Rate(t.Streams)*3/2 {
 		t.note("--fq-rate had little effect: UDP needs the fq qdisc for it, and iperf3 servers before 3.17 ignore it")
 	}
+
 	t.Limit = t.judge(e, outcome, usesFile)
 	if t.Shared && t.Limit.Cause != diagnose.Pacing {
 		t.Limit = diagnose.Unknown.Because("measure again when the server is idle",
@@ -147,20 +149,21 @@ func datagrams(e ends, roundTrip float64) *Datagrams {
 		highest := receiver.Datagrams.Packets
 		packets := highest - receiver.Omitted.Packets
 		lost := max(0, receiver.Datagrams.Lost-receiver.Omitted.Lost)
-		// A receiver sees no loss after its last arrival. A short tail was still on its way; a long one is lost.
+		// A receiver sees no loss after its last arrival. A short tail was still in flight; a long one is lost.
 		perSecond := float64(sender.Datagrams.Packets-sender.Omitted.Packets) / sender.Seconds
 		tail := sender.Datagrams.Packets - highest
 		if highest == 0 || float64(tail) > 1+perSecond*(0.25+2*roundTrip) {
-			packets = packets + tail
-			lost = lost + tail
+			packets += tail
+			lost += tail
 		}
-		d.Packets = d.Packets + packets
-		d.Lost = d.Lost + lost
+		d.Packets += packets
+		d.Lost += lost
 		jitter += receiver.Datagrams.Jitter.Seconds() / float64(len(e.receivers))
 	}
 	if d.Packets-d.Lost > 1 {
 		d.Jitter = &jitter
 	}
+
 	d.LossShare = float64(d.Lost) / float64(max(1, d.Packets))
 	d.OutOfOrder = totalDetail(e.receivers, func(d *stream.Details) int64 { return d.OutOfOrder })
 	rest := d.Lost
