@@ -37,7 +37,7 @@ func simulateCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.Var(&network.PacketRate, "packet-rate", "each host's speed on the LAN (the packet network)")
+	flags.Var(&network.PacketRate, "packet-rate", "each host's speed on the LAN, or packet network")
 	flags.Var(&network.CircuitRate, "circuit-rate", "the speed of a circuit")
 	flags.Var(secondsFlag(&network.SetUp, 0, time.Hour), "setup",
 		"the time to set up a circuit, until its link is up")

@@ -151,7 +151,7 @@ func describeBuffer(b throughput.Buffer) string {
 	case b.Granted == nil:
 		return yesOr(b.Asked == nil, "not reported", fmt.Sprint(optional(b.Asked), " asked; actual size not reported"))
 	case b.Asked == nil:
-		return fmt.Sprint(*b.Granted, ", autotuned by the kernel")
+		return fmt.Sprint(*b.Granted, ", chosen by the kernel")
 	}
 	return fmt.Sprintf("%v asked, %v granted", *b.Asked, *b.Granted)
 }

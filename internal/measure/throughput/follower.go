@@ -103,7 +103,7 @@ func (f *follower) noteMove(ctx context.Context, t *Transfer, outcome iperf3.Out
 		return
 	}
 
-	t.note("an agent moved the test to %s, so this is not a measurement of the LAN alone",
+	t.note("an agent moved the test to %s; the result does not describe the LAN alone",
 		strings.Join(t.MovedTo, " and "))
 	var theirs []stream.Report
 	if outcome.Theirs != nil {
