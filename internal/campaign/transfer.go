@@ -10,13 +10,15 @@ import (
 	"lightpath/internal/campaign/history"
 	"lightpath/internal/campaign/plan"
 	"lightpath/internal/fabric"
+	"lightpath/internal/measure/diagnose"
 	"lightpath/internal/measure/iperf3"
 	"lightpath/internal/measure/throughput"
 )
 
 func (r *runner) measureTransfer(ctx context.Context, t *turn, j *job, party string, traffic *traffic) error {
 	options := j.transferOptions()
-	options.Party, options.Alone = party, t.polite
+	options.Party = party
+	options.Alone = t.polite
 	if !r.plan.AtOnce {
 		greeted := t.stepAsideIfLate()
 		options.Connected = func() {
@@ -26,6 +28,7 @@ func (r *runner) measureTransfer(ctx context.Context, t *turn, j *job, party str
 			}
 		}
 	}
+
 	transfer := j.transfer(ctx, options)
 	if deferralOf(transfer) != nil {
 		return deferralOf(transfer)
@@ -34,14 +37,18 @@ func (r *runner) measureTransfer(ctx context.Context, t *turn, j *job, party str
 	traffic.claim(j, payloadOf(transfer))
 
 	// TCP loses packets in a queue that it has filled itself, too. At a gentle rate, only the path's own loss is left.
-	resent := resentShare(transfer)
-	if resent != nil && *resent >= float64(r.plan.Loss) && !j.Shared {
+	retransmitted := retransmitShare(transfer)
+	if retransmitted != nil && *retransmitted >= float64(r.plan.Loss) && !j.Shared {
 		const mostGentle = 100 * fabric.Mbit
-		options.Connected, options.Omit, options.Duration = nil, 0, time.Second
-		options.Parallel, options.Length, options.Rate = 1, 8<<10, min(*transfer.Goodput/2, mostGentle)
+		options.Connected = nil
+		options.Omit = 0
+		options.Duration = time.Second
+		options.Parallel = 1
+		options.Length = 8 << 10
+		options.Rate = min(*transfer.Goodput/2, mostGentle)
 		gentle := j.transfer(ctx, options)
 		traffic.claim(j, payloadOf(gentle))
-		j.LossShare = cmp.Or(resentShare(gentle), resent)
+		j.LossShare = cmp.Or(retransmitShare(gentle), retransmitted)
 		return deferralOf(gentle)
 	}
 	return nil
@@ -59,10 +66,16 @@ func deferralOf(t throughput.Transfer) error {
 
 func (j *job) transferOptions() (options throughput.Options) {
 	test := j.test
-	options.Interval, options.Duration, options.Omit = time.Second, test.Time, test.WarmUp
-	options.UDP, options.Rate = test.Kind == plan.UDP, test.Rate
-	options.Parallel, options.Reverse = test.Streams, test.Direction == throughput.Receive
-	options.Window, options.TOS, options.Congestion = int(test.Window), int(test.DSCP)<<2, test.Congestion
+	options.Interval = time.Second
+	options.Duration = test.Time
+	options.Omit = test.WarmUp
+	options.UDP = test.Kind == plan.UDP
+	options.Rate = test.Rate
+	options.Parallel = test.Streams
+	options.Reverse = test.Direction == throughput.Receive
+	options.Window = int(test.Window)
+	options.TOS = int(test.DSCP) << 2
+	options.Congestion = test.Congestion
 	return options
 }
 
@@ -71,39 +84,50 @@ func (j *job) transfer(ctx context.Context, options throughput.Options) throughp
 }
 
 func (j *job) takeTransfer(t throughput.Transfer) {
-	j.Moved, j.Shared, j.LossShare = len(t.MovedTo) > 0, t.Shared, nil
+	j.Moved = len(t.MovedTo) > 0
+	j.Shared = t.Shared
+	j.LossShare = nil
 	if t.Seconds > 0 {
 		// The remedies name the flags of `measure throughput`.
-		keys := strings.NewReplacer("--bitrate, or give 0 for no limit", "the test's `rate` to try more",
-			"--bitrate", "the test's `rate`", "--window", "the test's `window`")
+		keys := strings.NewReplacer("--bitrate", "the test's `rate`", "--window", "the test's `window`")
 		j.Limit = &t.Limit
 		j.Limit.Remedy = keys.Replace(j.Limit.Remedy)
+		if j.test.Kind == plan.UDP && j.Limit.Cause == diagnose.ReceiveBuffer {
+			// A UDP test takes no `window`.
+			j.Limit.Remedy = "raise net.core.rmem_default on the receiver, or lower the test's `rate`"
+		}
 	}
 	if t.UDP != nil {
-		j.LossShare, j.Jitter = &t.UDP.LossShare, t.UDP.Jitter
+		j.LossShare = &t.UDP.LossShare
+		j.Jitter = t.UDP.Jitter
 	}
+
 	switch t.Error {
 	case "":
-		j.Goodput, j.Seconds, j.RoundTrip, j.Retransmits = t.Goodput, t.Seconds, t.RoundTrip, t.Retransmits
+		j.Goodput = t.Goodput
+		j.Seconds = t.Seconds
+		j.RoundTrip = t.RoundTrip
+		j.Retransmits = t.Retransmits
 	case iperf3.ErrBusy.Error():
-		j.Status, j.Reason = history.Skipped, "the server was busy with another client's test"
+		j.Status = history.Skipped
+		j.Reason = "the server was busy with another client's test"
 	default:
 		j.fail(errors.New(strings.ReplaceAll(t.Error, "--window", "the test's `window`")))
 	}
 }
 
-// resentShare is nil unless a TCP test has ended well.
-func resentShare(t throughput.Transfer) *float64 {
+// retransmitShare is nil unless a TCP test has ended well.
+func retransmitShare(t throughput.Transfer) *float64 {
 	if t.Error != "" || t.Retransmits == nil {
 		return nil
 	}
 	delivered := float64(*t.Received) / float64(max(1, t.Segment))
-	resent := float64(*t.Retransmits)
-	return new(resent / (delivered + resent))
+	retransmitted := float64(*t.Retransmits)
+	return new(retransmitted / (delivered + retransmitted))
 }
 
-// payloadOf is what a test put on the wire: its result, its warm-up, what it sent again, and what was on its way at the
-// end.
+// payloadOf is what a test put on the wire: its result, its warm-up, its retransmits,
+// and what was in flight at the end.
 func payloadOf(t throughput.Transfer) uint64 {
 	const segment, queueTime = 1448, 0.02
 	var bytes float64

@@ -24,9 +24,9 @@ func onewayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "oneway HOST[:PORT]",
 		Short: "Measure delay, loss, duplicates and reordering in each direction",
-		Long: "Sends STAMP to a reflector on UDP port 862, such as a router with TWAMP-Light, " +
-			"or else to `lightpath measure serve`.\n" +
-			"The delay of each direction needs synchronized clocks. All else does not.",
+		Long: "Sends STAMP packets to a reflector on UDP port 862, such as a router with TWAMP-Light.\n" +
+			"If none answers, it uses `lightpath measure serve` on HOST.\n" +
+			"One-way delay needs synchronized clocks. The other figures do not.",
 		Example: "  lightpath measure oneway dtn1\n  lightpath measure oneway router1:20001 -t 60 --dscp ef --plot delay.png",
 		Args:    hostArguments(1),
 	}
@@ -36,14 +36,14 @@ func onewayCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.VarP(sizeFlag("count", &f.Count, 1, oneway.MaxPackets), "count", "c", "the number of packets")
-	flags.VarP(secondsFlag(&f.duration, 10*time.Millisecond, oneway.MaxDuration),
-		"time", "t", "send for this long instead")
-	flags.VarP(secondsFlag(&f.Interval, 100*time.Microsecond, time.Minute), "interval", "i", "the time between two")
-	flags.VarP(sizeFlag("size", &f.Size, stamp.RequestSize, iperf3.MaxDatagram),
-		"size", "s", "the payload of each, both ways")
-	flags.VarP(secondsFlag(&f.Timeout, time.Millisecond, time.Minute), "timeout", "W", "how late a reply may be")
+	flags.VarP(secondsFlag(&f.duration, 10*time.Millisecond, oneway.MaxDuration), "time", "t",
+		"send for this long, instead of --count")
+	flags.VarP(secondsFlag(&f.Interval, 100*time.Microsecond, time.Minute), "interval", "i", "the time between packets")
+	flags.VarP(sizeFlag("size", &f.Size, stamp.RequestSize, iperf3.MaxDatagram), "size", "s",
+		"the payload of each packet in bytes, in both directions")
+	flags.VarP(secondsFlag(&f.Timeout, time.Millisecond, time.Minute), "timeout", "W", "how long to wait for a reply")
 	flags.Var(lengthFlag(&f.ClockError), "clock-error",
-		"trust that the clocks agree to within this, whatever the hosts say")
+		"assume that the two clocks agree to within this time, even if the hosts report otherwise")
 	f.addPath(cmd)
 	out.add(cmd)
 	cmd.MarkFlagsMutuallyExclusive("count", "time")
@@ -88,22 +88,24 @@ func describeOneway(p *page, result oneway.Result) {
 	p.text("%d packets of %d bytes to %s, %v apart%s", result.Sent, result.Size, result.Address, seconds(result.Interval),
 		yesOr(result.Partial, " (PARTIAL)", ""))
 	const headings = "DIRECTION\tLOST\tDUPLICATED\tREORDERED\tMIN DELAY\tMEDIAN\tVARIATION P95\tP99\tMAX\tJITTER"
-	table(p, headings, result.Directions(),
-		func(d oneway.NamedDirection) []any {
-			jitter := optionalSeconds(d.Jitter)
-			cells := []any{d.Name, "", fmt.Sprint(d.Duplicates), fmt.Sprint(d.Reordered), "", "", "", "", "", jitter}
-			if d.Lost != nil {
-				cells[1] = fmt.Sprintf("%d (%v)", *d.Lost, fabric.Share(*d.LossShare))
-			}
-			if d.Delay != nil {
-				cells[4], cells[5] = optionalSeconds(&d.Delay.Min), optionalSeconds(&d.Delay.P50)
-			}
-			v := d.Variation
-			if v != nil {
-				cells[6], cells[7], cells[8] = optionalSeconds(&v.P95), optionalSeconds(&v.P99), optionalSeconds(&v.Max)
-			}
-			return cells
-		})
+	table(p, headings, result.Directions(), func(d oneway.NamedDirection) []any {
+		jitter := optionalSeconds(d.Jitter)
+		cells := []any{d.Name, "", fmt.Sprint(d.Duplicates), fmt.Sprint(d.Reordered), "", "", "", "", "", jitter}
+		if d.Lost != nil {
+			cells[1] = fmt.Sprintf("%d (%v)", *d.Lost, fabric.Share(*d.LossShare))
+		}
+		if d.Delay != nil {
+			cells[4] = optionalSeconds(&d.Delay.Min)
+			cells[5] = optionalSeconds(&d.Delay.P50)
+		}
+		v := d.Variation
+		if v != nil {
+			cells[6] = optionalSeconds(&v.P95)
+			cells[7] = optionalSeconds(&v.P99)
+			cells[8] = optionalSeconds(&v.Max)
+		}
+		return cells
+	})
 	lines := fmt.Sprintf("Round trip: %d lost (%v)", result.Lost, fabric.Share(result.LossShare))
 	trip := result.RoundTrip
 	if trip != nil {

@@ -56,7 +56,7 @@ func OpenJournal(dir string) (_ *Journal, err error) {
 	}
 	err = unix.Flock(int(j.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	if err != nil {
-		err = errors.New("another `lightpath tune` is at work; wait for it")
+		err = errors.New("another `lightpath tune` is running; wait for it to finish")
 	} else {
 		err = j.load()
 	}
@@ -81,17 +81,20 @@ func (j *Journal) load() error {
 	if err == nil {
 		err = json.Unmarshal(text, &j.record)
 	}
+
+	hasUnknownName := slices.ContainsFunc(j.Changes, func(c Change) bool { return !slices.Contains(Names, c.Name) })
 	switch {
-	case err != nil || slices.ContainsFunc(j.Changes, func(c Change) bool { return !slices.Contains(Names, c.Name) }) &&
-		j.Version == journalVersion:
+	case err != nil || (hasUnknownName && j.Version == journalVersion):
 		return fmt.Errorf("%s is damaged; set the values under \"from\" by hand, and remove it", j.path)
 	case j.Version != journalVersion:
 		return fmt.Errorf("%s was written by a later release; use that one", j.path)
 	case j.Boot == now.Boot && j.Namespace != now.Namespace:
 		return fmt.Errorf("%s belongs to another network namespace; "+
-			"give this one its own --state-dir, or remove the file if that has gone", j.path)
+			"give this one its own --state-dir, or remove the file if that namespace no longer exists", j.path)
 	}
-	j.rebooted, j.Boot, j.Namespace = j.Boot != now.Boot, now.Boot, now.Namespace
+	j.rebooted = j.Boot != now.Boot
+	j.Boot = now.Boot
+	j.Namespace = now.Namespace
 	return nil
 }
 
@@ -109,7 +112,7 @@ func (j *Journal) forgetUndone() (kept []Change) {
 		if slices.Equal(current, c.To) {
 			return false
 		}
-		kept = append(kept, Change{c.Name, current, current, "a reboot has ended the change", Kept})
+		kept = append(kept, Change{c.Name, current, current, "the change was already undone by a reboot", Kept})
 		return true
 	})
 	return kept
@@ -128,9 +131,12 @@ func (j *Journal) note(changes []Change, status Status) error {
 		case j.Changes[i].Status == Applied:
 			j.Changes[i].To = change.To
 		default:
-			j.Changes[i].From, j.Changes[i].To, j.Changes[i].Status = change.From, change.To, status
+			j.Changes[i].From = change.From
+			j.Changes[i].To = change.To
+			j.Changes[i].Status = status
 		}
 	}
+
 	text, err := json.MarshalIndent(j.record, "", "  ")
 	if err == nil {
 		err = renameio.WriteFile(j.path, append(text, '\n'), 0o600)
@@ -158,6 +164,7 @@ func (j *Journal) Apply(changes []Change) error {
 	if err != nil {
 		return err
 	}
+
 	for i, change := range changes {
 		if change.Status != Proposed {
 			continue
@@ -211,6 +218,7 @@ func (j *Journal) Persist(dir string, changes []Change) (string, error) {
 	for i, change := range j.Changes {
 		j.Changes[i].To = change.To.atLeast(kernel.Sysctl(change.Name)) // Someone may have raised it further.
 	}
+
 	err := j.note(changes, Proposed)
 	if err != nil {
 		return "", err
@@ -219,6 +227,7 @@ func (j *Journal) Persist(dir string, changes []Change) (string, error) {
 	for _, change := range j.Changes {
 		text += fmt.Sprintf("%s = %v\n", change.Name, change.To)
 	}
+
 	err = renameio.WriteFile(j.File, []byte(text), 0o644)
 	if err != nil {
 		return "", fmt.Errorf("%w; check --sysctl-dir", err)
@@ -237,7 +246,7 @@ func (j *Journal) Revert() (changes []Change, file string, err error) {
 			if err != nil {
 				return nil, "", fmt.Errorf("%w; run --revert again as root", err)
 			}
-			changes = append(changes, Change{change.Name, current, change.From, "as it was before", Reverted})
+			changes = append(changes, Change{change.Name, current, change.From, "restored to its value before tuning", Reverted})
 		}
 	}
 	if j.File != "" && checkOurs(j.File) == nil {
@@ -248,6 +257,7 @@ func (j *Journal) Revert() (changes []Change, file string, err error) {
 			return nil, "", fmt.Errorf("%w; run --revert again as root", err)
 		}
 	}
+
 	err = os.Remove(j.path)
 	if !errors.Is(err, fs.ErrNotExist) && err != nil {
 		return nil, "", err

@@ -77,7 +77,7 @@ func Load(path string) (*Plan, error) { return LoadAs(path, "") }
 func LoadAs(path, site string) (*Plan, error) {
 	p := &Plan{Every: time.Hour, Drop: 0.25, Loss: 0.01, Path: path, Counters: counters.Settings{Every: 5 * time.Second}}
 	if filepath.Ext(path) == ".db" {
-		return nil, fmt.Errorf("%s is named like a history; give the campaign's YAML file", path)
+		return nil, fmt.Errorf("%s looks like a history database; give the campaign's YAML file", path)
 	}
 	file, err := config.Load(path, p)
 	if err != nil {
@@ -86,6 +86,7 @@ func LoadAs(path, site string) (*Plan, error) {
 	if !file.Has("tests") {
 		p.Tests = []Test{{Kind: Throughput}, {Kind: Latency}}
 	}
+
 	switch {
 	case len(p.Sites) == 0:
 		return nil, file.Errorf("sites", "`sites` is missing; list them like [dtn1.example.org, 192.0.2.7:5202]")
@@ -107,6 +108,7 @@ func LoadAs(path, site string) (*Plan, error) {
 	case site != "" && p.Mesh == nil:
 		return nil, fmt.Errorf("%s has no `mesh`; leave --as out", path)
 	}
+
 	locate := func(file *config.File) error { return p.completeMesh(file, site) }
 	for _, step := range []func(*config.File) error{
 		p.completeTests, p.completeSites, p.checkSchedules, p.Counters.Complete, locate,
@@ -126,12 +128,14 @@ func (p *Plan) completeHistory(file *config.File) error {
 	if p.Mesh != nil && missing != nil {
 		usual += "." + url.PathEscape(p.Mesh.Self)
 	}
+
 	usual += ".db"
 	p.History = cmp.Or(file.Resolve(p.History), usual)
 	path, err := filepath.Abs(p.Path)
 	if err != nil {
 		return err
 	}
+
 	dir, err := filepath.Abs(filepath.Dir(p.History))
 	if err != nil {
 		return err
@@ -142,6 +146,7 @@ func (p *Plan) completeHistory(file *config.File) error {
 	if filepath.Clean(p.History) != filepath.Clean(usual) {
 		return err
 	}
+
 	for _, site := range p.Sites {
 		for _, test := range site.Tests {
 			p.Owner.Unsigned = append(p.Owner.Unsigned, history.Series{Site: site.Name, Test: test.Name})
@@ -233,10 +238,10 @@ func isControl(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Cont
 
 func checkName(name string) error {
 	if !utf8.ValidString(name) {
-		return fmt.Errorf("the name %q is not UTF-8; save the file as that", name)
+		return fmt.Errorf("the name %q is not UTF-8; save the file as UTF-8", name)
 	}
 	if utf8.RuneCountInString(name) > maxName || strings.ContainsFunc(name, isControl) {
-		return fmt.Errorf("the name %.*q is too long, or has a tab, a line break or a mark of direction; "+
+		return fmt.Errorf("the name %.*q is too long, or has a tab, a line break or a text-direction mark; "+
 			"give up to %[1]d printable characters", maxName, name)
 	}
 	return nil

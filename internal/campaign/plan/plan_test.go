@@ -26,15 +26,16 @@ func TestMistakesNameTheirLineAndRemedy(t *testing.T) {
 		"sites: [-oProxyCommand=x]": "not one host", "sites: [{name: x}]": "no `host`",
 		"sites: [{host: a, tests: x}]":     "no test named",
 		`sites: [{host: a, name: "x\ny"}]`: "line break", "sites: [{host: a, streams: 0}]": "1 to 128",
-		"sites: [{host: a, tests: []}]": "is empty", "sites: [{host: a, name: x\u202ey}]": "mark of direction",
+		"sites: [{host: a, tests: []}]": "is empty", "sites: [{host: a, name: x\u202ey}]": "text-direction mark",
 		"keep: 6m": "months or minutes", "keep: 30s": "shorter",
 		"every: 5s": "one round take 14s", "every: 0s": "one round", "cron: 0 0 30 2 *": "never comes",
 		"cron: TZ=UTC": "not a schedule", "cron: '@every 1h'": "not a schedule", "drop: 25": "percentage",
 		"tests: [latency, latency]":            "two tests",
 		"tests: [{kind: latency, streams: 2}]": "no use for `streams`", "tests: [{time: 1s}]": "no `kind`",
 		"tests: [{kind: throughput, direction: up}]": "send or receive", "tests: [{kind: throughput, window: 64}]": "4KiB",
-		"tests: [{kind: copy, command: rsync a b, size: 1M}]": "no shell", "tests: [{kind: copy, command: [cp]}]": "how much",
-		"tests: [{kind: copy, command: [cp, '{site}'], size: 1M}]": "{site} stands for nothing",
+		"tests: [{kind: copy, command: rsync a b, size: 1M}]":      "without a shell",
+		"tests: [{kind: copy, command: [cp]}]":                     "how much",
+		"tests: [{kind: copy, command: [cp, '{site}'], size: 1M}]": "{site} is not a placeholder",
 		"tests: [{kind: copy, command: [cp], size: 1M, dscp: 8}]":  "write {dscp}",
 		"loss: 0%": "more than 0%", "tests: [{kind: latency, every: 1s}]": "one round take 2s",
 		"tests: [{kind: udp, streams: 2}]":                               "no use for `streams`",
@@ -45,7 +46,7 @@ func TestMistakesNameTheirLineAndRemedy(t *testing.T) {
 		"tests: [{kind: path, every: 0s}]":                               "1s or more",
 		"mesh: true":                                                     "lightpath keygen", "mesh: k": "2 to 100 sites",
 		"sites: [{host: a, passive: true}]":                                                   "sites of a `mesh`",
-		"counters: {snmp: [{address: s, ports: 1}]}":                                          "how to log in",
+		"counters: {snmp: [{address: s, ports: 1}]}":                                          "exactly one SNMP login",
 		"counters: {snmp: [{address: s, ports: 1, user: u, auth_password_file: p, auth: x}]}": "sha256",
 	} {
 		if !strings.HasPrefix(text, "sites") {
@@ -61,7 +62,8 @@ func TestMistakesNameTheirLineAndRemedy(t *testing.T) {
 
 func TestASitesSettingsReachItsCommandAsWords(t *testing.T) {
 	p, err := load(t,
-		`{sites: [{host: "[::1]:9", streams: 8, dscp: ef}], tests: [latency, {kind: copy, size: 1G, command: [bbcp, "-s{streams}", "[{host}]:a b", "${x}"]}]}`)
+		`{sites: [{host: "[::1]:9", streams: 8, dscp: ef}], `+
+			`tests: [latency, {kind: copy, size: 1G, command: [bbcp, "-s{streams}", "[{host}]:a b", "${x}"]}]}`)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -94,7 +96,8 @@ func TestATestWithItsOwnEveryHasItsOwnRounds(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	often, seldom := p.ScheduleOf(p.Tests[2]), p.ScheduleOf(p.Tests[0])
+	often := p.ScheduleOf(p.Tests[2])
+	seldom := p.ScheduleOf(p.Tests[0])
 	got := p.Schedules()
 	if !slices.Equal(got[often], []string{"oneway"}) || !slices.Equal(got[seldom], []string{"throughput", "path"}) {
 		t.Errorf("got %v", got)

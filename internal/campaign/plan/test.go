@@ -98,6 +98,7 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 			return file.Errorf(key+"."+name, "a %s test has no use for `%s`; remove it", t.Kind, name)
 		}
 	}
+
 	err = checkShape(t.Streams, has("streams"), t.Window)
 	t.Name = cmp.Or(strings.TrimSpace(t.Name), string(t.Kind))
 	t.Streams = max(1, t.Streams)
@@ -121,6 +122,7 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 		// The command runs in another directory.
 		t.File, _ = filepath.Abs(file.Resolve(t.File))
 	}
+
 	switch {
 	case has("every") && t.Every < time.Second:
 		return file.Errorf(key+".every", "every is out of range; give 1s or more")
@@ -139,6 +141,7 @@ func (t *Test) complete(file *config.File, key string) (err error) {
 	case t.WarmUp%time.Second != 0 || t.WarmUp > iperf3.MaxOmit:
 		return file.Errorf(key+".warm_up", "warm_up must be whole seconds; give 0s to %v", iperf3.MaxOmit)
 	}
+
 	err = cmp.Or(err, checkName(t.Name))
 	if err != nil {
 		return file.Errorf(key, "%w", err)
@@ -173,7 +176,7 @@ func (t Test) checkCopy() error {
 	switch {
 	case len(t.Command) == 0 || (len(t.Command) == 1 && strings.Contains(t.Command[0], " ")):
 		return errors.New(
-			`a copy needs a command, which no shell reads; list its words, like [rsync, -WI, "{file}", "{host}:/tmp/"]`)
+			`a copy needs a command, which runs without a shell; list its words, like [rsync, -WI, "{file}", "{host}:/tmp/"]`)
 	case (t.File == "") == (t.Size == 0):
 		return errors.New("a copy must say how much it moves; give either the local `file` or the `size`")
 	case t.Port < 0 || t.Port > 65535:
@@ -183,8 +186,8 @@ func (t Test) checkCopy() error {
 	}
 	for _, found := range placeholder.FindAllString(strings.Join(t.Command, " "), -1) {
 		if found[0] != '$' && t.placeholders("host")[strings.Trim(found, "{}")] == "" {
-			return fmt.Errorf("the command's %s stands for nothing; "+
-				"there are {host}, {streams}, {window}, {dscp} and, with a `file`, {file}", found)
+			return fmt.Errorf("the command's %s is not a placeholder; "+
+				"use {host}, {streams}, {window}, {dscp} and, with a `file`, {file}", found)
 		}
 	}
 	return nil

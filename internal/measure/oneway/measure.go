@@ -89,7 +89,7 @@ func Measure(ctx context.Context, target Target, options Options) (Result, error
 	defer hangUp()
 	err = s.measure(ctx)
 	if err == nil && len(s.replies) == 0 {
-		err = errors.New("no reply came in time; raise --timeout, or check the path with `lightpath measure path`")
+		err = errors.New("no reply came in time; raise --timeout, or check the path with `lightpath measure path HOST`")
 	}
 	result := s.analyse(options)
 	result.Host = target.Host
@@ -180,7 +180,8 @@ func (s *session) measure(ctx context.Context) error {
 		due := started.Add(time.Duration(len(s.sent)) * s.Interval)
 		s.listen(ctx, due, func() bool { return len(s.sent) == s.Count })
 	}
-	// After Ctrl-C, what is on its way still counts.
+
+	// After Ctrl-C, what is in flight still counts.
 	patience := s.Timeout
 	if ctx.Err() != nil {
 		patience = min(patience, time.Second)

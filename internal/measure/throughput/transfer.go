@@ -55,6 +55,7 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 	if t.Direction == Receive {
 		e.senders, e.receivers = e.receivers, e.senders
 	}
+
 	t.Server = "iperf3"
 	if outcome.Lightpath {
 		t.Server = "lightpath"
@@ -64,8 +65,8 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 	t.Shared = outcome.Others > 0
 	t.empty = e.senders != nil && total(e.senders, bytesOf) == 0
 	t.fillGoodput(e, test)
-	t.SendBuffer, t.ReceiveBuffer = t.buffer(e.senders, test.Window,
-		"sender", "wmem"), t.buffer(e.receivers, test.Window, "receiver", "rmem")
+	t.SendBuffer = t.buffer(e.senders, test.Window, "sender", "wmem")
+	t.ReceiveBuffer = t.buffer(e.receivers, test.Window, "receiver", "rmem")
 	if test.TOS > 0 {
 		t.fillMark(e.receivers, test.TOS)
 	}
@@ -77,16 +78,17 @@ func (t *Transfer) fill(outcome iperf3.Outcome, first int, usesFile bool) {
 			t.Retransmits = new(total(e.senders, func(r stream.Report) int64 { return r.Retransmits }))
 		}
 		if test.Congestion != "" && t.Congestion != "" && t.Congestion != test.Congestion {
-			t.note("the server lacks %s, and used %s", test.Congestion, t.Congestion)
+			t.note("the server does not have the congestion control %s, so it used %s", test.Congestion, t.Congestion)
 		}
 	}
 	if t.Goodput != nil && test.KernelRate > 0 && *t.Goodput > test.KernelRate*fabric.Rate(t.Streams)*3/2 {
 		t.note("--fq-rate had little effect: UDP needs the fq qdisc for it, and iperf3 servers before 3.17 ignore it")
 	}
+
 	t.Limit = t.judge(e, outcome, usesFile)
 	if t.Shared && t.Limit.Cause != diagnose.Pacing {
 		t.Limit = diagnose.Unknown.Because("measure again when the server is idle",
-			"the server ran other tests at the same time, so this is only a share of what the path can carry")
+			"the server ran other tests at the same time, so the path may carry more than this")
 	}
 }
 
@@ -107,7 +109,7 @@ func (t *Transfer) fillGoodput(e ends, test iperf3.Test) {
 		}
 	case !test.UDP:
 		received = total(e.senders, func(r stream.Report) int64 { return r.Delivered })
-		t.note("the goodput is what TCP saw acknowledged, since the server gave no result")
+		t.note("the server sent no result, so the goodput counts the bytes that TCP saw acknowledged")
 	}
 	if received > 0 {
 		t.Received = &received
@@ -123,7 +125,7 @@ func (t *Transfer) buffer(reports []stream.Report, window int, end, memory strin
 	if sum != nil {
 		buffer.Granted = new(fabric.Size(*sum / int64(2*len(reports))))
 		if *buffer.Granted < fabric.Size(window) {
-			t.note("the %s was granted %v of the %v asked; raise net.core.%s_max there, or leave --window out",
+			t.note("the %s got a buffer of %v instead of %v; raise net.core.%s_max there, or leave --window out",
 				end, *buffer.Granted, *buffer.Asked, memory)
 		}
 	}
@@ -147,20 +149,21 @@ func datagrams(e ends, roundTrip float64) *Datagrams {
 		highest := receiver.Datagrams.Packets
 		packets := highest - receiver.Omitted.Packets
 		lost := max(0, receiver.Datagrams.Lost-receiver.Omitted.Lost)
-		// A receiver sees no loss after its last arrival. A short tail was still on its way; a long one is lost.
+		// A receiver sees no loss after its last arrival. A short tail was still in flight; a long one is lost.
 		perSecond := float64(sender.Datagrams.Packets-sender.Omitted.Packets) / sender.Seconds
 		tail := sender.Datagrams.Packets - highest
 		if highest == 0 || float64(tail) > 1+perSecond*(0.25+2*roundTrip) {
-			packets = packets + tail
-			lost = lost + tail
+			packets += tail
+			lost += tail
 		}
-		d.Packets = d.Packets + packets
-		d.Lost = d.Lost + lost
+		d.Packets += packets
+		d.Lost += lost
 		jitter += receiver.Datagrams.Jitter.Seconds() / float64(len(e.receivers))
 	}
 	if d.Packets-d.Lost > 1 {
 		d.Jitter = &jitter
 	}
+
 	d.LossShare = float64(d.Lost) / float64(max(1, d.Packets))
 	d.OutOfOrder = totalDetail(e.receivers, func(d *stream.Details) int64 { return d.OutOfOrder })
 	rest := d.Lost
