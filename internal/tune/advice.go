@@ -125,8 +125,9 @@ func (l *adviceList) addForHardware(goal Goal, nic NIC) {
 		l.add("pcie_link", "lspci -vv -s "+quoted(nic.Slot), why, nic.Link, nic.Link.Rate(), nic.BestLink)
 	}
 	if isFast && nic.ReadRequest > 0 && nic.ReadRequest < 1024 {
+		// setpci could change it, but hangs some hardware.
 		const why = "the NIC's PCIe read requests are %d bytes, and 4096 can be faster; " +
-			"some hardware hangs with that, so try it only on a host that is out of service"
-		l.add("pcie_read_size", fmt.Sprintf("setpci -s %s CAP_EXP+8.w=5000:7000", quoted(nic.Slot)), why, nic.ReadRequest)
+			"see whether its vendor's tuning guide recommends a larger MaxReadReq"
+		l.add("pcie_read_size", fmt.Sprintf("lspci -vv -s %s | grep MaxReadReq", quoted(nic.Slot)), why, nic.ReadRequest)
 	}
 }

@@ -95,7 +95,7 @@ func TestAdvice(t *testing.T) {
 		"lspci -vv -s 0000:81:00.0": {files: map[string]string{
 			"DEVICE/current_link_width": "8\n", "DEVICE/current_link_speed": "8.0 GT/s PCIe\n",
 		}},
-		"setpci -s 0000:81:00.0 CAP_EXP+8.w=5000:7000": {files: map[string]string{"DEVICE/config": string(smallReads)}},
+		"lspci -vv -s 0000:81:00.0 | grep MaxReadReq": {files: map[string]string{"DEVICE/config": string(smallReads)}},
 		"numactl --cpunodebind=1 --membind=1 PROGRAM\nfor irq in 71; " +
 			"do echo 8-15,24-31 > /proc/irq/$irq/smp_affinity_list; done": {
 			files: map[string]string{"sys/devices/system/node/node1/cpulist": "", "proc/irq/71/smp_affinity_list": "0-31\n"}},
