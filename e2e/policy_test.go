@@ -56,7 +56,7 @@ func (b *testbed) wantPolicyHolds(inTheNetwork bool) {
 	b.await(func() error { return complaint(port.count(toUDPPort(9998)) < 500, "the allowed stream does not move") })
 	if inTheNetwork {
 		b.awaitWarning("a", health.FlowBlocked)
-		b.awaitPrinted("a", "flows", "is not seen to reach b the usual way")
+		b.awaitPrinted("a", "flows", "was not seen to reach b over the LAN")
 	}
 	forbidden.wantNoneArrive()
 	arrived := forbidden.received.Load()

@@ -65,7 +65,7 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 	b.awaitHealthy("a")
 	b.awaitPrinted("a", "status", "it carries upper")
 	log := b.Log("a")
-	if !containsAll(log, []string{`taken as a port" card=eth1`, `card=routed why="a route uses it"`}) {
+	if !containsAll(log, []string{`taken as a port" nic=eth1`, `nic=routed why="a route uses it"`}) {
 		t.Errorf("the log is %s", log)
 	}
 

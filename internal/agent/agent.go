@@ -150,7 +150,7 @@ func (a *agent) serve(ctx context.Context, listeners listeners, conn *wire.Conn,
 	feeders.Go(func() {
 		err := daemon.Serve(feeding, listeners.commands, a.routes())
 		if err != nil {
-			a.log.Error("status can no longer be asked", "error", err)
+			a.log.Error("the agent no longer answers commands such as status; restart it", "error", err)
 		}
 	})
 	if listeners.scrapes != nil {

@@ -101,7 +101,7 @@ func LoadConfig(path string, flags Config, given []string) (Config, error) {
 		(path == "" || c.KeyFile != "" || c.file.Empty()) {
 		err = c.origin.Errorf(
 			"port",
-			"no port is given; name the spare interface or give auto, or give --config with rules",
+			"no port is given; name a spare NIC, write auto to use every spare NIC, or give --config with rules",
 		)
 	}
 	return c, err
@@ -145,18 +145,18 @@ func (c Config) check() error {
 	case c.KeyFile == "" && len(c.Ports) > 0:
 		return blame("key_file", "no key file is given; make one with `lightpath keygen FILE`, and give it to every host")
 	case len(c.Ports) == 0 && len(c.Controllers)+len(c.Advertised) > 0:
-		return blame("port", "no port is given; name the spare interface, or give auto")
+		return blame("port", "no port is given; name a spare NIC, or write auto to use every spare NIC")
 	case len(c.Advertised) > maxAdvertised:
-		return blame("advertise", "more than %d prefixes; join some into shorter ones", maxAdvertised)
+		return blame("advertise", "more than %d prefixes; aggregate some into shorter prefixes", maxAdvertised)
 	case slices.ContainsFunc(c.Advertised, coversIPv4):
 		return blame(
 			"advertise",
-			"an IPv6 prefix takes in the IPv4-mapped addresses; write IPv4 as such, and 2000::/3 for all of IPv6",
+			"an IPv6 prefix includes the IPv4-mapped range; give IPv4 prefixes separately, and 2000::/3 for all of IPv6",
 		)
 	case c.ScavengerFloor > 0.5 || c.ScavengerFloor == 0:
 		return blame(
 			"scavenger_floor",
-			"%v is out of range; give more than 0%%, at which TCP would time out, and up to 50%%",
+			"%v is out of range; give more than 0%% and up to 50%%",
 			c.ScavengerFloor,
 		)
 	case len(c.Ports) > fabric.MaxPorts:
@@ -170,7 +170,7 @@ func (c Config) check() error {
 	case c.ElephantHold < 0 || c.ElephantHold > time.Hour:
 		return blame("elephant_hold", "%v is out of range; give 0s to 1h", c.ElephantHold)
 	case c.Headroom > 0.9:
-		return blame("headroom", "%v leaves bulk next to nothing; give up to 90%%, or use the mode offload", c.Headroom)
+		return blame("headroom", "%v leaves too little for bulk transfers; give up to 90%%, or use offload mode", c.Headroom)
 	case c.MaxBackoff < time.Second || c.MaxBackoff > time.Hour:
 		return blame("max_backoff", "%v is out of range; give 1s to 1h", c.MaxBackoff)
 	}
@@ -210,7 +210,7 @@ func (c Config) checkInterfaces() error {
 
 func (c Config) checkRules() error {
 	if len(c.Rules) > fabric.MaxRules {
-		return c.origin.Errorf("rules", "more than %d rules; join some, with prefixes and port ranges", fabric.MaxRules)
+		return c.origin.Errorf("rules", "more than %d rules; merge some, using prefixes and port ranges", fabric.MaxRules)
 	}
 	for i, rule := range c.Rules {
 		err := rule.Check()

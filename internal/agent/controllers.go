@@ -53,7 +53,7 @@ type controllerLinks struct {
 }
 
 var (
-	errStandby   = errors.New("it stands by, and no leader is in reach")
+	errStandby   = errors.New("it is a standby, and no leader can be reached")
 	errOlderTerm = errors.New("it is a former leader")
 )
 

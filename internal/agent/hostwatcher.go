@@ -220,7 +220,7 @@ func (w *hostWatcher) keepPacketSizes(found host.Host) {
 		}
 		err := host.SetSizes(port.Index, wanted)
 		if err != nil {
-			w.log.Warn("cannot give the port the primary's BIG TCP", "port", port.Name, "error", err)
+			w.log.Warn("cannot copy the primary's BIG TCP sizes to the port", "port", port.Name, "error", err)
 		}
 	}
 }

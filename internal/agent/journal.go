@@ -42,13 +42,13 @@ func (j *journal) cards(found host.Host) {
 	for _, port := range found.Ports {
 		why, known := before[port.Name]
 		if port.Found && (!known || why != "") {
-			j.log.Info("card taken as a port", "card", port.Name)
+			j.log.Info("NIC taken as a port", "nic", port.Name)
 		}
 		j.uses[port.Name] = ""
 	}
 	for _, card := range found.Passed {
 		if before[card.Name] != card.Why {
-			j.log.Info("card not taken", "card", card.Name, "why", card.Why)
+			j.log.Info("NIC not taken", "nic", card.Name, "why", card.Why)
 		}
 		j.uses[card.Name] = card.Why
 	}

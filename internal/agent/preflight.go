@@ -116,7 +116,7 @@ func (c Config) checkHost(found host.Host, all host.Interfaces) error {
 	}
 	if len(found.Primaries) == 0 {
 		return errNotYet{
-			errors.New("no Ethernet interface but the ports is up with an address; name the primary with --primary"),
+			errors.New("no primary was found; bring up the LAN interface with an address, or name it with --primary"),
 		}
 	}
 	return c.checkPolicy(found)

@@ -58,7 +58,7 @@ func (a *agent) warnings(now time.Time) []health.Warning {
 	}
 	if a.reservesInVain() {
 		for _, primary := range a.host.Primaries {
-			warn(health.NotShaped, primary.Name, "reservations hold only with `shape: true`")
+			warn(health.NotShaped, primary.Name, "reservations are enforced only with `shape: true`")
 		}
 	}
 	for i, rule := range a.rules {

@@ -20,8 +20,8 @@ type daemonFlags struct {
 
 func addStateDirFlag(cmd *cobra.Command, stateDir *string) {
 	addJSONFlag(cmd)
-	cmd.Flags().StringVar(stateDir, "state-dir",
-		"", "the daemon's state `DIR` (default /run/lightpath, then /var/lib/lightpath)")
+	cmd.Flags().StringVar(stateDir, "state-dir", "",
+		"the daemon's state `DIR` (default /run/lightpath, then /var/lib/lightpath)")
 }
 
 func (f *daemonFlags) add(cmd *cobra.Command) {
@@ -29,7 +29,7 @@ func (f *daemonFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.api, "api", "", "ask the controller at this `URL`")
 	cmd.Flags().StringVar(&f.tokenFile, "token-file", "", "the `FILE` with the controller's token, for --api")
 	cmd.Flags().StringVar(&f.caFile, "ca-file", "",
-		"the `FILE` with the authority of the controller's certificate, if the system lacks it")
+		"the CA certificate `FILE` for --api, if the system does not trust the controller's")
 	if f.only != "" {
 		cmd.Flags().Lookup("state-dir").Usage = fmt.Sprintf("the %s's state `DIR` (default %s)",
 			f.only, f.only.DefaultStateDir())

@@ -38,7 +38,7 @@ func Root() *cobra.Command {
 		Use:   "lightpath",
 		Short: "Move bulk transfers, while they run, onto a second link",
 		Long: "Lightpath notices bulk transfers and moves them, while they run, onto a second link: a direct cable,\n" +
-			"a second switch, or a circuit that it orders. Programs, addresses and routes do not change.",
+			"a second switch, or a circuit that it sets up. Programs, addresses and routes do not change.",
 		Example: "  sudo lightpath demo",
 		Version: thisBuild().String(), SilenceUsage: true, SilenceErrors: true,
 	}
@@ -88,7 +88,7 @@ func group(name, short, example string, members ...*cobra.Command) *cobra.Comman
 		for _, member := range members {
 			names = append(names, member.Name())
 		}
-		return fmt.Errorf("say what to do: %s or %s", strings.Join(names[:len(names)-1], ", "), names[len(names)-1])
+		return fmt.Errorf("give a subcommand: %s or %s", strings.Join(names[:len(names)-1], ", "), names[len(names)-1])
 	}
 	cmd.AddCommand(members...)
 	return cmd

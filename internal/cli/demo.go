@@ -105,10 +105,10 @@ func describeDemo(p *page, result demo.Result) {
 		rows = append(rows, []string{demo.Titles[row.Case], three(row.Measured), "", three(row.Published)})
 	}
 	p.blocks = append(p.blocks, align(rows))
-	p.text("First byte to first byte on the circuit: %v (the Accelerator: %v)\n"+
-		"Ping from a to b: %v idle, %v beside a transfer, %v once that has been moved",
+	p.text("Time until the transfer used the circuit: %v (the Accelerator: %v)\n"+
+		"Ping from a to b: %v idle, %v during a transfer, %v once the transfer has moved",
 		seconds(result.MoveTime), seconds(result.PublishedMoveTime),
 		seconds(result.PingIdle), seconds(result.PingShared), seconds(result.PingMoved))
-	p.text("A guest on a's bridge to one on b's, with no settings: %v, and %.0f%% of it over the circuit",
+	p.text("From a guest on a to a guest on b, with no extra setup: %v, %.0f%% of it over the circuit",
 		result.GuestRate, 100*result.GuestShare)
 }

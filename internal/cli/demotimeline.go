@@ -13,13 +13,14 @@ import (
 )
 
 func scavengerDemoCommand() *cobra.Command {
-	return timelineDemo(demo.PerformScavenger, "a is marked as a scavenger", "Flows that are treated alike still share "+
-		"a plain queue unevenly.\nAt SC2001, the marked host fell from about 275 Mb/s to about 100.",
+	return timelineDemo(demo.PerformScavenger, "a is marked as a scavenger",
+		"Even unmarked flows share a FIFO queue unevenly.\n"+
+			"At SC2001, the marked host fell from about 275 Mb/s to about 100.",
 		&cobra.Command{Use: "scavenger", Short: "See one of three senders yield once it is marked, as at SC2001"})
 }
 
 func wanDemoCommand() *cobra.Command {
-	return timelineDemo(demo.PerformWAN, "a moves onto a circuit", "CUBIC takes some seconds to grow into a long path.",
+	return timelineDemo(demo.PerformWAN, "a moves onto a circuit", "CUBIC needs a few seconds to fill a path with a long round trip.",
 		&cobra.Command{Use: "wan", Short: "See a flow leave a congested, lossy wide-area path for a clean circuit"})
 }
 

@@ -15,9 +15,8 @@ func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this host and its paths, or a controller",
-		Long: "Gives each finding a severity, a stable code, its cause and the next command, " +
-			"and exits with 1 if there is any.\n" +
-			"With --port or --config, or where no agent runs, it checks what an agent would meet, and changes nothing.",
+		Long: "Lists each problem with its severity, code, cause and remedy, and exits with 1 if there is any.\n" +
+			"With --port or --config, or if no agent is running, it checks whether one could run here. It changes nothing.",
 		Example: "  lightpath doctor\n  lightpath doctor --port eth1    # before the first start\n" +
 			"  lightpath doctor --config /etc/lightpath/agent.yaml    # before a restart",
 		Args: cobra.NoArgs,
@@ -36,7 +35,7 @@ func doctorCommand() *cobra.Command {
 	}
 	flags.add(cmd)
 	cmd.Flags().StringSliceVar(&question.Ports, "port", nil, "an `IFACE` to check as a port (repeatable)")
-	cmd.Flags().StringSliceVar(&question.Primaries, "primary", nil, "an `IFACE` to check as its primary (repeatable)")
+	cmd.Flags().StringSliceVar(&question.Primaries, "primary", nil, "an `IFACE` to check as the primary (repeatable)")
 	cmd.Flags().StringVar(&question.Config, "config", "", "an agent's config `FILE` to check, with its ports")
 	return cmd
 }

@@ -23,19 +23,19 @@ import (
 func flowsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "flows",
-		Short:   "Show where each elephant runs and why, or on a controller, all demand",
+		Short:   "Show which link each elephant (bulk flow) uses and why; on a controller, those of all hosts",
 		Example: "  lightpath flows\n  lightpath flows --record trace.csv --for 1h",
 		Args:    cobra.NoArgs,
 	}
 	var length time.Duration
-	record := cmd.Flags().String("record", "", "write the elephants to a new `FILE` as they come and go, for simulate")
+	record := cmd.Flags().String("record", "", "record the elephants in a new `FILE`, for lightpath simulate")
 	cmd.Flags().Var(lengthFlag(&length), "for", "how long to record (default until Ctrl-C)")
 	return withDaemon(cmd, "", func(client *daemon.Client, _ []string) error {
 		if *record != "" {
 			return recordFlows(cmd, client, *record, length)
 		}
 		if length != 0 {
-			return usageError{errors.New("--for goes with --record")}
+			return usageError{errors.New("--for needs --record")}
 		}
 		return askEither(cmd, client, daemon.FlowsRoute, describeFlows, describeDemand)
 	})

@@ -20,8 +20,8 @@ func historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history",
 		Short: "Show what has moved, what that gained, what stayed, and which new cable would help",
-		Long: "Counts the bulk that this host and its guests sent, and what they received over the cables. " +
-			"It goes back 90 days.\n" +
+		Long: "Counts the bulk traffic that this host and its guests (VMs and containers) sent, and what they received\n" +
+			"over the cables. It goes back 90 days.\n" +
 			"To see what a cable would gain before you buy one, run `lightpath agent --observe` for a few days.",
 		Example: "  lightpath history\n  lightpath history --since 18:00 --by guest\n" +
 			"  lightpath history --since 30d --by day",
@@ -30,10 +30,11 @@ func historyCommand() *cobra.Command {
 	question := history.Question{By: history.ByPeer}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.Var(pastFlag(&question.From), "since", "from then on: 7d, 18:00, 2026-01-31, or a date and a time (default 24h)")
-	until := flags.String("until", "now", "up to that `time`; 06:00 is the first such after --since")
+	flags.Var(pastFlag(&question.From), "since",
+		"the start of the period: 7d, 18:00, 2026-01-31, or a date and a time (default 24h)")
+	until := flags.String("until", "now", "the end `time` of the period; 06:00 means the first 06:00 after --since")
 	flags.Var(&question.By, "by", "group by peer, guest, service, hour or day")
-	flags.IntVar(&question.Transfers, "transfers", 10, "list so many of the largest transfers")
+	flags.IntVar(&question.Transfers, "transfers", 10, "list this many of the largest transfers")
 	return withAgentDir(cmd, func(stateDir string) error {
 		err := question.Complete(*until, time.Now())
 		if err != nil {
@@ -79,7 +80,7 @@ func describeHistory(p *page, answer history.Answer) {
 		p.more(answer.TransferCount-len(answer.Transfers), "--transfers lists more")
 	}
 	faults := answer.Faults[:min(len(answer.Faults), mostFaults)]
-	table(p, "FAULT AT\tFOR\tPORT\tTO\tWHAT", faults, func(f history.Fault) []any {
+	table(p, "FAULT AT\tDURATION\tPORT\tTO\tWHAT", faults, func(f history.Fault) []any {
 		length := fmt.Sprint(seconds(f.Down), yesOr(f.Lasts, ", so far", ""))
 		often := fmt.Sprintf(", %d times in %v", f.Times, seconds(f.End.Sub(f.Start).Seconds()))
 		return []any{history.FormatMinute(f.Start), length, f.Port, f.Peer, f.What + yesOr(f.Times > 1, often, "")}
@@ -102,18 +103,18 @@ func sumUp(total tally.Amount) string {
 		lines[0] += fmt.Sprintf(", %v of the bulk that this host sent",
 			fabric.Share(float64(total.Moved)/float64(total.Moved+total.Stayed)))
 		time := yesOr(saved(total) == 0, "none", "about "+saved(total).String())
-		lines = append(lines, fmt.Sprintf("Time saved:        %s (an estimate, against the LAN's speed)", time))
+		lines = append(lines, fmt.Sprintf("Time saved:        %s (an estimate, from the LAN's speed)", time))
 	}
 	lines = append(lines, fmt.Sprintf("Stayed on the LAN: %v", total.Stayed))
 	if total.Received > 0 {
-		lines = append(lines, fmt.Sprintf("Received by cable: %v (its senders know the time saved)", total.Received))
+		lines = append(lines, fmt.Sprintf("Received by cable: %v (the senders show the time saved)", total.Received))
 	}
 	return strings.Join(lines, "\n")
 }
 
 func describeLargest(p *page, transfers []history.Transfer) {
 	named := slices.ContainsFunc(transfers, func(t history.Transfer) bool { return t.Guest != "" })
-	headings := "TRANSFER AT\tFOR\tSIZE\t" + yesOr(named, "GUEST\t", "") + "TO\tSERVICE\tWAY"
+	headings := "TRANSFER AT\tDURATION\tSIZE\t" + yesOr(named, "GUEST\t", "") + "TO\tSERVICE\tVIA"
 	table(p, headings, transfers, func(t history.Transfer) []any {
 		row := []any{history.FormatMinute(t.Start), seconds(max(0, t.End.Sub(t.Start).Seconds())), t.Moved + t.Stayed}
 		if named {

@@ -13,7 +13,7 @@ type keygenResult struct {
 func keygenCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "keygen FILE",
-		Short:   "Write a new fabric key",
+		Short:   "Write a new key for the hosts of a fabric to share",
 		Long:    "Writes a random key that only its owner can read. It never overwrites a file.",
 		Example: "  lightpath keygen fabric.key",
 		Args:    cobra.ExactArgs(1),

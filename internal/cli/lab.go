@@ -20,8 +20,7 @@ func labCommand() *cobra.Command {
 		"  lightpath lab up\n  lightpath lab exec a -- iperf3 -c b\n  lightpath lab exec a -- lightpath status\n"+
 			"  lightpath lab down",
 		labUpCommand(name), labExecCommand(name), labFaultCommand(name), labDownCommand(name))
-	cmd.Long = "A lab has hosts, a packet switch, a circuit switch and a controller, " +
-		"with shaped links and the real daemons.\n" +
+	cmd.Long = "A lab has hosts, a LAN, a circuit switch and a controller, with shaped links and the real daemons.\n" +
 		"It needs root, and puts no interface or route in this machine's own namespace."
 	cmd.PersistentFlags().StringVar(name, "name", lab.DefaultName, "the lab's `NAME`, to run several side by side")
 	return cmd
@@ -31,7 +30,7 @@ func labExecCommand(name *string) *cobra.Command {
 	return &cobra.Command{
 		Use:   "exec NODE -- COMMAND...",
 		Short: "Run a command on a host, or on `controller`, `switch` or `network`",
-		Long: "The nodes know each other by name: b is its IPv4 address, and b6 its IPv6 one. " +
+		Long: "Nodes reach each other by name: b is host b's IPv4 address, and b6 its IPv6 address.\n" +
 			"The exit status is the command's.",
 		Example: "  lightpath lab exec a -- iperf3 -c b\n  lightpath lab exec controller -- lightpath status\n" +
 			"  lightpath lab exec b -- bash",
@@ -75,7 +74,7 @@ func labFaultCommand(name *string) *cobra.Command {
 func labDownCommand(name *string) *cobra.Command {
 	return &cobra.Command{
 		Use:     "down",
-		Short:   "End all that runs in a lab, and remove it",
+		Short:   "Stop everything in a lab, and remove it",
 		Example: "  lightpath lab down",
 		Args:    cobra.NoArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {

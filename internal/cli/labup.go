@@ -21,7 +21,7 @@ func labUpCommand(name *string) *cobra.Command {
 		Use:   "up [-- AGENT-FLAGS...]",
 		Short: "Build a lab, and leave it running",
 		Example: "  lightpath lab up\n  lightpath lab up --hosts 2 --wiring cables --port-rate 10gbit\n" +
-			"  lightpath lab up --wiring ring\n  lightpath lab up --wiring a-b,b-c,b-c,c-d@100mbit\n" +
+			"  lightpath lab up --wiring ring --traffic --page\n  lightpath lab up --wiring a-b,b-c,b-c,c-d@100mbit\n" +
 			"  lightpath lab --name slow up --delay 25ms --link-up 2s -- --elephant-size 10MiB",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() == 0 {
@@ -57,31 +57,30 @@ func labUpCommand(name *string) *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.IntVar(&options.Hosts, "hosts", options.Hosts,
-		"the number of hosts, named a, b, c and so on; unless given, 2 with cables, 4 on a ring, or those of a list")
+		"the number of hosts, named a, b, c and so on; the default follows --wiring: 2 for cables, 4 for ring")
 	flags.Var(&options.Wiring, "wiring",
 		"circuits, cables (a to b, c to d), switch, ring, chain, mesh, or a list of cables like a-b,b-c@100mbit")
 	flags.IntVar(&ports, "ports", ports, "the number of ports on each host, with circuits, cables or switch")
 	flags.IntVar(&options.Guests, "guests", 0, "the number of guests on each host, named a-1, a-2 and so on")
-	flags.Var(&options.GuestKind, "guest-kind", "how they are joined to it: bridged, macvlan or routed")
-	flags.Var(&options.Primary.Rate, "primary-rate", "the speed of the packet network; 0 is unshaped")
+	flags.Var(&options.GuestKind, "guest-kind", "how guests attach to their host: bridged, macvlan or routed")
+	flags.Var(&options.Primary.Rate, "primary-rate", "the speed of the LAN; 0 is unshaped")
 	flags.Var(&port.Rate, "port-rate", "the speed of the ports; 0 is unshaped")
-	flags.Var(durationFlag(&options.Primary.Delay), "primary-delay",
-		"what the packet network adds to a round trip between hosts")
-	flags.Var(durationFlag(&port.Delay), "port-delay", "what the ports add to it")
+	flags.Var(durationFlag(&options.Primary.Delay), "primary-delay", "the round-trip delay that the LAN adds")
+	flags.Var(durationFlag(&port.Delay), "port-delay", "the round-trip delay that the ports add")
 	flags.Var(&options.Primary.Loss, "primary-loss",
-		"the share of packets that the packet network loses each way, as in 0.1%")
-	flags.Var(&port.Loss, "port-loss", "the share that the ports lose")
+		"the share of packets that the LAN loses in each direction, as in 0.1%")
+	flags.Var(&port.Loss, "port-loss", "the share of packets that the ports lose")
 	flags.Var(durationFlag(&options.SwitchDelay), "delay", "how long the circuit switch takes to connect")
 	flags.Var(durationFlag(&options.LinkUp), "link-up", "how long it then keeps the carrier down")
-	flags.BoolVar(&options.FindCabling, "find-cabling", false, "have the controller find out who is on which port")
+	flags.BoolVar(&options.FindCabling, "find-cabling", false, "let the controller discover the cabling")
 	flags.IntVar(&options.EtcdSize, "etcd-members", 1, "with --standby, run `N` members of etcd: etcd, etcd2 and so on")
 	flags.BoolVar(&options.Standby, "standby", false,
-		"add the nodes standby, with a second controller, and etcd, which must be installed")
+		"add a standby controller and etcd; etcd must be installed")
 	flags.BoolVar(&extras.Iperf3, "iperf3", true, "run an iperf3 server on each host, if iperf3 is installed")
 	flags.BoolVar(&extras.Traffic, "traffic", false, "keep transfers running between changing hosts")
 	flags.BoolVar(&extras.Page, "page", false,
-		"serve the web page of the controller, or else of host a, on this machine's loopback")
-	flags.BoolVar(&foreground, "foreground", false, "stay until Ctrl-C, and then remove the lab")
+		"also serve the web page, and print a link to it; takes no value, and picks a free local port")
+	flags.BoolVar(&foreground, "foreground", false, "run until Ctrl-C, and then remove the lab")
 	addJSONFlag(cmd)
 	return cmd
 }

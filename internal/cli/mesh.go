@@ -15,9 +15,10 @@ import (
 
 func meshCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "mesh",
-		Short:   "Show all hosts, the paths between them and their warnings, this host's routes, and the best cable to add",
-		Long:    "Every agent knows the whole mesh, so ask any. A route through relays is idle until a transfer needs it.",
+		Use:   "mesh",
+		Short: "Show the mesh's hosts, paths, routes and warnings, and the best cable to add",
+		Long: "Every agent knows the whole mesh, so run this on any host.\n" +
+			"A route through relays is idle until a transfer needs it.",
 		Example: "  lightpath mesh\n  lightpath mesh --plot mesh.png\n  lightpath mesh --json",
 		Args:    cobra.NoArgs,
 	}
@@ -61,7 +62,7 @@ func describeMesh(p *page, mesh core.Mesh) {
 		}
 		return row
 	})
-	table(p, "FROM\tTO\tSTATE\tSPEED\tMTU\tLOAD THERE\tLOAD BACK", mesh.Paths, func(path core.MeshPath) []any {
+	table(p, "FROM\tTO\tSTATE\tSPEED\tMTU\tSENDING\tRECEIVING", mesh.Paths, func(path core.MeshPath) []any {
 		return []any{path.From, path.To, path.State, path.Speed, path.MTU, path.SendRate, path.ReceiveRate}
 	})
 	table(p, "ROUTE\tPORT\tSTATE\tSPEED\tELEPHANTS", mesh.Routes, func(route core.MeshRoute) []any {

@@ -14,7 +14,7 @@ func pageCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "page",
 		Short: "Serve a web page with the mesh, its warnings and this host's history",
-		Long: "Prints a link that opens the page, and serves it until Ctrl-C. The page changes nothing.\n" +
+		Long: "Prints a link that opens the page, and serves it until Ctrl-C. The page is read-only.\n" +
 			"From another machine, reach it with `ssh -L 7403:127.0.0.1:7403 HOST`.",
 		Example: "  lightpath page\n  lightpath page --listen :7403 --cert-file host.crt --key-file host.key",
 		Args:    cobra.NoArgs,
@@ -23,7 +23,7 @@ func pageCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Var(&settings.Listen, "listen",
 		"the address to serve on (default "+agentpage.UsualAddress+", or else a free port)")
-	flags.StringVar(&settings.TokenFile, "token-file", "", "a `FILE` with the token, so that it outlasts a restart")
+	flags.StringVar(&settings.TokenFile, "token-file", "", "a `FILE` with the token, to keep the same one after a restart")
 	flags.StringVar(&settings.CertFile, "cert-file", "", "serve HTTPS with the certificate in this `FILE`")
 	flags.StringVar(&settings.KeyFile, "key-file", "", "the `FILE` with that certificate's key")
 	cmd.MarkFlagsRequiredTogether("cert-file", "key-file")

@@ -14,13 +14,13 @@ func pauseCommand() *cobra.Command {
 		"Paused: nothing uses this host's ports, in either direction, until `lightpath resume`.", &cobra.Command{
 			Use:     "pause",
 			Short:   "Take everything off this host's ports, for maintenance",
-			Long:    "Returns when the last packet has left the ports. A pause outlasts a restart of the agent, and a reboot.",
+			Long:    "Returns when the last packet has left the ports. The pause survives agent restarts and reboots.",
 			Example: "  lightpath pause",
 		})
 }
 
 func resumeCommand() *cobra.Command {
-	return switchCommand(daemon.ResumeRoute, "Resumed: elephants may use this host's ports.", &cobra.Command{
+	return switchCommand(daemon.ResumeRoute, "Resumed: transfers can use this host's ports.", &cobra.Command{
 		Use:     "resume",
 		Short:   "Use this host's ports again after a pause",
 		Example: "  lightpath resume",

@@ -55,7 +55,7 @@ func describeAgent(p *page, status agent.Status) {
 		}
 		return []any{port.Name, port.Speed, port.MTU, state}
 	})
-	table(p, "CARD\tNOT TAKEN, SINCE", status.Passed, func(card host.Passed) []any { return []any{card.Name, card.Why} })
+	table(p, "NIC\tNOT USED BECAUSE", status.Passed, func(card host.Passed) []any { return []any{card.Name, card.Why} })
 	describeGuests(p, status.Guests)
 	table(p, "CLASS\tON\tRATE\tCEIL\tSENT\tDROPPED", status.Classes, func(c shaper.Usage) []any {
 		return []any{
@@ -70,7 +70,7 @@ func describeAgent(p *page, status agent.Status) {
 	table(p, "PATH\tSTATE\tRTT\tSENDING\tRECEIVING\tSENT\tRECEIVED", status.Paths, func(path core.PathStatus) []any {
 		state := string(path.State) + yesOr(path.ByPeer, " (says "+path.Peer+")", "")
 		if path.HeldFor > 0 {
-			state += fmt.Sprintf(", held %.0f s", path.HeldFor+0.5)
+			state += fmt.Sprintf(", on hold for %.0f s", path.HeldFor+0.5)
 		}
 		return []any{
 			path.Port + " > " + path.Peer + "/" + path.PeerPort, state, seconds(path.RoundTrip),
@@ -99,7 +99,7 @@ func describeGuests(p *page, guests []core.GuestStatus) {
 
 func describeController(p *page, status api.Status) {
 	if !status.Leads {
-		role := yesOr(status.Leader == "", "not leading, and no other is known to",
+		role := yesOr(status.Leader == "", "not leading, and no other is known to lead",
 			"standing by; the leader is "+status.Leader)
 		p.text("Controller on %s, up %v, %s", status.Listen, seconds(status.Uptime), role)
 		p.warnings(status.Warnings)

@@ -28,7 +28,7 @@ func topCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "top",
 		Short:   "Watch a host's paths and elephants, or a controller's circuits",
-		Long:    "The arrow keys and Page Up and Down scroll, Space holds the picture, and q quits.",
+		Long:    "The arrow keys and Page Up and Down scroll, Space freezes the display, and q quits.",
 		Example: "  sudo lightpath top\n  lightpath top --api https://ctl1:7401 --token-file read-token",
 		Args:    cobra.NoArgs,
 	}
@@ -137,7 +137,7 @@ func briefWarnings(p *page, warnings []health.Warning) {
 	shown := health.Shown(warnings)
 	if len(shown) > 0 {
 		more := yesOr(len(shown) > 1, fmt.Sprintf(", and %d more", len(shown)-1), "")
-		p.text("%s: %s\n`lightpath doctor` has the remedy%s.", heading(shown[0]), shown[0].Cause, more)
+		p.text("%s: %s\n`lightpath doctor`, with the same flags, shows the remedy%s.", heading(shown[0]), shown[0].Cause, more)
 	}
 }
 

@@ -54,5 +54,5 @@ func parseBool(text string) (bool, error) {
 	case "false", "no", "off":
 		return false, nil
 	}
-	return false, fmt.Errorf("%q is not a truth value; write true or false", text)
+	return false, fmt.Errorf("%q is not a boolean; write true or false", text)
 }

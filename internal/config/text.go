@@ -58,7 +58,7 @@ func ReadSecret(path string) (string, error) {
 	secret := bytes.TrimSpace(text)
 	isControl := func(r rune) bool { return r < ' ' || r == 0x7f }
 	if len(secret) == 0 || len(secret) > 200 || bytes.ContainsFunc(secret, isControl) {
-		return "", fmt.Errorf("%s must hold one line of 1 to 200 bytes; `lightpath keygen FILE` writes a good one", path)
+		return "", fmt.Errorf("%s must hold one line of 1 to 200 bytes; put only the password or token in it", path)
 	}
 	return string(secret), nil
 }

@@ -48,7 +48,7 @@ func Connect(role Role, stateDir string) (*Client, error) {
 	}
 	conn, err := dial(context.Background(), "", "")
 	if errors.Is(err, fs.ErrPermission) {
-		return nil, fmt.Errorf("this user may not ask the daemon in %s; use sudo", stateDir)
+		return nil, fmt.Errorf("this user may not connect to the daemon in %s; use sudo", stateDir)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w in %s; start the %s, or give its --state-dir", ErrNoDaemon, stateDir, role)
@@ -80,7 +80,7 @@ func Remote(address, token string, authority *x509.CertPool) (*Client, error) {
 		return nil, fmt.Errorf("%q is not a URL; write it like http://127.0.0.1:7401", address)
 	}
 	if parsed.Scheme == "http" && !config.Address(net.JoinHostPort(parsed.Hostname(), "80")).Loopback() {
-		return nil, fmt.Errorf("the token would cross the network in clear to %s; use https", parsed.Host)
+		return nil, fmt.Errorf("the token would cross the network in clear text to %s; use https", parsed.Host)
 	}
 	transport := &http.Transport{
 		DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: authority, MinVersion: tls.VersionTLS12},
@@ -136,7 +136,7 @@ func (c *Client) Call(ctx context.Context, method, route string, argument, resul
 	response, err := c.transport.RoundTrip(request)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	if untrusted {
-		return fmt.Errorf("%w; use a name that the certificate has, and give its authority with --ca-file", err)
+		return fmt.Errorf("%w; use a name that the certificate has, and give its CA certificate with --ca-file", err)
 	}
 	if err != nil {
 		return fmt.Errorf("the %s does not answer (%w); check that it runs, and is not stopped or frozen", c.Role, err)

@@ -20,6 +20,9 @@ const (
 	pingInterval = 10 * time.Millisecond
 )
 
+var errNothingMoved = errors.New("no flow was moved; to see why, run `lightpath lab up`, " +
+	"then `lightpath lab exec a -- lightpath doctor`")
+
 // Result is what the demo measured.
 type Result struct {
 	Rows []Row `json:"rows"`
@@ -65,7 +68,7 @@ func Perform(ctx context.Context, binary string, progress Progress) (result Resu
 	if err != nil {
 		return result, err
 	}
-	result.PingShared, err = pingBeside(ctx, l, "Ping beside a transfer", progress)
+	result.PingShared, err = pingBeside(ctx, l, "Ping during a transfer", progress)
 	if err != nil {
 		return result, err
 	}
@@ -82,13 +85,13 @@ func Perform(ctx context.Context, binary string, progress Progress) (result Resu
 			return result, err
 		}
 		if c != NoCircuit && run.MoveTime == 0 {
-			return result, errors.New("no flow was moved; try `lightpath lab up`, and `lightpath doctor` in it")
+			return result, errNothingMoved
 		}
 		result.Rows = append(result.Rows, Row{c, run.Rates, Published[c]})
 		result.MoveTime = run.MoveTime.Seconds()
 		result.PublishedMoveTime = PublishedMoveTime.Seconds()
 	}
-	result.PingMoved, err = pingBeside(ctx, l, "Ping beside a moved transfer", progress)
+	result.PingMoved, err = pingBeside(ctx, l, "Ping during a moved transfer", progress)
 	if err != nil {
 		return result, err
 	}

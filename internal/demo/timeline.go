@@ -129,9 +129,9 @@ func PerformWAN(ctx context.Context, binary string, progress Progress) (Timeline
 		prepare: command("pause"),
 		change:  command("resume"),
 		routes:  []lab.Route{{From: "a", To: "b", Congestion: "cubic"}, {From: "c", To: "b", Congestion: "bbr"}},
-		lab:     "a and c send to b, over 20 ms at 200 Mb/s", first: "On the packet network", then: "a may have a circuit",
-		assumption: "the packet network loses 0.1% and the circuit nothing. " +
-			"That is put in, not found out, and with a's CUBIC it decides the result",
+		lab:     "a and c send to b, over 20 ms at 200 Mb/s", first: "On the primary", then: "a may use a circuit",
+		assumption: "the primary loses 0.1% of packets and the circuit none. " +
+			"The lab is set up that way, and since a uses CUBIC, that loss decides the result",
 	}
 	clean := lab.Link{Rate: 200 * fabric.Mbit, Delay: 20 * time.Millisecond}
 	s.options.Ports[0] = clean

@@ -140,7 +140,7 @@ const (
 func (m *Move) Set(text string) error {
 	*m = Move(strings.ToLower(text))
 	if *m != MoveAuto && *m != MoveNever && *m != MoveAlways {
-		return fmt.Errorf("%q is not a verdict; write never, always or auto", text)
+		return fmt.Errorf("%q is not a value for `move`; write never, always or auto", text)
 	}
 	return nil
 }
@@ -152,7 +152,7 @@ func (p *Protocol) Set(text string) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%q is not a protocol that rules know; write tcp or udp", text)
+	return fmt.Errorf("%q is not a protocol that rules can match; write tcp or udp", text)
 }
 
 // Prefix is a network or a single address, as a user writes it.

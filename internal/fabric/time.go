@@ -65,7 +65,7 @@ func ParsePast(text string, now time.Time) (time.Time, error) {
 	wall, isClock := clockOn(now, text)
 	if !isClock {
 		return time.Time{}, fmt.Errorf(
-			"%q is not a clear time; write it like 7d, 22:00, 2026-01-31, \"2026-01-31 22:00\" or 2026-01-31T22:00:00Z", text)
+			"%q is not a time; write it like 7d, 22:00, 2026-01-31, \"2026-01-31 22:00\" or 2026-01-31T22:00:00Z", text)
 	}
 	if wall.Format(time.TimeOnly) > now.Format(time.TimeOnly) {
 		wall = wall.AddDate(0, 0, -1)
@@ -103,7 +103,7 @@ func inZone(text string, wall time.Time, zone *time.Location) (time.Time, error)
 	moment := time.Date(wall.Year(), wall.Month(), wall.Day(), wall.Hour(), wall.Minute(), wall.Second(), 0, zone)
 	shows := func(t time.Time) bool { return t.Format(time.DateTime) == wall.Format(time.DateTime) }
 	if !shows(moment) || shows(moment.Add(time.Hour)) || shows(moment.Add(-time.Hour)) {
-		return time.Time{}, fmt.Errorf("the clocks change at %q, which makes it unclear; add the zone, as in %s+01:00",
+		return time.Time{}, fmt.Errorf("the clocks change at %q, so it is ambiguous; add the zone, as in %s+01:00",
 			text, wall.Format("2006-01-02T15:04"))
 	}
 	return moment, nil

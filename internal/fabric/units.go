@@ -47,7 +47,7 @@ func ParseRate(text string) (Rate, error) {
 	match := rateUnitPattern.FindStringSubmatch(strings.ToLower(unit))
 	switch {
 	case ok && byteRatePattern.MatchString(unit):
-		return 0, fmt.Errorf("%q could mean bytes or bits; give bits a second, as in 200mbit", text)
+		return 0, fmt.Errorf("%q could mean bytes or bits; give bits per second, as in 200mbit", text)
 	case !ok || match == nil:
 		return 0, fmt.Errorf("%q is not a rate; write it like 200mbit or 2.5gbit", text)
 	case unit == "" && number != 0:

@@ -96,77 +96,81 @@ type texts struct{ cause, remedy string }
 var catalog = map[Code]texts{
 	NoAgent: {
 		"no agent or controller answers on this host",
-		"start one with `lightpath agent --key-file FILE --port IFACE`, or give the --state-dir of one that runs"},
+		"start an agent with `lightpath agent --key-file FILE --port IFACE`; if one is running, give its --state-dir"},
 	NoTCX: {
 		"an agent cannot run here: {detail}",
 		"run as root, on a kernel with TCX: Linux 6.6 or later, or RHEL 9.4 or later"},
 	NoPrimary: {
-		"no primary is present, so nothing is moved",
-		"check `ip address`, or name the primary with --primary"},
+		"no primary (the interface to the LAN) was found, so nothing is moved",
+		"check in `ip address` that it is up and has an address, or name it with --primary"},
 	NoUplink: {
-		"no NIC lies beneath the primary {interface}, so its transfers stay; " +
-			"a tunnel's packets may still have to be encrypted",
-		"name the interface that the tunnel runs over with --primary, and its UDP packets move as they are"},
+		"the primary {interface} is a tunnel or a tap with no NIC beneath it, so its transfers are not moved; " +
+			"moving them could skip its encryption",
+		"set --primary to the interface that the tunnel runs over, and the tunnel's own UDP packets can move"},
 	NoAddress: {
 		"the primary {interface} has no global address, so nothing is moved from it",
-		"check `ip address show {interface}`"},
+		"give it an address, or name another interface with --primary"},
 	TooManyGuests: {
-		"more than {detail} MAC addresses send through this host's uplinks, and flows of the later ones are not moved",
-		"`lightpath status --json` lists them; look for a guest that makes addresses up"},
+		"this host has more than {detail} guest MAC addresses, which is the limit, so flows from further ones are not moved",
+		"look for a VM or container that sends from many MAC addresses; `lightpath status --json` lists the guests"},
 	TooManyHosts: {
-		"the mesh has more than {detail} hosts, and flows to the later ones are not moved",
-		"split it into meshes with different keys"},
+		"the mesh has more than {detail} hosts, which is the limit, so flows to further ones are not moved",
+		"split it into smaller meshes, each with its own key"},
 	RouteFailed: {
-		"the route {detail} loses its frames, although each of its paths works",
-		"relayed frames have MAC addresses that begin with 4e:50 and 4e:51; let every switch and NIC on the way pass those"},
+		"the route {detail} loses frames, although each hop works on its own",
+		"check that every switch and NIC on the route passes MAC addresses that begin with 4e:50 and 4e:51, " +
+			"which relayed frames use"},
 	TooManyAddresses: {
-		"this host has more than {detail} addresses, and flows of the later ones are not moved",
-		"name only the primaries that carry bulk, with --primary"},
+		"this host has more than {detail} addresses, which is the limit, so flows from further ones are not moved",
+		"use --primary to name only the interfaces that carry bulk transfers"},
 	TooManyElephants: {
-		"this host has {detail} elephants, which is the limit, and further ones are not moved",
-		"narrow the `move: always` rules, or raise --elephant-size"},
+		"this host has {detail} elephants (bulk flows), which is the limit, so further ones are not moved",
+		"make the `move: always` rules match fewer flows, or raise --elephant-size"},
 	EgressFilters: {
-		"{interface} has tc egress filters that would not see moved packets, so its transfers stay",
-		"look at `tc filter show dev {interface} egress`; if bulk may skip them, set --bypass-filters"},
+		"transfers stay on {interface}, because moved packets would skip its tc egress filters",
+		"put the filters on a bridge or VLAN above {interface}, where they also see moved packets; " +
+			"`tc filter show dev {interface} egress` and `tc filter show dev {interface}` list them"},
 	TrafficClasses: {
-		"the {detail} qdisc on {interface} has limits that would not hold for moved packets, so its transfers stay",
-		"put the qdisc on a bridge or VLAN above {interface}, where it holds for them too; " +
-			"if bulk may skip it, set --bypass-filters"},
+		"transfers stay on {interface}, because moved packets would skip the limits of its {detail} qdisc",
+		"put the qdisc on a bridge or VLAN above {interface}, where it also limits moved packets"},
 	MemberRules: {
-		"moved packets would skip {detail}, so the transfers of the bond {interface} stay",
-		"put such rules on {interface} itself; if bulk may skip them, set --bypass-filters"},
+		"transfers stay on the bond {interface}, because moved packets would skip {detail}",
+		"put nftables rules on {interface} itself, and tc filters or qdiscs on a bridge or VLAN above it, " +
+			"where they also see moved packets"},
 	XDPProgram: {
-		"packets from a port would skip the XDP program on {interface}, so its transfers stay",
-		"`ip link show {interface}` names the program; if bulk may skip it, set --bypass-filters"},
+		"transfers stay on {interface}, because moved packets would skip its XDP program",
+		"find the program with `ip link show {interface}`; " +
+			"transfers move once it is detached, so do that only if you do not need it"},
 	EncryptedUplink: {
-		"{interface} carries {detail}, and a port would not encrypt, so its transfers stay",
-		"to move encrypted transfers, use WireGuard or TLS, whose packets move as they are; " +
-			"for Wi-Fi, --bypass-filters moves them in clear"},
+		"transfers stay on {interface}, because it carries {detail} and moved packets would not be encrypted",
+		"encrypt with WireGuard or TLS instead, whose packets stay encrypted when they move"},
 	NotTCPOrUDP: {
-		"this host sends bulk to a peer as {detail}, which stays on the primary since only TCP and UDP move",
-		"a tunnel in UDP, such as WireGuard, VXLAN or IPsec with UDP encapsulation, does move"},
+		"bulk traffic to a peer stays on the primary, because it is sent as {detail} and only TCP and UDP can move",
+		"to have it moved, use a tunnel that runs over UDP, such as WireGuard, VXLAN or IPsec with UDP encapsulation"},
 	ProgramInTheWay: {
 		"packets on {interface} do not reach Lightpath, because the TCX program {detail} runs first and ends the chain",
 		"have that program return TCX_NEXT for packets that it allows; " +
 			"`bpftool net show dev {interface}` lists the programs"},
 	ProgramDisplaced: {
-		"something removed Lightpath's program on {interface}, or attached another after it; that was repaired",
-		"if it keeps happening, find the other program's owner with `bpftool net show dev {interface}`"},
+		"something removed Lightpath's eBPF program from {interface}, or attached another after it; " +
+			"the agent has repaired that",
+		"if it keeps happening, look for the other program with `bpftool net show dev {interface}`"},
 	AttachFailed: {
-		"{interface} cannot be used: {detail}",
-		"the agent keeps trying; look at `dmesg` and `bpftool net show dev {interface}`"},
+		"the agent cannot attach to {interface}: {detail}",
+		"correct that; the agent tries again every 5 s"},
 	RuleHidden: {
 		"{detail}",
 		"put the narrower rule first, since the first that matches wins"},
 	NotShaped: {
-		"{interface} is not shaped: {detail}",
-		"look at the config, and at `tc qdisc show dev {interface}`"},
+		"traffic on {interface} is not shaped: {detail}",
+		"correct the agent's config or the qdisc; `tc qdisc show dev {interface}` shows the present one"},
 	ReloadFailed: {
-		"the old rules are still in force: {detail}",
+		"the config was not reloaded, so the old rules are still in force: {detail}",
 		"correct the file, and send SIGHUP again"},
 	NotForwarding: {
-		"{detail} is advertised, but this host does not forward its packets",
-		"turn on net.ipv4.ip_forward or net.ipv6.conf.all.forwarding with `sysctl -w`, or leave --advertise out"},
+		"{detail} is advertised, but IP forwarding is off on this host",
+		"if this host is that network's router, set the sysctl net.ipv4.ip_forward or net.ipv6.conf.all.forwarding to 1; " +
+			"if not, leave out --advertise"},
 	Paused: {
 		"the agent is paused, and moves nothing",
 		"run `lightpath resume`"},
@@ -175,15 +179,15 @@ var catalog = map[Code]texts{
 		"see what it would do with `lightpath flows`, then start it without --observe"},
 	HistoryFailed: {
 		"the history cannot be written: {detail}; transfers are not affected",
-		"check that directory's space and rights, or move the file away; " +
-			"the agent keeps the records in memory, and tries again each minute"},
+		"check that directory's free space and permissions; " +
+			"the agent keeps the records in memory, and tries again every minute"},
 	HistoryDamaged: {
-		"the history's file was damaged, so a new one was begun; transfers are not affected",
-		"check the disk with `dmesg`; then remove the old file, {detail}, which ends this warning"},
+		"the history file was damaged, so the agent started a new one; transfers are not affected",
+		"look for disk errors in `dmesg`; then remove the old file, {detail}, to clear this warning"},
 
 	PortMissing: {
-		"the port {interface} is not there",
-		"plug it in, and the agent takes it up; `ip link` lists the interfaces"},
+		"the port {interface} does not exist",
+		"check its name in `ip link`, or plug the NIC in; the agent uses it as soon as it appears"},
 	PortDown: {
 		"the port {interface} was set down",
 		"run `ip link set {interface} up`"},
@@ -191,39 +195,41 @@ var catalog = map[Code]texts{
 		"{interface} cannot be a port: {detail}",
 		"give --port a spare Ethernet interface; `ip link` lists them"},
 	NoCarrier: {
-		"the port {interface} has, or lately had, no carrier",
-		"check the cable and the far end, and `ethtool {interface}`"},
+		"the port {interface} has no carrier, or lost it a moment ago",
+		"check the cable, and that the port at its other end is up; `ethtool {interface}` shows the link"},
 	PortMTU: {
-		"the port {interface} is left unused: {detail}",
-		"give the ports at both ends the primary's MTU, with `ip link set {interface} mtu N`"},
+		"the port {interface} is not used: {detail}",
+		"set the ports at both ends to the primary's MTU; here, run `ip link set {interface} mtu N`"},
 	TunnelMTU: {
-		"the tunnel {interface} is left unused, since it would fragment full packets: {detail}",
-		"if that is the wrong interface, add a route to the far end; " +
-			"otherwise raise the MTU of all links beneath, which `lightpath measure path` checks"},
+		"the tunnel {interface} is not used, because it would fragment full-size packets: {detail}",
+		"raise the MTU of every link that the tunnel runs over; " +
+			"if it runs over the wrong interface, add a route to its far end"},
 	PortSlower: {
-		"the port {interface} is left unused: {detail}",
-		"check `ethtool {interface}` at both ends; if a card reports the wrong speed, set --speed; " +
-			"--mode balance also uses slower ports"},
+		"the port {interface} is not used: {detail}",
+		"check the speed with `ethtool` at both ends; if a NIC reports it wrongly, set --speed; " +
+			"to use a slower port as well, set --mode balance"},
 	PortUnpaced: {
-		"the port {interface} cannot pace transfers as fq does on the primary, so they stay: {detail}",
-		"run `tc qdisc replace dev {interface} root fq`, with any maxrate that the primary's fq has"},
+		"transfers stay on the primary, because its fq qdisc paces them and the port {interface} cannot: {detail}",
+		"if the port's present qdisc is not needed, run `tc qdisc replace dev {interface} root fq`, " +
+			"and add the primary's maxrate if it has one"},
 	ARPFlux: {
 		"the port {interface} is on the primary's LAN and answers ARP for it, " +
 			"so peers send to the port in place of the primary",
 		"run `sysctl -w net.ipv4.conf.{interface}.arp_ignore=1`, or give the ports a VLAN of their own on the switch"},
 	NoSpareCard: {
-		"--port auto finds no card that is free",
-		"`lightpath status` says what each is used for; name one with --port to use it all the same"},
+		"--port auto found no spare NIC",
+		"add a NIC, or free one: it must have no address or route, and be in no bond or bridge; " +
+			"while the agent runs, `lightpath status` says why it skipped each"},
 	NoPeer: {
-		"no peer is heard on {interface}",
-		"check the cable, and run `lightpath status` on the host at its other end"},
+		"no peer was found on {interface}",
+		"check the cable, and that an agent runs at its other end with that interface as a --port"},
 	WrongKey: {
 		"frames from {peer} on {interface} are signed with another key",
-		"if that host belongs to this fabric, give it the same key file; compare them with `sha256sum`"},
+		"if that host belongs to this fabric, give both hosts the same key file; compare the files with `sha256sum`"},
 
 	NoAnswer: {
-		"greetings in the name of {peer} arrive on {interface}, but nobody answers probes",
-		"the link works in one direction, or the greetings are a recording; run `lightpath status` on {peer}"},
+		"{peer} is heard on {interface}, but does not answer probes",
+		"check that the cable works in both directions, and run `lightpath status` on {peer}"},
 	Silent: {
 		"the path to {peer} on {interface} went silent{detail}",
 		"check the cable or circuit, and run `lightpath status` on {peer}"},
@@ -232,59 +238,63 @@ var catalog = map[Code]texts{
 		"check the cable and the optics, and the errors in `ip -s link show {interface}`"},
 	FullSizeLost: {
 		"the path to {peer} on {interface} passes small frames but not full-size ones{detail}",
-		"raise the MTU of any switch between the ports to that in `ip link show {interface}`; with none, replace the cable"},
+		"raise the MTU of any switch between the ports to the one in `ip link show {interface}`; " +
+			"if the cable is direct, replace it"},
 	DataLost: {
 		"the path to {peer} on {interface} passes probes but not data{detail}",
-		"look for a filter between the ports, and at `tc -s qdisc show dev {interface}`"},
+		"look for a firewall or ACL between the ports, and for drops in `tc -s qdisc show dev {interface}`"},
 	PathWorse: {
 		"transfers to {peer} stay on the primary for now: {detail}",
-		"check the ports' errors with `ip -s link`, and what lies between them; a `move: always` rule overrides this"},
+		"look for errors on both ports with `ip -s link`, and for a slow or congested switch between them"},
 	FlowBlocked: {
-		"{detail} is not seen to reach {peer} over {interface}, so it is not moved; " +
-			"something drops or rewrites its packets or Lightpath's checks, or its destination has left {peer}",
-		"if it should get through, follow it with `tcpdump` on both hosts; if not, stop its sender"},
+		"{detail} is not moved, because it was not seen to reach {peer} over {interface}; " +
+			"a firewall or NAT may be in the way, or its destination has left {peer}",
+		"if this traffic should get through, trace it with `tcpdump` on both hosts; " +
+			"if it is blocked on purpose, nothing needs to change"},
 	StatefulFirewall: {
 		"connections to {peer} stay on {interface}, " +
-			"because a firewall between follows their sequence numbers and would stop them when they come back",
-		"let that firewall accept packets outside TCP's window, as nf_conntrack_tcp_be_liberal=1 does"},
+			"because a stateful firewall on the way checks TCP sequence numbers and would block them when they move back",
+		"to have them moved, exempt the traffic between these two hosts from that firewall's TCP window check"},
 	FlowStalled: {
-		"{detail} makes no progress on the path to {peer}, so it is back on {interface}",
-		"look for a filter on the ports or between them, with `tc filter show` and `nft list ruleset`"},
+		"{detail} stalled on the path to {peer}, so it is back on {interface}",
+		"look for a filter on either port or between them; " +
+			"try `nft list ruleset` and `tc filter show dev PORT ingress` on both hosts"},
 	PeerObjects: {
-		"{peer} takes no data over the path on {interface}: {detail}",
+		"{peer} does not accept moved traffic over the path on {interface}: {detail}",
 		"run `lightpath doctor` on {peer}"},
 	BehindRouter: {
-		"elephants to {peer} stay on {interface}, because a router lies between",
-		"set --routed, if no stateful firewall lies between or it has nf_conntrack_tcp_be_liberal=1"},
+		"transfers to {peer} stay on {interface}, because there is a router between the two hosts",
+		"first make sure that no stateful firewall is between them, since one can stall moved connections; " +
+			"only then set --routed"},
 	RoutedOverPort: {
 		"a route already sends {detail} out of the port {interface}, so Lightpath leaves that traffic alone",
 		"to let Lightpath steer it, remove the route that `ip route get {detail}` shows"},
 	StripeStopped: {
 		"connections to {peer} are not striped: {detail}",
-		"compare the links with `ping` and `ip -s link`; if they differ for good, use --mode balance"},
+		"compare the links' errors with `ip -s link`; if the links always differ in delay or loss, use --mode balance"},
 	NameConflict: {
 		"more than one host is named {peer}, so transfers to them may stay on the primary",
 		"give each host its own name, with --name or `hostnamectl set-hostname`"},
 	AddressConflict: {
-		"{detail} is claimed by {peer}, so flows to it move only where their frames show which host is meant",
-		"find it with `ip address` or in --advertise, and remove it from all hosts but one, " +
-			"or leave its interface out with --primary"},
+		"{detail} is claimed by {peer}, so flows to it move only if their MAC address shows which host is meant",
+		"if that is a mistake, remove it from `ip address` or --advertise on all hosts but one; " +
+			"if not, use --primary to name only the other interfaces"},
 	VersionMismatch: {
 		"{peer} on {interface} runs a release that this agent cannot talk to, so their transfers stay on the primary",
 		"upgrade Lightpath on {detail}, and restart its agent"},
 	PeerStopped: {
 		"the agent on {peer} was stopped, so its cables are unused",
-		"start it there, with `systemctl start lightpath-agent`"},
+		"start it again on {peer}; if it is a service, run `systemctl start lightpath-agent` there"},
 	PeerLost: {
 		"{peer} does not answer on any of its {detail} cables",
 		"check that {peer} is up, and that its agent runs"},
 
 	ControllerUnreachable: {
 		"no new circuits, since the controller is out of reach: {detail}",
-		"run `lightpath status` on the controller's host, and check --controller and the key"},
+		"check that the controller is running, that --controller gives its address, and that both have the same key file"},
 	AgentRejected: {
 		"an agent at {peer} was turned away: {detail}",
-		"give it the fabric's key file, and run `lightpath doctor` there"},
+		"read that agent's log; it needs the same key file as the controller, and a release that the controller can talk to"},
 	HostAbsent: {
 		"the host {peer} is in the config but has no agent connected",
 		"start it there: `lightpath agent --controller HOST:PORT --name {peer} ...`"},
@@ -293,16 +303,16 @@ var catalog = map[Code]texts{
 		"correct the switch's `ports`, or start the agent with `--port {interface}`"},
 	SwitchUnreachable: {
 		"the switch {peer} is out of reach: {detail}",
-		"`lightpath controller check --trace --config FILE` shows the conversation"},
+		"check its address and login in the config; `lightpath controller check --trace --config FILE` shows what it answers"},
 	CircuitRefused: {
 		"the switch did not make the circuit between {peer}: {detail}",
-		"`lightpath controller check --config FILE` holds its `ports` against the switch"},
+		"run `lightpath controller check --config FILE`, which compares the config's `ports` with the switch"},
 	CircuitUnproven: {
 		"the circuit between {peer} was made, but probes did not pass{detail}",
 		"check both hosts' cables and transceivers; if links are slow to come up, raise the switch's `link_up_timeout`"},
 	CircuitUnused: {
 		"the circuit between {peer} was proven, but their elephants did not move onto it",
-		"`lightpath flows` on the sender says why"},
+		"while the transfer runs, `lightpath flows` on the sending host says why"},
 	Miswired: {
 		"{detail}",
 		"correct the switch's `ports` in the config, or the cabling"},
@@ -317,14 +327,14 @@ var catalog = map[Code]texts{
 		"enable the port on the switch; if it has failed, move its fibres to another port, and correct `ports`"},
 	PortNotFound: {
 		"trials have not found {peer}/{interface} on any switch{detail}",
-		"check its cable, and that its switch port is among the `ports`; " +
-			"trials are repeated, and need an idle port of another host"},
+		"check its cable, and that its switch port is listed in `ports`; " +
+			"the controller keeps searching, for which another host needs an idle port"},
 	BookingUnmet: {
 		"{peer} has no working circuit: {detail}",
-		"put that right, or book other ports; a bad cable or a switch out of reach has a warning of its own"},
+		"correct that, or book other ports"},
 	CampaignStopped: {
 		"the campaign does not run: {detail}",
-		"it is tried again every 10 s"},
+		"correct that; the controller tries again every 10 s"},
 	NoLeader: {
 		"no new circuits, since no controller is known to lead: {detail}",
 		"run `lightpath doctor` on each controller's host, and `etcdctl endpoint health --cluster`"},
@@ -333,5 +343,5 @@ var catalog = map[Code]texts{
 		"reseat or replace the cable on {interface} of {peer}; then try its transceivers, and another switch port"},
 	SitesFailing: {
 		"of the campaign's sites, {detail}",
-		"Sites on the web page gives each one's reason, as does `lightpath campaign report`"},
+		"open Sites on the controller's web page, which gives the reason for each"},
 }

@@ -29,11 +29,11 @@ type Warning struct {
 // About fills the blanks in a code's texts.
 type About struct{ Interface, Peer, Detail string }
 
-// Warn words a finding.
+// Warn fills in the code's cause and remedy.
 func (c Code) Warn(about About) Warning {
 	text, known := catalog[c]
 	if !known {
-		text = texts{"{peer} objects to the path on {interface}: " + string(c), "run `lightpath status` on {peer}"}
+		text = texts{"{peer} does not use the path on {interface}: " + string(c), "run `lightpath status` on {peer}"}
 	}
 	fill := strings.NewReplacer("{interface}", about.Interface, "{peer}", about.Peer, "{detail}", about.Detail)
 	warning := Warning{

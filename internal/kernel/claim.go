@@ -57,7 +57,7 @@ func refuseIfShared(name string, addr [4]byte, ownInode string) error {
 		columns := strings.Fields(line)
 		if len(columns) > inodeColumn && columns[addressColumn] == address && columns[inodeColumn] != ownInode {
 			holder := holderOf(columns[inodeColumn])
-			return fmt.Errorf("another Lightpath process (%s) already uses %s; stop it first, or give it all the ports",
+			return fmt.Errorf("another Lightpath process (%s) already uses %s; stop it first, or add your ports to that process",
 				holder, name)
 		}
 	}

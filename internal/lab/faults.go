@@ -53,18 +53,18 @@ func FaultKinds() []FaultKind {
 	return []FaultKind{
 		{"cut", APort, "", "cut the cable, with loss of carrier", (*Lab).cut},
 		{
-			"silent", APort, "", "lose everything, but keep the carrier",
+			"silent", APort, "", "drop all frames, but keep the carrier",
 			damage(impair.Damage{DropFromHost: true, DropToHost: true}),
 		},
-		{"mute", APort, "", "lose what the port sends", damage(impair.Damage{DropFromHost: true})},
-		{"deaf", APort, "", "lose what the port would receive", damage(impair.Damage{DropToHost: true})},
-		{"small-only", APort, "", "lose frames of more than 1,000 bytes", damage(impair.Damage{MaxFrame: 1000})},
-		{"loss", APort, "5%", "lose a share of the packets, both ways", (*Lab).lose},
-		{"flap", APort, "100ms", "go silent and come back, in turn", (*Lab).flap},
-		{"unplug", APort, "", "remove the card; it returns as a new interface", (*Lab).unplug},
+		{"mute", APort, "", "drop what the port sends", damage(impair.Damage{DropFromHost: true})},
+		{"deaf", APort, "", "drop what the port would receive", damage(impair.Damage{DropToHost: true})},
+		{"small-only", APort, "", "drop frames of more than 1,000 bytes", damage(impair.Damage{MaxFrame: 1000})},
+		{"loss", APort, "5%", "drop a share of the packets, in both directions", (*Lab).lose},
+		{"flap", APort, "100ms", "drop all frames for this long, pass them as long, and repeat", (*Lab).flap},
+		{"unplug", APort, "", "remove the NIC; it returns as a new interface", (*Lab).unplug},
 		{"connect-nothing", TheSwitch, "", "drop all circuits, and pass nothing through new ones", (*Lab).connectNothing},
 		{
-			"connect-wrong", TheSwitch, "", "drop all circuits, and from then on confuse b's port with c's", (*Lab).connectWrong,
+			"connect-wrong", TheSwitch, "", "drop all circuits, and swap b's port with c's in new ones", (*Lab).connectWrong,
 		},
 		{"slow-link-up", TheSwitch, "6s", "drop all circuits, and keep the carrier of new ones down", (*Lab).slowLinkUp},
 		{"remove-circuits", TheSwitch, "", "remove all circuits at the console", (*Lab).removeCircuits},
@@ -72,9 +72,9 @@ func FaultKinds() []FaultKind {
 		{"stop", ANode, "", "stop it cleanly", (*Lab).stop},
 		{"freeze", ANode, "", "freeze it; on `switch`, this hangs the console", (*Lab).freeze},
 		{"restart", ANode, "", "kill it and start it again; `switch` comes back empty", (*Lab).restart},
-		{"isolate", ANode, "", "cut a host or `switch` off from the controller, or that from all", (*Lab).isolate},
+		{"isolate", ANode, "", "cut a host or `switch` off from the controller, or `controller` from all", (*Lab).isolate},
 		{
-			"partition", AMember, "", "cut a member of etcd off from the others, but not from the controllers", (*Lab).partition,
+			"partition", AMember, "", "cut an etcd member off from the other members only", (*Lab).partition,
 		},
 	}
 }
@@ -148,7 +148,7 @@ func (l *Lab) parseFault(kind FaultKind, args []string) (f fault, err error) {
 		return f, fmt.Errorf("this lab has no port %q; write it like a/eth1, or just a", target)
 	}
 	if f.cable.index == 0 {
-		return f, fmt.Errorf("%v is unplugged; `lab fault clear` plugs it in", f.cable.near)
+		return f, fmt.Errorf("%v is unplugged; `%s fault clear` plugs it in", f.cable.near, Command(l.Name))
 	}
 	return f, nil
 }
@@ -259,7 +259,7 @@ func (l *Lab) removeCircuits(ctx context.Context, _ fault) (func() error, error)
 func (l *Lab) revive(node string) (func() error, error) {
 	process := l.Daemon(node)
 	if process == nil {
-		return nil, fmt.Errorf("no daemon runs on %s; `lab fault clear` brings back one that a fault ended", node)
+		return nil, fmt.Errorf("no daemon runs on %s; if a fault ended it, run `%s fault clear`", node, Command(l.Name))
 	}
 	return func() error { return l.replaceDaemon(node, process.cmd.Args) }, nil
 }

@@ -138,7 +138,7 @@ func (s site) remove() error {
 	var errs []error
 	for deadline := time.Now().Add(5 * time.Second); s.killInhabitants() > 0; time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			errs = append(errs, fmt.Errorf("processes in the lab %q do not end", string(s)))
+			errs = append(errs, fmt.Errorf("some processes in the lab %q did not exit", string(s)))
 			break
 		}
 	}

@@ -38,7 +38,7 @@ func WriteKeyFile(path string) error { return WriteNewFile(path, NewKey()+"\n") 
 func WriteNewFile(path, text string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("%s already exists and may be in use; choose another name, or remove it first", path)
+		return fmt.Errorf("%s already exists and may be in use; keep it, or choose another name", path)
 	}
 	if err != nil {
 		return fmt.Errorf("%w; choose a directory that exists and that you can write to", err)

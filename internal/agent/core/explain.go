@@ -24,12 +24,12 @@ func (c *Core) explain(e *placement.Elephant) string {
 	case placement.Moved:
 		return "moved onto the path to " + e.Peer.Name
 	case placement.Balanced:
-		return "the primary has the most room for it"
+		return "the primary has the most spare bandwidth for it"
 	case placement.Striped:
 		return "striped over the links to " + e.Peer.Name
 	case placement.PathLonger:
 		if e.Company != fabric.Alone {
-			return "the path has more delay than the primary, which would slow short or modest transfers down"
+			return "the path has more delay than the primary, which would slow down short or low-rate transfers"
 		}
 		return "the path is no faster than the primary, and has much more delay"
 	case placement.PortFull:
@@ -44,48 +44,49 @@ func (c *Core) explain(e *placement.Elephant) string {
 		return "would move to " + strings.Join(c.linkNames(e, e.Wanted), "+") + ", but the agent only observes"
 	case placement.ForbiddenByRule:
 		if c.elephants.RuleOf(e).Class == fabric.Reserve {
-			return fmt.Sprintf("rule %d reserves a rate for it here", e.Rule)
+			return fmt.Sprintf("rule %d reserves a rate for it on the primary", e.Rule)
 		}
-		return fmt.Sprintf("rule %d says never", e.Rule)
+		return fmt.Sprintf("rule %d says `move: never`", e.Rule)
 	case placement.ForeignSource:
-		return "its sender does not live behind this host: it has left, or is only bridged through"
+		return "its sender is not this host or one of its guests: it has migrated, or is only bridged through"
 	case placement.Multicast:
-		return "it goes to a group, and not to one host"
+		return "it is multicast or broadcast, and only unicast moves"
 	case placement.NoPath:
 		return c.explainNoPath(e)
 	case placement.SourceRefused:
-		return e.Peer.Name + " takes no data from this source address; its status says why"
+		return e.Peer.Name + " does not accept moved traffic from this source address; `lightpath status` there says why"
 	case placement.Unconfirmed:
 		if e.Flow.IsService() && e.Rate == 0 {
-			return "idle; its next connection is checked"
+			return "idle; its next connection will be checked before it moves"
 		}
-		return "checking that it reaches " + e.Peer.Name + " the usual way"
+		return "checking that it reaches " + e.Peer.Name + " over the LAN"
 	case placement.Blocked:
 		if e.Flow.IsService() {
-			return "its last connection is not seen to reach " + e.Peer.Name + " the usual way; if that lasts, look for a filter"
+			return "its last connection was not seen to reach " + e.Peer.Name +
+				" over the LAN; if that lasts, look for a firewall"
 		}
-		return "it is not seen to reach " + e.Peer.Name + " the usual way; see the warnings in status"
+		return "it was not seen to reach " + e.Peer.Name + " over the LAN; see the warnings in status"
 	case placement.Firewalled:
-		return "a stateful firewall lies between this host and " + e.Peer.Name + ", and would stop it on its way back"
+		return "a stateful firewall between this host and " + e.Peer.Name + " would block it when it moves back"
 	case placement.Stalled:
 		if c.fills(e.Peer.Instance) {
-			return "it made no progress on the path to " + e.Peer.Name + ", which is full, and tries again later"
+			return "it made no progress on the path to " + e.Peer.Name + ", which is full; it will be tried again later"
 		}
-		return "it made no progress on the path to " + e.Peer.Name + ", and tries again later"
+		return "it made no progress on the path to " + e.Peer.Name + "; it will be tried again later"
 	case placement.PeerFull:
-		return e.Peer.Name + " receives as many moved flows as it can"
+		return e.Peer.Name + " has reached its limit of moved flows"
 	case placement.PortUnpaced:
 		return "the port cannot pace it as fq does on the primary; see the warnings in status"
 	case placement.Contested:
 		return "more than one host claims the destination"
 	case placement.BehindRouter:
-		return "a router lies between this host and " + e.Peer.Name + "; see --routed"
+		return "there is a router between this host and " + e.Peer.Name + "; see the warnings in status"
 	case placement.PortMTU:
 		return c.explainMTU(e)
 	case placement.PortSlower:
 		return "the path or route is slower than the primary; see `lightpath mesh`"
 	case placement.PeerObjects:
-		return e.Peer.Name + " takes no data over the path; see the warnings in status"
+		return e.Peer.Name + " does not accept moved traffic over the path; see the warnings in status"
 	}
 	policy, isPolicy := policyNames[health.Code(e.Reason)]
 	if isPolicy {
@@ -155,7 +156,7 @@ func (c *Core) explainPortFull(e *placement.Elephant) string {
 	if taken == 0 {
 		return why
 	}
-	return fmt.Sprintf("%s; other traffic and other hosts have %v", why, taken)
+	return fmt.Sprintf("%s; other traffic and other hosts use %v", why, taken)
 }
 
 // fills reports whether moved flows fill a path to a peer, or share a route to it.
@@ -190,5 +191,5 @@ func (c *Core) explainNoPath(e *placement.Elephant) string {
 		return fmt.Sprintf("no route to %s: a path is not up, a host does not relay, or it is over %d hops away; "+
 			"see `lightpath mesh`", e.Peer.Name, fabric.MaxHops)
 	}
-	return "the destination is no host of the mesh, and no guest of one"
+	return "the destination is not a host in the mesh, or a guest of one"
 }

@@ -54,14 +54,14 @@ func Ask(ctx context.Context, stateDir string, q Question) (Answer, error) {
 		if errors.Is(absent, fs.ErrNotExist) {
 			return answer, err
 		}
-		answer.Remarks = append(answer.Remarks, "The agent does not answer, so this is only what it has written.")
+		answer.Remarks = append(answer.Remarks, "The agent does not answer, so this shows only what it has saved to disk.")
 	}
 	for _, warning := range recent.Warnings {
 		answer.Remarks = append(answer.Remarks, fmt.Sprintf("Warning: %s. Remedy: %s.", warning.Cause, warning.Remedy))
 	}
 	if recent.SpeedUnknown {
 		answer.Remarks = append(answer.Remarks,
-			"The LAN's NIC reports no speed, so no time saved is estimated. Give the agent --speed IFACE=RATE.")
+			"The LAN's NIC reports no speed, so the time saved is unknown. Give the agent --speed IFACE=RATE.")
 	}
 	answer.Records, err = Read(ctx, path, recent.Batches, q.From, q.To)
 	if err != nil && answered {

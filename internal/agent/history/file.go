@@ -107,7 +107,7 @@ func explain(path string, err error) error {
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("this user may not read %s; use sudo", path)
 	case errors.Is(err, errDamaged):
-		return fmt.Errorf("%s is damaged; the agent sets it aside at its next write, and begins a new one", path)
+		return fmt.Errorf("%s is damaged; the agent sets it aside at its next write, and starts a new one", path)
 	}
 	return fmt.Errorf("%s: %w", path, err)
 }

@@ -20,7 +20,7 @@ func (q *Question) Complete(until string, now time.Time) (err error) {
 		return fmt.Errorf("--since (%s) must be before --until (%s)", FormatMinute(q.From), FormatMinute(q.To))
 	}
 	if q.Transfers < 0 {
-		return errors.New("--transfers cannot be negative")
+		return errors.New("--transfers cannot be negative; give 0 or more")
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ type reason struct {
 
 var reasons = map[placement.Reason]reason{
 	tally.Starting:     {why: "each transfer starts on the LAN, until it is noticed and checked"},
-	tally.FellBack:     {why: "the LAN stood in for the cable after a loss or a pause"},
+	tally.FellBack:     {why: "it fell back to the LAN after packet loss or a pause"},
 	tally.OtherNetwork: {why: "it went through a router, to another network"},
 	tally.OutOfReach:   {why: "a cable or an agent on the way was down"},
 	tally.NoCircuit:    {why: "it had no circuit"},
@@ -23,7 +23,7 @@ var reasons = map[placement.Reason]reason{
 	placement.NoPath:     {"no cable led there", true},
 	placement.PortFull:   {"the cables were full", true},
 	placement.PortSlower: {"the cable was slower than the LAN", true},
-	placement.Balanced:   {"the LAN had the most room (balance mode)", true},
+	placement.Balanced:   {"the LAN had the most spare bandwidth (balance mode)", true},
 	placement.Striped:    {"the LAN took its share (stripe mode)", true},
 
 	placement.WouldMove:       {why: "it would have moved, but the agent only observed"},
@@ -36,13 +36,13 @@ var reasons = map[placement.Reason]reason{
 	placement.Contested:       {why: "two hosts claimed its destination"},
 	placement.PortMTU:         {why: "the cable's MTU was smaller than the LAN's"},
 	placement.PortUnpaced:     {why: "the port could not pace it as fq does"},
-	placement.PeerObjects:     {why: "the peer took no data over the cable"},
+	placement.PeerObjects:     {why: "the peer did not accept moved traffic"},
 	placement.Blocked:         {why: "it was not seen to reach the peer over the LAN"},
 	placement.Stalled:         {why: "it had made no progress on the cable"},
-	placement.BehindRouter:    {why: "a router lay between the hosts; see --routed"},
-	placement.Firewalled:      {why: "a stateful firewall lay between the hosts"},
+	placement.BehindRouter:    {why: "there was a router between the hosts"},
+	placement.Firewalled:      {why: "there was a stateful firewall between the hosts"},
 	placement.SourceRefused:   {why: "the peer refused its source address"},
-	placement.PeerFull:        {why: "the peer received as many moved flows as it can"},
+	placement.PeerFull:        {why: "the peer had reached its limit of moved flows"},
 
 	placement.Reason(peer.Stopping):          {why: "the peer's agent was stopped"},
 	placement.Reason(health.Paused):          {why: "Lightpath was paused"},

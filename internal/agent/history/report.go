@@ -28,7 +28,7 @@ const (
 // Set parses a flag.
 func (b *By) Set(text string) error {
 	if !slices.Contains([]By{ByPeer, ByGuest, ByService, ByHour, ByDay}, By(text)) {
-		return fmt.Errorf("%q is no way to group; choose peer, guest, service, hour or day", text)
+		return fmt.Errorf("cannot group by %q; choose peer, guest, service, hour or day", text)
 	}
 	*b = By(text)
 	return nil

@@ -308,9 +308,9 @@ func (all Interfaces) unfit(port Interface, primaries Interfaces, uplinks []Upli
 		case slices.ContainsFunc(uplinks, func(u Uplink) bool { return u.Index == i.Index }):
 			return fmt.Sprintf("it sends through %s, as a primary does", i.Name)
 		case i.Kind == "tuntap":
-			return fmt.Sprintf("a program carries the frames of the tap %s, and its own packets could be moved into it", i.Name)
+			return fmt.Sprintf("%s is a tap, and moving the packets of the program behind it would make a loop", i.Name)
 		case i.Tunnel.Nested:
-			return fmt.Sprintf("it runs inside %s, whose own packets could be moved into it", i.Tunnel.Under)
+			return fmt.Sprintf("it runs inside %s, and moving that tunnel's packets into it would make a loop", i.Tunnel.Under)
 		}
 	}
 	master, isMember := all.numbered(port.Master)

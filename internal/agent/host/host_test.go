@@ -103,7 +103,7 @@ func TestRoles(t *testing.T) {
 		{"port vlan on=eno1; eno1 device addressed", "", "eno1 on [eno1] 1 Gb/s of 1 Gb/s; port_unfit it sends through eno1"},
 		{
 			"port vlan on=vpn; vpn tuntap; eno1 device addressed",
-			"", "eno1 on [eno1] 1 Gb/s of 1 Gb/s; port_unfit a program carries",
+			"", "eno1 on [eno1] 1 Gb/s of 1 Gb/s; port_unfit vpn is a tap, and moving",
 		},
 	} {
 		host := madeUp(

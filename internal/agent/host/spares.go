@@ -106,7 +106,7 @@ func hiddenUseOf(card Interface, qdiscs []netlink.Qdisc) string {
 	case isWireless(card):
 		return "it is wireless"
 	case hasInSysfs(card, "device/physfn"):
-		return "it is a virtual function, which a guest may be given"
+		return "it is a virtual function, which may be meant for a VM"
 	case slices.Contains(strings.Fields(string(sessions)), card.Name):
 		return "it carries PPPoE"
 	case hasFilters(card, qdiscs, true):

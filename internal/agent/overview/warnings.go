@@ -51,15 +51,15 @@ func cableWarnings(hosts []Host, cables []Cable) []Warning {
 	}
 	for _, cable := range cables {
 		if cable.State == Bad && lost[lostEnd(cable)] < 2 {
-			warnings = append(warnings, Warning{Warning: wordCable(cable, lostEnd(cable)), Cable: cable.ID})
+			warnings = append(warnings, Warning{Warning: cableWarning(cable, lostEnd(cable)), Cable: cable.ID})
 		}
 	}
 	return warnings
 }
 
-// wordCable takes the host that is lost behind a bad cable, if there is one.
-func wordCable(cable Cable, lost string) health.Warning {
-	const replace = "check that it is plugged in at both ends; then replace it, or its transceivers"
+// cableWarning takes the host that is lost behind a bad cable, if there is one.
+func cableWarning(cable Cable, lost string) health.Warning {
+	const replace = "check that it is plugged in at both ends; if it is, replace the cable or its transceivers"
 	at := cable.noticed
 	warning := health.Code(cable.Code).Warn(health.About{Interface: at.Port, Peer: cable.other.Host})
 	switch warning.Code {
@@ -71,7 +71,8 @@ func wordCable(cable Cable, lost string) health.Warning {
 		warning.Remedy = replace
 	case health.Lossy:
 		warning.Cause = cable.Title() + " loses packets"
-		warning.Remedy = fmt.Sprintf("clean or replace it, or its transceivers; `ip -s link show %s` on %s counts errors",
+		warning.Remedy = fmt.Sprintf("clean or replace the cable or its transceivers; "+
+			"`ip -s link show %s` on %s counts errors",
 			cable.Ends[0].Port, cable.Ends[0].Host)
 	default:
 		warning.Cause = fmt.Sprintf("%s is out of use: on %s, %s", cable.Title(), at.Host, warning.Cause)

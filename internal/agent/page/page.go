@@ -48,7 +48,7 @@ func Handler(stateDir, token string) http.Handler {
 		return past(r.Context(), stateDir, time.Duration(number(r, "last_s", day, 60, 400*day))*time.Second, zone)
 	}))
 	api.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		web.Refuse(w, http.StatusNotFound, "there is no such route; this page only shows, and changes nothing")
+		web.Refuse(w, http.StatusNotFound, "there is no such route; this page is read-only")
 	})
 	return web.Beside(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !web.Bears(r, token) {

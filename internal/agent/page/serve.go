@@ -29,7 +29,7 @@ type Settings struct {
 // Check refuses to send the token over a network in clear.
 func (s Settings) Check() error {
 	if s.Listen != "" && !s.Listen.Loopback() && s.CertFile == "" {
-		return errors.New("the token would cross the network in clear; " +
+		return errors.New("the token would cross the network in clear text; " +
 			"give --cert-file and --key-file, or leave --listen out and use `ssh -L`")
 	}
 	return nil

@@ -310,10 +310,10 @@ func (c *comparison) beats(a, b fabric.Rate) bool {
 func (c *comparison) finding() string {
 	if c.striped {
 		return fmt.Sprintf("the links delivered %v together, and one of them %v alone, "+
-			"as happens when another loses packets or lags", c.usual, c.single)
+			"so another link probably has loss or more delay", c.usual, c.single)
 	}
-	return fmt.Sprintf("they got at most %v with the ports and %v without, "+
-		"so a path loses packets, lags, or is slower than its port says", c.usual, c.single)
+	return fmt.Sprintf("they reached at most %v on the ports and %v on the primary, "+
+		"so a path has loss or delay, or is slower than its NIC reports", c.usual, c.single)
 }
 
 // Warnings names the peers for which striping, or any move, was found to do harm.

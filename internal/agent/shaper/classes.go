@@ -60,7 +60,7 @@ func (p Policy) checkReservations(speed fabric.Rate) error {
 	if speed > 0 && sum > room {
 		return fmt.Errorf(
 			"the reservations add up to %v, and its %v has room for %v "+
-				"beside the floors of scavengers and normal traffic; lower them, or correct its --speed",
+				"after the minimum for scavenger and normal traffic; lower them, or correct its --speed",
 			sum,
 			speed,
 			room,

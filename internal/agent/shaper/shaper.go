@@ -82,7 +82,7 @@ func (p place) obstacle(speed fabric.Rate, policy Policy) error {
 	switch {
 	case policy.needsShaper() && p.occupant != "":
 		return fmt.Errorf(
-			"its %s qdisc was set up by someone else; remove that, or do without shape and headroom",
+			"its %s qdisc was set up by someone else; turn off shape and headroom, or remove the qdisc if it is not needed",
 			p.occupant,
 		)
 	case policy.needsShaper() && p.speed(speed) == 0:

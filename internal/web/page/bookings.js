@@ -125,7 +125,7 @@ export const bookingActions = {
     const booking = findBooking(id);
     if (!booking) return;
     subject = id;
-    const afterwards = booking.state === "up" ? " Its circuit becomes an ordinary one, which goes once it is idle." : "";
+    const afterwards = booking.state === "up" ? " Its circuit stays until it is idle." : "";
     element("removal-text").textContent = spanOf(booking) + afterwards;
     open("removal", `Remove ${nameOf(booking)}?`);
   },

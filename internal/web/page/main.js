@@ -25,7 +25,7 @@ function place() {
 
 function bannerText() {
   if (store.silence === undefined) return "";
-  const [who, goesOn] = store.overview?.role === "agent" ? ["host", ""] : ["controller", "Circuits that stand keep working."];
+  const [who, goesOn] = store.overview?.role === "agent" ? ["host", ""] : ["controller", "Existing circuits keep working."];
   return `The ${who} has not answered since ${store.answeredAt.toLocaleTimeString()}. What is shown is from then. ${goesOn} ${store.silence}`;
 }
 

@@ -31,7 +31,7 @@ function arrival({ fabric }, host) {
     return step(
       false,
       trials
-        ? `Trials are looking for ${port}. They need an idle port of another host.`
+        ? `The controller is searching for ${port}. It needs an idle port on another host.`
         : `Add ${host.name}/${port} to the switch's ports in the controller's config.`,
     );
   });

@@ -21,7 +21,7 @@ function standbyView(state) {
   const { fabric } = state;
   if (!fabric.leader)
     return [
-      card("No controller leads", h("p", {}, "Standing circuits go on carrying traffic. No new circuit or booking can be made.")),
+      card("No controller leads", h("p", {}, "Existing circuits keep carrying traffic. No new circuit or booking can be made.")),
       alerts(state, fabric.warnings),
     ];
   const link = /^https?:\/\//.test(fabric.leader_url ?? "") && h("a", { href: fabric.leader_url }, "Open the leader's page");

@@ -97,4 +97,4 @@ export function warningsView(state) {
 
 /** @param {MeshState} state */
 export const meshWarningsView = (state) =>
-  list(state, state.mesh.warnings, ["No host in reach has a warning", "A host that no working cable leads to cannot tell of its own."]);
+  list(state, state.mesh.warnings, ["No host in reach has a warning", "A host with no working cable cannot report its warnings."]);
