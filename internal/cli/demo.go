@@ -100,7 +100,7 @@ func describeDemo(p *page, result demo.Result) {
 	}
 	p.text("One host sends to two others, in Mb/s. All checksums matched.")
 	const flows = "a > b  a > c  total"
-	rows := [][]string{{"", "   MEASURED HERE", "", "  THE ACCELERATOR"}, {"", flows, "", flows}}
+	rows := [][]string{{"", "MEASURED HERE", "", "THE ACCELERATOR"}, {"", flows, "", flows}}
 	for _, row := range result.Rows {
 		rows = append(rows, []string{demo.Titles[row.Case], three(row.Measured), "", three(row.Published)})
 	}
