@@ -30,8 +30,6 @@ var ErrNoSharedVersion = errors.New("no protocol version in common")
 type Conn struct {
 	// Peer is the other side's hello.
 	Peer Hello
-	// Version is the highest that both sides speak.
-	Version uint8
 
 	raw    net.Conn
 	secure net.Conn
@@ -86,9 +84,8 @@ func open(ctx context.Context, raw, secure net.Conn, hello Hello) (*Conn, error)
 	case first.Hello == nil:
 		err = ErrMalformed
 	default:
-		var shared bool
 		conn.Peer = *first.Hello
-		conn.Version, shared = hello.Versions.Shared(conn.Peer.Versions)
+		_, shared := hello.Versions.Shared(conn.Peer.Versions)
 		if shared {
 			return conn, nil
 		}

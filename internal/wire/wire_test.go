@@ -272,8 +272,8 @@ func TestBothSidesAuthenticate(t *testing.T) {
 		agent, controller, agentErr, controllerErr := connect(t, test.agent, test.controller, test.versions)
 		if !errors.Is(agentErr, test.want) || (controllerErr == nil) != (test.want == nil) {
 			t.Errorf("%s: agent: %v; controller: %v", name, agentErr, controllerErr)
-		} else if test.want == nil && (agent.Version != 1 || controller.Peer.Name != "a") {
-			t.Errorf("%s: version %d, peer %+v", name, agent.Version, controller.Peer)
+		} else if test.want == nil && (agent.Peer.Versions != Spoken || controller.Peer.Name != "a") {
+			t.Errorf("%s: the agent sees %+v, and the controller %+v", name, agent.Peer, controller.Peer)
 		}
 	}
 }
