@@ -17,7 +17,10 @@ func (b *testbed) awaitCabling(hosts ...string) {
 		leader, _, _ := b.Leader(bounded(b.t))
 		ports, err := b.Cabling(bounded(b.t), leader)
 		for i, port := range ports {
-			want := map[bool]string{true: hosts[i] + "/eth1"}[hosts[i] != ""]
+			want := ""
+			if hosts[i] != "" {
+				want = hosts[i] + "/eth1"
+			}
 			if port.End != want || port.Source == "guessed" {
 				return fmt.Errorf("want %q, got %+v", hosts, ports)
 			}

@@ -180,10 +180,12 @@ func TestShapingLeavesTheHostAsItWas(t *testing.T) {
 		}
 	}
 	b.sh("a", "tc qdisc add dev eth0 root handle 7: htb")
+	const overbooked = "speed: {eth0: 1gbit}\nrules: [{class: reserve, rate: 600mbit}, {class: reserve, rate: 500mbit}]"
 	for text, want := range map[string]string{
-		"shape: true": "someone else", "rules: [{match: {elephant: false}, class: scavenge}]": "could mean",
-		"speed: {eth0: 1gbit}\nrules: [{class: reserve, rate: 600mbit}, {class: reserve, rate: 500mbit}]": "add up to 1.1 Gb/s",
-		"rules: [{class: reserve}]":                            "needs a `rate`",
+		"shape: true": "someone else",
+		"rules: [{match: {elephant: false}, class: scavenge}]": "could mean",
+		overbooked:                  "add up to 1.1 Gb/s",
+		"rules: [{class: reserve}]": "needs a `rate`",
 		"rules: [{class: reserve, rate: 2mbit, ceil: 1mbit}]":  "below the rate",
 		"rules: [{class: scavenge, mark: ef}]":                 "cs1 or le",
 		"rules: [{class: reserve, rate: 1mbit, move: always}]": "never move",

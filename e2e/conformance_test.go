@@ -109,10 +109,14 @@ func (s *trial) wantTable(circuits []fabric.Circuit, halves ...driver.Fibre) {
 	}
 	listed, err := s.list()
 	must(s.t, err)
-	if len(listed) != len(circuits)+len(halves) || slices.ContainsFunc(listed, func(c driver.Connection) bool {
-		return !slices.Contains(s.numbered(map[bool][]fabric.Circuit{false: circuits, true: driver.Circuits(halves)}[c.Half]),
-			c.Circuit)
-	}) {
+	unexpected := func(c driver.Connection) bool {
+		want := circuits
+		if c.Half {
+			want = driver.Circuits(halves)
+		}
+		return !slices.Contains(s.numbered(want), c.Circuit)
+	}
+	if len(listed) != len(circuits)+len(halves) || slices.ContainsFunc(listed, unexpected) {
 		s.t.Fatalf("the driver lists %v, want %v and the halves %v", listed, circuits, halves)
 	}
 }

@@ -128,10 +128,11 @@ func TestAControllerThatStopsLeavesNoRecordOfARemovedCircuit(t *testing.T) {
 	must(t, err)
 	defer stored.Close()
 	records, err := stored.Load(bounded(t))
-	if err != nil || slices.ContainsFunc(records, func(r record.Record) bool {
+	isCircuit := func(r record.Record) bool {
 		_, is := r.(record.Circuit)
 		return is
-	}) {
+	}
+	if err != nil || slices.ContainsFunc(records, isCircuit) {
 		t.Errorf("the records are %v: %v", records, err)
 	}
 }

@@ -64,8 +64,8 @@ func (b *testbed) datagramsBetween(
 				return
 			case <-pace.C:
 			}
-			for burst := 0; burst < 32<<10 &&
-				float64(s.sent.Load()*int64(size)) < 1.5e6*time.Since(start).Seconds(); burst += size {
+			behind := func() bool { return float64(s.sent.Load()*int64(size)) < 1.5e6*time.Since(start).Seconds() }
+			for burst := 0; burst < 32<<10 && behind(); burst += size {
 				_, _ = sender.Write(numbered(s.sent.Add(1), size))
 			}
 		}

@@ -45,8 +45,8 @@ func (b *testbed) nft(node, rules string) {
 
 func (b *testbed) nftCounter(node, name string) int {
 	b.t.Helper()
-	count, _ := strconv.Atoi(regexp.MustCompile(`packets (\d+)`).
-		FindStringSubmatch(b.sh(node, "nft list counter inet host %s", name))[1])
+	listed := b.sh(node, "nft list counter inet host %s", name)
+	count, _ := strconv.Atoi(regexp.MustCompile(`packets (\d+)`).FindStringSubmatch(listed)[1])
 	return count
 }
 

@@ -62,9 +62,7 @@ func TestATunnelIsAPort(t *testing.T) {
 	b.try("a", "lightpath", "doctor", "--port", "vx").wantFailure(t, "tunnel_mtu", "1549", "1550")
 	// The interface beneath has an address, so it is a primary too, and its tunnel packets go to a peer.
 	for _, host := range []string{"a", "b"} {
-		must(t, b.StartDaemonAs(bounded(t), host, []string{
-			"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "vx", "--max-backoff", "2s",
-		}))
+		b.startAgentAs(host, "--port", "vx", "--max-backoff", "2s")
 	}
 	b.awaitWarning("a", health.TunnelMTU)
 	b.transfer(lab.Route{From: "a", To: "b", Congestion: "cubic"})
@@ -93,10 +91,9 @@ func TestATunnelThatIsOnlyBusyStaysInUse(t *testing.T) {
 			`ip address add 198.19.0.%d/32 dev eth1; ip link set eth1 mtu 1550 up; sysctl -w net.ipv4.conf.all.rp_filter=0
 			ip route add default dev eth0; ip route add default dev eth1 table 7; ip rule add from 198.19.0.%[1]d table 7
 			tc qdisc replace dev eth1 root handle 2: tbf rate 100mbit burst 16k latency 5ms
-			ip link add vx mtu 1500 type vxlan id 7 dstport 4789 local 198.19.0.%[1]d remote 198.19.0.%d; ip link set vx gso_max_segs 1`, 1+i, 2-i)
-		must(t, b.StartDaemonAs(bounded(t), host, []string{
-			"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "vx", "--primary", "eth0",
-		}))
+			ip link add vx mtu 1500 type vxlan id 7 dstport 4789 local 198.19.0.%[1]d remote 198.19.0.%d
+			ip link set vx gso_max_segs 1`, 1+i, 2-i)
+		b.startAgentAs(host, "--port", "vx", "--primary", "eth0")
 	}
 	for range 8 {
 		b.transfer(lab.Route{From: "a", To: "b", Congestion: "cubic"})

@@ -44,7 +44,11 @@ func TestGuestsMoveWithNoSettings(t *testing.T) {
 			b.send("a-1", "b-1")
 			b.awaitMoved("a")
 			b.await(func() error { return complaint(b.status("b").Paths[0].SentPackets < 100, "no replies follow") })
-			b.awaitPrinted("a", "flows", map[bool]string{true: b.macOf("a-1"), false: "veth-a-1"}[kind == lab.Macvlan])
+			guestName := "veth-a-1"
+			if kind == lab.Macvlan {
+				guestName = b.macOf("a-1")
+			}
+			b.awaitPrinted("a", "flows", guestName)
 			if kind == lab.Bridged {
 				b.awaitPrinted("b", "flows", "ARRIVING", "veth-b-1")
 				b.awaitPrinted("b", "status", "GUEST", "veth-b-1", b.macOf("b-1"))

@@ -52,9 +52,7 @@ func TestTwoPrimaries(t *testing.T) {
 	b := up(t, cable, twoPorts, idle("a", "b"))
 	for i, host := range b.HostNames() {
 		b.sh(host, "ip address add 198.19.0.%d/24 dev eth2; ip link set eth2 up", i+1)
-		must(t, b.StartDaemonAs(bounded(t), host, []string{
-			"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1",
-		}))
+		b.startAgentAs(host, "--port", "eth1")
 	}
 	finish := b.send("a", "b")
 	b.awaitMoved("a")
@@ -73,8 +71,8 @@ func TestAContainerBehindNAT(t *testing.T) {
 		ip link add inner master docker0 up type veth peer name outer netns %s; echo 1 >/proc/sys/net/ipv4/ip_forward`,
 		b.Namespace("c"))
 	b.sh("c", "ip address add 172.17.0.2/16 dev outer; ip link set outer up; ip route add 198.18.0.0/24 via 172.17.0.1")
-	b.nft("a",
-		`table ip nat { chain out { type nat hook postrouting priority srcnat; ip saddr 172.17.0.0/16 oifname eth0 masquerade; } }`)
+	b.nft("a", "table ip nat { chain out { type nat hook postrouting priority srcnat; "+
+		"ip saddr 172.17.0.0/16 oifname eth0 masquerade; } }")
 	b.send("c", "b")
 	b.awaitMoved("a")
 	b.fault("silent", "a")

@@ -45,8 +45,8 @@ func labUp(t *testing.T, args ...string) (name string, run func(...string) outco
 
 // leaveProcess starts a process in a lab that nothing waits for.
 func leaveProcess(t *testing.T, run func(...string) outcome) int {
-	pid, err := strconv.Atoi(strings.TrimSpace(run("exec", "b",
-		"--", "sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!").stdout))
+	started := run("exec", "b", "--", "sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!")
+	pid, err := strconv.Atoi(strings.TrimSpace(started.stdout))
 	must(t, err)
 	return pid
 }
@@ -65,8 +65,8 @@ func TestTwoLabsSideBySide(t *testing.T) {
 	}
 
 	first("exec", "a", "--", "iperf3", "-c", "b", "-n", "50M").wantSuccess(t, "receiver")
-	sent, _ := strconv.Atoi(strings.TrimSpace(first("exec", "a",
-		"--", "cat", "/sys/class/net/eth1/statistics/tx_bytes").stdout))
+	counter := first("exec", "a", "--", "cat", "/sys/class/net/eth1/statistics/tx_bytes")
+	sent, _ := strconv.Atoi(strings.TrimSpace(counter.stdout))
 	if sent < 10<<20 {
 		t.Errorf("%d bytes left by the port", sent)
 	}

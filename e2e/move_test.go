@@ -23,7 +23,8 @@ import (
 func (b *testbed) hostState(node string) string {
 	b.t.Helper()
 	state := b.sh(node,
-		`ip -o link | sed 's/ qlen.*//'; ip -o address; ip route show table all; ip -6 route show table all; ip rule; tc qdisc | sed 's/refcnt [0-9]*//'
+		`ip -o link | sed 's/ qlen.*//'; ip -o address; ip route show table all; ip -6 route show table all; ip rule
+		tc qdisc | sed 's/refcnt [0-9]*//'
 		grep -rs . /proc/sys/net/ipv4 /proc/sys/net/ipv6 /proc/sys/net/core | grep -v -e fastopen_key -e rss_key || true`)
 	for _, name := range []string{"eth0", "eth1"} {
 		for _, direction := range []ebpf.AttachType{ebpf.AttachTCXIngress, ebpf.AttachTCXEgress} {
@@ -93,9 +94,11 @@ func (b *testbed) trickle(from, to string, port uint16) (arrived *atomic.Int64) 
 	})
 	arrived = new(atomic.Int64)
 	go func() {
-		for block, ticks := make([]byte,
-			1024), time.Tick(10*time.Millisecond); relay(sender, receiver, block) == nil; <-ticks {
+		block := make([]byte, 1024)
+		ticks := time.Tick(10 * time.Millisecond)
+		for relay(sender, receiver, block) == nil {
 			arrived.Add(int64(len(block)))
+			<-ticks
 		}
 	}()
 	return arrived
@@ -161,9 +164,7 @@ func TestACableNeedsOnlyAKeyAndAPort(t *testing.T) {
 			// Little fits there meanwhile.
 			b := up(t, cable, idle("a", "b"), rates(testRate/4, testRate))
 			for _, host := range b.HostNames() {
-				must(t, b.StartDaemonAs(bounded(t), host, []string{
-					"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1",
-				}))
+				b.startAgentAs(host, "--port", "eth1")
 			}
 			b.awaitPaths("a", 1)
 			b.serveIperf3("b")

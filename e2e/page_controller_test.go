@@ -211,7 +211,8 @@ func TestAStandbysPageClaimsNothingAboutTheFabric(t *testing.T) {
 	const leadersPage = "https://noc.example/fabric/"
 	b := up(t, standby(t), controllerConfig("api: {url: '"+leadersPage+"'}"))
 	leader := b.onLeader("list")
-	v := visit(t, b.pageOf(map[string]string{lab.Controller: lab.Standby, lab.Standby: lab.Controller}[leader]))
+	other := map[string]string{lab.Controller: lab.Standby, lab.Standby: lab.Controller}
+	v := visit(t, b.pageOf(other[leader]))
 	v.sees("main", "This controller stands by")
 	v.seesJust("main a", "e.href", leadersPage)
 	v.seesJust("nav a", "e.hash", "#fabric", "#warnings")

@@ -209,7 +209,8 @@ func madeUpDay(guest string) (records history.Records) {
 	for hour := range 20 {
 		start := now.Add(-time.Duration(hour+1) * time.Hour)
 		bytes := fabric.Size(1+hour*hour%17) << 32
-		service := []string{"ssh", "nfs", "ceph"}[hour%3]
+		services := []string{"ssh", "nfs", "ceph"}
+		service := services[hour%3]
 		subject := history.Subject{Peer: fmt.Sprintf("pve-%02d", 2+hour%2), Guest: guest, Service: service}
 		moved := tally.Amount{Moved: bytes, Received: fabric.Size(hour%5) << 31, Saved: float64(bytes >> 27)}
 		stayed := tally.Amount{Stayed: fabric.Size(hour%4) << 31}

@@ -58,8 +58,8 @@ func TestThePageRunsTheFabric(t *testing.T) {
 	v.sees("#command", "--port eth1 --controller "+b.ControllerAddress())
 	command, err := v.Text("#command")
 	must(t, err)
-	must(t, b.StartDaemonAs(bounded(t),
-		"d", strings.Fields(strings.Replace(command, "fabric.key", b.Path("fabric.key"), 1))[1:]))
+	words := strings.Fields(strings.Replace(command, "fabric.key", b.Path("fabric.key"), 1))
+	must(t, b.StartDaemonAs(bounded(t), "d", words[1:]))
 	v.sees(".steps", "eth1 is on port 4 of ocs1")
 	v.shoots("setup", "light")
 
@@ -113,9 +113,12 @@ func TestOtherSitesCanChangeNothing(t *testing.T) {
 	for _, test := range []struct {
 		method, route, site string
 		want                int
-	}{{"GET", "", "none", 200}, {"GET", "metrics", "none", 401}, {
-		"POST", "api/v1/bookings", "same-origin", 401,
-	}, {"POST", "api/v1/bookings", "cross-site", 403}} {
+	}{
+		{"GET", "", "none", 200},
+		{"GET", "metrics", "none", 401},
+		{"POST", "api/v1/bookings", "same-origin", 401},
+		{"POST", "api/v1/bookings", "cross-site", 403},
+	} {
 		request, err := http.NewRequestWithContext(bounded(t), test.method, address+test.route, nil)
 		must(t, err)
 		request.Header.Set("Sec-Fetch-Site", test.site)

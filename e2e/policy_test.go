@@ -254,9 +254,7 @@ func TestAPlainLimitIsTheLinksSpeedAndClassesArePolicy(t *testing.T) {
 	b := up(t, cable, idle("a"))
 	b.sh("a", "tc qdisc replace dev eth0 root handle 7: htb default 1; "+
 		"tc class add dev eth0 parent 7: classid 7:1 htb rate 50mbit")
-	must(t, b.StartDaemonAs(bounded(t), "a", []string{
-		"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1",
-	}))
+	b.startAgentAs("a", "--port", "eth1")
 	b.send("a", "b")
 	b.awaitMoved("a")
 	speed := b.status("a").Primaries[0].Speed

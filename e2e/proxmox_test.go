@@ -55,7 +55,9 @@ iface vmbr0v20 inet manual
 
 // ifup runs Debian's ifupdown2, whose files are laid over the machine's for that one command.
 func (b *testbed) ifup(host, interfaces string) error {
-	script := `for dir in /etc /usr/share /var/lib; do [ ! -d $0$dir ] || mount -t overlay -o lowerdir=$0$dir:$dir overlay $dir; done
+	script := `for dir in /etc /usr/share /var/lib; do
+			[ ! -d $0$dir ] || mount -t overlay -o lowerdir=$0$dir:$dir overlay $dir
+		done
 		mount -t tmpfs tmpfs /var/tmp; mkdir -p /run/network; mount -t tmpfs tmpfs /run/network
 		ip address flush dev eth0; /usr/bin/python3 $0/sbin/ifup -a -i $1`
 	_, err := b.Run(bounded(b.t), host, "sh", "-ec", script, stock.Ifupdown2, b.write(host+".interfaces", interfaces))

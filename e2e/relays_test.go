@@ -35,7 +35,8 @@ func (b *testbed) awaitRelay(candidates ...string) (relay, other string) {
 		}
 		return complaint(true, "none of %v relays the bulk", candidates)
 	})
-	return relay, map[string]string{"b": "d", "d": "b"}[relay]
+	opposite := map[string]string{"b": "d", "d": "b"}
+	return relay, opposite[relay]
 }
 
 func TestAGuestsTransferGoesRoundEachFaultOfARing(t *testing.T) {

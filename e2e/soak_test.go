@@ -59,9 +59,13 @@ func openFiles(t *testing.T, pid int) int {
 func randomFault(random *rand.Rand, spared string) []string {
 	for {
 		kind := lab.FaultKinds()[random.IntN(len(lab.FaultKinds()))]
-		targets := map[lab.Target][]string{
-			lab.APort: {"a", "b"}, lab.ANode: {"a", "b", lab.Controller, lab.Switch},
-		}[kind.Target]
+		var targets []string
+		switch kind.Target {
+		case lab.APort:
+			targets = []string{"a", "b"}
+		case lab.ANode:
+			targets = []string{"a", "b", lab.Controller, lab.Switch}
+		}
 		if kind.Target == lab.AMember {
 			continue
 		}

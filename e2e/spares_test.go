@@ -13,9 +13,7 @@ import (
 
 func (b *testbed) startAuto(host string) {
 	b.t.Helper()
-	must(b.t, b.StartDaemonAs(bounded(b.t), host, []string{
-		"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "auto",
-	}))
+	b.startAgentAs(host, "--port", "auto")
 }
 
 // awaitCards takes what is said of each: "port", or a part of why it is none.
@@ -54,7 +52,9 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 		"addressed": "an address",
 		"linklocal": "an address",
 		"bridged":   "member of br9",
-		"stacked":   "carries upper", "routed": "a route", "lent": "macvlan",
+		"stacked":   "carries upper",
+		"routed":    "a route",
+		"lent":      "macvlan",
 	}
 	const show = "ip -br link; tc qdisc | grep -v noqueue"
 	before := b.sh("a", show)

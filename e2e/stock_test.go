@@ -51,9 +51,7 @@ const stockRate = 25 * fabric.Mbit
 // startPlain starts the agents with only a key and a port.
 func (b *testbed) startPlain(hosts ...string) {
 	for _, host := range hosts {
-		must(b.t, b.StartDaemonAs(bounded(b.t), host, []string{
-			"lightpath", "agent", "--key-file", b.Path("fabric.key"), "--port", "eth1",
-		}))
+		b.startAgentAs(host, "--port", "eth1")
 	}
 }
 
@@ -201,7 +199,8 @@ func TestDebianHosts(t *testing.T) {
 
 // bond gives each host a second cable to the switch, and bonds the two.
 func bond(options string) string {
-	return `ip link add eth9 type veth peer name $HOST-eth9 netns $LAN; tc qdisc add dev eth9 root tbf rate 25mbit burst 16k latency 20ms
+	return `ip link add eth9 type veth peer name $HOST-eth9 netns $LAN
+		tc qdisc add dev eth9 root tbf rate 25mbit burst 16k latency 20ms
 		ip address flush dev eth0; ip link set eth0 down; ip link add bond0 type bond miimon 100 ` + options + `
 		ip link set eth0 master bond0; ip link set eth9 master bond0; ip link set bond0 up;`
 }
@@ -209,7 +208,8 @@ func bond(options string) string {
 const (
 	onSwitch     = "ip link set $HOST-eth9 master bridge up"
 	onLACPSwitch = `ip link add $HOST-lag type bond mode 802.3ad miimon 100 lacp_rate fast; ip link set $HOST-eth0 down
-		ip link set $HOST-eth0 master $HOST-lag; ip link set $HOST-eth9 master $HOST-lag; ip link set $HOST-lag master bridge up`
+		ip link set $HOST-eth0 master $HOST-lag; ip link set $HOST-eth9 master $HOST-lag
+		ip link set $HOST-lag master bridge up`
 )
 
 func debianStacks(t *testing.T) {
@@ -282,7 +282,8 @@ func vrfAndOpenVSwitch(t *testing.T) {
 		b := up(t, noAgents, rates(stockRate, stockRate))
 		for _, host := range b.HostNames() {
 			b.moveAddresses(host, "ovs0",
-				fmt.Sprintf(`export OVS_RUNDIR=%s OVS_DBDIR=%[1]s OVS_LOGDIR=%[1]s; mkdir $OVS_RUNDIR; modprobe=$(cat /proc/sys/kernel/modprobe)
+				fmt.Sprintf(`export OVS_RUNDIR=%s OVS_DBDIR=%[1]s OVS_LOGDIR=%[1]s; mkdir $OVS_RUNDIR
+				modprobe=$(cat /proc/sys/kernel/modprobe)
 				$modprobe openvswitch; ovsdb-tool create; ovsdb-server --remote=punix:db.sock --detach --no-chdir >/dev/null 2>&1
 				ovs-vswitchd --pidfile --detach >/dev/null 2>&1; ovs-vsctl add-br ovs0 -- add-port ovs0 eth0
 				tc qdisc replace dev eth0 root tbf rate 25mbit burst 16k latency 20ms`, b.Path("ovs-"+host)))
@@ -307,12 +308,16 @@ func vrfAndOpenVSwitch(t *testing.T) {
 	})
 }
 
-const wireGuard = `[ -e 1.key ] || for n in 1 2; do (umask 77; wg genkey >$n.key); done; ip link add wg0 up mtu 1420 type wireguard
-	wg set wg0 private-key $N.key listen-port 51820 peer $(wg pubkey <$FAR.key) endpoint 198.18.0.$FAR:51820 allowed-ips 198.19.0.0/16;`
+const wireGuard = `[ -e 1.key ] || for n in 1 2; do (umask 77; wg genkey >$n.key); done
+	ip link add wg0 up mtu 1420 type wireguard
+	wg set wg0 private-key $N.key listen-port 51820 peer $(wg pubkey <$FAR.key) \
+		endpoint 198.18.0.$FAR:51820 allowed-ips 198.19.0.0/16;`
 
 const ipsec = `for ends in "198.19.0.1 dst 198.19.0.2" "198.19.0.2 dst 198.19.0.1"; do
-			ip xfrm state add src $ends proto esp spi 7 aead 'rfc4106(gcm(aes))' 0x0102030405060708090a0b0c0d0e0f1011121314 128; done
-		ip xfrm policy add src 198.19.0.$N dst 198.19.0.$FAR dir out tmpl proto esp; ip xfrm policy add src 198.19.0.$FAR dst 198.19.0.$N dir in tmpl proto esp`
+			ip xfrm state add src $ends proto esp spi 7 \
+				aead 'rfc4106(gcm(aes))' 0x0102030405060708090a0b0c0d0e0f1011121314 128; done
+		ip xfrm policy add src 198.19.0.$N dst 198.19.0.$FAR dir out tmpl proto esp
+		ip xfrm policy add src 198.19.0.$FAR dst 198.19.0.$N dir in tmpl proto esp`
 
 func wantOnlyCiphertextMoved(b *testbed, _ *lab.Transfer) {
 	port := b.capture(lab.Switch, "a-eth1", 64)
@@ -328,7 +333,8 @@ func debianEncryptionAndQdiscs(t *testing.T) {
 	const fq = "tc qdisc replace dev eth0 parent 1:1 fq"
 	runScenarios(t, map[string]scenario{
 		"MACsec": {
-			hosts: `ip link set eth0 address 02:00:00:00:00:0$N; ip link add sec link eth0 type macsec encrypt on; key=0102030405060708090a0b0c0d0e0f10
+			hosts: `ip link set eth0 address 02:00:00:00:00:0$N; ip link add sec link eth0 type macsec encrypt on
+				key=0102030405060708090a0b0c0d0e0f10
 				ip macsec add sec tx sa 0 pn 1 on key 01 $key; far="port 1 address 02:00:00:00:00:0$FAR"
 				ip macsec add sec rx $far; ip macsec add sec rx $far sa 0 pn 1 on key 01 $key`,
 			primary: "sec", stays: health.EncryptedUplink,

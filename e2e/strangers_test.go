@@ -113,8 +113,8 @@ func TestTheKeyChangesWithoutAnOutage(t *testing.T) {
 	if strings.Contains(b.Log("a")+b.Log("b"), string(health.WrongKey)) {
 		t.Error("there was an outage")
 	}
-	b.try("c", append(b.DaemonArgs("c"), "--key-file", b.write("c.key", string(oldKey)))...).wantRefusal(t,
-		1, "another key")
+	withOldKey := append(b.DaemonArgs("c"), "--key-file", b.write("c.key", string(oldKey)))
+	b.try("c", withOldKey...).wantRefusal(t, 1, "another key")
 }
 
 func TestTwoHostsClaimOneName(t *testing.T) {

@@ -78,8 +78,8 @@ func TestStatusShowsTheLightOfACircuitThatStaysDown(t *testing.T) {
 			b.awaitWarning(lab.Controller, health.CircuitUnproven)
 			b.await(func() error {
 				status := b.try(lab.Controller, "lightpath", "status")
-				return complaint(!containsAll(status.stdout,
-					[]string{"LIGHT ON", "from a/eth1 to b/eth1 the switch measures", "-47.9 dBm out"}), "%v", status)
+				want := []string{"LIGHT ON", "from a/eth1 to b/eth1 the switch measures", "-47.9 dBm out"}
+				return complaint(!containsAll(status.stdout, want), "%v", status)
 			})
 		})
 	}

@@ -111,6 +111,13 @@ func (b *testbed) sh(node, format string, args ...any) string {
 	return output
 }
 
+// startAgentAs starts an agent with the lab's key and only these flags.
+func (b *testbed) startAgentAs(host string, flags ...string) {
+	b.t.Helper()
+	command := []string{"lightpath", "agent", "--key-file", b.Path("fabric.key")}
+	must(b.t, b.StartDaemonAs(bounded(b.t), host, append(command, flags...)))
+}
+
 // try runs a program on a node, and lets it fail.
 func (b *testbed) try(node string, args ...string) outcome {
 	b.t.Helper()
@@ -244,6 +251,7 @@ func (b *testbed) awaitMoved(node string) {
 	b.t.Helper()
 	b.awaitOn(node, "eth1", "eth0")
 }
+
 func (b *testbed) awaitUnmoved(node string) {
 	b.t.Helper()
 	b.awaitOn(node, "eth0", "eth1")
@@ -311,9 +319,8 @@ func (b *testbed) awaitReason(host string, reason string) {
 	b.t.Helper()
 	b.await(func() error {
 		elephants := b.status(host).Elephants
-		if !slices.ContainsFunc(elephants, func(e core.ElephantStatus) bool {
-			return string(e.Reason) == reason && e.Why != ""
-		}) {
+		hasReason := func(e core.ElephantStatus) bool { return string(e.Reason) == reason && e.Why != "" }
+		if !slices.ContainsFunc(elephants, hasReason) {
 			return fmt.Errorf("want an elephant with the reason %s, got %+v", reason, elephants)
 		}
 		return nil

@@ -158,7 +158,8 @@ func (w *hostWatcher) compareCounts(target target, a *attachment) {
 	}
 	var seenNow host.Count
 	seenNow.Packets, seenNow.Bytes = w.datapath.Seen(target.index, !target.isPort)
-	passed, seen := passedNow.Since(a.passed), seenNow.Since(a.seen)
+	passed := passedNow.Since(a.passed)
+	seen := seenNow.Since(a.seen)
 	switch {
 	case !a.counted:
 	case seen.Packets > 0 && seen.Bytes >= passed.Bytes/2:

@@ -96,9 +96,10 @@ func (*Speeds) Type() string { return "iface=rate" }
 // LoadConfig reads a config file, if path names one, and lays over it the settings in flags whose keys are given.
 func LoadConfig(path string, flags Config, given []string) (Config, error) {
 	c, err := loadConfig(path, flags, given)
+	nothingToDo := len(c.Ports) == 0 && len(c.Rules) == 0 && !c.Shape && !c.Observe
 	// A file without a key is there for its rules, which a reload may add.
-	if err == nil && len(c.Ports) == 0 && len(c.Rules) == 0 && !c.Shape && !c.Observe &&
-		(path == "" || c.KeyFile != "" || c.file.Empty()) {
+	awaitsRules := path != "" && c.KeyFile == "" && !c.file.Empty()
+	if err == nil && nothingToDo && !awaitsRules {
 		err = c.origin.Errorf(
 			"port",
 			"no port is given; name a spare NIC, write auto to use every spare NIC, or give --config with rules",
@@ -116,7 +117,8 @@ func loadConfig(path string, flags Config, given []string) (Config, error) {
 		if err != nil {
 			return Config{}, err
 		}
-		c.KeyFile, c.StateDir = c.file.Resolve(c.KeyFile), c.file.Resolve(c.StateDir)
+		c.KeyFile = c.file.Resolve(c.KeyFile)
+		c.StateDir = c.file.Resolve(c.StateDir)
 	}
 	c.origin = config.Overlay(&c, c.file, flags, given)
 	if c.StateDir == "" {

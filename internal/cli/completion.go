@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,7 +21,8 @@ func addHelpAndCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	help, _, _ := root.Find([]string{"help"})
 	completion, _, _ := root.Find([]string{"completion"})
-	help.Example, completion.Example = "  lightpath help measure throughput", "  source <(lightpath completion bash)"
+	help.Example = "  lightpath help measure throughput"
+	completion.Example = "  source <(lightpath completion bash)"
 	completion.RunE = func(*cobra.Command, []string) error {
 		return errors.New("name a shell: bash, fish, powershell or zsh")
 	}
@@ -41,17 +43,18 @@ func offerValues(cmd *cobra.Command) {
 		}
 		cmd.ValidArgsFunction = cobra.FixedCompletions(kinds, cobra.ShellCompDirectiveNoFileComp)
 	}
+
 	choices := map[string][]string{
 		"mode": {"offload", "balance", "stripe"}, "wiring": {"circuits", "cables", "switch"}, "preset": {"oakland", "slac"},
 		"driver": controller.Drivers(), "protocol": controller.Protocols("polatis"),
 	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		placeholder, _ := pflag.UnquoteUsage(flag)
+		mayBePath := slices.Contains([]string{"FILE", "DIR", "DEVICE", "string"}, placeholder)
 		switch {
 		case placeholder == "IFACE":
 			_ = cmd.RegisterFlagCompletionFunc(flag.Name, offerInterfaces)
-		case choices[flag.Name] != nil ||
-			(placeholder != "FILE" && placeholder != "DIR" && placeholder != "DEVICE" && placeholder != "string"):
+		case choices[flag.Name] != nil || !mayBePath:
 			_ = cmd.RegisterFlagCompletionFunc(flag.Name,
 				cobra.FixedCompletions(choices[flag.Name], cobra.ShellCompDirectiveNoFileComp))
 		}

@@ -27,6 +27,7 @@ func historyCommand() *cobra.Command {
 			"  lightpath history --since 30d --by day",
 		Args: cobra.NoArgs,
 	}
+
 	question := history.Question{By: history.ByPeer}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -79,6 +80,7 @@ func describeHistory(p *page, answer history.Answer) {
 	if len(answer.Transfers) > 0 {
 		p.more(answer.TransferCount-len(answer.Transfers), "--transfers lists more")
 	}
+
 	faults := answer.Faults[:min(len(answer.Faults), mostFaults)]
 	table(p, "FAULT AT\tDURATION\tPORT\tTO\tWHAT", faults, func(f history.Fault) []any {
 		length := fmt.Sprint(seconds(f.Down), yesOr(f.Lasts, ", so far", ""))

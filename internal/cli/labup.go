@@ -54,6 +54,7 @@ func labUpCommand(name *string) *cobra.Command {
 			return detachLab(cmd, options.Binary, os.Args[1:ownEnd], os.Args[ownEnd:])
 		}),
 	}
+
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.IntVar(&options.Hosts, "hosts", options.Hosts,

@@ -19,6 +19,7 @@ func pageCommand() *cobra.Command {
 		Example: "  lightpath page\n  lightpath page --listen :7403 --cert-file host.crt --key-file host.key",
 		Args:    cobra.NoArgs,
 	}
+
 	var settings agentpage.Settings
 	flags := cmd.Flags()
 	flags.Var(&settings.Listen, "listen",

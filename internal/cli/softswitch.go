@@ -26,6 +26,7 @@ func softswitchCommand() *cobra.Command {
 			return softswitch.Run(cmd.Context(), settings, newLog())
 		}),
 	}
+
 	flags := cmd.Flags()
 	flags.Var(&settings.Ports, "port", "a port's number and its interface, as in 1=eth1 (repeatable)")
 	flags.StringVar(&settings.PasswordFile, "password-file", "", "the `FILE` that holds the console's password")

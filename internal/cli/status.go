@@ -55,7 +55,7 @@ func describeAgent(p *page, status agent.Status) {
 		}
 		return []any{port.Name, port.Speed, port.MTU, state}
 	})
-	table(p, "NIC\tNOT USED BECAUSE", status.Passed, func(card host.Passed) []any { return []any{card.Name, card.Why} })
+	table(p, "NIC\tNOT USED BECAUSE", status.Passed, func(nic host.Passed) []any { return []any{nic.Name, nic.Why} })
 	describeGuests(p, status.Guests)
 	table(p, "CLASS\tON\tRATE\tCEIL\tSENT\tDROPPED", status.Classes, func(c shaper.Usage) []any {
 		return []any{
@@ -66,6 +66,7 @@ func describeAgent(p *page, status agent.Status) {
 	if len(status.Peers) == 0 && len(status.Ports) > 0 {
 		p.text("No peers%s.", yesOr(status.Controller != nil, ", until there is a circuit", ""))
 	}
+
 	table(p, "PEER\tADDRESSES", status.Peers, func(peer core.PeerStatus) []any { return []any{peer.Name, peer.Prefixes} })
 	table(p, "PATH\tSTATE\tRTT\tSENDING\tRECEIVING\tSENT\tRECEIVED", status.Paths, func(path core.PathStatus) []any {
 		state := string(path.State) + yesOr(path.ByPeer, " (says "+path.Peer+")", "")
@@ -109,9 +110,8 @@ func describeController(p *page, status api.Status) {
 		yesOr(status.Term == 0, "", fmt.Sprint(", leading in term ", status.Term)))
 	p.otherVersion(status.Version)
 	table(p, "HOST\tAGENT\tPORTS\tDEMAND\tADDRESSES", status.Hosts, func(h reconcile.HostStatus) []any {
-		return []any{
-			h.Name, yesOr(h.Connected, "connected", yesOr(h.NoAgent, "none", "absent")), h.Ports, h.Demand, h.Prefixes,
-		}
+		state := yesOr(h.Connected, "connected", yesOr(h.NoAgent, "none", "absent"))
+		return []any{h.Name, state, h.Ports, h.Demand, h.Prefixes}
 	})
 	table(p, "SWITCH\tSTATE\tPORTS\tSET-UP", status.Switches, func(sw reconcile.SwitchStatus) []any {
 		return []any{sw.Name, yesOr(sw.Reachable, "reachable", "out of reach"), sw.Ports, seconds(sw.SetUp)}

@@ -42,7 +42,7 @@ func topCommand() *cobra.Command {
 		if client.Role == daemon.Agent {
 			look = func() tea.Msg { return lookAt(cmd, client, daemon.StatusRoute, describeHostLive) }
 		}
-		first := look().(glance)
+		first := look().(snapshot)
 		if first.err != nil {
 			return first.err
 		}
@@ -53,21 +53,21 @@ func topCommand() *cobra.Command {
 	return cmd
 }
 
-// glance is what a daemon showed at one moment.
-type glance struct {
+// snapshot is what a daemon showed at one moment.
+type snapshot struct {
 	lines []string
 	err   error
 }
 
-func lookAt[T any](cmd *cobra.Command, client *daemon.Client, route string, describe func(*page, T)) glance {
+func lookAt[T any](cmd *cobra.Command, client *daemon.Client, route string, describe func(*page, T)) snapshot {
 	var result T
 	err := client.Get(cmd.Context(), route, &result)
 	if err != nil {
-		return glance{err: err}
+		return snapshot{err: err}
 	}
 	var p page
 	describe(&p, result)
-	return glance{lines: strings.Split(strings.Join(p.blocks, "\n"), "\n")}
+	return snapshot{lines: strings.Split(strings.Join(p.blocks, "\n"), "\n")}
 }
 
 // screen is a tea.Model.
@@ -85,7 +85,7 @@ func (s *screen) Init() tea.Cmd {
 
 func (s *screen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 	switch message := message.(type) {
-	case glance:
+	case snapshot:
 		s.lost = message.err
 		if s.lost == nil && !s.held {
 			s.lines = message.lines
@@ -98,19 +98,31 @@ func (s *screen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 		if key == "q" || key == "esc" || key == "ctrl+c" {
 			return s, tea.Quit
 		}
-		s.held = s.held != (key == "space")
-		s.top += map[string]int{
-			"up":     -1,
-			"k":      -1,
-			"down":   1,
-			"j":      1,
-			"pgup":   -s.height,
-			"pgdown": s.height,
-			"home":   -len(s.lines),
-			"end":    len(s.lines),
-		}[key]
+		if key == "space" {
+			s.held = !s.held
+		}
+		s.top += s.scrollBy(key)
 	}
 	return s, nil
+}
+
+// scrollBy is the number of lines that a key scrolls down.
+func (s *screen) scrollBy(key string) int {
+	switch key {
+	case "up", "k":
+		return -1
+	case "down", "j":
+		return 1
+	case "pgup":
+		return -s.height
+	case "pgdown":
+		return s.height
+	case "home":
+		return -len(s.lines)
+	case "end":
+		return len(s.lines)
+	}
+	return 0
 }
 
 func (s *screen) View() tea.View {
@@ -164,6 +176,7 @@ func describeFabricLive(p *page, overview api.Overview) {
 			absent = append(absent, host.Name)
 		}
 	}
+
 	p.text("Controller on %s. Hosts: %d. Circuits: %d. Bookings: %d.%s",
 		overview.Listen, len(overview.Hosts), len(overview.Circuits), len(overview.Bookings),
 		yesOr(absent == nil, "", "\nABSENT: "+cell(absent)))
@@ -174,8 +187,10 @@ func describeFabricLive(p *page, overview api.Overview) {
 	table(p, "BETWEEN\tAND\tSTATE\tLOAD\tAGE\tWHY", overview.Circuits, func(c reconcile.CircuitStatus) []any {
 		return []any{c.Ends[0], c.Ends[1], c.State, loadBar(c.Rate, c.Speed), seconds(c.Age), c.Why}
 	})
-	table(p, "NOT MOVED\tTO\tRATE\tWHY", slices.DeleteFunc(overview.Elephants, func(e reconcile.ElephantStatus) bool {
+	unmoved := slices.DeleteFunc(overview.Elephants, func(e reconcile.ElephantStatus) bool {
 		return e.Moved || e.Rate == 0
-	}),
-		func(e reconcile.ElephantStatus) []any { return []any{e.Host, cmp.Or(e.Peer, e.Flow), e.Rate, e.Why} })
+	})
+	table(p, "NOT MOVED\tTO\tRATE\tWHY", unmoved, func(e reconcile.ElephantStatus) []any {
+		return []any{e.Host, cmp.Or(e.Peer, e.Flow), e.Rate, e.Why}
+	})
 }

@@ -40,6 +40,7 @@ func (d *decoder) decode(node *yaml.Node, target reflect.Value, key string) erro
 		target.Set(reflect.New(target.Type().Elem()))
 		target = target.Elem()
 	}
+
 	parse := scalarParser(target)
 	switch {
 	case parse != nil && target.Kind() == reflect.Map:

@@ -91,6 +91,7 @@ func (f *File) syntaxError(text []byte, fault *yaml.LoadError) error {
 		}
 		return f.errorAt(line, "no key or value may start with %q; remove it, or quote the text", char)
 	}
+
 	// The library misses a colon, a quote or a bracket only further down, or at the end of the file.
 	leftOpen := strings.Contains(fault.ContextMsg, "simple key") || strings.Contains(fault.ContextMsg, "quoted")
 	if leftOpen {

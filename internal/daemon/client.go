@@ -126,6 +126,7 @@ func (c *Client) Call(ctx context.Context, method, route string, argument, resul
 			return err
 		}
 	}
+
 	request, err := http.NewRequestWithContext(ctx, method, c.base+route, bytes.NewReader(body))
 	if err != nil {
 		return err
@@ -145,6 +146,7 @@ func (c *Client) Call(ctx context.Context, method, route string, argument, resul
 	if response.StatusCode == http.StatusOK {
 		return json.NewDecoder(response.Body).Decode(result)
 	}
+
 	reason, _ := io.ReadAll(io.LimitReader(response.Body, 4000))
 	problem := &Problem{Status: response.StatusCode}
 	if json.Unmarshal(reason, problem) != nil {

@@ -91,6 +91,7 @@ func Perform(ctx context.Context, binary string, progress Progress) (result Resu
 		result.MoveTime = run.MoveTime.Seconds()
 		result.PublishedMoveTime = PublishedMoveTime.Seconds()
 	}
+
 	result.PingMoved, err = pingBeside(ctx, l, "Ping during a moved transfer", progress)
 	if err != nil {
 		return result, err

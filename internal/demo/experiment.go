@@ -131,6 +131,7 @@ func Measure(ctx context.Context, l *lab.Lab, duration time.Duration, watch Watc
 		}
 		transfers = append(transfers, transfer)
 	}
+
 	const step = 250 * time.Millisecond
 	for end := transfers[0].Started.Add(duration); time.Now().Before(end) && ctx.Err() == nil; {
 		daemon.Sleep(ctx, min(step, time.Until(end)))

@@ -56,6 +56,7 @@ func (s story) perform(ctx context.Context, binary string, progress Progress) (t
 	if err != nil {
 		return timeline, err
 	}
+
 	transfers, finish, err := l.StartTransfers(ctx, s.routes...)
 	if err != nil {
 		return timeline, err
@@ -67,6 +68,7 @@ func (s story) perform(ctx context.Context, binary string, progress Progress) (t
 		Senders:    make([]Sender, len(transfers)),
 		Assumption: s.assumption,
 	}
+
 	watch := func(step string, duration time.Duration, mean func(*Sender) *fabric.Rate) {
 		const averaged = 4
 		for left := duration / TimelineStep; left > 0 && ctx.Err() == nil; left-- {
@@ -83,6 +85,7 @@ func (s story) perform(ctx context.Context, binary string, progress Progress) (t
 			progress(step, strings.TrimSpace(strings.Join(news, " ")))
 		}
 	}
+
 	watch(s.first, s.before, func(sender *Sender) *fabric.Rate { return &sender.Before })
 	err = s.change(l)
 	if err != nil {
@@ -95,8 +98,12 @@ func (s story) perform(ctx context.Context, binary string, progress Progress) (t
 // PerformScavenger repeats SLAC's experiment at SC2001: a, b and c send to d, and a is marked half way.
 func PerformScavenger(ctx context.Context, binary string, progress Progress) (Timeline, error) {
 	s := story{
-		options: lab.DefaultOptions(), before: 5 * time.Second, after: 5 * time.Second,
-		lab: "a, b and c send to d, through one link of 1 Gb/s", first: "Nothing is marked", then: "a is marked CS1",
+		options: lab.DefaultOptions(),
+		before:  5 * time.Second,
+		after:   5 * time.Second,
+		lab:     "a, b and c send to d, through one link of 1 Gb/s",
+		first:   "Nothing is marked",
+		then:    "a is marked CS1",
 		assumption: "the bottleneck honours the mark, here through an agent with `shape: true`; " +
 			"most switches and routers must be set up for that",
 		prepare: func(l *lab.Lab) error {
@@ -129,10 +136,13 @@ func PerformWAN(ctx context.Context, binary string, progress Progress) (Timeline
 		prepare: command("pause"),
 		change:  command("resume"),
 		routes:  []lab.Route{{From: "a", To: "b", Congestion: "cubic"}, {From: "c", To: "b", Congestion: "bbr"}},
-		lab:     "a and c send to b, over 20 ms at 200 Mb/s", first: "On the primary", then: "a may use a circuit",
+		lab:     "a and c send to b, over 20 ms at 200 Mb/s",
+		first:   "On the primary",
+		then:    "a may use a circuit",
 		assumption: "the primary loses 0.1% of packets and the circuit none. " +
 			"The lab is set up that way, and since a uses CUBIC, that loss decides the result",
 	}
+
 	clean := lab.Link{Rate: 200 * fabric.Mbit, Delay: 20 * time.Millisecond}
 	s.options.Ports[0] = clean
 	s.options.Primary = clean

@@ -80,6 +80,7 @@ func PerformTuning(ctx context.Context, binary string, progress Progress) (resul
 		}
 		return measured.Transfers[0], nil
 	}
+
 	result.Before, err = measure("Measuring")
 	if err != nil {
 		return result, err

@@ -60,6 +60,7 @@ func Examine(ctx context.Context, q Question, connect func() (*daemon.Client, er
 		}
 		d.Warnings = append(d.Warnings, found...)
 	}
+
 	switch {
 	case absent && !asked:
 		d.Warnings = append(d.Warnings, health.NoAgent.Warn(health.About{}))

@@ -123,7 +123,8 @@ func (m Match) Includes(other Match) bool {
 	return prefix(m.Src, other.Src) && prefix(m.Dst, other.Dst) &&
 		ports(m.SrcPort, other.SrcPort) && ports(m.DstPort, other.DstPort) &&
 		(m.Protocol == 0 || m.Protocol == other.Protocol) &&
-		(m.DSCP == nil || (other.DSCP != nil && *m.DSCP == *other.DSCP)) && (!m.Elephant || other.Elephant)
+		(m.DSCP == nil || (other.DSCP != nil && *m.DSCP == *other.DSCP)) &&
+		(!m.Elephant || other.Elephant)
 }
 
 // Move is a rule's verdict.

@@ -17,6 +17,7 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	if written == "NOW" {
 		return now, nil
 	}
+
 	for _, clock := range []string{"15:04:05", "15:04"} {
 		moment, err := time.Parse("2006-01-02T"+clock+"Z07:00", written)
 		if err == nil {
@@ -50,6 +51,7 @@ func ParsePast(text string, now time.Time) (time.Time, error) {
 	case "yesterday":
 		text = now.AddDate(0, 0, -1).Format(time.DateOnly)
 	}
+
 	ago, err := ParseDuration(strings.TrimPrefix(text, "-"))
 	if err == nil && !strings.HasPrefix(text, "+") {
 		return now.Add(-ago), nil
@@ -62,6 +64,7 @@ func ParsePast(text string, now time.Time) (time.Time, error) {
 	if err == nil && strings.Contains(text, "-") {
 		return moment, nil
 	}
+
 	wall, isClock := clockOn(now, text)
 	if !isClock {
 		return time.Time{}, fmt.Errorf(

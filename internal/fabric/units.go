@@ -155,6 +155,8 @@ func (*Share) Type() string { return "percent" }
 
 var longUnits = regexp.MustCompile(`^(\d{1,5})([dwy])(.*)$`)
 
+var daysPerUnit = map[string]int{"d": 1, "w": 7, "y": 365}
+
 // ParseDuration reads forms such as 25ms, "2 s", 1m30s, 7d, 2w and 1y.
 func ParseDuration(text string) (time.Duration, error) {
 	const day, longest = 24 * time.Hour, 100 * 366
@@ -163,7 +165,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	match := longUnits.FindStringSubmatch(rest)
 	if match != nil {
 		days, _ = strconv.Atoi(match[1])
-		days = days * map[string]int{"d": 1, "w": 7, "y": 365}[match[2]]
+		days *= daysPerUnit[match[2]]
 		rest = cmp.Or(match[3], "0")
 	}
 	duration, err := time.ParseDuration(rest)
@@ -192,7 +194,7 @@ func FormatSeconds(seconds float64) string {
 
 func scaled(value, step float64, units ...string) string {
 	for len(units) > 1 && value >= step-0.5 {
-		value = value / step
+		value /= step
 		units = units[1:]
 	}
 	return threeDigits(value) + " " + units[0]

@@ -74,7 +74,13 @@ func TestAMutedWarningIsLoggedWhenItsCauseHasGone(t *testing.T) {
 	for i, step := range []struct {
 		warnings     []Warning
 		news, silent int
-	}{{[]Warning{silent, down}, 2, 0}, {[]Warning{silent}, 0, 1}, {[]Warning{silent}, 0, 1}, {nil, 0, 1}, {[]Warning{silent}, 1, 2}} {
+	}{
+		{[]Warning{silent, down}, 2, 0},
+		{[]Warning{silent}, 0, 1},
+		{[]Warning{silent}, 0, 1},
+		{nil, 0, 1},
+		{[]Warning{silent}, 1, 2},
+	} {
 		news := log.Update(logger, Tidy(step.warnings))
 		if len(news) != step.news || strings.Count(text.String(), "code=path_silent") != step.silent {
 			t.Fatalf("step %d: the news are %v, and the log %s", i, news, &text)

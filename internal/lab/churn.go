@@ -59,7 +59,9 @@ func (c *Crowd) add(count int) error {
 		for range count {
 			c.next++
 			veth := netlink.NewVeth(netlink.NewLinkAttrs())
-			veth.Name, veth.Index, veth.Flags = crowdName(c.next), c.next, net.FlagUp
+			veth.Name = crowdName(c.next)
+			veth.Index = c.next
+			veth.Flags = net.FlagUp
 			veth.PeerName = veth.Name
 			veth.PeerNamespace = netlink.NsFd(outside)
 			err = cmp.Or(err, netlink.LinkAdd(veth))

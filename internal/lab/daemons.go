@@ -59,6 +59,7 @@ func (l *Lab) DaemonArgs(node string) []string {
 		}
 		return args
 	}
+
 	args := []string{"lightpath", "agent", "--key-file", l.Path("fabric.key")}
 	primary := l.cables[fabric.HostPort{Host: node, Port: Primary}].Link
 	for i, port := range append([]Port{{Name: Primary, Link: primary}}, l.PortsOf(node)...) {
@@ -94,6 +95,7 @@ func (l *Lab) StartDaemonAs(ctx context.Context, node string, args []string) err
 	if err != nil {
 		return err
 	}
+
 	l.daemons[node] = process
 	err = Await(ctx, func() error {
 		if process.Ended() {
@@ -264,9 +266,8 @@ func (l *Lab) checkController(ctx context.Context, hosts []string) error {
 		return err
 	}
 	for _, host := range hosts {
-		if !slices.ContainsFunc(status.Hosts, func(h reconcile.HostStatus) bool {
-			return h.Name == host && len(h.Ports) > 0
-		}) {
+		reported := func(h reconcile.HostStatus) bool { return h.Name == host && len(h.Ports) > 0 }
+		if !slices.ContainsFunc(status.Hosts, reported) {
 			return fmt.Errorf("%s has not reported to the controller", host)
 		}
 	}

@@ -63,9 +63,7 @@ func FaultKinds() []FaultKind {
 		{"flap", APort, "100ms", "drop all frames for this long, pass them as long, and repeat", (*Lab).flap},
 		{"unplug", APort, "", "remove the NIC; it returns as a new interface", (*Lab).unplug},
 		{"connect-nothing", TheSwitch, "", "drop all circuits, and pass nothing through new ones", (*Lab).connectNothing},
-		{
-			"connect-wrong", TheSwitch, "", "drop all circuits, and swap b's port with c's in new ones", (*Lab).connectWrong,
-		},
+		{"connect-wrong", TheSwitch, "", "drop all circuits, and swap b's port with c's in new ones", (*Lab).connectWrong},
 		{"slow-link-up", TheSwitch, "6s", "drop all circuits, and keep the carrier of new ones down", (*Lab).slowLinkUp},
 		{"remove-circuits", TheSwitch, "", "remove all circuits at the console", (*Lab).removeCircuits},
 		{"kill", ANode, "", "kill the daemon of a host, `controller` or `switch`", (*Lab).kill},
@@ -73,9 +71,7 @@ func FaultKinds() []FaultKind {
 		{"freeze", ANode, "", "freeze it; on `switch`, this hangs the console", (*Lab).freeze},
 		{"restart", ANode, "", "kill it and start it again; `switch` comes back empty", (*Lab).restart},
 		{"isolate", ANode, "", "cut a host or `switch` off from the controller, or `controller` from all", (*Lab).isolate},
-		{
-			"partition", AMember, "", "cut an etcd member off from the other members only", (*Lab).partition,
-		},
+		{"partition", AMember, "", "cut an etcd member off from the other members only", (*Lab).partition},
 	}
 }
 
@@ -142,6 +138,7 @@ func (l *Lab) parseFault(kind FaultKind, args []string) (f fault, err error) {
 		}
 		return f, nil
 	}
+
 	host, port, _ := strings.Cut(target, "/")
 	f.cable = l.cables[fabric.HostPort{Host: host, Port: cmp.Or(port, portName(1))}]
 	if f.cable == nil || f.cable.farNode != Switch {
@@ -182,10 +179,11 @@ func (l *Lab) onFarEnd(c *cable, change func(netlink.Link) error) error {
 
 func (l *Lab) cut(_ context.Context, f fault) (func() error, error) {
 	// The damage keeps the cable cut if the switch sets its end up again.
-	return func() error {
-			return cmp.Or(l.spoil(f.cable, impair.Damage{}), l.onFarEnd(f.cable, netlink.LinkSetUp))
-		}, cmp.Or(l.onFarEnd(f.cable, netlink.LinkSetDown),
-			l.spoil(f.cable, impair.Damage{DropFromHost: true, DropToHost: true}))
+	dropAll := impair.Damage{DropFromHost: true, DropToHost: true}
+	mend := func() error {
+		return cmp.Or(l.spoil(f.cable, impair.Damage{}), l.onFarEnd(f.cable, netlink.LinkSetUp))
+	}
+	return mend, cmp.Or(l.onFarEnd(f.cable, netlink.LinkSetDown), l.spoil(f.cable, dropAll))
 }
 
 func (l *Lab) unplug(_ context.Context, f fault) (func() error, error) {

@@ -42,10 +42,14 @@ func (l *Lab) FloatingRouter(ctx context.Context, virtualMAC bool) (failOver fun
 		sh("d", "ip link add lan up type bridge; ip address add 198.19.0.1/24 dev lan; "+
 			"ip route add 198.18.0.0/24 via 198.19.0.2"),
 		sh("a", "ip route add 198.19.0.0/24 via %s", floatingAddress))
+	macOption := ""
+	if virtualMAC {
+		macOption = "use_vmac"
+	}
 	var routers []*Process
 	for i, host := range []string{"b", "c"} {
 		config := l.Path(host + ".keepalived")
-		text := fmt.Appendf(nil, keepalivedConfig, 200-100*i, map[bool]string{true: "use_vmac"}[virtualMAC])
+		text := fmt.Appendf(nil, keepalivedConfig, 200-100*i, macOption)
 		err = cmp.Or(err, os.WriteFile(config, text, 0o600),
 			sh(host, `sysctl -w net.ipv4.ip_forward=1 net.ipv4.conf.all.rp_filter=0
 				ip link add lan up type veth peer name to-%s netns %s; ip address add 198.19.0.%d/24 dev lan`,
@@ -54,8 +58,8 @@ func (l *Lab) FloatingRouter(ctx context.Context, virtualMAC bool) (failOver fun
 		if err != nil {
 			return nil, err
 		}
-		router, err := l.Start(host, nil, nil, "keepalived", "-n",
-			"-P", "-f", config, "-p", config+".pid", "-r", config+".vrrp")
+		router, err := l.Start(host, nil, nil, "keepalived",
+			"-n", "-P", "-f", config, "-p", config+".pid", "-r", config+".vrrp")
 		if err != nil {
 			return nil, err
 		}

@@ -145,6 +145,7 @@ func (l *Lab) startFRRDaemon(ctx context.Context, host, name, config string) err
 	if err != nil {
 		return err
 	}
+
 	err = Await(ctx, func() error {
 		if process.Ended() {
 			return nil

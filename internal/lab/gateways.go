@@ -59,8 +59,8 @@ func (l *Lab) MakeSites() (err error) {
 // StartGateways starts the agents of a and b, and waits for their path.
 func (l *Lab) StartGateways(ctx context.Context, args ...string) (err error) {
 	for _, site := range Sites {
-		err = cmp.Or(err, l.StartDaemon(ctx, site.Gateway,
-			append([]string{"--advertise", site.Networks[0].String(), "--advertise", site.Networks[1].String()}, args...)...))
+		advertise := []string{"--advertise", site.Networks[0].String(), "--advertise", site.Networks[1].String()}
+		err = cmp.Or(err, l.StartDaemon(ctx, site.Gateway, append(advertise, args...)...))
 	}
 	return cmp.Or(err, Await(ctx, func() error {
 		status, err := l.AgentStatus(ctx, "a")

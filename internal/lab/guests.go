@@ -159,6 +159,7 @@ func (l *Lab) addGuestLink(guest string, inside netns.NsHandle, gateway netip.Ad
 		attrs.Namespace = netlink.NsFd(inside)
 		return netlink.LinkAdd(&netlink.Macvlan{LinkAttrs: attrs, Mode: netlink.MACVLAN_MODE_BRIDGE})
 	}
+
 	attrs.Name = "veth-" + guest
 	attrs.Flags = net.FlagUp
 	veth := netlink.NewVeth(attrs)

@@ -57,6 +57,7 @@ func Up(ctx context.Context, options Options) (_ *Lab, err error) {
 		lastIndex: 1000,
 		daemons:   map[string]*Process{},
 	}
+
 	l.damage, err = impair.Load()
 	if err != nil {
 		return nil, err

@@ -52,6 +52,7 @@ func (l *Lab) buildNetwork() error {
 			return err
 		}
 	}
+
 	for _, node := range l.addressedNodes() {
 		c := &cable{near: fabric.HostPort{Host: node, Port: Primary}, farNode: Network, bridge: bridgeName}
 		own, has := l.Primaries[node]
@@ -69,6 +70,7 @@ func (l *Lab) buildNetwork() error {
 			return fmt.Errorf("give %s its addresses: %w", node, err)
 		}
 	}
+
 	for _, end := range l.portEnds() {
 		c := &cable{Link: end.link, near: end.HostPort, farNode: Switch}
 		if l.Wiring == SecondSwitch {
@@ -118,7 +120,10 @@ func (l *Lab) plug(c *cable) error {
 	defer near.Close()
 	err = l.Do(c.farNode, func() error {
 		far := netlink.NewVeth(netlink.NewLinkAttrs())
-		far.Name, far.Index, far.PeerName, far.PeerNamespace = c.farName(), c.index, c.near.Port, netlink.NsFd(near)
+		far.Name = c.farName()
+		far.Index = c.index
+		far.PeerName = c.near.Port
+		far.PeerNamespace = netlink.NsFd(near)
 		err = netlink.LinkAdd(far)
 		if err != nil {
 			return err
@@ -150,9 +155,10 @@ func (l *Lab) plug(c *cable) error {
 // SetRate changes the rate of a host's primary link, both ways.
 func (l *Lab) SetRate(host string, rate fabric.Rate) error {
 	c := l.cables[fabric.HostPort{Host: host, Port: Primary}]
-	return cmp.Or(l.Do(host, func() error { return shape(Primary, rate) }), l.Do(Network, func() error {
-		return shape(c.farName(), Inbound(rate))
-	}))
+	return cmp.Or(
+		l.Do(host, func() error { return shape(Primary, rate) }),
+		l.Do(Network, func() error { return shape(c.farName(), Inbound(rate)) }),
+	)
 }
 
 // Inbound is the rate at which a switch sends to a host. It leaves room for probes, which skip the other host's queue.

@@ -36,6 +36,7 @@ func (l *Lab) SetTripwire(node, name string) (*Tripwire, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	wire := &Tripwire{done: make(chan struct{})}
 	err = l.Do(node, func() error {
 		watched, err := net.InterfaceByName(name)
@@ -121,9 +122,8 @@ func (l *Lab) Ping(
 }
 
 func echo(conn net.PacketConn, to net.Addr, sequence int) (time.Duration, error) {
-	request, err := (&icmp.Message{
-		Type: ipv4.ICMPTypeEcho, Body: &icmp.Echo{Seq: sequence, Data: make([]byte, 56)},
-	}).Marshal(nil)
+	message := icmp.Message{Type: ipv4.ICMPTypeEcho, Body: &icmp.Echo{Seq: sequence, Data: make([]byte, 56)}}
+	request, err := message.Marshal(nil)
 	if err != nil {
 		return 0, err
 	}
@@ -134,6 +134,7 @@ func echo(conn net.PacketConn, to net.Addr, sequence int) (time.Duration, error)
 	if err != nil {
 		return 0, err
 	}
+
 	for {
 		size, _, err := conn.ReadFrom(buffer)
 		if err != nil {
@@ -160,7 +161,7 @@ func (l *Lab) ShareMoved(host string, during func()) (fabric.Share, error) {
 	primaryBefore, portBefore, err := read()
 	during()
 	primary, port, laterErr := read()
-	primary = primary - primaryBefore
-	port = port - portBefore
+	primary -= primaryBefore
+	port -= portBefore
 	return fabric.Share(port) / fabric.Share(max(1, primary+port)), errors.Join(err, laterErr)
 }

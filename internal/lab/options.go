@@ -100,6 +100,7 @@ func (o Options) Check() error {
 	case o.SwitchDelay < 0 || o.LinkUp < 0:
 		return errors.New("the delays of a switch cannot be negative; give one like 25ms")
 	}
+
 	err := o.checkWiring()
 	if err != nil {
 		return err

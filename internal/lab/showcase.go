@@ -30,6 +30,7 @@ func (l *Lab) OpenPage(ctx context.Context, running *sync.WaitGroup) (string, er
 	if err != nil {
 		return "", err
 	}
+
 	running.Go(func() {
 		daemon.Accept(ctx, listener, 256, func(ctx context.Context, browser net.Conn) {
 			controller, err := l.Dial(ctx, Controller, "tcp", "127.0.0.1:7401")

@@ -165,6 +165,7 @@ func (s site) killInhabitants() (found int) {
 			ours[id] = true
 		}
 	}
+
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())

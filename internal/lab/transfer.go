@@ -80,6 +80,7 @@ func (l *Lab) StartTransfer(ctx context.Context, route Route) (*Transfer, error)
 	} else {
 		defer listener.Close()
 	}
+
 	target := netip.AddrPortFrom(addr, listener.Addr().(*net.TCPAddr).AddrPort().Port())
 	var dialer net.Dialer
 	dialer.SetMultipathTCP(route.Multipath)
@@ -90,6 +91,7 @@ func (l *Lab) StartTransfer(ctx context.Context, route Route) (*Transfer, error)
 	if err != nil {
 		return nil, err
 	}
+
 	err = route.setOptions(t.sender.(*net.TCPConn))
 	if err == nil {
 		defer context.AfterFunc(ctx, func() { _ = listener.Close() })()

@@ -223,6 +223,7 @@ func (o Options) checkWiring() error {
 		return fmt.Errorf("a full mesh of %d needs more than %d ports on a host; give up to --hosts %d",
 			o.Hosts, fabric.MaxPorts, fabric.MaxPorts+1)
 	}
+
 	for _, host := range o.HostNames() {
 		count := len(o.PortsOf(host))
 		if count == 0 {

@@ -24,8 +24,8 @@ func commands() []command {
 		{"no connection", "[<port1> <port2>]", "part two ports, or all", (*console).disconnect},
 		{"default connection", "", "have just the connections that --connect gave at the start", (*console).connectDefaults},
 		{
-			"connection cycle",
-			"", "take all ports, and pair each with every other in turn, over and over", (*console).startCycle,
+			"connection cycle", "",
+			"take all ports, and pair each with every other in turn, over and over", (*console).startCycle,
 		},
 		{"no connection cycle", "", "stop that, and restore the connections from before it", (*console).stopCycle},
 		{"show connections", "", "list the connections", (*console).list},
@@ -57,8 +57,8 @@ func commands() []command {
 func findCommand(words []string) (found *command, arguments []string) {
 	for _, candidate := range commands() {
 		name := strings.Fields(candidate.name)
-		if len(words) >= len(name) && slices.Equal(words[:len(name)], name) &&
-			(found == nil || len(candidate.name) > len(found.name)) {
+		matches := len(words) >= len(name) && slices.Equal(words[:len(name)], name)
+		if matches && (found == nil || len(candidate.name) > len(found.name)) {
 			found = &candidate
 			arguments = words[len(name):]
 		}

@@ -71,6 +71,7 @@ func (c *console) logIn(ctx context.Context) error {
 	for user == "" && err == nil {
 		user, err = c.terminal.ask("login: ", false)
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, loginTime)
 	defer cancel()
 	_ = c.terminal.SetDeadline(time.Now().Add(loginTime))
@@ -82,8 +83,8 @@ func (c *console) logIn(ctx context.Context) error {
 	}
 	if !c.gate.admit(ctx, c.remote, user, password) {
 		c.log.Warn("login failed")
-		c.terminal.print(reply(nil,
-			errors.New("login failed; the user is admin, and the password is in the switch's --password-file")))
+		refusal := errors.New("login failed; the user is admin, and the password is in the switch's --password-file")
+		c.terminal.print(reply(nil, refusal))
 		return errLogOut
 	}
 	return nil

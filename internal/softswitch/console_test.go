@@ -23,10 +23,12 @@ func (f fibres) join(c fabric.Circuit) error {
 	f[c] = true
 	return nil
 }
+
 func (f fibres) part(c fabric.Circuit) error {
 	delete(f, c)
 	return nil
 }
+
 func (fibres) setCarrier(fabric.Circuit, bool) {}
 
 func newSwitch(optics fibres) *appliance {

@@ -67,12 +67,11 @@ func findPort(name string) (*port, error) {
 	if err != nil {
 		return nil, err
 	}
-	inUse := link.Attrs().MasterIndex != 0 || slices.ContainsFunc(addresses, func(a netlink.Addr) bool {
-		return a.IP.IsGlobalUnicast()
-	})
+	hasAddress := slices.ContainsFunc(addresses, func(a netlink.Addr) bool { return a.IP.IsGlobalUnicast() })
+	inUse := link.Attrs().MasterIndex != 0 || hasAddress
 	if inUse || link.Attrs().EncapType != "ether" {
-		return nil, fmt.Errorf("%s is in use by this host, which the switch would cut off; name a spare Ethernet interface",
-			name)
+		const problem = "%s is in use by this host, which the switch would cut off; name a spare Ethernet interface"
+		return nil, fmt.Errorf(problem, name)
 	}
 	claim, err := kernel.ClaimInterface(name, link.Attrs().Index)
 	return &port{link: link, claim: claim}, err
@@ -100,8 +99,8 @@ func (all *interfaces) index(number int) (int, error) {
 		return 0, err
 	}
 	all.ports[number] = fresh
-	return fresh.link.Attrs().Index, errors.Join(old.claim.Close(),
-		all.crossbar.Remove(old.link.Attrs().Index), all.take(fresh))
+	err = errors.Join(old.claim.Close(), all.crossbar.Remove(old.link.Attrs().Index), all.take(fresh))
+	return fresh.link.Attrs().Index, err
 }
 
 func (all *interfaces) join(circuit fabric.Circuit) error {

@@ -22,7 +22,11 @@ func orNone(addr netip.Addr) string {
 func (c *console) setAddress(_ context.Context, arguments []string) ([]string, error) {
 	settings := c.management.Settings()
 	if len(arguments) == 0 {
-		return []string{orNone(settings.Address) + map[bool]string{true: " (dhcp)"}[settings.DHCP]}, nil
+		shown := orNone(settings.Address)
+		if settings.DHCP {
+			shown += " (dhcp)"
+		}
+		return []string{shown}, nil
 	}
 	return c.changeIP(func(next *management.Settings) (err error) {
 		address, netmask, hasNetmask := strings.Cut(strings.Join(arguments, "/"), "/")
@@ -118,6 +122,7 @@ func (c *console) changeIP(edit func(*management.Settings) error) (notes []strin
 	if err != nil {
 		return nil, err
 	}
+
 	err = next.Check()
 	if err != nil {
 		return nil, err
@@ -132,11 +137,13 @@ func (c *console) changeIP(edit func(*management.Settings) error) (notes []strin
 		next.Gateway = netip.Addr{}
 	}
 	if next.DHCP && !old.DHCP && old.Address.IsValid() && c.local == old.Address {
-		c.last, notes = func() {}, append(notes, "this connection ends, since the lease may bring another address")
+		c.last = func() {}
+		notes = append(notes, "this connection ends, since the lease may bring another address")
 	}
 	if !moves || !old.Address.IsValid() || c.local != old.Address {
 		return notes, c.applyIP(next)
 	}
+
 	// The reply has to leave while this connection's address exists.
 	c.last = func() {
 		c.ipChange.Lock()

@@ -30,6 +30,7 @@ func Run(ctx context.Context, settings Config, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+
 	stored, release, err := settings.loadState()
 	if err != nil {
 		return err
@@ -43,6 +44,7 @@ func Run(ctx context.Context, settings Config, log *slog.Logger) error {
 		}
 		defer managed.Close()
 	}
+
 	optics, err := takeInterfaces(settings.Ports, log)
 	if err != nil {
 		return err
@@ -63,6 +65,7 @@ func (a *appliance) run(ctx context.Context, stored state) (err error) {
 		}
 		defer serial.Close()
 	}
+
 	// The address to listen on may be a stored one.
 	err = a.restore(ctx, stored)
 	if err != nil {

@@ -116,6 +116,7 @@ func (a *appliance) save(ipChanged bool) error {
 	} else {
 		a.stored.setCircuits(a.table.list())
 	}
+
 	a.mode.RUnlock()
 	if ipChanged {
 		settings := a.management.Settings()

@@ -148,8 +148,8 @@ func (t *table) replace(ctx context.Context, wanted []fabric.Circuit) error {
 			}
 		}
 	}
-	return t.connect(ctx,
-		slices.DeleteFunc(slices.Clone(wanted), func(c fabric.Circuit) bool { return slices.Contains(standing, c) })...)
+	missing := slices.DeleteFunc(slices.Clone(wanted), func(c fabric.Circuit) bool { return slices.Contains(standing, c) })
+	return t.connect(ctx, missing...)
 }
 
 func (t *table) list() []fabric.Circuit {

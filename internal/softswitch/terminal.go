@@ -51,6 +51,7 @@ func (t *terminal) ask(prompt string, secret bool) (string, error) {
 			t.print(text)
 		}
 	}
+
 	for overflowed := false; ; {
 		b, err := t.input.ReadByte()
 		endsLastLine := t.afterCR && (b == '\n' || b == 0)
@@ -77,9 +78,12 @@ func (t *terminal) ask(prompt string, secret bool) (string, error) {
 			typed = typed[:max(0, len(typed)-1)]
 		case len(typed) == maxLine:
 			overflowed = true
+		case b == '\t':
+			typed = append(typed, b)
+			echo(" ")
 		case b < ' ':
 			typed = append(typed, b)
-			echo(map[bool]string{true: " ", false: "?"}[b == '\t'])
+			echo("?")
 		default:
 			typed = append(typed, b)
 			echo(string([]byte{b}))

@@ -177,13 +177,15 @@ func (k *Keys) Open(data []byte) (Frame, error) {
 		Dst: fabric.MAC(data[0:6]), Src: fabric.MAC(data[6:12]),
 		Version: data[16], Relayed: data[17]&flagRelayed != 0, PadTo: int(binary.BigEndian.Uint16(data[20:])),
 	}
-	kind, end := data[17]&^flagRelayed, headerSize+int(binary.BigEndian.Uint16(data[18:]))
+	kind := data[17] &^ flagRelayed
+	end := headerSize + int(binary.BigEndian.Uint16(data[18:]))
 	if end > headerSize+maxBody || len(data) < max(end+tagSize, ethernetSize+frame.PadTo) {
 		return Frame{}, ErrMalformed
 	}
 	if !k.verify(frame.signed(data[:end]), data[end:end+tagSize]) {
 		return Frame{Src: frame.Src}, ErrWrongKey
 	}
+
 	var valid bool
 	body := data[headerSize:end]
 	switch kind {

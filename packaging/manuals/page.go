@@ -47,6 +47,7 @@ func page(cmd *cobra.Command) string {
 	for _, member := range members(cmd) {
 		commands += fmt.Sprintf(".TP\n.BR %s (1)\n%s\n", roff(pageName(member)), roff(member.Short))
 	}
+
 	for _, flags := range []*pflag.FlagSet{cmd.LocalFlags(), cmd.InheritedFlags()} {
 		flags.VisitAll(func(flag *pflag.Flag) { options += option(flag) })
 	}

@@ -131,6 +131,8 @@ func (c *Core) Watch(now time.Time) {
 
 // Overview returns a function that describes the mesh as it is now, and is safe on any goroutine.
 func (c *Core) Overview() func() overview.Overview {
-	name, paths, notes := c.config.Name, c.mesh.Paths(), c.mesh.Notes()
+	name := c.config.Name
+	paths := c.mesh.Paths()
+	notes := c.mesh.Notes()
 	return func() overview.Overview { return overview.Build(name, paths, notes) }
 }

@@ -39,7 +39,8 @@ func connectionOf(sender fabric.Side, clientPort uint16) fabric.Flow {
 
 func synOf(flow fabric.Flow, sender fabric.Side) []byte {
 	packet := packetOf(flow, 0, 0)
-	packet[len(packet)-7] = map[fabric.Side]byte{fabric.Client: synFlags, fabric.Server: synAckFlags}[sender]
+	flags := map[fabric.Side]byte{fabric.Client: synFlags, fabric.Server: synAckFlags}
+	packet[len(packet)-7] = flags[sender]
 	return packet
 }
 

@@ -198,7 +198,8 @@ func newClock() clock {
 		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &monotonic) // It cannot fail for this clock.
 		took := time.Since(before)
 		if took < spread {
-			best, spread = clock{before.Add(-time.Duration(monotonic.Nano()))}, took
+			best = clock{before.Add(-time.Duration(monotonic.Nano()))}
+			spread = took
 		}
 	}
 	return best

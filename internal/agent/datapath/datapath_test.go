@@ -284,7 +284,11 @@ func TestAMarkChangesNothingElse(t *testing.T) {
 			Dst:      netip.MustParseAddrPort("[2001:db8::2]:2"),
 		}}).Draw(t, "flow")
 		packet, want := packetOf(flow, fabric.DSCP(rapid.IntRange(0, 63).Draw(t, "dscp")), 10), packetOf(flow, mark, 10)
-		beside := rapid.Byte().Draw(t, "ECN and flow label") & map[bool]byte{true: 0x03, false: 0x3f}[flow.Src.Addr().Is4()]
+		mask := byte(0x3f)
+		if flow.Src.Addr().Is4() {
+			mask = 0x03
+		}
+		beside := rapid.Byte().Draw(t, "ECN and flow label") & mask
 		packet[15], want[15] = packet[15]|beside, want[15]|beside
 		options := ebpf.RunOptions{Data: packet, DataOut: make([]byte, len(packet))}
 		_, err := d.objects.LightpathOut.Run(&options)

@@ -16,13 +16,17 @@ var moveCodes = map[fabric.Move]uint8{fabric.MoveNever: 1, fabric.MoveAlways: 2}
 // With shaped, packets are also given their classes in the shaper.
 func (d *Datapath) SetRules(rules []fabric.Rule, shaped bool) error {
 	first := fabric.MaxRules - d.firstRule // The half of the map that is not in use.
-	everyPacket, scavenger, normal := shaped, uint32(0), uint32(0)
+	everyPacket := shaped
+	scavenger := uint32(0)
+	normal := uint32(0)
 	if shaped {
-		scavenger, normal = shaper.ScavengerPriority, shaper.NormalPriority
+		scavenger = shaper.ScavengerPriority
+		normal = shaper.NormalPriority
 	}
 	for i, rule := range rules {
 		entry := entryOf(rule.Match)
-		entry.Verdict.Rule, entry.Verdict.Move = uint16(i+1), moveCodes[rule.Verdict()]
+		entry.Verdict.Rule = uint16(i + 1)
+		entry.Verdict.Move = moveCodes[rule.Verdict()]
 		entry.Verdict.Dscp, entry.Verdict.Marks = rule.Marks()
 		if shaped {
 			entry.Verdict.Priority = shaper.PriorityOf(rule, i)

@@ -46,7 +46,9 @@ func (t *Table) strike(p *path, now time.Time, fault health.Code) {
 		r.strikes = 0
 	}
 	r.strikes++
-	r.fault, r.streak, r.clean = fault, 0, 0
+	r.fault = fault
+	r.streak = 0
+	r.clean = 0
 	r.heldUntil = now.Add(fabric.Backoff(r.strikes, firstBackoff, t.config.MaxBackoff))
 	p.inquiry, p.stall = 0, time.Time{}
 	p.prober.forgive()
@@ -84,7 +86,9 @@ func (t *Table) noteAnswer(p *path, now time.Time, asked question, received uint
 	if r.standing(asked.sent) == onProbation {
 		r.streak++
 		if r.streak >= probationProbes && !now.Before(r.heldUntil) {
-			r.fault, r.streak, r.recovered = "", 0, now
+			r.fault = ""
+			r.streak = 0
+			r.recovered = now
 			p.prober.forgive()
 		}
 	}

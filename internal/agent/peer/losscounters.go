@@ -53,7 +53,9 @@ func (l *lossCounters) check(asked time.Time, sent, received, sentNow uint64) fi
 	case l.stuck.IsZero():
 		l.stuck = asked
 	case asked.Sub(l.stuck) >= silenceTime:
-		l.sentAtDelivery, l.stuck, result = sentNow, time.Time{}, noneArrives
+		l.sentAtDelivery = sentNow
+		l.stuck = time.Time{}
+		result = noneArrives
 	}
 	if sent == l.sent && received == l.received {
 		if result == inOrder && sent-l.settledSent > l.delivered-l.settledDelivered {
@@ -61,7 +63,9 @@ func (l *lossCounters) check(asked time.Time, sent, received, sentNow uint64) fi
 		}
 		l.settledSent, l.settledDelivered = sent, l.delivered
 	}
-	l.checked, l.sent, l.received = asked, sent, received
+	l.checked = asked
+	l.sent = sent
+	l.received = received
 	return result
 }
 

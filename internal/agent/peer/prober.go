@@ -111,7 +111,8 @@ func (p *prober) noteRoundTrip(took time.Duration) {
 		p.fastest = [2]time.Duration{took, p.fastest[0]}
 	}
 	p.answers, p.latest = p.answers+1, took
-	p.fastest[0], p.least = min(p.fastest[0], took), min(p.least, took)
+	p.fastest[0] = min(p.fastest[0], took)
+	p.least = min(p.least, took)
 }
 
 // noteIdle takes the latest round trip as one of the empty path. Those alone can show that the path has become longer.

@@ -44,7 +44,9 @@ func (t *Table) speak(p *path, now time.Time) {
 		probe := statement
 		p.sequence++
 		t.probesSent++
-		probe.Sequence, probe.Nonce, probe.Echo = p.sequence, nonce, echoed
+		probe.Sequence = p.sequence
+		probe.Nonce = nonce
+		probe.Echo = echoed
 		t.out.Frames = append(t.out.Frames, p.address(wire.Frame{PadTo: size, Probe: &probe}))
 	}
 	// A question takes along an answer of its own size.
@@ -74,7 +76,10 @@ func (t *Table) speak(p *path, now time.Time) {
 		for range count {
 			ask(t.fullSize(p))
 		}
-		p.told, p.probed, p.probeNow, p.inquiry = statement, now, false, max(0, p.inquiry-1)
+		p.told = statement
+		p.probed = now
+		p.probeNow = false
+		p.inquiry = max(0, p.inquiry-1)
 	}
 	for _, echo := range p.echoes {
 		send(0, echo.nonce, echo.size)

@@ -38,7 +38,15 @@ const (
 
 // outage is the warning for a path that does not work now, or nothing.
 func (l liveness) outage() health.Code {
-	return [...]health.Code{silent: health.Silent, smallOnly: health.FullSizeLost, unanswered: health.NoAnswer}[l]
+	switch l {
+	case silent:
+		return health.Silent
+	case smallOnly:
+		return health.FullSizeLost
+	case unanswered:
+		return health.NoAnswer
+	}
+	return ""
 }
 
 func (l liveness) works() bool { return l == alive || l == late }

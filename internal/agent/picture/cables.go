@@ -121,7 +121,13 @@ func drawCables(cables []overview.Cable, n nodes, crowded bool) (lines, labels [
 }
 
 func urgency(cable overview.Cable) int {
-	return map[overview.CableState]int{overview.Bad: 2, overview.Recovering: 1}[cable.State]
+	switch cable.State {
+	case overview.Bad:
+		return 2
+	case overview.Recovering:
+		return 1
+	}
+	return 0
 }
 
 func drawLine(cable overview.Cable, way curve, thickest float64) Group {

@@ -36,7 +36,11 @@ type Group struct {
 
 // The kinds of group, and the states that only a picture has.
 const (
-	cableKind, labelKind, portKind, switchKind, hostKind = "cable", "label", "port", "switch", "host"
+	cableKind  = "cable"
+	labelKind  = "label"
+	portKind   = "port"
+	switchKind = "switch"
+	hostKind   = "host"
 	// A cable that is up is idle or loaded, and a host that is up may have warnings.
 	idle, loaded, warned = "idle", "loaded", "warned"
 )

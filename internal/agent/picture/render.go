@@ -88,7 +88,8 @@ func (c canvas) paint(group Group) {
 func (c canvas) write(text Text, colour string) {
 	const pointsInPixel, aboveBaseline = 0.75, 0.35
 	style := charts.FontStyle{FontSize: pointsInPixel * text.Size, FontColor: charts.ColorFromHex(colour)}
-	back := map[string]float64{"middle": 0.5, "end": 1}[text.Anchor] * float64(c.MeasureText(text.Text, 0, style).Width())
+	anchorShare := map[string]float64{"middle": 0.5, "end": 1}
+	back := anchorShare[text.Anchor] * float64(c.MeasureText(text.Text, 0, style).Width())
 	turn := text.Turn * math.Pi / 180
 	along := Point{math.Cos(turn), math.Sin(turn)}
 	start := c.pixel(text.At.minus(along.times(back)).plus(Point{-along[1], along[0]}.times(aboveBaseline * text.Size)))

@@ -250,7 +250,9 @@ func (s *seat) roomiest() (best option, most float64, found bool) {
 			worth = max(worth, o.unused(0))
 		}
 		if !found || worth > most {
-			best, most, found = o, worth, true
+			best = o
+			most = worth
+			found = true
 		}
 	}
 	return best, most, found

@@ -59,10 +59,11 @@ func (r *rig) setPaths(change func(*mesh.Route)) {
 	host := Host{Uplinks: map[int]Uplink{1: {Speed: r.speeds[0], Capacity: capacity}}}
 	host.Owners = Owners{
 		OfAddress: func(addr netip.Addr, _ uint16) mesh.Owner {
-			return map[netip.Addr]mesh.Owner{
+			owners := map[netip.Addr]mesh.Owner{
 				here.Addr():  {Instance: 1, Name: "a", Ours: true},
 				there.Addr(): {Instance: 7, Name: "b"},
-			}[addr]
+			}
+			return owners[addr]
 		},
 		OfStation: func(fabric.Station) mesh.Owner { return mesh.Owner{} },
 		Here:      func(fabric.Station) bool { return true },
@@ -207,7 +208,10 @@ func TestAStarvedFlowTakesAnEmptyLinkOnce(t *testing.T) {
 	r.start(fabric.TCP, 1)
 	starved := r.start(fabric.TCP, 2)
 	r.deliver = func(links []fabric.Link, _ fabric.Rate) fabric.Rate {
-		return map[bool]fabric.Rate{true: 20 * fabric.Mbit, false: 930 * fabric.Mbit}[&links[0] == &r.steered[starved][0]]
+		if &links[0] == &r.steered[starved][0] {
+			return 20 * fabric.Mbit
+		}
+		return 930 * fabric.Mbit
 	}
 	r.run(2 * time.Second)
 	r.setPaths(func(*mesh.Route) {})
@@ -221,7 +225,8 @@ func TestAStarvedFlowTakesAnEmptyLinkOnce(t *testing.T) {
 
 func TestAHostThatStallsDoesNotBlameThePath(t *testing.T) {
 	r := newRig(Offload, fabric.Gbit, fabric.Gbit)
-	r.queueing, r.deliver = 20*time.Millisecond, func(links []fabric.Link, rate fabric.Rate) fabric.Rate {
+	r.queueing = 20 * time.Millisecond
+	r.deliver = func(links []fabric.Link, rate fabric.Rate) fabric.Rate {
 		if links[0].Path != fabric.OnPrimary && r.now.UnixMilli()%400 == 0 {
 			return fabric.Mbit
 		}
@@ -315,8 +320,10 @@ func TestAMoveThatDoesHarmIsUndoneForAWhile(t *testing.T) {
 	for _, mode := range []Mode{Offload, Balance} {
 		r := newRig(mode, fabric.Gbit, fabric.Gbit)
 		undamaged := r.deliver
-		r.queueing, r.deliver = 20*time.Millisecond, func(links []fabric.Link, rate fabric.Rate) fabric.Rate {
-			return min(rate, []fabric.Rate{rate, 100 * fabric.Mbit}[links[0].Path])
+		r.queueing = 20 * time.Millisecond
+		r.deliver = func(links []fabric.Link, rate fabric.Rate) fabric.Rate {
+			limits := []fabric.Rate{rate, 100 * fabric.Mbit}
+			return min(rate, limits[links[0].Path])
 		}
 		flow := r.start(fabric.TCP, 1)
 		r.run(2 * time.Second)

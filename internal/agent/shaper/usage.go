@@ -35,7 +35,8 @@ func Read(name string, index int) (usage []Usage) {
 		case ScavengerPriority:
 			u.Class = string(fabric.Scavenge)
 		default:
-			u.Class, u.Rule = string(fabric.Reserve), int(c.Handle-firstReservation)/classStep+1
+			u.Class = string(fabric.Reserve)
+			u.Rule = int(c.Handle-firstReservation)/classStep + 1
 		}
 		usage = append(usage, u)
 	}

@@ -41,7 +41,8 @@ func knownService(port uint16) string {
 
 // serviceOf names the server's port. If no SYN has shown which that is, it is a known one, or else the lower.
 func serviceOf(sample fabric.Sample) string {
-	flow, side := sample.Flow, max(sample.Side, sample.Flow.Side())
+	flow := sample.Flow
+	side := max(sample.Side, sample.Flow.Side())
 	if sample.Inner.Protocol != 0 {
 		flow, side = sample.Inner, fabric.Neither
 	}

@@ -48,10 +48,12 @@ func Open(ctx context.Context, url string, trusted ...*x509.Certificate) (*Brows
 	allocator, end := chromedp.NewExecAllocator(ctx, options...)
 	b := &Browser{}
 	tab, endTab := chromedp.NewContext(allocator, chromedp.WithListener(b.hear))
-	b.ctx, b.Close = tab, func() {
+	b.ctx = tab
+	b.Close = func() {
 		endTab()
 		end()
 	}
+
 	err := b.Do(chromedp.Navigate(url))
 	if err != nil {
 		b.Close()

@@ -63,6 +63,7 @@ func (c *Cables) Set(index int, damage Damage) error {
 		entry.Detour = uint32(damage.Line.index)
 		entry.Reorder = uint32(damage.Reorder * math.MaxUint32)
 	}
+
 	err := c.objects.Cables.Put(uint32(index), &entry)
 	if err != nil || c.hooks[index] != nil {
 		return err

@@ -49,7 +49,8 @@ func (r *Rig) Crowd(hosts int, ordered func(host int)) (*Crowd, error) {
 		r.lab.ControllerAddress(), lab.Controller, r.lab.ControllerConfig)
 	for first := 0; first < hosts; first += HostsOnSwitch {
 		optics := NewOptics()
-		optics.made, c.optics = func(f driver.Fibre) { ordered(first + f.From - 1) }, append(c.optics, optics)
+		optics.made = func(f driver.Fibre) { ordered(first + f.From - 1) }
+		c.optics = append(c.optics, optics)
 		err := r.Polatis(optics)
 		if err != nil {
 			return nil, err
@@ -60,6 +61,7 @@ func (r *Rig) Crowd(hosts int, ordered func(host int)) (*Crowd, error) {
 		}
 		text += fmt.Sprintf("  - {name: ocs%d, %s, ports: {%s}}\n", len(c.optics), r.Config, strings.Join(ports, ", "))
 	}
+
 	err := os.WriteFile(r.lab.Path("controller.yaml"), []byte(text), 0o600)
 	if err != nil {
 		return nil, err
@@ -149,6 +151,7 @@ func (c *Crowd) Report(host int) {
 		}},
 		Ports: []wire.PortReport{{Name: "eth1", Speed: 10 * fabric.Gbit}},
 	}
+
 	for i := 1; i <= 3; i++ {
 		report.Demand = append(report.Demand, wire.Demand{
 			Dst:   hostAddr((host + i) % len(c.agents)),

@@ -24,7 +24,9 @@ kill -KILL $$
 
 func (r *Rig) exec() error {
 	optics := NewOptics()
-	r.Batches, r.order, r.chatter = true, `"action":"connect"`, "the robot is warming up\n"
+	r.Batches = true
+	r.order = `"action":"connect"`
+	r.chatter = "the robot is warming up\n"
 	address, err := r.relayToStandIn(optics, func(conn io.ReadWriter) {
 		var request struct {
 			Action   string
@@ -53,6 +55,7 @@ func (r *Rig) exec() error {
 	if err != nil {
 		return err
 	}
+
 	r.Meddle = func(f driver.Fibre) error {
 		optics.connect(f.Reverse())
 		return optics.meddle(f)

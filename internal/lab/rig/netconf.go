@@ -36,7 +36,11 @@ const yangModule = `module optical-switch {
   prefix opsw;
   revision %s;
   container cross-connects {
-    list %s { key ingress; leaf ingress { type uint32; } leaf egress { type uint32 { range "1..%d"; } mandatory true; } }
+    list %s {
+      key ingress;
+      leaf ingress { type uint32; }
+      leaf egress { type uint32 { range "1..%d"; } mandatory true; }
+    }
   }
   container product-information { leaf model-name { type string; } }
   container %s {
@@ -58,7 +62,9 @@ func (r *Rig) netconf(revision, list string, chunked bool) error {
 		protocols = "netconf1.0 netconf1.1"
 		r.chatter = fmt.Sprintf("\n#%d\n%s\n##\n", len(notification), notification)
 	}
-	r.Batches, r.OneWay, r.order = true, true, "<edit-config>"
+	r.Batches = true
+	r.OneWay = true
+	r.order = "<edit-config>"
 	container := "port-config"
 	leaf := "status"
 	prefix := ""
@@ -67,6 +73,7 @@ func (r *Rig) netconf(revision, list string, chunked bool) error {
 		leaf = "port-status"
 		prefix = "PO_"
 	}
+
 	module := r.lab.Path("optical-switch.yang")
 	err := os.WriteFile(module, fmt.Appendf(nil, yangModule, revision, list, size+Broken-1, container, leaf), 0o600)
 	if err != nil {
@@ -78,6 +85,7 @@ func (r *Rig) netconf(revision, list string, chunked bool) error {
 	if err != nil {
 		return err
 	}
+
 	edit := func(format string, args ...any) error {
 		_, err := r.callNetconfd(`<edit-config><target><running/></target><config>` +
 			fmt.Sprintf(format, args...) + `</config></edit-config>`)
@@ -88,6 +96,7 @@ func (r *Rig) netconf(revision, list string, chunked bool) error {
 		return edit(`<cross-connects %s><%s><ingress>%d</ingress><egress>%d</egress></%[2]s></cross-connects>`,
 			opticalSwitch, list, f.From, size+f.To)
 	}
+
 	status := func(fibre int, state string) string {
 		return fmt.Sprintf("<port><port-id>%d</port-id><%s>%s</%[2]s></port>", fibre, leaf, prefix+strings.ToUpper(state))
 	}
@@ -100,6 +109,7 @@ func (r *Rig) netconf(revision, list string, chunked bool) error {
 		}
 		return fibres, err
 	}
+
 	starting, cancel := context.WithTimeout(r.ctx, time.Minute)
 	defer cancel()
 	err = lab.Await(starting, func() error {
@@ -168,6 +178,7 @@ func (r *Rig) serveSSH(byKey bool) error {
 	if err != nil {
 		return err
 	}
+
 	// The config names the key that the driver asks for second.
 	var fingerprint string
 	for _, key := range []any{first, second} {
@@ -178,6 +189,7 @@ func (r *Rig) serveSSH(byKey bool) error {
 		server.AddHostKey(signer)
 		fingerprint = ssh.FingerprintSHA256(signer.PublicKey())
 	}
+
 	login := "password_file: switch.password"
 	if byKey {
 		login, err = r.admitByKey(server)

@@ -44,6 +44,7 @@ func StartOpenVSwitch(ctx context.Context, l *lab.Lab, datapath string, interfac
 	if err != nil {
 		return o, err
 	}
+
 	_, err = l.Start(lab.Switch, nil, nil, o.command("ovsdb-server --remote=punix:db.sock")...)
 	if err != nil {
 		return o, err
@@ -55,6 +56,7 @@ func StartOpenVSwitch(ctx context.Context, l *lab.Lab, datapath string, interfac
 	if err != nil {
 		return o, err
 	}
+
 	daemon := "ovs-vswitchd --disable-system"
 	bridge := "add-br ocs -- set bridge ocs fail_mode=secure protocols=OpenFlow13 datapath_type=" + datapath
 	for i, name := range interfaces {
@@ -66,6 +68,7 @@ func StartOpenVSwitch(ctx context.Context, l *lab.Lab, datapath string, interfac
 	if datapath == "dummy" {
 		daemon += " --enable-dummy=override"
 	}
+
 	_, err = l.Start(lab.Switch, nil, nil, o.command(daemon)...)
 	if err != nil {
 		return o, err
@@ -92,14 +95,19 @@ func (r *Rig) openFlow() error {
 	if err != nil {
 		return err
 	}
+
 	r.OpenVSwitch = ovs
 	const barrier, portStatus = "\x04\x14\x00\x08", "\x04\x0c\x00\x08\x00\x00\x00\x00"
-	r.Batches, r.OneWay, r.order, r.chatter = true, true, barrier, portStatus
+	r.Batches = true
+	r.OneWay = true
+	r.order = barrier
+	r.chatter = portStatus
 	r.Table = func() ([]driver.Fibre, error) { return ovs.Fibres(r.ctx) }
 	r.Clear = func() error {
 		_, err := ovs.Run(r.ctx, "ovs-ofctl -O OpenFlow13 del-flows ocs")
 		return err
 	}
+
 	r.Meddle = func(f driver.Fibre) error {
 		_, err := ovs.Run(r.ctx, "ovs-ofctl -O OpenFlow13 add-flow ocs priority=100,in_port=%d,actions=output:%d",
 			f.From, f.To)

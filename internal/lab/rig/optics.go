@@ -38,7 +38,8 @@ func (r *Rig) Fronting(egress map[int]int) *Optics {
 	without := func(all, some []fabric.Circuit) []fabric.Circuit {
 		return slices.DeleteFunc(slices.Clone(all), func(c fabric.Circuit) bool { return slices.Contains(some, c) })
 	}
-	optics.Egress, optics.mirror = egress, func(circuits []fabric.Circuit) {
+	optics.Egress = egress
+	optics.mirror = func(circuits []fabric.Circuit) {
 		// A failure shows as a transfer that is not moved.
 		_ = r.lab.ByHand(r.ctx, driver.Batch{Remove: without(made, circuits), Add: without(circuits, made)})
 		made = circuits
@@ -127,6 +128,7 @@ func (o *Optics) meddle(f driver.Fibre) error {
 	o.connect(f)
 	return nil
 }
+
 func (o *Optics) clear() error {
 	o.change(func() { clear(o.paths) })
 	return nil

@@ -77,7 +77,7 @@ func (r *Relay) request(data []byte, front, back io.Writer) error {
 	r.mu.Lock()
 	orders := bytes.Count(data, []byte(r.order))
 	fault := r.fault
-	r.orders = r.orders + orders
+	r.orders += orders
 	r.tripped = r.tripped || (orders > 0 && fault >= Hang)
 	r.mark = time.Now()
 	r.mu.Unlock()
@@ -93,7 +93,7 @@ func (r *Relay) reply(data []byte, front io.Writer) error {
 	fault := r.fault
 	tripped := r.tripped
 	now := time.Now()
-	r.busy = r.busy + now.Sub(r.mark)
+	r.busy += now.Sub(r.mark)
 	r.mark = now
 	r.mu.Unlock()
 	piece := max(1, len(data))
@@ -105,6 +105,7 @@ func (r *Relay) reply(data []byte, front io.Writer) error {
 	case fault == Split:
 		piece = 1
 	}
+
 	for part := range slices.Chunk(data, piece) {
 		_, err := front.Write(part)
 		if err != nil {

@@ -18,7 +18,10 @@ var (
 
 // Polatis gives a new rig a stand-in that speaks SCPI, and has meters on its egress side only.
 func (r *Rig) Polatis(optics *Optics) error {
-	r.Batches, r.OneWay, r.order, r.chatter = true, true, ":oxc:swit:conn:add", "ALARM 7\r\n"
+	r.Batches = true
+	r.OneWay = true
+	r.order = ":oxc:swit:conn:add"
+	r.chatter = "ALARM 7\r\n"
 	r.SetState = optics.setState
 	address, err := r.relayToStandIn(optics, func(conn io.ReadWriter) {
 		session := scpiSession{Optics: optics}
@@ -88,7 +91,7 @@ func (s *scpiSession) run(command string) (reply string) {
 // apply stops at a bad fibre, and keeps those before it.
 func (s *scpiSession) apply(verb string, ingresses, egresses []string) {
 	for i := range ingresses {
-		fibre := (driver.Fibre{From: number(ingresses[i]), To: number(egresses[i]) - size})
+		fibre := driver.Fibre{From: number(ingresses[i]), To: number(egresses[i]) - size}
 		if verb == "sub" {
 			s.disconnect(fibre)
 		} else if !s.connect(fibre) {

@@ -71,6 +71,7 @@ func (r *Rig) calient(optics *Optics, speaks dialect) error {
 		ports:       map[string]int{},
 		connections: map[string]*crossConnect{},
 	}
+
 	for n := 1; n <= size; n++ {
 		device.ports[speaks.label(n)] = n
 	}
@@ -166,6 +167,7 @@ func (c *calient) run(verb, target, parameters string) (rows []string, denial st
 		_, denial = c.enter(driver.Fibre{From: c.ports[from], To: c.ports[to]}, group, kind)
 		return nil, denial
 	}
+
 	for _, found := range c.connections {
 		wanted := strings.ReplaceAll(strings.ReplaceAll(c.forms[verb], "ENDS", found.ends), "NAME", found.name)
 		if form == wanted {

@@ -53,6 +53,7 @@ func (p *Program) start(ctx context.Context, l *lab.Lab) (stop func(), err error
 	if err != nil {
 		return nil, err
 	}
+
 	_ = sender.(*net.TCPConn).SetNoDelay(!p.Nagle)
 	receiver, err := listener.Accept()
 	if err != nil {

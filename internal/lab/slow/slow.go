@@ -81,6 +81,7 @@ func (c Case) Verdict(ctx context.Context, name, binary string) (limit Finding, 
 		}
 		return limit, err
 	}
+
 	stop, err := c.Program.start(ctx, l)
 	if err != nil {
 		return limit, err
@@ -127,14 +128,19 @@ func Cases(random *rand.Rand, congestion string) []Case {
 	either := func() *Program { return pick(random, nil, &Program{}) }
 	// BBR does not slow down for a little loss or reordering, and so fills the link.
 	unlessBBR := func(cause diagnose.Cause) diagnose.Cause {
-		return map[string]diagnose.Cause{"cubic": cause, "bbr": diagnose.Link}[congestion]
+		if congestion == "bbr" {
+			return diagnose.Link
+		}
+		return cause
 	}
-	outOfReach := map[string]fabric.Rate{"cubic": fabric.Gbit, "bbr": 100 * fabric.Mbit}[congestion]
-	lossy, rarelyLossy, reordering := lab.Link{
-		Rate: 100 * fabric.Mbit, Delay: pick(random, 10*ms, 20*ms, 40*ms), Loss: 0.01,
-	},
-		lab.Link{Rate: outOfReach, Delay: 100 * ms, Loss: 0.0001},
-		lab.Link{Rate: outOfReach, Delay: pick(random, 30*ms, 40*ms), Reorder: 0.02}
+
+	outOfReach := fabric.Gbit
+	if congestion == "bbr" {
+		outOfReach = 100 * fabric.Mbit
+	}
+	lossy := lab.Link{Rate: 100 * fabric.Mbit, Delay: pick(random, 10*ms, 20*ms, 40*ms), Loss: 0.01}
+	rarelyLossy := lab.Link{Rate: outOfReach, Delay: 100 * ms, Loss: 0.0001}
+	reordering := lab.Link{Rate: outOfReach, Delay: pick(random, 30*ms, 40*ms), Reorder: 0.02}
 	cases := []Case{
 		{
 			Name:    "send buffer set by the program",
@@ -210,6 +216,7 @@ func Cases(random *rand.Rand, congestion string) []Case {
 			Flags:   []string{"-P", pick(random, "1", "4")},
 		},
 	}
+
 	for i := range cases {
 		c := &cases[i]
 		c.Congestion = congestion

@@ -116,6 +116,7 @@ func boot(ctx context.Context, job Job) error {
 	if err != nil {
 		return err
 	}
+
 	qemu.Stderr = qemu.Stdout
 	err = qemu.Start()
 	if err != nil {
@@ -129,6 +130,7 @@ func boot(ctx context.Context, job Job) error {
 	if staleCode {
 		return errStaleCode
 	}
+
 	written, err := os.ReadFile(filepath.Join(dir, statusFile))
 	if err != nil {
 		return err
@@ -166,6 +168,7 @@ func (job Job) machine(dir, kernel string) []string {
 		"-virtfs", share + ",mount_tag=machine,path=/",
 		"-virtfs", share + ",mount_tag=job,path=" + dir,
 	}
+
 	for number, nic := range job.nics() {
 		model := strings.Replace(nic.driver, "virtio_net", "virtio-net-pci", 1)
 		args = append(args,
@@ -211,6 +214,7 @@ func (job Job) prepare(dir, kernel string) error {
 			return err
 		}
 	}
+
 	modprobe := "#!/bin/sh\nexec /sbin/modprobe -d /run/kernel \"$@\"\n"
 	const environment = "export PATH=/usr/sbin:/usr/bin:/sbin:/bin " + guestVariable + "=1"
 	script := []string{
@@ -225,6 +229,7 @@ func (job Job) prepare(dir, kernel string) error {
 		"echo /run/job/modprobe >/proc/sys/kernel/modprobe",
 		"ip link set lo up",
 	}
+
 	for _, driver := range job.Drivers {
 		script = append(script, "/run/job/modprobe "+driver)
 	}
@@ -235,6 +240,7 @@ func (job Job) prepare(dir, kernel string) error {
 		const rename = "ip link set $(grep -l %s /sys/class/net/*/address | cut -d/ -f5) name %s"
 		script = append(script, fmt.Sprintf(rename, nic.mac, nic.name))
 	}
+
 	command := "env"
 	for _, word := range append(append(job.Env, Path(job.Program)), job.Args...) {
 		command += " " + quote(word)

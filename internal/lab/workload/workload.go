@@ -134,6 +134,6 @@ func prepareMPI(ctx context.Context, l *lab.Lab, size int) (Run, error) {
 	return timed(l, "a", "mpirun.openmpi", "--allow-run-as-root", "--host", "a,b", "--bind-to", "none",
 		"--mca", "plm_rsh_agent", dir+"/shell", "--mca", "pml", "ob1",
 		"--mca", "btl", "tcp,self", "--mca", "mpi_yield_when_idle", "1",
-		"--mca", "btl_tcp_if_include", "198.18.0.0/24", "--mca",
-		"oob_tcp_if_include", "198.18.0.0/24", dir+"/send", strconv.Itoa(size)), nil
+		"--mca", "btl_tcp_if_include", "198.18.0.0/24", "--mca", "oob_tcp_if_include", "198.18.0.0/24",
+		dir+"/send", strconv.Itoa(size)), nil
 }

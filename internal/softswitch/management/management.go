@@ -150,6 +150,7 @@ func (i *Interface) configure(next Settings, lifetime time.Duration) error {
 	if err != nil {
 		return err
 	}
+
 	old := i.Settings().Prefix()
 	// The old address goes first, since the kernel would remove a new one of the same network along with it.
 	for _, address := range addresses {
@@ -166,8 +167,10 @@ func (i *Interface) configure(next Settings, lifetime time.Duration) error {
 		})
 	}
 	if old != next.Prefix() {
-		i.putBack(link, slices.DeleteFunc(addresses,
-			func(a netlink.Addr) bool { return prefixOf(a) == old || prefixOf(a) == next.Prefix() }), routes)
+		others := slices.DeleteFunc(addresses, func(a netlink.Addr) bool {
+			return prefixOf(a) == old || prefixOf(a) == next.Prefix()
+		})
+		i.putBack(link, others, routes)
 	}
 	if err == nil {
 		err = setGateway(link, next, routes)
