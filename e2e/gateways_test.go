@@ -82,7 +82,7 @@ func TestATunnelIsAPort(t *testing.T) {
 	b.awaitMoved("a")
 }
 
-// The route beneath is one for the tunnel's own address, as is usual for a second card.
+// The route beneath is one for the tunnel's own address, as is usual for a second NIC.
 func TestATunnelThatIsOnlyBusyStaysInUse(t *testing.T) {
 	b := up(t, noAgents, rates(100*fabric.Mbit, 100*fabric.Mbit))
 	b.sh(lab.Switch, "ip link set a-eth1 mtu 1550; ip link set b-eth1 mtu 1550")

@@ -134,9 +134,9 @@ func TestTheNextStartCleansUpAfterACrash(t *testing.T) {
 	pid := leaveProcess(t, run)
 	lock, err := os.ReadFile("/run/lightpath-lab/" + name + "/lock")
 	must(t, err)
-	keeper, err := strconv.Atoi(string(lock))
+	owner, err := strconv.Atoi(string(lock))
 	must(t, err)
-	must(t, syscall.Kill(keeper, syscall.SIGKILL))
+	must(t, syscall.Kill(owner, syscall.SIGKILL))
 	must(t, lab.Await(bounded(t), func() error {
 		return complaint(run("exec", "a", "--", "true").status == 0, "still up")
 	}))

@@ -32,7 +32,7 @@ func manualsInterfaces(t *testing.T) string {
 	return strings.NewReplacer("eno1", "eth0", "eno2", "eth9", "192.0.2.11", "198.19.0.1").Replace(string(block[1]))
 }
 
-// The other shape that Proxmox makes has a bridge for each VLAN, here over a card.
+// The other shape that Proxmox makes has a bridge for each VLAN, here over a NIC.
 const bridgeForEachVLAN = `auto vmbr0
 iface vmbr0 inet static
 	address 198.19.0.2/24

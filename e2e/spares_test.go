@@ -24,26 +24,26 @@ func (b *testbed) awaitCards(host string, want map[string]string) {
 		for _, port := range status.Ports {
 			got[port.Name] = "port"
 		}
-		for _, card := range status.Passed {
-			got[card.Name] = card.Why
+		for _, nic := range status.Skipped {
+			got[nic.Name] = nic.Why
 		}
-		return complaint(!maps.EqualFunc(got, want, strings.Contains), "the cards are %v, want %v", got, want)
+		return complaint(!maps.EqualFunc(got, want, strings.Contains), "the NICs are %v, want %v", got, want)
 	})
 }
 
 func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 	b := up(t, noAgents)
 	elsewhere, container := b.addNode("elsewhere"), b.addNode("container")
-	card := func(name, commands string) {
+	nic := func(name, commands string) {
 		b.sh("a", "ip link add %s type veth peer name %[1]s netns %s; C=%[1]s; %[3]s", name, elsewhere, commands)
 	}
-	card("unplugged", "")
-	card("addressed", "ip address add 169.254.1.1/16 dev $C")
-	card("linklocal", "ip address add fe80::1/64 dev $C")
-	card("bridged", "ip link add br9 type bridge; ip link set $C master br9")
-	card("stacked", "ip link add upper link $C type macvlan")
-	card("routed", "ip link set $C up; ip route add 192.0.2.0/24 dev $C table 9")
-	card("lent", fmt.Sprintf("ip link set $C up; ip link add name inner link $C netns %s type macvlan; "+
+	nic("unplugged", "")
+	nic("addressed", "ip address add 169.254.1.1/16 dev $C")
+	nic("linklocal", "ip address add fe80::1/64 dev $C")
+	nic("bridged", "ip link add br9 type bridge; ip link set $C master br9")
+	nic("stacked", "ip link add upper link $C type macvlan")
+	nic("routed", "ip link set $C up; ip route add 192.0.2.0/24 dev $C table 9")
+	nic("lent", fmt.Sprintf("ip link set $C up; ip link add name inner link $C netns %s type macvlan; "+
 		"ip -n %[1]s link set dev inner up", container))
 	want := map[string]string{
 		"eth0":      "an address",
@@ -69,7 +69,7 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 		t.Errorf("the log is %s", log)
 	}
 
-	card("eth2", "")
+	nic("eth2", "")
 	want["eth2"] = "port"
 	b.awaitCards("a", want)
 	b.sh("a", "ip address add 2001:2:0:9::9/128 dev eth2 valid_lft 600 preferred_lft 600")
@@ -77,7 +77,7 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 	b.awaitCards("a", want)
 	flags := b.sh("a", "ip link show eth2")
 	if !strings.Contains(flags, ",UP") {
-		t.Errorf("a card that was given a use is left as %s", flags)
+		t.Errorf("a NIC that was given a use is left as %s", flags)
 	}
 	b.sh("a", "ip link del eth2")
 	delete(want, "eth2")

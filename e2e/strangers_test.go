@@ -137,7 +137,7 @@ func TestTwoHostsClaimOneAddress(t *testing.T) {
 	for name, wiring := range map[string]option{"on a switch": secondSwitch, "at the controller": func(*lab.Options) {}} {
 		t.Run(name, func(t *testing.T) {
 			b := up(t, wiring)
-			// The impostor answers no ARP request, so the packet network still finds the right host.
+			// The impostor answers no ARP request, so the LAN still finds the right host.
 			b.nft("c", fmt.Sprintf("table arp quiet { chain out { type filter hook output priority 0; arp saddr ip %v drop; } }",
 				b.Addr("b")))
 			b.sh("c", "ip address add %v/32 dev eth0", b.Addr("b"))

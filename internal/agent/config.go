@@ -68,7 +68,7 @@ func DefaultConfig() Config {
 	}
 }
 
-// Speeds holds the speeds that replace what cards report, by interface.
+// Speeds holds the speeds that replace what NICs report, by interface.
 type Speeds map[string]fabric.Rate
 
 // Set adds one, in the form eth1=1gbit.

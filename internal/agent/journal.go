@@ -9,12 +9,12 @@ import (
 	"lightpath/internal/health"
 )
 
-// journal logs each change of a path or a spare card, and each warning, once.
+// journal logs each change of a path or a spare NIC, and each warning, once.
 type journal struct {
 	log      *slog.Logger
 	logged   []peer.Path
 	warnings health.Log
-	// uses holds why `--port auto` has not taken each card, and nothing for those that it has.
+	// uses holds why `--port auto` has not taken each NIC, and nothing for those that it has.
 	uses map[string]string
 }
 
@@ -36,7 +36,7 @@ func (j *journal) paths(paths []peer.Path) {
 	}
 }
 
-func (j *journal) cards(found host.Host) {
+func (j *journal) nics(found host.Host) {
 	before := j.uses
 	j.uses = map[string]string{}
 	for _, port := range found.Ports {
@@ -46,10 +46,10 @@ func (j *journal) cards(found host.Host) {
 		}
 		j.uses[port.Name] = ""
 	}
-	for _, card := range found.Passed {
-		if before[card.Name] != card.Why {
-			j.log.Info("NIC not taken", "nic", card.Name, "why", card.Why)
+	for _, nic := range found.Skipped {
+		if before[nic.Name] != nic.Why {
+			j.log.Info("NIC not taken", "nic", nic.Name, "why", nic.Why)
 		}
-		j.uses[card.Name] = card.Why
+		j.uses[nic.Name] = nic.Why
 	}
 }

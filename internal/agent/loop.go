@@ -43,7 +43,7 @@ func (a *agent) receive(port string, data []byte) {
 	}
 }
 
-// loop alone uses the core. An error ends it, which leaves every flow on the packet network.
+// loop alone uses the core. An error ends it, which leaves every flow on the LAN.
 func (a *agent) loop(ctx context.Context) error {
 	timer, err := kernel.NewTimer()
 	if err != nil {
@@ -124,7 +124,7 @@ func (a *agent) see(sighting forwarding.Sighting) {
 
 func (a *agent) setHost(current snapshot) {
 	a.host = current
-	a.journal.cards(current.Host.Host)
+	a.journal.nics(current.Host.Host)
 	a.core.SetHost(time.Now(), current.Host)
 }
 

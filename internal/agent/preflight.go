@@ -59,7 +59,7 @@ func (a *agent) preflight(ctx context.Context, skip skippedChecks) (*wire.Conn, 
 // skippedChecks are those that say nothing of the settings when another process than the agent makes them.
 type skippedChecks struct{ privileges, claims bool }
 
-// errNotYet marks a fault that may pass: USB and Thunderbolt cards appear late, and so do leases.
+// errNotYet marks a fault that may pass: USB and Thunderbolt NICs appear late, and so do leases.
 type errNotYet struct{ error }
 
 // awaitInterfaces waits a little for the host to fit the settings, and changes nothing.

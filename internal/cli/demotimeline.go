@@ -20,7 +20,8 @@ func scavengerDemoCommand() *cobra.Command {
 }
 
 func wanDemoCommand() *cobra.Command {
-	return timelineDemo(demo.PerformWAN, "a moves onto a circuit", "CUBIC needs a few seconds to fill a path with a long round trip.",
+	return timelineDemo(demo.PerformWAN, "a moves onto a circuit",
+		"CUBIC needs a few seconds to fill a path with a long round trip.",
 		&cobra.Command{Use: "wan", Short: "See a flow leave a congested, lossy wide-area path for a clean circuit"})
 }
 

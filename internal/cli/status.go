@@ -55,7 +55,7 @@ func describeAgent(p *page, status agent.Status) {
 		}
 		return []any{port.Name, port.Speed, port.MTU, state}
 	})
-	table(p, "NIC\tNOT USED BECAUSE", status.Passed, func(nic host.Passed) []any { return []any{nic.Name, nic.Why} })
+	table(p, "NIC\tNOT USED BECAUSE", status.Skipped, func(nic host.Skipped) []any { return []any{nic.Name, nic.Why} })
 	describeGuests(p, status.Guests)
 	table(p, "CLASS\tON\tRATE\tCEIL\tSENT\tDROPPED", status.Classes, func(c shaper.Usage) []any {
 		return []any{

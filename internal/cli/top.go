@@ -149,7 +149,8 @@ func briefWarnings(p *page, warnings []health.Warning) {
 	shown := health.Shown(warnings)
 	if len(shown) > 0 {
 		more := yesOr(len(shown) > 1, fmt.Sprintf(", and %d more", len(shown)-1), "")
-		p.text("%s: %s\n`lightpath doctor`, with the same flags, shows the remedy%s.", heading(shown[0]), shown[0].Cause, more)
+		p.text("%s: %s\n`lightpath doctor`, with the same flags, shows the remedy%s.",
+			heading(shown[0]), shown[0].Cause, more)
 	}
 }
 

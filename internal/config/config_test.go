@@ -130,7 +130,7 @@ func TestErrorsNameLineAndRemedy(t *testing.T) {
 		"inner:\n\t- {}":                   `c.yaml:2: this line is indented with a tab`,
 		"name: @a":                         `c.yaml:1: no key or value may start with '@'`,
 		"name: a\nport: \x00":              `c.yaml:2: this line has the control character U+0000`,
-		"name: !vault a":                   `c.yaml:1: "!vault" is a tag`,
+		"name: !vault a":                   `c.yaml:1: "!vault" is an unsupported YAML tag`,
 		"\nname: *a":                       `c.yaml:2: unknown anchor 'a'`,
 		"ports: {1: a/x, 01: b/x}":         `given twice`,
 		"name: [a, b]":                     `c.yaml:1: name takes one plain value`,

@@ -31,7 +31,7 @@ func (d *decoder) decode(node *yaml.Node, target reflect.Value, key string) erro
 		return err
 	}
 	if node.Style&yaml.TaggedStyle != 0 {
-		return d.file.errorAt(node.Line, "%q is a YAML tag, and tags are not supported; remove it, or quote the text", node.Tag)
+		return d.file.errorAt(node.Line, "%q is an unsupported YAML tag; remove it, or quote the text", node.Tag)
 	}
 	if isEmpty(node) {
 		return d.checkMayBeEmpty(target, key)

@@ -24,7 +24,7 @@ import (
 	"lightpath/internal/config"
 )
 
-const patience = 5 * time.Second
+const requestTimeout = 5 * time.Second
 
 // ErrNoDaemon means that nothing listens where a daemon was looked for.
 var ErrNoDaemon = errors.New("no daemon answers")
@@ -44,7 +44,7 @@ func Connect(role Role, stateDir string) (*Client, error) {
 			return nil, err
 		}
 		defer dir.Close()
-		return net.DialTimeout("unix", role.socketPath(dir), patience)
+		return net.DialTimeout("unix", role.socketPath(dir), requestTimeout)
 	}
 	conn, err := dial(context.Background(), "", "")
 	if errors.Is(err, fs.ErrPermission) {
@@ -117,7 +117,7 @@ func (c *Client) Post(ctx context.Context, route string, argument, result any) e
 
 // Call is Post with any method. A refusal is a *Problem.
 func (c *Client) Call(ctx context.Context, method, route string, argument, result any) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var body []byte
 	if argument != nil {

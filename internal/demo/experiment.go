@@ -46,11 +46,11 @@ var Published = map[Case]Rates{
 // PublishedMoveTime is how long the Accelerator took to move a flow.
 const PublishedMoveTime = 6 * time.Second
 
-const patience = 20 * time.Second
+const prepareTimeout = 20 * time.Second
 
 // Prepare puts a lab of the default options into the state at which a case starts. The agents run in all three.
 func Prepare(ctx context.Context, l *lab.Lab, c Case) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, prepareTimeout)
 	defer cancel()
 	err := clearSwitch(ctx, l)
 	if err != nil {

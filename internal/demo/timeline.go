@@ -33,8 +33,8 @@ type Sender struct {
 	Rates  []fabric.Rate `json:"rates_bps"`
 }
 
-// story is an experiment with one change half way.
-type story struct {
+// scenario is an experiment with one change half way.
+type scenario struct {
 	options          lab.Options
 	prepare, change  func(*lab.Lab) error
 	routes           []lab.Route
@@ -43,7 +43,7 @@ type story struct {
 	assumption       string
 }
 
-func (s story) perform(ctx context.Context, binary string, progress Progress) (timeline Timeline, err error) {
+func (s scenario) perform(ctx context.Context, binary string, progress Progress) (timeline Timeline, err error) {
 	s.options.Name = fmt.Sprintf("demo-%d", os.Getpid())
 	s.options.Binary = binary
 	progress("Building a lab", s.lab)
@@ -97,7 +97,7 @@ func (s story) perform(ctx context.Context, binary string, progress Progress) (t
 
 // PerformScavenger repeats SLAC's experiment at SC2001: a, b and c send to d, and a is marked half way.
 func PerformScavenger(ctx context.Context, binary string, progress Progress) (Timeline, error) {
-	s := story{
+	s := scenario{
 		options: lab.DefaultOptions(),
 		before:  5 * time.Second,
 		after:   5 * time.Second,
@@ -129,7 +129,7 @@ func PerformWAN(ctx context.Context, binary string, progress Progress) (Timeline
 			return err
 		}
 	}
-	s := story{
+	s := scenario{
 		options: lab.DefaultOptions(),
 		before:  5 * time.Second,
 		after:   12 * time.Second,

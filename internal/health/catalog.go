@@ -303,7 +303,8 @@ var catalog = map[Code]texts{
 		"correct the switch's `ports`, or start the agent with `--port {interface}`"},
 	SwitchUnreachable: {
 		"the switch {peer} is out of reach: {detail}",
-		"check its address and login in the config; `lightpath controller check --trace --config FILE` shows what it answers"},
+		"check its address and login in the config; " +
+			"`lightpath controller check --trace --config FILE` shows what it answers"},
 	CircuitRefused: {
 		"the switch did not make the circuit between {peer}: {detail}",
 		"run `lightpath controller check --config FILE`, which compares the config's `ports` with the switch"},

@@ -142,7 +142,7 @@ func readLayer(link netlink.Link, all []netlink.Link) Layer {
 	}
 	for _, lower := range directlyBeneath(link, all) {
 		// A bridge's other members are guests, whose limits are their own.
-		if isBond(layer.Kind) || lower.Attrs().Index == Parent(link) || len(cardsBeneath(lower, all)) > 0 {
+		if isBond(layer.Kind) || lower.Attrs().Index == Parent(link) || len(nicsBeneath(lower, all)) > 0 {
 			layer.Lower = append(layer.Lower, readLayer(lower, all))
 		}
 	}

@@ -19,7 +19,7 @@ import (
 	"lightpath/internal/lab/impair"
 )
 
-// Target is the kind of thing that a fault strikes.
+// Target is the kind of thing that a fault affects.
 type Target string
 
 // The targets. A port is written a/eth1, or just a.
@@ -37,8 +37,8 @@ type FaultKind struct {
 	// Default is the fault's value unless another is given. It is empty for a fault that takes none.
 	Default string
 	Help    string
-	// inject returns the function that mends it, or nil if nothing is left to mend.
-	inject func(l *Lab, ctx context.Context, f fault) (mend func() error, err error)
+	// inject returns the function that undoes it, or nil if nothing is left to undo.
+	inject func(l *Lab, ctx context.Context, f fault) (undo func() error, err error)
 }
 
 // fault is the arguments of a FaultKind.
@@ -88,9 +88,9 @@ func (l *Lab) Fault(ctx context.Context, args ...string) error {
 	if err != nil {
 		return err
 	}
-	mend, err := kind.inject(l, ctx, f)
-	if err == nil && mend != nil {
-		l.mends = append(l.mends, mend)
+	undo, err := kind.inject(l, ctx, f)
+	if err == nil && undo != nil {
+		l.undos = append(l.undos, undo)
 	}
 	return err
 }
@@ -100,10 +100,10 @@ func (l *Lab) Mend() error {
 	l.faults.Lock()
 	defer l.faults.Unlock()
 	var errs []error
-	for _, mend := range slices.Backward(l.mends) {
-		errs = append(errs, mend())
+	for _, undo := range slices.Backward(l.undos) {
+		errs = append(errs, undo())
 	}
-	l.mends = nil
+	l.undos = nil
 	return errors.Join(errs...)
 }
 
@@ -152,7 +152,7 @@ func (l *Lab) parseFault(kind FaultKind, args []string) (f fault, err error) {
 
 func damage(harm impair.Damage) func(*Lab, context.Context, fault) (func() error, error) {
 	return func(l *Lab, _ context.Context, f fault) (func() error, error) {
-		return func() error { return l.spoil(f.cable, impair.Damage{}) }, l.spoil(f.cable, harm)
+		return func() error { return l.setDamage(f.cable, impair.Damage{}) }, l.setDamage(f.cable, harm)
 	}
 }
 
@@ -180,10 +180,10 @@ func (l *Lab) onFarEnd(c *cable, change func(netlink.Link) error) error {
 func (l *Lab) cut(_ context.Context, f fault) (func() error, error) {
 	// The damage keeps the cable cut if the switch sets its end up again.
 	dropAll := impair.Damage{DropFromHost: true, DropToHost: true}
-	mend := func() error {
-		return cmp.Or(l.spoil(f.cable, impair.Damage{}), l.onFarEnd(f.cable, netlink.LinkSetUp))
+	undo := func() error {
+		return cmp.Or(l.setDamage(f.cable, impair.Damage{}), l.onFarEnd(f.cable, netlink.LinkSetUp))
 	}
-	return mend, cmp.Or(l.onFarEnd(f.cable, netlink.LinkSetDown), l.spoil(f.cable, dropAll))
+	return undo, cmp.Or(l.onFarEnd(f.cable, netlink.LinkSetDown), l.setDamage(f.cable, dropAll))
 }
 
 func (l *Lab) unplug(_ context.Context, f fault) (func() error, error) {
@@ -200,7 +200,7 @@ func (l *Lab) connectNothing(ctx context.Context, f fault) (func() error, error)
 		for _, end := range l.portEnds() {
 			c := l.cables[end.HostPort]
 			if c.index != 0 {
-				err = cmp.Or(err, l.spoil(c, harm))
+				err = cmp.Or(err, l.setDamage(c, harm))
 			}
 		}
 		return err
@@ -268,8 +268,8 @@ func (l *Lab) kill(_ context.Context, f fault) (func() error, error) {
 }
 
 func (l *Lab) stop(_ context.Context, f fault) (func() error, error) {
-	mend, err := l.revive(f.node)
-	return mend, cmp.Or(err, l.StopDaemon(f.node))
+	undo, err := l.revive(f.node)
+	return undo, cmp.Or(err, l.StopDaemon(f.node))
 }
 
 func (l *Lab) restart(_ context.Context, f fault) (func() error, error) {
@@ -305,7 +305,7 @@ func (l *Lab) isolate(ctx context.Context, f fault) (func() error, error) {
 }
 
 // blackhole keeps a node from reaching some others. With the strict reverse-path filter, it also drops what they send.
-func (l *Lab) blackhole(node string, others ...string) (mend func() error, _ error) {
+func (l *Lab) blackhole(node string, others ...string) (undo func() error, _ error) {
 	forAll := func(change func(*netlink.Route) error) error {
 		return l.Do(node, func() (err error) {
 			for _, other := range others {

@@ -34,7 +34,7 @@ func TwoSites(o *Options) {
 	o.Idle = o.HostNames()
 }
 
-// MakeSites takes c and d off the packet network, and puts them behind a and b on unshaped links named lan.
+// MakeSites takes c and d off the LAN, and puts them behind a and b on unshaped links named lan.
 func (l *Lab) MakeSites() (err error) {
 	for i, site := range Sites {
 		far := Sites[1-i]

@@ -173,10 +173,10 @@ func SendFault(ctx context.Context, name string, args ...string) error {
 // Detach starts a command that calls Keep and prints the Description, and leaves it running in the background.
 // If the context ends first, that process is stopped, and cleans up.
 func Detach(ctx context.Context, binary string, args []string) (description Description, err error) {
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	cmd := exec.Command(binary, args...)
 	cmd.Dir = "/"
-	cmd.Stderr = &complaint
+	cmd.Stderr = &stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	output, err := cmd.StdoutPipe()
 	if err != nil {
@@ -192,7 +192,7 @@ func Detach(ctx context.Context, binary string, args []string) (description Desc
 		return description, nil
 	}
 	err = cmd.Wait()
-	cause := strings.TrimSpace(strings.TrimPrefix(complaint.String(), "lightpath: "))
+	cause := strings.TrimSpace(strings.TrimPrefix(stderr.String(), "lightpath: "))
 	if cause != "" {
 		err = errors.New(cause)
 	}

@@ -41,7 +41,7 @@ type Lab struct {
 	daemons map[string]*Process
 
 	faults sync.Mutex
-	mends  []func() error
+	undos  []func() error
 }
 
 // Up builds a lab, and returns once its daemons have found each other. It first removes what crashed labs have left.

@@ -109,7 +109,7 @@ func writeSysctl(name, value string) error {
 	return os.WriteFile("/proc/sys/net/"+name, []byte(value), 0)
 }
 
-// plug makes a cable. The host's end of a port is left down, as a spare card would be.
+// plug makes a cable. The host's end of a port is left down, as a spare NIC would be.
 func (l *Lab) plug(c *cable) error {
 	l.lastIndex++
 	c.index, l.cables[c.near] = l.lastIndex, c
@@ -149,7 +149,7 @@ func (l *Lab) plug(c *cable) error {
 	if err != nil {
 		return fmt.Errorf("make the cable of %v: %w", c.near, err)
 	}
-	return l.spoil(c, impair.Damage{})
+	return l.setDamage(c, impair.Damage{})
 }
 
 // SetRate changes the rate of a host's primary link, both ways.
@@ -179,8 +179,8 @@ func (c *cable) prepareIfLossy() error {
 	return netlink.LinkSetGSOMaxSegs(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: c.near.Port}}, 1)
 }
 
-// spoil gives a cable some damage, on top of its own delay and loss.
-func (l *Lab) spoil(c *cable, damage impair.Damage) error {
+// setDamage gives a cable some damage, on top of its own delay and loss.
+func (l *Lab) setDamage(c *cable, damage impair.Damage) error {
 	damage.LossFromHost = float64(c.Loss)
 	damage.Line = c.line
 	damage.Reorder = float64(c.Reorder)

@@ -26,7 +26,7 @@ const (
 const (
 	maxHosts = 200
 	maxPorts = 4
-	// Primary is the name of each node's interface on the packet network. Ports are eth1, eth2 and so on.
+	// Primary is the name of each node's interface on the LAN. Ports are eth1, eth2 and so on.
 	Primary = "eth0"
 )
 

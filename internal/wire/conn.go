@@ -18,8 +18,8 @@ import (
 const (
 	// Heartbeat is the longest that either side stays silent.
 	Heartbeat = time.Second
-	// patience is how long a handshake, a read or a write may take.
-	patience   = 5 * time.Second
+	// ioTimeout is how long a handshake, a read or a write may take.
+	ioTimeout  = 5 * time.Second
 	maxMessage = 1 << 20
 )
 
@@ -69,7 +69,7 @@ func newConn(raw, secure net.Conn) *Conn {
 }
 
 func open(ctx context.Context, raw, secure net.Conn, hello Hello) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, ioTimeout)
 	defer cancel()
 	conn := newConn(raw, secure)
 	defer context.AfterFunc(ctx, conn.Close)()
@@ -137,7 +137,7 @@ func (c *Conn) Exchange(ctx context.Context, outbox <-chan Message, deliver func
 func (c *Conn) Close() { _ = c.raw.Close() }
 
 func (c *Conn) send(message Message) error {
-	err := c.secure.SetWriteDeadline(time.Now().Add(patience))
+	err := c.secure.SetWriteDeadline(time.Now().Add(ioTimeout))
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (c *Conn) send(message Message) error {
 }
 
 func (c *Conn) receive() (Message, error) {
-	err := c.secure.SetReadDeadline(time.Now().Add(patience))
+	err := c.secure.SetReadDeadline(time.Now().Add(ioTimeout))
 	if err != nil {
 		return Message{}, err
 	}

@@ -37,9 +37,9 @@ type CableNote struct {
 	Port, Peer, PeerPort string
 	// Trouble is a warning's code, or "stopping" if the peer's agent has said goodbye.
 	Trouble string
-	// Mended says that it works again, and is only kept off for a while.
-	Mended bool
-	Speed  fabric.Rate
+	// Repaired says that it works again, and is only kept off for a while.
+	Repaired bool
+	Speed    fabric.Rate
 }
 
 // GuestsNote names some of a host's guests, of Count in all.

@@ -102,7 +102,7 @@ func (c *Core) judgeCable(now time.Time, k *cable) (keep bool) {
 		k.heard = now
 		k.Speed = path.Speed()
 		k.saidGoodbye = path.ByPeer && path.State == peer.Stopping
-		k.Mended = path.Mended
+		k.Repaired = path.Repaired
 		k.Trouble = ""
 		if !path.ByPeer && health.Code(path.State).OfCable() {
 			k.Trouble = string(path.State)
@@ -116,7 +116,7 @@ func (c *Core) judgeCable(now time.Time, k *cable) (keep bool) {
 	if i < 0 || now.Sub(k.heard) > mesh.LostMemory {
 		return false
 	}
-	k.Mended = false
+	k.Repaired = false
 	k.Trouble = string(cmp.Or(c.host.Ports[i].Problem, health.Silent))
 	if k.saidGoodbye {
 		k.Trouble = string(peer.Stopping)
@@ -126,7 +126,7 @@ func (c *Core) judgeCable(now time.Time, k *cable) (keep bool) {
 }
 
 func (all *cables) noteFault(now time.Time, k *cable) {
-	faulty := k.Trouble != "" && k.Trouble != string(peer.Stopping) && !k.Mended
+	faulty := k.Trouble != "" && k.Trouble != string(peer.Stopping) && !k.Repaired
 	if faulty == k.fault.Lasts {
 		return
 	}

@@ -53,7 +53,7 @@ type ElephantStatus struct {
 	Peer  string       `json:"peer"`
 	Rate  fabric.Rate  `json:"rate_bps"`
 	Bytes uint64       `json:"sent_bytes"`
-	// ResentBytes are the part of Bytes that TCP sent again.
+	// ResentBytes are the part of Bytes that TCP retransmitted.
 	ResentBytes uint64  `json:"resent_bytes"`
 	Age         float64 `json:"age_s"`
 	// Links are the interfaces that it leaves by, and Moved says that a port is among them.

@@ -21,8 +21,8 @@ type Status struct {
 	Observing bool             `json:"observing"`
 	Primaries []fabric.Primary `json:"primaries"`
 	Ports     []PortStatus     `json:"ports"`
-	// Passed are the cards that `--port auto` has not taken.
-	Passed    []host.Passed    `json:"cards_not_taken,omitempty"`
+	// Skipped are the NICs that `--port auto` has not taken.
+	Skipped   []host.Skipped   `json:"cards_not_taken,omitempty"`
 	Guests    []GuestStatus    `json:"guests"`
 	Peers     []PeerStatus     `json:"peers"`
 	Paths     []PathStatus     `json:"paths"`
@@ -89,7 +89,7 @@ func (c *Core) Status(now time.Time) Status {
 		Observing: c.config.Observe,
 		Primaries: c.primaries(),
 		Ports:     []PortStatus{},
-		Passed:    c.host.Passed,
+		Skipped:   c.host.Skipped,
 		Guests:    c.guestStatus(),
 		Peers:     []PeerStatus{},
 		Paths:     []PathStatus{},

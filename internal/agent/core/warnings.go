@@ -39,7 +39,7 @@ func (c *Core) Warnings(now time.Time) []health.Warning {
 		c.flowWarnings(), c.routeWarnings(), c.meters.unmovable.warnings(now, c.config.Detection))
 	anyHeard := slices.ContainsFunc(c.host.Ports, func(port host.Port) bool { return c.paths.Hears(port.Name) })
 	for _, port := range c.host.Ports {
-		// A card that was taken in case it had a cable need not have one, as long as another has.
+		// A NIC that was taken in case it had a cable need not have one, as long as another has.
 		stranger := now.Sub(c.strangers[port.Name].heard) < strangerTime
 		if !port.Found || !anyHeard || stranger || c.paths.Hears(port.Name) {
 			warnings = append(warnings, c.portWarnings(now, port)...)
@@ -156,7 +156,7 @@ func (c *Core) portWarnings(now time.Time, port host.Port) (warnings []health.Wa
 	return warnings
 }
 
-// unfit is why a sound path is worse than the packet network, between any of our primaries and any of the peer's.
+// unfit is why a sound path is worse than the LAN, between any of our primaries and any of the peer's.
 func (c *Core) unfit(path peer.Path) (problem health.Code, detail string) {
 	peers := c.paths.Peers()
 	far := peers[slices.IndexFunc(peers, func(p peer.Peer) bool { return p.Instance == path.Peer })]

@@ -19,7 +19,7 @@ const maxUplinks = 32
 
 // Choices are the user's settings about interfaces.
 type Choices struct {
-	// Ports may have Auto among them. Declined are cards that it must not take, by index.
+	// Ports may have Auto among them. Declined are NICs that it must not take, by index.
 	Ports    []string
 	Declined map[int]bool
 	// InUse is that of the last survey. None of these is taken for a guest's interface, whatever its name.
@@ -42,7 +42,7 @@ type Host struct {
 	// Addresses and Advertised are the endpoints behind the primaries, by their source.
 	Addresses, Advertised []fabric.Endpoint
 	Ports                 []Port
-	Passed                []Passed
+	Skipped               []Skipped
 	// InUse names the primaries, the ports, and what lies between a primary and its NICs.
 	InUse    map[string]bool
 	Overlays []fabric.Overlay

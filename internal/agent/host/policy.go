@@ -60,13 +60,13 @@ func (h *Host) findPolicies(all Interfaces, qdiscs []netlink.Qdisc, bypass bool)
 }
 
 // encryption names what may encrypt beneath the hook. A NIC that offloads it is given the frames in clear.
-func (all Interfaces) encryption(cards Interfaces, ipsecOffloaders []int) string {
-	for _, card := range cards {
-		if slices.Contains(ipsecOffloaders, card.Index) {
-			return "IPsec that is offloaded to " + card.Name
+func (all Interfaces) encryption(nics Interfaces, ipsecOffloaders []int) string {
+	for _, nic := range nics {
+		if slices.Contains(ipsecOffloaders, nic.Index) {
+			return "IPsec that is offloaded to " + nic.Name
 		}
 		for _, i := range all.where(func(i Interface) bool { return i.Kind == "macsec" }) {
-			_, carries := all.beneath(i).numbered(card.Index)
+			_, carries := all.beneath(i).numbered(nic.Index)
 			if carries {
 				return "the MACsec interface " + i.Name
 			}

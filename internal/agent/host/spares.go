@@ -15,16 +15,16 @@ import (
 	"lightpath/internal/kernel"
 )
 
-// Auto stands among the ports for every card that has no other use.
+// Auto stands among the ports for every NIC that has no other use.
 const Auto = "auto"
 
-// Passed is a card that Auto has not taken.
-type Passed struct {
+// Skipped is a NIC that Auto has not taken.
+type Skipped struct {
 	Name string `json:"name"`
 	Why  string `json:"why"`
 }
 
-// advertised is the use of a card that is on a LAN with IPv6, and that nobody may have meant.
+// advertised is the use of a NIC that is on a LAN with IPv6, and that nobody may have meant.
 const advertised = "a router has given it an address or a route"
 
 // UseOf reports whether a former port has a use now, and whether that comes only from a router's advertisement.
@@ -34,8 +34,8 @@ func (all Interfaces) UseOf(port Interface) (used, byRouter bool) {
 	return why != "" || err != nil, why == advertised
 }
 
-// cards lists the NICs. A container has none, and there the veths that it was given stand in.
-func (all Interfaces) cards() Interfaces {
+// nics lists the NICs. A container has none, and there the veths that it was given stand in.
+func (all Interfaces) nics() Interfaces {
 	if all.hasHardware() {
 		return all.where(func(i Interface) bool { return i.Ethernet && i.isKind("device", "dsa") })
 	}
@@ -43,14 +43,16 @@ func (all Interfaces) cards() Interfaces {
 	return all.where(func(i Interface) bool { return i.Ethernet && i.leadsElsewhere() && !hasGuestsName(i.Name) })
 }
 
-// findSpares puts the spare cards in the place of Auto.
-func (all Interfaces) findSpares(choices Choices, qdiscs []netlink.Qdisc) (ports []string, passed []Passed, err error) {
+// findSpares puts the spare NICs in the place of Auto.
+func (all Interfaces) findSpares(
+	choices Choices, qdiscs []netlink.Qdisc,
+) (ports []string, skipped []Skipped, err error) {
 	ports = slices.DeleteFunc(slices.Clone(choices.Ports), func(name string) bool { return name == Auto })
-	for _, card := range all.cards() {
-		if slices.Contains(ports, card.Name) {
+	for _, nic := range all.nics() {
+		if slices.Contains(ports, nic.Name) {
 			continue
 		}
-		why, err := all.useOf(card, choices, qdiscs)
+		why, err := all.useOf(nic, choices, qdiscs)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -58,70 +60,70 @@ func (all Interfaces) findSpares(choices Choices, qdiscs []netlink.Qdisc) (ports
 			why = "the host has " + strconv.Itoa(fabric.MaxPorts) + " ports already"
 		}
 		if why == "" {
-			ports = append(ports, card.Name)
+			ports = append(ports, nic.Name)
 		} else {
-			passed = append(passed, Passed{card.Name, why})
+			skipped = append(skipped, Skipped{nic.Name, why})
 		}
 	}
-	return ports, passed, nil
+	return ports, skipped, nil
 }
 
-// useOf says what a card is used for, if anything.
-func (all Interfaces) useOf(card Interface, choices Choices, qdiscs []netlink.Qdisc) (string, error) {
-	why := all.plainUseOf(card, choices)
+// useOf says what a NIC is used for, if anything.
+func (all Interfaces) useOf(nic Interface, choices Choices, qdiscs []netlink.Qdisc) (string, error) {
+	why := all.plainUseOf(nic, choices)
 	if why == "" {
-		why = hiddenUseOf(card, qdiscs)
+		why = hiddenUseOf(nic, qdiscs)
 	}
 	if why != "" {
 		return why, nil
 	}
-	return addressingOf(card)
+	return addressingOf(nic)
 }
 
 // plainUseOf goes by the list of interfaces.
-func (all Interfaces) plainUseOf(card Interface, choices Choices) string {
-	master, isMember := all.numbered(card.Master)
-	upper, isBeneath := all.find(func(i Interface) bool { return i.Parent == card.Index })
+func (all Interfaces) plainUseOf(nic Interface, choices Choices) string {
+	master, isMember := all.numbered(nic.Master)
+	upper, isBeneath := all.find(func(i Interface) bool { return i.Parent == nic.Index })
 	switch {
-	case slices.Contains(choices.Primaries, card.Name):
+	case slices.Contains(choices.Primaries, nic.Name):
 		return "it is a primary"
-	case card.Master != 0 && isMember:
+	case nic.Master != 0 && isMember:
 		return "it is a member of " + master.Name
-	case card.Master != 0:
+	case nic.Master != 0:
 		return "it is a member of another interface"
 	case isBeneath:
 		return "it carries " + upper.Name
-	case card.XDP:
+	case nic.XDP:
 		return "it has an XDP program"
-	case choices.Declined[card.Index] && !card.Up:
+	case choices.Declined[nic.Index] && !nic.Up:
 		return "a router gave it an address or a route when it came up, so it was set down again"
 	}
 	return ""
 }
 
 // hiddenUseOf asks the kernel.
-func hiddenUseOf(card Interface, qdiscs []netlink.Qdisc) string {
+func hiddenUseOf(nic Interface, qdiscs []netlink.Qdisc) string {
 	sessions, _ := os.ReadFile("/proc/thread-self/net/pppoe") // It is there only while PPPoE is loaded.
 	switch {
-	case isWireless(card):
+	case isWireless(nic):
 		return "it is wireless"
-	case hasInSysfs(card, "device/physfn"):
+	case hasInSysfs(nic, "device/physfn"):
 		return "it is a virtual function, which may be meant for a VM"
-	case slices.Contains(strings.Fields(string(sessions)), card.Name):
+	case slices.Contains(strings.Fields(string(sessions)), nic.Name):
 		return "it carries PPPoE"
-	case hasFilters(card, qdiscs, true):
+	case hasFilters(nic, qdiscs, true):
 		return "it has tc filters"
-	case carriesMacvlan(card):
+	case carriesMacvlan(nic):
 		return "it carries a guest's macvlan"
 	}
 	return ""
 }
 
 // addressingOf leaves out the addresses and routes that the kernel gives any interface that is up.
-func addressingOf(card Interface) (why string, err error) {
+func addressingOf(nic Interface) (why string, err error) {
 	// The attribute that says where an address is from, and its values.
 	const origin, fromRouter, ownLinkLocal = 11, "\x02", "\x03"
-	addresses, err := dumpFor(unix.RTM_GETADDR, &nl.IfAddrmsg{IfAddrmsg: unix.IfAddrmsg{Index: uint32(card.Index)}})
+	addresses, err := dumpFor(unix.RTM_GETADDR, &nl.IfAddrmsg{IfAddrmsg: unix.IfAddrmsg{Index: uint32(nic.Index)}})
 	if err != nil {
 		return "", err
 	}
@@ -135,7 +137,7 @@ func addressingOf(card Interface) (why string, err error) {
 			return "it has an address", nil
 		}
 	}
-	routes, err := dumpFor(unix.RTM_GETROUTE, &nl.RtMsg{}, nl.NewRtAttr(unix.RTA_OIF, nl.Uint32Attr(uint32(card.Index))))
+	routes, err := dumpFor(unix.RTM_GETROUTE, &nl.RtMsg{}, nl.NewRtAttr(unix.RTA_OIF, nl.Uint32Attr(uint32(nic.Index))))
 	for _, route := range routes {
 		switch nl.DeserializeRtMsg(route).Protocol {
 		case unix.RTPROT_KERNEL:
@@ -148,15 +150,15 @@ func addressingOf(card Interface) (why string, err error) {
 	return why, err
 }
 
-// carriesMacvlan finds one in any namespace, by the further address that the card is told to receive for.
-func carriesMacvlan(card Interface) bool {
-	entries, _ := kernel.Dump(func() ([]netlink.Neigh, error) { return netlink.NeighList(card.Index, unix.AF_BRIDGE) })
+// carriesMacvlan finds one in any namespace, by the further address that the NIC is told to receive for.
+func carriesMacvlan(nic Interface) bool {
+	entries, _ := kernel.Dump(func() ([]netlink.Neigh, error) { return netlink.NeighList(nic.Index, unix.AF_BRIDGE) })
 	return slices.ContainsFunc(entries, func(entry netlink.Neigh) bool {
-		if len(entry.HardwareAddr) != len(card.MAC) {
+		if len(entry.HardwareAddr) != len(nic.MAC) {
 			return false
 		}
 		mac := fabric.MAC(entry.HardwareAddr)
-		return mac[0]&1 == 0 && mac != card.MAC && !mac.IsRelayed()
+		return mac[0]&1 == 0 && mac != nic.MAC && !mac.IsRelayed()
 	})
 }
 

@@ -29,16 +29,16 @@ func Survey(choices Choices) (Host, Interfaces, error) {
 		return Host{}, nil, fmt.Errorf("list the qdiscs: %w", err)
 	}
 	named := choices.Ports
-	var passed []Passed
+	var skipped []Skipped
 	if slices.Contains(named, Auto) {
-		choices.Ports, passed, err = all.findSpares(choices, qdiscs)
+		choices.Ports, skipped, err = all.findSpares(choices, qdiscs)
 	}
 	if err != nil {
-		return Host{}, nil, fmt.Errorf("look for spare cards: %w", err)
+		return Host{}, nil, fmt.Errorf("look for spare NICs: %w", err)
 	}
 	all.readDetails(all.inUse(choices), qdiscs)
 	host := all.Assign(choices)
-	host.Passed = passed
+	host.Skipped = skipped
 	host.InUse = all.namesInUse(host, choices)
 	for i, port := range host.Ports {
 		host.Ports[i].Found = !slices.Contains(named, port.Name)

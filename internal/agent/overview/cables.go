@@ -123,7 +123,7 @@ func (c *Cable) judgeBy(p *pair) {
 	case p.stopped:
 		c.State = Unused
 		c.Code = string(peer.Stopping)
-	case p.mended:
+	case p.repaired:
 		c.State = Recovering
 	case p.objection != "":
 		c.State = Unused

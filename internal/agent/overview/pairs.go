@@ -21,8 +21,8 @@ type pair struct {
 	// answers says that it has a path now, and objection is why that carries no data, if not for a trouble.
 	answers   bool
 	objection string
-	// stopped says that an end's agent has said goodbye, and mended that an end is waiting to trust it again.
-	stopped, mended bool
+	// stopped says that an end's agent has said goodbye, and repaired that an end is waiting to trust it again.
+	stopped, repaired bool
 }
 
 func (p *pair) bad() bool { return p.troubles != [2]health.Code{} && !p.stopped }
@@ -94,8 +94,8 @@ func (p *pair) take(side int, note *wire.CableNote) {
 	switch {
 	case note.Trouble == string(peer.Stopping):
 		p.stopped = true
-	case note.Mended:
-		p.mended = true
+	case note.Repaired:
+		p.repaired = true
 	default:
 		p.troubles[side] = health.Code(note.Trouble)
 	}

@@ -12,7 +12,7 @@ import (
 type record struct {
 	// fault is why the path is kept off, if it is.
 	fault     health.Code
-	strikes   int
+	failures  int
 	heldUntil time.Time
 	// streak counts the probes that were answered in a row on probation.
 	streak int
@@ -28,13 +28,13 @@ type recordKey struct {
 	route fabric.Label
 }
 
-// mended says that a path which is still kept off seems to work again. Only traffic can show that of a filter.
-func (p *path) mended() bool {
+// repaired says that a path which is still kept off seems to work again. Only traffic can show that of a filter.
+func (p *path) repaired() bool {
 	switch p.record.fault {
 	case "", health.DataLost:
 		return false
 	case health.Lossy:
-		return p.liveness.works() && p.record.clean >= mendedProbes
+		return p.liveness.works() && p.record.clean >= repairedProbes
 	}
 	return p.liveness.works() && !p.prober.newest.sent.IsZero()
 }
@@ -43,13 +43,13 @@ func (p *path) mended() bool {
 func (t *Table) strike(p *path, now time.Time, fault health.Code) {
 	r := p.record
 	if r.fault == "" && now.Sub(r.recovered) > backoffResetTime {
-		r.strikes = 0
+		r.failures = 0
 	}
-	r.strikes++
+	r.failures++
 	r.fault = fault
 	r.streak = 0
 	r.clean = 0
-	r.heldUntil = now.Add(fabric.Backoff(r.strikes, firstBackoff, t.config.MaxBackoff))
+	r.heldUntil = now.Add(fabric.Backoff(r.failures, firstBackoff, t.config.MaxBackoff))
 	p.inquiry, p.stall = 0, time.Time{}
 	p.prober.forgive()
 }

@@ -22,8 +22,8 @@ type Path struct {
 	Late bool
 	// Silent says that it has stopped answering.
 	Silent bool
-	// Mended says that it works again, although State still keeps it off.
-	Mended bool
+	// Repaired says that it works again, although State still keeps it off.
+	Repaired bool
 	// Route is zero for a path to a neighbour.
 	Route Route
 	// PeerSpeed is that of the peer's port.
@@ -163,7 +163,7 @@ func (t *Table) publish(p *path, now time.Time) {
 		PeerPort: fabric.HostPort{Host: p.greeting.Name, Port: p.greeting.Port},
 		State:    t.objectionTo(p, now), PeerSpeed: p.greeting.PortSpeed,
 		MTU: min(p.prober.newest.size, t.fullSize(p)), Delay: p.prober.delay(),
-		Late: p.liveness == late, Silent: !p.answering(), Mended: p.mended(), Route: p.route,
+		Late: p.liveness == late, Silent: !p.answering(), Repaired: p.repaired(), Route: p.route,
 	}
 	if view.State == Up && p.peerObjects() {
 		view.State, view.ByPeer = State(p.remote.Objection), true

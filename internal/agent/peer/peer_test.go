@@ -125,7 +125,7 @@ func TestALossyPathIsKeptOff(t *testing.T) {
 			}
 		})
 		record := sender.paths[0].record
-		if used > 0 || max(record.strikes, n.hosts[1].paths[0].record.strikes) < 3 {
+		if used > 0 || max(record.failures, n.hosts[1].paths[0].record.failures) < 3 {
 			t.Errorf("seed %d: used for %d ms, with %+v", seed, used, record)
 		}
 	}
@@ -143,12 +143,12 @@ func TestLossBeforeASwitchsPortIsExcusedOnlyWhileThePortIsFull(t *testing.T) {
 		n.run(2*time.Second, nil)
 		n.loss = 0.05
 		n.run(10*time.Second, nil)
-		strikes := 0
+		failures := 0
 		for _, p := range n.hosts[1].paths {
-			strikes += p.record.strikes
+			failures += p.record.failures
 		}
-		if (strikes > 0) != blamed {
-			t.Errorf("a port of %v gave its paths %d strikes", speed, strikes)
+		if (failures > 0) != blamed {
+			t.Errorf("a port of %v gave its paths %d failures", speed, failures)
 		}
 	}
 }

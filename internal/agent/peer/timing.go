@@ -54,8 +54,8 @@ const (
 	firstBackoff    = time.Second
 	probationTime   = time.Second
 	probationProbes = 90
-	// People are told sooner that a lossy path is mended: when it has answered mendedProbes in a row, which takes 3 s.
-	mendedProbes = 240
+	// People are told sooner that a lossy path is repaired: when it has answered repairedProbes in a row, which takes 3 s.
+	repairedProbes = 240
 	// backoffResetTime of good service clears a path's past failures.
 	backoffResetTime = 30 * time.Second
 	// harmTime is how lately a path must have carried data for an outage to count against it.

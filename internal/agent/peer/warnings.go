@@ -33,7 +33,7 @@ func (t *Table) trouble(p *path) (code health.Code, detail string) {
 	case !p.liveness.works():
 		return p.liveness.outage(), ""
 	case p.record.fault != "":
-		detail = fmt.Sprintf(" (failure %d; it is not used until its probes pass again)", p.record.strikes)
+		detail = fmt.Sprintf(" (failure %d; it is not used until its probes pass again)", p.record.failures)
 		return p.record.fault, detail
 	case p.published.ByPeer && p.peerObjects() && !p.peerLeaving():
 		return health.PeerObjects, p.remote.Objection

@@ -83,11 +83,11 @@ type comparison struct {
 	until   time.Time
 
 	// Since the last sample: the payload without retransmissions, and whether the network held a moved flow back.
-	delivered uint64
-	strained  bool
-	// The samples of this round, and how many of them were strained.
-	samples []fabric.Rate
-	strains int
+	delivered      uint64
+	networkLimited bool
+	// The samples of this round, and how many of them were limited by the network.
+	samples        []fabric.Rate
+	limitedSamples int
 	// What the mode's plan delivered, and the best single link.
 	usual, single fabric.Rate
 	best          int
@@ -152,11 +152,12 @@ func (c *comparison) credit(e *Elephant, sample fabric.Sample) {
 	before := e.Bytes - e.ResentBytes
 	fresh := max(before, sample.Bytes-sample.ResentBytes) - before
 	c.delivered += fresh
-	c.strained = c.strained || (fresh > 0 && e.Moved() && strained(e.Sample, sample))
+	c.networkLimited = c.networkLimited || (fresh > 0 && e.Moved() && networkLimited(e.Sample, sample))
 }
 
-// strained reports whether the network holds a flow back. One that its sender holds back would gain nothing anywhere.
-func strained(before, now fabric.Sample) bool {
+// networkLimited reports whether the network holds a flow back.
+// One that its sender holds back would gain nothing anywhere.
+func networkLimited(before, now fabric.Sample) bool {
 	const (
 		// A burst of a slow sender waits less than this.
 		queueDelay = 4 * time.Millisecond
@@ -174,11 +175,11 @@ func strained(before, now fabric.Sample) bool {
 // advance takes one sample, and reports whether the comparison is worth keeping.
 func (c *comparison) advance(now time.Time, elapsed time.Duration) bool {
 	rate := fabric.RateOf(c.delivered, elapsed)
-	if c.strained {
-		c.strains++
+	if c.networkLimited {
+		c.limitedSamples++
 	}
 	c.delivered = 0
-	c.strained = false
+	c.networkLimited = false
 	proven := c.striped && float64(rate) > beyondOne*float64(c.singles[0].Speed)
 	c.running += elapsed
 	switch {
@@ -204,7 +205,7 @@ func (c *comparison) enter(next phase) {
 	c.phase = next
 	c.samples = nil
 	c.running = 0
-	c.strains = 0
+	c.limitedSamples = 0
 	c.won = c.won && next == settled
 }
 
@@ -256,7 +257,7 @@ func (c *comparison) suspect(rate fabric.Rate) bool {
 		c.rests = 0
 		return false
 	}
-	return c.strains >= roundSamples-1
+	return c.limitedSamples >= roundSamples-1
 }
 
 func (c *comparison) endTrial(rate fabric.Rate) phase {
@@ -297,7 +298,7 @@ func (c *comparison) void(rate fabric.Rate) bool {
 		return float64(rate) > stripeGain*stripeGain*float64(c.single)
 	}
 	// The mode's plan now does worse than the single link did.
-	return c.beats(c.single, rate) && (c.striped || c.strains >= roundSamples-1)
+	return c.beats(c.single, rate) && (c.striped || c.limitedSamples >= roundSamples-1)
 }
 
 func (c *comparison) beats(a, b fabric.Rate) bool {

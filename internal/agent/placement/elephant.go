@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// closeTime is how long a closed connection stays placed after its last data, for what is sent again.
+	// closeTime is how long a closed connection stays placed after its last data, for retransmits.
 	closeTime = time.Second
 	// retireTime is how long a former elephant is held on the primary. Its replies stop following it
 	// in that time. Otherwise it would follow them in turn, and neither would ever leave the path.

@@ -176,7 +176,7 @@ func (t *Table) unusable(e *Elephant, route mesh.Route) Reason {
 	uplink := t.view.Uplinks[e.Header.Interface]
 	// An agent that only observes asks what would happen if it did not.
 	works := route.State == peer.Up || (t.settings.Observe && route.State == peer.State(health.Observing))
-	// A connection whose buffers just suit the packet network would slow down on a much longer route.
+	// A connection whose buffers just suit the LAN would slow down on a much longer route.
 	longer := e.RoundTrip != 0 && route.Delay > 2*e.RoundTrip+muchLonger
 	noFaster := route.Speed <= fabric.Slower(uplink.Speed, e.Peer.Primary.Speed)
 	switch {
@@ -210,7 +210,7 @@ func (e *Elephant) waitsLongerOn(route mesh.Route) bool {
 	return e.Company != fabric.Alone && route.Delay > limit
 }
 
-// Unfit says why a route with some MTU and speed is worse than the packet network between two primaries, if it is.
+// Unfit says why a route with some MTU and speed is worse than the LAN between two primaries, if it is.
 func (t *Table) Unfit(mtu int, speed fabric.Rate, ours, theirs fabric.Primary) Reason {
 	switch {
 	case mtu < min(ours.MTU, theirs.MTU):

@@ -84,7 +84,7 @@ func (t *Table) Verdict(now time.Time, flow fabric.Flow) Verdict {
 // KeepsStalling reports whether a flow has stalled on each of its last tries.
 func (t *Table) KeepsStalling(flow fabric.Flow) bool {
 	o := t.outgoing[flow]
-	return o != nil && o.progress.strikes > 1
+	return o != nil && o.progress.failures > 1
 }
 
 // SetWanted replaces the elephants to check. Call it after each sample, since it also paces the checks.

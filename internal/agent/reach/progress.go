@@ -14,7 +14,7 @@ type progress struct {
 	// owedSince is when a check found that packets had been sent, and none had arrived.
 	owedSince time.Time
 
-	strikes   int
+	failures  int
 	heldUntil time.Time
 }
 
@@ -47,10 +47,10 @@ func (p *progress) strike(now time.Time) {
 		return
 	}
 	if now.Sub(p.heldUntil) > holdResetTime {
-		p.strikes = 0
+		p.failures = 0
 	}
-	p.strikes++
-	p.heldUntil = now.Add(fabric.Backoff(2*p.strikes-1, firstHold, longestHold))
+	p.failures++
+	p.heldUntil = now.Add(fabric.Backoff(2*p.failures-1, firstHold, longestHold))
 }
 
 func (p *progress) held(now time.Time) bool { return now.Before(p.heldUntil) }

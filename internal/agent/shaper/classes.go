@@ -100,7 +100,7 @@ func (p Policy) classes(speed fabric.Rate) []class {
 		return []class{{id: BulkPriority, parent: Handle, rate: bulk, ceil: bulk}}
 	}
 	// Normal traffic lives by its rank.
-	// A rate of its own could starve the floor on a card that is a little slower than it says.
+	// A rate of its own could starve the floor on a NIC that is a little slower than it says.
 	token, floor := part(speed, 0.001), part(speed, p.Floor)
 	classes := []class{
 		{id: linkClass, parent: Handle, rate: speed, ceil: speed},

@@ -70,12 +70,12 @@ func (p place) attrs(handle uint32) netlink.QdiscAttrs {
 	return netlink.QdiscAttrs{LinkIndex: p.index, Handle: handle, Parent: p.parent}
 }
 
-// speed is the card's, or the administrator's limit.
-func (p place) speed(card fabric.Rate) fabric.Rate {
+// speed is the NIC's, or the administrator's limit.
+func (p place) speed(nic fabric.Rate) fabric.Rate {
 	if p.limit == nil {
-		return card
+		return nic
 	}
-	return fabric.Slower(card, fabric.Rate(8*p.limit.Rate))
+	return fabric.Slower(nic, fabric.Rate(8*p.limit.Rate))
 }
 
 func (p place) obstacle(speed fabric.Rate, policy Policy) error {

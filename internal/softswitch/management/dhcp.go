@@ -16,11 +16,11 @@ const retryTime = 2 * time.Second
 
 // runDHCP keeps a lease until the context ends.
 func (i *Interface) runDHCP(ctx context.Context) {
-	for complaint := ""; ctx.Err() == nil; daemon.Sleep(ctx, retryTime) {
+	for lastError := ""; ctx.Err() == nil; daemon.Sleep(ctx, retryTime) {
 		err := i.holdLease(ctx)
-		if ctx.Err() == nil && err.Error() != complaint {
-			complaint = err.Error()
-			i.log.Warn("no DHCP lease", "interface", i.Name, "cause", complaint)
+		if ctx.Err() == nil && err.Error() != lastError {
+			lastError = err.Error()
+			i.log.Warn("no DHCP lease", "interface", i.Name, "cause", lastError)
 		}
 	}
 }

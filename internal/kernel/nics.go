@@ -22,23 +22,23 @@ func Cards(link netlink.Link) []netlink.Link {
 		return []netlink.Link{link}
 	}
 	all, _ := Dump(netlink.LinkList)
-	cards := cardsBeneath(link, all)
-	if len(cards) == 0 {
+	nics := nicsBeneath(link, all)
+	if len(nics) == 0 {
 		return []netlink.Link{link}
 	}
-	return cards
+	return nics
 }
 
 func isBottom(link netlink.Link) bool { return link.Type() == "device" || link.Type() == "veth" }
 
-func cardsBeneath(upper netlink.Link, all []netlink.Link) (cards []netlink.Link) {
+func nicsBeneath(upper netlink.Link, all []netlink.Link) (nics []netlink.Link) {
 	if upper.Type() == "device" {
 		return []netlink.Link{upper}
 	}
 	for _, link := range directlyBeneath(upper, all) {
-		cards = append(cards, cardsBeneath(link, all)...)
+		nics = append(nics, nicsBeneath(link, all)...)
 	}
-	return cards
+	return nics
 }
 
 // directlyBeneath lists an interface's members, or the one that it is stacked on.
@@ -70,8 +70,8 @@ func Beneath(name string) (names []string) {
 			return other.Attrs().MasterIndex != link.Attrs().Index
 		})
 	}
-	for _, card := range bottom {
-		names = append(names, card.Attrs().Name)
+	for _, nic := range bottom {
+		names = append(names, nic.Attrs().Name)
 	}
 	return names
 }
