@@ -255,7 +255,7 @@ func wantInnerFlowsSeen(b *testbed, tunnel string, inner int) {
 	b.awaitPrinted("a", "flows", "> 198.19.0.2:7000 in a tunnel to 198.18.0.2")
 
 	forbidden, _ := b.transfer(lab.Route{From: "a", To: "b", Addr: far, Port: 7001})
-	b.awaitPrinted("a", "flows", "> 198.19.0.2:7001 in a tunnel", "rule 1 says never")
+	b.awaitPrinted("a", "flows", "> 198.19.0.2:7001 in a tunnel", "rule 1 says `move: never`")
 	b.await(func() error { return complaint(forbidden.Received() < 2<<20, "the transfer is stuck") })
 	inside := func(number uint16) int {
 		return port.count(func(frame []byte) bool { return len(frame) > inner && toTCPPort(number)(frame[inner:]) })
