@@ -108,7 +108,11 @@ function transfers(state) {
           "Show route",
         ),
     ],
-    empty(state, state.watchedMs < tellingMs ? "Asking the hosts…" : "No bulk transfer is running", "Each host's fastest transfers are listed here."),
+    empty(
+      state,
+      state.watchedMs < tellingMs ? "Asking the hosts…" : "No bulk transfer is running",
+      "Each host's fastest transfers are listed here.",
+    ),
   );
   return card("Transfers", list);
 }
