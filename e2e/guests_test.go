@@ -44,7 +44,11 @@ func TestGuestsMoveWithNoSettings(t *testing.T) {
 			b.send("a-1", "b-1")
 			b.awaitMoved("a")
 			b.await(func() error { return complaint(b.status("b").Paths[0].SentPackets < 100, "no replies follow") })
-			b.awaitPrinted("a", "flows", map[bool]string{true: b.macOf("a-1"), false: "veth-a-1"}[kind == lab.Macvlan])
+			guestName := "veth-a-1"
+			if kind == lab.Macvlan {
+				guestName = b.macOf("a-1")
+			}
+			b.awaitPrinted("a", "flows", guestName)
 			if kind == lab.Bridged {
 				b.awaitPrinted("b", "flows", "ARRIVING", "veth-b-1")
 				b.awaitPrinted("b", "status", "GUEST", "veth-b-1", b.macOf("b-1"))
@@ -251,7 +255,7 @@ func wantInnerFlowsSeen(b *testbed, tunnel string, inner int) {
 	b.awaitPrinted("a", "flows", "> 198.19.0.2:7000 in a tunnel to 198.18.0.2")
 
 	forbidden, _ := b.transfer(lab.Route{From: "a", To: "b", Addr: far, Port: 7001})
-	b.awaitPrinted("a", "flows", "> 198.19.0.2:7001 in a tunnel", "rule 1 says never")
+	b.awaitPrinted("a", "flows", "> 198.19.0.2:7001 in a tunnel", "rule 1 says `move: never`")
 	b.await(func() error { return complaint(forbidden.Received() < 2<<20, "the transfer is stuck") })
 	inside := func(number uint16) int {
 		return port.count(func(frame []byte) bool { return len(frame) > inner && toTCPPort(number)(frame[inner:]) })

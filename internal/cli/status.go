@@ -55,7 +55,7 @@ func describeAgent(p *page, status agent.Status) {
 		}
 		return []any{port.Name, port.Speed, port.MTU, state}
 	})
-	table(p, "CARD\tNOT TAKEN, SINCE", status.Passed, func(card host.Passed) []any { return []any{card.Name, card.Why} })
+	table(p, "NIC\tNOT USED BECAUSE", status.Skipped, func(nic host.Skipped) []any { return []any{nic.Name, nic.Why} })
 	describeGuests(p, status.Guests)
 	table(p, "CLASS\tON\tRATE\tCEIL\tSENT\tDROPPED", status.Classes, func(c shaper.Usage) []any {
 		return []any{
@@ -66,11 +66,12 @@ func describeAgent(p *page, status agent.Status) {
 	if len(status.Peers) == 0 && len(status.Ports) > 0 {
 		p.text("No peers%s.", yesOr(status.Controller != nil, ", until there is a circuit", ""))
 	}
+
 	table(p, "PEER\tADDRESSES", status.Peers, func(peer core.PeerStatus) []any { return []any{peer.Name, peer.Prefixes} })
 	table(p, "PATH\tSTATE\tRTT\tSENDING\tRECEIVING\tSENT\tRECEIVED", status.Paths, func(path core.PathStatus) []any {
 		state := string(path.State) + yesOr(path.ByPeer, " (says "+path.Peer+")", "")
 		if path.HeldFor > 0 {
-			state += fmt.Sprintf(", held %.0f s", path.HeldFor+0.5)
+			state += fmt.Sprintf(", on hold for %.0f s", path.HeldFor+0.5)
 		}
 		return []any{
 			path.Port + " > " + path.Peer + "/" + path.PeerPort, state, seconds(path.RoundTrip),
@@ -99,7 +100,7 @@ func describeGuests(p *page, guests []core.GuestStatus) {
 
 func describeController(p *page, status api.Status) {
 	if !status.Leads {
-		role := yesOr(status.Leader == "", "not leading, and no other is known to",
+		role := yesOr(status.Leader == "", "not leading, and no other is known to lead",
 			"standing by; the leader is "+status.Leader)
 		p.text("Controller on %s, up %v, %s", status.Listen, seconds(status.Uptime), role)
 		p.warnings(status.Warnings)
@@ -109,9 +110,8 @@ func describeController(p *page, status api.Status) {
 		yesOr(status.Term == 0, "", fmt.Sprint(", leading in term ", status.Term)))
 	p.otherVersion(status.Version)
 	table(p, "HOST\tAGENT\tPORTS\tDEMAND\tADDRESSES", status.Hosts, func(h reconcile.HostStatus) []any {
-		return []any{
-			h.Name, yesOr(h.Connected, "connected", yesOr(h.NoAgent, "none", "absent")), h.Ports, h.Demand, h.Prefixes,
-		}
+		state := yesOr(h.Connected, "connected", yesOr(h.NoAgent, "none", "absent"))
+		return []any{h.Name, state, h.Ports, h.Demand, h.Prefixes}
 	})
 	table(p, "SWITCH\tSTATE\tPORTS\tSET-UP", status.Switches, func(sw reconcile.SwitchStatus) []any {
 		return []any{sw.Name, yesOr(sw.Reachable, "reachable", "out of reach"), sw.Ports, seconds(sw.SetUp)}

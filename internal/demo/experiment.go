@@ -46,11 +46,11 @@ var Published = map[Case]Rates{
 // PublishedMoveTime is how long the Accelerator took to move a flow.
 const PublishedMoveTime = 6 * time.Second
 
-const patience = 20 * time.Second
+const prepareTimeout = 20 * time.Second
 
 // Prepare puts a lab of the default options into the state at which a case starts. The agents run in all three.
 func Prepare(ctx context.Context, l *lab.Lab, c Case) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, prepareTimeout)
 	defer cancel()
 	err := clearSwitch(ctx, l)
 	if err != nil {
@@ -131,6 +131,7 @@ func Measure(ctx context.Context, l *lab.Lab, duration time.Duration, watch Watc
 		}
 		transfers = append(transfers, transfer)
 	}
+
 	const step = 250 * time.Millisecond
 	for end := transfers[0].Started.Add(duration); time.Now().Before(end) && ctx.Err() == nil; {
 		daemon.Sleep(ctx, min(step, time.Until(end)))

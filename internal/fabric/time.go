@@ -17,6 +17,7 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	if written == "NOW" {
 		return now, nil
 	}
+
 	for _, clock := range []string{"15:04:05", "15:04"} {
 		moment, err := time.Parse("2006-01-02T"+clock+"Z07:00", written)
 		if err == nil {
@@ -50,6 +51,7 @@ func ParsePast(text string, now time.Time) (time.Time, error) {
 	case "yesterday":
 		text = now.AddDate(0, 0, -1).Format(time.DateOnly)
 	}
+
 	ago, err := ParseDuration(strings.TrimPrefix(text, "-"))
 	if err == nil && !strings.HasPrefix(text, "+") {
 		return now.Add(-ago), nil
@@ -62,10 +64,11 @@ func ParsePast(text string, now time.Time) (time.Time, error) {
 	if err == nil && strings.Contains(text, "-") {
 		return moment, nil
 	}
+
 	wall, isClock := clockOn(now, text)
 	if !isClock {
 		return time.Time{}, fmt.Errorf(
-			"%q is not a clear time; write it like 7d, 22:00, 2026-01-31, \"2026-01-31 22:00\" or 2026-01-31T22:00:00Z", text)
+			"%q is not a time; write it like 7d, 22:00, 2026-01-31, \"2026-01-31 22:00\" or 2026-01-31T22:00:00Z", text)
 	}
 	if wall.Format(time.TimeOnly) > now.Format(time.TimeOnly) {
 		wall = wall.AddDate(0, 0, -1)
@@ -103,7 +106,7 @@ func inZone(text string, wall time.Time, zone *time.Location) (time.Time, error)
 	moment := time.Date(wall.Year(), wall.Month(), wall.Day(), wall.Hour(), wall.Minute(), wall.Second(), 0, zone)
 	shows := func(t time.Time) bool { return t.Format(time.DateTime) == wall.Format(time.DateTime) }
 	if !shows(moment) || shows(moment.Add(time.Hour)) || shows(moment.Add(-time.Hour)) {
-		return time.Time{}, fmt.Errorf("the clocks change at %q, which makes it unclear; add the zone, as in %s+01:00",
+		return time.Time{}, fmt.Errorf("the clocks change at %q, so it is ambiguous; add the zone, as in %s+01:00",
 			text, wall.Format("2006-01-02T15:04"))
 	}
 	return moment, nil

@@ -19,7 +19,7 @@ import (
 	"lightpath/internal/lab/impair"
 )
 
-// Target is the kind of thing that a fault strikes.
+// Target is the kind of thing that a fault affects.
 type Target string
 
 // The targets. A port is written a/eth1, or just a.
@@ -37,8 +37,8 @@ type FaultKind struct {
 	// Default is the fault's value unless another is given. It is empty for a fault that takes none.
 	Default string
 	Help    string
-	// inject returns the function that mends it, or nil if nothing is left to mend.
-	inject func(l *Lab, ctx context.Context, f fault) (mend func() error, err error)
+	// inject returns the function that undoes it, or nil if nothing is left to undo.
+	inject func(l *Lab, ctx context.Context, f fault) (undo func() error, err error)
 }
 
 // fault is the arguments of a FaultKind.
@@ -53,29 +53,25 @@ func FaultKinds() []FaultKind {
 	return []FaultKind{
 		{"cut", APort, "", "cut the cable, with loss of carrier", (*Lab).cut},
 		{
-			"silent", APort, "", "lose everything, but keep the carrier",
+			"silent", APort, "", "drop all frames, but keep the carrier",
 			damage(impair.Damage{DropFromHost: true, DropToHost: true}),
 		},
-		{"mute", APort, "", "lose what the port sends", damage(impair.Damage{DropFromHost: true})},
-		{"deaf", APort, "", "lose what the port would receive", damage(impair.Damage{DropToHost: true})},
-		{"small-only", APort, "", "lose frames of more than 1,000 bytes", damage(impair.Damage{MaxFrame: 1000})},
-		{"loss", APort, "5%", "lose a share of the packets, both ways", (*Lab).lose},
-		{"flap", APort, "100ms", "go silent and come back, in turn", (*Lab).flap},
-		{"unplug", APort, "", "remove the card; it returns as a new interface", (*Lab).unplug},
+		{"mute", APort, "", "drop what the port sends", damage(impair.Damage{DropFromHost: true})},
+		{"deaf", APort, "", "drop what the port would receive", damage(impair.Damage{DropToHost: true})},
+		{"small-only", APort, "", "drop frames of more than 1,000 bytes", damage(impair.Damage{MaxFrame: 1000})},
+		{"loss", APort, "5%", "drop a share of the packets, in both directions", (*Lab).lose},
+		{"flap", APort, "100ms", "drop all frames for this long, pass them as long, and repeat", (*Lab).flap},
+		{"unplug", APort, "", "remove the NIC; it returns as a new interface", (*Lab).unplug},
 		{"connect-nothing", TheSwitch, "", "drop all circuits, and pass nothing through new ones", (*Lab).connectNothing},
-		{
-			"connect-wrong", TheSwitch, "", "drop all circuits, and from then on confuse b's port with c's", (*Lab).connectWrong,
-		},
+		{"connect-wrong", TheSwitch, "", "drop all circuits, and swap b's port with c's in new ones", (*Lab).connectWrong},
 		{"slow-link-up", TheSwitch, "6s", "drop all circuits, and keep the carrier of new ones down", (*Lab).slowLinkUp},
 		{"remove-circuits", TheSwitch, "", "remove all circuits at the console", (*Lab).removeCircuits},
 		{"kill", ANode, "", "kill the daemon of a host, `controller` or `switch`", (*Lab).kill},
 		{"stop", ANode, "", "stop it cleanly", (*Lab).stop},
 		{"freeze", ANode, "", "freeze it; on `switch`, this hangs the console", (*Lab).freeze},
 		{"restart", ANode, "", "kill it and start it again; `switch` comes back empty", (*Lab).restart},
-		{"isolate", ANode, "", "cut a host or `switch` off from the controller, or that from all", (*Lab).isolate},
-		{
-			"partition", AMember, "", "cut a member of etcd off from the others, but not from the controllers", (*Lab).partition,
-		},
+		{"isolate", ANode, "", "cut a host or `switch` off from the controller, or `controller` from all", (*Lab).isolate},
+		{"partition", AMember, "", "cut an etcd member off from the other members only", (*Lab).partition},
 	}
 }
 
@@ -92,9 +88,9 @@ func (l *Lab) Fault(ctx context.Context, args ...string) error {
 	if err != nil {
 		return err
 	}
-	mend, err := kind.inject(l, ctx, f)
-	if err == nil && mend != nil {
-		l.mends = append(l.mends, mend)
+	undo, err := kind.inject(l, ctx, f)
+	if err == nil && undo != nil {
+		l.undos = append(l.undos, undo)
 	}
 	return err
 }
@@ -104,10 +100,10 @@ func (l *Lab) Mend() error {
 	l.faults.Lock()
 	defer l.faults.Unlock()
 	var errs []error
-	for _, mend := range slices.Backward(l.mends) {
-		errs = append(errs, mend())
+	for _, undo := range slices.Backward(l.undos) {
+		errs = append(errs, undo())
 	}
-	l.mends = nil
+	l.undos = nil
 	return errors.Join(errs...)
 }
 
@@ -142,20 +138,21 @@ func (l *Lab) parseFault(kind FaultKind, args []string) (f fault, err error) {
 		}
 		return f, nil
 	}
+
 	host, port, _ := strings.Cut(target, "/")
 	f.cable = l.cables[fabric.HostPort{Host: host, Port: cmp.Or(port, portName(1))}]
 	if f.cable == nil || f.cable.farNode != Switch {
 		return f, fmt.Errorf("this lab has no port %q; write it like a/eth1, or just a", target)
 	}
 	if f.cable.index == 0 {
-		return f, fmt.Errorf("%v is unplugged; `lab fault clear` plugs it in", f.cable.near)
+		return f, fmt.Errorf("%v is unplugged; `%s fault clear` plugs it in", f.cable.near, Command(l.Name))
 	}
 	return f, nil
 }
 
 func damage(harm impair.Damage) func(*Lab, context.Context, fault) (func() error, error) {
 	return func(l *Lab, _ context.Context, f fault) (func() error, error) {
-		return func() error { return l.spoil(f.cable, impair.Damage{}) }, l.spoil(f.cable, harm)
+		return func() error { return l.setDamage(f.cable, impair.Damage{}) }, l.setDamage(f.cable, harm)
 	}
 }
 
@@ -182,10 +179,11 @@ func (l *Lab) onFarEnd(c *cable, change func(netlink.Link) error) error {
 
 func (l *Lab) cut(_ context.Context, f fault) (func() error, error) {
 	// The damage keeps the cable cut if the switch sets its end up again.
-	return func() error {
-			return cmp.Or(l.spoil(f.cable, impair.Damage{}), l.onFarEnd(f.cable, netlink.LinkSetUp))
-		}, cmp.Or(l.onFarEnd(f.cable, netlink.LinkSetDown),
-			l.spoil(f.cable, impair.Damage{DropFromHost: true, DropToHost: true}))
+	dropAll := impair.Damage{DropFromHost: true, DropToHost: true}
+	undo := func() error {
+		return cmp.Or(l.setDamage(f.cable, impair.Damage{}), l.onFarEnd(f.cable, netlink.LinkSetUp))
+	}
+	return undo, cmp.Or(l.onFarEnd(f.cable, netlink.LinkSetDown), l.setDamage(f.cable, dropAll))
 }
 
 func (l *Lab) unplug(_ context.Context, f fault) (func() error, error) {
@@ -202,7 +200,7 @@ func (l *Lab) connectNothing(ctx context.Context, f fault) (func() error, error)
 		for _, end := range l.portEnds() {
 			c := l.cables[end.HostPort]
 			if c.index != 0 {
-				err = cmp.Or(err, l.spoil(c, harm))
+				err = cmp.Or(err, l.setDamage(c, harm))
 			}
 		}
 		return err
@@ -259,7 +257,7 @@ func (l *Lab) removeCircuits(ctx context.Context, _ fault) (func() error, error)
 func (l *Lab) revive(node string) (func() error, error) {
 	process := l.Daemon(node)
 	if process == nil {
-		return nil, fmt.Errorf("no daemon runs on %s; `lab fault clear` brings back one that a fault ended", node)
+		return nil, fmt.Errorf("no daemon runs on %s; if a fault ended it, run `%s fault clear`", node, Command(l.Name))
 	}
 	return func() error { return l.replaceDaemon(node, process.cmd.Args) }, nil
 }
@@ -270,8 +268,8 @@ func (l *Lab) kill(_ context.Context, f fault) (func() error, error) {
 }
 
 func (l *Lab) stop(_ context.Context, f fault) (func() error, error) {
-	mend, err := l.revive(f.node)
-	return mend, cmp.Or(err, l.StopDaemon(f.node))
+	undo, err := l.revive(f.node)
+	return undo, cmp.Or(err, l.StopDaemon(f.node))
 }
 
 func (l *Lab) restart(_ context.Context, f fault) (func() error, error) {
@@ -307,7 +305,7 @@ func (l *Lab) isolate(ctx context.Context, f fault) (func() error, error) {
 }
 
 // blackhole keeps a node from reaching some others. With the strict reverse-path filter, it also drops what they send.
-func (l *Lab) blackhole(node string, others ...string) (mend func() error, _ error) {
+func (l *Lab) blackhole(node string, others ...string) (undo func() error, _ error) {
 	forAll := func(change func(*netlink.Route) error) error {
 		return l.Do(node, func() (err error) {
 			for _, other := range others {

@@ -34,7 +34,7 @@ func TwoSites(o *Options) {
 	o.Idle = o.HostNames()
 }
 
-// MakeSites takes c and d off the packet network, and puts them behind a and b on unshaped links named lan.
+// MakeSites takes c and d off the LAN, and puts them behind a and b on unshaped links named lan.
 func (l *Lab) MakeSites() (err error) {
 	for i, site := range Sites {
 		far := Sites[1-i]
@@ -59,8 +59,8 @@ func (l *Lab) MakeSites() (err error) {
 // StartGateways starts the agents of a and b, and waits for their path.
 func (l *Lab) StartGateways(ctx context.Context, args ...string) (err error) {
 	for _, site := range Sites {
-		err = cmp.Or(err, l.StartDaemon(ctx, site.Gateway,
-			append([]string{"--advertise", site.Networks[0].String(), "--advertise", site.Networks[1].String()}, args...)...))
+		advertise := []string{"--advertise", site.Networks[0].String(), "--advertise", site.Networks[1].String()}
+		err = cmp.Or(err, l.StartDaemon(ctx, site.Gateway, append(advertise, args...)...))
 	}
 	return cmp.Or(err, Await(ctx, func() error {
 		status, err := l.AgentStatus(ctx, "a")

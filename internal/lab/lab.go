@@ -41,7 +41,7 @@ type Lab struct {
 	daemons map[string]*Process
 
 	faults sync.Mutex
-	mends  []func() error
+	undos  []func() error
 }
 
 // Up builds a lab, and returns once its daemons have found each other. It first removes what crashed labs have left.
@@ -57,6 +57,7 @@ func Up(ctx context.Context, options Options) (_ *Lab, err error) {
 		lastIndex: 1000,
 		daemons:   map[string]*Process{},
 	}
+
 	l.damage, err = impair.Load()
 	if err != nil {
 		return nil, err

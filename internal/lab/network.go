@@ -52,6 +52,7 @@ func (l *Lab) buildNetwork() error {
 			return err
 		}
 	}
+
 	for _, node := range l.addressedNodes() {
 		c := &cable{near: fabric.HostPort{Host: node, Port: Primary}, farNode: Network, bridge: bridgeName}
 		own, has := l.Primaries[node]
@@ -69,6 +70,7 @@ func (l *Lab) buildNetwork() error {
 			return fmt.Errorf("give %s its addresses: %w", node, err)
 		}
 	}
+
 	for _, end := range l.portEnds() {
 		c := &cable{Link: end.link, near: end.HostPort, farNode: Switch}
 		if l.Wiring == SecondSwitch {
@@ -107,7 +109,7 @@ func writeSysctl(name, value string) error {
 	return os.WriteFile("/proc/sys/net/"+name, []byte(value), 0)
 }
 
-// plug makes a cable. The host's end of a port is left down, as a spare card would be.
+// plug makes a cable. The host's end of a port is left down, as a spare NIC would be.
 func (l *Lab) plug(c *cable) error {
 	l.lastIndex++
 	c.index, l.cables[c.near] = l.lastIndex, c
@@ -118,7 +120,10 @@ func (l *Lab) plug(c *cable) error {
 	defer near.Close()
 	err = l.Do(c.farNode, func() error {
 		far := netlink.NewVeth(netlink.NewLinkAttrs())
-		far.Name, far.Index, far.PeerName, far.PeerNamespace = c.farName(), c.index, c.near.Port, netlink.NsFd(near)
+		far.Name = c.farName()
+		far.Index = c.index
+		far.PeerName = c.near.Port
+		far.PeerNamespace = netlink.NsFd(near)
 		err = netlink.LinkAdd(far)
 		if err != nil {
 			return err
@@ -144,15 +149,16 @@ func (l *Lab) plug(c *cable) error {
 	if err != nil {
 		return fmt.Errorf("make the cable of %v: %w", c.near, err)
 	}
-	return l.spoil(c, impair.Damage{})
+	return l.setDamage(c, impair.Damage{})
 }
 
 // SetRate changes the rate of a host's primary link, both ways.
 func (l *Lab) SetRate(host string, rate fabric.Rate) error {
 	c := l.cables[fabric.HostPort{Host: host, Port: Primary}]
-	return cmp.Or(l.Do(host, func() error { return shape(Primary, rate) }), l.Do(Network, func() error {
-		return shape(c.farName(), Inbound(rate))
-	}))
+	return cmp.Or(
+		l.Do(host, func() error { return shape(Primary, rate) }),
+		l.Do(Network, func() error { return shape(c.farName(), Inbound(rate)) }),
+	)
 }
 
 // Inbound is the rate at which a switch sends to a host. It leaves room for probes, which skip the other host's queue.
@@ -173,8 +179,8 @@ func (c *cable) prepareIfLossy() error {
 	return netlink.LinkSetGSOMaxSegs(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: c.near.Port}}, 1)
 }
 
-// spoil gives a cable some damage, on top of its own delay and loss.
-func (l *Lab) spoil(c *cable, damage impair.Damage) error {
+// setDamage gives a cable some damage, on top of its own delay and loss.
+func (l *Lab) setDamage(c *cable, damage impair.Damage) error {
 	damage.LossFromHost = float64(c.Loss)
 	damage.Line = c.line
 	damage.Reorder = float64(c.Reorder)

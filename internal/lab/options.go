@@ -26,7 +26,7 @@ const (
 const (
 	maxHosts = 200
 	maxPorts = 4
-	// Primary is the name of each node's interface on the packet network. Ports are eth1, eth2 and so on.
+	// Primary is the name of each node's interface on the LAN. Ports are eth1, eth2 and so on.
 	Primary = "eth0"
 )
 
@@ -100,6 +100,7 @@ func (o Options) Check() error {
 	case o.SwitchDelay < 0 || o.LinkUp < 0:
 		return errors.New("the delays of a switch cannot be negative; give one like 25ms")
 	}
+
 	err := o.checkWiring()
 	if err != nil {
 		return err

@@ -19,7 +19,7 @@ const maxUplinks = 32
 
 // Choices are the user's settings about interfaces.
 type Choices struct {
-	// Ports may have Auto among them. Declined are cards that it must not take, by index.
+	// Ports may have Auto among them. Declined are NICs that it must not take, by index.
 	Ports    []string
 	Declined map[int]bool
 	// InUse is that of the last survey. None of these is taken for a guest's interface, whatever its name.
@@ -42,7 +42,7 @@ type Host struct {
 	// Addresses and Advertised are the endpoints behind the primaries, by their source.
 	Addresses, Advertised []fabric.Endpoint
 	Ports                 []Port
-	Passed                []Passed
+	Skipped               []Skipped
 	// InUse names the primaries, the ports, and what lies between a primary and its NICs.
 	InUse    map[string]bool
 	Overlays []fabric.Overlay
@@ -308,9 +308,9 @@ func (all Interfaces) unfit(port Interface, primaries Interfaces, uplinks []Upli
 		case slices.ContainsFunc(uplinks, func(u Uplink) bool { return u.Index == i.Index }):
 			return fmt.Sprintf("it sends through %s, as a primary does", i.Name)
 		case i.Kind == "tuntap":
-			return fmt.Sprintf("a program carries the frames of the tap %s, and its own packets could be moved into it", i.Name)
+			return fmt.Sprintf("%s is a tap, and moving the packets of the program behind it would make a loop", i.Name)
 		case i.Tunnel.Nested:
-			return fmt.Sprintf("it runs inside %s, whose own packets could be moved into it", i.Tunnel.Under)
+			return fmt.Sprintf("it runs inside %s, and moving that tunnel's packets into it would make a loop", i.Tunnel.Under)
 		}
 	}
 	master, isMember := all.numbered(port.Master)

@@ -70,19 +70,19 @@ func (p place) attrs(handle uint32) netlink.QdiscAttrs {
 	return netlink.QdiscAttrs{LinkIndex: p.index, Handle: handle, Parent: p.parent}
 }
 
-// speed is the card's, or the administrator's limit.
-func (p place) speed(card fabric.Rate) fabric.Rate {
+// speed is the NIC's, or the administrator's limit.
+func (p place) speed(nic fabric.Rate) fabric.Rate {
 	if p.limit == nil {
-		return card
+		return nic
 	}
-	return fabric.Slower(card, fabric.Rate(8*p.limit.Rate))
+	return fabric.Slower(nic, fabric.Rate(8*p.limit.Rate))
 }
 
 func (p place) obstacle(speed fabric.Rate, policy Policy) error {
 	switch {
 	case policy.needsShaper() && p.occupant != "":
 		return fmt.Errorf(
-			"its %s qdisc was set up by someone else; remove that, or do without shape and headroom",
+			"its %s qdisc was set up by someone else; turn off shape and headroom, or remove the qdisc if it is not needed",
 			p.occupant,
 		)
 	case policy.needsShaper() && p.speed(speed) == 0:
