@@ -9,8 +9,6 @@ linters:
     # A test helper names the host that it looks at, even while all its callers name the same.
     rules:
       - {path: _test\.go, linters: [unparam], text: always receives}
-      # A package joins these when it is next reworked. tools/plain.sh has the same list.
-      - {path-except: ^internal/(agent|wire|config|campaign/mesh|controller/(cabling|calendar|circuits|demand|driver|faults|outbox|roster)|measure/(dropin|oneway|stamp|tabular))/, linters: [lll]}
   settings:
     lll: {line-length: 120}
     revive:

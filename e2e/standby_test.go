@@ -170,8 +170,10 @@ func TestASilentMemberOfEtcdCostsNoTermAndNoBookingAndIsNamed(t *testing.T) {
 			}
 			b.fault("kill", lab.Controller)
 			b.awaitPrinted(lab.Standby, "circuit list --json", `"id": 6`)
+			b.awaitWarning(lab.Standby, health.StandbyLost)
 			must(t, b.Mend())
 			b.awaitPrinted(lab.Controller, "doctor", "No warnings")
+			b.awaitPrinted(lab.Standby, "status", "with 1 standby")
 		})
 	}
 }

@@ -4,9 +4,7 @@ set -eu
 cd "$(dirname "$0")/.."
 
 header='^\s*(\} else )?(if|switch) [][A-Za-z0-9_.*, ]+ (:|[-+|])?= .*;'
-if grep -rnE --include='*.go' --exclude='bpf_*.go' "$header" internal/agent internal/wire internal/campaign/mesh \
-	internal/measure/dropin internal/measure/oneway internal/measure/stamp internal/measure/tabular internal/config \
-	internal/controller/driver; then
+if grep -rnE --include='*.go' --exclude='bpf_*.go' "$header" bench cmd e2e internal packaging; then
 	echo "put each of these assignments on a line of its own" >&2
 	exit 1
 fi

@@ -227,15 +227,15 @@ func describeFailure(link controllerLink) string {
 	return fmt.Sprintf("%s: %v", link.address, cause)
 }
 
-// describeStandbys says what each controller does, when none that answers leads.
-func (u *controllerLinks) describeStandbys() string {
+// describe says what each controller does, when none that answers leads.
+func (u *controllerLinks) describe() string {
 	var states []string
 	for _, link := range u.all {
 		switch {
 		case link.standby:
-			states = append(states, fmt.Sprintf("%s stands by", link.address))
-		case link.address != "":
-			states = append(states, fmt.Sprintf("%s is out of reach from here", link.address))
+			states = append(states, fmt.Sprintf("%s does not lead", link.address))
+		case link.failure != nil:
+			states = append(states, describeFailure(link))
 		}
 	}
 	return strings.Join(states, ", and ")

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -69,9 +68,11 @@ func (a *agent) warnings(now time.Time) []health.Warning {
 		}
 	}
 	if a.controllers.followed.failure != nil && a.core.Uptime(now) > core.SettleTime {
-		warn(health.ControllerUnreachable, "", describeFailure(a.controllers.followed))
-		if errors.Is(a.controllers.followed.failure, errStandby) {
-			warn(health.NoLeader, "", a.controllers.describeStandbys())
+		states := a.controllers.describe()
+		warn(health.ControllerUnreachable, "", states)
+		// One that is out of reach from here may well lead.
+		if !slices.ContainsFunc(a.controllers.all, func(link controllerLink) bool { return !link.standby }) {
+			warn(health.NoLeader, "", states)
 		}
 	}
 	return health.Tidy(warnings)

@@ -36,7 +36,7 @@ func controllerInitCommand() *cobra.Command {
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			_, err := os.Lstat(path)
 			if err == nil {
-				return fmt.Errorf("%s already exists and may be in use; name another with --config, or remove it first", path)
+				return fmt.Errorf("%s already exists and may be in use; name another file with --config", path)
 			}
 			for _, key := range controller.DraftKeys {
 				draft.Values[key], _ = cmd.Flags().GetString(flagOf(key))
@@ -70,7 +70,8 @@ func controllerInitCommand() *cobra.Command {
 	flags.StringVar(&draft.Driver, "driver", "", "one of "+strings.Join(controller.Drivers(), ", "))
 	flags.StringVar(&draft.Protocol, "protocol", "", "for polatis: "+strings.Join(controller.Protocols("polatis"), " or "))
 	flags.StringSliceVar(&draft.Ports, "port", nil,
-		"a switch port and what is plugged into it, as in 1=a/eth1; with only 1 or 1-8, the controller finds out (repeatable)")
+		"a switch port and what is plugged into it, as in 1=a/eth1; "+
+			"with only 1 or 1-8, the controller finds out (repeatable)")
 	for _, key := range controller.DraftKeys {
 		flags.String(flagOf(key), "", strings.ReplaceAll(controller.Meaning(key), "`", "'"))
 	}

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"strings"
 
-	"lightpath/internal/doctor"
-
 	"github.com/spf13/cobra"
+
+	"lightpath/internal/doctor"
 )
 
 func doctorCommand() *cobra.Command {
@@ -36,7 +36,8 @@ func doctorCommand() *cobra.Command {
 	flags.add(cmd)
 	cmd.Flags().StringSliceVar(&question.Ports, "port", nil, "an `IFACE` to check as a port (repeatable)")
 	cmd.Flags().StringSliceVar(&question.Primaries, "primary", nil, "an `IFACE` to check as the primary (repeatable)")
-	cmd.Flags().StringVar(&question.Config, "config", "", "an agent's config `FILE` to check, with its ports")
+	cmd.Flags().StringVar(&question.Config, "config", "",
+		"an agent's config `FILE` to check; for a controller's, use 'controller check'")
 	return cmd
 }
 

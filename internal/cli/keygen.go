@@ -23,7 +23,7 @@ func keygenCommand() *cobra.Command {
 				return err
 			}
 			return printResult(cmd, keygenResult{args[0]}, func(p *page, result keygenResult) {
-				p.text("Wrote %s. Copy it to every host of the fabric, and keep it secret.", result.KeyFile)
+				p.text("Wrote %s. Keep it secret. To use it as the fabric's key, copy it to every host.", result.KeyFile)
 			})
 		}),
 	}

@@ -106,8 +106,11 @@ func describeController(p *page, status api.Status) {
 		p.warnings(status.Warnings)
 		return
 	}
-	p.text("Controller on %s, up %v%s", status.Listen, seconds(status.Uptime),
-		yesOr(status.Term == 0, "", fmt.Sprint(", leading in term ", status.Term)))
+	role := yesOr(status.Term == 0, "", fmt.Sprint(", leading in term ", status.Term))
+	if status.Standbys != nil {
+		role += fmt.Sprintf(", with %d %s", *status.Standbys, yesOr(*status.Standbys == 1, "standby", "standbys"))
+	}
+	p.text("Controller on %s, up %v%s", status.Listen, seconds(status.Uptime), role)
 	p.otherVersion(status.Version)
 	table(p, "HOST\tAGENT\tPORTS\tDEMAND\tADDRESSES", status.Hosts, func(h reconcile.HostStatus) []any {
 		state := yesOr(h.Connected, "connected", yesOr(h.NoAgent, "none", "absent"))

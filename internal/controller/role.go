@@ -129,6 +129,6 @@ func (r *role) refusal() error {
 	case r.trouble == nil || errors.Is(r.trouble, errElection) || errors.Is(r.trouble, store.ErrDeposed):
 		return errors.New("the lead is changing hands; ask again in a moment")
 	}
-	const remedy = "try another controller, or run `lightpath controller check` here"
+	const remedy = "try another controller, or run `lightpath controller check --config FILE` here"
 	return fmt.Errorf("this controller knows of no leader, since %w; %s", r.trouble, remedy)
 }

@@ -32,7 +32,7 @@ func (a *APIConfig) complete(in section) error {
 		if a.Listen.Loopback() {
 			return nil
 		}
-		return in.blame("listen", "api.listen: the token would cross the network in clear; "+
+		return in.blame("listen", "api.listen: the token would cross the network in clear text; "+
 			"give api.cert_file and api.key_file, or listen on 127.0.0.1")
 	}
 	_, err := readCertificate(a.CertFile, a.KeyFile)

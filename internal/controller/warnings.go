@@ -51,6 +51,11 @@ func (c *controller) ownWarnings(r *role) (warnings []health.Warning) {
 	if r.trouble != nil {
 		warnings = append(warnings, health.NoLeader.Warn(health.About{Detail: r.trouble.Error()}))
 	}
+	if r.lead != nil && r.lead.Standbys() > 0 {
+		c.hadPeer.Store(true)
+	} else if r.lead != nil && c.hadPeer.Load() {
+		warnings = append(warnings, health.StandbyLost.Warn(health.About{}))
+	}
 	if c.etcd != nil {
 		for _, outage := range c.etcd.Outages() {
 			about := health.About{Peer: outage.Endpoint, Detail: outage.Reason}

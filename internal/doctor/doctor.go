@@ -28,6 +28,8 @@ type Diagnosis struct {
 	Unchecked []string `json:"unchecked,omitempty"`
 	// Refusal is why an agent would not start with the config. Where there is no warning, Examine returns it instead.
 	Refusal error `json:"-"`
+	// Refused is its text.
+	Refused string `json:"refusal,omitempty"`
 }
 
 // Examine changes nothing.
@@ -43,6 +45,9 @@ func Examine(ctx context.Context, q Question, connect func() (*daemon.Client, er
 		settings.Primaries = q.Primaries
 		settings.StateDir = cmp.Or(q.StateDir, settings.StateDir)
 		d.Refusal = agent.CheckStart(ctx, settings)
+		if d.Refusal != nil {
+			d.Refused = d.Refusal.Error()
+		}
 	}
 
 	client, err := connect()

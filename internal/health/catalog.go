@@ -88,6 +88,7 @@ const (
 	CableBad              Code = "cable_bad"
 	SitesFailing          Code = "sites_failing"
 	EtcdMemberDown        Code = "etcd_member_down"
+	StandbyLost           Code = "standby_lost"
 	SwitchPortUnfit       Code = "switch_port_unfit"
 )
 
@@ -323,6 +324,9 @@ var catalog = map[Code]texts{
 	EtcdMemberDown: {
 		"the etcd member at {peer} {detail}",
 		"look at its log, and at `etcdctl endpoint health --cluster`; controllers need more than half of the members"},
+	StandbyLost: {
+		"the standby controller has gone, so none could take over from this one",
+		"start it again, or run `lightpath doctor` on its host; if it is gone for good, restart this controller"},
 	SwitchPortUnfit: {
 		"the switch says that {detail}",
 		"enable the port on the switch; if it has failed, move its fibres to another port, and correct `ports`"},
@@ -338,7 +342,7 @@ var catalog = map[Code]texts{
 		"correct that; the controller tries again every 10 s"},
 	NoLeader: {
 		"no new circuits, since no controller is known to lead: {detail}",
-		"run `lightpath doctor` on each controller's host, and `etcdctl endpoint health --cluster`"},
+		"run `lightpath controller check --config FILE` on each controller's host, which tests etcd and the login"},
 	CableBad: {
 		"the cable from {detail} loses probes, while other ports of that switch work",
 		"reseat or replace the cable on {interface} of {peer}; then try its transceivers, and another switch port"},

@@ -24,6 +24,8 @@ type Warning struct {
 	Interface string `json:"-"`
 	// subjects are all that it is about, by which Tidy finds its cause.
 	subjects []string
+	// setting is what it depends on besides. A cause there mutes it, but it mutes nothing for sharing that.
+	setting []string
 }
 
 // About fills the blanks in a code's texts.
@@ -52,6 +54,12 @@ func (c Code) Warn(about About) Warning {
 // Of says what a warning is about, where that is not one interface of this host.
 func (w Warning) Of(subjects ...string) Warning {
 	w.subjects = subjects
+	return w
+}
+
+// Within names what else can be at fault, such as the switch that a circuit is on.
+func (w Warning) Within(setting ...string) Warning {
+	w.setting = setting
 	return w
 }
 

@@ -49,6 +49,21 @@ func TestACauseMutesOnlyItsOwnConsequences(t *testing.T) {
 	}
 }
 
+func TestOneCircuitsFailureMutesNothingElseOnItsSwitch(t *testing.T) {
+	on := func(code Code, ports ...string) Warning {
+		return code.Warn(About{Peer: ports[0]}).Of(ports...).Within("switch ocs")
+	}
+	warnings := []Warning{on(CircuitRefused, "a", "b"), on(BookingUnmet, "a", "b"), on(BookingUnmet, "c", "d")}
+	shown := Shown(Tidy(slices.Clone(warnings)))
+	if len(shown) != 2 || !slices.ContainsFunc(shown, func(w Warning) bool { return w.Cause == warnings[2].Cause }) {
+		t.Errorf("shown are %v", shown)
+	}
+	shown = Shown(Tidy(append(warnings, SwitchUnreachable.Warn(About{}).Of("switch ocs"))))
+	if len(shown) != 1 {
+		t.Errorf("with the switch down, shown are %v", shown)
+	}
+}
+
 // A cycle among the causes would mute all of its warnings.
 func TestSomeWarningIsAlwaysShown(t *testing.T) {
 	var follow func(chain []Code)

@@ -45,7 +45,7 @@ func mute(warnings []Warning) {
 	for i, w := range warnings {
 		for _, code := range causes[w.Code] {
 			shares := func(subject string) bool { return present[trouble{code, subject}] }
-			if warnings[i].MutedBy == "" && (shares("") || slices.ContainsFunc(w.subjects, shares)) {
+			if warnings[i].MutedBy == "" && (shares("") || slices.ContainsFunc(slices.Concat(w.subjects, w.setting), shares)) {
 				warnings[i].MutedBy = code
 			}
 		}

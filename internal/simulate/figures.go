@@ -10,8 +10,12 @@ import (
 
 // Setting words what was simulated.
 func (r Result) Setting() string {
-	return fmt.Sprintf("%d flows with %v between %d hosts; packets at %v, circuits at %v, set-up in %s",
-		r.Flows, r.Bytes, r.Hosts, r.PacketRate, r.CircuitRate, fabric.FormatSeconds(r.SetUp))
+	flows := fmt.Sprint(r.Flows, " flows")
+	if r.Flows == 1 {
+		flows = "1 flow"
+	}
+	return fmt.Sprintf("%s with %v between %d hosts; packets at %v, circuits at %v, set-up in %s",
+		flows, r.Bytes, r.Hosts, r.PacketRate, r.CircuitRate, fabric.FormatSeconds(r.SetUp))
 }
 
 // Figures shows the policies side by side.

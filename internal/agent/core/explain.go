@@ -92,7 +92,10 @@ func (c *Core) explain(e *placement.Elephant) string {
 	if isPolicy {
 		return "moving it would skip " + policy + "; `lightpath doctor` on both hosts says where"
 	}
-	return fmt.Sprintf("the path to %s is not in use: %s", e.Peer.Name, e.Reason)
+	if !slices.Contains(health.Codes(), health.Code(e.Reason)) {
+		return fmt.Sprintf("the path to %s is not in use: %s", e.Peer.Name, e.Reason)
+	}
+	return fmt.Sprintf("the path to %s is not in use; see the warning %s in status", e.Peer.Name, e.Reason)
 }
 
 // companyNote says why something that is no elephant by itself counts as one.

@@ -79,15 +79,14 @@ func (c *Calendar) whyUnproven(b *record.Booking) string {
 func (c *Calendar) Warnings(now time.Time) (warnings []health.Warning) {
 	for _, b := range c.List(now) {
 		var grace time.Duration
-		var subjects []string
+		warning := health.BookingUnmet.Warn(health.About{Peer: fmt.Sprint("booking ", b.ID), Detail: b.Why})
 		x, y, joinable := c.portsOf(&b.Booking)
 		if joinable {
 			grace = x.Switch.LinkUpTimeout
-			subjects = circuits.Subjects(x, y)
+			warning = circuits.About(warning, x, y)
 		}
 		if b.State != circuits.Up && b.Why != "" && now.Sub(b.Start) > grace {
-			about := health.About{Peer: fmt.Sprint("booking ", b.ID), Detail: b.Why}
-			warnings = append(warnings, health.BookingUnmet.Warn(about).Of(subjects...))
+			warnings = append(warnings, warning)
 		}
 	}
 	return warnings

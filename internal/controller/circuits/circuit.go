@@ -9,6 +9,7 @@ import (
 	"lightpath/internal/controller/driver"
 	"lightpath/internal/controller/record"
 	"lightpath/internal/fabric"
+	"lightpath/internal/health"
 )
 
 // Circuit is one that the controller has ordered, or is about to.
@@ -125,9 +126,9 @@ func (c *Circuit) parties() []fabric.HostPort {
 	return slices.DeleteFunc(ends[:], func(end fabric.HostPort) bool { return end == Nobody })
 }
 
-// Subjects are what a warning about a circuit between two ports is about.
-func Subjects(a, b *Port) []string {
-	return []string{a.Switch.Subject(), a.End.Host, b.End.Host, a.End.String(), b.End.String()}
+// About ties a warning to a circuit's ports, so that it mutes, and is muted by, only what bears on those.
+func About(warning health.Warning, a, b *Port) health.Warning {
+	return warning.Of(a.End.String(), b.End.String()).Within(a.Switch.Subject(), a.End.Host, b.End.Host)
 }
 
 // DescribeUnfit names the first of some ports that the switch has disabled or found to have failed, if there is one.

@@ -116,7 +116,7 @@ func (t *Table) Fail(c *Circuit, now time.Time, code health.Code, detail string)
 func (t *Table) noteFailure(c *Circuit, now time.Time, code health.Code, detail string) (cause string) {
 	ends := c.Ends()
 	about := health.About{Peer: ends[0].String() + " and " + ends[1].String(), Detail: detail}
-	failure := code.Warn(about).Of(Subjects(c.Ports[0], c.Ports[1])...)
+	failure := About(code.Warn(about), c.Ports[0], c.Ports[1])
 	c.Switch.Failures++
 	t.tell(c, "failed", failure.Cause)
 	if !c.IsTrial() {

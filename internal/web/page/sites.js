@@ -119,7 +119,7 @@ function history(state, site, past) {
   );
   const charts = h("div", { class: "charts" }, past?.drawings.map(chart));
   const rest = state.query.has("results")
-    ? prose("`lightpath campaign report --results` lists all.")
+    ? prose("`lightpath campaign report FILE --results` lists all.")
     : h("a", { href: link({ site, last_s: last, results: "100" }) }, "Show more");
   const more = past?.more_results && h("p", { class: "quiet more" }, "These are only the latest of each test. ", rest);
   return [card(site, choices, charts, key), card("Latest results", results, more)];
