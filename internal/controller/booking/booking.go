@@ -149,7 +149,8 @@ func (b Book) Extend(now time.Time, id int, by time.Duration, until time.Time) (
 	case (by == 0) == until.IsZero():
 		return record.Change{}, Refuse(Invalid, "give either a length to add or a new end, and not both")
 	case by != 0 && booking.Pin():
-		return record.Change{}, Refuse(Invalid, "booking %d is a pin, which has no end to move; give it an end time instead", id)
+		return record.Change{}, Refuse(Invalid,
+			"booking %d is a pin, which has no end to move; give it an end time instead", id)
 	case by != 0:
 		until = booking.End.Add(by)
 	case until.Equal(booking.End):

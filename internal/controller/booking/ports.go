@@ -40,11 +40,12 @@ func (b Book) options(
 				continue
 			}
 			other := inTheWay(booking, others)
-			if other != nil {
+			switch {
+			case other != nil:
 				refusal = clash(*other)
-			} else if (!x.Foreign && !y.Foreign) || booking.Start.After(now) {
+			case (!x.Foreign && !y.Foreign) || booking.Start.After(now):
 				options = append(options, option{booking.Ends, x.Switch, harm(x, y)})
-			} else if refusal.InTheWay == nil {
+			case refusal.InTheWay == nil:
 				refusal = Refuse(Clash, "someone else has connected %v or %v on %s; remove that connection at the switch",
 					x.End, y.End, x.Switch)
 			}

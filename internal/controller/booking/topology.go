@@ -77,7 +77,7 @@ func (b Book) Apply(now time.Time, circuits [][2]string, author string) (change 
 	for _, w := range wishes {
 		_, kept := pins[ordered(w.chosen)]
 		if !kept {
-			draft.ID = draft.ID + 1
+			draft.ID++
 			draft.Ends = w.chosen
 			change.Put = append(change.Put, draft)
 		}
@@ -131,7 +131,7 @@ func share(wishes []*wish, circuits [][2]string) *wish {
 				continue
 			}
 			tried = append(tried, o.onSwitch)
-			steps = steps + 1
+			steps++
 			wishes[next].chosen = o.ends
 			taken[o.ends[0]], taken[o.ends[1]] = true, true
 			if place(next + 1) {

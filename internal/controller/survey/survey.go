@@ -156,7 +156,7 @@ func (q *Inquiry) Learn(trials []fabric.Circuit, seen []Sighting, believed func(
 		q.suspects = q.suspects[len(trials):]
 	case len(seen) == 0 || len(seen) > len(trials):
 		q.suspects = nil
-		q.misses = q.misses + 1
+		q.misses++
 	case len(trials) > 1:
 		q.suspects = trials
 	default:
