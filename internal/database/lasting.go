@@ -12,6 +12,8 @@ import (
 // smallestFile is one page of the smallest size. SQLite takes some shorter files for a new database.
 const smallestFile = 512
 
+const header = "SQLite format 3\x00"
+
 // The ways in which OpenLasting fails, and Open does not.
 var (
 	ErrCut     = errors.New("it has been cut")
@@ -38,10 +40,16 @@ func (s Schema) OpenLasting(ctx context.Context, path string) (*sql.DB, error) {
 // CheckNotCut fails only with ErrCut.
 func CheckNotCut(path string) error {
 	info, err := os.Stat(path)
-	if err == nil && info.Mode().IsRegular() && info.Size() < smallestFile {
-		return fmt.Errorf("%w to %d bytes", ErrCut, info.Size())
+	if err != nil || !info.Mode().IsRegular() || info.Size() >= smallestFile {
+		return nil
 	}
-	return nil
+	// SQLite refuses a short file of some other kind by itself, unless it has a single byte.
+	start, _ := os.ReadFile(path)
+	size := min(len(start), len(header))
+	if size > 1 && string(start[:size]) != header[:size] {
+		return nil
+	}
+	return fmt.Errorf("%w to %d bytes", ErrCut, info.Size())
 }
 
 // create gives the file its name only when it is whole, so that an empty one always means a loss.

@@ -271,7 +271,7 @@ func TestRetentionRemovesOnlyWhatIsOld(t *testing.T) {
 }
 
 func TestAHistoryThatWasCutIsNotBegunAnew(t *testing.T) {
-	for _, start := range []string{"", "S"} {
+	for _, start := range []string{"", "S", "SQLite format 3\x00\x10"} {
 		path := filepath.Join(t.TempDir(), "c.db")
 		err := os.WriteFile(path, []byte(start), 0o600)
 		if err != nil {
