@@ -69,7 +69,7 @@ func capacity(b *bench) error {
 		if err != nil {
 			return err
 		}
-		b.atLeast(c.least, rates.median(c.name, ours)/rates.median(c.name, noHelp), "%s: against no help", c.name)
+		b.atLeast(c.least, rates.median(c.name, ours)/rates.median(c.name, noHelp), "%s: against the LAN alone", c.name)
 	}
 	return nil
 }

@@ -146,7 +146,7 @@ func gateways(b *bench) error {
 	if err != nil {
 		return err
 	}
-	b.atLeast(1.9, rates.median(row, "balance")/rates.median(row, noHelp), "Balance mode against no help")
+	b.atLeast(1.9, rates.median(row, "balance")/rates.median(row, noHelp), "Balance mode against the LAN alone")
 
 	transfer, err := labs["offload"].StartTransfer(b.ctx, route)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"lightpath/internal/lab/workload"
 )
 
-// offloadContenders builds a lab for no help, a static route and Lightpath with its defaults.
+// offloadContenders builds a lab for the LAN alone, a static route and Lightpath with its defaults.
 func (b *bench) offloadContenders(primary, port fabric.Rate) (map[string]*lab.Lab, error) {
 	c := linkCase{mode: "offload", primary: lab.Link{Rate: primary}, port: lab.Link{Rate: port}}
 	labs := map[string]*lab.Lab{}

@@ -131,7 +131,7 @@ func (b *bench) guestPauses() error {
 			return err
 		}
 		b.atMost(500, gaps.median(test.row, "Lightpath")-gaps.median(test.row, noHelp),
-			"%s: ms more than with no help", test.row)
+			"%s: ms more than on the LAN alone", test.row)
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 
 // The contenders.
 const (
-	noHelp      = "No help"
+	noHelp      = "LAN alone"
 	staticRoute = "Static route"
 	multipath   = "MPTCP"
 	ours        = "Lightpath"
@@ -59,7 +59,7 @@ func linkCases() []linkCase {
 
 func links(b *bench) error {
 	rates := b.table("Mb/s", 0)
-	resent := b.table("Sent again, %", 2)
+	resent := b.table("Retransmitted, %", 2)
 	for _, c := range append(linkCases(), delayCases()...) {
 		name := c.name + ", " + c.mode
 		if !b.only.MatchString(name) {

@@ -1,6 +1,7 @@
 groups:
   - name: lightpath
     rules:
+      # Remove this rule if you run no controller.
       - alert: LightpathHasNoLeader
         expr: absent(lightpath_controller_leads == 1)
         for: 1m
