@@ -97,7 +97,7 @@ func TestPortAutoSetsACardDownAgainThatARouterConfigures(t *testing.T) {
 		"--leasefile-ro", "--port=0", "--enable-ra", "--dhcp-range=2001:2:0:9::,ra-only")
 	b.startAuto("a")
 	b.awaitCards("a", map[string]string{"eth0": "an address", "eth1": "set down again"})
-	b.awaitWarning("a", health.NoSpareCard)
+	b.awaitWarning("a", health.NoSpareNIC)
 	left := b.sh("a", "ip -6 route; ip -6 address")
 	if strings.Contains(left, "eth1") {
 		t.Errorf("the host is left with %s", left)

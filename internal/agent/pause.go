@@ -13,14 +13,13 @@ import (
 	"lightpath/internal/daemon"
 )
 
-// pauseFiles keep a pause, so that neither a restart nor a reboot ends it during maintenance.
+// pauseFiles keep a pause, so that neither a restart nor a reboot ends it during maintenance. Only the first is
+// written. The second is where the first release stored a pause.
 func (a *agent) pauseFiles() []string {
-	dirs := slices.Compact([]string{a.config.StateDir, daemon.LastingDir(a.config.StateDir)})
-	var files []string
-	for _, dir := range dirs {
-		files = append(files, filepath.Join(dir, "paused"))
+	return []string{
+		filepath.Join(daemon.LastingDir(a.config.StateDir), "paused"),
+		filepath.Join(a.config.StateDir, "paused"),
 	}
-	return files
 }
 
 func (a *agent) wasPaused() bool {
@@ -31,15 +30,19 @@ func (a *agent) wasPaused() bool {
 }
 
 func (a *agent) storePause(paused bool) error {
-	for _, file := range slices.Backward(a.pauseFiles()) {
-		var err error
-		if paused {
-			err = errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, nil, 0o600))
-		} else {
-			err = os.Remove(file)
+	const unwritable = "cannot change %s; let the agent write to its directory"
+	files := a.pauseFiles()
+	if paused {
+		err := errors.Join(os.MkdirAll(filepath.Dir(files[0]), 0o700), os.WriteFile(files[0], nil, 0o600))
+		if err != nil {
+			return fmt.Errorf(unwritable, files[0])
 		}
-		if err != nil && (paused || !errors.Is(err, fs.ErrNotExist)) {
-			return fmt.Errorf("cannot change %s; let the agent write to its directory", file)
+		return nil
+	}
+	for _, file := range files {
+		err := os.Remove(file)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf(unwritable, file)
 		}
 	}
 	return nil

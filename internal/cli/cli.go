@@ -47,9 +47,20 @@ func Root() *cobra.Command {
 		pageCommand(), topCommand(), doctorCommand(), pauseCommand(), resumeCommand(),
 		circuitCommand(), simulateCommand(), measureCommand(), iperf3Command(), whyCommand(),
 		tuneCommand(), campaignCommand(), labCommand(), demoCommand(), versionCommand())
+	addSummaries(root)
 	root.SetVersionTemplate("{{.Version}}\n")
 	addHelpAndCompletion(root)
 	return root
+}
+
+// addSummaries starts each command's help with what it does. The library would show only the details.
+func addSummaries(parent *cobra.Command) {
+	for _, cmd := range parent.Commands() {
+		if cmd.Long != "" {
+			cmd.Long = cmd.Short + ".\n\n" + cmd.Long
+		}
+		addSummaries(cmd)
+	}
 }
 
 // Main runs a command line, which starts with the program's name, and returns its exit status.

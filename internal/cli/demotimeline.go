@@ -16,7 +16,7 @@ func scavengerDemoCommand() *cobra.Command {
 	return timelineDemo(demo.PerformScavenger, "a is marked as a scavenger",
 		"Even unmarked flows share a FIFO queue unevenly.\n"+
 			"At SC2001, the marked host fell from about 275 Mb/s to about 100.",
-		&cobra.Command{Use: "scavenger", Short: "See one of three senders yield once it is marked, as at SC2001"})
+		&cobra.Command{Use: "scavenger", Short: "See one of three senders yield once it is marked"})
 }
 
 func wanDemoCommand() *cobra.Command {

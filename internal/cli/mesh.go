@@ -73,7 +73,7 @@ func describeMesh(p *page, mesh core.Mesh) {
 		p.text("Every host has a path to every other, so no new cable would shorten a route.")
 		return
 	}
-	p.text("A new cable from %s to %s would shorten the most routes%s: between %d of the %d pairs of hosts.",
+	p.text("A new cable from %s to %s would help most%s. It would shorten the route for %d of the %d pairs of hosts.",
 		cable.From, cable.To, yesOr(cable.Exact, "", ", of those that were tried"), cable.Shortened, cable.Pairs)
 }
 

@@ -55,6 +55,7 @@ func serveCommand() *cobra.Command {
 		"the longest that a test may run")
 	flags.Var(&limits.Rate, "max-rate",
 		"the highest rate of one test; TCP is slowed to it, and tests that ask for more are refused")
+	flags.Lookup("max-rate").DefValue = "no limit"
 	flags.Uint16Var(&f.reflectPort, "reflect", 0,
 		"also answer routers and other senders of STAMP or TWAMP-Light, on this UDP `port`")
 	flags.Lookup("reflect").NoOptDefVal = strconv.Itoa(stamp.Port)

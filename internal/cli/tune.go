@@ -51,6 +51,7 @@ func tuneCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.Var(&f.Rate, "rate", "the rate that one stream should reach, such as 10gbit")
+	flags.Lookup("rate").DefValue = ""
 	flags.Var(durationFlag(&f.RoundTrip), "rtt", "the round-trip time, such as 20ms")
 	flags.BoolVar(&f.Apply, "apply", false, "save the old values, then make the changes")
 	flags.BoolVar(&f.Persist, "persist", false, "write the changes to a file that is read at boot")

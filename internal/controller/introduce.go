@@ -9,7 +9,7 @@ import (
 )
 
 // introduce says where other controllers' users can find this one. It is the leader's value in etcd's election,
-// which standbys of all releases show as it is.
+// which standbys show as it is.
 func (a *APIConfig) introduce(hostname string) string {
 	if a.URL != "" {
 		return "at " + a.URL

@@ -42,7 +42,7 @@ const (
 	PortSlower  Code = "port_slower"
 	PortUnpaced Code = "port_unpaced"
 	ARPFlux     Code = "arp_flux"
-	NoSpareCard Code = "no_spare_card"
+	NoSpareNIC  Code = "no_spare_nic"
 	NoPeer      Code = "no_peer"
 	WrongKey    Code = "wrong_key"
 )
@@ -200,7 +200,7 @@ var catalog = map[Code]texts{
 		"check the cable, and that the port at its other end is up; `ethtool {interface}` shows the link"},
 	PortMTU: {
 		"the port {interface} is not used: {detail}",
-		"set the ports at both ends to the primary's MTU; here, run `ip link set {interface} mtu N`"},
+		"set the ports at both ends to the primary's MTU with `ip link set`"},
 	TunnelMTU: {
 		"the tunnel {interface} is not used, because it would fragment full-size packets: {detail}",
 		"raise the MTU of every link that the tunnel runs over; " +
@@ -216,8 +216,8 @@ var catalog = map[Code]texts{
 	ARPFlux: {
 		"the port {interface} is on the primary's LAN and answers ARP for it, " +
 			"so peers send to the port in place of the primary",
-		"run `sysctl -w net.ipv4.conf.{interface}.arp_ignore=1`, or give the ports a VLAN of their own on the switch"},
-	NoSpareCard: {
+		"run `sysctl -w net/ipv4/conf/{interface}/arp_ignore=1`, or give the ports a VLAN of their own on the switch"},
+	NoSpareNIC: {
 		"--port auto found no spare NIC",
 		"add a NIC, or free one: it must have no address or route, and be in no bond or bridge; " +
 			"while the agent runs, `lightpath status` says why it skipped each"},
@@ -269,17 +269,17 @@ var catalog = map[Code]texts{
 			"only then set --routed"},
 	RoutedOverPort: {
 		"a route already sends {detail} out of the port {interface}, so Lightpath leaves that traffic alone",
-		"to let Lightpath steer it, remove the route that `ip route get {detail}` shows"},
+		"nothing needs to change; remove that route only if {detail} can also be reached over the LAN"},
 	StripeStopped: {
 		"connections to {peer} are not striped: {detail}",
 		"compare the links' errors with `ip -s link`; if the links always differ in delay or loss, use --mode balance"},
 	NameConflict: {
 		"more than one host is named {peer}, so transfers to them may stay on the primary",
-		"give each host its own name, with --name or `hostnamectl set-hostname`"},
+		"give each agent its own --name"},
 	AddressConflict: {
 		"{detail} is claimed by {peer}, so flows to it move only if their MAC address shows which host is meant",
 		"if that is a mistake, remove it from `ip address` or --advertise on all hosts but one; " +
-			"if not, use --primary to name only the other interfaces"},
+			"if it is intended, set --primary to the interfaces that lack that address"},
 	VersionMismatch: {
 		"{peer} on {interface} runs a release that this agent cannot talk to, so their transfers stay on the primary",
 		"upgrade Lightpath on {detail}, and restart its agent"},
@@ -298,14 +298,14 @@ var catalog = map[Code]texts{
 		"read that agent's log; it needs the same key file as the controller, and a release that the controller can talk to"},
 	HostAbsent: {
 		"the host {peer} is in the config but has no agent connected",
-		"start it there: `lightpath agent --controller HOST:PORT --name {peer} ...`"},
+		"start its agent, and check that it has --controller and the name {peer}"},
 	UnknownPort: {
 		"the config names {peer}/{interface}, but that agent has no such port",
 		"correct the switch's `ports`, or start the agent with `--port {interface}`"},
 	SwitchUnreachable: {
 		"the switch {peer} is out of reach: {detail}",
-		"check its address and login in the config; " +
-			"`lightpath controller check --trace --config FILE` shows what it answers"},
+		"check its address and login in the config; `lightpath controller check --trace --config FILE` shows " +
+			"what it answers, but cannot share a serial line or `listen` with a running controller"},
 	CircuitRefused: {
 		"the switch did not make the circuit between {peer}: {detail}",
 		"run `lightpath controller check --config FILE`, which compares the config's `ports` with the switch"},

@@ -54,7 +54,7 @@ func (c *Core) explain(e *placement.Elephant) string {
 	case placement.NoPath:
 		return c.explainNoPath(e)
 	case placement.SourceRefused:
-		return e.Peer.Name + " does not accept moved traffic from this source address; `lightpath status` there says why"
+		return e.Peer.Name + " does not accept it: it routes this source over a port, or gets the flow from another host"
 	case placement.Unconfirmed:
 		if e.Flow.IsService() && e.Rate == 0 {
 			return "idle; its next connection will be checked before it moves"

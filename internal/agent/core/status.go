@@ -22,7 +22,7 @@ type Status struct {
 	Primaries []fabric.Primary `json:"primaries"`
 	Ports     []PortStatus     `json:"ports"`
 	// Skipped are the NICs that `--port auto` has not taken.
-	Skipped   []host.Skipped   `json:"cards_not_taken,omitempty"`
+	Skipped   []host.Skipped   `json:"nics_not_taken,omitempty"`
 	Guests    []GuestStatus    `json:"guests"`
 	Peers     []PeerStatus     `json:"peers"`
 	Paths     []PathStatus     `json:"paths"`

@@ -165,7 +165,8 @@ func (c *Core) unfit(path peer.Path) (problem health.Code, detail string) {
 			switch c.elephants.Unfit(path.MTU, path.Speed(), ours, theirs) {
 			case placement.PortMTU:
 				problem = health.PortMTU
-				detail = fmt.Sprintf("the path to %s has an MTU of %d, less than the primary's", far.Name, path.MTU)
+				detail = fmt.Sprintf("the path to %s has an MTU of %d, less than the primary's %d",
+					far.Name, path.MTU, min(ours.MTU, theirs.MTU))
 			case placement.PortSlower:
 				problem = health.PortSlower
 				detail = fmt.Sprintf("the path to %s runs at %v, slower than the primary", far.Name, path.Speed())

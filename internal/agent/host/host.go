@@ -29,7 +29,7 @@ type Choices struct {
 	Speeds    map[string]fabric.Rate
 	// Advertised are the networks that this host forwards for. They belong to the first primary.
 	Advertised []netip.Prefix
-	// BypassFilters lets traffic move past any policy but encryption.
+	// BypassFilters lets traffic move past any policy but MACsec and offloaded IPsec.
 	BypassFilters bool
 	// Observe says that nothing is to be changed.
 	Observe bool

@@ -43,7 +43,7 @@ func Survey(choices Choices) (Host, Interfaces, error) {
 	for i, port := range host.Ports {
 		host.Ports[i].Found = !slices.Contains(named, port.Name)
 	}
-	host.warnIf(len(named) > 0 && len(host.Ports) == 0, health.NoSpareCard, health.About{})
+	host.warnIf(len(named) > 0 && len(host.Ports) == 0, health.NoSpareNIC, health.About{})
 	err = host.findPolicies(all, qdiscs, choices.BypassFilters)
 	if err != nil {
 		return Host{}, nil, err

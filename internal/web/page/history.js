@@ -150,7 +150,8 @@ function lists(state, past) {
     card(
       "The largest transfers",
       transfers,
-      hidden > 0 && h("p", { class: "quiet" }, prose(`And ${hidden} more. \`lightpath history --transfers\` lists them.`)),
+      hidden > 0 &&
+        h("p", { class: "quiet" }, prose(`And ${hidden} more. \`lightpath history --transfers ${past.transfer_count}\` lists all.`)),
     ),
     card("Faults of this host's cables", faults),
   ];
