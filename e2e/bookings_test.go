@@ -94,7 +94,7 @@ func TestABookingComesIsExtendedAndGoes(t *testing.T) {
 	b.circuit(lab.Controller, "add a z").wantRefusal(t, 1, `"z"`)
 	b.circuit(lab.Controller, "add a b --for 10").wantRefusal(t, 2, "with a unit")
 	b.fault("silent", "c")
-	b.circuit(lab.Controller, "add a c --for 1m --wait --timeout 1s").wantRefusal(t, 1, "booking 3 stands")
+	b.circuit(lab.Controller, "add a c --for 1m --wait --timeout 1s").wantRefusal(t, 1, "booking 3 is stored")
 }
 
 func TestATopologyIsAppliedWholeOrNotAtAll(t *testing.T) {

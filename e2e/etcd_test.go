@@ -407,3 +407,21 @@ func TestRecordsThatEtcdHasLostAreNotReplacedByOlderOnes(t *testing.T) {
 	must(t, os.Remove(c.dir+"/state/etcd-used"))
 	c.awaitPrinted("circuit list", "stale")
 }
+
+func TestAStandbyThatCameBeforeTheFirstRecordsNoticesTheirLoss(t *testing.T) {
+	t.Parallel()
+	url := startEtcd(t)
+	lead := awaitLead(t, etcdAt(url), func(string) {})
+	c := newLoneController(t, t.TempDir())
+	stop := c.start("prefix: /test, endpoints: " + url)
+	defer stop()
+	c.awaitPrinted("status", "standing by")
+	must(t, lead.Seed(bounded(t), bookings(1, 1, "")))
+	must(t, lab.Await(bounded(t), func() error {
+		_, err := os.Stat(c.dir + "/state/etcd-used")
+		return err
+	}))
+	_, err := etcdClient(t, url).Delete(bounded(t), "/test/", clientv3.WithPrefix())
+	must(t, err)
+	c.awaitPrinted("doctor", "etcd has lost this fabric's pins and bookings")
+}

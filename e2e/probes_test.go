@@ -76,7 +76,7 @@ func TestControllersAreReadyWhileOneLeads(t *testing.T) {
 
 	b.fault("kill", lab.Etcd)
 	for _, node := range b.Controllers() {
-		b.awaitOutput(node, probe(node, "/readyz"), "(?s)no controller leads.*503")
+		b.awaitOutput(node, probe(node, "/readyz"), "(?s)this controller knows of no leader.*503")
 		b.wantOutput(node, probe(node, "/healthz"), passes)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"lightpath/internal/controller/outbox"
@@ -88,13 +89,15 @@ func (c *controller) tellOfLeader(what, reason string) {
 
 // standBy returns when this controller has been elected and has the records, or with nil when the context ends.
 func (c *controller) standBy(ctx context.Context) (*store.Lead, []record.Record) {
+	var noting sync.WaitGroup
+	defer noting.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	standing := c.role.Load().ctx
 	follow := func(other string) {
 		c.role.Store(&role{ctx: standing, other: other})
 		c.hadPeer.Store(true)
-		if c.etcd.HasRecords(ctx) {
-			c.noteEtcdUsed()
-		}
+		noting.Go(func() { c.awaitEtcdUsed(ctx) })
 		c.tellOfLeader("is "+other, "it holds the lease")
 	}
 	hostname, _ := os.Hostname()

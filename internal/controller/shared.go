@@ -9,6 +9,7 @@ import (
 
 	"lightpath/internal/controller/record"
 	"lightpath/internal/controller/store"
+	"lightpath/internal/daemon"
 )
 
 // usedFile, in the state directory, holds the prefix under which this controller has seen records in etcd.
@@ -46,6 +47,16 @@ func (c *controller) loadShared(ctx context.Context, lead *store.Lead) ([]record
 	c.log.Info("etcd had no records yet; those of controller.db were copied", "records", len(records))
 	// Another controller may have begun the same, and been cut short.
 	return lead.Load(ctx)
+}
+
+// awaitEtcdUsed is for a standby, whose leader may have yet to store its first records.
+func (c *controller) awaitEtcdUsed(ctx context.Context) {
+	for ; ctx.Err() == nil; daemon.Sleep(ctx, retryTime) {
+		if c.etcd.HasRecords(ctx) {
+			c.noteEtcdUsed()
+			return
+		}
+	}
 }
 
 // noteEtcdUsed is for when etcd is known to have records.
