@@ -9,6 +9,8 @@ STOCK_KERNEL := .tools/stock-kernel
 IMAGE := dist/lightpath-image.tar
 # The upgrade that is tested starts from this commit.
 RELEASE := 04273ec
+# A source archive or a shallow clone lacks it.
+HAS_RELEASE := $(shell git rev-parse --quiet --verify '$(RELEASE)^{commit}' 2>/dev/null)
 RELEASE_PACKAGE := .tools/lightpath-$(RELEASE).deb
 ARCHS := amd64 arm64
 # SEED=0 gives the property tests new inputs on each run.
@@ -60,8 +62,10 @@ race: prerequisites image
 
 # Emulation is too slow for the race detector. RUN names some of the tests.
 debian: ARCHS := amd64
-debian: prerequisites $(STOCK_KERNEL) $(RELEASE_PACKAGE) package
-	go test -vet=off -count=1 -parallel 1 -timeout 60m -run '^TestDebian$(RUN)' -exec '$(AS_ROOT) $(PACKAGES)' ./e2e
+debian: prerequisites $(STOCK_KERNEL) $(if $(HAS_RELEASE),$(RELEASE_PACKAGE)) package
+	$(if $(HAS_RELEASE),,@echo "SKIPPING TestDebianUnits: this checkout lacks the release, $(RELEASE); clone it with its history")
+	go test -vet=off -count=1 -parallel 1 -timeout 60m -run '^TestDebian$(RUN)' $(if $(HAS_RELEASE),,-skip Units) \
+		-exec '$(AS_ROOT) $(PACKAGES)' ./e2e
 
 lint: prerequisites $(LINTER) $(WEB_TOOLS)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
