@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"lightpath/internal/controller/api"
@@ -15,6 +18,7 @@ import (
 
 const (
 	longestWait     = "Longest wait for a booking, s"
+	etcdOutage      = "For a write to etcd itself, s"
 	bookingsRefused = "Bookings refused"
 	changesOfLeader = "Changes of controller"
 
@@ -77,6 +81,9 @@ func (b *bench) bookThrough(f memberFault, record func(column string, value floa
 	mending := time.AfterFunc(silenceTime, func() { mended <- l.Mend() })
 	defer mending.Stop()
 
+	direct := make(chan time.Duration, 1)
+	go func() { direct <- b.writeDirectly(l, victim, struck) }()
+
 	var confirmed []int
 	var longest time.Duration
 	refused := 0
@@ -106,10 +113,33 @@ func (b *bench) bookThrough(f memberFault, record func(column string, value floa
 		return slices.ContainsFunc(after.Bookings, func(kept calendar.BookingStatus) bool { return kept.ID == id })
 	})
 	record(longestWait, longest.Seconds())
+	record(etcdOutage, (<-direct).Seconds())
 	record(bookingsRefused, float64(refused))
 	record(bookingsLost, float64(len(lost)))
 	record(changesOfLeader, float64(min(1, after.Term-before.Term)))
 	return nil
+}
+
+// writeDirectly returns the longest time in which a member that is spared took no write.
+func (b *bench) writeDirectly(l *lab.Lab, victim string, struck time.Time) (longest time.Duration) {
+	spared := slices.DeleteFunc(slices.Clone(l.EtcdMembers()), func(member string) bool { return member == victim })
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		return l.Dial(ctx, lab.Controller, network, address)
+	}
+	client := http.Client{Transport: &http.Transport{DialContext: dial}, Timeout: 250 * time.Millisecond}
+	defer client.CloseIdleConnections()
+	for last := struck; time.Since(struck) < bookingTime; b.sleep(bookingInterval) {
+		reply, err := client.Post(l.EtcdURL(spared[0])+"/v3/kv/put", "", strings.NewReader(`{"key": "YQ=="}`))
+		longest = max(longest, time.Since(last))
+		if err != nil {
+			continue
+		}
+		if reply.StatusCode == http.StatusOK {
+			last = time.Now()
+		}
+		_ = reply.Body.Close()
+	}
+	return longest
 }
 
 // labWithVictim builds labs until the member that controllers ask first is the kind that the fault is for.
