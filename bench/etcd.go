@@ -88,7 +88,7 @@ func (b *bench) bookThrough(f memberFault, record func(column string, value floa
 	var longest time.Duration
 	refused := 0
 	last := struck
-	for slot := 0; time.Since(struck) < bookingTime; slot++ {
+	for slot := 0; goesOn(struck, last); slot++ {
 		id, err := b.book(l, node, slot)
 		longest = max(longest, time.Since(last))
 		if err == nil {
@@ -120,6 +120,11 @@ func (b *bench) bookThrough(f memberFault, record func(column string, value floa
 	return nil
 }
 
+// goesOn lets a run end only with a success, so that its last wait is measured whole.
+func goesOn(struck, lastSuccess time.Time) bool {
+	return lastSuccess.Sub(struck) < bookingTime && time.Since(lastSuccess) < time.Minute
+}
+
 // writeDirectly returns the longest time in which a member that is spared took no write.
 func (b *bench) writeDirectly(l *lab.Lab, victim string, struck time.Time) (longest time.Duration) {
 	spared := slices.DeleteFunc(slices.Clone(l.EtcdMembers()), func(member string) bool { return member == victim })
@@ -128,7 +133,7 @@ func (b *bench) writeDirectly(l *lab.Lab, victim string, struck time.Time) (long
 	}
 	client := http.Client{Transport: &http.Transport{DialContext: dial}, Timeout: 250 * time.Millisecond}
 	defer client.CloseIdleConnections()
-	for last := struck; time.Since(struck) < bookingTime; b.sleep(bookingInterval) {
+	for last := struck; goesOn(struck, last); b.sleep(bookingInterval) {
 		reply, err := client.Post(l.EtcdURL(spared[0])+"/v3/kv/put", "", strings.NewReader(`{"key": "YQ=="}`))
 		longest = max(longest, time.Since(last))
 		if err != nil {
