@@ -24,9 +24,10 @@ func verdicts(b *bench) error {
 			if err != nil {
 				return fmt.Errorf("%v: %w", c, err)
 			}
-			counts.count("`"+string(c.Truth)+"`", "`"+string(limit.Cause)+"`")
+			truth := c.TruthAt(limit.Rate)
+			counts.count("`"+string(truth)+"`", "`"+string(limit.Cause)+"`")
 			all++
-			if limit.Cause == c.Truth {
+			if limit.Cause == truth {
 				right++
 				continue
 			}

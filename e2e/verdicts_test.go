@@ -45,7 +45,8 @@ func TestEachCauseGetsItsVerdict(t *testing.T) {
 				unfilled := c.Truth == diagnose.Link && c.Congestion == "cubic" && limit.Cause == diagnose.Loss &&
 					float64(limit.Rate) < 0.96*payloadShare*float64(c.Link.Rate)
 				switch {
-				case limit.Cause == c.Truth && limit.SetBy == c.SetBy && limit.Evidence != "" && limit.Remedy != "":
+				case limit.Cause == c.TruthAt(limit.Rate) && limit.SetBy == c.SetBy &&
+					limit.Evidence != "" && limit.Remedy != "":
 				case limit.Cause == diagnose.Unknown || unfilled || (spare < 0.5 && c.Truth != diagnose.CPU):
 					without.Add(1)
 					t.Logf("%v, with %.1f cores idle: got %+v", c, spare, limit)

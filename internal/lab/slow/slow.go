@@ -44,6 +44,14 @@ func (c Case) String() string {
 		c.Name, c.Congestion, c.Link.Rate, c.Link.Delay, c.Hidden, c.Program, c.Asked, c.Flags)
 }
 
+// TruthAt is the cause of a run that reached some rate. Reordering slows BBR down in some runs, and not in others.
+func (c Case) TruthAt(rate fabric.Rate) diagnose.Cause {
+	if c.Link.Reorder > 0 && rate > 0 && rate < c.Link.Rate/2 {
+		return diagnose.Reordering
+	}
+	return c.Truth
+}
+
 // Finding is a verdict, with the rate that it is about.
 type Finding struct {
 	diagnose.Limit
@@ -126,7 +134,7 @@ func Cases(random *rand.Rand, congestion string) []Case {
 	}
 	small := func() fabric.Size { return pick(random, 128*fabric.KiB, 192*fabric.KiB, 256*fabric.KiB) }
 	either := func() *Program { return pick(random, nil, &Program{}) }
-	// BBR does not slow down for a little loss or reordering, and so fills the link.
+	// BBR does not slow down for a little loss, and so fills the link. For reordering, see TruthAt.
 	unlessBBR := func(cause diagnose.Cause) diagnose.Cause {
 		if congestion == "bbr" {
 			return diagnose.Link

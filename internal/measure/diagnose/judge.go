@@ -90,7 +90,7 @@ const (
 	linkRemedy       = "the hosts need no tuning; to go faster, use a faster link or add a second one"
 	readerRemedy     = "check the receiving program, and its disk and CPU; larger buffers will not help"
 	lossRemedy       = "find the hop that drops packets with `lightpath measure path HOST`"
-	reorderingRemedy = "look for per-packet load balancing, such as a round-robin bond, or use BBR, which suffers less"
+	reorderingRemedy = "look for per-packet load balancing, such as a round-robin bond"
 )
 
 // FullLink gives the verdict for payload that fills a link of known speed. Much more than that took another link.
@@ -278,11 +278,18 @@ func idleSender(c Connection) (Limit, bool) {
 
 func reordering(c Connection) (Limit, bool) {
 	s := c.Sender
-	limit := Reordering.Because(reorderingRemedy,
+	limit := Reordering.Because(s.reorderingRemedy(),
 		"%d of %d retransmits were spurious, and %d packets arrived out of order", s.Spurious, s.Retransmits, s.Reordered)
 	manySpurious := 2*s.Spurious > s.Retransmits || (s.oftenReordered() && 8*s.Spurious > s.Retransmits)
 	slowsDown := !s.ignoresLoss() || 10*s.Retransmits > s.Packets
 	return limit, s.Retransmits >= 3 && s.reordered() && manySpurious && slowsDown
+}
+
+func (s *Sender) reorderingRemedy() string {
+	if s.ignoresLoss() {
+		return reorderingRemedy
+	}
+	return reorderingRemedy + ", or use BBR, which suffers less"
 }
 
 // ignoresLoss is true of the algorithms that follow the delivery rate.
@@ -312,6 +319,16 @@ func (s *Sender) levelsOff() bool {
 	return s.Unsteadiness < 0.05 && s.Retransmits*1000 < s.Packets && s.PeakQueueing > 0.02*s.RoundTrip
 }
 
+// reorderingHidesLink says that the signs of a full link may be false. To CUBIC, reordering looks like a queue.
+// BBR can settle under it at a steady rate far below the link's.
+func (c Connection) reorderingHidesLink() bool {
+	s := c.Sender
+	if s.ignoresLoss() {
+		return 50*s.Reordered > s.Packets
+	}
+	return c.standingQueue() && s.reordered()
+}
+
 func bottleneck(c Connection) (Limit, bool) {
 	s := c.Sender
 	switch {
@@ -319,8 +336,8 @@ func bottleneck(c Connection) (Limit, bool) {
 		return Unknown.Because("measure for longer", "the rate was still rising"), true
 	case s.Empty > 0.2:
 		return Limit{}, false
-	case c.standingQueue() && s.reordered() && !s.ignoresLoss():
-		return Unknown.Because(reorderingRemedy,
+	case c.reorderingHidesLink():
+		return Unknown.Because(s.reorderingRemedy(),
 			"%d of %d packets arrived out of order, which hides whether a link is full", s.Reordered, s.Packets), true
 	case c.standingQueue() && !s.reordered():
 		return Link.Because(linkRemedy,

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -92,6 +93,11 @@ func TestLookAlikes(t *testing.T) {
 			s.Spurious = 1
 			s.Reordered = 927
 		}, Unknown},
+		"BBR settles at a low rate under reordering": {func(s *Sender) {
+			s.Packets = 1094
+			s.Retransmits = 14
+			s.Reordered = 68
+		}, Unknown},
 		"too short": {func(s *Sender) { s.Seconds = 0.1 }, Unknown},
 	} {
 		s := &Sender{
@@ -168,6 +174,16 @@ func TestAWindowThatRegrowsIsHeldByLossOnlyWhileTheLinkHasRoom(t *testing.T) {
 		got := Judge(Connection{Sender: sender, Total: sender.Rate})
 		if got.Cause != want {
 			t.Errorf("on a path that holds %d packets: %+v", packetsThatFit, got)
+		}
+	}
+}
+
+func TestBBRIsSuggestedOnlyToASenderWithoutIt(t *testing.T) {
+	for congestion, want := range map[string]bool{"cubic": true, "bbr": false} {
+		sender := &Sender{Congestion: congestion, Packets: 3000, Retransmits: 399, Spurious: 169, Reordered: 433}
+		limit, found := reordering(Connection{Sender: sender})
+		if !found || strings.Contains(limit.Remedy, "BBR") != want {
+			t.Errorf("%s gets %+v", congestion, limit)
 		}
 	}
 }
