@@ -12,10 +12,12 @@ import (
 	"lightpath/internal/daemon"
 )
 
-// usedFile, in the state directory, holds the prefix under which this controller has seen records in etcd.
-const usedFile = "etcd-used"
-
 var errRecordsLost = errors.New("etcd has lost this fabric's pins and bookings")
+
+// usedMark is the file that says under which prefix this controller has seen records in etcd.
+func (c *controller) usedMark() (path, text string) {
+	return filepath.Join(c.config.StateDir, "etcd-used"), c.config.Etcd.shared.Prefix + "\n"
+}
 
 // loadShared has the first leader under a prefix bring along what it had recorded alone.
 func (c *controller) loadShared(ctx context.Context, lead *store.Lead) ([]record.Record, error) {
@@ -24,9 +26,9 @@ func (c *controller) loadShared(ctx context.Context, lead *store.Lead) ([]record
 		return records, err
 	}
 	// By now controller.db is out of date, and would bring back pins that were removed long ago.
-	path := filepath.Join(c.config.StateDir, usedFile)
+	path, text := c.usedMark()
 	used, err := os.ReadFile(path)
-	if err == nil && string(used) == c.config.Etcd.shared.Prefix+"\n" {
+	if err == nil && string(used) == text {
 		const remedy = "restore its snapshot, or remove %s to start from the older records in controller.db"
 		return nil, fmt.Errorf("%w; "+remedy, errRecordsLost, path)
 	}
@@ -61,8 +63,8 @@ func (c *controller) awaitEtcdUsed(ctx context.Context) {
 
 // noteEtcdUsed is for when etcd is known to have records.
 func (c *controller) noteEtcdUsed() {
-	path := filepath.Join(c.config.StateDir, usedFile)
-	err := os.WriteFile(path, []byte(c.config.Etcd.shared.Prefix+"\n"), 0o600)
+	path, text := c.usedMark()
+	err := os.WriteFile(path, []byte(text), 0o600)
 	if err != nil {
 		c.log.Warn("a loss of etcd's data would not be noticed; check the space in state_dir", "error", err)
 	}

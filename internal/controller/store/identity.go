@@ -49,17 +49,18 @@ func (m *member) knownIdentity() string {
 
 // isApart says that another cluster has at least as many of the endpoints as this member's has.
 func (c *Cluster) isApart(m *member) bool {
-	counts := map[string]int{}
-	var own string
+	own := m.knownIdentity()
+	if own == "" {
+		return false
+	}
+	counts := map[string]int{own: 1}
 	for _, other := range c.members {
-		identity := other.knownIdentity()
-		counts[identity]++
-		if other == m {
-			own = identity
+		if other != m {
+			counts[other.knownIdentity()]++
 		}
 	}
 	for identity, count := range counts {
-		if own != "" && identity != "" && identity != own && count >= counts[own] {
+		if identity != "" && identity != own && count >= counts[own] {
 			return true
 		}
 	}
