@@ -92,7 +92,7 @@ func (b *bench) timeBadCable(table *Table, c cableCase, outage time.Duration) er
 
 	b.sleep(outage)
 	mended := time.Now()
-	err = cmp.Or(l.Mend(), b.awaitMarkOnB(l, ""))
+	err = cmp.Or(l.Repair(), b.awaitMarkOnB(l, ""))
 	table.add(c.name, "cleared, s", time.Since(mended).Seconds())
 	return err
 }

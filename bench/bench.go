@@ -15,7 +15,7 @@ import (
 	"lightpath/internal/lab"
 )
 
-const patience = time.Minute
+const waitTimeout = time.Minute
 
 // bench is one run: its settings, the result of the current suite, and that suite's labs.
 type bench struct {
@@ -80,7 +80,7 @@ func (b *bench) closeLabs() (err error) {
 func (b *bench) sleep(duration time.Duration) { daemon.Sleep(b.ctx, duration) }
 
 func (b *bench) await(condition func() error) error {
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, waitTimeout)
 	defer cancel()
 	return lab.Await(ctx, condition)
 }

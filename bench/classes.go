@@ -96,7 +96,7 @@ func classes(b *bench) error {
 			t.add(gap, congestion, milliseconds(background.LongestGap()))
 			err = foreground.Finish()
 			ended := time.Now()
-			for rate := fabric.Rate(0); rate < full*9/10 && time.Since(ended) < patience && b.ctx.Err() == nil; {
+			for rate := fabric.Rate(0); rate < full*9/10 && time.Since(ended) < waitTimeout && b.ctx.Err() == nil; {
 				rate = lab.Rates(b.ctx, 50*time.Millisecond, background)[0]
 			}
 			t.add(back, congestion, milliseconds(time.Since(ended)))

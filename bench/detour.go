@@ -100,7 +100,7 @@ func (b *bench) goRound(c cluster, fault ringFault) (pause, took time.Duration, 
 	if err != nil {
 		return 0, 0, err
 	}
-	defer func() { err = errors.Join(err, c.Mend(), finish()) }()
+	defer func() { err = errors.Join(err, c.Repair(), finish()) }()
 	b.sleep(500 * time.Millisecond)
 	relay, other, err := b.findRelay(c)
 	if err != nil {
@@ -161,7 +161,7 @@ func (b *bench) untilCarried(c cluster, neighbour string, event func() error) (t
 	started := time.Now()
 	go func() { done <- event() }()
 	defer func() { err = cmp.Or(<-done, err) }()
-	for time.Since(started) < patience && b.ctx.Err() == nil {
+	for time.Since(started) < waitTimeout && b.ctx.Err() == nil {
 		now, err := c.receivedFrom(neighbour)
 		if err != nil || now-before >= carried {
 			return time.Since(started), err
@@ -188,5 +188,5 @@ func (b *bench) plugIn(c cluster) (took time.Duration, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return b.untilCarried(c, "b", c.Mend)
+	return b.untilCarried(c, "b", c.Repair)
 }

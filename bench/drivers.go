@@ -105,7 +105,7 @@ func (b *bench) timeSetUps(l *lab.Lab, r *rig.Rig, record func(column string, va
 		return err
 	}
 
-	ctx, cancel := context.WithTimeout(b.ctx, 5*patience)
+	ctx, cancel := context.WithTimeout(b.ctx, 5*waitTimeout)
 	defer cancel()
 	sender, senderErr := scriptAgent(ctx, l, "a")
 	receiver, receiverErr := scriptAgent(ctx, l, "b")

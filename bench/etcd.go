@@ -78,7 +78,7 @@ func (b *bench) bookThrough(f memberFault, record func(column string, value floa
 
 	// The member's return is a trial too.
 	mended := make(chan error, 1)
-	mending := time.AfterFunc(silenceTime, func() { mended <- l.Mend() })
+	mending := time.AfterFunc(silenceTime, func() { mended <- l.Repair() })
 	defer mending.Stop()
 
 	direct := make(chan time.Duration, 1)

@@ -68,7 +68,7 @@ func silentCut(b *bench) error {
 			err = cmp.Or(err, l.Fault(b.ctx, "silent", "a"))
 			b.sleep(faultTime)
 			gaps.add(row, contender, milliseconds(transfer.LongestGap()))
-			err = cmp.Or(err, l.Mend(), transfer.Finish(), b.closeLabs())
+			err = cmp.Or(err, l.Repair(), transfer.Finish(), b.closeLabs())
 			if err != nil {
 				return fmt.Errorf("%s: %w", contender, err)
 			}
@@ -146,7 +146,7 @@ func (b *bench) strike(l *lab.Lab, transfer *lab.Transfer, fault string) (time.D
 		return 0, err
 	}
 	b.sleep(faultTime)
-	err = cmp.Or(l.Mend(), b.awaitMoved(l))
+	err = cmp.Or(l.Repair(), b.awaitMoved(l))
 	return transfer.LongestGap(), err
 }
 

@@ -28,7 +28,7 @@ var suites = []suite{
 	{"turns", "transfers to two peers in turn, through one port", turns},
 	{"links", "one peer over two links, beside the LAN alone, a static route and MPTCP", links},
 	{"objects", "short transfers, a connection each, beside the LAN alone and a static route", objects},
-	{"herd", "many modest flows to one peer, and pings beside them", herd},
+	{"aggregate", "many modest flows to one peer, and pings beside them", aggregate},
 	{"processor", "links so fast that the processor is the limit, beside a static route", processor},
 	{"witnesses", "rsync of a tree and HTTP objects, beside the LAN alone and a static route", witnesses},
 	{"nfs", "NFS with nconnect under Debian's kernel, beside the LAN alone and a static route", nfs},

@@ -60,7 +60,7 @@ func (b *bench) timeMark(table *Table, name, fault string, loaded bool, wait tim
 	table.add(name, "marked", time.Since(broken).Seconds())
 	b.sleep(wait)
 	mended := time.Now()
-	err = cmp.Or(l.Mend(), b.awaitMarks(l))
+	err = cmp.Or(l.Repair(), b.awaitMarks(l))
 	table.add(name, "cleared", time.Since(mended).Seconds())
 	return err
 }

@@ -34,7 +34,7 @@ func (b *bench) timePage(hosts int) (took []float64, _ error) {
 	}
 	var running sync.WaitGroup
 	defer running.Wait()
-	ctx, cancel := context.WithTimeout(b.ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(b.ctx, 2*waitTimeout)
 	defer cancel()
 	r := rig.New(l)
 	defer r.Close()

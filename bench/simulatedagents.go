@@ -186,7 +186,7 @@ func (s *simulatedAgents) agree() (time.Duration, error) {
 	for {
 		disagreement := s.check()
 		took := s.now.Sub(started)
-		if disagreement == nil || took > patience {
+		if disagreement == nil || took > waitTimeout {
 			return took, disagreement
 		}
 		err := s.idle(10 * time.Millisecond)

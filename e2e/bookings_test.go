@@ -38,7 +38,7 @@ func (b *testbed) controllerStatus() api.Status {
 func (b *testbed) editConfig(old, replacement string) {
 	b.t.Helper()
 	text, err := os.ReadFile(b.Path("controller.yaml"))
-	must(b.t, complaint(err != nil || !strings.Contains(string(text), old), "the config lacks %q", old))
+	must(b.t, errorIf(err != nil || !strings.Contains(string(text), old), "the config lacks %q", old))
 	b.write("controller.yaml", strings.Replace(string(text), old, replacement, 1))
 }
 
@@ -133,12 +133,12 @@ func TestPostedDemandAndPortCountersHoldACircuitWithNoAgentAtOneEnd(t *testing.T
 	bulk := b.background("a", "iperf3", "-c", "192.0.2.3", "-t", "0")
 	b.await(func() error {
 		circuits := b.controllerStatus().Circuits
-		return complaint(len(circuits) == 0 || circuits[0].Rate < 20*fabric.Mbit, "the traffic is not seen: %+v", circuits)
+		return errorIf(len(circuits) == 0 || circuits[0].Rate < 20*fabric.Mbit, "the traffic is not seen: %+v", circuits)
 	})
 	b.curl("token", "DELETE", api.DemandRoute+"/job-7", "")
 	before := b.traffic("c", "eth1").ReceivedBytes
 	b.await(func() error {
-		return complaint(b.traffic("c", "eth1").ReceivedBytes < before+100<<20, "the circuit has gone")
+		return errorIf(b.traffic("c", "eth1").ReceivedBytes < before+100<<20, "the circuit has gone")
 	})
 	b.awaitHealthy(lab.Controller)
 	_ = bulk.Stop()
@@ -211,7 +211,7 @@ func TestTheAPIDescribesItselfStreamsEventsAndHasAReadOnlyToken(t *testing.T) {
 		data, isData := strings.CutPrefix(lines.Text(), "data: ")
 		if isData {
 			must(t, json.Unmarshal([]byte(data), &event))
-			must(t, complaint(event.Reason+event.Author == "", "%s has neither reason nor author", data))
+			must(t, errorIf(event.Reason+event.Author == "", "%s has neither reason nor author", data))
 			told = append(told, event.Kind+" "+event.What)
 		}
 	}
@@ -271,7 +271,7 @@ func TestABookingIsShortenedOnceAndAbsurdTimesAreRefused(t *testing.T) {
 	}
 	b.await(func() error {
 		changes := strings.Count(b.Log(lab.Controller), "booking 1 changed")
-		return complaint(changes != 3, "the log has %d changes, want 3", changes)
+		return errorIf(changes != 3, "the log has %d changes, want 3", changes)
 	})
 }
 
@@ -326,7 +326,7 @@ func TestAFullDiskRefusesBookingsAndDoctorSaysSoUntilThereIsRoom(t *testing.T) {
 	must(t, os.Remove(dir+"/filler"))
 	b.await(func() error {
 		result := b.try(lab.Controller, "lightpath", "doctor", "--state-dir", dir)
-		return complaint(!strings.Contains(result.stdout, "host_absent") ||
+		return errorIf(!strings.Contains(result.stdout, "host_absent") ||
 			strings.Contains(result.stdout, "store_failed"), "%v", result)
 	})
 	b.circuit(lab.Controller, book+dir).wantSuccess(t, "changed")

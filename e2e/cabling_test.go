@@ -76,7 +76,7 @@ func TestABadCableIsNamedUntilItIsRepaired(t *testing.T) {
 			// Without demand, only the controller's own circuit can show the repair.
 			finish()
 			b.awaitPrinted(lab.Controller, "circuit list", "it will show when the cable works again")
-			must(t, b.Mend())
+			must(t, b.Repair())
 			b.awaitHealthy(lab.Controller)
 		})
 	}

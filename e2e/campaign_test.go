@@ -181,7 +181,7 @@ func TestACampaignSeesWhatAnAgentMoves(t *testing.T) {
 	b.awaitOutput("b", "ss -Htn state established sport = 5201 | wc -l", `(?m)^2$`)
 	b.await(func() error {
 		got := b.round()["b throughput"]
-		return complaint(got.Status != history.Skipped || !strings.Contains(got.Reason, "another client"),
+		return errorIf(got.Status != history.Skipped || !strings.Contains(got.Reason, "another client"),
 			"with a busy server: %+v", got)
 	})
 }
@@ -234,7 +234,7 @@ func TestKillsLoseNoResultAndRestartsFireNoBacklog(t *testing.T) {
 	for range 5 {
 		process := b.startCampaign()
 		before := b.resultsLogged()
-		b.await(func() error { return complaint(b.resultsLogged() == before, "no result") })
+		b.await(func() error { return errorIf(b.resultsLogged() == before, "no result") })
 		time.Sleep(time.Duration(random.IntN(600)) * time.Millisecond)
 		process.Signal(syscall.SIGKILL)
 		_ = process.Wait()
@@ -252,7 +252,7 @@ func TestKillsLoseNoResultAndRestartsFireNoBacklog(t *testing.T) {
 	b.awaitOutput("b", "curl -s a:7403/metrics || true",
 		`lightpath_site_round_trip_seconds\{site="`+tested+`",test="latency"\}`)
 	b.await(func() error {
-		return complaint(strings.Count(readFile(t, b.Path("campaign.log")), "campaign started") < 6, "it has not started")
+		return errorIf(strings.Count(readFile(t, b.Path("campaign.log")), "campaign started") < 6, "it has not started")
 	})
 	b.campaign("run", "--once").wantRefusal(t, 1, "another process")
 	must(t, process.Stop())
@@ -309,10 +309,10 @@ func TestTheControllerRunsACampaignAndNamesStayText(t *testing.T) {
 	b.await(func() error {
 		reply := b.curl("read-token", "GET", "/api/v1/sites/history?site=c&results=1", "")
 		cut := strings.Contains(reply, `"more_results":true`) && strings.Count(reply, `"round":`) == 2
-		return complaint(!cut, "want one result of each test, and more, got %s", reply)
+		return errorIf(!cut, "want one result of each test, and more, got %s", reply)
 	})
 	whole := b.curl("read-token", "GET", "/api/v1/sites/history?site=c&results=500", "")
-	must(t, complaint(!strings.Contains(whole, `"more_results":false`), "got %s", whole))
+	must(t, errorIf(!strings.Contains(whole, `"more_results":false`), "got %s", whole))
 	rows, err := csv.NewReader(strings.NewReader(b.campaign("report", "--csv", "--site", hostile).stdout)).ReadAll()
 	if err != nil || rows[1][0] != "'"+hostile {
 		t.Errorf("got %q, %v", rows, err)

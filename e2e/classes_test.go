@@ -37,7 +37,7 @@ func (b *testbed) awaitMarked(wire *capture, port uint16, tos byte) {
 	b.t.Helper()
 	before := wire.count(marked(port, tos))
 	b.await(func() error {
-		return complaint(wire.count(marked(port, tos)) < before+20, "nothing arrives at port %d with %#x", port, tos)
+		return errorIf(wire.count(marked(port, tos)) < before+20, "nothing arrives at port %d with %#x", port, tos)
 	})
 }
 
@@ -90,7 +90,7 @@ func (b *testbed) awaitPart(least, most float64, transfers ...*lab.Transfer) {
 			sum += float64(rate)
 		}
 		part := float64(rates[0]) / sum
-		return complaint(!(part >= least && part <= most), "the rates are %v", rates)
+		return errorIf(!(part >= least && part <= most), "the rates are %v", rates)
 	})
 }
 
@@ -123,7 +123,7 @@ func TestClassesAreEnforcedAndReloaded(t *testing.T) {
 	b.awaitWarning("a", health.NotShaped)
 	b.awaitWarning("a", health.RuleHidden)
 	b.await(func() error {
-		return complaint(strings.Contains(b.sh("a", "tc qdisc"), "htb"), "the shaper is still there")
+		return errorIf(strings.Contains(b.sh("a", "tc qdisc"), "htb"), "the shaper is still there")
 	})
 	must(t, finish())
 }
@@ -142,7 +142,7 @@ func TestWhatAProgramMarksYieldsToo(t *testing.T) {
 			time.Sleep(time.Second)
 			got = normal.Received() - before
 		})
-		return complaint(float64(got) < 0.93*float64(sent[0]), "the normal flow has %d of %d bytes", got, sent[0])
+		return errorIf(float64(got) < 0.93*float64(sent[0]), "the normal flow has %d of %d bytes", got, sent[0])
 	})
 }
 
@@ -199,9 +199,9 @@ func TestAShaperThatACrashLeftLimitsNothing(t *testing.T) {
 	b.setRules("shape: true\nspeed: {eth0: 10mbit}")
 	transfer, _ := b.transfer(lab.Route{From: "a", To: "b"})
 	rate := func() fabric.Rate { return lab.Rates(bounded(t), time.Second, transfer)[0] }
-	b.await(func() error { return complaint(rate() > 10*fabric.Mbit, "nothing is shaped") })
+	b.await(func() error { return errorIf(rate() > 10*fabric.Mbit, "nothing is shaped") })
 	b.fault("kill", "a")
-	b.await(func() error { return complaint(rate() < 50*fabric.Mbit, "the shaper still limits") })
+	b.await(func() error { return errorIf(rate() < 50*fabric.Mbit, "the shaper still limits") })
 }
 
 func TestARateLimitKeepsItsQueue(t *testing.T) {

@@ -248,11 +248,11 @@ func losingAReply(fault rig.Fault) func(*trial) {
 				s.t.Fatal("a lost reply gave no error")
 			}
 			orders, _ := s.Counts()
-			return complaint(orders == 0, "no order has gone out: %w", err)
+			return errorIf(orders == 0, "no order has gone out: %w", err)
 		})
 		s.await(func() error {
 			got, err := s.Table()
-			return complaint(len(got) != 2, "the switch has %v: %w", got, err)
+			return errorIf(len(got) != 2, "the switch has %v: %w", got, err)
 		})
 		s.Set(rig.None)
 		s.await(func() error {

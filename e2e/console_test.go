@@ -36,7 +36,7 @@ func (b *testbed) logInAt(node, address string) operator {
 	conn, err := b.Dial(bounded(b.t), node, "tcp", address+":7423")
 	must(b.t, err)
 	b.t.Cleanup(func() { conn.Close() })
-	must(b.t, conn.SetDeadline(time.Now().Add(2*patience)))
+	must(b.t, conn.SetDeadline(time.Now().Add(2*waitTimeout)))
 	return b.logIn(conn)
 }
 
@@ -65,7 +65,7 @@ func (b *testbed) awaitOutput(node, command, want string) {
 	b.t.Helper()
 	b.await(func() error {
 		got := b.sh(node, "%s", command)
-		return complaint(!regexp.MustCompile(want).MatchString(got), "%s gave %q, want %s", command, got, want)
+		return errorIf(!regexp.MustCompile(want).MatchString(got), "%s gave %q, want %s", command, got, want)
 	})
 }
 
@@ -154,7 +154,7 @@ func TestFromDHCPToAFixedAddress(t *testing.T) {
 	b.awaitOutput(lab.Switch, showManagement, leased)
 	first := b.sh("a", "cat %s", b.Path("leases"))
 	b.await(func() error {
-		return complaint(b.sh("a", "cat %s", b.Path("leases")) == first, "the lease is not renewed")
+		return errorIf(b.sh("a", "cat %s", b.Path("leases")) == first, "the lease is not renewed")
 	})
 
 	must(t, b.StopDaemon(lab.Switch))

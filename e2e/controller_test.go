@@ -36,7 +36,7 @@ func TestAFlowThatFoundItsPathTooLongTriesAgain(t *testing.T) {
 	b.awaitPaths("a", 0)
 	b.awaitReason("a", "path_longer")
 	made := b.connectionsMade()
-	b.await(func() error { return complaint(b.connectionsMade() == made, "no further circuit is ordered") })
+	b.await(func() error { return errorIf(b.connectionsMade() == made, "no further circuit is ordered") })
 }
 
 func TestTwoPeersWantOnePort(t *testing.T) {
@@ -44,7 +44,7 @@ func TestTwoPeersWantOnePort(t *testing.T) {
 	finishFirst := b.send("a", "b")
 	b.awaitMoved("a")
 	second, _ := b.transfer(lab.Route{From: "a", To: "c"})
-	b.await(func() error { return complaint(second.Received() < 80<<20, "the second transfer is slow") })
+	b.await(func() error { return errorIf(second.Received() < 80<<20, "the second transfer is slow") })
 	b.awaitPrinted(lab.Controller, "flows", "waiting for a port")
 	b.awaitCircuits(fabric.Join(1, 2))
 
@@ -73,7 +73,7 @@ func TestKeepIdleHoldsACircuitUntilItsPortIsWanted(t *testing.T) {
 		if len(status.Circuits) != 1 {
 			t.Fatalf("the circuit is gone: %+v", status)
 		}
-		return complaint(status.Circuits[0].Idle < 4, "not idle for long yet")
+		return errorIf(status.Circuits[0].Idle < 4, "not idle for long yet")
 	})
 	b.send("c", "b")
 	b.awaitCircuits(fabric.Join(2, 3))
@@ -88,7 +88,7 @@ func TestACircuitMadeByHandIsUsedAndLeftAlone(t *testing.T) {
 	finish()
 	b.restart(lab.Controller)
 	second, _ := b.transfer(lab.Route{From: "a", To: "c"})
-	b.await(func() error { return complaint(second.Received() < 100<<20, "the second transfer is slow") })
+	b.await(func() error { return errorIf(second.Received() < 100<<20, "the second transfer is slow") })
 	b.awaitCircuits(fabric.Join(1, 2))
 	b.awaitPrinted(lab.Controller, "status", "foreign")
 }
@@ -100,7 +100,7 @@ func TestARestartedControllerAdoptsItsCircuits(t *testing.T) {
 	b.fault("kill", lab.Controller)
 	b.awaitWarning("a", health.ControllerUnreachable)
 	b.awaitMoved("a")
-	must(t, b.Mend())
+	must(t, b.Repair())
 	must(t, b.AwaitFabric(bounded(t)))
 	b.awaitMoved("a")
 	finish()
@@ -112,7 +112,7 @@ func TestARestartedControllerAdoptsItsCircuits(t *testing.T) {
 func (b *testbed) stopOnceIdle() {
 	b.t.Helper()
 	b.await(func() error {
-		return complaint(!strings.Contains(b.Log(lab.Controller), `reason="idle for`), "the circuit stands")
+		return errorIf(!strings.Contains(b.Log(lab.Controller), `reason="idle for`), "the circuit stands")
 	})
 	must(b.t, b.StopDaemon(lab.Controller))
 }
@@ -143,7 +143,7 @@ func TestASlowSwitch(t *testing.T) {
 	b.awaitMoved("a")
 	b.await(func() error {
 		status, err := b.ControllerStatus(bounded(t))
-		return complaint(err != nil || status.Switches[0].SetUp < 1.025,
+		return errorIf(err != nil || status.Switches[0].SetUp < 1.025,
 			"the set-up time leaves out the link-up: %+v", status)
 	})
 }
@@ -158,7 +158,7 @@ func TestPlannedTeardownLosesNoPacket(t *testing.T) {
 		bulk := b.background("a", "iperf3", "-c", "b", "-b", "200M", "-t", "50")
 		before := port.count(ipv4Protocol(unix.IPPROTO_UDP))
 		b.await(func() error {
-			return complaint(port.count(ipv4Protocol(unix.IPPROTO_UDP)) < before+100, "the datagrams are not on the circuit")
+			return errorIf(port.count(ipv4Protocol(unix.IPPROTO_UDP)) < before+100, "the datagrams are not on the circuit")
 		})
 		_ = bulk.Stop()
 		b.awaitCircuits()

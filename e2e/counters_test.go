@@ -58,7 +58,7 @@ counters:
 					t.Fatalf("%s %s carried %v and %v", s.Device, s.Port, *s.In, *s.Out)
 				}
 			}
-			return complaint(!slices.ContainsFunc(samples[seen:], func(s counters.Sample) bool {
+			return errorIf(!slices.ContainsFunc(samples[seen:], func(s counters.Sample) bool {
 				return s.Device+" "+s.Port == port && holds(s)
 			}), "%s is not as wanted in %+v", port, samples)
 		})

@@ -96,7 +96,7 @@ func (s *datagramStream) wantAllArrived() {
 	s.stop <- struct{}{}
 	s.b.await(func() error {
 		sent, received, damaged := s.sent.Load(), s.received.Load(), s.damaged.Load()
-		return complaint(sent != received || damaged > 0,
+		return errorIf(sent != received || damaged > 0,
 			"of %d datagrams %d arrived, %d of them damaged", sent, received, damaged)
 	})
 }

@@ -23,7 +23,7 @@ func TestRepliesLeaveALongerPrimaryIfTheirDataDoes(t *testing.T) {
 	b.restart("a", "--mode", "offload")
 	replies := b.capture(lab.Switch, "b-eth1", 64)
 	b.transfer(lab.Route{From: "a", To: "b", Port: 7000})
-	b.await(func() error { return complaint(replies.count(fromTCPPort(7000)) == 0, "no reply takes the port") })
+	b.await(func() error { return errorIf(replies.count(fromTCPPort(7000)) == 0, "no reply takes the port") })
 }
 
 func TestALongerPortIsStripedOnceTheWindowHasGrown(t *testing.T) {

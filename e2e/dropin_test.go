@@ -298,7 +298,7 @@ func TestTheDropInBindsAndKeepsFiles(t *testing.T) {
 	must(t, syscall.Kill(pid, syscall.SIGTERM))
 	b.await(func() error {
 		_, err := os.Stat(pidFile)
-		return complaint(err == nil, "the PID file is still there")
+		return errorIf(err == nil, "the PID file is still there")
 	})
 	text := readFile(t, log)
 	if !regexp.MustCompile(`(?s)^\d{4}:---.*\d{4}:Accepted.*\d{4}:iperf3: interrupt - the server has terminated`).

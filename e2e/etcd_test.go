@@ -58,7 +58,7 @@ func (e *ownEtcd) start(args ...string) {
 	e.t.Cleanup(func() { stop() })
 	must(e.t, lab.Await(bounded(e.t), func() error {
 		metrics := runOutside(e.t, "curl", "-s", "--noproxy", "*", "http://"+e.host+":12381/metrics").stdout
-		return complaint(!strings.Contains(metrics, "etcd_server_is_leader 1"), "etcd is not ready")
+		return errorIf(!strings.Contains(metrics, "etcd_server_is_leader 1"), "etcd is not ready")
 	}))
 }
 
@@ -206,7 +206,7 @@ func TestAFullEtcdRefusesWritesAndKeepsItsLeader(t *testing.T) {
 		if err == nil {
 			confirmed += 30
 		}
-		return complaint(!store.IsFull(err), "after %d records: %v", confirmed, err)
+		return errorIf(!store.IsFull(err), "after %d records: %v", confirmed, err)
 	})
 	must(t, err)
 	must(t, lead.Confirm(bounded(t)))
@@ -350,7 +350,7 @@ func (c loneController) awaitPrinted(command, want string) {
 	c.t.Helper()
 	must(c.t, lab.Await(bounded(c.t), func() error {
 		result := c.try(command)
-		return complaint(!strings.Contains(result.stdout, want), "%v", result)
+		return errorIf(!strings.Contains(result.stdout, want), "%v", result)
 	}))
 }
 
@@ -373,7 +373,7 @@ func TestTwoEtcdsThatWereNeverJoinedElectNobody(t *testing.T) {
 	defer cluster.Close()
 	must(t, lab.Await(bounded(t), func() error {
 		outages := cluster.Outages()
-		return complaint(len(outages) != 1 || outages[0].Endpoint != second, "the outages are %v", outages)
+		return errorIf(len(outages) != 1 || outages[0].Endpoint != second, "the outages are %v", outages)
 	}))
 	followed := false
 	next, err := cluster.AwaitLead(bounded(t), "next", func(string) {

@@ -81,7 +81,7 @@ func (o *operators) awaitBookings() {
 		return o.confirmed
 	}
 	before := count()
-	o.await(func() error { return complaint(count() < before+10, "no leader takes bookings") })
+	o.await(func() error { return errorIf(count() < before+10, "no leader takes bookings") })
 }
 
 // wantPromisesKept holds the operators back meanwhile, so that they make no new ones.
@@ -198,7 +198,7 @@ func TestSoakEtcdAndControllersFailWhileBookingsAreMade(t *testing.T) {
 				b.awaitWarning(node, health.NoLeader)
 			}
 		}
-		must(t, b.Mend())
+		must(t, b.Repair())
 		o.awaitBookings()
 		o.wantPromisesKept()
 	}

@@ -36,7 +36,7 @@ func TestCableFaults(t *testing.T) {
 			b.awaitUnmoved("a")
 			b.awaitWarning("a", codes...)
 			b.wantUnmoved("a")
-			must(t, b.Mend())
+			must(t, b.Repair())
 			b.awaitMoved("a")
 			b.awaitHealthy("a")
 		})
@@ -63,7 +63,7 @@ func TestALeaseRunsOutWithNoHelpFromTheAgent(t *testing.T) {
 	if transfer.Received() < before+16<<20 {
 		t.Error("what left by the primary did not arrive")
 	}
-	must(t, b.Mend())
+	must(t, b.Repair())
 	b.awaitMoved("a")
 }
 
@@ -75,7 +75,7 @@ func TestAFlappingCarrier(t *testing.T) {
 		for range 15 {
 			b.fault("cut", "a")
 			time.Sleep(100 * time.Millisecond)
-			must(t, b.Mend())
+			must(t, b.Repair())
 			time.Sleep(100 * time.Millisecond)
 		}
 	})
@@ -92,7 +92,7 @@ func TestBackOffGrows(t *testing.T) {
 	b.fault("loss", "a")
 	b.await(func() error {
 		held := max(b.status("a").Paths[0].HeldFor, b.status("b").Paths[0].HeldFor)
-		return complaint(held <= 4, "the path is held for only %.1f s", held)
+		return errorIf(held <= 4, "the path is held for only %.1f s", held)
 	})
 	b.wantUnmoved("a")
 }
@@ -106,7 +106,7 @@ func TestAnIdlePathIsProbedSlowly(t *testing.T) {
 		before := b.traffic("a", "eth1").SentPackets
 		time.Sleep(2 * time.Second)
 		frames := b.traffic("a", "eth1").SentPackets - before
-		return complaint(frames == 0 || frames > 12, "%d frames in 2 s", frames)
+		return errorIf(frames == 0 || frames > 12, "%d frames in 2 s", frames)
 	})
 }
 
@@ -123,12 +123,12 @@ func TestSwitchFaults(t *testing.T) {
 			b.awaitWarning(lab.Controller, code)
 			made := b.connectionsMade()
 			b.wantUnmoved("a")
-			b.await(func() error { return complaint(b.connectionsMade() == made, "the circuit is not tried again") })
+			b.await(func() error { return errorIf(b.connectionsMade() == made, "the circuit is not tried again") })
 			stray := b.traffic("c", "eth1").ReceivedBytes
 			if stray > 1<<20 {
 				t.Errorf("%d bytes went to the wrong host", stray)
 			}
-			must(t, b.Mend())
+			must(t, b.Repair())
 			b.awaitMoved("a")
 			b.awaitHealthy(lab.Controller)
 		})
@@ -143,7 +143,7 @@ func TestALostCircuitIsMadeAgain(t *testing.T) {
 			b.send("a", "b")
 			b.awaitMoved("a")
 			b.fault(strings.Fields(fault)...)
-			b.await(func() error { return complaint(b.connectionsMade() < 2, "no second circuit") })
+			b.await(func() error { return errorIf(b.connectionsMade() < 2, "no second circuit") })
 			b.awaitMoved("a")
 			b.wantMade(2)
 		})
@@ -170,7 +170,7 @@ func TestStandingCircuitsNeedNeitherControllerNorConsole(t *testing.T) {
 			b.fault(strings.Fields(fault)...)
 			b.awaitWarning(witness.node, witness.code)
 			b.awaitMoved("a")
-			must(t, b.Mend())
+			must(t, b.Repair())
 			b.awaitHealthy(witness.node)
 			b.awaitMoved("a")
 			finish()
@@ -190,7 +190,7 @@ func TestAgentFaults(t *testing.T) {
 			b.fault(strings.Fields(fault)...)
 			b.awaitUnmoved("a")
 			b.wantUnmoved("a")
-			must(t, b.Mend())
+			must(t, b.Repair())
 			b.awaitMoved("a")
 			b.fault("restart", strings.Fields(fault)[1])
 			b.awaitMoved("a")
@@ -204,7 +204,7 @@ func TestAPortThatIsLateAtTheStart(t *testing.T) {
 	b.fault("unplug", "a")
 	agent := b.background("a", append(b.DaemonArgs("a"), "--interface-wait", "1m")...)
 	b.wantUnmoved("a")
-	must(t, b.Mend())
+	must(t, b.Repair())
 	b.awaitMoved("a")
 	must(t, agent.Stop())
 }
@@ -219,7 +219,7 @@ func TestAFloodedPortIsNoFault(t *testing.T) {
 	b.awaitMoved("a")
 	b.await(func() error {
 		dropped, _ := strconv.Atoi(droppedPattern.FindStringSubmatch(b.sh("a", "tc -s qdisc show dev eth1"))[1])
-		return complaint(dropped < 20_000, "the port's queue has dropped only %d packets", dropped)
+		return errorIf(dropped < 20_000, "the port's queue has dropped only %d packets", dropped)
 	})
 	log := b.Log("a")
 	if strings.Contains(log, "state="+string(health.Lossy)) || strings.Contains(log, "state="+string(health.DataLost)) {

@@ -59,7 +59,7 @@ func TestAStrictFirewallSeesNothingNew(t *testing.T) {
 		b.awaitMoved("a")
 		b.fault("silent", "a")
 		b.awaitUnmoved("a")
-		must(t, b.Mend())
+		must(t, b.Repair())
 		b.awaitMoved("a")
 		finish()
 	}
@@ -75,7 +75,7 @@ func TestWhatTheFirewallDropsIsDroppedFromThePortToo(t *testing.T) {
 	stream := b.datagrams(netip.AddrPortFrom(b.Addr("b"), 7001), 1400, nil)
 	b.awaitMoved("a")
 	b.sh("b", "nft add element inet host blocked '{ 7001 }'")
-	b.await(func() error { return complaint(b.nftCounter("b", "refused") < 500, "the rule drops nothing") })
+	b.await(func() error { return errorIf(b.nftCounter("b", "refused") < 500, "the rule drops nothing") })
 	arrived := stream.received.Load()
 	b.awaitMoved("a")
 	more := stream.received.Load() - arrived
@@ -133,7 +133,7 @@ func TestOtherProgramsSeeEveryPacketAndTheirDropsHold(t *testing.T) {
 	transfer, _ := b.transfer(lab.Route{From: "a", To: "b"})
 	stream := b.datagrams(netip.AddrPortFrom(b.Addr("b"), 7000), size, nil)
 	b.awaitMoved("a")
-	b.await(func() error { return complaint(len(b.status("a").Elephants) < 2, "the datagrams are no elephant") })
+	b.await(func() error { return errorIf(len(b.status("a").Elephants) < 2, "the datagrams are no elephant") })
 
 	later := b.attachForeign("a", "eth0", ebpf.AttachTCXEgress, size+headers)
 	arriving := b.attachForeign("b", "eth0", ebpf.AttachTCXIngress, 0)
@@ -142,7 +142,7 @@ func TestOtherProgramsSeeEveryPacketAndTheirDropsHold(t *testing.T) {
 	programs := []foreignProgram{earlier, later, arriving}
 	before := []uint64{earlier.seen(t), later.seen(t), arriving.seen(t)}
 	datagrams, received := stream.received.Load(), transfer.Received()
-	b.await(func() error { return complaint(transfer.Received() < received+40<<20, "the transfer is slow") })
+	b.await(func() error { return errorIf(transfer.Received() < received+40<<20, "the transfer is slow") })
 	for i, program := range programs {
 		seen := program.seen(t) - before[i]
 		if seen < 36<<20 {

@@ -77,7 +77,7 @@ func kept(path string, before, after any) error {
 		}
 		return nil
 	}
-	return complaint(!reflect.DeepEqual(before, after), "%s was %v, and now is %v", path, before, after)
+	return errorIf(!reflect.DeepEqual(before, after), "%s was %v, and now is %v", path, before, after)
 }
 
 func TestStoredMessagesAreStillUnderstood(t *testing.T) {
@@ -154,7 +154,7 @@ func TestStoredDatabasesStillOpen(t *testing.T) {
 		put("/lightpath/records/"+key, string(value))
 	}
 	s.wantRecords(awaitLead(t,
-		store.Etcd{Endpoints: []string{url}, Prefix: "/lightpath", Lease: patience}, func(string) {}))
+		store.Etcd{Endpoints: []string{url}, Prefix: "/lightpath", Lease: waitTimeout}, func(string) {}))
 }
 
 func TestStoredStateIsStillTakenUp(t *testing.T) {
@@ -205,7 +205,7 @@ func TestStoredCommandLinesAndRoutesStillExist(t *testing.T) {
 	for line := range strings.Lines(s.text("commands.txt")) {
 		words, flags, _ := strings.Cut(line, ":")
 		cmd, rest, err := cli.Root().Find(strings.Fields(words))
-		must(t, complaint(err != nil || len(rest) > 0, "`%s` is gone", words))
+		must(t, errorIf(err != nil || len(rest) > 0, "`%s` is gone", words))
 		for flag := range strings.FieldsSeq(flags) {
 			if cmd.Flag(flag) == nil && (len(flag) > 1 || cmd.Flags().ShorthandLookup(flag) == nil) {
 				t.Errorf("`%s` has lost the flag %s", words, flag)

@@ -32,7 +32,7 @@ func TestGatewaysMoveTheFlowsOfHostsThatRunNothing(t *testing.T) {
 			for _, fault := range []string{"cut a", "kill a", "kill b"} {
 				b.fault(strings.Fields(fault)...)
 				b.awaitUnmoved("a")
-				must(t, b.Mend())
+				must(t, b.Repair())
 				b.awaitMoved("a")
 			}
 		})
@@ -78,7 +78,7 @@ func TestATunnelIsAPort(t *testing.T) {
 	}
 	b.fault("silent", "a")
 	b.awaitUnmoved("a")
-	must(t, b.Mend())
+	must(t, b.Repair())
 	b.awaitMoved("a")
 }
 
@@ -99,7 +99,7 @@ func TestATunnelThatIsOnlyBusyStaysInUse(t *testing.T) {
 		b.transfer(lab.Route{From: "a", To: "b", Congestion: "cubic"})
 	}
 	b.await(func() error {
-		return complaint(b.traffic("a", "vx").SentBytes < 60<<20, "little has crossed the tunnel")
+		return errorIf(b.traffic("a", "vx").SentBytes < 60<<20, "little has crossed the tunnel")
 	})
 	dropped := b.sh("a", "tc -s qdisc show dev eth1")
 	if strings.Contains(dropped, "dropped 0,") || strings.Contains(b.Log("a")+b.Log("b"), string(health.Lossy)) {

@@ -43,7 +43,7 @@ func TestGuestsMoveWithNoSettings(t *testing.T) {
 			}
 			b.send("a-1", "b-1")
 			b.awaitMoved("a")
-			b.await(func() error { return complaint(b.status("b").Paths[0].SentPackets < 100, "no replies follow") })
+			b.await(func() error { return errorIf(b.status("b").Paths[0].SentPackets < 100, "no replies follow") })
 			guestName := "veth-a-1"
 			if kind == lab.Macvlan {
 				guestName = b.macOf("a-1")
@@ -105,7 +105,7 @@ func TestAGuestsFirewallAndRateLimitHold(t *testing.T) {
 	port := b.capture(lab.Switch, "a-eth1", 64)
 	forbidden := b.datagramsBetween("a-1", "b-1", 0, netip.AddrPortFrom(b.Addr("b-1"), 9999), 1400, nil)
 	allowed := b.datagramsBetween("a-1", "b-1", 0, netip.AddrPortFrom(b.Addr("b-1"), 9998), 1400, nil)
-	b.await(func() error { return complaint(port.count(toUDPPort(9998)) < 500, "the allowed stream does not move") })
+	b.await(func() error { return errorIf(port.count(toUDPPort(9998)) < 500, "the allowed stream does not move") })
 	if forbidden.received.Load() > 0 || allowed.received.Load() < 400 {
 		t.Errorf("%d forbidden datagrams arrived, and %d allowed ones", forbidden.received.Load(), allowed.received.Load())
 	}
@@ -125,7 +125,7 @@ func TestAGuestThatTakesAnothersAddressGetsNoneOfItsTraffic(t *testing.T) {
 		victim, b.Addr("b-1"), b.Addr("a-1"))
 	b.awaitPrinted("c", "status", victim)
 	before := transfer.Received()
-	b.await(func() error { return complaint(transfer.Received() < before+32<<20, "the transfer is stuck") })
+	b.await(func() error { return errorIf(transfer.Received() < before+32<<20, "the transfer is stuck") })
 	count := stolen.count(toTCPPort(transfer.Port()))
 	if count > 0 {
 		t.Errorf("the impostor got %d packets", count)
@@ -226,7 +226,7 @@ func TestAMigratedGuestIsForgottenEvenIfItsInterfaceStays(t *testing.T) {
 	b.awaitReason("a", "no_path")
 	arriving := b.capture("c-1", "eth0", 64)
 	b.await(func() error {
-		return complaint(arriving.count(toUDPPort(9999)) < 100, "the stream does not reach the guest")
+		return errorIf(arriving.count(toUDPPort(9999)) < 100, "the stream does not reach the guest")
 	})
 	guests := b.status("b").Guests
 	if len(guests) > 0 {
@@ -256,7 +256,7 @@ func wantInnerFlowsSeen(b *testbed, tunnel string, inner int) {
 
 	forbidden, _ := b.transfer(lab.Route{From: "a", To: "b", Addr: far, Port: 7001})
 	b.awaitPrinted("a", "flows", "> 198.19.0.2:7001 in a tunnel", "rule 1 says `move: never`")
-	b.await(func() error { return complaint(forbidden.Received() < 2<<20, "the transfer is stuck") })
+	b.await(func() error { return errorIf(forbidden.Received() < 2<<20, "the transfer is stuck") })
 	inside := func(number uint16) int {
 		return port.count(func(frame []byte) bool { return len(frame) > inner && toTCPPort(number)(frame[inner:]) })
 	}
@@ -303,7 +303,7 @@ func TestAmongManyGuestsThoseThatGoAreForgottenAndPoliciesAreStillNoticed(t *tes
 	must(t, <-churned)
 	b.await(func() error {
 		known := b.status("a").Guests
-		return complaint(len(known) > count+1 ||
+		return errorIf(len(known) > count+1 ||
 			slices.ContainsFunc(known, func(g core.GuestStatus) bool { return g.Interface == "" }), "a knows %+v", known)
 	})
 	b.awaitMoved("a")
@@ -316,7 +316,7 @@ func TestAHostWithAllTheAddressesThatItCanHave(t *testing.T) {
 	b.sh("b", "for i in $(seq 4094); do echo address add 10.0.$((i/256)).$((i%%256))/32 dev eth0; done | ip -batch -")
 	b.await(func() error {
 		peers := b.status("a").Peers
-		return complaint(len(peers) == 0 || len(peers[0].Prefixes) != fabric.MaxEndpoints, "a does not know them all")
+		return errorIf(len(peers) == 0 || len(peers[0].Prefixes) != fabric.MaxEndpoints, "a does not know them all")
 	})
 	b.awaitHealthy("b")
 }

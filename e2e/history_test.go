@@ -37,7 +37,7 @@ func (b *testbed) awaitHistory(host string, sent fabric.Size, flags ...string) (
 		answer = history.Answer{}
 		result := b.try(host, append([]string{"lightpath", "history", "--json"}, flags...)...)
 		err := json.Unmarshal([]byte(result.stdout), &answer)
-		return complaint(err != nil || answer.Moved+answer.Stayed < sent*99/100, "want %v, got %v", sent, result)
+		return errorIf(err != nil || answer.Moved+answer.Stayed < sent*99/100, "want %v, got %v", sent, result)
 	})
 	return answer
 }
@@ -150,7 +150,7 @@ func TestAFarCableThatFailsIsNamedAndRecorded(t *testing.T) {
 	port := "b/" + b.PortTo("b", "c")
 	b.await(func() error {
 		view, err := b.Overview(bounded(t), "a")
-		return complaint(err != nil || len(view.Cables) < len(b.HostNames()), "got %+v: %v", view, err)
+		return errorIf(err != nil || len(view.Cables) < len(b.HostNames()), "got %+v: %v", view, err)
 	})
 	b.fault("cut", port)
 	b.awaitPrinted("a", "mesh", "the cable between "+port+" and c/", "has no link")
@@ -158,7 +158,7 @@ func TestAFarCableThatFailsIsNamedAndRecorded(t *testing.T) {
 	if !slices.Equal(marked, []string{port}) {
 		t.Errorf("%v are marked", marked)
 	}
-	must(t, b.Mend())
-	b.await(func() error { return complaint(len(b.markedCables("a")) > 0, "a mark stays") })
+	must(t, b.Repair())
+	b.await(func() error { return errorIf(len(b.markedCables("a")) > 0, "a mark stays") })
 	b.awaitPrinted("b", "history", "FAULT AT", b.PortTo("b", "c"), "c/"+b.PortTo("c", "b"))
 }

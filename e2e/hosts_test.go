@@ -77,7 +77,7 @@ func TestAContainerBehindNAT(t *testing.T) {
 	b.awaitMoved("a")
 	b.fault("silent", "a")
 	b.awaitUnmoved("a")
-	must(t, b.Mend())
+	must(t, b.Repair())
 	b.awaitMoved("a")
 }
 
@@ -96,7 +96,7 @@ func TestAddressesChangeWhileRunning(t *testing.T) {
 	b.sh("b", "ip address del 198.18.0.102/24 dev eth0")
 	b.await(func() error {
 		peers := fmt.Sprint(b.status("a").Peers)
-		return complaint(strings.Contains(peers, "198.18.0.102") || !strings.Contains(peers, "198.18.0.2"),
+		return errorIf(strings.Contains(peers, "198.18.0.102") || !strings.Contains(peers, "198.18.0.2"),
 			"the peers are %s", peers)
 	})
 }
@@ -136,14 +136,14 @@ func TestAPortKeepsItsOwnTraffic(t *testing.T) {
 	own, _ := b.transfer(lab.Route{From: "a", To: "b", Addr: netip.MustParseAddr("198.19.0.2"), Pacing: 20 * fabric.Mbit})
 	b.send("a", "b")
 	b.awaitMoved("a")
-	b.await(func() error { return complaint(own.Received() < 8<<20, "the port's own transfer is stuck") })
+	b.await(func() error { return errorIf(own.Received() < 8<<20, "the port's own transfer is stuck") })
 	b.sh("a", "ping -c 1 -w 30 198.19.0.2")
 
 	// Once its own traffic could fill it, the moved transfer makes way, and comes back afterwards.
 	_, finish := b.transfer(lab.Route{From: "a", To: "b", Addr: netip.MustParseAddr("198.19.0.2")})
 	b.awaitReason("a", "port_full")
 	before := b.traffic("a", "eth0").SentBytes
-	b.await(func() error { return complaint(b.traffic("a", "eth0").SentBytes < before+8<<20, "the primary is idle") })
+	b.await(func() error { return errorIf(b.traffic("a", "eth0").SentBytes < before+8<<20, "the primary is idle") })
 	finish()
 	b.awaitMoved("a")
 }
@@ -245,9 +245,9 @@ func TestAPeerBehindAStatefulRouter(t *testing.T) {
 	b.restart("a", "--routed")
 	b.awaitMoved("a")
 	moved := transfer.Received()
-	b.await(func() error { return complaint(transfer.Received() < moved+64<<20, "still within the router's window") })
+	b.await(func() error { return errorIf(transfer.Received() < moved+64<<20, "still within the router's window") })
 	b.fault("silent", "a")
-	b.await(func() error { return complaint(b.nftCounter("c", "refused") < 3, "the router does not object") })
+	b.await(func() error { return errorIf(b.nftCounter("c", "refused") < 3, "the router does not object") })
 	b.sh("c", "echo 1 >/proc/sys/net/netfilter/nf_conntrack_tcp_be_liberal")
 	b.awaitUnmoved("a")
 }
@@ -268,14 +268,14 @@ rules:
 	b.trickle("a", "b", 7002)
 	b.trickle("a", "b", 7003)
 	b.awaitReason("a", "moved_by_rule")
-	b.await(func() error { return complaint(port.count(toTCPPort(7002)) < 100, "the trickle is not on the port") })
+	b.await(func() error { return errorIf(port.count(toTCPPort(7002)) < 100, "the trickle is not on the port") })
 	others := port.count(toTCPPort(7003))
 	if others > 0 {
 		t.Errorf("%d packets that match no rule went over the port", others)
 	}
 	b.fault("silent", "a")
 	primary := b.capture(lab.Network, "a-eth0", 64)
-	b.await(func() error { return complaint(primary.count(toTCPPort(7002)) < 100, "the trickle is not back") })
+	b.await(func() error { return errorIf(primary.count(toTCPPort(7002)) < 100, "the trickle is not back") })
 }
 
 func TestObserveMovesNothing(t *testing.T) {

@@ -31,7 +31,7 @@ func wantGone(t *testing.T, pid int) {
 	must(t, lab.Await(bounded(t), func() error {
 		// A zombie, which no parent has collected yet, has no command line.
 		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-		return complaint(len(command) > 0, "process %d is still there", pid)
+		return errorIf(len(command) > 0, "process %d is still there", pid)
 	}))
 }
 
@@ -97,7 +97,7 @@ func TestTwoLabsSideBySide(t *testing.T) {
 	second("exec", "a", "--", "ping", "-c", "1", "b6").wantSuccess(t, "1 received")
 }
 
-func TestARingOutlivesUnpluggedCards(t *testing.T) {
+func TestARingOutlivesUnpluggedNICs(t *testing.T) {
 	b := up(t, func(o *lab.Options) { o.Wiring = lab.Ring })
 	wantRing := func() error {
 		for _, host := range b.HostNames() {
@@ -122,8 +122,8 @@ func TestARingOutlivesUnpluggedCards(t *testing.T) {
 	for _, port := range []string{"a/eth1", "b/eth2", "c/eth1"} {
 		b.fault("unplug", port)
 	}
-	b.await(func() error { return complaint(wantRing() == nil, "the ring is still whole") })
-	must(t, b.Mend())
+	b.await(func() error { return errorIf(wantRing() == nil, "the ring is still whole") })
+	must(t, b.Repair())
 	b.await(wantRing)
 }
 
@@ -138,7 +138,7 @@ func TestTheNextStartCleansUpAfterACrash(t *testing.T) {
 	must(t, err)
 	must(t, syscall.Kill(owner, syscall.SIGKILL))
 	must(t, lab.Await(bounded(t), func() error {
-		return complaint(run("exec", "a", "--", "true").status == 0, "still up")
+		return errorIf(run("exec", "a", "--", "true").status == 0, "still up")
 	}))
 
 	labUp(t, "--wiring", "cables")
@@ -154,7 +154,7 @@ func TestCtrlCCleansUp(t *testing.T) {
 	t.Parallel()
 	name := uniqueName()
 	interrupt := startOutside(t, program, "lab", "--name", name, "up", "--hosts", "40")
-	must(t, lab.Await(bounded(t), func() error { return complaint(len(remains(name)) < 2, "no namespace yet") }))
+	must(t, lab.Await(bounded(t), func() error { return errorIf(len(remains(name)) < 2, "no namespace yet") }))
 	result, left := interrupt(), remains(name)
 	if result.status != 1 || len(left) > 0 {
 		t.Errorf("left behind %v, with %v", left, result)

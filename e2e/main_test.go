@@ -22,8 +22,8 @@ import (
 // The test binary is also the lightpath program, so that the daemons run under the race detector too.
 const asProgram = "LIGHTPATH_TEST_AS_PROGRAM"
 
-// patience bounds every wait. Nothing is judged by how long it took.
-const patience = 60 * time.Second
+// waitTimeout bounds every wait. Nothing is judged by how long it took.
+const waitTimeout = 60 * time.Second
 
 var program string
 
@@ -63,7 +63,7 @@ func must(t testing.TB, err error) {
 }
 
 func bounded(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }

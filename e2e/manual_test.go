@@ -184,7 +184,7 @@ func TestTheAgentNeedsNoMoreThanItsUnitGrants(t *testing.T) {
 		dir+"/lightpath", "agent", "--config", dir+"/agent.yaml", "--state-dir", dir+"/run")
 	must(t, err)
 	said := make([]byte, 100)
-	must(t, systemd.SetDeadline(time.Now().Add(patience)))
+	must(t, systemd.SetDeadline(time.Now().Add(waitTimeout)))
 	size, err := systemd.Read(said)
 	if err != nil || string(said[:size]) != "READY=1" {
 		t.Fatalf("it said %q: %v", said[:size], err)

@@ -243,7 +243,7 @@ func TestAVanishedClientIsFreedAndADeadServerGivesAPartialResult(t *testing.T) {
 			(<-ended).wantFailure(t, "Goodput", "b/s (PARTIAL)", "no data has got through")
 			b.await(func() error {
 				result := b.try("b", "lightpath", "measure", "throughput", "localhost", "-n", "1K")
-				return complaint(result.status != 0, "%v", result)
+				return errorIf(result.status != 0, "%v", result)
 			})
 		})
 	}
@@ -256,7 +256,7 @@ func TestAFrozenClientIsFreed(t *testing.T) {
 	client.Signal(syscall.SIGSTOP)
 	b.await(func() error {
 		result := b.tryMeasure("throughput b -n 1K")
-		return complaint(result.status != 0, "%v", result)
+		return errorIf(result.status != 0, "%v", result)
 	})
 }
 

@@ -118,7 +118,7 @@ func TestEachTestKeepsToItsOwnEvery(t *testing.T) {
 	b := campaignLab(t, "{jitter: 400ms, tests: [{kind: latency, name: seldom, time: 100ms}, {kind: latency, time: "+
 		"100ms, every: 1s}], sites: b}")
 	b.startCampaign()
-	b.await(func() error { return complaint(b.resultsLogged() < 5, "too few results") })
+	b.await(func() error { return errorIf(b.resultsLogged() < 5, "too few results") })
 	rounds := map[string][]time.Time{}
 	for _, r := range b.whole("report").Results {
 		rounds[r.Test] = append(rounds[r.Test], r.Round)
@@ -154,7 +154,7 @@ sites: [a, b, {host: c, passive: true, tests: udp}, {name: "<d>", host: d}]
 			grids = whole.Mesh.Grids
 			missing = whole.Mesh.Missing
 			waiting := func(c *report.Cell) bool { return c != nil && c.Latest == nil }
-			return complaint(slices.ContainsFunc(slices.Concat(grids[0].Rows[i].Cells, grids[1].Rows[i].Cells), waiting), "%v",
+			return errorIf(slices.ContainsFunc(slices.Concat(grids[0].Rows[i].Cells, grids[1].Rows[i].Cells), waiting), "%v",
 				printed)
 		})
 	}

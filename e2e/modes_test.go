@@ -20,7 +20,7 @@ func (b *testbed) awaitShare(name, other string, want float64) {
 	b.t.Helper()
 	b.await(func() error {
 		share := b.shareOn("a", name, other)
-		return complaint(share < want-0.08 || share > want+0.08, "%s sends %.2f of the bytes, want %.2f", name, share, want)
+		return errorIf(share < want-0.08 || share > want+0.08, "%s sends %.2f of the bytes, want %.2f", name, share, want)
 	})
 }
 
@@ -48,13 +48,13 @@ func TestBalanceUsesEveryLinkAndFollowsTheFlows(t *testing.T) {
 			stayed := primary.count(toTCPPort(uint16(7000+i))) - before[i][1]
 			// A moved flow's checks still take the primary.
 			if 10*min(moved, stayed) >= max(moved, stayed) {
-				return complaint(true, "flow %d sent %d packets by the port and %d by the primary", i, moved, stayed)
+				return errorIf(true, "flow %d sent %d packets by the port and %d by the primary", i, moved, stayed)
 			}
 			if stayed > moved {
 				onPrimary = append(onPrimary, i)
 			}
 		}
-		return complaint(len(onPrimary) != 2, "the flows %v are on the primary", onPrimary)
+		return errorIf(len(onPrimary) != 2, "the flows %v are on the primary", onPrimary)
 	})
 	for _, i := range onPrimary {
 		finishes[i]()
@@ -81,7 +81,7 @@ func TestOneConnectionIsStripedBySpeed(t *testing.T) {
 	b.fault("silent", "a/eth2")
 	b.awaitOn("a", "eth0", "eth2")
 	b.awaitShare("eth1", "eth0", 1.0/3)
-	must(t, b.Mend())
+	must(t, b.Repair())
 	b.awaitShare("eth2", "eth0", 2.0/3)
 }
 

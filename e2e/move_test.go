@@ -124,13 +124,13 @@ func TestBulkTakesACircuitAndNothingElseDoes(t *testing.T) {
 	b.awaitPrinted(lab.Controller, "flows", "on circuit 1-2")
 	// By now the trickle has sent more than an elephant's megabyte, only not within a second.
 	b.await(func() error {
-		return complaint(trickled.Load() < 1100<<10, "the trickle has sent %d bytes", trickled.Load())
+		return errorIf(trickled.Load() < 1100<<10, "the trickle has sent %d bytes", trickled.Load())
 	})
 	_ = bulk.Stop()
 	b.awaitCircuits()
 	b.await(func() error {
 		count := primary.count(toTCPPort(7000))
-		return complaint(count < 1100, "%d packets of the trickle on the primary", count)
+		return errorIf(count < 1100, "%d packets of the trickle on the primary", count)
 	})
 
 	pings, strays := port.count(ipv4Protocol(unix.IPPROTO_ICMP)), port.count(toTCPPort(7000))
@@ -199,7 +199,7 @@ func TestAgentsInPlainNamespaces(t *testing.T) {
 	b.awaitMoved("a")
 	b.await(func() error {
 		status := runOutside(t, "ip", inNamespace("a", "status")...)
-		return complaint(!strings.Contains(status.stdout, "moved onto the path to "+b.Namespace("b")), "%v", status)
+		return errorIf(!strings.Contains(status.stdout, "moved onto the path to "+b.Namespace("b")), "%v", status)
 	})
 }
 
@@ -234,7 +234,7 @@ func TestAFullQueueInTheSwitchIsNoBadCable(t *testing.T) {
 	}
 	before := b.traffic("b", "eth1").ReceivedBytes
 	b.await(func() error {
-		return complaint(b.traffic("b", "eth1").ReceivedBytes < before+48<<20, "little has moved")
+		return errorIf(b.traffic("b", "eth1").ReceivedBytes < before+48<<20, "little has moved")
 	})
 	if strings.Contains(b.sh(lab.Switch, "tc -s qdisc show dev b-eth1"), "dropped 0,") {
 		t.Error("the switch's queue was never full")
@@ -322,7 +322,7 @@ func TestAnElephantOutlastsAPauseButNotItsHold(t *testing.T) {
 	}
 	b.await(func() error {
 		exchange(64)
-		return complaint(len(b.status("a").Elephants) == 0, "no elephant")
+		return errorIf(len(b.status("a").Elephants) == 0, "no elephant")
 	})
 	time.Sleep(1500 * time.Millisecond) // The pause, longer than the window.
 	onPort := exchange(16)
@@ -331,7 +331,7 @@ func TestAnElephantOutlastsAPauseButNotItsHold(t *testing.T) {
 	}
 	b.await(func() error {
 		time.Sleep(200 * time.Millisecond)
-		return complaint(exchange(1) >= 32<<10 || len(b.status("a").Elephants) > 0,
+		return errorIf(exchange(1) >= 32<<10 || len(b.status("a").Elephants) > 0,
 			"a former elephant that only trickles is still on the port, or listed")
 	})
 }

@@ -67,7 +67,7 @@ func TestOneWayDoesNotBlameThePathForAServerThatEnds(t *testing.T) {
 	wire := b.capture("b", "eth0", 64)
 	ended := make(chan outcome)
 	go func() { ended <- b.tryMeasure("oneway b -t 600") }()
-	b.await(func() error { return complaint(wire.count(toUDPPort(lab.MeasurePort)) < 20, "it has not begun") })
+	b.await(func() error { return errorIf(wire.count(toUDPPort(lab.MeasurePort)) < 20, "it has not begun") })
 	must(t, server.Stop())
 	(<-ended).wantFailure(t, "(PARTIAL)", "Round trip: 0 lost", "the server has ended")
 }
@@ -127,7 +127,7 @@ func TestTsharkReadsOurSTAMP(t *testing.T) {
 	started := time.Now().Truncate(time.Second)
 	b.oneway("198.18.0.22 -c 5 --dscp ef")
 	isSTAMP := func(frame []byte) bool { return len(frame) == 14+20+8+64 && frame[23] == 17 }
-	b.await(func() error { return complaint(wire.count(isSTAMP) < 14, "the capture is not complete") })
+	b.await(func() error { return errorIf(wire.count(isSTAMP) < 14, "the capture is not complete") })
 	fields := "ip.src ip.dsfield.dscp twamp.test.seq_number twamp.test.timestamp twamp.test.error_estimate.multiplier " +
 		"twamp.test.receive_timestamp " +
 		"twamp.test.sender_seq_number twamp.test.sender_timestamp twamp.test.sender_ttl _ws.malformed"

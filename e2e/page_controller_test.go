@@ -33,7 +33,7 @@ func TestThePageNamesABadCableUnderACircuit(t *testing.T) {
 	v.seesJust(".panel .wrong strong", "e.textContent", "b/eth1")
 	v.opens("warnings")
 	v.sees("tbody tr", "cable_bad")
-	must(t, b.Mend())
+	must(t, b.Repair())
 	v.sees("main", "Nothing is wrong")
 
 	v.opens("elephants")
@@ -67,10 +67,10 @@ func TestThePageShowsNoFlowFarFasterThanItsLink(t *testing.T) {
 			}
 			must(t, rate.Set(strings.ReplaceAll(text, "\u00a0", "")))
 			// A queue takes a burst faster than its link does, but not three times as fast for long enough.
-			must(t, complaint(rate > 150*fabric.Mbit, "a flow is shown at %v", rate))
+			must(t, errorIf(rate > 150*fabric.Mbit, "a flow is shown at %v", rate))
 			seen[text] = true
 		}
-		return complaint(len(rates) < flows || len(seen) < 5*flows, "the page has shown only %v", seen)
+		return errorIf(len(rates) < flows || len(seen) < 5*flows, "the page has shown only %v", seen)
 	})
 }
 
@@ -148,7 +148,7 @@ func TestThePageRefusesWhereItsUserLooks(t *testing.T) {
 	for i := range bookings {
 		at := start.Add(time.Duration(i) * time.Hour).Format(time.RFC3339)
 		reply := b.curl("token", "POST", "/api/v1/bookings", `{"between": ["a", "b"], "for_s": 1800, "start": "`+at+`"}`)
-		must(t, complaint(!strings.Contains(reply, `"scheduled"`), "got %s", reply))
+		must(t, errorIf(!strings.Contains(reply, `"scheduled"`), "got %s", reply))
 	}
 	address, fragment, _ := strings.Cut(b.pageAddress(), "#")
 	token, err := url.QueryUnescape(strings.TrimPrefix(fragment, "token="))
@@ -189,7 +189,7 @@ func TestThePageRefusesWhereItsUserLooks(t *testing.T) {
 	v.types("#token", "anything\r")
 	v.sees("#sign-in-error", "cannot be checked")
 	v.seesNo("#app")
-	must(t, b.Mend())
+	must(t, b.Repair())
 	v.sees("#sign-in-error", "Refused")
 }
 

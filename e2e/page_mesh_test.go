@@ -90,7 +90,7 @@ func TestAnyHostShowsTheMeshAndItsBadCable(t *testing.T) {
 		t.Errorf("the plot lacks the bad cable, a host or a guest: %s", plot)
 	}
 	finish()
-	must(t, b.Mend())
+	must(t, b.Repair())
 	v.seesNo(".is-cable.bad, .alerts")
 
 	b.try("b", "lightpath", "pause").wantSuccess(t)
@@ -106,7 +106,7 @@ func TestAnyHostShowsTheMeshAndItsBadCable(t *testing.T) {
 	v.sees(`td[data-heading="Between"]`, "a/"+b.PortTo("a", "b")+" ↔ b")
 	b.fault("kill", "a")
 	v.sees("#banner", "the agent on this host is not running")
-	must(t, b.Mend())
+	must(t, b.Repair())
 	v.seesNo("#banner")
 }
 

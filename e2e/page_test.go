@@ -80,7 +80,7 @@ func TestThePageRunsTheFabric(t *testing.T) {
 	b.fault("kill", lab.Controller)
 	v.sees("#banner", "has not answered")
 	v.shoots("disconnected", "light")
-	must(t, b.Mend())
+	must(t, b.Repair())
 	v.seesNo("#banner")
 	v.clicks(`[data-action="sign-out"]`)
 	v.types("#token", token("read-token")+"\r")

@@ -34,7 +34,7 @@ func (b *testbed) pageAddress() string {
 
 func visit(t *testing.T, url string, trusted ...*x509.Certificate) visitor {
 	testenv.NeedPrograms(t, "chromium")
-	ctx, cancel := context.WithTimeout(context.Background(), 4*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 4*waitTimeout)
 	t.Cleanup(cancel)
 	tab, err := browser.Open(ctx, url, trusted...)
 	must(t, err)
@@ -123,7 +123,7 @@ func (v visitor) finds(selector string) {
 	v.t.Helper()
 	must(v.t, lab.Await(bounded(v.t), func() error {
 		found, err := v.Each(selector, "true")
-		return complaint(len(found) == 0, "nothing visible matches %s (%v)", selector, err)
+		return errorIf(len(found) == 0, "nothing visible matches %s (%v)", selector, err)
 	}))
 }
 
@@ -134,7 +134,7 @@ func (v visitor) seesJust(selector, expression string, want ...string) {
 	must(v.t, lab.Await(bounded(v.t), func() error {
 		got, err := v.Each(selector, expression)
 		slices.Sort(got)
-		return complaint(err != nil || !slices.Equal(got, want), "%s has %q, want %q (%v)", selector, got, want, err)
+		return errorIf(err != nil || !slices.Equal(got, want), "%s has %q, want %q (%v)", selector, got, want, err)
 	}))
 }
 
@@ -142,7 +142,7 @@ func (v visitor) seesNo(selector string) {
 	v.t.Helper()
 	must(v.t, lab.Await(bounded(v.t), func() error {
 		got, err := v.Text(selector)
-		return complaint(err != nil || got != "", "%s shows %q (%v)", selector, got, err)
+		return errorIf(err != nil || got != "", "%s shows %q (%v)", selector, got, err)
 	}))
 }
 

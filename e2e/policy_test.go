@@ -40,7 +40,7 @@ func (b *testbed) datagramsTo(port uint16) *datagramStream {
 func (s *datagramStream) wantNoneArrive() {
 	s.b.t.Helper()
 	sent, received := s.sent.Load(), s.received.Load()
-	s.b.await(func() error { return complaint(s.sent.Load() < sent+1500, "the stream is slow") })
+	s.b.await(func() error { return errorIf(s.sent.Load() < sent+1500, "the stream is slow") })
 	more := s.received.Load() - received
 	if more > 0 {
 		s.b.t.Errorf("%d forbidden datagrams arrived", more)
@@ -53,7 +53,7 @@ func (b *testbed) wantPolicyHolds(inTheNetwork bool) {
 	port := b.capture(lab.Switch, "a-eth1", 64)
 	forbidden := b.datagramsTo(9999)
 	b.datagramsTo(9998)
-	b.await(func() error { return complaint(port.count(toUDPPort(9998)) < 500, "the allowed stream does not move") })
+	b.await(func() error { return errorIf(port.count(toUDPPort(9998)) < 500, "the allowed stream does not move") })
 	if inTheNetwork {
 		b.awaitWarning("a", health.FlowBlocked)
 		b.awaitPrinted("a", "flows", "was not seen to reach b over the LAN")
@@ -108,7 +108,7 @@ func TestAnACLHoldsForSomeOfAFlowsPackets(t *testing.T) {
 			b.nft(lab.Network, "table bridge t { chain c { type filter hook forward priority 0; "+match+" drop; } }")
 			port := b.capture(lab.Switch, "a-eth1", 64)
 			stream := b.datagrams(netip.AddrPortFrom(b.Addr("b"), 9999), small, nil)
-			b.await(func() error { return complaint(port.count(toUDPPort(9999)) < 500, "the allowed kind does not move") })
+			b.await(func() error { return errorIf(port.count(toUDPPort(9999)) < 500, "the allowed kind does not move") })
 			var control []byte
 			if forbidden == marked {
 				control = typeOfService(0x20)
@@ -153,7 +153,7 @@ func TestFramesForAGroupStay(t *testing.T) {
 	stream := b.datagramsTo(9999)
 	b.awaitReason("a", "multicast")
 	before := stream.received.Load()
-	b.await(func() error { return complaint(stream.received.Load() < before+1000, "the stream does not arrive") })
+	b.await(func() error { return errorIf(stream.received.Load() < before+1000, "the stream does not arrive") })
 	moved := port.count(toUDPPort(9999))
 	if moved > 0 {
 		t.Errorf("%d frames took the port", moved)
@@ -290,7 +290,7 @@ func TestAFlowThatMakesNoProgressComesBack(t *testing.T) {
 			b.awaitWarning("a", health.FlowStalled)
 			b.awaitPrinted("a", "flows", "made no progress on the path to b")
 			before := progress()
-			b.await(func() error { return complaint(progress() < before+2<<20, "the flow is stuck") })
+			b.await(func() error { return errorIf(progress() < before+2<<20, "the flow is stuck") })
 			b.sh(lab.Switch, "nft flush ruleset")
 			b.awaitMoved("a")
 		})
@@ -341,7 +341,7 @@ func TestAConnectionThatReusesAnElephantsPortsStartsOnThePrimary(t *testing.T) {
 		before := port.count(toTCPPort(7000))
 		b.await(func() error {
 			must(t, relay(sender, receiver, make([]byte, 32<<10)))
-			return complaint(port.count(toTCPPort(7000)) < before+50, "the connection does not move")
+			return errorIf(port.count(toTCPPort(7000)) < before+50, "the connection does not move")
 		})
 		// A reset frees the ports at once.
 		must(t, sender.(*net.TCPConn).SetLinger(0))

@@ -115,7 +115,7 @@ func proxmoxShapes(t *testing.T) {
 	for i, route := range routes {
 		twins = append(twins, b.datagramsBetween(route.From, route.To, 7000, netip.AddrPortFrom(far, 7000), 1400-i, nil))
 	}
-	b.await(func() error { return complaint(port.count(toUDPPort(7000)) < 500, "neither twin moves") })
+	b.await(func() error { return errorIf(port.count(toUDPPort(7000)) < 500, "neither twin moves") })
 	for _, twin := range twins {
 		if twin.damaged.Load() > 0 || twin.received.Load() == 0 {
 			t.Errorf("of %d datagrams, %d were for the other VLAN", twin.received.Load(), twin.damaged.Load())

@@ -33,7 +33,7 @@ func (b *testbed) awaitRelay(candidates ...string) (relay, other string) {
 				return nil
 			}
 		}
-		return complaint(true, "none of %v relays the bulk", candidates)
+		return errorIf(true, "none of %v relays the bulk", candidates)
 	})
 	opposite := map[string]string{"b": "d", "d": "b"}
 	return relay, opposite[relay]
@@ -53,7 +53,7 @@ func TestAGuestsTransferGoesRoundEachFaultOfARing(t *testing.T) {
 		t.Log(names.Replace(fault))
 		b.fault(strings.Fields(names.Replace(fault))...)
 		relay, other = b.awaitRelay(other)
-		must(t, b.Mend())
+		must(t, b.Repair())
 	}
 
 	var mesh core.Mesh
@@ -63,7 +63,7 @@ func TestAGuestsTransferGoesRoundEachFaultOfARing(t *testing.T) {
 			return p.SendRate+p.ReceiveRate < 10*fabric.Mbit || (p.From.Host != relay && p.To.Host != relay)
 		})
 		whole := len(mesh.Hosts) == 4 && len(mesh.Paths) == 4 && len(mesh.Routes) == 6
-		return complaint(!whole || len(loaded) != 2, "%s sees %+v", other, mesh)
+		return errorIf(!whole || len(loaded) != 2, "%s sees %+v", other, mesh)
 	})
 	b.awaitPrinted("a", "mesh", "a/eth1  b/eth2", "a > d > c > b", "A new cable from a to c")
 }
@@ -103,7 +103,7 @@ func TestOneConnectionIsStripedBothWaysRound(t *testing.T) {
 	b.send("a", "c")
 	b.await(func() error {
 		sent := b.sentBy("a", []string{"eth0", "eth1", "eth2"}, func() { time.Sleep(300 * time.Millisecond) })
-		return complaint(slices.Min(sent) < 1<<18 || slices.Min(sent) < slices.Max(sent)/4, "a's links sent %v", sent)
+		return errorIf(slices.Min(sent) < 1<<18 || slices.Min(sent) < slices.Max(sent)/4, "a's links sent %v", sent)
 	})
 	b.awaitPrinted("a", "flows", "striped over", "a > b > c", "a > d > c", "the primary")
 }

@@ -22,13 +22,13 @@ func TestRecordedFlowsCanBeSimulated(t *testing.T) {
 			size := func(least int64) func() error {
 				return func() error {
 					info, err := os.Stat(path)
-					return complaint(err != nil || info.Size() < least, "nothing is recorded")
+					return errorIf(err != nil || info.Size() < least, "nothing is recorded")
 				}
 			}
 			b.await(size(1))
 			// A trace counts retransmits, of which BBR can have many after a stall.
 			transfer, finish := b.transfer(lab.Route{From: "a", To: "b", Congestion: "cubic"})
-			b.await(func() error { return complaint(transfer.Received() < 30<<20, "the transfer is slow") })
+			b.await(func() error { return errorIf(transfer.Received() < 30<<20, "the transfer is slow") })
 			finish()
 			b.awaitPrinted(node, "flows", map[string]string{"a": "No elephants", lab.Controller: "No host reports"}[node])
 			must(t, recorder.Stop())

@@ -98,7 +98,7 @@ func TestSoakRandomFaults(t *testing.T) {
 			fault := randomFault(random, spared)
 			b.fault(fault...)
 			time.Sleep(time.Duration(random.IntN(700)) * time.Millisecond)
-			must(t, b.Mend())
+			must(t, b.Repair())
 			// Half of the faults strike while the fabric still recovers from the last.
 			if random.IntN(2) == 0 {
 				b.awaitMoved("a")
@@ -108,7 +108,7 @@ func TestSoakRandomFaults(t *testing.T) {
 		b.awaitMoved("a")
 		b.await(func() error {
 			nowFiles, nowGoroutines := openFiles(t, pid), b.goroutines(spared)
-			return complaint(nowFiles > files || nowGoroutines > goroutines,
+			return errorIf(nowFiles > files || nowGoroutines > goroutines,
 				"%s had %d descriptors and %d goroutines, and now has %d and %d",
 				spared, files, goroutines, nowFiles, nowGoroutines)
 		})
@@ -127,7 +127,7 @@ func (b *testbed) goroutines(node string) int {
 	answers := func() [][]string { return goroutineCount.FindAllStringSubmatch(b.Log(node), -1) }
 	asked := len(answers())
 	b.Daemon(node).Signal(syscall.SIGUSR2)
-	b.await(func() error { return complaint(len(answers()) == asked, "%s does not answer", node) })
+	b.await(func() error { return errorIf(len(answers()) == asked, "%s does not answer", node) })
 	count, _ := strconv.Atoi(answers()[asked][1])
 	return count
 }

@@ -16,8 +16,8 @@ func (b *testbed) startAuto(host string) {
 	b.startAgentAs(host, "--port", "auto")
 }
 
-// awaitCards takes what is said of each: "port", or a part of why it is none.
-func (b *testbed) awaitCards(host string, want map[string]string) {
+// awaitNICs takes what is said of each: "port", or a part of why it is none.
+func (b *testbed) awaitNICs(host string, want map[string]string) {
 	b.t.Helper()
 	b.await(func() error {
 		status, got := b.status(host), map[string]string{}
@@ -27,11 +27,11 @@ func (b *testbed) awaitCards(host string, want map[string]string) {
 		for _, nic := range status.Skipped {
 			got[nic.Name] = nic.Why
 		}
-		return complaint(!maps.EqualFunc(got, want, strings.Contains), "the NICs are %v, want %v", got, want)
+		return errorIf(!maps.EqualFunc(got, want, strings.Contains), "the NICs are %v, want %v", got, want)
 	})
 }
 
-func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
+func TestPortAutoTakesOnlyFreeNICsAndLeavesThemAsFound(t *testing.T) {
 	b := up(t, noAgents)
 	elsewhere, container := b.addNode("elsewhere"), b.addNode("container")
 	nic := func(name, commands string) {
@@ -60,7 +60,7 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 	before := b.sh("a", show)
 	b.startAuto("a")
 	b.startAuto("b")
-	b.awaitCards("a", want)
+	b.awaitNICs("a", want)
 	b.wantMoved("a", lab.Route{From: "a", To: "b"})
 	b.awaitHealthy("a")
 	b.awaitPrinted("a", "status", "it carries upper")
@@ -71,17 +71,17 @@ func TestPortAutoTakesOnlyFreeCardsAndLeavesThemAsFound(t *testing.T) {
 
 	nic("eth2", "")
 	want["eth2"] = "port"
-	b.awaitCards("a", want)
+	b.awaitNICs("a", want)
 	b.sh("a", "ip address add 2001:2:0:9::9/128 dev eth2 valid_lft 600 preferred_lft 600")
 	want["eth2"] = "an address"
-	b.awaitCards("a", want)
+	b.awaitNICs("a", want)
 	flags := b.sh("a", "ip link show eth2")
 	if !strings.Contains(flags, ",UP") {
 		t.Errorf("a NIC that was given a use is left as %s", flags)
 	}
 	b.sh("a", "ip link del eth2")
 	delete(want, "eth2")
-	b.awaitCards("a", want)
+	b.awaitNICs("a", want)
 	must(t, b.StopDaemon("a"))
 	after := b.sh("a", show)
 	if after != before {
@@ -96,7 +96,7 @@ func TestPortAutoSetsACardDownAgainThatARouterConfigures(t *testing.T) {
 	b.background("b", "dnsmasq", "-k", "-C", "/dev/null", "--pid-file=",
 		"--leasefile-ro", "--port=0", "--enable-ra", "--dhcp-range=2001:2:0:9::,ra-only")
 	b.startAuto("a")
-	b.awaitCards("a", map[string]string{"eth0": "an address", "eth1": "set down again"})
+	b.awaitNICs("a", map[string]string{"eth0": "an address", "eth1": "set down again"})
 	b.awaitWarning("a", health.NoSpareNIC)
 	left := b.sh("a", "ip -6 route; ip -6 address")
 	if strings.Contains(left, "eth1") {

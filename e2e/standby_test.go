@@ -30,7 +30,7 @@ func (b *testbed) onLeader(args string) (leader string) {
 			return err
 		}
 		result := b.circuit(leader, args)
-		return complaint(result.status != 0, "%v", result)
+		return errorIf(result.status != 0, "%v", result)
 	})
 	return leader
 }
@@ -54,8 +54,8 @@ func TestTheStandbyTakesOver(t *testing.T) {
 			b.awaitMoved("c")
 			b.awaitMoved("a")
 			b.awaitPrinted(other, "circuit list", "kept")
-			must(t, b.Mend())
-			b.awaitPrinted(leader, "status", "the leader is on the host "+other)
+			must(t, b.Repair())
+			b.awaitPrinted(leader, "status", "the leader is on host "+other)
 			b.awaitCircuits(fabric.Join(1, 2), fabric.Join(3, 4))
 			b.wantMade(made + 1)
 		})
@@ -80,7 +80,7 @@ func TestWithoutEtcdCircuitsStandAndNobodyLeads(t *testing.T) {
 	}
 	b.awaitMoved("a")
 	must(t, b.StopDaemon(lab.Standby))
-	must(t, b.Mend())
+	must(t, b.Repair())
 	b.send("c", "d")
 	b.awaitMoved("c")
 }
@@ -171,7 +171,7 @@ func TestASilentMemberOfEtcdCostsNoTermAndNoBookingAndIsNamed(t *testing.T) {
 			b.fault("kill", lab.Controller)
 			b.awaitPrinted(lab.Standby, "circuit list --json", `"id": 6`)
 			b.awaitWarning(lab.Standby, health.StandbyLost)
-			must(t, b.Mend())
+			must(t, b.Repair())
 			b.awaitPrinted(lab.Controller, "doctor", "No warnings")
 			b.awaitPrinted(lab.Standby, "status", "with 1 standby")
 		})

@@ -83,7 +83,7 @@ func TestDebianDrivers(t *testing.T) {
 			}
 			b.awaitMoved("a")
 			before := b.traffic("a", "eth1").SentBytes
-			b.await(func() error { return complaint(b.traffic("a", "eth1").SentBytes < before+32<<20, "little has moved") })
+			b.await(func() error { return errorIf(b.traffic("a", "eth1").SentBytes < before+32<<20, "little has moved") })
 			b.wantNoPathBlamed()
 			if driver == "vmxnet3" {
 				b.wantLROAsOnTheUplink()
@@ -110,7 +110,7 @@ func relayBetweenDrivers(t *testing.T) {
 	b.send("a", "c")
 	b.awaitMoved("a")
 	b.await(func() error {
-		return complaint(b.traffic("c", "eth1").ReceivedBytes < 8<<20, "little has been relayed")
+		return errorIf(b.traffic("c", "eth1").ReceivedBytes < 8<<20, "little has been relayed")
 	})
 	b.wantNoPathBlamed()
 }
@@ -131,7 +131,7 @@ func (b *testbed) wantLROAsOnTheUplink() {
 		b.t.Helper()
 		b.await(func() error {
 			features := b.sh("b", "ethtool -k eth1")
-			return complaint(!strings.Contains(features, "large-receive-offload: "+state), "the port's LRO is not %s", state)
+			return errorIf(!strings.Contains(features, "large-receive-offload: "+state), "the port's LRO is not %s", state)
 		})
 	}
 	want("off")
@@ -172,7 +172,7 @@ func (s scenario) run(t *testing.T) {
 		transfer, _ = b.transfer(route)
 		b.awaitWarning("a", s.stays)
 		before := transfer.Received()
-		b.await(func() error { return complaint(transfer.Received() < before+2<<20, "the transfer is stuck") })
+		b.await(func() error { return errorIf(transfer.Received() < before+2<<20, "the transfer is stuck") })
 		leaked := port.count(func(frame []byte) bool { return binary.BigEndian.Uint16(frame[12:]) == unix.ETH_P_IP })
 		if leaked > 0 {
 			t.Errorf("%d packets crossed the port", leaked)
@@ -276,7 +276,7 @@ func vrfAndOpenVSwitch(t *testing.T) {
 		transfer, _ := b.transfer(lab.Route{From: "a", To: "b"})
 		b.awaitMoved("a")
 		b.await(func() error {
-			return complaint(b.status("b").Paths[0].SentPackets < 100, "no replies follow, at %v", transfer.Rate())
+			return errorIf(b.status("b").Paths[0].SentPackets < 100, "no replies follow, at %v", transfer.Rate())
 		})
 	})
 	t.Run("Open vSwitch", func(t *testing.T) {
@@ -358,9 +358,9 @@ func debianEncryptionAndQdiscs(t *testing.T) {
 		"a socket's pacing under fq": {hosts: fq, more: func(b *testbed, _ *lab.Transfer) {
 			port := b.capture(lab.Switch, "a-eth1", 64)
 			paced, _ := b.transfer(lab.Route{From: "a", To: "b", Port: 7001, Pacing: 12 * fabric.Mbit})
-			b.await(func() error { return complaint(port.count(toTCPPort(7001)) == 0, "the paced transfer does not move") })
+			b.await(func() error { return errorIf(port.count(toTCPPort(7001)) == 0, "the paced transfer does not move") })
 			before := paced.Received()
-			b.await(func() error { return complaint(paced.Received() < before+4<<20, "the paced transfer is stuck") })
+			b.await(func() error { return errorIf(paced.Received() < before+4<<20, "the paced transfer is stuck") })
 			b.wantAtMost(12*fabric.Mbit, paced)
 		}},
 		"fq's maxrate": {hosts: "tc qdisc del dev eth1 root; tc qdisc replace dev eth0 root handle 2: fq maxrate 20mbit",
@@ -420,7 +420,7 @@ func wantBigTCPMovedWhole(t *testing.T) {
 	isJumbo := func(frame []byte) bool {
 		return binary.BigEndian.Uint16(frame[12:]) == unix.ETH_P_IPV6 && binary.BigEndian.Uint16(frame[18:]) == 0
 	}
-	b.await(func() error { return complaint(port.count(isJumbo) < 10, "no large packets are moved") })
+	b.await(func() error { return errorIf(port.count(isJumbo) < 10, "no large packets are moved") })
 	must(t, b.StopDaemon("a"))
 	left := b.sh("a", "ip -d link show eth1")
 	if !strings.Contains(left, "gso_max_size 65536") {

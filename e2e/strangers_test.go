@@ -81,7 +81,7 @@ func TestAStrangersPacketIsNotHandedOver(t *testing.T) {
 		ip neighbour add %[2]v lladdr %v dev eth1`, b.Addr("b"), b.Addr("a"), b.status("a").Ports[0].MAC)
 	b.await(func() error {
 		b.sh("c", "ping -I %v -c 3 -i 0.1 -W 0.2 %v || true", b.Addr("b"), b.Addr("a"))
-		return complaint(port.count(ipv4Protocol(unix.IPPROTO_ICMP)) < 3, "the pings have not come")
+		return errorIf(port.count(ipv4Protocol(unix.IPPROTO_ICMP)) < 3, "the pings have not come")
 	})
 	handed := primary.count(ipv4Protocol(unix.IPPROTO_ICMP))
 	if handed > 0 {
@@ -104,7 +104,7 @@ func TestTheKeyChangesWithoutAnOutage(t *testing.T) {
 			b.write(file, keys)
 			b.Daemon(node).Signal(syscall.SIGHUP)
 			b.await(func() error {
-				return complaint(strings.Count(b.Log(node), "keys reloaded") <= step, "%s has not reloaded", node)
+				return errorIf(strings.Count(b.Log(node), "keys reloaded") <= step, "%s has not reloaded", node)
 			})
 			b.awaitMoved("a")
 		}

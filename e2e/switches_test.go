@@ -35,7 +35,7 @@ func (b *testbed) movesAndEnds(table func() ([]driver.Fibre, error)) {
 	finish()
 	b.await(func() error {
 		got, err := table()
-		return complaint(len(got) > 0 || err != nil, "the switch has %v: %w", got, err)
+		return errorIf(len(got) > 0 || err != nil, "the switch has %v: %w", got, err)
 	})
 }
 
@@ -79,7 +79,7 @@ func TestStatusShowsTheLightOfACircuitThatStaysDown(t *testing.T) {
 			b.await(func() error {
 				status := b.try(lab.Controller, "lightpath", "status")
 				want := []string{"LIGHT ON", "from a/eth1 to b/eth1 the switch measures", "-47.9 dBm out"}
-				return complaint(!containsAll(status.stdout, want), "%v", status)
+				return errorIf(!containsAll(status.stdout, want), "%v", status)
 			})
 		})
 	}

@@ -299,7 +299,7 @@ func (b *testbed) awaitPrinted(node, command string, parts ...string) {
 	b.t.Helper()
 	b.await(func() error {
 		result := b.try(node, append([]string{"lightpath"}, strings.Fields(command)...)...)
-		return complaint(result.status != 0 || !containsAll(result.stdout, parts),
+		return errorIf(result.status != 0 || !containsAll(result.stdout, parts),
 			"want %q from %s, got %v", parts, command, result)
 	})
 }
@@ -355,7 +355,7 @@ func (b *testbed) serveIperf3(hosts ...string) {
 	must(b.t, b.ServeIperf3(bounded(b.t), hosts...))
 }
 
-func complaint(holds bool, format string, args ...any) error {
+func errorIf(holds bool, format string, args ...any) error {
 	if holds {
 		return fmt.Errorf(format, args...)
 	}
@@ -364,7 +364,7 @@ func complaint(holds bool, format string, args ...any) error {
 
 // relay writes a block at one end of a connection, and reads it at the other.
 func relay(from, to net.Conn, block []byte) error {
-	_ = to.SetDeadline(time.Now().Add(patience))
+	_ = to.SetDeadline(time.Now().Add(waitTimeout))
 	_, err := from.Write(block)
 	if err != nil {
 		return err

@@ -17,7 +17,7 @@ func TestTransfersInTurnEachGetTheCircuit(t *testing.T) {
 		t.Cleanup(transfer.Abort)
 		b.awaitCircuits(fabric.Join(1, switchPorts[to]))
 		b.awaitMoved("a")
-		b.await(func() error { return complaint(transfer.Received() < 32<<20, "the transfer is slow") })
+		b.await(func() error { return errorIf(transfer.Received() < 32<<20, "the transfer is slow") })
 		// The second is reset by its receiver, as iperf3's are.
 		if turn == 1 {
 			transfer.Abort()

@@ -28,8 +28,8 @@ const (
 	currentPackage = "LIGHTPATH_PACKAGE"
 )
 
-// unitsPatience is long, since dpkg is slow under emulation on a busy machine.
-const unitsPatience = 3 * time.Minute
+// unitsTimeout is long, since dpkg is slow under emulation on a busy machine.
+const unitsTimeout = 3 * time.Minute
 
 // allUnits has the capabilities that the manual gives for each, as /proc shows them.
 var allUnits = map[string]string{
@@ -244,7 +244,7 @@ func (h *systemdHost) leaseAddress() {
 	must(h.t, h.switchSays("ip address dhcp", "lightpath> OK"))
 	h.await(func() error {
 		addresses := h.sh("ip -brief address show mgmt")
-		return complaint(!strings.Contains(addresses, "198.19.0.7/24"), "the switch has no lease: %s", addresses)
+		return errorIf(!strings.Contains(addresses, "198.19.0.7/24"), "the switch has no lease: %s", addresses)
 	})
 }
 
@@ -285,7 +285,7 @@ func (h *systemdHost) changeKey() {
 	const units = "lightpath-agent lightpath-controller"
 	h.withoutRestart(units, func() {
 		h.sh("systemctl stop agent-b")
-		h.await(func() error { return complaint(h.controllerStatus().has("b"), "b is still connected") })
+		h.await(func() error { return errorIf(h.controllerStatus().has("b"), "b is still connected") })
 		h.sh(`lightpath keygen new.key
 			cat new.key >fabric.key
 			systemctl reload ` + units)
@@ -305,14 +305,14 @@ func (h *systemdHost) moveTransfer() {
 		return count
 	}
 	before := sent()
-	h.await(func() error { return complaint(sent() < before+4<<20, "the port has sent %d bytes", sent()-before) })
+	h.await(func() error { return errorIf(sent() < before+4<<20, "the port has sent %d bytes", sent()-before) })
 	h.sh("systemctl stop transfer")
 	h.await(func() error {
 		var history struct {
 			Moved int `json:"moved_bytes"`
 		}
 		h.decode("lightpath history --json"+ofAgent, &history)
-		return complaint(history.Moved == 0, "the agent's history lacks the transfer")
+		return errorIf(history.Moved == 0, "the agent's history lacks the transfer")
 	})
 }
 
@@ -386,12 +386,12 @@ func (h *systemdHost) startB() {
 // sh runs commands in /etc/lightpath, once there is one, and returns their standard output.
 func (h *systemdHost) sh(script string) string {
 	h.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), unitsPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), unitsTimeout)
 	defer cancel()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "sh", "-ec", "[ ! -d /etc/lightpath ] || cd /etc/lightpath\n"+script)
 	cmd.Stderr = &stderr
-	cmd.WaitDelay = patience
+	cmd.WaitDelay = waitTimeout
 	output, err := cmd.Output()
 	if err != nil {
 		h.t.Fatalf("%s: %v\n%s%s", script, err, output, &stderr)
@@ -411,7 +411,7 @@ func (h *systemdHost) write(name, text string) {
 
 func (h *systemdHost) await(condition func() error) {
 	h.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), unitsPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), unitsTimeout)
 	defer cancel()
 	must(h.t, lab.Await(ctx, condition))
 }
@@ -443,13 +443,13 @@ func (h *systemdHost) switchSays(command, want string) error {
 	conn, err := net.Dial("tcp", "127.0.0.1:7423")
 	must(h.t, err)
 	defer conn.Close()
-	must(h.t, conn.SetDeadline(time.Now().Add(unitsPatience)))
+	must(h.t, conn.SetDeadline(time.Now().Add(unitsTimeout)))
 	password := strings.TrimSpace(readFile(h.t, "/etc/lightpath/switch.password"))
 	_, err = fmt.Fprintf(conn, "admin\n%s\n%s\nquit\n", password, command)
 	must(h.t, err)
 	said, err := io.ReadAll(conn)
 	must(h.t, err)
-	return complaint(!strings.Contains(string(said), want), "want %q from `%s`, got %q", want, command, said)
+	return errorIf(!strings.Contains(string(said), want), "want %q from `%s`, got %q", want, command, said)
 }
 
 // These have only fields that the release prints too.
@@ -497,7 +497,7 @@ func (h *systemdHost) awaitPath() {
 	h.t.Helper()
 	h.await(func() error {
 		status := h.agentStatus()
-		return complaint(!status.hasPath(), "a has no path to b: %+v", status)
+		return errorIf(!status.hasPath(), "a has no path to b: %+v", status)
 	})
 }
 
@@ -507,7 +507,7 @@ func (h *systemdHost) awaitController(reachable bool) {
 	h.await(func() error {
 		status := h.controllerStatus()
 		holds := status.has("a") && status.has("b") && status.Switches[0].Reachable == reachable
-		return complaint(!holds, "want both hosts, and Reachable:%v; the controller has %+v", reachable, status)
+		return errorIf(!holds, "want both hosts, and Reachable:%v; the controller has %+v", reachable, status)
 	})
 }
 
@@ -530,7 +530,7 @@ func (h *systemdHost) awaitResults(count int) (results []storedResult) {
 	h.t.Helper()
 	h.await(func() error {
 		results = h.listResults()
-		return complaint(len(results) < count, "the campaign has %+v", results)
+		return errorIf(len(results) < count, "the campaign has %+v", results)
 	})
 	for _, result := range results {
 		if result.Goodput == 0 && result.RoundTrip == 0 {

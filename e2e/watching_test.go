@@ -24,7 +24,7 @@ func TestMetricsAlertsAndDashboardPassPromtool(t *testing.T) {
 		ofAgent = b.sh("b", "curl -sf a:7402/metrics")
 		ofController = strings.TrimSuffix(b.curl("read-token", "GET", "/metrics", ""), "200")
 		both := ofAgent + ofController
-		return complaint(!containsAll(both, []string{
+		return errorIf(!containsAll(both, []string{
 			`elephants{on="port"} 1`, `circuits{state="up",switch="ocs1"} 1`, `site="c"`,
 		}) || strings.Contains(both, `sent_bytes_total{port="eth1"} 0`), "got %s", both)
 	})

@@ -42,7 +42,7 @@ type agent struct {
 	names       guestNames
 	addresses   addresses
 	recorder    *history.Recorder
-	// taking is held while a sheet is on its way to the recorder.
+	// taking is held while a batch is on its way to the recorder.
 	taking sync.Mutex
 	// watched says that someone looks at the mesh.
 	watched atomic.Bool

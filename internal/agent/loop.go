@@ -104,7 +104,7 @@ func (a *agent) drainInbox() {
 
 func (a *agent) hear(received receivedFrame) {
 	if received.wrongKey {
-		a.core.HearStranger(time.Now(), received.port, received.frame.Src)
+		a.core.HearWrongKey(time.Now(), received.port, received.frame.Src)
 	} else {
 		a.core.Hear(time.Now(), received.port, received.frame)
 	}

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// sheetInterval is short enough that a guest is still there to be named.
-	sheetInterval = 5 * time.Second
+	// batchInterval is short enough that a guest is still there to be named.
+	batchInterval = 5 * time.Second
 	// lastWriteTime bounds the wait for a disk when the agent stops.
 	lastWriteTime = 3 * time.Second
 )
@@ -39,7 +39,7 @@ func (a *agent) keepHistory(ctx context.Context) (finish func()) {
 		for last := false; !last; {
 			select {
 			case <-ticker.C:
-				a.takeSheet(writing)
+				a.takeBatch(writing)
 			case <-writing.Done():
 				last = true
 			}
@@ -47,7 +47,7 @@ func (a *agent) keepHistory(ctx context.Context) (finish func()) {
 		}
 	}()
 	return func() {
-		a.record(a.core.TakeSheet(time.Now()))
+		a.record(a.core.TakeBatch(time.Now()))
 		stop()
 		select {
 		case <-finished:
@@ -56,21 +56,21 @@ func (a *agent) keepHistory(ctx context.Context) (finish func()) {
 	}
 }
 
-// takeSheet moves the core's news to the recorder.
-func (a *agent) takeSheet(ctx context.Context) {
-	// Sheets must reach the recorder in their order, and one that is taken must not be dropped.
+// takeBatch moves the core's news to the recorder.
+func (a *agent) takeBatch(ctx context.Context) {
+	// Batchs must reach the recorder in their order, and one that is taken must not be dropped.
 	a.taking.Lock()
 	defer a.taking.Unlock()
-	taken := make(chan tally.Sheet, 1)
+	taken := make(chan tally.Batch, 1)
 	select {
-	case a.calls <- func() { taken <- a.core.TakeSheet(time.Now()) }:
+	case a.calls <- func() { taken <- a.core.TakeBatch(time.Now()) }:
 		a.record(<-taken)
 	case <-ctx.Done():
 	}
 }
 
 // record names what the core could not.
-func (a *agent) record(sheet tally.Sheet) {
+func (a *agent) record(batch tally.Batch) {
 	near := map[[2]netip.Addr]bool{}
 	name := func(ends tally.Ends, reason string) history.Subject {
 		subject := history.Subject{Peer: ends.Peer, Guest: a.names.of(ends.Guest), Service: ends.Service, Reason: reason}
@@ -91,11 +91,11 @@ func (a *agent) record(sheet tally.Sheet) {
 		}
 		return subject
 	}
-	records := history.Records{Faults: sheet.Faults}
-	for subject, amount := range sheet.Traffic {
+	records := history.Records{Faults: batch.Faults}
+	for subject, amount := range batch.Traffic {
 		records.Rows = append(records.Rows, history.Row{Subject: name(subject.Ends, subject.Reason), Amount: amount})
 	}
-	for _, t := range sheet.Transfers {
+	for _, t := range batch.Transfers {
 		subject := name(t.Ends, t.Reason)
 		records.Transfers = append(records.Transfers, history.Transfer{
 			Start: t.Start, End: t.End, Flow: t.Flow, Moved: t.Moved, Stayed: t.Stayed, Route: t.Route,
@@ -136,7 +136,7 @@ func onOneLAN(src, dst netip.Addr) bool {
 }
 
 func (a *agent) askRecent(ctx context.Context) (history.Recent, error) {
-	a.takeSheet(ctx)
+	a.takeBatch(ctx)
 	uplinks, err := daemon.Ask(ctx, a.calls, func() []host.Uplink { return a.host.Uplinks })
 	return history.Recent{
 		Batches:      a.recorder.Unwritten(),

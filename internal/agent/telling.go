@@ -25,9 +25,9 @@ func (a *agent) tell(ctx context.Context) {
 			return
 		}
 		watched := a.watched.Load()
-		slow := tick%int(sheetInterval/tellInterval) == 0
+		slow := tick%int(batchInterval/tellInterval) == 0
 		if slow {
-			a.takeSheet(ctx)
+			a.takeBatch(ctx)
 		}
 		if slow || watched || wasWatched {
 			a.tellGuestsAndTransfers(ctx)

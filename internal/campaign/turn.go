@@ -69,11 +69,11 @@ func (r *runner) inTurn(ctx context.Context, work func(*turn) error) {
 		if err == nil {
 			return
 		}
-		patience := longestQueue
+		timeout := longestQueue
 		if errors.Is(err, iperf3.ErrInUse) {
-			patience = longestCourtesy
+			timeout = longestCourtesy
 		}
-		polite = time.Since(started) < patience
+		polite = time.Since(started) < timeout
 		// Two sites that have turned each other away must not do so again.
 		daemon.Sleep(ctx, 100*time.Millisecond+rand.N(2*time.Second))
 	}

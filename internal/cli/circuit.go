@@ -44,13 +44,13 @@ func circuitAddCommand() *cobra.Command {
 		Args: cobra.ExactArgs(2),
 	}
 	var request api.NewBooking
-	patience := time.Minute
+	timeout := time.Minute
 	cmd.Flags().Var(timeFlag(&request.Start), "at",
 		"when it starts, like 22:00, \"2027-01-31 22:00\" or +10m (default now)")
 	end := addEndFlags(cmd, "how long it lasts, like 90m or 2d")
 	cmd.Flags().StringVar(&request.Note, "note", "", "what it is for")
 	wait := cmd.Flags().Bool("wait", false, "wait until traffic passes over the circuit")
-	cmd.Flags().Var(lengthFlag(&patience), "timeout", "how long after its start --wait gives up; the booking stays")
+	cmd.Flags().Var(lengthFlag(&timeout), "timeout", "how long after its start --wait gives up; the booking stays")
 	return withDaemon(cmd, daemon.Controller, func(client *daemon.Client, args []string) error {
 		var status calendar.BookingStatus
 		request.Between = args
@@ -58,7 +58,7 @@ func circuitAddCommand() *cobra.Command {
 		request.End = end().End
 		err := client.Post(cmd.Context(), api.BookingsRoute, request, &status)
 		if err == nil && *wait {
-			status, err = api.AwaitUp(cmd.Context(), client, status, patience)
+			status, err = api.AwaitUp(cmd.Context(), client, status, timeout)
 		}
 		if err != nil {
 			return err

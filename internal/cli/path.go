@@ -24,12 +24,12 @@ func pathCommand() *cobra.Command {
 	}
 	var out output
 	var reach pathFlags
-	options := route.Options{Count: 200, Interval: 10 * time.Millisecond, Patience: time.Minute}
+	options := route.Options{Count: 200, Interval: 10 * time.Millisecond, SlowProbeTime: time.Minute}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.VarP(sizeFlag("count", &options.Count, 1, 100_000), "count", "c", "the number of probes to each hop")
 	flags.VarP(secondsFlag(&options.Interval, time.Millisecond, time.Minute), "interval", "i", "the time between probes")
-	flags.VarP(secondsFlag(&options.Patience, time.Second, 24*time.Hour), "time", "t",
+	flags.VarP(secondsFlag(&options.SlowProbeTime, time.Second, 24*time.Hour), "time", "t",
 		"the most time to spend on routers that rate-limit ICMP")
 	reach.addPath(cmd)
 	out.add(cmd)

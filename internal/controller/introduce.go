@@ -20,7 +20,7 @@ func (a *APIConfig) introduce(hostname string) string {
 	}
 	address := config.Address(net.JoinHostPort(host, port))
 	if address.Loopback() {
-		return "on the host " + hostname
+		return "on host " + hostname
 	}
 	return "at https://" + string(address)
 }

@@ -124,7 +124,7 @@ func (l *Listener) Release() {
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{
 		Handler: handler, MaxHeaderBytes: 16 << 10,
-		ErrorLog:    log.New(io.Discard, "", 0), // A stranger's failed handshake is no news.
+		ErrorLog:    log.New(io.Discard, "", 0), // A client's failed handshake is no news.
 		ReadTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: time.Minute,
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()

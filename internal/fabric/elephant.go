@@ -2,7 +2,7 @@ package fabric
 
 import "time"
 
-// Detection defines an elephant: a flow that sends Bytes of payload within Window, alone or in Company.
+// Detection defines an elephant: a flow that sends Bytes of payload within Window, alone or in a group.
 // It stays one through pauses of up to Hold.
 type Detection struct {
 	Bytes  Size
@@ -17,21 +17,21 @@ var DefaultDetection = Detection{Bytes: MiB, Window: time.Second, Hold: 10 * tim
 // the longest pause, and then one window in which to meet it again.
 func (d Detection) Lifetime() time.Duration { return d.Hold + d.Window }
 
-// MemberBytes is what a flow must send within the window to be an elephant with its herd.
+// MemberBytes is what a flow must send within the window to be an elephant with its aggregate.
 func (d Detection) MemberBytes() Size { return d.Bytes / 64 }
 
 // ServiceMemory is how long a service is remembered after its connections last met the threshold.
 func (d Detection) ServiceMemory() time.Duration { return 3 * d.Hold }
 
-// Company says with what else a flow has met the threshold.
-type Company string
+// Grouping says with which other flows a flow has met the threshold.
+type Grouping string
 
-// A herd is the lasting, modest flows between two addresses. A service is the TCP connections between two
+// An aggregate is the lasting, modest flows between two addresses. A service is the TCP connections between two
 // addresses that have one server port.
 const (
-	Alone       Company = ""
-	WithHerd    Company = "herd"
-	WithService Company = "service"
+	Alone       Grouping = ""
+	ByAggregate Grouping = "aggregate"
+	ByService   Grouping = "service"
 )
 
 // BorrowTime is how long a new connection may use the links of its service.
@@ -46,8 +46,8 @@ const FollowTime = 150 * time.Millisecond
 
 // Sample is what the kernel knows of a flow or a service at one moment.
 type Sample struct {
-	Flow    Flow
-	Company Company
+	Flow      Flow
+	GroupedBy Grouping
 	// ClientPort is that of a service's latest connection.
 	ClientPort uint16
 	// Generation differs for a later connection with the same addresses and ports.

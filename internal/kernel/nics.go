@@ -16,8 +16,8 @@ func Parent(link netlink.Link) int {
 	return link.Attrs().ParentIndex
 }
 
-// Cards lists the NICs beneath an interface, through any VLANs, bridges and bonds. With none, it stands for itself.
-func Cards(link netlink.Link) []netlink.Link {
+// NICs lists the NICs beneath an interface, through any VLANs, bridges and bonds. With none, it stands for itself.
+func NICs(link netlink.Link) []netlink.Link {
 	if isBottom(link) {
 		return []netlink.Link{link}
 	}
@@ -63,7 +63,7 @@ func Beneath(name string) (names []string) {
 	if err != nil {
 		return nil
 	}
-	bottom := Cards(link)
+	bottom := NICs(link)
 	if bottom[0].Type() == "bridge" {
 		all, _ := Dump(netlink.LinkList)
 		bottom = slices.DeleteFunc(all, func(other netlink.Link) bool {

@@ -75,7 +75,7 @@ func FaultKinds() []FaultKind {
 	}
 }
 
-// Fault breaks the lab until Mend. The arguments are the kind, its target if it has one, and optionally a value.
+// Fault breaks the lab until Repair. The arguments are the kind, its target if it has one, and optionally a value.
 func (l *Lab) Fault(ctx context.Context, args ...string) error {
 	l.faults.Lock()
 	defer l.faults.Unlock()
@@ -95,8 +95,8 @@ func (l *Lab) Fault(ctx context.Context, args ...string) error {
 	return err
 }
 
-// Mend ends all faults, the latest first.
-func (l *Lab) Mend() error {
+// Repair ends all faults, the latest first.
+func (l *Lab) Repair() error {
 	l.faults.Lock()
 	defer l.faults.Unlock()
 	var errs []error

@@ -148,7 +148,7 @@ func (l *Lab) serve(ctx context.Context, description Description, ready func(Des
 				return nil, err
 			}
 			if len(args) == 1 && args[0] == ClearFaults {
-				return args, l.Mend()
+				return args, l.Repair()
 			}
 			return args, l.Fault(ctx, args...)
 		})(w, r)
@@ -215,8 +215,8 @@ func Down(ctx context.Context, name string) (wasUp bool, err error) {
 		wasUp = true
 		_ = syscall.Kill(owner, signal)
 		_ = syscall.Kill(owner, syscall.SIGCONT)
-		patience, cancel := context.WithTimeout(ctx, 10*time.Second)
-		_ = Await(patience, func() error {
+		bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
+		_ = Await(bounded, func() error {
 			if s.owner() != 0 {
 				return s.errRunning()
 			}

@@ -193,7 +193,7 @@ func (l *Lab) portEnds() []portEnd {
 
 func (l *Lab) isHost(node string) bool { return slices.Contains(l.HostNames(), node) }
 
-// Await polls a condition until it holds or the context ends. The error is then the condition's last complaint.
+// Await polls a condition until it holds or the context ends. It then returns the condition's last error.
 func Await(ctx context.Context, condition func() error) error {
 	longest := 20 * time.Millisecond
 	if stock.InGuest() {

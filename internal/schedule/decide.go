@@ -139,7 +139,7 @@ func (r *round) weighStanding() {
 			r.Expired = append(r.Expired, i)
 		case e.u == e.v: // Recabling has joined a host to itself.
 			r.nodes.take(e)
-		case s.Idle >= patience(setUp, s.Pause, s.Ended):
+		case s.Idle >= idleLimit(setUp, s.Pause, s.Ended):
 			idle = append(idle, e)
 		case s.Age < r.turn(setUp, max(r.crowd[a.Host], r.crowd[b.Host])):
 			r.nodes.take(e)

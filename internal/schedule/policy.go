@@ -61,9 +61,9 @@ func (p Policy) expiry(setUp, pause time.Duration) time.Duration {
 	return max(p.IdleTimeout, 20*setUp, pause+pause/4)
 }
 
-// patience is how long a circuit may idle and still count as busy. It sits out its pair's pauses only
+// idleLimit is how long a circuit may idle and still count as busy. It sits out its pair's pauses only
 // if they are too short for another pair to gain by the port, which takes two set-ups to lend and get back.
-func patience(setUp, pause time.Duration, ended bool) time.Duration {
+func idleLimit(setUp, pause time.Duration, ended bool) time.Duration {
 	// An open connection may be waiting for TCP's timer.
 	least := max(500*time.Millisecond, setUp)
 	shortPause := max(fullTurn, 4*setUp)

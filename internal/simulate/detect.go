@@ -4,9 +4,9 @@ package simulate
 // so all flows from one host to another count as one service.
 
 const (
-	// The flows of a herd have lasted herdAge, and each sends a herdShare of the threshold or more.
-	herdAge   = 0.1
-	herdShare = 1.0 / 64
+	// The flows of an aggregate have lasted aggregateAge, and each sends an aggregateShare of the threshold or more.
+	aggregateAge   = 0.1
+	aggregateShare = 1.0 / 64
 	// A service is remembered for serviceMemory, and its connections are elephants after serviceBytes.
 	serviceMemory = 30.0
 	serviceBytes  = 4096.0
@@ -58,20 +58,20 @@ func (m *model) readUplinks(elapsed float64) {
 	}
 }
 
-// reviewHerds makes elephants of the flows that count together, and retires those that have long met no rule.
-func (m *model) reviewHerds() {
+// reviewAggregates makes elephants of the flows that count together, and retires those that have long met no rule.
+func (m *model) reviewAggregates() {
 	window := m.Detection.Window.Seconds()
 	var joining, retiring []int32
 	for _, l := range m.lanes {
 		each := l.rate * window
 		switch {
 		case !l.elephants:
-			if each >= herdShare*m.threshold && m.isHerd(l) {
+			if each >= aggregateShare*m.threshold && m.isAggregate(l) {
 				joining = m.appendFlows(joining, l, m.isMember)
 			}
 		case m.now-l.bulk < window:
 			// It is far from retiring, and a look at each flow takes long.
-		case each >= m.threshold || (each >= herdShare*m.threshold && m.isHerd(l)):
+		case each >= m.threshold || (each >= aggregateShare*m.threshold && m.isAggregate(l)):
 			l.bulk = m.now
 		case m.now-l.bulk > m.Detection.Lifetime().Seconds():
 			retiring = m.appendFlows(retiring, l, func(int32) bool { return true })
@@ -87,8 +87,8 @@ func (m *model) reviewHerds() {
 	}
 }
 
-// isHerd says whether the flows that go a lane's way meet the threshold together. On a full uplink they need not.
-func (m *model) isHerd(l *lane) bool {
+// isAggregate says whether the flows that go a lane's way meet the threshold together. On a full uplink they need not.
+func (m *model) isAggregate(l *lane) bool {
 	if m.uplinks[l.src].full {
 		return true
 	}
@@ -100,7 +100,7 @@ func (m *model) isHerd(l *lane) bool {
 	var sum float64
 	for _, part := range []*lane{mice, elephants} {
 		for _, mark := range part.marks {
-			if m.current(part, mark) && m.now-m.Flows[mark.id].Start >= herdAge && m.recent(mark.id) < m.threshold {
+			if m.current(part, mark) && m.now-m.Flows[mark.id].Start >= aggregateAge && m.recent(mark.id) < m.threshold {
 				sum += m.recent(mark.id)
 			}
 		}
@@ -109,7 +109,7 @@ func (m *model) isHerd(l *lane) bool {
 }
 
 func (m *model) isMember(id int32) bool {
-	return m.now-m.Flows[id].Start >= herdAge && m.recent(id) >= herdShare*m.threshold
+	return m.now-m.Flows[id].Start >= aggregateAge && m.recent(id) >= aggregateShare*m.threshold
 }
 
 // recent is what a flow has sent within the window, if its rate has been as it is now.

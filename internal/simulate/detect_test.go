@@ -29,21 +29,21 @@ func TestTransfersInTurnEachGetTheCircuit(t *testing.T) {
 }
 
 // The receiver is the limit, so no sender's uplink is full. No flow meets the threshold alone.
-func TestAHerdMovesAndASlowFlowAloneDoesNot(t *testing.T) {
+func TestAnAggregateMovesAndASlowFlowAloneDoesNot(t *testing.T) {
 	const senders = 200
-	for _, herd := range []int{1, 40} {
+	for _, aggregate := range []int{1, 40} {
 		var flows []Flow
 		for src := range int32(senders) {
 			flows = append(flows, Flow{0, 1 + src, 0, 2e6})
 		}
-		for range herd - 1 {
+		for range aggregate - 1 {
 			flows = append(flows, Flow{0, 1, 0, 2e6})
 		}
 		n := network
 		n.Policy.MinRate = fabric.Mbit
 		m := lightpathOn(t, n, 1+senders, flows)
-		if (m.onCircuits > 0) != (herd > 1) {
-			t.Errorf("with %d flows from one host, circuits carried %.0f bytes", herd, m.onCircuits)
+		if (m.onCircuits > 0) != (aggregate > 1) {
+			t.Errorf("with %d flows from one host, circuits carried %.0f bytes", aggregate, m.onCircuits)
 		}
 	}
 }

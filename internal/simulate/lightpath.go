@@ -65,7 +65,7 @@ func (l *lightpath) step(m *model) float64 {
 	due := m.now >= l.reported+reportInterval
 	if due {
 		l.sample(m)
-		m.reviewHerds()
+		m.reviewAggregates()
 		m.share()
 	}
 

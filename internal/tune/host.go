@@ -75,7 +75,7 @@ func ReadHost(name string, tree fs.FS) (Host, error) {
 	}
 
 	host.Interface = kernel.Describe(link)
-	for _, lower := range kernel.Cards(link) {
+	for _, lower := range kernel.NICs(link) {
 		nic, err := readNIC(lower)
 		if err != nil {
 			return host, err

@@ -60,7 +60,7 @@ type Core struct {
 	// paused and stopping keep this host from moving anything.
 	paused, stopping bool
 	controller       Controller
-	strangers        map[string]stranger
+	wrongKeys        map[string]wrongKey
 
 	paths     *peer.Table
 	mesh      *mesh.Table
@@ -107,7 +107,7 @@ type Controller struct{ Configured, Connected bool }
 
 // New returns the core of an agent that knows no interface yet.
 func New(now time.Time, config Config) *Core {
-	c := &Core{config: config, started: now, strangers: map[string]stranger{}, meters: newMeters(now)}
+	c := &Core{config: config, started: now, wrongKeys: map[string]wrongKey{}, meters: newMeters(now)}
 	c.paths = peer.NewTable(peer.Config{
 		Instance:   config.Instance,
 		Name:       config.Name,

@@ -66,17 +66,17 @@ func (c *Core) Hear(now time.Time, port string, frame wire.Frame) {
 	}
 }
 
-// HearStranger takes the sender of a frame that another key has signed.
-func (c *Core) HearStranger(now time.Time, port string, mac fabric.MAC) {
+// HearWrongKey takes the sender of a frame that another key has signed.
+func (c *Core) HearWrongKey(now time.Time, port string, mac fabric.MAC) {
 	// A flood has many senders, and each new name is a new line in the log.
 	const nameTime = time.Minute
-	known := c.strangers[port]
+	known := c.wrongKeys[port]
 	if now.Sub(known.named) > nameTime {
 		known.mac = mac
 		known.named = now
 	}
 	known.heard = now
-	c.strangers[port] = known
+	c.wrongKeys[port] = known
 }
 
 // Sent takes the size of a frame that has gone, so that it does not count as other traffic.

@@ -28,7 +28,7 @@ func (c *Core) explain(e *placement.Elephant) string {
 	case placement.Striped:
 		return "striped over the links to " + e.Peer.Name
 	case placement.PathLonger:
-		if e.Company != fabric.Alone {
+		if e.GroupedBy != fabric.Alone {
 			return "the path has more delay than the primary, which would slow down short or low-rate transfers"
 		}
 		return "the path is no faster than the primary, and has much more delay"
@@ -98,16 +98,16 @@ func (c *Core) explain(e *placement.Elephant) string {
 	return fmt.Sprintf("the path to %s is not in use; see the warning %s in status", e.Peer.Name, e.Reason)
 }
 
-// companyNote says why something that is no elephant by itself counts as one.
-func companyNote(e *placement.Elephant) string {
+// groupNote says why something that is no elephant by itself counts as one.
+func groupNote(e *placement.Elephant) string {
 	switch {
 	case e.Flow.IsService() && e.Moved():
 		return "; each new connection moves for its first second"
 	case e.Flow.IsService():
 		return ""
-	case e.Company == fabric.WithHerd:
+	case e.GroupedBy == fabric.ByAggregate:
 		return "; it is bulk together with other flows to that address, or on a full primary"
-	case e.Company == fabric.WithService:
+	case e.GroupedBy == fabric.ByService:
 		return "; it is bulk together with the other connections of its service"
 	}
 	return ""

@@ -61,8 +61,8 @@ type ElephantStatus struct {
 	Moved  bool             `json:"moved"`
 	Reason placement.Reason `json:"reason"`
 	Why    string           `json:"why"`
-	// Company is what it has met the threshold with, unless it did so alone.
-	Company fabric.Company `json:"company,omitempty"`
+	// GroupedBy is what it has met the threshold with, unless it did so alone.
+	GroupedBy fabric.Grouping `json:"grouped_by,omitempty"`
 	// Routes names the hosts on each route that it takes, from this one to the peer.
 	Routes [][]string `json:"routes"`
 	// Class is that of the first rule that matches, if it has one.
@@ -111,7 +111,7 @@ func (c *Core) Flows(now time.Time, arriving map[fabric.Flow]fabric.PathID) Flow
 func (c *Core) statusOf(now time.Time, elephants []*placement.Elephant) []ElephantStatus {
 	list := []ElephantStatus{}
 	for _, e := range elephants {
-		why := c.explain(e) + companyNote(e)
+		why := c.explain(e) + groupNote(e)
 		if e.Unstriped != "" {
 			why += "; not striped: " + e.Unstriped
 		}
@@ -130,7 +130,7 @@ func (c *Core) statusOf(now time.Time, elephants []*placement.Elephant) []Elepha
 			Moved:       e.Moved(),
 			Reason:      e.Reason,
 			Why:         why,
-			Company:     e.Company,
+			GroupedBy:   e.GroupedBy,
 			Class:       c.elephants.RuleOf(e).Class,
 		})
 	}

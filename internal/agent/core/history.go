@@ -68,10 +68,10 @@ func (c *Core) countHanded() {
 	}
 }
 
-// TakeSheet returns what has happened since the last call, for the history.
-func (c *Core) TakeSheet(now time.Time) tally.Sheet {
+// TakeBatch returns what has happened since the last call, for the history.
+func (c *Core) TakeBatch(now time.Time) tally.Batch {
 	c.countHanded()
-	sheet := c.tally.Take()
-	sheet.Faults = c.cables.takeFaults(now)
-	return sheet
+	batch := c.tally.Take()
+	batch.Faults = c.cables.takeFaults(now)
+	return batch
 }

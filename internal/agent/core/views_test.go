@@ -39,9 +39,9 @@ func (p *player) printView(h *node) {
 }
 
 func (p *player) printHistory(h *node) {
-	sheet := h.core.TakeSheet(p.now)
+	batch := h.core.TakeBatch(p.now)
 	var lines []string
-	for subject, amount := range sheet.Traffic {
+	for subject, amount := range batch.Traffic {
 		what := cmp.Or(subject.Peer, subject.Dst.String()) + " " + subject.Service
 		switch {
 		case amount.Received > 0:
@@ -54,11 +54,11 @@ func (p *player) printHistory(h *node) {
 				what, amount.Stayed, subject.Reason, amount.Full))
 		}
 	}
-	for _, t := range sheet.Transfers {
+	for _, t := range batch.Transfers {
 		lines = append(lines, fmt.Sprintf("transfer of %v in %.1f s, by %q or %s",
 			t.Moved+t.Stayed, t.End.Sub(t.Start).Seconds(), t.Route, t.Reason))
 	}
-	for _, f := range sheet.Faults {
+	for _, f := range batch.Faults {
 		lines = append(lines, fmt.Sprintf("fault %s from %s to %s for %.1f s, down for %.1f s, %d times, lasts: %v",
 			f.Code, f.Port, f.Peer, f.End.Sub(f.Start).Seconds(), f.Down, f.Times, f.Lasts))
 	}

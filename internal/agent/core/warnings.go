@@ -16,8 +16,8 @@ import (
 const (
 	// SettleTime is how long after the start a missing peer or controller is no news.
 	SettleTime = 2 * time.Second
-	// strangerTime is how long frames with a wrong key are shown as a warning. Agents greet every second.
-	strangerTime = 3 * time.Second
+	// wrongKeyTime is how long frames with a wrong key are shown as a warning. Agents greet every second.
+	wrongKeyTime = 3 * time.Second
 )
 
 // aboutMoves mean nothing to an agent that has no port.
@@ -26,8 +26,8 @@ var aboutMoves = []health.Code{
 	health.NotTCPOrUDP, health.NoAddress, health.TooManyAddresses,
 }
 
-// stranger is a recent sender, on a port, of a frame with a wrong key.
-type stranger struct {
+// wrongKey is a recent sender, on a port, of a frame with a wrong key.
+type wrongKey struct {
 	mac          fabric.MAC
 	named, heard time.Time
 }
@@ -40,8 +40,8 @@ func (c *Core) Warnings(now time.Time) []health.Warning {
 	anyHeard := slices.ContainsFunc(c.host.Ports, func(port host.Port) bool { return c.paths.Hears(port.Name) })
 	for _, port := range c.host.Ports {
 		// A NIC that was taken in case it had a cable need not have one, as long as another has.
-		stranger := now.Sub(c.strangers[port.Name].heard) < strangerTime
-		if !port.Found || !anyHeard || stranger || c.paths.Hears(port.Name) {
+		heardWrongKey := now.Sub(c.wrongKeys[port.Name].heard) < wrongKeyTime
+		if !port.Found || !anyHeard || heardWrongKey || c.paths.Hears(port.Name) {
 			warnings = append(warnings, c.portWarnings(now, port)...)
 		}
 	}
@@ -136,10 +136,10 @@ func (c *Core) portWarnings(now time.Time, port host.Port) (warnings []health.Wa
 	if c.checks.ArriveOn(port.Index) {
 		warn(health.ARPFlux, "", "")
 	}
-	stranger := c.strangers[port.Name]
-	heardStranger := now.Sub(stranger.heard) < strangerTime
-	if heardStranger {
-		warn(health.WrongKey, stranger.mac.String(), "")
+	sender := c.wrongKeys[port.Name]
+	heardWrongKey := now.Sub(sender.heard) < wrongKeyTime
+	if heardWrongKey {
+		warn(health.WrongKey, sender.mac.String(), "")
 	}
 	for _, path := range c.Paths() {
 		if path.Port.Name != port.Name || problem != "" || path.State != peer.Up {
@@ -150,7 +150,7 @@ func (c *Core) portWarnings(now time.Time, port host.Port) (warnings []health.Wa
 			warn(code, path.PeerPort.Host, detail)
 		}
 	}
-	if expectsPeers && problem == "" && !heardStranger && !c.paths.Hears(port.Name) {
+	if expectsPeers && problem == "" && !heardWrongKey && !c.paths.Hears(port.Name) {
 		warn(health.NoPeer, "", "")
 	}
 	return warnings

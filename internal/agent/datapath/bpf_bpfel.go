@@ -73,7 +73,7 @@ type bpfFlow struct {
 	ReportedNs    uint64
 	Window        bpfWindow
 	Alone         bool
-	InHerd        bool
+	InAggregate   bool
 	_             [6]byte
 	LargeBytes    uint64
 	FirstLargeEnd uint32
@@ -372,10 +372,10 @@ type bpfWindow struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	bpfMapAdmitted          = "admitted"
+	bpfMapAggregates        = "aggregates"
 	bpfMapArrivals          = "arrivals"
 	bpfMapDatagrams         = "datagrams"
 	bpfMapFlows             = "flows"
-	bpfMapHerds             = "herds"
 	bpfMapLanes             = "lanes"
 	bpfMapPaths             = "paths"
 	bpfMapPeerMacs          = "peer_macs"
@@ -388,7 +388,7 @@ const (
 	bpfMapStationReports    = "station_reports"
 	bpfMapStations          = "stations"
 	bpfMapSteering          = "steering"
-	bpfMapStrangers         = "strangers"
+	bpfMapUnknownSenders    = "unknown_senders"
 	bpfMapUplinks           = "uplinks"
 	bpfMapWithdrawn         = "withdrawn"
 	bpfProgLightpathIn      = "lightpath_in"
@@ -462,10 +462,10 @@ type bpfProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
 	Admitted       *ebpf.MapSpec `ebpf:"admitted"`
+	Aggregates     *ebpf.MapSpec `ebpf:"aggregates"`
 	Arrivals       *ebpf.MapSpec `ebpf:"arrivals"`
 	Datagrams      *ebpf.MapSpec `ebpf:"datagrams"`
 	Flows          *ebpf.MapSpec `ebpf:"flows"`
-	Herds          *ebpf.MapSpec `ebpf:"herds"`
 	Lanes          *ebpf.MapSpec `ebpf:"lanes"`
 	Paths          *ebpf.MapSpec `ebpf:"paths"`
 	PeerMacs       *ebpf.MapSpec `ebpf:"peer_macs"`
@@ -478,7 +478,7 @@ type bpfMapSpecs struct {
 	StationReports *ebpf.MapSpec `ebpf:"station_reports"`
 	Stations       *ebpf.MapSpec `ebpf:"stations"`
 	Steering       *ebpf.MapSpec `ebpf:"steering"`
-	Strangers      *ebpf.MapSpec `ebpf:"strangers"`
+	UnknownSenders *ebpf.MapSpec `ebpf:"unknown_senders"`
 	Uplinks        *ebpf.MapSpec `ebpf:"uplinks"`
 	Withdrawn      *ebpf.MapSpec `ebpf:"withdrawn"`
 }
@@ -524,10 +524,10 @@ func (o *bpfObjects) Close() error {
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
 	Admitted       *ebpf.Map `ebpf:"admitted"`
+	Aggregates     *ebpf.Map `ebpf:"aggregates"`
 	Arrivals       *ebpf.Map `ebpf:"arrivals"`
 	Datagrams      *ebpf.Map `ebpf:"datagrams"`
 	Flows          *ebpf.Map `ebpf:"flows"`
-	Herds          *ebpf.Map `ebpf:"herds"`
 	Lanes          *ebpf.Map `ebpf:"lanes"`
 	Paths          *ebpf.Map `ebpf:"paths"`
 	PeerMacs       *ebpf.Map `ebpf:"peer_macs"`
@@ -540,7 +540,7 @@ type bpfMaps struct {
 	StationReports *ebpf.Map `ebpf:"station_reports"`
 	Stations       *ebpf.Map `ebpf:"stations"`
 	Steering       *ebpf.Map `ebpf:"steering"`
-	Strangers      *ebpf.Map `ebpf:"strangers"`
+	UnknownSenders *ebpf.Map `ebpf:"unknown_senders"`
 	Uplinks        *ebpf.Map `ebpf:"uplinks"`
 	Withdrawn      *ebpf.Map `ebpf:"withdrawn"`
 }
@@ -548,10 +548,10 @@ type bpfMaps struct {
 func (m *bpfMaps) Close() error {
 	return _BpfClose(
 		m.Admitted,
+		m.Aggregates,
 		m.Arrivals,
 		m.Datagrams,
 		m.Flows,
-		m.Herds,
 		m.Lanes,
 		m.Paths,
 		m.PeerMacs,
@@ -564,7 +564,7 @@ func (m *bpfMaps) Close() error {
 		m.StationReports,
 		m.Stations,
 		m.Steering,
-		m.Strangers,
+		m.UnknownSenders,
 		m.Uplinks,
 		m.Withdrawn,
 	)

@@ -64,7 +64,7 @@ func (d *Datapath) sample(flow fabric.Flow, value *bpfFlow) fabric.Sample {
 	}
 	return fabric.Sample{
 		Flow:              flow,
-		Company:           companyOf(value),
+		GroupedBy:         groupingOf(value),
 		ClientPort:        swapPort(value.ClientPort),
 		Inner:             inner,
 		CameInBy:          int(value.CameInBy),
@@ -88,14 +88,14 @@ func (d *Datapath) sample(flow fabric.Flow, value *bpfFlow) fabric.Sample {
 	}
 }
 
-func companyOf(flow *bpfFlow) fabric.Company {
+func groupingOf(flow *bpfFlow) fabric.Grouping {
 	switch {
 	case flow.Alone:
 		return fabric.Alone
-	case flow.InHerd:
-		return fabric.WithHerd
+	case flow.InAggregate:
+		return fabric.ByAggregate
 	}
-	return fabric.WithService
+	return fabric.ByService
 }
 
 // steer gives each flow its set of links. An empty set makes it an ordinary flow again.

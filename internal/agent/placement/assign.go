@@ -121,7 +121,7 @@ func (t *Table) primaryOption(b *balancer, e *Elephant) option {
 	far := e.Peer.Primary
 	capacity := fabric.Rate(float64(t.Speed(uplink.Capacity)) * float64(1-t.settings.Headroom))
 	speed := min(fabric.Slower(t.Speed(uplink.Speed), far.Speed), capacity)
-	// The direction tells the two ends apart when the far one is a stranger's, and has no name.
+	// The direction tells the two ends apart when the far one is not in the mesh, and has no name.
 	nearKey := loadKey{way: mesh.Way{Outbound: true}, uplink: e.Header.Interface}
 	farWay := mesh.Way{HostPort: fabric.HostPort{Host: e.Peer.Name, Port: far.Name}}
 	farKey := loadKey{way: farWay, uplink: e.Header.Interface}

@@ -201,13 +201,13 @@ func (t *Table) unusable(e *Elephant, route mesh.Route) Reason {
 }
 
 // Short transfers and requests wait for round trips, which no speed makes up for.
-// A herd may be waiting longer still in the primary's queue.
+// An aggregate may be waiting longer still in the primary's queue.
 func (e *Elephant) waitsLongerOn(route mesh.Route) bool {
 	limit := 2*e.RoundTrip + bitLonger
-	if e.Company == fabric.WithHerd {
+	if e.GroupedBy == fabric.ByAggregate {
 		limit = max(limit, e.unmovedRoundTrip)
 	}
-	return e.Company != fabric.Alone && route.Delay > limit
+	return e.GroupedBy != fabric.Alone && route.Delay > limit
 }
 
 // Unfit says why a route with some MTU and speed is worse than the LAN between two primaries, if it is.

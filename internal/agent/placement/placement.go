@@ -86,7 +86,7 @@ func (t *Table) Detected(now time.Time, sample fabric.Sample) {
 	case known != nil:
 		// The kernel has no placement for it, or it has now met the threshold alone.
 		known.steered = fabric.Steering{}
-		known.Company = sample.Company
+		known.GroupedBy = sample.GroupedBy
 		if rate > known.Rate {
 			known.Rate = rate
 			known.estimated = true

@@ -19,7 +19,7 @@ type progress struct {
 }
 
 // note takes an answer. A check can overtake the port's queue, so a suspicion needs a second one, at recheck.
-func (p *progress) note(check sentCheck, received uint64, patience time.Duration) (recheck time.Time, stalled bool) {
+func (p *progress) note(check sentCheck, received uint64, timeout time.Duration) (recheck time.Time, stalled bool) {
 	const fewestLost = 3 // One or two may be the tail of an overflowing queue.
 	arrived := received != p.received
 	sent := check.movedPackets >= p.moved+fewestLost
@@ -33,7 +33,7 @@ func (p *progress) note(check sentCheck, received uint64, patience time.Duration
 	if p.owedSince.IsZero() {
 		return time.Time{}, false
 	}
-	deadline := p.owedSince.Add(patience)
+	deadline := p.owedSince.Add(timeout)
 	if check.at.Before(deadline) {
 		return deadline, false
 	}

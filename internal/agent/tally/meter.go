@@ -13,7 +13,7 @@ import (
 const (
 	// LargeTransfer is the size from which a transfer is listed by itself.
 	LargeTransfer = 16 * fabric.MiB
-	// mostSubjects bounds a sheet that nobody takes.
+	// mostSubjects bounds a batch that nobody takes.
 	mostSubjects = 2 * placement.MaxElephants
 )
 
@@ -50,7 +50,7 @@ type flow struct {
 	read         time.Time
 	// unnoticed is what it sent before it was announced.
 	unnoticed uint64
-	// grown says that it has sent since the last sheet, and present that the last reading found it.
+	// grown says that it has sent since the last batch, and present that the last reading found it.
 	grown, present bool
 	// continued says that its transfer is a later piece.
 	continued bool
@@ -216,7 +216,7 @@ func (m *Meter) add(subject Subject, amount Amount) {
 	}
 }
 
-// end lists a transfer on the next sheet, if it is large and has news.
+// end lists a transfer on the next batch, if it is large and has news.
 func (m *Meter) end(f *flow) {
 	if f.grown && f.large() && len(m.ended) < mostSubjects {
 		f.transfer.Route = largest(f.byRoute)
@@ -234,13 +234,13 @@ func largest(sizes map[string]fabric.Size) string {
 	return slices.MaxFunc(names, func(a, b string) int { return cmp.Compare(sizes[a], sizes[b]) })
 }
 
-// Take returns what has been counted, and starts afresh. A transfer that goes on is on each sheet, with its totals.
-func (m *Meter) Take() Sheet {
+// Take returns what has been counted, and starts afresh. A transfer that goes on is on each batch, with its totals.
+func (m *Meter) Take() Batch {
 	for _, f := range m.flows {
 		m.end(f)
 	}
-	sheet := Sheet{Traffic: m.traffic, Transfers: m.ended}
+	batch := Batch{Traffic: m.traffic, Transfers: m.ended}
 	m.traffic = map[Subject]Amount{}
 	m.ended = nil
-	return sheet
+	return batch
 }

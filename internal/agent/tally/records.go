@@ -95,8 +95,8 @@ type Fault struct {
 	Down float64 `json:"down_s"`
 }
 
-// Sheet is what has happened since the last one.
-type Sheet struct {
+// Batch is what has happened since the last one.
+type Batch struct {
 	Traffic   map[Subject]Amount
 	Transfers []Transfer
 	Faults    []Fault

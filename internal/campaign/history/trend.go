@@ -78,7 +78,7 @@ func inherited(earlier []Result) []Result {
 
 // shortfall words how a result is clearly worse than the usual ones, if it is,
 // and says whether other traffic explains that.
-func (r *Result) shortfall(usual []Result, drop fabric.Share) (complaint string, explained bool) {
+func (r *Result) shortfall(usual []Result, drop fabric.Share) (problem string, explained bool) {
 	scores := sorted(usual, Result.score)
 	middle := scores[len(scores)/2]
 	quartile := scores[len(scores)/4]
@@ -86,11 +86,11 @@ func (r *Result) shortfall(usual []Result, drop fabric.Share) (complaint string,
 	if r.Goodput != nil {
 		r.UsualGoodput = new(fabric.Rate(middle))
 		explained = extra > (middle-r.score())/2
-		complaint = fmt.Sprintf("%v against a usual %v", *r.Goodput, *r.UsualGoodput)
+		problem = fmt.Sprintf("%v against a usual %v", *r.Goodput, *r.UsualGoodput)
 	} else {
 		r.UsualRoundTrip = new(max(0, 1/middle-slack))
 		explained = extra > float64(crowdingTraffic)
-		complaint = fmt.Sprintf("%s against a usual %s",
+		problem = fmt.Sprintf("%s against a usual %s",
 			fabric.FormatSeconds(*r.RoundTrip), fabric.FormatSeconds(*r.UsualRoundTrip))
 	}
 
@@ -98,7 +98,7 @@ func (r *Result) shortfall(usual []Result, drop fabric.Share) (complaint string,
 	// A site that varies much must fall further, but a tenth is low anywhere.
 	least := max(middle/10, min(middle*float64(1-drop), middle-3*(middle-quartile)))
 	if r.score() < least {
-		return complaint, explained
+		return problem, explained
 	}
 	if r.MTU < r.UsualMTU {
 		return fmt.Sprintf("the path MTU is %d bytes against a usual %d", r.MTU, r.UsualMTU), false
@@ -106,8 +106,8 @@ func (r *Result) shortfall(usual []Result, drop fabric.Share) (complaint string,
 	return "", false
 }
 
-// flaw words what is bad at any site, whatever is usual there.
-func (r Result) flaw(least fabric.Share) string {
+// pathProblem describes what is bad at any site, whatever is usual there.
+func (r Result) pathProblem(least fabric.Share) string {
 	lost := func(share *float64) bool { return share != nil && *share >= float64(least) }
 	switch {
 	case r.Forward != nil && lost(r.Forward.LossShare) && r.Backward.LossShare != nil,
@@ -142,28 +142,28 @@ func (r *Result) Judge(earlier []Result, limits Limits) {
 	if len(usual) < lasting {
 		usual = inherited(earlier)
 	}
-	complaint := ""
+	problem := ""
 	explained := false
 	if len(usual) > 0 {
-		complaint, explained = r.shortfall(usual, limits.Drop)
+		problem, explained = r.shortfall(usual, limits.Drop)
 	}
 
-	complaint = cmp.Or(complaint, r.flaw(limits.Loss))
+	problem = cmp.Or(problem, r.pathProblem(limits.Loss))
 	switch {
-	case complaint == "":
+	case problem == "":
 		return
 	case explained:
 		r.Status = Competed
-		r.Reason = fmt.Sprintf("%s, while this host had %v of other traffic", complaint, r.OtherTraffic)
+		r.Reason = fmt.Sprintf("%s, while this host had %v of other traffic", problem, r.OtherTraffic)
 	case streak+1 < lasting:
 		r.Status = Low
-		r.Reason = complaint
+		r.Reason = problem
 	case streak >= Remembered:
 		r.Status = Dropped
-		r.Reason = fmt.Sprintf("%s, for more than %d rounds", complaint, Remembered)
+		r.Reason = fmt.Sprintf("%s, for more than %d rounds", problem, Remembered)
 	default:
 		r.Status = Dropped
-		r.Reason = fmt.Sprintf("%s, for %d rounds", complaint, streak+1)
+		r.Reason = fmt.Sprintf("%s, for %d rounds", problem, streak+1)
 	}
 	if len(usual) > 0 && usual[0].Moved && !r.Moved {
 		r.Reason += "; earlier tests were moved to a port by an agent, and this one was not"

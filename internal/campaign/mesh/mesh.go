@@ -29,7 +29,7 @@ import (
 
 const (
 	route       = "/mesh/v1/sites"
-	patience    = 10 * time.Second
+	timeout     = 10 * time.Second
 	mostClients = 64
 	mostBytes   = 16 << 20
 )
@@ -93,7 +93,7 @@ func Gather(ctx context.Context, p *plan.Plan, span history.Span) ([]report.Test
 	if err != nil {
 		return nil, err
 	}
-	client := &http.Client{Timeout: patience, Transport: &http.Transport{TLSClientConfig: secure, DisableKeepAlives: true}}
+	client := &http.Client{Timeout: timeout, Transport: &http.Transport{TLSClientConfig: secure, DisableKeepAlives: true}}
 	members := slices.DeleteFunc(slices.Clone(p.Mesh.Members), func(s plan.Site) bool { return s.Passive })
 	testers := make([]report.Tester, len(members))
 	var asking sync.WaitGroup

@@ -22,13 +22,13 @@ func BookingRoute(id int) string { return fmt.Sprintf("%s/%d", BookingsRoute, id
 // AwaitUp returns once a booking's circuit is up, or fails some time after its start.
 // It outlasts a restart of the controller.
 func AwaitUp(
-	ctx context.Context, client *daemon.Client, status calendar.BookingStatus, patience time.Duration,
+	ctx context.Context, client *daemon.Client, status calendar.BookingStatus, timeout time.Duration,
 ) (calendar.BookingStatus, error) {
-	deadline := time.Now().Add(max(0, time.Until(status.Start)) + patience)
+	deadline := time.Now().Add(max(0, time.Until(status.Start)) + timeout)
 	for wait := 5 * time.Millisecond; status.State != circuits.Up; wait = min(2*wait, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
 			return status, fmt.Errorf("booking %d is stored, but is not up after %s: %s; watch it with `lightpath circuit list`",
-				status.ID, fabric.FormatSeconds(patience.Seconds()), cmp.Or(status.Why, "it is "+string(status.State)))
+				status.ID, fabric.FormatSeconds(timeout.Seconds()), cmp.Or(status.Why, "it is "+string(status.State)))
 		}
 		daemon.Sleep(ctx, max(wait, min(time.Until(status.Start), time.Minute)))
 		err := client.Get(ctx, BookingRoute(status.ID), &status)

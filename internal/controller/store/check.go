@@ -40,7 +40,7 @@ func (m *member) checkRights(ctx context.Context) error {
 	if m.broken != nil {
 		return m.broken
 	}
-	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), m.settings.patience())
+	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), m.settings.timeout())
 	defer cancel()
 	never := clientv3.Compare(clientv3.Version(m.settings.versionKey()), "<", 0)
 	write := clientv3.OpPut(m.settings.Prefix+"/receipt/check", "")
@@ -54,10 +54,10 @@ func (m *member) checkJoined(ctx context.Context, others []*member) error {
 	if len(others) == 0 {
 		return nil
 	}
-	patience := m.settings.patience()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	timeout := m.settings.timeout()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	lease, err := m.client.Grant(ctx, 2*int64(patience.Seconds()))
+	lease, err := m.client.Grant(ctx, 2*int64(timeout.Seconds()))
 	if err != nil {
 		return fmt.Errorf("etcd at %s %s", m.endpoint, describe(err))
 	}

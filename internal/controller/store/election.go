@@ -54,7 +54,7 @@ func (c *Cluster) takeLease(ctx context.Context) (*Lead, error) {
 	// etcd starts all leases anew when it comes back, so the last one would keep everyone waiting.
 	abandoned := clientv3.LeaseID(c.abandoned.Load())
 	if abandoned != clientv3.NoLease {
-		err := c.revoke(ctx, abandoned, c.settings.patience())
+		err := c.revoke(ctx, abandoned, c.settings.timeout())
 		if err != nil {
 			return nil, err
 		}
@@ -62,7 +62,7 @@ func (c *Cluster) takeLease(ctx context.Context) (*Lead, error) {
 	grant := func(ctx context.Context, client *clientv3.Client) (*clientv3.LeaseGrantResponse, error) {
 		return client.Grant(ctx, int64(c.settings.Lease.Seconds()))
 	}
-	granted, err := ask(ctx, c, c.settings.patience(), grant)
+	granted, err := ask(ctx, c, c.settings.timeout(), grant)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ func (l *Lead) enter(ctx context.Context, name string) error {
 	absent := clientv3.Compare(clientv3.CreateRevision(l.key), "=", 0)
 	join := clientv3.OpPut(l.key, name, clientv3.WithLease(l.lease))
 	read := clientv3.OpGet(l.key)
-	response, err := l.transact(ctx, l.cluster.settings.patience(), []clientv3.Cmp{absent}, ops(join, read), ops(read))
+	response, err := l.transact(ctx, l.cluster.settings.timeout(), []clientv3.Cmp{absent}, ops(join, read), ops(read))
 	if err != nil {
 		return err
 	}
@@ -181,7 +181,7 @@ func (l *Lead) poll(ctx context.Context) (candidate, error) {
 		}
 		return none, nil
 	}
-	first, err := ask(ctx, l.cluster, settings.patience(), read)
+	first, err := ask(ctx, l.cluster, settings.timeout(), read)
 	if err != nil {
 		return none, err
 	}

@@ -34,8 +34,8 @@ type Etcd struct {
 	Lease time.Duration
 }
 
-// patience is how long etcd may give no answer at all before it counts as lost.
-func (e Etcd) patience() time.Duration { return e.Lease + electionTime }
+// timeout is how long etcd may give no answer at all before it counts as lost.
+func (e Etcd) timeout() time.Duration { return e.Lease + electionTime }
 
 // Cluster has a connection to each member of etcd. The library's client would deal requests out among them in turn,
 // and so send every third one to a member that has gone silent.

@@ -25,7 +25,7 @@ const (
 	nestedSize = 32
 	// seedSize keeps a write of records with the longest notes within etcd's 1.5 MiB.
 	seedSize = 512
-	// slowTime is how much longer than patience a transaction may take, while etcd answers polls.
+	// slowTime is how much longer than timeout a transaction may take, while etcd answers polls.
 	slowTime = 10 * time.Second
 )
 
@@ -75,7 +75,7 @@ func (l *Lead) fence() clientv3.Cmp {
 	return clientv3.Compare(clientv3.CreateRevision(l.key), "=", l.Term)
 }
 
-func (l *Lead) limit() time.Duration { return l.cluster.settings.patience() + slowTime }
+func (l *Lead) limit() time.Duration { return l.cluster.settings.timeout() + slowTime }
 
 // commit carries some operations out once, however many members are sent them. Each write also puts its number into
 // a receipt, and holds only if the receipt is as the last write left it. So a copy finds that the work is done, and

@@ -63,7 +63,7 @@ func (p *printer) detail(format string, args ...any) {
 	}
 }
 
-func (p *printer) complain(format string, args ...any) {
+func (p *printer) printError(format string, args ...any) {
 	fmt.Fprintln(p.Errors, p.stamp()+fmt.Sprintf(format, args...))
 }
 

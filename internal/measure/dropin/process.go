@@ -75,7 +75,7 @@ func startDaemon(style Style) (succeeded bool) {
 	news, err := spawn()
 	if err != nil {
 		style.Errors = os.Stderr
-		(&printer{Style: style}).complain("iperf3: error - unable to become a daemon: %v", err)
+		(&printer{Style: style}).printError("iperf3: error - unable to become a daemon: %v", err)
 		return false
 	}
 	fmt.Fprint(os.Stderr, news)

@@ -164,9 +164,9 @@ func (r *Report) Finish(result throughput.Result, err error) (succeeded bool) {
 	case r.JSON:
 		r.finishJSON(v)
 	case err != nil:
-		r.complain("iperf3: %s", r.document.Error)
+		r.printError("iperf3: %s", r.document.Error)
 		if !interrupted && !strings.Contains(r.document.Error, v.Error) && strings.Contains(v.Error, "; ") {
-			r.complain("Lightpath: %s.", v.Error)
+			r.printError("Lightpath: %s.", v.Error)
 		}
 	case r.server:
 		r.line("%s", v.sentence())

@@ -44,11 +44,11 @@ func amount[T ~int | ~int64](target *T, base float64) setter {
 }
 
 // whole reads a number as stock iperf3 does, which drops fractions and units. Unlike it, this says so.
-func (c *command) whole(value string, least, most int64, complaint string) (int64, error) {
+func (c *command) whole(value string, least, most int64, errorText string) (int64, error) {
 	number, rest, ok := splitNumber(value)
 	whole := math.Trunc(number)
 	if !ok || whole < float64(least) || whole > float64(most) {
-		return 0, errors.New(complaint)
+		return 0, errors.New(errorText)
 	}
 	if whole != number || rest != "" {
 		c.warnf("--%s %s counts as %.0f", c.given[len(c.given)-1].long, value, whole)
@@ -56,17 +56,17 @@ func (c *command) whole(value string, least, most int64, complaint string) (int6
 	return int64(whole), nil
 }
 
-func (c *command) count(target *int, least, most int64, complaint string) setter {
+func (c *command) count(target *int, least, most int64, errorText string) setter {
 	return func(value string) error {
-		number, err := c.whole(value, least, most, complaint)
+		number, err := c.whole(value, least, most, errorText)
 		*target = int(number)
 		return err
 	}
 }
 
-func (c *command) length(target *time.Duration, unit time.Duration, least, most int64, complaint string) setter {
+func (c *command) length(target *time.Duration, unit time.Duration, least, most int64, errorText string) setter {
 	return func(value string) error {
-		number, err := c.whole(value, least, most, complaint)
+		number, err := c.whole(value, least, most, errorText)
 		*target = time.Duration(number) * unit
 		return err
 	}
@@ -138,13 +138,13 @@ func (c *command) setTimestamps(format string) error {
 }
 
 func (c *command) setAffinity(value string) error {
-	const mostCores, complaint = 1023, "unable to set CPU affinity"
+	const mostCores, errorText = 1023, "unable to set CPU affinity"
 	ours, theirs, both := strings.Cut(value, ",")
 	c.CPU = new(int)
-	err := c.count(c.CPU, 0, mostCores, complaint)(ours)
+	err := c.count(c.CPU, 0, mostCores, errorText)(ours)
 	if both {
 		c.ServerCPU = new(int)
-		err = cmp.Or(err, c.count(c.ServerCPU, 0, mostCores, complaint)(theirs))
+		err = cmp.Or(err, c.count(c.ServerCPU, 0, mostCores, errorText)(theirs))
 	}
 	return err
 }

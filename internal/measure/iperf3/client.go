@@ -287,7 +287,7 @@ func (c *Client) transfer(
 	})
 	reports, err := group.Run(running, stream.Plan{
 		Omit: test.Omit, Duration: test.Duration, Interval: c.options.Interval,
-		Patience: cmp.Or(c.options.Patience, stream.Patience), Silence: c.control.silence,
+		IdleTimeout: cmp.Or(c.options.IdleTimeout, stream.IdleTimeout), Silence: c.control.silence,
 		Watch: func(interval stream.Interval) error {
 			observer.Passed(interval)
 			return nil
@@ -304,7 +304,7 @@ func (c *Client) transfer(
 		}
 		return reports, err
 	}
-	_ = c.control.SetReadDeadline(time.Now().Add(stream.Patience))
+	_ = c.control.SetReadDeadline(time.Now().Add(stream.IdleTimeout))
 	listening.Wait()
 	return reports, heard
 }

@@ -81,8 +81,8 @@ type Local struct {
 	// File is sent, or takes what arrives.
 	File     string
 	Interval time.Duration
-	// Patience is how long nothing may arrive. Zero is stream.Patience.
-	Patience time.Duration
+	// IdleTimeout is how long nothing may arrive. Zero is stream.IdleTimeout.
+	IdleTimeout time.Duration
 	// Device, if set, is the only interface that the sockets use.
 	Device string
 	// WholeWindow refuses a test whose window is not granted.

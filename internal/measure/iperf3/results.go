@@ -133,7 +133,7 @@ func (r results) reports(ours []stream.Report) ([]stream.Report, error) {
 	return theirs, nil
 }
 
-// printable makes a stranger's text safe for a terminal.
+// printable makes the other end's text safe for a terminal.
 func printable(text string) string {
 	quoted := fmt.Sprintf("%+.300q", text)
 	return quoted[1 : len(quoted)-1]

@@ -230,10 +230,10 @@ func (s *session) transfer(ctx context.Context, group *stream.Group) ([]stream.R
 	// The client ends the test. This is only for one that does not.
 	const longestOverrun = 40 * time.Second
 	options := s.server.options
-	patience := cmp.Or(options.Patience, stream.Patience)
+	idleTimeout := cmp.Or(options.IdleTimeout, stream.IdleTimeout)
 	longest := options.Duration - s.test.Omit
 	if s.test.Duration > 0 {
-		longest = s.test.Duration + min(max(patience, stream.Patience), longestOverrun)
+		longest = s.test.Duration + min(max(idleTimeout, stream.IdleTimeout), longestOverrun)
 	}
 
 	policer := policer{limit: options.Rate}
@@ -242,7 +242,7 @@ func (s *session) transfer(ctx context.Context, group *stream.Group) ([]stream.R
 	}
 	reports, err := group.Run(running, stream.Plan{
 		Omit: s.test.Omit, Duration: max(longest, time.Millisecond), Interval: options.Interval,
-		Patience: patience, Silence: s.control.silence,
+		IdleTimeout: idleTimeout, Silence: s.control.silence,
 		Watch: func(interval stream.Interval) error {
 			s.observer.Passed(interval)
 			if s.test.UDP && policer.exceeded(interval) {

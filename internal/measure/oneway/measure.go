@@ -182,12 +182,12 @@ func (s *session) measure(ctx context.Context) error {
 	}
 
 	// After Ctrl-C, what is in flight still counts.
-	patience := s.Timeout
+	wait := s.Timeout
 	if ctx.Err() != nil {
-		patience = min(patience, time.Second)
+		wait = min(wait, time.Second)
 	}
 	waiting := context.WithoutCancel(ctx)
-	s.listen(waiting, time.Now().Add(patience), func() bool { return len(s.answered) == len(s.sent) })
+	s.listen(waiting, time.Now().Add(wait), func() bool { return len(s.answered) == len(s.sent) })
 
 	const tries = 5
 	s.socket.Refused = false

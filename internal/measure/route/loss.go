@@ -53,7 +53,7 @@ func (t *tracer) findLoss(reached bool) *Loss {
 	}
 	const leastRounds = 3
 	started := time.Now()
-	for round := 0; len(limited) > 0 && t.ctx.Err() == nil && time.Since(started) < t.Patience; round++ {
+	for round := 0; len(limited) > 0 && t.ctx.Err() == nil && time.Since(started) < t.SlowProbeTime; round++ {
 		if round >= leastRounds && (!lossy || locate(t.hops).Hop != nil) {
 			break
 		}

@@ -53,11 +53,11 @@ type Result struct {
 
 // Options bound the work.
 type Options struct {
-	// Count probes go to each hop, Interval apart. Patience bounds the slow probing of routers that rate-limit ICMP.
-	Count              int
-	Interval, Patience time.Duration
-	TOS                int
-	Progress           func(step string)
+	// Count probes go to each hop, Interval apart. SlowProbeTime bounds the slow probing of routers that rate-limit ICMP.
+	Count                   int
+	Interval, SlowProbeTime time.Duration
+	TOS                     int
+	Progress                func(step string)
 }
 
 type tracer struct {

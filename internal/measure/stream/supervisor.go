@@ -171,12 +171,12 @@ func (v *supervisor) sample(now time.Time) error {
 
 	idle := now.Sub(v.progressed)
 	// The control connection's signs of life come only once a second.
-	longest := max(v.Patience, Patience)
+	longest := max(v.IdleTimeout, IdleTimeout)
 	peerGone := idle > longest && v.Silence() > longest-time.Second
 	finished := v.running == 0 && v.delivered()
-	starved := hearsData && !finished && (idle-v.Patience).Seconds() > gap
+	starved := hearsData && !finished && (idle-v.IdleTimeout).Seconds() > gap
 	if peerGone || starved {
-		return fmt.Errorf("%w for %v", ErrStalled, v.Patience)
+		return fmt.Errorf("%w for %v", ErrStalled, v.IdleTimeout)
 	}
 	return nil
 }

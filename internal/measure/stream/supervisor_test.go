@@ -20,7 +20,7 @@ func idlePair(t *testing.T, options Options) (sender, receiver *Group) {
 	return sender, receiver
 }
 
-func TestSilenceIsAStallOnlyBeyondThePatienceAndTheGapBetweenWrites(t *testing.T) {
+func TestSilenceIsAStallOnlyBeyondTheIdleTimeoutAndTheGapBetweenWrites(t *testing.T) {
 	for _, test := range []struct {
 		rate    fabric.Rate
 		idle    time.Duration
@@ -34,7 +34,7 @@ func TestSilenceIsAStallOnlyBeyondThePatienceAndTheGapBetweenWrites(t *testing.T
 	} {
 		_, receiver := idlePair(t, Options{Rate: test.rate})
 		plan := patient()
-		plan.Patience = 8 * time.Second
+		plan.IdleTimeout = 8 * time.Second
 		v := newSupervisor(receiver, plan)
 		check(t, v.sample(v.zero))
 		err := v.sample(v.zero.Add(test.idle))

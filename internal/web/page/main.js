@@ -30,7 +30,7 @@ function bannerText() {
 }
 
 function signInText() {
-  if (token.get() === null) return store.complaint;
+  if (token.get() === null) return store.problem;
   return store.silence === undefined ? "" : `There is no answer, so the token cannot be checked yet. ${store.silence}`;
 }
 

@@ -16,7 +16,7 @@ export const store = {
   /** While no answer comes, this says what is known of the reason. @type {string | undefined} */
   silence: undefined,
   /** Why the page asks for a token again. */
-  complaint: "",
+  problem: "",
   /** The answer to a view's own question. @type {{route: string, dueAt: number, answer?: unknown, trouble?: string}} */
   detail: { route: "", dueAt: 0 },
   /** A host, or a transfer. */
@@ -29,13 +29,13 @@ export const store = {
   changed: () => {},
 };
 
-/** @param {string} complaint */
-export function signOut(complaint) {
+/** @param {string} problem */
+export function signOut(problem) {
   token.forget();
   store.overview = undefined;
   store.silence = undefined;
   store.detail = { route: "", dueAt: 0 };
-  store.complaint = complaint;
+  store.problem = problem;
   store.changed();
 }
 

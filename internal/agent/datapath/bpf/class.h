@@ -23,7 +23,8 @@ static __always_inline void set_dscp(struct __sk_buff *skb, const struct packet 
 }
 
 // A rule's class comes first, then the mark that the program gave, and then the headroom.
-static __always_inline void classify(struct __sk_buff *skb, const struct packet *packet, const struct verdict *verdict, bool on_primary, bool bulk)
+static __always_inline void classify(struct __sk_buff *skb, const struct packet *packet,
+				     const struct verdict *verdict, bool on_primary, bool bulk)
 {
 	__u32 priority = verdict->priority;
 	__u8 dscp = packet->template.dscp;

@@ -13,8 +13,8 @@
 #include "station.h"
 #include "steer.h"
 
-#define STRANGER_FRAMES 48
-#define STRANGER_PERIOD_SHIFT 27 // 134 ms
+#define UNKNOWN_FRAMES 48
+#define UNKNOWN_PERIOD_SHIFT 27 // 134 ms
 #define NOT_IP 256
 
 char licence[] SEC("license") = "Dual MIT/GPL";
@@ -164,18 +164,18 @@ int lightpath_watch(struct __sk_buff *skb)
 	return watch_usual_way(skb);
 }
 
-// Strangers are rate-limited, so that their floods crowd out no peer.
-static __always_inline bool admit_stranger(const struct sender *sender)
+// Unknown senders are rate-limited, so that their floods crowd out no peer.
+static __always_inline bool admit_unknown_sender(const struct sender *sender)
 {
-	__u32 index = (sender->port + sender->mac[3] + sender->mac[4] + sender->mac[5]) % STRANGER_BUCKETS;
-	__u32 period = bpf_ktime_get_coarse_ns() >> STRANGER_PERIOD_SHIFT;
-	struct budget *bucket = bpf_map_lookup_elem(&strangers, &index);
+	__u32 index = (sender->port + sender->mac[3] + sender->mac[4] + sender->mac[5]) % UNKNOWN_BUCKETS;
+	__u32 period = bpf_ktime_get_coarse_ns() >> UNKNOWN_PERIOD_SHIFT;
+	struct budget *bucket = bpf_map_lookup_elem(&unknown_senders, &index);
 
 	if (!bucket)
 		return false;
 	if (bucket->period != period)
 		*bucket = (struct budget){ .period = period };
-	return bucket->spent++ < STRANGER_FRAMES;
+	return bucket->spent++ < UNKNOWN_FRAMES;
 }
 
 // Runs last on what a port receives.
@@ -197,7 +197,7 @@ int lightpath_in(struct __sk_buff *skb)
 
 	// The agent hears only frames that get the mark here, so it answers no probe while this program does not run.
 	if (skb->protocol == bpf_htons(ETH_P_LIGHTPATH)) {
-		if (source || admit_stranger(&sender))
+		if (source || admit_unknown_sender(&sender))
 			skb->mark = settings.own_mark;
 		return TCX_NEXT;
 	}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Finds elephants. The threshold is met by one flow alone, by a herd of modest flows between two addresses,
+// Finds elephants. The threshold is met by one flow alone, by an aggregate of modest flows between two addresses,
 // or by the connections of one service.
 #pragma once
 
@@ -9,13 +9,13 @@
 #define REPORT_AGAIN_NS 100000000ULL
 // A connection that borrows its links is not worth the agent's time unless it lasts. A modest one must last longer.
 #define BRIEF_NS 20000000ULL
-// A flow joins a herd only after this time. Shorter ones are left to their service.
-#define HERD_AGE_NS 100000000ULL
+// A flow joins an aggregate only after this time. Shorter ones are left to their service.
+#define AGGREGATE_AGE_NS 100000000ULL
 // A guest's TCP sends fewer packets than this before it hears that one has arrived.
 #define FIRST_WINDOW_PACKETS 32
-// Flows that are elephants only in company can be many. About 500 a second are reported.
-#define COMPANY_REPORTS 64
-#define COMPANY_PERIOD_SHIFT 27 // 134 ms
+// Flows that are elephants only in a group can be many. About 500 a second are reported.
+#define GROUPED_REPORTS 64
+#define GROUPED_PERIOD_SHIFT 27 // 134 ms
 
 static __always_inline struct bpf_tcp_sock *tcp_socket_of(struct __sk_buff *skb)
 {
@@ -25,7 +25,8 @@ static __always_inline struct bpf_tcp_sock *tcp_socket_of(struct __sk_buff *skb)
 	return socket ? bpf_tcp_sock(socket) : NULL;
 }
 
-// Only a flow from a socket of this host has a round trip. The least is that of the primary, so it stays once the flow is placed.
+// Only a flow from a socket of this host has a round trip.
+// The least is that of the primary, so it stays once the flow is placed.
 static __always_inline void note_round_trip(struct __sk_buff *skb, struct flow *flow)
 {
 	struct bpf_tcp_sock *tcp = tcp_socket_of(skb);
@@ -74,11 +75,11 @@ static __always_inline void note_progress(struct __sk_buff *skb, struct flow *fl
 static __always_inline bool within_budget(__u64 now)
 {
 	static struct budget budget;
-	__u32 period = now >> COMPANY_PERIOD_SHIFT;
+	__u32 period = now >> GROUPED_PERIOD_SHIFT;
 
 	if (budget.period != period)
 		budget = (struct budget){ .period = period };
-	return budget.spent++ < COMPANY_REPORTS;
+	return budget.spent++ < GROUPED_REPORTS;
 }
 
 // report wakes the agent. It is repeated until the agent places the flow, so a full ring loses nothing.
@@ -128,7 +129,8 @@ static __always_inline void note_activity(__u64 now)
 }
 
 // count_packet returns what a flow or a service has sent within the window.
-static __always_inline __u64 count_packet(struct __sk_buff *skb, struct flow *flow, const struct packet *packet, __u64 now)
+static __always_inline __u64 count_packet(struct __sk_buff *skb, struct flow *flow, const struct packet *packet,
+					  __u64 now)
 {
 	if (now >= flow->window.slice_end_ns) {
 		flow->largest_before = flow->largest;
@@ -147,33 +149,34 @@ static __always_inline __u64 count_packet(struct __sk_buff *skb, struct flow *fl
 
 static const struct window blank_window;
 
-// count_for_herd takes a packet of a modest flow, and reports whether those between its addresses meet the threshold.
-static __noinline bool count_for_herd(const struct packet *packet, __u64 now)
+// count_for_aggregate takes a packet of a modest flow.
+// It reports whether those between its addresses meet the threshold.
+static __noinline bool count_for_aggregate(const struct packet *packet, __u64 now)
 {
 	struct flow_key pair = packet->key;
-	struct window *herd;
+	struct window *aggregate;
 
 	pair.src_port = pair.dst_port = pair.protocol = 0;
-	herd = bpf_map_lookup_elem(&herds, &pair);
-	if (!herd) {
-		bpf_map_update_elem(&herds, &pair, &blank_window, BPF_NOEXIST);
+	aggregate = bpf_map_lookup_elem(&aggregates, &pair);
+	if (!aggregate) {
+		bpf_map_update_elem(&aggregates, &pair, &blank_window, BPF_NOEXIST);
 		return false;
 	}
-	return count_in(herd, packet->payload, now) >= settings.threshold_bytes;
+	return count_in(aggregate, packet->payload, now) >= settings.threshold_bytes;
 }
 
 // On a full uplink, any lasting flow is worth moving. A member stays one while it sends enough, or its move
 // would end the reason for it.
-static __always_inline bool is_in_herd(struct __sk_buff *skb, const struct flow *flow, const struct packet *packet,
+static __always_inline bool is_in_aggregate(struct __sk_buff *skb, const struct flow *flow, const struct packet *packet,
 				       __u64 recent, __u64 now)
 {
-	if (packet->payload < LARGE_PAYLOAD || now < flow->born_ns + HERD_AGE_NS || flow->verdict.move != MOVE_AUTO)
+	if (packet->payload < LARGE_PAYLOAD || now < flow->born_ns + AGGREGATE_AGE_NS || flow->verdict.move != MOVE_AUTO)
 		return false;
 	// The checks of UDP find out for themselves.
 	if (packet->key.protocol == IPPROTO_TCP && !flow->gets_through)
 		return false;
 
-	bool is_bulk = count_for_herd(packet, now) || is_uplink_full(skb) || (flow->in_herd && flow->placed);
+	bool is_bulk = count_for_aggregate(packet, now) || is_uplink_full(skb) || (flow->in_aggregate && flow->placed);
 
 	return is_bulk && recent >= settings.member_bytes;
 }
@@ -201,7 +204,7 @@ VERIFIED_ONCE int account(struct __sk_buff *skb, struct flow *flow, struct packe
 	recent = count_packet(skb, flow, packet, now);
 
 	if (recent >= settings.threshold_bytes || flow->verdict.move == MOVE_ALWAYS) {
-		// One that was placed for its company has more routes to choose from now.
+		// One that was placed with its group has more routes to choose from now.
 		if (!flow->alone && flow->bulk_ns) {
 			flow->alone = true;
 			flow->reported_ns = 0;
@@ -211,8 +214,8 @@ VERIFIED_ONCE int account(struct __sk_buff *skb, struct flow *flow, struct packe
 		note_bulk(skb, flow, packet, now);
 		return 0;
 	}
-	if (is_in_herd(skb, flow, packet, recent, now)) {
-		flow->in_herd = true;
+	if (is_in_aggregate(skb, flow, packet, recent, now)) {
+		flow->in_aggregate = true;
 		note_bulk(skb, flow, packet, now);
 	} else if (recent >= settings.gate_bytes) {
 		hold_gate_open(&packet->key, settings.window_jiffies);

@@ -5,7 +5,8 @@
 #include "opening.h"
 #include "rules.h"
 
-// Two segments may have flows with the same addresses and ports. The one that has sent within this time keeps the entry.
+// Two segments may have flows with the same addresses and ports.
+// The one that has sent within this time keeps the entry.
 #define TWIN_NS 200000000ULL
 
 static const struct flow blank_flow;

@@ -7,7 +7,7 @@
 
 // Bulk fills its packets, on any MTU that IPv6 allows. Heartbeats and keystrokes do not.
 #define LARGE_PAYLOAD 1200
-// On a full uplink, even the least member of a herd must open its gate well within a window.
+// On a full uplink, even the least member of an aggregate must open its gate well within a window.
 #define FULL_UPLINK_WEIGHT 16
 
 // A shut gate is AFRESH for the first packet of each window. That one gets a full look, which shows who has sent it.

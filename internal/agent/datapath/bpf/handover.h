@@ -35,7 +35,7 @@ static __always_inline void note_reset(const struct packet *packet)
 
 static __always_inline bool restore_header(struct __sk_buff *skb, const struct link_header *header)
 {
-	// A card that does DCB adds a tag with VLAN 0.
+	// A NIC that does DCB adds a tag with VLAN 0.
 	if (skb->vlan_present && bpf_skb_vlan_pop(skb))
 		return false;
 	if (bpf_skb_store_bytes(skb, 0, header->macs, sizeof(header->macs), 0))

@@ -89,7 +89,8 @@ static __always_inline bool is_young(const struct flow *flow, __u64 now)
 	return now < flow->opening.at_ns + settings.borrow_ns;
 }
 
-// loan_for says what a connection may borrow for a packet. With the permit alone, it can follow the data that it answers.
+// loan_for says what a connection may borrow for a packet.
+// With the permit alone, it can follow the data that it answers.
 static __always_inline enum loan loan_for(const struct flow *flow, const struct packet *packet, __u64 now)
 {
 	__u32 large = packet->payload >= LARGE_PAYLOAD ? packet->payload : 0;

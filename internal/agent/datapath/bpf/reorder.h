@@ -74,12 +74,13 @@ static __always_inline bool awaits_far_link(struct flow *data, const struct pack
 	return data->far_us;
 }
 
-// patience_ns is how long a gap may be mere reordering. For half a round trip after it, more data is sure to arrive.
+// reorder_window_ns is how long a gap may be mere reordering.
+// For half a round trip after it, more data is sure to arrive.
 // Beside a path that is longer than the primary, gaps follow each other until TCP has used up its window.
-static __always_inline __u64 patience_ns(const struct flow *data)
+static __always_inline __u64 reorder_window_ns(const struct flow *data)
 {
 	__u32 longest_us = data->round_trip_us;
-	__u64 patience_us;
+	__u64 window_us;
 
 	for (__u32 i = 0; i < MAX_LINKS && i < data->steering.count; i++) {
 		__u32 round_trip_us = round_trip_of(data, data->steering.links[i]);
@@ -87,12 +88,12 @@ static __always_inline __u64 patience_ns(const struct flow *data)
 		if (round_trip_us > longest_us)
 			longest_us = round_trip_us;
 	}
-	patience_us = data->smoothed_us / 2 + 3ULL * (longest_us - data->round_trip_us);
-	return 1000 * (patience_us < LONGEST_GAP_US ? patience_us : LONGEST_GAP_US);
+	window_us = data->smoothed_us / 2 + 3ULL * (longest_us - data->round_trip_us);
+	return 1000 * (window_us < LONGEST_GAP_US ? window_us : LONGEST_GAP_US);
 }
 
 // TCP's estimate includes the far link's queue.
-static __always_inline __u64 far_patience_ns(const struct flow *data)
+static __always_inline __u64 far_reorder_window_ns(const struct flow *data)
 {
 	__u64 round_trip_us = data->smoothed_us > data->far_us ? data->smoothed_us : data->far_us;
 
@@ -134,7 +135,7 @@ VERIFIED_ONCE int is_premature(struct __sk_buff *skb)
 	}
 	if (!data->gap_ns)
 		data->gap_ns = now;
-	if (far && data->will_probe && now < data->gap_ns + far_patience_ns(data)) {
+	if (far && data->will_probe && now < data->gap_ns + far_reorder_window_ns(data)) {
 		hide_gap(skb, &packet, &gap);
 		return false;
 	}
@@ -144,14 +145,15 @@ VERIFIED_ONCE int is_premature(struct __sk_buff *skb)
 	bool is_last = !data->will_probe && (__s32)(gap.end - data->next_sequence) >= 0;
 	bool says_more = packet.payload || packet.tcp_flags != TCP_ACK;
 
-	if (!answers_probe && !is_last && !says_more && now < data->gap_ns + patience_ns(data))
+	if (!answers_probe && !is_last && !says_more && now < data->gap_ns + reorder_window_ns(data))
 		return true;
 	data->will_probe = false;
 	return false;
 }
 
 // replies_take_primary reports whether a flow's replies keep to a primary that is longer than the path of its data.
-// A single one over that path would lower the sender's least round trip, and with it its patience, for minutes.
+// A single one over that path would lower the sender's least round trip for minutes,
+// and with it its reordering window.
 VERIFIED_ONCE int replies_take_primary(struct __sk_buff *skb, struct flow *flow, const struct packet *packet)
 {
 	if (!flow || !packet || flow->steering.count || flow->unstriped_replies >= UNSTRIPED_REPLIES)

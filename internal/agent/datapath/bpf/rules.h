@@ -47,7 +47,8 @@ static long try_rule(__u32 index, struct search *search)
 }
 
 // match_rules leaves the verdict empty if no rule matches.
-VERIFIED_ONCE int match_rules(const struct packet *packet, const struct inner *inner, int elephant, struct verdict *verdict)
+VERIFIED_ONCE int match_rules(const struct packet *packet, const struct inner *inner, int elephant,
+			      struct verdict *verdict)
 {
 	__u32 span = rule_span;
 	struct search search = { .packet = packet, .inner = inner, .first = span >> 16, .elephant = elephant };

@@ -7,7 +7,8 @@
 
 // TCP's shortest timeout is 200 ms. A retransmission after nearly so long a silence shows that nothing got through.
 #define TIMEOUT_NS 170000000ULL
-// A full queue causes a timeout now and then. Two within this time are a stall, unless a reply came over a path between them.
+// A full queue causes a timeout now and then.
+// Two within this time are a stall, unless a reply came over a path between them.
 #define NEXT_TIMEOUT_NS 5000000000ULL
 // Long enough for the agent to notice a stall, and to take over.
 #define STALL_HOLD_NS 500000000ULL

@@ -27,7 +27,7 @@
 #define SLICES 8
 #define LANES 256
 #define LANE_SEGMENTS 32
-#define STRANGER_BUCKETS 64
+#define UNKNOWN_BUCKETS 64
 #define TOKEN_SIZE 40
 #define ON_PRIMARY 0
 #define ETH_P_LIGHTPATH 0x88b5
@@ -39,7 +39,7 @@ struct settings {
 	__u64 threshold_bytes; // What an elephant sends within the window.
 	__u64 window_ns;
 	__u64 slice_ns;	 // The window's step: window_ns / SLICES.
-	__u64 member_bytes; // What a flow sends within the window to be an elephant with its herd.
+	__u64 member_bytes; // What a flow sends within the window to be an elephant with its aggregate.
 	__u64 borrow_ns;    // How long a new connection may use the links of its service.
 	__u64 service_ns;   // How long a service is remembered.
 	__u64 follow_ns; // How long replies follow the last data that came over a path.
@@ -227,7 +227,7 @@ struct flow {
 	__u64 bulk_ns; // When it last met the threshold.
 	__u64 reported_ns;
 	struct window window;
-	bool alone, in_herd; // How it has met the threshold. With neither, its service has.
+	bool alone, in_aggregate; // How it has met the threshold. With neither, its service has.
 
 	// What TCP has sent in large packets, not counting any twice, and where the first of those ends.
 	__u64 large_bytes;
@@ -395,12 +395,12 @@ struct rule {
 static struct gate gates[1 << GATE_BITS]; // A variable needs no lookup.
 MAP(flows, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct flow, 32768, 0);
 static struct opening openings[1 << GATE_BITS];
-MAP(herds, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct window, 4096, 0); // The keys have only addresses.
+MAP(aggregates, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct window, 4096, 0); // The keys have only addresses.
 MAP(admitted, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct arrival, 32768, 0);
 MAP(datagrams, BPF_MAP_TYPE_LRU_HASH, struct datagram_key, struct datagram, 4096, 0);
 MAP(stations, BPF_MAP_TYPE_LRU_HASH, struct station, __u64, 8192, 0); // When each was last reported.
 MAP(lanes, BPF_MAP_TYPE_ARRAY, __u32, struct lane, LANES, 0);
-MAP(strangers, BPF_MAP_TYPE_ARRAY, __u32, struct budget, STRANGER_BUCKETS, 0);
+MAP(unknown_senders, BPF_MAP_TYPE_ARRAY, __u32, struct budget, UNKNOWN_BUCKETS, 0);
 MAP(seen_by_hook, BPF_MAP_TYPE_LRU_PERCPU_HASH, struct hook, struct hook_count, 256, 0);
 // Bytes to peers that are no TCP or UDP: by IP protocol, and in the last entry all that is not IP.
 __u64 unmovable_bytes[257];

@@ -16,7 +16,8 @@ static __always_inline __u32 placed_link(const struct flow *flow, __u64 now)
 	return ON_PRIMARY;
 }
 
-static __always_inline bool is_permitted(struct __sk_buff *skb, const struct permit *permit, const struct packet *packet)
+static __always_inline bool is_permitted(struct __sk_buff *skb, const struct permit *permit,
+					 const struct packet *packet)
 {
 	return same_header(&permit->header, &packet->header) && permit->dscp == packet->template.dscp &&
 	       size_of(skb, packet) <= permit->size;

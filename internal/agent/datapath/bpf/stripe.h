@@ -43,10 +43,12 @@ static __noinline void book(struct __sk_buff *skb, const struct path *path, cons
 
 	if (!lane || lane->busy_until_ns > now + LONGEST_BACKLOG_NS)
 		return;
-	lane->busy_until_ns = (lane->busy_until_ns > now ? lane->busy_until_ns : now) + (wire_bytes(skb, packet) * pace->kibibyte_ns >> 10);
+	__u64 start = lane->busy_until_ns > now ? lane->busy_until_ns : now;
+
+	lane->busy_until_ns = start + (wire_bytes(skb, packet) * pace->kibibyte_ns >> 10);
 }
 
-// The model drifts, with traffic that it does not see and with the cards' clocks. TCP tells which way: what it
+// The model drifts, with traffic that it does not see and with the NICs' clocks. TCP tells which way: what it
 // sends again was late or lost, so the lane that had it is further behind than its books say.
 static __noinline void blame_if_it_had(const struct pace *pace, __u32 sequence)
 {

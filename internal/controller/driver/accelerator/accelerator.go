@@ -36,7 +36,7 @@ func New(settings line.Settings) *Console {
 	return c
 }
 
-// reply is the lines that a command printed, and the console's complaint if it failed.
+// reply is the lines that a command printed, and the console's error if it failed.
 type reply struct {
 	lines   []string
 	refusal string

@@ -82,7 +82,7 @@ func (s *Switch) logIn(ctx context.Context) error {
 	}
 	answer, err := s.exchange(ctx, "ACT-USER", form{s.line.User, s.line.Password})
 	if err == nil && !answer.completed() && !answer.says("Already logged in") {
-		return fmt.Errorf("%w: %s", line.ErrLogin, s.line.Quote(answer.complaint()))
+		return fmt.Errorf("%w: %s", line.ErrLogin, s.line.Quote(answer.errorText()))
 	}
 	return err
 }
@@ -160,7 +160,7 @@ func (s *Switch) retrieveAll(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var complaint string
+	var problem string
 	empty := false
 	for _, f := range s.listForms {
 		answer, err := s.run(ctx, "RTRV-CRS", f)
@@ -172,13 +172,13 @@ func (s *Switch) retrieveAll(ctx context.Context) ([]string, error) {
 			return answer.rows, nil
 		}
 		if answer.code != "DENY" || answer.blocks > 1 {
-			return nil, errors.New("it listed only some of its connections: " + s.line.Quote(answer.complaint()))
+			return nil, errors.New("it listed only some of its connections: " + s.line.Quote(answer.errorText()))
 		}
 		empty = empty || answer.says("Invalid Connection")
-		complaint = cmp.Or(complaint, answer.complaint())
+		problem = cmp.Or(problem, answer.errorText())
 	}
 	if !empty {
-		return nil, errors.New("it would not list its connections: " + s.line.Quote(complaint))
+		return nil, errors.New("it would not list its connections: " + s.line.Quote(problem))
 	}
 	return nil, nil
 }
@@ -228,7 +228,7 @@ func (s *Switch) Connect(ctx context.Context, fibres []driver.Fibre) (string, er
 			answer, err = s.run(ctx, "ACT-CRS", form{c.ends(), c.name() + "," + group}, form{c.ends(), c.name()})
 		}
 		if !answer.completed() {
-			return s.line.Quote(answer.complaint()), err
+			return s.line.Quote(answer.errorText()), err
 		}
 		refusal, err := s.awaitActive(ctx, c)
 		if refusal != "" || err != nil {
@@ -268,7 +268,7 @@ func (s *Switch) Disconnect(ctx context.Context, fibres []driver.Fibre) (string,
 		}
 		answer, err := s.run(ctx, "DLT-CRS", byName, byGroup)
 		if !answer.completed() {
-			return s.line.Quote(answer.complaint()), err
+			return s.line.Quote(answer.errorText()), err
 		}
 	}
 	return "", nil

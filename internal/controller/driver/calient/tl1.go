@@ -19,12 +19,12 @@ type response struct {
 
 func (r response) completed() bool { return r.code == "COMPLD" }
 
-func (r response) complaint() string {
+func (r response) errorText() string {
 	return r.code + " " + r.remarks + " " + strings.Join(r.rows, " ")
 }
 
 func (r response) says(text string) bool {
-	return strings.Contains(strings.ToLower(r.complaint()), strings.ToLower(text))
+	return strings.Contains(strings.ToLower(r.errorText()), strings.ToLower(text))
 }
 
 // readResponse joins the blocks that have the tag. It is completed only if all of them are.

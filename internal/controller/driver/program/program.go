@@ -128,8 +128,8 @@ func (p Program) run(ctx context.Context, action string, fibres []driver.Fibre) 
 	case bounded.Err() != nil:
 		return nil, "", fmt.Errorf("its program did not end within %v", p.Timeout)
 	case failed && exit.Exited():
-		complaint := strings.TrimSpace(string(stderr))
-		return nil, fmt.Sprintf("%v, %s", err, p.Quote(complaint[strings.LastIndexByte(complaint, '\n')+1:])), nil
+		problem := strings.TrimSpace(string(stderr))
+		return nil, fmt.Sprintf("%v, %s", err, p.Quote(problem[strings.LastIndexByte(problem, '\n')+1:])), nil
 	}
 	return nil, "", fmt.Errorf("its program: %w", err)
 }

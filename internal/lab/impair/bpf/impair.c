@@ -42,7 +42,9 @@ static __always_inline int spoil(struct __sk_buff *skb, bool from_host)
 	    bpf_get_prandom_u32() < (from_host ? damage->loss_from_host : damage->loss_to_host) ||
 	    (damage->flap_ns && bpf_ktime_get_ns() / damage->flap_ns % 2))
 		return TC_ACT_SHOT;
-	return from_host && damage->detour && bpf_get_prandom_u32() >= damage->reorder ? bpf_redirect(damage->detour, 0) : TCX_NEXT;
+	if (from_host && damage->detour && bpf_get_prandom_u32() >= damage->reorder)
+		return bpf_redirect(damage->detour, 0);
+	return TCX_NEXT;
 }
 
 // Runs on the tap of a delay line, and puts what has waited there back on the cable.

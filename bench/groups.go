@@ -79,8 +79,9 @@ func (b *bench) transferObjects(l *lab.Lab, size, count int) (time.Duration, err
 	return store.Transfer(b.ctx, count)
 }
 
-// herd sends many flows, each to a port of its own and at a quarter of the threshold. Together they overfill the LAN.
-func herd(b *bench) error {
+// aggregate sends many flows, each to a port of its own and at a quarter of the threshold.
+// Together they overfill the LAN.
+func aggregate(b *bench) error {
 	const (
 		idle         = "Idle"
 		share, trips = "Bytes on the port, %", "Median ping, ms"

@@ -44,7 +44,7 @@ func (b *testbed) awaitObjectsMove(store *workload.Store) {
 	b.t.Helper()
 	b.await(func() error {
 		share := b.shareOfObjects(store, 40)
-		return complaint(share < 0.9, "only %.0f%% of the objects' bytes leave by the port", 100*share)
+		return errorIf(share < 0.9, "only %.0f%% of the objects' bytes leave by the port", 100*share)
 	})
 }
 
@@ -56,7 +56,7 @@ func (b *testbed) awaitServiceReason(store *workload.Store, reason string) {
 			b.t.Fatalf("%.0f%% of the objects' bytes leave by the port", 100*share)
 		}
 		services := b.status("a").Services
-		return complaint(len(services) != 1 || string(services[0].Reason) != reason, "the services are %+v", services)
+		return errorIf(len(services) != 1 || string(services[0].Reason) != reason, "the services are %+v", services)
 	})
 }
 
@@ -77,7 +77,7 @@ func TestShortTransfersMoveWithTheirService(t *testing.T) {
 
 			b.fault("silent", "a")
 			b.shareOfObjects(store, 40)
-			must(t, b.Mend())
+			must(t, b.Repair())
 			b.awaitObjectsMove(store)
 		})
 	}
@@ -103,7 +103,7 @@ func TestShortTransfersStayBehindAStatefulFirewall(t *testing.T) {
 	b.await(func() error {
 		b.shareOfObjects(store, 40)
 		services := b.status("a").Services
-		return complaint(len(services) == 0 || services[0].Reason == "checking", "the services are %+v", services)
+		return errorIf(len(services) == 0 || services[0].Reason == "checking", "the services are %+v", services)
 	})
 	share := b.shareOfObjects(store, 100)
 	if share > 0.1 {
@@ -137,7 +137,7 @@ func TestAnACLHoldsForOneConnectionOfAService(t *testing.T) {
 		for i := range 20 {
 			send(ack, 1+1400*i, 1400)
 		}
-		return complaint(port.count(fromTCPPort(deniedPort)) < 10, "the denied connection borrows no path")
+		return errorIf(port.count(fromTCPPort(deniedPort)) < 10, "the denied connection borrows no path")
 	})
 	b.awaitObjectsMove(store)
 	arrived := b.nftCounter("b", "denied")
@@ -170,7 +170,7 @@ func TestShortTransfersDoNotGetRoundAFilterOnSize(t *testing.T) {
 			_ = accepted.Close()
 		}
 	})
-	b.await(func() error { return complaint(b.traffic("a", "eth0").SentBytes < 12<<20, "too little was tried") })
+	b.await(func() error { return errorIf(b.traffic("a", "eth0").SentBytes < 12<<20, "too little was tried") })
 	moved := port.count(toTCPPort(objectPort))
 	if moved > 0 {
 		t.Errorf("%d segments took the port", moved)
@@ -194,7 +194,7 @@ func TestAFilterThatIsAddedLaterStopsAService(t *testing.T) {
 				defer conn.Close()
 				_ = conn.SetDeadline(time.Now().Add(3 * time.Second))
 				_, err = io.CopyN(io.Discard, conn, int64(store.Size))
-				return complaint(!errors.Is(err, os.ErrDeadlineExceeded), "an object got round the filter: %v", err)
+				return errorIf(!errors.Is(err, os.ErrDeadlineExceeded), "an object got round the filter: %v", err)
 			})
 			b.sh(lab.Network, "nft flush ruleset")
 		})
@@ -215,9 +215,9 @@ func TestModestFlowsMoveTogetherAndSmallTalkStays(t *testing.T) {
 	must(t, err)
 	defer func() { must(t, finish()) }()
 	b.awaitMoved("a")
-	inHerd := func(e core.ElephantStatus) bool { return e.Company == fabric.WithHerd }
+	inAggregate := func(e core.ElephantStatus) bool { return e.GroupedBy == fabric.ByAggregate }
 	elephants := b.status("a").Elephants
-	if !slices.ContainsFunc(elephants, inHerd) {
+	if !slices.ContainsFunc(elephants, inAggregate) {
 		t.Errorf("the elephants are %+v", elephants)
 	}
 	moved := port.count(toUDPPort(heartbeatPort))
@@ -233,6 +233,6 @@ func TestModestFlowsLeaveAFullPrimary(t *testing.T) {
 	_, finish, err := b.StartTransfers(bounded(t), routes...)
 	must(t, err)
 	defer func() { must(t, finish()) }()
-	b.await(func() error { return complaint(b.traffic("a", "eth1").SentBytes < 2<<20, "they stay") })
+	b.await(func() error { return errorIf(b.traffic("a", "eth1").SentBytes < 2<<20, "they stay") })
 	b.awaitPrinted("a", "flows", "on a full primary")
 }

@@ -12,20 +12,20 @@ import (
 func TestOnlyWhatIsBulkAloneOrQueuesLongerTakesALongerPath(t *testing.T) {
 	const ms = time.Millisecond
 	for _, test := range []struct {
-		company       fabric.Company
+		grouping      fabric.Grouping
 		delay, queued time.Duration
 		moved         bool
 	}{
 		{fabric.Alone, 10 * ms, 0, true},
-		{fabric.WithService, ms, 0, true},
-		{fabric.WithService, 10 * ms, 20 * ms, false},
-		{fabric.WithHerd, 10 * ms, 5 * ms, false},
-		{fabric.WithHerd, 10 * ms, 20 * ms, true},
+		{fabric.ByService, ms, 0, true},
+		{fabric.ByService, 10 * ms, 20 * ms, false},
+		{fabric.ByAggregate, 10 * ms, 5 * ms, false},
+		{fabric.ByAggregate, 10 * ms, 20 * ms, true},
 	} {
 		r := newRig(Offload, fabric.Gbit, 10*fabric.Gbit)
 		r.setPaths(func(route *mesh.Route) { route.Delay = test.delay })
 		e := r.elephants[r.start(fabric.TCP, 1)]
-		e.Company = test.company
+		e.GroupedBy = test.grouping
 		e.RoundTrip = ms / 10
 		e.SmoothedRoundTrip = test.queued
 		r.place()

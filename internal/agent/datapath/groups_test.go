@@ -76,7 +76,7 @@ func (d *Datapath) findService(t *testing.T, sender fabric.Side) fabric.Sample {
 		flow := d.open(t, sender, port)
 		d.stream(t, flow, full, 40)
 		sample, found := d.reported(t)[flow.Service(sender)]
-		if found && (sample.ClientPort != port || sample.Company != fabric.WithService || port < 2001) {
+		if found && (sample.ClientPort != port || sample.GroupedBy != fabric.ByService || port < 2001) {
 			t.Fatalf("at the client's port %d, the service is %+v", port, sample)
 		}
 		if found {
@@ -177,14 +177,14 @@ func TestOneLongTransferIsNoService(t *testing.T) {
 		d.stream(t, first, full, 1)
 		reported = d.reported(t)
 	}
-	if len(reported) != 1 || reported[first].Flow != first || reported[first].Company != fabric.Alone {
+	if len(reported) != 1 || reported[first].Flow != first || reported[first].GroupedBy != fabric.Alone {
 		t.Errorf("after one connection: %+v", reported)
 	}
 	second := d.open(t, fabric.Client, 2001)
 	d.stream(t, second, full, 40)
 	reported = d.reported(t)
 	_, found := reported[second.Service(fabric.Client)]
-	if !found || reported[second].Company != fabric.WithService {
+	if !found || reported[second].GroupedBy != fabric.ByService {
 		t.Errorf("after the start of a second: %+v", reported)
 	}
 }
@@ -288,14 +288,14 @@ func TestConnectionsThatGetNowhereAreNoBulk(t *testing.T) {
 func TestModestFlowsAreElephantsTogether(t *testing.T) {
 	detection := fabric.Detection{Bytes: fabric.MiB, Window: time.Minute, Hold: time.Minute}
 	d := load(t, Settings{Detection: detection})
-	var herd []fabric.Flow
+	var aggregate []fabric.Flow
 	for port := range uint16(20) {
-		herd = append(herd, flowTo(fabric.UDP, 1+port))
+		aggregate = append(aggregate, flowTo(fabric.UDP, 1+port))
 	}
 	trickle, chatter, stranger := flowTo(fabric.UDP, 101), flowTo(fabric.UDP, 102), flowTo(fabric.UDP, 103)
 	stranger.Dst = netip.MustParseAddrPort("192.0.2.3:1")
 	round := func() {
-		for _, flow := range append(herd, stranger) {
+		for _, flow := range append(aggregate, stranger) {
 			d.send(t, flow, full, 15)
 		}
 		d.send(t, trickle, full, 1)
@@ -306,14 +306,15 @@ func TestModestFlowsAreElephantsTogether(t *testing.T) {
 	time.Sleep(120 * time.Millisecond)
 	round()
 	if len(d.reported(t)) > 0 {
-		t.Error("a herd is reported before its lasting flows have met the threshold")
+		t.Error("an aggregate is reported before its lasting flows have met the threshold")
 	}
 	for range 4 {
 		round()
 	}
 	reported := d.reported(t)
-	missing := slices.ContainsFunc(herd, func(flow fabric.Flow) bool { return reported[flow].Company != fabric.WithHerd })
-	if missing || len(reported) != len(herd) {
+	ungrouped := func(flow fabric.Flow) bool { return reported[flow].GroupedBy != fabric.ByAggregate }
+	missing := slices.ContainsFunc(aggregate, ungrouped)
+	if missing || len(reported) != len(aggregate) {
 		t.Errorf("%d flows are reported: %v", len(reported), reported)
 	}
 }
@@ -330,7 +331,7 @@ func TestOnAFullUplinkOneModestFlowIsAnElephantAndStaysOne(t *testing.T) {
 			time.Sleep(120 * time.Millisecond)
 		}
 		reported := d.reported(t)
-		if (reported[modest].Company == fabric.WithHerd) != isOurs || len(reported) > 1 {
+		if (reported[modest].GroupedBy == fabric.ByAggregate) != isOurs || len(reported) > 1 {
 			t.Fatalf("with the uplink %d full: %v", index, reported)
 		}
 		if !isOurs {
