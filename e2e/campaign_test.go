@@ -159,6 +159,17 @@ sites:
 	b.campaign("run", "--once").wantRefusal(t, 1, "`file`")
 }
 
+func TestRetransmitsInAFullQueueAreNeverThePathsLoss(t *testing.T) {
+	b := campaignLab(t, `{loss: 0.001%, sites: "c:5202", tests: {kind: throughput, time: 2s, streams: 8}}`)
+	// This server is gone by the time that loss is measured again.
+	b.background("c", "iperf3", "--server", "--one-off", "--port", "5202")
+	must(t, b.AwaitListener(bounded(t), "c", 5202))
+	got := b.whole("run", "--once").Results[0]
+	if got.Status != history.OK || got.LossShare != nil || *got.Retransmits == 0 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestACampaignSeesWhatAnAgentMoves(t *testing.T) {
 	b := up(t, cable, rates(siteRate, siteRate))
 	b.serveIperf3("b")

@@ -1,7 +1,6 @@
 package campaign
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -48,7 +47,8 @@ func (r *runner) measureTransfer(ctx context.Context, t *turn, j *job, party str
 		options.Rate = min(*transfer.Goodput/2, mostGentle)
 		gentle := j.transfer(ctx, options)
 		traffic.claim(j, payloadOf(gentle))
-		j.LossShare = cmp.Or(retransmitShare(gentle), retransmitted)
+		// If this fails, the path's loss is unknown. The first test's retransmits would blame a sound path.
+		j.LossShare = retransmitShare(gentle)
 		return deferralOf(gentle)
 	}
 	return nil
