@@ -66,6 +66,13 @@ func TestAGuestsTransferGoesRoundEachFaultOfARing(t *testing.T) {
 		return errorIf(!whole || len(loaded) != 2, "%s sees %+v", other, mesh)
 	})
 	b.awaitPrinted("a", "mesh", "a/eth1  b/eth2", "a > d > c > b", "A new cable from a to c")
+
+	must(t, b.Fault(bounded(t), "cut", "a/eth1"))
+	b.await(func() error {
+		printed := b.sh("a", "lightpath mesh")
+		repairFirst := strings.Contains(printed, "has no link") && !strings.Contains(printed, "new cable")
+		return errorIf(!repairFirst, "with a cut cable, mesh prints:\n%s", printed)
+	})
 }
 
 func TestARelayLeavesWithoutLossAndItsStackSeesNothing(t *testing.T) {

@@ -69,12 +69,13 @@ func describeMesh(p *page, mesh core.Mesh) {
 		return []any{strings.Join(route.Hosts, " > "), route.Port, route.State, route.Speed, route.Elephants}
 	})
 	cable := mesh.NewCable
-	if cable == nil {
+	switch {
+	case cable != nil:
+		p.text("A new cable from %s to %s would help most%s. It would shorten the route for %d of the %d pairs of hosts.",
+			cable.From, cable.To, yesOr(cable.Exact, "", ", of those that were tried"), cable.Shortened, cable.Pairs)
+	case len(mesh.Warnings) == 0:
 		p.text("Every host has a path to every other, so no new cable would shorten a route.")
-		return
 	}
-	p.text("A new cable from %s to %s would help most%s. It would shorten the route for %d of the %d pairs of hosts.",
-		cable.From, cable.To, yesOr(cable.Exact, "", ", of those that were tried"), cable.Shortened, cable.Pairs)
 }
 
 func describeMeshWarnings(p *page, warnings []overview.Warning) {

@@ -24,7 +24,7 @@ type Mesh struct {
 	Paths []MeshPath `json:"paths"`
 	// Routes are this host's.
 	Routes []MeshRoute `json:"routes"`
-	// NewCable is nil if none would shorten a route.
+	// NewCable is nil if none would shorten a route, or if a cable needs repair first.
 	NewCable *NewCable `json:"new_cable"`
 	// Warnings are those of all hosts and cables.
 	Warnings []overview.Warning `json:"warnings"`
@@ -134,7 +134,11 @@ func (v meshView) describe() Mesh {
 	slices.SortFunc(described.Routes, func(x, y MeshRoute) int {
 		return cmp.Or(cmp.Compare(x.Peer, y.Peer), cmp.Compare(len(x.Hosts), len(y.Hosts)), cmp.Compare(x.Port, y.Port))
 	})
-	// A cable that is paused or failing is there all the same.
+	if slices.ContainsFunc(seen.Cables, func(cable overview.Cable) bool { return cable.State == overview.Bad }) {
+		return described
+	}
+
+	// A cable that is paused is there all the same.
 	var cables []graph.Cable
 	for _, ends := range v.paths {
 		cables = append(cables, graph.Cable{ends[0].End(), ends[1].End()})
