@@ -115,7 +115,7 @@ func TestOffLoopbackAnAgentsPageNeedsTLS(t *testing.T) {
 	listen := []string{"lightpath", "page", "--listen", b.Addr("a").String() + ":7403"}
 	b.try("a", listen...).wantRefusal(t, 2, "in clear", "--cert-file")
 	b.try("a", "lightpath", "page", "--token-file", b.Path("none")).wantRefusal(t, 1, "--token-file")
-	b.try("a", "lightpath", "page", "--state-dir", t.TempDir()).wantRefusal(t, 1, "start the agent")
+	b.try("a", "lightpath", "page", "--state-dir", t.TempDir()).wantRefusal(t, 1, "check that it is started")
 
 	const token = "one+that/outlasts-a-restart="
 	certFile, keyFile := b.writeCertificate()

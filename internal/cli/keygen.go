@@ -23,7 +23,7 @@ func keygenCommand() *cobra.Command {
 				return err
 			}
 			return printResult(cmd, keygenResult{args[0]}, func(p *page, result keygenResult) {
-				p.text("Wrote %s. Keep it secret. To use it as the fabric's key, copy it to every host.", result.KeyFile)
+				p.text("Wrote %s. Keep it secret, and copy it only to the hosts that must share it.", result.KeyFile)
 			})
 		}),
 	}

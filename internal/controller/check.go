@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"lightpath/internal/config"
+	"lightpath/internal/controller/driver/line"
 	"lightpath/internal/controller/store"
 )
 
@@ -81,6 +83,9 @@ func checkSwitch(ctx context.Context, sw SwitchConfig, trace func(string)) Switc
 	connections, err := device.List(ctx)
 	if err != nil {
 		report.Problem = err.Error()
+		if errors.Is(err, line.ErrLogin) {
+			report.Problem += "; check the user and the password or key that the config gives for it"
+		}
 		return report
 	}
 	var missing []int

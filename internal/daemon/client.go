@@ -51,7 +51,8 @@ func Connect(role Role, stateDir string) (*Client, error) {
 		return nil, fmt.Errorf("this user may not connect to the daemon in %s; use sudo", stateDir)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w in %s; start the %s, or give its --state-dir", ErrNoDaemon, stateDir, role)
+		const text = "%w as the %s in %s; run this on its host, check that it is started, or give its --state-dir"
+		return nil, fmt.Errorf(text, ErrNoDaemon, role, stateDir)
 	}
 	return &Client{
 		Role: role, base: "http://" + string(role), transport: &http.Transport{DialContext: dial, DisableKeepAlives: true},

@@ -51,7 +51,7 @@ type fault struct {
 // FaultKinds lists the faults.
 func FaultKinds() []FaultKind {
 	return []FaultKind{
-		{"cut", APort, "", "cut the cable, with loss of carrier", (*Lab).cut},
+		{"cut", APort, "", "cut the cable; only this port loses its carrier", (*Lab).cut},
 		{
 			"silent", APort, "", "drop all frames, but keep the carrier",
 			damage(impair.Damage{DropFromHost: true, DropToHost: true}),

@@ -48,7 +48,8 @@ func Refuse(kind Kind, format string, args ...any) *Refusal {
 }
 
 func clash(with record.Booking) *Refusal {
-	refusal := Refuse(Clash, "%v, by %s, is in the way; choose another time or port, or remove it", with, with.Author)
+	const text = "%v, by %s, is in the way; choose another time or port, or remove booking %d"
+	refusal := Refuse(Clash, text, with, with.Author, with.ID)
 	refusal.InTheWay = &with
 	return refusal
 }

@@ -72,7 +72,8 @@ func harm(x, y Port) (circuits int) {
 
 // Uncabled is the refusal for a host or a port that no switch is known to have.
 func Uncabled(name string) error {
-	return Refuse(NotFound, "%q is not known to be on any switch; choose a host or a port that the cabling lists", name)
+	const text = "%q is not known to be on any switch; choose a host or port from `lightpath circuit cabling`"
+	return Refuse(NotFound, text, name)
 }
 
 func (b Book) portsOf(name string) ([]Port, error) {

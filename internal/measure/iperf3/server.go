@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"syscall"
 	"time"
 
 	"lightpath/internal/fabric"
@@ -73,9 +74,11 @@ func Listen(address string, options ServerOptions, log *slog.Logger) (*Server, e
 	config.SetMultipathTCP(true)
 	listener, err := config.Listen(context.Background(), "tcp"+options.Family, address)
 	if err != nil {
-		return nil, Error{
-			Number: ErrorListen, Text: fmt.Sprintf("%v; choose an address of this host and a free port", err), Cause: err,
+		remedy := "choose an address of this host and a free port"
+		if errors.Is(err, syscall.EADDRINUSE) {
+			remedy = "stop the program that has the port, such as `iperf3 -s`, or choose another port"
 		}
+		return nil, Error{Number: ErrorListen, Text: fmt.Sprintf("%v; %s", err, remedy), Cause: err}
 	}
 	s := &Server{
 		options: options, log: log, turns: &turns{running: map[*runningTest]bool{}}, listener: listener.(*net.TCPListener),
