@@ -131,6 +131,8 @@ async function act(event) {
   store.refusals.clear();
   await actions[source.getAttribute("data-action") ?? ""](source.getAttribute("data-subject") ?? "");
   draw();
+  // A refusal appears beneath its button, which may be at the window's edge.
+  if (store.refusals.size) document.querySelector("td .error:not(:empty)")?.scrollIntoView({ block: "nearest" });
 }
 
 /** A link may bring the token after its #, which is never sent to a server. */
