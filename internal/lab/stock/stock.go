@@ -81,14 +81,17 @@ func Path(file string) string { return filepath.Join("/run/job", filepath.Base(f
 // the other processor can meet that after it has been removed.
 var errStaleCode = errors.New("the emulator ran code that the kernel had replaced")
 
-// Run boots a guest for a job, and fails if the job does. If the emulator itself fails, it boots once more.
+// Run boots a guest for a job, and fails if the job does. Only errStaleCode, which is no fault of the job, gets
+// another boot.
 func Run(ctx context.Context, job Job) error {
-	err := boot(ctx, job)
-	if !errors.Is(err, errStaleCode) {
-		return err
+	const mostBoots = 3
+	for boots := 1; ; boots++ {
+		err := boot(ctx, job)
+		if !errors.Is(err, errStaleCode) || boots == mostBoots {
+			return err
+		}
+		fmt.Fprintf(job.Output, "%v; booting again\n", err)
 	}
-	fmt.Fprintf(job.Output, "%v; booting again\n", err)
-	return boot(ctx, job)
 }
 
 func boot(ctx context.Context, job Job) error {
