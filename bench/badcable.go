@@ -91,9 +91,9 @@ func (b *bench) timeBadCable(table *Table, c cableCase, outage time.Duration) er
 	table.add(c.name, "named alone, s", time.Since(broken).Seconds())
 
 	b.sleep(outage)
-	mended := time.Now()
+	repaired := time.Now()
 	err = cmp.Or(l.Repair(), b.awaitMarkOnB(l, ""))
-	table.add(c.name, "cleared, s", time.Since(mended).Seconds())
+	table.add(c.name, "cleared, s", time.Since(repaired).Seconds())
 	return err
 }
 

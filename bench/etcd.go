@@ -77,9 +77,9 @@ func (b *bench) bookThrough(f memberFault, record func(column string, value floa
 	}
 
 	// The member's return is a trial too.
-	mended := make(chan error, 1)
-	mending := time.AfterFunc(silenceTime, func() { mended <- l.Repair() })
-	defer mending.Stop()
+	repaired := make(chan error, 1)
+	repairing := time.AfterFunc(silenceTime, func() { repaired <- l.Repair() })
+	defer repairing.Stop()
 
 	direct := make(chan time.Duration, 1)
 	go func() { direct <- b.writeDirectly(l, victim, struck) }()
@@ -101,7 +101,7 @@ func (b *bench) bookThrough(f memberFault, record func(column string, value floa
 		b.sleep(bookingInterval)
 	}
 
-	err = <-mended
+	err = <-repaired
 	if err != nil {
 		return err
 	}

@@ -59,9 +59,9 @@ func (b *bench) timeMark(table *Table, name, fault string, loaded bool, wait tim
 
 	table.add(name, "marked", time.Since(broken).Seconds())
 	b.sleep(wait)
-	mended := time.Now()
+	repaired := time.Now()
 	err = cmp.Or(l.Repair(), b.awaitMarks(l))
-	table.add(name, "cleared", time.Since(mended).Seconds())
+	table.add(name, "cleared", time.Since(repaired).Seconds())
 	return err
 }
 

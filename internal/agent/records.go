@@ -58,7 +58,7 @@ func (a *agent) keepHistory(ctx context.Context) (finish func()) {
 
 // takeBatch moves the core's news to the recorder.
 func (a *agent) takeBatch(ctx context.Context) {
-	// Batchs must reach the recorder in their order, and one that is taken must not be dropped.
+	// Batches must reach the recorder in their order, and one that is taken must not be dropped.
 	a.taking.Lock()
 	defer a.taking.Unlock()
 	taken := make(chan tally.Batch, 1)

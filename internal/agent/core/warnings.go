@@ -32,6 +32,8 @@ type wrongKey struct {
 	named, heard time.Time
 }
 
+func (w wrongKey) isRecent(now time.Time) bool { return now.Sub(w.heard) < wrongKeyTime }
+
 // Warnings lists all that is wrong, in no order.
 func (c *Core) Warnings(now time.Time) []health.Warning {
 	warnings := slices.Concat(
@@ -40,8 +42,7 @@ func (c *Core) Warnings(now time.Time) []health.Warning {
 	anyHeard := slices.ContainsFunc(c.host.Ports, func(port host.Port) bool { return c.paths.Hears(port.Name) })
 	for _, port := range c.host.Ports {
 		// A NIC that was taken in case it had a cable need not have one, as long as another has.
-		heardWrongKey := now.Sub(c.wrongKeys[port.Name].heard) < wrongKeyTime
-		if !port.Found || !anyHeard || heardWrongKey || c.paths.Hears(port.Name) {
+		if !port.Found || !anyHeard || c.wrongKeys[port.Name].isRecent(now) || c.paths.Hears(port.Name) {
 			warnings = append(warnings, c.portWarnings(now, port)...)
 		}
 	}
@@ -137,7 +138,7 @@ func (c *Core) portWarnings(now time.Time, port host.Port) (warnings []health.Wa
 		warn(health.ARPFlux, "", "")
 	}
 	sender := c.wrongKeys[port.Name]
-	heardWrongKey := now.Sub(sender.heard) < wrongKeyTime
+	heardWrongKey := sender.isRecent(now)
 	if heardWrongKey {
 		warn(health.WrongKey, sender.mac.String(), "")
 	}

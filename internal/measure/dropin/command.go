@@ -57,8 +57,8 @@ const bare = "\x00"
 
 func parse(args []string) (*command, error) {
 	const (
-		usualDuration    = 10 * time.Second
-		usualIdleTimeout = 2 * time.Minute
+		usualDuration     = 10 * time.Second
+		usualStallTimeout = 2 * time.Minute
 		// The kernel gives up on a connection before this.
 		noLimit = time.Hour
 	)
@@ -66,7 +66,7 @@ func parse(args []string) (*command, error) {
 	c.Parallel = 1
 	c.Duration = usualDuration
 	c.Interval = time.Second
-	c.IdleTimeout = usualIdleTimeout
+	c.StallTimeout = usualStallTimeout
 	c.ConnectTime = noLimit
 	c.WholeWindow = true
 

@@ -27,7 +27,7 @@ func TestCommandLinesMeanWhatTheyDoToStockIperf3(t *testing.T) {
 		"-s1D --timestamps x":    func(c *command) bool { return c.daemon && c.Timestamps == "%c " && len(c.warnings) == 1 },
 		"-s --json-stream":       func(c *command) bool { return c.JSON && c.Stream && !c.Whole },
 		"-s --json":              func(c *command) bool { return c.JSON && !c.Stream },
-		"-cb -T -x --rcv=200":    func(c *command) bool { return c.Title == "-x" && c.IdleTimeout == 200*time.Millisecond },
+		"-cb -T -x --rcv=200":    func(c *command) bool { return c.Title == "-x" && c.StallTimeout == 200*time.Millisecond },
 	} {
 		c, err := parse(strings.Fields(line))
 		if err != nil || !holds(c) {

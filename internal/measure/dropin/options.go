@@ -37,7 +37,7 @@ func (c *command) commonOptions() []option {
 		{"", "forceflush", "", either, "write each line at once, as is always done", nothing},
 		{"", "timestamps", "[=format]", either, "start each line with the time, as strftime has it", c.setTimestamps},
 		{"", "rcv-timeout", "#", either, "milliseconds in which nothing may arrive (default 120000)",
-			c.length(&c.IdleTimeout, time.Millisecond, 100, longestMilliseconds,
+			c.length(&c.StallTimeout, time.Millisecond, 100, longestMilliseconds,
 				"receive timeout value is incorrect or not in range")},
 		{"", "snd-timeout", "#", either, "milliseconds in which TCP must get its acknowledgement",
 			c.length(&c.SendTimeout, time.Millisecond, 0, longestMilliseconds,

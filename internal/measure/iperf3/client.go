@@ -287,7 +287,7 @@ func (c *Client) transfer(
 	})
 	reports, err := group.Run(running, stream.Plan{
 		Omit: test.Omit, Duration: test.Duration, Interval: c.options.Interval,
-		IdleTimeout: cmp.Or(c.options.IdleTimeout, stream.IdleTimeout), Silence: c.control.silence,
+		StallTimeout: cmp.Or(c.options.StallTimeout, stream.StallTimeout), Silence: c.control.silence,
 		Watch: func(interval stream.Interval) error {
 			observer.Passed(interval)
 			return nil
@@ -304,7 +304,7 @@ func (c *Client) transfer(
 		}
 		return reports, err
 	}
-	_ = c.control.SetReadDeadline(time.Now().Add(stream.IdleTimeout))
+	_ = c.control.SetReadDeadline(time.Now().Add(stream.StallTimeout))
 	listening.Wait()
 	return reports, heard
 }

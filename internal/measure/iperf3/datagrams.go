@@ -60,7 +60,7 @@ func listenDatagrams(network, address string, local Local) (*datagramPort, error
 // expect waits for the address's turn, and then takes its hellos until stop is called.
 func (p *datagramPort) expect(ctx context.Context, s *session, count int) (stop func(), err error) {
 	ours := &expectation{session: s, wanted: count, over: make(chan struct{})}
-	giveUp := time.After(stream.IdleTimeout / 2)
+	giveUp := time.After(stream.StallTimeout / 2)
 	for {
 		p.mu.Lock()
 		current := cmp.Or(p.expected[s.client], ours)

@@ -59,7 +59,7 @@ func (s *session) gather(ctx context.Context, add func(fd int, role stream.Role)
 			err = ctx.Err()
 			if s.control.info().State != unix.BPF_TCP_ESTABLISHED {
 				err = errClosed
-			} else if time.Since(last) > stream.IdleTimeout {
+			} else if time.Since(last) > stream.StallTimeout {
 				err = errorf(ErrorStream, "the streams did not arrive; check the firewalls between")
 			}
 		}

@@ -81,8 +81,8 @@ type Local struct {
 	// File is sent, or takes what arrives.
 	File     string
 	Interval time.Duration
-	// IdleTimeout is how long nothing may arrive. Zero is stream.IdleTimeout.
-	IdleTimeout time.Duration
+	// StallTimeout is how long nothing may arrive. Zero is stream.StallTimeout.
+	StallTimeout time.Duration
 	// Device, if set, is the only interface that the sockets use.
 	Device string
 	// WholeWindow refuses a test whose window is not granted.

@@ -71,17 +71,17 @@ func cookieText(cookie []byte) string {
 	return string(text)
 }
 
-// control is a test's control connection. Each step on it may take stream.IdleTimeout.
+// control is a test's control connection. Each step on it may take stream.StallTimeout.
 type control struct{ net.Conn }
 
 func (c control) write(data []byte) error {
-	_ = c.SetWriteDeadline(time.Now().Add(stream.IdleTimeout))
+	_ = c.SetWriteDeadline(time.Now().Add(stream.StallTimeout))
 	_, err := c.Write(data)
 	return plain(err)
 }
 
 func (c control) read(data []byte) error {
-	_ = c.SetReadDeadline(time.Now().Add(stream.IdleTimeout))
+	_ = c.SetReadDeadline(time.Now().Add(stream.StallTimeout))
 	_, err := io.ReadFull(c, data)
 	return plain(err)
 }

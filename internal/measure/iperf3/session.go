@@ -230,10 +230,10 @@ func (s *session) transfer(ctx context.Context, group *stream.Group) ([]stream.R
 	// The client ends the test. This is only for one that does not.
 	const longestOverrun = 40 * time.Second
 	options := s.server.options
-	idleTimeout := cmp.Or(options.IdleTimeout, stream.IdleTimeout)
+	stallTimeout := cmp.Or(options.StallTimeout, stream.StallTimeout)
 	longest := options.Duration - s.test.Omit
 	if s.test.Duration > 0 {
-		longest = s.test.Duration + min(max(idleTimeout, stream.IdleTimeout), longestOverrun)
+		longest = s.test.Duration + min(max(stallTimeout, stream.StallTimeout), longestOverrun)
 	}
 
 	policer := policer{limit: options.Rate}
@@ -242,7 +242,7 @@ func (s *session) transfer(ctx context.Context, group *stream.Group) ([]stream.R
 	}
 	reports, err := group.Run(running, stream.Plan{
 		Omit: s.test.Omit, Duration: max(longest, time.Millisecond), Interval: options.Interval,
-		IdleTimeout: idleTimeout, Silence: s.control.silence,
+		StallTimeout: stallTimeout, Silence: s.control.silence,
 		Watch: func(interval stream.Interval) error {
 			s.observer.Passed(interval)
 			if s.test.UDP && policer.exceeded(interval) {

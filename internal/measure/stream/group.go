@@ -17,8 +17,8 @@ import (
 	"lightpath/internal/kernel"
 )
 
-// IdleTimeout is how long a peer may give no sign of life, unless a plan says otherwise.
-const IdleTimeout = 8 * time.Second
+// StallTimeout is how long a peer may give no sign of life, unless a plan says otherwise.
+const StallTimeout = 8 * time.Second
 
 // ErrStalled ends a test in which nothing arrives any more.
 var ErrStalled = errors.New("no data has got through")
@@ -139,8 +139,8 @@ type Plan struct {
 	// Watch is called at each Interval and at the end. It ends the test with an error.
 	Interval time.Duration
 	Watch    func(Interval) error
-	// IdleTimeout is how long nothing may arrive.
-	IdleTimeout time.Duration
+	// StallTimeout is how long nothing may arrive.
+	StallTimeout time.Duration
 	// Silence says how long the peer's host has given no sign of life on the control connection.
 	Silence func() time.Duration
 }

@@ -54,9 +54,9 @@ func adopt(t *testing.T, group *Group, conn net.Conn, role Role) {
 // patient is a plan that only the streams end.
 func patient() Plan {
 	return Plan{
-		IdleTimeout: time.Minute,
-		Watch:       func(Interval) error { return nil },
-		Silence:     func() time.Duration { return 0 },
+		StallTimeout: time.Minute,
+		Watch:        func(Interval) error { return nil },
+		Silence:      func() time.Duration { return 0 },
 	}
 }
 

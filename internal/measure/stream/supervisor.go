@@ -171,12 +171,12 @@ func (v *supervisor) sample(now time.Time) error {
 
 	idle := now.Sub(v.progressed)
 	// The control connection's signs of life come only once a second.
-	longest := max(v.IdleTimeout, IdleTimeout)
+	longest := max(v.StallTimeout, StallTimeout)
 	peerGone := idle > longest && v.Silence() > longest-time.Second
 	finished := v.running == 0 && v.delivered()
-	starved := hearsData && !finished && (idle-v.IdleTimeout).Seconds() > gap
+	starved := hearsData && !finished && (idle-v.StallTimeout).Seconds() > gap
 	if peerGone || starved {
-		return fmt.Errorf("%w for %v", ErrStalled, v.IdleTimeout)
+		return fmt.Errorf("%w for %v", ErrStalled, v.StallTimeout)
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ func idlePair(t *testing.T, options Options) (sender, receiver *Group) {
 	return sender, receiver
 }
 
-func TestSilenceIsAStallOnlyBeyondTheIdleTimeoutAndTheGapBetweenWrites(t *testing.T) {
+func TestSilenceIsAStallOnlyBeyondTheStallTimeoutAndTheGapBetweenWrites(t *testing.T) {
 	for _, test := range []struct {
 		rate    fabric.Rate
 		idle    time.Duration
@@ -34,7 +34,7 @@ func TestSilenceIsAStallOnlyBeyondTheIdleTimeoutAndTheGapBetweenWrites(t *testin
 	} {
 		_, receiver := idlePair(t, Options{Rate: test.rate})
 		plan := patient()
-		plan.IdleTimeout = 8 * time.Second
+		plan.StallTimeout = 8 * time.Second
 		v := newSupervisor(receiver, plan)
 		check(t, v.sample(v.zero))
 		err := v.sample(v.zero.Add(test.idle))
