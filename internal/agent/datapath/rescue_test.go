@@ -117,6 +117,39 @@ func TestOnlyTheAnswerToDataFromThePrimaryTakesThePrimary(t *testing.T) {
 	}
 }
 
+func TestRepliesStayOnThePrimaryAfterAProbeUntilANewLease(t *testing.T) {
+	for name, test := range map[string]struct {
+		placed       bool
+		acknowledged uint32
+		options      []byte
+		stays        bool
+	}{
+		"new data came the usual way":   {acknowledged: 52, options: timestamp, stays: true},
+		"a move has reordered the data": {acknowledged: 40, options: slices.Concat(timestamp, sack)},
+		"the flow has data of its own":  {placed: true, acknowledged: 52, options: timestamp},
+	} {
+		c := newConnection(t, false)
+		if !test.placed {
+			c.move(t, nil, c.flow)
+		}
+		c.hear(segment(c.flow.Reverse(), 50, 0, 1))
+		silence()
+		if c.takesPath(segment(c.flow, 0, test.acknowledged, 0, test.options...)) {
+			t.Errorf("%s: the answer took the path", name)
+		}
+		// Only the way back may be dead, so data goes on arriving.
+		c.hear(segment(c.flow.Reverse(), 52, 0, 1))
+		if c.takesPath(segment(c.flow, 0, 53, 0, timestamp...)) == test.stays {
+			t.Errorf("%s: staying on the primary is not %v", name, test.stays)
+		}
+		c.lease(1, time.Now().Add(2*time.Hour))
+		c.hear(segment(c.flow.Reverse(), 53, 0, 1))
+		if !c.takesPath(segment(c.flow, 0, 54, 0, timestamp...)) {
+			t.Errorf("%s: the replies have not come back with the new lease", name)
+		}
+	}
+}
+
 func TestOnlyTheNewPartOfASegmentCounts(t *testing.T) {
 	c := newConnection(t, true)
 	c.takesPath(segment(c.flow, 110, 0, 1))

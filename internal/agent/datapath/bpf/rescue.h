@@ -21,23 +21,45 @@ static __always_inline bool is_prompt(__u64 since, __u64 now)
 	return now < since + settings.prompt_ns;
 }
 
+// is_beyond_paths says whether an acknowledgement is for more than paths have brought.
+static __always_inline bool is_beyond_paths(const struct packet *packet)
+{
+	struct flow_key key = reverse_of(&packet->key);
+	struct arrival *data = arrival_of(&key);
+
+	return !data || !data->arrived_ns || (__s32)(packet->template.acknowledged - data->next_sequence) > 0;
+}
+
 // answers_usual_way takes an acknowledgement that does not promptly follow data over a path. One for data that
 // came the usual way goes beyond what paths have brought, or has a SACK block. A delayed one does neither.
 VERIFIED_ONCE int answers_usual_way(struct __sk_buff *skb, const struct packet *packet)
 {
-	if (!packet)
-		return false;
-
-	struct flow_key key = reverse_of(&packet->key);
-	struct arrival *data = arrival_of(&key);
 	__u8 kind = 0;
 
-	if (!data || !data->arrived_ns || (__s32)(packet->template.acknowledged - data->next_sequence) > 0)
+	if (!packet)
+		return false;
+	if (is_beyond_paths(packet))
 		return true;
 	// A timestamp and one SACK block are equally long, and each follows two bytes of padding.
 	if (packet->tcp_header == HEADER_WITH_ONE_OPTION)
 		bpf_skb_load_bytes(skb, packet->headers - OPTION_LENGTH, &kind, sizeof(kind));
 	return packet->tcp_header > HEADER_WITH_ONE_OPTION || kind == OPTION_SACK;
+}
+
+// rescue_reply takes such an acknowledgement, and reports whether it is to take the primary.
+//
+// If only the way back is dead, the first answer to a probe brings more data over the path. The answers to that would
+// be lost, and TCP sends no second probe until all of the first is acknowledged. So they keep off the path too.
+VERIFIED_ONCE int rescue_reply(struct __sk_buff *skb, struct flow *flow, const struct packet *packet, __u32 link)
+{
+	const struct path *path = path_of(link);
+
+	if (!flow || !packet || !path || !answers_usual_way(skb, packet))
+		return false;
+	// Striped data takes the primary all the time, and so may requests to a flow that has data of its own.
+	if (!settings.striping && !flow->steering.count && is_beyond_paths(packet))
+		flow->doubted_lease = path->expires_ns;
+	return true;
 }
 
 // A program that pauses leaves a silence too, but no more unacknowledged than a delayed acknowledgement explains.

@@ -42,9 +42,11 @@ static __always_inline __u32 choose_link(struct __sk_buff *skb, struct flow *flo
 	if (striped) {
 		note_probing(skb, flow);
 		link = stripe(skb, flow, packet);
-	} else if (may_move && !ends_loan(flow, packet) && !(late_reply && answers_usual_way(skb, packet))) {
+	} else if (may_move && !ends_loan(flow, packet)) {
 		link = placed_link(flow, now);
 	}
+	if (late_reply && rescue_reply(skb, flow, packet, link))
+		link = ON_PRIMARY;
 	if (settings.striping && link != ON_PRIMARY && replies_take_primary(skb, flow, packet))
 		link = ON_PRIMARY;
 	path = path_of(link);
