@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -67,10 +68,22 @@ var suites = []suite{
 	{"charting", "the report on one and ten years of results", charting},
 }
 
+// slowSuites run each case three times, and the others five.
+var slowSuites = []string{
+	"badcable", "duplex", "faults", "gain", "guests", "marks", "nfs", "nics", "processor", "relay", "ring", "witnesses",
+}
+
+func (s suite) defaultRuns() int {
+	if slices.Contains(slowSuites, s.name) {
+		return 3
+	}
+	return 5
+}
+
 func main() {
 	b := &bench{}
 	flag.StringVar(&b.binary, "binary", "bin/lightpath", "the program to measure")
-	flag.IntVar(&b.runs, "runs", 5, "how often each case is run")
+	flag.IntVar(&b.runs, "runs", 0, "how often each case is run (default 5, or 3 in slow suites)")
 	flag.DurationVar(&b.runTime, "time", 4*time.Second, "how long each transfer runs, in whole seconds")
 	flag.StringVar(&b.workloads, "workloads",
 		"", "the `directory` with the public workloads that bench/results.md names")
@@ -115,11 +128,13 @@ func (b *bench) runAll(names []string, only, root string) (err error) {
 			return fmt.Errorf("keeping the cores awake: %w", err)
 		}
 	}
+	askedRuns := b.runs
 	for _, s := range suites {
 		if !slices.Contains(names, s.name) && (len(names) > 0 || (s.name == "workloads" && b.workloads == "")) {
 			continue
 		}
 		fmt.Fprintf(os.Stderr, "%s: %s\n", s.name, s.about)
+		b.runs = cmp.Or(askedRuns, s.defaultRuns())
 		b.result = &Result{}
 		stolen := stolenTime()
 		started := time.Now()
