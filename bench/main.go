@@ -68,9 +68,9 @@ var suites = []suite{
 	{"charting", "the report on one and ten years of results", charting},
 }
 
-// slowSuites run each case three times, and the others five.
+// slowSuites run each case three times by default. The others run five, unless they have a limit of their own.
 var slowSuites = []string{
-	"badcable", "duplex", "faults", "gain", "guests", "marks", "nfs", "nics", "processor", "relay", "ring", "witnesses",
+	"badcable", "duplex", "faults", "gain", "guests", "marks", "nfs", "nics", "processor", "relay", "witnesses",
 }
 
 func (s suite) defaultRuns() int {
