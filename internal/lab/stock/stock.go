@@ -161,10 +161,14 @@ func copyConsole(output io.Writer, console io.Reader) (staleCode bool) {
 	}
 }
 
+// processor lacks CMPXCHG16B, which the kernel's allocator would use. QEMU 7.2 can leave a pointer in the flags after
+// that instruction. If this sets the direction flag, the kernel clears memory backwards, over another packet.
+const processor = "max,la57=off,cx16=off"
+
 func (job Job) machine(dir, kernel string) []string {
 	const share = "local,security_model=none,readonly=on,multidevs=remap"
 	args := []string{
-		"-accel", "tcg", "-cpu", "max,la57=off", "-smp", "2", "-m", "2G", "-nodefaults", "-no-reboot",
+		"-accel", "tcg", "-cpu", processor, "-smp", "2", "-m", "2G", "-nodefaults", "-no-reboot",
 		"-display", "none", "-serial", "stdio", "-serial", "file:" + filepath.Join(dir, statusFile),
 		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", filepath.Join(kernel, "initrd.img"),
 		"-append", "console=ttyS0 quiet loglevel=3 panic=-1 oops=panic mitigations=off net.ifnames=0 tsc=reliable",
