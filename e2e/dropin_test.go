@@ -182,8 +182,8 @@ type stockReport struct {
 }
 
 type stockSum struct {
-	Bytes, Packets float64
-	Lost           float64 `json:"lost_packets"`
+	Bytes, Packets, Seconds float64
+	Lost                    float64 `json:"lost_packets"`
 }
 
 func readStockReport(t *testing.T, o outcome) (report stockReport) {
@@ -322,7 +322,13 @@ func TestTheDropInOutlastsAnOutageUnlessToldOtherwise(t *testing.T) {
 	must(t, b.AwaitListener(bounded(t), "b", 5201))
 	b.nft("a", "table inet t { chain c { type filter hook input priority 0; tcp dport 6000 ip length > 200 drop; }; }")
 	args := []string{ours, "-c", "b", "-R", "--cport", "6000", "-t", "10"}
-	b.try("a", args...).wantSuccess(t, "9.00-10.0", "0.00 bits/sec")
+	outlasted := b.try("a", append(args, "-J")...)
+	outlasted.wantSuccess(t)
+	report := readStockReport(t, outlasted)
+	received := report.End.Received
+	if report.Error != "" || received.Seconds < 9.5 || received.Bytes != 0 {
+		t.Errorf("want a test that runs to its end and receives nothing, got %+v", report)
+	}
 	b.try("a", append(args, "--rcv-timeout", "200")...).wantFailure(t, "idle timeout for receiving data")
 }
 
